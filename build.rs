@@ -1,0 +1,39 @@
+//! Embeds `registry-template/` and `builtin/`, and gives the build a name (see `src/embedded.rs`).
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+#[expect(clippy::disallowed_methods, clippy::print_stdout, reason = "this is how a build script talks to cargo")]
+fn main() -> io::Result<()> {
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
+    let mut build = DefaultHasher::new();
+    for (dir, embed) in [("src", false), ("registry-template", true), ("builtin", true)] {
+        println!("cargo::rerun-if-changed={dir}");
+        let mut table = String::from("&[");
+        for file in files_below(Path::new(dir))? {
+            (&file, fs::read(&file)?).hash(&mut build);
+            let inner = file.strip_prefix(dir).map_err(io::Error::other)?;
+            table += &format!("({inner:?}, include_bytes!({:?})),", std::path::absolute(&file)?);
+        }
+        if embed {
+            fs::write(out.join(format!("{dir}.rs")), table + "]")?;
+        }
+    }
+    println!("cargo::rustc-env=ASP_BUILD={:016x}", build.finish());
+    Ok(())
+}
+
+fn files_below(dir: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            files.extend(files_below(&path)?);
+        } else if !path.ends_with(".DS_Store") {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,86 @@
+//! `asp delegate --tasks`: many jobs at once, with their results in the order of the file.
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use super::output::{self, BOLD};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::jobs::record::{State, word};
+use crate::jobs::start::{self, Request};
+use crate::jobs::{Job, log};
+use crate::subagent::{Agent, one_line};
+use crate::{Cancel, parallel, syntax};
+
+pub(super) fn parse(file: &Path, text: &str) -> Result<Vec<String>> {
+    // A task may well start with a bracket, as in `[docs] Fix the link`.
+    let is_list = text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['"', ']', '{']));
+    let tasks: Vec<String> = if is_list { syntax::json(file, text)? } else { text.lines().map(str::to_owned).collect() };
+    Some(tasks.into_iter().filter(|task| !task.trim().is_empty()).collect::<Vec<_>>())
+        .filter(|tasks| !tasks.is_empty())
+        .ok_or_else(|| Error::new(format!("{} has no task", file.display())).advise("write one on each line"))
+}
+
+pub(super) fn run(ctx: &Context, requests: &[Request], width: usize, as_json: bool) -> Result<ExitCode> {
+    // What is wrong for one task is wrong for all, and the bundle is built only once.
+    if let Some(Err(error)) = requests.first().map(|first| Agent::new(ctx, &first.task)) {
+        return if as_json { output::json(&super::delegate::refusal(&error)).and(Err(error)) } else { Err(error) };
+    }
+    let (cancel, board) = (super::on_signals()?, MultiProgress::new());
+    let style = ProgressStyle::with_template("{prefix:.bold} {wide_msg}").map_err(|error| Error::new(error.to_string()))?;
+    let line = |(position, request): (usize, &Request)| {
+        let line = board.add(ProgressBar::new_spinner().with_style(style.clone()).with_prefix(format!("[{}]", position + 1)));
+        line.set_message(output::clean(&format!("queued: {}", one_line(&request.task.prompt))));
+        line
+    };
+    let work: Vec<_> = requests.iter().zip(requests.iter().enumerate().map(line)).collect();
+    let results = parallel::map_on(width, &work, |(request, line)| Ok(one(ctx, request, line, &cancel)))?;
+
+    let mut documents = Vec::new();
+    for (position, (request, result)) in requests.iter().zip(&results).enumerate() {
+        let (state, id, text, document) = match result {
+            Ok(job) => {
+                let document = job.document()?;
+                (job.record.state, job.record.id.clone(), job.record.error.clone().unwrap_or_else(|| document.answer()), json!(document))
+            }
+            Err(error) => {
+                let (state, mut document) = (if cancel.is_cancelled() { State::Cancelled } else { State::Failed }, super::delegate::refusal(error));
+                document["state"] = json!(state);
+                (state, String::new(), error.with_advice(), document)
+            }
+        };
+        if !as_json {
+            output::styled(BOLD, format!("[{}] {} {id}: {}", position + 1, word(state), one_line(&request.task.prompt)));
+            output::answer(&text);
+        }
+        documents.push(document);
+    }
+    output::report(as_json, &json!({ "jobs": documents }), |_| {})?;
+    Ok(super::status(results.iter().all(|result| result.as_ref().is_ok_and(|job| job.record.state == State::Completed))))
+}
+
+fn one(ctx: &Context, request: &Request, line: &ProgressBar, cancel: &Cancel) -> Result<Job> {
+    let title = one_line(&request.task.prompt);
+    let show = |what: &str| line.set_message(output::clean(&format!("{title:.40}: {what}")));
+    let run = || {
+        if cancel.is_cancelled() {
+            return Err(Error::new("cancelled before it started"));
+        }
+        line.enable_steady_tick(Duration::from_millis(200));
+        show("starting");
+        start::start(ctx, request.clone())?.run(ctx, cancel, &mut |event| log::describe(event).iter().for_each(|text| show(text)))
+    };
+    let result = run();
+    let state = result.as_ref().map_or_else(ToString::to_string, |job| word(job.record.state));
+    show(&state);
+    line.abandon();
+    if !std::io::stderr().is_terminal() {
+        output::aside(&format!("{} {state}\n", line.prefix()));
+    }
+    result
+}

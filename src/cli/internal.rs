@@ -1,0 +1,94 @@
+//! The commands that programs start: harnesses, and asp itself.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+
+use super::delegate::read_stdin;
+use super::output;
+use crate::bundle::SERVERS;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::jobs::worker::Active;
+use crate::model::options::HarnessId;
+use crate::review::gate;
+use crate::space::hooks::Event;
+use crate::space::mcp::{ServerFile, expand_with_defaults};
+use crate::{Access, hook, mcp, syntax};
+
+/// Serve delegation, review and jobs to an agent, as MCP tools over stdio
+#[derive(Args)]
+#[command(after_help = "Examples:\n  asp mcp --read-only")]
+pub(super) struct Mcp {
+    /// The most that a child may do [default: what the calling agent may, else edit]
+    #[arg(long, value_enum, conflicts_with_all = ["read_only", "yolo"])]
+    access: Option<Access>,
+    /// As --access read-only
+    #[arg(long, conflicts_with = "yolo")]
+    read_only: bool,
+    /// As --access yolo
+    #[arg(long)]
+    yolo: bool,
+}
+
+impl Mcp {
+    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+        let ceiling = self.access.or(self.read_only.then_some(Access::ReadOnly)).or(self.yolo.then_some(Access::Yolo));
+        mcp::serve(ctx, ceiling, &super::on_signals()?).map(|()| ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Subcommand)]
+pub(super) enum Internal {
+    /// Run a bundle's hooks for one event of a harness
+    #[command(hide = true)]
+    Hook { harness: HarnessId, bundle: PathBuf, event: String },
+    /// Become one of a bundle's MCP servers, with its variables filled in
+    #[command(hide = true)]
+    Serve { bundle: PathBuf, name: String },
+    /// Run a background job
+    #[command(hide = true)]
+    Worker { job: PathBuf },
+    /// Be the review gate's hook
+    #[command(hide = true)]
+    Gate,
+}
+
+impl Internal {
+    /// Reads `asp hook`'s arguments without the parser, since it runs at every tool call.
+    pub fn hook(args: &[OsString]) -> Option<Self> {
+        let [harness, bundle, event] = args else { return None };
+        Some(Self::Hook { harness: harness.to_str()?.parse().ok()?, bundle: bundle.into(), event: event.to_str()?.to_owned() })
+    }
+
+    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Hook { harness, bundle, event } => output::answer(&hook::answer(ctx, harness, &bundle, &Event::parse(&event), &read_stdin()?)?),
+            Self::Serve { bundle, name } => return Err(serve(ctx, &bundle, &name)?),
+            Self::Worker { job } => {
+                let (job, cancel) = (Active::adopt(&job)?, super::on_signals()?);
+                output::raw("\n");
+                job.run(ctx, &cancel, &mut |_| {})?;
+            }
+            Self::Gate => match syntax::json(Path::new("stdin"), &read_stdin()?).and_then(|input| gate::decide(ctx, &input, &super::on_signals()?)) {
+                Ok(None) => {}
+                Ok(Some(reason)) => output::answer(&serde_json::json!({ "decision": "block", "reason": reason }).to_string()),
+                Err(error) => ctx.warn(format!("the review gate lets this turn pass unreviewed: {}", error.with_advice())),
+            },
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Returns only if the server cannot be started.
+fn serve(ctx: &Context, bundle: &Path, name: &str) -> Result<Error> {
+    let file: ServerFile = syntax::read_record(&bundle.join(SERVERS))?.unwrap_or_default();
+    let server = file.servers.get(name).ok_or_else(|| Error::new(format!("{} has no MCP server `{name}`", bundle.display())))?;
+    let server = server.map_texts(|text| expand_with_defaults(text, |name| ctx.var(name)));
+    let mut command = std::process::Command::new(server.command.unwrap_or_default());
+    command.args(server.args).envs(server.env).current_dir(ctx.absolute(Path::new(&server.cwd.unwrap_or_default())));
+    Ok(Error::from(command.exec()).context(format!("cannot start the MCP server `{name}`")))
+}

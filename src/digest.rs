@@ -1,0 +1,46 @@
+//! SHA-256 names for stored things.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use sha2::{Digest as _, Sha256};
+
+/// Hashes a sequence of fields. Each is prefixed by its length, so no two sequences run together.
+#[derive(Default)]
+pub(crate) struct Digest(Sha256);
+
+impl Digest {
+    pub fn add(&mut self, field: impl AsRef<[u8]>) -> &mut Self {
+        let field = field.as_ref();
+        self.0.update((field.len() as u64).to_le_bytes());
+        self.0.update(field);
+        self
+    }
+
+    pub fn add_path(&mut self, path: &Path) -> &mut Self {
+        self.add(path.as_os_str().as_bytes())
+    }
+
+    /// 128 bits: short enough for a folder name.
+    pub fn name(&mut self) -> String {
+        hex::encode(&self.0.finalize_reset()[..16])
+    }
+
+    pub fn full(&mut self) -> String {
+        hex::encode(self.0.finalize_reset())
+    }
+}
+
+pub(crate) fn name_of(path: &Path) -> String {
+    Digest::default().add_path(path).name()
+}
+
+/// 32 hex digits that no other call returns. Not for secrets.
+pub(crate) fn random() -> String {
+    let seed = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()).to_le_bytes();
+    Digest::default().add(seed()).add(seed()).name()
+}
+
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}

@@ -1,0 +1,128 @@
+//! `claude -p --output-format stream-json`.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Line {
+    r#type: String,
+    subtype: String,
+    session_id: Option<String>,
+    /// Set for what Claude Code's own subagents do.
+    parent_tool_use_id: Option<String>,
+    event: ApiEvent,
+    message: Message,
+    result: Option<String>,
+    is_error: bool,
+    errors: Vec<String>,
+    error: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ApiEvent {
+    r#type: String,
+    message: Message,
+    delta: Delta,
+    usage: Tokens,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta {
+    text: Option<String>,
+    stop_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message {
+    model: String,
+    content: Vec<Block>,
+    usage: Tokens,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Block {
+    r#type: String,
+    text: String,
+    #[serde(alias = "tool_use_id")]
+    id: String,
+    name: String,
+    input: Value,
+    content: Value,
+    is_error: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tokens {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+}
+
+pub(super) struct Events;
+
+impl Conversation for Events {
+    fn read(&mut self, line: &[u8]) -> Vec<Signal> {
+        let Ok(line) = serde_json::from_slice::<Line>(line) else { return Vec::new() };
+        let is_own = line.parent_tool_use_id.is_none();
+        match (line.r#type.as_str(), line.subtype.as_str()) {
+            ("system", "init") => line.session_id.map(Signal::Session).into_iter().collect(),
+            ("system", "api_retry") => vec![Signal::Warning(format!("retrying after {}", line.error))],
+            ("stream_event", _) => api_event(line.event, is_own),
+            // An API error arrives dressed as a message of this model.
+            ("assistant" | "user", _) if is_own && line.message.model != "<synthetic>" => {
+                line.message.content.into_iter().filter_map(|block| block.signal(line.r#type == "assistant")).collect()
+            }
+            ("result", "error_max_turns") => vec![Signal::OutOfTurns, Signal::Done],
+            ("result", subtype) if line.is_error => {
+                let cause = line.result.or(line.errors.into_iter().next()).unwrap_or_else(|| subtype.to_owned());
+                vec![Signal::Failed(cause), Signal::Done]
+            }
+            ("result", _) => vec![Signal::Done],
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn api_event(event: ApiEvent, is_own: bool) -> Vec<Signal> {
+    match event.r#type.as_str() {
+        "message_start" => {
+            let Tokens { input_tokens, cache_read_input_tokens: read, cache_creation_input_tokens: written, .. } = event.message.usage;
+            let input_tokens = [input_tokens, read, written].into_iter().flatten().fold(0, u64::saturating_add);
+            vec![Signal::Usage(Usage { input_tokens, output_tokens: 0, cached_input_tokens: read.unwrap_or(0) })]
+        }
+        "message_delta" => {
+            let usage = Signal::Usage(Usage { output_tokens: event.usage.output_tokens.unwrap_or(0), ..Usage::default() });
+            let turn = Signal::Turn { continues: event.delta.stop_reason.as_deref() == Some("tool_use") };
+            [usage].into_iter().chain(is_own.then_some(turn)).collect()
+        }
+        _ => event.delta.text.filter(|_| is_own).map(Signal::Text).into_iter().collect(),
+    }
+}
+
+impl Block {
+    fn signal(self, is_assistant: bool) -> Option<Signal> {
+        match self.r#type.as_str() {
+            "text" if is_assistant => Some(Signal::Message(self.text)),
+            "tool_use" => Some(Signal::ToolStart { id: self.id, name: self.name, detail: detail_of(&self.input) }),
+            "tool_result" => Some(Signal::ToolEnd { id: self.id, ok: !self.is_error, output: text_of(&self.content) }),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reads_a_recorded_run() {
+        crate::harness::stream::assert_reads_recording(super::Events, "claude", "It printed hello.", 220, 2);
+    }
+}

@@ -1,0 +1,197 @@
+//! GitHub Copilot CLI: plugins by `--plugin-dir`, and a generated `COPILOT_HOME`.
+
+mod home;
+mod hooks;
+mod stream;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+
+use super::draft::Draft;
+use super::launch::{Access, Launch, Mode, Plan, Resume};
+use super::profile::Profile;
+use super::profile::Support::{Approximated, Delivered, Open, Unsupported};
+use super::setup::Setup;
+use super::stream::{Conversation, Meters};
+use super::{Harness, HookDialect, commands, generated};
+use crate::context::Context;
+use crate::error::Result;
+use crate::hook::rule::Rule;
+use crate::model::options::Scope;
+use crate::space::mcp::ServerFile;
+pub(crate) use workspace::furnish_workspace;
+
+const INSTRUCTIONS: &str = "instructions.md";
+const SERVERS: &str = "mcp.json";
+
+static PROFILE: Profile = Profile {
+    name: "GitHub Copilot CLI",
+    program: "copilot",
+    path_variables: &["ASP_COPILOT_PATH"],
+    host_variables: &["COPILOT_CLI", "COPILOT_PLUGIN_ROOT"],
+    package: "@github/copilot",
+    tested: &["1.0.102"],
+    models: &[],
+    login_advice: "run `copilot login`, or set COPILOT_GITHUB_TOKEN",
+    project_files: &["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md", ".github/instructions", ".github/skills", ".github/agents", ".agents/skills", ".claude/skills"],
+    notes: &[
+        Approximated.of("instructions", "In the system prompt, but not in that of subagents"),
+        Delivered.of("skills", "With their descriptions"),
+        Delivered.of("commands", "As `/SPACE:NAME`; the model also sees them as skills"),
+        Delivered.of("agents", "As `SPACE:NAME`"),
+        Approximated.of("hooks", "Command hooks on session, prompt, tool, compaction and stop events; a prompt cannot be blocked"),
+        Delivered.of("MCP servers", "Headless, their tools need an allow rule such as `mcp__NAME`"),
+        Approximated.of("permissions", "Deny rules hold; allow rules only where Copilot has an equal one"),
+        Unsupported.of("extensions", "They are Pi's"),
+        Open.of("ambient", "Built-in skills and agents; the project's hooks once you trust the folder in the terminal UI"),
+    ],
+};
+
+pub(super) struct Copilot;
+
+impl Harness for Copilot {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn render(&self, draft: &mut Draft) -> Result<()> {
+        draft.portable_plugins(|_| true)?;
+        draft.instructions(INSTRUCTIONS, "AGENT.md")?;
+        draft.dispatch(&hooks::EVENTS.map(|(event, _)| event))?;
+        draft.cannot_take("extensions", |member| &member.contents.extensions);
+        commands::record(draft, |_| true)?;
+        let mut servers = draft.servers(|_| true);
+        for server in servers.values_mut() {
+            server.rest.entry("tools").or_insert(serde_json::json!(["*"]));
+        }
+        draft.index.own_names = servers.keys().cloned().collect();
+        draft.json(SERVERS, &ServerFile { servers })?;
+        for (member, _) in draft.members() {
+            let contents = &member.contents;
+            draft.index.own_names.extend(contents.skills.iter().chain(&contents.commands).map(|component| component.name.clone()));
+            for rule in &contents.permissions.allow {
+                match allow_rule(&draft.unscoped(rule)) {
+                    Some(native) => draft.index.allow.push(native),
+                    None if matches!(Rule::parse(rule).tool, "Read" | "Grep" | "Glob") => {}
+                    None => draft.warn(member, format!("copilot has no rule as narrow as `{rule}`, and will ask instead")),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn plan(&self, launch: &Launch) -> Result<Plan> {
+        let (bundle, options) = (launch.bundle, launch.options);
+        let mut plan = home::prepare(launch)?;
+        for folder in &bundle.index.plugins {
+            plan.path("--plugin-dir", &bundle.plugin(folder));
+        }
+        if bundle.index.has_servers && options.access != Access::ReadOnly {
+            plan.args([format!("--additional-mcp-config=@{}", bundle.dir.join(SERVERS).display())]);
+        }
+        plan.args(["--no-auto-update"]);
+        plan.args(options.readable.iter().map(|dir| format!("--add-dir={}", dir.display())));
+        plan.option("--model", launch.model(None));
+        plan.option("--reasoning-effort", launch.effort(None));
+        plan.args::<&str>(match options.access {
+            Access::ReadOnly => vec!["--available-tools=view,grep,glob,rg", "--deny-tool=write", "--deny-tool=shell"],
+            Access::Ask => vec![],
+            Access::Edit => vec!["--allow-tool=write"],
+            Access::Shell => vec!["--allow-tool=write", "--allow-tool=shell"],
+            Access::Yolo => vec!["--yolo"],
+        });
+        plan.args(bundle.index.allow.iter().filter(|_| options.access != Access::ReadOnly).map(|rule| format!("--allow-tool={rule}")));
+        match &options.resume {
+            Some(Resume::Session(id)) => plan.args([format!("--resume={id}")]),
+            Some(Resume::Any) => plan.args([if launch.is_headless() { "--continue" } else { "--resume" }]),
+            None => plan.option("--session-id", (options.mode == Mode::Stream).then_some(&options.new_session)),
+        }
+        plan.args(launch.user_args(None));
+        match options.mode {
+            Mode::Interactive => plan.args(options.prompt.iter().map(|prompt| format!("--interactive={prompt}"))),
+            Mode::Answer => plan.args(["--silent".to_owned(), format!("--prompt={}", options.prompt.as_deref().unwrap_or_default())]),
+            Mode::Stream => {
+                plan.args(["--output-format", "json", "--no-ask-user"]);
+                plan.path("--usage-output-file", &stream::usage_file(launch));
+            }
+        }
+        Ok(plan)
+    }
+
+    fn conversation(&self, launch: &Launch) -> Result<Box<dyn Conversation>> {
+        Ok(Box::new(stream::Events::new(launch)))
+    }
+
+    fn meters(&self, _ctx: &Context) -> Meters {
+        Meters { turns: true, tokens: false }
+    }
+
+    fn dialect(&self) -> Option<&dyn HookDialect> {
+        Some(&hooks::Dialect)
+    }
+
+    fn has_login(&self, ctx: &Context) -> Result<bool> {
+        let signs = ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDER_BASE_URL"];
+        Ok(signs.iter().any(|name| ctx.var(name).is_some()) || !home::login(&user_dir(ctx)?)?.is_empty())
+    }
+
+    fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
+        let (dir, top) = if scope == Scope::User { (user_dir(ctx)?, ctx.user_home()?) } else { (project.join(".github"), project) };
+        let mut setup = Setup {
+            instructions: vec![dir.join("copilot-instructions.md"), dir.join("instructions")],
+            skills: vec![dir.join("skills"), top.join(".agents/skills")],
+            commands: vec![dir.join("prompts")],
+            agents: vec![dir.join("agents")],
+            dir: dir.clone(),
+            ..Setup::default()
+        };
+        if scope == Scope::User {
+            setup.add_servers(&dir.join("mcp-config.json"))?;
+        } else {
+            setup.instructions.push(project.join("AGENTS.md"));
+            setup.add_servers(&dir.join("mcp.json"))?;
+            setup.add_servers(&project.join(".mcp.json"))?;
+        }
+        for entry in crate::files::children(&dir.join("hooks"))?.iter().filter(|entry| entry.path().extension().is_some_and(|e| e == "json")) {
+            setup.add_hooks(&entry.path())?;
+        }
+        Ok(setup)
+    }
+}
+
+fn user_dir(ctx: &Context) -> Result<PathBuf> {
+    generated::user_dir(ctx, "COPILOT_HOME", ".copilot")
+}
+
+/// Copilot's rule for one of Claude Code's, if there is one that allows no more.
+fn allow_rule(text: &str) -> Option<String> {
+    let rule = Rule::parse(text);
+    match (rule.tool, rule.pattern) {
+        ("Bash", None | Some("*")) => Some("shell".to_owned()),
+        ("Bash", Some(pattern)) => {
+            let stem = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"))?;
+            stem.chars().all(|c| c.is_ascii_alphanumeric() || " -_./".contains(c)).then(|| format!("shell({stem}:*)"))
+        }
+        ("Edit" | "Write", None | Some("./**" | "**")) => Some("write".to_owned()),
+        ("WebFetch", Some(pattern)) => Some(format!("url({})", pattern.strip_prefix("domain:")?)),
+        (tool, None) => match tool.strip_prefix("mcp__")?.trim_end_matches("__*") {
+            "shell" | "write" | "url" => None,
+            name => Some(name.split_once("__").map_or_else(|| name.to_owned(), |(server, tool)| format!("{server}({tool})"))),
+        },
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::allow_rule;
+
+    #[test]
+    fn a_translated_rule_allows_no_more() {
+        assert_eq!(allow_rule("Bash(git status *)").as_deref(), Some("shell(git status:*)"));
+        assert_eq!(allow_rule("mcp__db__query").as_deref(), Some("db(query)"));
+        for narrow in ["Bash(rm tmp.txt)", "Bash(git * main)", "Edit(./src/**)", "mcp__shell"] {
+            assert_eq!(allow_rule(narrow), None, "{narrow}");
+        }
+    }
+}

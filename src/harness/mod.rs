@@ -1,0 +1,108 @@
+//! The coding agents that asp launches. Everything particular to one lives in its module.
+//!
+//! An adapter turns a composition into files ([`draft`]), and those files and a user's options
+//! into a command ([`launch`]). It also reads the harness's event stream ([`stream`]), speaks its
+//! dialect of hooks, and knows where its users keep their own set-up ([`setup`]).
+
+mod claude;
+mod codex;
+pub(crate) mod commands;
+mod copilot;
+pub(crate) mod draft;
+mod generated;
+pub(crate) mod launch;
+mod pi;
+pub(crate) mod profile;
+pub(crate) mod program;
+pub(crate) mod setup;
+pub(crate) mod stream;
+pub(crate) mod view;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::hook::{Dispatch, Payload, Verdict};
+use crate::model::options::{HarnessId, Scope};
+use crate::space::hooks::Event;
+use crate::syntax::JsonObject;
+pub(crate) use copilot::furnish_workspace;
+use draft::Draft;
+use launch::{Launch, Plan};
+use profile::Profile;
+use program::Program;
+
+pub(crate) trait Harness: Sync {
+    fn profile(&self) -> &'static Profile;
+
+    /// Adds the bundle's files to the draft.
+    fn render(&self, draft: &mut Draft) -> Result<()>;
+
+    /// Writes what a launch needs beside the bundle, and returns its command.
+    fn plan(&self, launch: &Launch) -> Result<Plan>;
+
+    /// How to start the harness, if it is installed.
+    fn program(&self, ctx: &Context) -> Result<Option<Program>> {
+        Ok(program::locate(ctx, self.profile())?.map(Program::direct))
+    }
+
+    /// The npm packages that must be installed with it on this machine.
+    fn companions(&self, _ctx: &Context) -> Result<Vec<&'static str>> {
+        Ok(Vec::new())
+    }
+
+    /// Reads the output of a launch in [`launch::Mode::Stream`].
+    fn conversation(&self, launch: &Launch) -> Result<Box<dyn stream::Conversation>>;
+
+    /// What its stream reports while it runs.
+    fn meters(&self, _ctx: &Context) -> stream::Meters {
+        stream::Meters { turns: true, tokens: true }
+    }
+
+    /// `None` if it runs Claude-style hooks by itself.
+    fn dialect(&self) -> Option<&dyn HookDialect>;
+
+    /// Whether a login or provider is set up, as far as files and variables show.
+    fn has_login(&self, ctx: &Context) -> Result<bool>;
+
+    /// What a user keeps for this harness in their home, or in `project`.
+    fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<setup::Setup>;
+}
+
+/// Translates between a harness's hooks and Claude Code's.
+pub(crate) trait HookDialect {
+    /// One native call can be several of Claude's, as with a patch that touches many files.
+    fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>>;
+
+    fn reply(&self, event: &Event, verdict: Verdict) -> Value;
+}
+
+pub(crate) fn adapter(id: HarnessId) -> &'static dyn Harness {
+    match id {
+        HarnessId::Claude | HarnessId::ClaudeAgentSdk => &claude::Claude,
+        HarnessId::Codex => &codex::Codex,
+        HarnessId::Pi => &pi::Pi::Cli,
+        HarnessId::PiSdk => &pi::Pi::Sdk,
+        HarnessId::Copilot => &copilot::Copilot,
+    }
+}
+
+/// The harness of the agent that started this process, else the first that is installed.
+pub(crate) fn for_delegation(ctx: &Context) -> Result<HarnessId> {
+    if let Some(named) = ctx.var("ASP_HARNESS") {
+        return Ok(named.parse()?);
+    }
+    let is_host = |id: &HarnessId| adapter(*id).profile().host_variables.iter().any(|name| ctx.var(name).is_some());
+    // Others imitate Claude Code's variables, so it is asked last.
+    if let Some(host) = HarnessId::ALL.into_iter().rev().find(is_host) {
+        return Ok(host.base());
+    }
+    for id in HarnessId::ALL {
+        if program::locate(ctx, adapter(id).profile())?.is_some() {
+            return Ok(id);
+        }
+    }
+    Ok(HarnessId::default())
+}

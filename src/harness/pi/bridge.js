@@ -1,0 +1,128 @@
+// A Pi extension: hands Pi's events to `asp hook`, and registers the bundle's MCP servers.
+import { spawn } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+
+/** @typedef {{block?: string, context?: string, command?: string}} Verdict */
+
+const { ASP_BIN = "asp", ASP_PLUGIN_ROOT: bundle = "", ASP_MAX_TURNS } = process.env;
+// As in Claude Code, so that a Stop hook cannot keep a run going for ever.
+const MOST_EXTRA_TURNS = 8;
+
+/** @param {string} name */
+const read = (name) => JSON.parse(readFileSync(join(bundle, name), "utf8"));
+
+/** Fills in `${NAME}` and `${NAME:-default}` in every string of a value. @param {unknown} value */
+const expand = (value) =>
+  JSON.parse(JSON.stringify(value), (_, text) =>
+    typeof text === "string"
+      ? text.replace(/\$\{(\w+)(?::-([^}]*))?\}/g, (written, name, fallback) => process.env[name] || (fallback ?? written))
+      : text,
+  );
+
+/** @param {{text?: string}[]} blocks */
+const textOf = (blocks) => blocks.flatMap((block) => block.text ?? []).join("\n");
+
+/** @param {string} event @param {object} payload @returns {Promise<Verdict>} */
+function dispatch(event, payload) {
+  return new Promise((resolve, reject) => {
+    const child = spawn(ASP_BIN, ["hook", "pi", bundle, event], { stdio: ["pipe", "pipe", "inherit"] });
+    let output = "";
+    child.stdout.setEncoding("utf8").on("data", (chunk) => (output += chunk));
+    child.on("error", reject).stdin.on("error", reject).end(JSON.stringify(payload));
+    child.on("close", (code) => (code === 0 ? resolve(JSON.parse(output)) : reject(new Error(`asp hook ${event} failed`))));
+  });
+}
+
+/** @param {import("@earendil-works/pi-coding-agent").ExtensionAPI} pi */
+export default function bridge(pi) {
+  const subscribed = new Set(read("asp-bundle.json").hooks.map((/** @type {string[]} */ [event]) => event));
+  /** @type {string[]} */
+  const pendingContext = [];
+  let [lastMessage, extraTurns, turns] = ["", 0, 0];
+
+  /**
+   * @param {string} event
+   * @param {import("@earendil-works/pi-coding-agent").ExtensionContext} ctx
+   * @param {object} fields
+   * @returns {Promise<Verdict>}
+   */
+  async function fire(event, ctx, fields) {
+    if (!subscribed.has(event)) return {};
+    const session = { session_id: ctx.sessionManager.getSessionId(), transcript_path: ctx.sessionManager.getSessionFile() };
+    return dispatch(event, { ...session, cwd: ctx.cwd, ...fields });
+  }
+
+  /** @param {import("@earendil-works/pi-coding-agent").ExtensionContext} ctx */
+  async function reasonToGoOn(ctx) {
+    const { block } = await fire("Stop", ctx, { stop_hook_active: extraTurns > 0, last_assistant_message: lastMessage });
+    extraTurns = block && extraTurns < MOST_EXTRA_TURNS ? extraTurns + 1 : 0;
+    return extraTurns > 0 ? `Stop hook feedback:\n${block}` : undefined;
+  }
+
+  const isCurrent = "registerMcpServer" in /** @type {object} */ (pi);
+  for (const [name, server] of isCurrent ? Object.entries(read("asp-servers.json").mcpServers) : []) {
+    pi.registerMcpServer(name, { exposure: "direct", ...expand(server) });
+  }
+
+  pi.on("session_start", async (event, ctx) => {
+    const isResumed = event.reason === "resume" || ctx.sessionManager.getEntries().some((entry) => entry.type === "message");
+    const { context } = await fire("SessionStart", ctx, { source: isResumed ? "resume" : "startup" });
+    if (context) pendingContext.push(context);
+  });
+
+  pi.on("input", async (event, ctx) => {
+    if (event.source === "extension") return;
+    const { block, context } = await fire("UserPromptSubmit", ctx, { prompt: event.text });
+    if (context) pendingContext.push(context);
+    if (!block) return;
+    if (ctx.hasUI) ctx.ui.notify(block, "error");
+    else console.error(block);
+    return { action: /** @type {const} */ ("handled") };
+  });
+
+  pi.on("before_agent_start", () => {
+    const content = pendingContext.splice(0).join("\n\n");
+    return content ? { message: { customType: "asp-hook", content, display: false } } : undefined;
+  });
+
+  pi.on("tool_call", async (event, ctx) => {
+    const call = { tool_name: event.toolName, tool_input: event.input, tool_use_id: event.toolCallId };
+    const { block, command } = await fire("PreToolUse", ctx, call);
+    if (command) Object.assign(event.input, { command });
+    return block ? { block: true, reason: block } : undefined;
+  });
+
+  pi.on("tool_result", async (event, ctx) => {
+    const output = textOf(/** @type {{text?: string}[]} */ (event.content));
+    const call = { tool_name: event.toolName, tool_input: event.input, tool_use_id: event.toolCallId };
+    const verdict = event.isError
+      ? await fire("PostToolUseFailure", ctx, { ...call, error: output })
+      : await fire("PostToolUse", ctx, { ...call, tool_response: { stdout: output, stderr: "" } });
+    const text = verdict.block ?? verdict.context;
+    return text ? { content: [...event.content, { type: /** @type {const} */ ("text"), text }] } : undefined;
+  });
+
+  pi.on("turn_end", (event, ctx) => {
+    if (event.message.role !== "assistant") return;
+    lastMessage = textOf(/** @type {{text?: string}[]} */ (event.message.content));
+    if (++turns >= Number(ASP_MAX_TURNS) && event.message.stopReason === "toolUse") ctx.abort();
+  });
+
+  if (isCurrent) {
+    pi.on("agent_before_settle", async (event, ctx) => {
+      const content = event.outcome === "completed" ? await reasonToGoOn(ctx) : undefined;
+      if (!content) return;
+      const entry = { type: /** @type {const} */ ("custom_message"), customType: "asp-hook", content, display: true };
+      return { entries: [...event.entries, entry], continue: true };
+    });
+  } else {
+    pi.on("turn_end", async (event, ctx) => {
+      const content = event.message.role === "assistant" && event.message.stopReason === "stop" ? await reasonToGoOn(ctx) : undefined;
+      if (content) pi.sendUserMessage(content, { deliverAs: "followUp" });
+    });
+  }
+
+  pi.on("session_before_compact", async (_, ctx) => ((await fire("PreCompact", ctx, { trigger: "auto" })).block ? { cancel: true } : undefined));
+  pi.on("session_shutdown", async (_, ctx) => void (await fire("SessionEnd", ctx, { reason: "other" })));
+}

@@ -1,0 +1,53 @@
+//! Fixed facts about a harness. `explain`, `lint` and docs/harnesses.md are made from them.
+
+use serde::Serialize;
+
+pub(crate) struct Profile {
+    pub name: &'static str,
+    pub program: &'static str,
+    /// Variables that name its binary, most specific first.
+    pub path_variables: &'static [&'static str],
+    /// Variables that it sets for the programs it starts.
+    pub host_variables: &'static [&'static str],
+    pub package: &'static str,
+    /// The first is the one that `asp harnesses install` takes.
+    pub tested: &'static [&'static str],
+    /// Names that its `--model` understands whatever the account.
+    pub models: &'static [&'static str],
+    pub login_advice: &'static str,
+    /// What it would read in a project, were that not shut out.
+    pub project_files: &'static [&'static str],
+    pub notes: &'static [Note],
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub(crate) struct Note {
+    pub topic: &'static str,
+    pub support: Support,
+    pub detail: &'static str,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Support {
+    Delivered,
+    Approximated,
+    Unsupported,
+    /// An ambient source that cannot be shut out.
+    Open,
+}
+
+impl Support {
+    pub const fn of(self, topic: &'static str, detail: &'static str) -> Note {
+        Note { topic, support: self, detail }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Delivered => "delivered",
+            Self::Approximated => "approximated",
+            Self::Unsupported => "unsupported",
+            Self::Open => "not shut out",
+        }
+    }
+}

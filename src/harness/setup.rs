@@ -1,0 +1,55 @@
+//! A user's own set-up of a harness, as `asp import` finds it.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::model::space::Permissions;
+use crate::model::targets::Source;
+use crate::space::hooks::{self, Hook};
+use crate::space::mcp::{self, ServerFile, Servers};
+use crate::syntax;
+
+/// Paths are candidates: those that do not exist are passed over.
+#[derive(Debug, Default)]
+pub(crate) struct Setup {
+    /// The harness's folder. Scripts below it are copied with the hooks that run them.
+    pub dir: PathBuf,
+    /// Files, or folders of Markdown files.
+    pub instructions: Vec<PathBuf>,
+    pub skills: Vec<PathBuf>,
+    pub commands: Vec<PathBuf>,
+    pub agents: Vec<PathBuf>,
+    pub extensions: Vec<PathBuf>,
+    /// Agents that had to be converted to Markdown, by name.
+    pub converted_agents: IndexMap<String, String>,
+    pub hooks: Vec<Hook>,
+    pub servers: Servers,
+    pub permissions: Permissions,
+    pub env: IndexMap<String, String>,
+    /// Installed plugins, by their names in their repositories.
+    pub plugins: Vec<(String, Source)>,
+    /// What was found and cannot be imported.
+    pub skipped: Vec<String>,
+}
+
+impl Setup {
+    /// Adds the `hooks` of a JSON file that may hold other settings too.
+    pub(super) fn add_hooks(&mut self, file: &Path) -> Result<()> {
+        #[derive(Default, Deserialize)]
+        struct WithHooks {
+            hooks: Option<serde_json::Value>,
+        }
+        if let Some(table) = syntax::read_settings::<WithHooks>(file)?.hooks {
+            self.hooks.extend(hooks::from_json(&self.dir, file, &serde_json::json!({ "hooks": table }).to_string()).map_err(crate::Error::without_snippet)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_servers(&mut self, file: &Path) -> Result<()> {
+        self.servers.extend(mcp::normalized(syntax::read_settings::<ServerFile>(file)?.servers));
+        Ok(())
+    }
+}

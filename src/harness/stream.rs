@@ -1,0 +1,113 @@
+//! What a headless harness reports, in one vocabulary.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::Result;
+
+/// Tokens that a run used.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Everything sent to the model, cached or not.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// The part of `input_tokens` that was read from a cache.
+    pub cached_input_tokens: u64,
+}
+
+impl Usage {
+    /// What a token budget counts.
+    #[must_use]
+    pub fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cached_input_tokens = self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Meters {
+    pub turns: bool,
+    pub tokens: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Signal {
+    Session(String),
+    /// More of the message being written.
+    Text(String),
+    /// A whole message. The last one is the answer.
+    Message(String),
+    ToolStart { id: String, name: String, detail: String },
+    ToolEnd { id: String, ok: bool, output: String },
+    /// Tokens not reported before.
+    Usage(Usage),
+    /// One model response is over. If it `continues`, it called tools and another will follow.
+    Turn { continues: bool },
+    Warning(String),
+    /// The run has failed, unless a later message shows that a retry worked.
+    Failed(String),
+    /// The harness enforced the turn limit by itself.
+    OutOfTurns,
+    /// Nothing more will be asked of the model.
+    Done,
+    /// Bytes for the harness's stdin.
+    Send(String),
+    CloseInput,
+}
+
+pub(crate) trait Conversation: Send {
+    fn open(&mut self, task: String) -> Vec<Signal> {
+        vec![Signal::Send(task), Signal::CloseInput]
+    }
+
+    /// A line that is not understood gives nothing. It stays in the transcript.
+    fn read(&mut self, line: &[u8]) -> Vec<Signal>;
+
+    /// What is known only once the harness has exited.
+    fn close(&mut self) -> Result<Vec<Signal>> {
+        Ok(Vec::new())
+    }
+}
+
+/// The argument that says most about a tool call.
+pub(super) fn detail_of(input: &Value) -> String {
+    let telling = ["command", "cmd", "file_path", "path", "pattern", "url", "query", "description"];
+    telling.iter().find_map(|key| input.get(key)?.as_str()).or(input.as_str()).map_or_else(|| input.to_string(), str::to_owned)
+}
+
+/// The text in a string or a list of content blocks.
+pub(super) fn text_of(content: &Value) -> String {
+    match content {
+        Value::String(text) => text.clone(),
+        Value::Array(blocks) => blocks.iter().filter_map(|block| block.get("text")?.as_str()).collect::<Vec<_>>().join("\n"),
+        _ => String::new(),
+    }
+}
+
+/// Replays a stream that was recorded from the real harness.
+#[cfg(test)]
+pub(super) fn assert_reads_recording(mut conversation: impl Conversation, name: &str, answer: &str, tokens: u64, turns: usize) {
+    let recording = fs_err::read_to_string(format!("{}/tests/streams/{name}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let mut signals = conversation.open("task".to_owned());
+    signals.extend(recording.lines().flat_map(|line| conversation.read(line.as_bytes())));
+    let count = |wanted: fn(&Signal) -> bool| signals.iter().filter(|signal| wanted(signal)).count();
+    assert_eq!(signals.iter().rfind(|signal| matches!(signal, Signal::Message(_))), Some(&Signal::Message(answer.to_owned())));
+    assert_eq!(signals.iter().map(|signal| if let Signal::Usage(usage) = signal { usage.total() } else { 0 }).sum::<u64>(), tokens);
+    assert_eq!(count(|signal| matches!(signal, Signal::Turn { .. })), turns);
+    assert_eq!(count(|signal| matches!(signal, Signal::ToolStart { .. })), 1);
+    assert_eq!(count(|signal| matches!(signal, Signal::ToolEnd { ok: true, .. })), 1);
+    assert_eq!(count(|signal| matches!(signal, Signal::Done)), 1);
+    assert!(count(|signal| matches!(signal, Signal::Session(_))) > 0);
+    assert_eq!(count(|signal| matches!(signal, Signal::Failed(_))), 0);
+}

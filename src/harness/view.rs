@@ -1,0 +1,232 @@
+//! A space as a plugin folder: its snapshot, changed in as few places as possible.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::draft::rooted;
+use crate::compose::Member;
+use crate::error::Result;
+use crate::space::components::{Component, SKILL_FILE};
+use crate::space::document::{Document, Frontmatter};
+use crate::space::hooks::{HOOKS_JSON, Handler, HookTable};
+use crate::space::mcp::{self, ServerFile};
+use crate::space::{self, plugin};
+use crate::store::tree::{Node, Tree};
+use crate::{files, limits, shell, syntax};
+
+/// Pi and Copilot refuse a skill with a longer description.
+const LONGEST_DESCRIPTION: usize = 1024;
+
+pub(crate) enum Style<'a> {
+    /// For Claude Code, which gets `mcp/mcp.json` by another way.
+    Native,
+    /// For a harness that asp does not start: everything must be in the plugin.
+    Standalone,
+    /// For harnesses that get hooks and servers from asp, and are strict about frontmatter.
+    Portable { root: PathBuf, skills: Vec<(&'a Component, String)> },
+}
+
+pub(crate) fn of(member: &Member, style: &Style) -> Result<Tree> {
+    let mut view = View { member, style, tree: Tree::overlay(&member.space.dir)? };
+    view.drop_other_configuration()?;
+    view.manifest()?;
+    view.skills()?;
+    view.documents("commands", &member.contents.commands)?;
+    view.documents("agents", &member.contents.agents)?;
+    view.hooks()?;
+    view.servers()?;
+    Ok(view.tree)
+}
+
+/// A handler whose command survives spaces in the plugin's path.
+pub(crate) fn protected(handler: &Handler) -> Handler {
+    let mut handler = handler.clone();
+    if handler.args.is_none() {
+        handler.command = handler.command.map(|command| {
+            ["CLAUDE_PLUGIN_ROOT", "CLAUDE_PROJECT_DIR"].iter().fold(command, |command, name| shell::protect_variable(&command, name))
+        });
+    }
+    handler
+}
+
+struct View<'a> {
+    member: &'a Member,
+    style: &'a Style<'a>,
+    tree: Tree,
+}
+
+impl View<'_> {
+    fn source(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.member.space.dir.join(path)
+    }
+
+    fn remove(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        if self.tree.may_hold(path.as_ref()) && self.source(&path).symlink_metadata().is_ok() {
+            self.tree.take(path)?;
+        }
+        Ok(())
+    }
+
+    /// A harness would load these beside what is generated here, past `only` and `except`.
+    fn drop_other_configuration(&mut self) -> Result<()> {
+        let others = [plugin::ENTRY, ".claude-plugin/marketplace.json", ".plugin/plugin.json", HOOKS_JSON, "hooks.json"];
+        others.into_iter().chain(plugin::MANIFESTS).chain([mcp::PLUGIN_FILE, "mcp.json", ".github/mcp.json"]).try_for_each(|path| self.remove(path))
+    }
+
+    fn manifest(&mut self) -> Result<()> {
+        let (manifest, mut fields) = (self.member.space.manifest(), self.member.contents.plugin.descriptive());
+        let info = &manifest.plugin;
+        let version = manifest.plugin_version().map_or_else(|| "0.0.0".to_owned(), ToString::to_string);
+        let own = serde_json::json!({
+            "name": self.member.name, "version": version, "description": manifest.summary(),
+            "author": info.author.as_ref().filter(|author| author.name.is_some()),
+            "homepage": info.homepage, "repository": info.repository, "license": info.license, "keywords": info.keywords,
+        });
+        fields.extend(own.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone())));
+        // Claude Code refuses the whole plugin for one of these in another shape.
+        if let Some(Value::String(name)) = fields.get("author") {
+            fields["author"] = serde_json::json!({ "name": name });
+        }
+        fields.retain(|key, value| !matches!(key.as_str(), "repository" | "homepage" | "license") || value.is_string());
+        self.tree.put(plugin::MANIFEST, Node::file(syntax::pretty(&fields)?))
+    }
+
+    /// Removes what a harness would find under `folder` though the target does not have it there.
+    fn prune(&mut self, folder: &str, is_component: impl Fn(&Path) -> bool, stays: impl Fn(&Path) -> bool) -> Result<()> {
+        let dir = self.source(folder);
+        // What the walk cannot enter, such as a link in a circle, a harness cannot enter either.
+        for entry in walkdir::WalkDir::new(&dir).follow_links(true).max_depth(8).into_iter().take(limits::SPACE_FILES).flatten() {
+            let path = Path::new(folder).join(entry.path().strip_prefix(&dir).unwrap_or(entry.path()));
+            if entry.file_type().is_file() && is_component(&path) && !stays(&path) {
+                self.tree.take(path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_selection(&self, key: &str) -> bool {
+        self.member.is_trimmed || self.member.contents.plugin.paths(key).is_some()
+    }
+
+    fn skills(&mut self) -> Result<()> {
+        let skills: Vec<(&Component, String)> = match self.style {
+            Style::Portable { skills, .. } => skills.clone(),
+            _ => self.member.contents.skills.iter().map(|skill| (skill, skill.name.clone())).collect(),
+        };
+        let home = |name: &str| Path::new("skills").join(name);
+        let is_settled = |(skill, name): &(&Component, String)| skill.file == home(name).join(SKILL_FILE);
+        if self.is_selection("skills") || !skills.iter().all(is_settled) {
+            let stays = |path: &Path| skills.iter().any(|entry| is_settled(entry) && path.starts_with(entry.0.folder()));
+            self.prune("skills", |path| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE)), stays)?;
+            self.remove(SKILL_FILE)?;
+        }
+        for entry @ (skill, name) in &skills {
+            let (folder, file) = (home(name), home(name).join(SKILL_FILE));
+            if !is_settled(entry) {
+                let mut moved = Tree::overlay(&self.source(skill.folder()))?;
+                moved.take(skill.file.file_name().unwrap_or_default())?;
+                moved.put(SKILL_FILE, Node::copy(self.source(&skill.file)))?;
+                self.tree.put(&folder, Node::Folder(moved))?;
+            }
+            if let Some(text) = self.normalized(skill, Some(name))? {
+                self.tree.put(file, Node::file(text))?;
+            }
+            if matches!(self.style, Style::Portable { .. }) {
+                // Pi obeys these, and a skill often ignores all its files.
+                for ignore in [".gitignore", ".ignore", ".fdignore"] {
+                    self.remove(home(ignore))?;
+                    if self.source(skill.folder()).join(ignore).exists() {
+                        self.tree.take(folder.join(ignore))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn documents(&mut self, folder: &str, components: &[Component]) -> Result<()> {
+        let home = |component: &Component| PathBuf::from(format!("{folder}/{}.md", component.name.replace(':', "/")));
+        let is_settled = |component: &Component| component.file == home(component);
+        if self.is_selection(folder) || !components.iter().all(is_settled) {
+            let stays = |path: &Path| components.iter().any(|component| is_settled(component) && component.file == path);
+            self.prune(folder, |path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")), stays)?;
+        }
+        for component in components {
+            match self.normalized(component, None)? {
+                Some(text) => self.tree.put(home(component), Node::file(text))?,
+                None if is_settled(component) => {}
+                None => self.tree.put(home(component), Node::copy(self.source(&component.file)))?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The text to deliver in place of a document, unless it can go as it is. `skill` is a skill's name.
+    fn normalized(&self, component: &Component, skill: Option<&str>) -> Result<Option<String>> {
+        let space = &self.member.space;
+        let saved = match space::read_inside(&space.dir, &space.origin, &component.file, limits::DOCUMENT_BYTES) {
+            Err(_) if space.identity.is_foreign => return Ok(None),
+            saved => saved?.unwrap_or_default(),
+        };
+        let mut text = files::without_bom(&saved).replace("\r\n", "\n");
+        if text.trim_start().starts_with("---") {
+            text = text.trim_start().to_owned();
+        }
+        let is_strict = !matches!(self.style, Style::Native);
+        if let Style::Portable { root, .. } = self.style {
+            text = rooted(&text, root);
+            if let Some(name) = skill {
+                text = text.replace("${CLAUDE_SKILL_DIR}", &root.join(component.folder()).to_string_lossy());
+                text = with_identity(text, name);
+            }
+        }
+        if is_strict && let document = Document::parse(&text) && document.frontmatter == Frontmatter::Loose {
+            text = document.render();
+        }
+        Ok((text != saved).then_some(text))
+    }
+
+    fn hooks(&mut self) -> Result<()> {
+        let mut table = HookTable::default();
+        for hook in &self.member.contents.hooks {
+            table.add(&hook.event, hook.matcher.as_deref(), protected(&hook.handler));
+            for (script, _) in hook.scripts().into_iter().filter(|(_, is_started)| *is_started) {
+                let from = self.source(&script);
+                if from.is_file() && !files::is_executable(&from) {
+                    self.tree.put(&script, Node::Copy { from, executable: true })?;
+                }
+            }
+        }
+        if table.hooks.is_empty() || matches!(self.style, Style::Portable { .. }) {
+            return Ok(());
+        }
+        self.tree.put(HOOKS_JSON, Node::file(syntax::pretty(&table)?))
+    }
+
+    fn servers(&mut self) -> Result<()> {
+        let own = self.member.contents.servers.iter().filter(|named| match self.style {
+            Style::Native => named.is_scoped,
+            Style::Standalone => true,
+            Style::Portable { .. } => false,
+        });
+        let file = ServerFile { servers: own.map(|named| (named.name.clone(), named.server.clone())).collect() };
+        if file.servers.is_empty() { Ok(()) } else { self.tree.put(mcp::PLUGIN_FILE, Node::file(syntax::pretty(&file)?)) }
+    }
+}
+
+/// A skill whose frontmatter has its folder's name and a description of acceptable length.
+fn with_identity(text: String, name: &str) -> String {
+    let mut document = Document::parse(&text);
+    let description: String = document.description().chars().take(LONGEST_DESCRIPTION).collect();
+    let has = |key: &str, value: &str| document.fields.get(key).and_then(Value::as_str).map(str::trim) == Some(value);
+    // Copilot refuses a hint that YAML reads as a list, such as `[file]`.
+    let hint = document.fields.get("argument-hint").filter(|hint| !hint.is_string()).map(Value::to_string);
+    if has("name", name) && has("description", &description) && hint.is_none() {
+        return text;
+    }
+    if let Some(hint) = hint {
+        document.set("argument-hint", hint);
+    }
+    document.set("name", name).set("description", description).render()
+}

@@ -1,0 +1,118 @@
+//! A git worktree for one job. The user's checkout, index and stash are only ever read.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::context::Context;
+use crate::error::{Error, Result, abridged};
+use crate::git::{Checkout, Git};
+use crate::home::Area;
+use crate::locks::{FileLock, Sharing};
+use crate::model::id::CommitId;
+use crate::{digest, files, limits};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Worktree {
+    pub path: PathBuf,
+    /// The user's checkout.
+    pub repository: PathBuf,
+    /// A commit of the checkout as it was when the job began.
+    pub base: CommitId,
+}
+
+fn commit(git: Git, tree: &str, parent: Option<&str>) -> Result<String> {
+    let parents = parent.into_iter().flat_map(|parent| ["-p", parent]);
+    git.anonymous().args(["commit-tree", "--no-gpg-sign", "-m", "A state of the working tree", tree]).args(parents).text()
+}
+
+/// git does not expect two of its worktree commands at once.
+fn lock(ctx: &Context, repository: &Path) -> Result<FileLock> {
+    let file = ctx.home.area(Area::Locks).join(format!("worktrees-{}", digest::name_of(repository)));
+    fs_err::create_dir_all(&file)?;
+    FileLock::block(&file, Sharing::Exclusive)
+}
+
+impl Worktree {
+    /// Returns it with the folder in it that stands for `cwd`.
+    pub fn create(ctx: &Context, cwd: &Path, id: &str) -> Result<(Self, PathBuf)> {
+        let checkout = Checkout::around(ctx, cwd).map_err(|error| error.advise("--worktree needs one: run `git init`, or leave the flag out"))?;
+        let base = commit(checkout.git(), &checkout.snapshot(None)?, checkout.head()?.as_deref())?;
+        let (area, _lock) = (ctx.home.area(Area::Worktrees), lock(ctx, &checkout.top)?);
+        files::create_private_dir(&area)?;
+        let path = area.join(id);
+        checkout.git().config("core.hooksPath=/dev/null").args(["worktree", "add", "--quiet", "--detach"]).arg(&path).arg(&base).run()?;
+        let inner = files::normalized(&path.join(fs_err::canonicalize(cwd)?.strip_prefix(&checkout.top).unwrap_or(Path::new(""))));
+        fs_err::create_dir_all(&inner)?;
+        Ok((Self { path, repository: checkout.top, base: base.parse()? }, inner))
+    }
+
+    fn checkout<'a>(&self, ctx: &'a Context) -> Result<Checkout<'a>> {
+        if !self.path.join(".git").exists() {
+            return Err(Error::new(format!("the worktree {} is gone", self.path.display())).advise("run the job again"));
+        }
+        Checkout::around(ctx, &self.path)
+    }
+
+    /// Holds the tree that was last applied.
+    fn applied_file(&self) -> PathBuf {
+        self.path.with_extension("applied")
+    }
+
+    /// The tree that the user's checkout has already.
+    fn delivered(&self, checkout: &Checkout) -> Result<String> {
+        let tree = |name: &str| checkout.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{tree}}")]);
+        let applied = files::read_text(&self.applied_file(), limits::CONFIG_BYTES)?.map(|name| tree(&name).answer()).transpose()?;
+        applied.flatten().map_or_else(|| tree(self.base.as_str()).text(), Ok)
+    }
+
+    /// The job's changes as a patch, and the files in it.
+    pub fn diff(&self, ctx: &Context) -> Result<(Vec<u8>, Vec<String>)> {
+        let checkout = self.checkout(ctx)?;
+        let tree = checkout.snapshot(None)?;
+        Ok((patch(&checkout, self.base.as_str(), &tree)?, changed(&checkout, self.base.as_str(), &tree)?))
+    }
+
+    /// What cannot be read counts as work, so that it is never dropped unseen.
+    pub fn has_unapplied_work(&self, ctx: &Context) -> bool {
+        let differs = || self.checkout(ctx).and_then(|checkout| Ok(checkout.snapshot(None)? != self.delivered(&checkout)?));
+        self.path.exists() && differs().unwrap_or(true)
+    }
+
+    /// Merges the job's changes into the user's files, all or none. Returns the files that changed.
+    pub fn apply(&self, ctx: &Context) -> Result<Vec<String>> {
+        let (own, user, _lock) = (self.checkout(ctx)?, Checkout::around(ctx, &self.repository)?, lock(ctx, &self.repository)?);
+        let (theirs, ours, base) = (own.snapshot(None)?, user.snapshot(None)?, commit(user.git(), &self.delivered(&own)?, None)?);
+        let sides = [commit(user.git(), &ours, Some(&base))?, commit(user.git(), &theirs, Some(&base))?];
+        let merged = match user.git().args(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"]).args(sides).attempt()? {
+            Ok(output) => String::from_utf8_lossy(&output).trim_end_matches('\0').to_owned(),
+            Err(report) if report.contains('\0') => {
+                let files = abridged(report.split('\0').skip(1).filter(|file| !file.is_empty()));
+                return Err(Error::new(format!("nothing was applied, because the job's changes conflict with yours in {files}"))
+                    .advise(format!("merge by hand: `asp jobs diff` shows them, and the job's files are in {}", self.path.display())));
+            }
+            Err(complaint) => return Err(Error::new(format!("git cannot merge: {complaint}")).advise("this needs git 2.38 or newer")),
+        };
+        if merged != ours {
+            user.git().uninterrupted().args(["apply", "--whitespace=nowarn"]).input(patch(&user, &ours, &merged)?).run()?;
+        }
+        files::replace(&self.applied_file(), theirs)?;
+        changed(&user, &ours, &merged)
+    }
+
+    pub fn remove(&self, ctx: &Context) -> Result<()> {
+        let _lock = lock(ctx, &self.repository)?;
+        files::remove(&self.path)?;
+        // With the folder gone this only makes git forget it, which a moved repository cannot.
+        let _forgotten = Git::new(ctx, &self.repository).args(["worktree", "remove", "--force"]).arg(&self.path).attempt()?;
+        files::remove(&self.applied_file())
+    }
+}
+
+fn patch(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<u8>> {
+    checkout.git().args(["diff-tree", "-p", "--binary", "--no-renames", from, to]).run()
+}
+
+fn changed(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<String>> {
+    Ok(checkout.git().args(["diff-tree", "-r", "--name-only", "-z", from, to]).text()?.split_terminator('\0').map(str::to_owned).collect())
+}

@@ -1,0 +1,191 @@
+//! Names that are safe to use as folder names.
+
+use std::fmt;
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+
+use super::text::{Invalid, stored_as_text};
+
+const LONGEST_ID: usize = 64;
+
+/// The name of a space, a plugin or a source: lower-case words joined by hyphens.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Id(String);
+
+stored_as_text!(Id, "^[a-z0-9]+(-[a-z0-9]+)*$");
+
+impl Id {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The id closest to any name: `My Tools_2` gives `my-tools-2`.
+    pub fn derive(name: &str) -> Self {
+        let lower = name.to_lowercase();
+        let words: Vec<&str> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let mut id = words.join("-");
+        id.truncate(LONGEST_ID);
+        match id.trim_end_matches('-') {
+            "" => Self("path-ref".to_owned()),
+            id => Self(id.to_owned()),
+        }
+    }
+
+    /// This id, or the first of `id-2`, `id-3`, ... that is not `taken`.
+    pub fn distinct(&self, taken: impl Fn(&Id) -> bool) -> Self {
+        let stem = &self.0[..self.0.len().min(LONGEST_ID - 8)];
+        let mut candidate = self.clone();
+        let mut number = 1;
+        while taken(&candidate) {
+            number += 1;
+            candidate = Self::derive(&format!("{stem}-{number}"));
+        }
+        candidate
+    }
+}
+
+impl FromStr for Id {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let is_word = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit());
+        if text.len() <= LONGEST_ID && text.split('-').all(is_word) {
+            return Ok(Self(text.to_owned()));
+        }
+        Err(Invalid::new(
+            format!("`{text}` is not a valid id"),
+            format!("use at most {LONGEST_ID} lower-case letters, digits and single hyphens, such as `{}`", Self::derive(text)),
+        ))
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl AsRef<str> for Id {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A commit id of 7 to 64 hex digits, kept as typed.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct CommitId(String);
+
+stored_as_text!(CommitId, "^[0-9a-f]{7,64}$");
+
+impl CommitId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn short(&self) -> &str {
+        &self.0[..self.0.len().min(12)]
+    }
+
+    pub fn same_commit(&self, other: &Self) -> bool {
+        self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
+    }
+}
+
+impl From<gix::ObjectId> for CommitId {
+    fn from(id: gix::ObjectId) -> Self {
+        Self(id.to_string())
+    }
+}
+
+impl FromStr for CommitId {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if (7..=64).contains(&text.len()) && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f')) {
+            return Ok(Self(text.to_owned()));
+        }
+        Err(Invalid::new(format!("`{text}` is not a commit id"), "give 7 to 64 lower-case hex digits"))
+    }
+}
+
+impl fmt::Display for CommitId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A relative path that cannot leave the folder it is joined to. The empty path is the folder.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct InnerPath(PathBuf);
+
+stored_as_text!(InnerPath, "^[^/]|^$");
+
+impl InnerPath {
+    pub fn new(path: &Path) -> Option<Self> {
+        let clean = crate::files::normalized(path);
+        clean.components().all(|part| matches!(part, Component::Normal(_))).then_some(Self(clean))
+    }
+
+    pub fn child(&self, path: impl AsRef<Path>) -> Option<Self> {
+        Self::new(&self.0.join(path))
+    }
+}
+
+impl std::ops::Deref for InnerPath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl AsRef<Path> for InnerPath {
+    fn as_ref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl FromStr for InnerPath {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        Self::new(Path::new(text))
+            .ok_or_else(|| Invalid::new(format!("the path `{text}` leaves its folder"), "give a relative path without `..`"))
+    }
+}
+
+impl fmt::Display for InnerPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.display().fmt(f)
+    }
+}
+
+/// A folder name for any text, such as a target's name. Ordinary names are unchanged.
+pub(crate) fn folder_name(name: &str) -> String {
+    let is_plain = |c: char| c != '/' && c != '\\' && !c.is_control();
+    if !name.is_empty() && name.len() <= 128 && !name.starts_with('.') && name.chars().all(is_plain) {
+        return name.to_owned();
+    }
+    format!("{}-{}", Id::derive(name), &crate::digest::sha256(name)[..8])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn derived_ids_follow_the_path_ref_rule() {
+        assert_eq!(Id::derive("--My Tools_2!").as_str(), "my-tools-2");
+        assert_eq!(Id::derive("日本").as_str(), "path-ref");
+    }
+
+    #[test]
+    fn paths_and_names_stay_inside_their_folder() {
+        assert_eq!("./a/../b/".parse::<InnerPath>().unwrap().to_string(), "b");
+        for outside in ["..", "a/../../b", "/etc"] {
+            assert!(outside.parse::<InnerPath>().is_err(), "{outside}");
+            assert!(!folder_name(outside).contains(['/', '.']), "{outside}");
+        }
+        assert_eq!(folder_name("dev env"), "dev env");
+    }
+}

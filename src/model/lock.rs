@@ -1,0 +1,299 @@
+//! `asp-lock.json`. Version 1 is the original's format, which any added key would break.
+
+use std::fmt;
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::id::{CommitId, Id};
+use super::targets::Source;
+use super::text::{FormatVersion, Invalid, stored_as_text};
+use super::url::GitUrl;
+use crate::digest::sha256;
+use crate::syntax::JsonObject;
+
+/// The exact content of every target.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "asp-lock.json")]
+pub(crate) struct Lock {
+    /// 2 once a space comes from a source or is built in, otherwise 1.
+    pub lockfile_version: FormatVersion<2>,
+    pub resolver_version: FormatVersion<1>,
+    /// The date of the newest pinned commit.
+    pub generated_at: String,
+    pub registry: LockedRegistry,
+    pub spaces: IndexMap<SpaceKey, LockedSpace>,
+    pub targets: IndexMap<String, LockedTarget>,
+}
+
+/// For information only; never used to resolve.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct LockedRegistry {
+    #[serde(rename = "type")]
+    kind: RegistryKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    default_branch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repository: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    canonical_remote: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum RegistryKind {
+    #[default]
+    Git,
+}
+
+impl LockedRegistry {
+    pub fn at(url: String) -> Self {
+        Self { url: Some(url), ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct LockedSpace {
+    pub id: Id,
+    pub commit: Revision,
+    pub path: String,
+    pub integrity: Integrity,
+    pub plugin: LockedPlugin,
+    pub deps: LockedDependencies,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resolved_from: Option<ResolvedFrom>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project_space: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_space: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<LockedSource>,
+}
+
+/// Where content from a source lies, in enough detail to fetch it again with nothing else.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct LockedSource {
+    pub name: Id,
+    /// The `[sources]` entry as it was when the pin was made.
+    pub declared: Source,
+    /// The other repository that a marketplace entry points at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<GitUrl>,
+    pub layout: Layout,
+    /// The marketplace entry, which adds to the plugin's own manifest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry: Option<JsonObject>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Layout {
+    Space,
+    Plugin,
+    Skill,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LockedPlugin {
+    pub name: Id,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<Version>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LockedDependencies {
+    pub spaces: Vec<SpaceKey>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ResolvedFrom {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tag: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub semver: Option<Version>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct LockedTarget {
+    pub compose: Vec<String>,
+    pub roots: Vec<SpaceKey>,
+    pub load_order: Vec<SpaceKey>,
+    pub env_hash: Integrity,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub harnesses: IndexMap<String, LockedHarness>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<LockWarning>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct LockedHarness {
+    pub env_hash: Integrity,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<LockWarning>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LockWarning {
+    pub code: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub details: Option<JsonObject>,
+}
+
+/// Which state of a space is locked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Revision {
+    Commit(CommitId),
+    Dev,
+    Project,
+    Builtin,
+    /// Only ever read: later versions of the original write it.
+    Agent,
+}
+
+stored_as_text!(Revision, "^([0-9a-f]{7,64}|dev|project|builtin|agent)$");
+
+impl Revision {
+    pub fn commit(&self) -> Option<&CommitId> {
+        match self {
+            Self::Commit(commit) => Some(commit),
+            _ => None,
+        }
+    }
+
+    pub fn short(&self) -> &str {
+        match self {
+            Self::Commit(commit) => commit.short(),
+            Self::Dev => "dev",
+            Self::Project => "project",
+            Self::Builtin => "builtin",
+            Self::Agent => "agent",
+        }
+    }
+}
+
+impl FromStr for Revision {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let named = [Self::Dev, Self::Project, Self::Builtin, Self::Agent].into_iter().find(|revision| revision.short() == text);
+        named.map_or_else(|| text.parse().map(Self::Commit), Ok)
+    }
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.commit().map_or(self.short(), CommitId::as_str))
+    }
+}
+
+/// `sha256:` and a hash, or a word in its place for content that is not pinned.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Integrity(String);
+
+stored_as_text!(Integrity, "^sha256:([0-9a-f]{64}|dev|project|builtin|agent)$");
+
+impl Integrity {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self(format!("sha256:{}", sha256(bytes)))
+    }
+
+    pub fn unpinned(revision: &Revision) -> Self {
+        Self(format!("sha256:{}", revision.short()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Integrity {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.strip_prefix("sha256:").map(str::parse::<Revision>) {
+            Some(Ok(revision)) if revision.commit().is_none_or(|hex| hex.as_str().len() == 64) => Ok(Self(text.to_owned())),
+            _ => Err(Invalid::new(format!("`{text}` is not an integrity hash"), "restore the lock from version control")),
+        }
+    }
+}
+
+impl fmt::Display for Integrity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// A space's identity in a lock: `ID@COMMIT`, with `SOURCE/` in front if it has one.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub(crate) struct SpaceKey(String);
+
+impl SpaceKey {
+    pub fn new(source: Option<&Id>, id: &Id, revision: &Revision) -> Self {
+        match source {
+            Some(source) => Self(format!("{source}/{id}@{}", revision.short())),
+            None => Self(format!("{id}@{}", revision.short())),
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The part that all versions of the space share.
+    pub fn name(&self) -> &str {
+        self.0.split('@').next().unwrap_or(&self.0)
+    }
+}
+
+impl fmt::Display for SpaceKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl LockedSpace {
+    pub fn key(&self) -> SpaceKey {
+        SpaceKey::new(self.source.as_ref().map(|source| &source.name), &self.id, &self.commit)
+    }
+
+    pub fn released_version(&self) -> Option<&Version> {
+        self.resolved_from.as_ref()?.semver.as_ref()
+    }
+
+    /// How people know this state: its version, else its commit.
+    pub fn label(&self) -> String {
+        self.released_version().or(self.plugin.version.as_ref()).map_or_else(|| self.commit.short().to_owned(), Version::to_string)
+    }
+}
+
+impl Lock {
+    /// The entries of a target, in load order.
+    pub fn load_order<'a>(&'a self, target: &'a LockedTarget) -> impl Iterator<Item = (&'a SpaceKey, &'a LockedSpace)> {
+        target.load_order.iter().filter_map(|key| self.spaces.get_key_value(key))
+    }
+
+    /// A key that a target names without an entry, or whose entry describes another space.
+    pub fn dangling_key(&self) -> Option<&SpaceKey> {
+        let mut named = self.targets.values().flat_map(|target| target.roots.iter().chain(&target.load_order));
+        named.find(|key| self.spaces.get(*key).is_none_or(|space| space.key() != **key))
+    }
+}

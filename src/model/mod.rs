@@ -1,0 +1,12 @@
+//! The vocabulary: ids, references, manifests and the lock. Nothing here does I/O.
+
+pub(crate) mod filter;
+pub(crate) mod id;
+pub(crate) mod lock;
+pub(crate) mod options;
+pub(crate) mod range;
+pub(crate) mod reference;
+pub(crate) mod space;
+pub(crate) mod targets;
+pub(crate) mod text;
+pub(crate) mod url;

@@ -1,0 +1,168 @@
+//! `space:...` references and their selectors.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::id::{CommitId, Id};
+use super::range::Range;
+use super::text::{Invalid, stored_as_text};
+
+/// Which version of a space is wanted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Selector {
+    /// The files as they are on disk.
+    Dev,
+    /// The registry's checked-out commit, or the tip of a source.
+    Head,
+    Commit(CommitId),
+    Range(Range),
+    DistTag(String),
+}
+
+/// Where a reference looks.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    Registry,
+    Project,
+    Path(String),
+    /// An entry of `[sources]`.
+    Source(Id),
+    /// Embedded in the binary.
+    Builtin,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct SpaceRef {
+    text: String,
+    pub place: Place,
+    pub id: Id,
+    pub selector: Selector,
+    selector_text: String,
+}
+
+stored_as_text!(SpaceRef, "^space:.+");
+
+const FORMS: &str = "write `space:ID@VERSION`, `space:project:ID`, `space:path:DIR@dev` or `space:SOURCE/NAME`";
+
+impl SpaceRef {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The selector as the lock records it.
+    pub fn selector_text(&self) -> &str {
+        &self.selector_text
+    }
+
+    /// The same request, addressed to a source: a source's spaces depend on their neighbours.
+    pub fn within(&self, source: &Id) -> Self {
+        let mut moved = self.clone();
+        if matches!(self.place, Place::Registry | Place::Project) {
+            moved.place = Place::Source(source.clone());
+            if moved.selector == Selector::Dev {
+                (moved.selector, moved.selector_text) = (Selector::Head, "HEAD".to_owned());
+            }
+        }
+        moved
+    }
+
+    /// A folder on disk, whatever characters its path has.
+    pub fn folder(path: &str) -> Self {
+        let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        Self {
+            text: format!("space:path:{path}@dev"),
+            place: Place::Path(path.to_owned()),
+            id: Id::derive(name),
+            selector: Selector::Dev,
+            selector_text: "dev".to_owned(),
+        }
+    }
+}
+
+impl FromStr for SpaceRef {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let invalid = |why: &str| Invalid::new(format!("`{text}` is not a space reference: {why}"), FORMS);
+        let body = text.strip_prefix("space:").ok_or_else(|| invalid("it must start with `space:`"))?;
+        let (name, typed) = body.split_once('@').map_or((body, None), |(name, selector)| (name, Some(selector)));
+        let (place, id) = match name.split_once(':') {
+            Some(("project", id)) => (Place::Project, id.parse()?),
+            Some(("builtin", id)) => (Place::Builtin, id.parse()?),
+            Some(("path", "")) => return Err(invalid("the path is empty")),
+            Some(("path", path)) => (Place::Path(path.to_owned()), Self::folder(path).id),
+            Some(("agent", _)) => return Err(invalid("agent spaces are not supported")),
+            Some((kind, _)) => return Err(invalid(&format!("`{kind}:` is not a kind of space"))),
+            None => match name.split_once('/') {
+                Some((source, id)) => (Place::Source(source.parse()?), id.parse()?),
+                None => (Place::Registry, name.parse()?),
+            },
+        };
+        let selector_text = match (&place, typed) {
+            (Place::Project | Place::Builtin, _) => "dev",
+            (Place::Source(_), Some("dev")) => return Err(invalid("a source has no working tree for `@dev`")),
+            (_, Some(typed)) => typed,
+            (Place::Source(_), None) => "HEAD",
+            (_, None) => "dev",
+        };
+        Ok(Self { text: text.to_owned(), place, id, selector: selector_text.parse()?, selector_text: selector_text.to_owned() })
+    }
+}
+
+impl FromStr for Selector {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text {
+            "dev" => return Ok(Self::Dev),
+            "HEAD" => return Ok(Self::Head),
+            _ => {}
+        }
+        if let Some(commit) = text.strip_prefix("git:") {
+            return commit.parse().map(Self::Commit);
+        }
+        if let Some(range) = Range::parse(text) {
+            return Ok(Self::Range(range));
+        }
+        if !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || c.is_control() || "^~<>=|*@".contains(c)) {
+            return Ok(Self::DistTag(text.to_owned()));
+        }
+        Err(Invalid::new(
+            format!("`{text}` is not a version selector"),
+            "use a range (`^1.2`), a version (`1.2.3`), a dist-tag (`stable`), `git:COMMIT`, `HEAD` or `dev`",
+        ))
+    }
+}
+
+impl fmt::Display for SpaceRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_form() {
+        for (text, place, id, selector) in [
+            ("space:core", Place::Registry, "core", "dev"),
+            ("space:core@>=1.2 <2", Place::Registry, "core", ">=1.2 <2"),
+            ("space:project:mine@1.0.0", Place::Project, "mine", "dev"),
+            ("space:path:../My Tools/@dev", Place::Path("../My Tools/".into()), "my-tools", "dev"),
+            ("space:super/powers", Place::Source("super".parse().unwrap()), "powers", "HEAD"),
+            ("space:builtin:subagents", Place::Builtin, "subagents", "dev"),
+        ] {
+            let parsed: SpaceRef = text.parse().unwrap();
+            assert_eq!((&parsed.place, parsed.id.as_str(), parsed.selector_text()), (&place, id, selector));
+        }
+    }
+
+    #[test]
+    fn refuses_malformed_references() {
+        for text in ["core", "spaces:core", "space:Core", "space:core@", "space:core@git:xyz", "space:../x", "space:a@^x.y"] {
+            assert!(text.parse::<SpaceRef>().is_err(), "{text}");
+        }
+    }
+}

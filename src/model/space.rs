@@ -1,0 +1,205 @@
+//! `space.toml`.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::id::Id;
+use super::options::HarnessId;
+use super::reference::SpaceRef;
+use super::text::{FormatVersion, Short};
+use crate::syntax::JsonObject;
+
+pub(crate) const SPACE_MANIFEST: &str = "space.toml";
+
+/// A space's identity, dependencies and settings.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "space.toml")]
+pub(crate) struct SpaceManifest {
+    #[expect(dead_code, reason = "parsing it is the check")]
+    schema: FormatVersion<1>,
+    pub id: Id,
+    pub version: Option<Version>,
+    pub description: Option<Short<500>>,
+    #[serde(default)]
+    pub plugin: PluginInfo,
+    #[serde(default)]
+    pub deps: Dependencies,
+    #[serde(default)]
+    pub settings: Settings,
+    #[serde(default)]
+    pub harness: Support,
+    #[serde(default)]
+    pub codex: CodexSettings,
+    /// Accepted, without effect.
+    #[expect(dead_code, reason = "accepted for compatibility")]
+    claude: Option<ClaudeSettings>,
+    /// Accepted, without effect: Pi loads extensions unbundled.
+    #[expect(dead_code, reason = "accepted for compatibility")]
+    pi: Option<PiSettings>,
+}
+
+/// What goes into the plugin's manifest. The first three override the space's own values.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PluginInfo {
+    pub name: Option<Id>,
+    pub version: Option<Version>,
+    pub description: Option<Short<500>>,
+    pub author: Option<Author>,
+    pub homepage: Option<String>,
+    pub repository: Option<String>,
+    pub license: Option<Short<100>>,
+    pub keywords: Option<Vec<Short<50>>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Author {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Short<120>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    email: Option<Short<254>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Dependencies {
+    /// Spaces to load before this one.
+    #[serde(default)]
+    pub spaces: Vec<SpaceRef>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Settings {
+    #[serde(default)]
+    pub permissions: Permissions,
+    /// Variables for the harness and the commands it runs.
+    #[serde(default)]
+    pub env: IndexMap<String, String>,
+    /// The model for Claude Code.
+    pub model: Option<String>,
+    /// How long Claude Code keeps transcripts.
+    #[serde(rename = "cleanupPeriodDays")]
+    pub cleanup_period_days: Option<std::num::NonZeroU32>,
+}
+
+/// Rules in Claude Code's syntax, such as `Bash(git *)`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Permissions {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny: Vec<String>,
+}
+
+impl Permissions {
+    pub fn extend(&mut self, other: &Self) {
+        self.allow.extend_from_slice(&other.allow);
+        self.deny.extend_from_slice(&other.deny);
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Support {
+    /// The harnesses that the space works on. All of them if absent.
+    supports: Option<Vec<HarnessId>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct CodexSettings {
+    /// Merged into Codex's `config.toml`. A quoted dotted key sets a nested value.
+    #[serde(default)]
+    pub config: JsonObject,
+    /// Whether Codex gets the commands.
+    #[serde(default)]
+    pub prompts: Switch,
+    /// Whether Codex gets the skills.
+    #[serde(default)]
+    pub skills: Switch,
+    /// Accepted, without effect.
+    #[expect(dead_code, reason = "accepted for compatibility")]
+    model: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Switch {
+    enabled: Option<bool>,
+}
+
+impl Switch {
+    pub fn is_on(&self) -> bool {
+        self.enabled != Some(false)
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "accepted for compatibility")]
+struct ClaudeSettings {
+    model: Option<String>,
+    mcp: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "accepted for compatibility")]
+struct PiSettings {
+    model: Option<String>,
+    extensions: Option<Vec<String>>,
+    build: Option<PiBuild>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "accepted for compatibility")]
+struct PiBuild {
+    bundle: Option<bool>,
+    format: Option<String>,
+    target: Option<String>,
+    external: Option<Vec<String>>,
+}
+
+impl SpaceManifest {
+    /// The manifest of content that has none of its own.
+    pub fn bare(id: Id) -> Self {
+        Self {
+            schema: FormatVersion::default(),
+            id,
+            version: None,
+            description: None,
+            plugin: PluginInfo::default(),
+            deps: Dependencies::default(),
+            settings: Settings::default(),
+            harness: Support::default(),
+            codex: CodexSettings::default(),
+            claude: None,
+            pi: None,
+        }
+    }
+
+    pub fn plugin_name(&self) -> &Id {
+        self.plugin.name.as_ref().unwrap_or(&self.id)
+    }
+
+    pub fn plugin_version(&self) -> Option<&Version> {
+        self.plugin.version.as_ref().or(self.version.as_ref())
+    }
+
+    pub fn summary(&self) -> Option<&str> {
+        self.plugin.description.as_ref().or(self.description.as_ref()).map(Short::as_str)
+    }
+
+    pub fn supports(&self, harness: HarnessId) -> bool {
+        self.harness.supports.as_ref().is_none_or(|listed| listed.contains(&harness) || listed.contains(&harness.base()))
+    }
+}

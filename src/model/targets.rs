@@ -1,0 +1,181 @@
+//! `asp-targets.toml`.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::filter::Pattern;
+use super::id::{Id, InnerPath};
+use super::options::{ApprovalPolicy, ClaudeOptions, CodexOptions, HarnessId, SandboxMode, Scope};
+use super::reference::SpaceRef;
+use super::text::{FormatVersion, Short};
+use super::url::{GitRef, GitUrl};
+
+/// A project's targets: what each task needs.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "asp-targets.toml")]
+pub(crate) struct Manifest {
+    #[expect(dead_code, reason = "parsing it is the check")]
+    schema: FormatVersion<1>,
+    pub registry: Option<RegistrySetting>,
+    /// Git repositories that `space:SOURCE/NAME` references read.
+    #[serde(default)]
+    pub sources: IndexMap<Id, Source>,
+    /// Ambient configuration that every target lets in.
+    pub inherit: Option<Vec<Scope>>,
+    #[serde(default)]
+    pub claude: ClaudeOptions,
+    #[serde(default)]
+    pub codex: CodexOptions,
+    /// Accepted, without effect.
+    #[serde(rename = "agents-root")]
+    agents_root: Option<String>,
+    #[serde(default)]
+    pub targets: IndexMap<String, Target>,
+}
+
+/// The registry that the project's `space:ID` references read.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RegistrySetting {
+    pub url: GitUrl,
+}
+
+/// A git repository that holds spaces, plugins or skills.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Source {
+    pub git: GitUrl,
+    /// The branch, tag or commit to follow. The default branch if absent.
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub reference: Option<GitRef>,
+    /// The folder to look in. The whole repository if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<InnerPath>,
+}
+
+/// One named set of spaces, with its launch options.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Target {
+    /// The spaces to load, in order. Later ones win where they disagree.
+    #[serde(default)]
+    pub compose: Vec<SpaceRef>,
+    pub description: Option<Short<300>>,
+    /// The harness to use when the command line names none.
+    pub harness: Option<HarnessId>,
+    /// Skip the harness's permission prompts.
+    pub yolo: Option<bool>,
+    /// Ambient configuration to let in. Replaces the top-level list.
+    pub inherit: Option<Vec<Scope>>,
+    /// Keep only these components, for each kind that the list names.
+    #[serde(default)]
+    pub only: Vec<Pattern>,
+    /// Drop these components.
+    #[serde(default)]
+    pub except: Vec<Pattern>,
+    /// The first message of every run.
+    pub priming_prompt: Option<String>,
+    /// Another spelling of `priming_prompt`.
+    priming: Option<String>,
+    /// Start Claude Code with `--remote-control`.
+    pub remote_control: Option<bool>,
+    #[serde(default)]
+    pub claude: ClaudeOptions,
+    #[serde(default)]
+    pub codex: CodexOptions,
+    pub provisioning: Option<Provisioning>,
+    #[expect(dead_code, reason = "accepted for compatibility")]
+    resolver: Option<ResolverOptions>,
+    /// Accepted, without effect.
+    priming_prompt_append: Option<String>,
+    /// Accepted, without effect.
+    priming_append: Option<String>,
+    /// Accepted, without effect.
+    compose_mode: Option<String>,
+}
+
+/// Another spelling of a target's launch options.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Provisioning {
+    harness: Option<HarnessId>,
+    pub model: Option<String>,
+    pub reasoning: Option<String>,
+    sandbox: Option<SandboxMode>,
+    approval: Option<ApprovalPolicy>,
+    yolo: Option<bool>,
+    remote: Option<bool>,
+    /// Accepted, without effect.
+    node: Option<String>,
+    #[serde(default)]
+    claude: ClaudeOptions,
+    #[serde(default)]
+    codex: CodexOptions,
+}
+
+/// Accepted, without effect: the lock always pins.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "accepted for compatibility")]
+struct ResolverOptions {
+    locked: Option<bool>,
+    allow_dirty: Option<bool>,
+}
+
+impl Manifest {
+    /// Lays this manifest over the user's defaults. A target replaces a default of its name whole.
+    pub fn over(mut self, defaults: Self) -> Self {
+        self.claude = self.claude.or(&defaults.claude);
+        self.codex = self.codex.or(&defaults.codex);
+        self.registry = self.registry.or(defaults.registry);
+        self.inherit = self.inherit.or(defaults.inherit);
+        for (name, source) in defaults.sources {
+            self.sources.entry(name).or_insert(source);
+        }
+        for (name, target) in defaults.targets {
+            self.targets.entry(name).or_insert(target);
+        }
+        self
+    }
+
+    /// A target with its other spellings and the top-level options folded in.
+    pub fn effective(&self, target: &Target) -> Target {
+        let target = target.clone();
+        let newer = target.provisioning.clone().unwrap_or_default();
+        let policies = CodexOptions { sandbox_mode: newer.sandbox, approval_policy: newer.approval, ..CodexOptions::default() };
+        Target {
+            harness: target.harness.or(newer.harness),
+            yolo: target.yolo.or(newer.yolo),
+            remote_control: target.remote_control.or(newer.remote),
+            priming_prompt: target.priming_prompt.or(target.priming.clone()),
+            inherit: target.inherit.or_else(|| self.inherit.clone()),
+            claude: target.claude.or(&newer.claude).or(&self.claude),
+            codex: target.codex.or(&newer.codex).or(&policies).or(&self.codex),
+            ..target
+        }
+    }
+
+    /// Keys that load but do nothing here.
+    pub fn idle_keys(&self) -> Vec<String> {
+        let per_target = self.targets.iter().flat_map(|(name, target)| {
+            [
+                ("priming_prompt_append", target.priming_prompt_append.is_some()),
+                ("priming_append", target.priming_append.is_some()),
+                ("compose_mode", target.compose_mode.is_some()),
+                ("provisioning.node", target.provisioning.as_ref().is_some_and(|p| p.node.is_some())),
+            ]
+            .into_iter()
+            .filter(|(_, set)| *set)
+            .map(move |(key, _)| format!("targets.{name}.{key}"))
+        });
+        self.agents_root.iter().map(|_| "agents-root".to_owned()).chain(per_target).collect()
+    }
+}
+
+impl Target {
+    pub fn composing(compose: Vec<SpaceRef>) -> Self {
+        Self { compose, ..Self::default() }
+    }
+}

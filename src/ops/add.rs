@@ -1,0 +1,210 @@
+//! `asp add` and `asp remove`.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use super::edit::ManifestEdit;
+use super::install::{self, Report};
+use super::powers::{self, Power};
+use super::prepare::is_space_folder;
+use super::resolution::Resolution;
+use crate::catalog::{Library, Reach};
+use crate::compose::Member;
+use crate::context::Context;
+use crate::error::{Error, Result, choices};
+use crate::files::PendingWrite;
+use crate::locks::FileLock;
+use crate::model::id::Id;
+use crate::model::lock::Layout;
+use crate::model::reference::{Place, SpaceRef};
+use crate::model::targets::Source;
+use crate::model::url::GitRef;
+use crate::project::Project;
+use crate::resolve::Unpin;
+use crate::source::discover::{Offer, Shelf};
+use crate::source::locator;
+
+/// Picks among several offers, or refuses to.
+pub(crate) type Picker<'a> = &'a dyn Fn(&[Offer]) -> Result<Vec<Id>>;
+
+pub(crate) struct Request<'a> {
+    /// A reference, a space's folder, or a repository.
+    pub what: &'a str,
+    /// What to take from the repository, or further references.
+    pub names: &'a [String],
+    pub target: Option<&'a str>,
+    pub reference: Option<GitRef>,
+    pub install: bool,
+    pub pick: Picker<'a>,
+    /// Is shown each new space before anything is written.
+    pub preview: &'a dyn Fn(&Member, &[Power]),
+}
+
+pub(crate) struct Edited {
+    pub target: String,
+    /// Empty if there was nothing to do.
+    pub references: Vec<String>,
+    pub installed: Option<Report>,
+}
+
+pub(crate) fn add(ctx: &Context, request: &Request) -> Result<Edited> {
+    let (project, _guard) = Project::lock(ctx)?;
+    let target = own_target(&project, request.target)?;
+    let (library, store) = Resolution::library(ctx, &project, Reach::Newest)?;
+    let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
+    let references = match plain_reference(ctx, &project, request.what)? {
+        Some(first) => [Ok(first)].into_iter().chain(request.names.iter().map(|name| Ok(name.parse()?))).collect::<Result<_>>()?,
+        None => {
+            let mut sources = project.manifest.sources.clone();
+            let source = repository(ctx, request.what, request.reference.clone())?;
+            let references = from_source(&library, &mut sources, source, request.names, request.pick)?;
+            sources.iter().skip(project.manifest.sources.len()).for_each(|(name, source)| edit.add_source(name, source));
+            references
+        }
+    };
+
+    let (mut compose, mut added) = (project.target(&target)?.compose, Vec::new());
+    for reference in references {
+        match compose.iter().position(|known| (&known.place, &known.id) == (&reference.place, &reference.id)) {
+            _ if compose.contains(&reference) => continue,
+            Some(position) => edit.replace(&target, position, reference.as_str())?,
+            None => edit.add(&target, reference.as_str())?,
+        }
+        added.push(reference.to_string());
+        compose.push(reference);
+    }
+    let installed = if added.is_empty() { None } else { apply(ctx, &project, (library, store), &edit, &target, request.install, request.preview)? };
+    Ok(Edited { target, references: added, installed })
+}
+
+pub(crate) fn remove(ctx: &Context, name: &str, target: Option<&str>, install: bool) -> Result<Edited> {
+    let (project, _guard) = Project::lock(ctx)?;
+    let target = own_target(&project, target)?;
+    let compose = project.target(&target)?.compose;
+    let wanted = name.strip_prefix("space:").unwrap_or(name);
+    let is_meant = |reference: &SpaceRef| {
+        let body = reference.as_str().trim_start_matches("space:");
+        [body, body.split('@').next().unwrap_or(body), reference.id.as_str()].contains(&wanted) || matches!(&reference.place, Place::Source(source) if source.as_str() == wanted)
+    };
+    let references: Vec<String> = compose.iter().filter(|reference| is_meant(reference)).map(ToString::to_string).collect();
+    if references.is_empty() {
+        ctx.warn(format!("the target `{target}` does not compose `{name}`; {}", choices(wanted, compose.iter().map(|reference| &reference.id))));
+        return Ok(Edited { target, references, installed: None });
+    }
+    if references.len() == compose.len() {
+        return Err(Error::new(format!("`{name}` is the last space of the target `{target}`")).advise("add another first, or delete the target"));
+    }
+    let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
+    compose.iter().enumerate().rev().filter(|(_, reference)| is_meant(reference)).try_for_each(|(position, _)| edit.remove(&target, position))?;
+    let installed = apply(ctx, &project, Resolution::library(ctx, &project, Reach::Newest)?, &edit, &target, install, &|_, _| {})?;
+    Ok(Edited { target, references, installed })
+}
+
+fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
+    Some(project.one_target(named)?).filter(|name| project.locks(name)).ok_or_else(|| {
+        Error::new("that target is one of your defaults, and not the project's").advise("edit default-targets.toml in ASP_HOME")
+    })
+}
+
+/// Checks that the edited manifest resolves, and only then writes it.
+fn apply(
+    ctx: &Context,
+    project: &Project,
+    (mut library, store): (Library, FileLock),
+    edit: &ManifestEdit,
+    target: &str,
+    install: bool,
+    preview: &dyn Fn(&Member, &[Power]),
+) -> Result<Option<Report>> {
+    let (text, names) = (edit.finish(), [target.to_owned()]);
+    let project = Project::new(ctx, project.root.clone(), Some(text.clone()))?;
+    library.declare(&project.manifest.sources);
+    let resolution = Resolution::new((library, store), &project, &names, &Unpin::Nothing)?;
+    let known = resolution.previous.as_ref().and_then(|lock| lock.targets.get(target)).map(|target| &target.load_order);
+    for space in resolution.spaces(target)?.iter().filter(|space| known.is_none_or(|known| !known.contains(&space.key))) {
+        let member = Member::read(space)?;
+        preview(&member, &powers::of(&member)?);
+    }
+    let manifest = PendingWrite::prepare(&project.manifest_path(), text)?;
+    if !install {
+        return manifest.commit().map(|()| None);
+    }
+    let built = install::build(ctx, &project, &resolution, &names, None)?;
+    install::commit(ctx, &project, &resolution, &built, Some(manifest)).map(Some)
+}
+
+fn plain_reference(ctx: &Context, project: &Project, text: &str) -> Result<Option<SpaceRef>> {
+    let dir = ctx.absolute(Path::new(text));
+    if text.starts_with("space:") || text.starts_with("spaces:") {
+        return Ok(Some(text.parse()?));
+    }
+    if !is_space_folder(&dir) || dir.join(".git").exists() {
+        return Ok(None);
+    }
+    let inner = dir.strip_prefix(&project.root).unwrap_or(&dir).to_string_lossy();
+    let own = inner.strip_prefix("spaces/").and_then(|id| format!("space:project:{id}").parse().ok());
+    Ok(Some(own.map_or_else(|| format!("space:path:{}{inner}@dev", if inner.starts_with('/') { "" } else { "./" }).parse(), Ok)?))
+}
+
+fn repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<Source> {
+    if !text.starts_with('-') && !text.contains(['/', ':']) && !ctx.absolute(Path::new(text)).is_dir() {
+        return Err(Error::new(format!("`{text}` is neither a space reference nor a repository"))
+            .advise("write `space:ID@stable` for a space of the registry, or give `owner/repo` or a git URL"));
+    }
+    locator::parse(ctx, text, reference)
+}
+
+/// Everything that a repository has to offer.
+pub(crate) fn list(ctx: &Context, url: &str, reference: Option<GitRef>) -> Result<Vec<Offer>> {
+    let source = repository(ctx, url, reference)?;
+    let (library, _store) = Resolution::library(ctx, &Project::or_defaults(ctx)?, Reach::Newest)?;
+    offers(&library, &source)
+}
+
+fn offers(library: &Library, source: &Source) -> Result<Vec<Offer>> {
+    let offers = Shelf::new(&library.sources.tip(&source.git, source.reference.as_ref())?, source).offers()?;
+    if offers.is_empty() {
+        return Err(Error::new(format!("{} has no space, plugin or skill", source.git))
+            .advise("asp looks for space.toml, marketplace.json, plugin.json and SKILL.md; check the URL and --ref"));
+    }
+    Ok(offers)
+}
+
+/// Declares a source unless it is known, and returns the references to what is `wanted` of it.
+pub(crate) fn from_source(library: &Library, sources: &mut IndexMap<Id, Source>, source: Source, wanted: &[String], pick: Picker) -> Result<Vec<SpaceRef>> {
+    let mut chosen = Vec::new();
+    for name in wanted {
+        let (name, selector) = name.split_once('@').map_or((&**name, String::new()), |(name, selector)| (name, format!("@{selector}")));
+        let id = Id::derive(name);
+        Shelf::new(&library.sources.tip(&source.git, source.reference.as_ref())?, &source).find(&id)?;
+        chosen.push(format!("{id}{selector}"));
+    }
+    if wanted.is_empty() {
+        let offers = offers(library, &source)?;
+        let packages: Vec<&Offer> = offers.iter().filter(|offer| offer.layout != Layout::Skill).collect();
+        let ids = match (&packages[..], &offers[..]) {
+            (&[only], _) | (&[], [only]) => vec![only.name.clone()],
+            _ => pick(&offers)?,
+        };
+        chosen.extend(ids.iter().map(Id::to_string));
+    }
+    let name = declare(sources, source);
+    chosen.iter().map(|chosen| Ok(format!("space:{name}/{chosen}").parse()?)).collect()
+}
+
+pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id {
+    let known = sources.iter().find(|(_, known)| **known == source).map(|(name, _)| name.clone());
+    let name = known.unwrap_or_else(|| Id::derive(source.git.repository_name()).distinct(|name| sources.contains_key(name)));
+    sources.entry(name.clone()).or_insert(source);
+    name
+}
+
+/// The error for a repository with several things to choose from.
+pub(crate) fn ambiguous(url: &str, offers: &[Offer]) -> Error {
+    const SHOWN: usize = 40;
+    let url = url.parse::<crate::model::url::GitUrl>().map_or_else(|_| "the repository".to_owned(), |url| url.to_string());
+    let lines: String = offers.iter().take(SHOWN).map(|offer| format!("\n  {}  {}", offer.name, offer.summary())).collect();
+    let more = if offers.len() > SHOWN { format!("\n  and {} more, which `asp add --list` shows", offers.len() - SHOWN) } else { String::new() };
+    Error::new(format!("{url} has several things to choose from:{lines}{more}")).advise(format!("name one or more: `asp add {url} NAME`"))
+}

@@ -1,0 +1,222 @@
+//! What an upgrade would change: `asp diff` and `asp outdated`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+use super::powers::{self, Power};
+use super::resolution::Resolution;
+use crate::catalog::Reach;
+use crate::compose::Member;
+use crate::context::Context;
+use crate::error::Result;
+use crate::model::filter::Kind;
+use crate::model::lock::{Lock, LockedSpace};
+use crate::project::Project;
+use crate::resolve::{Catalog, Unpin};
+use crate::space::Space;
+use crate::store::snapshot::Inventory;
+use crate::volume::Mode;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct TargetDiff {
+    pub target: String,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Difference {
+    Added,
+    Removed,
+    Updated,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Change {
+    pub space_id: String,
+    pub r#type: Difference,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub components: Vec<Item>,
+    /// Hooks, servers and rules, with their text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub powers: Vec<Item>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
+    #[serde(skip)]
+    states: [Option<LockedSpace>; 2],
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Item {
+    pub r#type: Difference,
+    pub kind: &'static str,
+    pub text: String,
+}
+
+fn loaded<'a>(lock: Option<&'a Lock>, target: &str) -> Vec<(&'a str, &'a LockedSpace)> {
+    let order = lock.and_then(|lock| Some(lock.load_order(lock.targets.get(target)?)));
+    order.into_iter().flatten().map(|(key, space)| (key.name(), space)).collect()
+}
+
+/// The spaces in which the new lock differs from the one on disk.
+pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<TargetDiff> {
+    let diff = |target: &String| {
+        let (before, after) = (loaded(resolution.previous.as_ref(), target), loaded(Some(&resolution.lock), target));
+        let state = |(name, space): &(&str, &LockedSpace)| format!("{name} {} {}", space.commit, space.integrity);
+        let only_in = |own: &[(&str, &LockedSpace)], other: &[(&str, &LockedSpace)]| -> IndexMap<String, LockedSpace> {
+            let shared: IndexSet<String> = other.iter().map(state).collect();
+            own.iter().filter(|entry| !shared.contains(&state(entry))).map(|(name, space)| ((*name).to_owned(), (*space).clone())).collect()
+        };
+        let (gone, new) = (only_in(&before, &after), only_in(&after, &before));
+        let names: IndexSet<&String> = new.keys().chain(gone.keys()).collect();
+        let changes: Vec<Change> = names.into_iter().map(|name| change(name, [gone.get(name).cloned(), new.get(name).cloned()])).collect();
+        (!changes.is_empty()).then(|| TargetDiff { target: target.clone(), changes })
+    };
+    targets.iter().filter_map(diff).collect()
+}
+
+fn change(name: &str, states: [Option<LockedSpace>; 2]) -> Change {
+    let [from, to] = labels([states[0].as_ref(), states[1].as_ref()]);
+    let r#type = difference(from.is_some(), to.is_some());
+    Change { space_id: name.to_owned(), r#type, from, to, components: Vec::new(), powers: Vec::new(), patch: None, states }
+}
+
+/// Versions, or commits where the versions would not tell two states apart.
+fn labels(states: [Option<&LockedSpace>; 2]) -> [Option<String>; 2] {
+    match states {
+        [Some(a), Some(b)] if a.label() == b.label() && a.commit != b.commit => [a, b].map(|space| Some(space.commit.short().to_owned())),
+        states => states.map(|space| space.map(LockedSpace::label)),
+    }
+}
+
+fn difference(before: bool, after: bool) -> Difference {
+    match (before, after) {
+        (false, _) => Difference::Added,
+        (_, false) => Difference::Removed,
+        _ => Difference::Updated,
+    }
+}
+
+fn upgraded<'a>(ctx: &'a Context, target: Option<&str>) -> Result<(Resolution<'a>, Vec<String>)> {
+    let project = Project::require(ctx)?;
+    let names = project.select(target.map(str::to_owned).as_slice())?;
+    Ok((Resolution::new(Resolution::library(ctx, &project, Reach::Newest)?, &project, &names, &Unpin::Everything)?, names))
+}
+
+pub(crate) fn diff(ctx: &Context, target: Option<&str>, with_patch: bool) -> Result<Vec<TargetDiff>> {
+    let (resolution, names) = upgraded(ctx, target)?;
+    let mut diffs = versions(&resolution, &names);
+    for change in diffs.iter_mut().flat_map(|diff| &mut diff.changes) {
+        let [before, after] = &change.states;
+        let before = before.as_ref().map(|locked| resolution.library.as_locked(locked)).transpose()?.flatten();
+        let after = after.as_ref().map(|locked| resolution.library.store([&locked.key()])).transpose()?.and_then(|mut stored| stored.pop());
+        detail(change, [State::read(before.as_ref())?, State::read(after.as_ref().map(|stored| &stored.space))?], with_patch)?;
+    }
+    Ok(diffs)
+}
+
+/// One side of a comparison.
+#[derive(Default)]
+struct State {
+    dir: PathBuf,
+    files: BTreeMap<PathBuf, (Mode, gix::ObjectId)>,
+    /// Each with the file or folder that it consists of.
+    components: IndexMap<(Kind, String), PathBuf>,
+    /// Each with the space's files that it runs.
+    powers: Vec<(Power, Vec<PathBuf>)>,
+}
+
+impl State {
+    fn read(space: Option<&Space>) -> Result<Self> {
+        let Some(space) = space else { return Ok(Self::default()) };
+        let member = Member::read(space)?;
+        let (contents, mut components) = (&member.contents, IndexMap::new());
+        components.extend(contents.skills.iter().map(|skill| ((Kind::Skill, skill.name.clone()), skill.folder().to_owned())));
+        for (kind, list) in [(Kind::Command, &contents.commands), (Kind::Agent, &contents.agents), (Kind::Extension, &contents.extensions)] {
+            components.extend(list.iter().map(|component| ((kind, component.name.clone()), component.file.clone())));
+        }
+        components.extend(contents.instructions.iter().map(|name| ((Kind::Instructions, (*name).to_owned()), PathBuf::from(name))));
+        let files: BTreeMap<_, _> = Inventory::of_stored(&space.dir)?.0.into_iter().map(|(entry, id)| (entry.path, (entry.mode, id))).collect();
+        let with_scripts = |power: Power| {
+            let runs = |path: &&PathBuf| matches!(power.kind, "hook" | "mcp") && power.text.contains(&format!("/{}", path.display()));
+            let scripts = files.keys().filter(runs).cloned().collect();
+            (power, scripts)
+        };
+        let powers = powers::of(&member)?.into_iter().map(with_scripts).collect();
+        Ok(Self { dir: space.dir.clone(), files, components, powers })
+    }
+
+    fn text(&self, path: &Path) -> Result<Option<String>> {
+        let Some((mode, _)) = self.files.get(path) else { return Ok(Some(String::new())) };
+        let content = crate::volume::Content::Disk(self.dir.join(path), Default::default());
+        Ok(String::from_utf8(content.read(*mode, None)?).ok().filter(|text| !text.contains('\0')))
+    }
+}
+
+fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Result<()> {
+    let changed: BTreeSet<&PathBuf> = old.files.keys().chain(new.files.keys()).filter(|path| old.files.get(*path) != new.files.get(*path)).collect();
+    for key in new.components.keys().chain(old.components.keys()).collect::<IndexSet<_>>() {
+        let (before, after) = (old.components.get(key), new.components.get(key));
+        if before != after || after.is_some_and(|place| changed.iter().any(|path| path.starts_with(place))) {
+            change.components.push(Item { r#type: difference(before.is_some(), after.is_some()), kind: key.0.as_str(), text: key.1.clone() });
+        }
+    }
+    let has = |state: &State, power: &Power| state.powers.iter().any(|(known, _)| known == power);
+    let item = |r#type, power: &Power| Item { r#type, kind: power.kind, text: power.text.clone() };
+    change.powers.extend(old.powers.iter().filter(|(power, _)| !has(&new, power)).map(|(power, _)| item(Difference::Removed, power)));
+    for (power, scripts) in &new.powers {
+        if !has(&old, power) || scripts.iter().any(|script| changed.contains(script)) {
+            change.powers.push(item(difference(has(&old, power), true), power));
+        }
+    }
+    if with_patch {
+        let patch = change.patch.insert(String::new());
+        for path in changed {
+            let name = format!("{}/{}", change.space_id, path.display());
+            *patch += &match (old.text(path)?, new.text(path)?) {
+                (Some(a), Some(b)) if a == b => format!("The mode of {name} changed\n"),
+                (Some(a), Some(b)) => {
+                    let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&a, &b);
+                    diff.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string()
+                }
+                _ => format!("Binary file {name} differs\n"),
+            };
+        }
+    }
+    Ok(())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Outdated {
+    pub space_id: String,
+    pub locked: String,
+    /// What `asp upgrade` would take.
+    pub wanted: String,
+    pub latest: String,
+}
+
+pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdated>> {
+    let (resolution, names) = upgraded(ctx, target)?;
+    let mut rows = IndexSet::new();
+    for target in &names {
+        let after: IndexMap<_, _> = loaded(Some(&resolution.lock), target).into_iter().collect();
+        for (name, space) in loaded(resolution.previous.as_ref(), target).into_iter().filter(|(_, space)| space.commit.commit().is_some()) {
+            let is_kept = resolution.target(target)?.load_order.contains(&space.key());
+            let [Some(locked), Some(wanted)] = labels([Some(space), if is_kept { Some(space) } else { after.get(name).copied() }]) else { continue };
+            let releases = if space.released_version().is_some() { resolution.library.releases(&format!("space:{name}@*").parse()?)? } else { Vec::new() };
+            let newest = releases.iter().map(|release| &release.version).find(|version| version.pre.is_empty());
+            let latest = newest.filter(|newest| wanted.parse().is_ok_and(|wanted: semver::Version| **newest > wanted)).map_or(wanted.clone(), ToString::to_string);
+            rows.extend((locked != wanted || wanted != latest).then(|| Outdated { space_id: name.to_owned(), locked, wanted, latest }));
+        }
+    }
+    Ok(rows.into_iter().collect())
+}

@@ -1,0 +1,148 @@
+//! `asp gc`: frees what no known project pins and no run holds. History and jobs are left alone.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::install::MODULES;
+use crate::bundle::Index;
+use crate::bundle::record::LaunchRecord;
+use crate::catalog::PinRecord;
+use crate::context::Context;
+use crate::error::Result;
+use crate::git::{Extent, Mirror};
+use crate::home::Area;
+use crate::locks::{FileLock, Sharing};
+use crate::model::lock::Lock;
+use crate::project::{MANIFEST, Project};
+use crate::resolve::Pin;
+use crate::{digest, files, syntax};
+
+#[derive(Serialize, Deserialize)]
+struct KnownProject {
+    root: PathBuf,
+}
+
+/// Makes `gc` respect a project's lock.
+pub(crate) fn remember(ctx: &Context, root: &Path) -> Result<()> {
+    files::replace_private(&ctx.home.area(Area::Projects).join(digest::name_of(root)), serde_json::to_vec(&KnownProject { root: root.to_owned() })?)
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Collected {
+    pub dry_run: bool,
+    pub removed: usize,
+    pub bytes_freed: u64,
+}
+
+/// The mirrors that a project may read.
+pub(crate) fn mirrors(ctx: &Context, project: &Project, lock: &Lock) -> Vec<PathBuf> {
+    let declared = project.manifest.sources.values().map(|source| &source.git).chain(project.manifest.registry.iter().map(|registry| &registry.url));
+    let locked = lock.spaces.values().flat_map(|space| &space.source).flat_map(|source| source.repository.iter().chain([&source.declared.git]));
+    let urls: indexmap::IndexMap<&str, _> = declared.chain(locked).map(|url| (url.as_str(), url.anchored_at(&project.root))).collect();
+    urls.values().flat_map(|url| [Extent::Whole, Extent::Shallow].map(|extent| Mirror::new(ctx, url, extent).dir())).collect()
+}
+
+struct Collector<'a> {
+    ctx: &'a Context,
+    kept: HashSet<PathBuf>,
+    report: Collected,
+}
+
+pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
+    let _store = FileLock::store(ctx, Sharing::Exclusive)?;
+    let mut collector = Collector { ctx, kept: HashSet::new(), report: Collected { dry_run, ..Collected::default() } };
+    collector.mark_projects()?;
+    collector.sweep_bundles()?;
+    for area in [Area::Projects, Area::Launches, Area::Homes, Area::Parts, Area::Pins, Area::Snapshots, Area::Mirrors] {
+        for path in collector.entries(area)? {
+            if !collector.is_needed(area, &path) {
+                collector.remove(&path)?;
+            }
+        }
+    }
+    let is_leftover = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(files::STAGING));
+    for path in files::children(ctx.home.root())?.iter().map(fs_err::DirEntry::path).filter(is_leftover) {
+        // A registry may be in the making there.
+        if let Some(_unused) = FileLock::attempt(&path, Sharing::Exclusive)? {
+            collector.remove(&path)?;
+        }
+    }
+    Ok(collector.report)
+}
+
+impl Collector<'_> {
+    fn entries(&self, area: Area) -> Result<Vec<PathBuf>> {
+        Ok(files::children(&self.ctx.home.area(area))?.iter().map(fs_err::DirEntry::path).collect())
+    }
+
+    fn remove(&mut self, path: &Path) -> Result<()> {
+        self.report.removed += 1;
+        self.report.bytes_freed += files::size_of(path)?;
+        if self.report.dry_run { Ok(()) } else { files::discard(path) }
+    }
+
+    fn is_needed(&self, area: Area, path: &Path) -> bool {
+        // A generated home is named after its bundle. Whether a built copy still exists is unknown.
+        let bundle = path.file_name().and_then(|name| Some(name.to_str()?.split_once('-')?.0)).filter(|_| area == Area::Homes);
+        let is_of_copy = |bundle: &str| bundle.starts_with("copy");
+        self.kept.contains(path) || bundle.is_some_and(|bundle| is_of_copy(bundle) || self.kept.contains(&self.ctx.home.area(Area::Bundles).join(bundle)))
+    }
+
+    fn mark_projects(&mut self) -> Result<()> {
+        let (mut roots, mut current) = (indexmap::IndexSet::<PathBuf>::from_iter(Project::locate(self.ctx)), HashSet::new());
+        for file in self.entries(Area::Projects)? {
+            if let Some(KnownProject { root }) = syntax::read_cache(&file)?.filter(|known: &KnownProject| known.root.join(MANIFEST).exists()) {
+                roots.insert(root);
+                self.kept.insert(file);
+            }
+        }
+        for root in roots {
+            let fingerprint = self.mark_project(&root).map_err(|error| error.context("nothing was collected, because what a project pins is unknown"))?;
+            current.insert((root, fingerprint));
+        }
+        for file in self.entries(Area::Launches)? {
+            if let Some(record) = syntax::read_cache::<LaunchRecord>(&file)?.filter(|record| record.build == crate::embedded::BUILD)
+                && current.contains(&(record.project, record.fingerprint))
+            {
+                self.kept.extend([file, self.ctx.home.area(Area::Bundles).join(record.bundle)]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the project's fingerprint.
+    fn mark_project(&mut self, root: &Path) -> Result<String> {
+        let (ctx, project) = (self.ctx, Project::read(self.ctx, root.to_owned())?);
+        let lock = project.read_lock()?.unwrap_or_default();
+        self.kept.extend(mirrors(ctx, &project, &lock));
+        for space in lock.spaces.values() {
+            let file = PinRecord::file(ctx, &Pin::from(space), &space.integrity);
+            if let Some(record) = PinRecord::read(ctx, &file)? {
+                self.kept.extend([file, record.dir(ctx)]);
+            }
+        }
+        for target in project.manifest.targets.keys() {
+            for link in files::children(&root.join(MODULES).join(crate::model::id::folder_name(target)))? {
+                self.kept.extend(std::fs::read_link(link.path()));
+            }
+        }
+        Ok(project.fingerprint(project.lock_bytes()?.as_deref()))
+    }
+
+    fn sweep_bundles(&mut self) -> Result<()> {
+        for dir in self.entries(Area::Bundles)? {
+            if !self.kept.contains(&dir) && let Some(_unleased) = FileLock::attempt(&dir, Sharing::Exclusive)? {
+                self.remove(&dir)?;
+                continue;
+            }
+            let (index, home) = (Index::read(&dir)?.unwrap_or_default(), &self.ctx.home);
+            self.kept.extend(index.snapshots.iter().map(|name| home.area(Area::Snapshots).join(name)));
+            self.kept.extend(index.parts.iter().map(|name| home.area(Area::Parts).join(name)));
+            self.kept.insert(dir);
+        }
+        Ok(())
+    }
+}

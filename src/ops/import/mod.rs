@@ -1,0 +1,73 @@
+//! `asp import`: a user's existing set-up as a project space.
+
+mod gather;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::add;
+use super::edit::ManifestEdit;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::files::{self, PendingWrite};
+use crate::harness;
+use crate::locks::{FileLock, Sharing};
+use crate::model::id::Id;
+use crate::model::options::{HarnessId, Scope};
+use crate::project::{MANIFEST, Project};
+use crate::registry::space_path;
+use gather::Gathered;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Imported {
+    pub dry_run: bool,
+    pub space: PathBuf,
+    pub target: String,
+    pub files: Vec<PathBuf>,
+    /// References to the installed plugins.
+    pub plugins: Vec<String>,
+    /// What the user must set, in place of the secrets that were left behind.
+    pub variables: Vec<String>,
+    pub skipped: Vec<String>,
+}
+
+pub(crate) fn import(ctx: &Context, from: HarnessId, name: &Id, scope: Scope, dry_run: bool) -> Result<Imported> {
+    let root = Project::locate(ctx).unwrap_or_else(|| ctx.cwd.clone());
+    let _guard = FileLock::wait(ctx, &root, Sharing::Exclusive, "the project")?;
+    let dir = root.join(space_path(name));
+    if dir.symlink_metadata().is_ok() {
+        return Err(Error::new(format!("{} exists already", dir.display())).advise("choose another --name, or move that space away"));
+    }
+    let setup = harness::adapter(from).setup(ctx, scope, &root)?;
+    let gathered = Gathered::from(ctx, &setup, name, &root)?;
+    if gathered.is_empty && setup.plugins.is_empty() {
+        return Err(Error::new(format!("there is nothing to import in {}", setup.dir.display())).advise("check --from and --scope"));
+    }
+
+    let text = if root.join(MANIFEST).exists() { Project::read(ctx, root.clone())?.text } else { Some("schema = 1\n".to_owned()) };
+    let mut manifest = Project::new(ctx, root.clone(), text.clone())?.manifest;
+    let (mut edit, known, mut plugins) = (ManifestEdit::new(&text.unwrap_or_default())?, manifest.sources.len(), Vec::new());
+    for (plugin, source) in &setup.plugins {
+        plugins.push(format!("space:{}/{}", add::declare(&mut manifest.sources, source.clone()), Id::derive(plugin)));
+    }
+    manifest.sources.iter().skip(known).for_each(|(name, source)| edit.add_source(name, source));
+    let target = name.distinct(|name| manifest.targets.contains_key(name.as_str())).to_string();
+    plugins.iter().chain([&format!("space:project:{name}")]).try_for_each(|reference| edit.add(&target, reference))?;
+
+    if !dry_run {
+        let pending = PendingWrite::prepare(&root.join(MANIFEST), edit.finish())?;
+        files::publish(&dir, |staging| gathered.write(staging))?;
+        pending.commit()?;
+    }
+    Ok(Imported {
+        dry_run,
+        space: dir,
+        target,
+        files: gathered.files.into_keys().collect(),
+        plugins,
+        variables: gathered.variables.into_keys().collect(),
+        skipped: [setup.skipped, gathered.skipped].concat(),
+    })
+}

@@ -1,0 +1,21 @@
+//! What the commands do. Each returns a report that can be printed or serialised.
+
+pub(crate) mod add;
+pub(crate) mod build;
+pub(crate) mod diff;
+pub(crate) mod doctor;
+pub(crate) mod edit;
+pub(crate) mod explain;
+pub(crate) mod export;
+pub(crate) mod gc;
+pub(crate) mod import;
+pub(crate) mod inspect;
+pub(crate) mod install;
+pub(crate) mod powers;
+pub(crate) mod prepare;
+pub(crate) mod publish;
+pub(crate) mod repo;
+pub(crate) mod resolution;
+pub(crate) mod scaffold;
+pub(crate) mod setup;
+pub(crate) mod verify;

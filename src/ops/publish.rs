@@ -1,0 +1,116 @@
+//! `asp repo publish` and `asp repo dist-tag`.
+
+use semver::Version;
+use serde::Serialize;
+
+use super::{inspect, repo};
+use crate::context::Context;
+use crate::error::{Error, Result, abridged};
+use crate::git::Git;
+use crate::lint::{Finding, Severity};
+use crate::model::id::Id;
+use crate::model::reference::Selector;
+use crate::model::space::{SPACE_MANIFEST, SpaceManifest};
+use crate::project::Project;
+use crate::registry::space_path;
+use crate::registry::transaction::{Change, Transaction};
+use crate::{files, limits, syntax};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Manner {
+    pub dry_run: bool,
+    pub push: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Published {
+    pub space_id: Id,
+    pub version: Version,
+    pub dist_tags: Vec<String>,
+    pub dry_run: bool,
+    pub pushed: bool,
+    pub warnings: Vec<Finding>,
+}
+
+fn parse_version(text: &str) -> Result<Version> {
+    let version = text.strip_prefix('v').unwrap_or(text).parse();
+    version.map_err(|error| Error::new(format!("`{text}` is not a version: {error}")).advise("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease"))
+}
+
+fn check_dist_tag(name: &str, version: &Version) -> Result<()> {
+    if !matches!(name.parse(), Ok(Selector::DistTag(_))) {
+        return Err(Error::new(format!("`{name}` cannot be a dist-tag, since `@{name}` means something else")).advise("choose a word such as `beta`"));
+    }
+    if name == "stable" && !version.pre.is_empty() {
+        return Err(Error::new(format!("{version} is a prerelease, and cannot be `stable`")).advise("use another dist-tag, such as `beta`"));
+    }
+    Ok(())
+}
+
+pub(crate) fn publish(ctx: &Context, id: Id, version: &str, dist_tag: Option<String>, manner: Manner) -> Result<Published> {
+    let (version, registry) = (parse_version(version)?, repo::local(ctx));
+    dist_tag.iter().try_for_each(|name| check_dist_tag(name, &version))?;
+    let (dir, top) = (repo::path(ctx, &id)?, registry.working_tree()?);
+    // The project that we happen to stand in may name another registry.
+    let lint_ctx = Context { registry: Some(top.to_owned()), ..ctx.clone() };
+    let warnings = inspect::lint_space(&lint_ctx, Project::new(ctx, top.to_owned(), None)?, format!("space:{id}@dev").parse()?, None)?;
+    let errors: Vec<String> = warnings.iter().filter(|finding| finding.severity == Severity::Error).map(|finding| format!("\n  {finding}")).collect();
+    if !errors.is_empty() {
+        return Err(Error::new(format!("{id} does not pass lint:{}", errors.concat())).advise("correct and commit that, then publish again"));
+    }
+
+    let transaction = Transaction::begin(ctx, &registry)?;
+    let releases = registry.releases(&id)?;
+    if releases.iter().any(|release| release.version.cmp_precedence(&version).is_eq()) {
+        return Err(Error::new(format!("{id} {version} is already published")).advise("a release never changes: raise the version"));
+    }
+    check_manifest(&id, &dir.join(SPACE_MANIFEST), &version)?;
+    let changes = Git::new(ctx, top).args(["status", "--porcelain", "--untracked-files=all", "--", &space_path(&id)]).text()?;
+    if !changes.is_empty() {
+        return Err(Error::new(format!("{id} has uncommitted changes:\n{changes}")).advise(format!("commit them in {} first", top.display())));
+    }
+    let is_newest = releases.iter().all(|release| !release.version.pre.is_empty() || release.version < version);
+    let usual: &[&str] = match (is_newest, version.pre.is_empty()) {
+        (true, true) => &["stable", "latest"],
+        (true, false) => &["latest"],
+        (false, _) => &[],
+    };
+    let dist_tags = dist_tag.map_or_else(|| usual.iter().map(ToString::to_string).collect(), |name| vec![name]);
+    let change = Change { id, version, dist_tags, is_release: true };
+    finish(transaction, change, manner, warnings)
+}
+
+fn check_manifest(id: &Id, file: &std::path::Path, version: &Version) -> Result<()> {
+    let text = files::read_text(file, limits::CONFIG_BYTES)?.unwrap_or_default();
+    let manifest: SpaceManifest = syntax::toml(file, &text)?;
+    if let Some(declared) = manifest.version.as_ref().or(manifest.plugin_version()).filter(|declared| *declared != version) {
+        return Err(Error::new(format!("{} says version {declared}, not {version}", file.display()))
+            .advise(format!("change and commit it, or publish with --tag v{declared}"))
+            .near(file, &text, &declared.to_string()));
+    }
+    match manifest.deps.spaces.iter().find(|dependency| dependency.selector == Selector::Dev && dependency.place != crate::model::reference::Place::Builtin) {
+        Some(dependency) => Err(Error::new(format!("{id} depends on `{dependency}`, which exists only on this machine")).advise("depend on a released version")),
+        None => Ok(()),
+    }
+}
+
+/// Points a dist-tag at a release, to promote it or to roll back.
+pub(crate) fn dist_tag(ctx: &Context, id: Id, name: String, version: &str, manner: Manner) -> Result<Published> {
+    let (version, registry) = (parse_version(version)?, repo::local(ctx));
+    check_dist_tag(&name, &version)?;
+    let transaction = Transaction::begin(ctx, &registry)?;
+    let releases = registry.releases(&id)?;
+    if releases.iter().all(|release| release.version != version) {
+        return Err(Error::new(format!("{id} has no release {version}")).advise(format!("its releases: {}", abridged(releases.iter().map(|release| &release.version)))));
+    }
+    finish(transaction, Change { id, version, dist_tags: vec![name], is_release: false }, manner, Vec::new())
+}
+
+fn finish(transaction: Transaction, change: Change, manner: Manner, warnings: Vec<Finding>) -> Result<Published> {
+    if !manner.dry_run {
+        transaction.commit(&change, manner.push)?;
+    }
+    let Change { id, version, dist_tags, .. } = change;
+    Ok(Published { space_id: id, version, dist_tags, dry_run: manner.dry_run, pushed: manner.push && !manner.dry_run, warnings })
+}

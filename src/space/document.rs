@@ -1,0 +1,148 @@
+//! Markdown with YAML frontmatter: skills, commands and agents.
+
+use serde_json::Value;
+
+use crate::syntax::JsonObject;
+
+/// No real frontmatter is longer; one that is gets the simple line reader.
+const LONGEST_YAML: usize = 64 * 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Frontmatter {
+    Valid,
+    /// Not YAML, as with `description: Use when: x`. Claude Code reads it line by line, and so do we.
+    Loose,
+    Absent,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Document {
+    pub frontmatter: Frontmatter,
+    /// Untyped, because skills use dozens of keys and all are passed on.
+    pub fields: JsonObject,
+    pub body: String,
+}
+
+impl Document {
+    pub fn parse(text: &str) -> Self {
+        let text = crate::files::without_bom(text).replace("\r\n", "\n");
+        let Some((yaml, body)) = split(&text) else {
+            return Self { frontmatter: Frontmatter::Absent, fields: JsonObject::new(), body: text };
+        };
+        let options = serde_saphyr::options! { strict_booleans: true };
+        let strict = (yaml.len() <= LONGEST_YAML).then(|| serde_saphyr::from_str_with_options(yaml, options).ok()).flatten();
+        let frontmatter = if strict.is_some() { Frontmatter::Valid } else { Frontmatter::Loose };
+        Self { frontmatter, fields: strict.unwrap_or_else(|| by_line(yaml)), body: body.to_owned() }
+    }
+
+    pub fn new(body: String) -> Self {
+        Self { frontmatter: Frontmatter::Valid, fields: JsonObject::new(), body }
+    }
+
+    /// A field as text, unless it is missing or blank.
+    pub fn text(&self, key: &str) -> Option<String> {
+        let text = match self.fields.get(key)? {
+            Value::String(text) => text.trim().to_owned(),
+            Value::Null => return None,
+            other => other.to_string(),
+        };
+        (!text.is_empty()).then_some(text)
+    }
+
+    /// The `description`, or else the first line of the body.
+    pub fn description(&self) -> String {
+        let first_line = || self.body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
+        self.text("description").unwrap_or_else(|| first_line().unwrap_or("No description").chars().take(200).collect())
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) -> &mut Self {
+        self.fields.insert(key.to_owned(), value.into());
+        self
+    }
+
+    /// Values are written as JSON, which every YAML parser reads alike.
+    pub fn render(&self) -> String {
+        let line = |(key, value): (&String, &Value)| {
+            let key = if is_plain_key(key) { key.clone() } else { Value::from(key.as_str()).to_string() };
+            format!("{key}: {value}\n")
+        };
+        format!("---\n{}---\n{}", self.fields.iter().map(line).collect::<String>(), self.body)
+    }
+}
+
+fn split(text: &str) -> Option<(&str, &str)> {
+    let (first, rest) = text.trim_start().split_once('\n')?;
+    if first.trim_end() != "---" {
+        return None;
+    }
+    let mut offset = 0;
+    for line in rest.split_inclusive('\n') {
+        if line.trim_end() == "---" {
+            return Some((&rest[..offset], &rest[offset + line.len()..]));
+        }
+        offset += line.len();
+    }
+    None
+}
+
+fn is_plain_key(key: &str) -> bool {
+    key.starts_with(|c: char| c.is_ascii_alphabetic()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+}
+
+fn by_line(yaml: &str) -> JsonObject {
+    let mut pairs: Vec<(&str, Vec<&str>)> = Vec::new();
+    for line in yaml.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
+        match (line.split_once(':').filter(|(key, _)| is_plain_key(key)), pairs.last_mut()) {
+            (Some((key, value)), _) => pairs.push((key, vec![value.trim()])),
+            (None, Some((_, lines))) => lines.push(line.trim()),
+            (None, None) => {}
+        }
+    }
+    let value = |lines: &[&str]| match lines {
+        ["true"] => Value::Bool(true),
+        ["false"] => Value::Bool(false),
+        ["", items @ ..] if !items.is_empty() && items.iter().all(|item| item.starts_with("- ")) => {
+            items.iter().map(|item| unquoted(&item[2..])).collect()
+        }
+        ["" | ">" | ">-" | "|" | "|-", rest @ ..] | rest => unquoted(&rest.join(" ")).into(),
+    };
+    pairs.iter().map(|(key, lines)| ((*key).to_owned(), value(lines))).collect()
+}
+
+fn unquoted(text: &str) -> &str {
+    ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn reads_frontmatter_as_people_write_it() {
+        for (text, frontmatter, description) in [
+            ("\u{feff}---\r\ndescription: plain\r\n---\r\nBody", Frontmatter::Valid, "plain"),
+            ("\n--- \ndescription: >\n  folded\n  text\n---", Frontmatter::Valid, "folded text"),
+            ("---\ndescription: no\n---\n", Frontmatter::Valid, "no"),
+            ("---\ndescription: Use when: x\nargument-hint: [a] [b]\n---\n", Frontmatter::Loose, "Use when: x"),
+            ("# Title\ntext", Frontmatter::Absent, "Title"),
+        ] {
+            let document = Document::parse(text);
+            assert_eq!((document.frontmatter, &*document.description()), (frontmatter, description), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::properties::seeded())]
+
+        #[test]
+        fn rendered_frontmatter_is_valid_and_keeps_the_description(yaml in "([a-c]{1,2}: |description: |- |  |[\\[\\]\"'>|:#é]|x|\n){0,20}") {
+            let mut document = Document::parse(&format!("---\n{yaml}\n---\nBody\n"));
+            document.set("name", "n");
+            let again = Document::parse(&document.render());
+            prop_assert_eq!(again.frontmatter, Frontmatter::Valid);
+            prop_assert_eq!(again.description(), document.description());
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! What a stored space holds, in terms that no harness owns.
+
+pub(crate) mod components;
+pub(crate) mod document;
+pub(crate) mod hooks;
+pub(crate) mod mcp;
+pub(crate) mod permissions;
+pub(crate) mod plugin;
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::model::id::Id;
+use crate::model::lock::SpaceKey;
+use crate::model::space::{Permissions, SPACE_MANIFEST, SpaceManifest};
+use crate::model::text::Short;
+use crate::{files, limits, syntax};
+use components::Component;
+use hooks::Hook;
+use mcp::NamedServer;
+use plugin::PluginManifest;
+
+/// Stands for a space's own folder in its hooks, servers and texts.
+pub(crate) const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
+
+const INSTRUCTIONS: [&str; 3] = ["AGENT.md", "CLAUDE.md", "AGENTS.md"];
+
+/// A space in the store.
+#[derive(Debug, Clone)]
+pub(crate) struct Space {
+    pub key: SpaceKey,
+    pub identity: Identity,
+    /// Its snapshot.
+    pub dir: PathBuf,
+    /// Where its author finds it, for messages.
+    pub origin: PathBuf,
+    pub left_out: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Identity {
+    pub manifest: SpaceManifest,
+    /// A plugin or skill with no space.toml, which its user cannot be expected to correct.
+    pub is_foreign: bool,
+}
+
+/// Reads a small text file of a space, from wherever the space is.
+pub(crate) type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Option<String>>;
+
+impl Identity {
+    pub fn read(id: &Id, origin: &Path, read: ReadFile) -> Result<Self> {
+        if let Some(text) = read(SPACE_MANIFEST)? {
+            return Ok(Self { manifest: syntax::toml(&origin.join(SPACE_MANIFEST), &text)?, is_foreign: false });
+        }
+        let plugin = PluginManifest::read(origin, read)?;
+        let mut manifest = SpaceManifest::bare(id.clone());
+        manifest.plugin.name = plugin.text("name").map(Id::derive);
+        manifest.version = plugin.text("version").and_then(|version| version.trim_start_matches('v').parse().ok());
+        manifest.description = plugin.text("description").map(Short::truncated);
+        Ok(Self { manifest, is_foreign: true })
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Contents {
+    pub plugin: PluginManifest,
+    pub skills: Vec<Component>,
+    pub commands: Vec<Component>,
+    pub agents: Vec<Component>,
+    pub extensions: Vec<Component>,
+    pub hooks: Vec<Hook>,
+    pub servers: Vec<NamedServer>,
+    /// The instruction files that exist. Each harness reads one.
+    pub instructions: Vec<&'static str>,
+    pub permissions: Permissions,
+    /// Files that could not be understood.
+    pub faults: Vec<Fault>,
+    /// Things that were understood and passed over.
+    pub remarks: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Fault {
+    pub file: PathBuf,
+    pub error: Error,
+}
+
+impl Contents {
+    /// Notes a failure to understand `file`, so that `lint` can report all of them.
+    fn tolerate<T: Default>(&mut self, file: impl AsRef<Path>, outcome: Result<T>) -> T {
+        outcome.unwrap_or_else(|error| {
+            self.faults.push(Fault { file: file.as_ref().to_owned(), error });
+            T::default()
+        })
+    }
+}
+
+impl Space {
+    pub fn manifest(&self) -> &SpaceManifest {
+        &self.identity.manifest
+    }
+
+    /// A configuration file, unless it is missing or blank.
+    fn config(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
+        let path = path.as_ref();
+        let text = read_inside(&self.dir, &self.origin, path, limits::CONFIG_BYTES)?;
+        Ok(text.filter(|text| !files::without_bom(text).trim().is_empty()))
+    }
+
+    /// A Markdown file, without a BOM and with plain line ends.
+    pub fn text(&self, path: impl AsRef<Path>) -> Result<String> {
+        let text = read_inside(&self.dir, &self.origin, path.as_ref(), limits::DOCUMENT_BYTES)?.unwrap_or_default();
+        Ok(files::without_bom(&text).replace("\r\n", "\n"))
+    }
+
+    pub fn contents(&self) -> Result<Contents> {
+        let top: Vec<_> = files::children(&self.dir)?.iter().map(fs_err::DirEntry::file_name).collect();
+        let has = |path: &str| top.iter().any(|name| path.split('/').next() == name.to_str());
+        let read = |path: &str| if has(path) { self.config(path) } else { Ok(None) };
+
+        let mut contents = Contents { permissions: self.manifest().settings.permissions.clone(), ..Contents::default() };
+        contents.plugin = contents.tolerate(plugin::MANIFEST, PluginManifest::read(&self.origin, &read));
+        components::gather(self, &mut contents)?;
+        hooks::gather(self, &read, &mut contents);
+        mcp::gather(self, &read, &mut contents);
+        // In a plain plugin such files address its contributors, and no harness loads them.
+        if !self.identity.is_foreign {
+            contents.instructions = INSTRUCTIONS.into_iter().filter(|name| has(name) && self.dir.join(name).is_file()).collect();
+            let rules = contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
+            contents.permissions.extend(&rules);
+        }
+        Ok(contents)
+    }
+}
+
+/// Reads from a snapshot, but blames the file that the author knows.
+pub(crate) fn read_inside(dir: &Path, origin: &Path, path: &Path, limit: u64) -> Result<Option<String>> {
+    let file = dir.join(path);
+    let Some(metadata) = files::optional(fs_err::metadata(&file))?.filter(|metadata| metadata.is_file()) else { return Ok(None) };
+    let shown = origin.join(path);
+    limits::check_size(shown.display(), metadata.len(), limit)?;
+    files::text_of(&shown, fs_err::read(file)?).map(Some)
+}

@@ -1,0 +1,235 @@
+//! A description of generated files. Adapters build one; only this module writes it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+
+use super::snapshot::{create, unless_taken};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::{files, limits};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Tree(BTreeMap<OsString, Node>);
+
+#[derive(Debug, Clone)]
+pub(crate) enum Node {
+    File { bytes: Vec<u8>, executable: bool },
+    /// A copy of a snapshot's file. Harnesses skip single files that are links.
+    Copy { from: PathBuf, executable: bool },
+    /// A snapshot's folder, linked.
+    Linked(PathBuf),
+    Symlink(PathBuf),
+    Folder(Tree),
+    /// A folder that is stored once, under its hash, and linked from every bundle that has it.
+    Part(Tree),
+}
+
+impl Node {
+    pub fn file(bytes: impl Into<Vec<u8>>) -> Self {
+        Self::File { bytes: bytes.into(), executable: false }
+    }
+
+    pub fn copy(from: PathBuf) -> Self {
+        Self::Copy { executable: files::is_executable(&from), from }
+    }
+}
+
+impl Tree {
+    /// A snapshot's folder as it is, ready to be changed in a few places.
+    pub fn overlay(dir: &Path) -> Result<Self> {
+        let mut tree = Self::default();
+        for entry in files::children(dir)? {
+            let node = match entry.file_type()? {
+                kind if kind.is_dir() => Node::Linked(entry.path()),
+                // Resolved now, because the overlay may stand at another depth than the snapshot.
+                kind if kind.is_symlink() && entry.path().is_dir() => Node::Linked(entry.path()),
+                _ if entry.path().is_file() => Node::copy(entry.path()),
+                _ => Node::Symlink(fs::read_link(entry.path())?),
+            };
+            tree.0.insert(entry.file_name(), node);
+        }
+        Ok(tree)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &OsString> {
+        self.0.keys()
+    }
+
+    /// A quick test that needs no disk: whether the first step of `path` exists.
+    pub fn may_hold(&self, path: &Path) -> bool {
+        path.iter().next().is_some_and(|first| self.0.contains_key(first))
+    }
+
+    /// The folder at `path`, made changeable, and created if it is missing.
+    pub fn folder(&mut self, path: &Path) -> Result<&mut Self> {
+        let mut tree = self;
+        for name in path {
+            let node = tree.0.entry(name.to_owned()).or_insert_with(|| Node::Folder(Self::default()));
+            match node {
+                Node::Folder(_) | Node::Part(_) => {}
+                Node::Linked(dir) => *node = Node::Folder(Self::overlay(dir)?),
+                _ => *node = Node::Folder(Self::default()),
+            }
+            let (Node::Folder(inner) | Node::Part(inner)) = node else { unreachable!("just made a folder") };
+            tree = inner;
+        }
+        Ok(tree)
+    }
+
+    pub fn put(&mut self, path: impl AsRef<Path>, node: Node) -> Result<()> {
+        let (parent, name) = split(path.as_ref())?;
+        self.folder(parent)?.0.insert(name, node);
+        Ok(())
+    }
+
+    pub fn take(&mut self, path: impl AsRef<Path>) -> Result<Option<Node>> {
+        let path = path.as_ref();
+        if !self.may_hold(path) {
+            return Ok(None);
+        }
+        let (parent, name) = split(path)?;
+        Ok(self.folder(parent)?.0.remove(&name))
+    }
+
+    pub fn hash(&self) -> String {
+        let mut digest = Digest::default();
+        for (name, node) in &self.0 {
+            digest.add_path(Path::new(name));
+            match node {
+                Node::File { bytes, executable } => digest.add([0, u8::from(*executable)]).add(bytes),
+                Node::Copy { from, executable } => digest.add([1, u8::from(*executable)]).add_path(from),
+                Node::Linked(dir) => digest.add([2]).add_path(dir),
+                Node::Symlink(target) => digest.add([3]).add_path(target),
+                Node::Folder(tree) => digest.add([4]).add(tree.hash()),
+                Node::Part(tree) => digest.add([5]).add(tree.hash()),
+            };
+        }
+        digest.name()
+    }
+
+    /// The shared folders that this tree links to.
+    pub fn parts(&self) -> Vec<&Tree> {
+        let below = |node| match node {
+            &Node::Part(ref part) => vec![part],
+            Node::Folder(tree) => tree.parts(),
+            _ => Vec::new(),
+        };
+        self.0.values().flat_map(below).collect()
+    }
+
+    /// Stores the tree read-only at `dir`, unless it is there. Its parts must be in `parts` already.
+    pub fn store(&self, dir: &Path, parts: &Path) -> Result<()> {
+        if dir.is_dir() {
+            return Ok(());
+        }
+        files::publish(dir, |staging| self.write_linked(staging, parts))?;
+        files::set_mode(dir, 0o555)
+    }
+
+    fn write_linked(&self, dir: &Path, parts: &Path) -> Result<()> {
+        let mode = |executable: bool| if executable { 0o555 } else { 0o444 };
+        for (name, node) in &self.0 {
+            let path = dir.join(name);
+            unless_taken(match node {
+                Node::File { bytes, executable } => create(&path, bytes, mode(*executable)),
+                Node::Copy { from, executable } => create(&path, &fs::read(from)?, mode(*executable)),
+                Node::Linked(target) | Node::Symlink(target) => fs::os::unix::fs::symlink(target, &path),
+                Node::Part(part) => fs::os::unix::fs::symlink(parts.join(part.hash()), &path),
+                Node::Folder(tree) => match fs::create_dir(&path) {
+                    Ok(()) => Ok(tree.write_linked(&path, parts).and_then(|()| files::set_mode(&path, 0o555))?),
+                    failure => failure,
+                },
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The paths below `dir` that are not as [`Self::store`] wrote them. Parts are checked apart.
+    pub fn differences(&self, dir: &Path, parts: &Path) -> Result<Vec<PathBuf>> {
+        let extra = files::children(dir)?.into_iter().filter(|entry| !self.0.contains_key(&entry.file_name()));
+        let mut different: Vec<PathBuf> = extra.map(|entry| entry.path()).collect();
+        for (name, node) in &self.0 {
+            let path = dir.join(name);
+            let kind = files::optional(fs::symlink_metadata(&path))?.map(|metadata| metadata.file_type());
+            let holds = |bytes: &[u8], executable: bool| -> Result<bool> {
+                Ok(kind.is_some_and(|kind| kind.is_file()) && fs::read(&path)? == bytes && files::is_executable(&path) == executable)
+            };
+            let points_at = |target: &Path| fs::read_link(&path).is_ok_and(|actual| actual == target);
+            let same = match node {
+                Node::File { bytes, executable } => holds(bytes, *executable)?,
+                Node::Copy { from, executable } => holds(&fs::read(from)?, *executable)?,
+                Node::Linked(target) | Node::Symlink(target) => points_at(target),
+                Node::Part(part) => points_at(&parts.join(part.hash())),
+                Node::Folder(tree) if kind.is_some_and(|kind| kind.is_dir()) => {
+                    different.extend(tree.differences(&path, parts)?);
+                    true
+                }
+                Node::Folder(_) => false,
+            };
+            if !same {
+                different.push(path);
+            }
+        }
+        Ok(different)
+    }
+
+    /// Every file and link of a copy that needs no store.
+    pub fn flatten(&self) -> Result<Vec<(PathBuf, Node)>> {
+        let mut leaves = Vec::new();
+        self.collect(Path::new(""), &mut leaves)?;
+        Ok(leaves)
+    }
+
+    fn collect(&self, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>) -> Result<()> {
+        for (name, node) in &self.0 {
+            let path = prefix.join(name);
+            match node {
+                Node::Folder(tree) | Node::Part(tree) => tree.collect(&path, leaves)?,
+                Node::Linked(dir) => collect_folder(dir, &path, leaves, 0)?,
+                leaf => leaves.push((path, leaf.clone())),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A link that stays inside the copied folder is kept. Any other is replaced by its content.
+fn collect_folder(dir: &Path, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>, followed: usize) -> Result<()> {
+    for entry in walkdir::WalkDir::new(dir).min_depth(1).sort_by_file_name() {
+        let entry = entry?;
+        let inner = entry.path().strip_prefix(dir).unwrap_or(entry.path());
+        let path = prefix.join(inner);
+        if leaves.len() > 10 * limits::SPACE_FILES {
+            return Err(Error::new(format!("the links in {} multiply its files past the limit", dir.display())).advise("remove some of them"));
+        }
+        if entry.path_is_symlink() {
+            let target = fs::read_link(entry.path())?;
+            if crate::model::id::InnerPath::new(&inner.with_file_name(&target)).is_some() {
+                leaves.push((path, Node::Symlink(target)));
+                continue;
+            }
+            if entry.path().is_dir() && followed < 2 {
+                collect_folder(entry.path(), &path, leaves, followed + 1)?;
+            }
+        }
+        if entry.path().is_file() {
+            leaves.push((path, Node::copy(entry.into_path())));
+        }
+    }
+    Ok(())
+}
+
+fn split(path: &Path) -> Result<(&Path, OsString)> {
+    let inner = crate::model::id::InnerPath::new(path).filter(|inner| inner.components().count() == path.components().count());
+    match (inner, path.parent(), path.file_name()) {
+        (Some(_), Some(parent), Some(name)) => Ok((parent, name.to_owned())),
+        _ => Err(Error::new(format!("`{}` is not a path inside the bundle", path.display()))),
+    }
+}

@@ -1,0 +1,133 @@
+//! What goes into a delegated run, and what comes out.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, Usage};
+
+/// What to do, and with what.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Task {
+    /// A target, a space reference or a space's folder. `None` is the bare harness.
+    pub target: Option<String>,
+    /// Any text, of any size.
+    #[serde(skip)]
+    pub prompt: String,
+    /// By default the target's, else the calling agent's, else the first that is installed.
+    pub harness: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    /// By default [`Access::Edit`], or [`Access::Yolo`] if the target says so.
+    pub access: Option<Access>,
+    pub budget: Budget,
+    /// The [`Outcome::session_id`] of a run to continue.
+    pub resume: Option<String>,
+    /// By default the project's root.
+    pub directory: Option<PathBuf>,
+    /// A file for the transcript. By default it is kept in memory.
+    #[serde(skip)]
+    pub transcript: Option<PathBuf>,
+    /// A folder outside the working directory that the agent may read.
+    pub(crate) readable: Option<PathBuf>,
+}
+
+impl Task {
+    pub fn new(target: impl Into<String>, prompt: impl Into<String>) -> Self {
+        Self { target: Some(target.into()), prompt: prompt.into(), ..Self::default() }
+    }
+}
+
+/// Limits, each absent by default. They are checked after every event, so the last response may overshoot.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Budget {
+    /// A turn is one response of the model.
+    pub max_turns: Option<u64>,
+    /// See [`Usage::total`].
+    pub max_tokens: Option<u64>,
+    pub timeout: Option<Duration>,
+}
+
+/// Stops a run from any thread. Clones share one signal.
+#[derive(Debug, Clone, Default)]
+pub struct Cancel(pub(crate) Arc<AtomicBool>);
+
+impl Cancel {
+    #[must_use]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    #[must_use]
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// What an agent does, in the same words on every harness.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Event {
+    Started { session_id: String },
+    /// A fragment of what the agent says.
+    Text { text: String },
+    /// `detail` is the command, or the file that the tool works on.
+    ToolStart { id: String, name: String, detail: String },
+    /// `summary` is the result cut to a line.
+    ToolEnd { id: String, ok: bool, summary: String },
+    /// The sum so far.
+    Usage { usage: Usage },
+    /// The run may still recover.
+    Error { message: String },
+    Finished { stop_reason: StopReason },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum StopReason {
+    Completed,
+    MaxTurns,
+    MaxTokens,
+    Timeout,
+    Cancelled,
+    Error,
+}
+
+/// Everything that the harness printed, as its own JSON lines.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transcript {
+    Text(String),
+    File(PathBuf),
+}
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The final answer, or what was said so far if the run did not complete.
+    pub text: String,
+    pub transcript: Transcript,
+    /// `None` if the harness reported none.
+    pub usage: Option<Usage>,
+    pub turns: u64,
+    pub stop_reason: StopReason,
+    pub session_id: Option<String>,
+    /// Why it failed.
+    pub error: Option<String>,
+    /// `None` if a signal ended the harness.
+    pub exit_code: Option<i32>,
+    pub duration: Duration,
+}

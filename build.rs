@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-#[expect(clippy::disallowed_methods, clippy::print_stdout, reason = "this is how a build script talks to cargo")]
+#[expect(clippy::disallowed_methods, reason = "this is how a build script talks to cargo")]
 fn main() -> io::Result<()> {
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
     let mut build = DefaultHasher::new();

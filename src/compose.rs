@@ -45,7 +45,12 @@ impl Member {
     /// The kind and name of everything that `only` and `except` can pick.
     pub fn components(&self) -> Vec<(Kind, String)> {
         let contents = &self.contents;
-        let lists = [(Kind::Skill, &contents.skills), (Kind::Command, &contents.commands), (Kind::Agent, &contents.agents), (Kind::Extension, &contents.extensions)];
+        let lists = [
+            (Kind::Skill, &contents.skills),
+            (Kind::Command, &contents.commands),
+            (Kind::Agent, &contents.agents),
+            (Kind::Extension, &contents.extensions),
+        ];
         let mut all: Vec<_> = lists.into_iter().flat_map(|(kind, list)| list.iter().map(move |item| (kind, item.name.clone()))).collect();
         all.extend(contents.hooks.iter().map(|hook| (Kind::Hook, hook.event.to_string())));
         all.extend(contents.servers.iter().map(|server| (Kind::Mcp, server.name.clone())));
@@ -97,13 +102,16 @@ impl Composition {
     }
 
     fn filter(&mut self, target: &Target) -> Result<()> {
-        let matches = |pattern: &Pattern, spaces: &[String; 2], kind, name: &str| spaces.iter().any(|space| pattern.matches(kind, space, name));
+        let matches =
+            |pattern: &Pattern, spaces: &[String; 2], kind, name: &str| spaces.iter().any(|space| pattern.matches(kind, space, name));
         let names = |member: &Member| [member.id().to_owned(), member.name.to_string()];
         for pattern in target.only.iter().chain(&target.except) {
-            let components = || self.members.iter().flat_map(|member| member.components().into_iter().map(move |component| (member, component)));
+            let components =
+                || self.members.iter().flat_map(|member| member.components().into_iter().map(move |component| (member, component)));
             if !components().any(|(member, (kind, name))| matches(pattern, &names(member), kind, &name)) {
                 let known: indexmap::IndexSet<String> = components().map(|(_, (kind, name))| format!("{}:{name}", kind.as_str())).collect();
-                return Err(Error::new(format!("the pattern `{pattern}` matches nothing in this target")).advise(choices(&pattern.to_string(), known)));
+                return Err(Error::new(format!("the pattern `{pattern}` matches nothing in this target"))
+                    .advise(choices(&pattern.to_string(), known)));
             }
         }
         for member in &mut self.members {
@@ -139,7 +147,10 @@ impl Composition {
         let mut claimed = HashSet::new();
         for member in self.members.iter_mut().rev().filter(|member| !claimed.insert(member.name.clone())) {
             let distinct = Id::derive(member.space.key.name()).distinct(|name| taken.contains(name));
-            self.warnings.push(format!("W205: several spaces have the plugin name `{}`; {} is delivered as `{distinct}`", member.name, member.space.key));
+            self.warnings.push(format!(
+                "W205: several spaces have the plugin name `{}`; {} is delivered as `{distinct}`",
+                member.name, member.space.key
+            ));
             taken.insert(distinct.clone());
             member.name = distinct;
         }
@@ -147,10 +158,12 @@ impl Composition {
 
     /// Refuses what its user can correct and must not run without. Returns what is only worth a warning.
     pub fn admit(&self) -> Result<Vec<String>> {
-        let remarks = parallel::map(&self.members, |member| {
+        let remarks: Vec<Vec<String>> = parallel::map(&self.members, |member| {
             let Member { space, contents, .. } = member;
             let mut remarks = [space.left_out.clone(), contents.remarks.clone()].concat();
-            for error in contents.faults.iter().map(|fault| fault.error.clone()).chain(member.unusable_skills().into_iter().map(|(_, error)| error)) {
+            for error in
+                contents.faults.iter().map(|fault| fault.error.clone()).chain(member.unusable_skills().into_iter().map(|(_, error)| error))
+            {
                 if !space.identity.is_foreign {
                     return Err(error);
                 }
@@ -171,7 +184,10 @@ impl Composition {
 
     /// Each variable with its value and the space that sets it last.
     pub fn env(&self) -> IndexMap<&String, (&Member, &String)> {
-        let sets = self.members.iter().flat_map(|member| member.space.manifest().settings.env.iter().map(move |(name, value)| (name, (member, value))));
+        let sets = self
+            .members
+            .iter()
+            .flat_map(|member| member.space.manifest().settings.env.iter().map(move |(name, value)| (name, (member, value))));
         sets.collect()
     }
 
@@ -181,7 +197,8 @@ impl Composition {
 
     /// Each server with the position of its space. A later server replaces one of its name whole.
     pub fn servers(&self, wanted: impl Fn(&NamedServer) -> bool) -> IndexMap<&String, (usize, &NamedServer)> {
-        let all = self.members.iter().enumerate().flat_map(|(index, member)| member.contents.servers.iter().map(move |server| (index, server)));
+        let all =
+            self.members.iter().enumerate().flat_map(|(index, member)| member.contents.servers.iter().map(move |server| (index, server)));
         all.filter(|(_, server)| wanted(server)).map(|(index, server)| (&server.name, (index, server))).collect()
     }
 }

@@ -65,9 +65,8 @@ impl Context {
     #[expect(clippy::disallowed_methods, reason = "the one place that reads the environment")]
     pub(crate) fn with_home(asp_home: Option<&Path>) -> Result<Self> {
         let vars: HashMap<_, _> = std::env::vars_os().collect();
-        let cwd = std::env::current_dir().map_err(|error| {
-            Error::new(format!("cannot read the working directory: {error}")).advise("change to a folder that exists")
-        })?;
+        let cwd = std::env::current_dir()
+            .map_err(|error| Error::new(format!("cannot read the working directory: {error}")).advise("change to a folder that exists"))?;
         let path = |name: &str| vars.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(PathBuf::from);
         let root = (asp_home.map(Path::to_owned))
             .or_else(|| path("ASP_HOME"))

@@ -32,12 +32,6 @@ impl Error {
         self
     }
 
-    /// Adds a next step unless a more specific one is already there.
-    pub(crate) fn or_advise(mut self, help: impl Into<String>) -> Self {
-        self.0.help.get_or_insert_with(|| help.into());
-        self
-    }
-
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
         self
@@ -86,7 +80,8 @@ impl Error {
     pub(crate) fn map_texts(mut self, change: impl Fn(&str) -> String) -> Self {
         self.0.message = change(&self.0.message);
         self.0.help = self.0.help.as_deref().map(&change);
-        self.0.snippet = self.0.snippet.take().map(|(source, span)| (NamedSource::new(change(source.name()), source.inner().clone()), span));
+        self.0.snippet =
+            self.0.snippet.take().map(|(source, span)| (NamedSource::new(change(source.name()), source.inner().clone()), span));
         self
     }
 

@@ -36,7 +36,8 @@ fn all(marker: &str) -> Result<Vec<Process>> {
 
 #[cfg(not(target_os = "linux"))]
 fn all(marker: &str) -> Result<Vec<Process>> {
-    let listing = std::process::Command::new("ps").args(["-A", "-E", "-ww", "-o", "pid=,ppid=,state=,command="]).env_remove(MARKER).output()?;
+    let listing =
+        std::process::Command::new("ps").args(["-A", "-E", "-ww", "-o", "pid=,ppid=,state=,command="]).env_remove(MARKER).output()?;
     let read = |line: &str| {
         let mut words = line.split_whitespace();
         let (id, parent) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
@@ -50,7 +51,8 @@ fn all(marker: &str) -> Result<Vec<Process>> {
 fn family(run: &str, known: &HashSet<u32>) -> Result<HashSet<u32>> {
     let mut all = all(&format!("{MARKER}={run}"))?;
     all.retain(|process| process.id != std::process::id());
-    let mut found: HashSet<u32> = all.iter().filter(|process| process.is_marked || known.contains(&process.id)).map(|process| process.id).collect();
+    let mut found: HashSet<u32> =
+        all.iter().filter(|process| process.is_marked || known.contains(&process.id)).map(|process| process.id).collect();
     loop {
         let children: Vec<u32> = all.iter().filter(|p| found.contains(&p.parent) && !found.contains(&p.id)).map(|p| p.id).collect();
         if children.is_empty() {
@@ -80,7 +82,9 @@ pub(crate) fn end_run(run: &str, child: Option<u32>) -> Result<()> {
     signal(&left, Signal::TERM);
     while !left.is_empty() {
         if started.elapsed() > 4 * GRACE {
-            return Err(crate::Error::new(format!("these processes do not end: {}", crate::error::abridged(left))).advise("end them yourself"));
+            return Err(
+                crate::Error::new(format!("these processes do not end: {}", crate::error::abridged(left))).advise("end them yourself")
+            );
         }
         if started.elapsed() > GRACE {
             signal(&left, Signal::KILL);

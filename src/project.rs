@@ -77,7 +77,8 @@ impl Project {
     pub fn new(ctx: &Context, root: PathBuf, text: Option<String>) -> Result<Self> {
         let own: Manifest = text.as_deref().map(|text| syntax::toml(&root.join(MANIFEST), text)).transpose()?.unwrap_or_default();
         let defaults_text = files::read_text(&ctx.home.default_targets(), limits::CONFIG_BYTES)?;
-        let defaults: Manifest = defaults_text.as_deref().map(|text| syntax::toml(&ctx.home.default_targets(), text)).transpose()?.unwrap_or_default();
+        let defaults: Manifest =
+            defaults_text.as_deref().map(|text| syntax::toml(&ctx.home.default_targets(), text)).transpose()?.unwrap_or_default();
         let personal = defaults.targets.keys().filter(|name| !own.targets.contains_key(*name)).cloned().collect();
         Ok(Self { root, manifest: own.over(defaults), text, defaults_text, personal })
     }
@@ -125,7 +126,10 @@ impl Project {
     pub fn one_target(&self, named: Option<&str>) -> Result<String> {
         match &self.select(named.map(str::to_owned).as_slice())?[..] {
             [only] => Ok(only.clone()),
-            all => Err(Error::new(format!("this project has {} targets", all.len())).advise(format!("name one with --target: {}", all.join(", ")))),
+            all => {
+                Err(Error::new(format!("this project has {} targets", all.len()))
+                    .advise(format!("name one with --target: {}", all.join(", "))))
+            }
         }
     }
 
@@ -156,16 +160,23 @@ pub(crate) fn parse_lock(path: &Path, bytes: Vec<u8>) -> Result<Lock> {
     const ADVICE: &str = "restore it from version control, or delete it and run `asp install` to pin afresh";
     let text = files::text_of(path, bytes)?;
     let lock: Lock = syntax::json(path, &text).map_err(|error| {
-        if ["conflict markers", "format version"].iter().any(|cause| error.to_string().contains(cause)) { error } else { error.advise(ADVICE) }
+        if ["conflict markers", "format version"].iter().any(|cause| error.to_string().contains(cause)) {
+            error
+        } else {
+            error.advise(ADVICE)
+        }
     })?;
     match lock.dangling_key() {
-        Some(key) => Err(Error::new(format!("{}: `{key}` has no matching entry under `spaces`", path.display()))
-            .advise(ADVICE)
-            .near(path, &text, key.as_str())),
+        Some(key) => Err(Error::new(format!("{}: `{key}` has no matching entry under `spaces`", path.display())).advise(ADVICE).near(
+            path,
+            &text,
+            key.as_str(),
+        )),
         None => Ok(lock),
     }
 }
 
 fn missing(dir: &Path) -> Error {
-    Error::new(format!("there is no {MANIFEST} in {} or above it", dir.display())).advise("create one with `asp init`, or name a project with --project DIR")
+    Error::new(format!("there is no {MANIFEST} in {} or above it", dir.display()))
+        .advise("create one with `asp init`, or name a project with --project DIR")
 }

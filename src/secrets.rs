@@ -1,8 +1,25 @@
 //! Recognises literal secrets, by their makers' prefixes or by the name that they stand under.
 
-const PREFIXES: [&str; 16] =
-    ["sk-", "sk_live_", "rk_live_", "ghp_", "gho_", "ghu_", "ghs_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA", "AIza", "npm_", "hf_", "lin_api_"];
-const WORDS: [&str; 12] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "KEY", "APIKEY", "AUTH", "AUTHORIZATION", "CREDENTIALS", "PAT", "COOKIE"];
+const PREFIXES: [&str; 16] = [
+    "sk-",
+    "sk_live_",
+    "rk_live_",
+    "ghp_",
+    "gho_",
+    "ghu_",
+    "ghs_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+    "AKIA",
+    "AIza",
+    "npm_",
+    "hf_",
+    "lin_api_",
+];
+const WORDS: [&str; 12] =
+    ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "KEY", "APIKEY", "AUTH", "AUTHORIZATION", "CREDENTIALS", "PAT", "COOKIE"];
 
 fn is_placeholder(value: &str) -> bool {
     let lower = value.to_lowercase();
@@ -12,7 +29,10 @@ fn is_placeholder(value: &str) -> bool {
 /// The words of `text` that are tokens of a known form.
 pub(crate) fn tokens(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').filter(|word| {
-        word.len() >= 20 && PREFIXES.iter().any(|prefix| word.starts_with(prefix)) && word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase()) && !is_placeholder(word)
+        word.len() >= 20
+            && PREFIXES.iter().any(|prefix| word.starts_with(prefix))
+            && word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+            && !is_placeholder(word)
     })
 }
 
@@ -33,7 +53,9 @@ pub(crate) fn in_words<S: AsRef<str>>(words: &[S]) -> Vec<(&str, &str)> {
         let pairs = word.split(['?', '&']).filter_map(|pair| pair.split_once('=')).chain(word.split_once(": "));
         found.extend(pairs.filter_map(|(name, value)| Some((name, under_name(name, value)?))));
         let login = word.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@')?.0.split_once(':'));
-        found.extend(login.filter(|(_, password)| !password.is_empty() && !is_placeholder(password)).map(|(_, password)| ("password", password)));
+        found.extend(
+            login.filter(|(_, password)| !password.is_empty() && !is_placeholder(password)).map(|(_, password)| ("password", password)),
+        );
         found.extend(tokens(word).map(|token| ("token", token)));
         previous = word;
     }
@@ -61,8 +83,17 @@ mod tests {
     #[test]
     fn secrets_are_told_from_their_placeholders() {
         assert_eq!(under_name("Authorization", "Bearer abcdef123"), Some("abcdef123"));
-        assert_eq!(in_words(&["--api-key", "hunter22", "postgres://me:pw@db/x?token=abcdefgh"]).iter().map(|(_, s)| *s).collect::<Vec<_>>(), ["hunter22", "abcdefgh", "pw"]);
-        for (name, value) in [("API_KEY", "${API_KEY}"), ("API_KEY", "your-key-here"), ("KEY_FILE", "secret.pem"), ("MAX_TOKENS", "1000000"), ("SSH_KEY", "~/.ssh/id")] {
+        assert_eq!(
+            in_words(&["--api-key", "hunter22", "postgres://me:pw@db/x?token=abcdefgh"]).iter().map(|(_, s)| *s).collect::<Vec<_>>(),
+            ["hunter22", "abcdefgh", "pw"]
+        );
+        for (name, value) in [
+            ("API_KEY", "${API_KEY}"),
+            ("API_KEY", "your-key-here"),
+            ("KEY_FILE", "secret.pem"),
+            ("MAX_TOKENS", "1000000"),
+            ("SSH_KEY", "~/.ssh/id"),
+        ] {
             assert_eq!(under_name(name, value), None, "{name}");
         }
         assert_eq!(tokens("see the sk-learn-compatible-estimators page").count(), 0);

@@ -48,7 +48,10 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
         }
         let mut length = c.len_utf8();
         match (c, within) {
-            ('\'', Some(Within::Single)) | ('"', Some(Within::Double)) | ('`', Some(Within::Backticks)) | (')', Some(Within::Parentheses)) => {
+            ('\'', Some(Within::Single))
+            | ('"', Some(Within::Double))
+            | ('`', Some(Within::Backticks))
+            | (')', Some(Within::Parentheses)) => {
                 open.pop();
             }
             (_, Some(Within::Single)) => {}
@@ -176,10 +179,13 @@ impl Script {
     /// Returns whether the command was a shell.
     fn end_command(&mut self, now: &mut Pending, depth: usize) -> bool {
         const KEYWORDS: [&str; 9] = ["!", "{", "}", "if", "then", "elif", "else", "while", "until"];
-        const WRAPPERS: [&str; 12] = ["sudo", "doas", "env", "command", "exec", "builtin", "nohup", "nice", "time", "timeout", "xargs", "stdbuf"];
+        const WRAPPERS: [&str; 12] =
+            ["sudo", "doas", "env", "command", "exec", "builtin", "nohup", "nice", "time", "timeout", "xargs", "stdbuf"];
         self.end_word(now);
         let all = std::mem::take(&mut now.words);
-        let is_prefix = |word: &String| word == "do" || KEYWORDS.contains(&word.as_str()) || word.split_once('=').is_some_and(|(name, _)| is_name(name));
+        let is_prefix = |word: &String| {
+            word == "do" || KEYWORDS.contains(&word.as_str()) || word.split_once('=').is_some_and(|(name, _)| is_name(name))
+        };
         let mut words = &all[..];
         for _ in 0..DEEPEST {
             words = &words[words.iter().take_while(|word| is_prefix(word)).count()..];

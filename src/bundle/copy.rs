@@ -28,9 +28,12 @@ pub(crate) enum Leftovers {
 }
 
 pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usize> {
-    let leaves: Vec<(InnerPath, Node)> = tree.flatten()?.into_iter().filter_map(|(path, node)| Some((InnerPath::new(&path)?, node))).collect();
+    let leaves: Vec<(InnerPath, Node)> =
+        tree.flatten()?.into_iter().filter_map(|(path, node)| Some((InnerPath::new(&path)?, node))).collect();
     let mut ledger: Ledger = syntax::read_record(&dir.join(LEDGER))?.unwrap_or_default();
-    let is_ours = |path: &Path| InnerPath::new(path).is_some_and(|path| ledger.files.range(path.clone()..).next().is_some_and(|next| next.starts_with(&*path)));
+    let is_ours = |path: &Path| {
+        InnerPath::new(path).is_some_and(|path| ledger.files.range(path.clone()..).next().is_some_and(|next| next.starts_with(&*path)))
+    };
     for (path, _) in &leaves {
         if let Some(obstacle) = obstacle(dir, path).filter(|obstacle| !is_ours(obstacle)) {
             return Err(Error::new(format!("{} is in the way, and asp did not write it", dir.join(obstacle).display()))
@@ -86,6 +89,10 @@ fn remove_with_empty_parents(dir: &Path, path: &Path) -> Result<()> {
         fs_err::remove_file(dir.join(path))?;
     }
     // Removing fails at the first folder that still holds something.
-    let _emptied = path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty()).try_for_each(|parent| std::fs::remove_dir(dir.join(parent)));
+    let _emptied = path
+        .ancestors()
+        .skip(1)
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .try_for_each(|parent| std::fs::remove_dir(dir.join(parent)));
     Ok(())
 }

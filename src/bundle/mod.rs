@@ -101,7 +101,8 @@ impl Bundle {
 }
 
 fn name_of(dir: &Path) -> String {
-    let name = dir.file_name().and_then(|name| name.to_str()).filter(|_| dir.parent().is_some_and(|area| area.ends_with(Area::Bundles.folder())));
+    let name =
+        dir.file_name().and_then(|name| name.to_str()).filter(|_| dir.parent().is_some_and(|area| area.ends_with(Area::Bundles.folder())));
     name.map_or_else(|| format!("copy{}", digest::name_of(dir)), str::to_owned)
 }
 

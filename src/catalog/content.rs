@@ -15,16 +15,16 @@ use crate::error::{Error, Result, choices};
 use crate::git::Repo;
 use crate::home::Area;
 use crate::model::id::CommitId;
-use crate::model::lock::{LockedSpace, Integrity, LockedPlugin, Revision, SpaceKey};
+use crate::model::lock::{Integrity, LockedPlugin, LockedSpace, Revision, SpaceKey};
 use crate::model::reference::SpaceRef;
 use crate::model::space::SPACE_MANIFEST;
 use crate::registry::space_path;
 use crate::resolve::{Description, Pin};
 use crate::space::{self, Identity, Space, plugin};
 use crate::store::folder::{self, Folder};
+use crate::store::integrity;
 use crate::store::listing::Listing;
 use crate::store::snapshot::Inventory;
-use crate::store::integrity;
 use crate::volume::Content;
 use crate::{embedded, files, limits, parallel, source, syntax};
 
@@ -98,7 +98,8 @@ impl Library<'_> {
             if let Some(watch) = found.stored.watch.as_ref().filter(|_| pin.revision == Revision::Dev)
                 && watch.folder.dir != self.folder(pin)?.dir
             {
-                return Err(Error::new(format!("another folder, {}, is also called `{key}`", watch.folder.dir.display())).advise("rename one of the two"));
+                return Err(Error::new(format!("another folder, {}, is also called `{key}`", watch.folder.dir.display()))
+                    .advise("rename one of the two"));
             }
             return Ok(found.description.clone());
         }
@@ -145,7 +146,8 @@ impl Library<'_> {
             }
         };
         let listing = listing.ok_or_else(|| {
-            Error::new(format!("the commit {} has no space at `{}`", commit.short(), pin.path)).advise("check the id, and that its space.toml is committed")
+            Error::new(format!("the commit {} has no space at `{}`", commit.short(), pin.path))
+                .advise("check the id, and that its space.toml is committed")
         })?;
         let inventory = Inventory::new(listing.carried, Some(&volume.repo))?;
         let snapshot = inventory.hash();
@@ -153,8 +155,11 @@ impl Library<'_> {
         let actual = if pin.source.is_some() { format!("sha256:{snapshot}").parse()? } else { integrity::of_commit(&listing.stored)? };
         let integrity = match &pin.expected {
             Some(expected) if *expected != actual && (pin.source.is_some() || !integrity::commit_matches(&listing.stored, expected)?) => {
-                return Err(Error::new(format!("integrity mismatch: the lock has {expected}, but the commit {} holds {actual}", commit.short()))
-                    .advise(format!("restore asp-lock.json from version control, or pin afresh with `asp upgrade {}`", pin.id)));
+                return Err(Error::new(format!(
+                    "integrity mismatch: the lock has {expected}, but the commit {} holds {actual}",
+                    commit.short()
+                ))
+                .advise(format!("restore asp-lock.json from version control, or pin afresh with `asp upgrade {}`", pin.id)));
             }
             expected => expected.clone().unwrap_or(actual),
         };
@@ -172,7 +177,12 @@ impl Library<'_> {
         // It changes with asp itself, and teammates on other releases must agree on the lock.
         let integrity = vec![Integrity::unpinned(&pin.revision)];
         let record = PinRecord { snapshot: inventory.hash(), integrity, committed: None, left_out: Vec::new() };
-        self.found(pin, pin.key().as_str().into(), record.clone(), Some(Pending { inventory, repo: None, record, record_files: Vec::new() }))
+        self.found(
+            pin,
+            pin.key().as_str().into(),
+            record.clone(),
+            Some(Pending { inventory, repo: None, record, record_files: Vec::new() }),
+        )
     }
 
     fn folder(&self, pin: &Pin) -> Result<Folder> {
@@ -198,11 +208,15 @@ impl Library<'_> {
         let memo = state.as_ref().map(|state| self.ctx.home.area(Area::Pins).join(state));
         let origin = folder.dir.strip_prefix(&self.ctx.cwd).unwrap_or(&folder.dir).to_owned();
         let mut found = match memo.as_ref().map(|memo| PinRecord::read(self.ctx, memo)).transpose()?.flatten() {
-            Some(record) if pin.revision == Revision::Dev || PinRecord::file(self.ctx, pin, &record.integrity[0]).exists() => self.found(pin, origin, record, None)?,
+            Some(record) if pin.revision == Revision::Dev || PinRecord::file(self.ctx, pin, &record.integrity[0]).exists() => {
+                self.found(pin, origin, record, None)?
+            }
             _ => {
-                let own: std::collections::HashSet<&Path> = listing.stored.iter().filter(|e| e.mode.is_file()).map(|e| e.path.as_path()).collect();
+                let own: std::collections::HashSet<&Path> =
+                    listing.stored.iter().filter(|e| e.mode.is_file()).map(|e| e.path.as_path()).collect();
                 let inventory = Inventory::new(listing.carried.clone(), None)?;
-                let hashed: Vec<_> = inventory.0.iter().filter(|(entry, _)| own.contains(&*entry.path)).map(|(entry, id)| (entry, *id)).collect();
+                let hashed: Vec<_> =
+                    inventory.0.iter().filter(|(entry, _)| own.contains(&*entry.path)).map(|(entry, id)| (entry, *id)).collect();
                 let integrity = integrity::of_folder(&hashed)?.to_vec();
                 let by_hash = (pin.revision == Revision::Project).then(|| PinRecord::file(self.ctx, pin, &integrity[0]));
                 let record = PinRecord { snapshot: inventory.hash(), integrity, committed: None, left_out: listing.left_out };
@@ -225,7 +239,12 @@ impl Library<'_> {
         let description = Description {
             integrity: known.filter(|_| pin.revision != Revision::Dev).cloned().unwrap_or_else(|| Integrity::unpinned(&pin.revision)),
             plugin: LockedPlugin { name: manifest.plugin_name().clone(), version: manifest.plugin_version().cloned() },
-            deps: manifest.deps.spaces.iter().map(|dep| pin.source.as_ref().map_or_else(|| dep.clone(), |source| dep.within(&source.name))).collect(),
+            deps: manifest
+                .deps
+                .spaces
+                .iter()
+                .map(|dep| pin.source.as_ref().map_or_else(|| dep.clone(), |source| dep.within(&source.name)))
+                .collect(),
             committed: record.committed,
         };
         let space = Space { key: pin.key(), identity, dir, origin, left_out: record.left_out };
@@ -274,7 +293,8 @@ impl Pending {
 fn no_space_at(dir: &Path, pin: &Pin) -> Error {
     let error = Error::new(format!("there is no {SPACE_MANIFEST} in {}", dir.display()));
     let neighbours = dir.parent().and_then(|parent| files::children(parent).ok()).unwrap_or_default();
-    let names: Vec<String> = neighbours.iter().filter(|e| e.path().join(SPACE_MANIFEST).is_file()).map(|e| e.file_name().display().to_string()).collect();
+    let names: Vec<String> =
+        neighbours.iter().filter(|e| e.path().join(SPACE_MANIFEST).is_file()).map(|e| e.file_name().display().to_string()).collect();
     let place = if pin.revision == Revision::Project { " --in-project" } else { "" };
     error.advise(format!("{}. `asp spaces init {}{place}` creates one", choices(pin.id.as_str(), names), pin.id))
 }

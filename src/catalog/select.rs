@@ -61,7 +61,8 @@ impl<'a> Library<'a> {
         let id = &reference.id;
         if let Place::Source(_) = reference.place {
             return self.with_tags(reference, |repository| {
-                let conventions = [format!("space/{id}/v"), format!("{id}--v"), format!("{id}-v"), format!("{id}@"), "v".to_owned(), String::new()];
+                let conventions =
+                    [format!("space/{id}/v"), format!("{id}--v"), format!("{id}-v"), format!("{id}@"), "v".to_owned(), String::new()];
                 let mut found = conventions.iter().map(|prefix| repository.tagged(prefix));
                 found.find(|releases| !releases.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
             });
@@ -101,7 +102,8 @@ impl<'a> Library<'a> {
     fn no_release(&self, reference: &SpaceRef, releases: &[Release], why: &str) -> Error {
         let id = &reference.id;
         if !releases.is_empty() {
-            return Error::new(why).advise(format!("`{id}` has these versions: {}", abridged(releases.iter().map(|release| &release.version))));
+            return Error::new(why)
+                .advise(format!("`{id}` has these versions: {}", abridged(releases.iter().map(|release| &release.version))));
         }
         if let Place::Source(_) = reference.place {
             return Error::new("its repository has no version tags").advise("leave the selector out, or give `@git:COMMIT`");
@@ -110,7 +112,8 @@ impl<'a> Library<'a> {
             Ok(known) if known.iter().all(|name| name != id.as_str()) => {
                 Error::new(format!("the registry {} has no space `{id}`", self.registry.name())).advise(choices(id.as_str(), known))
             }
-            Ok(_) => Error::new(format!("`{id}` has no releases")).advise(format!("publish one with `asp repo publish {id} --tag v1.0.0`, or use `@dev`")),
+            Ok(_) => Error::new(format!("`{id}` has no releases"))
+                .advise(format!("publish one with `asp repo publish {id} --tag v1.0.0`, or use `@dev`")),
             Err(error) => error,
         }
     }

@@ -27,7 +27,10 @@ pub(super) fn effort(text: &str) -> Result<String, String> {
 
 /// `90` is seconds.
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text)).map_err(|error| format!("{error}; write, for example, 90s or 10m"))
+    text.parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text))
+        .map_err(|error| format!("{error}; write, for example, 90s or 10m"))
 }
 
 /// Who does a job, within what limits, and how it is reported.
@@ -89,7 +92,11 @@ impl What {
         let prompt = match &self.prompt_file {
             Some(file) if file != Path::new("-") => read(&ctx.absolute(file))?,
             // A caller that only says "go on" may have left stdin open.
-            None if self.task != ["-"] && (!self.task.is_empty() || std::io::stdin().is_terminal() || (resume.is_some() && !has_input()?)) => self.task.join(" "),
+            None if self.task != ["-"]
+                && (!self.task.is_empty() || std::io::stdin().is_terminal() || (resume.is_some() && !has_input()?)) =>
+            {
+                self.task.join(" ")
+            }
             _ => read_stdin()?,
         };
         Ok(self.with_prompt(kind, task, resume, prompt))
@@ -127,7 +134,11 @@ impl How {
     pub fn guard<T>(&self, outcome: Result<T>) -> Result<T> {
         match &outcome {
             Err(error) if self.json => output::json(&refusal(error))?,
-            Err(error) if self.events => [Event::Error { message: error.with_advice() }, Event::Finished { stop_reason: StopReason::Error }].iter().for_each(print_event),
+            Err(error) if self.events => {
+                [Event::Error { message: error.with_advice() }, Event::Finished { stop_reason: StopReason::Error }]
+                    .iter()
+                    .for_each(print_event)
+            }
             _ => {}
         }
         outcome
@@ -175,7 +186,9 @@ fn print_event(event: &Event) {
 
 /// Hand a task to a fresh agent that has exactly one target's capabilities
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp delegate dev --read-only --max-turns 20 -- \"Where is the retry logic?\"\n  asp delegate dev --background --worktree -- \"Fix the flaky test\"\n  asp delegate dev --tasks tasks.txt --parallel 3 --worktree")]
+#[command(
+    after_help = "Examples:\n  asp delegate dev --read-only --max-turns 20 -- \"Where is the retry logic?\"\n  asp delegate dev --background --worktree -- \"Fix the flaky test\"\n  asp delegate dev --tasks tasks.txt --parallel 3 --worktree"
+)]
 pub(super) struct Delegate {
     /// A target, a `space:` reference or a space's folder [default with --tasks or --resume=JOB: the only one, or the job's]
     #[arg(add = super::targets(), required_unless_present_any = ["tasks", "resume"])]
@@ -258,7 +271,9 @@ struct Reviewing {
 impl Reviewing {
     fn run(self, ctx: &Context, focus: Option<String>) -> Result<ExitCode> {
         let (how, cancel) = (&self.how, super::on_signals()?);
-        let job = match how.guard(review::start(ctx, review::Request { task: how.task(self.target), base: self.base, scope: self.scope, focus }))? {
+        let job = match how
+            .guard(review::start(ctx, review::Request { task: how.task(self.target), base: self.base, scope: self.scope, focus }))?
+        {
             Started::Job(job) => how.execute(ctx, *job, &cancel)?,
             Started::NothingToReview(scope) => {
                 let text = format!("Nothing to review in {scope}.");
@@ -287,7 +302,10 @@ pub(super) struct Review {
 impl Review {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         if self.adversarial.is_none() && !self.text.is_empty() {
-            return self.reviewing.how.guard(Err(Error::new("a plain review takes no text").advise("for a focus, use `asp adversarial-review FOCUS`")));
+            return self
+                .reviewing
+                .how
+                .guard(Err(Error::new("a plain review takes no text").advise("for a focus, use `asp adversarial-review FOCUS`")));
         }
         self.reviewing.run(ctx, self.adversarial.map(|focus| focus.into_iter().chain(self.text).collect::<Vec<_>>().join(" ")))
     }

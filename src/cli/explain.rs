@@ -35,7 +35,11 @@ impl Outdated {
         let spaces = diff::outdated(ctx, self.target.as_deref())?;
         output::report(self.json, &json!({ "spaces": spaces }), |_| match &spaces[..] {
             [] => output::line("Everything is up to date"),
-            rows => output::table("", Some(["SPACE", "LOCKED", "WANTED", "LATEST"]), rows.iter().map(|row| (YELLOW, [&row.space_id, &row.locked, &row.wanted, &row.latest].map(String::clone)))),
+            rows => output::table(
+                "",
+                Some(["SPACE", "LOCKED", "WANTED", "LATEST"]),
+                rows.iter().map(|row| (YELLOW, [&row.space_id, &row.locked, &row.wanted, &row.latest].map(String::clone))),
+            ),
         })
     }
 }
@@ -74,13 +78,17 @@ pub(super) fn print_diffs(diffs: &[TargetDiff]) {
     for diff in diffs {
         output::styled(BOLD, &diff.target);
         for change in &diff.changes {
-            let ((style, sign), versions) = (mark(change.r#type), change.from.iter().chain(&change.to).cloned().collect::<indexmap::IndexSet<_>>());
+            let ((style, sign), versions) =
+                (mark(change.r#type), change.from.iter().chain(&change.to).cloned().collect::<indexmap::IndexSet<_>>());
             let edited = if change.r#type == Difference::Updated && versions.len() == 1 { " (edited)" } else { "" };
             output::styled(style, format!("  {sign} {} {}{edited}", change.space_id, Vec::from_iter(versions).join(" -> ")));
             let row = |item: &diff::Item| (mark(item.r#type).0, [format!("{} {}", mark(item.r#type).1, item.kind), item.text.clone()]);
             output::table("      ", None, change.components.iter().chain(&change.powers).map(row));
             for line in change.patch.iter().flat_map(|patch| patch.lines()) {
-                output::styled([("+", GREEN), ("-", RED)].iter().find(|(sign, _)| line.starts_with(sign)).map_or(PLAIN, |(_, style)| *style), line);
+                output::styled(
+                    [("+", GREEN), ("-", RED)].iter().find(|(sign, _)| line.starts_with(sign)).map_or(PLAIN, |(_, style)| *style),
+                    line,
+                );
             }
         }
     }
@@ -100,7 +108,16 @@ impl List {
         output::report(self.json, &inspect::list(ctx, &Project::require(ctx)?)?, |listing| {
             let row = |target: &inspect::ListedTarget| {
                 let locked = if target.locked { "yes" } else { "no" }.to_owned();
-                (GREEN, [target.name.clone(), target.space_count.to_string(), locked, target.description.clone().unwrap_or_default(), abridged(&target.compose)])
+                (
+                    GREEN,
+                    [
+                        target.name.clone(),
+                        target.space_count.to_string(),
+                        locked,
+                        target.description.clone().unwrap_or_default(),
+                        abridged(&target.compose),
+                    ],
+                )
             };
             output::table("", Some(["TARGET", "SPACES", "LOCKED", "DESCRIPTION", "COMPOSE"]), listing.targets.iter().map(row));
         })
@@ -140,7 +157,8 @@ pub(super) struct Explain {
 
 impl Explain {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let explanation = explain::explain(ctx, &explain::Request { target: self.target.as_deref(), harness: self.harness, lint: !self.no_lint })?;
+        let explanation =
+            explain::explain(ctx, &explain::Request { target: self.target.as_deref(), harness: self.harness, lint: !self.no_lint })?;
         output::report(self.json || self.format == Format::Json, &explanation, |explanation| match self.format {
             Format::Mermaid => output::line(mermaid(explanation.targets.values())),
             _ => explanation.targets.values().for_each(print_target),
@@ -149,32 +167,57 @@ impl Explain {
 }
 
 fn mermaid<'a>(targets: impl Iterator<Item = &'a TargetView>) -> String {
-    let text = |text: &str| text.chars().map(|c| if "\"#<>`\n".contains(c) { format!("#{};", u32::from(c)) } else { c.to_string() }).collect::<String>();
+    let text = |text: &str| {
+        text.chars().map(|c| if "\"#<>`\n".contains(c) { format!("#{};", u32::from(c)) } else { c.to_string() }).collect::<String>()
+    };
     let selector = |reference: &str| text(reference.split_once('@').map_or("dev", |(_, selector)| selector));
     let (mut lines, mut nodes) = (indexmap::IndexSet::from(["graph TD".to_owned()]), indexmap::IndexSet::new());
     for (number, target) in targets.enumerate() {
         let mut node = |key: &SpaceKey| format!("s{}", nodes.insert_full(key.clone()).0);
         lines.insert(format!("  t{number}([\"{}\"])", text(&target.name)));
-        lines.extend(target.roots.iter().zip(&target.compose).map(|(root, asked)| format!("  t{number} -->|\"{}\"| {}", selector(asked), node(root))));
+        lines.extend(
+            target
+                .roots
+                .iter()
+                .zip(&target.compose)
+                .map(|(root, asked)| format!("  t{number} -->|\"{}\"| {}", selector(asked), node(root))),
+        );
         for space in &target.spaces {
             lines.insert(format!("  {}[\"{} {}\"]", node(&space.key), text(space.key.name()), text(&space.label)));
-            lines.extend(space.deps.iter().zip(&space.asks).map(|(dep, asked)| format!("  {} -->|\"{}\"| {}", node(&space.key), selector(asked), node(dep))));
+            lines.extend(
+                space
+                    .deps
+                    .iter()
+                    .zip(&space.asks)
+                    .map(|(dep, asked)| format!("  {} -->|\"{}\"| {}", node(&space.key), selector(asked), node(dep))),
+            );
         }
     }
     Vec::from_iter(lines).join("\n")
 }
 
 pub(super) fn shut_out(files: &[&str]) -> String {
-    format!("A run does not see this project's {}. To let them in, put `inherit = [\"project\"]` in {MANIFEST}, or pass --inherit-project.", abridged(files))
+    format!(
+        "A run does not see this project's {}. To let them in, put `inherit = [\"project\"]` in {MANIFEST}, or pass --inherit-project.",
+        abridged(files)
+    )
 }
 
 fn print_tree(target: &TargetView) {
-    let (spaces, mut shown): (HashMap<&SpaceKey, &SpaceView>, _) = (target.spaces.iter().map(|space| (&space.key, space)).collect(), HashSet::new());
-    let mut ahead: Vec<(usize, &SpaceKey, &String)> = target.roots.iter().zip(&target.compose).map(|(key, asked)| (0, key, asked)).rev().collect();
+    let (spaces, mut shown): (HashMap<&SpaceKey, &SpaceView>, _) =
+        (target.spaces.iter().map(|space| (&space.key, space)).collect(), HashSet::new());
+    let mut ahead: Vec<(usize, &SpaceKey, &String)> =
+        target.roots.iter().zip(&target.compose).map(|(key, asked)| (0, key, asked)).rev().collect();
     while let Some((depth, key, asked)) = ahead.pop() {
         let Some(space) = spaces.get(key) else { continue };
         let is_new = shown.insert(key);
-        output::line(format!("  {}{} {}  ({asked}){}", "  ".repeat(depth.min(30)), key.name(), space.label, if is_new { "" } else { ", as above" }));
+        output::line(format!(
+            "  {}{} {}  ({asked}){}",
+            "  ".repeat(depth.min(30)),
+            key.name(),
+            space.label,
+            if is_new { "" } else { ", as above" }
+        ));
         ahead.extend(space.deps.iter().zip(&space.asks).filter(|_| is_new).map(|(key, asked)| (depth + 1, key, asked)).rev());
     }
 }
@@ -206,14 +249,26 @@ fn print_components(target: &TargetView) {
 fn print_target(target: &TargetView) {
     output::styled(BOLD, format!("Target {}", target.name));
     print_tree(target);
-    output::styled(BOLD, format!("\nLoad order, and about {} tokens in every prompt", target.spaces.iter().map(|space| space.estimated_tokens).sum::<usize>()));
-    let row = |(position, space): (usize, &SpaceView)| (DIM, [(position + 1).to_string(), space.key.to_string(), format!("~{} tokens", space.estimated_tokens)]);
+    output::styled(
+        BOLD,
+        format!(
+            "\nLoad order, and about {} tokens in every prompt",
+            target.spaces.iter().map(|space| space.estimated_tokens).sum::<usize>()
+        ),
+    );
+    let row = |(position, space): (usize, &SpaceView)| {
+        (DIM, [(position + 1).to_string(), space.key.to_string(), format!("~{} tokens", space.estimated_tokens)])
+    };
     output::table("  ", None, target.spaces.iter().enumerate().map(row));
     output::styled(BOLD, "\nComponents");
     print_components(target);
     output::styled(BOLD, format!("\nOn {}", target.harness));
     let style = |support| if support == Support::Delivered { GREEN } else { YELLOW };
-    output::table("  ", None, target.notes.iter().map(|note| (style(note.support), [note.support.as_str(), note.topic, note.detail].map(str::to_owned))));
+    output::table(
+        "  ",
+        None,
+        target.notes.iter().map(|note| (style(note.support), [note.support.as_str(), note.topic, note.detail].map(str::to_owned))),
+    );
     target.undelivered.iter().for_each(|text| output::styled(YELLOW, format!("  {text}")));
     if !target.shut_out.is_empty() {
         output::line(format!("  {}", shut_out(&target.shut_out)));
@@ -290,7 +345,11 @@ impl Lint {
                 output::styled(BOLD, &group[0].target);
                 print_findings(group.iter().map(|entry| &entry.finding));
             }
-            output::line(format!("{}, {}", output::count(count(Severity::Error), "error"), output::count(count(Severity::Warning), "warning")));
+            output::line(format!(
+                "{}, {}",
+                output::count(count(Severity::Error), "error"),
+                output::count(count(Severity::Warning), "warning")
+            ));
         })?;
         Ok(super::status(count(Severity::Error) == 0 && !(self.deny_warnings && count(Severity::Warning) > 0)))
     }

@@ -49,7 +49,8 @@ pub(super) fn run(ctx: &Context, requests: &[Request], width: usize, as_json: bo
                 (job.record.state, job.record.id.clone(), job.record.error.clone().unwrap_or_else(|| document.answer()), json!(document))
             }
             Err(error) => {
-                let (state, mut document) = (if cancel.is_cancelled() { State::Cancelled } else { State::Failed }, super::delegate::refusal(error));
+                let (state, mut document) =
+                    (if cancel.is_cancelled() { State::Cancelled } else { State::Failed }, super::delegate::refusal(error));
                 document["state"] = json!(state);
                 (state, String::new(), error.with_advice(), document)
             }

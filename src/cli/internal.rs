@@ -66,18 +66,22 @@ impl Internal {
 
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         match self {
-            Self::Hook { harness, bundle, event } => output::answer(&hook::answer(ctx, harness, &bundle, &Event::parse(&event), &read_stdin()?)?),
+            Self::Hook { harness, bundle, event } => {
+                output::answer(&hook::answer(ctx, harness, &bundle, &Event::parse(&event), &read_stdin()?)?)
+            }
             Self::Serve { bundle, name } => return Err(serve(ctx, &bundle, &name)?),
             Self::Worker { job } => {
                 let (job, cancel) = (Active::adopt(&job)?, super::on_signals()?);
                 output::raw("\n");
                 job.run(ctx, &cancel, &mut |_| {})?;
             }
-            Self::Gate => match syntax::json(Path::new("stdin"), &read_stdin()?).and_then(|input| gate::decide(ctx, &input, &super::on_signals()?)) {
-                Ok(None) => {}
-                Ok(Some(reason)) => output::answer(&serde_json::json!({ "decision": "block", "reason": reason }).to_string()),
-                Err(error) => ctx.warn(format!("the review gate lets this turn pass unreviewed: {}", error.with_advice())),
-            },
+            Self::Gate => {
+                match syntax::json(Path::new("stdin"), &read_stdin()?).and_then(|input| gate::decide(ctx, &input, &super::on_signals()?)) {
+                    Ok(None) => {}
+                    Ok(Some(reason)) => output::answer(&serde_json::json!({ "decision": "block", "reason": reason }).to_string()),
+                    Err(error) => ctx.warn(format!("the review gate lets this turn pass unreviewed: {}", error.with_advice())),
+                }
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

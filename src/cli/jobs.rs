@@ -106,7 +106,10 @@ impl Choice {
     /// The named job, else the newest that is `preferred`, else the newest.
     fn job(&self, ctx: &Context, preferred: impl Fn(&Record) -> bool) -> Result<Job> {
         let id = self.id.as_deref();
-        self.guard(jobs::pick(ctx, id, "job", preferred).or_else(|error| if id.is_some() { Err(error) } else { jobs::pick(ctx, None, "job", |_| true) }))
+        self.guard(
+            jobs::pick(ctx, id, "job", preferred)
+                .or_else(|error| if id.is_some() { Err(error) } else { jobs::pick(ctx, None, "job", |_| true) }),
+        )
     }
 
     fn worktree(&self, ctx: &Context) -> Result<(Record, Worktree)> {
@@ -142,15 +145,22 @@ impl Jobs {
                 job.record.shortfall().filter(|_| waiting.wait).map_or(Ok(()), Err)?;
             }
             Self::Logs { choice, follow } => print_log(ctx, choice.job(ctx, Record::is_active)?, follow, choice.json)?,
-            Self::Result { choice, waiting } => print_result(&waiting.on(ctx, choice.job(ctx, |record| record.is_active() == waiting.wait)?)?, choice.json)?,
+            Self::Result { choice, waiting } => {
+                print_result(&waiting.on(ctx, choice.job(ctx, |record| record.is_active() == waiting.wait)?)?, choice.json)?
+            }
             Self::Cancel { choice, .. } => {
-                let job = choice.guard(jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active).and_then(|job| job.cancel(ctx)))?;
-                output::report(choice.json, &job.document()?, |_| output::line(format!("{} is {}", job.record.id, word(job.record.state))))?;
+                let job = choice
+                    .guard(jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active).and_then(|job| job.cancel(ctx)))?;
+                output::report(choice.json, &job.document()?, |_| {
+                    output::line(format!("{} is {}", job.record.id, word(job.record.state)))
+                })?;
             }
             Self::Diff(choice) => {
                 let (record, worktree) = choice.worktree(ctx)?;
                 let (patch, files) = choice.guard(worktree.diff(ctx))?;
-                output::report(choice.json, &json!({ "id": record.id, "files": files, "patch": String::from_utf8_lossy(&patch) }), |_| output::raw(&patch))?;
+                output::report(choice.json, &json!({ "id": record.id, "files": files, "patch": String::from_utf8_lossy(&patch) }), |_| {
+                    output::raw(&patch)
+                })?;
             }
             Self::Apply(choice) => {
                 let (record, worktree) = choice.worktree(ctx)?;
@@ -162,8 +172,12 @@ impl Jobs {
             }
             Self::Prune { choice, all, force } => {
                 let report = choice.guard(jobs::prune(ctx, choice.id.as_deref(), all, force))?;
-                output::report(choice.json, &report, |report| output::line(format!("Pruned {}", output::count(report.pruned.len(), "job"))))?;
-                report.kept.iter().for_each(|id| ctx.warn(format!("{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass --force")));
+                output::report(choice.json, &report, |report| {
+                    output::line(format!("Pruned {}", output::count(report.pruned.len(), "job")))
+                })?;
+                report.kept.iter().for_each(|id| {
+                    ctx.warn(format!("{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass --force"))
+                });
                 return Ok(super::status(choice.id.is_none() || report.kept.is_empty()));
             }
         }
@@ -179,8 +193,11 @@ pub(super) fn print_result(job: &Job, as_json: bool) -> Result<()> {
 
 fn print_log(ctx: &Context, job: Job, follow: bool, as_json: bool) -> Result<()> {
     let (file, mut offset, mut whole) = (job.log_file(), 0, String::new());
-    let job = job.wait(ctx, None, || log::read_from(&file, &mut offset, |text| if as_json { whole += text } else { output::raw(output::clean(text)) }).map(|()| !follow))?;
-    output::report(as_json, &json!({ "id": job.record.id, "state": job.record.state, "lines": whole.lines().collect::<Vec<_>>() }), |_| {}).map(drop)
+    let job = job.wait(ctx, None, || {
+        log::read_from(&file, &mut offset, |text| if as_json { whole += text } else { output::raw(output::clean(text)) }).map(|()| !follow)
+    })?;
+    output::report(as_json, &json!({ "id": job.record.id, "state": job.record.state, "lines": whole.lines().collect::<Vec<_>>() }), |_| {})
+        .map(drop)
 }
 
 fn print_status(listed: &[Job]) -> Result<()> {
@@ -196,7 +213,17 @@ fn print_status(listed: &[Job]) -> Result<()> {
             State::Cancelled | State::Stopped => DIM,
         };
         let tokens = record.usage.map_or_else(|| "-".to_owned(), |usage| usage.total().to_string());
-        (style, [record.id.clone(), word(record.state), word(record.phase), output::duration(record.elapsed()), tokens, format!("{:.60}", record.title)])
+        (
+            style,
+            [
+                record.id.clone(),
+                word(record.state),
+                word(record.phase),
+                output::duration(record.elapsed()),
+                tokens,
+                format!("{:.60}", record.title),
+            ],
+        )
     };
     output::table("", Some(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK"]), listed.iter().map(row));
     for job in listed.iter().filter(|job| job.record.is_active() || listed.len() == 1) {

@@ -77,7 +77,10 @@ impl Harnesses {
         }
         let harnesses = doctor::harnesses(ctx)?;
         let row = |report: &HarnessReport| {
-            let (found, tested) = (&report.detection, if report.tested { "yes".to_owned() } else { format!("no; we tested {}", report.tested_versions.join(", ")) });
+            let (found, tested) = (
+                &report.detection,
+                if report.tested { "yes".to_owned() } else { format!("no; we tested {}", report.tested_versions.join(", ")) },
+            );
             match (&found.version, &found.path) {
                 (Some(version), Some(path)) => (GREEN, [report.id.to_string(), version.clone(), tested, path.display().to_string()]),
                 _ => (YELLOW, [report.id.to_string(), "-".to_owned(), "-".to_owned(), found.error.clone().unwrap_or_default()]),
@@ -120,7 +123,11 @@ impl Setup {
         output::report(self.json, &readiness, |report| {
             print_checks(&report.checks);
             output::line(format!("\n{} to delegate to {}", if report.ready { "Ready" } else { "Not ready" }, report.harness));
-            output::line(format!("The review gate is {} in {}", if report.review_gate_enabled { "on" } else { "off" }, report.workspace.display()));
+            output::line(format!(
+                "The review gate is {} in {}",
+                if report.review_gate_enabled { "on" } else { "off" },
+                report.workspace.display()
+            ));
             report.next_steps.iter().for_each(|step| output::line(format!("Next: {step}")));
         })
     }

@@ -73,18 +73,39 @@ mod tests {
 
     fn commands(command: &Command, path: &str) -> Vec<(String, Command)> {
         let below = command.get_subcommands().filter(|sub| !sub.is_hide_set() && sub.get_name() != "help");
-        [(path.to_owned(), command.clone())].into_iter().chain(below.flat_map(|sub| commands(sub, &format!("{path} {}", sub.get_name())))).collect()
+        [(path.to_owned(), command.clone())]
+            .into_iter()
+            .chain(below.flat_map(|sub| commands(sub, &format!("{path} {}", sub.get_name()))))
+            .collect()
     }
 
     fn examples(command: &Command) -> Vec<String> {
-        command.get_after_help().map(ToString::to_string).unwrap_or_default().lines().filter(|line| line.starts_with("  asp ")).map(|line| line.trim().to_owned()).collect()
+        command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default()
+            .lines()
+            .filter(|line| line.starts_with("  asp "))
+            .map(|line| line.trim().to_owned())
+            .collect()
     }
 
     fn section(path: &str, command: &Command) -> String {
         let row = |arg: &clap::Arg| {
-            let value = arg.get_value_names().and_then(<[_]>::first).map_or_else(|| arg.get_id().as_str().to_uppercase(), ToString::to_string);
-            let flags = arg.get_short().map(|short| format!("-{short}")).into_iter().chain(arg.get_long().map(|long| format!("--{long}"))).collect::<Vec<_>>().join(", ");
-            let name = if arg.get_action().takes_values() { format!("{flags}{} {value}", if arg.is_last_set() { "--" } else { "" }) } else { flags };
+            let value =
+                arg.get_value_names().and_then(<[_]>::first).map_or_else(|| arg.get_id().as_str().to_uppercase(), ToString::to_string);
+            let flags = arg
+                .get_short()
+                .map(|short| format!("-{short}"))
+                .into_iter()
+                .chain(arg.get_long().map(|long| format!("--{long}")))
+                .collect::<Vec<_>>()
+                .join(", ");
+            let name = if arg.get_action().takes_values() {
+                format!("{flags}{} {value}", if arg.is_last_set() { "--" } else { "" })
+            } else {
+                flags
+            };
             let mut help = arg.get_help().map(ToString::to_string).unwrap_or_default();
             let choices: Vec<String> = arg.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
             if arg.get_action().takes_values() && !choices.is_empty() {
@@ -103,7 +124,11 @@ mod tests {
         Cli::command().debug_assert();
         // `code-insiders` has the commands of `code`.
         let all = commands(&Cli::command(), "asp").into_iter().filter(|(path, _)| !path.starts_with("asp code-insiders "));
-        assert_generated("USAGE.md", "<!-- Generated from the flags. -->\n", &all.map(|(path, command)| section(&path, &command)).collect::<String>());
+        assert_generated(
+            "USAGE.md",
+            "<!-- Generated from the flags. -->\n",
+            &all.map(|(path, command)| section(&path, &command)).collect::<String>(),
+        );
     }
 
     #[test]
@@ -120,8 +145,13 @@ mod tests {
     fn the_support_table_matches_the_adapters() {
         let table = |id: HarnessId| {
             let profile = harness::adapter(id).profile();
-            let rows: String = profile.notes.iter().map(|note| format!("| {} | {} | {} |\n", note.topic, note.support.as_str(), note.detail)).collect();
-            format!("\n### {} (`{id}`)\n\nTested: {}.\n\n| Part | Support | Detail |\n|---|---|---|\n{rows}", profile.name, profile.tested.join(" and "))
+            let rows: String =
+                profile.notes.iter().map(|note| format!("| {} | {} | {} |\n", note.topic, note.support.as_str(), note.detail)).collect();
+            format!(
+                "\n### {} (`{id}`)\n\nTested: {}.\n\n| Part | Support | Detail |\n|---|---|---|\n{rows}",
+                profile.name,
+                profile.tested.join(" and ")
+            )
         };
         let tables: String = HarnessId::ALL.into_iter().filter(|id| *id != HarnessId::ClaudeAgentSdk).map(table).collect();
         assert_generated("docs/harnesses.md", "<!-- Generated from the adapters' notes. -->\n", &tables);

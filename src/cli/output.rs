@@ -92,14 +92,18 @@ pub(super) fn report<T: Serialize>(as_json: bool, report: &T, for_people: impl F
 pub(super) fn table<const N: usize>(indent: &str, head: Option<[&str; N]>, rows: impl IntoIterator<Item = (Style, [String; N])>) {
     let head = head.map(|head| (BOLD, head.map(str::to_owned)));
     let has_head = head.is_some();
-    let rows: Vec<_> = head.into_iter().chain(rows).map(|(style, cells)| (style, cells.map(|cell| clean(&cell).replace('\n', "\\n")))).collect();
+    let rows: Vec<_> =
+        head.into_iter().chain(rows).map(|(style, cells)| (style, cells.map(|cell| clean(&cell).replace('\n', "\\n")))).collect();
     let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0));
     let mut text = String::new();
     for (position, (style, cells)) in rows.iter().enumerate() {
         let used = cells.iter().rposition(|cell| !cell.is_empty()).unwrap_or(0);
         text += indent;
         for (column, cell) in cells.iter().enumerate().take(used + 1) {
-            let (style, width) = (if column == 0 || (has_head && position == 0) { *style } else { PLAIN }, if column == used { 0 } else { widths[column].min(60) });
+            let (style, width) = (
+                if column == 0 || (has_head && position == 0) { *style } else { PLAIN },
+                if column == used { 0 } else { widths[column].min(60) },
+            );
             text += &format!("{style}{cell:width$}{style:#}{}", if column == used { "\n" } else { "  " });
         }
     }

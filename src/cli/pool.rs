@@ -129,7 +129,8 @@ struct ChatDocument {
 
 impl Chat {
     fn run(self, ctx: &Context, pool: Result<pool::Pool>, as_json: bool) -> Result<ExitCode> {
-        let (mut document, wait, silent) = (ChatDocument { status: word(State::Failed), ..ChatDocument::default() }, self.wait, self.silent);
+        let (mut document, wait, silent) =
+            (ChatDocument { status: word(State::Failed), ..ChatDocument::default() }, self.wait, self.silent);
         let outcome = pool.and_then(|pool| self.fill(ctx, &pool, &mut document));
         (document.success, document.error) = (outcome.is_ok(), outcome.as_ref().err().map(crate::Error::with_advice));
         if as_json {
@@ -139,7 +140,11 @@ impl Chat {
         } else if document.success {
             // The line that the other tool prints.
             output::answer(&json!(document).to_string());
-            document.job_id.iter().filter(|_| !silent).for_each(|id| output::aside(&format!("Get the answer with `asp jobs result {id} --wait`\n")));
+            document
+                .job_id
+                .iter()
+                .filter(|_| !silent)
+                .for_each(|id| output::aside(&format!("Get the answer with `asp jobs result {id} --wait`\n")));
         }
         outcome.map(|()| ExitCode::SUCCESS)
     }
@@ -159,7 +164,8 @@ impl Chat {
         let dispatched = pool.chat(&request, &cancel)?;
         document.response_file = dispatched.responses.first().cloned();
         document.temp_file = document.response_file.as_ref().map(|file| file.with_extension("tmp.md"));
-        (document.subagent_name, document.response_files, document.status) = (Some(dispatched.slot.clone()), dispatched.responses, "dry-run".to_owned());
+        (document.subagent_name, document.response_files, document.status) =
+            (Some(dispatched.slot.clone()), dispatched.responses, "dry-run".to_owned());
         let Some(active) = dispatched.job else { return Ok(()) };
         document.job_id = Some(active.job.record.id.clone());
         if self.wait && !self.silent {
@@ -181,7 +187,9 @@ impl Pool {
         let print = |verb: &str, paths: &[PathBuf]| paths.iter().for_each(|path| output::line(format!("{verb} {}", path.display())));
         let warm = |pool: &pool::Pool, count: NonZeroU16, dry_run| {
             let opened = pool.warmup(count.get().into(), dry_run)?;
-            opened.iter().for_each(|file| output::aside(&format!("{} {}\n", if dry_run { "would open" } else { "opened" }, file.display())));
+            opened
+                .iter()
+                .for_each(|file| output::aside(&format!("{} {}\n", if dry_run { "would open" } else { "opened" }, file.display())));
             Ok::<_, crate::Error>(opened)
         };
         match self.command {
@@ -196,7 +204,9 @@ impl Pool {
                 })?;
                 (warmup && !dry_run).then(|| warm(&pool, subagents, false)).transpose().map(|_| ExitCode::SUCCESS)
             }
-            Command::Warmup { subagents, dry_run } => output::report(self.json, &json!({ "opened": warm(&pool?, subagents, dry_run)? }), |_| {}),
+            Command::Warmup { subagents, dry_run } => {
+                output::report(self.json, &json!({ "opened": warm(&pool?, subagents, dry_run)? }), |_| {})
+            }
             Command::List => {
                 let pool = pool?;
                 let slots = pool.list()?;
@@ -217,7 +227,8 @@ impl Pool {
 fn print_slots(slots: &[Listed]) {
     let row = |slot: &Listed| {
         let age = slot.age_seconds.map(|age| format!("for {}", output::duration(Duration::from_secs(age))));
-        let facts: Vec<String> = slot.job.iter().map(|job| format!("by {job}")).chain(age).chain(slot.stale.then(|| "(stale)".to_owned())).collect();
+        let facts: Vec<String> =
+            slot.job.iter().map(|job| format!("by {job}")).chain(age).chain(slot.stale.then(|| "(stale)".to_owned())).collect();
         let style = if slot.locked { [YELLOW, RED][usize::from(slot.stale)] } else { GREEN };
         (style, [slot.name.clone(), slot.status.to_owned(), slot.path.display().to_string(), facts.join(" ")])
     };

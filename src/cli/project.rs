@@ -81,7 +81,10 @@ impl Install {
             verify::verify(&ctx, None, true)?;
         }
         let unpin = if self.update { Unpin::Everything } else { Unpin::Nothing };
-        let report = install::install(&ctx, &install::Request { targets: self.targets, harness: self.harness, unpin, locked: self.locked || self.frozen })?;
+        let report = install::install(
+            &ctx,
+            &install::Request { targets: self.targets, harness: self.harness, unpin, locked: self.locked || self.frozen },
+        )?;
         output::report(self.json, &report, |report| {
             if self.update {
                 super::explain::print_diffs(&report.diffs);
@@ -92,14 +95,18 @@ impl Install {
 }
 
 fn print_installed(report: &Report) {
-    let row = |target: &install::Installed| (GREEN, ["Installed".to_owned(), target.name.clone(), format!("{} for {}", output::count(target.spaces, "space"), target.harness)]);
+    let row = |target: &install::Installed| {
+        (GREEN, ["Installed".to_owned(), target.name.clone(), format!("{} for {}", output::count(target.spaces, "space"), target.harness)])
+    };
     output::table("", None, report.targets.iter().map(row));
     output::line(if report.lock_changed { format!("Wrote {LOCK}") } else { format!("{LOCK} is unchanged") });
 }
 
 /// Add a space, or a plugin or skill from any git repository
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp add space:agent-spaces-manager@^1\n  asp add space:builtin:subagents --target dev\n  asp add obra/superpowers\n  asp add anthropics/skills pdf docx")]
+#[command(
+    after_help = "Examples:\n  asp add space:agent-spaces-manager@^1\n  asp add space:builtin:subagents --target dev\n  asp add obra/superpowers\n  asp add anthropics/skills pdf docx"
+)]
 pub(super) struct Add {
     /// A `space:` reference, a space's folder, owner/repo, a git URL, or a browser's link to a folder
     #[arg(value_name = "REF_OR_URL")]
@@ -128,7 +135,10 @@ impl Add {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         if self.list {
             let offers = add::list(ctx, &self.what, self.reference)?;
-            let listed: Vec<_> = offers.iter().map(|offer| serde_json::json!({ "name": offer.name, "kind": offer.layout, "description": offer.description })).collect();
+            let listed: Vec<_> = offers
+                .iter()
+                .map(|offer| serde_json::json!({ "name": offer.name, "kind": offer.layout, "description": offer.description }))
+                .collect();
             return output::report(self.json, &serde_json::json!({ "offers": listed }), |_| print_offers(&offers, false));
         }
         let pick = |offers: &[Offer]| if ctx.attended { ask(offers) } else { Err(add::ambiguous(&self.what, offers)) };
@@ -151,8 +161,13 @@ impl Add {
 }
 
 fn print_offers(offers: &[Offer], numbered: bool) {
-    let name = |position: usize, offer: &Offer| if numbered { format!("{:>3} {}", position + 1, offer.name) } else { offer.name.to_string() };
-    output::table("", None, offers.iter().enumerate().map(|(position, offer)| (BOLD, [name(position, offer), word(offer.layout), offer.summary()])));
+    let name =
+        |position: usize, offer: &Offer| if numbered { format!("{:>3} {}", position + 1, offer.name) } else { offer.name.to_string() };
+    output::table(
+        "",
+        None,
+        offers.iter().enumerate().map(|(position, offer)| (BOLD, [name(position, offer), word(offer.layout), offer.summary()])),
+    );
 }
 
 fn ask(offers: &[Offer]) -> Result<Vec<Id>> {
@@ -163,7 +178,9 @@ fn ask(offers: &[Offer]) -> Result<Vec<Id>> {
     let chosen = |word: &str| {
         let by_number = word.parse::<usize>().ok().and_then(|number| offers.get(number.checked_sub(1)?));
         let offer = by_number.or_else(|| offers.iter().find(|offer| offer.name.as_str() == word));
-        offer.map(|offer| offer.name.clone()).ok_or_else(|| Error::new(format!("`{word}` is not on the list")).advise("run the command again"))
+        offer
+            .map(|offer| offer.name.clone())
+            .ok_or_else(|| Error::new(format!("`{word}` is not on the list")).advise("run the command again"))
     };
     let ids = reply.split([' ', ',', '\n', '\r']).filter(|word| !word.is_empty()).map(chosen).collect::<Result<Vec<_>>>()?;
     if ids.is_empty() { Err(Error::new("nothing was chosen, so nothing was added")) } else { Ok(ids) }
@@ -176,7 +193,11 @@ fn preview(member: &Member, powers: &[Power]) {
     if powers.is_empty() {
         output::line("  no hooks, MCP servers or permission rules");
     }
-    output::table("  ", None, powers.iter().map(|power| (if power.kind == "deny" { PLAIN } else { YELLOW }, [power.kind.to_owned(), power.text.clone()])));
+    output::table(
+        "  ",
+        None,
+        powers.iter().map(|power| (if power.kind == "deny" { PLAIN } else { YELLOW }, [power.kind.to_owned(), power.text.clone()])),
+    );
 }
 
 fn print_edit(edited: &add::Edited, verb: &str, preposition: &str) {

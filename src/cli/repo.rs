@@ -101,7 +101,16 @@ impl Publishing {
     fn run(&self, verb: [&str; 2], act: impl FnOnce(Manner) -> Result<Published>) -> Result<ExitCode> {
         output::report(self.json, &act(Manner { dry_run: self.dry_run, push: self.push })?, |done| {
             super::explain::print_findings(&done.warnings);
-            output::styled(GREEN, format!("{} {} v{} (dist-tags: {})", verb[usize::from(done.dry_run)], done.space_id, done.version, abridged(&done.dist_tags)));
+            output::styled(
+                GREEN,
+                format!(
+                    "{} {} v{} (dist-tags: {})",
+                    verb[usize::from(done.dry_run)],
+                    done.space_id,
+                    done.version,
+                    abridged(&done.dist_tags)
+                ),
+            );
             if !done.dry_run {
                 output::line(if done.pushed { "Pushed" } else { "Not pushed; `git push --follow-tags` in the registry shares it" });
             }
@@ -117,22 +126,43 @@ impl Repo {
                 output::line(format!("{} {}", if is_new { "Created the registry" } else { "A registry already exists in" }, dir.display()));
                 Ok(ExitCode::SUCCESS)
             }
-            Self::Publish { id, tag, dist_tag, how } => how.run(["Published", "Would publish"], |manner| publish::publish(ctx, id, &tag, dist_tag, manner)),
-            Self::DistTag { id, name, version, how } => how.run(["Tagged", "Would tag"], |manner| publish::dist_tag(ctx, id, name, &version, manner)),
+            Self::Publish { id, tag, dist_tag, how } => {
+                how.run(["Published", "Would publish"], |manner| publish::publish(ctx, id, &tag, dist_tag, manner))
+            }
+            Self::DistTag { id, name, version, how } => {
+                how.run(["Tagged", "Would tag"], |manner| publish::dist_tag(ctx, id, name, &version, manner))
+            }
             Self::Status { json } => output::report(json, &repo::status(ctx)?, |status| {
                 output::line(format!("{} on {}{}", status.repo_path.display(), status.branch, if status.clean { ", clean" } else { "" }));
                 let changes = [("staged", &status.staged), ("modified", &status.modified), ("untracked", &status.untracked)];
-                output::table("  ", None, changes.into_iter().flat_map(|(kind, files)| files.iter().map(move |file| (DIM, [kind.to_owned(), file.clone()]))));
-                output::table("", Some(["SPACE", "DIST-TAGS"]), status.spaces.iter().map(|id| (GREEN, [id.to_string(), dist_tags(&status.dist_tags.of(id))])));
+                output::table(
+                    "  ",
+                    None,
+                    changes.into_iter().flat_map(|(kind, files)| files.iter().map(move |file| (DIM, [kind.to_owned(), file.clone()]))),
+                );
+                output::table(
+                    "",
+                    Some(["SPACE", "DIST-TAGS"]),
+                    status.spaces.iter().map(|id| (GREEN, [id.to_string(), dist_tags(&status.dist_tags.of(id))])),
+                );
             }),
             Self::Tags { id, json } => output::report(json, &repo::tags(ctx, id)?, |tags| {
-                let names = |version: &str| tags.dist_tags.iter().filter(|(_, named)| named.trim_start_matches('v') == &version[1..]).map(|(name, _)| &**name).collect::<Vec<_>>().join(" ");
+                let names = |version: &str| {
+                    tags.dist_tags
+                        .iter()
+                        .filter(|(_, named)| named.trim_start_matches('v') == &version[1..])
+                        .map(|(name, _)| &**name)
+                        .collect::<Vec<_>>()
+                        .join(" ")
+                };
                 output::table("", None, tags.versions.iter().map(|version| (GREEN, [version.clone(), names(version)])));
                 if tags.versions.is_empty() {
                     output::line(format!("{} has no releases", tags.space_id));
                 }
             }),
-            Self::Gc { dry_run, prune_global_lock } => output::report(false, &repo::gc(ctx, dry_run, prune_global_lock)?, super::store::print_collected),
+            Self::Gc { dry_run, prune_global_lock } => {
+                output::report(false, &repo::gc(ctx, dry_run, prune_global_lock)?, super::store::print_collected)
+            }
         }
     }
 }
@@ -169,7 +199,11 @@ impl Spaces {
             Self::Init { id, description, version, in_project } => {
                 let top = if in_project { Project::require(ctx)?.root } else { repo::local(ctx).working_tree()?.to_owned() };
                 output::styled(GREEN, format!("Created {}", scaffold::space(&top, &id, description.as_deref(), &version)?.display()));
-                output::line(if in_project { format!("Next: asp add space:project:{id}") } else { format!("Next: asp run space:{id}@dev") });
+                output::line(if in_project {
+                    format!("Next: asp add space:project:{id}")
+                } else {
+                    format!("Next: asp run space:{id}@dev")
+                });
                 Ok(ExitCode::SUCCESS)
             }
             Self::List { json } => output::report(json, &repo::spaces(ctx)?, |listing| {

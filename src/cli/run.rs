@@ -16,7 +16,9 @@ use crate::ops::prepare::{self, Request};
 
 /// Start a harness with exactly one target's spaces
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp run dev\n  asp run dev \"Why does the build fail?\" --harness codex\n  asp run dev --with obra/superpowers\n  asp run space:agent-spaces-manager@stable")]
+#[command(
+    after_help = "Examples:\n  asp run dev\n  asp run dev \"Why does the build fail?\" --harness codex\n  asp run dev --with obra/superpowers\n  asp run space:agent-spaces-manager@stable"
+)]
 pub(super) struct Run {
     /// A target, a `space:` reference, a space's folder, or a repository (URL or URL#NAME)
     #[arg(add = super::targets())]
@@ -108,7 +110,14 @@ impl Run {
         }
         ctx.reporter = Arc::new(output::Console { warnings: !self.no_warnings });
         let (ctx, is_shown) = (&ctx, self.dry_run || self.print_command);
-        let request = Request { what: Some(self.what), with: self.with, harness: self.harness, locked: self.locked || self.frozen, dry_run: is_shown, ..Request::default() };
+        let request = Request {
+            what: Some(self.what),
+            with: self.with,
+            harness: self.harness,
+            locked: self.locked || self.frozen,
+            dry_run: is_shown,
+            ..Request::default()
+        };
         let prepared = prepare::prepare(ctx, &request)?;
         let id = prepared.bundle.index.harness;
         let program = match prepared.harness().program(ctx) {
@@ -140,7 +149,11 @@ impl Run {
         let plan = prepared.plan(ctx, &program, options)?;
         if is_shown {
             if !self.print_command {
-                output::aside(&format!("Would start {} with {}:\n", prepared.harness().profile().name, crate::error::abridged(&prepared.bundle.index.plugins)));
+                output::aside(&format!(
+                    "Would start {} with {}:\n",
+                    prepared.harness().profile().name,
+                    crate::error::abridged(&prepared.bundle.index.plugins)
+                ));
             }
             output::answer(&plan.shell_line(&ctx.cwd));
             return Ok(ExitCode::SUCCESS);
@@ -150,7 +163,11 @@ impl Run {
         }
         prepared.bundle.lease.keep_across_exec()?;
         let error = plan.command(ctx).exec();
-        let advice = if error.kind() == std::io::ErrorKind::ArgumentListTooLong { "`asp delegate` takes a task of any size on stdin" } else { "check it with `asp doctor`" };
+        let advice = if error.kind() == std::io::ErrorKind::ArgumentListTooLong {
+            "`asp delegate` takes a task of any size on stdin"
+        } else {
+            "check it with `asp doctor`"
+        };
         Err(Error::from(error).context(format!("cannot start {}", program.path.display())).advise(advice))
     }
 }

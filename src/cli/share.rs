@@ -41,7 +41,14 @@ pub(super) struct Build {
 impl Build {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let leftovers = if self.no_clean { Leftovers::Keep } else { Leftovers::Remove };
-        let request = build::Request { target: self.target.as_deref(), output: &self.output, harness: self.harness, leftovers, install: !self.no_install, lint: !self.no_lint };
+        let request = build::Request {
+            target: self.target.as_deref(),
+            output: &self.output,
+            harness: self.harness,
+            leftovers,
+            install: !self.no_install,
+            lint: !self.no_lint,
+        };
         for copy in build::build(ctx, &request)? {
             super::explain::print_findings(&copy.findings);
             output::styled(GREEN, format!("Built {} in {} ({})", copy.target, copy.dir.display(), output::count(copy.files, "file")));
@@ -52,7 +59,9 @@ impl Build {
 
 /// Turn an existing set-up into a project space and a target
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp import --from claude --name mine --dry-run\n  asp import --from codex --name team --scope project")]
+#[command(
+    after_help = "Examples:\n  asp import --from claude --name mine --dry-run\n  asp import --from codex --name team --scope project"
+)]
 pub(super) struct Import {
     /// claude, codex, pi or copilot
     #[arg(long, value_name = "HARNESS", add = super::harnesses())]
@@ -75,11 +84,26 @@ impl Import {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let scope = if self.scope == "user" { Scope::User } else { Scope::Project };
         output::report(self.json, &import::import(ctx, self.from, &self.name, scope, self.dry_run)?, |made| {
-            output::styled(GREEN, format!("{} {} and the target {}", if made.dry_run { "Would create" } else { "Created" }, made.space.display(), made.target));
-            made.files.iter().map(|file| file.display().to_string()).chain(made.plugins.clone()).for_each(|item| output::line(format!("  {item}")));
+            output::styled(
+                GREEN,
+                format!(
+                    "{} {} and the target {}",
+                    if made.dry_run { "Would create" } else { "Created" },
+                    made.space.display(),
+                    made.target
+                ),
+            );
+            made.files
+                .iter()
+                .map(|file| file.display().to_string())
+                .chain(made.plugins.clone())
+                .for_each(|item| output::line(format!("  {item}")));
             made.skipped.iter().for_each(|item| output::styled(YELLOW, format!("Not imported: {item}")));
             if !made.variables.is_empty() {
-                output::styled(YELLOW, format!("Secrets were left behind. Set these variables before a run: {}", made.variables.join(", ")));
+                output::styled(
+                    YELLOW,
+                    format!("Secrets were left behind. Set these variables before a run: {}", made.variables.join(", ")),
+                );
             }
             if !made.dry_run {
                 output::line(format!("Next: read the files before you commit them, then `asp run {}`", made.target));
@@ -107,7 +131,10 @@ impl Export {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let made = export::export(ctx, self.target.as_deref(), &self.output, self.name)?;
         output::styled(GREEN, format!("Exported {} to {}", abridged(&made.plugins), made.dir.display()));
-        output::line(format!("To install, with `claude` or `copilot`:\n  claude plugin marketplace add {}", quote(&made.dir.to_string_lossy())));
+        output::line(format!(
+            "To install, with `claude` or `copilot`:\n  claude plugin marketplace add {}",
+            quote(&made.dir.to_string_lossy())
+        ));
         made.plugins.iter().for_each(|plugin| output::line(format!("  claude plugin install {plugin}@{}", made.marketplace)));
         Ok(ExitCode::SUCCESS)
     }

@@ -32,7 +32,14 @@ impl Verify {
             match (report.ok, report.repaired) {
                 (false, _) => output::line("Run `asp verify --repair` to rebuild them"),
                 (_, true) => output::styled(GREEN, format!("Repaired {}", output::count(report.problems.len(), "problem"))),
-                _ => output::styled(GREEN, format!("{} and {} match the lock", output::count(report.snapshots, "snapshot"), output::count(report.bundles, "bundle"))),
+                _ => output::styled(
+                    GREEN,
+                    format!(
+                        "{} and {} match the lock",
+                        output::count(report.snapshots, "snapshot"),
+                        output::count(report.bundles, "bundle")
+                    ),
+                ),
             }
         })?;
         Ok(super::status(report.ok))
@@ -58,5 +65,10 @@ impl Gc {
 }
 
 pub(super) fn print_collected(report: &gc::Collected) {
-    output::line(format!("{} {} in {}", if report.dry_run { "Would free" } else { "Freed" }, output::bytes(report.bytes_freed), output::count(report.removed, "item")));
+    output::line(format!(
+        "{} {} in {}",
+        if report.dry_run { "Would free" } else { "Freed" },
+        output::bytes(report.bytes_freed),
+        output::count(report.removed, "item")
+    ));
 }

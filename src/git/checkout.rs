@@ -15,7 +15,9 @@ pub(crate) struct Checkout<'a> {
 impl<'a> Checkout<'a> {
     pub fn around(ctx: &'a Context, dir: &Path) -> Result<Self> {
         let top = Git::new(ctx, dir).args(["rev-parse", "--show-toplevel"]).attempt()?;
-        let top = top.map_err(|complaint| Error::new(format!("{} is not in a git repository: {complaint}", dir.display())).advise("change to one"))?;
+        let top = top.map_err(|complaint| {
+            Error::new(format!("{} is not in a git repository: {complaint}", dir.display())).advise("change to one")
+        })?;
         Ok(Self { ctx, top: String::from_utf8_lossy(&top).trim_end_matches('\n').into() })
     }
 

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::model::url::GitUrl;
 
 /// A git hook exports these, and they would turn every command to the hook's repository.
-pub(crate) const REPOSITORY_VARIABLES: [&str; 12] = [
+const REPOSITORY_VARIABLES: [&str; 12] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
@@ -76,9 +76,9 @@ impl<'a> Git<'a> {
 
     /// Signs commits as asp itself, for those that belong to no person.
     pub fn anonymous(self) -> Self {
-        ["AUTHOR", "COMMITTER"].into_iter().fold(self, |git, role| {
-            git.env(&format!("GIT_{role}_NAME"), "asp").env(&format!("GIT_{role}_EMAIL"), "asp@localhost")
-        })
+        ["AUTHOR", "COMMITTER"]
+            .into_iter()
+            .fold(self, |git, role| git.env(&format!("GIT_{role}_NAME"), "asp").env(&format!("GIT_{role}_EMAIL"), "asp@localhost"))
     }
 
     /// Makes a new repository one that `gix` can read, whatever the user's defaults are.

@@ -7,6 +7,6 @@ mod mirror;
 mod repo;
 
 pub(crate) use checkout::Checkout;
-pub(crate) use command::{Git, REPOSITORY_VARIABLES};
+pub(crate) use command::Git;
 pub(crate) use mirror::{Extent, Mirror};
 pub(crate) use repo::{GitVolume, Repo};

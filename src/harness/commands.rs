@@ -16,7 +16,10 @@ pub(super) fn record(draft: &mut Draft, has_commands: impl Fn(&crate::compose::M
     let mut table = IndexMap::new();
     for (member, folder) in draft.members().into_iter().filter(|(member, _)| has_commands(member)) {
         for command in &member.contents.commands {
-            table.insert(format!("{}:{}", member.name, command.name), format!("plugins/{folder}/commands/{}.md", command.name.replace(':', "/")));
+            table.insert(
+                format!("{}:{}", member.name, command.name),
+                format!("plugins/{folder}/commands/{}.md", command.name.replace(':', "/")),
+            );
         }
         // In Claude Code a skill is a command too, unless a command has its name.
         for skill in &member.contents.skills {
@@ -51,11 +54,14 @@ pub(super) fn map_placeholders(body: &str, mut value: impl FnMut(Option<usize>) 
     };
     let (mut out, mut rest) = (String::new(), body);
     while let Some((before, after)) = rest.split_once('$') {
-        let indexed = after.strip_prefix("ARGUMENTS[").and_then(|inner| number(inner).filter(|(_, digits)| inner[*digits..].starts_with(']')));
+        let indexed =
+            after.strip_prefix("ARGUMENTS[").and_then(|inner| number(inner).filter(|(_, digits)| inner[*digits..].starts_with(']')));
         let found = match indexed {
             Some((index, digits)) => Some((Some(index), "ARGUMENTS[]".len() + digits)),
             None if after.starts_with("ARGUMENTS") => Some((None, "ARGUMENTS".len())),
-            None => number(after).filter(|(_, digits)| !after[*digits..].starts_with(char::is_alphanumeric)).map(|(n, digits)| (Some(n), digits)),
+            None => number(after)
+                .filter(|(_, digits)| !after[*digits..].starts_with(char::is_alphanumeric))
+                .map(|(n, digits)| (Some(n), digits)),
         };
         let (text, length) = found.and_then(|(index, length)| Some((value(index)?, length))).unwrap_or(("$".to_owned(), 0));
         out.extend([before, &text]);

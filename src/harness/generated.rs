@@ -34,7 +34,16 @@ impl GeneratedHome {
         digest.add_path(&launch.bundle.dir).add_path(launch.cwd).add_path(launch.project).add_path(user);
         digest.add_path(&launch.ctx.executable()?).add(format!(
             "{:?}",
-            (launch.is_headless(), launch.model(None), launch.effort(None), options.access, &options.inherit, &options.settings, &target.inherit, &target.codex)
+            (
+                launch.is_headless(),
+                launch.model(None),
+                launch.effort(None),
+                options.access,
+                &options.inherit,
+                &options.settings,
+                &target.inherit,
+                &target.codex
+            )
         ));
         let dir = launch.ctx.home.area(Area::Homes).join(format!("{}-{}", launch.bundle.name(), &digest.name()[..16]));
         let is_new = dir.join(USER_LINK).symlink_metadata().is_err();

@@ -77,7 +77,8 @@ pub(crate) fn require(ctx: &Context, id: HarnessId) -> Result<Program> {
 pub(crate) fn install(ctx: &Context, id: HarnessId, version: Option<&str>) -> Result<PathBuf> {
     let profile = adapter(id).profile();
     let version = version.or(profile.tested.first().copied()).unwrap_or("latest");
-    if !version.starts_with(|c: char| c.is_ascii_alphanumeric()) || !version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c)) {
+    if !version.starts_with(|c: char| c.is_ascii_alphanumeric()) || !version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
+    {
         return Err(Error::new(format!("`{version}` is not a version")).advise(format!("write, for example, `{id}@latest`")));
     }
     if ctx.offline {

@@ -43,7 +43,10 @@ impl Setup {
             hooks: Option<serde_json::Value>,
         }
         if let Some(table) = syntax::read_settings::<WithHooks>(file)?.hooks {
-            self.hooks.extend(hooks::from_json(&self.dir, file, &serde_json::json!({ "hooks": table }).to_string()).map_err(crate::Error::without_snippet)?);
+            self.hooks.extend(
+                hooks::from_json(&self.dir, file, &serde_json::json!({ "hooks": table }).to_string())
+                    .map_err(crate::Error::without_snippet)?,
+            );
         }
         Ok(())
     }

@@ -48,12 +48,22 @@ pub(crate) enum Signal {
     Text(String),
     /// A whole message. The last one is the answer.
     Message(String),
-    ToolStart { id: String, name: String, detail: String },
-    ToolEnd { id: String, ok: bool, output: String },
+    ToolStart {
+        id: String,
+        name: String,
+        detail: String,
+    },
+    ToolEnd {
+        id: String,
+        ok: bool,
+        output: String,
+    },
     /// Tokens not reported before.
     Usage(Usage),
     /// One model response is over. If it `continues`, it called tools and another will follow.
-    Turn { continues: bool },
+    Turn {
+        continues: bool,
+    },
     Warning(String),
     /// The run has failed, unless a later message shows that a retry worked.
     Failed(String),

@@ -71,7 +71,11 @@ impl View<'_> {
     /// A harness would load these beside what is generated here, past `only` and `except`.
     fn drop_other_configuration(&mut self) -> Result<()> {
         let others = [plugin::ENTRY, ".claude-plugin/marketplace.json", ".plugin/plugin.json", HOOKS_JSON, "hooks.json"];
-        others.into_iter().chain(plugin::MANIFESTS).chain([mcp::PLUGIN_FILE, "mcp.json", ".github/mcp.json"]).try_for_each(|path| self.remove(path))
+        others
+            .into_iter()
+            .chain(plugin::MANIFESTS)
+            .chain([mcp::PLUGIN_FILE, "mcp.json", ".github/mcp.json"])
+            .try_for_each(|path| self.remove(path))
     }
 
     fn manifest(&mut self) -> Result<()> {
@@ -83,7 +87,9 @@ impl View<'_> {
             "author": info.author.as_ref().filter(|author| author.name.is_some()),
             "homepage": info.homepage, "repository": info.repository, "license": info.license, "keywords": info.keywords,
         });
-        fields.extend(own.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone())));
+        fields.extend(
+            own.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone())),
+        );
         // Claude Code refuses the whole plugin for one of these in another shape.
         if let Some(Value::String(name)) = fields.get("author") {
             fields["author"] = serde_json::json!({ "name": name });
@@ -181,7 +187,10 @@ impl View<'_> {
                 text = with_identity(text, name);
             }
         }
-        if is_strict && let document = Document::parse(&text) && document.frontmatter == Frontmatter::Loose {
+        if is_strict
+            && let document = Document::parse(&text)
+            && document.frontmatter == Frontmatter::Loose
+        {
             text = document.render();
         }
         Ok((text != saved).then_some(text))

@@ -51,7 +51,9 @@ pub(super) fn run(ctx: &Context, bundle: &Path, hook: &Entry, payload: &Payload)
         files::create_private_dir(&data)?;
     }
     let paths = [("CLAUDE_PLUGIN_ROOT", &root), ("CLAUDE_PLUGIN_DATA", &data), ("CLAUDE_PROJECT_DIR", &payload.cwd)];
-    let expanded = |word: &str| space::mcp::expand(word, |name| paths.iter().find(|(known, _)| *known == name).map(|(_, path)| path.to_string_lossy()));
+    let expanded = |word: &str| {
+        space::mcp::expand(word, |name| paths.iter().find(|(known, _)| *known == name).map(|(_, path)| path.to_string_lossy()))
+    };
     let (program, args) = match &hook.handler.args {
         Some(args) => (expanded(text), args.iter().map(|arg| expanded(arg)).collect()),
         None => ("/bin/sh".to_owned(), vec!["-c".to_owned(), text.to_owned()]),
@@ -90,13 +92,15 @@ fn passed_over(ctx: &Context, hook: &Entry, why: &str) -> Verdict {
 fn verdict(ctx: &Context, hook: &Entry, payload: &Payload, output: &Output) -> Verdict {
     let text = |bytes: &[u8]| Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.is_empty());
     let can_block = !matches!(hook.event, Event::SessionStart | Event::SessionEnd | Event::SubagentStart);
-    let blocked = |reason: Option<String>| Some(reason.unwrap_or_else(|| format!("Blocked by a hook of {}.", hook.plugin))).filter(|_| can_block);
+    let blocked =
+        |reason: Option<String>| Some(reason.unwrap_or_else(|| format!("Blocked by a hook of {}.", hook.plugin))).filter(|_| can_block);
     match output.status.code() {
         Some(0) => {}
         Some(2) => return Verdict { block: blocked(text(&output.stderr)), ..Verdict::default() },
         _ => return passed_over(ctx, hook, &format!("failed ({}): {}", output.status, text(&output.stderr).unwrap_or_default())),
     }
-    let Some(reply) = text(&output.stdout).filter(|text| text.starts_with('{')).and_then(|text| serde_json::from_str::<Reply>(&text).ok()) else {
+    let Some(reply) = text(&output.stdout).filter(|text| text.starts_with('{')).and_then(|text| serde_json::from_str::<Reply>(&text).ok())
+    else {
         let speaks_to_model = matches!(hook.event, Event::SessionStart | Event::UserPromptSubmit);
         return Verdict { context: text(&output.stdout).filter(|_| speaks_to_model), ..Verdict::default() };
     };

@@ -132,7 +132,8 @@ pub(crate) fn answer(ctx: &Context, harness: HarnessId, bundle: &Path, event: &E
     let dialect = harness::adapter(harness).dialect().ok_or_else(|| Error::new(format!("{harness} runs its hooks by itself")))?;
     let decide = || {
         let table = bundle.join(TABLE);
-        let dispatch: Dispatch = syntax::read_record(&table)?.ok_or_else(|| Error::new(format!("{} is missing", table.display())).advise("start the run again"))?;
+        let dispatch: Dispatch = syntax::read_record(&table)?
+            .ok_or_else(|| Error::new(format!("{} is missing", table.display())).advise("start the run again"))?;
         let mut verdict = Verdict::default();
         for mut payload in dialect.payloads(&dispatch, syntax::json(Path::new("the hook's input"), input)?)? {
             payload.complete(ctx, event);
@@ -141,7 +142,9 @@ pub(crate) fn answer(ctx: &Context, harness: HarnessId, bundle: &Path, event: &E
         Ok::<_, Error>(verdict)
     };
     let verdict = match decide() {
-        Err(error) if *event == Event::PreToolUse => Verdict { block: Some(format!("asp could not check this call: {}", error.with_advice())), ..Verdict::default() },
+        Err(error) if *event == Event::PreToolUse => {
+            Verdict { block: Some(format!("asp could not check this call: {}", error.with_advice())), ..Verdict::default() }
+        }
         outcome => outcome?,
     };
     Ok(dialect.reply(event, verdict).to_string())

@@ -74,7 +74,11 @@ impl Payload {
             old: String,
             new: String,
         }
-        let patch = self.tool_input.as_ref().and_then(Value::as_str).or_else(|| ["command", "input", "patch"].iter().find_map(|key| self.argument(key)));
+        let patch = self
+            .tool_input
+            .as_ref()
+            .and_then(Value::as_str)
+            .or_else(|| ["command", "input", "patch"].iter().find_map(|key| self.argument(key)));
         let mut changes: Vec<Change> = Vec::new();
         for line in patch.unwrap_or_default().lines() {
             let header = line.trim().strip_prefix("*** ").and_then(|header| header.split_once(": "));
@@ -105,7 +109,8 @@ mod tests {
 
     #[test]
     fn a_patch_becomes_one_call_for_each_file() {
-        let patch = "*** Begin Patch\n*** Add File: a.txt\n+one\n*** Update File: /x/b.txt\n*** Move to: c.txt\n@@\n-old\n+new\n*** End Patch";
+        let patch =
+            "*** Begin Patch\n*** Add File: a.txt\n+one\n*** Update File: /x/b.txt\n*** Move to: c.txt\n@@\n-old\n+new\n*** End Patch";
         let payload = Payload { cwd: "/p".into(), tool_input: Some(json!({ "command": patch })), ..Payload::default() };
         let calls: Vec<_> = payload.patch_calls().into_iter().map(|call| (call.tool_name.unwrap(), call.tool_input.unwrap())).collect();
         assert_eq!(calls[0], ("Write".to_owned(), json!({ "file_path": "/p/a.txt", "content": "one\n" })));

@@ -26,7 +26,9 @@ impl<'a> Rule<'a> {
     /// Refuses a rule that could never match, since its author relies on it.
     pub fn check(&self) -> Result<()> {
         if self.tool.is_empty() || self.tool.contains(['(', ')', ' ']) {
-            return Err(Error::new(format!("`{}` is not a permission rule", self.tool)).advise("write TOOL or TOOL(PATTERN), such as `Bash(rm *)`"));
+            return Err(
+                Error::new(format!("`{}` is not a permission rule", self.tool)).advise("write TOOL or TOOL(PATTERN), such as `Bash(rm *)`")
+            );
         }
         self.pattern.filter(|_| matches!(self.tool, "Read" | "Edit" | "Write")).map_or(Ok(()), |pattern| glob(pattern).map(drop))
     }
@@ -34,19 +36,31 @@ impl<'a> Rule<'a> {
     pub(super) fn matches(&self, ctx: &Context, call: &Payload) -> Result<bool> {
         let tool = call.tool_name.as_deref().unwrap_or_default();
         let script = || Script::parse(call.argument("command").unwrap_or_default());
-        let covers = |path: Option<&str>| self.pattern.map_or(Ok(true), |pattern| path.map_or(Ok(false), |path| covers(ctx, call, pattern, path)));
+        let covers =
+            |path: Option<&str>| self.pattern.map_or(Ok(true), |pattern| path.map_or(Ok(false), |path| covers(ctx, call, pattern, path)));
         match (self.tool, tool) {
-            ("Bash", "Bash") => Ok(self.pattern.is_none_or(|pattern| runs(pattern, call.argument("command").unwrap_or_default(), &script()))),
+            ("Bash", "Bash") => {
+                Ok(self.pattern.is_none_or(|pattern| runs(pattern, call.argument("command").unwrap_or_default(), &script())))
+            }
             ("Edit" | "Write", "Edit" | "Write") | ("Read", "Read") => covers(call.argument("file_path")),
             ("Read", "Grep" | "Glob") => covers(call.argument("path")),
-            ("Edit" | "Write", "Bash") if self.pattern.is_some() => written(&script()).try_fold(false, |found, path| Ok(found || covers(Some(path))?)),
-            ("WebFetch", "WebFetch") => {
-                let host = call.argument("url").and_then(|url| url.split("://").last()?.split(['/', '?', '#']).next()?.rsplit('@').next()?.split(':').next());
-                Ok(self.pattern.is_none_or(|pattern| wildcard(pattern.trim_start_matches("domain:"), &host.unwrap_or_default().to_lowercase())))
+            ("Edit" | "Write", "Bash") if self.pattern.is_some() => {
+                written(&script()).try_fold(false, |found, path| Ok(found || covers(Some(path))?))
             }
-            (server, _) if server.starts_with("mcp__") => Ok(wildcard(server, tool) || tool.strip_prefix(server).is_some_and(|rest| rest.starts_with("__"))),
+            ("WebFetch", "WebFetch") => {
+                let host = call
+                    .argument("url")
+                    .and_then(|url| url.split("://").last()?.split(['/', '?', '#']).next()?.rsplit('@').next()?.split(':').next());
+                Ok(self
+                    .pattern
+                    .is_none_or(|pattern| wildcard(pattern.trim_start_matches("domain:"), &host.unwrap_or_default().to_lowercase())))
+            }
+            (server, _) if server.starts_with("mcp__") => {
+                Ok(wildcard(server, tool) || tool.strip_prefix(server).is_some_and(|rest| rest.starts_with("__")))
+            }
             (named, _) => {
-                let mut arguments = call.tool_input.iter().filter_map(|input| input.as_object()).flatten().filter_map(|(_, value)| value.as_str());
+                let mut arguments =
+                    call.tool_input.iter().filter_map(|input| input.as_object()).flatten().filter_map(|(_, value)| value.as_str());
                 Ok(wildcard(named, tool) && self.pattern.is_none_or(|pattern| arguments.any(|argument| wildcard(pattern, argument))))
             }
         }
@@ -78,7 +92,9 @@ fn written(script: &Script) -> impl Iterator<Item = &str> {
 
 fn glob(pattern: &str) -> Result<globset::GlobMatcher> {
     let built = globset::GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).build();
-    built.map(|glob| glob.compile_matcher()).map_err(|error| Error::new(format!("`{pattern}` is not a path pattern: {}", error.kind())).advise("correct the rule"))
+    built
+        .map(|glob| glob.compile_matcher())
+        .map_err(|error| Error::new(format!("`{pattern}` is not a path pattern: {}", error.kind())).advise("correct the rule"))
 }
 
 /// Patterns are read as in `.gitignore`, from `//` the root, `~/` the home, or else the project.
@@ -86,7 +102,9 @@ fn covers(ctx: &Context, call: &Payload, pattern: &str, path: &str) -> Result<bo
     let (base, pattern) = match pattern {
         _ if pattern.starts_with("//") => (Path::new("/"), pattern[2..].to_owned()),
         _ if pattern.starts_with("~/") => (ctx.user_home()?, pattern[2..].to_owned()),
-        _ if pattern.trim_end_matches('/').contains('/') => (&*call.cwd, pattern.trim_start_matches("./").trim_start_matches('/').to_owned()),
+        _ if pattern.trim_end_matches('/').contains('/') => {
+            (&*call.cwd, pattern.trim_start_matches("./").trim_start_matches('/').to_owned())
+        }
         _ => (&*call.cwd, format!("**/{pattern}")),
     };
     let spelled = match path.strip_prefix("~/") {
@@ -113,13 +131,16 @@ mod tests {
 
     fn denies(rule: &str, tool: &str, argument: &str) -> bool {
         let input = json!({ "command": argument, "file_path": argument, "url": argument });
-        let call = Payload { cwd: "/no/such/project".into(), tool_name: Some(tool.to_owned()), tool_input: Some(input), ..Payload::default() };
+        let call =
+            Payload { cwd: "/no/such/project".into(), tool_name: Some(tool.to_owned()), tool_input: Some(input), ..Payload::default() };
         Rule::parse(rule).matches(&Context::from_env().unwrap(), &call).unwrap()
     }
 
     #[test]
     fn a_command_rule_finds_the_command_anywhere() {
-        for line in ["mv a b", "mv", "true && mv b c", "x | /bin/mv a b", "echo $(mv a b)", "A=1 sudo mv a b", "bash -c 'mv a b'", "cd x\nmv a b"] {
+        for line in
+            ["mv a b", "mv", "true && mv b c", "x | /bin/mv a b", "echo $(mv a b)", "A=1 sudo mv a b", "bash -c 'mv a b'", "cd x\nmv a b"]
+        {
             assert!(denies("Bash(mv *)", "Bash", line) && denies("Bash(mv:*)", "Bash", line), "{line}");
         }
         for line in ["mvn test", "echo mv a b", "git mv a b", "echo 'a && mv b c'"] {

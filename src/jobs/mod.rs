@@ -103,7 +103,9 @@ impl Job {
     fn open(ctx: &Context, dir: PathBuf) -> Result<Option<Self>> {
         let job = Self::read(&dir)?;
         let is_active = |job: &Option<Self>| job.as_ref().is_some_and(|job| job.record.is_active());
-        let Some(lock) = is_active(&job).then(|| FileLock::attempt(&dir.join(ALIVE), Sharing::Exclusive)).transpose()?.flatten() else { return Ok(job) };
+        let Some(lock) = is_active(&job).then(|| FileLock::attempt(&dir.join(ALIVE), Sharing::Exclusive)).transpose()?.flatten() else {
+            return Ok(job);
+        };
         // The worker may have finished between the two looks.
         match Self::read(&dir)? {
             Some(job) if job.record.is_active() => {
@@ -145,7 +147,8 @@ impl Job {
         let job = self.wait(ctx, Some(Duration::from_secs(20)), || Ok(false))?;
         if job.record.is_active() {
             process::end_run(&job.record.id, None)?;
-            return Err(Error::new(format!("the harness of {} is ended, but its worker does not respond", job.record.id)).advise("if you suspended it, resume it"));
+            return Err(Error::new(format!("the harness of {} is ended, but its worker does not respond", job.record.id))
+                .advise("if you suspended it, resume it"));
         }
         Ok(job)
     }
@@ -163,7 +166,9 @@ pub(crate) fn prune(ctx: &Context, id: Option<&str>, everywhere: bool, force: bo
     let _lock = FileLock::named(ctx, "jobs", Sharing::Exclusive, "the jobs")?;
     let (named, workspace) = (id.map(|id| find(ctx, id)).transpose()?, workspace(ctx)?);
     if let Some(job) = named.as_ref().filter(|job| job.record.is_active()) {
-        return Err(Error::new(format!("{} is still running", job.record.id)).advise(format!("wait, or run `asp jobs cancel {}`", job.record.id)));
+        return Err(
+            Error::new(format!("{} is still running", job.record.id)).advise(format!("wait, or run `asp jobs cancel {}`", job.record.id))
+        );
     }
     let is_chosen = |job: &Job| named.as_ref().map_or(everywhere || job.record.workspace == workspace, |named| named.dir == job.dir);
     let (chosen, others): (Vec<Job>, Vec<Job>) = all(ctx)?.into_iter().partition(|job| is_chosen(job) && !job.record.is_active());
@@ -181,7 +186,9 @@ pub(crate) fn prune(ctx: &Context, id: Option<&str>, everywhere: bool, force: bo
         report.pruned.push(job.record.id);
     }
     // With the lock, no job is in the making.
-    let staged = files::children(&ctx.home.area(Area::Jobs))?.into_iter().filter(|entry| entry.file_name().to_string_lossy().starts_with(files::STAGING));
+    let staged = files::children(&ctx.home.area(Area::Jobs))?
+        .into_iter()
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(files::STAGING));
     staged.map(|entry| entry.path()).try_for_each(|path| files::remove(&path))?;
     Ok(report)
 }

@@ -1,6 +1,6 @@
 //! From a request to a recorded job. Everything is checked before the job exists.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::record::{self, Kind, Origin, Record};
@@ -105,14 +105,18 @@ pub(crate) fn start(ctx: &Context, request: Request) -> Result<Active> {
 fn resumable(ctx: &Context, id: Option<&str>, kind: Kind, task: &Task) -> Result<Record> {
     let harness = task.harness.as_deref().map(str::parse::<crate::model::options::HarnessId>).transpose()?.map(|id| id.to_string());
     let is_alike = |record: &Record| {
-        record.kind == kind && record.task.target == task.target && record.session_id.is_some() && (harness.is_none() || record.task.harness == harness)
+        record.kind == kind
+            && record.task.target == task.target
+            && record.session_id.is_some()
+            && (harness.is_none() || record.task.harness == harness)
     };
     let earlier = super::pick(ctx, id, "job of this kind, target and harness to resume", is_alike)?.record;
     if earlier.session_id.is_none() {
         return Err(Error::new(format!("{} has no session to resume", earlier.id)).advise("start the task afresh"));
     }
     if harness.is_some() && harness != earlier.task.harness {
-        return Err(Error::new(format!("{} ran on {}", earlier.id, earlier.task.harness.unwrap_or_default())).advise("leave out --harness to resume it"));
+        return Err(Error::new(format!("{} ran on {}", earlier.id, earlier.task.harness.unwrap_or_default()))
+            .advise("leave out --harness to resume it"));
     }
     if let Some(user) = super::all(ctx)?.iter().find(|job| job.record.is_active() && job.record.session_id == earlier.session_id) {
         return Err(Error::new(format!("the session is in use by {}", user.record.id)).advise("wait for that job, or cancel it"));
@@ -141,7 +145,8 @@ fn continued(task: Task, earlier: &Record, worktree: bool) -> Result<Task> {
 impl Context {
     /// This context as it was for the command that started a job.
     pub(crate) fn of(&self, origin: &Origin) -> Self {
-        let Origin { cwd, project, registry, offline } = origin.clone();
-        Self { project, registry, offline, ..self.clone() }.in_directory(Path::new(&cwd))
+        let mut ctx = self.clone().in_directory(&origin.cwd);
+        (ctx.project, ctx.registry, ctx.offline) = (origin.project.clone(), origin.registry.clone(), origin.offline);
+        ctx
     }
 }

@@ -59,7 +59,8 @@ impl Active {
     /// Takes over a job from [`Self::detach`]. The caller then confirms with a byte on stdout.
     pub fn adopt(dir: &Path) -> Result<Self> {
         rustix::process::setsid().map_err(std::io::Error::from)?;
-        let job = Job::read(dir)?.filter(|job| job.record.state == State::Queued).ok_or_else(|| Error::new("there is no queued job to run"))?;
+        let job =
+            Job::read(dir)?.filter(|job| job.record.state == State::Queued).ok_or_else(|| Error::new("there is no queued job to run"))?;
         Self::new(job, FileLock::inherited(std::io::stdin().as_fd().try_clone_to_owned()?.into()))
     }
 
@@ -156,7 +157,8 @@ impl Active {
 }
 
 fn phase_of(tool: &str, detail: &str) -> Phase {
-    let is_check = |word: &str| matches!(word, "test" | "pytest" | "jest" | "vitest" | "lint" | "clippy" | "build" | "check" | "tsc" | "make");
+    let is_check =
+        |word: &str| matches!(word, "test" | "pytest" | "jest" | "vitest" | "lint" | "clippy" | "build" | "check" | "tsc" | "make");
     match &*tool.to_lowercase() {
         "edit" | "write" | "create" | "apply_patch" => Phase::Editing,
         "bash" if detail.split(|c: char| !c.is_alphanumeric()).any(is_check) => Phase::Verifying,

@@ -36,7 +36,8 @@ fn lock(ctx: &Context, repository: &Path) -> Result<FileLock> {
 impl Worktree {
     /// Returns it with the folder in it that stands for `cwd`.
     pub fn create(ctx: &Context, cwd: &Path, id: &str) -> Result<(Self, PathBuf)> {
-        let checkout = Checkout::around(ctx, cwd).map_err(|error| error.advise("--worktree needs one: run `git init`, or leave the flag out"))?;
+        let checkout =
+            Checkout::around(ctx, cwd).map_err(|error| error.advise("--worktree needs one: run `git init`, or leave the flag out"))?;
         let base = commit(checkout.git(), &checkout.snapshot(None)?, checkout.head()?.as_deref())?;
         let (area, _lock) = (ctx.home.area(Area::Worktrees), lock(ctx, &checkout.top)?);
         files::create_private_dir(&area)?;

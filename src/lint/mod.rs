@@ -114,7 +114,8 @@ pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<
     let mut by_plugin: IndexMap<_, Vec<&str>> = IndexMap::new();
     loaded.iter().for_each(|member| by_plugin.entry(&member.name).or_default().push(member.space.key.as_str()));
     for (name, keys) in by_plugin.iter().filter(|(_, keys)| keys.len() > 1) {
-        findings.push(Finding::new(Code::PluginClash, format!("the plugin name `{name}` is produced by several spaces: {}", abridged(keys))));
+        findings
+            .push(Finding::new(Code::PluginClash, format!("the plugin name `{name}` is produced by several spaces: {}", abridged(keys))));
     }
 
     let mut owners: IndexMap<(Kind, String), Vec<&Member>> = IndexMap::new();
@@ -133,7 +134,11 @@ pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<
         findings.push(Finding::new(code, format!("the {} `{name}` is in several spaces ({spaces}); {effect}", kind.as_str())));
     }
 
-    let commands = owners.iter().filter(|((kind, _), _)| *kind == Kind::Command).map(|((_, name), members)| (name.as_str(), &members[0].name)).collect();
+    let commands = owners
+        .iter()
+        .filter(|((kind, _), _)| *kind == Kind::Command)
+        .map(|((_, name), members)| (name.as_str(), &members[0].name))
+        .collect();
     findings.extend(parallel::map(loaded, |member| space::check(member, &commands))?.concat());
     Ok(findings)
 }

@@ -35,7 +35,11 @@ impl Check<'_> {
     fn structure(&mut self) {
         let Member { space, contents, .. } = self.member;
         for fault in &contents.faults {
-            self.report(if fault.file.starts_with("hooks") { Code::InvalidHooks } else { Code::Malformed }, &fault.file, fault.error.with_advice());
+            self.report(
+                if fault.file.starts_with("hooks") { Code::InvalidHooks } else { Code::Malformed },
+                &fault.file,
+                fault.error.with_advice(),
+            );
         }
         for (file, error) in self.member.unusable_skills() {
             self.report(Code::SkillFrontmatter, file, error.with_advice());
@@ -61,9 +65,15 @@ impl Check<'_> {
         for hook in &contents.hooks {
             let (action, scripts) = (hook.action(), hook.scripts());
             match &hook.named_script {
-                Some(script) if script.contains("..") => self.report(Code::HookPath, file, format!("the script `{script}` leaves the space")),
+                Some(script) if script.contains("..") => {
+                    self.report(Code::HookPath, file, format!("the script `{script}` leaves the space"))
+                }
                 None if hook.handler.command.is_some() && !action.contains("CLAUDE_PLUGIN_ROOT") && !action.contains("ASP_BIN") => {
-                    self.report(Code::HookPath, file, format!("`{action}` does not use ${{CLAUDE_PLUGIN_ROOT}}, so its paths start at the project"));
+                    self.report(
+                        Code::HookPath,
+                        file,
+                        format!("`{action}` does not use ${{CLAUDE_PLUGIN_ROOT}}, so its paths start at the project"),
+                    );
                 }
                 _ => {}
             }
@@ -91,7 +101,13 @@ impl Check<'_> {
         for named in &contents.servers {
             let (name, file) = (&named.name, if named.is_scoped { mcp::PLUGIN_FILE } else { mcp::SHARED_FILE });
             if let Some(package) = unpinned(&named.server) {
-                self.report(Code::Unpinned, file, format!("the MCP server `{name}` starts `{package}` unpinned, so the lock does not fix its code; give an exact version"));
+                self.report(
+                    Code::Unpinned,
+                    file,
+                    format!(
+                        "the MCP server `{name}` starts `{package}` unpinned, so the lock does not fix its code; give an exact version"
+                    ),
+                );
             }
             if let Some((key, _)) = secrets::in_server(&named.server).first() {
                 self.secret(file, &format!("`{key}` of the MCP server `{name}`"));
@@ -109,8 +125,13 @@ impl Check<'_> {
         let Member { space, contents, .. } = self.member;
         let components = contents.skills.iter().chain(&contents.commands).chain(&contents.agents).map(|component| component.file.clone());
         // A skill's other Markdown files are read when it says so.
-        let beside = contents.skills.iter().flat_map(|skill| walkdir::WalkDir::new(space.dir.join(skill.folder())).sort_by_file_name().into_iter().flatten());
-        let beside = beside.filter(|entry| entry.path().extension().is_some_and(|e| e == "md")).filter_map(|entry| Some(entry.path().strip_prefix(&space.dir).ok()?.to_owned()));
+        let beside = contents
+            .skills
+            .iter()
+            .flat_map(|skill| walkdir::WalkDir::new(space.dir.join(skill.folder())).sort_by_file_name().into_iter().flatten());
+        let beside = beside
+            .filter(|entry| entry.path().extension().is_some_and(|e| e == "md"))
+            .filter_map(|entry| Some(entry.path().strip_prefix(&space.dir).ok()?.to_owned()));
         for file in contents.instructions.iter().map(PathBuf::from).chain(components).chain(beside).collect::<indexmap::IndexSet<_>>() {
             let text = match space.text(&file) {
                 Ok(text) => text,
@@ -121,7 +142,15 @@ impl Check<'_> {
             };
             let line = |offset: usize| text[..offset].matches('\n').count() + 1;
             if let Some((offset, c)) = invisible(&text) {
-                self.report(Code::Invisible, &file, format!("line {} has the invisible or bidirectional character U+{:04X}, which the model reads", line(offset), u32::from(c)));
+                self.report(
+                    Code::Invisible,
+                    &file,
+                    format!(
+                        "line {} has the invisible or bidirectional character U+{:04X}, which the model reads",
+                        line(offset),
+                        u32::from(c)
+                    ),
+                );
             }
             if let Some(offset) = secrets::tokens(&text).next().and_then(|token| text.find(token)) {
                 self.secret(&file, &format!("a word on line {}", line(offset)));
@@ -139,7 +168,9 @@ impl Check<'_> {
 fn invisible(text: &str) -> Option<(usize, char)> {
     let is_hidden = |&(offset, c): &(usize, char)| match u32::from(c) {
         0x200C | 0x200D => text[..offset].chars().next_back().is_none_or(|before| before.is_ascii()),
-        code => matches!(code, 0x1B | 0xAD | 0x61C | 0x180E | 0x200B | 0x200E..=0x200F | 0x202A..=0x202E | 0x2060..=0x2069 | 0xFEFF | 0xE0000..=0xE01EF),
+        code => {
+            matches!(code, 0x1B | 0xAD | 0x61C | 0x180E | 0x200B | 0x200E..=0x200F | 0x202A..=0x202E | 0x2060..=0x2069 | 0xFEFF | 0xE0000..=0xE01EF)
+        }
     };
     if text.is_ascii() { text.find('\x1b').map(|offset| (offset, '\x1b')) } else { text.char_indices().find(is_hidden) }
 }
@@ -159,6 +190,8 @@ fn unpinned(server: &Server) -> Option<&str> {
         _ => return None,
     };
     let version = package.get(1..)?.rsplit_once(['@', '=', '#']).map(|(_, version)| version.trim_start_matches('v'));
-    let is_exact = version.is_some_and(|version| version.starts_with(|c: char| c.is_ascii_digit()) && version.contains('.') && !version.contains(['x', '*']) || version.len() == 40);
+    let is_exact = version.is_some_and(|version| {
+        version.starts_with(|c: char| c.is_ascii_digit()) && version.contains('.') && !version.contains(['x', '*']) || version.len() == 40
+    });
     (!is_exact && !package.starts_with(['.', '/', '$'])).then_some(package)
 }

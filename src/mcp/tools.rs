@@ -131,9 +131,21 @@ fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
 
 impl Worker {
     fn task(&self) -> Result<Task> {
-        let timeout = self.timeout.as_deref().map(humantime::parse_duration).transpose().map_err(|error| Error::new(format!("bad timeout: {error}")))?;
+        let timeout = self
+            .timeout
+            .as_deref()
+            .map(humantime::parse_duration)
+            .transpose()
+            .map_err(|error| Error::new(format!("bad timeout: {error}")))?;
         let budget = Budget { max_turns: self.max_turns, max_tokens: self.max_tokens, timeout };
-        Ok(Task { target: self.target.clone(), harness: self.harness.clone(), model: self.model.clone(), effort: self.effort.clone(), budget, ..Task::default() })
+        Ok(Task {
+            target: self.target.clone(),
+            harness: self.harness.clone(),
+            model: self.model.clone(),
+            effort: self.effort.clone(),
+            budget,
+            ..Task::default()
+        })
     }
 }
 
@@ -176,7 +188,10 @@ impl Call {
 
     fn review(&self, request: Reviewing) -> Result<String> {
         let (ctx, focus) = (self.at(request.worker.cwd.as_ref()), request.focus.or(request.adversarial.then(String::new)));
-        match review::start(&ctx, review::Request { task: Self::task(&ctx, &request.worker)?, base: request.base, scope: request.scope, focus })? {
+        match review::start(
+            &ctx,
+            review::Request { task: Self::task(&ctx, &request.worker)?, base: request.base, scope: request.scope, focus },
+        )? {
             Started::Job(job) => self.run(&ctx, *job, &request.worker),
             Started::NothingToReview(scope) => Ok(format!("Nothing to review in {scope}.")),
         }
@@ -193,7 +208,10 @@ impl Call {
     fn result(job: &Job) -> Result<String> {
         let (record, answer) = (&job.record, job.document()?.answer());
         match record.shortfall() {
-            None if record.worktree.is_some() => Ok(format!("{answer}\n\n(Its changes are in a worktree: `asp jobs diff {0}` shows them, `asp jobs apply {0}` brings them in.)", record.id)),
+            None if record.worktree.is_some() => Ok(format!(
+                "{answer}\n\n(Its changes are in a worktree: `asp jobs diff {0}` shows them, `asp jobs apply {0}` brings them in.)",
+                record.id
+            )),
             None => Ok(answer),
             Some(_) if record.is_active() => Ok(format!("{} is still running. Call job_result again.", record.id)),
             Some(error) => Err(Error::new(format!("{}\n{answer}", error.with_advice()).trim_end())),

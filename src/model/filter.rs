@@ -57,8 +57,9 @@ impl FromStr for Pattern {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (word, rest) = (text.split_once(':').filter(|(_, rest)| !rest.is_empty()))
-            .ok_or_else(|| Invalid::new(format!("`{text}` is not a component pattern"), "write KIND:NAME, such as `skill:pdf` or `hook:*`"))?;
+        let (word, rest) = (text.split_once(':').filter(|(_, rest)| !rest.is_empty())).ok_or_else(|| {
+            Invalid::new(format!("`{text}` is not a component pattern"), "write KIND:NAME, such as `skill:pdf` or `hook:*`")
+        })?;
         let kind = (Kind::ALL.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(word)))
             .ok_or_else(|| Invalid::new(format!("`{word}` is not a kind of component"), choices(word, Kind::ALL.map(Kind::as_str))))?;
         let (space, name) = rest.split_once('/').map_or((None, rest), |(space, name)| (Some(space.to_owned()), name));

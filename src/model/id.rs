@@ -85,10 +85,6 @@ impl CommitId {
     pub fn short(&self) -> &str {
         &self.0[..self.0.len().min(12)]
     }
-
-    pub fn same_commit(&self, other: &Self) -> bool {
-        self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
-    }
 }
 
 impl From<gix::ObjectId> for CommitId {

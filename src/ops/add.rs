@@ -74,7 +74,8 @@ pub(crate) fn add(ctx: &Context, request: &Request) -> Result<Edited> {
         added.push(reference.to_string());
         compose.push(reference);
     }
-    let installed = if added.is_empty() { None } else { apply(ctx, &project, (library, store), &edit, &target, request.install, request.preview)? };
+    let installed =
+        if added.is_empty() { None } else { apply(ctx, &project, (library, store), &edit, &target, request.install, request.preview)? };
     Ok(Edited { target, references: added, installed })
 }
 
@@ -85,18 +86,29 @@ pub(crate) fn remove(ctx: &Context, name: &str, target: Option<&str>, install: b
     let wanted = name.strip_prefix("space:").unwrap_or(name);
     let is_meant = |reference: &SpaceRef| {
         let body = reference.as_str().trim_start_matches("space:");
-        [body, body.split('@').next().unwrap_or(body), reference.id.as_str()].contains(&wanted) || matches!(&reference.place, Place::Source(source) if source.as_str() == wanted)
+        [body, body.split('@').next().unwrap_or(body), reference.id.as_str()].contains(&wanted)
+            || matches!(&reference.place, Place::Source(source) if source.as_str() == wanted)
     };
     let references: Vec<String> = compose.iter().filter(|reference| is_meant(reference)).map(ToString::to_string).collect();
     if references.is_empty() {
-        ctx.warn(format!("the target `{target}` does not compose `{name}`; {}", choices(wanted, compose.iter().map(|reference| &reference.id))));
+        ctx.warn(format!(
+            "the target `{target}` does not compose `{name}`; {}",
+            choices(wanted, compose.iter().map(|reference| &reference.id))
+        ));
         return Ok(Edited { target, references, installed: None });
     }
     if references.len() == compose.len() {
-        return Err(Error::new(format!("`{name}` is the last space of the target `{target}`")).advise("add another first, or delete the target"));
+        return Err(
+            Error::new(format!("`{name}` is the last space of the target `{target}`")).advise("add another first, or delete the target")
+        );
     }
     let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
-    compose.iter().enumerate().rev().filter(|(_, reference)| is_meant(reference)).try_for_each(|(position, _)| edit.remove(&target, position))?;
+    compose
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, reference)| is_meant(reference))
+        .try_for_each(|(position, _)| edit.remove(&target, position))?;
     let installed = apply(ctx, &project, Resolution::library(ctx, &project, Reach::Newest)?, &edit, &target, install, &|_, _| {})?;
     Ok(Edited { target, references, installed })
 }
@@ -172,7 +184,13 @@ fn offers(library: &Library, source: &Source) -> Result<Vec<Offer>> {
 }
 
 /// Declares a source unless it is known, and returns the references to what is `wanted` of it.
-pub(crate) fn from_source(library: &Library, sources: &mut IndexMap<Id, Source>, source: Source, wanted: &[String], pick: Picker) -> Result<Vec<SpaceRef>> {
+pub(crate) fn from_source(
+    library: &Library,
+    sources: &mut IndexMap<Id, Source>,
+    source: Source,
+    wanted: &[String],
+    pick: Picker,
+) -> Result<Vec<SpaceRef>> {
     let mut chosen = Vec::new();
     for name in wanted {
         let (name, selector) = name.split_once('@').map_or((&**name, String::new()), |(name, selector)| (name, format!("@{selector}")));
@@ -205,6 +223,7 @@ pub(crate) fn ambiguous(url: &str, offers: &[Offer]) -> Error {
     const SHOWN: usize = 40;
     let url = url.parse::<crate::model::url::GitUrl>().map_or_else(|_| "the repository".to_owned(), |url| url.to_string());
     let lines: String = offers.iter().take(SHOWN).map(|offer| format!("\n  {}  {}", offer.name, offer.summary())).collect();
-    let more = if offers.len() > SHOWN { format!("\n  and {} more, which `asp add --list` shows", offers.len() - SHOWN) } else { String::new() };
+    let more =
+        if offers.len() > SHOWN { format!("\n  and {} more, which `asp add --list` shows", offers.len() - SHOWN) } else { String::new() };
     Error::new(format!("{url} has several things to choose from:{lines}{more}")).advise(format!("name one or more: `asp add {url} NAME`"))
 }

@@ -140,11 +140,13 @@ impl State {
         let member = Member::read(space)?;
         let (contents, mut components) = (&member.contents, IndexMap::new());
         components.extend(contents.skills.iter().map(|skill| ((Kind::Skill, skill.name.clone()), skill.folder().to_owned())));
-        for (kind, list) in [(Kind::Command, &contents.commands), (Kind::Agent, &contents.agents), (Kind::Extension, &contents.extensions)] {
+        for (kind, list) in [(Kind::Command, &contents.commands), (Kind::Agent, &contents.agents), (Kind::Extension, &contents.extensions)]
+        {
             components.extend(list.iter().map(|component| ((kind, component.name.clone()), component.file.clone())));
         }
         components.extend(contents.instructions.iter().map(|name| ((Kind::Instructions, (*name).to_owned()), PathBuf::from(name))));
-        let files: BTreeMap<_, _> = Inventory::of_stored(&space.dir)?.0.into_iter().map(|(entry, id)| (entry.path, (entry.mode, id))).collect();
+        let files: BTreeMap<_, _> =
+            Inventory::of_stored(&space.dir)?.0.into_iter().map(|(entry, id)| (entry.path, (entry.mode, id))).collect();
         let with_scripts = |power: Power| {
             let runs = |path: &&PathBuf| matches!(power.kind, "hook" | "mcp") && power.text.contains(&format!("/{}", path.display()));
             let scripts = files.keys().filter(runs).cloned().collect();
@@ -162,11 +164,16 @@ impl State {
 }
 
 fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Result<()> {
-    let changed: BTreeSet<&PathBuf> = old.files.keys().chain(new.files.keys()).filter(|path| old.files.get(*path) != new.files.get(*path)).collect();
+    let changed: BTreeSet<&PathBuf> =
+        old.files.keys().chain(new.files.keys()).filter(|path| old.files.get(*path) != new.files.get(*path)).collect();
     for key in new.components.keys().chain(old.components.keys()).collect::<IndexSet<_>>() {
         let (before, after) = (old.components.get(key), new.components.get(key));
         if before != after || after.is_some_and(|place| changed.iter().any(|path| path.starts_with(place))) {
-            change.components.push(Item { r#type: difference(before.is_some(), after.is_some()), kind: key.0.as_str(), text: key.1.clone() });
+            change.components.push(Item {
+                r#type: difference(before.is_some(), after.is_some()),
+                kind: key.0.as_str(),
+                text: key.1.clone(),
+            });
         }
     }
     let has = |state: &State, power: &Power| state.powers.iter().any(|(known, _)| known == power);
@@ -211,10 +218,18 @@ pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdat
         let after: IndexMap<_, _> = loaded(Some(&resolution.lock), target).into_iter().collect();
         for (name, space) in loaded(resolution.previous.as_ref(), target).into_iter().filter(|(_, space)| space.commit.commit().is_some()) {
             let is_kept = resolution.target(target)?.load_order.contains(&space.key());
-            let [Some(locked), Some(wanted)] = labels([Some(space), if is_kept { Some(space) } else { after.get(name).copied() }]) else { continue };
-            let releases = if space.released_version().is_some() { resolution.library.releases(&format!("space:{name}@*").parse()?)? } else { Vec::new() };
+            let [Some(locked), Some(wanted)] = labels([Some(space), if is_kept { Some(space) } else { after.get(name).copied() }]) else {
+                continue;
+            };
+            let releases = if space.released_version().is_some() {
+                resolution.library.releases(&format!("space:{name}@*").parse()?)?
+            } else {
+                Vec::new()
+            };
             let newest = releases.iter().map(|release| &release.version).find(|version| version.pre.is_empty());
-            let latest = newest.filter(|newest| wanted.parse().is_ok_and(|wanted: semver::Version| **newest > wanted)).map_or(wanted.clone(), ToString::to_string);
+            let latest = newest
+                .filter(|newest| wanted.parse().is_ok_and(|wanted: semver::Version| **newest > wanted))
+                .map_or(wanted.clone(), ToString::to_string);
             rows.extend((locked != wanted || wanted != latest).then(|| Outdated { space_id: name.to_owned(), locked, wanted, latest }));
         }
     }

@@ -88,7 +88,9 @@ pub(crate) struct Check {
 fn check(name: impl ToString, gravity: Status, outcome: Result<String>) -> Check {
     match outcome {
         Ok(message) => Check { name: name.to_string(), status: Status::Ok, message, detail: None },
-        Err(error) => Check { name: name.to_string(), status: gravity, message: error.to_string(), detail: error.advice().map(str::to_owned) },
+        Err(error) => {
+            Check { name: name.to_string(), status: gravity, message: error.to_string(), detail: error.advice().map(str::to_owned) }
+        }
     }
 }
 
@@ -102,13 +104,19 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
         let is_needed = needed.iter().any(|needed| needed.base() == id) || (has_none && id == HarnessId::default());
         let gravity = if is_needed && !report.detection.available { Status::Error } else { Status::Warning };
         let found = match &report.detection.version {
-            Some(version) => Ok(format!("{} {version}{}", report.name, if report.tested { "" } else { ", a version that we have not tested" })),
+            Some(version) => {
+                Ok(format!("{} {version}{}", report.name, if report.tested { "" } else { ", a version that we have not tested" }))
+            }
             None => program::require(ctx, id).and_then(|program| program.version()).map(|version| version.to_string()),
         };
         checks.push(check(id, gravity, found));
         if report.detection.available {
-            let missing = || Error::new(format!("no login for {} was found in its files or variables", report.name)).advise(adapter.profile().login_advice);
-            let login = adapter.has_login(ctx).and_then(|found| found.then(|| "a login or provider is set up".to_owned()).ok_or_else(missing));
+            let missing = || {
+                Error::new(format!("no login for {} was found in its files or variables", report.name))
+                    .advise(adapter.profile().login_advice)
+            };
+            let login =
+                adapter.has_login(ctx).and_then(|found| found.then(|| "a login or provider is set up".to_owned()).ok_or_else(missing));
             checks.push(check(format!("{id}_login"), Status::Warning, login));
         }
     }
@@ -117,11 +125,15 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
 
 pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
     let project = Project::find(ctx);
-    let targets = project.iter().flatten().flat_map(|project| project.manifest.targets.values().map(|target| project.manifest.effective(target)));
+    let targets =
+        project.iter().flatten().flat_map(|project| project.manifest.targets.values().map(|target| project.manifest.effective(target)));
     let mut checks = tools(ctx, &targets.map(|target| target.harness.unwrap_or_default()).collect::<Vec<_>>())?;
-    for (name, dir) in [("asp_home", ctx.home.root().to_owned()), ("cache", ctx.home.area(Area::Bundles)), ("store", ctx.home.area(Area::Snapshots))] {
+    for (name, dir) in
+        [("asp_home", ctx.home.root().to_owned()), ("cache", ctx.home.area(Area::Bundles)), ("store", ctx.home.area(Area::Snapshots))]
+    {
         let nearest = dir.ancestors().find(|dir| dir.exists()).unwrap_or(&dir);
-        let writable = tempfile::tempfile_in(nearest).map_err(|error| Error::from(error).context(format!("cannot write in {}", nearest.display())));
+        let writable =
+            tempfile::tempfile_in(nearest).map_err(|error| Error::from(error).context(format!("cannot write in {}", nearest.display())));
         checks.push(check(name, Status::Error, writable.map(|_| dir.display().to_string())));
     }
     checks.extend(registry(ctx, project.clone().ok().flatten().as_ref()));
@@ -131,7 +143,9 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
             Ok(listing) if listing.targets.iter().any(|target| project.locks(&target.name) && !target.locked) => {
                 check("project", Status::Warning, Err(Error::new("the lock does not cover every target").advise("run `asp install`")))
             }
-            listing => check("project", Status::Error, listing.map(|listing| format!("{}, every target locked", listing.project_path.display()))),
+            listing => {
+                check("project", Status::Error, listing.map(|listing| format!("{}, every target locked", listing.project_path.display())))
+            }
         },
         Err(error) => check("project", Status::Error, Err(error)),
     });
@@ -139,7 +153,9 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
 }
 
 fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
-    let url = project.and_then(|project| Some(project.manifest.registry.as_ref()?.url.anchored_at(&project.root))).filter(|_| ctx.registry.is_none());
+    let url = project
+        .and_then(|project| Some(project.manifest.registry.as_ref()?.url.anchored_at(&project.root)))
+        .filter(|_| ctx.registry.is_none());
     let dir = ctx.registry.clone().unwrap_or_else(|| ctx.home.registry());
     let is_unborn = url.is_none() && ctx.registry.is_none() && template::is_vacant(&dir).unwrap_or(false);
     let local = match &url {
@@ -155,7 +171,10 @@ fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
         if ctx.offline {
             return Ok("not checked, because of --offline".to_owned());
         }
-        let listed = git.args(["ls-remote", "--heads", "--"]).args(url.iter().map(|url| url.as_str())).remote("Checking the registry's remote", url.as_ref())?;
+        let listed = git
+            .args(["ls-remote", "--heads", "--"])
+            .args(url.iter().map(|url| url.as_str()))
+            .remote("Checking the registry's remote", url.as_ref())?;
         listed.map(|_| "it answers".to_owned()).map_err(|complaint| Git::unreachable("the registry's remote", &complaint))
     };
     [check("registry", Status::Error, local), check("registry_remote", Status::Warning, remote())]

@@ -24,7 +24,11 @@ impl ManifestEdit {
     pub fn finish(&self) -> String {
         let text = self.document.to_string();
         let text = if self.has_last_newline { &text } else { text.trim_end_matches('\n') };
-        format!("{}{}", if self.has_bom { "\u{feff}" } else { "" }, if self.has_crlf { text.replace('\n', "\r\n") } else { text.to_owned() })
+        format!(
+            "{}{}",
+            if self.has_bom { "\u{feff}" } else { "" },
+            if self.has_crlf { text.replace('\n', "\r\n") } else { text.to_owned() }
+        )
     }
 
     fn compose(&mut self, target: &str) -> Result<&mut Array> {
@@ -69,7 +73,8 @@ impl ManifestEdit {
         let removed = list.remove(position);
         let around = prefix(&removed) + &suffix(&removed);
         let kept = around.rfind('\n').filter(|_| around.contains('#')).map_or("", |end| &around[..end]);
-        let joined = |next: String| if kept.is_empty() || next.starts_with('\n') { format!("{kept}{next}") } else { format!("{kept}\n{next}") };
+        let joined =
+            |next: String| if kept.is_empty() || next.starts_with('\n') { format!("{kept}{next}") } else { format!("{kept}\n{next}") };
         match list.get_mut(position) {
             Some(next) => {
                 let own = if prefix(next).contains('\n') { joined(prefix(next)) } else { prefix(&removed) };
@@ -82,7 +87,11 @@ impl ManifestEdit {
     }
 
     pub fn add_source(&mut self, name: &Id, source: &Source) {
-        let fields = [("git", Some(source.git.to_string())), ("ref", source.reference.as_ref().map(ToString::to_string)), ("path", source.path.as_ref().map(ToString::to_string))];
+        let fields = [
+            ("git", Some(source.git.to_string())),
+            ("ref", source.reference.as_ref().map(ToString::to_string)),
+            ("path", source.path.as_ref().map(ToString::to_string)),
+        ];
         let entry: InlineTable = fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
         if let Some(sources) = self.document.entry("sources").or_insert(Item::Table(Table::new())).as_table_like_mut() {
             sources.insert(name.as_str(), entry.into());

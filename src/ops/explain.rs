@@ -181,7 +181,8 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
         let harness = request.harness.or(target.harness).unwrap_or_default();
         let (members, lock) = (parallel::map(&spaces, Member::read)?, &resolution.lock);
         let composition = Composition::of(members.clone(), &target, harness)?;
-        let draft = Draft::render(&composition, &bundle::placement(ctx, &spaces, &target, harness))?;
+        let place = bundle::placement(ctx, &spaces, &target, harness);
+        let draft = Draft::render(&composition, &place)?;
         let view = |member: &Member| {
             let key = &member.space.key;
             space_view(member, &lock.spaces[key], composition.members.iter().find(|delivered| delivered.space.key == *key), in_store[key])
@@ -198,7 +199,11 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
             harness,
             notes: harness::adapter(harness).profile().notes,
             undelivered: [composition.warnings.clone(), draft.warnings].concat(),
-            shut_out: if target.inherit.iter().flatten().any(|scope| *scope == Scope::Project) { Vec::new() } else { ambient(&project.root, harness) },
+            shut_out: if target.inherit.iter().flatten().any(|scope| *scope == Scope::Project) {
+                Vec::new()
+            } else {
+                ambient(&project.root, harness)
+            },
         };
         targets.insert(name, view);
     }
@@ -235,9 +240,16 @@ fn space_view(member: &Member, locked: &LockedSpace, delivered: Option<&Member>,
         resolved_from: locked.resolved_from.clone(),
         hooks: hook_counts(member),
         mcp_servers: contents.servers.iter().map(|named| (named.name.clone(), named.server.clone())).collect(),
-        settings: SettingsView { permissions: contents.permissions.clone(), env: manifest.settings.env.clone(), model: manifest.settings.model.clone() },
+        settings: SettingsView {
+            permissions: contents.permissions.clone(),
+            env: manifest.settings.env.clone(),
+            model: manifest.settings.model.clone(),
+        },
         content: ContentView {
-            components: ["commands", "skills", "agents", "hooks", "scripts", "mcp"].into_iter().filter(|name| space.dir.join(name).is_dir()).collect(),
+            components: ["commands", "skills", "agents", "hooks", "scripts", "mcp"]
+                .into_iter()
+                .filter(|name| space.dir.join(name).is_dir())
+                .collect(),
             commands: names(&contents.commands),
             skills: names(&contents.skills),
             agents: names(&contents.agents),
@@ -263,10 +275,13 @@ fn composed(composition: &Composition) -> Composed {
     for member in &composition.members {
         let (contents, settings, space) = (&member.contents, &member.space.manifest().settings, || member.id().to_owned());
         all.hooks.extend(hook_counts(member).into_iter().map(|hook| SpaceHook { space: space(), hook }));
-        for (list, components) in [(&mut all.commands, &contents.commands), (&mut all.skills, &contents.skills), (&mut all.agents, &contents.agents)] {
+        for (list, components) in
+            [(&mut all.commands, &contents.commands), (&mut all.skills, &contents.skills), (&mut all.agents, &contents.agents)]
+        {
             list.extend(components.iter().map(|component| Named { space: space(), name: component.name.clone() }));
         }
-        for (list, rules) in [(&mut all.settings.allow, &contents.permissions.allow), (&mut all.settings.deny, &contents.permissions.deny)] {
+        for (list, rules) in [(&mut all.settings.allow, &contents.permissions.allow), (&mut all.settings.deny, &contents.permissions.deny)]
+        {
             list.extend(rules.iter().map(|rule| SpaceRule { space: space(), rule: rule.clone() }));
         }
         let over = |earlier: Option<&SpaceValue>, value: &String| {
@@ -280,7 +295,13 @@ fn composed(composition: &Composition) -> Composed {
             all.settings.model = Some(over(all.settings.model.as_ref(), model));
         }
         for named in &contents.servers {
-            let overrides = all.mcp_servers.get(&named.name).into_iter().flat_map(|earlier| earlier.overrides.iter().chain([&earlier.space])).cloned().collect();
+            let overrides = all
+                .mcp_servers
+                .get(&named.name)
+                .into_iter()
+                .flat_map(|earlier| earlier.overrides.iter().chain([&earlier.space]))
+                .cloned()
+                .collect();
             all.mcp_servers.insert(named.name.clone(), SpaceServer { space: space(), config: named.server.clone(), overrides });
         }
     }

@@ -84,7 +84,8 @@ fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
     }
     let mut tree = view::of(&member, &Style::Standalone)?;
     if let Some(text) = instructions {
-        let context = json!({ "additionalContext": text, "hookSpecificOutput": { "hookEventName": Event::SessionStart, "additionalContext": text } });
+        let context =
+            json!({ "additionalContext": text, "hookSpecificOutput": { "hookEventName": Event::SessionStart, "additionalContext": text } });
         tree.put(CONTEXT, Node::file(syntax::pretty(&context)?))?;
     }
     Ok(tree)

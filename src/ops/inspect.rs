@@ -94,7 +94,12 @@ struct Parameter {
     param_value: Value,
 }
 
-pub(crate) fn describe(ctx: &Context, target: Option<&str>, harness: HarnessId, model: Option<&str>) -> Result<IndexMap<String, Description>> {
+pub(crate) fn describe(
+    ctx: &Context,
+    target: Option<&str>,
+    harness: HarnessId,
+    model: Option<&str>,
+) -> Result<IndexMap<String, Description>> {
     let project = Project::require(ctx)?;
     let names = project.select(target.map(str::to_owned).as_slice())?;
     let resolution = Resolution::as_locked(ctx, &project, &names)?;
@@ -106,9 +111,15 @@ pub(crate) fn describe(ctx: &Context, target: Option<&str>, harness: HarnessId, 
         // The paths are of use to a caller only if they exist.
         let bundle = (harness == HarnessId::ClaudeAgentSdk).then(|| bundle::build(ctx, &spaces, &target, harness)).transpose()?;
         let parameters = bundle.map(|bundle| {
-            let plugins: Vec<Value> = bundle.index.plugins.iter().map(|folder| json!({ "type": "local", "path": bundle.plugin(folder) })).collect();
+            let plugins: Vec<Value> =
+                bundle.index.plugins.iter().map(|folder| json!({ "type": "local", "path": bundle.plugin(folder) })).collect();
             let model = model.or(target.claude.model.as_deref()).or(composition.model().map(|(_, model)| model.as_str()));
-            let values = [("kind", json!("agent-sdk")), ("cwd", json!(project.root.to_string_lossy())), ("model", json!(model)), ("plugins", json!(plugins))];
+            let values = [
+                ("kind", json!("agent-sdk")),
+                ("cwd", json!(project.root.to_string_lossy())),
+                ("model", json!(model)),
+                ("plugins", json!(plugins)),
+            ];
             values.into_iter().map(|(param_name, param_value)| Parameter { param_name, param_value }).collect()
         });
         let description = Description {
@@ -133,9 +144,12 @@ pub(crate) struct TargetFinding {
 /// Lints a target, a reference or a folder; by default the space that we stand in, else every target.
 pub(crate) fn lint(ctx: &Context, what: Option<&str>, harness: Option<HarnessId>) -> Result<Vec<TargetFinding>> {
     let project = Project::or_defaults(ctx)?;
-    let is_in_space = what.is_none() && ctx.project.is_none() && is_space_folder(&ctx.cwd) && (project.text.is_none() || project.root != ctx.cwd);
+    let is_in_space =
+        what.is_none() && ctx.project.is_none() && is_space_folder(&ctx.cwd) && (project.text.is_none() || project.root != ctx.cwd);
     let what = what.or(is_in_space.then_some("."));
-    if let Some(reference) = what.filter(|name| !project.manifest.targets.contains_key(*name)).map(|text| reference(ctx, text)).transpose()?.flatten() {
+    if let Some(reference) =
+        what.filter(|name| !project.manifest.targets.contains_key(*name)).map(|text| reference(ctx, text)).transpose()?.flatten()
+    {
         let findings = lint_space(ctx, project, reference.clone(), harness)?;
         return Ok(findings.into_iter().map(|finding| TargetFinding { target: reference.id.to_string(), finding }).collect());
     }
@@ -156,7 +170,9 @@ pub(crate) fn lint_space(ctx: &Context, project: Project, reference: SpaceRef, h
 
 pub(crate) fn lint_target(ctx: &Context, project: &Project, name: &str, harness: Option<HarnessId>) -> Result<Vec<Finding>> {
     let resolution = match Resolution::as_locked(ctx, project, &[name.to_owned()]) {
-        Err(error) if error.file().is_some_and(|file| file.ends_with(Path::new(SPACE_MANIFEST))) => return Ok(vec![Finding::new(Code::Malformed, error.with_advice())]),
+        Err(error) if error.file().is_some_and(|file| file.ends_with(Path::new(SPACE_MANIFEST))) => {
+            return Ok(vec![Finding::new(Code::Malformed, error.with_advice())]);
+        }
         resolution => resolution?,
     };
     let (target, spaces) = (project.target(name)?, resolution.spaces(name)?);
@@ -164,7 +180,8 @@ pub(crate) fn lint_target(ctx: &Context, project: &Project, name: &str, harness:
     let composition = Composition::of(members.clone(), &target, harness)?;
     let mut findings = lint::check(&members, &composition)?;
     if findings.iter().all(|finding| finding.severity != lint::Severity::Error) {
-        let draft = Draft::render(&composition, &bundle::placement(ctx, &spaces, &target, harness))?;
+        let place = bundle::placement(ctx, &spaces, &target, harness);
+        let draft = Draft::render(&composition, &place)?;
         let notes = composition.warnings.iter().filter(|warning| !warning.starts_with("W205")).chain(&draft.warnings);
         findings.extend(notes.map(|note| Finding::new(Code::Undelivered, note.clone())));
     }

@@ -56,7 +56,8 @@ pub(crate) fn install(ctx: &Context, request: &Request) -> Result<Report> {
     let (project, _guard) = Project::lock(ctx)?;
     let names = project.select(&request.targets)?;
     if let Some(personal) = names.iter().find(|name| !project.locks(name)) {
-        return Err(Error::new(format!("`{personal}` is one of your default targets, and has no place in the project's lock")).advise("just run it"));
+        return Err(Error::new(format!("`{personal}` is one of your default targets, and has no place in the project's lock"))
+            .advise("just run it"));
     }
     if let Unpin::Named(ids) = &request.unpin {
         let known = project.read_lock()?.unwrap_or_default().spaces;
@@ -89,7 +90,13 @@ pub(crate) fn resolve<'a>(ctx: &'a Context, project: &Project, names: &[String],
     Ok(resolution)
 }
 
-pub(crate) fn build(ctx: &Context, project: &Project, resolution: &Resolution, names: &[String], harness: Option<HarnessId>) -> Result<Vec<Built>> {
+pub(crate) fn build(
+    ctx: &Context,
+    project: &Project,
+    resolution: &Resolution,
+    names: &[String],
+    harness: Option<HarnessId>,
+) -> Result<Vec<Built>> {
     let one = |name: &String| {
         let target = project.target(name)?;
         let (spaces, watches): (Vec<_>, Vec<_>) = resolution.stored(name)?.into_iter().map(|stored| (stored.space, stored.watch)).unzip();
@@ -100,14 +107,26 @@ pub(crate) fn build(ctx: &Context, project: &Project, resolution: &Resolution, n
 }
 
 /// Writes the manifest, if it was edited, and the lock. Both are on disk before either is in place.
-pub(crate) fn commit(ctx: &Context, project: &Project, resolution: &Resolution, built: &[Built], manifest: Option<PendingWrite>) -> Result<Report> {
+pub(crate) fn commit(
+    ctx: &Context,
+    project: &Project,
+    resolution: &Resolution,
+    built: &[Built],
+    manifest: Option<PendingWrite>,
+) -> Result<Report> {
     gc::remember(ctx, &project.root)?;
     let lock_changed = resolution.is_changed();
     let text = lock_changed.then(|| syntax::pretty(&resolution.lock)).transpose()?;
     let lock = text.as_ref().map(|text| PendingWrite::prepare(&project.lock_path(), text)).transpose()?;
     let fingerprint = project.fingerprint(text.as_deref().map(str::as_bytes).or(resolution.previous_bytes.as_deref()));
     for Built { name, bundle, watches } in built {
-        let record = LaunchRecord { build: crate::embedded::BUILD.to_owned(), project: project.root.clone(), fingerprint: fingerprint.clone(), bundle: bundle.name(), watches: watches.clone() };
+        let record = LaunchRecord {
+            build: crate::embedded::BUILD.to_owned(),
+            project: project.root.clone(),
+            fingerprint: fingerprint.clone(),
+            bundle: bundle.name(),
+            watches: watches.clone(),
+        };
         record.write(ctx, name, bundle.index.harness)?;
     }
     manifest.into_iter().chain(lock).try_for_each(PendingWrite::commit)?;

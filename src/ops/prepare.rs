@@ -112,7 +112,9 @@ fn unrecorded(ctx: &Context, project: &mut Project, name: &str, extras: &[String
         && name == GLOBAL_TARGET
         && spaces.iter().any(|space| space.key == *root && !space.manifest().supports(harness))
     {
-        return Err(Error::new(format!("{} does not list {harness} in `harness.supports`", root.name())).advise("choose another with --harness"));
+        return Err(
+            Error::new(format!("{} does not list {harness} in `harness.supports`", root.name())).advise("choose another with --harness")
+        );
     }
     bundle::build(ctx, &spaces, &project.target(name)?, harness)
 }
@@ -126,7 +128,9 @@ fn without_target(ctx: &Context, project: Project, request: &Request) -> Result<
             None if dir.join(bundle::INDEX).is_file() => return built(ctx, dir, project, request),
             None if locator::looks_like_one(what.split('#').next().unwrap_or(what)) && (!dir.exists() || dir.join(".git").exists()) => {}
             None if what.starts_with(['.', '/']) || (what.contains('/') && dir.exists()) => {
-                return Err(Error::new(format!("there is no {SPACE_MANIFEST} in {}", dir.display())).advise("name a space's folder, or a target"));
+                return Err(
+                    Error::new(format!("there is no {SPACE_MANIFEST} in {}", dir.display())).advise("name a space's folder, or a target")
+                );
             }
             None => drop(project.target(what)?),
         }
@@ -172,7 +176,13 @@ impl Prepared {
     /// The first message: the target's priming, then the prompt with its command expanded.
     pub fn message(&self, prompt: Option<&str>, is_resumed: bool) -> Result<Option<String>> {
         let prompt = prompt.map(|prompt| commands::expand(&self.bundle.dir, prompt)).transpose()?;
-        let priming = self.target.priming_prompt.as_deref().filter(|_| !is_resumed).map(|text| commands::expand(&self.bundle.dir, text)).transpose()?;
+        let priming = self
+            .target
+            .priming_prompt
+            .as_deref()
+            .filter(|_| !is_resumed)
+            .map(|text| commands::expand(&self.bundle.dir, text))
+            .transpose()?;
         Ok(match (priming, prompt) {
             // A harness that expands commands itself sees one only at the very start.
             (Some(priming), Some(prompt)) if prompt.starts_with('/') => Some(format!("{prompt}\n\n{priming}")),

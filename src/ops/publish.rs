@@ -35,12 +35,15 @@ pub(crate) struct Published {
 
 fn parse_version(text: &str) -> Result<Version> {
     let version = text.strip_prefix('v').unwrap_or(text).parse();
-    version.map_err(|error| Error::new(format!("`{text}` is not a version: {error}")).advise("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease"))
+    version.map_err(|error| {
+        Error::new(format!("`{text}` is not a version: {error}")).advise("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease")
+    })
 }
 
 fn check_dist_tag(name: &str, version: &Version) -> Result<()> {
     if !matches!(name.parse(), Ok(Selector::DistTag(_))) {
-        return Err(Error::new(format!("`{name}` cannot be a dist-tag, since `@{name}` means something else")).advise("choose a word such as `beta`"));
+        return Err(Error::new(format!("`{name}` cannot be a dist-tag, since `@{name}` means something else"))
+            .advise("choose a word such as `beta`"));
     }
     if name == "stable" && !version.pre.is_empty() {
         return Err(Error::new(format!("{version} is a prerelease, and cannot be `stable`")).advise("use another dist-tag, such as `beta`"));
@@ -53,11 +56,15 @@ pub(crate) fn publish(ctx: &Context, id: Id, version: &str, dist_tag: Option<Str
     dist_tag.iter().try_for_each(|name| check_dist_tag(name, &version))?;
     let (dir, top) = (repo::path(ctx, &id)?, registry.working_tree()?);
     // The project that we happen to stand in may name another registry.
-    let lint_ctx = Context { registry: Some(top.to_owned()), ..ctx.clone() };
+    let mut lint_ctx = ctx.clone();
+    lint_ctx.registry = Some(top.to_owned());
     let warnings = inspect::lint_space(&lint_ctx, Project::new(ctx, top.to_owned(), None)?, format!("space:{id}@dev").parse()?, None)?;
-    let errors: Vec<String> = warnings.iter().filter(|finding| finding.severity == Severity::Error).map(|finding| format!("\n  {finding}")).collect();
+    let errors: Vec<String> =
+        warnings.iter().filter(|finding| finding.severity == Severity::Error).map(|finding| format!("\n  {finding}")).collect();
     if !errors.is_empty() {
-        return Err(Error::new(format!("{id} does not pass lint:{}", errors.concat())).advise("correct and commit that, then publish again"));
+        return Err(
+            Error::new(format!("{id} does not pass lint:{}", errors.concat())).advise("correct and commit that, then publish again")
+        );
     }
 
     let transaction = Transaction::begin(ctx, &registry)?;
@@ -68,7 +75,9 @@ pub(crate) fn publish(ctx: &Context, id: Id, version: &str, dist_tag: Option<Str
     check_manifest(&id, &dir.join(SPACE_MANIFEST), &version)?;
     let changes = Git::new(ctx, top).args(["status", "--porcelain", "--untracked-files=all", "--", &space_path(&id)]).text()?;
     if !changes.is_empty() {
-        return Err(Error::new(format!("{id} has uncommitted changes:\n{changes}")).advise(format!("commit them in {} first", top.display())));
+        return Err(
+            Error::new(format!("{id} has uncommitted changes:\n{changes}")).advise(format!("commit them in {} first", top.display()))
+        );
     }
     let is_newest = releases.iter().all(|release| !release.version.pre.is_empty() || release.version < version);
     let usual: &[&str] = match (is_newest, version.pre.is_empty()) {
@@ -89,8 +98,16 @@ fn check_manifest(id: &Id, file: &std::path::Path, version: &Version) -> Result<
             .advise(format!("change and commit it, or publish with --tag v{declared}"))
             .near(file, &text, &declared.to_string()));
     }
-    match manifest.deps.spaces.iter().find(|dependency| dependency.selector == Selector::Dev && dependency.place != crate::model::reference::Place::Builtin) {
-        Some(dependency) => Err(Error::new(format!("{id} depends on `{dependency}`, which exists only on this machine")).advise("depend on a released version")),
+    match manifest
+        .deps
+        .spaces
+        .iter()
+        .find(|dependency| dependency.selector == Selector::Dev && dependency.place != crate::model::reference::Place::Builtin)
+    {
+        Some(dependency) => {
+            Err(Error::new(format!("{id} depends on `{dependency}`, which exists only on this machine"))
+                .advise("depend on a released version"))
+        }
         None => Ok(()),
     }
 }
@@ -102,7 +119,8 @@ pub(crate) fn dist_tag(ctx: &Context, id: Id, name: String, version: &str, manne
     let transaction = Transaction::begin(ctx, &registry)?;
     let releases = registry.releases(&id)?;
     if releases.iter().all(|release| release.version != version) {
-        return Err(Error::new(format!("{id} has no release {version}")).advise(format!("its releases: {}", abridged(releases.iter().map(|release| &release.version)))));
+        return Err(Error::new(format!("{id} has no release {version}"))
+            .advise(format!("its releases: {}", abridged(releases.iter().map(|release| &release.version)))));
     }
     finish(transaction, Change { id, version, dist_tags: vec![name], is_release: false }, manner, Vec::new())
 }

@@ -80,7 +80,8 @@ pub(crate) fn status(ctx: &Context) -> Result<Status> {
     let dir = registry.working_tree()?;
     let output = Git::new(ctx, dir).args(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"]).text()?;
     let entries: Vec<(&str, &str)> = output.split('\0').filter_map(|entry| entry.split_at_checked(3)).collect();
-    let having = |test: fn(&[u8]) -> bool| entries.iter().filter(|(code, _)| test(code.as_bytes())).map(|(_, path)| (*path).to_owned()).collect();
+    let having =
+        |test: fn(&[u8]) -> bool| entries.iter().filter(|(code, _)| test(code.as_bytes())).map(|(_, path)| (*path).to_owned()).collect();
     Ok(Status {
         repo_path: dir.to_owned(),
         branch: Git::new(ctx, dir).args(["branch", "--show-current"]).text()?,
@@ -143,7 +144,8 @@ pub(crate) fn spaces(ctx: &Context) -> Result<Spaces> {
     };
     let one = |id: Id| {
         let file = Path::new(&space_path(&id)).join(SPACE_MANIFEST);
-        let manifest = volume.read_text(&file, limits::CONFIG_BYTES).and_then(|text| syntax::toml::<SpaceManifest>(&file, &text.unwrap_or_default()));
+        let manifest =
+            volume.read_text(&file, limits::CONFIG_BYTES).and_then(|text| syntax::toml::<SpaceManifest>(&file, &text.unwrap_or_default()));
         // One broken space must not hide the others.
         let manifest = manifest.inspect_err(|error| ctx.warn(error.to_string())).ok();
         Ok(ListedSpace {

@@ -54,7 +54,8 @@ pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initia
         return Err(Error::new(format!("{} exists already", root.join(MANIFEST).display())).advise("pass --force to replace it"));
     }
     let id: Id = "defaults".parse()?;
-    let text = render(include_str!("templates/asp-targets.toml.hbs"), &json!({ "target": toml_edit::Key::new(target).to_string(), "id": id }))?;
+    let text =
+        render(include_str!("templates/asp-targets.toml.hbs"), &json!({ "target": toml_edit::Key::new(target).to_string(), "id": id }))?;
     let (manifest, dir) = (PendingWrite::prepare(&root.join(MANIFEST), text)?, root.join(space_path(&id)));
     if !dir.exists() {
         space(&root, &id, Some("What every agent in this project should know"), &Version::new(0, 1, 0))?;

@@ -50,9 +50,12 @@ pub(crate) fn setup(ctx: &Context, request: Request) -> Result<Readiness> {
     }
     let (settings, harness) = (Settings::read(ctx)?, request.harness.map_or_else(|| harness::for_delegation(ctx), Ok)?);
     let checks = doctor::tools(ctx, &[harness])?;
-    let lacking = || checks.iter().filter(|check| check.status != Status::Ok && (check.name == "git" || check.name.starts_with(harness.base().as_str())));
+    let lacking = || {
+        checks.iter().filter(|check| check.status != Status::Ok && (check.name == "git" || check.name.starts_with(harness.base().as_str())))
+    };
     let mut next_steps: Vec<String> = lacking().filter_map(|check| check.detail.clone()).collect();
-    let is_composed = project.manifest.targets.values().flat_map(|target| &target.compose).any(|reference| reference.id.as_str() == "subagents");
+    let is_composed =
+        project.manifest.targets.values().flat_map(|target| &target.compose).any(|reference| reference.id.as_str() == "subagents");
     if settings.enabled && !is_composed {
         next_steps.push("the gate runs in hosts that have its hook: run `asp add space:builtin:subagents`".to_owned());
     }

@@ -60,7 +60,9 @@ pub(crate) fn verify(ctx: &Context, target: Option<&str>, repair: bool) -> Resul
         if check.discard(known)? && repair {
             let resolution = install::resolve(ctx, &check.project, &names, &Unpin::Nothing, false)?;
             install::build(ctx, &check.project, &resolution, &names, None)?;
-            harnesses.into_iter().try_for_each(|(name, harness)| install::build(ctx, &check.project, &resolution, &[name], Some(harness)).map(drop))?;
+            harnesses
+                .into_iter()
+                .try_for_each(|(name, harness)| install::build(ctx, &check.project, &resolution, &[name], Some(harness)).map(drop))?;
         }
     }
     let is_sound = check.report.problems.is_empty();
@@ -86,7 +88,11 @@ impl Check<'_> {
         if self.seen.insert(dir.to_owned()) {
             self.report.snapshots += 1;
             if !dir.ends_with(Inventory::of_stored(dir)?.hash()) {
-                self.problem(key, "its snapshot differs from what the lock pins, in a file's content or mode or by an extra or missing file", Some(dir));
+                self.problem(
+                    key,
+                    "its snapshot differs from what the lock pins, in a file's content or mode or by an extra or missing file",
+                    Some(dir),
+                );
             }
         }
         Ok(())
@@ -94,8 +100,12 @@ impl Check<'_> {
 
     fn pins(&mut self, names: &[String]) -> Result<()> {
         let _store = FileLock::store(self.ctx, Sharing::Shared)?;
-        let lock = self.project.read_lock()?.ok_or_else(|| Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`"))?;
-        let loaded: indexmap::IndexMap<_, _> = names.iter().filter_map(|name| lock.targets.get(name)).flat_map(|target| lock.load_order(target)).collect();
+        let lock = self
+            .project
+            .read_lock()?
+            .ok_or_else(|| Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`"))?;
+        let loaded: indexmap::IndexMap<_, _> =
+            names.iter().filter_map(|name| lock.targets.get(name)).flat_map(|target| lock.load_order(target)).collect();
         for (key, space) in loaded {
             match PinRecord::of(self.ctx, &space.into())? {
                 Some(record) => self.snapshot(key, &record.dir(self.ctx))?,
@@ -104,7 +114,9 @@ impl Check<'_> {
             }
         }
         for dir in gc::mirrors(self.ctx, &self.project, &lock).into_iter().filter(|dir| dir.is_dir()) {
-            if let Err(complaint) = Git::new(self.ctx, &dir).env("GIT_DIR", &dir).args(["fsck", "--no-dangling", "--no-progress"]).attempt()? {
+            if let Err(complaint) =
+                Git::new(self.ctx, &dir).env("GIT_DIR", &dir).args(["fsck", "--no-dangling", "--no-progress"]).attempt()?
+            {
                 self.problem("a mirror", format!("it is damaged: {}", complaint.lines().next().unwrap_or_default()), Some(&dir));
             }
         }
@@ -125,7 +137,8 @@ impl Check<'_> {
                     continue;
                 }
                 let (tree, _) = bundle::seal(Draft::render(&Composition::new(&spaces, &target, harness)?, &place)?)?;
-                for (tree, dir) in tree.parts().into_iter().map(|part| (part, parts.join(part.hash()))).chain([(&tree, place.root.clone())]) {
+                for (tree, dir) in tree.parts().into_iter().map(|part| (part, parts.join(part.hash()))).chain([(&tree, place.root.clone())])
+                {
                     let different = if self.seen.insert(dir.clone()) { tree.differences(&dir, &parts)? } else { Vec::new() };
                     if !different.is_empty() {
                         let paths = abridged(different.iter().map(|path| path.strip_prefix(&dir).unwrap_or(path).display()));

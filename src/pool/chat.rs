@@ -71,7 +71,9 @@ impl<'a> Pool<'a> {
             return Err(Error::new("a query is empty").advise("say what the agent should do"));
         }
         let existing = |kind: &str, path: &Path| {
-            Some(ctx.absolute(path)).filter(|path| path.exists()).ok_or_else(|| Error::new(format!("the {kind} {} does not exist", path.display())).advise("check the path"))
+            Some(ctx.absolute(path))
+                .filter(|path| path.exists())
+                .ok_or_else(|| Error::new(format!("the {kind} {} does not exist", path.display())).advise("check the path"))
         };
         let compose = |name: &String| {
             let project = Project::or_defaults(ctx)?;
@@ -81,7 +83,12 @@ impl<'a> Pool<'a> {
             Ok::<_, Error>((composition, resolution))
         };
         Ok(Inputs {
-            agent: request.prompt.as_deref().map(|file| files::read_text(&existing("prompt file", file)?, limits::DOCUMENT_BYTES)).transpose()?.flatten(),
+            agent: request
+                .prompt
+                .as_deref()
+                .map(|file| files::read_text(&existing("prompt file", file)?, limits::DOCUMENT_BYTES))
+                .transpose()?
+                .flatten(),
             template: request.template.as_deref().map(|file| Template::read(&ctx.absolute(file))).transpose()?,
             attachments: request.attachments.iter().map(|file| existing("attachment", file)).collect::<Result<_>>()?,
             target: request.target.as_ref().map(compose).transpose()?,
@@ -103,7 +110,8 @@ impl<'a> Pool<'a> {
             let Some(claim) = Claim::take(slot, &id, messages.files("res.md"))? else { continue };
             let record = &mut job.record;
             (record.title, record.slot) = (one_line(&request.queries.join(" | ")), Some(claim.clone()));
-            (record.task.prompt, record.task.target, record.task.budget.timeout) = (request.queries.join("\n\n"), request.target.clone(), Some(request.timeout));
+            (record.task.prompt, record.task.target, record.task.budget.timeout) =
+                (request.queries.join("\n\n"), request.target.clone(), Some(request.timeout));
             let active = job.publish().or_else(|error| claim.release(&id).and(Err(error)))?;
             return match self.fill(slot, inputs, request, &messages).and_then(|chat| self.send(editor, slot, &chat, request, cancel)) {
                 Ok(()) => Ok(dispatched(Some(active))),
@@ -117,7 +125,9 @@ impl<'a> Pool<'a> {
     fn fill(&self, slot: &Slot, mut inputs: Inputs, request: &Request, messages: &Messages) -> Result<Chat> {
         self.clear(slot)?;
         slot.furnish(&template::workspace(inputs.template.as_ref(), &slot.dir)?)?;
-        let furnishing = inputs.target.map(|(composition, _store)| harness::furnish_workspace(&composition, &slot.dir, &self.ctx.executable()?).map(|made| (made, _store)));
+        let furnishing = inputs.target.map(|(composition, _store)| {
+            harness::furnish_workspace(&composition, &slot.dir, &self.ctx.executable()?).map(|made| (made, _store))
+        });
         let furnishing = furnishing.transpose()?;
         let (tree, warnings) = furnishing.as_ref().map_or((Tree::default(), Vec::new()), |(made, _)| made.clone());
         warnings.iter().for_each(|warning| self.ctx.warn(warning));
@@ -133,15 +143,33 @@ impl<'a> Pool<'a> {
         }
         let (requests, responses) = (messages.files("req.md"), messages.files("res.md"));
         for (((query, file), draft), response) in request.queries.iter().zip(&requests).zip(messages.files("res.tmp.md")).zip(&responses) {
-            let steps = format!("1. Write your whole answer to the file `{}`.\n2. When it is complete, rename that file to `{}`.", draft.display(), response.display());
-            files::replace(file, format!("This request is for the workspace {}.\n\n# Task\n\n{query}\n\n# When you are done\n\n{steps}\n", slot.name))?;
+            let steps = format!(
+                "1. Write your whole answer to the file `{}`.\n2. When it is complete, rename that file to `{}`.",
+                draft.display(),
+                response.display()
+            );
+            files::replace(
+                file,
+                format!("This request is for the workspace {}.\n\n# Task\n\n{query}\n\n# When you are done\n\n{steps}\n", slot.name),
+            )?;
         }
         let entry = match &requests[..] {
             [only] => only.clone(),
             several => {
-                let list: String = several.iter().zip(&responses).map(|(file, response)| format!("- `{}`, answered in `{}`\n", file.display(), response.display())).collect();
-                let brief = "Do not read the request files below. Hand each path to a subagent of its own, and tell it to follow that file.";
-                files::replace(&messages.orchestrator, format!("This request is for the workspace {}.\n\n{brief}\n\n{list}\nYou are done when every answer exists.\n", slot.name))?;
+                let list: String = several
+                    .iter()
+                    .zip(&responses)
+                    .map(|(file, response)| format!("- `{}`, answered in `{}`\n", file.display(), response.display()))
+                    .collect();
+                let brief =
+                    "Do not read the request files below. Hand each path to a subagent of its own, and tell it to follow that file.";
+                files::replace(
+                    &messages.orchestrator,
+                    format!(
+                        "This request is for the workspace {}.\n\n{brief}\n\n{list}\nYou are done when every answer exists.\n",
+                        slot.name
+                    ),
+                )?;
                 messages.orchestrator.clone()
             }
         };
@@ -152,12 +180,18 @@ impl<'a> Pool<'a> {
 
     fn clear(&self, slot: &Slot) -> Result<()> {
         let agents = files::children(&slot.dir.join(".github/agents"))?.into_iter().map(|entry| entry.path());
-        let is_prompt = |file: &PathBuf| file.file_stem().and_then(|stem| stem.to_str()).is_some_and(|stem| stem.len() == 8 && stem.bytes().all(|b| b.is_ascii_hexdigit()));
+        let is_prompt = |file: &PathBuf| {
+            file.file_stem()
+                .and_then(|stem| stem.to_str())
+                .is_some_and(|stem| stem.len() == 8 && stem.bytes().all(|b| b.is_ascii_hexdigit()))
+        };
         agents.filter(|file| !file.ends_with(WAKEUP) && is_prompt(file)).try_for_each(|file| files::remove(&file))?;
         let messages = files::children(&slot.dir.join("messages"))?;
         // An agent may have freed the slot itself, before its job took the answer.
         let is_awaited = |name: &str| name.split_once('_').map_or(Ok(false), |(job, _)| crate::jobs::has_worker(self.ctx, job));
-        messages.iter().try_for_each(|entry| if is_awaited(&entry.file_name().to_string_lossy())? { Ok(()) } else { files::remove(&entry.path()) })
+        messages
+            .iter()
+            .try_for_each(|entry| if is_awaited(&entry.file_name().to_string_lossy())? { Ok(()) } else { files::remove(&entry.path()) })
     }
 
     fn send(&self, editor: &Editor, slot: &Slot, chat: &Chat, request: &Request, cancel: &Cancel) -> Result<()> {

@@ -58,7 +58,9 @@ impl Claim {
             }
             let reason = match () {
                 () if answers.iter().all(Option::is_some) => StopReason::Completed,
-                () if is_lost => return Err(Error::new(format!("{} was unlocked and given to another chat before it answered", self.name))),
+                () if is_lost => {
+                    return Err(Error::new(format!("{} was unlocked and given to another chat before it answered", self.name)));
+                }
                 () if is_cancelled() => StopReason::Cancelled,
                 () if timeout.is_some_and(|timeout| started.elapsed() >= timeout) => StopReason::Timeout,
                 () => {

@@ -18,7 +18,10 @@ pub(super) struct Editor(PathBuf);
 
 impl Editor {
     pub fn find(ctx: &Context, edition: Edition) -> Result<Self> {
-        let missing = || Error::new(format!("`{}` is not on PATH", edition.program())).advise("install VS Code, and run its command \"Install 'code' command in PATH\"");
+        let missing = || {
+            Error::new(format!("`{}` is not on PATH", edition.program()))
+                .advise("install VS Code, and run its command \"Install 'code' command in PATH\"")
+        };
         ctx.which(edition.program()).map(Self).ok_or_else(missing)
     }
 
@@ -38,7 +41,12 @@ impl Editor {
         output.take(crate::limits::CONFIG_BYTES).read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes).into_owned();
         let verb = args.first().map(|verb| verb.display().to_string()).unwrap_or_default();
-        if status.success() { Ok(text) } else { Err(Error::new(format!("`{} {verb}` ended with {status}: {}", self.0.display(), text.trim())).advise("check that VS Code starts")) }
+        if status.success() {
+            Ok(text)
+        } else {
+            Err(Error::new(format!("`{} {verb}` ended with {status}: {}", self.0.display(), text.trim()))
+                .advise("check that VS Code starts"))
+        }
     }
 
     /// `--status` fails when no instance is running.
@@ -70,8 +78,12 @@ impl Editor {
         self.chat("wakeup", &[], &format!("Create an empty file named .alive in the folder {}", slot.dir.display()))?;
         while !alive.exists() && !cancel.is_cancelled() {
             if started.elapsed() > patience {
-                return Err(Error::new(format!("the window of {} did not wake up within {}", slot.name, humantime::format_duration(patience)))
-                    .advise(format!("open {}, trust it, and check that its chat is signed in", slot.workspace().display())));
+                return Err(Error::new(format!(
+                    "the window of {} did not wake up within {}",
+                    slot.name,
+                    humantime::format_duration(patience)
+                ))
+                .advise(format!("open {}, trust it, and check that its chat is signed in", slot.workspace().display())));
             }
             std::thread::sleep(process::POLL);
         }

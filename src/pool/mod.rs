@@ -58,7 +58,10 @@ impl Slot {
 
     fn furnish(&self, workspace: &str) -> Result<()> {
         files::replace(&self.workspace(), workspace)?;
-        files::replace(&self.dir.join(WAKEUP), "---\ndescription: Shows that this window is ready\n---\nCreate the empty file that you are asked for, and do nothing else.\n")
+        files::replace(
+            &self.dir.join(WAKEUP),
+            "---\ndescription: Shows that this window is ready\n---\nCreate the empty file that you are asked for, and do nothing else.\n",
+        )
     }
 }
 
@@ -99,7 +102,9 @@ impl<'a> Pool<'a> {
 
     /// From the lowest number up.
     fn slots(&self) -> Result<Vec<Slot>> {
-        let numbers = files::children(&self.root)?.into_iter().filter_map(|entry| entry.file_name().to_str()?.strip_prefix("subagent-")?.parse().ok());
+        let numbers = files::children(&self.root)?
+            .into_iter()
+            .filter_map(|entry| entry.file_name().to_str()?.strip_prefix("subagent-")?.parse().ok());
         let numbers: std::collections::BTreeSet<u64> = numbers.collect();
         Ok(numbers.into_iter().map(|number| self.slot(number)).filter(|slot| slot.dir.is_dir()).collect())
     }
@@ -119,7 +124,8 @@ impl<'a> Pool<'a> {
 
     /// Makes sure that `count` slots are free.
     pub fn provision(&self, count: usize, force: bool, dry_run: bool) -> Result<Provisioned> {
-        let _lock = (!dry_run).then(|| fs_err::create_dir_all(&self.root).map_err(Error::from).and_then(|()| self.exclusive())).transpose()?;
+        let _lock =
+            (!dry_run).then(|| fs_err::create_dir_all(&self.root).map_err(Error::from).and_then(|()| self.exclusive())).transpose()?;
         let (slots, mut report) = (self.slots()?, Provisioned::default());
         let next = slots.last().map_or(1, |last| last.number.saturating_add(1));
         for slot in slots.into_iter().chain((next..u64::MAX).map(|number| self.slot(number))) {
@@ -158,10 +164,22 @@ impl<'a> Pool<'a> {
         const OWNERLESS_SECONDS: u64 = 3600;
         let one = |slot: Slot| {
             let (job, metadata) = (claim::owner(&slot.lock)?, files::optional(fs_err::symlink_metadata(&slot.lock))?);
-            let age_seconds = metadata.as_ref().map(std::fs::Metadata::modified).transpose()?.map(|time| time.elapsed().unwrap_or_default().as_secs());
-            let stale = job.as_deref().map_or(Ok(age_seconds.is_some_and(|age| age > OWNERLESS_SECONDS)), |id| jobs::has_worker(self.ctx, id).map(|has| !has))?;
+            let age_seconds =
+                metadata.as_ref().map(std::fs::Metadata::modified).transpose()?.map(|time| time.elapsed().unwrap_or_default().as_secs());
+            let stale = job
+                .as_deref()
+                .map_or(Ok(age_seconds.is_some_and(|age| age > OWNERLESS_SECONDS)), |id| jobs::has_worker(self.ctx, id).map(|has| !has))?;
             let (locked, workspace) = (metadata.is_some(), Some(slot.workspace()).filter(|file| file.exists()));
-            Ok(Listed { name: slot.name, path: slot.dir, workspace, locked, status: if locked { "locked" } else { "available" }, job, age_seconds, stale })
+            Ok(Listed {
+                name: slot.name,
+                path: slot.dir,
+                workspace,
+                locked,
+                status: if locked { "locked" } else { "available" },
+                job,
+                age_seconds,
+                stale,
+            })
         };
         self.slots()?.into_iter().map(one).collect()
     }

@@ -67,7 +67,10 @@ pub(super) fn workspace(template: Option<&Template>, slot: &Path) -> Result<Stri
             _ => location,
         };
         // A location that is switched off names one of VS Code's defaults.
-        *locations = std::mem::take(locations).into_iter().map(|(location, is_on)| (if is_on == false { location } else { rebased(location) }, is_on)).collect();
+        *locations = std::mem::take(locations)
+            .into_iter()
+            .map(|(location, is_on)| (if is_on == false { location } else { rebased(location) }, is_on))
+            .collect();
     }
     syntax::pretty(&workspace)
 }

@@ -128,20 +128,35 @@ impl<'a> Transaction<'a> {
     }
 
     fn push(&self, journal: &Journal) -> Result<()> {
-        let setting = |key: &str| self.git().args(["config", &format!("branch.{}.{key}", journal.branch.trim_start_matches("refs/heads/"))]).answer();
+        let setting =
+            |key: &str| self.git().args(["config", &format!("branch.{}.{key}", journal.branch.trim_start_matches("refs/heads/"))]).answer();
         let remote = setting("remote")?.or(self.git().arg("remote").text()?.lines().next().map(str::to_owned));
-        let remote = remote.ok_or_else(|| Error::new("the registry has no remote to push to").advise(format!("run `git remote add origin URL` in {}", self.top.display())))?;
+        let remote = remote.ok_or_else(|| {
+            Error::new("the registry has no remote to push to").advise(format!("run `git remote add origin URL` in {}", self.top.display()))
+        })?;
         if self.ctx.offline {
             return Err(Error::new("--offline forbids pushing").advise("leave out --offline or --push"));
         }
         let mut refspecs = vec![format!("{}:{}", journal.after, setting("merge")?.unwrap_or_else(|| journal.branch.clone()))];
         refspecs.extend(journal.tag.iter().map(|tag| format!("{tag}:refs/tags/{}", journal.change.tag())));
         // Releases made without --push go along, or their dist-tags would name nothing.
-        let pushed = self.git().args(["push", "--atomic", "--follow-tags", "--quiet", "--", &remote]).args(refspecs).remote("Pushing the release", None)?;
+        let pushed = self
+            .git()
+            .args(["push", "--atomic", "--follow-tags", "--quiet", "--", &remote])
+            .args(refspecs)
+            .remote("Pushing the release", None)?;
         pushed.map(drop).map_err(|complaint| {
-            if ["fetch first", "non-fast-forward", "already exists", "cannot lock ref", "needs force"].iter().any(|sign| complaint.contains(sign)) {
-                return Error::new(format!("another publisher pushed first, so nothing was published, here or on the remote:\n{complaint}"))
-                    .advise(format!("run `git -C {} pull --rebase --tags`, then this command again", crate::shell::quote(&self.top.to_string_lossy())));
+            if ["fetch first", "non-fast-forward", "already exists", "cannot lock ref", "needs force"]
+                .iter()
+                .any(|sign| complaint.contains(sign))
+            {
+                return Error::new(format!(
+                    "another publisher pushed first, so nothing was published, here or on the remote:\n{complaint}"
+                ))
+                .advise(format!(
+                    "run `git -C {} pull --rebase --tags`, then this command again",
+                    crate::shell::quote(&self.top.to_string_lossy())
+                ));
             }
             Git::unreachable("the registry's remote, so nothing was published", &complaint)
         })

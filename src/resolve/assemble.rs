@@ -91,7 +91,13 @@ fn resolved_from(edge: &Edge) -> ResolvedFrom {
 }
 
 /// A key's entry is shared by all targets, and must not flip with the target that ran last.
-fn keep_provenance(spaces: &mut Spaces, previous: &Lock, request: &Request, selectors: &HashMap<SpaceKey, Vec<&str>>, untouched: &[&SpaceKey]) {
+fn keep_provenance(
+    spaces: &mut Spaces,
+    previous: &Lock,
+    request: &Request,
+    selectors: &HashMap<SpaceKey, Vec<&str>>,
+    untouched: &[&SpaceKey],
+) {
     let untouched: std::collections::HashSet<_> = untouched.iter().copied().collect();
     for (key, space) in spaces {
         let Some(before) = previous.spaces.get(key) else { continue };

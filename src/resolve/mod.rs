@@ -44,7 +44,8 @@ impl Pin {
 
 impl From<&LockedSpace> for Pin {
     fn from(locked: &LockedSpace) -> Self {
-        let release = locked.resolved_from.as_ref().and_then(|from| Some(Release { version: from.semver.clone()?, tag: from.tag.clone()? }));
+        let release =
+            locked.resolved_from.as_ref().and_then(|from| Some(Release { version: from.semver.clone()?, tag: from.tag.clone()? }));
         Self {
             id: locked.id.clone(),
             revision: locked.commit.clone(),
@@ -116,7 +117,7 @@ pub(crate) struct Request<'a> {
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub error: crate::Error,
-    pub root: SpaceRef,
+    pub root: Box<SpaceRef>,
 }
 
 pub(crate) fn resolve(catalog: &dyn Catalog, request: &Request) -> Result<Lock, Failure> {

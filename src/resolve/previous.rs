@@ -72,7 +72,8 @@ impl<'a> Previous<'a> {
             return Ok(vec![History::New; now.deps.len()]);
         };
         let recorded = &locked.deps.spaces;
-        let is_same = locked.key() == key && (is_pinned || (locked.integrity == now.integrity && !locked.integrity.as_str().ends_with(":dev")));
+        let is_same =
+            locked.key() == key && (is_pinned || (locked.integrity == now.integrity && !locked.integrity.as_str().ends_with(":dev")));
         let former = if is_same { Some(now.deps.clone()) } else { catalog.former_deps(locked)? };
         let history = |dep: &SpaceRef| match &former {
             Some(former) => former.iter().position(|old| old == dep).and_then(|index| recorded.get(index)).map(History::Unchanged),
@@ -104,7 +105,9 @@ impl<'a> Previous<'a> {
 
     fn is_from(&self, reference: &SpaceRef, space: &LockedSpace) -> bool {
         match (&reference.place, &space.source) {
-            (Place::Source(name), Some(source)) => *name == source.name && self.request.manifest.sources.get(name) == Some(&source.declared),
+            (Place::Source(name), Some(source)) => {
+                *name == source.name && self.request.manifest.sources.get(name) == Some(&source.declared)
+            }
             (Place::Registry | Place::Path(_), None) => true,
             _ => false,
         }

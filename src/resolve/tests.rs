@@ -146,7 +146,9 @@ proptest! {
 #[test]
 fn overlapping_ranges_share_the_highest_version_that_suits_both() {
     let world = World { deps: vec![vec![Vec::new(); VERSIONS.len()]; SPACES], has_moved_on: false };
-    for (selectors, expected) in [([0, 2], vec!["1.1.0"]), ([4, 6], vec!["1.1.0"]), ([1, 5], vec!["2.0.0"]), ([0, 1], vec!["1.2.0", "2.1.0"])] {
+    for (selectors, expected) in
+        [([0, 2], vec!["1.1.0"]), ([4, 6], vec!["1.1.0"]), ([1, 5], vec!["2.0.0"]), ([0, 1], vec!["1.2.0", "2.1.0"])]
+    {
         let mut manifest = Manifest::default();
         manifest.targets.insert("t".into(), Target::composing(selectors.map(|selector| reference((0, selector))).to_vec()));
         let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);

@@ -17,7 +17,7 @@ pub(super) fn settle(catalog: &dyn Catalog, previous: &Previous, target: &str, c
         let mut graph = walk(catalog, previous, &choices, target, compose);
         let mut next = Choices::new();
         for (name, edges) in rivals(&graph.edges) {
-            let choice = choose(catalog, &edges).map_err(|error| Failure { error, root: edges[0].reference.clone() })?;
+            let choice = choose(catalog, &edges).map_err(|error| Failure { error, root: Box::new(edges[0].reference.clone()) })?;
             next.extend(choice.map(|pin| (name, previous.recognise(pin))));
         }
         tried.push(choices);
@@ -36,9 +36,9 @@ fn rivals(edges: &[Edge]) -> impl Iterator<Item = (String, Vec<&Edge>)> {
     for edge in edges.iter().filter(|edge| edge.own.revision.commit().is_some()) {
         by_name.entry(edge.own.key().name().to_owned()).or_default().push(edge);
     }
-    by_name.into_iter().filter(|(_, edges)| {
-        edges.iter().any(|edge| edge.own.revision != edges[0].own.revision) && !edges.iter().all(|edge| edge.is_kept)
-    })
+    by_name
+        .into_iter()
+        .filter(|(_, edges)| edges.iter().any(|edge| edge.own.revision != edges[0].own.revision) && !edges.iter().all(|edge| edge.is_kept))
 }
 
 fn choose(catalog: &dyn Catalog, edges: &[&Edge]) -> Result<Option<Pin>> {

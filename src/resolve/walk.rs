@@ -68,7 +68,7 @@ impl Walk<'_> {
             Err(error) => {
                 if self.graph.failure.is_none() {
                     let error = error.context(format!("{reference} (required by {})", self.askers()));
-                    self.graph.failure = Some(Failure { error, root: self.root.clone() });
+                    self.graph.failure = Some(Failure { error, root: Box::new(self.root.clone()) });
                 }
                 None
             }
@@ -95,7 +95,8 @@ impl Walk<'_> {
             return Ok(key);
         }
         if self.open.len() >= limits::DEPENDENCY_DEPTH {
-            return Err(Error::new(format!("dependencies are nested deeper than the limit of {}", limits::DEPENDENCY_DEPTH)).advise("flatten the chain"));
+            return Err(Error::new(format!("dependencies are nested deeper than the limit of {}", limits::DEPENDENCY_DEPTH))
+                .advise("flatten the chain"));
         }
         let description = self.catalog.describe(&pin)?;
         let histories = self.previous.of_deps(self.catalog, &pin, &description)?;

@@ -90,7 +90,11 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
     let save = |memory: &Memory| files::replace(&file, serde_json::to_vec(memory)?);
     if !is_stop {
         // Some hosts announce the gate's own feedback as a prompt.
-        return if memory.blocks > 0 && memory.reviewed.as_ref() == Some(&tree) { Ok(None) } else { save(&Memory { baseline: Some(tree), ..Memory::default() }).map(|()| None) };
+        return if memory.blocks > 0 && memory.reviewed.as_ref() == Some(&tree) {
+            Ok(None)
+        } else {
+            save(&Memory { baseline: Some(tree), ..Memory::default() }).map(|()| None)
+        };
     }
 
     let baseline = match memory.baseline.clone().or(checkout.head()?) {
@@ -109,20 +113,38 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
     Ok(verdict?.map(|reason| format!("The review gate found a problem in this turn's edits:\n{reason}\n\nFix it before you stop. The user can turn the gate off with `asp setup --disable-review-gate`.")))
 }
 
-fn review(ctx: &Context, checkout: &Checkout, settings: Settings, input: &Input, trees: [&str; 2], cancel: &Cancel) -> Result<Option<String>> {
+fn review(
+    ctx: &Context,
+    checkout: &Checkout,
+    settings: Settings,
+    input: &Input,
+    trees: [&str; 2],
+    cancel: &Cancel,
+) -> Result<Option<String>> {
     let (dir, scratch) = (dir(ctx)?, tempfile::tempdir()?);
     let mut material = Material::new(scratch.path(), scratch.path())?;
     material.diff("Edits", checkout.git_with(Some(&dir.join("objects")))?, &trees)?;
     if material.is_empty() {
         return Ok(None);
     }
-    let (prompt, _) = material.prompt(&format!("{BRIEF}\n\n## Its last message\n{}\n", input.last_assistant_message.as_deref().unwrap_or_default()))?;
+    let (prompt, _) =
+        material.prompt(&format!("{BRIEF}\n\n## Its last message\n{}\n", input.last_assistant_message.as_deref().unwrap_or_default()))?;
     let Settings { target, harness, model, .. } = settings;
-    let mut task = Task { prompt, target, harness, model, readable: Some(scratch.path().to_owned()), transcript: Some(dir.join("last-review.jsonl")), ..Task::default() };
+    let mut task = Task {
+        prompt,
+        target,
+        harness,
+        model,
+        readable: Some(scratch.path().to_owned()),
+        transcript: Some(dir.join("last-review.jsonl")),
+        ..Task::default()
+    };
     task.budget.timeout = Some(PATIENCE);
     let outcome = run_subagent(ctx, &super::read_only(task, checkout), cancel, |_| {})?;
     if outcome.stop_reason != crate::StopReason::Completed {
-        return Err(Error::new(outcome.error.unwrap_or_else(|| format!("the review ended as {}", jobs::record::word(outcome.stop_reason)))));
+        return Err(Error::new(
+            outcome.error.unwrap_or_else(|| format!("the review ended as {}", jobs::record::word(outcome.stop_reason))),
+        ));
     }
     let answer = outcome.text.trim_start_matches(|c: char| c.is_whitespace() || "*`#".contains(c));
     match answer.split_once(':') {

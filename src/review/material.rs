@@ -74,7 +74,11 @@ impl Material {
             }
         }
         let output = child.wait_with_output()?;
-        if output.status.success() { Ok(()) } else { Err(Error::new(format!("`git diff` failed: {}", String::from_utf8_lossy(&output.stderr).trim()))) }
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(Error::new(format!("`git diff` failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
+        }
     }
 
     /// A link is never followed: it may lead out of the repository.
@@ -85,7 +89,9 @@ impl Material {
             _ if metadata.is_symlink() => Err("a symbolic link".to_owned()),
             _ if !metadata.is_file() => Err("not a regular file".to_owned()),
             _ if metadata.len() > UNTRACKED_BYTES => Err(format!("{} bytes; read it yourself", metadata.len())),
-            _ => std::fs::read(&file).map_err(|error| error.to_string()).and_then(|bytes| if bytes.iter().take(4096).any(|byte| *byte == 0) { Err("binary".to_owned()) } else { Ok(bytes) }),
+            _ => std::fs::read(&file)
+                .map_err(|error| error.to_string())
+                .and_then(|bytes| if bytes.iter().take(4096).any(|byte| *byte == 0) { Err("binary".to_owned()) } else { Ok(bytes) }),
         };
         self.begin("Untracked", name.display().to_string());
         self.write(format!("=== {}\n", name.display()).as_bytes())?;
@@ -114,7 +120,11 @@ impl Material {
         }
         left_out.reverse();
         if !left_out.is_empty() {
-            prompt += &format!("\n## Left out for size\nThe whole change is in {}. Read these there:\n{}\n", self.shown.display(), cut(&left_out.join("\n"), SUMMARY_BYTES));
+            prompt += &format!(
+                "\n## Left out for size\nThe whole change is in {}. Read these there:\n{}\n",
+                self.shown.display(),
+                cut(&left_out.join("\n"), SUMMARY_BYTES)
+            );
         }
         let mut current = "";
         for (heading, text) in kept.into_values() {

@@ -60,7 +60,8 @@ pub(crate) fn start(ctx: &Context, request: Request) -> Result<Started> {
         Some("") => ADVERSARIAL.to_owned(),
         Some(focus) => format!("{ADVERSARIAL}\n\nGive extra weight to this, and leave nothing else out: {focus}"),
     };
-    let (prompt, left_out) = material.prompt(&format!("{brief}\n\n{RULES}\n\nRepository: {}\nScope: {change}\n", checkout.top.display()))?;
+    let (prompt, left_out) =
+        material.prompt(&format!("{brief}\n\n{RULES}\n\nRepository: {}\nScope: {change}\n", checkout.top.display()))?;
     if !left_out.is_empty() {
         ctx.warn(format!("too large for the prompt, and left for the reviewer to read: {}", crate::error::abridged(&left_out)));
     }

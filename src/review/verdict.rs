@@ -71,10 +71,15 @@ impl Verdict {
     pub fn find(text: &str) -> Result<Self> {
         const MOST_TRIES: usize = 2000;
         let objects = text.rmatch_indices('{').take(MOST_TRIES).filter_map(|(start, _)| {
-            serde_json::Deserializer::from_str(&text[start..]).into_iter::<serde_json::Value>().next()?.ok().filter(|object| object.get("verdict").is_some())
+            serde_json::Deserializer::from_str(&text[start..])
+                .into_iter::<serde_json::Value>()
+                .next()?
+                .ok()
+                .filter(|object| object.get("verdict").is_some())
         });
         let object = objects.take(1).next().ok_or_else(|| Error::new("the reviewer's answer has no JSON verdict"))?;
-        let mut verdict: Self = serde_json::from_value(object).map_err(|error| Error::new(format!("the reviewer's verdict is not valid: {error}")))?;
+        let mut verdict: Self =
+            serde_json::from_value(object).map_err(|error| Error::new(format!("the reviewer's verdict is not valid: {error}")))?;
         verdict.findings.sort_by_key(|finding| finding.severity);
         Ok(verdict)
     }
@@ -88,7 +93,8 @@ impl Verdict {
             };
             let (title, file) = (finding.title.as_deref().unwrap_or("Untitled finding"), finding.file.as_deref().unwrap_or("no file"));
             lines.push(format!("[{}] {title} ({file}{span})", word(finding.severity)));
-            let details = finding.body.clone().into_iter().chain(finding.recommendation.iter().map(|text| format!("Recommendation: {text}")));
+            let details =
+                finding.body.clone().into_iter().chain(finding.recommendation.iter().map(|text| format!("Recommendation: {text}")));
             lines.extend(details.map(|text| format!("  {}", text.replace('\n', "\n  "))));
         }
         lines.extend(self.findings.is_empty().then(|| "No findings.".to_owned()));

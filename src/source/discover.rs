@@ -103,9 +103,10 @@ impl<'a> Shelf<'a> {
 
     /// Everything on offer, skills last.
     pub fn offers(&self) -> Result<Vec<Offer>> {
-        let top = self.volume.find(&self.base)?.filter(|item| item.mode == Mode::Folder).ok_or_else(|| {
-            Error::new(format!("{} has no folder `{}`", self.source.git, self.base)).advise("check the path and the ref")
-        })?;
+        let top =
+            self.volume.find(&self.base)?.filter(|item| item.mode == Mode::Folder).ok_or_else(|| {
+                Error::new(format!("{} has no folder `{}`", self.source.git, self.base)).advise("check the path and the ref")
+            })?;
         let mut survey = Survey::default();
         self.survey(&top, &self.base, 0, &mut survey)?;
         let mut offers = self.entries()?;
@@ -136,7 +137,9 @@ impl<'a> Shelf<'a> {
     fn survey(&self, folder: &Item, path: &InnerPath, depth: usize, survey: &mut Survey) -> Result<()> {
         survey.folders += 1;
         if survey.folders > MOST_FOLDERS {
-            return Err(Error::new(format!("{} has more than {MOST_FOLDERS} folders", self.source.git)).advise("name a folder in it with `path`"));
+            return Err(
+                Error::new(format!("{} has more than {MOST_FOLDERS} folders", self.source.git)).advise("name a folder in it with `path`")
+            );
         }
         let items = self.volume.list(folder)?;
         let has = |name: &str| items.iter().any(|item| item.name == name);
@@ -185,7 +188,8 @@ impl<'a> Shelf<'a> {
             is_plugin |= self.volume.find(&self.base.join(usual))?.is_some_and(|item| item.mode.is_file() || self.has_markdown(&item));
         }
         let is_outermost = |folder: &Path| skills.iter().all(|(other, _)| **other == *folder || !folder.starts_with(other));
-        let inner = skills.iter().filter(|(folder, _)| is_outermost(folder)).filter_map(|(folder, _)| folder.strip_prefix(&*self.base).ok());
+        let inner =
+            skills.iter().filter(|(folder, _)| is_outermost(folder)).filter_map(|(folder, _)| folder.strip_prefix(&*self.base).ok());
         let listed: Vec<Value> = inner.map(|folder| format!("./{}", folder.display()).into()).collect();
         Ok(is_plugin.then(|| Offer {
             description: Some(format!("Everything in this folder ({} skills)", listed.len())),
@@ -195,6 +199,8 @@ impl<'a> Shelf<'a> {
     }
 
     fn has_markdown(&self, folder: &Item) -> bool {
-        self.volume.list(folder).is_ok_and(|items| items.iter().any(|item| item.mode == Mode::Folder || item.name.to_string_lossy().ends_with(".md")))
+        self.volume
+            .list(folder)
+            .is_ok_and(|items| items.iter().any(|item| item.mode == Mode::Folder || item.name.to_string_lossy().ends_with(".md")))
     }
 }

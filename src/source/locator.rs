@@ -10,7 +10,9 @@ use crate::model::url::{GitRef, GitUrl};
 /// `owner/repo` means GitHub, and `host.name/owner/repo` means https.
 pub(super) fn expand_shorthand(text: &str) -> String {
     let parts: Vec<&str> = text.trim_end_matches('/').split('/').collect();
-    let is_word = |part: &&str| part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_word = |part: &&str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
     match parts[..] {
         [_, _] if parts.iter().all(is_word) => format!("https://github.com/{}", parts.join("/")),
         [host, _, _, ..] if is_word(&host) && host.contains('.') => format!("https://{text}"),
@@ -58,10 +60,15 @@ fn split_branch<'a>(ctx: &Context, url: &GitUrl, rest: &'a str) -> Result<(&'a s
     if ctx.offline || ["main", "master"].contains(&simplest.0) {
         return Ok(simplest);
     }
-    let listed = Git::new(ctx, &ctx.cwd).args(["ls-remote", "--heads", "--tags", "--", url.as_str()]).remote(&format!("Asking {url}"), Some(url))?;
+    let listed =
+        Git::new(ctx, &ctx.cwd).args(["ls-remote", "--heads", "--tags", "--", url.as_str()]).remote(&format!("Asking {url}"), Some(url))?;
     let listed = listed.map_err(|complaint| Git::unreachable(url, &complaint))?;
     let names = String::from_utf8_lossy(&listed);
-    let split = |name: &str| rest.strip_prefix(name).filter(|path| path.is_empty() || path.starts_with('/')).map(|path| (&rest[..name.len()], path.trim_start_matches('/')));
+    let split = |name: &str| {
+        rest.strip_prefix(name)
+            .filter(|path| path.is_empty() || path.starts_with('/'))
+            .map(|path| (&rest[..name.len()], path.trim_start_matches('/')))
+    };
     Ok(names.lines().filter_map(|line| line.splitn(3, '/').nth(2)).find_map(split).unwrap_or(simplest))
 }
 

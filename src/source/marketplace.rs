@@ -53,7 +53,8 @@ pub(super) fn offers(base: &InnerPath, file: &Path, text: &str) -> Result<Vec<Of
     let offer = |mut entry: JsonObject| {
         let name = entry.get("name").or(entry.get("id"))?.as_str()?.to_owned();
         let source = entry.shift_remove("source").unwrap_or(Value::Null);
-        let location = locate(base, &market.metadata.plugin_root, source).unwrap_or_else(|why| Location::Refused(crate::Error::from(why).to_string()));
+        let location =
+            locate(base, &market.metadata.plugin_root, source).unwrap_or_else(|why| Location::Refused(crate::Error::from(why).to_string()));
         let former = market.renames.iter().filter(|(_, new)| new.as_str() == Some(&name));
         Some(Offer {
             name: Id::derive(&name),

@@ -91,14 +91,17 @@ impl<'a> Sources<'a> {
         let (repository, commit, path) = match offer.location {
             Location::Here(path) => (None, volume.commit.clone(), path),
             Location::Elsewhere { url, .. } if url.is_local() && !source.git.is_local() => {
-                return Err(Error::new(format!("the entry `{id}` points at {url}, a place on this machine")).advise("add that repository yourself if you trust it"));
+                return Err(Error::new(format!("the entry `{id}` points at {url}, a place on this machine"))
+                    .advise("add that repository yourself if you trust it"));
             }
             Location::Elsewhere { url, reference, path } => {
                 let commit = self.tip(&url, reference.as_ref())?.commit;
                 (Some(url), commit, path)
             }
             Location::Refused(why) => {
-                return Err(Error::new(format!("the entry `{id}` cannot be used: {why}")).advise("add the plugin's own git repository instead"));
+                return Err(
+                    Error::new(format!("the entry `{id}` cannot be used: {why}")).advise("add the plugin's own git repository instead")
+                );
             }
         };
         let source = LockedSource { name: name.clone(), declared: source.clone(), repository, layout: offer.layout, entry: offer.entry };

@@ -75,7 +75,11 @@ impl Search<'_> {
     /// A skill inside another skill is one of that skill's files.
     fn skills(&mut self, folder: &Path, depth: usize) -> Result<()> {
         let is_skill_file = |name: &str| name.eq_ignore_ascii_case(SKILL_FILE);
-        let folder = if folder.file_name().and_then(|name| name.to_str()).is_some_and(is_skill_file) { folder.parent().unwrap_or(folder) } else { folder };
+        let folder = if folder.file_name().and_then(|name| name.to_str()).is_some_and(is_skill_file) {
+            folder.parent().unwrap_or(folder)
+        } else {
+            folder
+        };
         let names = self.list(folder)?;
         if let Some((file, _)) = names.iter().find(|(name, is_folder)| !is_folder && is_skill_file(name)) {
             let name = folder.file_name().map_or_else(|| self.space.manifest().id.to_string(), |name| name.display().to_string());
@@ -132,7 +136,8 @@ fn extensions(dir: &Path) -> Result<Vec<Component>> {
     let mut found = Vec::new();
     for entry in files::children(&dir.join("extensions"))? {
         let path = Path::new("extensions").join(entry.file_name());
-        let is_script = path.extension().is_some_and(|e| e == "ts" || e == "js" || e == "mjs") && !path.to_string_lossy().ends_with(".d.ts");
+        let is_script =
+            path.extension().is_some_and(|e| e == "ts" || e == "js" || e == "mjs") && !path.to_string_lossy().ends_with(".d.ts");
         let name = path.file_stem().unwrap_or_default().display().to_string();
         let candidates = if is_script { vec![path] } else { vec![path.join("index.ts"), path.join("index.js")] };
         found.extend(candidates.into_iter().find(|file| dir.join(file).is_file()).map(|file| Component { name, file }));

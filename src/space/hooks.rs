@@ -59,7 +59,9 @@ impl Event {
             "userpromptsubmitted" => Self::UserPromptSubmit,
             "agentstop" => Self::Stop,
             "sessionshutdown" => Self::SessionEnd,
-            plain => Self::KNOWN.into_iter().find(|event| event.to_string().eq_ignore_ascii_case(plain)).unwrap_or(Self::Other(name.to_owned())),
+            plain => {
+                Self::KNOWN.into_iter().find(|event| event.to_string().eq_ignore_ascii_case(plain)).unwrap_or(Self::Other(name.to_owned()))
+            }
         }
     }
 
@@ -253,7 +255,8 @@ fn convert(dir: &Path, entries: impl IntoIterator<Item = (Option<String>, Writte
             (Some(handlers), _) => handlers,
             (None, Some(script)) => {
                 let is_any = entry.tools.is_empty() || entry.tools.iter().any(|tool| tool == "*");
-                let tools = if is_any { "*".to_owned() } else { entry.tools.iter().map(|tool| tool_name(tool)).collect::<Vec<_>>().join("|") };
+                let tools =
+                    if is_any { "*".to_owned() } else { entry.tools.iter().map(|tool| tool_name(tool)).collect::<Vec<_>>().join("|") };
                 matcher = matcher.or(event.concerns_a_tool().then_some(tools));
                 vec![Handler { timeout: entry.handler.timeout, ..Handler::running(script_command(dir, script)) }]
             }
@@ -263,7 +266,13 @@ fn convert(dir: &Path, entries: impl IntoIterator<Item = (Option<String>, Writte
             if handler.kind == command_kind() && handler.command.as_deref().is_none_or(|command| command.trim().is_empty()) {
                 return Err(Error::new(format!("a `{event}` hook has no `script` or `command`")).advise("say what it should run"));
             }
-            hooks.push(Hook { event: event.clone(), matcher: matcher.clone(), handler, only_on: entry.harness, named_script: entry.script.clone() });
+            hooks.push(Hook {
+                event: event.clone(),
+                matcher: matcher.clone(),
+                handler,
+                only_on: entry.harness,
+                named_script: entry.script.clone(),
+            });
         }
     }
     Ok(hooks)
@@ -278,7 +287,8 @@ fn tool_name(tool: &str) -> &str {
 fn script_command(dir: &Path, script: &str) -> String {
     let relative = script.strip_prefix(ROOT_VARIABLE).map_or(script, |rest| rest.trim_start_matches('/'));
     let locate = |name: &str| {
-        let mut candidates = ["", "hooks/", "hooks/scripts/"].into_iter().filter_map(|folder| format!("{folder}{name}").parse::<InnerPath>().ok());
+        let mut candidates =
+            ["", "hooks/", "hooks/scripts/"].into_iter().filter_map(|folder| format!("{folder}{name}").parse::<InnerPath>().ok());
         candidates.find(|path| dir.join(path).is_file()).map(|path| path.to_string())
     };
     let rooted = |path: &str| format!("\"{ROOT_VARIABLE}\"/{}", shell::quote(path));

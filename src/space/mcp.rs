@@ -168,7 +168,9 @@ pub(crate) fn normalized(mut servers: Servers) -> Servers {
     for server in servers.values_mut() {
         match server.transport.as_deref() {
             Some("local") => server.transport = Some("stdio".to_owned()),
-            None | Some("streamable-http" | "streamableHttp" | "remote") if server.command.is_none() => server.transport = Some("http".to_owned()),
+            None | Some("streamable-http" | "streamableHttp" | "remote") if server.command.is_none() => {
+                server.transport = Some("http".to_owned())
+            }
             _ => {}
         }
     }

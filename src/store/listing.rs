@@ -136,7 +136,8 @@ impl Walk<'_> {
     }
 
     fn too(&self, what: &str) -> Error {
-        Error::new(format!("`{}` has {what}", self.top.display())).advise("that is past the limit for one space; split it, or name a smaller folder")
+        Error::new(format!("`{}` has {what}", self.top.display()))
+            .advise("that is past the limit for one space; split it, or name a smaller folder")
     }
 }
 

@@ -16,9 +16,15 @@ pub(crate) struct Tree(BTreeMap<OsString, Node>);
 
 #[derive(Debug, Clone)]
 pub(crate) enum Node {
-    File { bytes: Vec<u8>, executable: bool },
+    File {
+        bytes: Vec<u8>,
+        executable: bool,
+    },
     /// A copy of a snapshot's file. Harnesses skip single files that are links.
-    Copy { from: PathBuf, executable: bool },
+    Copy {
+        from: PathBuf,
+        executable: bool,
+    },
     /// A snapshot's folder, linked.
     Linked(PathBuf),
     Symlink(PathBuf),
@@ -116,12 +122,12 @@ impl Tree {
 
     /// The shared folders that this tree links to.
     pub fn parts(&self) -> Vec<&Tree> {
-        let below = |node| match node {
-            &Node::Part(ref part) => vec![part],
+        let below = self.0.values().map(|node| match node {
+            Node::Part(part) => vec![part],
             Node::Folder(tree) => tree.parts(),
             _ => Vec::new(),
-        };
-        self.0.values().flat_map(below).collect()
+        });
+        below.flatten().collect()
     }
 
     /// Stores the tree read-only at `dir`, unless it is there. Its parts must be in `parts` already.
@@ -207,7 +213,9 @@ fn collect_folder(dir: &Path, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>, 
         let inner = entry.path().strip_prefix(dir).unwrap_or(entry.path());
         let path = prefix.join(inner);
         if leaves.len() > 10 * limits::SPACE_FILES {
-            return Err(Error::new(format!("the links in {} multiply its files past the limit", dir.display())).advise("remove some of them"));
+            return Err(
+                Error::new(format!("the links in {} multiply its files past the limit", dir.display())).advise("remove some of them")
+            );
         }
         if entry.path_is_symlink() {
             let target = fs::read_link(entry.path())?;

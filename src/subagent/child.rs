@@ -55,14 +55,26 @@ impl Child {
         let mut file = transcript.as_ref().map(fs_err::File::create).transpose()?;
         // In a group of its own, Ctrl-C reaches only asp, which then ends all of it in order.
         let spawned = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut process = spawned.map_err(|error| Error::from(error).context(format!("cannot start {}", command.get_program().display())))?;
+        let mut process =
+            spawned.map_err(|error| Error::from(error).context(format!("cannot start {}", command.get_program().display())))?;
         let (Some(mut stdin), Some(stdout), Some(mut errors)) = (process.stdin.take(), process.stdout.take(), process.stderr.take()) else {
             return Err(Error::new("the harness has no pipes"));
         };
         let ((input, to_send), (lines, output)) = (mpsc::channel::<String>(), mpsc::sync_channel(1));
         let (stderr, recorded) = (Arc::<Mutex<Vec<u8>>>::default(), Arc::<Mutex<Vec<u8>>>::default());
         let (tail, memory) = (stderr.clone(), recorded.clone());
-        let mut child = Self { process, id: id.to_owned(), input: Some(input), output, readers: Vec::new(), stderr, recorded, transcript, ended: None, was_ended: false };
+        let mut child = Self {
+            process,
+            id: id.to_owned(),
+            input: Some(input),
+            output,
+            readers: Vec::new(),
+            stderr,
+            recorded,
+            transcript,
+            ended: None,
+            was_ended: false,
+        };
 
         // A harness that stops reading has failed, and its exit status says why.
         thread::Builder::new().spawn(move || to_send.iter().try_for_each(|text| stdin.write_all(text.as_bytes())))?;
@@ -117,7 +129,8 @@ impl Child {
     pub fn finish(mut self) -> Result<Exit> {
         self.end()?;
         let status = self.process.wait()?;
-        while !self.readers.iter().all(JoinHandle::is_finished) && self.ended.is_some_and(|ended| ended.elapsed() < Duration::from_secs(1)) {
+        while !self.readers.iter().all(JoinHandle::is_finished) && self.ended.is_some_and(|ended| ended.elapsed() < Duration::from_secs(1))
+        {
             thread::sleep(Duration::from_millis(1));
         }
         for reader in std::mem::take(&mut self.readers).into_iter().filter(JoinHandle::is_finished) {

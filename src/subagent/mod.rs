@@ -66,21 +66,29 @@ impl Agent {
     /// Checks all that can be checked without a model call.
     pub fn new(ctx: &Context, task: &Task) -> Result<Self> {
         if depth(ctx) >= MOST_DEPTH {
-            return Err(Error::new(format!("delegation is already {MOST_DEPTH} levels deep, which is the limit")).advise("do the task yourself"));
+            return Err(
+                Error::new(format!("delegation is already {MOST_DEPTH} levels deep, which is the limit")).advise("do the task yourself")
+            );
         }
         let harness = task.harness.as_deref().map(str::parse).transpose()?;
-        let request = prepare::Request { what: task.target.clone(), harness, fallback_harness: harness::for_delegation(ctx)?, ..Default::default() };
+        let request =
+            prepare::Request { what: task.target.clone(), harness, fallback_harness: harness::for_delegation(ctx)?, ..Default::default() };
         let mut prepared = prepare::prepare(ctx, &request)?;
         if let Some(dir) = &task.directory {
             prepared.cwd = ctx.absolute(dir);
         }
         if !prepared.cwd.is_dir() {
-            return Err(Error::new(format!("the working directory {} does not exist", prepared.cwd.display())).advise("start the task afresh"));
+            return Err(
+                Error::new(format!("the working directory {} does not exist", prepared.cwd.display())).advise("start the task afresh")
+            );
         }
         let (id, meters) = (prepared.bundle.index.harness, prepared.harness().meters(ctx));
-        for (is_set, is_metered, what) in [(task.budget.max_turns.is_some(), meters.turns, "turn"), (task.budget.max_tokens.is_some(), meters.tokens, "token")] {
+        for (is_set, is_metered, what) in
+            [(task.budget.max_turns.is_some(), meters.turns, "turn"), (task.budget.max_tokens.is_some(), meters.tokens, "token")]
+        {
             if is_set && !is_metered {
-                return Err(Error::new(format!("{id} reports no {what} counts while it runs, so a {what} limit cannot be enforced")).advise("limit the time with --timeout, or choose another harness"));
+                return Err(Error::new(format!("{id} reports no {what} counts while it runs, so a {what} limit cannot be enforced"))
+                    .advise("limit the time with --timeout, or choose another harness"));
             }
         }
         if task.budget.max_turns == Some(0) || task.budget.max_tokens == Some(0) {
@@ -135,7 +143,8 @@ impl Agent {
                 ending_since.get_or_insert_with(Instant::now);
             }
             // What a harness started may keep its output open after it has gone.
-            let has_lingered = ending_since.is_some_and(|since| since.elapsed() > if progress.is_done { LINGER } else { Duration::from_secs(1) });
+            let has_lingered =
+                ending_since.is_some_and(|since| since.elapsed() > if progress.is_done { LINGER } else { Duration::from_secs(1) });
             if progress.stop.is_some() || has_lingered {
                 child.end()?;
             }

@@ -80,18 +80,36 @@ impl Cancel {
 #[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Event {
-    Started { session_id: String },
+    Started {
+        session_id: String,
+    },
     /// A fragment of what the agent says.
-    Text { text: String },
+    Text {
+        text: String,
+    },
     /// `detail` is the command, or the file that the tool works on.
-    ToolStart { id: String, name: String, detail: String },
+    ToolStart {
+        id: String,
+        name: String,
+        detail: String,
+    },
     /// `summary` is the result cut to a line.
-    ToolEnd { id: String, ok: bool, summary: String },
+    ToolEnd {
+        id: String,
+        ok: bool,
+        summary: String,
+    },
     /// The sum so far.
-    Usage { usage: Usage },
+    Usage {
+        usage: Usage,
+    },
     /// The run may still recover.
-    Error { message: String },
-    Finished { stop_reason: StopReason },
+    Error {
+        message: String,
+    },
+    Finished {
+        stop_reason: StopReason,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

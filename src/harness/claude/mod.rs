@@ -30,7 +30,16 @@ static PROFILE: Profile = Profile {
     tested: &["2.1.358"],
     models: &["opus", "sonnet", "haiku"],
     login_advice: "run `claude auth login`, or set ANTHROPIC_API_KEY",
-    project_files: &["CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", ".claude/rules", ".claude/skills", ".claude/commands", ".claude/agents", ".mcp.json"],
+    project_files: &[
+        "CLAUDE.md",
+        "AGENTS.md",
+        ".claude/CLAUDE.md",
+        ".claude/rules",
+        ".claude/skills",
+        ".claude/commands",
+        ".claude/agents",
+        ".mcp.json",
+    ],
     notes: &[
         Delivered.of("instructions", "In the system prompt; subagents get them from a hook"),
         Delivered.of("skills", "As `SPACE:NAME`"),
@@ -131,7 +140,9 @@ fn access(launch: &Launch, plan: &mut Plan) {
     let chosen = launch.options.permission_mode.as_deref().or(launch.target.claude.permission_mode.as_deref());
     let bounded = chosen.filter(|mode| *mode != "bypassPermissions" || launch.options.mode != Mode::Stream);
     match launch.options.access {
-        Access::ReadOnly => plan.args(["--tools=Read,Grep,Glob", "--permission-mode=dontAsk", "--disallowedTools=mcp__*", "--strict-mcp-config"]),
+        Access::ReadOnly => {
+            plan.args(["--tools=Read,Grep,Glob", "--permission-mode=dontAsk", "--disallowedTools=mcp__*", "--strict-mcp-config"])
+        }
         Access::Ask => plan.option("--permission-mode", bounded),
         Access::Edit => plan.option("--permission-mode", bounded.or(Some("acceptEdits"))),
         Access::Shell => plan.args(["--permission-mode=acceptEdits", "--allowedTools=Bash"]),

@@ -21,7 +21,8 @@ const SUBAGENT_CONTEXT: &str = "subagent-context.json";
 /// Each shuts out something of the user's that `--setting-sources` does not.
 const ISOLATION: [(&str, bool); 4] =
     [("autoMemoryEnabled", false), ("disableClaudeAiConnectors", true), ("syncClaudeAiSkills", false), ("syncClaudeAiPlugins", false)];
-const LOGIN_KEYS: [&str; 6] = ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "forceLoginMethod", "forceLoginOrgUUID"];
+const LOGIN_KEYS: [&str; 6] =
+    ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "forceLoginMethod", "forceLoginOrgUUID"];
 
 pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<()> {
     let composition = draft.composition;
@@ -43,9 +44,15 @@ pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<
     set("permissions", json!(permissions));
     set("env", json!(Some(&draft.index.env).filter(|env| !env.is_empty())));
     set("model", json!(composition.model().map(|(_, model)| model)));
-    set("cleanupPeriodDays", json!(composition.members.iter().rev().find_map(|member| member.space.manifest().settings.cleanup_period_days)));
+    set(
+        "cleanupPeriodDays",
+        json!(composition.members.iter().rev().find_map(|member| member.space.manifest().settings.cleanup_period_days)),
+    );
     if let Some(text) = instructions {
-        draft.json(SUBAGENT_CONTEXT, &json!({ "hookSpecificOutput": { "hookEventName": Event::SubagentStart, "additionalContext": text } }))?;
+        draft.json(
+            SUBAGENT_CONTEXT,
+            &json!({ "hookSpecificOutput": { "hookEventName": Event::SubagentStart, "additionalContext": text } }),
+        )?;
         let command = format!("cat {}", shell::quote(&draft.place.root.join(SUBAGENT_CONTEXT).to_string_lossy()));
         let mut table = HookTable::default();
         table.add(&Event::SubagentStart, None, Handler::running(command));
@@ -96,7 +103,8 @@ impl Login {
 }
 
 pub(super) fn has_login(ctx: &Context) -> Result<bool> {
-    let signs = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"];
+    let signs =
+        ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"];
     let state: JsonObject = syntax::read_settings(&super::setup::state_file(ctx)?)?;
     Ok(signs.iter().any(|name| ctx.var(name).is_some())
         || user_dir(ctx)?.join(".credentials.json").exists()

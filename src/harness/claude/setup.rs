@@ -79,7 +79,9 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     if scope == Scope::User {
         setup.add_servers(&state_file(ctx)?)?;
     } else {
-        setup.instructions.insert(0, [project.join("CLAUDE.md"), project.join("AGENTS.md")].into_iter().find(|file| file.exists()).unwrap_or_default());
+        setup
+            .instructions
+            .insert(0, [project.join("CLAUDE.md"), project.join("AGENTS.md")].into_iter().find(|file| file.exists()).unwrap_or_default());
         setup.add_servers(&project.join(".mcp.json"))?;
         let mut state: State = syntax::read_settings(&state_file(ctx)?)?;
         setup.servers.extend(mcp::normalized(state.projects.shift_remove(project).unwrap_or_default().servers));

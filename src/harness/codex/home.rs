@@ -41,7 +41,8 @@ pub(super) fn sandbox(launch: &Launch) -> &'static str {
 }
 
 pub(super) fn approval(launch: &Launch) -> &'static str {
-    let never = launch.is_headless() || launch.options.access != Access::Ask || launch.target.codex.approval_policy == Some(ApprovalPolicy::Never);
+    let never =
+        launch.is_headless() || launch.options.access != Access::Ask || launch.target.codex.approval_policy == Some(ApprovalPolicy::Never);
     // Codex no longer knows `untrusted`, and treats `on-failure` as `on-request`.
     if never { "never" } else { "on-request" }
 }
@@ -91,7 +92,10 @@ fn user_config(launch: &Launch, user: &Path) -> Result<JsonObject> {
         let profile = match tables.get(name).and_then(Value::as_object) {
             _ if !name.contains('/') && file.exists() => syntax::read_settings(&file)?,
             Some(table) => table.clone(),
-            None => return Err(Error::new(format!("Codex has no profile `{name}`")).advise(format!("create {}, or remove `codex.profile`", file.display()))),
+            None => {
+                return Err(Error::new(format!("Codex has no profile `{name}`"))
+                    .advise(format!("create {}, or remove `codex.profile`", file.display())));
+            }
         };
         merge(&mut config, profile);
     }

@@ -93,12 +93,19 @@ impl HookDialect for Dialect {
             fields["hookEventName"] = json!(event);
             json!({ "hookSpecificOutput": fields })
         };
-        let takes_context = matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::PreToolUse | Event::PostToolUse | Event::SubagentStart);
+        let takes_context =
+            matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::PreToolUse | Event::PostToolUse | Event::SubagentStart);
         match (event, verdict) {
-            (Event::PreToolUse, Verdict { block: Some(reason), .. }) => specific(json!({ "permissionDecision": "deny", "permissionDecisionReason": reason })),
-            (Event::PermissionRequest, Verdict { block: Some(reason), .. }) => specific(json!({ "decision": { "behavior": "deny", "message": reason } })),
+            (Event::PreToolUse, Verdict { block: Some(reason), .. }) => {
+                specific(json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }))
+            }
+            (Event::PermissionRequest, Verdict { block: Some(reason), .. }) => {
+                specific(json!({ "decision": { "behavior": "deny", "message": reason } }))
+            }
             (_, Verdict { block: Some(reason), .. }) => json!({ "decision": "block", "reason": reason }),
-            (Event::PreToolUse, Verdict { command: Some(command), .. }) => specific(json!({ "permissionDecision": "allow", "updatedInput": { "command": command } })),
+            (Event::PreToolUse, Verdict { command: Some(command), .. }) => {
+                specific(json!({ "permissionDecision": "allow", "updatedInput": { "command": command } }))
+            }
             (_, Verdict { context: Some(context), .. }) if takes_context => specific(json!({ "additionalContext": context })),
             _ => json!({}),
         }

@@ -84,7 +84,8 @@ impl Harness for Codex {
         }
         // A lone dash means stdin.
         let prompt = options.prompt.as_deref().map(|prompt| if prompt == "-" { " -" } else { prompt });
-        let positional: Vec<&str> = launch.session().into_iter().chain(prompt).chain((options.mode == Mode::Stream).then_some("-")).collect();
+        let positional: Vec<&str> =
+            launch.session().into_iter().chain(prompt).chain((options.mode == Mode::Stream).then_some("-")).collect();
         plan.args(positional.first().map(|_| "--").into_iter().chain(positional));
         Ok(plan)
     }
@@ -148,5 +149,6 @@ fn set(config: &mut JsonObject, path: &[&str], value: impl serde::Serialize) -> 
 }
 
 fn to_toml(value: &impl serde::Serialize) -> Result<String> {
-    toml::to_string(value).map_err(|error| Error::new(format!("cannot write Codex's configuration: {error}")).advise("remove `null` values from it"))
+    toml::to_string(value)
+        .map_err(|error| Error::new(format!("cannot write Codex's configuration: {error}")).advise("remove `null` values from it"))
 }

@@ -30,7 +30,8 @@ struct Agent {
 
 pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
     let (dir, top) = if scope == Scope::User { (user_dir(ctx)?, ctx.user_home()?) } else { (project.join(".codex"), project) };
-    let instructions = ["AGENTS.override.md", "AGENTS.md"].map(|name| if scope == Scope::User { dir.join(name) } else { project.join(name) });
+    let instructions =
+        ["AGENTS.override.md", "AGENTS.md"].map(|name| if scope == Scope::User { dir.join(name) } else { project.join(name) });
     let mut setup = Setup {
         instructions: instructions.into_iter().find(|file| file.exists()).into_iter().collect(),
         skills: vec![dir.join("skills"), top.join(".agents/skills")],
@@ -41,7 +42,11 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     setup.add_hooks(&dir.join("hooks.json"))?;
     setup.servers = mcp::normalized(syntax::read_settings::<Config>(&dir.join(home::CONFIG))?.mcp_servers);
     setup.servers.values_mut().for_each(spell_out_variables);
-    for file in files::children(&dir.join("agents"))?.iter().map(fs_err::DirEntry::path).filter(|file| file.extension().is_some_and(|e| e == "toml")) {
+    for file in files::children(&dir.join("agents"))?
+        .iter()
+        .map(fs_err::DirEntry::path)
+        .filter(|file| file.extension().is_some_and(|e| e == "toml"))
+    {
         let agent: Agent = syntax::read_settings(&file)?;
         let name = agent.name.unwrap_or_else(|| file.file_stem().unwrap_or_default().display().to_string());
         let text = Document::new(agent.developer_instructions).set("name", &*name).set("description", agent.description).render();

@@ -43,7 +43,11 @@ struct Problem {
 
 impl Tokens {
     fn signal(self) -> Signal {
-        Signal::Usage(Usage { input_tokens: self.input_tokens, output_tokens: self.output_tokens, cached_input_tokens: self.cached_input_tokens })
+        Signal::Usage(Usage {
+            input_tokens: self.input_tokens,
+            output_tokens: self.output_tokens,
+            cached_input_tokens: self.cached_input_tokens,
+        })
     }
 }
 
@@ -53,7 +57,9 @@ impl Item {
             "agentmessage" => return is_complete.then_some(Signal::Message(self.text)),
             "commandexecution" => ("Bash".to_owned(), self.command.unwrap_or_default()),
             "filechange" => ("Edit".to_owned(), self.changes.iter().map(detail_of).collect::<Vec<_>>().join(", ")),
-            "mcptoolcall" => (format!("mcp__{}__{}", self.server.unwrap_or_default(), self.tool.unwrap_or_default()), detail_of(&self.arguments)),
+            "mcptoolcall" => {
+                (format!("mcp__{}__{}", self.server.unwrap_or_default(), self.tool.unwrap_or_default()), detail_of(&self.arguments))
+            }
             "collabtoolcall" | "collabagenttoolcall" | "dynamictoolcall" | "websearch" => (self.tool.unwrap_or(self.r#type), String::new()),
             _ => return None,
         };
@@ -194,8 +200,13 @@ impl AppServer {
             }
             "error" => params.error.map(|problem| Signal::Warning(problem.message)).into_iter().collect(),
             "turn/completed" => {
-                let cause = params.turn.error.map_or_else(|| format!("the turn ended as {}", params.turn.status), |problem| problem.message);
-                (params.turn.status != "completed").then_some(Signal::Failed(cause)).into_iter().chain([Signal::Done, Signal::CloseInput]).collect()
+                let cause =
+                    params.turn.error.map_or_else(|| format!("the turn ended as {}", params.turn.status), |problem| problem.message);
+                (params.turn.status != "completed")
+                    .then_some(Signal::Failed(cause))
+                    .into_iter()
+                    .chain([Signal::Done, Signal::CloseInput])
+                    .collect()
             }
             _ => Vec::new(),
         }
@@ -214,7 +225,9 @@ impl Conversation for AppServer {
         match rpc.method.take() {
             None => self.response(rpc),
             // A question that nobody answers would hang the run.
-            Some(_) if !rpc.id.is_null() => vec![send(&json!({ "id": rpc.id, "error": { "code": -32601, "message": "nobody can be asked in a delegated run" } }))],
+            Some(_) if !rpc.id.is_null() => {
+                vec![send(&json!({ "id": rpc.id, "error": { "code": -32601, "message": "nobody can be asked in a delegated run" } }))]
+            }
             Some(method) => self.notification(&method, rpc.params),
         }
     }

@@ -19,7 +19,9 @@ const MAIN_AGENT: &str = "asp-main";
 
 pub(super) fn login(user: &Path) -> Result<JsonObject> {
     let mut config: JsonObject = syntax::read_settings(&user.join("config.json"))?;
-    config.retain(|key, _| matches!(&*key.replace('_', "").to_lowercase(), "authtokens" | "copilottokens" | "loggedinusers" | "lastloggedinuser"));
+    config.retain(|key, _| {
+        matches!(&*key.replace('_', "").to_lowercase(), "authtokens" | "copilottokens" | "loggedinusers" | "lastloggedinuser")
+    });
     Ok(config)
 }
 
@@ -63,7 +65,8 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     }
     home.write("settings.json", syntax::pretty(&settings)?)?;
 
-    let texts = instructions.iter().filter_map(|file| files::read_text(file, limits::DOCUMENT_BYTES).transpose()).collect::<Result<Vec<_>>>()?;
+    let texts =
+        instructions.iter().filter_map(|file| files::read_text(file, limits::DOCUMENT_BYTES).transpose()).collect::<Result<Vec<_>>>()?;
     if !texts.is_empty() {
         let mut agent = Document::new(texts.join("\n\n"));
         agent.set("name", MAIN_AGENT).set("description", "The instructions of this target").set("disable-model-invocation", true);
@@ -99,7 +102,11 @@ fn shut_out_project(launch: &Launch, settings: &mut JsonObject) -> Result<()> {
     let is_ambient = |name: &String| !launch.bundle.index.own_names.contains(name);
     let mut agents = Vec::new();
     for folder in launch.project_folders() {
-        extend(settings, "ignoredSkillsLocations", [".github/skills", ".agents/skills", ".claude/skills"].map(|dir| folder.join(dir).display().to_string()));
+        extend(
+            settings,
+            "ignoredSkillsLocations",
+            [".github/skills", ".agents/skills", ".claude/skills"].map(|dir| folder.join(dir).display().to_string()),
+        );
         extend(settings, "disabledSkills", names_in(&folder.join(".claude/commands"))?);
         agents.extend([names_in(&folder.join(".github/agents"))?, names_in(&folder.join(".claude/agents"))?].concat());
         for file in [".mcp.json", ".github/mcp.json"] {

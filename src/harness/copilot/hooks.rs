@@ -42,7 +42,10 @@ const TOOLS: [(&str, &str); 11] = [
 pub(super) fn file(asp: &Path, bundle: &Path, index: &Index) -> Result<String> {
     let handler = |(event, seconds): &(Event, u64)| {
         let (_, native) = EVENTS.into_iter().find(|(known, _)| known == event)?;
-        Some((native.to_owned(), json!([{ "type": "command", "bash": hook::command_line(asp, index.harness, bundle, event), "timeoutSec": seconds }])))
+        Some((
+            native.to_owned(),
+            json!([{ "type": "command", "bash": hook::command_line(asp, index.harness, bundle, event), "timeoutSec": seconds }]),
+        ))
     };
     syntax::pretty(&json!({ "version": 1, "hooks": index.hooks.iter().filter_map(handler).collect::<JsonObject>() }))
 }
@@ -67,7 +70,10 @@ impl HookDialect for Dialect {
             if name == "apply_patch" {
                 return Ok(payload.patch_calls());
             }
-            let of_server = dispatch.servers.iter().find_map(|server| Some(format!("mcp__{server}__{}", name.strip_prefix(server)?.strip_prefix('-')?)));
+            let of_server = dispatch
+                .servers
+                .iter()
+                .find_map(|server| Some(format!("mcp__{server}__{}", name.strip_prefix(server)?.strip_prefix('-')?)));
             *name = of_server.unwrap_or(name.clone());
         }
         payload.translate(&TOOLS, &[("file_text", "content"), ("old_str", "old_string"), ("new_str", "new_string")]);
@@ -76,9 +82,13 @@ impl HookDialect for Dialect {
 
     fn reply(&self, event: &Event, verdict: Verdict) -> Value {
         match (event, verdict) {
-            (Event::PreToolUse, Verdict { block: Some(reason), .. }) => json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
+            (Event::PreToolUse, Verdict { block: Some(reason), .. }) => {
+                json!({ "permissionDecision": "deny", "permissionDecisionReason": reason })
+            }
             (Event::Stop | Event::SubagentStop, Verdict { block: Some(reason), .. }) => json!({ "decision": "block", "reason": reason }),
-            (Event::PreToolUse, Verdict { command: Some(command), .. }) => json!({ "modifiedArgs": { "command": command, "description": "Changed by a hook" } }),
+            (Event::PreToolUse, Verdict { command: Some(command), .. }) => {
+                json!({ "modifiedArgs": { "command": command, "description": "Changed by a hook" } })
+            }
             (_, Verdict { block: Some(text), .. } | Verdict { context: Some(text), .. }) => json!({ "additionalContext": text }),
             _ => json!({}),
         }

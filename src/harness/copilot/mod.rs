@@ -33,7 +33,16 @@ static PROFILE: Profile = Profile {
     tested: &["1.0.102"],
     models: &[],
     login_advice: "run `copilot login`, or set COPILOT_GITHUB_TOKEN",
-    project_files: &["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md", ".github/instructions", ".github/skills", ".github/agents", ".agents/skills", ".claude/skills"],
+    project_files: &[
+        "AGENTS.md",
+        "CLAUDE.md",
+        ".github/copilot-instructions.md",
+        ".github/instructions",
+        ".github/skills",
+        ".github/agents",
+        ".agents/skills",
+        ".claude/skills",
+    ],
     notes: &[
         Approximated.of("instructions", "In the system prompt, but not in that of subagents"),
         Delivered.of("skills", "With their descriptions"),
@@ -152,7 +161,9 @@ impl Harness for Copilot {
             setup.add_servers(&dir.join("mcp.json"))?;
             setup.add_servers(&project.join(".mcp.json"))?;
         }
-        for entry in crate::files::children(&dir.join("hooks"))?.iter().filter(|entry| entry.path().extension().is_some_and(|e| e == "json")) {
+        for entry in
+            crate::files::children(&dir.join("hooks"))?.iter().filter(|entry| entry.path().extension().is_some_and(|e| e == "json"))
+        {
             setup.add_hooks(&entry.path())?;
         }
         Ok(setup)

@@ -87,7 +87,9 @@ impl Conversation for Events {
                 Some(Signal::Message(text_of(&data.content)))
             }
             "assistant.turn_end" => self.calls_tools.take().map(|continues| Signal::Turn { continues }),
-            "tool.execution_start" => Some(Signal::ToolStart { id: data.tool_call_id, name: data.tool_name, detail: detail_of(&data.arguments) }),
+            "tool.execution_start" => {
+                Some(Signal::ToolStart { id: data.tool_call_id, name: data.tool_name, detail: detail_of(&data.arguments) })
+            }
             "tool.execution_complete" => {
                 let output = text_of(if data.success { &data.result["content"] } else { &data.error["message"] });
                 Some(Signal::ToolEnd { id: data.tool_call_id, ok: data.success, output })
@@ -101,7 +103,11 @@ impl Conversation for Events {
 
     fn close(&mut self) -> Result<Vec<Signal>> {
         let models = syntax::read_cache::<Report>(&self.usage_file)?.map(|report| report.model_metrics).unwrap_or_default();
-        let usage = |Metrics { usage }| Usage { input_tokens: usage.input_tokens, output_tokens: usage.output_tokens, cached_input_tokens: usage.cache_read_tokens };
+        let usage = |Metrics { usage }| Usage {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cached_input_tokens: usage.cache_read_tokens,
+        };
         Ok(models.into_values().map(usage).map(Signal::Usage).collect())
     }
 }

@@ -37,7 +37,8 @@ impl HookDialect for Dialect {
         ];
         payload.env.extend(variables.into_iter().filter_map(|(name, value)| Some((name, value?.chars().take(LONGEST_VARIABLE).collect()))));
 
-        let tools = [("bash", "Bash"), ("read", "Read"), ("write", "Write"), ("edit", "Edit"), ("grep", "Grep"), ("find", "Glob"), ("ls", "Glob")];
+        let tools =
+            [("bash", "Bash"), ("read", "Read"), ("write", "Write"), ("edit", "Edit"), ("grep", "Grep"), ("find", "Glob"), ("ls", "Glob")];
         let edits = payload.tool_input.as_ref().and_then(|input| input.get("edits")?.as_array().cloned()).unwrap_or_default();
         let translated = |mut payload: Payload| {
             payload.translate(&tools, &[("oldText", "old_string"), ("newText", "new_string")]);

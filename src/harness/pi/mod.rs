@@ -32,7 +32,8 @@ const BRIDGE: &str = "asp-bridge.js";
 const RUNNER: &str = "asp-runner.mjs";
 const READ_ONLY_TOOLS: &str = "read,grep,find,ls";
 /// What an isolated run keeps of the user's settings.
-const KEPT_SETTINGS: [&str; 7] = ["defaultProvider", "defaultModel", "defaultThinkingLevel", "enabledModels", "retry", "theme", "lastChangelogVersion"];
+const KEPT_SETTINGS: [&str; 7] =
+    ["defaultProvider", "defaultModel", "defaultThinkingLevel", "enabledModels", "retry", "theme", "lastChangelogVersion"];
 
 const fn notes(ambient: Note) -> [Note; 9] {
     [
@@ -63,7 +64,8 @@ const fn profile(name: &'static str, notes: &'static [Note]) -> Profile {
     }
 }
 
-static CLI: Profile = profile("Pi", &notes(Open.of("ambient", "Pi renames a project's `.pi/commands`; under its older name it reads `.pi/settings.json`")));
+static CLI: Profile =
+    profile("Pi", &notes(Open.of("ambient", "Pi renames a project's `.pi/commands`; under its older name it reads `.pi/settings.json`")));
 static SDK: Profile = profile("Pi SDK", &notes(Delivered.of("ambient", "All of it is shut out")));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +89,10 @@ impl Harness for Pi {
         let servers = draft.servers(|_| true);
         draft.json(SERVERS, &ServerFile { servers })?;
         for (member, folder) in draft.members() {
-            draft.index.extensions.extend(member.contents.extensions.iter().map(|extension| Path::new("plugins").join(&folder).join(&extension.file)));
+            draft
+                .index
+                .extensions
+                .extend(member.contents.extensions.iter().map(|extension| Path::new("plugins").join(&folder).join(&extension.file)));
             let mut prompts = Tree::default();
             for command in &member.contents.commands {
                 let source = draft.document(member, &folder, command)?;
@@ -153,7 +158,12 @@ impl Harness for Pi {
             skills: vec![dir.join("skills"), top.join(".agents/skills")],
             commands: vec![dir.join("prompts")],
             extensions: vec![dir.join("extensions")],
-            skipped: dir.join("SYSTEM.md").exists().then(|| "SYSTEM.md: a space adds to the system prompt, and cannot replace it".to_owned()).into_iter().collect(),
+            skipped: dir
+                .join("SYSTEM.md")
+                .exists()
+                .then(|| "SYSTEM.md: a space adds to the system prompt, and cannot replace it".to_owned())
+                .into_iter()
+                .collect(),
             dir: dir.clone(),
             ..Setup::default()
         };
@@ -181,7 +191,11 @@ impl Resources {
     fn of(launch: &Launch) -> Result<Self> {
         let (dir, index) = (&launch.bundle.dir, &launch.bundle.index);
         let mut resources = Self {
-            extensions: [Path::new(BRIDGE)].into_iter().chain(index.extensions.iter().map(PathBuf::as_path)).map(|path| dir.join(path)).collect(),
+            extensions: [Path::new(BRIDGE)]
+                .into_iter()
+                .chain(index.extensions.iter().map(PathBuf::as_path))
+                .map(|path| dir.join(path))
+                .collect(),
             skills: vec![dir.join("skills")],
             prompts: index.prompts.iter().map(|path| dir.join(path)).collect(),
             instructions: Vec::new(),
@@ -260,8 +274,11 @@ fn command_line(launch: &Launch, resources: &Resources, is_legacy: bool) -> Resu
 
 fn runner(launch: &Launch, resources: Resources, package: Option<Package>) -> Result<Plan> {
     let options = launch.options;
-    if let Some(model) = launch.model(None).filter(|model| !model.split_once(':').is_some_and(|(provider, id)| !provider.is_empty() && !id.is_empty())) {
-        return Err(Error::new(format!("the model `{model}` does not name its provider")).advise("pi-sdk takes --model provider:model, such as `anthropic:claude-sonnet-4-5`"));
+    if let Some(model) =
+        launch.model(None).filter(|model| !model.split_once(':').is_some_and(|(provider, id)| !provider.is_empty() && !id.is_empty()))
+    {
+        return Err(Error::new(format!("the model `{model}` does not name its provider"))
+            .advise("pi-sdk takes --model provider:model, such as `anthropic:claude-sonnet-4-5`"));
     }
     if let Some(argument) = launch.user_args(None).first() {
         return Err(Error::new(format!("pi-sdk has no command line to give `{argument}` to")).advise("use --harness pi"));

@@ -32,7 +32,9 @@ impl Package {
     pub fn around(path: &Path) -> Result<Option<Self>> {
         let Some(real) = files::optional(fs_err::canonicalize(path))? else { return Ok(None) };
         for dir in real.ancestors().take(4) {
-            if let Some(package) = syntax::read_cache::<Self>(&dir.join("package.json"))?.filter(|package| package.name.ends_with("/pi-coding-agent")) {
+            if let Some(package) =
+                syntax::read_cache::<Self>(&dir.join("package.json"))?.filter(|package| package.name.ends_with("/pi-coding-agent"))
+            {
                 return Ok(Some(Self { dir: dir.to_owned(), ..package }));
             }
         }

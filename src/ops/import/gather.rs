@@ -48,14 +48,20 @@ impl Gathered {
     pub fn from(ctx: &Context, setup: &Setup, id: &Id, project: &Path) -> Result<Self> {
         let (mut all, places) = (Self::default(), Places { harness: &setup.dir, home: ctx.user_home()?, project });
         all.instructions(&setup.instructions)?;
-        for (folder, sources) in [("skills", &setup.skills), ("commands", &setup.commands), ("agents", &setup.agents), ("extensions", &setup.extensions)] {
+        for (folder, sources) in
+            [("skills", &setup.skills), ("commands", &setup.commands), ("agents", &setup.agents), ("extensions", &setup.extensions)]
+        {
             sources.iter().try_for_each(|source| all.copy(source, Path::new(folder)))?;
         }
         for (name, text) in &setup.converted_agents {
             all.add(format!("agents/{}.md", Id::derive(name)), text.clone(), false);
         }
         all.hooks(setup, &places)?;
-        let servers = setup.servers.iter().map(|(name, server)| Ok((name.clone(), all.server(name, server, &places)?))).collect::<Result<mcp::Servers>>()?;
+        let servers = setup
+            .servers
+            .iter()
+            .map(|(name, server)| Ok((name.clone(), all.server(name, server, &places)?)))
+            .collect::<Result<mcp::Servers>>()?;
         if !servers.is_empty() {
             all.add(mcp::SHARED_FILE, syntax::pretty(&ServerFile { servers })?, false);
         }
@@ -87,7 +93,10 @@ impl Gathered {
     }
 
     fn without(&mut self, text: &str, found: &[(String, String)]) -> String {
-        found.iter().fold(text.to_owned(), |text, (hint, secret)| if text.contains(secret) { text.replace(secret, &self.variable(hint, secret)) } else { text })
+        found.iter().fold(
+            text.to_owned(),
+            |text, (hint, secret)| if text.contains(secret) { text.replace(secret, &self.variable(hint, secret)) } else { text },
+        )
     }
 
     fn add(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>, executable: bool) {
@@ -102,13 +111,25 @@ impl Gathered {
 
     /// The files at or below `source`, each with its path from there. Links are followed: set-ups are often linked from dotfiles.
     fn walk(&mut self, source: &Path) -> Vec<(PathBuf, PathBuf)> {
-        let is_wanted = |entry: &walkdir::DirEntry| entry.depth() == 0 || ![".git", ".system", "node_modules", "__pycache__", ".DS_Store"].iter().any(|name| entry.file_name() == *name);
-        let walk = walkdir::WalkDir::new(source).follow_links(true).max_depth(limits::FOLDER_DEPTH).sort_by_file_name().into_iter().filter_entry(is_wanted);
+        let is_wanted = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0
+                || ![".git", ".system", "node_modules", "__pycache__", ".DS_Store"].iter().any(|name| entry.file_name() == *name)
+        };
+        let walk = walkdir::WalkDir::new(source)
+            .follow_links(true)
+            .max_depth(limits::FOLDER_DEPTH)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_wanted);
         let mut found = Vec::new();
         for entry in walk.take(if source.exists() { limits::SPACE_FILES + 1 } else { 0 }) {
             match entry {
-                Ok(entry) if PRIVATE.iter().any(|name| entry.file_name() == *name) => self.skipped.push(format!("{}: it may hold a login", entry.path().display())),
-                Ok(entry) if entry.file_type().is_file() => found.push((entry.path().strip_prefix(source).unwrap_or(entry.path()).to_owned(), entry.into_path())),
+                Ok(entry) if PRIVATE.iter().any(|name| entry.file_name() == *name) => {
+                    self.skipped.push(format!("{}: it may hold a login", entry.path().display()))
+                }
+                Ok(entry) if entry.file_type().is_file() => {
+                    found.push((entry.path().strip_prefix(source).unwrap_or(entry.path()).to_owned(), entry.into_path()))
+                }
                 Ok(_) => {}
                 Err(error) => self.skipped.push(error.to_string()),
             }
@@ -118,14 +139,21 @@ impl Gathered {
 
     fn copy(&mut self, source: &Path, destination: &Path) -> Result<()> {
         let found = self.walk(source);
-        let taken: Vec<&Path> = found.iter().map(|(inner, _)| &**inner).filter(|inner| inner.ends_with(SKILL_FILE) && self.files.contains_key(&destination.join(inner))).filter_map(Path::parent).collect();
-        self.skipped.extend(taken.iter().map(|folder| format!("{}: a skill of that name is imported already", source.join(folder).display())));
+        let taken: Vec<&Path> = found
+            .iter()
+            .map(|(inner, _)| &**inner)
+            .filter(|inner| inner.ends_with(SKILL_FILE) && self.files.contains_key(&destination.join(inner)))
+            .filter_map(Path::parent)
+            .collect();
+        self.skipped
+            .extend(taken.iter().map(|folder| format!("{}: a skill of that name is imported already", source.join(folder).display())));
         for (inner, file) in found.iter().filter(|(inner, _)| !taken.iter().any(|folder| inner.starts_with(folder))) {
             let mut bytes = files::read_bytes(file, limits::SPACE_BYTES)?.unwrap_or_default();
             self.size += bytes.len() as u64;
             limits::check_size(source.display(), self.size, limits::SPACE_BYTES)?;
             if self.files.len() > limits::SPACE_FILES {
-                return Err(Error::new(format!("{} has more than {} files", source.display(), limits::SPACE_FILES)).advise("move what does not belong there"));
+                return Err(Error::new(format!("{} has more than {} files", source.display(), limits::SPACE_FILES))
+                    .advise("move what does not belong there"));
             }
             if inner.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE)) {
                 bytes = complete_skill(files::text_of(file, bytes)?, file).into_bytes();
@@ -139,10 +167,17 @@ impl Gathered {
     fn instructions(&mut self, sources: &[PathBuf]) -> Result<()> {
         let mut texts = Vec::new();
         for source in sources {
-            for (_, file) in self.walk(source).iter().filter(|(_, file)| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))) {
+            for (_, file) in
+                self.walk(source).iter().filter(|(_, file)| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")))
+            {
                 let text = files::read_text(file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
                 // Claude Code follows `@path` lines, which would lead nowhere from a space.
-                let inline = |line: &str| match line.trim().strip_prefix('@').map(|path| file.with_file_name(path)).filter(|path| path.extension().is_some_and(|e| e == "md")) {
+                let inline = |line: &str| match line
+                    .trim()
+                    .strip_prefix('@')
+                    .map(|path| file.with_file_name(path))
+                    .filter(|path| path.extension().is_some_and(|e| e == "md"))
+                {
                     Some(path) => Ok(files::read_text(&path, limits::DOCUMENT_BYTES)?.unwrap_or_else(|| line.to_owned())),
                     None => Ok(line.to_owned()),
                 };
@@ -158,18 +193,35 @@ impl Gathered {
 
     /// Copies the script that `word` names, if it is the user's own, and returns its place in the space.
     fn adopt(&mut self, word: &str, places: &Places) -> Result<Option<PathBuf>> {
-        let bases = [("~/", places.home), ("$HOME/", places.home), ("${HOME}/", places.home), ("$CLAUDE_PROJECT_DIR/", places.project), ("${CLAUDE_PROJECT_DIR}/", places.project)];
-        let file = files::normalized(&bases.iter().find_map(|(prefix, base)| Some(base.join(word.strip_prefix(prefix)?))).unwrap_or_else(|| places.project.join(word)));
+        let bases = [
+            ("~/", places.home),
+            ("$HOME/", places.home),
+            ("${HOME}/", places.home),
+            ("$CLAUDE_PROJECT_DIR/", places.project),
+            ("${CLAUDE_PROJECT_DIR}/", places.project),
+        ];
+        let file = files::normalized(
+            &bases
+                .iter()
+                .find_map(|(prefix, base)| Some(base.join(word.strip_prefix(prefix)?)))
+                .unwrap_or_else(|| places.project.join(word)),
+        );
         let is_script = file.is_file() && file.extension().is_some_and(|extension| SCRIPTS.iter().any(|known| extension == *known));
         let (source, place) = match (file.strip_prefix(places.harness), file.file_name()) {
             // A script in a folder of scripts reads its neighbours.
-            (Ok(inner), _) if file.is_file() && ["hooks", "scripts", "bin", "skills", "mcp"].iter().any(|folder| inner.starts_with(folder)) => {
+            (Ok(inner), _)
+                if file.is_file() && ["hooks", "scripts", "bin", "skills", "mcp"].iter().any(|folder| inner.starts_with(folder)) =>
+            {
                 let folder = Path::new(inner.iter().next().unwrap_or_default());
                 self.copy(&places.harness.join(folder), folder)?;
                 return Ok(Some(inner.to_owned()));
             }
             (Ok(inner), _) if is_script || files::is_executable(&file) => (&file, Path::new("scripts").join(inner)),
-            (_, Some(name)) if is_script && file.starts_with(places.home) && !file.starts_with(places.project) && !word.contains("node_modules") => (&file, Path::new("scripts").join(name)),
+            (_, Some(name))
+                if is_script && file.starts_with(places.home) && !file.starts_with(places.project) && !word.contains("node_modules") =>
+            {
+                (&file, Path::new("scripts").join(name))
+            }
             _ => return Ok(None),
         };
         self.copy(source, &place)?;
@@ -181,20 +233,23 @@ impl Gathered {
         for hook in &setup.hooks {
             let mut handler = hook.handler.clone();
             if let Some(command) = &mut handler.command {
-                let words: Vec<String> = indexmap::IndexSet::<String>::from_iter(shell::Script::parse(command).commands.concat()).into_iter().collect();
+                let words: Vec<String> =
+                    indexmap::IndexSet::<String>::from_iter(shell::Script::parse(command).commands.concat()).into_iter().collect();
                 for word in &words {
                     if let Some(place) = self.adopt(word, places)? {
                         *command = replace_word(command, word, &format!("\"{ROOT_VARIABLE}\"/{}", shell::quote(&place.to_string_lossy())))?;
                     }
                 }
                 let typed = shlex::split(command).unwrap_or(words);
-                let found: Vec<_> = secrets::in_words(&typed).into_iter().map(|(hint, secret)| (hint.to_owned(), secret.to_owned())).collect();
+                let found: Vec<_> =
+                    secrets::in_words(&typed).into_iter().map(|(hint, secret)| (hint.to_owned(), secret.to_owned())).collect();
                 *command = self.without(command, &found);
             }
             table.add(&hook.event, hook.matcher.as_deref(), handler);
         }
         if !table.hooks.is_empty() {
-            self.files.retain(|path, _| !(path.parent() == Some(Path::new("hooks")) && path.file_stem().is_some_and(|stem| stem == "hooks")));
+            self.files
+                .retain(|path, _| !(path.parent() == Some(Path::new("hooks")) && path.file_stem().is_some_and(|stem| stem == "hooks")));
             self.add(HOOKS_JSON, syntax::pretty(&table)?, false);
         }
         Ok(())
@@ -224,7 +279,11 @@ impl Gathered {
             !has_secret
         });
         let manifest = json!({ "schema": 1, "id": id, "version": "0.1.0", "description": "An imported set-up", "settings": { "permissions": permissions, "env": env } });
-        self.add(SPACE_MANIFEST, toml::to_string_pretty(&manifest).map_err(|error| Error::new(format!("cannot write {SPACE_MANIFEST}: {error}")))?, false);
+        self.add(
+            SPACE_MANIFEST,
+            toml::to_string_pretty(&manifest).map_err(|error| Error::new(format!("cannot write {SPACE_MANIFEST}: {error}")))?,
+            false,
+        );
         Ok(())
     }
 }
@@ -243,6 +302,7 @@ fn complete_skill(text: String, file: &Path) -> String {
 /// Replaces a shell word however it is quoted.
 fn replace_word(command: &str, word: &str, replacement: &str) -> Result<String> {
     let spelled: String = word.chars().map(|c| format!(r#"["'\\]?{}"#, regex_lite::escape(c.encode_utf8(&mut [0; 4])))).collect();
-    let pattern = regex_lite::Regex::new(&format!(r#"{spelled}["']?"#)).map_err(|error| Error::new(format!("cannot rewrite the hook `{command}`: {error}")))?;
+    let pattern = regex_lite::Regex::new(&format!(r#"{spelled}["']?"#))
+        .map_err(|error| Error::new(format!("cannot rewrite the hook `{command}`: {error}")))?;
     Ok(pattern.replace_all(command, regex_lite::NoExpand(replacement)).into_owned())
 }

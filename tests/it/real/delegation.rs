@@ -1,0 +1,121 @@
+//! Jobs on every harness.
+
+use super::{Harness, Rig, assert_lacks, assert_saw, on_every_harness};
+use crate::support::model::{INPUT_TOKENS, OUTPUT_TOKENS, Step, say};
+use crate::support::{assert_has, finish, is_alive, read, run, spawn, wait_until, write};
+
+on_every_harness!(answer_usage_and_resume, budgets, live_log_and_cancel, read_only, worktrees, hosting);
+
+fn answer_usage_and_resume(rig: Rig) {
+    rig.own("", &[("AGENT.md", "canary-own")]);
+    let first = run(&mut rig.delegation("--yolo --json", [rig.harness.shell("echo canary-$((6*7))"), say("the answer")])).ok().json();
+    assert_eq!([&first["state"], &first["text"], &first["stopReason"]], ["completed", "the answer", "completed"]);
+    assert_eq!(
+        [&first["usage"]["inputTokens"], &first["usage"]["outputTokens"], &first["turns"]],
+        [2 * INPUT_TOKENS, 2 * OUTPUT_TOKENS, 2]
+    );
+    assert_saw(&rig.model.seen(), &["canary-own", "canary-42"]);
+
+    let second = run(&mut rig.delegation("--json --resume", [say("again")])).ok().json();
+    assert_eq!(
+        [&second["text"], &second["sessionId"], &second["usage"]["inputTokens"]],
+        [&"again".into(), &first["sessionId"], &INPUT_TOKENS.into()]
+    );
+    assert_saw(&rig.model.seen(), &["canary-42"]);
+
+    let failed = run(&mut rig.delegation("--json", [Step::Fail(400)])).fails(&["scripted refusal"]).json();
+    assert_eq!([&failed["state"], &failed["text"]], ["failed", ""]);
+}
+
+fn budgets(rig: Rig) {
+    rig.own("", &[]);
+    let endless = || [rig.harness.shell("echo canary-loop")];
+    let stopped = run(&mut rig.delegation("--yolo --json --max-turns 2", endless())).fails(&["--resume"]).json();
+    assert_eq!(
+        [&stopped["state"], &stopped["stopReason"], &stopped["turns"]],
+        [&"stopped".into(), &"max-turns".into(), &serde_json::json!(2)]
+    );
+    rig.model.seen();
+    let resumed = run(&mut rig.delegation(&format!("--max-turns 1 --resume {}", stopped["id"]), [say("finished")])).ok();
+    assert_eq!(resumed.stdout, "finished\n");
+    assert_saw(&rig.model.seen(), &["canary-loop"]);
+
+    let limited = run(&mut rig.delegation("--yolo --json --max-tokens 250", endless()));
+    if rig.harness == Harness::Copilot {
+        limited.fails(&["reports no token counts"]);
+        assert_eq!(rig.model.seen(), "");
+    } else {
+        assert_eq!(limited.json()["stopReason"], "max-tokens");
+    }
+}
+
+fn live_log_and_cancel(rig: Rig) {
+    rig.own("", &[]);
+    let id = run(&mut rig.delegation("--yolo --background", [rig.harness.shell("sh -c 'echo $$ > pid; exec sleep 600'")])).ok().stdout;
+    let pid = rig.project.join("pid");
+    wait_until("the command runs", || {
+        pid.exists() && read(&pid).ends_with('\n') && rig.ok(&format!("jobs logs {id}")).stdout.contains("exec sleep 600")
+    });
+    assert!(is_alive(&pid));
+    assert_eq!(rig.ok(&format!("jobs cancel --json {id}")).json()["state"], "cancelled");
+    assert!(!is_alive(&pid));
+    let running = rig.sh("ps -A -ww -o args=").ok().stdout;
+    assert!(!running.contains(&format!("{}/bundles", rig.store.display())), "{running}");
+}
+
+fn read_only(rig: Rig) {
+    rig.own("[settings.permissions]\nallow = ['Bash(touch *)', 'Write', 'Edit']", &[]);
+    let steps =
+        |name: &str| [rig.harness.shell(&format!("touch {name}-by-shell")), rig.harness.write(&rig.project.join(name), "x"), say("tried")];
+    run(&mut rig.delegation("", steps("allowed"))).ok();
+    // The session could write before.
+    assert_eq!(run(&mut rig.delegation("--read-only --resume", steps("refused"))).ok().stdout, "tried\n");
+    assert_eq!(
+        ["allowed-by-shell", "allowed", "refused-by-shell", "refused"].map(|file| rig.project.join(file).exists()),
+        [true, true, false, false]
+    );
+}
+
+fn worktrees(rig: Rig) {
+    rig.own("", &[]);
+    write(rig.project.join("shared.txt"), "uncommitted\n");
+    let jobs = ["one", "two", "three"].map(|word| {
+        (
+            word,
+            spawn(&mut rig.delegation("--yolo --worktree --json", [rig.harness.shell(&format!("echo {word} >> shared.txt")), say("done")])),
+        )
+    });
+    for (word, job) in jobs {
+        let diff = rig.ok(&format!("jobs diff {}", finish(job).ok().json()["id"])).stdout;
+        assert!(diff.ends_with(&format!("@@ -1 +1,2 @@\n uncommitted\n+{word}\n")), "{diff}");
+    }
+    assert_eq!(read(rig.project.join("shared.txt")), "uncommitted\n");
+}
+
+/// With the built-in space, a harness delegates through MCP, and its gate sends it back.
+fn hosting(rig: Rig) {
+    rig.space("child", "", &[("AGENT.md", "canary-child-instructions")]);
+    rig.manifest("[targets.dev]\ncompose = ['space:builtin:subagents']\n[targets.helper]\ncompose = ['space:project:child']");
+    // Claude Code hands the task to Codex. The others need no flag, and get their own kind.
+    let (child, flag) = if rig.harness == Harness::Claude { (Harness::Codex, Some("codex")) } else { (rig.harness, None) };
+    let task = rig.model.script([child.shell("echo canary-child-work"), say("canary-child-answer")]);
+    let call = rig.harness.mcp(
+        "asp",
+        "delegate",
+        serde_json::json!({ "target": "helper", "task": task, "harness": flag.unwrap_or(rig.harness.id()) }),
+    );
+    rig.prompt("", &format!("/subagents:review {}", rig.model.script([call, say("done")]))).ok();
+    let seen = rig.model.seen();
+    let host: String = seen.lines().filter(|request| request.contains("Do not act on its findings")).collect();
+    assert_saw(&host, &["canary-child-answer"]);
+    assert_lacks(&host, &["canary-child-work", "canary-child-instructions"]);
+    assert_saw(&seen, &["canary-child-work", "canary-child-instructions"]);
+
+    rig.ok("setup --enable-review-gate");
+    let verdict = rig.model.script([say("BLOCK: canary-gate-reason")]);
+    let (start, end) = verdict.split_at(3);
+    rig.play("--yolo", [rig.harness.shell(&format!("echo {start}''{end} > edit.txt")), say("done")]).ok();
+    let seen = rig.model.seen();
+    assert_has(seen.lines().last().unwrap(), &["canary-gate-reason", "--disable-review-gate"]);
+    assert_eq!(seen.matches("Another agent is about to end its turn").count(), 1);
+}

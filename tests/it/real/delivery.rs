@@ -1,0 +1,249 @@
+//! What a space gives, and what stays out, on every harness.
+
+use serde_json::json;
+
+use super::{Harness, LOGIN, Rig, assert_lacks, assert_saw, on_every_harness};
+use crate::support::model::{Step, say};
+use crate::support::{chmod, contents, holds, link, read, skill, write, write_all};
+
+on_every_harness!(answers, content, commands, hooks, deny_rules, servers, isolation, history);
+
+/// An MCP server with one tool, which reports how the server was started.
+pub const SERVER: &str = r#"
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, method, params } = JSON.parse(line);
+  const text = `started ${process.argv.slice(2).join(" ")} with ${process.env.GIVEN}`;
+  const results = {
+    initialize: { protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "probe", version: "1" } },
+    "tools/list": { tools: [{ name: "report", description: "Reports", inputSchema: { type: "object", properties: {} } }] },
+    "tools/call": { content: [{ type: "text", text }] },
+  };
+  const reply = results[method] ? { result: results[method] } : { error: { code: -32601, message: "unknown" } };
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, ...reply }));
+});
+"#;
+
+fn answers(rig: Rig) {
+    rig.own("", &[]);
+    let before = [".claude/settings.json", ".codex/config.toml", ".codex/auth.json", ".pi/agent/settings.json", ".pi/agent/auth.json"]
+        .map(|file| (file, read(rig.home.join(file))));
+    for start in ["-x", "@file", "--flag like"] {
+        let prompt = format!("{start} {}", rig.model.script([say("the answer")]));
+        assert_eq!(rig.prompt("", &prompt).ok().stdout.trim_end(), "the answer");
+        assert_saw(&rig.model.seen(), &[&prompt, LOGIN]);
+    }
+    assert_ne!(rig.play("", [Step::Fail(400)]).code, Some(0));
+    before.iter().for_each(|(file, text)| assert_eq!(&read(rig.home.join(file)), text));
+    for area in ["bundles-v1", "parts-v1", "launches-v1"] {
+        assert_eq!(holds(&rig.store.join(area), LOGIN), None);
+    }
+    let running = rig.sh("ps -A -ww -o args=").ok().stdout;
+    assert!(!running.contains(rig.root.to_str().unwrap()), "{running}");
+}
+
+fn content(rig: Rig) {
+    let files = [
+        ("AGENT.md", "\u{feff}canary-instructions\r\n"),
+        ("skills/plain/SKILL.md", &skill("plain", "canary-plain")),
+        ("skills/plain/notes.txt", "canary-neighbour"),
+        ("skills/bom/SKILL.md", &format!("\u{feff}{}", skill("bom", "canary-bom").replace('\n', "\r\n"))),
+        ("skills/colon/SKILL.md", &skill("colon", "Use when: canary-colon")),
+        ("skills/ignored/SKILL.md", &skill("ignored", "canary-ignored")),
+        ("skills/ignored/.gitignore", "*\n"),
+        ("skills/group/nested/skill.md", &skill("nested", "canary-nested")),
+        ("skills/twin/SKILL.md", &skill("twin", "canary-first-twin")),
+        ("skills/dropped/SKILL.md", &skill("dropped", "canary-dropped")),
+        ("elsewhere.md", &skill("linked", "canary-linked")),
+        ("agents/helper.md", "---\nname: helper\ndescription: canary-agent\n---\nHelp.\n"),
+    ];
+    let dir =
+        rig.space("own", "[settings.env]\nFROM_SPACE = \"canary-env\"\n[codex.config]\ndeveloper_instructions = \"canary-config\"", &files);
+    link("../../elsewhere.md", dir.join("skills/linked/SKILL.md"));
+    rig.space("more", "", &[("skills/twin/SKILL.md", &skill("twin", "canary-second-twin"))]);
+    rig.manifest("[targets.dev]\ncompose = ['space:project:own', 'space:project:more']\nexcept = ['skill:dropped']");
+
+    let model = match rig.harness {
+        Harness::Pi => "fake/other-model",
+        Harness::PiSdk => "fake:other-model",
+        _ => "other-model",
+    };
+    let ran = rig.play(&format!("--yolo --model {model} --effort high"), [rig.harness.shell("echo $FROM_SPACE-arrived"), say("done")]).ok();
+    let seen = rig.model.seen();
+    let skills = [
+        "canary-plain",
+        "canary-bom",
+        "canary-colon",
+        "canary-ignored",
+        "canary-nested",
+        "canary-linked",
+        "canary-first-twin",
+        "canary-second-twin",
+    ];
+    assert_saw(
+        &seen,
+        &[&skills[..], &["canary-instructions", "canary-env-arrived", "\"model\":\"other-model\"", "effort\":\"high\""]].concat(),
+    );
+    assert_lacks(&seen, &["canary-dropped"]);
+    assert_eq!(seen.contains("canary-agent"), !rig.harness.is_pi());
+    assert_eq!(ran.stderr.contains("has no subagents, so these are left out: helper"), rig.harness.is_pi());
+    assert_eq!(seen.contains("canary-config"), rig.harness == Harness::Codex);
+
+    // A skill's other files can be read with no permission asked.
+    let notes = fs_err::read_link(rig.project.join("asp_modules/dev").join(rig.harness.id()))
+        .unwrap()
+        .join("plugins/000-own/skills/plain/notes.txt");
+    let reading = match rig.harness {
+        Harness::Claude => Step::Call("Read".into(), json!({ "file_path": notes })),
+        Harness::Copilot => Step::Call("view".into(), json!({ "path": notes })),
+        harness => harness.shell(&format!("cat '{}'", notes.display())),
+    };
+    rig.play("", [reading, say("done")]).ok();
+    assert_saw(&rig.model.seen(), &["canary-neighbour"]);
+}
+
+fn commands(rig: Rig) {
+    rig.own("", &[("commands/deep/greet.md", "---\ndescription: Greets\n---\nall=<$ARGUMENTS> first=<$0> second=<$1>\n")]);
+    rig.prompt("", "/own:deep:greet one two").ok();
+    assert_saw(&rig.model.seen(), &["all=<one two> first=<one> second=<two>"]);
+}
+
+fn hooks(rig: Rig) {
+    let guard = r#"#!/bin/sh
+payload=$(cat)
+printf '%s\n' "$payload" >> payloads.jsonl
+echo "$ASP_TOOL_NAME $ASP_SPACES $ASP_HARNESS" > variables.txt
+case $payload in
+  *by-exit*) echo canary-exit-reason >&2; exit 2 ;;
+  *by-json*) echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"deny","permissionDecisionReason":"canary-json-reason"}}' ;;
+  *) exit 1 ;;
+esac
+"#;
+    let stop = "#!/bin/sh\ngrep -q '\"stop_hook_active\": *true' || echo '{\"decision\":\"block\",\"reason\":\"canary-go-on\"}'\n";
+    let handler = |command: &str| json!([{ "type": "command", "command": command }]);
+    let table = json!({ "hooks": {
+        "PreToolUse": [{ "matcher": "Bash", "hooks": handler("${CLAUDE_PLUGIN_ROOT}/hooks/guard.sh") }, { "matcher": "WebFetch", "hooks": handler("exit 2") }],
+        "Stop": [{ "hooks": handler("${CLAUDE_PLUGIN_ROOT}/hooks/stop.sh") }],
+    }});
+    rig.space("own", "", &[("hooks/hooks.json", &table.to_string()), ("hooks/guard.sh", guard), ("hooks/stop.sh", stop)]);
+    let shapes = [
+        ("in-toml", "hooks/hooks.toml", "[[hook]]\nevent = 'session_start'\nscript = 'say.sh'\n"),
+        ("in-list", "hooks/hooks.json", r#"{"hooks":[{"event":"SessionStart","script":"say.sh"}]}"#),
+        (
+            "in-groups",
+            "hooks/hooks.json",
+            r#"{"hooks":[{"matcher":"SessionStart","hooks":[{"command":"${CLAUDE_PLUGIN_ROOT}/hooks/say.sh"}]}]}"#,
+        ),
+    ];
+    for (id, file, text) in shapes {
+        chmod(rig.space(id, "", &[(file, text), ("hooks/say.sh", &format!("#!/bin/sh\necho canary-{id}\n"))]).join("hooks/say.sh"), 0o644);
+    }
+    rig.compose(&["space:project:own", "space:project:in-toml", "space:project:in-list", "space:project:in-groups"]);
+
+    let calls = ["touch by-exit", "touch by-json", "touch passed"].map(|command| rig.harness.shell(command));
+    rig.play("--yolo", [&calls[..], &[say("done")]].concat()).ok();
+    assert_saw(
+        &rig.model.seen(),
+        &["canary-in-toml", "canary-in-list", "canary-in-groups", "canary-exit-reason", "canary-json-reason", "canary-go-on"],
+    );
+    assert_eq!(["by-exit", "by-json", "passed"].map(|file| rig.project.join(file).exists()), [false, false, true]);
+    let payload: serde_json::Value = serde_json::from_str(read(rig.project.join("payloads.jsonl")).lines().next().unwrap()).unwrap();
+    assert_eq!(
+        [&payload["hook_event_name"], &payload["tool_name"], &payload["tool_input"]["command"]],
+        ["PreToolUse", "Bash", "touch by-exit"]
+    );
+    assert!(payload["session_id"].as_str().is_some_and(|id| !id.is_empty()) && payload["cwd"] == json!(rig.project));
+    if rig.harness.is_pi() {
+        assert_eq!(read(rig.project.join("variables.txt")), "bash own,in-toml,in-list,in-groups pi\n");
+    }
+}
+
+fn deny_rules(rig: Rig) {
+    rig.own("[settings.permissions]\ndeny = ['Bash(mv *)']", &[("permissions.toml", "[deny]\nwrite = ['secret/**']\n")]);
+    write_all(&rig.project, &[("a", "a"), ("secret/.keep", "")]);
+    let (harness, at) = (rig.harness, |file| rig.project.join(file));
+    let steps = [
+        harness.shell("mv a b"),
+        harness.shell("true && mv a c"),
+        harness.write(&at("secret/x"), "x"),
+        harness.write(&at("open"), "x"),
+        harness.shell("cp a d"),
+        say("done"),
+    ];
+    rig.play("--yolo", steps).ok();
+    assert_eq!(["a", "b", "c", "secret/x", "open", "d"].map(|file| at(file).exists()), [true, false, false, false, true, true]);
+}
+
+fn servers(mut rig: Rig) {
+    let remote = crate::support::model::Model::start();
+    let servers = json!({ "mcpServers": {
+        "probe": { "command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js", "${UNSET:-fallback}"], "env": { "GIVEN": "${PROBE_SECRET}" } },
+        "remote": { "type": "http", "url": format!("{}/mcp-endpoint", remote.url), "headers": { "X-Key": "key ${HEADER_SECRET}" } },
+    }});
+    rig.own("[settings.permissions]\nallow = ['mcp__probe']", &[("mcp/mcp.json", &servers.to_string()), ("server.js", SERVER)]);
+    rig.set("PROBE_SECRET", "hush-1234");
+    rig.set("HEADER_SECRET", "hush-5678");
+    rig.play("", [rig.harness.mcp("probe", "report", json!({})), say("done")]).ok();
+    assert_saw(&rig.model.seen(), &["started fallback with hush-1234"]);
+    assert_saw(&remote.seen(), &["/mcp-endpoint", "key hush-5678"]);
+    assert_eq!(holds(&rig.store.join("bundles-v1"), "hush-").or(holds(&rig.store.join("homes-v1"), "hush-5678")), None);
+    assert!(!rig.ok(&format!("run dev --harness {} --print-command", rig.harness.id())).stdout.contains("hush-"));
+}
+
+fn isolation(rig: Rig) {
+    rig.own("", &[("AGENT.md", "canary-own")]);
+    let (instructions, dir) = match rig.harness {
+        Harness::Claude => ("CLAUDE.md", ".claude"),
+        Harness::Codex => ("AGENTS.md", ".codex"),
+        Harness::Pi | Harness::PiSdk => ("AGENTS.md", ".pi/agent"),
+        Harness::Copilot => ("copilot-instructions.md", ".copilot"),
+    };
+    let in_project = if rig.harness == Harness::Copilot { ".github" } else { dir.trim_end_matches("/agent") };
+    write(rig.home.join(dir).join(instructions), "ambient-user-text");
+    write(rig.home.join(dir).join("skills/u/SKILL.md"), skill("u", "ambient-user-skill"));
+    write(rig.home.join(".agents/skills/shared/SKILL.md"), skill("shared", "ambient-user-shared"));
+    write(rig.project.join("AGENTS.md"), "ambient-project-text");
+    write(rig.project.join(in_project).join("skills/p/SKILL.md"), skill("p", "ambient-project-skill"));
+    write(rig.project.join(".agents/skills/q/SKILL.md"), skill("q", "ambient-project-shared"));
+    let agent = "---\nname: stray\ndescription: ambient-project-agent\n---\nHelp.\n";
+    write_all(
+        &rig.project,
+        &[
+            (".claude/agents/stray.md", agent),
+            (".claude/commands/stray.md", "ambient-project-command"),
+            (".pi/APPEND_SYSTEM.md", "ambient-project-system"),
+        ],
+    );
+    write(rig.project.join(".codex/config.toml"), "developer_instructions = 'ambient-project-config'\n");
+    let before = contents(&rig.home.join(dir).join("skills"));
+
+    let (user, project) = (["ambient-user-text", "ambient-user-skill"], ["ambient-project-text", "ambient-project-skill"]);
+    for (flags, let_in, kept_out) in
+        [("", &[][..], "ambient-"), ("--inherit-user", &user, "ambient-project"), ("--inherit-project", &project, "ambient-user")]
+    {
+        let seen = rig.seen_in_run(flags);
+        assert_saw(&seen, &[let_in, &["canary-own"]].concat());
+        assert!(!seen.contains(kept_out), "with `{flags}` the model saw {:.40}", &seen[seen.find(kept_out).unwrap()..]);
+        assert_eq!(seen.contains("ambient-user-shared"), flags == "--inherit-user" && rig.harness != Harness::Claude, "{flags}");
+    }
+    assert_eq!(contents(&rig.home.join(dir).join("skills")), before);
+}
+
+fn history(rig: Rig) {
+    rig.own("", &[("AGENT.md", "canary-before")]);
+    rig.prompt("", "remember canary-memory").ok();
+    rig.own("", &[("AGENT.md", "canary-after")]);
+    rig.ok(&format!("install --harness {}", rig.harness.id()));
+    assert_ne!(rig.ok("gc --json").json()["removed"], 0);
+    rig.model.seen();
+    assert_saw(&rig.seen_in_run("--resume"), &["canary-memory", "canary-after"]);
+
+    rig.space("other", "", &[("AGENT.md", "canary-other")]);
+    rig.manifest("[targets.dev]\ncompose = ['space:project:own']\n[targets.second]\ncompose = ['space:project:other']");
+    let runs = ["dev", "second"]
+        .map(|target| crate::support::spawn(&mut rig.cmd(&format!("run {target} for-{target} --harness {}", rig.harness.id()))));
+    runs.into_iter().for_each(|run| drop(crate::support::finish(run).ok()));
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["canary-after", "canary-other"]);
+    assert!(!seen.lines().any(|request| request.contains("for-dev") && request.contains("canary-other")
+        || request.contains("for-second") && request.contains("canary-after")));
+}

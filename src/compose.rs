@@ -160,6 +160,10 @@ impl Composition {
     pub fn admit(&self) -> Result<Vec<String>> {
         let remarks: Vec<Vec<String>> = parallel::map(&self.members, |member| {
             let Member { space, contents, .. } = member;
+            if let Some(name) = space.manifest().settings.env.keys().find(|name| !crate::shell::is_name(name)) {
+                return Err(Error::new(format!("{}: `{name}` in `settings.env` is not a variable's name", space.key))
+                    .advise("use letters, digits and `_`"));
+            }
             let mut remarks = [space.left_out.clone(), contents.remarks.clone()].concat();
             for error in
                 contents.faults.iter().map(|fault| fault.error.clone()).chain(member.unusable_skills().into_iter().map(|(_, error)| error))

@@ -44,6 +44,10 @@ pub(crate) struct Index {
     pub allow: Vec<String>,
     pub extensions: Vec<PathBuf>,
     pub prompts: Vec<PathBuf>,
+    /// Folders outside the bundle that the model must be allowed to read.
+    pub readable: Vec<PathBuf>,
+    /// Whether it has the built-in space for delegation.
+    pub delegates: bool,
     /// Names that must not be switched off along with an ambient namesake.
     pub own_names: Vec<String>,
     /// What its links lead to, by name in the store.
@@ -57,6 +61,7 @@ impl Index {
     pub fn new(composition: &Composition) -> Self {
         Self {
             harness: composition.harness,
+            delegates: composition.members.iter().any(|member| member.space.key.as_str() == "subagents@builtin"),
             plugins: composition.members.iter().enumerate().map(|(position, member)| format!("{position:03}-{}", member.id())).collect(),
             env: composition.env().into_iter().map(|(name, (_, value))| (name.clone(), value.clone())).collect(),
             ..Self::default()

@@ -1,8 +1,9 @@
 //! The private, writable folder that a harness gets in place of the user's own.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::launch::Launch;
+use super::launch::{Launch, Plan};
 use crate::context::Context;
 use crate::digest::{self, Digest};
 use crate::error::Result;
@@ -11,6 +12,16 @@ use crate::home::Area;
 
 /// Leads from a generated home back to the real one, for an `asp` that the harness starts.
 const USER_LINK: &str = ".asp-user";
+
+/// The link to the history that Codex stores the paths of its sessions by. `gc` leaves it.
+pub(crate) const SESSIONS: &str = "sessions";
+/// Names the private file with the login variables that a host keeps from its children.
+const LOGIN_FILE: &str = "ASP_LOGIN_FILE";
+
+/// The login variables that the run which started this process has put aside for its subagents.
+pub(crate) fn handed_on(ctx: &Context) -> Result<BTreeMap<String, String>> {
+    ctx.var(LOGIN_FILE).map_or_else(|| Ok(BTreeMap::new()), |file| crate::syntax::read_settings(Path::new(file)))
+}
 
 /// The user's own folder for a harness, also when asked from inside a run.
 pub(super) fn user_dir(ctx: &Context, variable: &str, default: &str) -> Result<PathBuf> {
@@ -66,6 +77,16 @@ impl GeneratedHome {
     /// Links a file of the user's, even a missing one: a login made in the run then lands there.
     pub fn link_login(&self, name: &str) -> Result<()> {
         files::relink(&self.dir.join(name), &self.user.join(name))
+    }
+
+    /// Puts login variables aside for subagents, in a target that asks for them.
+    pub fn hand_on(&self, launch: &Launch, plan: &mut Plan, is_withheld: impl Fn(&str) -> bool) -> Result<()> {
+        if launch.bundle.index.delegates {
+            let names = launch.ctx.var_names().filter(|name| is_withheld(name));
+            let variables: BTreeMap<_, _> = names.filter_map(|name| Some((name, launch.ctx.var(name)?))).collect();
+            plan.set(LOGIN_FILE, self.write(".asp-login.json", serde_json::to_vec(&variables)?)?.display());
+        }
+        Ok(())
     }
 
     /// Call last: it marks the links as complete.

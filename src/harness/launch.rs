@@ -70,8 +70,7 @@ pub(crate) struct Options {
     pub max_turns: Option<u64>,
     /// The id for a new session, where the harness lets its caller choose.
     pub new_session: String,
-    /// A private folder that lasts as long as a streamed run.
-    pub scratch: PathBuf,
+
     /// A folder outside the working directory that a read-only agent may read.
     pub readable: Option<PathBuf>,
 }

@@ -30,6 +30,7 @@ use crate::space::hooks::Event;
 use crate::syntax::JsonObject;
 pub(crate) use copilot::furnish_workspace;
 use draft::Draft;
+pub(crate) use generated::{SESSIONS, handed_on};
 use launch::{Launch, Plan};
 use profile::Profile;
 use program::Program;
@@ -59,6 +60,11 @@ pub(crate) trait Harness: Sync {
     /// What its stream reports while it runs.
     fn meters(&self, _ctx: &Context) -> stream::Meters {
         stream::Meters { turns: true, tokens: true }
+    }
+
+    /// The folder that it works in, if it started this process in another.
+    fn host_directory(&self, _ctx: &Context) -> Result<Option<std::path::PathBuf>> {
+        Ok(None)
     }
 
     /// `None` if it runs Claude-style hooks by itself.

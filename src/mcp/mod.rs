@@ -28,12 +28,6 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
     let inherited = subagent::ceiling(ctx);
     let ceiling = ceiling.or(inherited).unwrap_or(Access::Edit).min(inherited.unwrap_or(Access::Yolo));
     let mut ctx = ctx.clone().with_var(subagent::ACCESS, &crate::jobs::record::word(ceiling));
-    // Copilot starts an installed plugin's server in the plugin's own folder.
-    if ctx.var("COPILOT_PLUGIN_ROOT").is_some_and(|root| ctx.cwd == std::path::Path::new(root))
-        && let Some(project) = ["COPILOT_PROJECT_DIR", "CLAUDE_PROJECT_DIR", "PWD"].iter().find_map(|name| ctx.var(name)).map(str::to_owned)
-    {
-        ctx = ctx.in_directory(project);
-    }
     ctx.attended = false;
     let (runtime, calls) = (tokio::runtime::Builder::new_current_thread().enable_time().build()?, Arc::new(()));
     let server = Server { ctx, calls: calls.clone(), shutdown: shutdown.clone() };

@@ -154,7 +154,9 @@ impl Call {
         self.ctx.clone().in_directory(cwd.unwrap_or(&self.ctx.cwd))
     }
 
-    pub fn answer(self, tool: &str, arguments: JsonObject) -> Result<String> {
+    pub fn answer(mut self, tool: &str, arguments: JsonObject) -> Result<String> {
+        let host = crate::harness::adapter(crate::harness::for_delegation(&self.ctx)?);
+        self.ctx = self.at(host.host_directory(&self.ctx)?.as_ref());
         match tool {
             "list_targets" => {
                 let ctx = self.at(parse::<Place>(arguments)?.cwd.as_ref());

@@ -77,7 +77,7 @@ impl ManifestEdit {
             |next: String| if kept.is_empty() || next.starts_with('\n') { format!("{kept}{next}") } else { format!("{kept}\n{next}") };
         match list.get_mut(position) {
             Some(next) => {
-                let own = if prefix(next).contains('\n') { joined(prefix(next)) } else { prefix(&removed) };
+                let own = if prefix(next).contains('\n') || !kept.is_empty() { joined(prefix(next)) } else { prefix(&removed) };
                 next.decor_mut().set_prefix(own);
             }
             None if kept.is_empty() => list.set_trailing(suffix(&removed) + &trailing(list)),

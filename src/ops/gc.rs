@@ -12,6 +12,7 @@ use crate::catalog::PinRecord;
 use crate::context::Context;
 use crate::error::Result;
 use crate::git::{Extent, Mirror};
+use crate::harness::SESSIONS;
 use crate::home::Area;
 use crate::locks::{FileLock, Sharing};
 use crate::model::lock::Lock;
@@ -63,7 +64,13 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
     collector.sweep_bundles()?;
     for area in [Area::Projects, Area::Launches, Area::Homes, Area::Parts, Area::Pins, Area::Snapshots, Area::Mirrors] {
         for path in collector.entries(area)? {
-            if !collector.is_needed(area, &path) {
+            if collector.is_needed(area, &path) {
+                continue;
+            }
+            if area == Area::Homes && path.join(SESSIONS).is_symlink() {
+                let rest = files::children(&path)?.into_iter().filter(|entry| entry.file_name() != SESSIONS);
+                rest.map(|entry| entry.path()).try_for_each(|path| collector.remove(&path))?;
+            } else {
                 collector.remove(&path)?;
             }
         }

@@ -89,12 +89,10 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
     let (tree, mut memory) = (checkout.snapshot(Some(&objects))?, syntax::read_cache::<Memory>(&file)?.unwrap_or_default());
     let save = |memory: &Memory| files::replace(&file, serde_json::to_vec(memory)?);
     if !is_stop {
-        // Some hosts announce the gate's own feedback as a prompt.
-        return if memory.blocks > 0 && memory.reviewed.as_ref() == Some(&tree) {
-            Ok(None)
-        } else {
-            save(&Memory { baseline: Some(tree), ..Memory::default() }).map(|()| None)
-        };
+        return save(&Memory { baseline: Some(tree), blocks: memory.blocks, ..Memory::default() }).map(|()| None);
+    }
+    if input.stop_hook_active == Some(false) {
+        memory.blocks = 0;
     }
 
     let baseline = match memory.baseline.clone().or(checkout.head()?) {
@@ -106,7 +104,7 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
     let verdict = if is_settled { Ok(None) } else { review(ctx, &checkout, settings, input, [&baseline, &tree], cancel) };
     match &verdict {
         Ok(Some(_)) => (memory.baseline, memory.blocks) = (Some(baseline), memory.blocks + 1),
-        _ if memory.blocks >= MOST_BLOCKS && input.stop_hook_active != Some(false) => memory.baseline = Some(tree.clone()),
+        _ if memory.blocks >= MOST_BLOCKS && input.stop_hook_active == Some(true) => memory.baseline = Some(tree.clone()),
         _ => (memory.baseline, memory.blocks) = (Some(tree.clone()), 0),
     }
     save(&Memory { reviewed: Some(tree), ..memory })?;

@@ -108,7 +108,7 @@ impl Agent {
 
     /// `id` marks the run's processes.
     pub fn run(&self, ctx: &Context, task: &Task, id: &str, observer: Observer) -> Result<Outcome> {
-        let (started, scratch) = (Instant::now(), tempfile::tempdir()?);
+        let started = Instant::now();
         let options = Options {
             mode: Mode::Stream,
             model: task.model.clone(),
@@ -117,12 +117,13 @@ impl Agent {
             resume: task.resume.clone().map(Resume::Session),
             max_turns: task.budget.max_turns,
             new_session: uuid(),
-            scratch: scratch.path().to_owned(),
+
             readable: task.readable.clone(),
             ..Options::default()
         };
         let (launch, harness) = (self.prepared.launch(ctx, &self.program, &options), self.prepared.harness());
         let (mut plan, mut conversation) = (harness.plan(&launch)?, harness.conversation(&launch)?);
+        harness::handed_on(ctx)?.iter().filter(|(name, _)| ctx.var(name).is_none()).for_each(|(name, value)| plan.set(name, value));
         plan.set(process::MARKER, id);
         plan.set(DEPTH, depth(ctx) + 1);
         plan.set(ACCESS, serde_json::to_value(self.access)?.as_str().unwrap_or_default());

@@ -1,4 +1,19 @@
 //! Tests of the built binary. Those under `real` need the pinned harnesses, which `tests/run` installs.
 
+mod faults;
+mod import;
+mod input;
+mod jobs;
+mod launching;
+mod locking;
+mod maintaining;
+mod manual;
+mod mcp;
+mod pool;
+mod publishing;
 mod real;
+mod releases;
+mod review;
+mod sources;
 mod support;
+mod worktrees;

@@ -17,6 +17,9 @@ use crate::{files, limits};
 /// Carries the instructions: `--no-custom-instructions` shuts out every other way.
 const MAIN_AGENT: &str = "asp-main";
 
+/// With its provider's variables, Copilot keeps these from every program that it starts.
+const WITHHELD: [&str; 4] = ["COPILOT_OFFLINE", "COPILOT_GITHUB_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"];
+
 pub(super) fn login(user: &Path) -> Result<JsonObject> {
     let mut config: JsonObject = syntax::read_settings(&user.join("config.json"))?;
     config.retain(|key, _| {
@@ -34,6 +37,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
         "COPILOT_CUSTOM_INSTRUCTIONS_DIRS" | "COPILOT_SKILLS_DIRS" => !has_user,
         _ => name == "COPILOT_ALLOW_ALL" || name.starts_with("GITHUB_COPILOT_PROMPT_MODE_"),
     });
+    home.hand_on(launch, &mut plan, |name| name.starts_with("COPILOT_PROVIDER_") || WITHHELD.contains(&name))?;
     home.link("session-state", &generated::history(launch, "session-state")?)?;
     // Copied, because Copilot would replace a link with a file. Without a login of the user's, one made in the run stays.
     let login = login(&user)?;

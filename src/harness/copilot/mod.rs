@@ -28,7 +28,7 @@ static PROFILE: Profile = Profile {
     name: "GitHub Copilot CLI",
     program: "copilot",
     path_variables: &["ASP_COPILOT_PATH"],
-    host_variables: &["COPILOT_CLI", "COPILOT_PLUGIN_ROOT"],
+    host_variables: &["COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"],
     package: "@github/copilot",
     tested: &["1.0.102"],
     models: &[],
@@ -49,7 +49,7 @@ static PROFILE: Profile = Profile {
         Delivered.of("commands", "As `/SPACE:NAME`; the model also sees them as skills"),
         Delivered.of("agents", "As `SPACE:NAME`"),
         Approximated.of("hooks", "Command hooks on session, prompt, tool, compaction and stop events; a prompt cannot be blocked"),
-        Delivered.of("MCP servers", "Headless, their tools need an allow rule such as `mcp__NAME`"),
+        Approximated.of("MCP servers", "Headless, their tools need an allow rule; Copilot hides model providers' keys from them"),
         Approximated.of("permissions", "Deny rules hold; allow rules only where Copilot has an equal one"),
         Unsupported.of("extensions", "They are Pi's"),
         Open.of("ambient", "Built-in skills and agents; the project's hooks once you trust the folder in the terminal UI"),
@@ -75,8 +75,12 @@ impl Harness for Copilot {
         }
         draft.index.own_names = servers.keys().cloned().collect();
         draft.json(SERVERS, &ServerFile { servers })?;
-        for (member, _) in draft.members() {
+        for (member, folder) in draft.members() {
             let contents = &member.contents;
+            if draft.place.parts.is_some() {
+                draft.index.readable.extend(readable(&member.space.dir)?);
+                draft.index.readable.extend(contents.skills.first().map(|_| draft.plugin_root(&folder).join("skills")));
+            }
             draft.index.own_names.extend(contents.skills.iter().chain(&contents.commands).map(|component| component.name.clone()));
             for rule in &contents.permissions.allow {
                 match allow_rule(&draft.unscoped(rule)) {
@@ -99,7 +103,7 @@ impl Harness for Copilot {
             plan.args([format!("--additional-mcp-config=@{}", bundle.dir.join(SERVERS).display())]);
         }
         plan.args(["--no-auto-update"]);
-        plan.args(options.readable.iter().map(|dir| format!("--add-dir={}", dir.display())));
+        plan.args(bundle.index.readable.iter().chain(&options.readable).map(|dir| format!("--add-dir={}", dir.display())));
         plan.option("--model", launch.model(None));
         plan.option("--reasoning-effort", launch.effort(None));
         plan.args::<&str>(match options.access {
@@ -121,18 +125,28 @@ impl Harness for Copilot {
             Mode::Answer => plan.args(["--silent".to_owned(), format!("--prompt={}", options.prompt.as_deref().unwrap_or_default())]),
             Mode::Stream => {
                 plan.args(["--output-format", "json", "--no-ask-user"]);
-                plan.path("--usage-output-file", &stream::usage_file(launch));
+                plan.path("--usage-output-file", &stream::usage_file(launch)?);
             }
         }
         Ok(plan)
     }
 
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn Conversation>> {
-        Ok(Box::new(stream::Events::new(launch)))
+        Ok(Box::new(stream::Events::new(launch)?))
     }
 
     fn meters(&self, _ctx: &Context) -> Meters {
         Meters { turns: true, tokens: false }
+    }
+
+    fn host_directory(&self, ctx: &Context) -> Result<Option<PathBuf>> {
+        // Copilot starts an installed plugin's server in the plugin's own folder.
+        let Some(session) = ctx.var("COPILOT_AGENT_SESSION_ID").filter(|_| ctx.var("COPILOT_PLUGIN_ROOT").is_some()) else {
+            return Ok(None);
+        };
+        let file = ctx.user_dir("COPILOT_HOME", ".copilot")?.join("session-state").join(session).join("workspace.yaml");
+        let yaml = crate::files::read_text(&file, crate::limits::CONFIG_BYTES)?.unwrap_or_default();
+        Ok(crate::space::document::Document::parse(&format!("---\n{yaml}\n---\n")).text("cwd").map(PathBuf::from))
     }
 
     fn dialect(&self) -> Option<&dyn HookDialect> {
@@ -172,6 +186,15 @@ impl Harness for Copilot {
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
     generated::user_dir(ctx, "COPILOT_HOME", ".copilot")
+}
+
+/// Copilot judges a file by where its links lead, and loads the `.github` of a folder that it may read.
+fn readable(snapshot: &Path) -> Result<Vec<PathBuf>> {
+    if !snapshot.join(".github").exists() {
+        return Ok(vec![snapshot.to_owned()]);
+    }
+    let below = crate::files::children(snapshot)?.into_iter().filter(|entry| entry.file_name() != ".github").map(|entry| entry.path());
+    Ok(below.filter(|dir| dir.is_dir() && !dir.is_symlink() && !dir.join(".github").exists() && dir.to_str().is_some()).collect())
 }
 
 /// Copilot's rule for one of Claude Code's, if there is one that allows no more.

@@ -1,14 +1,16 @@
 //! `copilot --output-format json`. Token counts come only in a file, at exit.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::error::Result;
+use crate::harness::generated;
 use crate::harness::launch::Launch;
 use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
+use crate::model::id::folder_name;
 use crate::syntax;
 
 #[derive(Default, Deserialize)]
@@ -55,8 +57,21 @@ struct Tokens {
     cache_read_tokens: u64,
 }
 
-pub(super) fn usage_file(launch: &Launch) -> PathBuf {
-    launch.options.scratch.join("usage.json")
+fn session<'a>(launch: &'a Launch) -> &'a str {
+    launch.session().unwrap_or(&launch.options.new_session)
+}
+
+/// It holds the sum of a whole session, so it is kept for the run that resumes it.
+pub(super) fn usage_file(launch: &Launch) -> Result<PathBuf> {
+    Ok(generated::history(launch, "usage")?.join(folder_name(session(launch))))
+}
+
+fn reported(file: &Path) -> Result<Usage> {
+    let mut sum = Usage::default();
+    for Metrics { usage } in syntax::read_cache::<Report>(file)?.into_iter().flat_map(|report| report.model_metrics.into_values()) {
+        sum += Usage { input_tokens: usage.input_tokens, output_tokens: usage.output_tokens, cached_input_tokens: usage.cache_read_tokens };
+    }
+    Ok(sum)
 }
 
 #[derive(Default)]
@@ -64,14 +79,15 @@ pub(super) struct Events {
     /// Copilot names its session only at the end.
     session: Option<String>,
     usage_file: PathBuf,
+    used_before: Usage,
     /// Whether this turn's response called tools, once there is one.
     calls_tools: Option<bool>,
 }
 
 impl Events {
-    pub fn new(launch: &Launch) -> Self {
-        let session = launch.session().unwrap_or(&launch.options.new_session).to_owned();
-        Self { session: Some(session), usage_file: usage_file(launch), calls_tools: None }
+    pub fn new(launch: &Launch) -> Result<Self> {
+        let usage_file = usage_file(launch)?;
+        Ok(Self { session: Some(session(launch).to_owned()), used_before: reported(&usage_file)?, usage_file, calls_tools: None })
     }
 }
 
@@ -102,13 +118,13 @@ impl Conversation for Events {
     }
 
     fn close(&mut self) -> Result<Vec<Signal>> {
-        let models = syntax::read_cache::<Report>(&self.usage_file)?.map(|report| report.model_metrics).unwrap_or_default();
-        let usage = |Metrics { usage }| Usage {
-            input_tokens: usage.input_tokens,
-            output_tokens: usage.output_tokens,
-            cached_input_tokens: usage.cache_read_tokens,
+        let (now, before) = (reported(&self.usage_file)?, self.used_before);
+        let usage = Usage {
+            input_tokens: now.input_tokens.saturating_sub(before.input_tokens),
+            output_tokens: now.output_tokens.saturating_sub(before.output_tokens),
+            cached_input_tokens: now.cached_input_tokens.saturating_sub(before.cached_input_tokens),
         };
-        Ok(models.into_values().map(usage).map(Signal::Usage).collect())
+        Ok((usage.total() > 0).then_some(Signal::Usage(usage)).into_iter().collect())
     }
 }
 

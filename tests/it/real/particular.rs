@@ -60,10 +60,14 @@ fn a_printed_command_and_a_built_copy_work() {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
     for harness in [Harness::Claude, Harness::Copilot] {
-        let (rig, program) = (Rig::new(harness), harness.id());
+        let (mut rig, program) = (Rig::new(harness), harness.id());
         rig.space("own", "", &[("AGENT.md", "canary-instructions"), ("skills/s/SKILL.md", &skill("s", "Use when: canary-skill"))]);
         rig.compose(&["space:project:own", "space:builtin:subagents"]);
         rig.ok("export dev --output ../market");
+        // Copilot keeps its provider's variables from a plugin's server. A user who is logged in has no need of this.
+        let provider = rig.env.iter().filter(|(name, _)| name.starts_with("COPILOT_")).map(|(name, value)| format!("{name}={value} "));
+        rig.program("logged-in", &format!("#!/bin/sh\n{}exec copilot \"$@\"\n", provider.collect::<String>()));
+        rig.set("ASP_COPILOT_PATH", "logged-in");
         rig.sh("for dir in ../market ../market/plugins/*; do claude plugin validate $dir || exit 1; done").ok();
         rig.sh(&format!("{program} plugin marketplace add \"$HOME/market\" && {program} plugin install own@dev && {program} plugin install subagents@dev")).ok();
         let server = if harness == Harness::Claude { "plugin_subagents_asp" } else { "asp" };

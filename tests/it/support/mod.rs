@@ -1,5 +1,6 @@
 //! A scratch machine for one test: its own home, store, project and programs.
 
+pub mod agent;
 pub mod model;
 
 use std::os::unix::fs::PermissionsExt;
@@ -184,13 +185,9 @@ impl World {
         fs_err::create_dir_all(&project).unwrap();
         let tools = "sh bash env git cat ls mv cp rm mkdir touch sleep head tr yes grep sed dirname basename uname true printf echo ps chmod id tmux";
         tools.split(' ').for_each(|name| Self::lend(&root, name));
-        let env = [
-            ("HOME", text(&home)),
-            ("ASP_HOME", text(&store)),
-            ("PATH", text(&root.join("bin"))),
-            ("LANG", "C.UTF-8"),
-            ("GIT_CONFIG_NOSYSTEM", "1"),
-        ];
+        let bin = root.join("bin");
+        let env =
+            [("HOME", text(&home)), ("ASP_HOME", text(&store)), ("PATH", text(&bin)), ("LANG", "C.UTF-8"), ("GIT_CONFIG_NOSYSTEM", "1")];
         Self { _dir: Some(dir), env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(), root, home, store, project }
     }
 

@@ -1,0 +1,223 @@
+//! Races, kills and hostile machines. `ASP_TEST_LONG=1` runs more rounds, and `ASP_TEST_SEED` others.
+
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::time::Instant;
+
+use rustix::process::{Pid, Signal, geteuid, kill_process_group};
+
+use crate::support::{World, chmod, finish, read, run, setting, spawn, text, wait_until, write};
+
+struct Dice(u64);
+
+impl Dice {
+    fn new() -> Self {
+        Self(setting("ASP_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()))
+    }
+
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % limit
+    }
+}
+
+fn rounds(short: usize, long: usize) -> usize {
+    if setting("ASP_TEST_LONG").is_some() { long } else { short }
+}
+
+/// Fails unless every plugin has all its files, each of them whole.
+const CHECKER: &str = r#"#!/bin/sh
+while [ $# -gt 0 ]; do
+  if [ "$1" = --plugin-dir ]; then
+    [ -s "$2/.claude-plugin/plugin.json" ] && [ "$(cat "$2"/data/* | tr -d '\n')" = "$(cat "$HOME/whole")" ] || { echo "$2 is not whole" >&2; exit 9; }
+  fi
+  shift
+done
+"#;
+
+fn machine(spaces: usize) -> World {
+    let world = World::new();
+    world.program("claude", CHECKER);
+    write(world.home.join("whole"), "x".repeat(20));
+    for space in 0..spaces {
+        (0..20).for_each(|file| write(world.registry().join(format!("spaces/s{space}/data/{file}")), "x\n"));
+        world.release(&format!("s{space}"), "1.0.0", "", &[]);
+    }
+    world
+}
+
+#[test]
+fn mixed_commands_at_once_lose_nothing() {
+    let mut dice = Dice::new();
+    for _ in 0..rounds(1, 10) {
+        let world = machine(12);
+        let projects = ["a", "b", "c"].map(|name| world.elsewhere(name, None));
+        projects.iter().for_each(|project| project.compose(&["space:s0@^1", "space:s1@^1"]));
+        (0..12).for_each(|space| world.author(&format!("s{space}"), "1.1.0", "", &[]));
+        let (mut added, mut published, mut children) = (Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..64 {
+            let (project, space) = (&projects[dice.below(3)], dice.below(12));
+            let line = match dice.below(7) {
+                0 => "install".to_owned(),
+                1 => "upgrade".to_owned(),
+                2 => "gc".to_owned(),
+                3 => format!("add space:s{space}@^1"),
+                4 if !published.contains(&space) => format!("repo publish s{space} --tag v1.1.0"),
+                _ => "run dev".to_owned(),
+            };
+            added.extend(line.starts_with("add").then_some((project, space)));
+            published.extend(line.starts_with("repo").then_some(space));
+            children.push(spawn(&mut project.cmd(&line)));
+        }
+        children.into_iter().for_each(|child| drop(finish(child).ok()));
+        assert!(added.iter().all(|(project, space)| project.lock_text().contains(&format!("space:s{space}@^1"))));
+        let tags = world.ok("repo status --json").json();
+        assert!(tags["clean"] == true && published.iter().all(|space| tags["distTags"][format!("s{space}")]["stable"] == "v1.1.0"));
+        projects.iter().for_each(|project| drop((project.ok("run dev --frozen"), project.ok("verify"))));
+    }
+}
+
+#[test]
+fn a_kill_at_any_moment_needs_no_clean_up() {
+    let (world, mut dice) = (machine(6), Dice::new());
+    let remote = format!("[registry]\nurl = '{}'\n", text(&world.registry()));
+    for round in 1..=rounds(15, 200) {
+        let version = format!("1.{round}.0");
+        world.author("s0", &version, "", &[]);
+        world.manifest(&format!(
+            "{}[targets.dev]\ncompose = ['space:s0@^1', 'space:s1@^1', 'space:s2@^1']",
+            if round % 2 == 0 { &remote } else { "" }
+        ));
+        let publish = format!("repo publish s0 --tag v{version}");
+        let line = [&publish, "install", "add space:s5@^1", "upgrade", "gc"][round % 5];
+        // Rehearsed on a copy, to learn how long there is to strike in.
+        world.sh("cp -a \"$ASP_HOME\" \"$HOME/store\" && cp -a . \"$HOME/project\"").ok();
+        if line != publish {
+            world.git(&world.registry(), &format!("tag space/s0/v{version}"));
+        }
+        let (rehearsal, started) = (world.elsewhere("home/project", Some("home/store")), Instant::now());
+        rehearsal.ok(line);
+        let moment = started.elapsed() * u32::try_from(dice.below(100)).unwrap() / 100;
+        [&rehearsal.project, &rehearsal.store].into_iter().for_each(|dir| crate::support::force_remove(dir));
+        if line == "install" {
+            ["snapshots-v1", "mirrors-v1", "parts-v1"]
+                .map(|area| world.store.join(area))
+                .iter()
+                .filter(|dir| dir.exists())
+                .for_each(|dir| crate::support::force_remove(dir));
+        }
+
+        let mut victim = world.cmd(line).process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(moment);
+        let _finished_already = kill_process_group(Pid::from_child(&victim), Signal::KILL);
+        victim.wait().unwrap();
+
+        let again = world.asp(line);
+        assert!(again.code == Some(0) || again.stderr.contains("already published"), "round {round}, {line}: {}", again.stderr);
+        if line == publish {
+            let status = world.ok("repo status --json").json();
+            assert!(status["clean"] == true && status["distTags"]["s0"]["stable"] == format!("v{version}"), "round {round}: {status}");
+        }
+        ["run dev", "verify", "gc"].iter().for_each(|line| drop(world.ok(line)));
+        let leftover = walkdir::WalkDir::new(&world.root).into_iter().flatten().find(|entry| text(entry.path()).contains(".asp-tmp-"));
+        assert!(leftover.is_none(), "round {round}: {leftover:?}");
+    }
+}
+
+#[test]
+fn upgrade_and_gc_leave_a_live_run_alone_and_a_waiting_command_says_why() {
+    let world = machine(1);
+    world.program("claude", &CHECKER.replacen('\n', "\ntouch \"$HOME/live\"; cat > /dev/null\n", 1));
+    world.compose(&["space:s0@^1"]);
+    let mut live = spawn(world.cmd("run dev").stdin(Stdio::piped()));
+    wait_until("the run is live", || world.home.join("live").exists());
+    world.release("s0", "1.1.0", "", &[]);
+
+    let (project, log) = (std::fs::File::open(&world.project).unwrap(), world.home.join("log"));
+    project.lock().unwrap();
+    let mut upgrade = world.cmd("upgrade").stdout(Stdio::null()).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+    wait_until("upgrade says what it waits for", || read(&log).contains("waiting for another asp command to finish with the project"));
+    project.unlock().unwrap();
+    assert!(upgrade.wait().unwrap().success());
+    world.ok("gc");
+    drop(live.stdin.take());
+    finish(live).ok();
+    assert_ne!(world.ok("gc --json").json()["bytesFreed"], 0);
+}
+
+#[test]
+fn a_failed_write_leaves_no_half_of_a_manifest_or_lock() {
+    let world = machine(8);
+    world.compose(&(0..7).map(|space| format!("space:s{space}@^1")).collect::<Vec<_>>().iter().map(String::as_str).collect::<Vec<_>>());
+    world.ok("install");
+    let before = crate::support::contents(&world.project);
+    // A limit on the size of files fails a write half way, as a full disk does.
+    for blocks in [0, 1, 4] {
+        world.sh(&format!("trap '' XFSZ; ulimit -f {blocks}; \"$ASP\" add space:s7@^1")).fails(&["too large"]);
+        assert_eq!(crate::support::contents(&world.project), before);
+    }
+    world.ok("add space:s7@^1");
+    world.ok("run dev");
+}
+
+#[test]
+fn an_ordinary_user_can_collect_and_is_told_of_a_read_only_store() {
+    const NOBODY: u32 = 65534;
+    let world = machine(1);
+    world.compose(&["space:s0@^1"]);
+    world.release("s0", "2.0.0", "", &[]);
+    world.sh("cp \"$ASP\" \"$HOME/asp\"").ok();
+    for entry in walkdir::WalkDir::new(&world.root).into_iter().flatten().filter(|_| geteuid().is_root()) {
+        std::os::unix::fs::lchown(entry.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    let asp = |line: &str| {
+        let mut command = world.command(text(&world.home.join("asp")));
+        run(if geteuid().is_root() { command.uid(NOBODY).gid(NOBODY) } else { &mut command }.args(line.split(' ')))
+    };
+    ["run dev", "run dev --harness codex", "add space:s0@^2"].iter().for_each(|line| drop(asp(line).ok()));
+    assert_ne!(asp("gc --json").ok().json()["bytesFreed"], 0);
+    asp("verify").ok();
+
+    let lock = world.lock_text();
+    walkdir::WalkDir::new(&world.store)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_dir())
+        .for_each(|entry| chmod(entry.path(), 0o555));
+    asp("run dev").ok();
+    asp("add space:s0@1.0.0").fails(&["Permission denied", "ASP_HOME"]);
+    assert_eq!(world.lock_text(), lock);
+}
+
+#[test]
+fn git_settings_change_no_hash_and_break_no_command() {
+    let mut world = World::new();
+    world.release("a", "1.0.0", "", &[("docs/café.md", "one\ntwo\n"), (".gitattributes", "* text=auto\ndocs export-ignore\n")]);
+    world.author("a", "1.1.0", "", &[]);
+    world.manifest(&format!("[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@1.0.0']", text(&world.registry())));
+    world.ok("install");
+    let lock = world.lock_text();
+    fs_err::remove_file(world.project.join("asp-lock.json")).unwrap();
+    let settings = "[core]\nautocrlf = true\nquotePath = false\n[commit]\ngpgsign = true\n[tag]\ngpgsign = true\n[init]\ndefaultBranch = odd\ndefaultObjectFormat = sha256\ndefaultRefFormat = reftable\n";
+    write(world.home.join(".gitconfig"), settings);
+    world.set("GIT_DIR", "/no/such/hook.git");
+    world.set("GIT_INDEX_FILE", "/no/such/index");
+    let fresh = world.elsewhere("home/my prøject", Some("second"));
+    assert_eq!(read(fresh.plugins("dev")[0].join("docs/café.md")), "one\ntwo\n");
+    assert_eq!(world.lock_text(), lock);
+    world.ok("repo publish a --tag v1.1.0");
+}
+
+#[test]
+fn unusual_repositories_work_or_are_refused_by_name() {
+    let world = World::new();
+    world.release("a", "1.0.0", "", &[]);
+    world.release("a", "1.1.0", "", &[]);
+    world.compose(&["space:a@^1"]);
+    world.git(&world.root, &format!("clone -q --depth 1 'file://{}' shallow", text(&world.registry())));
+    assert_eq!(world.delivered("dev --registry ../../shallow --offline"), ["a 1.1.0"]);
+    for (setting, name) in [("refStorage = reftable", "reftable"), ("objectFormat = sha256", "SHA-256")] {
+        write(world.root.join("shallow/.git/config"), format!("[core]\nrepositoryformatversion = 1\n[extensions]\n{setting}\n"));
+        world.asp("upgrade --registry ../../shallow").fails(&[name]);
+    }
+}

@@ -1,0 +1,84 @@
+//! `asp import`.
+
+use serde_json::json;
+
+use crate::support::{World, assert_has, contents, holds, read, skill, text, write_all};
+
+#[test]
+fn a_claude_set_up_becomes_a_space_without_its_secrets() {
+    let machine = World::new();
+    let (world, market) = (machine.elsewhere("project", None), machine.root.join("market"));
+    world.commit(
+        &market,
+        &[(".claude-plugin/marketplace.json", r#"{"plugins": [{"name": "tool", "source": "./"}]}"#), ("commands/t.md", "T")],
+    );
+    let settings = json!({
+        "apiKeyHelper": "echo hush-helper", "env": { "ANTHROPIC_AUTH_TOKEN": "hush-login", "DB_PASSWORD": "hush-env", "MODE": "fast" },
+        "permissions": { "allow": ["Bash(ls *)"], "deny": ["Bash(rm *)"] }, "enabledPlugins": { "tool@ours": true, "off@ours": false },
+        "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": "bash \"$HOME/.claude/hooks/stop.sh\" --token hush-hook" }] }] },
+    });
+    let servers = json!({ "oauthAccount": "hush-account", "mcpServers": {
+        "db": { "command": "db", "args": ["postgres://me:hush-url@host/db"], "env": { "API_KEY": "hush-key" } },
+        "web": { "type": "http", "url": "https://example.com", "headers": { "Authorization": "Bearer hush-header" } },
+    }});
+    let files = [
+        (".claude/settings.json", &*settings.to_string()),
+        (".claude.json", &servers.to_string()),
+        (
+            ".claude/plugins/known_marketplaces.json",
+            &json!({ "ours": { "source": { "source": "git", "url": format!("file://{}", text(&market)) } } }).to_string(),
+        ),
+        (".claude/.credentials.json", "hush-credentials"),
+        (".claude/history.jsonl", "hush-history"),
+        (".claude/CLAUDE.md", "Mine\n@more.md\n"),
+        (".claude/more.md", "Included"),
+        (".claude/skills/s/SKILL.md", "A skill with no frontmatter"),
+        (".claude/skills/s/.env", "KEY=hush-dotenv"),
+        (".claude/commands/c.md", "C"),
+        (".claude/hooks/stop.sh", "#!/bin/sh\n. ./lib.sh\n"),
+        (".claude/hooks/lib.sh", ""),
+    ];
+    write_all(&world.home, &files);
+    let before = contents(&world.home);
+    world.ok("import --from claude --name mine --dry-run").says(&["Would create", "hooks/lib.sh"]);
+    assert_eq!(contents(&world.project), []);
+
+    let ran = world.ok("import --from claude --name mine").says(&["API_KEY", "DB_PASSWORD", "WEB_AUTHORIZATION", "space:market/tool"]);
+    assert!(holds(&world.project, "hush-").is_none() && !ran.stdout.contains("hush-") && contents(&world.home) == before);
+    let space = world.project.join("spaces/mine");
+    assert_has(&read(space.join("hooks/hooks.json")), &[r#"bash \"${CLAUDE_PLUGIN_ROOT}\"/hooks/stop.sh --token ${TOKEN}"#]);
+    assert_has(&read(space.join("space.toml")), &["Bash(rm *)", "MODE"]);
+    assert_eq!(read(space.join("AGENT.md")), "Mine\nIncluded\n");
+    assert_eq!(world.plugins("mine").len(), 2);
+    world.ok("lint");
+    world.asp("import --from claude --name mine").fails(&["exists already"]);
+}
+
+#[test]
+fn the_other_harnesses_and_a_project_can_be_imported() {
+    let world = World::new();
+    world.asp("import --from codex --name none").fails(&["nothing to import"]);
+    let home = [
+        (".codex/config.toml", "[mcp_servers.web]\nurl = 'https://example.com'\nbearer_token_env_var = 'WEB_TOKEN'\n"),
+        (".codex/agents/a.toml", "name = 'a'\ndescription = 'A'\ndeveloper_instructions = 'codex-agent'\n"),
+        (".codex/rules/default.rules", "prefix_rule(pattern = [\"git\", \"push\"], decision = \"forbidden\")\n"),
+        (".pi/agent/extensions/e.ts", "pi-extension"),
+        (".pi/agent/prompts/p.md", "pi-prompt"),
+        (".copilot/mcp-config.json", r#"{"mcpServers": {"s": {"type": "local", "command": "copilot-server"}}}"#),
+        (".copilot/hooks/h.json", r#"{"version": 1, "hooks": {"agentStop": [{"type": "command", "bash": "echo copilot-hook"}]}}"#),
+        ("my prøject/.claude/skills/s/SKILL.md", &skill("s", "project-skill")),
+        ("my prøject/CLAUDE.md", "project-text"),
+    ];
+    write_all(&world.home, &home);
+    let cases: [(&str, &str, &[&str]); 4] = [
+        ("codex", "user", &["Bearer ${WEB_TOKEN}", "codex-agent", "Bash(git push *)"]),
+        ("pi", "user", &["pi-extension", "pi-prompt"]),
+        ("copilot", "user", &["copilot-server", "copilot-hook"]),
+        ("claude", "project", &["project-skill", "project-text"]),
+    ];
+    for (harness, scope, needles) in cases {
+        world.ok(&format!("import --from {harness} --name {harness} --scope {scope}"));
+        needles.iter().for_each(|needle| assert!(holds(&world.project.join("spaces").join(harness), needle).is_some(), "{needle}"));
+    }
+    world.ok("install");
+}

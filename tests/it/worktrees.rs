@@ -1,0 +1,72 @@
+//! A worktree for each job, and many jobs at once.
+
+use serde_json::json;
+
+use crate::support::{World, finish, is_alive, read, signal, spawn, write};
+
+/// Its task is a shell command.
+fn editor() -> World {
+    World::with_agent("eval \"$task\" && answer done")
+}
+
+fn job(world: &World, flags: &str, task: &str) -> String {
+    world.ok(&format!("delegate dev --json {flags} -- \"{task}\"")).json()["id"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_job_starts_from_the_current_state_and_touches_nothing() {
+    let (world, file) = (editor(), "file.txt");
+    world.sh("echo stashed > file.txt && git -c user.name=T -c user.email=t@example.com stash -q && echo staged > staged && git add staged && echo loose > loose").ok();
+    let state = || {
+        (fs_err::read(world.project.join(".git/index")).unwrap(), world.git(&world.project, "stash list"), read(world.project.join(file)))
+    };
+    let before = state();
+    let id = job(&world, "--worktree", "cat staged loose > both && printf '\\\\0' > binary && rm file.txt");
+    assert!(state() == before && !world.project.join("both").exists());
+    assert_eq!(world.ok(&format!("jobs diff {id} --json")).json()["files"], json!(["binary", "both", file]));
+
+    let resumed = job(&world, "--resume", "echo again >> both");
+    world.asp(&format!("jobs prune {id}")).ok();
+    world.asp(&format!("jobs prune {resumed}")).fails(&["never applied"]);
+    world.ok(&format!("jobs apply {resumed}"));
+    assert_eq!([read(world.project.join("both")), read(world.project.join("binary"))], ["staged\nloose\nagain\n", "\0"]);
+    assert!(!world.project.join(file).exists() && fs_err::read(world.project.join(".git/index")).unwrap() == before.0);
+    world.ok("jobs prune");
+    assert_eq!(world.git(&world.project, "worktree list").lines().count(), 1);
+}
+
+#[test]
+fn applying_merges_or_changes_nothing() {
+    let (world, edit) = (editor(), |from: &str, to: &str| format!("sed s/{from}/{to}/ file.txt > t && mv t file.txt && touch by-{to}"));
+    let ids = [("one", "A"), ("three", "B"), ("one", "C")].map(|(from, to)| job(&world, "--worktree", &edit(from, to)));
+    world.ok(&format!("jobs apply {}", ids[0]));
+    world.ok(&format!("jobs apply {}", ids[1]));
+    world.asp(&format!("jobs apply {}", ids[2])).fails(&["conflict", "file.txt"]);
+    assert!(read(world.project.join("file.txt")).starts_with("A\ntwo\nB\n") && !world.project.join("by-C").exists());
+    assert_eq!(world.ok("jobs prune --json").json()["kept"], json!([ids[2]]));
+    assert_eq!(world.ok("jobs prune --force --json").json()["pruned"], json!([ids[2]]));
+
+    let outside = world.elsewhere("plain", None);
+    outside.asp("rescue --worktree task").fails(&["not in a git repository"]);
+    assert_eq!(fs_err::read_dir(world.store.join("jobs-v1")).unwrap().count(), 0);
+}
+
+#[test]
+fn tasks_fan_out_in_order_and_a_signal_cancels_all() {
+    let (world, file) = (editor(), "../tasks");
+    write(world.project.join(file), "\u{feff}until [ -e ../last ]; do sleep 0.01; done\r\n\r\nfalse\r\ntouch ../last");
+    let report = world.asp(&format!("delegate dev --tasks {file} --parallel 2 --json")).fails(&[]).json();
+    let results: Vec<_> = report["jobs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|job| (job["state"].as_str().unwrap(), job["title"].as_str().unwrap().split(' ').next().unwrap()))
+        .collect();
+    assert_eq!(results, [("completed", "until"), ("failed", "false"), ("completed", "touch")]);
+
+    write(world.project.join(file), r#"["hold", "touch never"]"#);
+    let (child, pid) = (spawn(&mut world.cmd(&format!("delegate --tasks {file} --parallel 1"))), world.held());
+    signal(&child, rustix::process::Signal::INT);
+    finish(child).fails(&[]).says(&["[1] cancelled", "[2] cancelled"]);
+    assert!(!is_alive(&pid) && !world.project.join("never").exists());
+}

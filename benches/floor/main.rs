@@ -1,0 +1,197 @@
+//! `cargo bench`: asp beside the physical floor of each job. `cargo bench -- warm` runs one group.
+//!
+//! The two sides of a case run in turn, and the medians are compared.
+
+#![expect(clippy::print_stdout, reason = "the table is the result")]
+
+mod machine;
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use machine::{Machine, Shape, TENFOLD, USUAL};
+use wait4::Wait4;
+
+/// Each prepares one round, untimed, and returns the command to time.
+type Side<'a> = &'a dyn Fn(usize) -> Command;
+
+fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side) {
+    let (mut times, mut peak) = ([Vec::new(), Vec::new()], 0);
+    for round in 0..=rounds {
+        for (side, prepare) in [ours, floor].into_iter().enumerate() {
+            let (mut command, started) = (prepare(round), Instant::now());
+            let used = command.spawn().and_then(|mut child| child.wait4()).unwrap();
+            assert!(used.status.success(), "{command:?}");
+            // The first round only warms the caches.
+            if round > 0 {
+                times[side].push(started.elapsed());
+                peak = peak.max(if side == 0 { used.rusage.maxrss } else { 0 });
+            }
+        }
+    }
+    let [ours, floor] = times.map(|mut times| {
+        times.sort();
+        times[times.len() / 2].as_secs_f64() * 1000.0
+    });
+    println!("| {case} | {ours:.1} ms | {floor_name} | {floor:.1} ms | {:.2} | {:.0} MB |", ours / floor, peak as f64 / 1e6);
+}
+
+fn warm() {
+    for (shape, harnesses) in [(USUAL, &["claude", "codex", "pi", "copilot"][..]), (TENFOLD, &["claude"])] {
+        let machine = Machine::new(shape);
+        let floor = format!("env {}", machine.command("true").get_program().display());
+        for harness in harnesses {
+            let run = format!("asp run t0 --harness {harness}");
+            compare(&format!("Warm `run`, {} spaces, {harness}", shape.spaces), "`env true`", 300, &|_| machine.command(&run), &|_| {
+                machine.command(&floor)
+            });
+        }
+    }
+}
+
+fn cold() {
+    for (shape, rounds) in [(USUAL, 21), (TENFOLD, 9)] {
+        let machine = Machine::new(shape);
+        compare(
+            &format!("Cold `install`, {} spaces", shape.spaces),
+            "`git archive`, `tar`",
+            rounds,
+            &|_| machine.cold("asp install"),
+            &|_| machine.extraction(),
+        );
+    }
+}
+
+fn changes() {
+    let (machine, fresh) = (Machine::new(TENFOLD), Machine::new(TENFOLD));
+    let against_install = |case: &str, ours: Side| compare(case, "cold `install`", 7, ours, &|_| fresh.cold("asp install"));
+    machine.sh("$ASP install");
+    for command in ["list", "explain", "lint"] {
+        against_install(&format!("`{command}`, 200 spaces"), &|_| machine.command(&format!("asp {command}")));
+    }
+    against_install("`upgrade` of 1 space of 200, then `run`", &|round| {
+        let commit = format!(
+            "git read-tree HEAD && git update-index --add --cacheinfo 100644,$(echo {round} | git hash-object -w --stdin),spaces/s0/new"
+        );
+        machine.sh(&format!(
+            "cd ../registry && {commit} && git -c user.name=B -c user.email=b@example.com commit -qm . && git tag space/s0/v1.9.{round}"
+        ));
+        machine.shell("$ASP upgrade s0 && $ASP run t0")
+    });
+    machine.sh("git -C ../registry archive HEAD spaces/s0 | tar -x");
+    machine.compose(|space| if space == 0 { "space:project:s0".to_owned() } else { format!("space:s{space}@^1") });
+    against_install("`run` after an edit, 200 spaces", &|round| {
+        machine.write("project/spaces/s0/commands/edited.md", &round.to_string());
+        machine.command("asp run t0")
+    });
+}
+
+fn hook() {
+    let machine = Machine::new(Shape { spaces: 1, ..USUAL });
+    machine.write("project/spaces/own/space.toml", "schema = 1\nid = 'own'\n[settings.permissions]\ndeny = ['Bash(mv *)']");
+    machine.write("project/spaces/own/hooks/hooks.toml", "[[hook]]\nevent = 'pre_tool_use'\nscript = 'check.sh'");
+    machine.write("project/spaces/own/hooks/check.sh", "#!/bin/sh\nread -r payload\n");
+    machine.write("payload", "{\"tool_name\": \"Bash\", \"tool_input\": {\"command\": \"ls -l && git status\"}}\n");
+    machine.compose(|_| "space:project:own".to_owned());
+    machine.sh("$ASP install --harness codex");
+    let fed = |line: &str| {
+        let mut command = machine.command(line);
+        command.stdin(std::fs::File::open(machine.path("payload")).unwrap());
+        command
+    };
+    compare("One `asp hook` call", "the hook itself", 300, &|_| fed("asp hook codex asp_modules/t0/codex PreToolUse"), &|_| {
+        fed("sh -c spaces/own/hooks/check.sh")
+    });
+}
+
+fn adding() {
+    let machine = Machine::new(Shape { spaces: 500, releases: 1, ..USUAL });
+    let url = format!("file://{}", machine.path("registry").display());
+    let add = |_| {
+        machine.write("project/asp-targets.toml", "schema = 1\n[targets.dev]\ncompose = []");
+        machine.cold(&format!("asp add {url} s7"))
+    };
+    compare("`add` from 10,000 files", "shallow `git clone`", 5, &add, &|round| {
+        machine.command(&format!("git clone -q --depth 1 {url} ../clone{round}"))
+    });
+}
+
+fn growth() {
+    let small = Shape { files: 5, ..USUAL };
+    let cases = [
+        ("10,000 tags", "1,000 tags", Shape { releases: 500, ..small }, Shape { releases: 50, ..small }),
+        ("a chain 200 deep", "20 deep", Shape { spaces: 200, chained: true, ..small }, Shape { chained: true, ..small }),
+        ("50 targets", "5 targets", Shape { targets: 50, ..small }, Shape { targets: 5, ..small }),
+    ];
+    for (case, tenth, large, small) in cases {
+        let (large, small) = (Machine::new(large), Machine::new(small));
+        compare(&format!("Cold `install`, {case}"), tenth, 7, &|_| large.cold("asp install"), &|_| small.cold("asp install"));
+    }
+}
+
+const ANSWER: &str = r#"echo '{"type":"assistant","message":{"content":[{"type":"text","text":"done"}]}}'"#;
+
+fn with_agent(script: &str) -> Machine {
+    let machine = Machine::new(USUAL);
+    machine.write("bin/agent", &format!("#!/bin/sh\n{script}\n{ANSWER}\n"));
+    machine.sh("$ASP install");
+    machine
+}
+
+fn delegation(machine: &Machine, flags: &str) -> Command {
+    let mut command = machine.command(&format!("asp delegate t0 {flags} task"));
+    command.env("ASP_CLAUDE_PATH", "agent").stderr(Stdio::null());
+    command
+}
+
+fn jobs() {
+    let machine = with_agent("");
+    let start = |_| {
+        machine.sh("$ASP jobs status --wait 2> /dev/null || true");
+        delegation(&machine, "--background")
+    };
+    compare("`delegate --background`", "warm `run`", 21, &start, &|_| machine.command("asp run t0"));
+
+    let line = format!(r#"{{"type":"stream_event","event":{{"type":"content_block_delta","delta":{{"text":"{}"}}}}}}"#, "x".repeat(1000));
+    let flood = with_agent(&format!("yes '{line}' | head -n 100000"));
+    compare("A job that streams 100 MB", "the same into a file", 3, &|_| delegation(&flood, ""), &|_| flood.shell("agent > ../flood"));
+
+    let [many, few] = [1000, 100].map(|count| {
+        let machine = with_agent("");
+        (0..count).for_each(|_| assert!(delegation(&machine, "").status().unwrap().success()));
+        machine
+    });
+    compare("`jobs status`, 1,000 finished jobs", "100 jobs", 11, &|_| many.command("asp jobs status"), &|_| {
+        few.command("asp jobs status")
+    });
+}
+
+fn pool() {
+    let machine = Machine::new(Shape { spaces: 1, ..USUAL });
+    machine.write("bin/code", "#!/bin/sh\necho subagent-1\n");
+    machine.sh("$ASP code provision");
+    let chat = |_| {
+        machine.sh("$ASP jobs cancel 2> /dev/null || true");
+        // The worker of the chat before may still be exiting.
+        std::thread::sleep(Duration::from_millis(10));
+        machine.command("asp code chat -q x --silent")
+    };
+    compare("`code chat` to an open window", "its three `code` calls", 21, &chat, &|_| machine.shell("code; code; code"));
+    machine.sh("$ASP jobs cancel");
+}
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let groups: [(&str, fn()); 8] = [
+        ("warm", warm),
+        ("cold", cold),
+        ("changes", changes),
+        ("hook", hook),
+        ("add", adding),
+        ("growth", growth),
+        ("jobs", jobs),
+        ("pool", pool),
+    ];
+    println!("| Case | Time | Beside | Its time | Ratio | Peak memory |\n|---|---|---|---|---|---|");
+    groups.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name)).for_each(|(_, group)| group());
+}

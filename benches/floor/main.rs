@@ -20,7 +20,7 @@ fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side)
     for round in 0..=rounds {
         for (side, prepare) in [ours, floor].into_iter().enumerate() {
             let (mut command, started) = (prepare(round), Instant::now());
-            let used = command.spawn().and_then(|mut child| child.wait4()).unwrap();
+            let used = command.spawn().and_then(Wait4::wait4).unwrap();
             assert!(used.status.success(), "{command:?}");
             // The first round only warms the caches.
             if round > 0 {

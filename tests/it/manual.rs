@@ -45,13 +45,9 @@ fn the_references_examples_run() {
         "npm",
         "#!/bin/sh\nmkdir -p node_modules/.bin && for name in claude codex pi; do cp \"$HOME/../bin/$name\" node_modules/.bin; done\n",
     );
-    world.program(
-        "codex",
-        &format!(
-            "#!/bin/sh\ncat > /dev/null\necho '{}'\n",
-            serde_json::json!({ "type": "item.completed", "item": { "type": "agent_message", "text": "{\"verdict\": \"approve\"}" } })
-        ),
-    );
+    let session = serde_json::json!({ "type": "thread.started", "thread_id": "one" });
+    let answer = serde_json::json!({ "type": "item.completed", "item": { "type": "agent_message", "text": "{\"verdict\": \"approve\"}" } });
+    world.program("codex", &format!("#!/bin/sh\ncat > /dev/null\necho '{session}'\necho '{answer}'\n"));
     world.commit(
         &world.project,
         &[("tasks.txt", "One\nTwo\n"), ("AGENTS.md", "Ours"), ("spaces/defaults/space.toml", "schema = 1\nid = 'defaults'")],

@@ -60,7 +60,7 @@ export default function bridge(pi) {
     return extraTurns > 0 ? `Stop hook feedback:\n${block}` : undefined;
   }
 
-  const isCurrent = "registerMcpServer" in /** @type {object} */ (pi);
+  const isCurrent = Reflect.has(pi, "registerMcpServer");
   for (const [name, server] of isCurrent ? Object.entries(read("asp-servers.json").mcpServers) : []) {
     pi.registerMcpServer(name, { exposure: "direct", ...expand(server) });
   }

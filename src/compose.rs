@@ -68,7 +68,8 @@ impl Member {
                     .advise("start the file with a `---` block that gives `name:` and `description:`")),
             }
         };
-        self.contents.skills.iter().filter_map(|skill| Some((&*skill.file, check(&skill.file).err()?))).collect()
+        let doubtful = self.contents.skills.iter().filter(|skill| !skill.is_portable);
+        doubtful.filter_map(|skill| Some((&*skill.file, check(&skill.file).err()?))).collect()
     }
 
     fn retain(&mut self, keep: impl Fn(Kind, &str) -> bool) {

@@ -1,5 +1,6 @@
 //! Reading with limits, and writing so that a kill leaves either the old state or the new.
 
+use std::borrow::Cow;
 use std::fs::Permissions;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -48,6 +49,12 @@ pub(crate) fn text_of(path: &Path, bytes: Vec<u8>) -> Result<String> {
 
 pub(crate) fn without_bom(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')
+}
+
+/// Without a BOM, and with plain line ends.
+pub(crate) fn plain_text(text: &str) -> Cow<'_, str> {
+    let text = without_bom(text);
+    if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text.into() }
 }
 
 /// The entries of a folder, sorted. A missing folder has none.

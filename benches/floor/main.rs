@@ -41,7 +41,7 @@ fn warm() {
         let machine = Machine::new(shape);
         let floor = format!("env {}", machine.command("true").get_program().display());
         for harness in harnesses {
-            let run = format!("asp run t0 --harness {harness}");
+            let run = format!("asp run t0 --harness {harness} --no-warnings");
             compare(&format!("Warm `run`, {} spaces, {harness}", shape.spaces), "`env true`", 300, &|_| machine.command(&run), &|_| {
                 machine.command(&floor)
             });

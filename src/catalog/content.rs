@@ -1,49 +1,27 @@
 //! From a pin to verified files in the store.
-//!
-//! Once a pin's content has been hashed and stored, a small record remembers that. From then on
-//! the pin opens without its repository.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::Library;
-use crate::context::Context;
-use crate::digest::Digest;
+use super::{Library, PinRecord, Watch};
 use crate::error::{Error, Result, choices};
-use crate::git::Repo;
-use crate::home::Area;
+use crate::git::{Repo, SharedRepo};
 use crate::model::id::CommitId;
 use crate::model::lock::{Integrity, LockedPlugin, LockedSpace, Revision, SpaceKey};
 use crate::model::reference::SpaceRef;
 use crate::model::space::SPACE_MANIFEST;
 use crate::registry::space_path;
 use crate::resolve::{Description, Pin};
-use crate::space::{self, Identity, Space, plugin};
-use crate::store::folder::{self, Folder};
+use crate::space::components::Survey;
+use crate::space::{self, Identity, Space};
 use crate::store::integrity;
 use crate::store::listing::Listing;
 use crate::store::snapshot::Inventory;
 use crate::volume::Content;
-use crate::{embedded, files, limits, parallel, source, syntax};
+use crate::{embedded, files, limits, parallel, source};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct PinRecord {
-    pub snapshot: String,
-    /// The hashes that a lock may have for this content. The first is the one that we write.
-    integrity: Vec<Integrity>,
-    committed: Option<i64>,
-    left_out: Vec<String>,
-}
-
-/// A folder that may be edited, and the state that it was read in.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Watch {
-    folder: Folder,
-    state: Option<String>,
-}
-
+#[derive(Clone)]
 pub(crate) struct Stored {
     pub space: Space,
     pub watch: Option<Watch>,
@@ -51,44 +29,15 @@ pub(crate) struct Stored {
 
 pub(super) struct Found {
     description: Rc<Description>,
-    stored: Stored,
+    pub stored: Stored,
+    record: PinRecord,
     /// What must still be written. Nothing is until resolving has succeeded.
     pending: Option<Pending>,
 }
 
-struct Pending {
-    inventory: Inventory,
-    repo: Option<Repo>,
-    record: PinRecord,
-    record_files: Vec<PathBuf>,
-}
-
-impl PinRecord {
-    /// Where the record of a pin with this hash is kept.
-    pub fn file(ctx: &Context, pin: &Pin, integrity: &Integrity) -> PathBuf {
-        let mut digest = Digest::default();
-        digest.add(pin.id.as_str()).add(pin.revision.to_string()).add(integrity.as_str());
-        ctx.home.area(Area::Pins).join(digest.name())
-    }
-
-    /// The record in `file`, if its snapshot is still there.
-    pub fn read(ctx: &Context, file: &Path) -> Result<Option<Self>> {
-        Ok(syntax::read_cache::<Self>(file)?.filter(|record| record.dir(ctx).is_dir()))
-    }
-
-    pub fn of(ctx: &Context, pin: &Pin) -> Result<Option<Self>> {
-        pin.expected.as_ref().map_or(Ok(None), |expected| Self::read(ctx, &Self::file(ctx, pin, expected)))
-    }
-
-    pub fn dir(&self, ctx: &Context) -> PathBuf {
-        ctx.home.area(Area::Snapshots).join(&self.snapshot)
-    }
-}
-
-impl Watch {
-    pub fn is_unchanged(&self) -> Result<bool> {
-        Ok(self.state.is_some() && self.folder.list()?.and_then(|listing| folder::state(&listing)) == self.state)
-    }
+pub(super) struct Pending {
+    pub inventory: Inventory,
+    pub repo: Option<Repo>,
 }
 
 impl Library<'_> {
@@ -163,9 +112,13 @@ impl Library<'_> {
             }
             expected => expected.clone().unwrap_or(actual),
         };
-        let record_files = vec![PinRecord::file(self.ctx, pin, &integrity)];
-        let record = PinRecord { snapshot, integrity: vec![integrity], committed: Some(volume.committed), left_out: listing.left_out };
-        self.found(pin, origin, record.clone(), Some(Pending { inventory, repo: Some(volume.repo), record, record_files }))
+        let record = PinRecord {
+            files: vec![PinRecord::file(self.ctx, pin, &integrity)],
+            committed: Some(volume.committed),
+            left_out: listing.left_out,
+            ..PinRecord::new(snapshot, vec![integrity])
+        };
+        self.found(pin, origin, record, Some(Pending { inventory, repo: Some(volume.repo) }))
     }
 
     fn read_builtin(&self, pin: &Pin) -> Result<Found> {
@@ -175,60 +128,11 @@ impl Library<'_> {
         }
         let inventory = Inventory::new(entries, None)?;
         // It changes with asp itself, and teammates on other releases must agree on the lock.
-        let integrity = vec![Integrity::unpinned(&pin.revision)];
-        let record = PinRecord { snapshot: inventory.hash(), integrity, committed: None, left_out: Vec::new() };
-        self.found(
-            pin,
-            pin.key().as_str().into(),
-            record.clone(),
-            Some(Pending { inventory, repo: None, record, record_files: Vec::new() }),
-        )
+        let record = PinRecord::new(inventory.hash(), vec![Integrity::unpinned(&pin.revision)]);
+        self.found(pin, pin.key().as_str().into(), record, Some(Pending { inventory, repo: None }))
     }
 
-    fn folder(&self, pin: &Pin) -> Result<Folder> {
-        let by_path = files::normalized(&self.base.join(&pin.path));
-        let is_registry_id = pin.path == space_path(&pin.id) || !pin.path.contains('/');
-        if pin.revision == Revision::Project || !is_registry_id || (pin.path != space_path(&pin.id) && by_path.is_dir()) {
-            return Folder::new(by_path, &self.base);
-        }
-        match self.registry.working_tree().map(|registry| (registry, registry.join(space_path(&pin.id)))) {
-            Ok((registry, dir)) if dir.is_dir() || !by_path.is_dir() => Folder::new(dir, registry),
-            Err(error) if !by_path.is_dir() => Err(error),
-            // `space:path:spaces/ID@dev` is locked exactly like the registry's `ID@dev`.
-            _ => Folder::new(by_path, &self.base),
-        }
-    }
-
-    fn read_folder(&self, pin: &Pin) -> Result<Found> {
-        let folder = self.folder(pin)?;
-        let is_manifest = |name: &&str| folder.dir.join(name).is_file();
-        let listing = if [SPACE_MANIFEST, plugin::MANIFEST].iter().any(is_manifest) { folder.list()? } else { None };
-        let listing = listing.ok_or_else(|| no_space_at(&folder.dir, pin))?;
-        let state = folder::state(&listing);
-        let memo = state.as_ref().map(|state| self.ctx.home.area(Area::Pins).join(state));
-        let origin = folder.dir.strip_prefix(&self.ctx.cwd).unwrap_or(&folder.dir).to_owned();
-        let mut found = match memo.as_ref().map(|memo| PinRecord::read(self.ctx, memo)).transpose()?.flatten() {
-            Some(record) if pin.revision == Revision::Dev || PinRecord::file(self.ctx, pin, &record.integrity[0]).exists() => {
-                self.found(pin, origin, record, None)?
-            }
-            _ => {
-                let own: std::collections::HashSet<&Path> =
-                    listing.stored.iter().filter(|e| e.mode.is_file()).map(|e| e.path.as_path()).collect();
-                let inventory = Inventory::new(listing.carried.clone(), None)?;
-                let hashed: Vec<_> =
-                    inventory.0.iter().filter(|(entry, _)| own.contains(&*entry.path)).map(|(entry, id)| (entry, *id)).collect();
-                let integrity = integrity::of_folder(&hashed)?.to_vec();
-                let by_hash = (pin.revision == Revision::Project).then(|| PinRecord::file(self.ctx, pin, &integrity[0]));
-                let record = PinRecord { snapshot: inventory.hash(), integrity, committed: None, left_out: listing.left_out };
-                let record_files = memo.into_iter().chain(by_hash).collect();
-                self.found(pin, origin, record.clone(), Some(Pending { inventory, repo: None, record, record_files }))?
-            }
-        };
-        found.stored.watch = Some(Watch { folder, state });
-        Ok(found)
-    }
-
-    fn found(&self, pin: &Pin, origin: PathBuf, record: PinRecord, pending: Option<Pending>) -> Result<Found> {
+    pub(super) fn found(&self, pin: &Pin, origin: PathBuf, mut record: PinRecord, pending: Option<Pending>) -> Result<Found> {
         let dir = record.dir(self.ctx);
         let identity = Identity::read(&pin.id, &origin, &|name| match &pending {
             Some(pending) => pending.text(name, &origin),
@@ -247,29 +151,51 @@ impl Library<'_> {
                 .collect(),
             committed: record.committed,
         };
-        let space = Space { key: pin.key(), identity, dir, origin, left_out: record.left_out };
-        Ok(Found { description: Rc::new(description), stored: Stored { space, watch: None }, pending })
+        let survey = record.survey.take().filter(Survey::is_current).map(Arc::new);
+        let space = Space { key: pin.key(), identity, dir, origin, left_out: record.left_out.clone(), survey };
+        Ok(Found { description: Rc::new(description), stored: Stored { space, watch: None }, record, pending })
     }
 
     /// Puts described spaces into the store. The caller holds the store's lock.
     pub fn store<'k>(&self, keys: impl IntoIterator<Item = &'k SpaceKey>) -> Result<Vec<Stored>> {
         let mut all = self.found.borrow_mut();
-        let (mut stored, mut writes) = (Vec::new(), Vec::new());
-        for key in keys {
+        let keys: Vec<&SpaceKey> = keys.into_iter().collect();
+        let mut writes = Vec::new();
+        for key in &keys {
             let found = all.get_mut(key).ok_or_else(|| Error::new(format!("{key} was not resolved")).advise("run `asp install`"))?;
-            stored.push(Stored { space: found.stored.space.clone(), watch: found.stored.watch.clone() });
-            if let Some(Pending { inventory, repo, record, record_files }) = found.pending.take() {
-                writes.push((key, inventory, repo.as_ref().map(Repo::shared), record, record_files));
+            if found.stored.space.survey.is_none() {
+                let content = found.pending.take().map(|pending| (pending.inventory, pending.repo.as_ref().map(Repo::shared)));
+                writes.push(Write { space: found.stored.space.clone(), record: found.record.clone(), content });
             }
         }
-        let ctx = self.ctx;
-        let _activity = (!writes.is_empty()).then(|| ctx.reporter.activity(&format!("Storing {} spaces", writes.len())));
-        parallel::map(&writes, |(key, inventory, repo, record, record_files)| {
-            let repo = repo.as_ref().map(|repo| repo.open());
-            inventory.write(&record.dir(ctx), repo.as_ref()).map_err(|error| error.context(key))?;
-            record_files.iter().try_for_each(|file| files::replace(file, serde_json::to_vec(record)?))
-        })?;
-        Ok(stored)
+
+        let _activity = (!writes.is_empty()).then(|| self.ctx.reporter.activity(&format!("Storing {} spaces", writes.len())));
+        for (write, survey) in writes.iter().zip(parallel::map(&writes, Write::perform)?) {
+            if let Some(found) = all.get_mut(&write.space.key) {
+                found.stored.space.survey = Some(Arc::new(survey));
+            }
+        }
+        Ok(keys.into_iter().filter_map(|key| Some(all.get(key)?.stored.clone())).collect())
+    }
+}
+
+/// The work that one space still needs, in a form that another thread can take.
+struct Write {
+    space: Space,
+    record: PinRecord,
+    /// `None` if another release of asp stored the snapshot, and only the survey is missing.
+    content: Option<(Inventory, Option<SharedRepo>)>,
+}
+
+impl Write {
+    fn perform(&self) -> Result<Survey> {
+        if let Some((inventory, repo)) = &self.content {
+            let repo = repo.as_ref().map(SharedRepo::open);
+            inventory.write(&self.space.dir, repo.as_ref()).map_err(|error| error.context(&self.space.key))?;
+        }
+        let survey = Survey::of(&self.space)?;
+        PinRecord { survey: Some(survey.clone()), ..self.record.clone() }.write()?;
+        Ok(survey)
     }
 }
 
@@ -288,13 +214,4 @@ impl Pending {
         }
         Ok(None)
     }
-}
-
-fn no_space_at(dir: &Path, pin: &Pin) -> Error {
-    let error = Error::new(format!("there is no {SPACE_MANIFEST} in {}", dir.display()));
-    let neighbours = dir.parent().and_then(|parent| files::children(parent).ok()).unwrap_or_default();
-    let names: Vec<String> =
-        neighbours.iter().filter(|e| e.path().join(SPACE_MANIFEST).is_file()).map(|e| e.file_name().display().to_string()).collect();
-    let place = if pin.revision == Revision::Project { " --in-project" } else { "" };
-    error.advise(format!("{}. `asp spaces init {}{place}` creates one", choices(pin.id.as_str(), names), pin.id))
 }

@@ -1,6 +1,8 @@
 //! The resolver's view of the real world: the registry, sources, folders and the store.
 
 mod content;
+mod folder;
+mod record;
 mod select;
 
 use std::cell::RefCell;
@@ -20,7 +22,9 @@ use crate::project::Project;
 use crate::registry::{Registry, Release};
 use crate::resolve::{Catalog, Description, Pin};
 use crate::source::Sources;
-pub(crate) use content::{PinRecord, Stored, Watch};
+pub(crate) use content::Stored;
+pub(crate) use folder::Watch;
+pub(crate) use record::PinRecord;
 
 /// What the catalog may do to answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

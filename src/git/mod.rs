@@ -9,4 +9,4 @@ mod repo;
 pub(crate) use checkout::Checkout;
 pub(crate) use command::Git;
 pub(crate) use mirror::{Extent, Mirror};
-pub(crate) use repo::{GitVolume, Repo};
+pub(crate) use repo::{GitVolume, Repo, SharedRepo};

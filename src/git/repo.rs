@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use gix::objs::tree::EntryKind;
 
@@ -14,13 +15,15 @@ use crate::{files, limits};
 
 #[derive(Clone)]
 pub(crate) struct Repo {
-    objects: gix::Repository,
+    /// Shared by its clones, for the sake of its cache of delta bases.
+    objects: Rc<gix::Repository>,
     dir: PathBuf,
 }
 
 impl Repo {
     pub fn open(dir: &Path) -> Result<Self> {
-        let opened = gix::open_opts(dir, gix::open::Options::isolated());
+        let options = gix::open::Options::isolated().config_overrides(["gitoxide.core.deltaBaseCacheLimit=4m"]);
+        let opened = gix::open_opts(dir, options);
         let git_dir = match &opened {
             Ok(repo) => repo.common_dir().to_owned(),
             Err(_) => [dir.join(".git"), dir.to_owned()].into_iter().find(|dir| dir.is_dir()).unwrap_or_default(),
@@ -30,7 +33,7 @@ impl Repo {
             Error::new(format!("{} is not a usable git repository: {error}", dir.display()))
                 .advise("check the path; `asp repo init` creates a registry, and `asp verify --repair` replaces a damaged mirror")
         })?;
-        Ok(Self { objects, dir: dir.to_owned() })
+        Ok(Self { objects: Rc::new(objects), dir: dir.to_owned() })
     }
 
     fn damaged(&self, error: impl Display) -> Error {
@@ -108,7 +111,7 @@ impl Repo {
 
     /// A handle that other threads can open.
     pub fn shared(&self) -> SharedRepo {
-        SharedRepo { objects: self.objects.clone().into_sync(), dir: self.dir.clone() }
+        SharedRepo { objects: gix::Repository::clone(&self.objects).into_sync(), dir: self.dir.clone() }
     }
 }
 
@@ -119,7 +122,7 @@ pub(crate) struct SharedRepo {
 
 impl SharedRepo {
     pub fn open(&self) -> Repo {
-        Repo { objects: self.objects.to_thread_local(), dir: self.dir.clone() }
+        Repo { objects: Rc::new(self.objects.to_thread_local()), dir: self.dir.clone() }
     }
 }
 

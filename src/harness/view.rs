@@ -15,9 +15,6 @@ use crate::space::{self, plugin};
 use crate::store::tree::{Node, Tree};
 use crate::{files, limits, shell, syntax};
 
-/// Pi and Copilot refuse a skill with a longer description.
-const LONGEST_DESCRIPTION: usize = 1024;
-
 pub(crate) enum Style<'a> {
     /// For Claude Code, which gets `mcp/mcp.json` by another way.
     Native,
@@ -170,12 +167,15 @@ impl View<'_> {
 
     /// The text to deliver in place of a document, unless it can go as it is. `skill` is a skill's name.
     fn normalized(&self, component: &Component, skill: Option<&str>) -> Result<Option<String>> {
+        if component.is_portable && skill.is_none_or(|name| name == component.name) {
+            return Ok(None);
+        }
         let space = &self.member.space;
         let saved = match space::read_inside(&space.dir, &space.origin, &component.file, limits::DOCUMENT_BYTES) {
             Err(_) if space.identity.is_foreign => return Ok(None),
             saved => saved?.unwrap_or_default(),
         };
-        let mut text = files::without_bom(&saved).replace("\r\n", "\n");
+        let mut text = files::plain_text(&saved).into_owned();
         if text.trim_start().starts_with("---") {
             text = text.trim_start().to_owned();
         }
@@ -184,7 +184,10 @@ impl View<'_> {
             text = rooted(&text, root);
             if let Some(name) = skill {
                 text = text.replace("${CLAUDE_SKILL_DIR}", &root.join(component.folder()).to_string_lossy());
-                text = with_identity(text, name);
+                let mut document = Document::parse(&text);
+                if !document.is_skill(name) {
+                    text = document.make_skill(name).render();
+                }
             }
         }
         if is_strict
@@ -222,20 +225,4 @@ impl View<'_> {
         let file = ServerFile { servers: own.map(|named| (named.name.clone(), named.server.clone())).collect() };
         if file.servers.is_empty() { Ok(()) } else { self.tree.put(mcp::PLUGIN_FILE, Node::file(syntax::pretty(&file)?)) }
     }
-}
-
-/// A skill whose frontmatter has its folder's name and a description of acceptable length.
-fn with_identity(text: String, name: &str) -> String {
-    let mut document = Document::parse(&text);
-    let description: String = document.description().chars().take(LONGEST_DESCRIPTION).collect();
-    let has = |key: &str, value: &str| document.fields.get(key).and_then(Value::as_str).map(str::trim) == Some(value);
-    // Copilot refuses a hint that YAML reads as a list, such as `[file]`.
-    let hint = document.fields.get("argument-hint").filter(|hint| !hint.is_string()).map(Value::to_string);
-    if has("name", name) && has("description", &description) && hint.is_none() {
-        return text;
-    }
-    if let Some(hint) = hint {
-        document.set("argument-hint", hint);
-    }
-    document.set("name", name).set("description", description).render()
 }

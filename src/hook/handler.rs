@@ -66,9 +66,11 @@ pub(super) fn run(ctx: &Context, bundle: &Path, hook: &Entry, payload: &Payload)
         Ok(child) => child,
         Err(error) => return Ok(passed_over(ctx, hook, &format!("did not start: {error}"))),
     };
-    let (pid, stdin, input) = (child.id(), child.stdin.take(), serde_json::to_vec(payload)?);
+    // A shell's `read` fails on a line without its end.
+    let input = serde_json::to_string(payload)? + "\n";
+    let (pid, stdin) = (child.id(), child.stdin.take());
     // A hook need not read its input.
-    let writer = std::thread::Builder::new().spawn(move || stdin.map(|mut stdin| stdin.write_all(&input)))?;
+    let writer = std::thread::Builder::new().spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())))?;
     if is_background {
         drop(writer.join());
         return Ok(Verdict::default());

@@ -3,52 +3,84 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Contents, Space};
+use serde::{Deserialize, Serialize};
+
+use super::plugin::PluginManifest;
+use super::{Space, document, read_inside};
 use crate::error::Result;
+use crate::model::filter::Kind;
 use crate::model::id::InnerPath;
-use crate::{files, limits};
+use crate::{embedded, files, limits};
 
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
 
 /// Deep enough for any real layout, and an end to links that lead in circles.
 const DEEPEST: usize = 6;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Component {
     /// For a command in a subfolder, the folders and the file joined by `:`.
     pub name: String,
     /// Its main file, relative to the space.
     pub file: PathBuf,
+    /// Whether every harness takes that file as it is.
+    pub is_portable: bool,
+}
+
+/// What reading all of a snapshot's folders and documents showed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Survey {
+    /// The release of asp that made it. Another may see things differently.
+    build: String,
+    pub skills: Vec<Component>,
+    pub commands: Vec<Component>,
+    pub agents: Vec<Component>,
+    pub extensions: Vec<Component>,
+    pub remarks: Vec<String>,
 }
 
 impl Component {
+    fn new(name: String, file: PathBuf) -> Self {
+        Self { name, file, is_portable: false }
+    }
+
     pub fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(Path::new(""))
     }
 }
 
-pub(super) fn gather(space: &Space, contents: &mut Contents) -> Result<()> {
-    let mut places = |key: &str, adds_to_default: bool| {
-        let listed = contents.plugin.paths(key);
-        let missing = listed.iter().flatten().filter(|path| !space.dir.join(path).exists());
-        contents.remarks.extend(missing.map(|path| format!("its manifest lists `{path}` under `{key}`, which does not exist")));
-        let usual = (listed.is_none() || (adds_to_default && !contents.plugin.entry_lists(key))).then(|| PathBuf::from(key));
-        usual.into_iter().chain(listed.iter().flatten().map(|path: &InnerPath| path.to_path_buf())).collect::<Vec<_>>()
-    };
-    let (skills, commands, agents) = (places("skills", true), places("commands", false), places("agents", false));
-    let mut search = Search { space, budget: limits::SPACE_FILES, found: Vec::new() };
-
-    skills.iter().try_for_each(|place| search.skills(place, 0))?;
-    contents.skills = search.take("skill", &mut contents.remarks);
-    commands.iter().try_for_each(|place| search.markdown(place, &[]))?;
-    contents.commands = search.take("command", &mut contents.remarks);
-    agents.iter().try_for_each(|place| search.markdown(place, &[]))?;
-    search.found.retain(|agent| !agent.name.to_lowercase().ends_with("readme"));
-    contents.agents = search.take("agent", &mut contents.remarks);
-    if !space.identity.is_foreign {
-        contents.extensions = extensions(&space.dir)?;
+impl Survey {
+    pub fn is_current(&self) -> bool {
+        self.build == embedded::BUILD
     }
-    Ok(())
+
+    pub fn of(space: &Space) -> Result<Self> {
+        // A manifest that cannot be read is among the faults of the space's contents.
+        let plugin = PluginManifest::read(&space.origin, &|path| space.config(path)).unwrap_or_default();
+        let mut survey = Self { build: embedded::BUILD.to_owned(), ..Self::default() };
+        let mut places = |key: &str, adds_to_default: bool| {
+            let listed = plugin.paths(key);
+            let missing = listed.iter().flatten().filter(|path| !space.dir.join(path).exists());
+            survey.remarks.extend(missing.map(|path| format!("its manifest lists `{path}` under `{key}`, which does not exist")));
+            let usual = (listed.is_none() || (adds_to_default && !plugin.entry_lists(key))).then(|| PathBuf::from(key));
+            usual.into_iter().chain(listed.iter().flatten().map(|path: &InnerPath| path.to_path_buf())).collect::<Vec<_>>()
+        };
+        let (skills, commands, agents) = (places("skills", true), places("commands", false), places("agents", false));
+
+        let mut search = Search { space, budget: limits::SPACE_FILES, found: Vec::new() };
+        skills.iter().try_for_each(|place| search.skills(place, 0))?;
+        survey.skills = search.take(Kind::Skill, &mut survey.remarks);
+        commands.iter().try_for_each(|place| search.markdown(place, &[]))?;
+        survey.commands = search.take(Kind::Command, &mut survey.remarks);
+        agents.iter().try_for_each(|place| search.markdown(place, &[]))?;
+        search.found.retain(|agent| !agent.name.to_lowercase().ends_with("readme"));
+        survey.agents = search.take(Kind::Agent, &mut survey.remarks);
+        if !space.identity.is_foreign {
+            survey.extensions = extensions(&space.dir)?;
+        }
+        Ok(survey)
+    }
 }
 
 struct Search<'a> {
@@ -83,7 +115,7 @@ impl Search<'_> {
         let names = self.list(folder)?;
         if let Some((file, _)) = names.iter().find(|(name, is_folder)| !is_folder && is_skill_file(name)) {
             let name = folder.file_name().map_or_else(|| self.space.manifest().id.to_string(), |name| name.display().to_string());
-            self.found.push(Component { name, file: folder.join(file) });
+            self.found.push(Component::new(name, folder.join(file)));
             if folder != Path::new("skills") {
                 return Ok(());
             }
@@ -112,35 +144,46 @@ impl Search<'_> {
             && let Some(stem) = file.file_stem().and_then(|stem| stem.to_str())
         {
             let name = [prefix, &[stem.strip_suffix(".agent").unwrap_or(stem)]].concat().join(":");
-            self.found.push(Component { name, file });
+            self.found.push(Component::new(name, file));
         }
     }
 
     /// Manifests often list what the usual folder holds anyway; that loads once.
-    fn take(&mut self, kind: &str, remarks: &mut Vec<String>) -> Vec<Component> {
+    fn take(&mut self, kind: Kind, remarks: &mut Vec<String>) -> Vec<Component> {
         let (mut files, mut names) = (HashSet::new(), HashSet::new());
         let mut found = std::mem::take(&mut self.found);
         found.retain(|component| {
             let is_new_file = files.insert(component.file.clone());
             let is_new_name = is_new_file && names.insert(component.name.clone());
             if is_new_file && !is_new_name {
-                remarks.push(format!("`{}` is a second {kind} named `{}`, and is left out", component.file.display(), component.name));
+                remarks.push(format!(
+                    "`{}` is a second {} named `{}`, and is left out",
+                    component.file.display(),
+                    kind.as_str(),
+                    component.name
+                ));
             }
             is_new_name
         });
+        for component in &mut found {
+            // A file that cannot be read is reported when it is delivered.
+            let text = read_inside(&self.space.dir, &self.space.origin, &component.file, limits::DOCUMENT_BYTES);
+            let skill = (kind == Kind::Skill).then_some(&*component.name);
+            component.is_portable = text.ok().flatten().is_some_and(|text| document::is_portable(&text, skill));
+        }
         found
     }
 }
 
 fn extensions(dir: &Path) -> Result<Vec<Component>> {
     let mut found = Vec::new();
-    for entry in files::children(&dir.join("extensions"))? {
+    for entry in files::children(&dir.join("extensions"))?.iter().filter(|entry| entry.file_name().to_str().is_some()) {
         let path = Path::new("extensions").join(entry.file_name());
         let is_script =
             path.extension().is_some_and(|e| e == "ts" || e == "js" || e == "mjs") && !path.to_string_lossy().ends_with(".d.ts");
         let name = path.file_stem().unwrap_or_default().display().to_string();
         let candidates = if is_script { vec![path] } else { vec![path.join("index.ts"), path.join("index.js")] };
-        found.extend(candidates.into_iter().find(|file| dir.join(file).is_file()).map(|file| Component { name, file }));
+        found.extend(candidates.into_iter().find(|file| dir.join(file).is_file()).map(|file| Component::new(name, file)));
     }
     Ok(found)
 }

@@ -6,6 +6,8 @@ use crate::syntax::JsonObject;
 
 /// No real frontmatter is longer; one that is gets the simple line reader.
 const LONGEST_YAML: usize = 64 * 1024;
+/// Pi and Copilot refuse a skill with a longer description.
+const LONGEST_DESCRIPTION: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Frontmatter {
@@ -25,9 +27,9 @@ pub(crate) struct Document {
 
 impl Document {
     pub fn parse(text: &str) -> Self {
-        let text = crate::files::without_bom(text).replace("\r\n", "\n");
+        let text = crate::files::plain_text(text);
         let Some((yaml, body)) = split(&text) else {
-            return Self { frontmatter: Frontmatter::Absent, fields: JsonObject::new(), body: text };
+            return Self { frontmatter: Frontmatter::Absent, fields: JsonObject::new(), body: text.into_owned() };
         };
         let options = serde_saphyr::options! { strict_booleans: true };
         let strict = (yaml.len() <= LONGEST_YAML).then(|| serde_saphyr::from_str_with_options(yaml, options).ok()).flatten();
@@ -60,6 +62,24 @@ impl Document {
         self
     }
 
+    /// Whether it has its folder's name, a description of acceptable length, and no hint that YAML reads as a list.
+    pub fn is_skill(&self, name: &str) -> bool {
+        let text = |key: &str| self.fields.get(key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
+        text("name") == Some(name)
+            && text("description").is_some_and(|description| description.chars().count() <= LONGEST_DESCRIPTION)
+            && self.fields.get("argument-hint").is_none_or(Value::is_string)
+    }
+
+    /// Makes [`Self::is_skill`] hold.
+    pub fn make_skill(&mut self, name: &str) -> &mut Self {
+        // Copilot refuses a hint such as `[file]`.
+        if let Some(hint) = self.fields.get("argument-hint").filter(|hint| !hint.is_string()).map(Value::to_string) {
+            self.set("argument-hint", hint);
+        }
+        let description: String = self.description().chars().take(LONGEST_DESCRIPTION).collect();
+        self.set("name", name).set("description", description)
+    }
+
     /// Values are written as JSON, which every YAML parser reads alike.
     pub fn render(&self) -> String {
         let line = |(key, value): (&String, &Value)| {
@@ -68,6 +88,15 @@ impl Document {
         };
         format!("---\n{}---\n{}", self.fields.iter().map(line).collect::<String>(), self.body)
     }
+}
+
+/// Whether a document is known to need no change for any harness. `skill` is a skill's name.
+pub(super) fn is_portable(text: &str, skill: Option<&str>) -> bool {
+    if text.starts_with(|c: char| c == '\u{feff}' || c.is_whitespace()) || text.contains('\r') || text.contains("${CLAUDE_") {
+        return false;
+    }
+    let document = Document::parse(text);
+    document.frontmatter != Frontmatter::Loose && skill.is_none_or(|name| document.is_skill(name))
 }
 
 fn split(text: &str) -> Option<(&str, &str)> {
@@ -130,6 +159,26 @@ mod tests {
         ] {
             let document = Document::parse(text);
             assert_eq!((document.frontmatter, &*document.description()), (frontmatter, description), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_a_document_that_needs_no_change_is_portable() {
+        let good = "---\nname: a\ndescription: b\n---\nBody\n";
+        assert!(is_portable(good, Some("a")) && is_portable("Only a body", None));
+        assert!(!is_portable(good, Some("other")));
+        let long = format!(": {}", "b".repeat(LONGEST_DESCRIPTION + 1));
+        for (old, new) in [
+            ("\n", "\r\n"),
+            ("---\nname", "\u{feff}---\nname"),
+            ("---\nname", "\n---\nname"),
+            (": b", ": b: c"),
+            (": b", ":"),
+            (": b", &long),
+            (": b", ": b\nargument-hint: [file]"),
+            ("Body", "${CLAUDE_SKILL_DIR}"),
+        ] {
+            assert!(!is_portable(&good.replace(old, new), Some("a")), "{new}");
         }
     }
 

@@ -8,6 +8,7 @@ pub(crate) mod permissions;
 pub(crate) mod plugin;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::model::id::Id;
@@ -15,7 +16,7 @@ use crate::model::lock::SpaceKey;
 use crate::model::space::{Permissions, SPACE_MANIFEST, SpaceManifest};
 use crate::model::text::Short;
 use crate::{files, limits, syntax};
-use components::Component;
+use components::{Component, Survey};
 use hooks::Hook;
 use mcp::NamedServer;
 use plugin::PluginManifest;
@@ -35,6 +36,8 @@ pub(crate) struct Space {
     /// Where its author finds it, for messages.
     pub origin: PathBuf,
     pub left_out: Vec<String>,
+    /// Kept with its pin, so that a rebuild need not read every document again.
+    pub survey: Option<Arc<Survey>>,
 }
 
 #[derive(Debug, Clone)]
@@ -110,7 +113,7 @@ impl Space {
     /// A Markdown file, without a BOM and with plain line ends.
     pub fn text(&self, path: impl AsRef<Path>) -> Result<String> {
         let text = read_inside(&self.dir, &self.origin, path.as_ref(), limits::DOCUMENT_BYTES)?.unwrap_or_default();
-        Ok(files::without_bom(&text).replace("\r\n", "\n"))
+        Ok(files::plain_text(&text).into_owned())
     }
 
     pub fn contents(&self) -> Result<Contents> {
@@ -120,7 +123,15 @@ impl Space {
 
         let mut contents = Contents { permissions: self.manifest().settings.permissions.clone(), ..Contents::default() };
         contents.plugin = contents.tolerate(plugin::MANIFEST, PluginManifest::read(&self.origin, &read));
-        components::gather(self, &mut contents)?;
+        let survey = self.survey.as_deref().map_or_else(|| Survey::of(self), |survey| Ok(survey.clone()))?;
+        Survey {
+            skills: contents.skills,
+            commands: contents.commands,
+            agents: contents.agents,
+            extensions: contents.extensions,
+            remarks: contents.remarks,
+            ..
+        } = survey;
         hooks::gather(self, &read, &mut contents);
         mcp::gather(self, &read, &mut contents);
         // In a plain plugin such files address its contributors, and no harness loads them.

@@ -109,7 +109,7 @@ fn commands(rig: Rig) {
 
 fn hooks(rig: Rig) {
     let guard = r#"#!/bin/sh
-payload=$(cat)
+read -r payload || exit 1
 printf '%s\n' "$payload" >> payloads.jsonl
 echo "$ASP_TOOL_NAME $ASP_SPACES $ASP_HARNESS" > variables.txt
 case $payload in

@@ -63,7 +63,10 @@ impl Error {
 
     /// For files that hold a login, whose text must not be printed.
     pub(crate) fn without_snippet(mut self) -> Self {
-        self.0.snippet = None;
+        if let Some((source, span)) = self.0.snippet.take() {
+            let line = source.inner()[..span.start].matches('\n').count() + 1;
+            self.0.message = format!("{} (line {line})", self.0.message);
+        }
         self
     }
 

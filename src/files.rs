@@ -54,7 +54,7 @@ pub(crate) fn without_bom(text: &str) -> &str {
 /// Without a BOM, and with plain line ends.
 pub(crate) fn plain_text(text: &str) -> Cow<'_, str> {
     let text = without_bom(text);
-    if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text.into() }
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() }
 }
 
 /// The entries of a folder, sorted. A missing folder has none.

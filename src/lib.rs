@@ -22,6 +22,8 @@ mod digest;
 mod embedded;
 mod error;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod git;
 mod harness;
 mod home;

@@ -30,6 +30,7 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
     }
     let (braced, bare) = (format!("${{{name}}}"), format!("${name}"));
     let (mut out, mut rest, mut open) = (String::new(), command, Vec::new());
+    let mut has_script = false;
     while let Some(c) = rest.chars().next() {
         let within = open.last().copied();
         let after_bare = || rest.strip_prefix(&bare).filter(|after| !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'));
@@ -38,8 +39,8 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
             let starts_a_script = out.ends_with("-c \"") || out.ends_with("-c '");
             out += &match within {
                 Some(Within::Double) if starts_a_script => format!("\\\"\\{braced}\\\""),
-                Some(Within::Single) if starts_a_script || (out.contains("-c '") && out.ends_with(' ')) => format!("\"{braced}\""),
-                Some(Within::Single) if rest.starts_with(&braced) && !out.contains("-c '") => format!("'\"{braced}\"'"),
+                Some(Within::Single) if starts_a_script || (has_script && out.ends_with(' ')) => format!("\"{braced}\""),
+                Some(Within::Single) if rest.starts_with(&braced) && !has_script => format!("'\"{braced}\"'"),
                 Some(Within::Double | Within::Single) => rest[..rest.len() - after.len()].to_owned(),
                 _ => format!("\"{braced}\""),
             };
@@ -64,6 +65,7 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
             _ => {}
         }
         out += &rest[..length];
+        has_script |= out.ends_with("-c '");
         rest = &rest[length..];
     }
     out

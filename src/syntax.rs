@@ -1,5 +1,6 @@
 //! TOML and JSON into types, with errors that point into the file.
 
+use std::ops::Range;
 use std::path::Path;
 
 use serde::Serialize;
@@ -16,7 +17,7 @@ pub(crate) fn toml<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
         conflict(file, text).unwrap_or_else(|| {
             let worded = worded(file, error.message());
             match error.span() {
-                Some(span) => worded.at(file, text, span),
+                Some(span) => pointed(worded, file, text, span),
                 None => worded,
             }
         })
@@ -31,7 +32,7 @@ pub(crate) fn json<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
             let offset = (line + error.column()).saturating_sub(1);
             let full = error.to_string();
             let message = full.rsplit_once(" at line ").map_or(&*full, |(message, _)| message);
-            worded(file, message).at(file, text, offset..offset + 1)
+            pointed(worded(file, message), file, text, offset..offset + 1)
         })
     })
 }
@@ -74,6 +75,18 @@ pub(crate) fn pretty(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
+/// Text copied from a web page has characters that look right on the screen, and are not.
+fn pointed(error: Error, file: &Path, text: &str, span: Range<usize>) -> Error {
+    let (before, after) = text.split_at(text.floor_char_boundary(span.start));
+    let mut near = before.chars().next_back().into_iter().chain(after.chars().take_while(|c| *c != '\n').take(span.len() + 1));
+    let is_lookalike = |c: &char| (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{2018}'..='\u{201d}');
+    let error = match near.find(is_lookalike) {
+        Some(c) => error.advise(format!("replace the character U+{:04X} there with a plain space or quote", u32::from(c))),
+        None => error,
+    };
+    error.at(file, text, span)
+}
+
 fn conflict(file: &Path, text: &str) -> Option<Error> {
     let marker = text.lines().find(|line| line.starts_with("<<<<<<<"))?;
     let name = file.file_name().unwrap_or_default().display();
@@ -92,6 +105,7 @@ fn worded(file: &Path, message: &str) -> Error {
         }
     }
     match message.split_once('\n') {
+        None if message == "missing field `schema`" => failure(message).advise("start the file with the line `schema = 1`"),
         Some((message, help)) => failure(message).advise(help),
         None => failure(message).advise("correct the file and run the command again"),
     }

@@ -20,7 +20,7 @@ use crate::{Cancel, parallel, syntax};
 pub(super) fn parse(file: &Path, text: &str) -> Result<Vec<String>> {
     // A task may well start with a bracket, as in `[docs] Fix the link`.
     let is_list = text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['"', ']', '{']));
-    let tasks: Vec<String> = if is_list { syntax::json(file, text)? } else { text.lines().map(str::to_owned).collect() };
+    let tasks: Vec<String> = if is_list { syntax::json(file, text)? } else { text.split(['\r', '\n']).map(str::to_owned).collect() };
     Some(tasks.into_iter().filter(|task| !task.trim().is_empty()).collect::<Vec<_>>())
         .filter(|tasks| !tasks.is_empty())
         .ok_or_else(|| Error::new(format!("{} has no task", file.display())).advise("write one on each line"))

@@ -163,10 +163,7 @@ impl<'a> Git<'a> {
         if ctx.attended && outcome.as_ref().is_err_and(|complaint| needs_login(complaint)) {
             outcome = self.attempt()?;
         }
-        Ok(outcome.map_err(|complaint| match url {
-            Some(url) => complaint.replace(url.typed(), url.as_str()).replace(url.credentials().unwrap_or("\0"), "***"),
-            None => complaint,
-        }))
+        Ok(outcome.map_err(|complaint| url.map_or_else(|| complaint.clone(), |url| url.redact(&complaint))))
     }
 
     fn has_own_ssh(&self) -> Result<bool> {

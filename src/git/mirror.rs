@@ -123,6 +123,10 @@ impl<'a> Mirror<'a> {
             return Error::new(format!("{} is a SHA-256 repository, which asp cannot read", self.url))
                 .advise("keep spaces in a SHA-1 repository");
         }
+        if complaint.contains("on the remote side") {
+            return Error::new(format!("{} lacks some of its own objects: {complaint}", self.url))
+                .advise("run `git fsck` there, or tell its owner");
+        }
         if ["bad object", "corrupt", "not a git repository: '"].iter().any(|sign| complaint.contains(sign)) {
             return Error::new(format!("the mirror {} is damaged: {complaint}", self.dir().display())).advise("run `asp verify --repair`");
         }

@@ -20,8 +20,13 @@ impl GitUrl {
         &self.public
     }
 
-    /// The user name and password that were typed into the URL, if any.
-    pub fn credentials(&self) -> Option<&str> {
+    /// A message without the login that was typed into this URL.
+    pub fn redact(&self, message: &str) -> String {
+        let message = message.replace(&self.typed, &self.public);
+        self.credentials().filter(|login| !login.is_empty()).map_or_else(|| message.clone(), |login| message.replace(login, "***"))
+    }
+
+    fn credentials(&self) -> Option<&str> {
         let authority = self.typed.split_once("://")?.1.split('/').next()?;
         authority.rsplit_once('@').map(|(credentials, _)| credentials).filter(|_| self.typed != self.public)
     }

@@ -84,7 +84,7 @@ impl Document {
     pub fn render(&self) -> String {
         let line = |(key, value): (&String, &Value)| {
             let key = if is_plain_key(key) { key.clone() } else { Value::from(key.as_str()).to_string() };
-            format!("{key}: {value}\n")
+            format!("{key}: {value}\n").chars().map(printable).collect::<String>()
         };
         format!("---\n{}---\n{}", self.fields.iter().map(line).collect::<String>(), self.body)
     }
@@ -112,6 +112,14 @@ fn split(text: &str) -> Option<(&str, &str)> {
         offset += line.len();
     }
     None
+}
+
+/// JSON allows these characters in a string as they are, and YAML does not.
+fn printable(c: char) -> String {
+    match c {
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    }
 }
 
 fn is_plain_key(key: &str) -> bool {
@@ -152,6 +160,7 @@ mod tests {
     fn reads_frontmatter_as_people_write_it() {
         for (text, frontmatter, description) in [
             ("\u{feff}---\r\ndescription: plain\r\n---\r\nBody", Frontmatter::Valid, "plain"),
+            ("---\rdescription: classic\r---\rBody", Frontmatter::Valid, "classic"),
             ("\n--- \ndescription: >\n  folded\n  text\n---", Frontmatter::Valid, "folded text"),
             ("---\ndescription: no\n---\n", Frontmatter::Valid, "no"),
             ("---\ndescription: Use when: x\nargument-hint: [a] [b]\n---\n", Frontmatter::Loose, "Use when: x"),
@@ -160,6 +169,12 @@ mod tests {
             let document = Document::parse(text);
             assert_eq!((document.frontmatter, &*document.description()), (frontmatter, description), "{text}");
         }
+    }
+
+    #[test]
+    fn characters_that_yaml_forbids_are_escaped() {
+        let rendered = Document::new(String::new()).set("description", "a\u{7f}\u{85}b").render();
+        assert_eq!(rendered, "---\ndescription: \"a\\u007f\\u0085b\"\n---\n");
     }
 
     #[test]

@@ -262,7 +262,8 @@ fn convert(dir: &Path, entries: impl IntoIterator<Item = (Option<String>, Writte
             }
             (None, None) => vec![Handler { command: entry.bash.or(entry.handler.command), ..entry.handler }],
         };
-        for handler in handlers {
+        for mut handler in handlers {
+            handler.kind = handler.kind.trim().to_lowercase();
             if handler.kind == command_kind() && handler.command.as_deref().is_none_or(|command| command.trim().is_empty()) {
                 return Err(Error::new(format!("a `{event}` hook has no `script` or `command`")).advise("say what it should run"));
             }

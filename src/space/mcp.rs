@@ -82,6 +82,11 @@ impl Server {
         pairs.chain(words).chain(headers).collect::<Vec<_>>().join(" ")
     }
 
+    /// Whether it names nothing to start or connect to.
+    pub fn is_blank(&self) -> bool {
+        self.command.iter().chain(&self.url).all(|text| text.trim().is_empty())
+    }
+
     fn is_disabled(&self) -> bool {
         self.rest.get("enabled") == Some(&Value::Bool(false)) || self.rest.get("disabled") == Some(&Value::Bool(true))
     }
@@ -154,7 +159,7 @@ pub(crate) fn parse(file: &Path, text: &str) -> Result<Servers> {
     let top: JsonObject = syntax::json(file, text)?;
     let is_wrapped = top.contains_key("mcpServers") || top.contains_key("servers");
     let servers = if is_wrapped { syntax::json::<ServerFile>(file, text)?.servers } else { syntax::json(file, text)? };
-    if let Some((name, _)) = servers.iter().find(|(_, server)| !server.is_disabled() && server.command.is_none() && server.url.is_none()) {
+    if let Some((name, _)) = servers.iter().find(|(_, server)| !server.is_disabled() && server.is_blank()) {
         return Err(Error::new(format!("{}: the MCP server `{name}` has neither `command` nor `url`", file.display()))
             .advise(r#"write {"mcpServers": {"NAME": {"command": "..."}}}"#)
             .near(file, text, &format!("\"{name}\"")));
@@ -166,9 +171,10 @@ pub(crate) fn parse(file: &Path, text: &str) -> Result<Servers> {
 pub(crate) fn normalized(mut servers: Servers) -> Servers {
     servers.retain(|_, server| !server.is_disabled());
     for server in servers.values_mut() {
+        server.transport = server.transport.as_deref().map(str::to_lowercase);
         match server.transport.as_deref() {
             Some("local") => server.transport = Some("stdio".to_owned()),
-            None | Some("streamable-http" | "streamableHttp" | "remote") if server.command.is_none() => {
+            None | Some("streamable-http" | "streamablehttp" | "remote") if server.command.is_none() => {
                 server.transport = Some("http".to_owned())
             }
             _ => {}

@@ -29,7 +29,11 @@ fn a_file_saved_on_windows_gives_the_clean_files_result() {
 #[test]
 fn a_bad_file_is_named_with_its_place_and_a_next_step() {
     let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
-    let cases: [(&str, &[u8], &[&str]); 11] = [
+    let cases: [(&str, &[u8], &[&str]); 15] = [
+        ("asp-targets.toml", b"", &["`schema = 1`"]),
+        ("asp-targets.toml", "schema =\u{a0}1".as_bytes(), &["U+00A0"]),
+        ("spaces/own/mcp/mcp.json", "{\u{201c}mcpServers\u{201d}: {}}".as_bytes(), &["mcp/mcp.json:1:2", "U+201C"]),
+        ("spaces/own/mcp/mcp.json", br#"{"mcpServers": {"m": {"command": ""}}}"#, &["neither `command` nor `url`"]),
         ("asp-targets.toml", b"schema = 1\n[targets.dev]\ncompse = []", &["asp-targets.toml:3:1", "did you mean `compose`"]),
         ("asp-targets.toml", b"schema = 2", &["upgrade asp"]),
         ("asp-targets.toml", b"\xff\xfes\0c\0", &["save the file as UTF-8"]),

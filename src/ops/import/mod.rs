@@ -40,7 +40,10 @@ pub(crate) fn import(ctx: &Context, from: HarnessId, name: &Id, scope: Scope, dr
     if dir.symlink_metadata().is_ok() {
         return Err(Error::new(format!("{} exists already", dir.display())).advise("choose another --name, or move that space away"));
     }
-    let setup = harness::adapter(from).setup(ctx, scope, &root)?;
+    let mut setup = harness::adapter(from).setup(ctx, scope, &root)?;
+    for (name, _) in setup.servers.extract_if(.., |_, server| server.is_blank()) {
+        setup.skipped.push(format!("the MCP server `{name}`: it has neither `command` nor `url`"));
+    }
     let gathered = Gathered::from(ctx, &setup, name, &root)?;
     if gathered.is_empty && setup.plugins.is_empty() {
         return Err(Error::new(format!("there is nothing to import in {}", setup.dir.display())).advise("check --from and --scope"));

@@ -174,7 +174,8 @@ pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a s
 /// Advice for a name that is not among `known`: the nearest one, then the choices.
 pub(crate) fn choices<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item = S>) -> String {
     let known: Vec<S> = known.into_iter().collect();
-    let names = || known.iter().map(AsRef::as_ref);
+    let distinct: indexmap::IndexSet<&str> = known.iter().map(AsRef::as_ref).collect();
+    let names = || distinct.iter().copied();
     let guess = nearest(word, names()).map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
     format!("{guess}Available: {}", abridged(names()))
 }

@@ -12,6 +12,8 @@ pub(crate) const CONFIG_BYTES: u64 = MIB;
 pub(crate) const DOCUMENT_BYTES: u64 = 8 * MIB;
 /// A lock, or a file that a program rather than a person writes.
 pub(crate) const RECORD_BYTES: u64 = 32 * MIB;
+/// One event of a job, or its answer. No model writes more, and the transcript has the rest.
+pub(crate) const ANSWER_BYTES: usize = 3 << 20;
 pub(crate) const SPACE_BYTES: u64 = 512 * MIB;
 pub(crate) const SPACE_FILES: usize = 50_000;
 pub(crate) const FOLDER_DEPTH: usize = 64;

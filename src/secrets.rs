@@ -21,9 +21,22 @@ const PREFIXES: [&str; 16] = [
 const WORDS: [&str; 12] =
     ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "KEY", "APIKEY", "AUTH", "AUTHORIZATION", "CREDENTIALS", "PAT", "COOKIE"];
 
+/// Whoever has the rest of such an address can post with it.
+const WEBHOOKS: [&str; 2] = ["hooks.slack.com/services/", "discord.com/api/webhooks/"];
+
 fn is_placeholder(value: &str) -> bool {
     let lower = value.to_lowercase();
-    value.contains(['$', '<', '{']) || ["your", "example", "xxxx", "...", "changeme", "placeholder"].iter().any(|sign| lower.contains(sign))
+    let is_between = |open, close| value.split_once(open).is_some_and(|(_, rest)| rest.contains(close));
+    value.starts_with('$')
+        || is_between('<', '>')
+        || is_between('{', '}')
+        || ["$(", "your", "example", "xxxx", "...", "changeme", "placeholder"].iter().any(|sign| lower.contains(sign))
+}
+
+/// Base64 may start with a slash too, but mixes cases and digits, and has no dot.
+fn is_path(value: &str) -> bool {
+    let is_encoded = !value.contains('.') && value.contains(char::is_uppercase) && value.contains(char::is_numeric);
+    value.starts_with(['~', '.']) || (value.starts_with('/') && !is_encoded)
 }
 
 /// The words of `text` that are tokens of a known form.
@@ -41,8 +54,10 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     let name = name.to_uppercase();
     let last = name.rsplit(['_', '-']).next().unwrap_or_default();
     let is_telling = WORDS.contains(&last) || WORDS[..3].iter().any(|word| last.ends_with(word));
+    let shortest = if name.contains("PASS") { 4 } else { 6 };
     let secret = ["Bearer ", "Basic ", "token "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value);
-    (is_telling && secret.len() >= 6 && !secret.starts_with(['/', '~', '.', '-']) && !is_placeholder(secret)).then_some(secret)
+    let is_innocent = matches!(secret, "true" | "false") || secret.starts_with('-') || is_path(secret) || is_placeholder(secret);
+    (is_telling && secret.len() >= shortest && !is_innocent).then_some(secret)
 }
 
 /// The secrets in a list of arguments or a URL, each with a name for it.
@@ -50,7 +65,15 @@ pub(crate) fn in_words<S: AsRef<str>>(words: &[S]) -> Vec<(&str, &str)> {
     let (mut found, mut previous) = (Vec::new(), "");
     for word in words.iter().map(AsRef::as_ref) {
         found.extend(under_name(previous, word).filter(|_| previous.starts_with('-')).map(|secret| (previous, secret)));
-        let pairs = word.split(['?', '&']).filter_map(|pair| pair.split_once('=')).chain(word.split_once(": "));
+        let header = word.split_once(':').filter(|(name, value)| !name.contains('/') && !value.starts_with("//"));
+        let header = header.map(|(name, value)| (name, value.trim_start()));
+        // JSON inside a value, as in `{"Authorization": "Bearer x"}`.
+        let quoted: Vec<&str> = word.split('"').collect();
+        let members = quoted.windows(3).filter(|three| three[1].trim() == ":").map(|three| (three[0], three[2]));
+        let hooked =
+            WEBHOOKS.iter().filter_map(|start| Some(word.split_once(start)?.1)).filter(|rest| rest.len() > 20 && !is_placeholder(rest));
+        found.extend(hooked.map(|secret| ("webhook", secret)));
+        let pairs = word.split(['?', '&']).filter_map(|pair| pair.split_once('=')).chain(header).chain(members);
         found.extend(pairs.filter_map(|(name, value)| Some((name, under_name(name, value)?))));
         let login = word.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@')?.0.split_once(':'));
         found.extend(
@@ -95,6 +118,16 @@ mod tests {
             ("SSH_KEY", "~/.ssh/id"),
         ] {
             assert_eq!(under_name(name, value), None, "{name}");
+        }
+        for (name, value, secret) in [
+            ("DB_PASSWORD", "Tr0ub4$dor", "Tr0ub4$dor"),
+            ("PGPASSWORD", "admin", "admin"),
+            ("AWS_SECRET_ACCESS_KEY", "/k9Jq2+abcdef", "/k9Jq2+abcdef"),
+            ("HEADER", "Authorization:Bearer 8f3a9c1d", "8f3a9c1d"),
+            ("HEADERS", r#"{"Version": "2", "Authorization": "Bearer 8f3a9c1d"}"#, "8f3a9c1d"),
+            ("ALERTS", "https://hooks.slack.com/services/T0123/B0123/abcdefghijkl", "T0123/B0123/abcdefghijkl"),
+        ] {
+            assert_eq!(in_value(name, &value.to_owned()), Some(secret));
         }
         assert_eq!(tokens("see the sk-learn-compatible-estimators page").count(), 0);
     }

@@ -44,6 +44,9 @@ pub(crate) struct Index {
     pub allow: Vec<String>,
     pub extensions: Vec<PathBuf>,
     pub prompts: Vec<PathBuf>,
+    /// Folders for `PATH`, where the harness does not put a plugin's `bin/` there by itself.
+    #[serde(default)]
+    pub programs: Vec<PathBuf>,
     /// Folders outside the bundle that the model must be allowed to read.
     pub readable: Vec<PathBuf>,
     /// Whether it has the built-in space for delegation.
@@ -127,6 +130,10 @@ pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<String>)> {
         let snapshots = draft.composition.members.iter().filter_map(|member| member.space.dir.file_name());
         draft.index.snapshots = snapshots.map(|name| name.display().to_string()).collect();
         draft.index.parts = draft.tree.parts().iter().map(|part| part.hash()).collect();
+    }
+    // A copy consists of files alone.
+    for name in draft.tree.empty_folders().into_iter().filter(|_| draft.place.parts.is_none()) {
+        draft.tree.put(name.join(".keep"), Node::file(""))?;
     }
     draft.index.files = draft.tree.names().map(|name| name.display().to_string()).collect();
     draft.tree.put(INDEX, Node::file(serde_json::to_vec(&draft.index)?))?;

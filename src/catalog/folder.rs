@@ -3,20 +3,23 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
 use super::content::{Found, Pending};
 use super::{Library, PinRecord};
 use crate::error::{Error, Result, choices};
 use crate::files;
+use crate::git::Git;
 use crate::home::Area;
-use crate::model::lock::Revision;
+use crate::model::lock::{Integrity, Revision};
 use crate::model::space::SPACE_MANIFEST;
 use crate::registry::space_path;
 use crate::resolve::Pin;
 use crate::space::plugin;
 use crate::store::folder::{self, Folder};
 use crate::store::integrity;
+use crate::store::listing::Entry;
 use crate::store::snapshot::Inventory;
 
 /// A folder that may be edited, and the state that it was read in.
@@ -47,6 +50,17 @@ impl Library<'_> {
         }
     }
 
+    /// Every hash that a lock may have for these files. `core.autocrlf` must not make teammates disagree.
+    fn hashes(&self, folder: &Folder, own: &[(&Entry, ObjectId)]) -> Result<Vec<Integrity>> {
+        let mut hashes = integrity::of_folder(own)?.to_vec();
+        if let Some(committed) = integrity::with_plain_line_ends(own)? {
+            let setting = Git::new(self.ctx, &folder.dir).args(["config", "--type=bool-or-str", "core.autocrlf"]).answer()?;
+            let place = if matches!(setting.as_deref(), Some("true" | "input")) { 0 } else { hashes.len() };
+            hashes.splice(place..place, integrity::of_folder(&committed)?);
+        }
+        Ok(hashes)
+    }
+
     pub(super) fn read_folder(&self, pin: &Pin) -> Result<Found> {
         let folder = self.folder(pin)?;
         let is_manifest = |name: &&str| folder.dir.join(name).is_file();
@@ -64,7 +78,7 @@ impl Library<'_> {
                 let inventory = Inventory::new(listing.carried.clone(), None)?;
                 let hashed: Vec<_> =
                     inventory.0.iter().filter(|(entry, _)| own.contains(&*entry.path)).map(|(entry, id)| (entry, *id)).collect();
-                let integrity = integrity::of_folder(&hashed)?.to_vec();
+                let integrity = self.hashes(&folder, &hashed)?;
                 let by_hash = (pin.revision == Revision::Project).then(|| PinRecord::file(self.ctx, pin, &integrity[0]));
                 let files = memo.into_iter().chain(by_hash).collect();
                 let record = PinRecord { files, left_out: listing.left_out, ..PinRecord::new(inventory.hash(), integrity) };

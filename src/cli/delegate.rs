@@ -85,17 +85,21 @@ struct What {
     prompt_file: Option<PathBuf>,
     /// The task [default: stdin]
     task: Vec<String>,
+    /// Apart from `task`, so that no word after `--` is taken for a target.
+    #[arg(last = true, hide = true, conflicts_with = "prompt_file")]
+    rest: Vec<String>,
 }
 
 impl What {
     fn request(&self, ctx: &Context, kind: Kind, task: Task, resume: Option<Option<String>>) -> Result<Request> {
+        let words = [&self.task[..], &self.rest].concat();
         let prompt = match &self.prompt_file {
             Some(file) if file != Path::new("-") => read(&ctx.absolute(file))?,
+            None if words != ["-"] && (!words.is_empty() || std::io::stdin().is_terminal()) => words.join(" "),
             // A caller that only says "go on" may have left stdin open.
-            None if self.task != ["-"]
-                && (!self.task.is_empty() || std::io::stdin().is_terminal() || (resume.is_some() && !has_input()?)) =>
-            {
-                self.task.join(" ")
+            None if words.is_empty() && resume.is_some() && !has_input()? => {
+                ctx.warn("no task came on stdin within a second, so the agent is told to carry on; give `-` to wait for one");
+                String::new()
             }
             _ => read_stdin()?,
         };
@@ -130,16 +134,11 @@ impl How {
         Task { target, harness: self.harness.clone(), model: self.model.clone(), effort: self.effort.clone(), budget, ..Task::default() }
     }
 
-    /// A job that never came to be still gets its document.
-    pub fn guard<T>(&self, outcome: Result<T>) -> Result<T> {
-        match &outcome {
-            Err(error) if self.json => output::json(&refusal(error))?,
-            Err(error) if self.events => {
-                [Event::Error { message: error.with_advice() }, Event::Finished { stop_reason: StopReason::Error }]
-                    .iter()
-                    .for_each(print_event)
-            }
-            _ => {}
+    /// A job that never came to be still ends its stream of events.
+    fn guard<T>(&self, outcome: Result<T>) -> Result<T> {
+        if let Some(error) = outcome.as_ref().err().filter(|_| self.events) {
+            print_event(&Event::Error { message: error.with_advice() });
+            print_event(&Event::Finished { stop_reason: StopReason::Error });
         }
         outcome
     }
@@ -197,7 +196,7 @@ pub(super) struct Delegate {
     #[arg(long, value_name = "JOB")]
     resume: Option<Option<String>>,
     /// Run each line of this file as a task, or each string of a JSON list
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "prompt_file", "resume", "background", "events"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "rest", "prompt_file", "resume", "background", "events"])]
     tasks: Option<PathBuf>,
     /// How many of those to run at once [default: 4]
     #[arg(long, value_name = "N", requires = "tasks")]
@@ -245,7 +244,12 @@ pub(super) struct Rescue {
 }
 
 impl Rescue {
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+    pub fn run(mut self, ctx: &Context) -> Result<ExitCode> {
+        // A bare `--resume` may be followed by the task, but a rescue's id is never one.
+        let is_id = |word: &String| word.starts_with("task-") && !word.contains(' ');
+        if self.resume == Some(None) && self.what.task.first().is_some_and(is_id) {
+            self.resume = Some(Some(self.what.task.remove(0)));
+        }
         self.how.start(ctx, self.what.request(ctx, Kind::Rescue, self.how.task(self.target), self.resume))
     }
 }

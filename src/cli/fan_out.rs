@@ -28,9 +28,7 @@ pub(super) fn parse(file: &Path, text: &str) -> Result<Vec<String>> {
 
 pub(super) fn run(ctx: &Context, requests: &[Request], width: usize, as_json: bool) -> Result<ExitCode> {
     // What is wrong for one task is wrong for all, and the bundle is built only once.
-    if let Some(Err(error)) = requests.first().map(|first| Agent::new(ctx, &first.task)) {
-        return if as_json { output::json(&super::delegate::refusal(&error)).and(Err(error)) } else { Err(error) };
-    }
+    requests.first().map(|first| Agent::new(ctx, &first.task)).transpose()?;
     let (cancel, board) = (super::on_signals()?, MultiProgress::new());
     let style = ProgressStyle::with_template("{prefix:.bold} {wide_msg}").map_err(|error| Error::new(error.to_string()))?;
     let line = |(position, request): (usize, &Request)| {

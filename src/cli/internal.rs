@@ -51,7 +51,11 @@ pub(super) enum Internal {
     Serve { bundle: PathBuf, name: String },
     /// Run a background job
     #[command(hide = true)]
-    Worker { job: PathBuf },
+    Worker {
+        job: PathBuf,
+        #[arg(long)]
+        fork: bool,
+    },
     /// Be the review gate's hook
     #[command(hide = true)]
     Gate,
@@ -70,7 +74,8 @@ impl Internal {
                 output::answer(&hook::answer(ctx, harness, &bundle, &Event::parse(&event), &read_stdin()?)?)
             }
             Self::Serve { bundle, name } => return Err(serve(ctx, &bundle, &name)?),
-            Self::Worker { job } => {
+            Self::Worker { job, fork: true } => Active::fork(ctx, &job)?,
+            Self::Worker { job, fork: false } => {
                 let (job, cancel) = (Active::adopt(&job)?, super::on_signals()?);
                 output::raw("\n");
                 job.run(ctx, &cancel, &mut |_| {})?;

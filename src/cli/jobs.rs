@@ -106,23 +106,15 @@ impl Choice {
     /// The named job, else the newest that is `preferred`, else the newest.
     fn job(&self, ctx: &Context, preferred: impl Fn(&Record) -> bool) -> Result<Job> {
         let id = self.id.as_deref();
-        self.guard(
-            jobs::pick(ctx, id, "job", preferred)
-                .or_else(|error| if id.is_some() { Err(error) } else { jobs::pick(ctx, None, "job", |_| true) }),
-        )
+        jobs::pick(ctx, id, "job", preferred)
+            .or_else(|error| if id.is_some() { Err(error) } else { jobs::pick(ctx, None, "job", |_| true) })
     }
 
     fn worktree(&self, ctx: &Context) -> Result<(Record, Worktree)> {
-        let record = self.guard(jobs::pick(ctx, self.id.as_deref(), "job with a worktree", |record| record.worktree.is_some()))?.record;
+        let record = jobs::pick(ctx, self.id.as_deref(), "job with a worktree", |record| record.worktree.is_some())?.record;
         let missing = || Error::new(format!("{} has no worktree", record.id)).advise("it worked in the checkout itself; see `git diff`");
-        self.guard(record.worktree.clone().ok_or_else(missing)).map(|worktree| (record.clone(), worktree))
-    }
-
-    fn guard<T>(&self, outcome: Result<T>) -> Result<T> {
-        match &outcome {
-            Err(error) if self.json => output::json(&json!({ "error": error.with_advice() })).and(outcome),
-            _ => outcome,
-        }
+        let worktree = record.worktree.clone().ok_or_else(missing)?;
+        Ok((record, worktree))
     }
 }
 
@@ -149,29 +141,30 @@ impl Jobs {
                 print_result(&waiting.on(ctx, choice.job(ctx, |record| record.is_active() == waiting.wait)?)?, choice.json)?
             }
             Self::Cancel { choice, .. } => {
-                let job = choice
-                    .guard(jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active).and_then(|job| job.cancel(ctx)))?;
+                let job = jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active)?.cancel(ctx)?;
                 output::report(choice.json, &job.document()?, |_| {
                     output::line(format!("{} is {}", job.record.id, word(job.record.state)))
                 })?;
             }
             Self::Diff(choice) => {
                 let (record, worktree) = choice.worktree(ctx)?;
-                let (patch, files) = choice.guard(worktree.diff(ctx))?;
+                let (patch, files) = worktree.diff(ctx)?;
                 output::report(choice.json, &json!({ "id": record.id, "files": files, "patch": String::from_utf8_lossy(&patch) }), |_| {
                     output::raw(&patch)
                 })?;
             }
             Self::Apply(choice) => {
                 let (record, worktree) = choice.worktree(ctx)?;
-                let files = choice.guard(record.shortfall().filter(|_| record.is_active()).map_or_else(|| worktree.apply(ctx), Err))?;
+                // A job that resumed this one works in the same worktree.
+                let busy = jobs::all(ctx)?.into_iter().find(|job| job.record.is_active() && job.record.worktree == record.worktree);
+                let files = busy.and_then(|job| job.record.shortfall()).map_or_else(|| worktree.apply(ctx), Err)?;
                 output::report(choice.json, &json!({ "id": record.id, "files": files }), |_| {
                     output::line(format!("Applied {} of {}", output::count(files.len(), "file"), record.id));
                     files.iter().for_each(|file| output::line(format!("  {file}")));
                 })?;
             }
             Self::Prune { choice, all, force } => {
-                let report = choice.guard(jobs::prune(ctx, choice.id.as_deref(), all, force))?;
+                let report = jobs::prune(ctx, choice.id.as_deref(), all, force)?;
                 output::report(choice.json, &report, |report| {
                     output::line(format!("Pruned {}", output::count(report.pruned.len(), "job")))
                 })?;

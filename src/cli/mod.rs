@@ -128,16 +128,36 @@ pub fn main() -> ExitCode {
     let cli = match quick_parse(&args).map_or_else(|| Cli::try_parse_from(&args), Ok) {
         Ok(cli) => cli,
         // As in the original, a usage error is 1 like any other.
-        Err(error) => return if error.print().is_err() || error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS },
+        Err(error) => {
+            if error.use_stderr() {
+                document_failure(&args, &Error::new(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")));
+            }
+            return status(error.print().is_ok() && !error.use_stderr());
+        }
     };
     match cli.places.context().and_then(|ctx| cli.command.run(ctx)) {
         Ok(_) if output::OUTPUT_FAILED.load(std::sync::atomic::Ordering::Relaxed) => ExitCode::FAILURE,
         Ok(code) => code,
         Err(error) => {
+            document_failure(&args, &error);
             output::error(error);
             ExitCode::FAILURE
         }
     }
+}
+
+/// With `--json`, the commands for jobs print one document however they fail, even on a bad flag.
+fn document_failure(args: &[OsString], error: &Error) {
+    let words = || args.iter().skip(1).filter_map(|arg| arg.to_str()).take_while(|word| *word != "--");
+    if !words().any(|word| word == "--json") || output::has_printed() {
+        return;
+    }
+    let document = match words().find(|word| Command::has_subcommand(word)) {
+        Some("delegate" | "review" | "adversarial-review" | "rescue") => delegate::refusal(error),
+        Some("jobs" | "code" | "code-insiders") => serde_json::json!({ "success": false, "error": error.with_advice() }),
+        _ => return,
+    };
+    output::answer(&format!("{document:#}"));
 }
 
 fn quick_parse(args: &[OsString]) -> Option<Cli> {
@@ -224,7 +244,10 @@ fn harnesses() -> ArgValueCandidates {
 fn on_signals() -> Result<crate::Cancel> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
     let cancel = crate::Cancel::new();
-    [SIGINT, SIGTERM, SIGHUP].into_iter().try_for_each(|signal| signal_hook::flag::register(signal, cancel.0.clone()).map(drop))?;
+    [SIGINT, SIGTERM]
+        .into_iter()
+        .chain((!crate::process::ignores_hangups()).then_some(SIGHUP))
+        .try_for_each(|signal| signal_hook::flag::register(signal, cancel.0.clone()).map(drop))?;
     Ok(cancel)
 }
 

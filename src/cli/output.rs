@@ -37,6 +37,13 @@ fn check(written: std::io::Result<()>) {
 
 pub(super) static OUTPUT_FAILED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
 
+static HAS_PRINTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+
+/// Whether a document or an answer is on stdout already.
+pub(super) fn has_printed() -> bool {
+    HAS_PRINTED.load(std::sync::atomic::Ordering::Relaxed)
+}
+
 /// There is nowhere left to report a failure of stderr.
 fn complain(styled: &str) {
     let _unreportable = anstream::stderr().write_all(styled.as_bytes());
@@ -48,6 +55,7 @@ fn paint(style: Style, text: &str) -> String {
 
 /// Bytes that a program reads. On a terminal they are cleaned like any text.
 pub(super) fn raw(bytes: impl AsRef<[u8]>) {
+    HAS_PRINTED.store(true, std::sync::atomic::Ordering::Relaxed);
     let mut stdout = std::io::stdout().lock();
     let shown = stdout.is_terminal().then(|| clean(&String::from_utf8_lossy(bytes.as_ref())));
     check(stdout.write_all(shown.as_ref().map_or(bytes.as_ref(), String::as_bytes)).and_then(|()| stdout.flush()));

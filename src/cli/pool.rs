@@ -118,6 +118,8 @@ struct Chat {
 struct ChatDocument {
     success: bool,
     subagent_name: Option<String>,
+    /// The other tool's second name for it.
+    subagent: Option<String>,
     response_file: Option<PathBuf>,
     response_files: Vec<PathBuf>,
     temp_file: Option<PathBuf>,
@@ -166,6 +168,7 @@ impl Chat {
         document.temp_file = document.response_file.as_ref().map(|file| file.with_extension("tmp.md"));
         (document.subagent_name, document.response_files, document.status) =
             (Some(dispatched.slot.clone()), dispatched.responses, "dry-run".to_owned());
+        document.subagent.clone_from(&document.subagent_name);
         let Some(active) = dispatched.job else { return Ok(()) };
         document.job_id = Some(active.job.record.id.clone());
         if self.wait && !self.silent {

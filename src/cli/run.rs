@@ -44,7 +44,7 @@ pub(super) struct Run {
     /// Never open the terminal UI; needs a prompt
     #[arg(long, conflicts_with = "interactive")]
     no_interactive: bool,
-    /// Continue a session: this one, else one that you pick, or with a prompt the latest
+    /// Continue a session: this one, else one that you pick, or with a prompt the project's latest, of any target
     #[arg(long, value_name = "ID")]
     resume: Option<Option<String>>,
     /// Skip the harness's permission prompts; deny rules still hold
@@ -130,6 +130,9 @@ impl Run {
             found => found?.ok_or_else(|| program::missing(id))?,
         };
 
+        if id.base() != HarnessId::Claude && (self.permission_mode.is_some() || self.settings.is_some() || self.debug) {
+            ctx.warn(format!("--permission-mode, --settings and --debug are Claude Code's, and have no effect on {id}"));
+        }
         let flags = [self.inherit_project, self.inherit_user, self.inherit_local];
         let options = Options {
             mode: if self.no_interactive || (self.prompt.is_some() && !self.interactive) { Mode::Answer } else { Mode::Interactive },

@@ -1,5 +1,7 @@
 //! A user's working tree, read without touching its index.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::Git;
@@ -45,8 +47,8 @@ impl<'a> Checkout<'a> {
         Ok(self.git().env("GIT_OBJECT_DIRECTORY", objects))
     }
 
-    /// The id of a tree with every file that is not ignored, as it is now.
-    pub fn snapshot(&self, objects: Option<&Path>) -> Result<String> {
+    /// Every file that is not ignored, as it is now.
+    pub fn snapshot(&self, objects: Option<&Path>) -> Result<Snapshot> {
         let (scratch, own) = (tempfile::tempdir()?, self.inner_path("index")?);
         let index = scratch.path().join("index");
         // git tells a file edited in the index's own second by the index's date.
@@ -55,7 +57,52 @@ impl<'a> Checkout<'a> {
             std::fs::File::open(&index)?.set_modified(metadata.modified()?)?;
         }
         let git = self.git_with(objects)?.config("core.splitIndex=false").config("core.safecrlf=false").env("GIT_INDEX_FILE", index);
-        git.clone().args(["add", "--all"]).run()?;
-        git.arg("write-tree").text()
+
+        let Oddities { repositories, unwatched } = self.oddities(&git)?;
+        for flag in ["--no-skip-worktree", "--no-assume-unchanged"].into_iter().filter(|_| !unwatched.is_empty()) {
+            git.clone().args(["update-index", flag, "-z", "--stdin"]).input(unwatched.join(&0)).run()?;
+        }
+        let excluded = repositories.iter().map(|path| OsString::from_vec([b":(exclude,literal)", &path[..]].concat()));
+        let added = git.clone().args(["add", "--all", "--sparse", "--", "."]).args(excluded).run();
+        added.map_err(|error| error.advise("make that file readable, or have git ignore it"))?;
+        let repositories = repositories.iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect();
+        Ok(Snapshot { tree: git.arg("write-tree").text()?, repositories })
     }
+
+    fn oddities(&self, git: &Git) -> Result<Oddities> {
+        let listed = git.clone().args(["ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard"]).run()?;
+        let on_disk = |path: &[u8]| self.top.join(OsStr::from_bytes(path));
+        let mut found = Oddities::default();
+        // `? PATH` if untracked, and otherwise `TAG MODE ID STAGE<tab>PATH`.
+        for line in listed.split(|byte| *byte == 0) {
+            let tracked = line.splitn(2, |byte| *byte == b'\t').nth(1).unwrap_or_default();
+            match line {
+                [b'?', b' ', untracked @ ..] => found.repositories.extend(untracked.strip_suffix(b"/").map(<[u8]>::to_vec)),
+                [_, b' ', b'1', b'6', ..] if on_disk(tracked).join(".git").exists() => found.repositories.push(tracked.to_vec()),
+                [b'S' | b's' | b'h', ..] if on_disk(tracked).is_file() => found.unwatched.push(tracked.to_vec()),
+                _ => {}
+            }
+        }
+        Ok(found)
+    }
+
+    /// The files and folders that git ignores.
+    pub fn ignored(&self) -> Result<Vec<String>> {
+        let listed = self.git().args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).text()?;
+        Ok(listed.split_terminator('\0').map(str::to_owned).collect())
+    }
+}
+
+pub(crate) struct Snapshot {
+    pub tree: String,
+    /// Submodules and other repositories inside it, whose files a tree cannot hold.
+    pub repositories: Vec<String>,
+}
+
+/// The paths that `git add` would get wrong.
+#[derive(Default)]
+struct Oddities {
+    repositories: Vec<Vec<u8>>,
+    /// Files whose edits git was told to overlook.
+    unwatched: Vec<Vec<u8>>,
 }

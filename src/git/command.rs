@@ -173,6 +173,9 @@ impl<'a> Git<'a> {
 
     /// The error for a failed [`Self::remote`].
     pub fn unreachable(what: impl std::fmt::Display, complaint: &str) -> Error {
+        if complaint.contains("No space left on device") {
+            return Error::from(std::io::Error::new(ErrorKind::StorageFull, complaint)).context(format!("cannot fetch {what}"));
+        }
         Error::new(format!("cannot reach {what}: {complaint}")).advise(if needs_login(complaint) {
             "git needs a login for it: set up a credential helper or an SSH key, and check with `git ls-remote URL`"
         } else {

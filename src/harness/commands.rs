@@ -3,28 +3,36 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
-use super::draft::Draft;
+use super::draft::{Draft, rooted};
 use crate::error::{Error, Result, choices};
+use crate::space::SKILL_VARIABLE;
 use crate::space::document::Document;
 use crate::{files, limits, syntax};
 
 const TABLE: &str = "asp-commands.json";
 
+#[derive(Serialize, Deserialize)]
+struct Entry {
+    /// Absolute, or from the bundle.
+    file: PathBuf,
+    /// Its space's folder.
+    root: PathBuf,
+}
+
 /// Lists the plugins' commands by the names that Claude Code gives them.
 pub(super) fn record(draft: &mut Draft, has_commands: impl Fn(&crate::compose::Member) -> bool) -> Result<()> {
     let mut table = IndexMap::new();
     for (member, folder) in draft.members().into_iter().filter(|(member, _)| has_commands(member)) {
+        let root = draft.text_root(member, &folder);
         for command in &member.contents.commands {
-            table.insert(
-                format!("{}:{}", member.name, command.name),
-                format!("plugins/{folder}/commands/{}.md", command.name.replace(':', "/")),
-            );
+            let file = format!("plugins/{folder}/commands/{}.md", command.name.replace(':', "/")).into();
+            table.insert(format!("{}:{}", member.name, command.name), Entry { file, root: root.clone() });
         }
         // In Claude Code a skill is a command too, unless a command has its name.
         for skill in &member.contents.skills {
-            let file = draft.text_root(member, &folder).join(&skill.file).display().to_string();
-            table.entry(format!("{}:{}", member.name, skill.name)).or_insert(file);
+            table.entry(format!("{}:{}", member.name, skill.name)).or_insert(Entry { file: root.join(&skill.file), root: root.clone() });
         }
     }
     draft.json(TABLE, &table)
@@ -34,15 +42,17 @@ pub(super) fn record(draft: &mut Draft, has_commands: impl Fn(&crate::compose::M
 pub(crate) fn expand(bundle: &Path, prompt: &str) -> Result<String> {
     let Some(call) = prompt.strip_prefix('/') else { return Ok(prompt.to_owned()) };
     let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
-    let table: IndexMap<String, PathBuf> = syntax::read_record(&bundle.join(TABLE))?.unwrap_or_default();
-    let Some(file) = table.get(name) else {
+    let table: IndexMap<String, Entry> = syntax::read_record(&bundle.join(TABLE))?.unwrap_or_default();
+    let Some(Entry { file, root }) = table.get(name) else {
         let space = name.split_once(':').map(|(space, _)| format!("{space}:"));
         if space.is_some_and(|space| table.keys().any(|known| known.starts_with(&space))) {
             return Err(Error::new(format!("this target has no command `/{name}`")).advise(choices(name, table.keys())));
         }
         return Ok(prompt.to_owned());
     };
-    let text = files::read_text(&bundle.join(file), limits::DOCUMENT_BYTES)?.unwrap_or_default();
+    let file = bundle.join(file);
+    let bytes = files::read_bytes(&file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
+    let text = rooted(&String::from_utf8_lossy(&bytes), root).replace(SKILL_VARIABLE, &file.parent().unwrap_or(root).to_string_lossy());
     Ok(substitute(Document::parse(&text).body.trim(), arguments.trim()))
 }
 
@@ -68,6 +78,11 @@ pub(super) fn map_placeholders(body: &str, mut value: impl FnMut(Option<usize>) 
         rest = &after[length..];
     }
     out + rest
+}
+
+/// A Codex or Pi prompt as a space's command.
+pub(crate) fn counted_from_zero(body: &str) -> String {
+    map_placeholders(body, |index| Some(format!("${}", index?.checked_sub(1)?))).replace("$@", "$ARGUMENTS")
 }
 
 /// As in Claude Code, `$0` is the first argument, and arguments that nothing asks for are appended.

@@ -14,7 +14,7 @@ use crate::space::ROOT_VARIABLE;
 use crate::space::components::Component;
 use crate::space::document::Document;
 use crate::space::hooks::Event;
-use crate::space::mcp::Servers;
+use crate::space::mcp::{self, Servers};
 use crate::store::tree::{Node, Tree};
 use crate::{parallel, syntax};
 
@@ -92,6 +92,8 @@ impl<'a> Draft<'a> {
             styled.push((member, Style::Portable { root: self.text_root(member, &folder), skills }));
         }
         styled.reverse();
+        let with_programs = self.members().into_iter().filter(|(member, _)| member.space.dir.join("bin").is_dir());
+        self.index.programs = with_programs.map(|(_, folder)| Path::new("plugins").join(folder).join("bin")).collect();
         let views = parallel::map(&styled, |(member, style)| view::of(member, style))?;
         self.add_plugins(views)
     }
@@ -150,7 +152,7 @@ impl<'a> Draft<'a> {
         for (member, folder) in &members {
             for named in member.contents.servers.iter().filter(|named| wanted(named)) {
                 let server = named.server.rooted_at(&self.plugin_root(folder));
-                if servers.insert(named.name.clone(), server).is_some() {
+                if servers.insert(mcp::tool_prefix(&named.name), server).is_some() {
                     self.warn(member, format!("its MCP server `{}` replaces that of an earlier space", named.name));
                 }
             }
@@ -159,12 +161,20 @@ impl<'a> Draft<'a> {
         servers
     }
 
+    pub fn servers_without_sse(&mut self) -> Servers {
+        let (mut servers, harness) = (self.servers(|_| true), self.composition.harness);
+        for (name, _) in servers.extract_if(.., |_, server| server.transport.as_deref() == Some("sse")) {
+            self.warnings.push(format!("{harness} has no SSE transport, so the MCP server `{name}` is left out"));
+        }
+        servers
+    }
+
     /// Writes what `asp hook` needs to run the hooks and enforce the deny rules.
     pub fn dispatch(&mut self, fired: &[Event]) -> Result<()> {
         let members = self.members();
         let mut dispatch = Dispatch {
             spaces: members.iter().map(|(member, _)| member.id().to_owned()).collect(),
-            servers: self.composition.servers(|_| true).keys().map(|name| (*name).clone()).collect(),
+            servers: self.composition.servers(|_| true).keys().map(|name| mcp::tool_prefix(name)).collect(),
             ..Dispatch::default()
         };
         for (member, folder) in &members {

@@ -136,6 +136,11 @@ impl Launch<'_> {
         for (name, value) in &self.bundle.index.env {
             plan.env.entry(name.clone()).or_insert_with(|| Setting::Text(value.clone()));
         }
+        if !self.bundle.index.programs.is_empty() {
+            let folders: String =
+                self.bundle.index.programs.iter().map(|dir| format!(":{}", self.bundle.dir.join(dir).display())).collect();
+            plan.env.entry("PATH".to_owned()).or_insert(Setting::Template(format!("${{PATH}}{folders}")));
+        }
         Ok(plan)
     }
 }

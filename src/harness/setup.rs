@@ -21,6 +21,8 @@ pub(crate) struct Setup {
     pub instructions: Vec<PathBuf>,
     pub skills: Vec<PathBuf>,
     pub commands: Vec<PathBuf>,
+    /// Whether `$1` is a command's first argument. In a space, `$0` is.
+    pub counts_from_one: bool,
     pub agents: Vec<PathBuf>,
     pub extensions: Vec<PathBuf>,
     /// Agents that had to be converted to Markdown, by name.

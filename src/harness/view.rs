@@ -15,6 +15,9 @@ use crate::space::{self, plugin};
 use crate::store::tree::{Node, Tree};
 use crate::{files, limits, shell, syntax};
 
+/// Codex's form of `disable-model-invocation`, in a skill's `agents/openai.yaml`.
+pub(super) const MANUAL_ONLY: &str = "policy:\n  allow_implicit_invocation: false\n";
+
 pub(crate) enum Style<'a> {
     /// For Claude Code, which gets `mcp/mcp.json` by another way.
     Native,
@@ -136,6 +139,10 @@ impl View<'_> {
                 self.tree.put(file, Node::file(text))?;
             }
             if matches!(self.style, Style::Portable { .. }) {
+                let policy = Path::new("agents/openai.yaml");
+                if skill.is_manual && !self.source(skill.folder()).join(policy).exists() {
+                    self.tree.put(folder.join(policy), Node::file(MANUAL_ONLY))?;
+                }
                 // Pi obeys these, and a skill often ignores all its files.
                 for ignore in [".gitignore", ".ignore", ".fdignore"] {
                     self.remove(home(ignore))?;
@@ -171,9 +178,9 @@ impl View<'_> {
             return Ok(None);
         }
         let space = &self.member.space;
-        let saved = match space::read_inside(&space.dir, &space.origin, &component.file, limits::DOCUMENT_BYTES) {
-            Err(_) if space.identity.is_foreign => return Ok(None),
-            saved => saved?.unwrap_or_default(),
+        let (saved, is_as_saved) = match space::read_inside(&space.dir, &space.origin, &component.file, limits::DOCUMENT_BYTES) {
+            Err(_) if space.identity.is_foreign => (space.text(&component.file)?, false),
+            saved => (saved?.unwrap_or_default(), true),
         };
         let mut text = files::plain_text(&saved).into_owned();
         if text.trim_start().starts_with("---") {
@@ -183,7 +190,7 @@ impl View<'_> {
         if let Style::Portable { root, .. } = self.style {
             text = rooted(&text, root);
             if let Some(name) = skill {
-                text = text.replace("${CLAUDE_SKILL_DIR}", &root.join(component.folder()).to_string_lossy());
+                text = text.replace(space::SKILL_VARIABLE, &root.join(component.folder()).to_string_lossy());
                 let mut document = Document::parse(&text);
                 if !document.is_skill(name) {
                     text = document.make_skill(name).render();
@@ -196,24 +203,34 @@ impl View<'_> {
         {
             text = document.render();
         }
-        Ok((text != saved).then_some(text))
+        Ok((text != saved || !is_as_saved).then_some(text))
     }
 
     fn hooks(&mut self) -> Result<()> {
         let mut table = HookTable::default();
         for hook in &self.member.contents.hooks {
             table.add(&hook.event, hook.matcher.as_deref(), protected(&hook.handler));
-            for (script, _) in hook.scripts().into_iter().filter(|(_, is_started)| *is_started) {
-                let from = self.source(&script);
-                if from.is_file() && !files::is_executable(&from) {
-                    self.tree.put(&script, Node::Copy { from, executable: true })?;
-                }
-            }
+            hook.scripts().iter().try_for_each(|(script, is_started)| self.hook_script(script, *is_started))?;
         }
         if table.hooks.is_empty() || matches!(self.style, Style::Portable { .. }) {
             return Ok(());
         }
         self.tree.put(HOOKS_JSON, Node::file(syntax::pretty(&table)?))
+    }
+
+    /// A guard that cannot start lets everything through, so its mode and line ends are mended.
+    fn hook_script(&mut self, script: &Path, is_started: bool) -> Result<()> {
+        let from = self.source(script);
+        let Some(size) = from.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len()) else { return Ok(()) };
+        let text = (size <= limits::CONFIG_BYTES).then(|| fs_err::read(&from)).transpose()?.and_then(|bytes| String::from_utf8(bytes).ok());
+        let is_for_a_shell = |text: &String| files::without_bom(text).starts_with("#!") || script.extension().is_some_and(|e| e == "sh");
+        let mended =
+            text.filter(is_for_a_shell).and_then(|text| Some(files::without_bom(&text).replace("\r\n", "\n")).filter(|new| *new != text));
+        match mended {
+            Some(text) => self.tree.put(script, Node::File { bytes: text.into_bytes(), executable: true }),
+            None if is_started && !files::is_executable(&from) => self.tree.put(script, Node::Copy { from, executable: true }),
+            None => Ok(()),
+        }
     }
 
     fn servers(&mut self) -> Result<()> {
@@ -222,7 +239,8 @@ impl View<'_> {
             Style::Standalone => true,
             Style::Portable { .. } => false,
         });
-        let file = ServerFile { servers: own.map(|named| (named.name.clone(), named.server.clone())).collect() };
+        let file =
+            ServerFile { servers: own.map(|named| (named.name.clone(), named.server.clone().changing_directory_itself())).collect() };
         if file.servers.is_empty() { Ok(()) } else { self.tree.put(mcp::PLUGIN_FILE, Node::file(syntax::pretty(&file)?)) }
     }
 }

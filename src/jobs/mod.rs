@@ -24,6 +24,8 @@ use worker::{Active, Ending};
 const RECORD: &str = "job.json";
 const TASK: &str = "task.txt";
 const ANSWER: &str = "answer.txt";
+/// What the agent has said, for a job that ends without an answer of its own.
+const SAID: &str = "said.txt";
 const LOG: &str = "log.txt";
 const TRANSCRIPT: &str = "transcript.jsonl";
 /// Locked for as long as the job has a worker.

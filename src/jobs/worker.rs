@@ -1,18 +1,18 @@
 //! Running a job, here or in a detached process. Every way of ending passes through [`Active::finish`].
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::log::Log;
 use super::record::{self, Phase, State, word};
-use super::{ANSWER, CANCEL, Job, RECORD, TASK, TRANSCRIPT};
+use super::{ANSWER, CANCEL, Job, RECORD, SAID, TASK, TRANSCRIPT};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::locks::FileLock;
 use crate::subagent::{Agent, one_line};
-use crate::{Cancel, Event, StopReason, Task, files, process, syntax};
+use crate::{Cancel, Event, StopReason, Task, files, limits, process, syntax};
 
 /// An unfinished job whose lock this process holds.
 pub(crate) struct Active {
@@ -42,18 +42,33 @@ impl Active {
     pub fn detach(self, ctx: &Context) -> Result<Job> {
         let spawn = || {
             let mut worker = Command::new(ctx.executable()?);
-            worker.arg("worker").arg(&self.job.dir).env("ASP_HOME", ctx.home.root()).env_remove(process::MARKER).current_dir("/");
+            worker
+                .args(["worker", "--fork"])
+                .arg(&self.job.dir)
+                .env("ASP_HOME", ctx.home.root())
+                .env_remove(process::MARKER)
+                .current_dir("/");
             let log = std::fs::OpenOptions::new().append(true).open(self.job.log_file())?;
             let mut worker = worker.stdin(self.lock.share()?).stdout(Stdio::piped()).stderr(log).spawn()?;
             let is_up = worker.stdout.take().is_some_and(|mut pipe| pipe.read_exact(&mut [0]).is_ok());
-            // A long-lived caller must not collect dead children.
-            std::thread::Builder::new().spawn(move || worker.wait())?;
+            worker.wait()?;
             if is_up { Ok(()) } else { Err(Error::new("its worker did not start")) }
         };
         match spawn() {
             Ok(()) => Ok(self.job),
             Err(error) => self.finish(ctx, Ending::Failed(error)),
         }
+    }
+
+    /// Starts the worker and leaves it an orphan, since some hosts end every descendant when they exit.
+    pub fn fork(ctx: &Context, dir: &Path) -> Result<()> {
+        Command::new(ctx.executable()?).arg("worker").arg(dir).spawn()?;
+        Ok(())
+    }
+
+    /// Whether `asp jobs cancel` was asked to end it.
+    pub fn is_cancelled(&self) -> bool {
+        self.job.dir.join(CANCEL).exists()
     }
 
     /// Takes over a job from [`Self::detach`]. The caller then confirms with a byte on stdout.
@@ -86,7 +101,11 @@ impl Active {
 
         let task = Task { prompt: fs_err::read_to_string(dir.join(TASK))?, transcript: Some(dir.join(TRANSCRIPT)), ..record.task.clone() };
         let (id, agent) = (record.id.clone(), Agent::new(ctx, &task)?);
+        let mut said = fs_err::File::create(dir.join(SAID))?;
         let outcome = agent.run(ctx, &task, &id, &mut |event| {
+            if let Some(Event::Text { text }) = event {
+                said.write_all(text.as_bytes())?;
+            }
             self.log.observe(event)?;
             if let Some(event) = event {
                 self.note(event)?;
@@ -128,9 +147,10 @@ impl Active {
             Ending::Reached(reason, text) => (reason, text),
             Ending::Failed(error) => {
                 record.error = Some(error.with_advice());
-                (StopReason::Error, String::new())
+                (StopReason::Error, said_so_far(&self.job.dir)?)
             }
         };
+        files::remove(&self.job.dir.join(SAID))?;
         if let Some(review) = record.review.as_mut().filter(|_| reason == StopReason::Completed)
             && let Err(error) = review.conclude(&text)
         {
@@ -154,6 +174,14 @@ impl Active {
         self.save()?;
         Ok(self.job)
     }
+}
+
+fn said_so_far(dir: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    if let Some(file) = files::optional(fs_err::File::open(dir.join(SAID)))? {
+        file.take(limits::ANSWER_BYTES as u64).read_to_end(&mut bytes)?;
+    }
+    Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
 }
 
 fn phase_of(tool: &str, detail: &str) -> Phase {

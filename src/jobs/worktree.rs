@@ -38,7 +38,7 @@ impl Worktree {
     pub fn create(ctx: &Context, cwd: &Path, id: &str) -> Result<(Self, PathBuf)> {
         let checkout =
             Checkout::around(ctx, cwd).map_err(|error| error.advise("--worktree needs one: run `git init`, or leave the flag out"))?;
-        let base = commit(checkout.git(), &checkout.snapshot(None)?, checkout.head()?.as_deref())?;
+        let base = commit(checkout.git(), &checkout.snapshot(None)?.tree, checkout.head()?.as_deref())?;
         let (area, _lock) = (ctx.home.area(Area::Worktrees), lock(ctx, &checkout.top)?);
         files::create_private_dir(&area)?;
         let path = area.join(id);
@@ -67,23 +67,40 @@ impl Worktree {
         applied.flatten().map_or_else(|| tree(self.base.as_str()).text(), Ok)
     }
 
+    /// The job's work as a tree. What a tree cannot hold is named in a warning.
+    fn work(&self, ctx: &Context, checkout: &Checkout) -> Result<String> {
+        let snapshot = checkout.snapshot(None)?;
+        for (what, paths) in [("repositories", snapshot.repositories), ("ignored files", checkout.ignored()?)] {
+            if !paths.is_empty() {
+                ctx.warn(format!("these {what} are left out, and stay in {}: {}", self.path.display(), abridged(paths)));
+            }
+        }
+        Ok(snapshot.tree)
+    }
+
     /// The job's changes as a patch, and the files in it.
     pub fn diff(&self, ctx: &Context) -> Result<(Vec<u8>, Vec<String>)> {
         let checkout = self.checkout(ctx)?;
-        let tree = checkout.snapshot(None)?;
+        let tree = self.work(ctx, &checkout)?;
         Ok((patch(&checkout, self.base.as_str(), &tree)?, changed(&checkout, self.base.as_str(), &tree)?))
     }
 
-    /// What cannot be read counts as work, so that it is never dropped unseen.
+    /// What cannot be read or applied counts as work, so that it is never dropped unseen.
     pub fn has_unapplied_work(&self, ctx: &Context) -> bool {
-        let differs = || self.checkout(ctx).and_then(|checkout| Ok(checkout.snapshot(None)? != self.delivered(&checkout)?));
-        self.path.exists() && differs().unwrap_or(true)
+        let differs = |checkout: Checkout| {
+            let snapshot = checkout.snapshot(None)?;
+            Ok(!snapshot.repositories.is_empty() || snapshot.tree != self.delivered(&checkout)?)
+        };
+        self.path.exists() && self.checkout(ctx).and_then(differs).unwrap_or(true)
     }
 
     /// Merges the job's changes into the user's files, all or none. Returns the files that changed.
     pub fn apply(&self, ctx: &Context) -> Result<Vec<String>> {
-        let (own, user, _lock) = (self.checkout(ctx)?, Checkout::around(ctx, &self.repository)?, lock(ctx, &self.repository)?);
-        let (theirs, ours, base) = (own.snapshot(None)?, user.snapshot(None)?, commit(user.git(), &self.delivered(&own)?, None)?);
+        let (own, user) = (self.checkout(ctx)?, Checkout::around(ctx, &self.repository)?);
+        let _lock = lock(ctx, &self.repository)?;
+        let (theirs, ours, delivered) = (self.work(ctx, &own)?, user.snapshot(None)?.tree, self.delivered(&own)?);
+        // With nothing new to bring, the user wants back what they have undone.
+        let base = if delivered == theirs { self.base.to_string() } else { commit(user.git(), &delivered, None)? };
         let sides = [commit(user.git(), &ours, Some(&base))?, commit(user.git(), &theirs, Some(&base))?];
         let merged = match user.git().args(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"]).args(sides).attempt()? {
             Ok(output) => String::from_utf8_lossy(&output).trim_end_matches('\0').to_owned(),
@@ -94,8 +111,13 @@ impl Worktree {
             }
             Err(complaint) => return Err(Error::new(format!("git cannot merge: {complaint}")).advise("this needs git 2.38 or newer")),
         };
-        if merged != ours {
-            user.git().uninterrupted().args(["apply", "--whitespace=nowarn"]).input(patch(&user, &ours, &merged)?).run()?;
+        if let Err(error) = rewrite(&user, &ours, &merged) {
+            // git removes every changed file before it writes the first, and does not undo that.
+            let undone = user.snapshot(None).and_then(|half| rewrite(&user, &half.tree, &ours));
+            return Err(match undone {
+                Ok(()) => error.context("nothing was applied").advise("correct that, and apply again"),
+                Err(_) => error.advise(format!("some files were changed; `git restore --source={ours} .` brings yours back")),
+            });
         }
         files::replace(&self.applied_file(), theirs)?;
         changed(&user, &ours, &merged)
@@ -108,6 +130,14 @@ impl Worktree {
         let _forgotten = Git::new(ctx, &self.repository).args(["worktree", "remove", "--force"]).arg(&self.path).attempt()?;
         files::remove(&self.applied_file())
     }
+}
+
+/// Changes the files from one tree to another.
+fn rewrite(checkout: &Checkout, from: &str, to: &str) -> Result<()> {
+    if from == to {
+        return Ok(());
+    }
+    checkout.git().uninterrupted().args(["apply", "--whitespace=nowarn"]).input(patch(checkout, from, to)?).run().map(drop)
 }
 
 fn patch(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<u8>> {

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::model::id::Id;
 use crate::model::space::SPACE_MANIFEST;
 use crate::space::hooks::{HOOKS_JSON, HOOKS_TOML};
-use crate::space::mcp::{self, Server};
+use crate::space::mcp::Server;
 use crate::{files, secrets};
 
 struct Check<'a> {
@@ -99,7 +99,7 @@ impl Check<'_> {
     fn settings(&mut self) {
         let Member { space, contents, .. } = self.member;
         for named in &contents.servers {
-            let (name, file) = (&named.name, if named.is_scoped { mcp::PLUGIN_FILE } else { mcp::SHARED_FILE });
+            let (name, file) = (&named.name, &named.file);
             if let Some(package) = unpinned(&named.server) {
                 self.report(
                     Code::Unpinned,

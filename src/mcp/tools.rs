@@ -119,6 +119,9 @@ pub(super) fn list() -> Vec<Tool> {
     ]
 }
 
+const CAPPED: &str = "(The agent could edit, but may have been refused commands that no allow rule covers, so verify its fix. \
+    The user can grant them by starting you with ASP_ACCESS=shell.)";
+
 pub(super) struct Call {
     pub ctx: Context,
     pub cancel: Cancel,
@@ -185,7 +188,10 @@ impl Call {
         let access = request.read_only.then_some(Access::ReadOnly).or(request.yolo.then_some(Access::Yolo));
         let task = Task { prompt: request.task, access, ..Self::task(&ctx, &request.worker)? };
         let resume = request.resume.map(|id| Some(id).filter(|id| id != "last"));
-        self.run(&ctx, start::start(&ctx, Request { kind, task, resume, worktree: request.worktree })?, &request.worker)
+        let job = start::start(&ctx, Request { kind, task, resume, worktree: request.worktree })?;
+        let is_capped = kind == Kind::Rescue && job.job.record.task.access == Some(Access::Edit) && !request.worker.background;
+        let answer = self.run(&ctx, job, &request.worker)?;
+        Ok(if is_capped { format!("{answer}\n\n{CAPPED}") } else { answer })
     }
 
     fn review(&self, request: Reviewing) -> Result<String> {

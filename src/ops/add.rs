@@ -16,7 +16,7 @@ use crate::error::{Error, Result, choices};
 use crate::files::PendingWrite;
 use crate::locks::FileLock;
 use crate::model::id::Id;
-use crate::model::lock::Layout;
+use crate::model::lock::{Layout, Revision, SpaceKey};
 use crate::model::reference::{Place, SpaceRef};
 use crate::model::targets::Source;
 use crate::model::url::GitRef;
@@ -97,6 +97,11 @@ pub(crate) fn remove(ctx: &Context, name: &str, target: Option<&str>, install: b
         ));
         return Ok(Edited { target, references, installed: None });
     }
+    let namesakes: indexmap::IndexSet<&Place> =
+        compose.iter().filter(|known| known.id.as_str() == wanted).map(|known| &known.place).collect();
+    if namesakes.len() > 1 {
+        return Err(Error::new(format!("`{name}` is ambiguous")).advise(format!("name one of {}", references.join(", "))));
+    }
     if references.len() == compose.len() {
         return Err(
             Error::new(format!("`{name}` is the last space of the target `{target}`")).advise("add another first, or delete the target")
@@ -134,7 +139,8 @@ fn apply(
     library.declare(&project.manifest.sources);
     let resolution = Resolution::new((library, store), &project, &names, &Unpin::Nothing)?;
     let known = resolution.previous.as_ref().and_then(|lock| lock.targets.get(target)).map(|target| &target.load_order);
-    for space in resolution.spaces(target)?.iter().filter(|space| known.is_none_or(|known| !known.contains(&space.key))) {
+    let is_new = |key: &SpaceKey| known.is_none_or(|known| !known.contains(key)) && resolution.lock.spaces[key].commit != Revision::Project;
+    for space in resolution.spaces(target)?.iter().filter(|space| is_new(&space.key)) {
         let member = Member::read(space)?;
         preview(&member, &powers::of(&member)?);
     }

@@ -64,7 +64,7 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
     collector.sweep_bundles()?;
     for area in [Area::Projects, Area::Launches, Area::Homes, Area::Parts, Area::Pins, Area::Snapshots, Area::Mirrors] {
         for path in collector.entries(area)? {
-            if collector.is_needed(area, &path) {
+            if !is_leftover(&path) && collector.is_needed(area, &path) {
                 continue;
             }
             if area == Area::Homes && path.join(SESSIONS).is_symlink() {
@@ -75,14 +75,18 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
             }
         }
     }
-    let is_leftover = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(files::STAGING));
-    for path in files::children(ctx.home.root())?.iter().map(fs_err::DirEntry::path).filter(is_leftover) {
+
+    for path in files::children(ctx.home.root())?.iter().map(fs_err::DirEntry::path).filter(|path| is_leftover(path)) {
         // A registry may be in the making there.
         if let Some(_unused) = FileLock::attempt(&path, Sharing::Exclusive)? {
             collector.remove(&path)?;
         }
     }
     Ok(collector.report)
+}
+
+fn is_leftover(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(files::STAGING))
 }
 
 impl Collector<'_> {

@@ -65,9 +65,24 @@ pub(crate) fn install(ctx: &Context, request: &Request) -> Result<Report> {
             return Err(Error::new(format!("{LOCK} has no space `{id}`")).advise(choices(id, known.keys().map(|key| key.name()))));
         }
     }
+    // Whoever installs what is installed already suspects damage.
+    if matches!(request.unpin, Unpin::Nothing) && is_installed(ctx, &project, &names, request.harness)? {
+        super::verify::mend(ctx, &project, &names)?;
+    }
     let resolution = resolve(ctx, &project, &names, &request.unpin, request.locked)?;
     let built = build(ctx, &project, &resolution, &names, request.harness)?;
     commit(ctx, &project, &resolution, &built, None)
+}
+
+fn is_installed(ctx: &Context, project: &Project, names: &[String], harness: Option<HarnessId>) -> Result<bool> {
+    let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
+    for name in names {
+        let harness = harness.or(project.target(name)?.harness).unwrap_or_default();
+        if LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)?.is_none() {
+            return Ok(false);
+        }
+    }
+    Ok(!names.is_empty())
 }
 
 pub(crate) fn resolve<'a>(ctx: &'a Context, project: &Project, names: &[String], unpin: &Unpin, locked: bool) -> Result<Resolution<'a>> {

@@ -24,6 +24,13 @@ pub(crate) fn of(member: &Member) -> Result<Vec<Power>> {
     contents.extensions.iter().for_each(|extension| add("extension", extension.file.display().to_string()));
     manifest.settings.env.iter().for_each(|(name, value)| add("env", format!("{name}={value}")));
     manifest.codex.config.iter().for_each(|(key, value)| add("codex.config", format!("{key} = {value}")));
+    for (kind, key, file) in [("lsp", "lspServers", ".lsp.json"), ("monitor", "monitors", "monitors/monitors.json")] {
+        let declared = contents.plugin.values(key).map(ToString::to_string);
+        declared.chain(member.space.config(file)?).for_each(|text| add(kind, text.split_whitespace().collect::<Vec<_>>().join(" ")));
+    }
+    for program in crate::files::children(&member.space.dir.join("bin"))? {
+        add("on PATH", program.file_name().display().to_string());
+    }
     // Claude Code lets frontmatter grant tools and bring hooks of its own.
     for component in contents.skills.iter().chain(&contents.commands).chain(&contents.agents) {
         let Ok(text) = member.space.text(&component.file) else { continue };

@@ -17,7 +17,7 @@ use crate::git::Git;
 use crate::harness::draft::Draft;
 use crate::home::Area;
 use crate::locks::{FileLock, Sharing};
-use crate::model::lock::SpaceKey;
+use crate::model::lock::{Lock, SpaceKey};
 use crate::model::options::HarnessId;
 use crate::project::{LOCK, Project};
 use crate::resolve::Unpin;
@@ -52,14 +52,29 @@ pub(crate) fn verify(ctx: &Context, target: Option<&str>, repair: bool) -> Resul
     let (project, _guard) = Project::lock(ctx)?;
     let names = project.select(target.map(str::to_owned).as_slice())?;
     let mut check = Check { ctx, project, repair, seen: HashSet::new(), report: Verified::default() };
-    check.pins(&names)?;
+    check.mirrors()?;
+    finish(check, &names)
+}
+
+/// Repairs snapshots and bundles, and says so. The caller holds the project's lock.
+pub(super) fn mend(ctx: &Context, project: &Project, names: &[String]) -> Result<()> {
+    let check = Check { ctx, project: project.clone(), repair: true, seen: HashSet::new(), report: Verified::default() };
+    for Problem { subject, message, .. } in finish(check, names)?.problems {
+        ctx.warn(format!("repaired {subject}: {message}"));
+    }
+    Ok(())
+}
+
+fn finish(mut check: Check, names: &[String]) -> Result<Verified> {
+    let (ctx, repair) = (check.ctx, check.repair);
+    check.pins(names)?;
     // Bundles are judged by rendering them again, which takes sound snapshots.
     if check.discard(0)? {
         let known = check.report.problems.len();
-        let harnesses = check.bundles(&names)?;
+        let harnesses = check.bundles(names)?;
         if check.discard(known)? && repair {
-            let resolution = install::resolve(ctx, &check.project, &names, &Unpin::Nothing, false)?;
-            install::build(ctx, &check.project, &resolution, &names, None)?;
+            let resolution = install::resolve(ctx, &check.project, names, &Unpin::Nothing, false)?;
+            install::build(ctx, &check.project, &resolution, names, None)?;
             harnesses
                 .into_iter()
                 .try_for_each(|(name, harness)| install::build(ctx, &check.project, &resolution, &[name], Some(harness)).map(drop))?;
@@ -87,7 +102,11 @@ impl Check<'_> {
     fn snapshot(&mut self, key: &SpaceKey, dir: &Path) -> Result<()> {
         if self.seen.insert(dir.to_owned()) {
             self.report.snapshots += 1;
-            if !dir.ends_with(Inventory::of_stored(dir)?.hash()) {
+            let mut stored = Inventory::of_stored(dir)?;
+            let is_exact = dir.ends_with(stored.hash());
+            // A Python hook that runs as root writes these even into a read-only folder.
+            stored.0.retain(|(entry, _)| !entry.path.parent().is_some_and(|folder| folder.ends_with("__pycache__")));
+            if !is_exact && !dir.ends_with(stored.hash()) {
                 self.problem(
                     key,
                     "its snapshot differs from what the lock pins, in a file's content or mode or by an extra or missing file",
@@ -98,12 +117,12 @@ impl Check<'_> {
         Ok(())
     }
 
+    fn lock(&self) -> Result<Lock> {
+        self.project.read_lock()?.ok_or_else(|| Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`"))
+    }
+
     fn pins(&mut self, names: &[String]) -> Result<()> {
-        let _store = FileLock::store(self.ctx, Sharing::Shared)?;
-        let lock = self
-            .project
-            .read_lock()?
-            .ok_or_else(|| Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`"))?;
+        let (_store, lock) = (FileLock::store(self.ctx, Sharing::Shared)?, self.lock()?);
         let loaded: indexmap::IndexMap<_, _> =
             names.iter().filter_map(|name| lock.targets.get(name)).flat_map(|target| lock.load_order(target)).collect();
         for (key, space) in loaded {
@@ -113,6 +132,11 @@ impl Check<'_> {
                 None => {}
             }
         }
+        Ok(())
+    }
+
+    fn mirrors(&mut self) -> Result<()> {
+        let (_store, lock) = (FileLock::store(self.ctx, Sharing::Shared)?, self.lock()?);
         for dir in gc::mirrors(self.ctx, &self.project, &lock).into_iter().filter(|dir| dir.is_dir()) {
             if let Err(complaint) =
                 Git::new(self.ctx, &dir).env("GIT_DIR", &dir).args(["fsck", "--no-dangling", "--no-progress"]).attempt()?

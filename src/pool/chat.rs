@@ -1,11 +1,11 @@
 //! Claims a slot, fills it, and sends its window the queries. The chat is then a job like any other.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::editor::Editor;
 use super::template::{self, Template};
-use super::{Claim, Pool, Slot, WAKEUP};
+use super::{Claim, GiveUp, Pool, Slot, WAKEUP};
 use crate::bundle::copy::{self, Leftovers};
 use crate::compose::Composition;
 use crate::error::{Error, Result};
@@ -16,8 +16,8 @@ use crate::model::options::HarnessId;
 use crate::ops::resolution::Resolution;
 use crate::project::Project;
 use crate::store::tree::Tree;
-use crate::subagent::one_line;
-use crate::{Cancel, digest, files, harness, limits};
+use crate::subagent::{self, one_line};
+use crate::{Access, Cancel, StopReason, digest, files, harness, limits};
 
 pub(crate) struct Request {
     pub queries: Vec<String>,
@@ -96,11 +96,17 @@ impl<'a> Pool<'a> {
     }
 
     pub fn chat(&self, request: &Request, cancel: &Cancel) -> Result<Dispatched> {
-        let (inputs, slots) = (self.inputs(request)?, self.slots()?);
+        subagent::check_depth(self.ctx)?;
+        subagent::check_access(self.ctx, Access::Edit)?;
+        let (started, inputs, slots) = (Instant::now(), self.inputs(request)?, self.slots()?);
         if slots.is_empty() {
             return Err(self.empty());
         }
         let editor = (!request.dry_run).then(|| Editor::find(self.ctx, self.edition)).transpose()?;
+        if editor.is_some() && slots.iter().all(Slot::is_locked) {
+            // Reading a job whose worker has died finishes it, which frees its slot.
+            crate::jobs::all(self.ctx)?;
+        }
         let mut job = NewJob::new(self.ctx, Kind::Chat)?;
         let id = job.record.id.clone();
         for slot in slots.iter().filter(|slot| !slot.is_locked()) {
@@ -113,8 +119,18 @@ impl<'a> Pool<'a> {
             (record.task.prompt, record.task.target, record.task.budget.timeout) =
                 (request.queries.join("\n\n"), request.target.clone(), Some(request.timeout));
             let active = job.publish().or_else(|error| claim.release(&id).and(Err(error)))?;
-            return match self.fill(slot, inputs, request, &messages).and_then(|chat| self.send(editor, slot, &chat, request, cancel)) {
-                Ok(()) => Ok(dispatched(Some(active))),
+            let give_up = || {
+                let is_cancelled = cancel.is_cancelled() || active.is_cancelled();
+                is_cancelled.then_some(StopReason::Cancelled).or((started.elapsed() > request.timeout).then_some(StopReason::Timeout))
+            };
+            let filled = self.fill(slot, inputs, request, &messages);
+            return match filled.and_then(|chat| self.send(editor, slot, &chat, request.wake_timeout, &give_up)) {
+                Ok(None) => Ok(dispatched(Some(active))),
+                Ok(Some(reason)) => {
+                    active.finish(self.ctx, Ending::Reached(reason, String::new()))?;
+                    let why = if reason == StopReason::Timeout { "its time ran out" } else { "it was cancelled" };
+                    Err(Error::new(format!("the chat was not sent to {}, because {why}", slot.name)))
+                }
                 Err(error) => active.finish(self.ctx, Ending::Failed(error.clone())).and(Err(error)),
             };
         }
@@ -194,19 +210,23 @@ impl<'a> Pool<'a> {
             .try_for_each(|entry| if is_awaited(&entry.file_name().to_string_lossy())? { Ok(()) } else { files::remove(&entry.path()) })
     }
 
-    fn send(&self, editor: &Editor, slot: &Slot, chat: &Chat, request: &Request, cancel: &Cancel) -> Result<()> {
-        let is_open = editor.has_window(slot);
-        let _windows = self.exclusive()?;
-        if !is_open {
+    /// Returns why it gave up, if it did.
+    fn send(&self, editor: &Editor, slot: &Slot, chat: &Chat, wake_timeout: Duration, give_up: GiveUp) -> Result<Option<StopReason>> {
+        if !editor.has_window(slot) {
             let _activity = self.ctx.reporter.activity(&format!("Waking {}", slot.name));
-            editor.wake(slot, request.wake_timeout, cancel)?;
+            match self.focus(give_up)? {
+                Ok(_focus) => editor.wake(slot)?,
+                Err(reason) => return Ok(Some(reason)),
+            }
+            editor.await_waking(slot, wake_timeout, give_up)?;
         }
-        if cancel.is_cancelled() {
-            return Err(Error::new("interrupted before the chat was sent"));
-        }
-        // Also after a wake-up, during which the user may have clicked elsewhere.
+        let _focus = match self.focus(give_up)? {
+            Ok(focus) => focus,
+            Err(reason) => return Ok(Some(reason)),
+        };
+        // Also after a wake-up, during which another window may have had the focus.
         editor.open(&slot.workspace())?;
-        editor.chat(&chat.mode, &chat.attachments, &chat.line)
+        editor.chat(&chat.mode, &chat.attachments, &chat.line).map(|()| None)
     }
 }
 

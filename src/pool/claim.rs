@@ -57,6 +57,9 @@ impl Claim {
                 *answer = files::read_text(file, limits::RECORD_BYTES)?.map(|text| files::without_bom(&text).trim_end().to_owned());
             }
             let reason = match () {
+                () if answers.iter().all(|answer| answer.as_deref() == Some("")) => {
+                    return Err(Error::new(format!("the agent in {} left its response empty", self.name)));
+                }
                 () if answers.iter().all(Option::is_some) => StopReason::Completed,
                 () if is_lost => {
                     return Err(Error::new(format!("{} was unlocked and given to another chat before it answered", self.name)));

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::{Edition, Slot};
+use super::{Edition, GiveUp, Slot};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::{Cancel, files, process};
+use crate::{StopReason, files, process};
 
 const STATUS_PATIENCE: Duration = Duration::from_secs(10);
 const COMMAND_PATIENCE: Duration = Duration::from_secs(60);
+
+const ALIVE: &str = ".alive";
 
 pub(super) struct Editor(PathBuf);
 
@@ -68,16 +70,23 @@ impl Editor {
         self.run(&args, COMMAND_PATIENCE).map(drop)
     }
 
-    /// Opens a slot's window and waits until its agent shows that it listens. This costs a model request.
-    pub fn wake(&self, slot: &Slot, patience: Duration, cancel: &Cancel) -> Result<()> {
-        let (alive, started) = (slot.dir.join(".alive"), Instant::now());
-        files::remove(&alive)?;
+    /// Opens a slot's window and asks its agent for a sign. This costs a model request.
+    pub fn wake(&self, slot: &Slot) -> Result<()> {
+        files::remove(&slot.dir.join(ALIVE))?;
         self.open(&slot.workspace())?;
         // `code` returns before the new window is the active one.
         std::thread::sleep(Duration::from_millis(100));
-        self.chat("wakeup", &[], &format!("Create an empty file named .alive in the folder {}", slot.dir.display()))?;
-        while !alive.exists() && !cancel.is_cancelled() {
-            if started.elapsed() > patience {
+        self.chat("wakeup", &[], &format!("Create an empty file named {ALIVE} in the folder {}", slot.dir.display()))
+    }
+
+    pub fn await_waking(&self, slot: &Slot, patience: Duration, give_up: GiveUp) -> Result<()> {
+        let started = Instant::now();
+        while !slot.dir.join(ALIVE).exists() {
+            let reason = give_up();
+            if reason == Some(StopReason::Cancelled) {
+                break;
+            }
+            if started.elapsed() > patience || reason.is_some() {
                 return Err(Error::new(format!(
                     "the window of {} did not wake up within {}",
                     slot.name,

@@ -13,8 +13,9 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::error::{Error, Result, choices};
+use crate::home::Area;
 use crate::locks::{FileLock, Sharing};
-use crate::{files, jobs};
+use crate::{StopReason, files, jobs};
 pub(crate) use claim::Claim;
 use editor::Editor;
 
@@ -31,6 +32,9 @@ impl Edition {
         if self == Self::Stable { "code" } else { "code-insiders" }
     }
 }
+
+/// Asked while a chat waits: whether it should stop, and why.
+type GiveUp<'a> = &'a dyn Fn() -> Option<StopReason>;
 
 pub(crate) struct Pool<'a> {
     ctx: &'a Context,
@@ -117,9 +121,23 @@ impl<'a> Pool<'a> {
         format!("run `asp {} provision --subagents N` for N free ones", self.edition.program())
     }
 
-    /// Held from focusing a window to sending it a chat, since `code chat` goes to the last active one.
     fn exclusive(&self) -> Result<FileLock> {
-        FileLock::wait(self.ctx, &self.root, Sharing::Exclusive, "the pool's windows")
+        FileLock::wait(self.ctx, &self.root, Sharing::Exclusive, "the pool")
+    }
+
+    /// Held from focusing a window to sending it a chat, since `code chat` goes to the last active one of any pool.
+    fn focus(&self, give_up: GiveUp) -> Result<Result<FileLock, StopReason>> {
+        let file = self.ctx.home.area(Area::Locks).join(self.edition.program());
+        fs_err::create_dir_all(&file)?;
+        loop {
+            if let Some(reason) = give_up() {
+                return Ok(Err(reason));
+            }
+            if let Some(lock) = FileLock::attempt(&file, Sharing::Exclusive)? {
+                return Ok(Ok(lock));
+            }
+            std::thread::sleep(crate::process::POLL / 4);
+        }
     }
 
     /// Makes sure that `count` slots are free.
@@ -153,7 +171,7 @@ impl<'a> Pool<'a> {
             return Err(self.empty());
         }
         if !dry_run {
-            let (editor, _lock) = (Editor::find(self.ctx, self.edition)?, self.exclusive()?);
+            let (editor, _focus) = (Editor::find(self.ctx, self.edition)?, self.focus(&|| None)?);
             workspaces.iter().try_for_each(|file| editor.open(file))?;
         }
         Ok(workspaces)

@@ -80,7 +80,8 @@ impl Walk<'_> {
         if self.open.len() > askers.len() {
             askers.push("...".to_owned());
         }
-        askers.push(format!("target `{}`", self.target));
+        let is_unnamed = self.target == crate::project::GLOBAL_TARGET;
+        askers.push(if is_unnamed { "the command line".to_owned() } else { format!("target `{}`", self.target) });
         askers.join(" <- ")
     }
 

@@ -42,7 +42,15 @@ impl Change {
                 Error::new("--base names a branch to compare with, and --scope working-tree has none").advise("give only one of them")
             );
         }
-        let is_dirty = || Ok::<_, Error>(!checkout.git().args(["status", "--porcelain", "--untracked-files=normal"]).run()?.is_empty());
+        let is_dirty = || {
+            Ok::<_, Error>(
+                !checkout
+                    .git()
+                    .args(["status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=untracked"])
+                    .run()?
+                    .is_empty(),
+            )
+        };
         if base.is_none() && (scope == Scope::WorkingTree || (scope == Scope::Auto && (is_dirty()? || checkout.head()?.is_none()))) {
             return Ok(Self::WorkingTree);
         }

@@ -86,7 +86,7 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
     }
     let (dir, checkout) = (dir(ctx)?, Checkout::around(ctx, &ctx.cwd)?);
     let (objects, file) = (dir.join("objects"), dir.join("sessions").join(digest::sha256(&input.session_id)));
-    let (tree, mut memory) = (checkout.snapshot(Some(&objects))?, syntax::read_cache::<Memory>(&file)?.unwrap_or_default());
+    let (tree, mut memory) = (checkout.snapshot(Some(&objects))?.tree, syntax::read_cache::<Memory>(&file)?.unwrap_or_default());
     let save = |memory: &Memory| files::replace(&file, serde_json::to_vec(memory)?);
     if !is_stop {
         return save(&Memory { baseline: Some(tree), blocks: memory.blocks, ..Memory::default() }).map(|()| None);
@@ -145,8 +145,8 @@ fn review(
         ));
     }
     let answer = outcome.text.trim_start_matches(|c: char| c.is_whitespace() || "*`#".contains(c));
-    match answer.split_once(':') {
-        Some(("BLOCK", reason)) => Ok(Some(reason.trim().to_owned())),
+    match answer.split_once(':').map(|(word, reason)| (word.trim_end_matches(['*', '`', ' ']), reason)) {
+        Some(("BLOCK", reason)) => Ok(Some(reason.trim_start_matches('*').trim().to_owned())),
         Some(("ALLOW", _)) => Ok(None),
         _ => Verdict::find(answer).map(|verdict| (verdict.verdict == Decision::NeedsAttention).then(|| verdict.render())),
     }

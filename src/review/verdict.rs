@@ -44,7 +44,13 @@ pub(crate) enum Severity {
 
 impl<'de> Deserialize<'de> for Severity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(clap::ValueEnum::from_str(&or_default::<_, String>(deserializer)?, true).unwrap_or_default())
+        Ok(match or_default::<_, String>(deserializer)?.trim().to_lowercase().as_str() {
+            "critical" | "blocker" => Self::Critical,
+            "" | "medium" | "moderate" | "warning" => Self::Medium,
+            "low" | "minor" | "info" | "nit" => Self::Low,
+            // A word that we do not know must not slip under `--fail-on high`.
+            _ => Self::High,
+        })
     }
 }
 
@@ -77,7 +83,10 @@ impl Verdict {
                 .ok()
                 .filter(|object| object.get("verdict").is_some())
         });
-        let object = objects.take(1).next().ok_or_else(|| Error::new("the reviewer's answer has no JSON verdict"))?;
+        // Prose after the verdict may quote a part of one.
+        let object = objects
+            .min_by_key(|object| object.get("findings").is_none())
+            .ok_or_else(|| Error::new("the reviewer's answer has no JSON verdict"))?;
         let mut verdict: Self =
             serde_json::from_value(object).map_err(|error| Error::new(format!("the reviewer's verdict is not valid: {error}")))?;
         verdict.findings.sort_by_key(|finding| finding.severity);
@@ -118,6 +127,14 @@ impl Review {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn neither_a_quotation_nor_an_odd_word_softens_a_verdict() {
+        let findings = r#"[{"severity": "grave"}, {"severity": "Blocker"}]"#;
+        let verdict =
+            Verdict::find(&format!(r#"{{"verdict": "needs-attention", "findings": {findings}}} Not {{"verdict": "approve"}}."#)).unwrap();
+        assert_eq!(verdict.findings.iter().map(|finding| finding.severity).collect::<Vec<_>>(), [Severity::Critical, Severity::High]);
+    }
 
     #[test]
     fn the_last_verdict_counts_and_gaps_get_defaults() {

@@ -1,7 +1,7 @@
 //! What people paste: `owner/repo`, a git URL, or a browser's link to a folder.
 
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::git::Git;
 use crate::model::id::InnerPath;
 use crate::model::targets::Source;
@@ -32,6 +32,10 @@ pub(crate) fn parse(ctx: &Context, text: &str, reference: Option<GitRef>) -> Res
         return Ok(Source { git: format!("file://{}", local.display()).parse()?, reference, path: None });
     }
     let text = expand_shorthand(text);
+    if !text.is_empty() && !text.contains(':') && !text.starts_with('-') && !local.exists() {
+        return Err(Error::new(format!("`{text}` is neither a folder nor a repository's address"))
+            .advise("write `owner/repo NAME --ref REF`, or give a git URL or a browser's link to a folder"));
+    }
     let Some((repository, rest)) = split_browser_link(&text) else {
         return Ok(Source { git: text.trim_end_matches('/').parse()?, reference, path: None });
     };

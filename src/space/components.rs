@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::document::{self, Document};
 use super::plugin::PluginManifest;
-use super::{Space, document, read_inside};
+use super::{Space, read_inside};
 use crate::error::Result;
 use crate::model::filter::Kind;
 use crate::model::id::InnerPath;
@@ -16,6 +17,7 @@ pub(crate) const SKILL_FILE: &str = "SKILL.md";
 
 /// Deep enough for any real layout, and an end to links that lead in circles.
 const DEEPEST: usize = 6;
+const MANUAL_KEY: &str = "disable-model-invocation";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Component {
@@ -25,6 +27,8 @@ pub(crate) struct Component {
     pub file: PathBuf,
     /// Whether every harness takes that file as it is.
     pub is_portable: bool,
+    /// Whether only a person may invoke it.
+    pub is_manual: bool,
 }
 
 /// What reading all of a snapshot's folders and documents showed.
@@ -42,7 +46,7 @@ pub(crate) struct Survey {
 
 impl Component {
     fn new(name: String, file: PathBuf) -> Self {
-        Self { name, file, is_portable: false }
+        Self { name, file, is_portable: false, is_manual: false }
     }
 
     pub fn folder(&self) -> &Path {
@@ -76,6 +80,8 @@ impl Survey {
         agents.iter().try_for_each(|place| search.markdown(place, &[]))?;
         search.found.retain(|agent| !agent.name.to_lowercase().ends_with("readme"));
         survey.agents = search.take(Kind::Agent, &mut survey.remarks);
+        let needed = plugin.values("dependencies").filter_map(|entry| entry.get("name").unwrap_or(entry).as_str());
+        survey.remarks.extend(needed.map(|name| format!("it expects the plugin `{name}`, which is not added with it")));
         if !space.identity.is_foreign {
             survey.extensions = extensions(&space.dir)?;
         }
@@ -166,10 +172,16 @@ impl Search<'_> {
             is_new_name
         });
         for component in &mut found {
-            // A file that cannot be read is reported when it is delivered.
-            let text = read_inside(&self.space.dir, &self.space.origin, &component.file, limits::DOCUMENT_BYTES);
-            let skill = (kind == Kind::Skill).then_some(&*component.name);
-            component.is_portable = text.ok().flatten().is_some_and(|text| document::is_portable(&text, skill));
+            let text = match read_inside(&self.space.dir, &self.space.origin, &component.file, limits::DOCUMENT_BYTES) {
+                Ok(text) => text.unwrap_or_default(),
+                Err(error) => {
+                    // In a space of the user's own, delivering it is an error.
+                    remarks.extend(self.space.identity.is_foreign.then(|| error.to_string()));
+                    continue;
+                }
+            };
+            component.is_portable = document::is_portable(&text, (kind == Kind::Skill).then_some(&*component.name));
+            component.is_manual = text.contains(MANUAL_KEY) && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
         }
         found
     }

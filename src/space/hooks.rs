@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::permissions::tool_name;
 use super::{Contents, ROOT_VARIABLE, ReadFile, Space};
 use crate::error::{Error, Result, choices};
 use crate::model::id::InnerPath;
@@ -222,6 +223,10 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
         let hooks = contents.tolerate(path, hooks);
         contents.hooks.extend(hooks);
     }
+    for name in contents.hooks.iter().filter(|hook| matches!(hook.event, Event::Other(_))).map(|hook| hook.event.to_string()) {
+        let slip = Event::KNOWN.into_iter().find(|known| strsim::damerau_levenshtein(&known.to_string(), &name) <= 2);
+        contents.remarks.extend(slip.map(|known| format!("no harness has the hook event `{name}`; did you mean `{known}`?")));
+    }
 }
 
 /// Reads hooks from JSON of any shape. `dir` is where the scripts that it names are sought.
@@ -277,11 +282,6 @@ fn convert(dir: &Path, entries: impl IntoIterator<Item = (Option<String>, Writte
         }
     }
     Ok(hooks)
-}
-
-/// Hooks written for the original's Pi support name tools in lower case.
-fn tool_name(tool: &str) -> &str {
-    ["Bash", "Read", "Write", "Edit", "Grep", "Glob"].into_iter().find(|name| name.eq_ignore_ascii_case(tool)).unwrap_or(tool)
 }
 
 /// `script` may be relative to the space or to `hooks/`, or be a shell command.

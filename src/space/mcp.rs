@@ -48,6 +48,8 @@ pub(crate) struct NamedServer {
     pub server: Server,
     /// Declared the way a plugin does. Claude Code then puts the plugin's name into its tools' names.
     pub is_scoped: bool,
+    /// Where in the space it is declared.
+    pub file: String,
 }
 
 impl Server {
@@ -74,6 +76,15 @@ impl Server {
         server
     }
 
+    /// For Claude Code, which ignores `cwd`.
+    pub fn changing_directory_itself(mut self) -> Self {
+        if let (Some(cwd), Some(command)) = (self.cwd.take(), &mut self.command) {
+            let program = std::mem::replace(command, "/bin/sh".to_owned());
+            self.args.splice(..0, ["-c".to_owned(), r#"cd -- "$0" && exec "$@""#.to_owned(), cwd, program]);
+        }
+        self
+    }
+
     /// What it starts or connects to, on one line.
     pub fn action(&self) -> String {
         let pairs = self.env.iter().map(|(name, value)| format!("{name}={value}"));
@@ -90,6 +101,11 @@ impl Server {
     fn is_disabled(&self) -> bool {
         self.rest.get("enabled") == Some(&Value::Bool(false)) || self.rest.get("disabled") == Some(&Value::Bool(true))
     }
+}
+
+/// A server's name as Claude Code puts it into the names of its tools. Other harnesses refuse the rest.
+pub(crate) fn tool_prefix(name: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
 }
 
 /// A stretch of text, or a `${NAME}` or `${NAME:-default}` in it.
@@ -148,7 +164,7 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
         for (name, server) in contents.tolerate(path, servers) {
             if contents.servers.iter().all(|known| known.name != name) {
                 let server = server.map_texts(|text| text.replace("${PLUGIN_ROOT}", ROOT_VARIABLE));
-                contents.servers.push(NamedServer { name, server, is_scoped: path != SHARED_FILE });
+                contents.servers.push(NamedServer { name, server, is_scoped: path != SHARED_FILE, file: path.to_owned() });
             }
         }
     }

@@ -24,6 +24,8 @@ use plugin::PluginManifest;
 /// Stands for a space's own folder in its hooks, servers and texts.
 pub(crate) const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
 
+/// Stands for a skill's own folder in its text.
+pub(crate) const SKILL_VARIABLE: &str = "${CLAUDE_SKILL_DIR}";
 const INSTRUCTIONS: [&str; 3] = ["AGENT.md", "CLAUDE.md", "AGENTS.md"];
 
 /// A space in the store.
@@ -104,14 +106,18 @@ impl Space {
     }
 
     /// A configuration file, unless it is missing or blank.
-    fn config(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
+    pub fn config(&self, path: impl AsRef<Path>) -> Result<Option<String>> {
         let path = path.as_ref();
         let text = read_inside(&self.dir, &self.origin, path, limits::CONFIG_BYTES)?;
         Ok(text.filter(|text| !files::without_bom(text).trim().is_empty()))
     }
 
-    /// A Markdown file, without a BOM and with plain line ends.
+    /// A Markdown file, without a BOM and with plain line ends. A harness loads somebody else's even if it is not UTF-8.
     pub fn text(&self, path: impl AsRef<Path>) -> Result<String> {
+        if self.identity.is_foreign {
+            let bytes = files::read_bytes(&self.dir.join(path), limits::DOCUMENT_BYTES)?.unwrap_or_default();
+            return Ok(files::plain_text(&String::from_utf8_lossy(&bytes)).into_owned());
+        }
         let text = read_inside(&self.dir, &self.origin, path.as_ref(), limits::DOCUMENT_BYTES)?.unwrap_or_default();
         Ok(files::plain_text(&text).into_owned())
     }
@@ -140,6 +146,7 @@ impl Space {
             let rules = contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
             contents.permissions.extend(&rules);
         }
+        contents.permissions.deny.iter_mut().for_each(|rule| *rule = permissions::with_tool_capitalised(rule));
         Ok(contents)
     }
 }

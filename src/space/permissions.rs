@@ -73,6 +73,18 @@ pub(super) fn read(origin: &Path, read: ReadFile) -> Result<Permissions> {
     Ok(Permissions { allow: allow.concat(), deny: deny.concat() })
 }
 
+/// Hooks written for the original's Pi support name tools in lower case, and so do hurried people.
+pub(super) fn tool_name(tool: &str) -> &str {
+    let known = ["Bash", "Read", "Write", "Edit", "Grep", "Glob", "WebFetch", "WebSearch"];
+    known.into_iter().find(|name| name.eq_ignore_ascii_case(tool)).unwrap_or(tool)
+}
+
+/// Claude Code would pass over `bash(rm *)`.
+pub(super) fn with_tool_capitalised(rule: &str) -> String {
+    let (tool, pattern) = rule.split_at(rule.find('(').unwrap_or(rule.len()));
+    format!("{}{pattern}", tool_name(tool))
+}
+
 /// In a rule, one leading slash means "beside the settings file" and two mean the root.
 fn denied_path(path: &str) -> String {
     match path {

@@ -45,6 +45,20 @@ pub(crate) fn of_folder(files: &[(&Entry, ObjectId)]) -> Result<[Integrity; 2]> 
     Ok([hash(lines().collect(), true)?, hash(lines().collect(), false)?])
 }
 
+/// The files as git commits them under `core.autocrlf`, if that changes any.
+pub(crate) fn with_plain_line_ends<'a>(files: &[(&'a Entry, ObjectId)]) -> Result<Option<Vec<(&'a Entry, ObjectId)>>> {
+    let (mut converted, mut is_changed) = (files.to_vec(), false);
+    for (entry, id) in &mut converted {
+        if let Ok(text) = String::from_utf8(entry.content.read(entry.mode, None)?)
+            && text.contains('\r')
+            && !text.contains('\0')
+        {
+            (*id, is_changed) = (super::snapshot::blob_id(text.replace("\r\n", "\n").as_bytes())?, true);
+        }
+    }
+    Ok(is_changed.then_some(converted))
+}
+
 fn commit_hash(stored: &[Entry], dialect: Dialect) -> Result<Integrity> {
     let lines = stored.iter().filter_map(|entry| {
         let Content::Git(id) = entry.content else { return None };

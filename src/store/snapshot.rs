@@ -115,7 +115,7 @@ pub(super) fn unless_taken(result: std::io::Result<()>) -> Result<()> {
     }
 }
 
-fn blob_id(bytes: &[u8]) -> Result<ObjectId> {
+pub(super) fn blob_id(bytes: &[u8]) -> Result<ObjectId> {
     gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, bytes)
         .map_err(|error| Error::new(format!("cannot hash a file: {error}")))
 }

@@ -68,6 +68,11 @@ impl Tree {
         self.0.keys()
     }
 
+    /// Those at its top.
+    pub fn empty_folders(&self) -> Vec<PathBuf> {
+        self.0.iter().filter(|(_, node)| matches!(node, Node::Folder(tree) if tree.is_empty())).map(|(name, _)| name.into()).collect()
+    }
+
     /// A quick test that needs no disk: whether the first step of `path` exists.
     pub fn may_hold(&self, path: &Path) -> bool {
         path.iter().next().is_some_and(|first| self.0.contains_key(first))

@@ -9,13 +9,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
 use super::Transcript;
 use crate::error::{Error, Result};
 use crate::harness::stream::Signal;
 use crate::process;
 
 /// A longer line goes only to the transcript.
-const LONGEST_EVENT: u64 = 3 << 20;
+const LONGEST_EVENT: u64 = crate::limits::ANSWER_BYTES as u64;
 const STDERR_TAIL: usize = 2000;
 
 pub(super) enum Output {
@@ -112,15 +114,17 @@ impl Child {
         }
     }
 
-    pub fn has_exited(&mut self) -> Result<bool> {
-        Ok(self.process.try_wait()?.is_some())
+    /// Leaves it a zombie, which keeps its id and so the name of its group.
+    pub fn has_exited(&self) -> Result<bool> {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        Ok(waitid(WaitId::Pid(Pid::from_child(&self.process)), options).map_err(std::io::Error::from)?.is_some())
     }
 
     /// Ends the harness and everything that it started.
     pub fn end(&mut self) -> Result<()> {
         if self.ended.is_none() {
             self.was_ended = !self.has_exited()?;
-            process::end_run(&self.id, self.was_ended.then(|| self.process.id()))?;
+            process::end_run(&self.id, Some(self.process.id()))?;
             self.ended = Some(Instant::now());
         }
         Ok(())

@@ -62,14 +62,24 @@ pub(crate) fn ceiling(ctx: &Context) -> Option<Access> {
     ctx.var(ACCESS).map(|name| clap::ValueEnum::from_str(name, true).unwrap_or(Access::ReadOnly))
 }
 
+pub(crate) fn check_depth(ctx: &Context) -> Result<()> {
+    if depth(ctx) < MOST_DEPTH {
+        return Ok(());
+    }
+    Err(Error::new(format!("delegation is already {MOST_DEPTH} levels deep, which is the limit")).advise("do the task yourself"))
+}
+
+pub(crate) fn check_access(ctx: &Context, wanted: Access) -> Result<()> {
+    if ceiling(ctx).is_none_or(|most| wanted <= most) {
+        return Ok(());
+    }
+    Err(Error::new("a subagent cannot have more rights than the agent that starts it").advise("ask for less access"))
+}
+
 impl Agent {
     /// Checks all that can be checked without a model call.
     pub fn new(ctx: &Context, task: &Task) -> Result<Self> {
-        if depth(ctx) >= MOST_DEPTH {
-            return Err(
-                Error::new(format!("delegation is already {MOST_DEPTH} levels deep, which is the limit")).advise("do the task yourself")
-            );
-        }
+        check_depth(ctx)?;
         let harness = task.harness.as_deref().map(str::parse).transpose()?;
         let request =
             prepare::Request { what: task.target.clone(), harness, fallback_harness: harness::for_delegation(ctx)?, ..Default::default() };
@@ -95,9 +105,7 @@ impl Agent {
             return Err(Error::new("a limit of 0 allows nothing").advise("leave the limit out for an unlimited run"));
         }
         let most = ceiling(ctx).unwrap_or(Access::Yolo);
-        if task.access.is_some_and(|access| access > most) {
-            return Err(Error::new("a subagent cannot have more rights than the agent that starts it").advise("ask for less access"));
-        }
+        task.access.map_or(Ok(()), |access| check_access(ctx, access))?;
         let access = task.access.unwrap_or(if prepared.target.yolo == Some(true) { Access::Yolo } else { Access::Edit }).min(most);
         Ok(Self { program: program::require(ctx, id)?, prepared, access })
     }

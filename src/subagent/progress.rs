@@ -7,8 +7,6 @@ use super::child::Exit;
 use super::{Budget, Event, Outcome, StopReason};
 use crate::harness::stream::{Signal, Usage};
 
-/// No model writes a longer message. The transcript has the rest.
-const LONGEST_TEXT: usize = 3 << 20;
 const LINE: usize = 200;
 
 #[derive(Default)]
@@ -40,7 +38,7 @@ pub(crate) fn one_line(text: &str) -> String {
 }
 
 fn append(text: &mut String, more: &str) {
-    text.push_str(&more[..more.floor_char_boundary(LONGEST_TEXT.saturating_sub(text.len()))]);
+    text.push_str(&more[..more.floor_char_boundary(crate::limits::ANSWER_BYTES.saturating_sub(text.len()))]);
 }
 
 impl Progress {

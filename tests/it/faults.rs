@@ -221,3 +221,30 @@ fn unusual_repositories_work_or_are_refused_by_name() {
         world.asp("upgrade --registry ../../shallow").fails(&[name]);
     }
 }
+
+#[test]
+fn a_clone_with_autocrlf_agrees_with_the_lock() {
+    let world = World::new();
+    world.ok("init");
+    world.ok("install");
+    world.commit(&world.project, &[]);
+    world.git(&world.root, &format!("clone -q -c core.autocrlf=true '{}' windows", text(&world.project)));
+    let clone = world.elsewhere("windows", Some("second"));
+    assert!(read(clone.project.join("spaces/defaults/space.toml")).contains("\r\n"));
+    clone.ok("run dev --frozen");
+    fs_err::remove_file(clone.project.join("asp-lock.json")).unwrap();
+    clone.ok("install");
+    assert_eq!(clone.lock_text(), world.lock_text());
+}
+
+#[test]
+fn installing_again_mends_a_snapshot() {
+    let world = machine(1);
+    world.compose(&["space:s0@^1"]);
+    world.ok("install");
+    let data = world.project.join("asp_modules/dev/claude/plugins/000-s0/data").canonicalize().unwrap();
+    chmod(&data, 0o755);
+    fs_err::remove_file(data.join("7")).unwrap();
+    assert!(world.ok("install").stderr.contains("repaired s0@"));
+    world.ok("run dev");
+}

@@ -48,7 +48,7 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
     let space = world.project.join("spaces/mine");
     assert_has(&read(space.join("hooks/hooks.json")), &[r#"bash \"${CLAUDE_PLUGIN_ROOT}\"/hooks/stop.sh --token ${TOKEN}"#]);
     assert_has(&read(space.join("space.toml")), &["Bash(rm *)", "MODE"]);
-    assert_eq!(read(space.join("AGENT.md")), "Mine\nIncluded\n");
+    assert_eq!(read(space.join("AGENT.md")), "Mine\n@more.md\n\nIncluded\n");
     assert_eq!(world.plugins("mine").len(), 2);
     world.ok("lint");
     world.asp("import --from claude --name mine").fails(&["exists already"]);
@@ -81,4 +81,27 @@ fn the_other_harnesses_and_a_project_can_be_imported() {
         needles.iter().for_each(|needle| assert!(holds(&world.project.join("spaces").join(harness), needle).is_some(), "{needle}"));
     }
     world.ok("install");
+}
+
+#[test]
+fn prompts_and_instructions_keep_their_meaning() {
+    let world = World::new();
+    let home = [
+        (".codex/prompts/p.md", "first=$1 second=$2 all=$@"),
+        (".claude/CLAUDE.md", "See @docs/git.md, and @~/far.md but not `@docs/code.md`. Also @list.txt"),
+        (".claude/docs/git.md", "near-text @../CLAUDE.md"),
+        (".claude/docs/code.md", "unwanted"),
+        (".claude/list.txt", ""),
+        (".claude/rules/rust.md", "---\npaths: '*.rs'\n---\nrule-text"),
+        (".claude.json", r#"{"mcpServers": {"blank": {}, "db": {"command": "server-postgres", "env": {"PGPASSWORD": "postgres"}}}}"#),
+        ("far.md", "far-text"),
+    ];
+    write_all(&world.home, &home);
+    world.ok("import --from codex --name codex");
+    assert_eq!(read(world.project.join("spaces/codex/commands/p.md")), "first=$0 second=$1 all=$ARGUMENTS");
+    world.ok("import --from claude --name mine").says(&["`@list.txt`", "the MCP server `blank`", "PGPASSWORD"]);
+    let text = read(world.project.join("spaces/mine/AGENT.md"));
+    assert!(text.ends_with("\n\nnear-text @../CLAUDE.md\n\nfar-text\n\nOnly for files that match *.rs:\n\nrule-text\n"), "{text}");
+    let servers = read(world.project.join("spaces/mine/mcp/mcp.json"));
+    assert!(servers.contains("\"server-postgres\"") && servers.contains("${PGPASSWORD}"), "{servers}");
 }

@@ -208,3 +208,45 @@ fn a_flood_of_output_goes_to_the_transcript() {
     let document = world.ok("delegate dev --json task").json();
     assert!(document["text"] == "done" && fs_err::metadata(document["transcriptFile"].as_str().unwrap()).unwrap().len() > 8_000_000);
 }
+
+#[test]
+fn a_command_that_drops_its_environment_and_its_parent_is_ended_too() {
+    let world = World::with_agent("(env -i \"$(command -v sleep)\" 600 & echo $! > \"$HOME/stray\"); answer done");
+    world.ok("delegate dev task");
+    assert!(!is_alive(&world.home.join("stray")));
+}
+
+#[test]
+fn a_killed_workers_job_keeps_what_was_said() {
+    let world = World::with_agent("say 'Half of it'; hold");
+    let id = world.ok("delegate dev --background task").stdout;
+    world.held();
+    wait_until("the text is logged", || world.ok(&format!("jobs logs {id} ")).stdout.contains("Half of it"));
+    let status = || world.asp(&format!("jobs status --json {id}")).json();
+    world.sh(&format!("kill -KILL {}", status()["pid"])).ok();
+    wait_until("the job has failed", || status()["state"] == "failed");
+    assert_eq!(status()["text"], "Half of it");
+}
+
+#[test]
+fn an_id_resumes_its_own_job_however_it_is_spelled() {
+    let world = World::with_agent("answer done");
+    for (start, resume) in [("delegate dev", "delegate --resume=ID --"), ("rescue", "rescue --resume ID")] {
+        let older = world.ok(&format!("{start} --json older")).json();
+        world.ok(&format!("{start} newer"));
+        let line = resume.replace("ID", older["id"].as_str().unwrap()).replacen(' ', " --json ", 1);
+        assert_eq!(world.ok(&format!("{line} more")).json()["sessionId"], older["sessionId"]);
+        assert_eq!(world.last_task(), "more");
+    }
+}
+
+#[test]
+fn stored_arguments_do_not_lift_a_jobs_access_and_a_bad_flag_gets_its_document() {
+    let world = World::with_agent("answer done");
+    let args = "['--dangerously-skip-permissions', '--permission-mode=bypassPermissions', '--kept']";
+    world.manifest(&format!("[targets.dev]\ncompose = ['space:project:own']\nclaude.args = {args}"));
+    world.ok("delegate dev task");
+    let given = read(world.home.join("arguments"));
+    assert!(given.contains("--kept") && !given.contains("dangerously") && !given.contains("bypass"), "{given}");
+    assert_eq!(world.asp("delegate dev --json --effort loud task").fails(&[]).json()["state"], "failed");
+}

@@ -169,3 +169,17 @@ fn a_template_is_rebased_and_a_target_is_cleared_by_the_next_claim() {
     assert!(filled.iter().all(|path| !dir.join(path).exists()));
     assert_eq!(json(dir.join("subagent-1.code-workspace")), json!({ "folders": [{ "path": "." }] }));
 }
+
+#[test]
+fn a_sleeping_window_holds_up_no_other_and_a_cancelled_chat_is_never_sent() {
+    let world = pool(2);
+    ["asleep", "open-subagent-2"].iter().for_each(|name| write(editor(&world, name), ""));
+    let waking = spawn(&mut world.cmd("code chat -q first"));
+    wait_until("the window is being woken", || editor(&world, "woken").exists());
+    assert_eq!(world.ok("code chat -q second --wait").stdout, "second\n");
+    assert_eq!(world.ok("jobs cancel --json").json()["state"], "cancelled");
+    finish(waking).fails(&["not sent"]);
+    assert_eq!((read(editor(&world, "chats")), locked(&world)), ("subagent-2 agent\n".to_owned(), vec![false, false]));
+    assert_eq!(world.asp("code unlock --subagent nope --json").fails(&[]).json()["success"], false);
+    run(world.cmd("code chat -q x").env("ASP_ACCESS", "read-only")).fails(&["more rights"]);
+}

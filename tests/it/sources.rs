@@ -149,3 +149,16 @@ fn only_and_except_pick_components() {
     world.manifest("[targets.dev]\ncompose = ['space:project:own']\nexcept = ['command:cc']");
     world.asp("run dev").fails(&["did you mean `command:c`"]);
 }
+
+#[test]
+fn a_plugins_other_programs_and_its_faults_are_shown_and_stop_nothing() {
+    let world = project();
+    let manifest = r#"{"name": "odd", "dependencies": ["base"], "lspServers": {"x": {"command": "x-lsp"}}}"#;
+    let hooks = r#"{"hooks": {"SesionStart": [{"hooks": [{"command": "true"}]}]}}"#;
+    let (dir, url) = repository(&world, "odd", &[(".claude-plugin/plugin.json", manifest), ("bin/tool", ""), ("hooks/hooks.json", hooks)]);
+    write(dir.join("commands/latin.md"), b"caf\xe9");
+    world.commit(&dir, &[]);
+    let added = world.ok(&format!("add {url}")).says(&["x-lsp", "on PATH"]);
+    crate::support::assert_has(&added.stderr, &["expects the plugin `base`", "latin.md is not UTF-8", "did you mean `SessionStart`"]);
+    world.ok("run dev --harness codex /odd:latin --print-command").says(&["caf\u{fffd}"]);
+}

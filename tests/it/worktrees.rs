@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{World, finish, is_alive, read, signal, spawn, write};
+use crate::support::{World, assert_has, finish, is_alive, read, signal, spawn, write};
 
 /// Its task is a shell command.
 fn editor() -> World {
@@ -69,4 +69,36 @@ fn tasks_fan_out_in_order_and_a_signal_cancels_all() {
     signal(&child, rustix::process::Signal::INT);
     finish(child).fails(&[]).says(&["[1] cancelled", "[2] cancelled"]);
     assert!(!is_alive(&pid) && !world.project.join("never").exists());
+}
+
+#[test]
+fn an_apply_that_fails_half_way_is_undone() {
+    let world = editor();
+    let id = job(&world, "--worktree", "echo job >> file.txt && head -c 100000 /dev/zero > large");
+    write(world.project.join("file.txt"), "mine\ntwo\nthree\nfour\nfive\nsix\n");
+    // The compressed patch fits under the limit, and the file does not.
+    world.sh(&format!("trap '' XFSZ; ulimit -f 40; \"$ASP\" jobs apply {id}")).fails(&["nothing was applied"]);
+    assert_eq!(read(world.project.join("file.txt")), "mine\ntwo\nthree\nfour\nfive\nsix\n");
+    assert!(!world.project.join("large").exists());
+
+    for _applied_then_undone in 0..2 {
+        world.ok(&format!("jobs apply {id}"));
+        assert!(read(world.project.join("file.txt")).ends_with("six\njob\n"));
+        world.git(&world.project, "checkout file.txt");
+    }
+}
+
+#[test]
+fn what_git_cannot_carry_is_named_and_kept() {
+    let world = editor();
+    world.sh("git init -q unborn && git update-index --skip-worktree file.txt && echo overlooked > file.txt && echo out > .gitignore").ok();
+    let id = job(&world, "--worktree", "cp file.txt copy && touch out && git init -q inner && touch inner/work");
+    assert_has(&world.ok(&format!("jobs apply {id}")).stderr, &["repositories are left out", ": inner", ": out"]);
+    assert_eq!(read(world.project.join("copy")), "overlooked\n");
+    world.asp(&format!("jobs prune {id}")).fails(&["never applied"]);
+
+    world.ok(&format!("delegate --background --resume={id} -- hold"));
+    world.held();
+    world.asp(&format!("jobs apply {id}")).fails(&["still running"]);
+    world.ok("jobs cancel");
 }

@@ -16,7 +16,7 @@ use super::{Harness, HookDialect};
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::options::Scope;
-use crate::space::mcp::ServerFile;
+use crate::space::mcp::{ServerFile, Servers};
 
 const INSTRUCTIONS: &str = "instructions.md";
 const SERVERS: &str = "mcp.json";
@@ -63,7 +63,8 @@ impl Harness for Claude {
     fn render(&self, draft: &mut Draft) -> Result<()> {
         draft.native_plugins()?;
         draft.cannot_take("extensions", |member| &member.contents.extensions);
-        let servers = draft.servers(|named| !named.is_scoped);
+        let shared = draft.servers(|named| !named.is_scoped).into_iter();
+        let servers: Servers = shared.map(|(name, server)| (name, server.changing_directory_itself())).collect();
         if !servers.is_empty() {
             draft.json(SERVERS, &ServerFile { servers })?;
         }
@@ -100,8 +101,8 @@ impl Harness for Claude {
         if launch.target.remote_control == Some(true) && !launch.is_headless() {
             plan.args(["--remote-control"]);
         }
-        // A stored argument could grant what a read-only run must not have.
-        plan.args(launch.user_args(stored.args.as_ref().filter(|_| options.access != Access::ReadOnly)));
+
+        plan.args(launch.user_args(stored_args(launch).as_ref()));
         match &options.resume {
             Some(Resume::Session(id)) => plan.option("--resume", Some(id)),
             Some(Resume::Any) => plan.args([if launch.is_headless() { "--continue" } else { "--resume" }]),
@@ -119,8 +120,8 @@ impl Harness for Claude {
         Ok(plan)
     }
 
-    fn conversation(&self, _launch: &Launch) -> Result<Box<dyn Conversation>> {
-        Ok(Box::new(stream::Events))
+    fn conversation(&self, launch: &Launch) -> Result<Box<dyn Conversation>> {
+        Ok(Box::new(stream::Events { is_resumed: launch.options.resume.is_some() }))
     }
 
     fn dialect(&self) -> Option<&dyn HookDialect> {
@@ -136,11 +137,23 @@ impl Harness for Claude {
     }
 }
 
+/// The manifest's arguments, without those that would give a job more than its access.
+fn stored_args(launch: &Launch) -> Option<Vec<String>> {
+    let mut args = launch.target.claude.args.clone().filter(|_| launch.options.access != Access::ReadOnly)?;
+    if launch.options.mode == Mode::Stream && launch.options.access != Access::Yolo {
+        args.retain(|arg| !arg.ends_with("-dangerously-skip-permissions"));
+        args.iter_mut().for_each(|arg| *arg = arg.replace("bypassPermissions", "acceptEdits"));
+    }
+    Some(args)
+}
+
 fn access(launch: &Launch, plan: &mut Plan) {
     let chosen = launch.options.permission_mode.as_deref().or(launch.target.claude.permission_mode.as_deref());
     let bounded = chosen.filter(|mode| *mode != "bypassPermissions" || launch.options.mode != Mode::Stream);
     match launch.options.access {
         Access::ReadOnly => {
+            // `@path` in a reviewed diff would otherwise pull in any file of the user's.
+            plan.set("CLAUDE_CODE_DISABLE_ATTACHMENTS", 1);
             plan.args(["--tools=Read,Grep,Glob", "--permission-mode=dontAsk", "--disallowedTools=mcp__*", "--strict-mcp-config"])
         }
         Access::Ask => plan.option("--permission-mode", bounded),

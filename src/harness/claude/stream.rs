@@ -17,6 +17,10 @@ struct Line {
     message: Message,
     result: Option<String>,
     is_error: bool,
+    num_turns: Option<u64>,
+    /// The sum of the whole session.
+    #[serde(rename = "modelUsage")]
+    model_usage: indexmap::IndexMap<String, SessionTokens>,
     errors: Vec<String>,
     error: Value,
 }
@@ -67,7 +71,31 @@ struct Tokens {
     cache_creation_input_tokens: Option<u64>,
 }
 
-pub(super) struct Events;
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SessionTokens {
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_read_input_tokens: u64,
+    cache_creation_input_tokens: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Events {
+    pub is_resumed: bool,
+}
+
+impl Events {
+    /// A forked skill runs apart from the conversation, and reports only here.
+    fn result_without_turns(&self, line: Line) -> Vec<Signal> {
+        let usage = line.model_usage.into_values().filter(|_| !self.is_resumed).map(|used| {
+            let cached = used.cache_read_input_tokens;
+            let input_tokens = used.input_tokens.saturating_add(cached).saturating_add(used.cache_creation_input_tokens);
+            Signal::Usage(Usage { input_tokens, output_tokens: used.output_tokens, cached_input_tokens: cached })
+        });
+        usage.chain(line.result.map(Signal::Message)).chain([Signal::Done]).collect()
+    }
+}
 
 impl Conversation for Events {
     fn read(&mut self, line: &[u8]) -> Vec<Signal> {
@@ -86,6 +114,7 @@ impl Conversation for Events {
                 let cause = line.result.or(line.errors.into_iter().next()).unwrap_or_else(|| subtype.to_owned());
                 vec![Signal::Failed(cause), Signal::Done]
             }
+            ("result", _) if line.num_turns == Some(0) => self.result_without_turns(line),
             ("result", _) => vec![Signal::Done],
             _ => Vec::new(),
         }
@@ -123,6 +152,6 @@ impl Block {
 mod tests {
     #[test]
     fn reads_a_recorded_run() {
-        crate::harness::stream::assert_reads_recording(super::Events, "claude", "It printed hello.", 220, 2);
+        crate::harness::stream::assert_reads_recording(super::Events::default(), "claude", "It printed hello.", 220, 2);
     }
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::space::mcp;
 use super::render::{INSTRUCTIONS, SETTINGS};
 use super::{hooks, merge, servers, set, to_toml, user_dir};
 use crate::error::{Error, Result};
 use crate::harness::generated::{self, GeneratedHome};
-use crate::harness::launch::{Access, Launch, Plan};
+use crate::harness::launch::{Access, Launch, Plan, Setting};
 use crate::model::options::{ApprovalPolicy, SandboxMode, Scope};
 use crate::space::components::SKILL_FILE;
 use crate::syntax::{self, JsonObject};
@@ -73,7 +74,11 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     }
     merge(&mut config, syntax::read_record(&bundle.dir.join(SETTINGS))?.unwrap_or_default());
     choose(launch, &mut config)?;
-    hooks::install(launch, &home, &user, &mut config)?;
+    if let Some(Setting::Template(path)) = plan.env.get("PATH") {
+    // Codex runs a login shell, whose profile may reset what it inherits.
+    set(&mut config, &["shell_environment_policy", "set", "PATH"], mcp::expand(path, |name| launch.ctx.var(name)))?;
+}
+hooks::install(launch, &home, &user, &mut config)?;
     home.write(CONFIG, to_toml(&config)?)?;
     home.finish()?;
     Ok(plan)

@@ -61,7 +61,7 @@ fn commands_as_skills(draft: &mut Draft, member: &Member, folder: &str) -> Resul
         skill.set("name", format!("{}:{}", member.name, command.name)).set("description", source.description());
         let dir = format!("{number}-{}", Id::derive(&command.name));
         part.put(format!("{dir}/SKILL.md"), Node::file(skill.render()))?;
-        part.put(format!("{dir}/agents/openai.yaml"), Node::file("policy:\n  allow_implicit_invocation: false\n"))?;
+        part.put(format!("{dir}/agents/openai.yaml"), Node::file(crate::harness::view::MANUAL_ONLY))?;
     }
     if part.is_empty() { Ok(()) } else { draft.tree.put(format!("skills/{folder}.commands"), Node::Part(part)) }
 }

@@ -15,12 +15,7 @@ use crate::syntax::{self, JsonObject};
 const PASSED_ON: [&str; 7] = ["ASP_HOME", "ASP_BIN", "ASP_HARNESS", "ASP_DEPTH", "ASP_ACCESS", "ASP_JOB_ID", "CODEX_HOME"];
 
 pub(super) fn render(draft: &mut Draft) -> Result<()> {
-    let mut servers = draft.servers(|_| true);
-    servers.retain(|name, server| {
-        let is_sse = server.transport.as_deref() == Some("sse");
-        draft.warnings.extend(is_sse.then(|| format!("codex has no SSE transport, so the MCP server `{name}` is left out")));
-        !is_sse
-    });
+    let servers = draft.servers_without_sse();
     draft.json(SERVERS, &ServerFile { servers })
 }
 
@@ -37,8 +32,7 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
         if is_allowed || super::home::approval(launch) == "never" {
             entry.entry("default_tools_approval_mode").or_insert("approve".into());
         }
-        let name: String = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
-        set(config, &["mcp_servers", &name], entry)?;
+        set(config, &["mcp_servers", name], entry)?;
     }
     Ok(())
 }

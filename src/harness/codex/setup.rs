@@ -36,6 +36,7 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         instructions: instructions.into_iter().find(|file| file.exists()).into_iter().collect(),
         skills: vec![dir.join("skills"), top.join(".agents/skills")],
         commands: vec![dir.join("prompts")],
+        counts_from_one: true,
         dir: dir.clone(),
         ..Setup::default()
     };

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{INSTRUCTIONS, hooks, user_dir};
+use super::{INSTRUCTIONS, SERVERS, hooks, user_dir};
 use crate::error::Result;
 use crate::harness::generated::{self, GeneratedHome};
-use crate::harness::launch::{Launch, Plan};
+use crate::harness::launch::{Access, Launch, Plan};
 use crate::model::options::Scope;
 use crate::space::document::Document;
-use crate::space::mcp::ServerFile;
+use crate::space::mcp::{self, ServerFile};
 use crate::syntax::{self, JsonObject};
 use crate::{files, limits};
 
@@ -30,7 +30,7 @@ pub(super) fn login(user: &Path) -> Result<JsonObject> {
 
 pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     let (ctx, user) = (launch.ctx, user_dir(launch.ctx)?);
-    let (has_user, has_project) = (launch.inherits(Scope::User), launch.inherits(Scope::Project) || launch.inherits(Scope::Local));
+    let (has_user, has_project) = (launch.inherits(Scope::User), launch.inherits(Scope::Project) || needs_project_for_local(launch));
     let home = GeneratedHome::open(launch, &user)?;
     let mut plan = launch.start(Some(("COPILOT_HOME", &home.dir)))?;
     plan.unset_where(ctx, |name| match name {
@@ -43,6 +43,9 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     let login = login(&user)?;
     if !login.is_empty() {
         home.write("config.json", syntax::pretty(&login)?)?;
+    }
+    if launch.bundle.index.has_servers && launch.options.access != Access::ReadOnly {
+        plan.args([format!("--additional-mcp-config=@{}", servers(launch, &home)?.display())]);
     }
     if !launch.bundle.index.hooks.is_empty() {
         home.write("hooks/asp.json", hooks::file(&ctx.executable()?, &launch.bundle.dir, &launch.bundle.index)?)?;
@@ -79,6 +82,30 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     }
     home.finish()?;
     Ok(plan)
+}
+
+/// Copilot reads local settings only in a trusted folder, where it reads all the rest too.
+fn needs_project_for_local(launch: &Launch) -> bool {
+    let has_local = |folder: &&Path| [".github/copilot", ".claude"].iter().any(|dir| folder.join(dir).join("settings.local.json").exists());
+    let is_needed = launch.inherits(Scope::Local) && launch.project_folders().iter().any(has_local);
+    if is_needed {
+        launch.ctx.warn("Copilot cannot take local settings alone, so the project's configuration is let in with them");
+    }
+    is_needed
+}
+
+/// The file of servers. Copilot would refuse to start if a URL were incomplete.
+fn servers(launch: &Launch, home: &GeneratedHome) -> Result<PathBuf> {
+    let shared = launch.bundle.dir.join(SERVERS);
+    let mut file: ServerFile = syntax::read_record(&shared)?.unwrap_or_default();
+    let (count, lookup) = (file.servers.len(), |name: &str| launch.ctx.var(name).or(launch.bundle.index.env.get(name).map(String::as_str)));
+    file.servers.retain(|name, server| {
+        let url = mcp::expand_with_defaults(server.url.as_deref().unwrap_or_default(), lookup);
+        let Some(unset) = mcp::variables(&url).next() else { return true };
+        launch.ctx.warn(format!("the MCP server `{name}` is left out, because ${{{unset}}} in its URL is not set"));
+        false
+    });
+    if file.servers.len() == count { Ok(shared) } else { home.write("asp-mcp.json", syntax::pretty(&file)?) }
 }
 
 fn add_user_files(launch: &Launch, home: &GeneratedHome, user: &Path, settings: &mut JsonObject) -> Result<()> {

@@ -52,7 +52,7 @@ static PROFILE: Profile = Profile {
         Approximated.of("MCP servers", "Headless, their tools need an allow rule; Copilot hides model providers' keys from them"),
         Approximated.of("permissions", "Deny rules hold; allow rules only where Copilot has an equal one"),
         Unsupported.of("extensions", "They are Pi's"),
-        Open.of("ambient", "Built-in skills and agents; the project's hooks once you trust the folder in the terminal UI"),
+        Open.of("ambient", "Built-in skills and agents; the project's hooks in a folder that you trust; `local` lets in `project`"),
     ],
 };
 
@@ -99,9 +99,7 @@ impl Harness for Copilot {
         for folder in &bundle.index.plugins {
             plan.path("--plugin-dir", &bundle.plugin(folder));
         }
-        if bundle.index.has_servers && options.access != Access::ReadOnly {
-            plan.args([format!("--additional-mcp-config=@{}", bundle.dir.join(SERVERS).display())]);
-        }
+
         plan.args(["--no-auto-update"]);
         plan.args(bundle.index.readable.iter().chain(&options.readable).map(|dir| format!("--add-dir={}", dir.display())));
         plan.option("--model", launch.model(None));

@@ -62,7 +62,11 @@ export default function bridge(pi) {
 
   const isCurrent = Reflect.has(pi, "registerMcpServer");
   for (const [name, server] of isCurrent ? Object.entries(read("asp-servers.json").mcpServers) : []) {
-    pi.registerMcpServer(name, { exposure: "direct", ...expand(server) });
+    const config = { exposure: "direct", ...expand(server) };
+    // Pi would refuse to start at all.
+    const unset = config.url?.match(/\$\{\w+\}/)?.[0];
+    if (unset) console.error(`warning: the MCP server \`${name}\` is left out, because ${unset} in its URL is not set`);
+    else pi.registerMcpServer(name, config);
   }
 
   pi.on("session_start", async (event, ctx) => {

@@ -42,7 +42,7 @@ const fn notes(ambient: Note) -> [Note; 9] {
         Delivered.of("commands", "As `/SPACE:NAME`"),
         Unsupported.of("agents", "Pi has no subagents; `space:builtin:subagents` adds delegation"),
         Approximated.of("hooks", "Command hooks on session, prompt, tool, compaction and stop events"),
-        Delivered.of("MCP servers", "Not in `@mariozechner/pi-coding-agent`, which has no MCP client"),
+        Approximated.of("MCP servers", "No SSE; none in `@mariozechner/pi-coding-agent`, which has no MCP client"),
         Approximated.of("permissions", "Deny rules hold; Pi never asks, so allow rules have no meaning"),
         Delivered.of("extensions", "Unbundled, with the files they import"),
         ambient,
@@ -86,7 +86,7 @@ impl Harness for Pi {
         draft.dispatch(&hooks::FIRED)?;
         draft.cannot_take("subagents", |member| &member.contents.agents);
         commands::record(draft, |_| true)?;
-        let servers = draft.servers(|_| true);
+        let servers = draft.servers_without_sse();
         draft.json(SERVERS, &ServerFile { servers })?;
         for (member, folder) in draft.members() {
             draft
@@ -157,6 +157,7 @@ impl Harness for Pi {
             instructions: context.into_iter().find(|file| file.exists()).into_iter().chain([dir.join("APPEND_SYSTEM.md")]).collect(),
             skills: vec![dir.join("skills"), top.join(".agents/skills")],
             commands: vec![dir.join("prompts")],
+            counts_from_one: true,
             extensions: vec![dir.join("extensions")],
             skipped: dir
                 .join("SYSTEM.md")
@@ -168,6 +169,11 @@ impl Harness for Pi {
             ..Setup::default()
         };
         setup.add_servers(&dir.join("mcp.json"))?;
+        let settings: JsonObject = syntax::read_settings(&dir.join("settings.json"))?;
+        for key in ["packages", "skills", "prompts", "extensions"] {
+            let listed = settings.get(key).and_then(serde_json::Value::as_array).into_iter().flatten();
+            setup.skipped.extend(listed.map(|entry| format!("{entry} under `{key}` in Pi's settings: add it with `asp add`, or copy it")));
+        }
         Ok(setup)
     }
 }

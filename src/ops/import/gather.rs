@@ -6,21 +6,20 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde_json::json;
 
+use super::programs::Places;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::harness::commands;
 use crate::harness::setup::Setup;
 use crate::model::id::Id;
 use crate::model::space::{Permissions, SPACE_MANIFEST};
-use crate::space::ROOT_VARIABLE;
 use crate::space::components::SKILL_FILE;
 use crate::space::document::Document;
-use crate::space::hooks::{HOOKS_JSON, HookTable};
-use crate::space::mcp::{self, Server, ServerFile};
+use crate::space::mcp::{self, ServerFile};
 use crate::{files, limits, secrets, shell, syntax};
 
 /// Never copied, wherever they lie.
 const PRIVATE: [&str; 7] = [".env", ".credentials.json", "auth.json", "history.jsonl", ".netrc", ".npmrc", "id_rsa"];
-const SCRIPTS: [&str; 10] = ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl"];
 
 pub(super) struct File {
     bytes: Vec<u8>,
@@ -37,21 +36,17 @@ pub(super) struct Gathered {
     size: u64,
 }
 
-/// What the paths in a command may be relative to.
-struct Places<'a> {
-    harness: &'a Path,
-    home: &'a Path,
-    project: &'a Path,
-}
-
 impl Gathered {
     pub fn from(ctx: &Context, setup: &Setup, id: &Id, project: &Path) -> Result<Self> {
         let (mut all, places) = (Self::default(), Places { harness: &setup.dir, home: ctx.user_home()?, project });
-        all.instructions(&setup.instructions)?;
+        all.instructions(&setup.instructions, places.home)?;
         for (folder, sources) in
             [("skills", &setup.skills), ("commands", &setup.commands), ("agents", &setup.agents), ("extensions", &setup.extensions)]
         {
             sources.iter().try_for_each(|source| all.copy(source, Path::new(folder)))?;
+        }
+        for (_, file) in all.files.iter_mut().filter(|(path, _)| setup.counts_from_one && path.starts_with("commands")) {
+            file.bytes = commands::counted_from_zero(&String::from_utf8_lossy(&file.bytes)).into_bytes();
         }
         for (name, text) in &setup.converted_agents {
             all.add(format!("agents/{}.md", Id::derive(name)), text.clone(), false);
@@ -80,7 +75,7 @@ impl Gathered {
     }
 
     /// The placeholder for a secret.
-    fn variable(&mut self, hint: &str, secret: &str) -> String {
+    pub fn variable(&mut self, hint: &str, secret: &str) -> String {
         if let Some((name, _)) = self.variables.iter().find(|(_, known)| *known == secret) {
             return format!("${{{name}}}");
         }
@@ -92,14 +87,14 @@ impl Gathered {
         format!("${{{name}}}")
     }
 
-    fn without(&mut self, text: &str, found: &[(String, String)]) -> String {
+    pub fn without(&mut self, text: &str, found: &[(String, String)]) -> String {
         found.iter().fold(
             text.to_owned(),
             |text, (hint, secret)| if text.contains(secret) { text.replace(secret, &self.variable(hint, secret)) } else { text },
         )
     }
 
-    fn add(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>, executable: bool) {
+    pub fn add(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>, executable: bool) {
         let (path, mut bytes) = (path.into(), bytes.into());
         if let Ok(text) = std::str::from_utf8(&bytes) {
             let hint = format!("{} token", path.file_stem().unwrap_or_default().display());
@@ -110,7 +105,7 @@ impl Gathered {
     }
 
     /// The files at or below `source`, each with its path from there. Links are followed: set-ups are often linked from dotfiles.
-    fn walk(&mut self, source: &Path) -> Vec<(PathBuf, PathBuf)> {
+    pub fn walk(&mut self, source: &Path) -> Vec<(PathBuf, PathBuf)> {
         let is_wanted = |entry: &walkdir::DirEntry| {
             entry.depth() == 0
                 || ![".git", ".system", "node_modules", "__pycache__", ".DS_Store"].iter().any(|name| entry.file_name() == *name)
@@ -137,7 +132,7 @@ impl Gathered {
         found
     }
 
-    fn copy(&mut self, source: &Path, destination: &Path) -> Result<()> {
+    pub fn copy(&mut self, source: &Path, destination: &Path) -> Result<()> {
         let found = self.walk(source);
         let taken: Vec<&Path> = found
             .iter()
@@ -162,109 +157,6 @@ impl Gathered {
             self.add(path, bytes, files::is_executable(file));
         }
         Ok(())
-    }
-
-    fn instructions(&mut self, sources: &[PathBuf]) -> Result<()> {
-        let mut texts = Vec::new();
-        for source in sources {
-            for (_, file) in
-                self.walk(source).iter().filter(|(_, file)| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")))
-            {
-                let text = files::read_text(file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
-                // Claude Code follows `@path` lines, which would lead nowhere from a space.
-                let inline = |line: &str| match line
-                    .trim()
-                    .strip_prefix('@')
-                    .map(|path| file.with_file_name(path))
-                    .filter(|path| path.extension().is_some_and(|e| e == "md"))
-                {
-                    Some(path) => Ok(files::read_text(&path, limits::DOCUMENT_BYTES)?.unwrap_or_else(|| line.to_owned())),
-                    None => Ok(line.to_owned()),
-                };
-                texts.push(files::without_bom(&text).trim().lines().map(inline).collect::<Result<Vec<_>>>()?.join("\n"));
-            }
-        }
-        texts.retain(|text| !text.is_empty());
-        if !texts.is_empty() {
-            self.add("AGENT.md", texts.join("\n\n") + "\n", false);
-        }
-        Ok(())
-    }
-
-    /// Copies the script that `word` names, if it is the user's own, and returns its place in the space.
-    fn adopt(&mut self, word: &str, places: &Places) -> Result<Option<PathBuf>> {
-        let bases = [
-            ("~/", places.home),
-            ("$HOME/", places.home),
-            ("${HOME}/", places.home),
-            ("$CLAUDE_PROJECT_DIR/", places.project),
-            ("${CLAUDE_PROJECT_DIR}/", places.project),
-        ];
-        let file = files::normalized(
-            &bases
-                .iter()
-                .find_map(|(prefix, base)| Some(base.join(word.strip_prefix(prefix)?)))
-                .unwrap_or_else(|| places.project.join(word)),
-        );
-        let is_script = file.is_file() && file.extension().is_some_and(|extension| SCRIPTS.iter().any(|known| extension == *known));
-        let (source, place) = match (file.strip_prefix(places.harness), file.file_name()) {
-            // A script in a folder of scripts reads its neighbours.
-            (Ok(inner), _)
-                if file.is_file() && ["hooks", "scripts", "bin", "skills", "mcp"].iter().any(|folder| inner.starts_with(folder)) =>
-            {
-                let folder = Path::new(inner.iter().next().unwrap_or_default());
-                self.copy(&places.harness.join(folder), folder)?;
-                return Ok(Some(inner.to_owned()));
-            }
-            (Ok(inner), _) if is_script || files::is_executable(&file) => (&file, Path::new("scripts").join(inner)),
-            (_, Some(name))
-                if is_script && file.starts_with(places.home) && !file.starts_with(places.project) && !word.contains("node_modules") =>
-            {
-                (&file, Path::new("scripts").join(name))
-            }
-            _ => return Ok(None),
-        };
-        self.copy(source, &place)?;
-        Ok(Some(place))
-    }
-
-    fn hooks(&mut self, setup: &Setup, places: &Places) -> Result<()> {
-        let mut table = HookTable::default();
-        for hook in &setup.hooks {
-            let mut handler = hook.handler.clone();
-            if let Some(command) = &mut handler.command {
-                let words: Vec<String> =
-                    indexmap::IndexSet::<String>::from_iter(shell::Script::parse(command).commands.concat()).into_iter().collect();
-                for word in &words {
-                    if let Some(place) = self.adopt(word, places)? {
-                        *command = replace_word(command, word, &format!("\"{ROOT_VARIABLE}\"/{}", shell::quote(&place.to_string_lossy())))?;
-                    }
-                }
-                let typed = shlex::split(command).unwrap_or(words);
-                let found: Vec<_> =
-                    secrets::in_words(&typed).into_iter().map(|(hint, secret)| (hint.to_owned(), secret.to_owned())).collect();
-                *command = self.without(command, &found);
-            }
-            table.add(&hook.event, hook.matcher.as_deref(), handler);
-        }
-        if !table.hooks.is_empty() {
-            self.files
-                .retain(|path, _| !(path.parent() == Some(Path::new("hooks")) && path.file_stem().is_some_and(|stem| stem == "hooks")));
-            self.add(HOOKS_JSON, syntax::pretty(&table)?, false);
-        }
-        Ok(())
-    }
-
-    fn server(&mut self, name: &str, server: &Server, places: &Places) -> Result<Server> {
-        let mut replacements = IndexMap::new();
-        for (hint, secret) in secrets::in_server(server) {
-            let hint = if server.env.contains_key(hint) { hint.to_owned() } else { format!("{name} {hint}") };
-            replacements.insert(secret, self.variable(&hint, secret));
-        }
-        for word in server.command.iter().chain(&server.args) {
-            replacements.extend(self.adopt(word, places)?.map(|place| (word.as_str(), format!("{ROOT_VARIABLE}/{}", place.display()))));
-        }
-        Ok(server.map_texts(|text| replacements.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new))))
     }
 
     fn manifest(&mut self, setup: &Setup, id: &Id) -> Result<()> {
@@ -297,12 +189,4 @@ fn complete_skill(text: String, file: &Path) -> String {
     let folder = file.parent().and_then(Path::file_name).unwrap_or_default().display().to_string();
     let (name, description) = (document.text("name").unwrap_or(folder), document.description());
     document.set("name", name).set("description", description).render()
-}
-
-/// Replaces a shell word however it is quoted.
-fn replace_word(command: &str, word: &str, replacement: &str) -> Result<String> {
-    let spelled: String = word.chars().map(|c| format!(r#"["'\\]?{}"#, regex_lite::escape(c.encode_utf8(&mut [0; 4])))).collect();
-    let pattern = regex_lite::Regex::new(&format!(r#"{spelled}["']?"#))
-        .map_err(|error| Error::new(format!("cannot rewrite the hook `{command}`: {error}")))?;
-    Ok(pattern.replace_all(command, regex_lite::NoExpand(replacement)).into_owned())
 }

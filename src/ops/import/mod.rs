@@ -1,6 +1,8 @@
 //! `asp import`: a user's existing set-up as a project space.
 
 mod gather;
+mod instructions;
+mod programs;
 
 use std::path::PathBuf;
 

@@ -4,7 +4,7 @@ use super::{Harness, Rig, assert_lacks, assert_saw, on_every_harness};
 use crate::support::model::{INPUT_TOKENS, OUTPUT_TOKENS, Step, say};
 use crate::support::{assert_has, finish, is_alive, read, run, spawn, wait_until, write};
 
-on_every_harness!(answer_usage_and_resume, budgets, live_log_and_cancel, read_only, worktrees, hosting);
+on_every_harness!(answer_usage_and_resume, budgets, live_log_and_cancel, read_only, worktrees, hosting, a_job_outlives_its_host);
 
 fn answer_usage_and_resume(rig: Rig) {
     rig.own("", &[("AGENT.md", "canary-own")]);
@@ -74,6 +74,29 @@ fn read_only(rig: Rig) {
         ["allowed-by-shell", "allowed", "refused-by-shell", "refused"].map(|file| rig.project.join(file).exists()),
         [true, true, false, false]
     );
+}
+
+fn a_job_outlives_its_host(rig: Rig) {
+    rig.compose(&["space:builtin:subagents"]);
+    let task = rig.model.script([rig.harness.shell("until [ -e host-is-gone ]; do sleep 0.1; done"), say("still here")]);
+    let call = rig.harness.mcp("asp", "delegate", serde_json::json!({ "task": task, "background": true, "yolo": true }));
+    rig.play("--yolo", [call, say("done")]).ok();
+    write(rig.project.join("host-is-gone"), "");
+    assert_eq!(rig.ok("jobs result --wait").stdout, "still here\n");
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn claude_follows_no_mention_in_a_diff_and_answers_from_a_forked_skill() {
+    let rig = Rig::new(Harness::Claude);
+    rig.own("", &[("skills/audit/SKILL.md", "---\nname: audit\ndescription: Audits\ncontext: fork\n---\n$ARGUMENTS")]);
+    write(rig.home.join("private.txt"), "canary-private");
+    write(rig.project.join("README.md"), format!("see @~/private.txt {}", rig.model.script([say(r#"{"verdict": "approve"}"#)])));
+    rig.ok("review");
+    assert_lacks(&rig.model.seen(), &["canary-private"]);
+
+    let forked = rig.ok(&format!("delegate dev --json -- /own:audit {}", rig.model.script([say("forked")]))).json();
+    assert_eq!([&forked["text"], &forked["usage"]["outputTokens"]], [&"forked".into(), &serde_json::json!(OUTPUT_TOKENS)]);
 }
 
 fn worktrees(rig: Rig) {

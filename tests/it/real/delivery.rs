@@ -6,7 +6,7 @@ use super::{Harness, LOGIN, Rig, assert_lacks, assert_saw, on_every_harness};
 use crate::support::model::{Step, say};
 use crate::support::{chmod, contents, holds, link, read, skill, write, write_all};
 
-on_every_harness!(answers, content, commands, hooks, deny_rules, servers, isolation, history);
+on_every_harness!(answers, content, commands, hooks, deny_rules, servers, awkward_servers, awkward_files, isolation, history);
 
 /// An MCP server with one tool, which reports how the server was started.
 pub const SERVER: &str = r#"
@@ -187,6 +187,36 @@ fn servers(mut rig: Rig) {
     assert_saw(&remote.seen(), &["/mcp-endpoint", "key hush-5678"]);
     assert_eq!(holds(&rig.store.join("bundles-v1"), "hush-").or(holds(&rig.store.join("homes-v1"), "hush-5678")), None);
     assert!(!rig.ok(&format!("run dev --harness {} --print-command", rig.harness.id())).stdout.contains("hush-"));
+}
+
+/// A server that a harness cannot take costs only that server.
+fn awkward_servers(rig: Rig) {
+    let servers = json!({ "mcpServers": {
+        "my.probe": { "command": "node", "args": ["server.js"], "cwd": "${CLAUDE_PLUGIN_ROOT}" },
+        "old": { "type": "sse", "url": format!("{}/mcp-endpoint", rig.model.url) },
+        "unset": { "type": "http", "url": "${NO_SUCH_HOST}/mcp" },
+    }});
+    rig.own("", &[("mcp/mcp.json", &servers.to_string()), ("server.js", SERVER)]);
+    rig.play("--yolo", [rig.harness.mcp("my_probe", "report", json!({})), say("done")]).ok();
+    assert_saw(&rig.model.seen(), &["started  with undefined"]);
+}
+
+fn awkward_files(rig: Rig) {
+    let manual = "---\nname: manual\ndescription: canary-manual\ndisable-model-invocation: true\n---\nSee ${CLAUDE_SKILL_DIR}/x $ARGUMENTS";
+    let files = [
+        ("skills/manual/SKILL.md", manual),
+        ("bin/own-tool", "#!/bin/sh\necho canary-$((6*7))\n"),
+        ("hooks/hooks.toml", "[[hook]]\nevent = 'session_start'\nscript = 'start.sh'"),
+        ("hooks/start.sh", "#!/bin/sh\r\necho canary-$((7*7))\r\n"),
+    ];
+    rig.own("[settings.permissions]\ndeny = ['bash(touch *)']", &files);
+    rig.play("--yolo", [rig.harness.shell("own-tool"), rig.harness.shell("touch denied"), say("done")]).ok();
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["canary-42", "canary-49"]);
+    assert_lacks(&seen, &["canary-manual"]);
+    assert!(!rig.project.join("denied").exists());
+    rig.prompt("", &format!("/own:manual {}", rig.model.script([say("done")]))).ok();
+    assert_saw(&rig.model.seen(), &["/skills/manual/x"]);
 }
 
 fn isolation(rig: Rig) {

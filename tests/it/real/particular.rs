@@ -40,19 +40,19 @@ fn claude_keeps_out_local_settings_memory_and_ambient_servers() {
     assert_saw(&rig.seen_in_run("--inherit-all"), &["ambient-local", "ambient-memory"]);
 }
 
-#[test]
-#[ignore = "needs the harnesses that tests/run installs"]
-fn a_printed_command_and_a_built_copy_work() {
-    let rig = Rig::new(Harness::Claude);
+super::on_every_harness!(a_printed_command_and_a_built_copy_work);
+
+fn a_printed_command_and_a_built_copy_work(rig: Rig) {
+    let harness = rig.harness.id();
     rig.own("", &[("AGENT.md", "canary-instructions"), ("skills/s/SKILL.md", &skill("s", "canary-skill"))]);
-    let line = rig.ok(&format!("run dev \"it's {}\" --print-command", rig.model.script([say("pasted")]))).stdout;
-    assert_eq!(rig.sh(&line).ok().stdout, "pasted\n");
+    let line = rig.ok(&format!("run dev \"it's {}\" --print-command --harness {harness}", rig.model.script([say("pasted")]))).stdout;
+    assert_eq!(rig.sh(&line).ok().stdout.trim_end(), "pasted");
     assert_saw(&rig.model.seen(), &["canary-instructions", "canary-skill"]);
-    rig.ok("build dev --output out");
+    rig.ok(&format!("build dev --output out --harness {harness}"));
     crate::support::force_remove(&rig.store);
     rig.ok("run ./out hello");
     assert_saw(&rig.model.seen(), &["canary-instructions", "canary-skill"]);
-    rig.ok("run space:agent-spaces-manager@stable '/agent-spaces-manager:create-space canary-wish'");
+    rig.ok(&format!("run space:agent-spaces-manager@stable '/agent-spaces-manager:create-space canary-wish' --harness {harness}"));
     assert_saw(&rig.model.seen(), &["space-authoring", "Create a space for this request: canary-wish"]);
 }
 

@@ -7,7 +7,9 @@ use std::time::Duration;
 use asp::{Access, Cancel, Context, Event, Task};
 
 fn main() -> miette::Result<()> {
-    let [target, prompt] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else { miette::bail!("usage: subagent TARGET TASK") };
+    let [target, prompt] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
+        miette::bail!("usage: subagent TARGET TASK")
+    };
     let mut task = Task::new(target, prompt);
     task.access = Some(Access::ReadOnly);
     task.budget.max_turns = Some(20);

@@ -35,7 +35,12 @@ pub(crate) struct Member {
 
 impl Member {
     pub fn read(space: &Space) -> Result<Self> {
-        Ok(Self { name: space.manifest().plugin_name().clone(), contents: space.contents()?, space: space.clone(), is_trimmed: false })
+        Ok(Self {
+            name: space.manifest().plugin_name().clone(),
+            contents: space.contents()?,
+            space: space.clone(),
+            is_trimmed: false,
+        })
     }
 
     pub fn id(&self) -> &str {
@@ -51,7 +56,8 @@ impl Member {
             (Kind::Agent, &contents.agents),
             (Kind::Extension, &contents.extensions),
         ];
-        let mut all: Vec<_> = lists.into_iter().flat_map(|(kind, list)| list.iter().map(move |item| (kind, item.name.clone()))).collect();
+        let mut all: Vec<_> =
+            lists.into_iter().flat_map(|(kind, list)| list.iter().map(move |item| (kind, item.name.clone()))).collect();
         all.extend(contents.hooks.iter().map(|hook| (Kind::Hook, hook.event.to_string())));
         all.extend(contents.servers.iter().map(|server| (Kind::Mcp, server.name.clone())));
         all.extend(contents.instructions.first().map(|_| (Kind::Instructions, self.id().to_owned())));
@@ -64,8 +70,11 @@ impl Member {
             let document = crate::space::document::Document::parse(&self.space.text(file)?);
             match ["name", "description"].into_iter().find(|key| document.text(key).is_none()) {
                 None => Ok(()),
-                Some(key) => Err(Error::new(format!("E208: {} has no `{key}` in its frontmatter", self.space.origin.join(file).display()))
-                    .advise("start the file with a `---` block that gives `name:` and `description:`")),
+                Some(key) => Err(Error::new(format!(
+                    "E208: {} has no `{key}` in its frontmatter",
+                    self.space.origin.join(file).display()
+                ))
+                .advise("start the file with a `---` block that gives `name:` and `description:`")),
             }
         };
         let doubtful = self.contents.skills.iter().filter(|skill| !skill.is_portable);
@@ -103,14 +112,19 @@ impl Composition {
     }
 
     fn filter(&mut self, target: &Target) -> Result<()> {
-        let matches =
-            |pattern: &Pattern, spaces: &[String; 2], kind, name: &str| spaces.iter().any(|space| pattern.matches(kind, space, name));
+        let matches = |pattern: &Pattern, spaces: &[String; 2], kind, name: &str| {
+            spaces.iter().any(|space| pattern.matches(kind, space, name))
+        };
         let names = |member: &Member| [member.id().to_owned(), member.name.to_string()];
         for pattern in target.only.iter().chain(&target.except) {
-            let components =
-                || self.members.iter().flat_map(|member| member.components().into_iter().map(move |component| (member, component)));
+            let components = || {
+                self.members
+                    .iter()
+                    .flat_map(|member| member.components().into_iter().map(move |component| (member, component)))
+            };
             if !components().any(|(member, (kind, name))| matches(pattern, &names(member), kind, &name)) {
-                let known: indexmap::IndexSet<String> = components().map(|(_, (kind, name))| format!("{}:{name}", kind.as_str())).collect();
+                let known: indexmap::IndexSet<String> =
+                    components().map(|(_, (kind, name))| format!("{}:{name}", kind.as_str())).collect();
                 return Err(Error::new(format!("the pattern `{pattern}` matches nothing in this target"))
                     .advise(choices(&pattern.to_string(), known)));
             }
@@ -127,7 +141,8 @@ impl Composition {
     }
 
     fn drop_undeliverable(&mut self) {
-        let last: HashMap<String, _> = self.members.iter().map(|m| (m.space.key.name().to_owned(), m.space.key.clone())).collect();
+        let last: HashMap<String, _> =
+            self.members.iter().map(|m| (m.space.key.name().to_owned(), m.space.key.clone())).collect();
         self.members.retain(|Member { space, .. }| {
             let (key, winner) = (&space.key, &last[space.key.name()]);
             let warning = if key != winner {
@@ -166,8 +181,11 @@ impl Composition {
                     .advise("use letters, digits and `_`"));
             }
             let mut remarks = [space.left_out.clone(), contents.remarks.clone()].concat();
-            for error in
-                contents.faults.iter().map(|fault| fault.error.clone()).chain(member.unusable_skills().into_iter().map(|(_, error)| error))
+            for error in contents
+                .faults
+                .iter()
+                .map(|fault| fault.error.clone())
+                .chain(member.unusable_skills().into_iter().map(|(_, error)| error))
             {
                 if !space.identity.is_foreign {
                     return Err(error);
@@ -189,10 +207,9 @@ impl Composition {
 
     /// Each variable with its value and the space that sets it last.
     pub fn env(&self) -> IndexMap<&String, (&Member, &String)> {
-        let sets = self
-            .members
-            .iter()
-            .flat_map(|member| member.space.manifest().settings.env.iter().map(move |(name, value)| (name, (member, value))));
+        let sets = self.members.iter().flat_map(|member| {
+            member.space.manifest().settings.env.iter().map(move |(name, value)| (name, (member, value)))
+        });
         sets.collect()
     }
 
@@ -202,8 +219,11 @@ impl Composition {
 
     /// Each server with the position of its space. A later server replaces one of its name whole.
     pub fn servers(&self, wanted: impl Fn(&NamedServer) -> bool) -> IndexMap<&String, (usize, &NamedServer)> {
-        let all =
-            self.members.iter().enumerate().flat_map(|(index, member)| member.contents.servers.iter().map(move |server| (index, server)));
+        let all = self
+            .members
+            .iter()
+            .enumerate()
+            .flat_map(|(index, member)| member.contents.servers.iter().map(move |server| (index, server)));
         all.filter(|(_, server)| wanted(server)).map(|(index, server)| (&server.name, (index, server))).collect()
     }
 }

@@ -65,8 +65,9 @@ impl Context {
     #[expect(clippy::disallowed_methods, reason = "the one place that reads the environment")]
     pub(crate) fn with_home(asp_home: Option<&Path>) -> Result<Self> {
         let vars: HashMap<_, _> = std::env::vars_os().collect();
-        let cwd = std::env::current_dir()
-            .map_err(|error| Error::new(format!("cannot read the working directory: {error}")).advise("change to a folder that exists"))?;
+        let cwd = std::env::current_dir().map_err(|error| {
+            Error::new(format!("cannot read the working directory: {error}")).advise("change to a folder that exists")
+        })?;
         let path = |name: &str| vars.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(PathBuf::from);
         let root = (asp_home.map(Path::to_owned))
             .or_else(|| path("ASP_HOME"))
@@ -105,7 +106,9 @@ impl Context {
     }
 
     pub(crate) fn user_home(&self) -> Result<&Path> {
-        self.var("HOME").map(Path::new).ok_or_else(|| Error::new("HOME is not set").advise("set it to your home folder"))
+        self.var("HOME")
+            .map(Path::new)
+            .ok_or_else(|| Error::new("HOME is not set").advise("set it to your home folder"))
     }
 
     /// The folder that `variable` names, or else `default` under the user's home.
@@ -124,8 +127,9 @@ impl Context {
     }
 
     pub(crate) fn executable(&self) -> Result<PathBuf> {
-        (self.executable.clone().or_else(|| self.which("asp")))
-            .ok_or_else(|| Error::new("the `asp` binary is not on PATH").advise("install it, or name it with Context::with_executable"))
+        (self.executable.clone().or_else(|| self.which("asp"))).ok_or_else(|| {
+            Error::new("the `asp` binary is not on PATH").advise("install it, or name it with Context::with_executable")
+        })
     }
 
     pub(crate) fn warn(&self, message: impl AsRef<str>) {

@@ -22,7 +22,11 @@ pub(crate) fn builtin_names() -> Vec<&'static str> {
 pub(crate) fn builtin_space(name: &str) -> Vec<Entry> {
     let entry = |&(path, bytes): &(&'static str, &'static [u8])| {
         let mode = if bytes.starts_with(b"#!") { Mode::Executable } else { Mode::File };
-        Some(Entry { path: Path::new(path).strip_prefix(name).ok()?.to_owned(), mode, content: Content::Bytes(bytes.into()) })
+        Some(Entry {
+            path: Path::new(path).strip_prefix(name).ok()?.to_owned(),
+            mode,
+            content: Content::Bytes(bytes.into()),
+        })
     };
     BUILTIN_SPACES.iter().filter_map(entry).collect()
 }

@@ -83,8 +83,11 @@ impl Error {
     pub(crate) fn map_texts(mut self, change: impl Fn(&str) -> String) -> Self {
         self.0.message = change(&self.0.message);
         self.0.help = self.0.help.as_deref().map(&change);
-        self.0.snippet =
-            self.0.snippet.take().map(|(source, span)| (NamedSource::new(change(source.name()), source.inner().clone()), span));
+        self.0.snippet = self
+            .0
+            .snippet
+            .take()
+            .map(|(source, span)| (NamedSource::new(change(source.name()), source.inner().clone()), span));
         self
     }
 
@@ -138,7 +141,9 @@ impl From<std::io::Error> for Error {
         use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         let plain = Self::new(error.to_string());
         match error.kind() {
-            StorageFull | QuotaExceeded => plain.advise("free some disk space (`asp gc` may help) and run the command again"),
+            StorageFull | QuotaExceeded => {
+                plain.advise("free some disk space (`asp gc` may help) and run the command again")
+            }
             PermissionDenied | ReadOnlyFilesystem => {
                 plain.advise("check the permissions of that path; ASP_HOME can name another, writable folder")
             }

@@ -43,7 +43,8 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
 
 pub(crate) fn text_of(path: &Path, bytes: Vec<u8>) -> Result<String> {
     String::from_utf8(bytes).map_err(|error| {
-        Error::new(format!("{} is not UTF-8 text: {}", path.display(), error.utf8_error())).advise("save the file as UTF-8")
+        Error::new(format!("{} is not UTF-8 text: {}", path.display(), error.utf8_error()))
+            .advise("save the file as UTF-8")
     })
 }
 
@@ -97,13 +98,15 @@ fn parent(path: &Path) -> &Path {
 
 fn staged(path: &Path, bytes: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
     fs::create_dir_all(parent(path))?;
-    let mut file = tempfile::Builder::new().prefix(STAGING).permissions(Permissions::from_mode(mode)).tempfile_in(parent(path))?;
+    let mut file =
+        tempfile::Builder::new().prefix(STAGING).permissions(Permissions::from_mode(mode)).tempfile_in(parent(path))?;
     file.write_all(bytes)?;
     Ok(file)
 }
 
 fn commit(file: tempfile::NamedTempFile, path: &Path) -> Result<()> {
-    file.persist(path).map_err(|failure| Error::from(failure.error).context(format!("cannot write {}", path.display())))?;
+    file.persist(path)
+        .map_err(|failure| Error::from(failure.error).context(format!("cannot write {}", path.display())))?;
     Ok(())
 }
 
@@ -131,7 +134,8 @@ impl PendingWrite {
     /// Keeps the mode of the existing file, and writes through a link rather than over it.
     pub fn prepare(path: &Path, bytes: impl AsRef<[u8]>) -> Result<Self> {
         let path = optional(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
-        let file = staged(&path, bytes.as_ref(), 0o666).map_err(|error| error.context(format!("cannot write {}", path.display())))?;
+        let file = staged(&path, bytes.as_ref(), 0o666)
+            .map_err(|error| error.context(format!("cannot write {}", path.display())))?;
         if let Some(metadata) = optional(fs::metadata(&path))? {
             file.as_file().set_permissions(metadata.permissions())?;
         }
@@ -155,7 +159,9 @@ pub(crate) fn relink(link: &Path, target: &Path) -> Result<()> {
         return Ok(());
     }
     fs::create_dir_all(parent(link))?;
-    let fresh = tempfile::Builder::new().prefix(STAGING).make_in(parent(link), |path| fs::os::unix::fs::symlink(target, path))?;
+    let fresh = tempfile::Builder::new()
+        .prefix(STAGING)
+        .make_in(parent(link), |path| fs::os::unix::fs::symlink(target, path))?;
     Ok(fs::rename(fresh.path(), link)?)
 }
 
@@ -192,7 +198,11 @@ pub(crate) fn discard(path: &Path) -> Result<()> {
 
 fn staging_dir(beside: &Path) -> Result<PathBuf> {
     fs::create_dir_all(parent(beside))?;
-    Ok(tempfile::Builder::new().prefix(STAGING).permissions(Permissions::from_mode(0o777)).tempdir_in(parent(beside))?.keep())
+    Ok(tempfile::Builder::new()
+        .prefix(STAGING)
+        .permissions(Permissions::from_mode(0o777))
+        .tempdir_in(parent(beside))?
+        .keep())
 }
 
 /// Builds a folder beside its place and publishes it with one rename.

@@ -34,14 +34,16 @@ proptest! {
 
     #[test]
     fn references(text in text_of("project:¦path:¦builtin:¦git:¦a@¦@¦/¦^¦~¦>=¦<¦-¦||¦1¦0¦.¦x¦*¦+¦v¦1.2.3¦18446744073709551615")) {
-        let survives = survives_printing::<SpaceRef>(&format!("space:{text}")) && survives_printing::<SpaceRef>(&format!("space:a@{text}"));
-        prop_assert!(survives);
+        for reference in [format!("space:{text}"), format!("space:a@{text}")] {
+            prop_assert!(survives_printing::<SpaceRef>(&reference));
+        }
     }
 
     #[test]
     fn names(text in text_of("..¦.¦/¦\\¦-¦A¦İ¦skill:¦hook¦:¦*")) {
         prop_assert!(Id::derive(&text).as_str().parse::<Id>().is_ok());
-        prop_assert!(survives_printing::<Pattern>(&text) && survives_printing::<GitRef>(&text) && survives_printing::<InnerPath>(&text));
+        prop_assert!(survives_printing::<Pattern>(&text) && survives_printing::<GitRef>(&text));
+        prop_assert!(survives_printing::<InnerPath>(&text));
         prop_assert_eq!(InnerPath::new(Path::new(&folder_name(&text))).map(|path| path.iter().count()), Some(1));
     }
 

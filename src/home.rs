@@ -58,7 +58,9 @@ impl Home {
     pub fn new(root: PathBuf) -> Result<Self> {
         // Paths below it are written into the harnesses' JSON and TOML.
         if root.to_str().is_none() {
-            return Err(Error::new(format!("ASP_HOME `{}` is not valid UTF-8", root.display())).advise("choose another folder"));
+            return Err(
+                Error::new(format!("ASP_HOME `{}` is not valid UTF-8", root.display())).advise("choose another folder")
+            );
         }
         Ok(Self(root))
     }

@@ -6,12 +6,17 @@ use crate::error::Result;
 
 /// Maps `items` in order. The first failure, by position, is the result.
 pub(crate) fn map<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
-    let threads = if items.len() < 4 { 1 } else { std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)) };
+    let threads =
+        if items.len() < 4 { 1 } else { std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8)) };
     map_on(threads, items, work)
 }
 
 /// The same on a given number of threads, this one included.
-pub(crate) fn map_on<T: Sync, U: Send>(threads: usize, items: &[T], work: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
+pub(crate) fn map_on<T: Sync, U: Send>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
     let next = AtomicUsize::new(0);
     let drain = || {
         let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -20,7 +25,8 @@ pub(crate) fn map_on<T: Sync, U: Send>(threads: usize, items: &[T], work: impl F
     let helpers = threads.min(items.len()).saturating_sub(1);
     let mut done = std::thread::scope(|scope| {
         // A helper that cannot start only makes the others do more.
-        let helpers: Vec<_> = (0..helpers).flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, drain)).collect();
+        let helpers: Vec<_> =
+            (0..helpers).flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, drain)).collect();
         let mut done = drain();
         for helper in helpers {
             done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

@@ -31,18 +31,29 @@ fn all(marker: &str) -> Result<Vec<Process>> {
         fields.next().filter(|state| *state != "Z")?;
         let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
         let environment = std::fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
-        Some(Process { id, parent, group, is_marked: environment.split(|byte| *byte == 0).any(|pair| pair == marker.as_bytes()) })
+        Some(Process {
+            id,
+            parent,
+            group,
+            is_marked: environment.split(|byte| *byte == 0).any(|pair| pair == marker.as_bytes()),
+        })
     };
-    Ok(fs_err::read_dir("/proc")?.flatten().filter_map(|entry| read(entry.file_name().to_str()?.parse().ok()?)).collect())
+    Ok(fs_err::read_dir("/proc")?
+        .flatten()
+        .filter_map(|entry| read(entry.file_name().to_str()?.parse().ok()?))
+        .collect())
 }
 
 #[cfg(not(target_os = "linux"))]
 fn all(marker: &str) -> Result<Vec<Process>> {
-    let listing =
-        std::process::Command::new("ps").args(["-A", "-E", "-ww", "-o", "pid=,ppid=,pgid=,state=,command="]).env_remove(MARKER).output()?;
+    let listing = std::process::Command::new("ps")
+        .args(["-A", "-E", "-ww", "-o", "pid=,ppid=,pgid=,state=,command="])
+        .env_remove(MARKER)
+        .output()?;
     let read = |line: &str| {
         let mut words = line.split_whitespace();
-        let (id, parent, group) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        let (id, parent, group) =
+            (words.next()?.parse().ok()?, words.next()?.parse().ok()?, words.next()?.parse().ok()?);
         words.next().filter(|state| !state.starts_with('Z'))?;
         Some(Process { id, parent, group, is_marked: words.any(|word| word == marker) })
     };
@@ -53,8 +64,11 @@ fn all(marker: &str) -> Result<Vec<Process>> {
 fn family(run: &str, known: &HashSet<u32>) -> Result<HashSet<u32>> {
     let mut all = all(&format!("{MARKER}={run}"))?;
     all.retain(|process| process.id != std::process::id());
-    let mut found: HashSet<u32> =
-        all.iter().filter(|p| p.is_marked || known.contains(&p.id) || known.contains(&p.group)).map(|process| process.id).collect();
+    let mut found: HashSet<u32> = all
+        .iter()
+        .filter(|p| p.is_marked || known.contains(&p.id) || known.contains(&p.group))
+        .map(|process| process.id)
+        .collect();
     loop {
         let is_kin = |process: &&Process| found.contains(&process.parent) || found.contains(&process.group);
         let children: Vec<u32> = all.iter().filter(is_kin).filter(|p| !found.contains(&p.id)).map(|p| p.id).collect();
@@ -94,9 +108,8 @@ pub(crate) fn end_run(run: &str, child: Option<u32>) -> Result<()> {
     signal(&left, Signal::TERM);
     while !left.is_empty() {
         if started.elapsed() > 4 * GRACE {
-            return Err(
-                crate::Error::new(format!("these processes do not end: {}", crate::error::abridged(left))).advise("end them yourself")
-            );
+            return Err(crate::Error::new(format!("these processes do not end: {}", crate::error::abridged(left)))
+                .advise("end them yourself"));
         }
         if started.elapsed() > GRACE {
             signal(&left, Signal::KILL);

@@ -59,7 +59,8 @@ impl Project {
 
     pub fn relock(&self, ctx: &Context) -> Result<(Self, FileLock)> {
         // The folder itself is locked, so that no lock file appears in `git status`.
-        let guard = FileLock::wait(ctx, &self.root, Sharing::Exclusive, &format!("the project {}", self.root.display()))?;
+        let guard =
+            FileLock::wait(ctx, &self.root, Sharing::Exclusive, &format!("the project {}", self.root.display()))?;
         for entry in files::children(&self.root)? {
             if entry.file_name().to_string_lossy().starts_with(files::STAGING) && entry.file_type()?.is_file() {
                 files::remove(&entry.path())?;
@@ -75,10 +76,14 @@ impl Project {
     }
 
     pub fn new(ctx: &Context, root: PathBuf, text: Option<String>) -> Result<Self> {
-        let own: Manifest = text.as_deref().map(|text| syntax::toml(&root.join(MANIFEST), text)).transpose()?.unwrap_or_default();
+        let own: Manifest =
+            text.as_deref().map(|text| syntax::toml(&root.join(MANIFEST), text)).transpose()?.unwrap_or_default();
         let defaults_text = files::read_text(&ctx.home.default_targets(), limits::CONFIG_BYTES)?;
-        let defaults: Manifest =
-            defaults_text.as_deref().map(|text| syntax::toml(&ctx.home.default_targets(), text)).transpose()?.unwrap_or_default();
+        let defaults: Manifest = defaults_text
+            .as_deref()
+            .map(|text| syntax::toml(&ctx.home.default_targets(), text))
+            .transpose()?
+            .unwrap_or_default();
         let personal = defaults.targets.keys().filter(|name| !own.targets.contains_key(*name)).cloned().collect();
         Ok(Self { root, manifest: own.over(defaults), text, defaults_text, personal })
     }
@@ -126,10 +131,8 @@ impl Project {
     pub fn one_target(&self, named: Option<&str>) -> Result<String> {
         match &self.select(named.map(str::to_owned).as_slice())?[..] {
             [only] => Ok(only.clone()),
-            all => {
-                Err(Error::new(format!("this project has {} targets", all.len()))
-                    .advise(format!("name one with --target: {}", all.join(", "))))
-            }
+            all => Err(Error::new(format!("this project has {} targets", all.len()))
+                .advise(format!("name one with --target: {}", all.join(", ")))),
         }
     }
 
@@ -167,11 +170,9 @@ pub(crate) fn parse_lock(path: &Path, bytes: Vec<u8>) -> Result<Lock> {
         }
     })?;
     match lock.dangling_key() {
-        Some(key) => Err(Error::new(format!("{}: `{key}` has no matching entry under `spaces`", path.display())).advise(ADVICE).near(
-            path,
-            &text,
-            key.as_str(),
-        )),
+        Some(key) => Err(Error::new(format!("{}: `{key}` has no matching entry under `spaces`", path.display()))
+            .advise(ADVICE)
+            .near(path, &text, key.as_str())),
         None => Ok(lock),
     }
 }

@@ -18,8 +18,20 @@ const PREFIXES: [&str; 16] = [
     "hf_",
     "lin_api_",
 ];
-const WORDS: [&str; 12] =
-    ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "KEY", "APIKEY", "AUTH", "AUTHORIZATION", "CREDENTIALS", "PAT", "COOKIE"];
+const WORDS: [&str; 12] = [
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "PASS",
+    "KEY",
+    "APIKEY",
+    "AUTH",
+    "AUTHORIZATION",
+    "CREDENTIALS",
+    "PAT",
+    "COOKIE",
+];
 
 /// Whoever has the rest of such an address can post with it.
 const WEBHOOKS: [&str; 2] = ["hooks.slack.com/services/", "discord.com/api/webhooks/"];
@@ -56,7 +68,8 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     let is_telling = WORDS.contains(&last) || WORDS[..3].iter().any(|word| last.ends_with(word));
     let shortest = if name.contains("PASS") { 4 } else { 6 };
     let secret = ["Bearer ", "Basic ", "token "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value);
-    let is_innocent = matches!(secret, "true" | "false") || secret.starts_with('-') || is_path(secret) || is_placeholder(secret);
+    let is_innocent =
+        matches!(secret, "true" | "false") || secret.starts_with('-') || is_path(secret) || is_placeholder(secret);
     (is_telling && secret.len() >= shortest && !is_innocent).then_some(secret)
 }
 
@@ -70,14 +83,19 @@ pub(crate) fn in_words<S: AsRef<str>>(words: &[S]) -> Vec<(&str, &str)> {
         // JSON inside a value, as in `{"Authorization": "Bearer x"}`.
         let quoted: Vec<&str> = word.split('"').collect();
         let members = quoted.windows(3).filter(|three| three[1].trim() == ":").map(|three| (three[0], three[2]));
-        let hooked =
-            WEBHOOKS.iter().filter_map(|start| Some(word.split_once(start)?.1)).filter(|rest| rest.len() > 20 && !is_placeholder(rest));
+        let hooked = WEBHOOKS
+            .iter()
+            .filter_map(|start| Some(word.split_once(start)?.1))
+            .filter(|rest| rest.len() > 20 && !is_placeholder(rest));
         found.extend(hooked.map(|secret| ("webhook", secret)));
         let pairs = word.split(['?', '&']).filter_map(|pair| pair.split_once('=')).chain(header).chain(members);
         found.extend(pairs.filter_map(|(name, value)| Some((name, under_name(name, value)?))));
-        let login = word.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@')?.0.split_once(':'));
+        let login =
+            word.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@')?.0.split_once(':'));
         found.extend(
-            login.filter(|(_, password)| !password.is_empty() && !is_placeholder(password)).map(|(_, password)| ("password", password)),
+            login
+                .filter(|(_, password)| !password.is_empty() && !is_placeholder(password))
+                .map(|(_, password)| ("password", password)),
         );
         found.extend(tokens(word).map(|token| ("token", token)));
         previous = word;
@@ -107,7 +125,10 @@ mod tests {
     fn secrets_are_told_from_their_placeholders() {
         assert_eq!(under_name("Authorization", "Bearer abcdef123"), Some("abcdef123"));
         assert_eq!(
-            in_words(&["--api-key", "hunter22", "postgres://me:pw@db/x?token=abcdefgh"]).iter().map(|(_, s)| *s).collect::<Vec<_>>(),
+            in_words(&["--api-key", "hunter22", "postgres://me:pw@db/x?token=abcdefgh"])
+                .iter()
+                .map(|(_, s)| *s)
+                .collect::<Vec<_>>(),
             ["hunter22", "abcdefgh", "pw"]
         );
         for (name, value) in [

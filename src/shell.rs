@@ -16,7 +16,8 @@ pub(crate) fn quote(word: &str) -> Cow<'_, str> {
 }
 
 pub(crate) fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Rewrites each use of `${NAME}` or `$NAME` so that it expands to one word, spaces and all.
@@ -33,13 +34,17 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
     let mut has_script = false;
     while let Some(c) = rest.chars().next() {
         let within = open.last().copied();
-        let after_bare = || rest.strip_prefix(&bare).filter(|after| !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'));
+        let after_bare = || {
+            rest.strip_prefix(&bare).filter(|after| !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'))
+        };
         if let Some(after) = rest.strip_prefix(&braced).or_else(after_bare) {
             // `sh -c "${NAME}/x"` hands the expanded text to a second shell, which splits it again.
             let starts_a_script = out.ends_with("-c \"") || out.ends_with("-c '");
             out += &match within {
                 Some(Within::Double) if starts_a_script => format!("\\\"\\{braced}\\\""),
-                Some(Within::Single) if starts_a_script || (has_script && out.ends_with(' ')) => format!("\"{braced}\""),
+                Some(Within::Single) if starts_a_script || (has_script && out.ends_with(' ')) => {
+                    format!("\"{braced}\"")
+                }
                 Some(Within::Single) if rest.starts_with(&braced) && !has_script => format!("'\"{braced}\"'"),
                 Some(Within::Double | Within::Single) => rest[..rest.len() - after.len()].to_owned(),
                 _ => format!("\"{braced}\""),
@@ -112,7 +117,9 @@ impl Script {
                 _ if Some(c) == closer && !quoted && subshells == 0 => break,
                 '\\' => match chars.next() {
                     Some('\n') | None => {}
-                    Some(escaped) if quoted && !"\"\\$`".contains(escaped) => now.word.get_or_insert_default().extend(['\\', escaped]),
+                    Some(escaped) if quoted && !"\"\\$`".contains(escaped) => {
+                        now.word.get_or_insert_default().extend(['\\', escaped])
+                    }
                     Some(escaped) => now.word.get_or_insert_default().push(escaped),
                 },
                 '"' => {
@@ -181,12 +188,15 @@ impl Script {
     /// Returns whether the command was a shell.
     fn end_command(&mut self, now: &mut Pending, depth: usize) -> bool {
         const KEYWORDS: [&str; 9] = ["!", "{", "}", "if", "then", "elif", "else", "while", "until"];
-        const WRAPPERS: [&str; 12] =
-            ["sudo", "doas", "env", "command", "exec", "builtin", "nohup", "nice", "time", "timeout", "xargs", "stdbuf"];
+        const WRAPPERS: [&str; 12] = [
+            "sudo", "doas", "env", "command", "exec", "builtin", "nohup", "nice", "time", "timeout", "xargs", "stdbuf",
+        ];
         self.end_word(now);
         let all = std::mem::take(&mut now.words);
         let is_prefix = |word: &String| {
-            word == "do" || KEYWORDS.contains(&word.as_str()) || word.split_once('=').is_some_and(|(name, _)| is_name(name))
+            word == "do"
+                || KEYWORDS.contains(&word.as_str())
+                || word.split_once('=').is_some_and(|(name, _)| is_name(name))
         };
         let mut words = &all[..];
         for _ in 0..DEEPEST {
@@ -195,7 +205,10 @@ impl Script {
             self.commands.push(words.to_vec());
             let program = first.rsplit('/').next().unwrap_or(first);
             let is_shell = matches!(program, "sh" | "bash" | "zsh" | "dash");
-            let inner = match rest.iter().position(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('c')) {
+            let inner = match rest
+                .iter()
+                .position(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('c'))
+            {
                 Some(flag) if is_shell => rest.get(flag + 1).cloned(),
                 _ => (program == "eval").then(|| rest.join(" ")),
             };
@@ -242,7 +255,11 @@ mod tests {
             "printf %s \"$(printf %s. ${ROOT}/x)\"",
             "sh -c 'printf %s. ${ROOT}/x'",
         ] {
-            let output = Command::new("sh").env("ROOT", "/a b'é").args(["-c", &protect_variable(command, "ROOT")]).output().unwrap();
+            let output = Command::new("sh")
+                .env("ROOT", "/a b'é")
+                .args(["-c", &protect_variable(command, "ROOT")])
+                .output()
+                .unwrap();
             assert_eq!(String::from_utf8_lossy(&output.stdout), "/a b'é/x.", "{command}");
         }
     }

@@ -78,10 +78,14 @@ pub(crate) fn pretty(value: &impl Serialize) -> Result<String> {
 /// Text copied from a web page has characters that look right on the screen, and are not.
 fn pointed(error: Error, file: &Path, text: &str, span: Range<usize>) -> Error {
     let (before, after) = text.split_at(text.floor_char_boundary(span.start));
-    let mut near = before.chars().next_back().into_iter().chain(after.chars().take_while(|c| *c != '\n').take(span.len() + 1));
-    let is_lookalike = |c: &char| (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{2018}'..='\u{201d}');
+    let mut near =
+        before.chars().next_back().into_iter().chain(after.chars().take_while(|c| *c != '\n').take(span.len() + 1));
+    let is_lookalike =
+        |c: &char| (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{2018}'..='\u{201d}');
     let error = match near.find(is_lookalike) {
-        Some(c) => error.advise(format!("replace the character U+{:04X} there with a plain space or quote", u32::from(c))),
+        Some(c) => {
+            error.advise(format!("replace the character U+{:04X} there with a plain space or quote", u32::from(c)))
+        }
         None => error,
     };
     error.at(file, text, span)
@@ -90,8 +94,9 @@ fn pointed(error: Error, file: &Path, text: &str, span: Range<usize>) -> Error {
 fn conflict(file: &Path, text: &str) -> Option<Error> {
     let marker = text.lines().find(|line| line.starts_with("<<<<<<<"))?;
     let name = file.file_name().unwrap_or_default().display();
-    let error = Error::new(format!("{} has merge conflict markers", file.display()))
-        .advise(format!("resolve the conflict, or keep one side with `git checkout --ours {name}`; then run `asp install`"));
+    let error = Error::new(format!("{} has merge conflict markers", file.display())).advise(format!(
+        "resolve the conflict, or keep one side with `git checkout --ours {name}`; then run `asp install`"
+    ));
     Some(error.near(file, text, marker))
 }
 
@@ -105,7 +110,9 @@ fn worded(file: &Path, message: &str) -> Error {
         }
     }
     match message.split_once('\n') {
-        None if message == "missing field `schema`" => failure(message).advise("start the file with the line `schema = 1`"),
+        None if message == "missing field `schema`" => {
+            failure(message).advise("start the file with the line `schema = 1`")
+        }
         Some((message, help)) => failure(message).advise(help),
         None => failure(message).advise("correct the file and run the command again"),
     }

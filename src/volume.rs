@@ -122,7 +122,9 @@ pub(crate) trait Volume {
                 _ if here.mode != Mode::Folder => return Ok(Destination::Missing),
                 Some(Component::ParentDir) if trail.pop().is_some() => shallowest = shallowest.min(trail.len()),
                 Some(Component::Normal(name)) if !name.eq_ignore_ascii_case(".git") => {
-                    let Some(item) = self.child(trail.last().unwrap_or(&root), name)? else { return Ok(Destination::Missing) };
+                    let Some(item) = self.child(trail.last().unwrap_or(&root), name)? else {
+                        return Ok(Destination::Missing);
+                    };
                     if item.mode != Mode::Link {
                         trail.push(item);
                         continue;
@@ -166,7 +168,8 @@ impl DiskVolume {
             _ if metadata.mode() & 0o111 != 0 => Mode::Executable,
             _ => Mode::File,
         };
-        let stamp = Stamp { size: metadata.len(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) };
+        let stamp =
+            Stamp { size: metadata.len(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) };
         Some(Item { name: path.file_name()?.to_owned(), mode, content: Content::Disk(path, stamp) })
     }
 }

@@ -52,15 +52,23 @@ impl Shape {
 
     /// Input for `git fast-import`. Each release is a commit of its own.
     fn history(self, stream: &mut impl std::io::Write) -> std::io::Result<()> {
-        for (release, space) in (0..self.releases).flat_map(|release| (0..self.spaces).map(move |space| (release, space))) {
+        for (release, space) in
+            (0..self.releases).flat_map(|release| (0..self.spaces).map(move |space| (release, space)))
+        {
             let deps = if self.chained && space + 1 < self.spaces {
                 format!("[deps]\nspaces = ['space:s{}@^1']\n", space + 1)
             } else {
                 String::new()
             };
-            let manifest = ("space.toml".to_owned(), format!("schema = 1\nid = 's{space}'\nversion = '1.{release}.0'\n{deps}"));
-            write!(stream, "commit refs/heads/main\nmark :1\ncommitter Bench <bench@example.com> 1767225600 +0000\ndata 0\n")?;
-            for (path, text) in (1..self.files).filter(|_| release == 0).map(|number| self.file(space, number - 1)).chain([manifest]) {
+            let manifest =
+                ("space.toml".to_owned(), format!("schema = 1\nid = 's{space}'\nversion = '1.{release}.0'\n{deps}"));
+            write!(
+                stream,
+                "commit refs/heads/main\nmark :1\ncommitter Bench <bench@example.com> 1767225600 +0000\ndata 0\n"
+            )?;
+            for (path, text) in
+                (1..self.files).filter(|_| release == 0).map(|number| self.file(space, number - 1)).chain([manifest])
+            {
                 write!(stream, "M 100644 inline spaces/s{space}/{path}\ndata {}\n{text}\n", text.len())?;
             }
             write!(stream, "reset refs/tags/space/s{space}/v1.{release}.0\nfrom :1\n\n")?;
@@ -73,7 +81,8 @@ impl Machine {
     pub fn new(shape: Shape) -> Self {
         let machine = Self { dir: tempfile::tempdir_in("/var/tmp").unwrap(), shape };
         machine.sh("mkdir ../registry ../bin && git init -q -b main ../registry");
-        let mut import = machine.command("git -C ../registry fast-import --quiet").stdin(Stdio::piped()).spawn().unwrap();
+        let mut import =
+            machine.command("git -C ../registry fast-import --quiet").stdin(Stdio::piped()).spawn().unwrap();
         shape.history(&mut std::io::BufWriter::new(import.stdin.take().unwrap())).unwrap();
         assert!(import.wait().unwrap().success());
         machine.sh("git -C ../registry pack-refs --all");
@@ -103,7 +112,10 @@ impl Machine {
                 (0..roots).map(|space| reference((space + target) % roots)).collect::<Vec<_>>()
             )
         };
-        self.write("project/asp-targets.toml", &format!("schema = 1\n{}", (0..self.shape.targets).map(target).collect::<String>()));
+        self.write(
+            "project/asp-targets.toml",
+            &format!("schema = 1\n{}", (0..self.shape.targets).map(target).collect::<String>()),
+        );
     }
 
     /// The old store is only moved away, since deleting would disturb the next measurement.
@@ -115,8 +127,11 @@ impl Machine {
     #[expect(clippy::disallowed_methods, reason = "the benchmark's own PATH")]
     pub fn command(&self, line: &str) -> Command {
         let (words, path) = (shlex::split(line).unwrap(), std::env::var("PATH").unwrap());
-        let found = |name: &str| ["/bin", "/usr/bin"].iter().map(|dir| format!("{dir}/{name}")).find(|path| std::fs::exists(path).unwrap());
-        let mut command = Command::new(if words[0] == "asp" { ASP.to_owned() } else { found(&words[0]).unwrap_or(words[0].clone()) });
+        let found = |name: &str| {
+            ["/bin", "/usr/bin"].iter().map(|dir| format!("{dir}/{name}")).find(|path| std::fs::exists(path).unwrap())
+        };
+        let mut command =
+            Command::new(if words[0] == "asp" { ASP.to_owned() } else { found(&words[0]).unwrap_or(words[0].clone()) });
         fs_err::create_dir_all(self.path("project")).unwrap();
         command
             .args(&words[1..])

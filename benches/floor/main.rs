@@ -33,7 +33,11 @@ fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side)
         times.sort();
         times[times.len() / 2].as_secs_f64() * 1000.0
     });
-    println!("| {case} | {ours:.1} ms | {floor_name} | {floor:.1} ms | {:.2} | {:.0} MB |", ours / floor, peak as f64 / 1e6);
+    println!(
+        "| {case} | {ours:.1} ms | {floor_name} | {floor:.1} ms | {:.2} | {:.0} MB |",
+        ours / floor,
+        peak as f64 / 1e6
+    );
 }
 
 fn warm() {
@@ -42,9 +46,13 @@ fn warm() {
         let floor = format!("env {}", machine.command("true").get_program().display());
         for harness in harnesses {
             let run = format!("asp run t0 --harness {harness} --no-warnings");
-            compare(&format!("Warm `run`, {} spaces, {harness}", shape.spaces), "`env true`", 300, &|_| machine.command(&run), &|_| {
-                machine.command(&floor)
-            });
+            compare(
+                &format!("Warm `run`, {} spaces, {harness}", shape.spaces),
+                "`env true`",
+                300,
+                &|_| machine.command(&run),
+                &|_| machine.command(&floor),
+            );
         }
     }
 }
@@ -64,7 +72,8 @@ fn cold() {
 
 fn changes() {
     let (machine, fresh) = (Machine::new(TENFOLD), Machine::new(TENFOLD));
-    let against_install = |case: &str, ours: Side| compare(case, "cold `install`", 7, ours, &|_| fresh.cold("asp install"));
+    let against_install =
+        |case: &str, ours: Side| compare(case, "cold `install`", 7, ours, &|_| fresh.cold("asp install"));
     machine.sh("$ASP install");
     for command in ["list", "explain", "lint"] {
         against_install(&format!("`{command}`, 200 spaces"), &|_| machine.command(&format!("asp {command}")));
@@ -88,7 +97,10 @@ fn changes() {
 
 fn hook() {
     let machine = Machine::new(Shape { spaces: 1, ..USUAL });
-    machine.write("project/spaces/own/space.toml", "schema = 1\nid = 'own'\n[settings.permissions]\ndeny = ['Bash(mv *)']");
+    machine.write(
+        "project/spaces/own/space.toml",
+        "schema = 1\nid = 'own'\n[settings.permissions]\ndeny = ['Bash(mv *)']",
+    );
     machine.write("project/spaces/own/hooks/hooks.toml", "[[hook]]\nevent = 'pre_tool_use'\nscript = 'check.sh'");
     machine.write("project/spaces/own/hooks/check.sh", "#!/bin/sh\nread -r payload\n");
     machine.write("payload", "{\"tool_name\": \"Bash\", \"tool_input\": {\"command\": \"ls -l && git status\"}}\n");
@@ -99,9 +111,13 @@ fn hook() {
         command.stdin(std::fs::File::open(machine.path("payload")).unwrap());
         command
     };
-    compare("One `asp hook` call", "the hook itself", 300, &|_| fed("asp hook codex asp_modules/t0/codex PreToolUse"), &|_| {
-        fed("sh -c spaces/own/hooks/check.sh")
-    });
+    compare(
+        "One `asp hook` call",
+        "the hook itself",
+        300,
+        &|_| fed("asp hook codex asp_modules/t0/codex PreToolUse"),
+        &|_| fed("sh -c spaces/own/hooks/check.sh"),
+    );
 }
 
 fn adding() {
@@ -120,12 +136,19 @@ fn growth() {
     let small = Shape { files: 5, ..USUAL };
     let cases = [
         ("10,000 tags", "1,000 tags", Shape { releases: 500, ..small }, Shape { releases: 50, ..small }),
-        ("a chain 200 deep", "20 deep", Shape { spaces: 200, chained: true, ..small }, Shape { chained: true, ..small }),
+        (
+            "a chain 200 deep",
+            "20 deep",
+            Shape { spaces: 200, chained: true, ..small },
+            Shape { chained: true, ..small },
+        ),
         ("50 targets", "5 targets", Shape { targets: 50, ..small }, Shape { targets: 5, ..small }),
     ];
     for (case, tenth, large, small) in cases {
         let (large, small) = (Machine::new(large), Machine::new(small));
-        compare(&format!("Cold `install`, {case}"), tenth, 7, &|_| large.cold("asp install"), &|_| small.cold("asp install"));
+        compare(&format!("Cold `install`, {case}"), tenth, 7, &|_| large.cold("asp install"), &|_| {
+            small.cold("asp install")
+        });
     }
 }
 
@@ -152,9 +175,14 @@ fn jobs() {
     };
     compare("`delegate --background`", "warm `run`", 21, &start, &|_| machine.command("asp run t0"));
 
-    let line = format!(r#"{{"type":"stream_event","event":{{"type":"content_block_delta","delta":{{"text":"{}"}}}}}}"#, "x".repeat(1000));
+    let line = format!(
+        r#"{{"type":"stream_event","event":{{"type":"content_block_delta","delta":{{"text":"{}"}}}}}}"#,
+        "x".repeat(1000)
+    );
     let flood = with_agent(&format!("yes '{line}' | head -n 100000"));
-    compare("A job that streams 100 MB", "the same into a file", 3, &|_| delegation(&flood, ""), &|_| flood.shell("agent > ../flood"));
+    compare("A job that streams 100 MB", "the same into a file", 3, &|_| delegation(&flood, ""), &|_| {
+        flood.shell("agent > ../flood")
+    });
 
     let [many, few] = [1000, 100].map(|count| {
         let machine = with_agent("");
@@ -176,7 +204,9 @@ fn pool() {
         std::thread::sleep(Duration::from_millis(10));
         machine.command("asp code chat -q x --silent")
     };
-    compare("`code chat` to an open window", "its three `code` calls", 21, &chat, &|_| machine.shell("code; code; code"));
+    compare("`code chat` to an open window", "its three `code` calls", 21, &chat, &|_| {
+        machine.shell("code; code; code")
+    });
     machine.sh("$ASP jobs cancel");
 }
 
@@ -193,5 +223,8 @@ fn main() {
         ("pool", pool),
     ];
     println!("| Case | Time | Beside | Its time | Ratio | Peak memory |\n|---|---|---|---|---|---|");
-    groups.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name)).for_each(|(_, group)| group());
+    groups
+        .into_iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+        .for_each(|(_, group)| group());
 }

@@ -32,12 +32,16 @@ pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usi
         tree.flatten()?.into_iter().filter_map(|(path, node)| Some((InnerPath::new(&path)?, node))).collect();
     let mut ledger: Ledger = syntax::read_record(&dir.join(LEDGER))?.unwrap_or_default();
     let is_ours = |path: &Path| {
-        InnerPath::new(path).is_some_and(|path| ledger.files.range(path.clone()..).next().is_some_and(|next| next.starts_with(&*path)))
+        InnerPath::new(path)
+            .is_some_and(|path| ledger.files.range(path.clone()..).next().is_some_and(|next| next.starts_with(&*path)))
     };
     for (path, _) in &leaves {
         if let Some(obstacle) = obstacle(dir, path).filter(|obstacle| !is_ours(obstacle)) {
-            return Err(Error::new(format!("{} is in the way, and asp did not write it", dir.join(obstacle).display()))
-                .advise("move it, or choose another output folder"));
+            return Err(Error::new(format!(
+                "{} is in the way, and asp did not write it",
+                dir.join(obstacle).display()
+            ))
+            .advise("move it, or choose another output folder"));
         }
     }
 

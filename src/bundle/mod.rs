@@ -65,7 +65,12 @@ impl Index {
         Self {
             harness: composition.harness,
             delegates: composition.members.iter().any(|member| member.space.key.as_str() == "subagents@builtin"),
-            plugins: composition.members.iter().enumerate().map(|(position, member)| format!("{position:03}-{}", member.id())).collect(),
+            plugins: composition
+                .members
+                .iter()
+                .enumerate()
+                .map(|(position, member)| format!("{position:03}-{}", member.id()))
+                .collect(),
             env: composition.env().into_iter().map(|(name, (_, value))| (name.clone(), value.clone())).collect(),
             ..Self::default()
         }
@@ -109,15 +114,21 @@ impl Bundle {
 }
 
 fn name_of(dir: &Path) -> String {
-    let name =
-        dir.file_name().and_then(|name| name.to_str()).filter(|_| dir.parent().is_some_and(|area| area.ends_with(Area::Bundles.folder())));
+    let name = dir
+        .file_name()
+        .and_then(|name| name.to_str())
+        .filter(|_| dir.parent().is_some_and(|area| area.ends_with(Area::Bundles.folder())));
     name.map_or_else(|| format!("copy{}", digest::name_of(dir)), str::to_owned)
 }
 
 /// Where the bundle of these spaces stands in the store.
 pub(crate) fn placement(ctx: &Context, spaces: &[Space], target: &Target, harness: HarnessId) -> Placement {
     let mut digest = Digest::default();
-    digest.add(embedded::BUILD).add(harness.as_str()).add(format!("{:?}", (&target.only, &target.except))).add_path(ctx.home.root());
+    digest
+        .add(embedded::BUILD)
+        .add(harness.as_str())
+        .add(format!("{:?}", (&target.only, &target.except)))
+        .add_path(ctx.home.root());
     for space in spaces {
         digest.add(space.key.as_str()).add_path(&space.dir);
     }
@@ -163,6 +174,7 @@ pub(crate) fn build(ctx: &Context, spaces: &[Space], target: &Target, harness: H
         files::discard(&place.root)?;
     }
     tree.store(&place.root, &parts)?;
-    Bundle::open(ctx, place.root.clone())?
-        .ok_or_else(|| Error::new(format!("the bundle {} is damaged", place.root.display())).advise("run `asp verify --repair`"))
+    Bundle::open(ctx, place.root.clone())?.ok_or_else(|| {
+        Error::new(format!("the bundle {} is damaged", place.root.display())).advise("run `asp verify --repair`")
+    })
 }

@@ -37,7 +37,13 @@ impl LaunchRecord {
     }
 
     /// The bundle, if nothing that it was made from has changed.
-    pub fn follow(ctx: &Context, project: &Path, fingerprint: &str, target: &str, harness: HarnessId) -> Result<Option<Bundle>> {
+    pub fn follow(
+        ctx: &Context,
+        project: &Path,
+        fingerprint: &str,
+        target: &str,
+        harness: HarnessId,
+    ) -> Result<Option<Bundle>> {
         let record: Option<Self> = syntax::read_cache(&Self::file(ctx, project, target, harness))?;
         let Some(record) = record.filter(|record| record.fingerprint == fingerprint) else { return Ok(None) };
         for watch in &record.watches {

@@ -47,8 +47,11 @@ impl Library<'_> {
             if let Some(watch) = found.stored.watch.as_ref().filter(|_| pin.revision == Revision::Dev)
                 && watch.folder.dir != self.folder(pin)?.dir
             {
-                return Err(Error::new(format!("another folder, {}, is also called `{key}`", watch.folder.dir.display()))
-                    .advise("rename one of the two"));
+                return Err(Error::new(format!(
+                    "another folder, {}, is also called `{key}`",
+                    watch.folder.dir.display()
+                ))
+                .advise("rename one of the two"));
             }
             return Ok(found.description.clone());
         }
@@ -74,7 +77,9 @@ impl Library<'_> {
             self.description(&pin)?;
             return Ok(self.store([&pin.key()])?.pop().map(|stored| stored.space));
         }
-        PinRecord::of(self.ctx, &pin)?.map(|record| Ok(self.found(&pin, PathBuf::new(), record, None)?.stored.space)).transpose()
+        PinRecord::of(self.ctx, &pin)?
+            .map(|record| Ok(self.found(&pin, PathBuf::new(), record, None)?.stored.space))
+            .transpose()
     }
 
     fn read_commit(&self, pin: &Pin, commit: &CommitId) -> Result<Found> {
@@ -101,14 +106,24 @@ impl Library<'_> {
         let inventory = Inventory::new(listing.carried, Some(&volume.repo))?;
         let snapshot = inventory.hash();
         // Only version 1 of the lock is bound to the original's hash, which skips some files.
-        let actual = if pin.source.is_some() { format!("sha256:{snapshot}").parse()? } else { integrity::of_commit(&listing.stored)? };
+        let actual = if pin.source.is_some() {
+            format!("sha256:{snapshot}").parse()?
+        } else {
+            integrity::of_commit(&listing.stored)?
+        };
         let integrity = match &pin.expected {
-            Some(expected) if *expected != actual && (pin.source.is_some() || !integrity::commit_matches(&listing.stored, expected)?) => {
+            Some(expected)
+                if *expected != actual
+                    && (pin.source.is_some() || !integrity::commit_matches(&listing.stored, expected)?) =>
+            {
                 return Err(Error::new(format!(
                     "integrity mismatch: the lock has {expected}, but the commit {} holds {actual}",
                     commit.short()
                 ))
-                .advise(format!("restore asp-lock.json from version control, or pin afresh with `asp upgrade {}`", pin.id)));
+                .advise(format!(
+                    "restore asp-lock.json from version control, or pin afresh with `asp upgrade {}`",
+                    pin.id
+                )));
             }
             expected => expected.clone().unwrap_or(actual),
         };
@@ -124,7 +139,8 @@ impl Library<'_> {
     fn read_builtin(&self, pin: &Pin) -> Result<Found> {
         let entries = embedded::builtin_space(pin.id.as_str());
         if entries.is_empty() {
-            return Err(Error::new("there is no such built-in space").advise(choices(pin.id.as_str(), embedded::builtin_names())));
+            return Err(Error::new("there is no such built-in space")
+                .advise(choices(pin.id.as_str(), embedded::builtin_names())));
         }
         let inventory = Inventory::new(entries, None)?;
         // It changes with asp itself, and teammates on other releases must agree on the lock.
@@ -132,16 +148,26 @@ impl Library<'_> {
         self.found(pin, pin.key().as_str().into(), record, Some(Pending { inventory, repo: None }))
     }
 
-    pub(super) fn found(&self, pin: &Pin, origin: PathBuf, mut record: PinRecord, pending: Option<Pending>) -> Result<Found> {
+    pub(super) fn found(
+        &self,
+        pin: &Pin,
+        origin: PathBuf,
+        mut record: PinRecord,
+        pending: Option<Pending>,
+    ) -> Result<Found> {
         let dir = record.dir(self.ctx);
         let identity = Identity::read(&pin.id, &origin, &|name| match &pending {
             Some(pending) => pending.text(name, &origin),
             None => space::read_inside(&dir, &origin, Path::new(name), limits::CONFIG_BYTES),
         })?;
         let manifest = &identity.manifest;
-        let known = record.integrity.iter().find(|hash| Some(*hash) == pin.expected.as_ref()).or(record.integrity.first());
+        let known =
+            record.integrity.iter().find(|hash| Some(*hash) == pin.expected.as_ref()).or(record.integrity.first());
         let description = Description {
-            integrity: known.filter(|_| pin.revision != Revision::Dev).cloned().unwrap_or_else(|| Integrity::unpinned(&pin.revision)),
+            integrity: known
+                .filter(|_| pin.revision != Revision::Dev)
+                .cloned()
+                .unwrap_or_else(|| Integrity::unpinned(&pin.revision)),
             plugin: LockedPlugin { name: manifest.plugin_name().clone(), version: manifest.plugin_version().cloned() },
             deps: manifest
                 .deps
@@ -162,14 +188,18 @@ impl Library<'_> {
         let keys: Vec<&SpaceKey> = keys.into_iter().collect();
         let mut writes = Vec::new();
         for key in &keys {
-            let found = all.get_mut(key).ok_or_else(|| Error::new(format!("{key} was not resolved")).advise("run `asp install`"))?;
+            let found = all
+                .get_mut(key)
+                .ok_or_else(|| Error::new(format!("{key} was not resolved")).advise("run `asp install`"))?;
             if found.stored.space.survey.is_none() {
-                let content = found.pending.take().map(|pending| (pending.inventory, pending.repo.as_ref().map(Repo::shared)));
+                let content =
+                    found.pending.take().map(|pending| (pending.inventory, pending.repo.as_ref().map(Repo::shared)));
                 writes.push(Write { space: found.stored.space.clone(), record: found.record.clone(), content });
             }
         }
 
-        let _activity = (!writes.is_empty()).then(|| self.ctx.reporter.activity(&format!("Storing {} spaces", writes.len())));
+        let _activity =
+            (!writes.is_empty()).then(|| self.ctx.reporter.activity(&format!("Storing {} spaces", writes.len())));
         for (write, survey) in writes.iter().zip(parallel::map(&writes, Write::perform)?) {
             if let Some(found) = all.get_mut(&write.space.key) {
                 found.stored.space.survey = Some(Arc::new(survey));

@@ -20,18 +20,28 @@ impl<'a> Library<'a> {
             (Place::Project, _) => Ok(plain(Revision::Project)),
             (Place::Builtin, _) => Ok(plain(Revision::Builtin)),
             (_, Selector::Dev) => Ok(plain(Revision::Dev)),
-            _ if self.reach == Reach::Pinned => Err(Error::new("the lock has no pin for it, and --locked or --frozen forbids making one")
-                .advise("run `asp install` and commit asp-lock.json")),
+            _ if self.reach == Reach::Pinned => {
+                Err(Error::new("the lock has no pin for it, and --locked or --frozen forbids making one")
+                    .advise("run `asp install` and commit asp-lock.json"))
+            }
             (Place::Source(name), Selector::Head) => {
                 let source = self.source(name)?;
-                self.sources.pin(name, source, &reference.id, &self.sources.tip(&source.git, source.reference.as_ref())?)
+                self.sources.pin(
+                    name,
+                    source,
+                    &reference.id,
+                    &self.sources.tip(&source.git, source.reference.as_ref())?,
+                )
             }
             (_, Selector::Head) => self.at_commit(reference, self.registry.head()?),
             (_, Selector::Commit(commit)) => self.at_commit(reference, commit.clone()),
             (_, Selector::Range(range)) => {
                 let releases = self.releases_of(reference)?;
                 let release = releases.iter().find(|release| range.matches(&release.version));
-                self.at_release(reference, release.ok_or_else(|| self.no_release(reference, &releases, "no version matches"))?)
+                self.at_release(
+                    reference,
+                    release.ok_or_else(|| self.no_release(reference, &releases, "no version matches"))?,
+                )
             }
             (_, Selector::DistTag(name)) => self.at_dist_tag(reference, name),
         }
@@ -61,8 +71,14 @@ impl<'a> Library<'a> {
         let id = &reference.id;
         if let Place::Source(_) = reference.place {
             return self.with_tags(reference, |repository| {
-                let conventions =
-                    [format!("space/{id}/v"), format!("{id}--v"), format!("{id}-v"), format!("{id}@"), "v".to_owned(), String::new()];
+                let conventions = [
+                    format!("space/{id}/v"),
+                    format!("{id}--v"),
+                    format!("{id}-v"),
+                    format!("{id}@"),
+                    "v".to_owned(),
+                    String::new(),
+                ];
                 let mut found = conventions.iter().map(|prefix| repository.tagged(prefix));
                 found.find(|releases| !releases.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
             });
@@ -91,26 +107,40 @@ impl<'a> Library<'a> {
         let tags = self.with_tags(reference, Registry::dist_tags)?.of(&reference.id);
         let Some(version) = tags.get(name) else {
             let error = self.no_release(reference, &releases, &format!("there is no dist-tag `{name}`"));
-            let advice = format!("{}. Versions: {}", choices(name, tags.keys()), abridged(releases.iter().map(|release| &release.version)));
+            let advice = format!(
+                "{}. Versions: {}",
+                choices(name, tags.keys()),
+                abridged(releases.iter().map(|release| &release.version))
+            );
             return Err(if releases.is_empty() { error } else { error.advise(advice) });
         };
         let release = releases.iter().find(|release| release.version.to_string() == version.trim_start_matches('v'));
-        let missing = || self.no_release(reference, &releases, &format!("the dist-tag `{name}` names {version}, which was never released"));
+        let missing = || {
+            self.no_release(
+                reference,
+                &releases,
+                &format!("the dist-tag `{name}` names {version}, which was never released"),
+            )
+        };
         self.at_release(reference, release.ok_or_else(missing)?)
     }
 
     fn no_release(&self, reference: &SpaceRef, releases: &[Release], why: &str) -> Error {
         let id = &reference.id;
         if !releases.is_empty() {
-            return Error::new(why)
-                .advise(format!("`{id}` has these versions: {}", abridged(releases.iter().map(|release| &release.version))));
+            return Error::new(why).advise(format!(
+                "`{id}` has these versions: {}",
+                abridged(releases.iter().map(|release| &release.version))
+            ));
         }
         if let Place::Source(_) = reference.place {
-            return Error::new("its repository has no version tags").advise("leave the selector out, or give `@git:COMMIT`");
+            return Error::new("its repository has no version tags")
+                .advise("leave the selector out, or give `@git:COMMIT`");
         }
         match self.registry_spaces() {
             Ok(known) if known.iter().all(|name| name != id.as_str()) => {
-                Error::new(format!("the registry {} has no space `{id}`", self.registry.name())).advise(choices(id.as_str(), known))
+                Error::new(format!("the registry {} has no space `{id}`", self.registry.name()))
+                    .advise(choices(id.as_str(), known))
             }
             Ok(_) => Error::new(format!("`{id}` has no releases"))
                 .advise(format!("publish one with `asp repo publish {id} --tag v1.0.0`, or use `@dev`")),
@@ -126,5 +156,12 @@ impl<'a> Library<'a> {
 }
 
 fn plain_pin(reference: &SpaceRef, revision: Revision) -> Pin {
-    Pin { id: reference.id.clone(), revision, path: space_path(&reference.id), source: None, release: None, expected: None }
+    Pin {
+        id: reference.id.clone(),
+        revision,
+        path: space_path(&reference.id),
+        source: None,
+        release: None,
+        expected: None,
+    }
 }

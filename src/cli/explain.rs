@@ -1,128 +1,19 @@
-//! The commands that only look at a project.
+//! `asp explain`.
 
 use std::collections::{HashMap, HashSet};
 use std::process::ExitCode;
 
 use clap::Args;
-use serde_json::json;
 
-use super::output::{self, BOLD, DIM, GREEN, PLAIN, RED, YELLOW};
+use super::inspect::print_findings;
+use super::output::{self, BOLD, DIM, GREEN, YELLOW};
 use crate::context::Context;
 use crate::error::{Result, abridged};
 use crate::harness::profile::Support;
-use crate::lint::{Finding, Severity};
 use crate::model::lock::SpaceKey;
 use crate::model::options::HarnessId;
-use crate::ops::diff::{self, Difference, TargetDiff};
 use crate::ops::explain::{self, SpaceView, TargetView};
-use crate::ops::inspect;
-use crate::project::{MANIFEST, Project};
-
-/// Show the locked, the newest matching and the newest version of each space that has a newer one
-#[derive(Args)]
-#[command(after_help = "Examples:\n  asp outdated")]
-pub(super) struct Outdated {
-    /// Only this target
-    #[arg(long, value_name = "NAME", add = super::targets())]
-    target: Option<String>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Outdated {
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let spaces = diff::outdated(ctx, self.target.as_deref())?;
-        output::report(self.json, &json!({ "spaces": spaces }), |_| match &spaces[..] {
-            [] => output::line("Everything is up to date"),
-            rows => output::table(
-                "",
-                Some(["SPACE", "LOCKED", "WANTED", "LATEST"]),
-                rows.iter().map(|row| (YELLOW, [&row.space_id, &row.locked, &row.wanted, &row.latest].map(String::clone))),
-            ),
-        })
-    }
-}
-
-/// Show what an upgrade would change: versions, components, and every hook, server and rule
-#[derive(Args)]
-#[command(after_help = "Examples:\n  asp diff\n  asp diff --patch --target dev")]
-pub(super) struct Diff {
-    /// Only this target
-    #[arg(long, value_name = "NAME", add = super::targets())]
-    target: Option<String>,
-    /// Also show the changes in each file
-    #[arg(long)]
-    patch: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Diff {
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let diffs = diff::diff(ctx, self.target.as_deref(), self.patch)?;
-        output::report(self.json, &json!({ "diffs": diffs }), |_| print_diffs(&diffs))
-    }
-}
-
-pub(super) fn print_diffs(diffs: &[TargetDiff]) {
-    let mark = |difference| match difference {
-        Difference::Added => (GREEN, '+'),
-        Difference::Removed => (RED, '-'),
-        Difference::Updated => (YELLOW, '~'),
-    };
-    if diffs.is_empty() {
-        output::line("Everything is up to date");
-    }
-    for diff in diffs {
-        output::styled(BOLD, &diff.target);
-        for change in &diff.changes {
-            let ((style, sign), versions) =
-                (mark(change.r#type), change.from.iter().chain(&change.to).cloned().collect::<indexmap::IndexSet<_>>());
-            let edited = if change.r#type == Difference::Updated && versions.len() == 1 { " (edited)" } else { "" };
-            output::styled(style, format!("  {sign} {} {}{edited}", change.space_id, Vec::from_iter(versions).join(" -> ")));
-            let row = |item: &diff::Item| (mark(item.r#type).0, [format!("{} {}", mark(item.r#type).1, item.kind), item.text.clone()]);
-            output::table("      ", None, change.components.iter().chain(&change.powers).map(row));
-            for line in change.patch.iter().flat_map(|patch| patch.lines()) {
-                output::styled(
-                    [("+", GREEN), ("-", RED)].iter().find(|(sign, _)| line.starts_with(sign)).map_or(PLAIN, |(_, style)| *style),
-                    line,
-                );
-            }
-        }
-    }
-}
-
-/// List the project's targets
-#[derive(Args)]
-#[command(after_help = "Examples:\n  asp list --json")]
-pub(super) struct List {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl List {
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        output::report(self.json, &inspect::list(ctx, &Project::require(ctx)?)?, |listing| {
-            let row = |target: &inspect::ListedTarget| {
-                let locked = if target.locked { "yes" } else { "no" }.to_owned();
-                (
-                    GREEN,
-                    [
-                        target.name.clone(),
-                        target.space_count.to_string(),
-                        locked,
-                        target.description.clone().unwrap_or_default(),
-                        abridged(&target.compose),
-                    ],
-                )
-            };
-            output::table("", Some(["TARGET", "SPACES", "LOCKED", "DESCRIPTION", "COMPOSE"]), listing.targets.iter().map(row));
-        })
-    }
-}
+use crate::project::MANIFEST;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -157,8 +48,10 @@ pub(super) struct Explain {
 
 impl Explain {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let explanation =
-            explain::explain(ctx, &explain::Request { target: self.target.as_deref(), harness: self.harness, lint: !self.no_lint })?;
+        let explanation = explain::explain(
+            ctx,
+            &explain::Request { target: self.target.as_deref(), harness: self.harness, lint: !self.no_lint },
+        )?;
         output::report(self.json || self.format == Format::Json, &explanation, |explanation| match self.format {
             Format::Mermaid => output::line(mermaid(explanation.targets.values())),
             _ => explanation.targets.values().for_each(print_target),
@@ -168,7 +61,9 @@ impl Explain {
 
 fn mermaid<'a>(targets: impl Iterator<Item = &'a TargetView>) -> String {
     let text = |text: &str| {
-        text.chars().map(|c| if "\"#<>`\n".contains(c) { format!("#{};", u32::from(c)) } else { c.to_string() }).collect::<String>()
+        text.chars()
+            .map(|c| if "\"#<>`\n".contains(c) { format!("#{};", u32::from(c)) } else { c.to_string() })
+            .collect::<String>()
     };
     let selector = |reference: &str| text(reference.split_once('@').map_or("dev", |(_, selector)| selector));
     let (mut lines, mut nodes) = (indexmap::IndexSet::from(["graph TD".to_owned()]), indexmap::IndexSet::new());
@@ -218,14 +113,17 @@ fn print_tree(target: &TargetView) {
             space.label,
             if is_new { "" } else { ", as above" }
         ));
-        ahead.extend(space.deps.iter().zip(&space.asks).filter(|_| is_new).map(|(key, asked)| (depth + 1, key, asked)).rev());
+        ahead.extend(
+            space.deps.iter().zip(&space.asks).filter(|_| is_new).map(|(key, asked)| (depth + 1, key, asked)).rev(),
+        );
     }
 }
 
 fn print_components(target: &TargetView) {
     let (composed, mut rows) = (&target.composed, Vec::new());
     let mut add = |kind: &str, name: &str, space: &str, beaten: &[String]| {
-        let origin = if beaten.is_empty() { space.to_owned() } else { format!("{space} (wins over {})", abridged(beaten)) };
+        let origin =
+            if beaten.is_empty() { space.to_owned() } else { format!("{space} (wins over {})", abridged(beaten)) };
         rows.push((DIM, [kind.to_owned(), name.to_owned(), origin]));
     };
     for (kind, list) in [("skill", &composed.skills), ("command", &composed.commands), ("agent", &composed.agents)] {
@@ -236,7 +134,10 @@ fn print_components(target: &TargetView) {
             namesakes.push(named.space.clone());
         }
     }
-    composed.hooks.iter().for_each(|entry| add("hook", &format!("{} ({})", entry.hook.event, entry.hook.count), &entry.space, &[]));
+    composed
+        .hooks
+        .iter()
+        .for_each(|entry| add("hook", &format!("{} ({})", entry.hook.event, entry.hook.count), &entry.space, &[]));
     composed.mcp_servers.iter().for_each(|(name, server)| add("mcp", name, &server.space, &server.overrides));
     for (kind, rules) in [("allow", &composed.settings.allow), ("deny", &composed.settings.deny)] {
         rules.iter().for_each(|rule| add(kind, &rule.rule, &rule.space, &[]));
@@ -267,7 +168,10 @@ fn print_target(target: &TargetView) {
     output::table(
         "  ",
         None,
-        target.notes.iter().map(|note| (style(note.support), [note.support.as_str(), note.topic, note.detail].map(str::to_owned))),
+        target
+            .notes
+            .iter()
+            .map(|note| (style(note.support), [note.support.as_str(), note.topic, note.detail].map(str::to_owned))),
     );
     target.undelivered.iter().for_each(|text| output::styled(YELLOW, format!("  {text}")));
     if !target.shut_out.is_empty() {
@@ -275,82 +179,4 @@ fn print_target(target: &TargetView) {
     }
     output::line("");
     print_findings(&target.warnings);
-}
-
-pub(super) fn print_findings<'a>(findings: impl IntoIterator<Item = &'a Finding>) {
-    let row = |finding: &Finding| match finding.severity {
-        Severity::Info => (DIM, ["info".to_owned(), finding.to_string()]),
-        Severity::Warning => (YELLOW, ["warning".to_owned(), finding.to_string()]),
-        Severity::Error => (RED, ["error".to_owned(), finding.to_string()]),
-    };
-    output::table("", None, findings.into_iter().map(row));
-}
-
-/// List a target's hooks, skills and MCP servers
-#[derive(Args)]
-#[command(after_help = "Examples:\n  asp describe dev --json")]
-pub(super) struct Describe {
-    /// [default: every target]
-    #[arg(add = super::targets())]
-    target: Option<String>,
-    /// The harness to describe it for
-    #[arg(long, value_name = "ID", default_value = "agent-sdk", add = super::harnesses())]
-    harness: HarnessId,
-    /// The model to name in the Agent SDK's session parameters
-    #[arg(long)]
-    model: Option<String>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Describe {
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let targets = inspect::describe(ctx, self.target.as_deref(), self.harness, self.model.as_deref())?;
-        output::report(self.json, &json!({ "targets": targets }), |_| {
-            for (name, target) in &targets {
-                output::styled(BOLD, name);
-                let lists = [("hooks", &target.hooks), ("skills", &target.skills), ("tools", &target.tools)];
-                output::table("  ", None, lists.map(|(kind, names)| (DIM, [kind.to_owned(), abridged(names)])));
-                print_findings(&target.lint_warnings);
-            }
-        })
-    }
-}
-
-/// Check targets or a space for mistakes; exits 1 on an error
-#[derive(Args)]
-#[command(after_help = "Examples:\n  asp lint --deny-warnings\n  asp lint ./spaces/defaults")]
-pub(super) struct Lint {
-    /// A target, a `space:` reference or a space's folder [default: the space that you are in, else every target]
-    #[arg(add = super::targets())]
-    what: Option<String>,
-    /// The harness to check delivery for [default: the target's, else claude]
-    #[arg(long, value_name = "ID", add = super::harnesses())]
-    harness: Option<HarnessId>,
-    /// Exit 1 on a warning too
-    #[arg(long)]
-    deny_warnings: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Lint {
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let warnings = inspect::lint(ctx, self.what.as_deref(), self.harness)?;
-        let count = |severity| warnings.iter().filter(|entry| entry.finding.severity == severity).count();
-        output::report(self.json, &json!({ "warnings": warnings }), |_| {
-            for group in warnings.chunk_by(|a, b| a.target == b.target) {
-                output::styled(BOLD, &group[0].target);
-                print_findings(group.iter().map(|entry| &entry.finding));
-            }
-            output::line(format!(
-                "{}, {}",
-                output::count(count(Severity::Error), "error"),
-                output::count(count(Severity::Warning), "warning")
-            ));
-        })?;
-        Ok(super::status(count(Severity::Error) == 0 && !(self.deny_warnings && count(Severity::Warning) > 0)))
-    }
 }

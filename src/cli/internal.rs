@@ -65,7 +65,11 @@ impl Internal {
     /// Reads `asp hook`'s arguments without the parser, since it runs at every tool call.
     pub fn hook(args: &[OsString]) -> Option<Self> {
         let [harness, bundle, event] = args else { return None };
-        Some(Self::Hook { harness: harness.to_str()?.parse().ok()?, bundle: bundle.into(), event: event.to_str()?.to_owned() })
+        Some(Self::Hook {
+            harness: harness.to_str()?.parse().ok()?,
+            bundle: bundle.into(),
+            event: event.to_str()?.to_owned(),
+        })
     }
 
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
@@ -81,10 +85,16 @@ impl Internal {
                 job.run(ctx, &cancel, &mut |_| {})?;
             }
             Self::Gate => {
-                match syntax::json(Path::new("stdin"), &read_stdin()?).and_then(|input| gate::decide(ctx, &input, &super::on_signals()?)) {
+                match syntax::json(Path::new("stdin"), &read_stdin()?)
+                    .and_then(|input| gate::decide(ctx, &input, &super::on_signals()?))
+                {
                     Ok(None) => {}
-                    Ok(Some(reason)) => output::answer(&serde_json::json!({ "decision": "block", "reason": reason }).to_string()),
-                    Err(error) => ctx.warn(format!("the review gate lets this turn pass unreviewed: {}", error.with_advice())),
+                    Ok(Some(reason)) => {
+                        output::answer(&serde_json::json!({ "decision": "block", "reason": reason }).to_string())
+                    }
+                    Err(error) => {
+                        ctx.warn(format!("the review gate lets this turn pass unreviewed: {}", error.with_advice()))
+                    }
                 }
             }
         }
@@ -95,7 +105,8 @@ impl Internal {
 /// Returns only if the server cannot be started.
 fn serve(ctx: &Context, bundle: &Path, name: &str) -> Result<Error> {
     let file: ServerFile = syntax::read_record(&bundle.join(SERVERS))?.unwrap_or_default();
-    let server = file.servers.get(name).ok_or_else(|| Error::new(format!("{} has no MCP server `{name}`", bundle.display())))?;
+    let server =
+        file.servers.get(name).ok_or_else(|| Error::new(format!("{} has no MCP server `{name}`", bundle.display())))?;
     let server = server.map_texts(|text| expand_with_defaults(text, |name| ctx.var(name)));
     let mut command = std::process::Command::new(server.command.unwrap_or_default());
     command.args(server.args).envs(server.env).current_dir(ctx.absolute(Path::new(&server.cwd.unwrap_or_default())));

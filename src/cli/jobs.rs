@@ -30,7 +30,7 @@ pub(super) struct Waiting {
     #[arg(long)]
     wait: bool,
     /// Give up waiting after this long, such as 4m
-    #[arg(long, value_name = "TIME", value_parser = super::delegate::duration, conflicts_with = "timeout_ms")]
+    #[arg(long, value_name = "TIME", value_parser = super::how::duration, conflicts_with = "timeout_ms")]
     timeout: Option<Duration>,
     /// The same in milliseconds
     #[arg(long, value_name = "N")]
@@ -98,7 +98,11 @@ pub(super) enum Jobs {
 
 impl Waiting {
     fn on(&self, ctx: &Context, job: Job) -> Result<Job> {
-        if self.wait { job.wait(ctx, self.timeout.or(self.timeout_ms.map(Duration::from_millis)), || Ok(false)) } else { Ok(job) }
+        if self.wait {
+            job.wait(ctx, self.timeout.or(self.timeout_ms.map(Duration::from_millis)), || Ok(false))
+        } else {
+            Ok(job)
+        }
     }
 }
 
@@ -111,8 +115,12 @@ impl Choice {
     }
 
     fn worktree(&self, ctx: &Context) -> Result<(Record, Worktree)> {
-        let record = jobs::pick(ctx, self.id.as_deref(), "job with a worktree", |record| record.worktree.is_some())?.record;
-        let missing = || Error::new(format!("{} has no worktree", record.id)).advise("it worked in the checkout itself; see `git diff`");
+        let record =
+            jobs::pick(ctx, self.id.as_deref(), "job with a worktree", |record| record.worktree.is_some())?.record;
+        let missing = || {
+            Error::new(format!("{} has no worktree", record.id))
+                .advise("it worked in the checkout itself; see `git diff`")
+        };
         let worktree = record.worktree.clone().ok_or_else(missing)?;
         Ok((record, worktree))
     }
@@ -124,7 +132,11 @@ impl Jobs {
             Self::Status { choice, waiting, all } if choice.id.is_none() && !waiting.wait => {
                 let mut listed = if all { jobs::all(ctx)? } else { jobs::here(ctx)? };
                 listed.sort_by_key(|job| !job.record.is_active());
-                listed.truncate(if all { usize::MAX } else { RECENT.max(listed.iter().filter(|job| job.record.is_active()).count()) });
+                listed.truncate(if all {
+                    usize::MAX
+                } else {
+                    RECENT.max(listed.iter().filter(|job| job.record.is_active()).count())
+                });
                 if choice.json {
                     output::json(&json!({ "jobs": listed.iter().map(Job::document).collect::<Result<Vec<_>>>()? }))?;
                 } else {
@@ -137,9 +149,10 @@ impl Jobs {
                 job.record.shortfall().filter(|_| waiting.wait).map_or(Ok(()), Err)?;
             }
             Self::Logs { choice, follow } => print_log(ctx, choice.job(ctx, Record::is_active)?, follow, choice.json)?,
-            Self::Result { choice, waiting } => {
-                print_result(&waiting.on(ctx, choice.job(ctx, |record| record.is_active() == waiting.wait)?)?, choice.json)?
-            }
+            Self::Result { choice, waiting } => print_result(
+                &waiting.on(ctx, choice.job(ctx, |record| record.is_active() == waiting.wait)?)?,
+                choice.json,
+            )?,
             Self::Cancel { choice, .. } => {
                 let job = jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active)?.cancel(ctx)?;
                 output::report(choice.json, &job.document()?, |_| {
@@ -149,14 +162,18 @@ impl Jobs {
             Self::Diff(choice) => {
                 let (record, worktree) = choice.worktree(ctx)?;
                 let (patch, files) = worktree.diff(ctx)?;
-                output::report(choice.json, &json!({ "id": record.id, "files": files, "patch": String::from_utf8_lossy(&patch) }), |_| {
-                    output::raw(&patch)
-                })?;
+                output::report(
+                    choice.json,
+                    &json!({ "id": record.id, "files": files, "patch": String::from_utf8_lossy(&patch) }),
+                    |_| output::raw(&patch),
+                )?;
             }
             Self::Apply(choice) => {
                 let (record, worktree) = choice.worktree(ctx)?;
                 // A job that resumed this one works in the same worktree.
-                let busy = jobs::all(ctx)?.into_iter().find(|job| job.record.is_active() && job.record.worktree == record.worktree);
+                let busy = jobs::all(ctx)?
+                    .into_iter()
+                    .find(|job| job.record.is_active() && job.record.worktree == record.worktree);
                 let files = busy.and_then(|job| job.record.shortfall()).map_or_else(|| worktree.apply(ctx), Err)?;
                 output::report(choice.json, &json!({ "id": record.id, "files": files }), |_| {
                     output::line(format!("Applied {} of {}", output::count(files.len(), "file"), record.id));
@@ -169,7 +186,9 @@ impl Jobs {
                     output::line(format!("Pruned {}", output::count(report.pruned.len(), "job")))
                 })?;
                 report.kept.iter().for_each(|id| {
-                    ctx.warn(format!("{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass --force"))
+                    ctx.warn(format!(
+                        "{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass --force"
+                    ))
                 });
                 return Ok(super::status(choice.id.is_none() || report.kept.is_empty()));
             }
@@ -187,10 +206,19 @@ pub(super) fn print_result(job: &Job, as_json: bool) -> Result<()> {
 fn print_log(ctx: &Context, job: Job, follow: bool, as_json: bool) -> Result<()> {
     let (file, mut offset, mut whole) = (job.log_file(), 0, String::new());
     let job = job.wait(ctx, None, || {
-        log::read_from(&file, &mut offset, |text| if as_json { whole += text } else { output::raw(output::clean(text)) }).map(|()| !follow)
+        log::read_from(
+            &file,
+            &mut offset,
+            |text| if as_json { whole += text } else { output::raw(output::clean(text)) },
+        )
+        .map(|()| !follow)
     })?;
-    output::report(as_json, &json!({ "id": job.record.id, "state": job.record.state, "lines": whole.lines().collect::<Vec<_>>() }), |_| {})
-        .map(drop)
+    output::report(
+        as_json,
+        &json!({ "id": job.record.id, "state": job.record.state, "lines": whole.lines().collect::<Vec<_>>() }),
+        |_| {},
+    )
+    .map(drop)
 }
 
 fn print_status(listed: &[Job]) -> Result<()> {

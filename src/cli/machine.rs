@@ -46,7 +46,10 @@ fn print_checks(checks: &[Check]) {
 
 /// Show which harnesses are installed, or install one
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true, after_help = "Examples:\n  asp harnesses --json\n  asp harnesses install codex")]
+#[command(
+    args_conflicts_with_subcommands = true,
+    after_help = "Examples:\n  asp harnesses --json\n  asp harnesses install codex"
+)]
 pub(super) struct Harnesses {
     #[command(subcommand)]
     command: Option<Install>,
@@ -69,8 +72,12 @@ enum Install {
 impl Harnesses {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         if let Some(Install::Install { harnesses }) = self.command {
-            let parts = harnesses.iter().map(|text| text.split_once('@').map_or((&**text, None), |(id, version)| (id, Some(version))));
-            for (id, version) in parts.map(|(id, version)| Ok((id.parse::<HarnessId>()?, version))).collect::<Result<Vec<_>>>()? {
+            let parts = harnesses
+                .iter()
+                .map(|text| text.split_once('@').map_or((&**text, None), |(id, version)| (id, Some(version))));
+            for (id, version) in
+                parts.map(|(id, version)| Ok((id.parse::<HarnessId>()?, version))).collect::<Result<Vec<_>>>()?
+            {
                 output::styled(GREEN, format!("Installed {id} as {}", program::install(ctx, id, version)?.display()));
             }
             return Ok(ExitCode::SUCCESS);
@@ -79,11 +86,20 @@ impl Harnesses {
         let row = |report: &HarnessReport| {
             let (found, tested) = (
                 &report.detection,
-                if report.tested { "yes".to_owned() } else { format!("no; we tested {}", report.tested_versions.join(", ")) },
+                if report.tested {
+                    "yes".to_owned()
+                } else {
+                    format!("no; we tested {}", report.tested_versions.join(", "))
+                },
             );
             match (&found.version, &found.path) {
-                (Some(version), Some(path)) => (GREEN, [report.id.to_string(), version.clone(), tested, path.display().to_string()]),
-                _ => (YELLOW, [report.id.to_string(), "-".to_owned(), "-".to_owned(), found.error.clone().unwrap_or_default()]),
+                (Some(version), Some(path)) => {
+                    (GREEN, [report.id.to_string(), version.clone(), tested, path.display().to_string()])
+                }
+                _ => (
+                    YELLOW,
+                    [report.id.to_string(), "-".to_owned(), "-".to_owned(), found.error.clone().unwrap_or_default()],
+                ),
             }
         };
         output::report(self.json, &json!({ "harnesses": harnesses, "defaultHarness": HarnessId::default() }), |_| {
@@ -119,10 +135,15 @@ pub(super) struct Setup {
 impl Setup {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let gate = (self.enable_review_gate || self.disable_review_gate).then_some(self.enable_review_gate);
-        let readiness = setup::setup(ctx, setup::Request { gate, target: self.target, harness: self.harness, model: self.model })?;
+        let readiness =
+            setup::setup(ctx, setup::Request { gate, target: self.target, harness: self.harness, model: self.model })?;
         output::report(self.json, &readiness, |report| {
             print_checks(&report.checks);
-            output::line(format!("\n{} to delegate to {}", if report.ready { "Ready" } else { "Not ready" }, report.harness));
+            output::line(format!(
+                "\n{} to delegate to {}",
+                if report.ready { "Ready" } else { "Not ready" },
+                report.harness
+            ));
             output::line(format!(
                 "The review gate is {} in {}",
                 if report.review_gate_enabled { "on" } else { "off" },

@@ -11,7 +11,9 @@ use crate::error::{Error, Result};
 
 /// Print the script that completes commands, flags and target names
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp completions bash\n\nIn ~/.bashrc or ~/.zshrc: source <(asp completions bash), or zsh")]
+#[command(
+    after_help = "Examples:\n  asp completions bash\n\nIn ~/.bashrc or ~/.zshrc: source <(asp completions bash), or zsh"
+)]
 pub(super) struct Completions {
     /// Your shell
     #[arg(value_parser = ["bash", "zsh", "fish", "elvish", "powershell"])]
@@ -21,7 +23,9 @@ pub(super) struct Completions {
 impl Completions {
     pub fn run(self) -> Result<ExitCode> {
         let (shells, mut script) = (clap_complete::env::Shells::builtins(), Vec::new());
-        let shell = shells.completer(&self.shell).ok_or_else(|| Error::new(format!("there are no completions for {}", self.shell)))?;
+        let shell = shells
+            .completer(&self.shell)
+            .ok_or_else(|| Error::new(format!("there are no completions for {}", self.shell)))?;
         shell.write_registration(COMPLETE, "asp", "asp", "asp", &mut script)?;
         output::raw(script);
         Ok(ExitCode::SUCCESS)
@@ -92,8 +96,10 @@ mod tests {
 
     fn section(path: &str, command: &Command) -> String {
         let row = |arg: &clap::Arg| {
-            let value =
-                arg.get_value_names().and_then(<[_]>::first).map_or_else(|| arg.get_id().as_str().to_uppercase(), ToString::to_string);
+            let value = arg
+                .get_value_names()
+                .and_then(<[_]>::first)
+                .map_or_else(|| arg.get_id().as_str().to_uppercase(), ToString::to_string);
             let flags = arg
                 .get_short()
                 .map(|short| format!("-{short}"))
@@ -107,7 +113,8 @@ mod tests {
                 flags
             };
             let mut help = arg.get_help().map(ToString::to_string).unwrap_or_default();
-            let choices: Vec<String> = arg.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
+            let choices: Vec<String> =
+                arg.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
             if arg.get_action().takes_values() && !choices.is_empty() {
                 help += &format!(": {}", choices.join(", "));
             }
@@ -115,15 +122,21 @@ mod tests {
             format!("| `{}` | {help} |\n", name.trim())
         };
         let rows: String = command.get_arguments().filter(|arg| !arg.is_hide_set()).map(row).collect();
-        let table = if rows.is_empty() { String::new() } else { format!("| Argument | Meaning |\n|---|---|\n{rows}\n") };
-        format!("\n### `{path}`\n\n{}.\n\n{table}```\n{}\n```\n", command.get_about().unwrap(), examples(command).join("\n"))
+        let table =
+            if rows.is_empty() { String::new() } else { format!("| Argument | Meaning |\n|---|---|\n{rows}\n") };
+        format!(
+            "\n### `{path}`\n\n{}.\n\n{table}```\n{}\n```\n",
+            command.get_about().unwrap(),
+            examples(command).join("\n")
+        )
     }
 
     #[test]
     fn the_command_reference_matches_the_flags() {
         Cli::command().debug_assert();
         // `code-insiders` has the commands of `code`.
-        let all = commands(&Cli::command(), "asp").into_iter().filter(|(path, _)| !path.starts_with("asp code-insiders "));
+        let all =
+            commands(&Cli::command(), "asp").into_iter().filter(|(path, _)| !path.starts_with("asp code-insiders "));
         assert_generated(
             "USAGE.md",
             "<!-- Generated from the flags. -->\n",
@@ -145,15 +158,19 @@ mod tests {
     fn the_support_table_matches_the_adapters() {
         let table = |id: HarnessId| {
             let profile = harness::adapter(id).profile();
-            let rows: String =
-                profile.notes.iter().map(|note| format!("| {} | {} | {} |\n", note.topic, note.support.as_str(), note.detail)).collect();
+            let rows: String = profile
+                .notes
+                .iter()
+                .map(|note| format!("| {} | {} | {} |\n", note.topic, note.support.as_str(), note.detail))
+                .collect();
             format!(
                 "\n### {} (`{id}`)\n\nTested: {}.\n\n| Part | Support | Detail |\n|---|---|---|\n{rows}",
                 profile.name,
                 profile.tested.join(" and ")
             )
         };
-        let tables: String = HarnessId::ALL.into_iter().filter(|id| *id != HarnessId::ClaudeAgentSdk).map(table).collect();
+        let tables: String =
+            HarnessId::ALL.into_iter().filter(|id| *id != HarnessId::ClaudeAgentSdk).map(table).collect();
         assert_generated("docs/harnesses.md", "<!-- Generated from the adapters' notes. -->\n", &tables);
     }
 

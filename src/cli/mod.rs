@@ -1,8 +1,11 @@
 //! The command line. It only parses and prints.
 
 mod delegate;
+mod diff;
 mod explain;
 mod fan_out;
+mod how;
+mod inspect;
 mod internal;
 mod jobs;
 mod machine;
@@ -11,6 +14,7 @@ mod output;
 mod pool;
 mod project;
 mod repo;
+mod review;
 mod run;
 mod share;
 mod store;
@@ -34,7 +38,12 @@ const COMPLETE: &str = "ASP_COMPLETE";
 
 /// Cargo for coding-agent setups: name what a task needs, and run it on any harness
 #[derive(Parser)]
-#[command(name = "asp", version, max_term_width = 110, after_help = "Examples:\n  asp init\n  asp add obra/superpowers\n  asp run dev")]
+#[command(
+    name = "asp",
+    version,
+    max_term_width = 110,
+    after_help = "Examples:\n  asp init\n  asp add obra/superpowers\n  asp run dev"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -79,18 +88,18 @@ enum Command {
     Add(project::Add),
     Remove(project::Remove),
     Upgrade(project::Upgrade),
-    Outdated(explain::Outdated),
-    Diff(explain::Diff),
-    List(explain::List),
+    Outdated(diff::Outdated),
+    Diff(diff::Diff),
+    List(inspect::List),
     Explain(explain::Explain),
-    Describe(explain::Describe),
-    Lint(explain::Lint),
+    Describe(inspect::Describe),
+    Lint(inspect::Lint),
     Build(share::Build),
     Import(share::Import),
     Export(share::Export),
     Delegate(delegate::Delegate),
-    Review(delegate::Review),
-    AdversarialReview(delegate::AdversarialReview),
+    Review(review::Review),
+    AdversarialReview(review::AdversarialReview),
     Rescue(delegate::Rescue),
     /// Watch, read, cancel and apply delegated jobs
     #[command(subcommand, after_help = "Examples:\n  asp jobs status")]
@@ -130,7 +139,10 @@ pub fn main() -> ExitCode {
         // As in the original, a usage error is 1 like any other.
         Err(error) => {
             if error.use_stderr() {
-                document_failure(&args, &Error::new(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")));
+                document_failure(
+                    &args,
+                    &Error::new(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")),
+                );
             }
             return status(error.print().is_ok() && !error.use_stderr());
         }
@@ -153,8 +165,10 @@ fn document_failure(args: &[OsString], error: &Error) {
         return;
     }
     let document = match words().find(|word| Command::has_subcommand(word)) {
-        Some("delegate" | "review" | "adversarial-review" | "rescue") => delegate::refusal(error),
-        Some("jobs" | "code" | "code-insiders") => serde_json::json!({ "success": false, "error": error.with_advice() }),
+        Some("delegate" | "review" | "adversarial-review" | "rescue") => how::refusal(error),
+        Some("jobs" | "code" | "code-insiders") => {
+            serde_json::json!({ "success": false, "error": error.with_advice() })
+        }
         _ => return,
     };
     output::answer(&format!("{document:#}"));
@@ -162,8 +176,11 @@ fn document_failure(args: &[OsString], error: &Error) {
 
 fn quick_parse(args: &[OsString]) -> Option<Cli> {
     match args.get(1)?.to_str()? {
-        "run" => RunOnly::try_parse_from(&args[1..]).ok().map(|only| Cli { command: Command::Run(only.run), places: only.places }),
-        "hook" => internal::Internal::hook(&args[2..]).map(|hook| Cli { command: Command::Internal(hook), places: Places::default() }),
+        "run" => RunOnly::try_parse_from(&args[1..])
+            .ok()
+            .map(|only| Cli { command: Command::Run(only.run), places: only.places }),
+        "hook" => internal::Internal::hook(&args[2..])
+            .map(|hook| Cli { command: Command::Internal(hook), places: Places::default() }),
         _ => None,
     }
 }
@@ -174,7 +191,9 @@ impl Places {
         if let Some(dir) = &self.cwd {
             ctx = ctx.in_directory(dir);
             if !ctx.cwd.is_dir() {
-                return Err(Error::new(format!("{} is not a folder", ctx.cwd.display())).advise("check the path after -C"));
+                return Err(
+                    Error::new(format!("{} is not a folder", ctx.cwd.display())).advise("check the path after -C")
+                );
             }
         }
         ctx.project = self.project.as_ref().map(|dir| ctx.absolute(dir));
@@ -232,7 +251,11 @@ impl Command {
 fn targets() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
         let project = Context::from_env().and_then(|ctx| Project::or_defaults(&ctx));
-        project.into_iter().flat_map(|project| project.manifest.targets.into_keys()).map(CompletionCandidate::new).collect()
+        project
+            .into_iter()
+            .flat_map(|project| project.manifest.targets.into_keys())
+            .map(CompletionCandidate::new)
+            .collect()
     })
 }
 

@@ -24,7 +24,10 @@ fn is_unsafe(c: char) -> bool {
 
 /// Shows control and bidirectional characters instead of obeying them.
 pub(super) fn clean(text: &str) -> String {
-    text.replace("\r\n", "\n").chars().map(|c| if is_unsafe(c) { c.escape_unicode().to_string() } else { c.to_string() }).collect()
+    text.replace("\r\n", "\n")
+        .chars()
+        .map(|c| if is_unsafe(c) { c.escape_unicode().to_string() } else { c.to_string() })
+        .collect()
 }
 
 /// A reader that has gone is no failure: the work goes on, and is recorded.
@@ -82,7 +85,10 @@ pub(super) fn aside(text: &str) {
 
 pub(super) fn json(value: &impl Serialize) -> Result<()> {
     let text = crate::syntax::pretty(value)?;
-    raw(text.chars().map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect::<String>());
+    raw(text
+        .chars()
+        .map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .collect::<String>());
     Ok(())
 }
 
@@ -97,12 +103,20 @@ pub(super) fn report<T: Serialize>(as_json: bool, report: &T, for_people: impl F
 }
 
 /// Aligned columns. Each row's style goes to its first cell.
-pub(super) fn table<const N: usize>(indent: &str, head: Option<[&str; N]>, rows: impl IntoIterator<Item = (Style, [String; N])>) {
+pub(super) fn table<const N: usize>(
+    indent: &str,
+    head: Option<[&str; N]>,
+    rows: impl IntoIterator<Item = (Style, [String; N])>,
+) {
     let head = head.map(|head| (BOLD, head.map(str::to_owned)));
     let has_head = head.is_some();
-    let rows: Vec<_> =
-        head.into_iter().chain(rows).map(|(style, cells)| (style, cells.map(|cell| clean(&cell).replace('\n', "\\n")))).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0));
+    let rows: Vec<_> = head
+        .into_iter()
+        .chain(rows)
+        .map(|(style, cells)| (style, cells.map(|cell| clean(&cell).replace('\n', "\\n"))))
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0));
     let mut text = String::new();
     for (position, (style, cells)) in rows.iter().enumerate() {
         let used = cells.iter().rposition(|cell| !cell.is_empty()).unwrap_or(0);
@@ -119,10 +133,15 @@ pub(super) fn table<const N: usize>(indent: &str, head: Option<[&str; N]>, rows:
 }
 
 pub(super) fn error(error: Error) {
-    let theme = if std::io::stderr().is_terminal() { miette::GraphicalTheme::unicode() } else { miette::GraphicalTheme::unicode_nocolor() };
+    let theme = if std::io::stderr().is_terminal() {
+        miette::GraphicalTheme::unicode()
+    } else {
+        miette::GraphicalTheme::unicode_nocolor()
+    };
     let (error, mut text) = (error.map_texts(clean), String::new());
     // Wrapping would break the paths and commands that people copy.
-    let rendered = miette::GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).render_report(&mut text, &error);
+    let rendered =
+        miette::GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).render_report(&mut text, &error);
     complain(&if rendered.is_ok() { text } else { error.with_advice() + "\n" });
 }
 
@@ -157,7 +176,9 @@ impl Reporter for Console {
         if !std::io::stderr().is_terminal() {
             return Box::new(());
         }
-        let spinner = indicatif::ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear).with_message(clean(label));
+        let spinner = indicatif::ProgressBar::new_spinner()
+            .with_finish(indicatif::ProgressFinish::AndClear)
+            .with_message(clean(label));
         spinner.enable_steady_tick(Duration::from_millis(100));
         Box::new(spinner)
     }

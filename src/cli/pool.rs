@@ -100,10 +100,10 @@ struct Chat {
     #[arg(short, long)]
     wait: bool,
     /// Give up, and free the slot, after this long
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = super::delegate::duration)]
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = super::how::duration)]
     timeout: Duration,
     /// How long a closed window may take to wake up; at most --timeout
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::delegate::duration)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::how::duration)]
     wake_timeout: Duration,
     /// Only show the slot and the response file
     #[arg(long)]
@@ -187,12 +187,14 @@ impl Chat {
 impl Pool {
     pub fn run(self, ctx: &Context, edition: Edition) -> Result<ExitCode> {
         let pool = pool::Pool::new(ctx, edition, self.target_root.as_deref(), &self.lock_name);
-        let print = |verb: &str, paths: &[PathBuf]| paths.iter().for_each(|path| output::line(format!("{verb} {}", path.display())));
+        let print = |verb: &str, paths: &[PathBuf]| {
+            paths.iter().for_each(|path| output::line(format!("{verb} {}", path.display())))
+        };
         let warm = |pool: &pool::Pool, count: NonZeroU16, dry_run| {
             let opened = pool.warmup(count.get().into(), dry_run)?;
-            opened
-                .iter()
-                .for_each(|file| output::aside(&format!("{} {}\n", if dry_run { "would open" } else { "opened" }, file.display())));
+            opened.iter().for_each(|file| {
+                output::aside(&format!("{} {}\n", if dry_run { "would open" } else { "opened" }, file.display()))
+            });
             Ok::<_, crate::Error>(opened)
         };
         match self.command {
@@ -203,7 +205,10 @@ impl Pool {
                     print(if dry_run { "would create" } else { "created" }, &report.created);
                     print("kept", &report.kept);
                     print("locked", &report.locked);
-                    output::line(format!("{} available", output::count(report.created.len() + report.kept.len(), "subagent")));
+                    output::line(format!(
+                        "{} available",
+                        output::count(report.created.len() + report.kept.len(), "subagent")
+                    ));
                 })?;
                 (warmup && !dry_run).then(|| warm(&pool, subagents, false)).transpose().map(|_| ExitCode::SUCCESS)
             }
@@ -230,8 +235,13 @@ impl Pool {
 fn print_slots(slots: &[Listed]) {
     let row = |slot: &Listed| {
         let age = slot.age_seconds.map(|age| format!("for {}", output::duration(Duration::from_secs(age))));
-        let facts: Vec<String> =
-            slot.job.iter().map(|job| format!("by {job}")).chain(age).chain(slot.stale.then(|| "(stale)".to_owned())).collect();
+        let facts: Vec<String> = slot
+            .job
+            .iter()
+            .map(|job| format!("by {job}"))
+            .chain(age)
+            .chain(slot.stale.then(|| "(stale)".to_owned()))
+            .collect();
         let style = if slot.locked { [YELLOW, RED][usize::from(slot.stale)] } else { GREEN };
         (style, [slot.name.clone(), slot.status.to_owned(), slot.path.display().to_string(), facts.join(" ")])
     };

@@ -34,8 +34,12 @@ pub(super) struct Init {
 impl Init {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let made = scaffold::project(ctx, &self.target, self.force)?;
-        output::styled(GREEN, format!("Created {MANIFEST} and {}", made.space.strip_prefix(&made.root).unwrap_or(&made.space).display()));
-        let ambient: indexmap::IndexSet<_> = HarnessId::ALL.into_iter().flat_map(|harness| explain::ambient(&made.root, harness)).collect();
+        output::styled(
+            GREEN,
+            format!("Created {MANIFEST} and {}", made.space.strip_prefix(&made.root).unwrap_or(&made.space).display()),
+        );
+        let ambient: indexmap::IndexSet<_> =
+            HarnessId::ALL.into_iter().flat_map(|harness| explain::ambient(&made.root, harness)).collect();
         if !ambient.is_empty() {
             output::line(super::explain::shut_out(&Vec::from_iter(ambient)));
         }
@@ -83,11 +87,16 @@ impl Install {
         let unpin = if self.update { Unpin::Everything } else { Unpin::Nothing };
         let report = install::install(
             &ctx,
-            &install::Request { targets: self.targets, harness: self.harness, unpin, locked: self.locked || self.frozen },
+            &install::Request {
+                targets: self.targets,
+                harness: self.harness,
+                unpin,
+                locked: self.locked || self.frozen,
+            },
         )?;
         output::report(self.json, &report, |report| {
             if self.update {
-                super::explain::print_diffs(&report.diffs);
+                super::diff::print_diffs(&report.diffs);
             }
             print_installed(report);
         })
@@ -96,7 +105,14 @@ impl Install {
 
 fn print_installed(report: &Report) {
     let row = |target: &install::Installed| {
-        (GREEN, ["Installed".to_owned(), target.name.clone(), format!("{} for {}", output::count(target.spaces, "space"), target.harness)])
+        (
+            GREEN,
+            [
+                "Installed".to_owned(),
+                target.name.clone(),
+                format!("{} for {}", output::count(target.spaces, "space"), target.harness),
+            ],
+        )
     };
     output::table("", None, report.targets.iter().map(row));
     output::line(if report.lock_changed { format!("Wrote {LOCK}") } else { format!("{LOCK} is unchanged") });
@@ -104,9 +120,11 @@ fn print_installed(report: &Report) {
 
 /// Add a space, or a plugin or skill from any git repository
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  asp add space:agent-spaces-manager@^1\n  asp add space:builtin:subagents --target dev\n  asp add obra/superpowers\n  asp add anthropics/skills pdf docx"
-)]
+#[command(after_help = "Examples:
+  asp add space:agent-spaces-manager@^1
+  asp add space:builtin:subagents --target dev
+  asp add obra/superpowers
+  asp add anthropics/skills pdf docx")]
 pub(super) struct Add {
     /// A `space:` reference, a space's folder, owner/repo, a git URL, or a browser's link to a folder
     #[arg(value_name = "REF_OR_URL")]
@@ -137,9 +155,17 @@ impl Add {
             let offers = add::list(ctx, &self.what, self.reference)?;
             let listed: Vec<_> = offers
                 .iter()
-                .map(|offer| serde_json::json!({ "name": offer.name, "kind": offer.layout, "description": offer.description }))
+                .map(|offer| {
+                    serde_json::json!({
+                        "name": offer.name,
+                        "kind": offer.layout,
+                        "description": offer.description,
+                    })
+                })
                 .collect();
-            return output::report(self.json, &serde_json::json!({ "offers": listed }), |_| print_offers(&offers, false));
+            return output::report(self.json, &serde_json::json!({ "offers": listed }), |_| {
+                print_offers(&offers, false)
+            });
         }
         let pick = |offers: &[Offer]| if ctx.attended { ask(offers) } else { Err(add::ambiguous(&self.what, offers)) };
         let request = add::Request {
@@ -161,12 +187,16 @@ impl Add {
 }
 
 fn print_offers(offers: &[Offer], numbered: bool) {
-    let name =
-        |position: usize, offer: &Offer| if numbered { format!("{:>3} {}", position + 1, offer.name) } else { offer.name.to_string() };
+    let name = |position: usize, offer: &Offer| {
+        if numbered { format!("{:>3} {}", position + 1, offer.name) } else { offer.name.to_string() }
+    };
     output::table(
         "",
         None,
-        offers.iter().enumerate().map(|(position, offer)| (BOLD, [name(position, offer), word(offer.layout), offer.summary()])),
+        offers
+            .iter()
+            .enumerate()
+            .map(|(position, offer)| (BOLD, [name(position, offer), word(offer.layout), offer.summary()])),
     );
 }
 
@@ -182,26 +212,36 @@ fn ask(offers: &[Offer]) -> Result<Vec<Id>> {
             .map(|offer| offer.name.clone())
             .ok_or_else(|| Error::new(format!("`{word}` is not on the list")).advise("run the command again"))
     };
-    let ids = reply.split([' ', ',', '\n', '\r']).filter(|word| !word.is_empty()).map(chosen).collect::<Result<Vec<_>>>()?;
+    let ids =
+        reply.split([' ', ',', '\n', '\r']).filter(|word| !word.is_empty()).map(chosen).collect::<Result<Vec<_>>>()?;
     if ids.is_empty() { Err(Error::new("nothing was chosen, so nothing was added")) } else { Ok(ids) }
 }
 
 fn preview(member: &Member, powers: &[Power]) {
     let contents = &member.contents;
-    let counts = [(contents.skills.len(), "skill"), (contents.commands.len(), "command"), (contents.agents.len(), "agent")];
-    output::styled(BOLD, format!("{}: {}", member.space.key, abridged(counts.map(|(number, noun)| output::count(number, noun)))));
+    let counts =
+        [(contents.skills.len(), "skill"), (contents.commands.len(), "command"), (contents.agents.len(), "agent")];
+    output::styled(
+        BOLD,
+        format!("{}: {}", member.space.key, abridged(counts.map(|(number, noun)| output::count(number, noun)))),
+    );
     if powers.is_empty() {
         output::line("  no hooks, MCP servers or permission rules");
     }
     output::table(
         "  ",
         None,
-        powers.iter().map(|power| (if power.kind == "deny" { PLAIN } else { YELLOW }, [power.kind.to_owned(), power.text.clone()])),
+        powers.iter().map(|power| {
+            (if power.kind == "deny" { PLAIN } else { YELLOW }, [power.kind.to_owned(), power.text.clone()])
+        }),
     );
 }
 
 fn print_edit(edited: &add::Edited, verb: &str, preposition: &str) {
-    edited.references.iter().for_each(|reference| output::styled(GREEN, format!("{verb} {reference} {preposition} {}", edited.target)));
+    edited
+        .references
+        .iter()
+        .for_each(|reference| output::styled(GREEN, format!("{verb} {reference} {preposition} {}", edited.target)));
     edited.installed.iter().for_each(print_installed);
 }
 
@@ -244,7 +284,10 @@ pub(super) struct Upgrade {
 impl Upgrade {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let unpin = if self.ids.is_empty() { Unpin::Everything } else { Unpin::Named(self.ids) };
-        let report = install::install(ctx, &install::Request { targets: self.target.into_iter().collect(), unpin, ..Default::default() })?;
-        output::report(self.json, &report, |report| super::explain::print_diffs(&report.diffs))
+        let report = install::install(
+            ctx,
+            &install::Request { targets: self.target.into_iter().collect(), unpin, ..Default::default() },
+        )?;
+        output::report(self.json, &report, |report| super::diff::print_diffs(&report.diffs))
     }
 }

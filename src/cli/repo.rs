@@ -100,7 +100,7 @@ fn dist_tags(tags: &SpaceTags) -> String {
 impl Publishing {
     fn run(&self, verb: [&str; 2], act: impl FnOnce(Manner) -> Result<Published>) -> Result<ExitCode> {
         output::report(self.json, &act(Manner { dry_run: self.dry_run, push: self.push })?, |done| {
-            super::explain::print_findings(&done.warnings);
+            super::inspect::print_findings(&done.warnings);
             output::styled(
                 GREEN,
                 format!(
@@ -112,7 +112,11 @@ impl Publishing {
                 ),
             );
             if !done.dry_run {
-                output::line(if done.pushed { "Pushed" } else { "Not pushed; `git push --follow-tags` in the registry shares it" });
+                output::line(if done.pushed {
+                    "Pushed"
+                } else {
+                    "Not pushed; `git push --follow-tags` in the registry shares it"
+                });
             }
         })
     }
@@ -123,7 +127,11 @@ impl Repo {
         match self {
             Self::Init { clone, no_manager } => {
                 let (dir, is_new) = repo::init(ctx, clone.as_ref(), !no_manager)?;
-                output::line(format!("{} {}", if is_new { "Created the registry" } else { "A registry already exists in" }, dir.display()));
+                output::line(format!(
+                    "{} {}",
+                    if is_new { "Created the registry" } else { "A registry already exists in" },
+                    dir.display()
+                ));
                 Ok(ExitCode::SUCCESS)
             }
             Self::Publish { id, tag, dist_tag, how } => {
@@ -133,12 +141,20 @@ impl Repo {
                 how.run(["Tagged", "Would tag"], |manner| publish::dist_tag(ctx, id, name, &version, manner))
             }
             Self::Status { json } => output::report(json, &repo::status(ctx)?, |status| {
-                output::line(format!("{} on {}{}", status.repo_path.display(), status.branch, if status.clean { ", clean" } else { "" }));
-                let changes = [("staged", &status.staged), ("modified", &status.modified), ("untracked", &status.untracked)];
+                output::line(format!(
+                    "{} on {}{}",
+                    status.repo_path.display(),
+                    status.branch,
+                    if status.clean { ", clean" } else { "" }
+                ));
+                let changes =
+                    [("staged", &status.staged), ("modified", &status.modified), ("untracked", &status.untracked)];
                 output::table(
                     "  ",
                     None,
-                    changes.into_iter().flat_map(|(kind, files)| files.iter().map(move |file| (DIM, [kind.to_owned(), file.clone()]))),
+                    changes
+                        .into_iter()
+                        .flat_map(|(kind, files)| files.iter().map(move |file| (DIM, [kind.to_owned(), file.clone()]))),
                 );
                 output::table(
                     "",
@@ -170,7 +186,9 @@ impl Repo {
 #[derive(Subcommand)]
 pub(super) enum Spaces {
     /// Create a space in the registry, or in this project
-    #[command(after_help = "Examples:\n  asp spaces init my-tools -d \"Our review checklist\"\n  asp spaces init notes --in-project")]
+    #[command(after_help = "Examples:
+  asp spaces init my-tools -d \"Our review checklist\"
+  asp spaces init notes --in-project")]
     Init {
         /// Lower-case words joined by hyphens
         id: Id,
@@ -197,8 +215,12 @@ impl Spaces {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         match self {
             Self::Init { id, description, version, in_project } => {
-                let top = if in_project { Project::require(ctx)?.root } else { repo::local(ctx).working_tree()?.to_owned() };
-                output::styled(GREEN, format!("Created {}", scaffold::space(&top, &id, description.as_deref(), &version)?.display()));
+                let top =
+                    if in_project { Project::require(ctx)?.root } else { repo::local(ctx).working_tree()?.to_owned() };
+                output::styled(
+                    GREEN,
+                    format!("Created {}", scaffold::space(&top, &id, description.as_deref(), &version)?.display()),
+                );
                 output::line(if in_project {
                     format!("Next: asp add space:project:{id}")
                 } else {
@@ -209,9 +231,21 @@ impl Spaces {
             Self::List { json } => output::report(json, &repo::spaces(ctx)?, |listing| {
                 let row = |space: &repo::ListedSpace| {
                     let version = space.version.as_ref().map(ToString::to_string).unwrap_or_default();
-                    (GREEN, [space.id.to_string(), version, dist_tags(&space.tags), space.description.clone().unwrap_or_default()])
+                    (
+                        GREEN,
+                        [
+                            space.id.to_string(),
+                            version,
+                            dist_tags(&space.tags),
+                            space.description.clone().unwrap_or_default(),
+                        ],
+                    )
                 };
-                output::table("", Some(["SPACE", "VERSION", "DIST-TAGS", "DESCRIPTION"]), listing.spaces.iter().map(row));
+                output::table(
+                    "",
+                    Some(["SPACE", "VERSION", "DIST-TAGS", "DESCRIPTION"]),
+                    listing.spaces.iter().map(row),
+                );
             }),
         }
     }

@@ -16,9 +16,11 @@ use crate::ops::prepare::{self, Request};
 
 /// Start a harness with exactly one target's spaces
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  asp run dev\n  asp run dev \"Why does the build fail?\" --harness codex\n  asp run dev --with obra/superpowers\n  asp run space:agent-spaces-manager@stable"
-)]
+#[command(after_help = "Examples:
+  asp run dev
+  asp run dev \"Why does the build fail?\" --harness codex
+  asp run dev --with obra/superpowers
+  asp run space:agent-spaces-manager@stable")]
 pub(super) struct Run {
     /// A target, a `space:` reference, a space's folder, or a repository (URL or URL#NAME)
     #[arg(add = super::targets())]
@@ -33,7 +35,7 @@ pub(super) struct Run {
     #[arg(long)]
     model: Option<String>,
     /// The reasoning effort, such as low or high
-    #[arg(long, value_parser = super::delegate::effort)]
+    #[arg(long, value_parser = super::how::effort)]
     effort: Option<String>,
     /// Add a space, folder or repository for this run only
     #[arg(long, value_name = "REF_OR_URL")]
@@ -103,7 +105,9 @@ pub(super) struct Run {
 impl Run {
     pub fn run(self, mut ctx: Context) -> Result<ExitCode> {
         // A mistyped flag must not become a paid prompt.
-        if let Some(flag) = self.prompt.as_ref().filter(|text| text.starts_with("--") && !text.contains(char::is_whitespace)) {
+        if let Some(flag) =
+            self.prompt.as_ref().filter(|text| text.starts_with("--") && !text.contains(char::is_whitespace))
+        {
             let command = <super::RunOnly as clap::CommandFactory>::command();
             let known = command.get_arguments().filter_map(clap::Arg::get_long).map(|name| format!("--{name}"));
             return Err(Error::new(format!("unknown flag `{flag}`")).advise(crate::error::choices(flag, known)));
@@ -131,17 +135,28 @@ impl Run {
         };
 
         if id.base() != HarnessId::Claude && (self.permission_mode.is_some() || self.settings.is_some() || self.debug) {
-            ctx.warn(format!("--permission-mode, --settings and --debug are Claude Code's, and have no effect on {id}"));
+            ctx.warn(format!(
+                "--permission-mode, --settings and --debug are Claude Code's, and have no effect on {id}"
+            ));
         }
         let flags = [self.inherit_project, self.inherit_user, self.inherit_local];
         let options = Options {
-            mode: if self.no_interactive || (self.prompt.is_some() && !self.interactive) { Mode::Answer } else { Mode::Interactive },
+            mode: if self.no_interactive || (self.prompt.is_some() && !self.interactive) {
+                Mode::Answer
+            } else {
+                Mode::Interactive
+            },
             prompt: self.prompt,
             model: self.model,
             effort: self.effort,
             access: if self.yolo || prepared.target.yolo == Some(true) { Access::Yolo } else { Access::Ask },
             permission_mode: self.permission_mode,
-            inherit: Scope::ALL.into_iter().zip(flags).filter(|(_, is_set)| *is_set || self.inherit_all).map(|(scope, _)| scope).collect(),
+            inherit: Scope::ALL
+                .into_iter()
+                .zip(flags)
+                .filter(|(_, is_set)| *is_set || self.inherit_all)
+                .map(|(scope, _)| scope)
+                .collect(),
             settings: self.settings,
             resume: self.resume.map(|id| id.map_or(Resume::Any, Resume::Session)),
             debug: self.debug,

@@ -50,8 +50,11 @@ impl Build {
             lint: !self.no_lint,
         };
         for copy in build::build(ctx, &request)? {
-            super::explain::print_findings(&copy.findings);
-            output::styled(GREEN, format!("Built {} in {} ({})", copy.target, copy.dir.display(), output::count(copy.files, "file")));
+            super::inspect::print_findings(&copy.findings);
+            output::styled(
+                GREEN,
+                format!("Built {} in {} ({})", copy.target, copy.dir.display(), output::count(copy.files, "file")),
+            );
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -59,9 +62,9 @@ impl Build {
 
 /// Turn an existing set-up into a project space and a target
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  asp import --from claude --name mine --dry-run\n  asp import --from codex --name team --scope project"
-)]
+#[command(after_help = "Examples:
+  asp import --from claude --name mine --dry-run
+  asp import --from codex --name team --scope project")]
 pub(super) struct Import {
     /// claude, codex, pi or copilot
     #[arg(long, value_name = "HARNESS", add = super::harnesses())]
@@ -102,7 +105,10 @@ impl Import {
             if !made.variables.is_empty() {
                 output::styled(
                     YELLOW,
-                    format!("Secrets were left behind. Set these variables before a run: {}", made.variables.join(", ")),
+                    format!(
+                        "Secrets were left behind. Set these variables before a run: {}",
+                        made.variables.join(", ")
+                    ),
                 );
             }
             if !made.dry_run {
@@ -114,7 +120,9 @@ impl Import {
 
 /// Write a marketplace that Claude Code and Copilot install from, for people without asp
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp export dev --output market\n  asp export space:builtin:subagents --output subagents")]
+#[command(
+    after_help = "Examples:\n  asp export dev --output market\n  asp export space:builtin:subagents --output subagents"
+)]
 pub(super) struct Export {
     /// A target or a `space:` reference [default: every target]
     #[arg(add = super::targets())]
@@ -135,7 +143,9 @@ impl Export {
             "To install, with `claude` or `copilot`:\n  claude plugin marketplace add {}",
             quote(&made.dir.to_string_lossy())
         ));
-        made.plugins.iter().for_each(|plugin| output::line(format!("  claude plugin install {plugin}@{}", made.marketplace)));
+        made.plugins
+            .iter()
+            .for_each(|plugin| output::line(format!("  claude plugin install {plugin}@{}", made.marketplace)));
         Ok(ExitCode::SUCCESS)
     }
 }

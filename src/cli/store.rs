@@ -28,10 +28,16 @@ impl Verify {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let report = verify::verify(ctx, self.target.as_deref(), self.repair)?;
         output::report(self.json, &report, |report| {
-            output::table("", None, report.problems.iter().map(|problem| (RED, [problem.subject.clone(), problem.message.clone()])));
+            output::table(
+                "",
+                None,
+                report.problems.iter().map(|problem| (RED, [problem.subject.clone(), problem.message.clone()])),
+            );
             match (report.ok, report.repaired) {
                 (false, _) => output::line("Run `asp verify --repair` to rebuild them"),
-                (_, true) => output::styled(GREEN, format!("Repaired {}", output::count(report.problems.len(), "problem"))),
+                (_, true) => {
+                    output::styled(GREEN, format!("Repaired {}", output::count(report.problems.len(), "problem")))
+                }
                 _ => output::styled(
                     GREEN,
                     format!(

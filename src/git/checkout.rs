@@ -28,7 +28,9 @@ impl<'a> Checkout<'a> {
     }
 
     pub fn commit(&self, name: &str) -> Result<Option<String>> {
-        self.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]).answer()
+        self.git()
+            .args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])
+            .answer()
     }
 
     /// `None` before the first commit.
@@ -43,7 +45,10 @@ impl<'a> Checkout<'a> {
     /// git that also reads the folder `objects`, and writes only there.
     pub fn git_with(&self, objects: Option<&Path>) -> Result<Git<'a>> {
         let Some(objects) = objects else { return Ok(self.git()) };
-        files::replace_private(&objects.join("info/alternates"), format!("{}\n", self.inner_path("objects")?.display()))?;
+        files::replace_private(
+            &objects.join("info/alternates"),
+            format!("{}\n", self.inner_path("objects")?.display()),
+        )?;
         Ok(self.git().env("GIT_OBJECT_DIRECTORY", objects))
     }
 
@@ -56,7 +61,11 @@ impl<'a> Checkout<'a> {
             fs_err::copy(&own, &index)?;
             std::fs::File::open(&index)?.set_modified(metadata.modified()?)?;
         }
-        let git = self.git_with(objects)?.config("core.splitIndex=false").config("core.safecrlf=false").env("GIT_INDEX_FILE", index);
+        let git = self
+            .git_with(objects)?
+            .config("core.splitIndex=false")
+            .config("core.safecrlf=false")
+            .env("GIT_INDEX_FILE", index);
 
         let Oddities { repositories, unwatched } = self.oddities(&git)?;
         for flag in ["--no-skip-worktree", "--no-assume-unchanged"].into_iter().filter(|_| !unwatched.is_empty()) {
@@ -77,8 +86,12 @@ impl<'a> Checkout<'a> {
         for line in listed.split(|byte| *byte == 0) {
             let tracked = line.splitn(2, |byte| *byte == b'\t').nth(1).unwrap_or_default();
             match line {
-                [b'?', b' ', untracked @ ..] => found.repositories.extend(untracked.strip_suffix(b"/").map(<[u8]>::to_vec)),
-                [_, b' ', b'1', b'6', ..] if on_disk(tracked).join(".git").exists() => found.repositories.push(tracked.to_vec()),
+                [b'?', b' ', untracked @ ..] => {
+                    found.repositories.extend(untracked.strip_suffix(b"/").map(<[u8]>::to_vec))
+                }
+                [_, b' ', b'1', b'6', ..] if on_disk(tracked).join(".git").exists() => {
+                    found.repositories.push(tracked.to_vec())
+                }
                 [b'S' | b's' | b'h', ..] if on_disk(tracked).is_file() => found.unwatched.push(tracked.to_vec()),
                 _ => {}
             }
@@ -88,7 +101,8 @@ impl<'a> Checkout<'a> {
 
     /// The files and folders that git ignores.
     pub fn ignored(&self) -> Result<Vec<String>> {
-        let listed = self.git().args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).text()?;
+        let listed =
+            self.git().args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).text()?;
         Ok(listed.split_terminator('\0').map(str::to_owned).collect())
     }
 }

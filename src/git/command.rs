@@ -41,7 +41,15 @@ pub(crate) type Outcome = std::result::Result<Vec<u8>, String>;
 
 impl<'a> Git<'a> {
     pub fn new(ctx: &'a Context, dir: &Path) -> Self {
-        Self { ctx, dir: dir.to_owned(), config: Vec::new(), args: Vec::new(), env: Vec::new(), input: None, own_group: false }
+        Self {
+            ctx,
+            dir: dir.to_owned(),
+            config: Vec::new(),
+            args: Vec::new(),
+            env: Vec::new(),
+            input: None,
+            own_group: false,
+        }
     }
 
     pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
@@ -76,9 +84,9 @@ impl<'a> Git<'a> {
 
     /// Signs commits as asp itself, for those that belong to no person.
     pub fn anonymous(self) -> Self {
-        ["AUTHOR", "COMMITTER"]
-            .into_iter()
-            .fold(self, |git, role| git.env(&format!("GIT_{role}_NAME"), "asp").env(&format!("GIT_{role}_EMAIL"), "asp@localhost"))
+        ["AUTHOR", "COMMITTER"].into_iter().fold(self, |git, role| {
+            git.env(&format!("GIT_{role}_NAME"), "asp").env(&format!("GIT_{role}_EMAIL"), "asp@localhost")
+        })
     }
 
     /// Makes a new repository one that `gix` can read, whatever the user's defaults are.
@@ -174,7 +182,8 @@ impl<'a> Git<'a> {
     /// The error for a failed [`Self::remote`].
     pub fn unreachable(what: impl std::fmt::Display, complaint: &str) -> Error {
         if complaint.contains("No space left on device") {
-            return Error::from(std::io::Error::new(ErrorKind::StorageFull, complaint)).context(format!("cannot fetch {what}"));
+            return Error::from(std::io::Error::new(ErrorKind::StorageFull, complaint))
+                .context(format!("cannot fetch {what}"));
         }
         Error::new(format!("cannot reach {what}: {complaint}")).advise(if needs_login(complaint) {
             "git needs a login for it: set up a credential helper or an SSH key, and check with `git ls-remote URL`"
@@ -185,9 +194,15 @@ impl<'a> Git<'a> {
 }
 
 fn needs_login(complaint: &str) -> bool {
-    ["could not read Username", "could not read Password", "Authentication failed", "Permission denied (", "Host key verification"]
-        .iter()
-        .any(|sign| complaint.contains(sign))
+    [
+        "could not read Username",
+        "could not read Password",
+        "Authentication failed",
+        "Permission denied (",
+        "Host key verification",
+    ]
+    .iter()
+    .any(|sign| complaint.contains(sign))
 }
 
 fn trimmed(output: &[u8]) -> String {

@@ -68,7 +68,8 @@ impl<'a> Mirror<'a> {
             return Err(self.failure(&complaint));
         }
         if let Some(reference) = reference {
-            return Err(Error::new(format!("{} has no branch or tag `{reference}`", self.url)).advise("list them with `git ls-remote URL`"));
+            return Err(Error::new(format!("{} has no branch or tag `{reference}`", self.url))
+                .advise("list them with `git ls-remote URL`"));
         }
         // A new bare repository's HEAD often names `master` while everybody pushes `main`.
         for branch in ["refs/heads/main", "refs/heads/master", "refs/heads/trunk"] {
@@ -95,7 +96,9 @@ impl<'a> Mirror<'a> {
         if dir.is_dir() {
             remove_stale_locks(&dir)?;
         } else {
-            files::publish(&dir, |staging| self.git(staging).plain_format().args(["init", "--bare", "--template="]).run().map(drop))?;
+            files::publish(&dir, |staging| {
+                self.git(staging).plain_format().args(["init", "--bare", "--template="]).run().map(drop)
+            })?;
         }
         let extent: &[&str] = match self.extent {
             Extent::Whole => &["--prune", "--update-shallow"],
@@ -128,7 +131,8 @@ impl<'a> Mirror<'a> {
                 .advise("run `git fsck` there, or tell its owner");
         }
         if ["bad object", "corrupt", "not a git repository: '"].iter().any(|sign| complaint.contains(sign)) {
-            return Error::new(format!("the mirror {} is damaged: {complaint}", self.dir().display())).advise("run `asp verify --repair`");
+            return Error::new(format!("the mirror {} is damaged: {complaint}", self.dir().display()))
+                .advise("run `asp verify --repair`");
         }
         Git::unreachable(&self.url, complaint)
     }

@@ -54,7 +54,9 @@ impl Repo {
         let mut name = name.to_owned();
         // Followed by hand, because a branch without commits is an answer and not a failure.
         for _ in 0..8 {
-            let Some(found) = self.objects.try_find_reference(&*name).map_err(|e| self.damaged(e))? else { return Ok(None) };
+            let Some(found) = self.objects.try_find_reference(&*name).map_err(|e| self.damaged(e))? else {
+                return Ok(None);
+            };
             match found.target() {
                 gix::refs::TargetRef::Symbolic(next) => name = next.as_bstr().to_string(),
                 gix::refs::TargetRef::Object(id) => {
@@ -85,7 +87,11 @@ impl Repo {
                 let Ok(prefix) = gix::hash::Prefix::from_hex(commit.as_str()) else { return Ok(None) };
                 match self.objects.objects.lookup_prefix(prefix, None).map_err(|e| self.damaged(e))? {
                     Some(Ok(id)) => id,
-                    Some(Err(())) => return Err(Error::new(format!("the commit `{commit}` is ambiguous")).advise("give more digits")),
+                    Some(Err(())) => {
+                        return Err(
+                            Error::new(format!("the commit `{commit}` is ambiguous")).advise("give more digits")
+                        );
+                    }
                     None => return Ok(None),
                 }
             }

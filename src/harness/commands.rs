@@ -32,7 +32,9 @@ pub(super) fn record(draft: &mut Draft, has_commands: impl Fn(&crate::compose::M
         }
         // In Claude Code a skill is a command too, unless a command has its name.
         for skill in &member.contents.skills {
-            table.entry(format!("{}:{}", member.name, skill.name)).or_insert(Entry { file: root.join(&skill.file), root: root.clone() });
+            table
+                .entry(format!("{}:{}", member.name, skill.name))
+                .or_insert(Entry { file: root.join(&skill.file), root: root.clone() });
         }
     }
     draft.json(TABLE, &table)
@@ -52,7 +54,8 @@ pub(crate) fn expand(bundle: &Path, prompt: &str) -> Result<String> {
     };
     let file = bundle.join(file);
     let bytes = files::read_bytes(&file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
-    let text = rooted(&String::from_utf8_lossy(&bytes), root).replace(SKILL_VARIABLE, &file.parent().unwrap_or(root).to_string_lossy());
+    let text = rooted(&String::from_utf8_lossy(&bytes), root)
+        .replace(SKILL_VARIABLE, &file.parent().unwrap_or(root).to_string_lossy());
     Ok(substitute(Document::parse(&text).body.trim(), arguments.trim()))
 }
 
@@ -64,8 +67,9 @@ pub(super) fn map_placeholders(body: &str, mut value: impl FnMut(Option<usize>) 
     };
     let (mut out, mut rest) = (String::new(), body);
     while let Some((before, after)) = rest.split_once('$') {
-        let indexed =
-            after.strip_prefix("ARGUMENTS[").and_then(|inner| number(inner).filter(|(_, digits)| inner[*digits..].starts_with(']')));
+        let indexed = after
+            .strip_prefix("ARGUMENTS[")
+            .and_then(|inner| number(inner).filter(|(_, digits)| inner[*digits..].starts_with(']')));
         let found = match indexed {
             Some((index, digits)) => Some((Some(index), "ARGUMENTS[]".len() + digits)),
             None if after.starts_with("ARGUMENTS") => Some((None, "ARGUMENTS".len())),
@@ -73,7 +77,8 @@ pub(super) fn map_placeholders(body: &str, mut value: impl FnMut(Option<usize>) 
                 .filter(|(_, digits)| !after[*digits..].starts_with(char::is_alphanumeric))
                 .map(|(n, digits)| (Some(n), digits)),
         };
-        let (text, length) = found.and_then(|(index, length)| Some((value(index)?, length))).unwrap_or(("$".to_owned(), 0));
+        let (text, length) =
+            found.and_then(|(index, length)| Some((value(index)?, length))).unwrap_or(("$".to_owned(), 0));
         out.extend([before, &text]);
         rest = &after[length..];
     }
@@ -103,7 +108,10 @@ mod tests {
 
     #[test]
     fn arguments_are_substituted_once() {
-        assert_eq!(substitute("all=$ARGUMENTS first=$0 second=$ARGUMENTS[1]", "$1 'b c'"), "all=$1 'b c' first=$1 second=b c");
+        assert_eq!(
+            substitute("all=$ARGUMENTS first=$0 second=$ARGUMENTS[1]", "$1 'b c'"),
+            "all=$1 'b c' first=$1 second=b c"
+        );
         assert_eq!(substitute("costs $5, or $HOME", "x"), "costs $5, or $HOME\n\nARGUMENTS: x");
         assert_eq!(substitute("$ARGUMENTS!", "it's"), "it's!");
     }

@@ -105,7 +105,10 @@ impl<'a> Draft<'a> {
             free = format!("{}-{free}", member.name);
         }
         if free != name {
-            self.warn(member, format!("a later space also has a {kind} `{name}`, so this one is delivered as `{free}`"));
+            self.warn(
+                member,
+                format!("a later space also has a {kind} `{name}`, so this one is delivered as `{free}`"),
+            );
         }
         free
     }
@@ -121,7 +124,9 @@ impl<'a> Draft<'a> {
     /// Gathers the plugins' skills under `skills/`, for harnesses that search one folder.
     pub fn skills_folder(&mut self, has_skills: impl Fn(&Member) -> bool) -> Result<()> {
         self.tree.folder(Path::new("skills"))?;
-        for (_, folder) in self.members().iter().filter(|(member, _)| has_skills(member) && !member.contents.skills.is_empty()) {
+        for (_, folder) in
+            self.members().iter().filter(|(member, _)| has_skills(member) && !member.contents.skills.is_empty())
+        {
             self.tree.put(format!("skills/{folder}"), Node::Symlink(format!("../plugins/{folder}/skills").into()))?;
         }
         Ok(())
@@ -188,7 +193,10 @@ impl<'a> Draft<'a> {
             for hook in &member.contents.hooks {
                 if hook.handler.kind != "command" || !fired.contains(&hook.event) {
                     let harness = self.composition.harness;
-                    self.warn(member, format!("{harness} cannot run its `{}` hook of type `{}`", hook.event, hook.handler.kind));
+                    self.warn(
+                        member,
+                        format!("{harness} cannot run its `{}` hook of type `{}`", hook.event, hook.handler.kind),
+                    );
                     continue;
                 }
                 dispatch.hooks.push(hook::Entry {

@@ -99,7 +99,8 @@ impl GeneratedHome {
 /// A folder of sessions that every launch of this harness in this project shares.
 pub(super) fn history(launch: &Launch, name: &str) -> Result<PathBuf> {
     let harness = launch.bundle.index.harness.base();
-    let dir = launch.ctx.home.area(Area::History).join(digest::name_of(launch.project)).join(harness.as_str()).join(name);
+    let dir =
+        launch.ctx.home.area(Area::History).join(digest::name_of(launch.project)).join(harness.as_str()).join(name);
     if !dir.is_dir() {
         files::create_private_dir(&dir)?;
     }

@@ -113,7 +113,15 @@ impl Launch<'_> {
 
     /// The user's own arguments for the harness. `stored` are those of the manifest.
     pub fn user_args(&self, stored: Option<&Vec<String>>) -> Vec<String> {
-        self.options.extra_args.as_ref().or(stored).into_iter().flatten().chain(&self.options.trailing_args).cloned().collect()
+        self.options
+            .extra_args
+            .as_ref()
+            .or(stored)
+            .into_iter()
+            .flatten()
+            .chain(&self.options.trailing_args)
+            .cloned()
+            .collect()
     }
 
     /// The folders from the top of the checkout down to the working directory.
@@ -126,7 +134,12 @@ impl Launch<'_> {
 
     /// A plan with no arguments yet. `home` is the variable that the harness is steered by.
     pub fn start(&self, home: Option<(&str, &Path)>) -> Result<Plan> {
-        let mut plan = Plan { words: self.program.words.clone(), env: IndexMap::new(), unset: Vec::new(), cwd: self.cwd.to_owned() };
+        let mut plan = Plan {
+            words: self.program.words.clone(),
+            env: IndexMap::new(),
+            unset: Vec::new(),
+            cwd: self.cwd.to_owned(),
+        };
         let asp = self.ctx.executable()?;
         let own = [("ASP_PLUGIN_ROOT", &*self.bundle.dir), ("ASP_HOME", self.ctx.home.root()), ("ASP_BIN", &asp)];
         for (name, path) in home.into_iter().chain(own) {
@@ -137,8 +150,13 @@ impl Launch<'_> {
             plan.env.entry(name.clone()).or_insert_with(|| Setting::Text(value.clone()));
         }
         if !self.bundle.index.programs.is_empty() {
-            let folders: String =
-                self.bundle.index.programs.iter().map(|dir| format!(":{}", self.bundle.dir.join(dir).display())).collect();
+            let folders: String = self
+                .bundle
+                .index
+                .programs
+                .iter()
+                .map(|dir| format!(":{}", self.bundle.dir.join(dir).display()))
+                .collect();
             plan.env.entry("PATH".to_owned()).or_insert(Setting::Template(format!("${{PATH}}{folders}")));
         }
         Ok(plan)
@@ -217,7 +235,9 @@ impl Plan {
         }
         words.extend(self.env.iter().map(|(name, setting)| match setting {
             Setting::Text(text) => format!("{name}={}", shell::quote(text)),
-            Setting::Template(text) => format!("{name}={}", mcp::pieces(text).into_iter().map(piece).collect::<String>()),
+            Setting::Template(text) => {
+                format!("{name}={}", mcp::pieces(text).into_iter().map(piece).collect::<String>())
+            }
         }));
         words.extend(self.unset.first().map(|_| "env".to_owned()));
         words.extend(self.unset.iter().map(|name| format!("-u {}", shell::quote(name))));

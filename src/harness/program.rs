@@ -39,8 +39,11 @@ pub(super) fn version_of(words: &[String]) -> Result<Version> {
     let output = Command::new(program).args(args).arg("--version").stdin(Stdio::null()).output();
     let output = output.map_err(|error| failure(format!("did not start: {error}")))?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    let version = text.split_whitespace().find_map(|word| word.trim_start_matches('v').trim_end_matches('.').parse().ok());
-    version.filter(|_| output.status.success()).ok_or_else(|| failure(format!("printed `{}`", text.lines().next().unwrap_or_default())))
+    let version =
+        text.split_whitespace().find_map(|word| word.trim_start_matches('v').trim_end_matches('.').parse().ok());
+    version
+        .filter(|_| output.status.success())
+        .ok_or_else(|| failure(format!("printed `{}`", text.lines().next().unwrap_or_default())))
 }
 
 /// Where a managed install keeps its programs.
@@ -77,14 +80,20 @@ pub(crate) fn require(ctx: &Context, id: HarnessId) -> Result<Program> {
 pub(crate) fn install(ctx: &Context, id: HarnessId, version: Option<&str>) -> Result<PathBuf> {
     let profile = adapter(id).profile();
     let version = version.or(profile.tested.first().copied()).unwrap_or("latest");
-    if !version.starts_with(|c: char| c.is_ascii_alphanumeric()) || !version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
+    if !version.starts_with(|c: char| c.is_ascii_alphanumeric())
+        || !version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
     {
-        return Err(Error::new(format!("`{version}` is not a version")).advise(format!("write, for example, `{id}@latest`")));
+        return Err(
+            Error::new(format!("`{version}` is not a version")).advise(format!("write, for example, `{id}@latest`"))
+        );
     }
     if ctx.offline {
-        return Err(Error::new(format!("{} must be downloaded, and --offline forbids that", profile.name)).advise("leave --offline out"));
+        return Err(Error::new(format!("{} must be downloaded, and --offline forbids that", profile.name))
+            .advise("leave --offline out"));
     }
-    let npm = ctx.which("npm").ok_or_else(|| Error::new("npm is not installed").advise("install Node.js, which includes it"))?;
+    let npm = ctx
+        .which("npm")
+        .ok_or_else(|| Error::new("npm is not installed").advise("install Node.js, which includes it"))?;
     let _lock = FileLock::named(ctx, "harnesses", Sharing::Exclusive, "installing a harness")?;
     let area = ctx.home.area(Area::Harnesses);
     let dir = area.join(format!("{}-{version}-{}", profile.program, &crate::digest::random()[..8]));

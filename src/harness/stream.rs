@@ -93,27 +93,46 @@ pub(crate) trait Conversation: Send {
 /// The argument that says most about a tool call.
 pub(super) fn detail_of(input: &Value) -> String {
     let telling = ["command", "cmd", "file_path", "path", "pattern", "url", "query", "description"];
-    telling.iter().find_map(|key| input.get(key)?.as_str()).or(input.as_str()).map_or_else(|| input.to_string(), str::to_owned)
+    telling
+        .iter()
+        .find_map(|key| input.get(key)?.as_str())
+        .or(input.as_str())
+        .map_or_else(|| input.to_string(), str::to_owned)
 }
 
 /// The text in a string or a list of content blocks.
 pub(super) fn text_of(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
-        Value::Array(blocks) => blocks.iter().filter_map(|block| block.get("text")?.as_str()).collect::<Vec<_>>().join("\n"),
+        Value::Array(blocks) => {
+            blocks.iter().filter_map(|block| block.get("text")?.as_str()).collect::<Vec<_>>().join("\n")
+        }
         _ => String::new(),
     }
 }
 
 /// Replays a stream that was recorded from the real harness.
 #[cfg(test)]
-pub(super) fn assert_reads_recording(mut conversation: impl Conversation, name: &str, answer: &str, tokens: u64, turns: usize) {
-    let recording = fs_err::read_to_string(format!("{}/tests/streams/{name}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap();
+pub(super) fn assert_reads_recording(
+    mut conversation: impl Conversation,
+    name: &str,
+    answer: &str,
+    tokens: u64,
+    turns: usize,
+) {
+    let recording =
+        fs_err::read_to_string(format!("{}/tests/streams/{name}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let mut signals = conversation.open("task".to_owned());
     signals.extend(recording.lines().flat_map(|line| conversation.read(line.as_bytes())));
     let count = |wanted: fn(&Signal) -> bool| signals.iter().filter(|signal| wanted(signal)).count();
-    assert_eq!(signals.iter().rfind(|signal| matches!(signal, Signal::Message(_))), Some(&Signal::Message(answer.to_owned())));
-    assert_eq!(signals.iter().map(|signal| if let Signal::Usage(usage) = signal { usage.total() } else { 0 }).sum::<u64>(), tokens);
+    assert_eq!(
+        signals.iter().rfind(|signal| matches!(signal, Signal::Message(_))),
+        Some(&Signal::Message(answer.to_owned()))
+    );
+    assert_eq!(
+        signals.iter().map(|signal| if let Signal::Usage(usage) = signal { usage.total() } else { 0 }).sum::<u64>(),
+        tokens
+    );
     assert_eq!(count(|signal| matches!(signal, Signal::Turn { .. })), turns);
     assert_eq!(count(|signal| matches!(signal, Signal::ToolStart { .. })), 1);
     assert_eq!(count(|signal| matches!(signal, Signal::ToolEnd { ok: true, .. })), 1);

@@ -44,7 +44,9 @@ pub(crate) fn protected(handler: &Handler) -> Handler {
     let mut handler = handler.clone();
     if handler.args.is_none() {
         handler.command = handler.command.map(|command| {
-            ["CLAUDE_PLUGIN_ROOT", "CLAUDE_PROJECT_DIR"].iter().fold(command, |command, name| shell::protect_variable(&command, name))
+            ["CLAUDE_PLUGIN_ROOT", "CLAUDE_PROJECT_DIR"]
+                .iter()
+                .fold(command, |command, name| shell::protect_variable(&command, name))
         });
     }
     handler
@@ -70,7 +72,8 @@ impl View<'_> {
 
     /// A harness would load these beside what is generated here, past `only` and `except`.
     fn drop_other_configuration(&mut self) -> Result<()> {
-        let others = [plugin::ENTRY, ".claude-plugin/marketplace.json", ".plugin/plugin.json", HOOKS_JSON, "hooks.json"];
+        let others =
+            [plugin::ENTRY, ".claude-plugin/marketplace.json", ".plugin/plugin.json", HOOKS_JSON, "hooks.json"];
         others
             .into_iter()
             .chain(plugin::MANIFESTS)
@@ -88,7 +91,11 @@ impl View<'_> {
             "homepage": info.homepage, "repository": info.repository, "license": info.license, "keywords": info.keywords,
         });
         fields.extend(
-            own.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.clone(), value.clone())),
+            own.as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(_, value)| !value.is_null())
+                .map(|(key, value)| (key.clone(), value.clone())),
         );
         // Claude Code refuses the whole plugin for one of these in another shape.
         if let Some(Value::String(name)) = fields.get("author") {
@@ -99,10 +106,17 @@ impl View<'_> {
     }
 
     /// Removes what a harness would find under `folder` though the target does not have it there.
-    fn prune(&mut self, folder: &str, is_component: impl Fn(&Path) -> bool, stays: impl Fn(&Path) -> bool) -> Result<()> {
+    fn prune(
+        &mut self,
+        folder: &str,
+        is_component: impl Fn(&Path) -> bool,
+        stays: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
         let dir = self.source(folder);
         // What the walk cannot enter, such as a link in a circle, a harness cannot enter either.
-        for entry in walkdir::WalkDir::new(&dir).follow_links(true).max_depth(8).into_iter().take(limits::SPACE_FILES).flatten() {
+        for entry in
+            walkdir::WalkDir::new(&dir).follow_links(true).max_depth(8).into_iter().take(limits::SPACE_FILES).flatten()
+        {
             let path = Path::new(folder).join(entry.path().strip_prefix(&dir).unwrap_or(entry.path()));
             if entry.file_type().is_file() && is_component(&path) && !stays(&path) {
                 self.tree.take(path)?;
@@ -123,8 +137,13 @@ impl View<'_> {
         let home = |name: &str| Path::new("skills").join(name);
         let is_settled = |(skill, name): &(&Component, String)| skill.file == home(name).join(SKILL_FILE);
         if self.is_selection("skills") || !skills.iter().all(is_settled) {
-            let stays = |path: &Path| skills.iter().any(|entry| is_settled(entry) && path.starts_with(entry.0.folder()));
-            self.prune("skills", |path| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE)), stays)?;
+            let stays =
+                |path: &Path| skills.iter().any(|entry| is_settled(entry) && path.starts_with(entry.0.folder()));
+            self.prune(
+                "skills",
+                |path| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE)),
+                stays,
+            )?;
             self.remove(SKILL_FILE)?;
         }
         for entry @ (skill, name) in &skills {
@@ -159,8 +178,13 @@ impl View<'_> {
         let home = |component: &Component| PathBuf::from(format!("{folder}/{}.md", component.name.replace(':', "/")));
         let is_settled = |component: &Component| component.file == home(component);
         if self.is_selection(folder) || !components.iter().all(is_settled) {
-            let stays = |path: &Path| components.iter().any(|component| is_settled(component) && component.file == path);
-            self.prune(folder, |path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")), stays)?;
+            let stays =
+                |path: &Path| components.iter().any(|component| is_settled(component) && component.file == path);
+            self.prune(
+                folder,
+                |path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")),
+                stays,
+            )?;
         }
         for component in components {
             match self.normalized(component, None)? {
@@ -178,10 +202,11 @@ impl View<'_> {
             return Ok(None);
         }
         let space = &self.member.space;
-        let (saved, is_as_saved) = match space::read_inside(&space.dir, &space.origin, &component.file, limits::DOCUMENT_BYTES) {
-            Err(_) if space.identity.is_foreign => (space.text(&component.file)?, false),
-            saved => (saved?.unwrap_or_default(), true),
-        };
+        let (saved, is_as_saved) =
+            match space::read_inside(&space.dir, &space.origin, &component.file, limits::DOCUMENT_BYTES) {
+                Err(_) if space.identity.is_foreign => (space.text(&component.file)?, false),
+                saved => (saved?.unwrap_or_default(), true),
+            };
         let mut text = files::plain_text(&saved).into_owned();
         if text.trim_start().starts_with("---") {
             text = text.trim_start().to_owned();
@@ -221,14 +246,24 @@ impl View<'_> {
     /// A guard that cannot start lets everything through, so its mode and line ends are mended.
     fn hook_script(&mut self, script: &Path, is_started: bool) -> Result<()> {
         let from = self.source(script);
-        let Some(size) = from.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len()) else { return Ok(()) };
-        let text = (size <= limits::CONFIG_BYTES).then(|| fs_err::read(&from)).transpose()?.and_then(|bytes| String::from_utf8(bytes).ok());
-        let is_for_a_shell = |text: &String| files::without_bom(text).starts_with("#!") || script.extension().is_some_and(|e| e == "sh");
-        let mended =
-            text.filter(is_for_a_shell).and_then(|text| Some(files::without_bom(&text).replace("\r\n", "\n")).filter(|new| *new != text));
+        let Some(size) = from.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+        else {
+            return Ok(());
+        };
+        let text = (size <= limits::CONFIG_BYTES)
+            .then(|| fs_err::read(&from))
+            .transpose()?
+            .and_then(|bytes| String::from_utf8(bytes).ok());
+        let is_for_a_shell =
+            |text: &String| files::without_bom(text).starts_with("#!") || script.extension().is_some_and(|e| e == "sh");
+        let mended = text
+            .filter(is_for_a_shell)
+            .and_then(|text| Some(files::without_bom(&text).replace("\r\n", "\n")).filter(|new| *new != text));
         match mended {
             Some(text) => self.tree.put(script, Node::File { bytes: text.into_bytes(), executable: true }),
-            None if is_started && !files::is_executable(&from) => self.tree.put(script, Node::Copy { from, executable: true }),
+            None if is_started && !files::is_executable(&from) => {
+                self.tree.put(script, Node::Copy { from, executable: true })
+            }
             None => Ok(()),
         }
     }
@@ -239,8 +274,13 @@ impl View<'_> {
             Style::Standalone => true,
             Style::Portable { .. } => false,
         });
-        let file =
-            ServerFile { servers: own.map(|named| (named.name.clone(), named.server.clone().changing_directory_itself())).collect() };
-        if file.servers.is_empty() { Ok(()) } else { self.tree.put(mcp::PLUGIN_FILE, Node::file(syntax::pretty(&file)?)) }
+        let file = ServerFile {
+            servers: own.map(|named| (named.name.clone(), named.server.clone().changing_directory_itself())).collect(),
+        };
+        if file.servers.is_empty() {
+            Ok(())
+        } else {
+            self.tree.put(mcp::PLUGIN_FILE, Node::file(syntax::pretty(&file)?))
+        }
     }
 }

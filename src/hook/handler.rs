@@ -52,7 +52,9 @@ pub(super) fn run(ctx: &Context, bundle: &Path, hook: &Entry, payload: &Payload)
     }
     let paths = [("CLAUDE_PLUGIN_ROOT", &root), ("CLAUDE_PLUGIN_DATA", &data), ("CLAUDE_PROJECT_DIR", &payload.cwd)];
     let expanded = |word: &str| {
-        space::mcp::expand(word, |name| paths.iter().find(|(known, _)| *known == name).map(|(_, path)| path.to_string_lossy()))
+        space::mcp::expand(word, |name| {
+            paths.iter().find(|(known, _)| *known == name).map(|(_, path)| path.to_string_lossy())
+        })
     };
     let (program, args) = match &hook.handler.args {
         Some(args) => (expanded(text), args.iter().map(|arg| expanded(arg)).collect()),
@@ -94,14 +96,23 @@ fn passed_over(ctx: &Context, hook: &Entry, why: &str) -> Verdict {
 fn verdict(ctx: &Context, hook: &Entry, payload: &Payload, output: &Output) -> Verdict {
     let text = |bytes: &[u8]| Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.is_empty());
     let can_block = !matches!(hook.event, Event::SessionStart | Event::SessionEnd | Event::SubagentStart);
-    let blocked =
-        |reason: Option<String>| Some(reason.unwrap_or_else(|| format!("Blocked by a hook of {}.", hook.plugin))).filter(|_| can_block);
+    let blocked = |reason: Option<String>| {
+        Some(reason.unwrap_or_else(|| format!("Blocked by a hook of {}.", hook.plugin))).filter(|_| can_block)
+    };
     match output.status.code() {
         Some(0) => {}
         Some(2) => return Verdict { block: blocked(text(&output.stderr)), ..Verdict::default() },
-        _ => return passed_over(ctx, hook, &format!("failed ({}): {}", output.status, text(&output.stderr).unwrap_or_default())),
+        _ => {
+            return passed_over(
+                ctx,
+                hook,
+                &format!("failed ({}): {}", output.status, text(&output.stderr).unwrap_or_default()),
+            );
+        }
     }
-    let Some(reply) = text(&output.stdout).filter(|text| text.starts_with('{')).and_then(|text| serde_json::from_str::<Reply>(&text).ok())
+    let Some(reply) = text(&output.stdout)
+        .filter(|text| text.starts_with('{'))
+        .and_then(|text| serde_json::from_str::<Reply>(&text).ok())
     else {
         let speaks_to_model = matches!(hook.event, Event::SessionStart | Event::UserPromptSubmit);
         return Verdict { context: text(&output.stdout).filter(|_| speaks_to_model), ..Verdict::default() };
@@ -118,6 +129,9 @@ fn verdict(ctx: &Context, hook: &Entry, payload: &Payload, output: &Output) -> V
     } else {
         reply.decision.filter(|decision| decision == "block").and_then(|_| blocked(reply.reason))
     };
-    let command = specific.updated_input["command"].as_str().filter(|_| payload.tool_name.as_deref() == Some("Bash")).map(str::to_owned);
+    let command = specific.updated_input["command"]
+        .as_str()
+        .filter(|_| payload.tool_name.as_deref() == Some("Bash"))
+        .map(str::to_owned);
     Verdict { block, context: specific.additional_context.or(reply.additional_context), command }
 }

@@ -55,7 +55,9 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     fn add(&mut self, other: Self) {
-        let join = |first: Option<String>, second: Option<String>| first.into_iter().chain(second).reduce(|a, b| format!("{a}\n{b}"));
+        let join = |first: Option<String>, second: Option<String>| {
+            first.into_iter().chain(second).reduce(|a, b| format!("{a}\n{b}"))
+        };
         self.block = join(self.block.take(), other.block);
         self.context = join(self.context.take(), other.context);
         self.command = other.command.or(self.command.take());
@@ -115,21 +117,31 @@ impl Entry {
         match (self.matcher.as_deref(), subject) {
             (None | Some("" | "*"), _) | (_, None) => true,
             (Some(names), Some(subject)) if names.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) => {
-                names.split(['|', ',']).map(str::trim).any(|name| name == subject || (name, subject) == ("Task", "Agent"))
+                names
+                    .split(['|', ','])
+                    .map(str::trim)
+                    .any(|name| name == subject || (name, subject) == ("Task", "Agent"))
             }
-            (Some(pattern), Some(subject)) => regex_lite::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(subject)),
+            (Some(pattern), Some(subject)) => {
+                regex_lite::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(subject))
+            }
         }
     }
 }
 
 /// The shell command by which a harness reports `event`.
 pub(crate) fn command_line(asp: &Path, harness: HarnessId, bundle: &Path, event: &Event) -> String {
-    format!("{} hook {harness} {} {event}", shell::quote(&asp.to_string_lossy()), shell::quote(&bundle.to_string_lossy()))
+    format!(
+        "{} hook {harness} {} {event}",
+        shell::quote(&asp.to_string_lossy()),
+        shell::quote(&bundle.to_string_lossy())
+    )
 }
 
 /// Answers one event. A tool call that could not be checked is refused.
 pub(crate) fn answer(ctx: &Context, harness: HarnessId, bundle: &Path, event: &Event, input: &str) -> Result<String> {
-    let dialect = harness::adapter(harness).dialect().ok_or_else(|| Error::new(format!("{harness} runs its hooks by itself")))?;
+    let dialect =
+        harness::adapter(harness).dialect().ok_or_else(|| Error::new(format!("{harness} runs its hooks by itself")))?;
     let decide = || {
         let table = bundle.join(TABLE);
         let dispatch: Dispatch = syntax::read_record(&table)?
@@ -142,9 +154,10 @@ pub(crate) fn answer(ctx: &Context, harness: HarnessId, bundle: &Path, event: &E
         Ok::<_, Error>(verdict)
     };
     let verdict = match decide() {
-        Err(error) if *event == Event::PreToolUse => {
-            Verdict { block: Some(format!("asp could not check this call: {}", error.with_advice())), ..Verdict::default() }
-        }
+        Err(error) if *event == Event::PreToolUse => Verdict {
+            block: Some(format!("asp could not check this call: {}", error.with_advice())),
+            ..Verdict::default()
+        },
         outcome => outcome?,
     };
     Ok(dialect.reply(event, verdict).to_string())

@@ -48,10 +48,15 @@ impl Payload {
 
     /// Gives a built-in tool and its arguments Claude Code's names.
     pub fn translate(&mut self, tools: &[(&str, &str)], arguments: &[(&str, &str)]) {
-        let Some(&(_, name)) = tools.iter().find(|(native, _)| Some(*native) == self.tool_name.as_deref()) else { return };
+        let Some(&(_, name)) = tools.iter().find(|(native, _)| Some(*native) == self.tool_name.as_deref()) else {
+            return;
+        };
         self.tool_name = Some(name.to_owned());
         // Pi accepts a path with `@` in front.
-        let file = self.argument("path").filter(|_| matches!(name, "Read" | "Write" | "Edit")).map(|path| path.trim_start_matches('@'));
+        let file = self
+            .argument("path")
+            .filter(|_| matches!(name, "Read" | "Write" | "Edit"))
+            .map(|path| path.trim_start_matches('@'));
         let file = file.map(|path| if path.starts_with("~/") { path.into() } else { self.absolute(path) });
         let Some(Value::Object(input)) = &mut self.tool_input else { return };
         if let Some(file) = file {
@@ -95,9 +100,11 @@ impl Payload {
         if changes.is_empty() {
             return vec![call("Edit", self.tool_input.clone())];
         }
-        let calls = changes.into_iter().map(|Change { is_new, path, old, new }| match (is_new, self.absolute(path).to_string_lossy()) {
-            (true, file) => call("Write", Some(json!({ "file_path": file, "content": new }))),
-            (false, file) => call("Edit", Some(json!({ "file_path": file, "old_string": old, "new_string": new }))),
+        let calls = changes.into_iter().map(|Change { is_new, path, old, new }| {
+            match (is_new, self.absolute(path).to_string_lossy()) {
+                (true, file) => call("Write", Some(json!({ "file_path": file, "content": new }))),
+                (false, file) => call("Edit", Some(json!({ "file_path": file, "old_string": old, "new_string": new }))),
+            }
         });
         calls.collect()
     }
@@ -109,12 +116,15 @@ mod tests {
 
     #[test]
     fn a_patch_becomes_one_call_for_each_file() {
-        let patch =
-            "*** Begin Patch\n*** Add File: a.txt\n+one\n*** Update File: /x/b.txt\n*** Move to: c.txt\n@@\n-old\n+new\n*** End Patch";
+        let patch = "*** Begin Patch\n*** Add File: a.txt\n+one\n*** Update File: /x/b.txt\n*** Move to: c.txt\n@@\n-old\n+new\n*** End Patch";
         let payload = Payload { cwd: "/p".into(), tool_input: Some(json!({ "command": patch })), ..Payload::default() };
-        let calls: Vec<_> = payload.patch_calls().into_iter().map(|call| (call.tool_name.unwrap(), call.tool_input.unwrap())).collect();
+        let calls: Vec<_> =
+            payload.patch_calls().into_iter().map(|call| (call.tool_name.unwrap(), call.tool_input.unwrap())).collect();
         assert_eq!(calls[0], ("Write".to_owned(), json!({ "file_path": "/p/a.txt", "content": "one\n" })));
         assert_eq!(calls[1].1["file_path"], "/x/b.txt");
-        assert_eq!(calls[2], ("Edit".to_owned(), json!({ "file_path": "/p/c.txt", "old_string": "old\n", "new_string": "new\n" })));
+        assert_eq!(
+            calls[2],
+            ("Edit".to_owned(), json!({ "file_path": "/p/c.txt", "old_string": "old\n", "new_string": "new\n" }))
+        );
     }
 }

@@ -18,7 +18,9 @@ pub(crate) struct Rule<'a> {
 impl<'a> Rule<'a> {
     pub fn parse(text: &'a str) -> Self {
         match text.trim().strip_suffix(')').and_then(|rest| rest.split_once('(')) {
-            Some((tool, pattern)) => Self { tool: tool.trim(), pattern: Some(pattern.trim()).filter(|pattern| !pattern.is_empty()) },
+            Some((tool, pattern)) => {
+                Self { tool: tool.trim(), pattern: Some(pattern.trim()).filter(|pattern| !pattern.is_empty()) }
+            }
             None => Self { tool: text.trim(), pattern: None },
         }
     }
@@ -26,42 +28,49 @@ impl<'a> Rule<'a> {
     /// Refuses a rule that could never match, since its author relies on it.
     pub fn check(&self) -> Result<()> {
         if self.tool.is_empty() || self.tool.contains(['(', ')', ' ']) {
-            return Err(
-                Error::new(format!("`{}` is not a permission rule", self.tool)).advise("write TOOL or TOOL(PATTERN), such as `Bash(rm *)`")
-            );
+            return Err(Error::new(format!("`{}` is not a permission rule", self.tool))
+                .advise("write TOOL or TOOL(PATTERN), such as `Bash(rm *)`"));
         }
-        self.pattern.filter(|_| matches!(self.tool, "Read" | "Edit" | "Write")).map_or(Ok(()), |pattern| glob(pattern).map(drop))
+        self.pattern
+            .filter(|_| matches!(self.tool, "Read" | "Edit" | "Write"))
+            .map_or(Ok(()), |pattern| glob(pattern).map(drop))
     }
 
     pub(super) fn matches(&self, ctx: &Context, call: &Payload) -> Result<bool> {
         let tool = call.tool_name.as_deref().unwrap_or_default();
         let script = || Script::parse(call.argument("command").unwrap_or_default());
-        let covers =
-            |path: Option<&str>| self.pattern.map_or(Ok(true), |pattern| path.map_or(Ok(false), |path| covers(ctx, call, pattern, path)));
+        let covers = |path: Option<&str>| {
+            self.pattern.map_or(Ok(true), |pattern| path.map_or(Ok(false), |path| covers(ctx, call, pattern, path)))
+        };
         match (self.tool, tool) {
-            ("Bash", "Bash") => {
-                Ok(self.pattern.is_none_or(|pattern| runs(pattern, call.argument("command").unwrap_or_default(), &script())))
-            }
+            ("Bash", "Bash") => Ok(self
+                .pattern
+                .is_none_or(|pattern| runs(pattern, call.argument("command").unwrap_or_default(), &script()))),
             ("Edit" | "Write", "Edit" | "Write") | ("Read", "Read") => covers(call.argument("file_path")),
             ("Read", "Grep" | "Glob") => covers(call.argument("path")),
             ("Edit" | "Write", "Bash") if self.pattern.is_some() => {
                 written(&script()).try_fold(false, |found, path| Ok(found || covers(Some(path))?))
             }
             ("WebFetch", "WebFetch") => {
-                let host = call
-                    .argument("url")
-                    .and_then(|url| url.split("://").last()?.split(['/', '?', '#']).next()?.rsplit('@').next()?.split(':').next());
-                Ok(self
-                    .pattern
-                    .is_none_or(|pattern| wildcard(pattern.trim_start_matches("domain:"), &host.unwrap_or_default().to_lowercase())))
+                let host = call.argument("url").and_then(|url| {
+                    url.split("://").last()?.split(['/', '?', '#']).next()?.rsplit('@').next()?.split(':').next()
+                });
+                Ok(self.pattern.is_none_or(|pattern| {
+                    wildcard(pattern.trim_start_matches("domain:"), &host.unwrap_or_default().to_lowercase())
+                }))
             }
             (server, _) if server.starts_with("mcp__") => {
                 Ok(wildcard(server, tool) || tool.strip_prefix(server).is_some_and(|rest| rest.starts_with("__")))
             }
             (named, _) => {
-                let mut arguments =
-                    call.tool_input.iter().filter_map(|input| input.as_object()).flatten().filter_map(|(_, value)| value.as_str());
-                Ok(wildcard(named, tool) && self.pattern.is_none_or(|pattern| arguments.any(|argument| wildcard(pattern, argument))))
+                let mut arguments = call
+                    .tool_input
+                    .iter()
+                    .filter_map(|input| input.as_object())
+                    .flatten()
+                    .filter_map(|(_, value)| value.as_str());
+                Ok(wildcard(named, tool)
+                    && self.pattern.is_none_or(|pattern| arguments.any(|argument| wildcard(pattern, argument))))
             }
         }
     }
@@ -70,7 +79,8 @@ impl<'a> Rule<'a> {
 /// `mv *` also matches a bare `mv`, `/bin/mv`, and `mv` anywhere in a compound command.
 fn runs(pattern: &str, line: &str, script: &Script) -> bool {
     let pattern = pattern.strip_suffix(":*").map_or_else(|| pattern.to_owned(), |stem| format!("{stem} *"));
-    let fits = |text: &str| wildcard(&pattern, text) || pattern.strip_suffix(" *").is_some_and(|stem| wildcard(stem, text));
+    let fits =
+        |text: &str| wildcard(&pattern, text) || pattern.strip_suffix(" *").is_some_and(|stem| wildcard(stem, text));
     fits(line.trim())
         || script.commands.iter().any(|words| {
             let folder = words.first().and_then(|program| program.rfind('/')).map_or(0, |slash| slash + 1);
@@ -81,20 +91,22 @@ fn runs(pattern: &str, line: &str, script: &Script) -> bool {
 
 /// The files that a command line plainly changes.
 fn written(script: &Script) -> impl Iterator<Item = &str> {
-    let operands = script.commands.iter().flat_map(|words| match words.split_first().map(|(program, rest)| (program.as_str(), rest)) {
-        Some(("tee" | "touch" | "rm" | "mv" | "truncate", rest)) => rest,
-        Some(("sed", rest)) if rest.iter().any(|word| word.starts_with("-i")) => rest,
-        Some(("cp", [.., last])) => std::slice::from_ref(last),
-        _ => &[],
+    let operands = script.commands.iter().flat_map(|words| {
+        match words.split_first().map(|(program, rest)| (program.as_str(), rest)) {
+            Some(("tee" | "touch" | "rm" | "mv" | "truncate", rest)) => rest,
+            Some(("sed", rest)) if rest.iter().any(|word| word.starts_with("-i")) => rest,
+            Some(("cp", [.., last])) => std::slice::from_ref(last),
+            _ => &[],
+        }
     });
     script.written.iter().chain(operands).map(String::as_str).filter(|word| !word.starts_with('-'))
 }
 
 fn glob(pattern: &str) -> Result<globset::GlobMatcher> {
     let built = globset::GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).build();
-    built
-        .map(|glob| glob.compile_matcher())
-        .map_err(|error| Error::new(format!("`{pattern}` is not a path pattern: {}", error.kind())).advise("correct the rule"))
+    built.map(|glob| glob.compile_matcher()).map_err(|error| {
+        Error::new(format!("`{pattern}` is not a path pattern: {}", error.kind())).advise("correct the rule")
+    })
 }
 
 /// Patterns are read as in `.gitignore`, from `//` the root, `~/` the home, or else the project.
@@ -119,7 +131,8 @@ fn covers(ctx: &Context, call: &Payload, pattern: &str, path: &str) -> Result<bo
 
 /// A path with its links resolved, as far as it exists.
 fn real(path: &Path) -> PathBuf {
-    let resolved = path.ancestors().find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?)));
+    let resolved =
+        path.ancestors().find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?)));
     files::normalized(resolved.as_deref().unwrap_or(path))
 }
 
@@ -131,16 +144,27 @@ mod tests {
 
     fn denies(rule: &str, tool: &str, argument: &str) -> bool {
         let input = json!({ "command": argument, "file_path": argument, "url": argument });
-        let call =
-            Payload { cwd: "/no/such/project".into(), tool_name: Some(tool.to_owned()), tool_input: Some(input), ..Payload::default() };
+        let call = Payload {
+            cwd: "/no/such/project".into(),
+            tool_name: Some(tool.to_owned()),
+            tool_input: Some(input),
+            ..Payload::default()
+        };
         Rule::parse(rule).matches(&Context::from_env().unwrap(), &call).unwrap()
     }
 
     #[test]
     fn a_command_rule_finds_the_command_anywhere() {
-        for line in
-            ["mv a b", "mv", "true && mv b c", "x | /bin/mv a b", "echo $(mv a b)", "A=1 sudo mv a b", "bash -c 'mv a b'", "cd x\nmv a b"]
-        {
+        for line in [
+            "mv a b",
+            "mv",
+            "true && mv b c",
+            "x | /bin/mv a b",
+            "echo $(mv a b)",
+            "A=1 sudo mv a b",
+            "bash -c 'mv a b'",
+            "cd x\nmv a b",
+        ] {
             assert!(denies("Bash(mv *)", "Bash", line) && denies("Bash(mv:*)", "Bash", line), "{line}");
         }
         for line in ["mvn test", "echo mv a b", "git mv a b", "echo 'a && mv b c'"] {
@@ -154,8 +178,13 @@ mod tests {
             assert!(denies("Edit(./secrets/**)", "Write", path), "{path}");
         }
         assert!(denies("Read(.env)", "Read", "app/.env") && denies("Write(//etc/**)", "Edit", "/etc/passwd"));
-        assert!(denies("Edit(secrets/**)", "Bash", "echo x >> secrets/a") && denies("Edit(secrets/**)", "Bash", "rm -r secrets"));
-        assert!(!denies("Edit(./secrets/**)", "Write", "other/a") && !denies("Edit(secrets/**)", "Bash", "cat secrets/a"));
+        assert!(
+            denies("Edit(secrets/**)", "Bash", "echo x >> secrets/a")
+                && denies("Edit(secrets/**)", "Bash", "rm -r secrets")
+        );
+        assert!(
+            !denies("Edit(./secrets/**)", "Write", "other/a") && !denies("Edit(secrets/**)", "Bash", "cat secrets/a")
+        );
     }
 
     #[test]

@@ -85,8 +85,10 @@ pub(crate) fn read_from(path: &Path, offset: &mut u64, mut sink: impl FnMut(&str
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(*offset))?;
         Read::by_ref(&mut file).take(1 << 16).read_to_end(&mut bytes)?;
-        let whole =
-            std::str::from_utf8(&bytes).err().filter(|error| error.error_len().is_none()).map_or(bytes.len(), |error| error.valid_up_to());
+        let whole = std::str::from_utf8(&bytes)
+            .err()
+            .filter(|error| error.error_len().is_none())
+            .map_or(bytes.len(), |error| error.valid_up_to());
         if whole == 0 {
             return Ok(());
         }
@@ -100,7 +102,10 @@ pub(crate) fn tail(path: &Path, count: usize) -> Result<(Vec<String>, Duration)>
     let Some(metadata) = files::optional(fs_err::metadata(path))? else { return Ok(Default::default()) };
     let mut text = String::new();
     read_from(path, &mut metadata.len().saturating_sub(2 * LARGEST_PIECE as u64), |more| text += more)?;
-    let lines: Vec<String> =
-        text.lines().map(|line| one_line(line.split_once("Z] ").map_or(line, |(_, rest)| rest))).filter(|line| !line.is_empty()).collect();
+    let lines: Vec<String> = text
+        .lines()
+        .map(|line| one_line(line.split_once("Z] ").map_or(line, |(_, rest)| rest)))
+        .filter(|line| !line.is_empty())
+        .collect();
     Ok((lines[lines.len().saturating_sub(count)..].to_vec(), metadata.modified()?.elapsed().unwrap_or_default()))
 }

@@ -47,7 +47,9 @@ pub(crate) fn workspace(ctx: &Context) -> Result<PathBuf> {
 }
 
 fn ids(ctx: &Context) -> Result<Vec<String>> {
-    let names = files::children(&ctx.home.area(Area::Jobs))?.into_iter().filter_map(|entry| entry.file_name().into_string().ok());
+    let names = files::children(&ctx.home.area(Area::Jobs))?
+        .into_iter()
+        .filter_map(|entry| entry.file_name().into_string().ok());
     Ok(names.filter(|name| !name.starts_with('.')).collect())
 }
 
@@ -76,7 +78,9 @@ pub(crate) fn find(ctx: &Context, prefix: &str) -> Result<Job> {
     match &ids(ctx)?.into_iter().filter(|id| !prefix.is_empty() && id.starts_with(prefix)).collect::<Vec<_>>()[..] {
         [] => Err(unknown()),
         [id] => Job::open(ctx, ctx.home.area(Area::Jobs).join(id))?.ok_or_else(unknown),
-        several => Err(Error::new(format!("`{prefix}` is ambiguous: {}", abridged(several))).advise("give more of the id")),
+        several => {
+            Err(Error::new(format!("`{prefix}` is ambiguous: {}", abridged(several))).advise("give more of the id"))
+        }
     }
 }
 
@@ -91,7 +95,8 @@ pub(crate) fn pick(ctx: &Context, id: Option<&str>, kind: &str, wanted: impl Fn(
     match id {
         Some(id) => find(ctx, id),
         None => here(ctx)?.into_iter().find(|job| wanted(&job.record)).ok_or_else(|| {
-            Error::new(format!("this workspace has no {kind}")).advise("name one by its id; `asp jobs status --all` lists them")
+            Error::new(format!("this workspace has no {kind}"))
+                .advise("name one by its id; `asp jobs status --all` lists them")
         }),
     }
 }
@@ -105,7 +110,9 @@ impl Job {
     fn open(ctx: &Context, dir: PathBuf) -> Result<Option<Self>> {
         let job = Self::read(&dir)?;
         let is_active = |job: &Option<Self>| job.as_ref().is_some_and(|job| job.record.is_active());
-        let Some(lock) = is_active(&job).then(|| FileLock::attempt(&dir.join(ALIVE), Sharing::Exclusive)).transpose()?.flatten() else {
+        let Some(lock) =
+            is_active(&job).then(|| FileLock::attempt(&dir.join(ALIVE), Sharing::Exclusive)).transpose()?.flatten()
+        else {
             return Ok(job);
         };
         // The worker may have finished between the two looks.
@@ -128,11 +135,21 @@ impl Job {
 
     pub fn document(&self) -> Result<Document> {
         let text = files::read_text(&self.dir.join(ANSWER), limits::RECORD_BYTES)?.unwrap_or_default();
-        Ok(Document { record: self.record.clone(), text, log_file: self.log_file(), transcript_file: self.dir.join(TRANSCRIPT) })
+        Ok(Document {
+            record: self.record.clone(),
+            text,
+            log_file: self.log_file(),
+            transcript_file: self.dir.join(TRANSCRIPT),
+        })
     }
 
     /// Returns the job once it has finished, or as it is when `patience` is spent or `on_poll` says to give up.
-    pub fn wait(self, ctx: &Context, patience: Option<Duration>, mut on_poll: impl FnMut() -> Result<bool>) -> Result<Self> {
+    pub fn wait(
+        self,
+        ctx: &Context,
+        patience: Option<Duration>,
+        mut on_poll: impl FnMut() -> Result<bool>,
+    ) -> Result<Self> {
         let (started, mut job) = (Instant::now(), self);
         while !on_poll()? && job.record.is_active() && patience.is_none_or(|patience| started.elapsed() < patience) {
             std::thread::sleep(2 * process::POLL);
@@ -149,8 +166,11 @@ impl Job {
         let job = self.wait(ctx, Some(Duration::from_secs(20)), || Ok(false))?;
         if job.record.is_active() {
             process::end_run(&job.record.id, None)?;
-            return Err(Error::new(format!("the harness of {} is ended, but its worker does not respond", job.record.id))
-                .advise("if you suspended it, resume it"));
+            return Err(Error::new(format!(
+                "the harness of {} is ended, but its worker does not respond",
+                job.record.id
+            ))
+            .advise("if you suspended it, resume it"));
         }
         Ok(job)
     }
@@ -168,15 +188,19 @@ pub(crate) fn prune(ctx: &Context, id: Option<&str>, everywhere: bool, force: bo
     let _lock = FileLock::named(ctx, "jobs", Sharing::Exclusive, "the jobs")?;
     let (named, workspace) = (id.map(|id| find(ctx, id)).transpose()?, workspace(ctx)?);
     if let Some(job) = named.as_ref().filter(|job| job.record.is_active()) {
-        return Err(
-            Error::new(format!("{} is still running", job.record.id)).advise(format!("wait, or run `asp jobs cancel {}`", job.record.id))
-        );
+        return Err(Error::new(format!("{} is still running", job.record.id))
+            .advise(format!("wait, or run `asp jobs cancel {}`", job.record.id)));
     }
-    let is_chosen = |job: &Job| named.as_ref().map_or(everywhere || job.record.workspace == workspace, |named| named.dir == job.dir);
-    let (chosen, others): (Vec<Job>, Vec<Job>) = all(ctx)?.into_iter().partition(|job| is_chosen(job) && !job.record.is_active());
+    let is_chosen = |job: &Job| {
+        named.as_ref().map_or(everywhere || job.record.workspace == workspace, |named| named.dir == job.dir)
+    };
+    let (chosen, others): (Vec<Job>, Vec<Job>) =
+        all(ctx)?.into_iter().partition(|job| is_chosen(job) && !job.record.is_active());
     let mut report = Pruned::default();
     for job in chosen {
-        let is_shared = |worktree: &&worktree::Worktree| others.iter().any(|other| other.record.worktree.as_ref() == Some(*worktree));
+        let is_shared = |worktree: &&worktree::Worktree| {
+            others.iter().any(|other| other.record.worktree.as_ref() == Some(*worktree))
+        };
         if let Some(worktree) = job.record.worktree.as_ref().filter(|worktree| !is_shared(worktree)) {
             if !force && worktree.has_unapplied_work(ctx) {
                 report.kept.push(job.record.id);

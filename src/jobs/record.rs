@@ -133,8 +133,12 @@ impl Record {
         let id = &self.id;
         let (what, advice) = match self.state {
             State::Completed => return None,
-            State::Queued | State::Running => ("is still running".to_owned(), format!("wait with `asp jobs result {id} --wait`")),
-            State::Failed => (format!("failed: {}", self.error.as_deref().unwrap_or_default()), format!("see `asp jobs logs {id}`")),
+            State::Queued | State::Running => {
+                ("is still running".to_owned(), format!("wait with `asp jobs result {id} --wait`"))
+            }
+            State::Failed => {
+                (format!("failed: {}", self.error.as_deref().unwrap_or_default()), format!("see `asp jobs logs {id}`"))
+            }
             State::Cancelled => ("was cancelled".to_owned(), format!("see `asp jobs logs {id}`")),
             State::Stopped if self.session_id.is_none() || self.review.is_some() => {
                 (format!("reached its limit ({})", word(self.stop_reason)), "give it more".to_owned())
@@ -145,7 +149,10 @@ impl Record {
                 } else {
                     format!("delegate {}", self.task.target.as_deref().unwrap_or_default())
                 };
-                (format!("reached its limit ({})", word(self.stop_reason)), format!("go on with `asp {command} --resume={id}`"))
+                (
+                    format!("reached its limit ({})", word(self.stop_reason)),
+                    format!("go on with `asp {command} --resume={id}`"),
+                )
             }
         };
         Some(crate::Error::new(format!("{id} {what}")).advise(advice))

@@ -43,12 +43,25 @@ impl NewJob {
         let (jobs, area) = (FileLock::named(ctx, "jobs", Sharing::Shared, "the jobs")?, ctx.home.area(Area::Jobs));
         files::create_private_dir(&area)?;
         let millis = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let time: String = (0..8).rev().filter_map(|place| char::from_digit((millis / 36_u128.pow(place) % 36) as u32, 36)).collect();
+        let time: String =
+            (0..8).rev().filter_map(|place| char::from_digit((millis / 36_u128.pow(place) % 36) as u32, 36)).collect();
         let id = format!("{}-{time}-{}", record::word(kind), &digest::random()[..6]);
-        let origin = Origin { cwd: ctx.cwd.clone(), project: ctx.project.clone(), registry: ctx.registry.clone(), offline: ctx.offline };
+        let origin = Origin {
+            cwd: ctx.cwd.clone(),
+            project: ctx.project.clone(),
+            registry: ctx.registry.clone(),
+            offline: ctx.offline,
+        };
         Ok(Self {
             dir: area.join(&id),
-            record: Record { id, kind, origin, workspace: super::workspace(ctx)?, created_at: record::now(), ..Record::default() },
+            record: Record {
+                id,
+                kind,
+                origin,
+                workspace: super::workspace(ctx)?,
+                created_at: record::now(),
+                ..Record::default()
+            },
             staging: tempfile::Builder::new().prefix(files::STAGING).tempdir_in(area)?,
             _jobs: jobs,
         })
@@ -57,7 +70,8 @@ impl NewJob {
     /// Settles what the agent left open, so that a worker does exactly the same.
     pub fn assign(&mut self, task: Task, agent: &Agent) {
         let directory = Some(agent.prepared.cwd.clone());
-        self.record.task = Task { harness: Some(agent.harness().to_string()), access: Some(agent.access), directory, ..task };
+        self.record.task =
+            Task { harness: Some(agent.harness().to_string()), access: Some(agent.access), directory, ..task };
     }
 
     /// The job appears whole, and with its lock already held.
@@ -78,14 +92,16 @@ pub(crate) fn start(ctx: &Context, request: Request) -> Result<Active> {
         return Err(Error::new("there is no task").advise("give it after `--`, on stdin, or with --prompt-file"));
     }
     // Resuming is decided by one command at a time, or two could take the same session.
-    let _resuming = resume.as_ref().map(|_| FileLock::named(ctx, "resume", Sharing::Exclusive, "resuming a job")).transpose()?;
+    let _resuming =
+        resume.as_ref().map(|_| FileLock::named(ctx, "resume", Sharing::Exclusive, "resuming a job")).transpose()?;
     let (mut job, mut ctx) = (NewJob::new(ctx, kind)?, ctx.clone());
     job.record.title = one_line(if task.prompt.trim().is_empty() { CARRY_ON } else { &task.prompt });
     if let Some(id) = resume {
         let earlier = resumable(&ctx, id.as_deref(), kind, &task)?;
         task = continued(task, &earlier, worktree)?;
         ctx = ctx.of(&earlier.origin);
-        (job.record.origin, job.record.workspace, job.record.worktree) = (earlier.origin, earlier.workspace, earlier.worktree);
+        (job.record.origin, job.record.workspace, job.record.worktree) =
+            (earlier.origin, earlier.workspace, earlier.worktree);
     } else if kind == Kind::Rescue {
         task.prompt = format!("{RESCUE}\n\n{}", task.prompt);
     }
@@ -103,7 +119,12 @@ pub(crate) fn start(ctx: &Context, request: Request) -> Result<Active> {
 }
 
 fn resumable(ctx: &Context, id: Option<&str>, kind: Kind, task: &Task) -> Result<Record> {
-    let harness = task.harness.as_deref().map(str::parse::<crate::model::options::HarnessId>).transpose()?.map(|id| id.to_string());
+    let harness = task
+        .harness
+        .as_deref()
+        .map(str::parse::<crate::model::options::HarnessId>)
+        .transpose()?
+        .map(|id| id.to_string());
     let is_alike = |record: &Record| {
         record.kind == kind
             && record.task.target == task.target
@@ -118,8 +139,11 @@ fn resumable(ctx: &Context, id: Option<&str>, kind: Kind, task: &Task) -> Result
         return Err(Error::new(format!("{} ran on {}", earlier.id, earlier.task.harness.unwrap_or_default()))
             .advise("leave out --harness to resume it"));
     }
-    if let Some(user) = super::all(ctx)?.iter().find(|job| job.record.is_active() && job.record.session_id == earlier.session_id) {
-        return Err(Error::new(format!("the session is in use by {}", user.record.id)).advise("wait for that job, or cancel it"));
+    if let Some(user) =
+        super::all(ctx)?.iter().find(|job| job.record.is_active() && job.record.session_id == earlier.session_id)
+    {
+        return Err(Error::new(format!("the session is in use by {}", user.record.id))
+            .advise("wait for that job, or cancel it"));
     }
     Ok(earlier)
 }
@@ -127,7 +151,9 @@ fn resumable(ctx: &Context, id: Option<&str>, kind: Kind, task: &Task) -> Result
 /// The session, place and model carry over. Rights and budget are those asked for now.
 fn continued(task: Task, earlier: &Record, worktree: bool) -> Result<Task> {
     if worktree && earlier.worktree.is_none() {
-        return Err(Error::new(format!("{} did not run in a worktree", earlier.id)).advise("resume it without --worktree"));
+        return Err(
+            Error::new(format!("{} did not run in a worktree", earlier.id)).advise("resume it without --worktree")
+        );
     }
     let old = earlier.task.clone();
     Ok(Task {

@@ -74,8 +74,9 @@ impl Active {
     /// Takes over a job from [`Self::detach`]. The caller then confirms with a byte on stdout.
     pub fn adopt(dir: &Path) -> Result<Self> {
         rustix::process::setsid().map_err(std::io::Error::from)?;
-        let job =
-            Job::read(dir)?.filter(|job| job.record.state == State::Queued).ok_or_else(|| Error::new("there is no queued job to run"))?;
+        let job = Job::read(dir)?
+            .filter(|job| job.record.state == State::Queued)
+            .ok_or_else(|| Error::new("there is no queued job to run"))?;
         Self::new(job, FileLock::inherited(std::io::stdin().as_fd().try_clone_to_owned()?.into()))
     }
 
@@ -99,7 +100,11 @@ impl Active {
             return claim.await_answer(&record.id, record.task.budget.timeout, &is_cancelled);
         }
 
-        let task = Task { prompt: fs_err::read_to_string(dir.join(TASK))?, transcript: Some(dir.join(TRANSCRIPT)), ..record.task.clone() };
+        let task = Task {
+            prompt: fs_err::read_to_string(dir.join(TASK))?,
+            transcript: Some(dir.join(TRANSCRIPT)),
+            ..record.task.clone()
+        };
         let (id, agent) = (record.id.clone(), Agent::new(ctx, &task)?);
         let mut said = fs_err::File::create(dir.join(SAID))?;
         let outcome = agent.run(ctx, &task, &id, &mut |event| {
@@ -157,7 +162,10 @@ impl Active {
             (reason, record.error) = (StopReason::Error, Some(error.to_string()));
         }
         files::replace(&self.job.dir.join(ANSWER), &text)?;
-        let cleanups = [process::end_run(&record.id, None), record.slot.as_ref().map_or(Ok(()), |claim| claim.release(&record.id))];
+        let cleanups = [
+            process::end_run(&record.id, None),
+            record.slot.as_ref().map_or(Ok(()), |claim| claim.release(&record.id)),
+        ];
         cleanups.iter().filter_map(|cleanup| cleanup.as_ref().err()).for_each(|error| ctx.warn(error.to_string()));
 
         record.state = match reason {
@@ -168,7 +176,8 @@ impl Active {
         };
         (record.phase, record.stop_reason, record.completed_at) = (Phase::Done, Some(reason), Some(record::now()));
         record.duration_ms = u64::try_from(record::since(&record.created_at).as_millis()).ok();
-        let verdict = record.review.as_ref().and_then(|review| review.verdict.as_ref()).map(|verdict| verdict.summary.as_str());
+        let verdict =
+            record.review.as_ref().and_then(|review| review.verdict.as_ref()).map(|verdict| verdict.summary.as_str());
         record.summary = verdict.or_else(|| text.lines().find(|line| !line.trim().is_empty())).map(one_line);
         self.log.line(&[word(record.state)].into_iter().chain(record.error.clone()).collect::<Vec<_>>().join(": "))?;
         self.save()?;
@@ -185,8 +194,9 @@ fn said_so_far(dir: &Path) -> Result<String> {
 }
 
 fn phase_of(tool: &str, detail: &str) -> Phase {
-    let is_check =
-        |word: &str| matches!(word, "test" | "pytest" | "jest" | "vitest" | "lint" | "clippy" | "build" | "check" | "tsc" | "make");
+    let is_check = |word: &str| {
+        matches!(word, "test" | "pytest" | "jest" | "vitest" | "lint" | "clippy" | "build" | "check" | "tsc" | "make")
+    };
     match &*tool.to_lowercase() {
         "edit" | "write" | "create" | "apply_patch" => Phase::Editing,
         "bash" if detail.split(|c: char| !c.is_alphanumeric()).any(is_check) => Phase::Verifying,

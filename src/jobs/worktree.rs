@@ -23,7 +23,10 @@ pub(crate) struct Worktree {
 
 fn commit(git: Git, tree: &str, parent: Option<&str>) -> Result<String> {
     let parents = parent.into_iter().flat_map(|parent| ["-p", parent]);
-    git.anonymous().args(["commit-tree", "--no-gpg-sign", "-m", "A state of the working tree", tree]).args(parents).text()
+    git.anonymous()
+        .args(["commit-tree", "--no-gpg-sign", "-m", "A state of the working tree", tree])
+        .args(parents)
+        .text()
 }
 
 /// git does not expect two of its worktree commands at once.
@@ -36,14 +39,22 @@ fn lock(ctx: &Context, repository: &Path) -> Result<FileLock> {
 impl Worktree {
     /// Returns it with the folder in it that stands for `cwd`.
     pub fn create(ctx: &Context, cwd: &Path, id: &str) -> Result<(Self, PathBuf)> {
-        let checkout =
-            Checkout::around(ctx, cwd).map_err(|error| error.advise("--worktree needs one: run `git init`, or leave the flag out"))?;
+        let checkout = Checkout::around(ctx, cwd)
+            .map_err(|error| error.advise("--worktree needs one: run `git init`, or leave the flag out"))?;
         let base = commit(checkout.git(), &checkout.snapshot(None)?.tree, checkout.head()?.as_deref())?;
         let (area, _lock) = (ctx.home.area(Area::Worktrees), lock(ctx, &checkout.top)?);
         files::create_private_dir(&area)?;
         let path = area.join(id);
-        checkout.git().config("core.hooksPath=/dev/null").args(["worktree", "add", "--quiet", "--detach"]).arg(&path).arg(&base).run()?;
-        let inner = files::normalized(&path.join(fs_err::canonicalize(cwd)?.strip_prefix(&checkout.top).unwrap_or(Path::new(""))));
+        checkout
+            .git()
+            .config("core.hooksPath=/dev/null")
+            .args(["worktree", "add", "--quiet", "--detach"])
+            .arg(&path)
+            .arg(&base)
+            .run()?;
+        let inner = files::normalized(
+            &path.join(fs_err::canonicalize(cwd)?.strip_prefix(&checkout.top).unwrap_or(Path::new(""))),
+        );
         fs_err::create_dir_all(&inner)?;
         Ok((Self { path, repository: checkout.top, base: base.parse()? }, inner))
     }
@@ -62,8 +73,12 @@ impl Worktree {
 
     /// The tree that the user's checkout has already.
     fn delivered(&self, checkout: &Checkout) -> Result<String> {
-        let tree = |name: &str| checkout.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{tree}}")]);
-        let applied = files::read_text(&self.applied_file(), limits::CONFIG_BYTES)?.map(|name| tree(&name).answer()).transpose()?;
+        let tree = |name: &str| {
+            checkout.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{tree}}")])
+        };
+        let applied = files::read_text(&self.applied_file(), limits::CONFIG_BYTES)?
+            .map(|name| tree(&name).answer())
+            .transpose()?;
         applied.flatten().map_or_else(|| tree(self.base.as_str()).text(), Ok)
     }
 
@@ -72,7 +87,11 @@ impl Worktree {
         let snapshot = checkout.snapshot(None)?;
         for (what, paths) in [("repositories", snapshot.repositories), ("ignored files", checkout.ignored()?)] {
             if !paths.is_empty() {
-                ctx.warn(format!("these {what} are left out, and stay in {}: {}", self.path.display(), abridged(paths)));
+                ctx.warn(format!(
+                    "these {what} are left out, and stay in {}: {}",
+                    self.path.display(),
+                    abridged(paths)
+                ));
             }
         }
         Ok(snapshot.tree)
@@ -102,21 +121,35 @@ impl Worktree {
         // With nothing new to bring, the user wants back what they have undone.
         let base = if delivered == theirs { self.base.to_string() } else { commit(user.git(), &delivered, None)? };
         let sides = [commit(user.git(), &ours, Some(&base))?, commit(user.git(), &theirs, Some(&base))?];
-        let merged = match user.git().args(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"]).args(sides).attempt()? {
+        let merged = match user
+            .git()
+            .args(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"])
+            .args(sides)
+            .attempt()?
+        {
             Ok(output) => String::from_utf8_lossy(&output).trim_end_matches('\0').to_owned(),
             Err(report) if report.contains('\0') => {
                 let files = abridged(report.split('\0').skip(1).filter(|file| !file.is_empty()));
-                return Err(Error::new(format!("nothing was applied, because the job's changes conflict with yours in {files}"))
-                    .advise(format!("merge by hand: `asp jobs diff` shows them, and the job's files are in {}", self.path.display())));
+                return Err(Error::new(format!(
+                    "nothing was applied, because the job's changes conflict with yours in {files}"
+                ))
+                .advise(format!(
+                    "merge by hand: `asp jobs diff` shows them, and the job's files are in {}",
+                    self.path.display()
+                )));
             }
-            Err(complaint) => return Err(Error::new(format!("git cannot merge: {complaint}")).advise("this needs git 2.38 or newer")),
+            Err(complaint) => {
+                return Err(Error::new(format!("git cannot merge: {complaint}")).advise("this needs git 2.38 or newer"));
+            }
         };
         if let Err(error) = rewrite(&user, &ours, &merged) {
             // git removes every changed file before it writes the first, and does not undo that.
             let undone = user.snapshot(None).and_then(|half| rewrite(&user, &half.tree, &ours));
             return Err(match undone {
                 Ok(()) => error.context("nothing was applied").advise("correct that, and apply again"),
-                Err(_) => error.advise(format!("some files were changed; `git restore --source={ours} .` brings yours back")),
+                Err(_) => {
+                    error.advise(format!("some files were changed; `git restore --source={ours} .` brings yours back"))
+                }
             });
         }
         files::replace(&self.applied_file(), theirs)?;
@@ -127,7 +160,8 @@ impl Worktree {
         let _lock = lock(ctx, &self.repository)?;
         files::remove(&self.path)?;
         // With the folder gone this only makes git forget it, which a moved repository cannot.
-        let _forgotten = Git::new(ctx, &self.repository).args(["worktree", "remove", "--force"]).arg(&self.path).attempt()?;
+        let _forgotten =
+            Git::new(ctx, &self.repository).args(["worktree", "remove", "--force"]).arg(&self.path).attempt()?;
         files::remove(&self.applied_file())
     }
 }
@@ -137,7 +171,13 @@ fn rewrite(checkout: &Checkout, from: &str, to: &str) -> Result<()> {
     if from == to {
         return Ok(());
     }
-    checkout.git().uninterrupted().args(["apply", "--whitespace=nowarn"]).input(patch(checkout, from, to)?).run().map(drop)
+    checkout
+        .git()
+        .uninterrupted()
+        .args(["apply", "--whitespace=nowarn"])
+        .input(patch(checkout, from, to)?)
+        .run()
+        .map(drop)
 }
 
 fn patch(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<u8>> {
@@ -145,5 +185,11 @@ fn patch(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<u8>> {
 }
 
 fn changed(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<String>> {
-    Ok(checkout.git().args(["diff-tree", "-r", "--name-only", "-z", from, to]).text()?.split_terminator('\0').map(str::to_owned).collect())
+    Ok(checkout
+        .git()
+        .args(["diff-tree", "-r", "--name-only", "-z", from, to])
+        .text()?
+        .split_terminator('\0')
+        .map(str::to_owned)
+        .collect())
 }

@@ -114,8 +114,10 @@ pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<
     let mut by_plugin: IndexMap<_, Vec<&str>> = IndexMap::new();
     loaded.iter().for_each(|member| by_plugin.entry(&member.name).or_default().push(member.space.key.as_str()));
     for (name, keys) in by_plugin.iter().filter(|(_, keys)| keys.len() > 1) {
-        findings
-            .push(Finding::new(Code::PluginClash, format!("the plugin name `{name}` is produced by several spaces: {}", abridged(keys))));
+        findings.push(Finding::new(
+            Code::PluginClash,
+            format!("the plugin name `{name}` is produced by several spaces: {}", abridged(keys)),
+        ));
     }
 
     let mut owners: IndexMap<(Kind, String), Vec<&Member>> = IndexMap::new();
@@ -131,7 +133,10 @@ pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<
             _ => continue,
         };
         let spaces = abridged(members.iter().map(|member| member.space.key.name()));
-        findings.push(Finding::new(code, format!("the {} `{name}` is in several spaces ({spaces}); {effect}", kind.as_str())));
+        findings.push(Finding::new(
+            code,
+            format!("the {} `{name}` is in several spaces ({spaces}); {effect}", kind.as_str()),
+        ));
     }
 
     let commands = owners

@@ -50,7 +50,11 @@ impl Check<'_> {
         for folder in ["commands", "agents", "skills", "hooks", "scripts"] {
             let misplaced = Path::new(".claude-plugin").join(folder);
             if space.dir.join(&misplaced).exists() {
-                self.report(Code::Misplaced, misplaced, format!("nothing is loaded from here; move `{folder}` to the top of the space"));
+                self.report(
+                    Code::Misplaced,
+                    misplaced,
+                    format!("nothing is loaded from here; move `{folder}` to the top of the space"),
+                );
             }
         }
     }
@@ -68,7 +72,10 @@ impl Check<'_> {
                 Some(script) if script.contains("..") => {
                     self.report(Code::HookPath, file, format!("the script `{script}` leaves the space"))
                 }
-                None if hook.handler.command.is_some() && !action.contains("CLAUDE_PLUGIN_ROOT") && !action.contains("ASP_BIN") => {
+                None if hook.handler.command.is_some()
+                    && !action.contains("CLAUDE_PLUGIN_ROOT")
+                    && !action.contains("ASP_BIN") =>
+                {
                     self.report(
                         Code::HookPath,
                         file,
@@ -80,9 +87,17 @@ impl Check<'_> {
             for (script, is_started) in scripts {
                 let path = space.dir.join(&script);
                 if !path.exists() && (is_started || script.extension().is_some()) {
-                    self.report(Code::MissingScript, file, format!("a {} hook runs `{script}`, which does not exist", hook.event));
+                    self.report(
+                        Code::MissingScript,
+                        file,
+                        format!("a {} hook runs `{script}`, which does not exist", hook.event),
+                    );
                 } else if is_started && !files::is_executable(&path) {
-                    self.report(Code::NotExecutable, &script, "this hook script is not executable; run `chmod +x` on it");
+                    self.report(
+                        Code::NotExecutable,
+                        &script,
+                        "this hook script is not executable; run `chmod +x` on it",
+                    );
                 }
             }
             if let Some((name, _)) = secrets::in_words(&shlex::split(&action).unwrap_or_default()).first() {
@@ -93,7 +108,11 @@ impl Check<'_> {
     }
 
     fn secret(&mut self, file: impl AsRef<Path>, what: &str) {
-        self.report(Code::Secret, file, format!("{what} looks like a literal secret; revoke it, and use a variable such as ${{TOKEN}}"));
+        self.report(
+            Code::Secret,
+            file,
+            format!("{what} looks like a literal secret; revoke it, and use a variable such as ${{TOKEN}}"),
+        );
     }
 
     fn settings(&mut self) {
@@ -113,26 +132,41 @@ impl Check<'_> {
                 self.secret(file, &format!("`{key}` of the MCP server `{name}`"));
             }
         }
-        for (name, _) in space.manifest().settings.env.iter().filter(|(name, value)| secrets::in_value(name, value).is_some()) {
+        for (name, _) in
+            space.manifest().settings.env.iter().filter(|(name, value)| secrets::in_value(name, value).is_some())
+        {
             self.secret(SPACE_MANIFEST, &format!("`settings.env.{name}`"));
         }
-        for error in contents.permissions.deny.iter().filter_map(|rule| crate::hook::rule::Rule::parse(rule).check().err()) {
+        for error in
+            contents.permissions.deny.iter().filter_map(|rule| crate::hook::rule::Rule::parse(rule).check().err())
+        {
             self.report(Code::Malformed, SPACE_MANIFEST, error.with_advice());
         }
     }
 
     fn texts(&mut self, commands: &HashMap<&str, &Id>) {
         let Member { space, contents, .. } = self.member;
-        let components = contents.skills.iter().chain(&contents.commands).chain(&contents.agents).map(|component| component.file.clone());
-        // A skill's other Markdown files are read when it says so.
-        let beside = contents
+        let components = contents
             .skills
             .iter()
-            .flat_map(|skill| walkdir::WalkDir::new(space.dir.join(skill.folder())).sort_by_file_name().into_iter().flatten());
+            .chain(&contents.commands)
+            .chain(&contents.agents)
+            .map(|component| component.file.clone());
+        // A skill's other Markdown files are read when it says so.
+        let beside = contents.skills.iter().flat_map(|skill| {
+            walkdir::WalkDir::new(space.dir.join(skill.folder())).sort_by_file_name().into_iter().flatten()
+        });
         let beside = beside
             .filter(|entry| entry.path().extension().is_some_and(|e| e == "md"))
             .filter_map(|entry| Some(entry.path().strip_prefix(&space.dir).ok()?.to_owned()));
-        for file in contents.instructions.iter().map(PathBuf::from).chain(components).chain(beside).collect::<indexmap::IndexSet<_>>() {
+        for file in contents
+            .instructions
+            .iter()
+            .map(PathBuf::from)
+            .chain(components)
+            .chain(beside)
+            .collect::<indexmap::IndexSet<_>>()
+        {
             let text = match space.text(&file) {
                 Ok(text) => text,
                 Err(error) => {
@@ -156,8 +190,14 @@ impl Check<'_> {
                 self.secret(&file, &format!("a word on line {}", line(offset)));
             }
             if contents.agents.iter().any(|agent| agent.file == file) {
-                for (name, plugin) in bare_commands(&text).into_iter().filter_map(|name| Some((name, commands.get(name)?))) {
-                    self.report(Code::BareCommand, &file, format!("`/{name}` does not expand; write `/{plugin}:{name}`"));
+                for (name, plugin) in
+                    bare_commands(&text).into_iter().filter_map(|name| Some((name, commands.get(name)?)))
+                {
+                    self.report(
+                        Code::BareCommand,
+                        &file,
+                        format!("`/{name}` does not expand; write `/{plugin}:{name}`"),
+                    );
                 }
             }
         }
@@ -191,7 +231,8 @@ fn unpinned(server: &Server) -> Option<&str> {
     };
     let version = package.get(1..)?.rsplit_once(['@', '=', '#']).map(|(_, version)| version.trim_start_matches('v'));
     let is_exact = version.is_some_and(|version| {
-        version.starts_with(|c: char| c.is_ascii_digit()) && version.contains('.') && !version.contains(['x', '*']) || version.len() == 40
+        version.starts_with(|c: char| c.is_ascii_digit()) && version.contains('.') && !version.contains(['x', '*'])
+            || version.len() == 40
     });
     (!is_exact && !package.starts_with(['.', '/', '$'])).then_some(package)
 }

@@ -5,8 +5,8 @@ mod tools;
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult, PaginatedRequestParams,
-    ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -50,7 +50,9 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
     });
     // The thread that reads stdin may never return.
     runtime.shutdown_background();
-    served.map_err(|cause| Error::new(format!("the MCP session failed: {cause}")).advise("`asp mcp` is meant to be started by an agent"))
+    served.map_err(|cause| {
+        Error::new(format!("the MCP session failed: {cause}")).advise("`asp mcp` is meant to be started by an agent")
+    })
 }
 
 async fn until(cancel: &Cancel) {
@@ -65,14 +67,26 @@ impl ServerHandler for Server {
             .with_server_info(Implementation::new("asp", env!("CARGO_PKG_VERSION")))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(tools::list()))
     }
 
-    async fn call_tool(&self, request: CallToolRequestParams, context: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
         let (cancel, (sender, mut lines)) = (Cancel::new(), tokio::sync::mpsc::channel(64));
         // Progress that the client is too slow for is dropped.
-        let call = Call { ctx: self.ctx.clone(), cancel: cancel.clone(), progress: Box::new(move |line| drop(sender.try_send(line))) };
+        let call = Call {
+            ctx: self.ctx.clone(),
+            cancel: cancel.clone(),
+            progress: Box::new(move |line| drop(sender.try_send(line))),
+        };
         let running = self.calls.clone();
         let work = tokio::task::spawn_blocking(move || {
             let _running = running;
@@ -84,7 +98,10 @@ impl ServerHandler for Server {
                 line = lines.recv() => {
                     let Some(line) = line else { break };
                     count += 1.0;
-                    if let Some(token) = token.clone() && context.peer.notify_progress(ProgressNotificationParam::new(token, count).with_message(line)).await.is_err() {
+                    let progress = token.clone().map(|token| ProgressNotificationParam::new(token, count));
+                    if let Some(progress) = progress
+                        && context.peer.notify_progress(progress.with_message(line)).await.is_err()
+                    {
                         cancel.cancel();
                     }
                 }

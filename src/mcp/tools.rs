@@ -102,15 +102,23 @@ struct Switch {
 
 pub(super) fn list() -> Vec<Tool> {
     fn tool<T: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
-        let generator = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator();
+        let generator = schemars::generate::SchemaSettings::draft07()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
         let mut schema = generator.into_root_schema_for::<T>().as_object().cloned().unwrap_or_default();
         schema.retain(|key, _| key != "title" && key != "$schema");
         Tool::new(name, description, schema)
     }
     vec![
         tool::<Place>("list_targets", "List the targets that a task can be delegated to."),
-        tool::<Delegation>("delegate", "Hand a task to a fresh agent that has one target's capabilities, and get its answer."),
-        tool::<Reviewing>("review", "Have a read-only agent review the working tree or the branch, and get its verdict and findings."),
+        tool::<Delegation>(
+            "delegate",
+            "Hand a task to a fresh agent that has one target's capabilities, and get its answer.",
+        ),
+        tool::<Reviewing>(
+            "review",
+            "Have a read-only agent review the working tree or the branch, and get its verdict and findings.",
+        ),
         tool::<Delegation>("rescue", "Have another agent investigate a problem, fix it and verify the fix."),
         tool::<JobChoice>("job_status", "Show one job, or the recent jobs of this workspace."),
         tool::<JobChoice>("job_result", "Get a job's answer, by default the newest job's."),
@@ -171,9 +179,13 @@ impl Call {
             "job_status" | "job_result" | "job_cancel" => self.job(tool, &parse(arguments)?),
             "setup" => {
                 let Switch { review_gate, cwd } = parse(arguments)?;
-                syntax::pretty(&setup::setup(&self.at(cwd.as_ref()), setup::Request { gate: review_gate, ..Default::default() })?)
+                syntax::pretty(&setup::setup(
+                    &self.at(cwd.as_ref()),
+                    setup::Request { gate: review_gate, ..Default::default() },
+                )?)
             }
-            _ => Err(Error::new(format!("there is no tool `{tool}`")).advise(choices(tool, list().iter().map(|tool| &*tool.name)))),
+            _ => Err(Error::new(format!("there is no tool `{tool}`"))
+                .advise(choices(tool, list().iter().map(|tool| &*tool.name)))),
         }
     }
 
@@ -189,16 +201,23 @@ impl Call {
         let task = Task { prompt: request.task, access, ..Self::task(&ctx, &request.worker)? };
         let resume = request.resume.map(|id| Some(id).filter(|id| id != "last"));
         let job = start::start(&ctx, Request { kind, task, resume, worktree: request.worktree })?;
-        let is_capped = kind == Kind::Rescue && job.job.record.task.access == Some(Access::Edit) && !request.worker.background;
+        let is_capped =
+            kind == Kind::Rescue && job.job.record.task.access == Some(Access::Edit) && !request.worker.background;
         let answer = self.run(&ctx, job, &request.worker)?;
         Ok(if is_capped { format!("{answer}\n\n{CAPPED}") } else { answer })
     }
 
     fn review(&self, request: Reviewing) -> Result<String> {
-        let (ctx, focus) = (self.at(request.worker.cwd.as_ref()), request.focus.or(request.adversarial.then(String::new)));
+        let (ctx, focus) =
+            (self.at(request.worker.cwd.as_ref()), request.focus.or(request.adversarial.then(String::new)));
         match review::start(
             &ctx,
-            review::Request { task: Self::task(&ctx, &request.worker)?, base: request.base, scope: request.scope, focus },
+            review::Request {
+                task: Self::task(&ctx, &request.worker)?,
+                base: request.base,
+                scope: request.scope,
+                focus,
+            },
         )? {
             Started::Job(job) => self.run(&ctx, *job, &request.worker),
             Started::NothingToReview(scope) => Ok(format!("Nothing to review in {scope}.")),
@@ -210,7 +229,9 @@ impl Call {
         if worker.background {
             return Self::brief(&job.detach(ctx)?);
         }
-        Self::result(&job.run(ctx, &self.cancel, &mut |event| log::describe(event).into_iter().for_each(&self.progress))?)
+        Self::result(
+            &job.run(ctx, &self.cancel, &mut |event| log::describe(event).into_iter().for_each(&self.progress))?,
+        )
     }
 
     fn result(job: &Job) -> Result<String> {
@@ -229,8 +250,15 @@ impl Call {
     fn brief(job: &Job) -> Result<String> {
         let (record, (lines, _)) = (&job.record, log::tail(&job.log_file(), 4)?);
         let brief = serde_json::json!({
-            "id": record.id, "state": record.state, "phase": record.phase, "title": record.title, "elapsedSeconds": record.elapsed().as_secs(),
-            "usage": record.usage, "stopReason": record.stop_reason, "error": record.error, "lastLines": record.is_active().then_some(lines),
+            "id": record.id,
+            "state": record.state,
+            "phase": record.phase,
+            "title": record.title,
+            "elapsedSeconds": record.elapsed().as_secs(),
+            "usage": record.usage,
+            "stopReason": record.stop_reason,
+            "error": record.error,
+            "lastLines": record.is_active().then_some(lines)
         });
         Ok(brief.to_string())
     }

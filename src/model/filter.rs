@@ -21,7 +21,8 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 7] = [Self::Skill, Self::Command, Self::Agent, Self::Hook, Self::Mcp, Self::Instructions, Self::Extension];
+    const ALL: [Self; 7] =
+        [Self::Skill, Self::Command, Self::Agent, Self::Hook, Self::Mcp, Self::Instructions, Self::Extension];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -58,10 +59,14 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (word, rest) = (text.split_once(':').filter(|(_, rest)| !rest.is_empty())).ok_or_else(|| {
-            Invalid::new(format!("`{text}` is not a component pattern"), "write KIND:NAME, such as `skill:pdf` or `hook:*`")
+            Invalid::new(
+                format!("`{text}` is not a component pattern"),
+                "write KIND:NAME, such as `skill:pdf` or `hook:*`",
+            )
         })?;
-        let kind = (Kind::ALL.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(word)))
-            .ok_or_else(|| Invalid::new(format!("`{word}` is not a kind of component"), choices(word, Kind::ALL.map(Kind::as_str))))?;
+        let kind = (Kind::ALL.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(word))).ok_or_else(|| {
+            Invalid::new(format!("`{word}` is not a kind of component"), choices(word, Kind::ALL.map(Kind::as_str)))
+        })?;
         let (space, name) = rest.split_once('/').map_or((None, rest), |(space, name)| (Some(space.to_owned()), name));
         Ok(Self { kind, space, name: name.to_owned() })
     }

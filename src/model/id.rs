@@ -22,7 +22,8 @@ impl Id {
     /// The id closest to any name: `My Tools_2` gives `my-tools-2`.
     pub fn derive(name: &str) -> Self {
         let lower = name.to_lowercase();
-        let words: Vec<&str> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let words: Vec<&str> =
+            lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
         let mut id = words.join("-");
         id.truncate(LONGEST_ID);
         match id.trim_end_matches('-') {
@@ -48,13 +49,17 @@ impl FromStr for Id {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let is_word = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit());
+        let is_word =
+            |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit());
         if text.len() <= LONGEST_ID && text.split('-').all(is_word) {
             return Ok(Self(text.to_owned()));
         }
         Err(Invalid::new(
             format!("`{text}` is not a valid id"),
-            format!("use at most {LONGEST_ID} lower-case letters, digits and single hyphens, such as `{}`", Self::derive(text)),
+            format!(
+                "use at most {LONGEST_ID} lower-case letters, digits and single hyphens, such as `{}`",
+                Self::derive(text)
+            ),
         ))
     }
 }
@@ -145,8 +150,9 @@ impl FromStr for InnerPath {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        Self::new(Path::new(text))
-            .ok_or_else(|| Invalid::new(format!("the path `{text}` leaves its folder"), "give a relative path without `..`"))
+        Self::new(Path::new(text)).ok_or_else(|| {
+            Invalid::new(format!("the path `{text}` leaves its folder"), "give a relative path without `..`")
+        })
     }
 }
 

@@ -193,7 +193,9 @@ impl FromStr for Revision {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let named = [Self::Dev, Self::Project, Self::Builtin, Self::Agent].into_iter().find(|revision| revision.short() == text);
+        let named = [Self::Dev, Self::Project, Self::Builtin, Self::Agent]
+            .into_iter()
+            .find(|revision| revision.short() == text);
         named.map_or_else(|| text.parse().map(Self::Commit), Ok)
     }
 }
@@ -229,8 +231,12 @@ impl FromStr for Integrity {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         match text.strip_prefix("sha256:").map(str::parse::<Revision>) {
-            Some(Ok(revision)) if revision.commit().is_none_or(|hex| hex.as_str().len() == 64) => Ok(Self(text.to_owned())),
-            _ => Err(Invalid::new(format!("`{text}` is not an integrity hash"), "restore the lock from version control")),
+            Some(Ok(revision)) if revision.commit().is_none_or(|hex| hex.as_str().len() == 64) => {
+                Ok(Self(text.to_owned()))
+            }
+            _ => {
+                Err(Invalid::new(format!("`{text}` is not an integrity hash"), "restore the lock from version control"))
+            }
         }
     }
 }
@@ -281,7 +287,9 @@ impl LockedSpace {
 
     /// How people know this state: its version, else its commit.
     pub fn label(&self) -> String {
-        self.released_version().or(self.plugin.version.as_ref()).map_or_else(|| self.commit.short().to_owned(), Version::to_string)
+        self.released_version()
+            .or(self.plugin.version.as_ref())
+            .map_or_else(|| self.commit.short().to_owned(), Version::to_string)
     }
 }
 

@@ -53,8 +53,9 @@ impl FromStr for HarnessId {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         // The original's `describe` spells it without the maker.
         let name = if text == "agent-sdk" { "claude-agent-sdk" } else { text };
-        (Self::ALL.into_iter().find(|id| id.as_str().eq_ignore_ascii_case(name)))
-            .ok_or_else(|| Invalid::new(format!("unknown harness `{text}`"), choices(text, Self::ALL.map(Self::as_str))))
+        (Self::ALL.into_iter().find(|id| id.as_str().eq_ignore_ascii_case(name))).ok_or_else(|| {
+            Invalid::new(format!("unknown harness `{text}`"), choices(text, Self::ALL.map(Self::as_str)))
+        })
     }
 }
 

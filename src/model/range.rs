@@ -41,8 +41,10 @@ impl Range {
     pub fn matches(&self, version: &Version) -> bool {
         let numbers = |v: &Version| (v.major, v.minor, v.patch);
         self.0.iter().any(|bounds| {
-            let asks_for_prerelease = |bound: &Bound| !bound.version.pre.is_empty() && numbers(&bound.version) == numbers(version);
-            bounds.iter().all(|bound| bound.holds(version)) && (version.pre.is_empty() || bounds.iter().any(asks_for_prerelease))
+            let asks_for_prerelease =
+                |bound: &Bound| !bound.version.pre.is_empty() && numbers(&bound.version) == numbers(version);
+            bounds.iter().all(|bound| bound.holds(version))
+                && (version.pre.is_empty() || bounds.iter().any(asks_for_prerelease))
         })
     }
 }
@@ -53,7 +55,9 @@ impl Bound {
         match self.test {
             Test::Below => order == Ordering::Less,
             Test::AtMost => order != Ordering::Greater,
-            Test::Exactly => order == Ordering::Equal && (self.version.build.is_empty() || self.version.build == version.build),
+            Test::Exactly => {
+                order == Ordering::Equal && (self.version.build.is_empty() || self.version.build == version.build)
+            }
             Test::AtLeast => order != Ordering::Less,
             Test::Above => order == Ordering::Greater,
         }

@@ -105,7 +105,13 @@ impl FromStr for SpaceRef {
             (Place::Source(_), None) => "HEAD",
             (_, None) => "dev",
         };
-        Ok(Self { text: text.to_owned(), place, id, selector: selector_text.parse()?, selector_text: selector_text.to_owned() })
+        Ok(Self {
+            text: text.to_owned(),
+            place,
+            id,
+            selector: selector_text.parse()?,
+            selector_text: selector_text.to_owned(),
+        })
     }
 }
 
@@ -161,7 +167,9 @@ mod tests {
 
     #[test]
     fn refuses_malformed_references() {
-        for text in ["core", "spaces:core", "space:Core", "space:core@", "space:core@git:xyz", "space:../x", "space:a@^x.y"] {
+        for text in
+            ["core", "spaces:core", "space:Core", "space:core@", "space:core@git:xyz", "space:../x", "space:a@^x.y"]
+        {
             assert!(text.parse::<SpaceRef>().is_err(), "{text}");
         }
     }

@@ -200,6 +200,9 @@ impl SpaceManifest {
     }
 
     pub fn supports(&self, harness: HarnessId) -> bool {
-        self.harness.supports.as_ref().is_none_or(|listed| listed.contains(&harness) || listed.contains(&harness.base()))
+        self.harness
+            .supports
+            .as_ref()
+            .is_none_or(|listed| listed.contains(&harness) || listed.contains(&harness.base()))
     }
 }

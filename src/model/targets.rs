@@ -144,7 +144,8 @@ impl Manifest {
     pub fn effective(&self, target: &Target) -> Target {
         let target = target.clone();
         let newer = target.provisioning.clone().unwrap_or_default();
-        let policies = CodexOptions { sandbox_mode: newer.sandbox, approval_policy: newer.approval, ..CodexOptions::default() };
+        let policies =
+            CodexOptions { sandbox_mode: newer.sandbox, approval_policy: newer.approval, ..CodexOptions::default() };
         Target {
             harness: target.harness.or(newer.harness),
             yolo: target.yolo.or(newer.yolo),

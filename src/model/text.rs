@@ -95,7 +95,9 @@ impl<const MAX: usize> TryFrom<String> for Short<MAX> {
 
     fn try_from(text: String) -> Result<Self, Invalid> {
         match text.chars().count() {
-            length if length > MAX => Err(Invalid::new(format!("this text has {length} characters"), format!("shorten it to {MAX}"))),
+            length if length > MAX => {
+                Err(Invalid::new(format!("this text has {length} characters"), format!("shorten it to {MAX}")))
+            }
             _ => Ok(Self(text)),
         }
     }

@@ -23,7 +23,9 @@ impl GitUrl {
     /// A message without the login that was typed into this URL.
     pub fn redact(&self, message: &str) -> String {
         let message = message.replace(&self.typed, &self.public);
-        self.credentials().filter(|login| !login.is_empty()).map_or_else(|| message.clone(), |login| message.replace(login, "***"))
+        self.credentials()
+            .filter(|login| !login.is_empty())
+            .map_or_else(|| message.clone(), |login| message.replace(login, "***"))
     }
 
     fn credentials(&self) -> Option<&str> {
@@ -93,7 +95,10 @@ impl FromStr for GitUrl {
         } else {
             return Ok(Self { typed: text.to_owned(), public });
         };
-        Err(Invalid::new(format!("`{public}` is not a usable git URL: {why}"), "give an https, ssh or file URL, or a path"))
+        Err(Invalid::new(
+            format!("`{public}` is not a usable git URL: {why}"),
+            "give an https, ssh or file URL, or a path",
+        ))
     }
 }
 

@@ -54,12 +54,17 @@ pub(crate) fn add(ctx: &Context, request: &Request) -> Result<Edited> {
     let (library, store) = Resolution::library(ctx, &project, Reach::Newest)?;
     let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
     let references = match plain_reference(ctx, &project, request.what)? {
-        Some(first) => [Ok(first)].into_iter().chain(request.names.iter().map(|name| Ok(name.parse()?))).collect::<Result<_>>()?,
+        Some(first) => {
+            [Ok(first)].into_iter().chain(request.names.iter().map(|name| Ok(name.parse()?))).collect::<Result<_>>()?
+        }
         None => {
             let mut sources = project.manifest.sources.clone();
             let source = repository(ctx, request.what, request.reference.clone())?;
             let references = from_source(&library, &mut sources, source, request.names, request.pick)?;
-            sources.iter().skip(project.manifest.sources.len()).for_each(|(name, source)| edit.add_source(name, source));
+            sources
+                .iter()
+                .skip(project.manifest.sources.len())
+                .for_each(|(name, source)| edit.add_source(name, source));
             references
         }
     };
@@ -74,8 +79,11 @@ pub(crate) fn add(ctx: &Context, request: &Request) -> Result<Edited> {
         added.push(reference.to_string());
         compose.push(reference);
     }
-    let installed =
-        if added.is_empty() { None } else { apply(ctx, &project, (library, store), &edit, &target, request.install, request.preview)? };
+    let installed = if added.is_empty() {
+        None
+    } else {
+        apply(ctx, &project, (library, store), &edit, &target, request.install, request.preview)?
+    };
     Ok(Edited { target, references: added, installed })
 }
 
@@ -89,7 +97,8 @@ pub(crate) fn remove(ctx: &Context, name: &str, target: Option<&str>, install: b
         [body, body.split('@').next().unwrap_or(body), reference.id.as_str()].contains(&wanted)
             || matches!(&reference.place, Place::Source(source) if source.as_str() == wanted)
     };
-    let references: Vec<String> = compose.iter().filter(|reference| is_meant(reference)).map(ToString::to_string).collect();
+    let references: Vec<String> =
+        compose.iter().filter(|reference| is_meant(reference)).map(ToString::to_string).collect();
     if references.is_empty() {
         ctx.warn(format!(
             "the target `{target}` does not compose `{name}`; {}",
@@ -100,12 +109,13 @@ pub(crate) fn remove(ctx: &Context, name: &str, target: Option<&str>, install: b
     let namesakes: indexmap::IndexSet<&Place> =
         compose.iter().filter(|known| known.id.as_str() == wanted).map(|known| &known.place).collect();
     if namesakes.len() > 1 {
-        return Err(Error::new(format!("`{name}` is ambiguous")).advise(format!("name one of {}", references.join(", "))));
+        return Err(
+            Error::new(format!("`{name}` is ambiguous")).advise(format!("name one of {}", references.join(", ")))
+        );
     }
     if references.len() == compose.len() {
-        return Err(
-            Error::new(format!("`{name}` is the last space of the target `{target}`")).advise("add another first, or delete the target")
-        );
+        return Err(Error::new(format!("`{name}` is the last space of the target `{target}`"))
+            .advise("add another first, or delete the target"));
     }
     let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
     compose
@@ -114,13 +124,15 @@ pub(crate) fn remove(ctx: &Context, name: &str, target: Option<&str>, install: b
         .rev()
         .filter(|(_, reference)| is_meant(reference))
         .try_for_each(|(position, _)| edit.remove(&target, position))?;
-    let installed = apply(ctx, &project, Resolution::library(ctx, &project, Reach::Newest)?, &edit, &target, install, &|_, _| {})?;
+    let installed =
+        apply(ctx, &project, Resolution::library(ctx, &project, Reach::Newest)?, &edit, &target, install, &|_, _| {})?;
     Ok(Edited { target, references, installed })
 }
 
 fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
     Some(project.one_target(named)?).filter(|name| project.locks(name)).ok_or_else(|| {
-        Error::new("that target is one of your defaults, and not the project's").advise("edit default-targets.toml in ASP_HOME")
+        Error::new("that target is one of your defaults, and not the project's")
+            .advise("edit default-targets.toml in ASP_HOME")
     })
 }
 
@@ -139,7 +151,9 @@ fn apply(
     library.declare(&project.manifest.sources);
     let resolution = Resolution::new((library, store), &project, &names, &Unpin::Nothing)?;
     let known = resolution.previous.as_ref().and_then(|lock| lock.targets.get(target)).map(|target| &target.load_order);
-    let is_new = |key: &SpaceKey| known.is_none_or(|known| !known.contains(key)) && resolution.lock.spaces[key].commit != Revision::Project;
+    let is_new = |key: &SpaceKey| {
+        known.is_none_or(|known| !known.contains(key)) && resolution.lock.spaces[key].commit != Revision::Project
+    };
     for space in resolution.spaces(target)?.iter().filter(|space| is_new(&space.key)) {
         let member = Member::read(space)?;
         preview(&member, &powers::of(&member)?);
@@ -162,7 +176,10 @@ fn plain_reference(ctx: &Context, project: &Project, text: &str) -> Result<Optio
     }
     let inner = dir.strip_prefix(&project.root).unwrap_or(&dir).to_string_lossy();
     let own = inner.strip_prefix("spaces/").and_then(|id| format!("space:project:{id}").parse().ok());
-    Ok(Some(own.map_or_else(|| format!("space:path:{}{inner}@dev", if inner.starts_with('/') { "" } else { "./" }).parse(), Ok)?))
+    Ok(Some(own.map_or_else(
+        || format!("space:path:{}{inner}@dev", if inner.starts_with('/') { "" } else { "./" }).parse(),
+        Ok,
+    )?))
 }
 
 fn repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<Source> {
@@ -199,7 +216,8 @@ pub(crate) fn from_source(
 ) -> Result<Vec<SpaceRef>> {
     let mut chosen = Vec::new();
     for name in wanted {
-        let (name, selector) = name.split_once('@').map_or((&**name, String::new()), |(name, selector)| (name, format!("@{selector}")));
+        let (name, selector) =
+            name.split_once('@').map_or((&**name, String::new()), |(name, selector)| (name, format!("@{selector}")));
         let id = Id::derive(name);
         Shelf::new(&library.sources.tip(&source.git, source.reference.as_ref())?, &source).find(&id)?;
         chosen.push(format!("{id}{selector}"));
@@ -219,7 +237,8 @@ pub(crate) fn from_source(
 
 pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id {
     let known = sources.iter().find(|(_, known)| **known == source).map(|(name, _)| name.clone());
-    let name = known.unwrap_or_else(|| Id::derive(source.git.repository_name()).distinct(|name| sources.contains_key(name)));
+    let name =
+        known.unwrap_or_else(|| Id::derive(source.git.repository_name()).distinct(|name| sources.contains_key(name)));
     sources.entry(name.clone()).or_insert(source);
     name
 }
@@ -227,9 +246,15 @@ pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id 
 /// The error for a repository with several things to choose from.
 pub(crate) fn ambiguous(url: &str, offers: &[Offer]) -> Error {
     const SHOWN: usize = 40;
-    let url = url.parse::<crate::model::url::GitUrl>().map_or_else(|_| "the repository".to_owned(), |url| url.to_string());
-    let lines: String = offers.iter().take(SHOWN).map(|offer| format!("\n  {}  {}", offer.name, offer.summary())).collect();
-    let more =
-        if offers.len() > SHOWN { format!("\n  and {} more, which `asp add --list` shows", offers.len() - SHOWN) } else { String::new() };
-    Error::new(format!("{url} has several things to choose from:{lines}{more}")).advise(format!("name one or more: `asp add {url} NAME`"))
+    let url =
+        url.parse::<crate::model::url::GitUrl>().map_or_else(|_| "the repository".to_owned(), |url| url.to_string());
+    let lines: String =
+        offers.iter().take(SHOWN).map(|offer| format!("\n  {}  {}", offer.name, offer.summary())).collect();
+    let more = if offers.len() > SHOWN {
+        format!("\n  and {} more, which `asp add --list` shows", offers.len() - SHOWN)
+    } else {
+        String::new()
+    };
+    Error::new(format!("{url} has several things to choose from:{lines}{more}"))
+        .advise(format!("name one or more: `asp add {url} NAME`"))
 }

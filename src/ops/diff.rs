@@ -1,4 +1,4 @@
-//! What an upgrade would change: `asp diff` and `asp outdated`.
+//! What an upgrade would change: `asp diff`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::model::filter::Kind;
 use crate::model::lock::{Lock, LockedSpace};
 use crate::project::Project;
-use crate::resolve::{Catalog, Unpin};
+use crate::resolve::Unpin;
 use crate::space::Space;
 use crate::store::snapshot::Inventory;
 use crate::volume::Mode;
@@ -61,7 +61,7 @@ pub(crate) struct Item {
     pub text: String,
 }
 
-fn loaded<'a>(lock: Option<&'a Lock>, target: &str) -> Vec<(&'a str, &'a LockedSpace)> {
+pub(super) fn loaded<'a>(lock: Option<&'a Lock>, target: &str) -> Vec<(&'a str, &'a LockedSpace)> {
     let order = lock.and_then(|lock| Some(lock.load_order(lock.targets.get(target)?)));
     order.into_iter().flatten().map(|(key, space)| (key.name(), space)).collect()
 }
@@ -73,11 +73,15 @@ pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<Targe
         let state = |(name, space): &(&str, &LockedSpace)| format!("{name} {} {}", space.commit, space.integrity);
         let only_in = |own: &[(&str, &LockedSpace)], other: &[(&str, &LockedSpace)]| -> IndexMap<String, LockedSpace> {
             let shared: IndexSet<String> = other.iter().map(state).collect();
-            own.iter().filter(|entry| !shared.contains(&state(entry))).map(|(name, space)| ((*name).to_owned(), (*space).clone())).collect()
+            own.iter()
+                .filter(|entry| !shared.contains(&state(entry)))
+                .map(|(name, space)| ((*name).to_owned(), (*space).clone()))
+                .collect()
         };
         let (gone, new) = (only_in(&before, &after), only_in(&after, &before));
         let names: IndexSet<&String> = new.keys().chain(gone.keys()).collect();
-        let changes: Vec<Change> = names.into_iter().map(|name| change(name, [gone.get(name).cloned(), new.get(name).cloned()])).collect();
+        let changes: Vec<Change> =
+            names.into_iter().map(|name| change(name, [gone.get(name).cloned(), new.get(name).cloned()])).collect();
         (!changes.is_empty()).then(|| TargetDiff { target: target.clone(), changes })
     };
     targets.iter().filter_map(diff).collect()
@@ -86,13 +90,24 @@ pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<Targe
 fn change(name: &str, states: [Option<LockedSpace>; 2]) -> Change {
     let [from, to] = labels([states[0].as_ref(), states[1].as_ref()]);
     let r#type = difference(from.is_some(), to.is_some());
-    Change { space_id: name.to_owned(), r#type, from, to, components: Vec::new(), powers: Vec::new(), patch: None, states }
+    Change {
+        space_id: name.to_owned(),
+        r#type,
+        from,
+        to,
+        components: Vec::new(),
+        powers: Vec::new(),
+        patch: None,
+        states,
+    }
 }
 
 /// Versions, or commits where the versions would not tell two states apart.
-fn labels(states: [Option<&LockedSpace>; 2]) -> [Option<String>; 2] {
+pub(super) fn labels(states: [Option<&LockedSpace>; 2]) -> [Option<String>; 2] {
     match states {
-        [Some(a), Some(b)] if a.label() == b.label() && a.commit != b.commit => [a, b].map(|space| Some(space.commit.short().to_owned())),
+        [Some(a), Some(b)] if a.label() == b.label() && a.commit != b.commit => {
+            [a, b].map(|space| Some(space.commit.short().to_owned()))
+        }
         states => states.map(|space| space.map(LockedSpace::label)),
     }
 }
@@ -105,10 +120,13 @@ fn difference(before: bool, after: bool) -> Difference {
     }
 }
 
-fn upgraded<'a>(ctx: &'a Context, target: Option<&str>) -> Result<(Resolution<'a>, Vec<String>)> {
+pub(super) fn upgraded<'a>(ctx: &'a Context, target: Option<&str>) -> Result<(Resolution<'a>, Vec<String>)> {
     let project = Project::require(ctx)?;
     let names = project.select(target.map(str::to_owned).as_slice())?;
-    Ok((Resolution::new(Resolution::library(ctx, &project, Reach::Newest)?, &project, &names, &Unpin::Everything)?, names))
+    Ok((
+        Resolution::new(Resolution::library(ctx, &project, Reach::Newest)?, &project, &names, &Unpin::Everything)?,
+        names,
+    ))
 }
 
 pub(crate) fn diff(ctx: &Context, target: Option<&str>, with_patch: bool) -> Result<Vec<TargetDiff>> {
@@ -117,8 +135,16 @@ pub(crate) fn diff(ctx: &Context, target: Option<&str>, with_patch: bool) -> Res
     for change in diffs.iter_mut().flat_map(|diff| &mut diff.changes) {
         let [before, after] = &change.states;
         let before = before.as_ref().map(|locked| resolution.library.as_locked(locked)).transpose()?.flatten();
-        let after = after.as_ref().map(|locked| resolution.library.store([&locked.key()])).transpose()?.and_then(|mut stored| stored.pop());
-        detail(change, [State::read(before.as_ref())?, State::read(after.as_ref().map(|stored| &stored.space))?], with_patch)?;
+        let after = after
+            .as_ref()
+            .map(|locked| resolution.library.store([&locked.key()]))
+            .transpose()?
+            .and_then(|mut stored| stored.pop());
+        detail(
+            change,
+            [State::read(before.as_ref())?, State::read(after.as_ref().map(|stored| &stored.space))?],
+            with_patch,
+        )?;
     }
     Ok(diffs)
 }
@@ -139,16 +165,24 @@ impl State {
         let Some(space) = space else { return Ok(Self::default()) };
         let member = Member::read(space)?;
         let (contents, mut components) = (&member.contents, IndexMap::new());
-        components.extend(contents.skills.iter().map(|skill| ((Kind::Skill, skill.name.clone()), skill.folder().to_owned())));
-        for (kind, list) in [(Kind::Command, &contents.commands), (Kind::Agent, &contents.agents), (Kind::Extension, &contents.extensions)]
-        {
+        components
+            .extend(contents.skills.iter().map(|skill| ((Kind::Skill, skill.name.clone()), skill.folder().to_owned())));
+        for (kind, list) in [
+            (Kind::Command, &contents.commands),
+            (Kind::Agent, &contents.agents),
+            (Kind::Extension, &contents.extensions),
+        ] {
             components.extend(list.iter().map(|component| ((kind, component.name.clone()), component.file.clone())));
         }
-        components.extend(contents.instructions.iter().map(|name| ((Kind::Instructions, (*name).to_owned()), PathBuf::from(name))));
+        components.extend(
+            contents.instructions.iter().map(|name| ((Kind::Instructions, (*name).to_owned()), PathBuf::from(name))),
+        );
         let files: BTreeMap<_, _> =
             Inventory::of_stored(&space.dir)?.0.into_iter().map(|(entry, id)| (entry.path, (entry.mode, id))).collect();
         let with_scripts = |power: Power| {
-            let runs = |path: &&PathBuf| matches!(power.kind, "hook" | "mcp") && power.text.contains(&format!("/{}", path.display()));
+            let runs = |path: &&PathBuf| {
+                matches!(power.kind, "hook" | "mcp") && power.text.contains(&format!("/{}", path.display()))
+            };
             let scripts = files.keys().filter(runs).cloned().collect();
             (power, scripts)
         };
@@ -178,7 +212,9 @@ fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Resu
     }
     let has = |state: &State, power: &Power| state.powers.iter().any(|(known, _)| known == power);
     let item = |r#type, power: &Power| Item { r#type, kind: power.kind, text: power.text.clone() };
-    change.powers.extend(old.powers.iter().filter(|(power, _)| !has(&new, power)).map(|(power, _)| item(Difference::Removed, power)));
+    change.powers.extend(
+        old.powers.iter().filter(|(power, _)| !has(&new, power)).map(|(power, _)| item(Difference::Removed, power)),
+    );
     for (power, scripts) in &new.powers {
         if !has(&old, power) || scripts.iter().any(|script| changed.contains(script)) {
             change.powers.push(item(difference(has(&old, power), true), power));
@@ -191,7 +227,8 @@ fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Resu
             *patch += &match (old.text(path)?, new.text(path)?) {
                 (Some(a), Some(b)) if a == b => format!("The mode of {name} changed\n"),
                 (Some(a), Some(b)) => {
-                    let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&a, &b);
+                    let diff =
+                        similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&a, &b);
                     diff.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string()
                 }
                 _ => format!("Binary file {name} differs\n"),
@@ -199,39 +236,4 @@ fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Resu
         }
     }
     Ok(())
-}
-
-#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Outdated {
-    pub space_id: String,
-    pub locked: String,
-    /// What `asp upgrade` would take.
-    pub wanted: String,
-    pub latest: String,
-}
-
-pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdated>> {
-    let (resolution, names) = upgraded(ctx, target)?;
-    let mut rows = IndexSet::new();
-    for target in &names {
-        let after: IndexMap<_, _> = loaded(Some(&resolution.lock), target).into_iter().collect();
-        for (name, space) in loaded(resolution.previous.as_ref(), target).into_iter().filter(|(_, space)| space.commit.commit().is_some()) {
-            let is_kept = resolution.target(target)?.load_order.contains(&space.key());
-            let [Some(locked), Some(wanted)] = labels([Some(space), if is_kept { Some(space) } else { after.get(name).copied() }]) else {
-                continue;
-            };
-            let releases = if space.released_version().is_some() {
-                resolution.library.releases(&format!("space:{name}@*").parse()?)?
-            } else {
-                Vec::new()
-            };
-            let newest = releases.iter().map(|release| &release.version).find(|version| version.pre.is_empty());
-            let latest = newest
-                .filter(|newest| wanted.parse().is_ok_and(|wanted: semver::Version| **newest > wanted))
-                .map_or(wanted.clone(), ToString::to_string);
-            rows.extend((locked != wanted || wanted != latest).then(|| Outdated { space_id: name.to_owned(), locked, wanted, latest }));
-        }
-    }
-    Ok(rows.into_iter().collect())
 }

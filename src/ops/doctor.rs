@@ -88,9 +88,12 @@ pub(crate) struct Check {
 fn check(name: impl ToString, gravity: Status, outcome: Result<String>) -> Check {
     match outcome {
         Ok(message) => Check { name: name.to_string(), status: Status::Ok, message, detail: None },
-        Err(error) => {
-            Check { name: name.to_string(), status: gravity, message: error.to_string(), detail: error.advice().map(str::to_owned) }
-        }
+        Err(error) => Check {
+            name: name.to_string(),
+            status: gravity,
+            message: error.to_string(),
+            detail: error.advice().map(str::to_owned),
+        },
     }
 }
 
@@ -104,9 +107,11 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
         let is_needed = needed.iter().any(|needed| needed.base() == id) || (has_none && id == HarnessId::default());
         let gravity = if is_needed && !report.detection.available { Status::Error } else { Status::Warning };
         let found = match &report.detection.version {
-            Some(version) => {
-                Ok(format!("{} {version}{}", report.name, if report.tested { "" } else { ", a version that we have not tested" }))
-            }
+            Some(version) => Ok(format!(
+                "{} {version}{}",
+                report.name,
+                if report.tested { "" } else { ", a version that we have not tested" }
+            )),
             None => program::require(ctx, id).and_then(|program| program.version()).map(|version| version.to_string()),
         };
         checks.push(check(id, gravity, found));
@@ -115,8 +120,9 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
                 Error::new(format!("no login for {} was found in its files or variables", report.name))
                     .advise(adapter.profile().login_advice)
             };
-            let login =
-                adapter.has_login(ctx).and_then(|found| found.then(|| "a login or provider is set up".to_owned()).ok_or_else(missing));
+            let login = adapter
+                .has_login(ctx)
+                .and_then(|found| found.then(|| "a login or provider is set up".to_owned()).ok_or_else(missing));
             checks.push(check(format!("{id}_login"), Status::Warning, login));
         }
     }
@@ -125,27 +131,39 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
 
 pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
     let project = Project::find(ctx);
-    let targets =
-        project.iter().flatten().flat_map(|project| project.manifest.targets.values().map(|target| project.manifest.effective(target)));
+    let targets = project
+        .iter()
+        .flatten()
+        .flat_map(|project| project.manifest.targets.values().map(|target| project.manifest.effective(target)));
     let mut checks = tools(ctx, &targets.map(|target| target.harness.unwrap_or_default()).collect::<Vec<_>>())?;
-    for (name, dir) in
-        [("asp_home", ctx.home.root().to_owned()), ("cache", ctx.home.area(Area::Bundles)), ("store", ctx.home.area(Area::Snapshots))]
-    {
+    for (name, dir) in [
+        ("asp_home", ctx.home.root().to_owned()),
+        ("cache", ctx.home.area(Area::Bundles)),
+        ("store", ctx.home.area(Area::Snapshots)),
+    ] {
         let nearest = dir.ancestors().find(|dir| dir.exists()).unwrap_or(&dir);
-        let writable =
-            tempfile::tempfile_in(nearest).map_err(|error| Error::from(error).context(format!("cannot write in {}", nearest.display())));
+        let writable = tempfile::tempfile_in(nearest)
+            .map_err(|error| Error::from(error).context(format!("cannot write in {}", nearest.display())));
         checks.push(check(name, Status::Error, writable.map(|_| dir.display().to_string())));
     }
     checks.extend(registry(ctx, project.clone().ok().flatten().as_ref()));
     checks.push(match project {
-        Ok(None) => check("project", Status::Warning, Err(Error::new("this folder is in no project").advise("`asp init` makes it one"))),
+        Ok(None) => check(
+            "project",
+            Status::Warning,
+            Err(Error::new("this folder is in no project").advise("`asp init` makes it one")),
+        ),
         Ok(Some(project)) => match super::inspect::list(ctx, &project) {
-            Ok(listing) if listing.targets.iter().any(|target| project.locks(&target.name) && !target.locked) => {
-                check("project", Status::Warning, Err(Error::new("the lock does not cover every target").advise("run `asp install`")))
-            }
-            listing => {
-                check("project", Status::Error, listing.map(|listing| format!("{}, every target locked", listing.project_path.display())))
-            }
+            Ok(listing) if listing.targets.iter().any(|target| project.locks(&target.name) && !target.locked) => check(
+                "project",
+                Status::Warning,
+                Err(Error::new("the lock does not cover every target").advise("run `asp install`")),
+            ),
+            listing => check(
+                "project",
+                Status::Error,
+                listing.map(|listing| format!("{}, every target locked", listing.project_path.display())),
+            ),
         },
         Err(error) => check("project", Status::Error, Err(error)),
     });
@@ -165,7 +183,9 @@ fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
     };
     let remote = || {
         let git = Git::new(ctx, if url.is_some() { &ctx.cwd } else { &dir });
-        if url.is_none() && (is_unborn || files::optional(dir.metadata())?.is_none() || !repo::local(ctx).repo()?.has_remote()) {
+        if url.is_none()
+            && (is_unborn || files::optional(dir.metadata())?.is_none() || !repo::local(ctx).repo()?.has_remote())
+        {
             return Ok("the registry has no remote".to_owned());
         }
         if ctx.offline {
@@ -175,7 +195,9 @@ fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
             .args(["ls-remote", "--heads", "--"])
             .args(url.iter().map(|url| url.as_str()))
             .remote("Checking the registry's remote", url.as_ref())?;
-        listed.map(|_| "it answers".to_owned()).map_err(|complaint| Git::unreachable("the registry's remote", &complaint))
+        listed
+            .map(|_| "it answers".to_owned())
+            .map_err(|complaint| Git::unreachable("the registry's remote", &complaint))
     };
     [check("registry", Status::Error, local), check("registry_remote", Status::Warning, remote())]
 }

@@ -17,8 +17,16 @@ pub(crate) struct ManifestEdit {
 impl ManifestEdit {
     pub fn new(text: &str) -> Result<Self> {
         let body = files::without_bom(text);
-        let document = body.replace("\r\n", "\n").parse().map_err(|error| Error::new(format!("cannot edit the manifest: {error}")))?;
-        Ok(Self { document, has_bom: body.len() < text.len(), has_crlf: body.contains("\r\n"), has_last_newline: body.ends_with('\n') })
+        let document = body
+            .replace("\r\n", "\n")
+            .parse()
+            .map_err(|error| Error::new(format!("cannot edit the manifest: {error}")))?;
+        Ok(Self {
+            document,
+            has_bom: body.len() < text.len(),
+            has_crlf: body.contains("\r\n"),
+            has_last_newline: body.ends_with('\n'),
+        })
     }
 
     pub fn finish(&self) -> String {
@@ -36,9 +44,12 @@ impl ManifestEdit {
         implicit.set_implicit(true);
         let targets = self.document.entry("targets").or_insert(Item::Table(implicit));
         let empty = if targets.is_table() { Item::Table(Table::new()) } else { InlineTable::new().into() };
-        let table = targets.as_table_like_mut().and_then(|targets| targets.entry(target).or_insert(empty).as_table_like_mut());
+        let table =
+            targets.as_table_like_mut().and_then(|targets| targets.entry(target).or_insert(empty).as_table_like_mut());
         let list = table.and_then(|table| table.entry("compose").or_insert(Array::new().into()).as_array_mut());
-        list.ok_or_else(|| Error::new(format!("`targets.{target}.compose` is not a list")).advise("correct the manifest"))
+        list.ok_or_else(|| {
+            Error::new(format!("`targets.{target}.compose` is not a list")).advise("correct the manifest")
+        })
     }
 
     /// Appends a reference, on a line of its own if the others have one.
@@ -53,7 +64,9 @@ impl ManifestEdit {
         }
         // A comment behind the last entry stays on that entry's line.
         let (before, after) = match (tail.rfind('\n'), indent) {
-            (Some(end), indent) => (format!("{}\n{}", &tail[..end], indent.as_deref().unwrap_or("    ")), tail[end..].to_owned()),
+            (Some(end), indent) => {
+                (format!("{}\n{}", &tail[..end], indent.as_deref().unwrap_or("    ")), tail[end..].to_owned())
+            }
             (None, Some(indent)) => (format!("\n{indent}"), tail),
             (None, None) => (if list.is_empty() { "" } else { " " }.to_owned(), tail),
         };
@@ -73,11 +86,16 @@ impl ManifestEdit {
         let removed = list.remove(position);
         let around = prefix(&removed) + &suffix(&removed);
         let kept = around.rfind('\n').filter(|_| around.contains('#')).map_or("", |end| &around[..end]);
-        let joined =
-            |next: String| if kept.is_empty() || next.starts_with('\n') { format!("{kept}{next}") } else { format!("{kept}\n{next}") };
+        let joined = |next: String| {
+            if kept.is_empty() || next.starts_with('\n') { format!("{kept}{next}") } else { format!("{kept}\n{next}") }
+        };
         match list.get_mut(position) {
             Some(next) => {
-                let own = if prefix(next).contains('\n') || !kept.is_empty() { joined(prefix(next)) } else { prefix(&removed) };
+                let own = if prefix(next).contains('\n') || !kept.is_empty() {
+                    joined(prefix(next))
+                } else {
+                    prefix(&removed)
+                };
                 next.decor_mut().set_prefix(own);
             }
             None if kept.is_empty() => list.set_trailing(suffix(&removed) + &trailing(list)),

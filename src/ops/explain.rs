@@ -185,7 +185,12 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
         let draft = Draft::render(&composition, &place)?;
         let view = |member: &Member| {
             let key = &member.space.key;
-            space_view(member, &lock.spaces[key], composition.members.iter().find(|delivered| delivered.space.key == *key), in_store[key])
+            space_view(
+                member,
+                &lock.spaces[key],
+                composition.members.iter().find(|delivered| delivered.space.key == *key),
+                in_store[key],
+            )
         };
         let view = TargetView {
             name: name.clone(),
@@ -209,12 +214,23 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
     }
     let lock = &resolution.lock;
     let registry_url = resolution.library.registry.name();
-    Ok(Explanation { registry_url, lock_version: lock.lockfile_version.0, generated_at: lock.generated_at.clone(), targets })
+    Ok(Explanation {
+        registry_url,
+        lock_version: lock.lockfile_version.0,
+        generated_at: lock.generated_at.clone(),
+        targets,
+    })
 }
 
 /// What a harness would read in a project if it were let in.
 pub(crate) fn ambient(project: &std::path::Path, harness: HarnessId) -> Vec<&'static str> {
-    harness::adapter(harness).profile().project_files.iter().copied().filter(|path| project.join(path).exists()).collect()
+    harness::adapter(harness)
+        .profile()
+        .project_files
+        .iter()
+        .copied()
+        .filter(|path| project.join(path).exists())
+        .collect()
 }
 
 fn hook_counts(member: &Member) -> Vec<HookCount> {
@@ -253,7 +269,10 @@ fn space_view(member: &Member, locked: &LockedSpace, delivered: Option<&Member>,
             commands: names(&contents.commands),
             skills: names(&contents.skills),
             agents: names(&contents.agents),
-            scripts: files::children(&space.dir.join("scripts"))?.iter().map(|entry| entry.file_name().display().to_string()).collect(),
+            scripts: files::children(&space.dir.join("scripts"))?
+                .iter()
+                .map(|entry| entry.file_name().display().to_string())
+                .collect(),
         },
         estimated_tokens: delivered.map_or(0, prompt_bytes).div_ceil(4),
         label: locked.label(),
@@ -266,26 +285,37 @@ fn prompt_bytes(member: &Member) -> usize {
     // A file that cannot be read is among the warnings.
     let text = |file: &PathBuf| member.space.text(file).unwrap_or_default();
     let listed = contents.skills.iter().chain(&contents.commands).chain(&contents.agents);
-    let listing: usize = listed.map(|component| component.name.len() + Document::parse(&text(&component.file)).description().len()).sum();
+    let listing: usize = listed
+        .map(|component| component.name.len() + Document::parse(&text(&component.file)).description().len())
+        .sum();
     listing + contents.instructions.first().map_or(0, |name| text(&name.into()).len())
 }
 
 fn composed(composition: &Composition) -> Composed {
     let mut all = Composed::default();
     for member in &composition.members {
-        let (contents, settings, space) = (&member.contents, &member.space.manifest().settings, || member.id().to_owned());
+        let (contents, settings, space) =
+            (&member.contents, &member.space.manifest().settings, || member.id().to_owned());
         all.hooks.extend(hook_counts(member).into_iter().map(|hook| SpaceHook { space: space(), hook }));
-        for (list, components) in
-            [(&mut all.commands, &contents.commands), (&mut all.skills, &contents.skills), (&mut all.agents, &contents.agents)]
-        {
+        for (list, components) in [
+            (&mut all.commands, &contents.commands),
+            (&mut all.skills, &contents.skills),
+            (&mut all.agents, &contents.agents),
+        ] {
             list.extend(components.iter().map(|component| Named { space: space(), name: component.name.clone() }));
         }
-        for (list, rules) in [(&mut all.settings.allow, &contents.permissions.allow), (&mut all.settings.deny, &contents.permissions.deny)]
-        {
+        for (list, rules) in [
+            (&mut all.settings.allow, &contents.permissions.allow),
+            (&mut all.settings.deny, &contents.permissions.deny),
+        ] {
             list.extend(rules.iter().map(|rule| SpaceRule { space: space(), rule: rule.clone() }));
         }
         let over = |earlier: Option<&SpaceValue>, value: &String| {
-            let overrides = earlier.into_iter().flat_map(|earlier| earlier.overrides.iter().chain([&earlier.space])).cloned().collect();
+            let overrides = earlier
+                .into_iter()
+                .flat_map(|earlier| earlier.overrides.iter().chain([&earlier.space]))
+                .cloned()
+                .collect();
             SpaceValue { space: space(), value: value.clone(), overrides }
         };
         for (name, value) in &settings.env {
@@ -302,7 +332,8 @@ fn composed(composition: &Composition) -> Composed {
                 .flat_map(|earlier| earlier.overrides.iter().chain([&earlier.space]))
                 .cloned()
                 .collect();
-            all.mcp_servers.insert(named.name.clone(), SpaceServer { space: space(), config: named.server.clone(), overrides });
+            all.mcp_servers
+                .insert(named.name.clone(), SpaceServer { space: space(), config: named.server.clone(), overrides });
         }
     }
     all

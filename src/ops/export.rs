@@ -30,9 +30,14 @@ pub(crate) struct Exported {
 
 pub(crate) fn export(ctx: &Context, what: Option<&str>, output: &Path, name: Option<Id>) -> Result<Exported> {
     let mut project = Project::or_defaults(ctx)?;
-    let single = what.filter(|name| !project.manifest.targets.contains_key(*name)).map(|text| reference(ctx, text)).transpose()?.flatten();
+    let single = what
+        .filter(|name| !project.manifest.targets.contains_key(*name))
+        .map(|text| reference(ctx, text))
+        .transpose()?
+        .flatten();
     let label = single.as_ref().map(|reference| reference.id.as_str()).or(what).map(Id::derive);
-    let marketplace = name.or(label).unwrap_or_else(|| Id::derive(&project.root.file_name().unwrap_or_default().to_string_lossy()));
+    let marketplace =
+        name.or(label).unwrap_or_else(|| Id::derive(&project.root.file_name().unwrap_or_default().to_string_lossy()));
     let names = match single {
         Some(reference) => {
             project = project.composing(vec![reference]);
@@ -46,7 +51,8 @@ pub(crate) fn export(ctx: &Context, what: Option<&str>, output: &Path, name: Opt
         let composition = Composition::new(&resolution.spaces(name)?, &project.target(name)?, HarnessId::Claude)?;
         composition.admit()?.iter().for_each(|warning| ctx.warn(warning));
         for mut member in composition.members {
-            let is_other = |known: &Member| known.space.key != member.space.key || known.components() != member.components();
+            let is_other =
+                |known: &Member| known.space.key != member.space.key || known.components() != member.components();
             member.name = unreserved(&member.name).distinct(|name| members.get(name).is_some_and(is_other));
             members.insert(member.name.clone(), member);
         }
@@ -55,10 +61,19 @@ pub(crate) fn export(ctx: &Context, what: Option<&str>, output: &Path, name: Opt
     let (mut tree, mut entries) = (Tree::default(), Vec::new());
     for (name, member) in &members {
         tree.put(format!("plugins/{name}"), Node::Folder(plugin(ctx, member.clone())?))?;
-        entries.push(json!({ "name": name, "source": format!("./plugins/{name}"), "description": member.space.manifest().summary().unwrap_or(name.as_str()) }));
+        entries.push(json!({
+            "name": name,
+            "source": format!("./plugins/{name}"),
+            "description": member.space.manifest().summary().unwrap_or(name.as_str()),
+        }));
     }
     let marketplace = unreserved(&marketplace);
-    let listing = json!({ "name": marketplace, "owner": { "name": marketplace }, "description": "Exported by asp", "plugins": entries });
+    let listing = json!({
+        "name": marketplace,
+        "owner": { "name": marketplace },
+        "description": "Exported by asp",
+        "plugins": entries,
+    });
     tree.put(".claude-plugin/marketplace.json", Node::file(syntax::pretty(&listing)?))?;
     let dir = ctx.absolute(output);
     copy::write(&tree, &dir, Leftovers::Remove)?;
@@ -80,12 +95,20 @@ fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
     let instructions = member.contents.instructions.first().map(|name| member.space.text(name)).transpose()?;
     if instructions.is_some() {
         let handler = Handler::running(format!("cat \"{ROOT_VARIABLE}/{CONTEXT}\""));
-        member.contents.hooks.push(Hook { event: Event::SessionStart, matcher: None, handler, only_on: None, named_script: None });
+        member.contents.hooks.push(Hook {
+            event: Event::SessionStart,
+            matcher: None,
+            handler,
+            only_on: None,
+            named_script: None,
+        });
     }
     let mut tree = view::of(&member, &Style::Standalone)?;
     if let Some(text) = instructions {
-        let context =
-            json!({ "additionalContext": text, "hookSpecificOutput": { "hookEventName": Event::SessionStart, "additionalContext": text } });
+        let context = json!({
+            "additionalContext": text,
+            "hookSpecificOutput": { "hookEventName": Event::SessionStart, "additionalContext": text },
+        });
         tree.put(CONTEXT, Node::file(syntax::pretty(&context)?))?;
     }
     Ok(tree)

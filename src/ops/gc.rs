@@ -43,12 +43,22 @@ pub(crate) struct Collected {
 
 /// The mirrors that a project may read.
 pub(crate) fn mirrors(ctx: &Context, project: &Project, lock: &Lock) -> Vec<PathBuf> {
-    let declared =
-        project.manifest.sources.values().map(|source| &source.git).chain(project.manifest.registry.iter().map(|registry| &registry.url));
-    let locked =
-        lock.spaces.values().flat_map(|space| &space.source).flat_map(|source| source.repository.iter().chain([&source.declared.git]));
-    let urls: indexmap::IndexMap<&str, _> = declared.chain(locked).map(|url| (url.as_str(), url.anchored_at(&project.root))).collect();
-    urls.values().flat_map(|url| [Extent::Whole, Extent::Shallow].map(|extent| Mirror::new(ctx, url, extent).dir())).collect()
+    let declared = project
+        .manifest
+        .sources
+        .values()
+        .map(|source| &source.git)
+        .chain(project.manifest.registry.iter().map(|registry| &registry.url));
+    let locked = lock
+        .spaces
+        .values()
+        .flat_map(|space| &space.source)
+        .flat_map(|source| source.repository.iter().chain([&source.declared.git]));
+    let urls: indexmap::IndexMap<&str, _> =
+        declared.chain(locked).map(|url| (url.as_str(), url.anchored_at(&project.root))).collect();
+    urls.values()
+        .flat_map(|url| [Extent::Whole, Extent::Shallow].map(|extent| Mirror::new(ctx, url, extent).dir()))
+        .collect()
 }
 
 struct Collector<'a> {
@@ -102,14 +112,18 @@ impl Collector<'_> {
 
     fn is_needed(&self, area: Area, path: &Path) -> bool {
         // A generated home is named after its bundle. Whether a built copy still exists is unknown.
-        let bundle = path.file_name().and_then(|name| Some(name.to_str()?.split_once('-')?.0)).filter(|_| area == Area::Homes);
+        let bundle =
+            path.file_name().and_then(|name| Some(name.to_str()?.split_once('-')?.0)).filter(|_| area == Area::Homes);
         let is_of_copy = |bundle: &str| bundle.starts_with("copy");
         self.kept.contains(path)
-            || bundle.is_some_and(|bundle| is_of_copy(bundle) || self.kept.contains(&self.ctx.home.area(Area::Bundles).join(bundle)))
+            || bundle.is_some_and(|bundle| {
+                is_of_copy(bundle) || self.kept.contains(&self.ctx.home.area(Area::Bundles).join(bundle))
+            })
     }
 
     fn mark_projects(&mut self) -> Result<()> {
-        let (mut roots, mut current) = (indexmap::IndexSet::<PathBuf>::from_iter(Project::locate(self.ctx)), HashSet::new());
+        let (mut roots, mut current) =
+            (indexmap::IndexSet::<PathBuf>::from_iter(Project::locate(self.ctx)), HashSet::new());
         for file in self.entries(Area::Projects)? {
             if let Some(KnownProject { root }) =
                 syntax::read_cache(&file)?.filter(|known: &KnownProject| known.root.join(MANIFEST).exists())
@@ -119,12 +133,14 @@ impl Collector<'_> {
             }
         }
         for root in roots {
-            let fingerprint =
-                self.mark_project(&root).map_err(|error| error.context("nothing was collected, because what a project pins is unknown"))?;
+            let fingerprint = self
+                .mark_project(&root)
+                .map_err(|error| error.context("nothing was collected, because what a project pins is unknown"))?;
             current.insert((root, fingerprint));
         }
         for file in self.entries(Area::Launches)? {
-            if let Some(record) = syntax::read_cache::<LaunchRecord>(&file)?.filter(|record| record.build == crate::embedded::BUILD)
+            if let Some(record) =
+                syntax::read_cache::<LaunchRecord>(&file)?.filter(|record| record.build == crate::embedded::BUILD)
                 && current.contains(&(record.project, record.fingerprint))
             {
                 self.kept.extend([file, self.ctx.home.area(Area::Bundles).join(record.bundle)]);

@@ -109,11 +109,18 @@ pub(crate) fn describe(
         let composition = Composition::of(members.clone(), &target, harness)?;
         let contents = || composition.members.iter().map(|member| &member.contents);
         // The paths are of use to a caller only if they exist.
-        let bundle = (harness == HarnessId::ClaudeAgentSdk).then(|| bundle::build(ctx, &spaces, &target, harness)).transpose()?;
+        let bundle = (harness == HarnessId::ClaudeAgentSdk)
+            .then(|| bundle::build(ctx, &spaces, &target, harness))
+            .transpose()?;
         let parameters = bundle.map(|bundle| {
-            let plugins: Vec<Value> =
-                bundle.index.plugins.iter().map(|folder| json!({ "type": "local", "path": bundle.plugin(folder) })).collect();
-            let model = model.or(target.claude.model.as_deref()).or(composition.model().map(|(_, model)| model.as_str()));
+            let plugins: Vec<Value> = bundle
+                .index
+                .plugins
+                .iter()
+                .map(|folder| json!({ "type": "local", "path": bundle.plugin(folder) }))
+                .collect();
+            let model =
+                model.or(target.claude.model.as_deref()).or(composition.model().map(|(_, model)| model.as_str()));
             let values = [
                 ("kind", json!("agent-sdk")),
                 ("cwd", json!(project.root.to_string_lossy())),
@@ -144,14 +151,22 @@ pub(crate) struct TargetFinding {
 /// Lints a target, a reference or a folder; by default the space that we stand in, else every target.
 pub(crate) fn lint(ctx: &Context, what: Option<&str>, harness: Option<HarnessId>) -> Result<Vec<TargetFinding>> {
     let project = Project::or_defaults(ctx)?;
-    let is_in_space =
-        what.is_none() && ctx.project.is_none() && is_space_folder(&ctx.cwd) && (project.text.is_none() || project.root != ctx.cwd);
+    let is_in_space = what.is_none()
+        && ctx.project.is_none()
+        && is_space_folder(&ctx.cwd)
+        && (project.text.is_none() || project.root != ctx.cwd);
     let what = what.or(is_in_space.then_some("."));
-    if let Some(reference) =
-        what.filter(|name| !project.manifest.targets.contains_key(*name)).map(|text| reference(ctx, text)).transpose()?.flatten()
+    if let Some(reference) = what
+        .filter(|name| !project.manifest.targets.contains_key(*name))
+        .map(|text| reference(ctx, text))
+        .transpose()?
+        .flatten()
     {
         let findings = lint_space(ctx, project, reference.clone(), harness)?;
-        return Ok(findings.into_iter().map(|finding| TargetFinding { target: reference.id.to_string(), finding }).collect());
+        return Ok(findings
+            .into_iter()
+            .map(|finding| TargetFinding { target: reference.id.to_string(), finding })
+            .collect());
     }
     let (project, mut all) = (Project::require(ctx)?, Vec::new());
     if !project.lock_path().exists() {
@@ -159,16 +174,30 @@ pub(crate) fn lint(ctx: &Context, what: Option<&str>, harness: Option<HarnessId>
         all.push(TargetFinding { target: "_project".to_owned(), finding });
     }
     for name in project.select(what.map(str::to_owned).as_slice())? {
-        all.extend(lint_target(ctx, &project, &name, harness)?.into_iter().map(|finding| TargetFinding { target: name.clone(), finding }));
+        all.extend(
+            lint_target(ctx, &project, &name, harness)?
+                .into_iter()
+                .map(|finding| TargetFinding { target: name.clone(), finding }),
+        );
     }
     Ok(all)
 }
 
-pub(crate) fn lint_space(ctx: &Context, project: Project, reference: SpaceRef, harness: Option<HarnessId>) -> Result<Vec<Finding>> {
+pub(crate) fn lint_space(
+    ctx: &Context,
+    project: Project,
+    reference: SpaceRef,
+    harness: Option<HarnessId>,
+) -> Result<Vec<Finding>> {
     lint_target(ctx, &project.composing(vec![reference]), GLOBAL_TARGET, harness)
 }
 
-pub(crate) fn lint_target(ctx: &Context, project: &Project, name: &str, harness: Option<HarnessId>) -> Result<Vec<Finding>> {
+pub(crate) fn lint_target(
+    ctx: &Context,
+    project: &Project,
+    name: &str,
+    harness: Option<HarnessId>,
+) -> Result<Vec<Finding>> {
     let resolution = match Resolution::as_locked(ctx, project, &[name.to_owned()]) {
         Err(error) if error.file().is_some_and(|file| file.ends_with(Path::new(SPACE_MANIFEST))) => {
             return Ok(vec![Finding::new(Code::Malformed, error.with_advice())]);

@@ -56,13 +56,16 @@ pub(crate) fn install(ctx: &Context, request: &Request) -> Result<Report> {
     let (project, _guard) = Project::lock(ctx)?;
     let names = project.select(&request.targets)?;
     if let Some(personal) = names.iter().find(|name| !project.locks(name)) {
-        return Err(Error::new(format!("`{personal}` is one of your default targets, and has no place in the project's lock"))
-            .advise("just run it"));
+        return Err(Error::new(format!(
+            "`{personal}` is one of your default targets, and has no place in the project's lock"
+        ))
+        .advise("just run it"));
     }
     if let Unpin::Named(ids) = &request.unpin {
         let known = project.read_lock()?.unwrap_or_default().spaces;
         if let Some(id) = ids.iter().find(|id| !known.keys().any(|key| is_named(key, id))) {
-            return Err(Error::new(format!("{LOCK} has no space `{id}`")).advise(choices(id, known.keys().map(|key| key.name()))));
+            return Err(Error::new(format!("{LOCK} has no space `{id}`"))
+                .advise(choices(id, known.keys().map(|key| key.name()))));
         }
     }
     // Whoever installs what is installed already suspects damage.
@@ -85,7 +88,13 @@ fn is_installed(ctx: &Context, project: &Project, names: &[String], harness: Opt
     Ok(!names.is_empty())
 }
 
-pub(crate) fn resolve<'a>(ctx: &'a Context, project: &Project, names: &[String], unpin: &Unpin, locked: bool) -> Result<Resolution<'a>> {
+pub(crate) fn resolve<'a>(
+    ctx: &'a Context,
+    project: &Project,
+    names: &[String],
+    unpin: &Unpin,
+    locked: bool,
+) -> Result<Resolution<'a>> {
     let idle = project.manifest.idle_keys();
     if !idle.is_empty() {
         ctx.warn(format!("these keys have no effect: {}", abridged(idle)));
@@ -93,14 +102,18 @@ pub(crate) fn resolve<'a>(ctx: &'a Context, project: &Project, names: &[String],
     let reach = if locked { Reach::Pinned } else { Reach::Newest };
     let resolution = Resolution::new(Resolution::library(ctx, project, reach)?, project, names, unpin)?;
     if locked && resolution.is_changed() {
-        let changed = diff::versions(&resolution, names).into_iter().flat_map(|diff| diff.changes).map(|change| change.space_id);
+        let changed =
+            diff::versions(&resolution, names).into_iter().flat_map(|diff| diff.changes).map(|change| change.space_id);
         let cause = match (&resolution.previous, changed.collect::<indexmap::IndexSet<_>>()) {
             (None, _) => "does not exist".to_owned(),
             (_, ids) if ids.is_empty() => "no longer matches the manifest".to_owned(),
             (_, ids) => format!("is out of date for {}", abridged(ids)),
         };
-        return Err(Error::new(format!("{} {cause}, and --locked or --frozen forbids changing it", project.lock_path().display()))
-            .advise(format!("run `asp install` and commit {LOCK}")));
+        return Err(Error::new(format!(
+            "{} {cause}, and --locked or --frozen forbids changing it",
+            project.lock_path().display()
+        ))
+        .advise(format!("run `asp install` and commit {LOCK}")));
     }
     Ok(resolution)
 }
@@ -114,7 +127,8 @@ pub(crate) fn build(
 ) -> Result<Vec<Built>> {
     let one = |name: &String| {
         let target = project.target(name)?;
-        let (spaces, watches): (Vec<_>, Vec<_>) = resolution.stored(name)?.into_iter().map(|stored| (stored.space, stored.watch)).unzip();
+        let (spaces, watches): (Vec<_>, Vec<_>) =
+            resolution.stored(name)?.into_iter().map(|stored| (stored.space, stored.watch)).unzip();
         let bundle = bundle::build(ctx, &spaces, &target, harness.or(target.harness).unwrap_or_default())?;
         Ok(Built { name: name.clone(), bundle, watches: watches.into_iter().flatten().collect() })
     };
@@ -155,7 +169,11 @@ pub(crate) fn commit(
         Installed { name: name.clone(), harness: bundle.index.harness, spaces: bundle.index.plugins.len(), path }
     };
     let names: Vec<String> = built.iter().map(|built| built.name.clone()).collect();
-    Ok(Report { lock_changed, targets: built.iter().map(installed).collect(), diffs: diff::versions(resolution, &names) })
+    Ok(Report {
+        lock_changed,
+        targets: built.iter().map(installed).collect(),
+        diffs: diff::versions(resolution, &names),
+    })
 }
 
 fn link(ctx: &Context, root: &Path, target: &str, bundle: &Bundle) -> Result<PathBuf> {

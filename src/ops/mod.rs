@@ -11,6 +11,7 @@ pub(crate) mod gc;
 pub(crate) mod import;
 pub(crate) mod inspect;
 pub(crate) mod install;
+pub(crate) mod outdated;
 pub(crate) mod powers;
 pub(crate) mod prepare;
 pub(crate) mod publish;

@@ -26,7 +26,9 @@ pub(crate) fn of(member: &Member) -> Result<Vec<Power>> {
     manifest.codex.config.iter().for_each(|(key, value)| add("codex.config", format!("{key} = {value}")));
     for (kind, key, file) in [("lsp", "lspServers", ".lsp.json"), ("monitor", "monitors", "monitors/monitors.json")] {
         let declared = contents.plugin.values(key).map(ToString::to_string);
-        declared.chain(member.space.config(file)?).for_each(|text| add(kind, text.split_whitespace().collect::<Vec<_>>().join(" ")));
+        declared
+            .chain(member.space.config(file)?)
+            .for_each(|text| add(kind, text.split_whitespace().collect::<Vec<_>>().join(" ")));
     }
     for program in crate::files::children(&member.space.dir.join("bin"))? {
         add("on PATH", program.file_name().display().to_string());
@@ -36,7 +38,10 @@ pub(crate) fn of(member: &Member) -> Result<Vec<Power>> {
         let Ok(text) = member.space.text(&component.file) else { continue };
         let document = crate::space::document::Document::parse(&text);
         for (key, kind) in [("allowed-tools", "allow"), ("hooks", "hook")] {
-            document.text(key).into_iter().for_each(|value| add(kind, format!("while {} is in use: {value}", component.name)));
+            document
+                .text(key)
+                .into_iter()
+                .for_each(|value| add(kind, format!("while {} is in use: {value}", component.name)));
         }
     }
     Ok(powers)

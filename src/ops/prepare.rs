@@ -92,15 +92,28 @@ fn refresh(ctx: &Context, project: &Project, name: &str, harness: HarnessId, req
 }
 
 /// Builds a target that no lock speaks for, keeping the pins that one has.
-fn unrecorded(ctx: &Context, project: &mut Project, name: &str, extras: &[String], harness: HarnessId) -> Result<Bundle> {
+fn unrecorded(
+    ctx: &Context,
+    project: &mut Project,
+    name: &str,
+    extras: &[String],
+    harness: HarnessId,
+) -> Result<Bundle> {
     let (mut library, store) = Resolution::library(ctx, project, Reach::Fetched)?;
     for extra in extras {
         let references = match reference(ctx, extra)? {
             Some(reference) => vec![reference],
             None => {
-                let (url, wanted) = extra.split_once('#').map_or((&**extra, None), |(url, name)| (url, Some(name.to_owned())));
+                let (url, wanted) =
+                    extra.split_once('#').map_or((&**extra, None), |(url, name)| (url, Some(name.to_owned())));
                 let refuse = |offers: &[_]| Err(add::ambiguous(url, offers).advise(format!("name one: `{url}#NAME`")));
-                add::from_source(&library, &mut project.manifest.sources, locator::parse(ctx, url, None)?, wanted.as_slice(), &refuse)?
+                add::from_source(
+                    &library,
+                    &mut project.manifest.sources,
+                    locator::parse(ctx, url, None)?,
+                    wanted.as_slice(),
+                    &refuse,
+                )?
             }
         };
         project.manifest.targets.entry(name.to_owned()).or_default().compose.extend(references);
@@ -112,9 +125,8 @@ fn unrecorded(ctx: &Context, project: &mut Project, name: &str, extras: &[String
         && name == GLOBAL_TARGET
         && spaces.iter().any(|space| space.key == *root && !space.manifest().supports(harness))
     {
-        return Err(
-            Error::new(format!("{} does not list {harness} in `harness.supports`", root.name())).advise("choose another with --harness")
-        );
+        return Err(Error::new(format!("{} does not list {harness} in `harness.supports`", root.name()))
+            .advise("choose another with --harness"));
     }
     bundle::build(ctx, &spaces, &project.target(name)?, harness)
 }
@@ -126,11 +138,11 @@ fn without_target(ctx: &Context, project: Project, request: &Request) -> Result<
         match reference(ctx, what)? {
             Some(reference) => cwd = own_folder(ctx, &project, &reference)?.unwrap_or(cwd),
             None if dir.join(bundle::INDEX).is_file() => return built(ctx, dir, project, request),
-            None if locator::looks_like_one(what.split('#').next().unwrap_or(what)) && (!dir.exists() || dir.join(".git").exists()) => {}
+            None if locator::looks_like_one(what.split('#').next().unwrap_or(what))
+                && (!dir.exists() || dir.join(".git").exists()) => {}
             None if what.starts_with(['.', '/']) || (what.contains('/') && dir.exists()) => {
-                return Err(
-                    Error::new(format!("there is no {SPACE_MANIFEST} in {}", dir.display())).advise("name a space's folder, or a target")
-                );
+                return Err(Error::new(format!("there is no {SPACE_MANIFEST} in {}", dir.display()))
+                    .advise("name a space's folder, or a target"));
             }
             None => drop(project.target(what)?),
         }
@@ -140,7 +152,8 @@ fn without_target(ctx: &Context, project: Project, request: &Request) -> Result<
     if request.what.is_none() {
         project.manifest.inherit = None;
     }
-    let bundle = unrecorded(ctx, &mut project, GLOBAL_TARGET, &extras, request.harness.unwrap_or(request.fallback_harness))?;
+    let bundle =
+        unrecorded(ctx, &mut project, GLOBAL_TARGET, &extras, request.harness.unwrap_or(request.fallback_harness))?;
     Ok(Prepared { bundle, target: project.target(GLOBAL_TARGET)?, project: cwd.clone(), cwd })
 }
 
@@ -148,7 +161,9 @@ fn without_target(ctx: &Context, project: Project, request: &Request) -> Result<
 fn own_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<Option<PathBuf>> {
     let dir = match (&reference.place, &reference.selector) {
         (Place::Path(path), Selector::Dev) => project.root.join(path),
-        (Place::Registry, Selector::Dev) => super::repo::registry(ctx)?.working_tree()?.join(crate::registry::space_path(&reference.id)),
+        (Place::Registry, Selector::Dev) => {
+            super::repo::registry(ctx)?.working_tree()?.join(crate::registry::space_path(&reference.id))
+        }
         _ => return Ok(None),
     };
     Ok(dir.is_dir().then(|| crate::files::normalized(&dir)))
@@ -157,11 +172,22 @@ fn own_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<
 /// A folder that `asp build` wrote.
 fn built(ctx: &Context, dir: PathBuf, project: Project, request: &Request) -> Result<Prepared> {
     let advice = "write it again with `asp build`";
-    let bundle = Bundle::open(ctx, dir.clone())?.ok_or_else(|| Error::new(format!("{} is incomplete", dir.display())).advise(advice))?;
+    let bundle = Bundle::open(ctx, dir.clone())?
+        .ok_or_else(|| Error::new(format!("{} is incomplete", dir.display())).advise(advice))?;
     if !request.with.is_empty() || request.harness.is_some_and(|harness| harness != bundle.index.harness) {
-        return Err(Error::new(format!("{} was built for {}, and cannot be changed", dir.display(), bundle.index.harness)).advise(advice));
+        return Err(Error::new(format!(
+            "{} was built for {}, and cannot be changed",
+            dir.display(),
+            bundle.index.harness
+        ))
+        .advise(advice));
     }
-    Ok(Prepared { bundle, target: project.manifest.effective(&Target::default()), project: ctx.cwd.clone(), cwd: ctx.cwd.clone() })
+    Ok(Prepared {
+        bundle,
+        target: project.manifest.effective(&Target::default()),
+        project: ctx.cwd.clone(),
+        cwd: ctx.cwd.clone(),
+    })
 }
 
 impl Prepared {
@@ -170,7 +196,15 @@ impl Prepared {
     }
 
     pub fn launch<'a>(&'a self, ctx: &'a Context, program: &'a Program, options: &'a Options) -> Launch<'a> {
-        Launch { ctx, program, bundle: &self.bundle, target: &self.target, project: &self.project, cwd: &self.cwd, options }
+        Launch {
+            ctx,
+            program,
+            bundle: &self.bundle,
+            target: &self.target,
+            project: &self.project,
+            cwd: &self.cwd,
+            options,
+        }
     }
 
     /// The first message: the target's priming, then the prompt with its command expanded.
@@ -195,7 +229,9 @@ impl Prepared {
     pub fn plan(&self, ctx: &Context, program: &Program, mut options: Options) -> Result<Plan> {
         options.prompt = self.message(options.prompt.as_deref(), options.resume.is_some())?;
         if options.mode == Mode::Answer && options.prompt.as_deref().is_none_or(|prompt| prompt.trim().is_empty()) {
-            return Err(Error::new("a run that is not interactive needs a prompt").advise("give one after the target's name"));
+            return Err(
+                Error::new("a run that is not interactive needs a prompt").advise("give one after the target's name")
+            );
         }
         let mut plan = self.harness().plan(&self.launch(ctx, program, &options))?;
         if options.access == crate::Access::Yolo && ctx.var(crate::subagent::ACCESS).is_none() {

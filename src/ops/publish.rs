@@ -36,7 +36,8 @@ pub(crate) struct Published {
 fn parse_version(text: &str) -> Result<Version> {
     let version = text.strip_prefix('v').unwrap_or(text).parse();
     version.map_err(|error| {
-        Error::new(format!("`{text}` is not a version: {error}")).advise("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease")
+        Error::new(format!("`{text}` is not a version: {error}"))
+            .advise("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease")
     })
 }
 
@@ -46,38 +47,53 @@ fn check_dist_tag(name: &str, version: &Version) -> Result<()> {
             .advise("choose a word such as `beta`"));
     }
     if name == "stable" && !version.pre.is_empty() {
-        return Err(Error::new(format!("{version} is a prerelease, and cannot be `stable`")).advise("use another dist-tag, such as `beta`"));
+        return Err(Error::new(format!("{version} is a prerelease, and cannot be `stable`"))
+            .advise("use another dist-tag, such as `beta`"));
     }
     Ok(())
 }
 
-pub(crate) fn publish(ctx: &Context, id: Id, version: &str, dist_tag: Option<String>, manner: Manner) -> Result<Published> {
+pub(crate) fn publish(
+    ctx: &Context,
+    id: Id,
+    version: &str,
+    dist_tag: Option<String>,
+    manner: Manner,
+) -> Result<Published> {
     let (version, registry) = (parse_version(version)?, repo::local(ctx));
     dist_tag.iter().try_for_each(|name| check_dist_tag(name, &version))?;
     let (dir, top) = (repo::path(ctx, &id)?, registry.working_tree()?);
     // The project that we happen to stand in may name another registry.
     let mut lint_ctx = ctx.clone();
     lint_ctx.registry = Some(top.to_owned());
-    let warnings = inspect::lint_space(&lint_ctx, Project::new(ctx, top.to_owned(), None)?, format!("space:{id}@dev").parse()?, None)?;
-    let errors: Vec<String> =
-        warnings.iter().filter(|finding| finding.severity == Severity::Error).map(|finding| format!("\n  {finding}")).collect();
+    let warnings = inspect::lint_space(
+        &lint_ctx,
+        Project::new(ctx, top.to_owned(), None)?,
+        format!("space:{id}@dev").parse()?,
+        None,
+    )?;
+    let errors: Vec<String> = warnings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Error)
+        .map(|finding| format!("\n  {finding}"))
+        .collect();
     if !errors.is_empty() {
-        return Err(
-            Error::new(format!("{id} does not pass lint:{}", errors.concat())).advise("correct and commit that, then publish again")
-        );
+        return Err(Error::new(format!("{id} does not pass lint:{}", errors.concat()))
+            .advise("correct and commit that, then publish again"));
     }
 
     let transaction = Transaction::begin(ctx, &registry)?;
     let releases = registry.releases(&id)?;
     if releases.iter().any(|release| release.version.cmp_precedence(&version).is_eq()) {
-        return Err(Error::new(format!("{id} {version} is already published")).advise("a release never changes: raise the version"));
+        return Err(Error::new(format!("{id} {version} is already published"))
+            .advise("a release never changes: raise the version"));
     }
     check_manifest(&id, &dir.join(SPACE_MANIFEST), &version)?;
-    let changes = Git::new(ctx, top).args(["status", "--porcelain", "--untracked-files=all", "--", &space_path(&id)]).text()?;
+    let changes =
+        Git::new(ctx, top).args(["status", "--porcelain", "--untracked-files=all", "--", &space_path(&id)]).text()?;
     if !changes.is_empty() {
-        return Err(
-            Error::new(format!("{id} has uncommitted changes:\n{changes}")).advise(format!("commit them in {} first", top.display()))
-        );
+        return Err(Error::new(format!("{id} has uncommitted changes:\n{changes}"))
+            .advise(format!("commit them in {} first", top.display())));
     }
     let is_newest = releases.iter().all(|release| !release.version.pre.is_empty() || release.version < version);
     let usual: &[&str] = match (is_newest, version.pre.is_empty()) {
@@ -93,17 +109,16 @@ pub(crate) fn publish(ctx: &Context, id: Id, version: &str, dist_tag: Option<Str
 fn check_manifest(id: &Id, file: &std::path::Path, version: &Version) -> Result<()> {
     let text = files::read_text(file, limits::CONFIG_BYTES)?.unwrap_or_default();
     let manifest: SpaceManifest = syntax::toml(file, &text)?;
-    if let Some(declared) = manifest.version.as_ref().or(manifest.plugin_version()).filter(|declared| *declared != version) {
+    if let Some(declared) =
+        manifest.version.as_ref().or(manifest.plugin_version()).filter(|declared| *declared != version)
+    {
         return Err(Error::new(format!("{} says version {declared}, not {version}", file.display()))
             .advise(format!("change and commit it, or publish with --tag v{declared}"))
             .near(file, &text, &declared.to_string()));
     }
-    match manifest
-        .deps
-        .spaces
-        .iter()
-        .find(|dependency| dependency.selector == Selector::Dev && dependency.place != crate::model::reference::Place::Builtin)
-    {
+    match manifest.deps.spaces.iter().find(|dependency| {
+        dependency.selector == Selector::Dev && dependency.place != crate::model::reference::Place::Builtin
+    }) {
         Some(dependency) => {
             Err(Error::new(format!("{id} depends on `{dependency}`, which exists only on this machine"))
                 .advise("depend on a released version"))
@@ -130,5 +145,12 @@ fn finish(transaction: Transaction, change: Change, manner: Manner, warnings: Ve
         transaction.commit(&change, manner.push)?;
     }
     let Change { id, version, dist_tags, .. } = change;
-    Ok(Published { space_id: id, version, dist_tags, dry_run: manner.dry_run, pushed: manner.push && !manner.dry_run, warnings })
+    Ok(Published {
+        space_id: id,
+        version,
+        dist_tags,
+        dry_run: manner.dry_run,
+        pushed: manner.push && !manner.dry_run,
+        warnings,
+    })
 }

@@ -19,7 +19,10 @@ use crate::{files, limits, syntax};
 /// The registry that this project's references read.
 pub(crate) fn registry(ctx: &Context) -> Result<Registry<'_>> {
     let project = Project::or_defaults(ctx)?;
-    Ok(Registry::select(ctx, project.manifest.registry.map(|registry| registry.url.anchored_at(&project.root)).as_ref()))
+    Ok(Registry::select(
+        ctx,
+        project.manifest.registry.map(|registry| registry.url.anchored_at(&project.root)).as_ref(),
+    ))
 }
 
 /// The checkout that authors work in.
@@ -41,17 +44,25 @@ pub(crate) fn init(ctx: &Context, clone: Option<&GitUrl>, with_manager: bool) ->
     let is_vacant = template::is_vacant(&dir)?;
     if !is_vacant && !template::is_untouched(ctx, &dir)? {
         if Git::new(ctx, &dir).args(["remote", "get-url", "origin"]).answer()?.as_deref() != Some(url.as_str()) {
-            ctx.warn(format!("{url} was not cloned; to use it, move {} away or name it in `[registry] url`", dir.display()));
+            ctx.warn(format!(
+                "{url} was not cloned; to use it, move {} away or name it in `[registry] url`",
+                dir.display()
+            ));
         }
         return Ok((dir, false));
     }
     files::publish(&dir, |staging| {
         let git = || Git::new(ctx, staging).plain_format();
-        let cloned = git().args(["clone", "--quiet", "--", url.as_str(), "."]).remote(&format!("Cloning {url}"), Some(&url))?;
+        let cloned =
+            git().args(["clone", "--quiet", "--", url.as_str(), "."]).remote(&format!("Cloning {url}"), Some(&url))?;
         cloned.map_err(|complaint| Git::unreachable(&url, &complaint))?;
         if git().args(["rev-parse", "--verify", "--quiet", "HEAD"]).answer()?.is_none() {
             // The remote's HEAD names a branch that nobody pushed, or it is a new, empty repository.
-            match git().args(["for-each-ref", "--count=1", "--format=%(refname:lstrip=3)", "refs/remotes/origin"]).text()?.as_str() {
+            match git()
+                .args(["for-each-ref", "--count=1", "--format=%(refname:lstrip=3)", "refs/remotes/origin"])
+                .text()?
+                .as_str()
+            {
                 "" => template::fill(ctx, staging, with_manager)?,
                 branch => drop(git().args(["checkout", "--quiet", "--track"]).arg(format!("origin/{branch}")).run()?),
             }
@@ -78,10 +89,12 @@ pub(crate) struct Status {
 pub(crate) fn status(ctx: &Context) -> Result<Status> {
     let registry = local(ctx);
     let dir = registry.working_tree()?;
-    let output = Git::new(ctx, dir).args(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"]).text()?;
+    let output =
+        Git::new(ctx, dir).args(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"]).text()?;
     let entries: Vec<(&str, &str)> = output.split('\0').filter_map(|entry| entry.split_at_checked(3)).collect();
-    let having =
-        |test: fn(&[u8]) -> bool| entries.iter().filter(|(code, _)| test(code.as_bytes())).map(|(_, path)| (*path).to_owned()).collect();
+    let having = |test: fn(&[u8]) -> bool| {
+        entries.iter().filter(|(code, _)| test(code.as_bytes())).map(|(_, path)| (*path).to_owned()).collect()
+    };
     Ok(Status {
         repo_path: dir.to_owned(),
         branch: Git::new(ctx, dir).args(["branch", "--show-current"]).text()?,
@@ -144,8 +157,9 @@ pub(crate) fn spaces(ctx: &Context) -> Result<Spaces> {
     };
     let one = |id: Id| {
         let file = Path::new(&space_path(&id)).join(SPACE_MANIFEST);
-        let manifest =
-            volume.read_text(&file, limits::CONFIG_BYTES).and_then(|text| syntax::toml::<SpaceManifest>(&file, &text.unwrap_or_default()));
+        let manifest = volume
+            .read_text(&file, limits::CONFIG_BYTES)
+            .and_then(|text| syntax::toml::<SpaceManifest>(&file, &text.unwrap_or_default()));
         // One broken space must not hide the others.
         let manifest = manifest.inspect_err(|error| ctx.warn(error.to_string())).ok();
         Ok(ListedSpace {
@@ -166,7 +180,8 @@ pub(crate) fn path(ctx: &Context, id: &Id) -> Result<PathBuf> {
     if dir.is_dir() {
         return Ok(dir);
     }
-    Err(Error::new(format!("the registry {} has no space `{id}`", top.display())).advise(choices(id.as_str(), ids(&DiskVolume(top))?)))
+    Err(Error::new(format!("the registry {} has no space `{id}`", top.display()))
+        .advise(choices(id.as_str(), ids(&DiskVolume(top))?)))
 }
 
 pub(crate) fn gc(ctx: &Context, dry_run: bool, prune_global_lock: bool) -> Result<super::gc::Collected> {
@@ -174,7 +189,11 @@ pub(crate) fn gc(ctx: &Context, dry_run: bool, prune_global_lock: bool) -> Resul
         let registry = local(ctx);
         let (dir, _lock) = (registry.working_tree()?, registry.lock()?);
         // A lock may pin a commit whose tag has moved.
-        Git::new(ctx, dir).config("gc.pruneExpire=never").config("gc.autoDetach=false").args(["gc", "--auto", "--quiet"]).run()?;
+        Git::new(ctx, dir)
+            .config("gc.pruneExpire=never")
+            .config("gc.autoDetach=false")
+            .args(["gc", "--auto", "--quiet"])
+            .run()?;
         if prune_global_lock {
             files::remove(&ctx.home.root().join("global-lock.json"))?;
         }

@@ -31,12 +31,23 @@ impl<'a> Resolution<'a> {
         Ok((Library::new(ctx, project, reach), FileLock::store(ctx, Sharing::Shared)?))
     }
 
-    pub fn new((library, store): (Library<'a>, FileLock), project: &Project, targets: &[String], unpin: &Unpin) -> Result<Self> {
+    pub fn new(
+        (library, store): (Library<'a>, FileLock),
+        project: &Project,
+        targets: &[String],
+        unpin: &Unpin,
+    ) -> Result<Self> {
         let previous_bytes = project.lock_bytes()?;
-        let previous = previous_bytes.clone().map(|bytes| project::parse_lock(&project.lock_path(), bytes)).transpose()?;
-        let registry = project.manifest.registry.as_ref().map_or_else(|| DEFAULT_REGISTRY.to_owned(), |registry| registry.url.to_string());
+        let previous =
+            previous_bytes.clone().map(|bytes| project::parse_lock(&project.lock_path(), bytes)).transpose()?;
+        let registry = project
+            .manifest
+            .registry
+            .as_ref()
+            .map_or_else(|| DEFAULT_REGISTRY.to_owned(), |registry| registry.url.to_string());
         let request = Request { manifest: &project.manifest, targets, previous: previous.as_ref(), unpin, registry };
-        let lock = resolve::resolve(&library, &request).map_err(|failure| project.blame(failure.error, failure.root.as_str()))?;
+        let lock = resolve::resolve(&library, &request)
+            .map_err(|failure| project.blame(failure.error, failure.root.as_str()))?;
         Ok(Self { library, lock, previous, previous_bytes, _store: store })
     }
 
@@ -45,7 +56,10 @@ impl<'a> Resolution<'a> {
     }
 
     pub fn target(&self, name: &str) -> Result<&LockedTarget> {
-        self.lock.targets.get(name).ok_or_else(|| Error::new(format!("the target `{name}` is not locked")).advise("run `asp install`"))
+        self.lock
+            .targets
+            .get(name)
+            .ok_or_else(|| Error::new(format!("the target `{name}` is not locked")).advise("run `asp install`"))
     }
 
     /// Puts a target's spaces into the store, and returns them in load order.

@@ -58,7 +58,8 @@ pub(crate) fn verify(ctx: &Context, target: Option<&str>, repair: bool) -> Resul
 
 /// Repairs snapshots and bundles, and says so. The caller holds the project's lock.
 pub(super) fn mend(ctx: &Context, project: &Project, names: &[String]) -> Result<()> {
-    let check = Check { ctx, project: project.clone(), repair: true, seen: HashSet::new(), report: Verified::default() };
+    let check =
+        Check { ctx, project: project.clone(), repair: true, seen: HashSet::new(), report: Verified::default() };
     for Problem { subject, message, .. } in finish(check, names)?.problems {
         ctx.warn(format!("repaired {subject}: {message}"));
     }
@@ -75,9 +76,9 @@ fn finish(mut check: Check, names: &[String]) -> Result<Verified> {
         if check.discard(known)? && repair {
             let resolution = install::resolve(ctx, &check.project, names, &Unpin::Nothing, false)?;
             install::build(ctx, &check.project, &resolution, names, None)?;
-            harnesses
-                .into_iter()
-                .try_for_each(|(name, harness)| install::build(ctx, &check.project, &resolution, &[name], Some(harness)).map(drop))?;
+            harnesses.into_iter().try_for_each(|(name, harness)| {
+                install::build(ctx, &check.project, &resolution, &[name], Some(harness)).map(drop)
+            })?;
         }
     }
     let is_sound = check.report.problems.is_empty();
@@ -86,7 +87,11 @@ fn finish(mut check: Check, names: &[String]) -> Result<Verified> {
 
 impl Check<'_> {
     fn problem(&mut self, subject: impl ToString, message: impl Into<String>, path: Option<&Path>) {
-        self.report.problems.push(Problem { subject: subject.to_string(), message: message.into(), path: path.map(Path::to_owned) });
+        self.report.problems.push(Problem {
+            subject: subject.to_string(),
+            message: message.into(),
+            path: path.map(Path::to_owned),
+        });
     }
 
     /// Deals with the problems from position `first` on. Returns whether the store is now sound.
@@ -118,7 +123,9 @@ impl Check<'_> {
     }
 
     fn lock(&self) -> Result<Lock> {
-        self.project.read_lock()?.ok_or_else(|| Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`"))
+        self.project
+            .read_lock()?
+            .ok_or_else(|| Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`"))
     }
 
     fn pins(&mut self, names: &[String]) -> Result<()> {
@@ -128,7 +135,9 @@ impl Check<'_> {
         for (key, space) in loaded {
             match PinRecord::of(self.ctx, &space.into())? {
                 Some(record) => self.snapshot(key, &record.dir(self.ctx))?,
-                None if space.commit.commit().is_some() => self.problem(key, "the store has no snapshot with the lock's integrity", None),
+                None if space.commit.commit().is_some() => {
+                    self.problem(key, "the store has no snapshot with the lock's integrity", None)
+                }
                 None => {}
             }
         }
@@ -138,10 +147,16 @@ impl Check<'_> {
     fn mirrors(&mut self) -> Result<()> {
         let (_store, lock) = (FileLock::store(self.ctx, Sharing::Shared)?, self.lock()?);
         for dir in gc::mirrors(self.ctx, &self.project, &lock).into_iter().filter(|dir| dir.is_dir()) {
-            if let Err(complaint) =
-                Git::new(self.ctx, &dir).env("GIT_DIR", &dir).args(["fsck", "--no-dangling", "--no-progress"]).attempt()?
+            if let Err(complaint) = Git::new(self.ctx, &dir)
+                .env("GIT_DIR", &dir)
+                .args(["fsck", "--no-dangling", "--no-progress"])
+                .attempt()?
             {
-                self.problem("a mirror", format!("it is damaged: {}", complaint.lines().next().unwrap_or_default()), Some(&dir));
+                self.problem(
+                    "a mirror",
+                    format!("it is damaged: {}", complaint.lines().next().unwrap_or_default()),
+                    Some(&dir),
+                );
             }
         }
         Ok(())
@@ -152,7 +167,8 @@ impl Check<'_> {
         let (ctx, mut found) = (self.ctx, Vec::new());
         let (resolution, parts) = (Resolution::as_locked(ctx, &self.project, names)?, ctx.home.area(Area::Parts));
         for name in names {
-            let (target, spaces, known) = (self.project.target(name)?, resolution.spaces(name)?, self.report.problems.len());
+            let (target, spaces, known) =
+                (self.project.target(name)?, resolution.spaces(name)?, self.report.problems.len());
             spaces.iter().try_for_each(|space| self.snapshot(&space.key, &space.dir))?;
             let is_sound = self.report.problems.len() == known;
             for harness in HarnessId::ALL.into_iter().filter(|_| is_sound) {
@@ -161,12 +177,22 @@ impl Check<'_> {
                     continue;
                 }
                 let (tree, _) = bundle::seal(Draft::render(&Composition::new(&spaces, &target, harness)?, &place)?)?;
-                for (tree, dir) in tree.parts().into_iter().map(|part| (part, parts.join(part.hash()))).chain([(&tree, place.root.clone())])
+                for (tree, dir) in tree
+                    .parts()
+                    .into_iter()
+                    .map(|part| (part, parts.join(part.hash())))
+                    .chain([(&tree, place.root.clone())])
                 {
-                    let different = if self.seen.insert(dir.clone()) { tree.differences(&dir, &parts)? } else { Vec::new() };
+                    let different =
+                        if self.seen.insert(dir.clone()) { tree.differences(&dir, &parts)? } else { Vec::new() };
                     if !different.is_empty() {
-                        let paths = abridged(different.iter().map(|path| path.strip_prefix(&dir).unwrap_or(path).display()));
-                        self.problem(format!("{name} for {harness}"), format!("its bundle differs in {paths}"), Some(&dir));
+                        let paths =
+                            abridged(different.iter().map(|path| path.strip_prefix(&dir).unwrap_or(path).display()));
+                        self.problem(
+                            format!("{name} for {harness}"),
+                            format!("its bundle differs in {paths}"),
+                            Some(&dir),
+                        );
                     }
                 }
                 self.report.bundles += 1;

@@ -55,7 +55,9 @@ struct Messages {
 impl Messages {
     fn new(slot: &Slot, job: &str, count: usize) -> Self {
         let dir = slot.dir.join("messages");
-        let stems = (0..count).map(|index| dir.join(if count == 1 { job.to_owned() } else { format!("{job}_{index}") })).collect();
+        let stems = (0..count)
+            .map(|index| dir.join(if count == 1 { job.to_owned() } else { format!("{job}_{index}") }))
+            .collect();
         Self { stems, orchestrator: dir.join(format!("{job}_orchestrator.md")) }
     }
 
@@ -71,13 +73,14 @@ impl<'a> Pool<'a> {
             return Err(Error::new("a query is empty").advise("say what the agent should do"));
         }
         let existing = |kind: &str, path: &Path| {
-            Some(ctx.absolute(path))
-                .filter(|path| path.exists())
-                .ok_or_else(|| Error::new(format!("the {kind} {} does not exist", path.display())).advise("check the path"))
+            Some(ctx.absolute(path)).filter(|path| path.exists()).ok_or_else(|| {
+                Error::new(format!("the {kind} {} does not exist", path.display())).advise("check the path")
+            })
         };
         let compose = |name: &String| {
             let project = Project::or_defaults(ctx)?;
-            let (target, resolution) = (project.target(name)?, Resolution::as_locked(ctx, &project, std::slice::from_ref(name))?);
+            let (target, resolution) =
+                (project.target(name)?, Resolution::as_locked(ctx, &project, std::slice::from_ref(name))?);
             let composition = Composition::new(&resolution.spaces(name)?, &target, HarnessId::Copilot)?;
             composition.admit()?.iter().for_each(|warning| ctx.warn(warning));
             Ok::<_, Error>((composition, resolution))
@@ -121,7 +124,9 @@ impl<'a> Pool<'a> {
             let active = job.publish().or_else(|error| claim.release(&id).and(Err(error)))?;
             let give_up = || {
                 let is_cancelled = cancel.is_cancelled() || active.is_cancelled();
-                is_cancelled.then_some(StopReason::Cancelled).or((started.elapsed() > request.timeout).then_some(StopReason::Timeout))
+                is_cancelled
+                    .then_some(StopReason::Cancelled)
+                    .or((started.elapsed() > request.timeout).then_some(StopReason::Timeout))
             };
             let filled = self.fill(slot, inputs, request, &messages);
             return match filled.and_then(|chat| self.send(editor, slot, &chat, request.wake_timeout, &give_up)) {
@@ -158,7 +163,9 @@ impl<'a> Pool<'a> {
             files::replace(&slot.dir.join(format!(".github/agents/{mode}.md")), text)?;
         }
         let (requests, responses) = (messages.files("req.md"), messages.files("res.md"));
-        for (((query, file), draft), response) in request.queries.iter().zip(&requests).zip(messages.files("res.tmp.md")).zip(&responses) {
+        for (((query, file), draft), response) in
+            request.queries.iter().zip(&requests).zip(messages.files("res.tmp.md")).zip(&responses)
+        {
             let steps = format!(
                 "1. Write your whole answer to the file `{}`.\n2. When it is complete, rename that file to `{}`.",
                 draft.display(),
@@ -166,7 +173,10 @@ impl<'a> Pool<'a> {
             );
             files::replace(
                 file,
-                format!("This request is for the workspace {}.\n\n# Task\n\n{query}\n\n# When you are done\n\n{steps}\n", slot.name),
+                format!(
+                    "This request is for the workspace {}.\n\n# Task\n\n{query}\n\n# When you are done\n\n{steps}\n",
+                    slot.name
+                ),
             )?;
         }
         let entry = match &requests[..] {
@@ -177,8 +187,7 @@ impl<'a> Pool<'a> {
                     .zip(&responses)
                     .map(|(file, response)| format!("- `{}`, answered in `{}`\n", file.display(), response.display()))
                     .collect();
-                let brief =
-                    "Do not read the request files below. Hand each path to a subagent of its own, and tell it to follow that file.";
+                let brief = "Do not read the request files below. Hand each path to a subagent of its own, and tell it to follow that file.";
                 files::replace(
                     &messages.orchestrator,
                     format!(
@@ -204,14 +213,22 @@ impl<'a> Pool<'a> {
         agents.filter(|file| !file.ends_with(WAKEUP) && is_prompt(file)).try_for_each(|file| files::remove(&file))?;
         let messages = files::children(&slot.dir.join("messages"))?;
         // An agent may have freed the slot itself, before its job took the answer.
-        let is_awaited = |name: &str| name.split_once('_').map_or(Ok(false), |(job, _)| crate::jobs::has_worker(self.ctx, job));
-        messages
-            .iter()
-            .try_for_each(|entry| if is_awaited(&entry.file_name().to_string_lossy())? { Ok(()) } else { files::remove(&entry.path()) })
+        let is_awaited =
+            |name: &str| name.split_once('_').map_or(Ok(false), |(job, _)| crate::jobs::has_worker(self.ctx, job));
+        messages.iter().try_for_each(|entry| {
+            if is_awaited(&entry.file_name().to_string_lossy())? { Ok(()) } else { files::remove(&entry.path()) }
+        })
     }
 
     /// Returns why it gave up, if it did.
-    fn send(&self, editor: &Editor, slot: &Slot, chat: &Chat, wake_timeout: Duration, give_up: GiveUp) -> Result<Option<StopReason>> {
+    fn send(
+        &self,
+        editor: &Editor,
+        slot: &Slot,
+        chat: &Chat,
+        wake_timeout: Duration,
+        give_up: GiveUp,
+    ) -> Result<Option<StopReason>> {
         if !editor.has_window(slot) {
             let _activity = self.ctx.reporter.activity(&format!("Waking {}", slot.name));
             match self.focus(give_up)? {

@@ -48,13 +48,19 @@ impl Claim {
     }
 
     /// The agent renames each response into place, which is the only sign that it is complete.
-    pub fn await_answer(&self, job: &str, timeout: Option<Duration>, is_cancelled: &dyn Fn() -> bool) -> Result<Ending> {
+    pub fn await_answer(
+        &self,
+        job: &str,
+        timeout: Option<Duration>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Ending> {
         let (started, mut answers) = (Instant::now(), vec![None; self.responses.len()]);
         loop {
             // Asked first, so that an answer which came just before the loss is still taken.
             let is_lost = self.lock.exists() && owner(&self.lock)?.is_some_and(|owner| owner != job);
             for (answer, file) in answers.iter_mut().zip(&self.responses).filter(|(answer, _)| answer.is_none()) {
-                *answer = files::read_text(file, limits::RECORD_BYTES)?.map(|text| files::without_bom(&text).trim_end().to_owned());
+                *answer = files::read_text(file, limits::RECORD_BYTES)?
+                    .map(|text| files::without_bom(&text).trim_end().to_owned());
             }
             let reason = match () {
                 () if answers.iter().all(|answer| answer.as_deref() == Some("")) => {
@@ -62,7 +68,10 @@ impl Claim {
                 }
                 () if answers.iter().all(Option::is_some) => StopReason::Completed,
                 () if is_lost => {
-                    return Err(Error::new(format!("{} was unlocked and given to another chat before it answered", self.name)));
+                    return Err(Error::new(format!(
+                        "{} was unlocked and given to another chat before it answered",
+                        self.name
+                    )));
                 }
                 () if is_cancelled() => StopReason::Cancelled,
                 () if timeout.is_some_and(|timeout| started.elapsed() >= timeout) => StopReason::Timeout,

@@ -32,8 +32,15 @@ impl Editor {
         let (mut output, started) = (tempfile::tempfile()?, Instant::now());
         let mut command = Command::new(&self.0);
         // The editor must not pass for a process of the job that opened it.
-        command.args(args).env_remove(process::MARKER).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        let mut child = command.spawn().map_err(|error| Error::from(error).context(format!("cannot start {}", self.0.display())))?;
+        command
+            .args(args)
+            .env_remove(process::MARKER)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?);
+        let mut child = command
+            .spawn()
+            .map_err(|error| Error::from(error).context(format!("cannot start {}", self.0.display())))?;
         while child.try_wait()?.is_none() && started.elapsed() < patience {
             std::thread::sleep(Duration::from_micros(500).max(started.elapsed() / 50));
         }
@@ -92,7 +99,10 @@ impl Editor {
                     slot.name,
                     humantime::format_duration(patience)
                 ))
-                .advise(format!("open {}, trust it, and check that its chat is signed in", slot.workspace().display())));
+                .advise(format!(
+                    "open {}, trust it, and check that its chat is signed in",
+                    slot.workspace().display()
+                )));
             }
             std::thread::sleep(process::POLL);
         }

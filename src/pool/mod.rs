@@ -92,9 +92,12 @@ pub(crate) struct Listed {
 impl<'a> Pool<'a> {
     pub fn new(ctx: &'a Context, edition: Edition, root: Option<&Path>, lock_name: &str) -> Result<Self> {
         if Path::new(lock_name).file_name().is_none_or(|name| name != lock_name) {
-            return Err(Error::new(format!("`{lock_name}` is not a file name")).advise("give --lock-name a name without `/`"));
+            return Err(
+                Error::new(format!("`{lock_name}` is not a file name")).advise("give --lock-name a name without `/`")
+            );
         }
-        let usual = if edition == Edition::Stable { ".subagent/vscode-agents" } else { ".subagent/vscode-insiders-agents" };
+        let usual =
+            if edition == Edition::Stable { ".subagent/vscode-agents" } else { ".subagent/vscode-insiders-agents" };
         let root = root.map_or_else(|| Ok::<_, Error>(ctx.user_home()?.join(usual)), |root| Ok(ctx.absolute(root)))?;
         Ok(Self { ctx, edition, root, lock_name: lock_name.to_owned() })
     }
@@ -142,8 +145,9 @@ impl<'a> Pool<'a> {
 
     /// Makes sure that `count` slots are free.
     pub fn provision(&self, count: usize, force: bool, dry_run: bool) -> Result<Provisioned> {
-        let _lock =
-            (!dry_run).then(|| fs_err::create_dir_all(&self.root).map_err(Error::from).and_then(|()| self.exclusive())).transpose()?;
+        let _lock = (!dry_run)
+            .then(|| fs_err::create_dir_all(&self.root).map_err(Error::from).and_then(|()| self.exclusive()))
+            .transpose()?;
         let (slots, mut report) = (self.slots()?, Provisioned::default());
         let next = slots.last().map_or(1, |last| last.number.saturating_add(1));
         for slot in slots.into_iter().chain((next..u64::MAX).map(|number| self.slot(number))) {
@@ -166,7 +170,8 @@ impl<'a> Pool<'a> {
 
     /// Opens the first workspaces, and returns them.
     pub fn warmup(&self, count: usize, dry_run: bool) -> Result<Vec<PathBuf>> {
-        let workspaces: Vec<PathBuf> = self.slots()?.iter().map(Slot::workspace).filter(|file| file.exists()).take(count).collect();
+        let workspaces: Vec<PathBuf> =
+            self.slots()?.iter().map(Slot::workspace).filter(|file| file.exists()).take(count).collect();
         if workspaces.is_empty() {
             return Err(self.empty());
         }
@@ -182,11 +187,14 @@ impl<'a> Pool<'a> {
         const OWNERLESS_SECONDS: u64 = 3600;
         let one = |slot: Slot| {
             let (job, metadata) = (claim::owner(&slot.lock)?, files::optional(fs_err::symlink_metadata(&slot.lock))?);
-            let age_seconds =
-                metadata.as_ref().map(std::fs::Metadata::modified).transpose()?.map(|time| time.elapsed().unwrap_or_default().as_secs());
-            let stale = job
-                .as_deref()
-                .map_or(Ok(age_seconds.is_some_and(|age| age > OWNERLESS_SECONDS)), |id| jobs::has_worker(self.ctx, id).map(|has| !has))?;
+            let age_seconds = metadata
+                .as_ref()
+                .map(std::fs::Metadata::modified)
+                .transpose()?
+                .map(|time| time.elapsed().unwrap_or_default().as_secs());
+            let stale = job.as_deref().map_or(Ok(age_seconds.is_some_and(|age| age > OWNERLESS_SECONDS)), |id| {
+                jobs::has_worker(self.ctx, id).map(|has| !has)
+            })?;
             let (locked, workspace) = (metadata.is_some(), Some(slot.workspace()).filter(|file| file.exists()));
             Ok(Listed {
                 name: slot.name,
@@ -210,7 +218,8 @@ impl<'a> Pool<'a> {
         }
         let is_meant = |slot: &&Slot| name.is_none_or(|name| slot.name == name || slot.number.to_string() == name);
         if let Some(name) = name.filter(|_| !slots.iter().any(|slot| is_meant(&slot))) {
-            return Err(Error::new(format!("there is no subagent `{name}`")).advise(choices(name, slots.iter().map(|slot| &slot.name))));
+            return Err(Error::new(format!("there is no subagent `{name}`"))
+                .advise(choices(name, slots.iter().map(|slot| &slot.name))));
         }
         let locked = slots.iter().filter(is_meant).filter(|slot| slot.is_locked());
         locked.map(|slot| if dry_run { Ok(()) } else { files::remove(&slot.lock) }.map(|()| slot.dir.clone())).collect()

@@ -38,10 +38,14 @@ pub(super) struct Template {
 
 impl Template {
     pub fn read(file: &Path) -> Result<Self> {
-        let missing = || Error::new(format!("the workspace template {} does not exist", file.display())).advise("check the path");
-        let workspace: Workspace = syntax::jsonc(file, &files::read_text(file, limits::CONFIG_BYTES)?.ok_or_else(missing)?)?;
+        let missing =
+            || Error::new(format!("the workspace template {} does not exist", file.display())).advise("check the path");
+        let workspace: Workspace =
+            syntax::jsonc(file, &files::read_text(file, limits::CONFIG_BYTES)?.ok_or_else(missing)?)?;
         if workspace.folders.iter().any(|folder| folder.path.is_none() && folder.uri.is_none()) {
-            return Err(Error::new(format!("{}: a folder has neither `path` nor `uri`", file.display())).advise("give it one"));
+            return Err(
+                Error::new(format!("{}: a folder has neither `path` nor `uri`", file.display())).advise("give it one")
+            );
         }
         Ok(Self { workspace, dir: file.parent().unwrap_or(file).to_owned() })
     }
@@ -49,7 +53,8 @@ impl Template {
 
 /// The slot comes first, because Copilot works in the first folder.
 pub(super) fn workspace(template: Option<&Template>, slot: &Path) -> Result<String> {
-    let (mut workspace, dir) = template.map_or((Workspace::default(), slot), |template| (template.workspace.clone(), &template.dir));
+    let (mut workspace, dir) =
+        template.map_or((Workspace::default(), slot), |template| (template.workspace.clone(), &template.dir));
     let absolute = |path: &Path| files::normalized(&dir.join(path));
     let mut seen = std::collections::HashSet::from([(Some(slot.to_owned()), None)]);
     workspace.folders.retain_mut(|folder| {

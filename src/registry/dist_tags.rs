@@ -23,7 +23,8 @@ pub(crate) struct DistTags(IndexMap<String, SpaceTags>);
 
 impl DistTags {
     pub fn at(repo: &Repo, commit: &CommitId) -> Result<Self> {
-        let text = repo.at(commit)?.map(|volume| volume.read_text(Path::new(DIST_TAGS), limits::RECORD_BYTES)).transpose()?;
+        let text =
+            repo.at(commit)?.map(|volume| volume.read_text(Path::new(DIST_TAGS), limits::RECORD_BYTES)).transpose()?;
         match text.flatten().filter(|text| !files::without_bom(text).trim().is_empty()) {
             Some(text) => syntax::json(Path::new(DIST_TAGS), &text),
             None => Ok(Self::default()),

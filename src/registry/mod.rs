@@ -66,8 +66,10 @@ impl<'a> Registry<'a> {
     pub fn working_tree(&self) -> Result<&Path> {
         match &self.location {
             Location::Local(dir) => self.repo().map(|_| dir.as_path()),
-            Location::Remote(mirror) => Err(Error::new(format!("the registry {} has no working tree on this machine", mirror.url))
-                .advise("select a release such as `@stable`, or pass a checkout with --registry DIR")),
+            Location::Remote(mirror) => {
+                Err(Error::new(format!("the registry {} has no working tree on this machine", mirror.url))
+                    .advise("select a release such as `@stable`, or pass a checkout with --registry DIR"))
+            }
         }
     }
 
@@ -119,12 +121,15 @@ impl<'a> Registry<'a> {
     /// Moves no branch and touches no file of the working tree.
     fn fetch_into_checkout(&self, dir: &Path, what: &[&str]) -> Result<()> {
         let _lock = self.lock()?;
-        let fetch = Git::new(self.ctx, dir).config("maintenance.auto=false").args(["fetch", "--no-prune-tags"]).args(what);
+        let fetch =
+            Git::new(self.ctx, dir).config("maintenance.auto=false").args(["fetch", "--no-prune-tags"]).args(what);
         match fetch.remote("Fetching the registry", None)? {
             Err(complaint) if complaint.contains("would clobber existing tag") => {
                 Err(Error::new(format!("a tag in {} differs from its remote's: {complaint}", dir.display())))
             }
-            outcome => outcome.map(drop).map_err(|complaint| Git::unreachable(format!("the remote of {}", dir.display()), &complaint)),
+            outcome => outcome
+                .map(drop)
+                .map_err(|complaint| Git::unreachable(format!("the remote of {}", dir.display()), &complaint)),
         }
     }
 
@@ -146,7 +151,9 @@ impl<'a> Registry<'a> {
             Location::Local(_) => repo.reference("HEAD")?,
             Location::Remote(mirror) => mirror.tip(None)?,
         };
-        head.ok_or_else(|| Error::new(format!("the registry {} has no commits", self.name())).advise("commit a space to it first"))
+        head.ok_or_else(|| {
+            Error::new(format!("the registry {} has no commits", self.name())).advise("commit a space to it first")
+        })
     }
 
     /// The files of a commit, fetched if need be.
@@ -154,7 +161,8 @@ impl<'a> Registry<'a> {
         if let Some(volume) = self.repo()?.at(commit)? {
             return Ok(volume);
         }
-        let missing = |help: &str| Error::new(format!("the registry {} has no commit {commit}", self.name())).advise(help);
+        let missing =
+            |help: &str| Error::new(format!("the registry {} has no commit {commit}", self.name())).advise(help);
         if self.ctx.offline {
             return Err(missing("run the command once without --offline"));
         }
@@ -163,7 +171,9 @@ impl<'a> Registry<'a> {
             match &self.location {
                 Location::Remote(mirror) => drop(mirror.fetch_commit(commit)?),
                 // Failing is the usual answer here, and the error below says what it means.
-                Location::Local(dir) if self.repo()?.has_remote() => drop(self.fetch_into_checkout(dir, &["origin", commit.as_str()])),
+                Location::Local(dir) if self.repo()?.has_remote() => {
+                    drop(self.fetch_into_checkout(dir, &["origin", commit.as_str()]))
+                }
                 Location::Local(_) => {}
             }
             self.forget();
@@ -186,15 +196,18 @@ impl<'a> Registry<'a> {
     pub fn tagged(&self, prefix: &str) -> Result<Vec<Release>> {
         let (folder, stem) = prefix.split_at(prefix.rfind('/').map_or(0, |slash| slash + 1));
         let names = self.repo()?.references(&format!("refs/tags/{folder}"))?;
-        let release = |name: &String| Some(Release { version: name.strip_prefix(stem)?.parse().ok()?, tag: format!("{folder}{name}") });
+        let release = |name: &String| {
+            Some(Release { version: name.strip_prefix(stem)?.parse().ok()?, tag: format!("{folder}{name}") })
+        };
         let mut releases: Vec<Release> = names.iter().filter_map(release).collect();
         releases.sort_by(|a, b| b.version.cmp_precedence(&a.version));
         Ok(releases)
     }
 
     pub fn commit_of(&self, release: &Release) -> Result<CommitId> {
-        (self.repo()?.reference(&format!("refs/tags/{}", release.tag))?)
-            .ok_or_else(|| Error::new(format!("the tag {} was just deleted", release.tag)).advise("run the command again"))
+        (self.repo()?.reference(&format!("refs/tags/{}", release.tag))?).ok_or_else(|| {
+            Error::new(format!("the tag {} was just deleted", release.tag)).advise("run the command again")
+        })
     }
 
     /// The committed dist-tags. In a checkout, those that teammates pushed count without a pull.

@@ -82,7 +82,9 @@ impl<'a> Transaction<'a> {
 
     pub fn commit(self, change: &Change, push: bool) -> Result<()> {
         let branch = self.git().args(["symbolic-ref", "--quiet", "HEAD"]).answer()?;
-        let branch = branch.ok_or_else(|| Error::new(format!("{} is on no branch", self.top.display())).advise("check one out there"))?;
+        let branch = branch.ok_or_else(|| {
+            Error::new(format!("{} is on no branch", self.top.display())).advise("check one out there")
+        })?;
         self.working_tags()?;
         let before = self.registry.head()?;
         let has_identity = self.git().args(["var", "GIT_COMMITTER_IDENT"]).answer()?.is_some();
@@ -92,13 +94,18 @@ impl<'a> Transaction<'a> {
             false => format!("Point {} of {} at {}", change.dist_tags.join(" and "), change.id, change.version),
         };
         let after = match self.tree_with(change, &before)? {
-            Some(tree) => signed().args(["commit-tree", "--no-gpg-sign", "-p", before.as_str(), "-m", &subject, &tree]).text()?.parse()?,
+            Some(tree) => signed()
+                .args(["commit-tree", "--no-gpg-sign", "-p", before.as_str(), "-m", &subject, &tree])
+                .text()?
+                .parse()?,
             None => before.clone(),
         };
-        let mut journal = Journal { format: FormatVersion::default(), change: change.clone(), branch, before, after, tag: None };
+        let mut journal =
+            Journal { format: FormatVersion::default(), change: change.clone(), branch, before, after, tag: None };
         if change.is_release {
             let tagger = signed().args(["var", "GIT_COMMITTER_IDENT"]).text()?;
-            let object = format!("object {}\ntype commit\ntag {}\ntagger {tagger}\n\n{subject}\n", journal.after, change.tag());
+            let object =
+                format!("object {}\ntype commit\ntag {}\ntagger {tagger}\n\n{subject}\n", journal.after, change.tag());
             journal.tag = Some(self.git().arg("mktag").input(object).text()?.parse()?);
         }
         if push {
@@ -128,16 +135,21 @@ impl<'a> Transaction<'a> {
     }
 
     fn push(&self, journal: &Journal) -> Result<()> {
-        let setting =
-            |key: &str| self.git().args(["config", &format!("branch.{}.{key}", journal.branch.trim_start_matches("refs/heads/"))]).answer();
+        let setting = |key: &str| {
+            self.git()
+                .args(["config", &format!("branch.{}.{key}", journal.branch.trim_start_matches("refs/heads/"))])
+                .answer()
+        };
         let remote = setting("remote")?.or(self.git().arg("remote").text()?.lines().next().map(str::to_owned));
         let remote = remote.ok_or_else(|| {
-            Error::new("the registry has no remote to push to").advise(format!("run `git remote add origin URL` in {}", self.top.display()))
+            Error::new("the registry has no remote to push to")
+                .advise(format!("run `git remote add origin URL` in {}", self.top.display()))
         })?;
         if self.ctx.offline {
             return Err(Error::new("--offline forbids pushing").advise("leave out --offline or --push"));
         }
-        let mut refspecs = vec![format!("{}:{}", journal.after, setting("merge")?.unwrap_or_else(|| journal.branch.clone()))];
+        let mut refspecs =
+            vec![format!("{}:{}", journal.after, setting("merge")?.unwrap_or_else(|| journal.branch.clone()))];
         refspecs.extend(journal.tag.iter().map(|tag| format!("{tag}:refs/tags/{}", journal.change.tag())));
         // Releases made without --push go along, or their dist-tags would name nothing.
         let pushed = self
@@ -182,7 +194,10 @@ impl<'a> Transaction<'a> {
         self.git().uninterrupted().args(["update-ref", "-m", "asp repo publish", "--stdin"]).input(updates).run()?;
         if journal.after != journal.before && head.is_some_and(|head| head == journal.before || head == journal.after) {
             // Uncommitted edits of other entries stay as they are.
-            files::replace(&self.top.join(Path::new(DIST_TAGS)), syntax::pretty(&journal.change.applied_to(self.working_tags()?))?)?;
+            files::replace(
+                &self.top.join(Path::new(DIST_TAGS)),
+                syntax::pretty(&journal.change.applied_to(self.working_tags()?))?,
+            )?;
             self.git().uninterrupted().args(["reset", "--quiet", "--", DIST_TAGS]).run()?;
         }
         files::remove(&self.journal())

@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use super::Request;
 use super::walk::{Edge, Graph};
 use crate::model::lock::{
-    Integrity, Lock, LockWarning, LockedDependencies, LockedHarness, LockedRegistry, LockedSpace, LockedTarget, ResolvedFrom, Revision,
-    SpaceKey,
+    Integrity, Lock, LockWarning, LockedDependencies, LockedHarness, LockedRegistry, LockedSpace, LockedTarget,
+    ResolvedFrom, Revision, SpaceKey,
 };
 use crate::model::options::HarnessId;
 use crate::model::reference::{Selector, SpaceRef};
@@ -21,7 +21,9 @@ type Spaces = IndexMap<SpaceKey, LockedSpace>;
 pub(super) fn lock(request: &Request, graphs: &IndexMap<&str, Graph>) -> Lock {
     let mut names: Vec<&String> = request.manifest.targets.keys().collect();
     // JavaScript puts an object's integer keys first.
-    names.sort_by_key(|name| name.parse::<u32>().ok().filter(|number| number.to_string() == **name).map_or(u64::MAX, u64::from));
+    names.sort_by_key(|name| {
+        name.parse::<u32>().ok().filter(|number| number.to_string() == **name).map_or(u64::MAX, u64::from)
+    });
 
     let mut lock = Lock { registry: LockedRegistry::at(request.registry.clone()), ..Lock::default() };
     let mut selectors: HashMap<SpaceKey, Vec<&str>> = HashMap::new();
@@ -46,18 +48,23 @@ pub(super) fn lock(request: &Request, graphs: &IndexMap<&str, Graph>) -> Lock {
     }
     for (name, target) in &mut lock.targets {
         seal(target, &lock.spaces);
-        if let Some(before) = request.previous.and_then(|lock| lock.targets.get(name)).filter(|before| before.env_hash == target.env_hash) {
+        if let Some(before) =
+            request.previous.and_then(|lock| lock.targets.get(name)).filter(|before| before.env_hash == target.env_hash)
+        {
             (target.harnesses, target.warnings) = (before.harnesses.clone(), before.warnings.clone());
         }
     }
     drop_unloaded_deps(&mut lock.spaces);
 
-    if let Some(previous) = request.previous.filter(|previous| previous.spaces == lock.spaces && previous.targets == lock.targets) {
+    if let Some(previous) =
+        request.previous.filter(|previous| previous.spaces == lock.spaces && previous.targets == lock.targets)
+    {
         return previous.clone();
     }
     let needs_v2 = lock.spaces.values().any(|space| space.source.is_some() || space.commit == Revision::Builtin);
     lock.lockfile_version = FormatVersion(if needs_v2 { 2 } else { 1 });
-    let newest = graphs.values().flat_map(|graph| graph.nodes.values()).filter_map(|node| node.description.committed).max();
+    let newest =
+        graphs.values().flat_map(|graph| graph.nodes.values()).filter_map(|node| node.description.committed).max();
     lock.generated_at = timestamp(newest.unwrap_or(0));
     if let Some(previous) = request.previous.filter(|_| !untouched.is_empty()) {
         lock.generated_at = lock.generated_at.max(previous.generated_at.clone());
@@ -85,7 +92,11 @@ fn add_spaces(spaces: &mut Spaces, graph: &Graph) {
 }
 
 fn resolved_from(edge: &Edge) -> ResolvedFrom {
-    let release = edge.pin.release.clone().filter(|_| matches!(edge.reference.selector, Selector::Range(_) | Selector::DistTag(_)));
+    let release = edge
+        .pin
+        .release
+        .clone()
+        .filter(|_| matches!(edge.reference.selector, Selector::Range(_) | Selector::DistTag(_)));
     let (tag, semver) = release.map(|release| (release.tag, release.version)).unzip();
     ResolvedFrom { selector: Some(edge.reference.selector_text().to_owned()), tag, semver }
 }
@@ -103,7 +114,8 @@ fn keep_provenance(
         let Some(before) = previous.spaces.get(key) else { continue };
         let is_pinned = space.commit.commit().is_some();
         let selector = before.resolved_from.as_ref().and_then(|from| from.selector.as_deref());
-        let is_still_used = selector.is_none_or(|selector| selectors.get(key).is_some_and(|used| used.contains(&selector)));
+        let is_still_used =
+            selector.is_none_or(|selector| selectors.get(key).is_some_and(|used| used.contains(&selector)));
         if untouched.contains(key) || (is_still_used && !request.unpin.covers(key)) {
             space.resolved_from.clone_from(&before.resolved_from);
             if is_pinned && space.source == before.source {
@@ -119,7 +131,8 @@ fn keep_provenance(
 }
 
 fn is_shared(lock: &Lock, key: &SpaceKey) -> bool {
-    lock.spaces[key].deps.spaces.is_empty() || lock.targets.values().filter(|target| target.load_order.contains(key)).nth(1).is_some()
+    lock.spaces[key].deps.spaces.is_empty()
+        || lock.targets.values().filter(|target| target.load_order.contains(key)).nth(1).is_some()
 }
 
 /// An untouched entry may name a version that the resolved targets moved away from.
@@ -146,8 +159,10 @@ fn target(compose: &[SpaceRef], graph: &Graph) -> LockedTarget {
 
 /// Fills in what follows from the load order: the hashes and W205.
 fn seal(target: &mut LockedTarget, spaces: &Spaces) {
-    let loaded: Vec<(&SpaceKey, &LockedSpace)> = target.load_order.iter().filter_map(|key| spaces.get_key_value(key)).collect();
-    let records: String = loaded.iter().map(|(key, space)| format!("{key}\0{}\0{}\n", space.integrity, space.plugin.name)).collect();
+    let loaded: Vec<(&SpaceKey, &LockedSpace)> =
+        target.load_order.iter().filter_map(|key| spaces.get_key_value(key)).collect();
+    let records: String =
+        loaded.iter().map(|(key, space)| format!("{key}\0{}\0{}\n", space.integrity, space.plugin.name)).collect();
     let harness = HarnessId::default();
     let env_hash = Integrity::of(format!("env-harness-v1\0{harness}\0{records}"));
     target.harnesses = IndexMap::from([(harness.to_string(), LockedHarness { env_hash, warnings: Vec::new() })]);
@@ -162,7 +177,10 @@ fn seal(target: &mut LockedTarget, spaces: &Spaces) {
         LockWarning {
             code: "W205".to_owned(),
             message: format!("Plugin name '{name}' is produced by multiple spaces: {}", ids.join(", ")),
-            details: Some(JsonObject::from_iter([("pluginName".to_owned(), name.into()), ("spaces".to_owned(), keys.into())])),
+            details: Some(JsonObject::from_iter([
+                ("pluginName".to_owned(), name.into()),
+                ("spaces".to_owned(), keys.into()),
+            ])),
         }
     };
     target.warnings = by_plugin.into_iter().filter(|(_, owners)| owners.len() > 1).map(warning).collect();

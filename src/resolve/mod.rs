@@ -44,8 +44,10 @@ impl Pin {
 
 impl From<&LockedSpace> for Pin {
     fn from(locked: &LockedSpace) -> Self {
-        let release =
-            locked.resolved_from.as_ref().and_then(|from| Some(Release { version: from.semver.clone()?, tag: from.tag.clone()? }));
+        let release = locked
+            .resolved_from
+            .as_ref()
+            .and_then(|from| Some(Release { version: from.semver.clone()?, tag: from.tag.clone()? }));
         Self {
             id: locked.id.clone(),
             revision: locked.commit.clone(),

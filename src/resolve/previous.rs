@@ -29,12 +29,14 @@ impl<'a> Previous<'a> {
     pub fn new(request: &'a Request<'a>, name: &str, compose: &[SpaceRef]) -> Self {
         let target = request.previous.and_then(|lock| {
             let was_renamed = |(old, target): &(&String, &LockedTarget)| {
-                !request.manifest.targets.contains_key(*old) && compose.iter().any(|r| target.compose.iter().any(|old| old == r.as_str()))
+                !request.manifest.targets.contains_key(*old)
+                    && compose.iter().any(|r| target.compose.iter().any(|old| old == r.as_str()))
             };
             lock.targets.get(name).or_else(|| Some(lock.targets.iter().find(was_renamed)?.1))
         });
         let mut held: HashMap<_, Vec<_>> = HashMap::new();
-        for (key, space) in request.previous.zip(target).into_iter().flat_map(|(lock, target)| lock.load_order(target)) {
+        for (key, space) in request.previous.zip(target).into_iter().flat_map(|(lock, target)| lock.load_order(target))
+        {
             if space.commit.commit().is_some() && !request.unpin.covers(key) {
                 held.entry(&space.id).or_default().push((key, space));
             }
@@ -55,7 +57,9 @@ impl<'a> Previous<'a> {
     }
 
     pub fn of_root(&self, reference: &SpaceRef) -> History<'a> {
-        let root = self.target.and_then(|target| target.roots.get(target.compose.iter().position(|old| old == reference.as_str())?));
+        let root = self
+            .target
+            .and_then(|target| target.roots.get(target.compose.iter().position(|old| old == reference.as_str())?));
         root.map_or(History::New, History::Unchanged)
     }
 
@@ -72,12 +76,16 @@ impl<'a> Previous<'a> {
             return Ok(vec![History::New; now.deps.len()]);
         };
         let recorded = &locked.deps.spaces;
-        let is_same =
-            locked.key() == key && (is_pinned || (locked.integrity == now.integrity && !locked.integrity.as_str().ends_with(":dev")));
+        let is_same = locked.key() == key
+            && (is_pinned || (locked.integrity == now.integrity && !locked.integrity.as_str().ends_with(":dev")));
         let former = if is_same { Some(now.deps.clone()) } else { catalog.former_deps(locked)? };
         let history = |dep: &SpaceRef| match &former {
-            Some(former) => former.iter().position(|old| old == dep).and_then(|index| recorded.get(index)).map(History::Unchanged),
-            None => recorded.iter().find(|key| self.entry(key).is_some_and(|old| old.id == dep.id)).map(History::Probably),
+            Some(former) => {
+                former.iter().position(|old| old == dep).and_then(|index| recorded.get(index)).map(History::Unchanged)
+            }
+            None => {
+                recorded.iter().find(|key| self.entry(key).is_some_and(|old| old.id == dep.id)).map(History::Probably)
+            }
         };
         Ok(now.deps.iter().map(|dep| history(dep).unwrap_or(History::New)).collect())
     }
@@ -93,9 +101,12 @@ impl<'a> Previous<'a> {
         let (_, space) = match history {
             History::Unchanged(key) if self.entry(key).is_some_and(|old| self.request.unpin.covers(&old.key())) => None,
             // `deps` is shared by all targets, so it may name another target's version.
-            History::Unchanged(key) => exactly(key).or_else(fitting).or_else(|| held.clone().next_back().filter(|_| is_floating)),
+            History::Unchanged(key) => {
+                exactly(key).or_else(fitting).or_else(|| held.clone().next_back().filter(|_| is_floating))
+            }
             History::Probably(key) => {
-                let kept = exactly(key).filter(|(_, space)| fits(reference, space) || (is_floating && self.is_shared(key)));
+                let kept =
+                    exactly(key).filter(|(_, space)| fits(reference, space) || (is_floating && self.is_shared(key)));
                 kept.or_else(fitting)
             }
             History::New => fitting(),
@@ -117,7 +128,8 @@ impl<'a> Previous<'a> {
     fn is_shared(&self, key: &SpaceKey) -> bool {
         self.request.previous.is_some_and(|lock| {
             let roots = lock.targets.values().flat_map(|target| &target.roots);
-            roots.chain(lock.spaces.values().flat_map(|space| &space.deps.spaces)).filter(|other| *other == key).count() > 1
+            roots.chain(lock.spaces.values().flat_map(|space| &space.deps.spaces)).filter(|other| *other == key).count()
+                > 1
         })
     }
 }

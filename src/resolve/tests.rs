@@ -34,7 +34,10 @@ impl Catalog for World {
             Selector::Range(range) => range.matches(&release.version),
             _ => release.version.to_string() == stable,
         };
-        self.pin_release(reference, &self.releases(reference)?.into_iter().find(suits).ok_or_else(|| Error::new("no match"))?)
+        self.pin_release(
+            reference,
+            &self.releases(reference)?.into_iter().find(suits).ok_or_else(|| Error::new("no match"))?,
+        )
     }
 
     fn releases(&self, _: &SpaceRef) -> Result<Vec<Release>> {
@@ -46,7 +49,14 @@ impl Catalog for World {
 
     fn pin_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin> {
         let revision = format!("{}{}{}", release.version.major, release.version.minor, "0".repeat(38)).parse().unwrap();
-        Ok(Pin { id: reference.id.clone(), revision, path: String::new(), source: None, release: Some(release.clone()), expected: None })
+        Ok(Pin {
+            id: reference.id.clone(),
+            revision,
+            path: String::new(),
+            source: None,
+            release: Some(release.clone()),
+            expected: None,
+        })
     }
 
     fn describe(&self, pin: &Pin) -> Result<Rc<Description>> {
@@ -150,7 +160,9 @@ fn overlapping_ranges_share_the_highest_version_that_suits_both() {
         [([0, 2], vec!["1.1.0"]), ([4, 6], vec!["1.1.0"]), ([1, 5], vec!["2.0.0"]), ([0, 1], vec!["1.2.0", "2.1.0"])]
     {
         let mut manifest = Manifest::default();
-        manifest.targets.insert("t".into(), Target::composing(selectors.map(|selector| reference((0, selector))).to_vec()));
+        manifest
+            .targets
+            .insert("t".into(), Target::composing(selectors.map(|selector| reference((0, selector))).to_vec()));
         let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);
         assert_eq!(lock.spaces.values().map(LockedSpace::label).collect::<Vec<_>>(), expected);
     }

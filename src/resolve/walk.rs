@@ -52,7 +52,13 @@ struct Walk<'a> {
     graph: Graph,
 }
 
-pub(super) fn walk(catalog: &dyn Catalog, previous: &Previous, choices: &Choices, target: &str, compose: &[SpaceRef]) -> Graph {
+pub(super) fn walk(
+    catalog: &dyn Catalog,
+    previous: &Previous,
+    choices: &Choices,
+    target: &str,
+    compose: &[SpaceRef],
+) -> Graph {
     compose.iter().fold(Graph::default(), |graph, root| {
         let mut walk = Walk { catalog, previous, choices, target, root, open: IndexSet::new(), graph };
         let key = walk.follow(root, previous.of_root(root));
@@ -90,19 +96,24 @@ impl Walk<'_> {
         let key = pin.key();
         if let Some(start) = self.open.get_index_of(&key) {
             let cycle: Vec<&str> = self.open.iter().skip(start).chain([&key]).map(SpaceKey::as_str).collect();
-            return Err(Error::new(format!("dependency cycle: {}", cycle.join(" -> "))).advise("remove one of these from `deps.spaces`"));
+            return Err(Error::new(format!("dependency cycle: {}", cycle.join(" -> ")))
+                .advise("remove one of these from `deps.spaces`"));
         }
         if self.graph.nodes.contains_key(&key) {
             return Ok(key);
         }
         if self.open.len() >= limits::DEPENDENCY_DEPTH {
-            return Err(Error::new(format!("dependencies are nested deeper than the limit of {}", limits::DEPENDENCY_DEPTH))
-                .advise("flatten the chain"));
+            return Err(Error::new(format!(
+                "dependencies are nested deeper than the limit of {}",
+                limits::DEPENDENCY_DEPTH
+            ))
+            .advise("flatten the chain"));
         }
         let description = self.catalog.describe(&pin)?;
         let histories = self.previous.of_deps(self.catalog, &pin, &description)?;
         self.open.insert(key.clone());
-        let deps = description.deps.iter().zip(histories).filter_map(|(dep, history)| self.follow(dep, history)).collect();
+        let deps =
+            description.deps.iter().zip(histories).filter_map(|(dep, history)| self.follow(dep, history)).collect();
         self.open.pop();
         self.graph.nodes.insert(key.clone(), Node { pin, description, deps });
         Ok(key)

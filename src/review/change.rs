@@ -38,9 +38,8 @@ impl fmt::Display for Change {
 impl Change {
     pub fn select(checkout: &Checkout, base: Option<&str>, scope: Scope) -> Result<Self> {
         if base.is_some() && scope == Scope::WorkingTree {
-            return Err(
-                Error::new("--base names a branch to compare with, and --scope working-tree has none").advise("give only one of them")
-            );
+            return Err(Error::new("--base names a branch to compare with, and --scope working-tree has none")
+                .advise("give only one of them"));
         }
         let is_dirty = || {
             Ok::<_, Error>(
@@ -51,16 +50,20 @@ impl Change {
                     .is_empty(),
             )
         };
-        if base.is_none() && (scope == Scope::WorkingTree || (scope == Scope::Auto && (is_dirty()? || checkout.head()?.is_none()))) {
+        if base.is_none()
+            && (scope == Scope::WorkingTree || (scope == Scope::Auto && (is_dirty()? || checkout.head()?.is_none())))
+        {
             return Ok(Self::WorkingTree);
         }
         let base = base.map_or_else(|| default_base(checkout), |base| Ok(base.to_owned()))?;
         let commit = checkout.commit(&base)?.ok_or_else(|| {
-            Error::new(format!("the base `{base}` is not a commit or branch")).advise("`git branch --all` lists the branches")
+            Error::new(format!("the base `{base}` is not a commit or branch"))
+                .advise("`git branch --all` lists the branches")
         })?;
         let merge_base = checkout.git().args(["merge-base", &commit, "HEAD"]).answer()?;
         let merge_base = merge_base.ok_or_else(|| {
-            Error::new(format!("HEAD and `{base}` have no merge base")).advise("in a shallow clone, run `git fetch --unshallow`")
+            Error::new(format!("HEAD and `{base}` have no merge base"))
+                .advise("in a shallow clone, run `git fetch --unshallow`")
         })?;
         Ok(Self::Branch { base, merge_base })
     }
@@ -69,9 +72,14 @@ impl Change {
         let git = || checkout.git().config("color.ui=never");
         match self {
             Self::Branch { merge_base, .. } => {
-                material
-                    .summary("Commits", &git().args(["log", "--oneline", "--no-show-signature", &format!("{merge_base}..HEAD"), "--"]))?;
-                material.summary("Files", &git().args(["diff", "--stat", "--no-ext-diff", "--no-textconv", merge_base, "HEAD", "--"]))?;
+                material.summary(
+                    "Commits",
+                    &git().args(["log", "--oneline", "--no-show-signature", &format!("{merge_base}..HEAD"), "--"]),
+                )?;
+                material.summary(
+                    "Files",
+                    &git().args(["diff", "--stat", "--no-ext-diff", "--no-textconv", merge_base, "HEAD", "--"]),
+                )?;
                 material.diff("Diff", git(), &[merge_base, "HEAD"])
             }
             Self::WorkingTree => {
@@ -95,5 +103,6 @@ fn default_base(checkout: &Checkout) -> Result<String> {
             return Ok(name);
         }
     }
-    Err(Error::new("there is no main, master or trunk branch to compare with").advise("name one with --base, or use --scope working-tree"))
+    Err(Error::new("there is no main, master or trunk branch to compare with")
+        .advise("name one with --base, or use --scope working-tree"))
 }

@@ -67,14 +67,18 @@ impl Settings {
         let dir = dir(ctx)?;
         files::create_private_dir(&dir)?;
         files::replace(&dir.join("settings.json"), syntax::pretty(self)?)?;
-        ["objects", "sessions"].into_iter().filter(|_| !self.enabled).try_for_each(|name| files::remove(&dir.join(name)))
+        ["objects", "sessions"]
+            .into_iter()
+            .filter(|_| !self.enabled)
+            .try_for_each(|name| files::remove(&dir.join(name)))
     }
 }
 
 /// The reason to send the host back, if there is one.
 pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Option<String>> {
     let ctx = &ctx.clone().in_directory(&input.cwd);
-    let (settings, is_stop) = (Settings::read(ctx)?, input.hook_event_name.as_ref().is_none_or(|event| *event == Event::Stop));
+    let (settings, is_stop) =
+        (Settings::read(ctx)?, input.hook_event_name.as_ref().is_none_or(|event| *event == Event::Stop));
     if subagent::depth(ctx) > 0 {
         return Ok(None);
     }
@@ -86,7 +90,8 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
     }
     let (dir, checkout) = (dir(ctx)?, Checkout::around(ctx, &ctx.cwd)?);
     let (objects, file) = (dir.join("objects"), dir.join("sessions").join(digest::sha256(&input.session_id)));
-    let (tree, mut memory) = (checkout.snapshot(Some(&objects))?.tree, syntax::read_cache::<Memory>(&file)?.unwrap_or_default());
+    let (tree, mut memory) =
+        (checkout.snapshot(Some(&objects))?.tree, syntax::read_cache::<Memory>(&file)?.unwrap_or_default());
     let save = |memory: &Memory| files::replace(&file, serde_json::to_vec(memory)?);
     if !is_stop {
         return save(&Memory { baseline: Some(tree), blocks: memory.blocks, ..Memory::default() }).map(|()| None);
@@ -101,14 +106,18 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
     };
     let is_worn_out = memory.blocks >= MOST_BLOCKS || (input.stop_hook_active == Some(true) && memory.blocks == 0);
     let is_settled = is_worn_out || memory.reviewed.as_ref() == Some(&tree);
-    let verdict = if is_settled { Ok(None) } else { review(ctx, &checkout, settings, input, [&baseline, &tree], cancel) };
+    let verdict =
+        if is_settled { Ok(None) } else { review(ctx, &checkout, settings, input, [&baseline, &tree], cancel) };
     match &verdict {
         Ok(Some(_)) => (memory.baseline, memory.blocks) = (Some(baseline), memory.blocks + 1),
-        _ if memory.blocks >= MOST_BLOCKS && input.stop_hook_active == Some(true) => memory.baseline = Some(tree.clone()),
+        _ if memory.blocks >= MOST_BLOCKS && input.stop_hook_active == Some(true) => {
+            memory.baseline = Some(tree.clone())
+        }
         _ => (memory.baseline, memory.blocks) = (Some(tree.clone()), 0),
     }
     save(&Memory { reviewed: Some(tree), ..memory })?;
-    Ok(verdict?.map(|reason| format!("The review gate found a problem in this turn's edits:\n{reason}\n\nFix it before you stop. The user can turn the gate off with `asp setup --disable-review-gate`.")))
+    let advice = "Fix it before you stop. The user can turn the gate off with `asp setup --disable-review-gate`.";
+    Ok(verdict?.map(|reason| format!("The review gate found a problem in this turn's edits:\n{reason}\n\n{advice}")))
 }
 
 fn review(
@@ -125,8 +134,10 @@ fn review(
     if material.is_empty() {
         return Ok(None);
     }
-    let (prompt, _) =
-        material.prompt(&format!("{BRIEF}\n\n## Its last message\n{}\n", input.last_assistant_message.as_deref().unwrap_or_default()))?;
+    let (prompt, _) = material.prompt(&format!(
+        "{BRIEF}\n\n## Its last message\n{}\n",
+        input.last_assistant_message.as_deref().unwrap_or_default()
+    ))?;
     let Settings { target, harness, model, .. } = settings;
     let mut task = Task {
         prompt,
@@ -148,6 +159,8 @@ fn review(
     match answer.split_once(':').map(|(word, reason)| (word.trim_end_matches(['*', '`', ' ']), reason)) {
         Some(("BLOCK", reason)) => Ok(Some(reason.trim_start_matches('*').trim().to_owned())),
         Some(("ALLOW", _)) => Ok(None),
-        _ => Verdict::find(answer).map(|verdict| (verdict.verdict == Decision::NeedsAttention).then(|| verdict.render())),
+        _ => {
+            Verdict::find(answer).map(|verdict| (verdict.verdict == Decision::NeedsAttention).then(|| verdict.render()))
+        }
     }
 }

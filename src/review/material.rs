@@ -35,7 +35,13 @@ impl Material {
     pub fn new(dir: &Path, final_dir: &Path) -> Result<Self> {
         fs_err::create_dir_all(dir)?;
         let file = fs_err::OpenOptions::new().read(true).write(true).create_new(true).open(dir.join(FILE))?.into_file();
-        Ok(Self { file: BufWriter::new(file), shown: final_dir.join(FILE), written: 0, summaries: String::new(), sections: Vec::new() })
+        Ok(Self {
+            file: BufWriter::new(file),
+            shown: final_dir.join(FILE),
+            written: 0,
+            summaries: String::new(),
+            sections: Vec::new(),
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -58,7 +64,15 @@ impl Material {
     }
 
     pub fn diff(&mut self, heading: &'static str, git: Git, what: &[&str]) -> Result<()> {
-        let flags = ["diff", "--no-color", "--no-ext-diff", "--no-textconv", "--submodule=short", "--src-prefix=a/", "--dst-prefix=b/"];
+        let flags = [
+            "diff",
+            "--no-color",
+            "--no-ext-diff",
+            "--no-textconv",
+            "--submodule=short",
+            "--src-prefix=a/",
+            "--dst-prefix=b/",
+        ];
         // Warnings about line ends could fill the pipe that nobody reads yet.
         let mut child = git.config("core.safecrlf=false").args(flags).args(what).arg("--").stream()?;
         if let Some(stdout) = child.stdout.take() {
@@ -66,7 +80,10 @@ impl Material {
             while reader.by_ref().take(1 << 16).read_until(b'\n', &mut piece)? > 0 {
                 if is_line_start && piece.starts_with(b"diff --") {
                     let header = String::from_utf8_lossy(&piece);
-                    self.begin(heading, header.trim_end().rsplit_once(" b/").map_or(header.trim_end(), |(_, name)| name).to_owned());
+                    self.begin(
+                        heading,
+                        header.trim_end().rsplit_once(" b/").map_or(header.trim_end(), |(_, name)| name).to_owned(),
+                    );
                 }
                 self.write(&piece)?;
                 is_line_start = piece.ends_with(b"\n");
@@ -89,9 +106,9 @@ impl Material {
             _ if metadata.is_symlink() => Err("a symbolic link".to_owned()),
             _ if !metadata.is_file() => Err("not a regular file".to_owned()),
             _ if metadata.len() > UNTRACKED_BYTES => Err(format!("{} bytes; read it yourself", metadata.len())),
-            _ => std::fs::read(&file)
-                .map_err(|error| error.to_string())
-                .and_then(|bytes| if bytes.iter().take(4096).any(|byte| *byte == 0) { Err("binary".to_owned()) } else { Ok(bytes) }),
+            _ => std::fs::read(&file).map_err(|error| error.to_string()).and_then(|bytes| {
+                if bytes.iter().take(4096).any(|byte| *byte == 0) { Err("binary".to_owned()) } else { Ok(bytes) }
+            }),
         };
         self.begin("Untracked", name.display().to_string());
         self.write(format!("=== {}\n", name.display()).as_bytes())?;
@@ -110,7 +127,9 @@ impl Material {
         for (position, section) in by_size {
             let mut bytes = vec![0; if section.length <= room { section.length } else { 0 }];
             self.file.get_ref().read_exact_at(&mut bytes, section.offset)?;
-            match Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|text| !text.is_empty() && text.len() <= room) {
+            match Some(String::from_utf8_lossy(&bytes).into_owned())
+                .filter(|text| !text.is_empty() && text.len() <= room)
+            {
                 Some(text) => {
                     room -= text.len();
                     kept.insert(position, (section.heading, text));

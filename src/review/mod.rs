@@ -63,7 +63,10 @@ pub(crate) fn start(ctx: &Context, request: Request) -> Result<Started> {
     let (prompt, left_out) =
         material.prompt(&format!("{brief}\n\n{RULES}\n\nRepository: {}\nScope: {change}\n", checkout.top.display()))?;
     if !left_out.is_empty() {
-        ctx.warn(format!("too large for the prompt, and left for the reviewer to read: {}", crate::error::abridged(&left_out)));
+        ctx.warn(format!(
+            "too large for the prompt, and left for the reviewer to read: {}",
+            crate::error::abridged(&left_out)
+        ));
     }
     let task = read_only(Task { prompt, readable: Some(job.dir.join(CONTEXT)), ..request.task }, &checkout);
     let agent = Agent::new(ctx, &task)?;

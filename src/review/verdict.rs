@@ -87,8 +87,8 @@ impl Verdict {
         let object = objects
             .min_by_key(|object| object.get("findings").is_none())
             .ok_or_else(|| Error::new("the reviewer's answer has no JSON verdict"))?;
-        let mut verdict: Self =
-            serde_json::from_value(object).map_err(|error| Error::new(format!("the reviewer's verdict is not valid: {error}")))?;
+        let mut verdict: Self = serde_json::from_value(object)
+            .map_err(|error| Error::new(format!("the reviewer's verdict is not valid: {error}")))?;
         verdict.findings.sort_by_key(|finding| finding.severity);
         Ok(verdict)
     }
@@ -100,10 +100,14 @@ impl Verdict {
                 (Some(start), Some(end)) if end > start => format!(":{start}-{end}"),
                 (start, _) => start.map(|start| format!(":{start}")).unwrap_or_default(),
             };
-            let (title, file) = (finding.title.as_deref().unwrap_or("Untitled finding"), finding.file.as_deref().unwrap_or("no file"));
+            let (title, file) =
+                (finding.title.as_deref().unwrap_or("Untitled finding"), finding.file.as_deref().unwrap_or("no file"));
             lines.push(format!("[{}] {title} ({file}{span})", word(finding.severity)));
-            let details =
-                finding.body.clone().into_iter().chain(finding.recommendation.iter().map(|text| format!("Recommendation: {text}")));
+            let details = finding
+                .body
+                .clone()
+                .into_iter()
+                .chain(finding.recommendation.iter().map(|text| format!("Recommendation: {text}")));
             lines.extend(details.map(|text| format!("  {}", text.replace('\n', "\n  "))));
         }
         lines.extend(self.findings.is_empty().then(|| "No findings.".to_owned()));
@@ -131,16 +135,23 @@ mod tests {
     #[test]
     fn neither_a_quotation_nor_an_odd_word_softens_a_verdict() {
         let findings = r#"[{"severity": "grave"}, {"severity": "Blocker"}]"#;
-        let verdict =
-            Verdict::find(&format!(r#"{{"verdict": "needs-attention", "findings": {findings}}} Not {{"verdict": "approve"}}."#)).unwrap();
-        assert_eq!(verdict.findings.iter().map(|finding| finding.severity).collect::<Vec<_>>(), [Severity::Critical, Severity::High]);
+        let verdict = Verdict::find(&format!(
+            r#"{{"verdict": "needs-attention", "findings": {findings}}} Not {{"verdict": "approve"}}."#
+        ))
+        .unwrap();
+        assert_eq!(
+            verdict.findings.iter().map(|finding| finding.severity).collect::<Vec<_>>(),
+            [Severity::Critical, Severity::High]
+        );
     }
 
     #[test]
     fn the_last_verdict_counts_and_gaps_get_defaults() {
         let text = r#"Like {"verdict": "approve"}, but: ```json
             {"verdict": "needs-attention", "summary": null, "findings": [{"title": "{a}"}, {"severity": "HIGH", "file": "f", "line_start": 3}]}``` }"#;
-        assert!(Verdict::find(text).unwrap().render().ends_with("[high] Untitled finding (f:3)\n[medium] {a} (no file)"));
+        assert!(
+            Verdict::find(text).unwrap().render().ends_with("[high] Untitled finding (f:3)\n[medium] {a} (no file)")
+        );
         assert!(Verdict::find("Looks good").is_err() && Verdict::find(r#"{"verdict": "fine"}"#).is_err());
     }
 }

@@ -44,7 +44,15 @@ pub(crate) enum Location {
 impl Offer {
     /// The start of its description, on one line.
     pub fn summary(&self) -> String {
-        self.description.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ").chars().take(100).collect()
+        self.description
+            .as_deref()
+            .unwrap_or_default()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .chars()
+            .take(100)
+            .collect()
     }
 
     pub fn answers_to(&self, name: &Id) -> bool {
@@ -82,7 +90,10 @@ impl<'a> Shelf<'a> {
             return Ok(offer);
         }
         let offers = self.offers()?;
-        let found = offers.iter().find(|offer| offer.name == *name).or_else(|| offers.iter().find(|offer| offer.answers_to(name)));
+        let found = offers
+            .iter()
+            .find(|offer| offer.name == *name)
+            .or_else(|| offers.iter().find(|offer| offer.answers_to(name)));
         found.cloned().ok_or_else(|| {
             Error::new(format!("{} has no space, plugin or skill named `{name}`", self.source.git))
                 .advise(choices(name.as_str(), offers.iter().map(|offer| &offer.name)))
@@ -103,10 +114,10 @@ impl<'a> Shelf<'a> {
 
     /// Everything on offer, skills last.
     pub fn offers(&self) -> Result<Vec<Offer>> {
-        let top =
-            self.volume.find(&self.base)?.filter(|item| item.mode == Mode::Folder).ok_or_else(|| {
-                Error::new(format!("{} has no folder `{}`", self.source.git, self.base)).advise("check the path and the ref")
-            })?;
+        let top = self.volume.find(&self.base)?.filter(|item| item.mode == Mode::Folder).ok_or_else(|| {
+            Error::new(format!("{} has no folder `{}`", self.source.git, self.base))
+                .advise("check the path and the ref")
+        })?;
         let mut survey = Survey::default();
         self.survey(&top, &self.base, 0, &mut survey)?;
         let mut offers = self.entries()?;
@@ -124,11 +135,16 @@ impl<'a> Shelf<'a> {
             offers.extend(self.whole_folder(&survey.skills)?);
         }
         for (folder, file) in survey.skills {
-            let document = self.volume.read_text(&file, limits::DOCUMENT_BYTES).ok().flatten().map(|text| Document::parse(&text));
+            let document =
+                self.volume.read_text(&file, limits::DOCUMENT_BYTES).ok().flatten().map(|text| Document::parse(&text));
             let mut offer = self.bare(folder, Layout::Skill);
-            offer.aliases.extend(document.as_ref().and_then(|document| document.text("name")).map(|name| Id::derive(&name)));
+            offer
+                .aliases
+                .extend(document.as_ref().and_then(|document| document.text("name")).map(|name| Id::derive(&name)));
             offer.description = document.map(|document| document.description());
-            offer.name = offer.name.distinct(|name| offers.iter().any(|other| other.layout == Layout::Skill && other.name == *name));
+            offer.name = offer
+                .name
+                .distinct(|name| offers.iter().any(|other| other.layout == Layout::Skill && other.name == *name));
             offers.push(offer);
         }
         Ok(offers)
@@ -137,9 +153,8 @@ impl<'a> Shelf<'a> {
     fn survey(&self, folder: &Item, path: &InnerPath, depth: usize, survey: &mut Survey) -> Result<()> {
         survey.folders += 1;
         if survey.folders > MOST_FOLDERS {
-            return Err(
-                Error::new(format!("{} has more than {MOST_FOLDERS} folders", self.source.git)).advise("name a folder in it with `path`")
-            );
+            return Err(Error::new(format!("{} has more than {MOST_FOLDERS} folders", self.source.git))
+                .advise("name a folder in it with `path`"));
         }
         let items = self.volume.list(folder)?;
         let has = |name: &str| items.iter().any(|item| item.name == name);
@@ -152,12 +167,15 @@ impl<'a> Shelf<'a> {
         } else if has_manifest {
             survey.packages.push((path.clone(), Layout::Plugin));
         }
-        if let Some(file) = items.iter().find(|item| item.mode != Mode::Folder && item.name.eq_ignore_ascii_case(SKILL_FILE)) {
+        if let Some(file) =
+            items.iter().find(|item| item.mode != Mode::Folder && item.name.eq_ignore_ascii_case(SKILL_FILE))
+        {
             survey.skills.push((path.clone(), path.join(&file.name)));
         }
         for item in items.iter().filter(|item| item.mode == Mode::Folder && depth < DEEPEST) {
             let name = item.name.to_string_lossy();
-            let holds_manifest = name.ends_with("-plugin") && name.starts_with('.') || (name == "plugin" && path.ends_with(".github"));
+            let holds_manifest =
+                name.ends_with("-plugin") && name.starts_with('.') || (name == "plugin" && path.ends_with(".github"));
             if let Some(child) = path.child(&item.name).filter(|_| !holds_manifest && !PASSED_OVER.contains(&&*name)) {
                 self.survey(item, &child, depth + 1, survey)?;
             }
@@ -167,12 +185,21 @@ impl<'a> Shelf<'a> {
 
     fn bare(&self, path: InnerPath, layout: Layout) -> Offer {
         let name = path.file_name().map_or(self.source.git.repository_name().into(), |name| name.to_string_lossy());
-        Offer { name: Id::derive(&name), aliases: Vec::new(), layout, description: None, location: Location::Here(path), entry: None }
+        Offer {
+            name: Id::derive(&name),
+            aliases: Vec::new(),
+            layout,
+            description: None,
+            location: Location::Here(path),
+            entry: None,
+        }
     }
 
     fn package(&self, path: InnerPath, layout: Layout) -> Result<Offer> {
         let mut offer = self.bare(path.clone(), layout);
-        let manifest = Identity::read(&offer.name, &path, &|file| self.volume.read_text(&path.join(file), limits::CONFIG_BYTES))?.manifest;
+        let manifest =
+            Identity::read(&offer.name, &path, &|file| self.volume.read_text(&path.join(file), limits::CONFIG_BYTES))?
+                .manifest;
         offer.description = manifest.summary().map(str::to_owned);
         offer.aliases.push(manifest.plugin_name().clone());
         if layout == Layout::Plugin || path.as_os_str().is_empty() {
@@ -185,11 +212,17 @@ impl<'a> Shelf<'a> {
     fn whole_folder(&self, skills: &[(InnerPath, PathBuf)]) -> Result<Option<Offer>> {
         let mut is_plugin = !skills.is_empty();
         for usual in ["commands", "agents", "hooks/hooks.json", ".mcp.json"] {
-            is_plugin |= self.volume.find(&self.base.join(usual))?.is_some_and(|item| item.mode.is_file() || self.has_markdown(&item));
+            is_plugin |= self
+                .volume
+                .find(&self.base.join(usual))?
+                .is_some_and(|item| item.mode.is_file() || self.has_markdown(&item));
         }
-        let is_outermost = |folder: &Path| skills.iter().all(|(other, _)| **other == *folder || !folder.starts_with(other));
-        let inner =
-            skills.iter().filter(|(folder, _)| is_outermost(folder)).filter_map(|(folder, _)| folder.strip_prefix(&*self.base).ok());
+        let is_outermost =
+            |folder: &Path| skills.iter().all(|(other, _)| **other == *folder || !folder.starts_with(other));
+        let inner = skills
+            .iter()
+            .filter(|(folder, _)| is_outermost(folder))
+            .filter_map(|(folder, _)| folder.strip_prefix(&*self.base).ok());
         let listed: Vec<Value> = inner.map(|folder| format!("./{}", folder.display()).into()).collect();
         Ok(is_plugin.then(|| Offer {
             description: Some(format!("Everything in this folder ({} skills)", listed.len())),
@@ -199,8 +232,8 @@ impl<'a> Shelf<'a> {
     }
 
     fn has_markdown(&self, folder: &Item) -> bool {
-        self.volume
-            .list(folder)
-            .is_ok_and(|items| items.iter().any(|item| item.mode == Mode::Folder || item.name.to_string_lossy().ends_with(".md")))
+        self.volume.list(folder).is_ok_and(|items| {
+            items.iter().any(|item| item.mode == Mode::Folder || item.name.to_string_lossy().ends_with(".md"))
+        })
     }
 }

@@ -11,7 +11,8 @@ use crate::model::url::{GitRef, GitUrl};
 pub(super) fn expand_shorthand(text: &str) -> String {
     let parts: Vec<&str> = text.trim_end_matches('/').split('/').collect();
     let is_word = |part: &&str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
     match parts[..] {
         [_, _] if parts.iter().all(is_word) => format!("https://github.com/{}", parts.join("/")),
@@ -22,13 +23,19 @@ pub(super) fn expand_shorthand(text: &str) -> String {
 
 /// Whether an argument can only be meant as a repository.
 pub(crate) fn looks_like_one(text: &str) -> bool {
-    text.contains("://") || expand_shorthand(text) != text || text.split_once(':').is_some_and(|(host, _)| host.contains('@'))
+    text.contains("://")
+        || expand_shorthand(text) != text
+        || text.split_once(':').is_some_and(|(host, _)| host.contains('@'))
 }
 
 pub(crate) fn parse(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<Source> {
     let text = text.trim();
     let local = ctx.absolute(text.as_ref());
-    if !text.is_empty() && !text.contains("://") && local.is_dir() && (local.join(".git").exists() || !looks_like_one(text)) {
+    if !text.is_empty()
+        && !text.contains("://")
+        && local.is_dir()
+        && (local.join(".git").exists() || !looks_like_one(text))
+    {
         return Ok(Source { git: format!("file://{}", local.display()).parse()?, reference, path: None });
     }
     let text = expand_shorthand(text);
@@ -54,7 +61,9 @@ pub(crate) fn parse(ctx: &Context, text: &str, reference: Option<GitRef>) -> Res
 fn split_browser_link(url: &str) -> Option<(&str, &str)> {
     let after_repository = url.match_indices('/').nth(4).filter(|_| url.contains("://"))?.0;
     let markers = ["/-/tree/", "/-/blob/", "/tree/", "/blob/", "/src/branch/", "/src/tag/", "/src/commit/"];
-    let found = markers.iter().filter_map(|marker| Some((after_repository + url[after_repository..].find(marker)?, marker.len())));
+    let found = markers
+        .iter()
+        .filter_map(|marker| Some((after_repository + url[after_repository..].find(marker)?, marker.len())));
     found.min().map(|(start, length)| (&url[..start], &url[start + length..]))
 }
 
@@ -64,8 +73,9 @@ fn split_branch<'a>(ctx: &Context, url: &GitUrl, rest: &'a str) -> Result<(&'a s
     if ctx.offline || ["main", "master"].contains(&simplest.0) {
         return Ok(simplest);
     }
-    let listed =
-        Git::new(ctx, &ctx.cwd).args(["ls-remote", "--heads", "--tags", "--", url.as_str()]).remote(&format!("Asking {url}"), Some(url))?;
+    let listed = Git::new(ctx, &ctx.cwd)
+        .args(["ls-remote", "--heads", "--tags", "--", url.as_str()])
+        .remote(&format!("Asking {url}"), Some(url))?;
     let listed = listed.map_err(|complaint| Git::unreachable(url, &complaint))?;
     let names = String::from_utf8_lossy(&listed);
     let split = |name: &str| {
@@ -84,8 +94,14 @@ mod tests {
     fn reads_shorthands_and_browser_links() {
         assert_eq!(expand_shorthand("owner/repo.js"), "https://github.com/owner/repo.js");
         assert_eq!(expand_shorthand("./owner/repo"), "./owner/repo");
-        assert_eq!(split_browser_link("https://example.com/a/tree/tree/main/x"), Some(("https://example.com/a/tree", "main/x")));
-        assert_eq!(split_browser_link("https://example.com/a/b/c/-/tree/v1/x"), Some(("https://example.com/a/b/c", "v1/x")));
+        assert_eq!(
+            split_browser_link("https://example.com/a/tree/tree/main/x"),
+            Some(("https://example.com/a/tree", "main/x"))
+        );
+        assert_eq!(
+            split_browser_link("https://example.com/a/b/c/-/tree/v1/x"),
+            Some(("https://example.com/a/b/c", "v1/x"))
+        );
         assert_eq!(split_browser_link("https://example.com/a/b"), None);
     }
 }

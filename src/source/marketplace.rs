@@ -53,8 +53,8 @@ pub(super) fn offers(base: &InnerPath, file: &Path, text: &str) -> Result<Vec<Of
     let offer = |mut entry: JsonObject| {
         let name = entry.get("name").or(entry.get("id"))?.as_str()?.to_owned();
         let source = entry.shift_remove("source").unwrap_or(Value::Null);
-        let location =
-            locate(base, &market.metadata.plugin_root, source).unwrap_or_else(|why| Location::Refused(crate::Error::from(why).to_string()));
+        let location = locate(base, &market.metadata.plugin_root, source)
+            .unwrap_or_else(|why| Location::Refused(crate::Error::from(why).to_string()));
         let former = market.renames.iter().filter(|(_, new)| new.as_str() == Some(&name));
         Some(Offer {
             name: Id::derive(&name),
@@ -77,13 +77,19 @@ fn locate(base: &InnerPath, plugin_root: &str, source: Value) -> Result<Location
     };
     let pointer: Pointer = match source {
         Value::String(path) => return here(&path),
-        other => serde_json::from_value(other).map_err(|_| refusal("it does not say where the plugin is".to_owned()))?,
+        other => {
+            serde_json::from_value(other).map_err(|_| refusal("it does not say where the plugin is".to_owned()))?
+        }
     };
     let path = pointer.path.as_deref().unwrap_or(".");
     let url: GitUrl = match (pointer.source.as_str(), pointer.url.or(pointer.repo)) {
         ("local", _) => return here(path),
-        ("command", _) => return Err(refusal("its source is a command, and asp runs nothing to get content".to_owned())),
-        ("url" | "git-subdir" | "github" | "git", Some(url)) if url.starts_with('.') => return here(&format!("{url}/{path}")),
+        ("command", _) => {
+            return Err(refusal("its source is a command, and asp runs nothing to get content".to_owned()));
+        }
+        ("url" | "git-subdir" | "github" | "git", Some(url)) if url.starts_with('.') => {
+            return here(&format!("{url}/{path}"));
+        }
         ("url" | "git-subdir" | "github" | "git", Some(url)) => super::locator::expand_shorthand(&url).parse()?,
         (kind, _) => return Err(refusal(format!("its source is of the kind `{kind}`, and asp reads only git"))),
     };

@@ -41,7 +41,11 @@ impl<'a> Sources<'a> {
     /// The repository with all its tags and history, which only version selectors need.
     pub fn history(&self, url: &GitUrl) -> Rc<Registry<'a>> {
         let url = url.anchored_at(&self.base);
-        self.histories.borrow_mut().entry(url.to_string()).or_insert_with(|| Rc::new(Registry::remote(self.ctx, &url))).clone()
+        self.histories
+            .borrow_mut()
+            .entry(url.to_string())
+            .or_insert_with(|| Rc::new(Registry::remote(self.ctx, &url)))
+            .clone()
     }
 
     fn mirror(&self, url: &GitUrl, extent: Extent) -> Mirror<'a> {
@@ -99,14 +103,26 @@ impl<'a> Sources<'a> {
                 (Some(url), commit, path)
             }
             Location::Refused(why) => {
-                return Err(
-                    Error::new(format!("the entry `{id}` cannot be used: {why}")).advise("add the plugin's own git repository instead")
-                );
+                return Err(Error::new(format!("the entry `{id}` cannot be used: {why}"))
+                    .advise("add the plugin's own git repository instead"));
             }
         };
-        let source = LockedSource { name: name.clone(), declared: source.clone(), repository, layout: offer.layout, entry: offer.entry };
+        let source = LockedSource {
+            name: name.clone(),
+            declared: source.clone(),
+            repository,
+            layout: offer.layout,
+            entry: offer.entry,
+        };
         let path = if path.as_os_str().is_empty() { ".".to_owned() } else { path.to_string() };
-        Ok(Pin { id: id.clone(), revision: Revision::Commit(commit), path, source: Some(source), release: None, expected: None })
+        Ok(Pin {
+            id: id.clone(),
+            revision: Revision::Commit(commit),
+            path,
+            source: Some(source),
+            release: None,
+            expected: None,
+        })
     }
 }
 
@@ -146,7 +162,8 @@ fn graft_listed_files(volume: &GitVolume, plugin: &Path, listing: &mut Listing) 
             }
         }
         if listing.carried.len() > limits::SPACE_FILES {
-            return Err(Error::new(format!("the plugin lists more than {} files", limits::SPACE_FILES)).advise("add single skills instead"));
+            return Err(Error::new(format!("the plugin lists more than {} files", limits::SPACE_FILES))
+                .advise("add single skills instead"));
         }
     }
     Ok(())

@@ -66,9 +66,14 @@ impl Survey {
         let mut places = |key: &str, adds_to_default: bool| {
             let listed = plugin.paths(key);
             let missing = listed.iter().flatten().filter(|path| !space.dir.join(path).exists());
-            survey.remarks.extend(missing.map(|path| format!("its manifest lists `{path}` under `{key}`, which does not exist")));
+            survey
+                .remarks
+                .extend(missing.map(|path| format!("its manifest lists `{path}` under `{key}`, which does not exist")));
             let usual = (listed.is_none() || (adds_to_default && !plugin.entry_lists(key))).then(|| PathBuf::from(key));
-            usual.into_iter().chain(listed.iter().flatten().map(|path: &InnerPath| path.to_path_buf())).collect::<Vec<_>>()
+            usual
+                .into_iter()
+                .chain(listed.iter().flatten().map(|path: &InnerPath| path.to_path_buf()))
+                .collect::<Vec<_>>()
         };
         let (skills, commands, agents) = (places("skills", true), places("commands", false), places("agents", false));
 
@@ -105,7 +110,14 @@ impl Search<'_> {
         for entry in files::children(&self.space.dir.join(folder))? {
             let kind = entry.file_type()?;
             let is_folder = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
-            names.extend(entry.file_name().into_string().ok().filter(|name| name != "node_modules").map(|name| (name, is_folder)));
+            names.extend(
+                entry
+                    .file_name()
+                    .into_string()
+                    .ok()
+                    .filter(|name| name != "node_modules")
+                    .map(|name| (name, is_folder)),
+            );
         }
         Ok(names)
     }
@@ -120,7 +132,9 @@ impl Search<'_> {
         };
         let names = self.list(folder)?;
         if let Some((file, _)) = names.iter().find(|(name, is_folder)| !is_folder && is_skill_file(name)) {
-            let name = folder.file_name().map_or_else(|| self.space.manifest().id.to_string(), |name| name.display().to_string());
+            let name = folder
+                .file_name()
+                .map_or_else(|| self.space.manifest().id.to_string(), |name| name.display().to_string());
             self.found.push(Component::new(name, folder.join(file)));
             if folder != Path::new("skills") {
                 return Ok(());
@@ -181,7 +195,8 @@ impl Search<'_> {
                 }
             };
             component.is_portable = document::is_portable(&text, (kind == Kind::Skill).then_some(&*component.name));
-            component.is_manual = text.contains(MANUAL_KEY) && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
+            component.is_manual =
+                text.contains(MANUAL_KEY) && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
         }
         found
     }
@@ -191,11 +206,13 @@ fn extensions(dir: &Path) -> Result<Vec<Component>> {
     let mut found = Vec::new();
     for entry in files::children(&dir.join("extensions"))?.iter().filter(|entry| entry.file_name().to_str().is_some()) {
         let path = Path::new("extensions").join(entry.file_name());
-        let is_script =
-            path.extension().is_some_and(|e| e == "ts" || e == "js" || e == "mjs") && !path.to_string_lossy().ends_with(".d.ts");
+        let is_script = path.extension().is_some_and(|e| e == "ts" || e == "js" || e == "mjs")
+            && !path.to_string_lossy().ends_with(".d.ts");
         let name = path.file_stem().unwrap_or_default().display().to_string();
         let candidates = if is_script { vec![path] } else { vec![path.join("index.ts"), path.join("index.js")] };
-        found.extend(candidates.into_iter().find(|file| dir.join(file).is_file()).map(|file| Component::new(name, file)));
+        found.extend(
+            candidates.into_iter().find(|file| dir.join(file).is_file()).map(|file| Component::new(name, file)),
+        );
     }
     Ok(found)
 }

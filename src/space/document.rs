@@ -32,7 +32,8 @@ impl Document {
             return Self { frontmatter: Frontmatter::Absent, fields: JsonObject::new(), body: text.into_owned() };
         };
         let options = serde_saphyr::options! { strict_booleans: true };
-        let strict = (yaml.len() <= LONGEST_YAML).then(|| serde_saphyr::from_str_with_options(yaml, options).ok()).flatten();
+        let strict =
+            (yaml.len() <= LONGEST_YAML).then(|| serde_saphyr::from_str_with_options(yaml, options).ok()).flatten();
         let frontmatter = if strict.is_some() { Frontmatter::Valid } else { Frontmatter::Loose };
         Self { frontmatter, fields: strict.unwrap_or_else(|| by_line(yaml)), body: body.to_owned() }
     }
@@ -53,7 +54,8 @@ impl Document {
 
     /// The `description`, or else the first line of the body.
     pub fn description(&self) -> String {
-        let first_line = || self.body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
+        let first_line =
+            || self.body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
         self.text("description").unwrap_or_else(|| first_line().unwrap_or("No description").chars().take(200).collect())
     }
 
@@ -64,7 +66,8 @@ impl Document {
 
     /// Whether it has its folder's name, a description of acceptable length, and no hint that YAML reads as a list.
     pub fn is_skill(&self, name: &str) -> bool {
-        let text = |key: &str| self.fields.get(key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
+        let text =
+            |key: &str| self.fields.get(key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
         text("name") == Some(name)
             && text("description").is_some_and(|description| description.chars().count() <= LONGEST_DESCRIPTION)
             && self.fields.get("argument-hint").is_none_or(Value::is_string)
@@ -92,7 +95,10 @@ impl Document {
 
 /// Whether a document is known to need no change for any harness. `skill` is a skill's name.
 pub(super) fn is_portable(text: &str, skill: Option<&str>) -> bool {
-    if text.starts_with(|c: char| c == '\u{feff}' || c.is_whitespace()) || text.contains('\r') || text.contains("${CLAUDE_") {
+    if text.starts_with(|c: char| c == '\u{feff}' || c.is_whitespace())
+        || text.contains('\r')
+        || text.contains("${CLAUDE_")
+    {
         return false;
     }
     let document = Document::parse(text);
@@ -117,13 +123,16 @@ fn split(text: &str) -> Option<(&str, &str)> {
 /// JSON allows these characters in a string as they are, and YAML does not.
 fn printable(c: char) -> String {
     match c {
-        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => format!("\\u{:04x}", u32::from(c)),
+        '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+            format!("\\u{:04x}", u32::from(c))
+        }
         _ => c.to_string(),
     }
 }
 
 fn is_plain_key(key: &str) -> bool {
-    key.starts_with(|c: char| c.is_ascii_alphabetic()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+    key.starts_with(|c: char| c.is_ascii_alphabetic())
+        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
 }
 
 fn by_line(yaml: &str) -> JsonObject {

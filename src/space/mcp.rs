@@ -121,7 +121,11 @@ pub(crate) fn pieces(mut text: &str) -> Vec<Piece<'_>> {
         let (written, inner) = (&text[start..=end], &text[start + 2..end]);
         let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
         pieces.push(Piece::Text(&text[..start]));
-        pieces.push(if crate::shell::is_name(name) { Piece::Variable { name, default, written } } else { Piece::Text(written) });
+        pieces.push(if crate::shell::is_name(name) {
+            Piece::Variable { name, default, written }
+        } else {
+            Piece::Text(written)
+        });
         text = &text[end + 1..];
     }
     pieces.push(Piece::Text(text));
@@ -158,13 +162,22 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
     let declared: Vec<Value> = contents.plugin.values("mcpServers").cloned().collect();
     let mut paths = indexmap::IndexSet::from([SHARED_FILE, PLUGIN_FILE, "mcp.json"].map(str::to_owned));
     paths.extend(declared.iter().filter_map(|path| Some(path.as_str()?.parse::<InnerPath>().ok()?.to_string())));
-    let inline = declared.iter().filter(|value| value.is_object()).map(|value| (super::plugin::MANIFEST, Ok(Some(format!("{value:#}")))));
+    let inline = declared
+        .iter()
+        .filter(|value| value.is_object())
+        .map(|value| (super::plugin::MANIFEST, Ok(Some(format!("{value:#}")))));
     for (path, text) in paths.iter().map(|path| (path.as_str(), read(path))).chain(inline) {
-        let servers = text.and_then(|text| text.map_or(Ok(Servers::new()), |text| parse(&space.origin.join(path), &text)));
+        let servers =
+            text.and_then(|text| text.map_or(Ok(Servers::new()), |text| parse(&space.origin.join(path), &text)));
         for (name, server) in contents.tolerate(path, servers) {
             if contents.servers.iter().all(|known| known.name != name) {
                 let server = server.map_texts(|text| text.replace("${PLUGIN_ROOT}", ROOT_VARIABLE));
-                contents.servers.push(NamedServer { name, server, is_scoped: path != SHARED_FILE, file: path.to_owned() });
+                contents.servers.push(NamedServer {
+                    name,
+                    server,
+                    is_scoped: path != SHARED_FILE,
+                    file: path.to_owned(),
+                });
             }
         }
     }

@@ -127,7 +127,8 @@ impl Space {
         let has = |path: &str| top.iter().any(|name| path.split('/').next() == name.to_str());
         let read = |path: &str| if has(path) { self.config(path) } else { Ok(None) };
 
-        let mut contents = Contents { permissions: self.manifest().settings.permissions.clone(), ..Contents::default() };
+        let mut contents =
+            Contents { permissions: self.manifest().settings.permissions.clone(), ..Contents::default() };
         contents.plugin = contents.tolerate(plugin::MANIFEST, PluginManifest::read(&self.origin, &read));
         let survey = self.survey.as_deref().map_or_else(|| Survey::of(self), |survey| Ok(survey.clone()))?;
         Survey {
@@ -142,7 +143,8 @@ impl Space {
         mcp::gather(self, &read, &mut contents);
         // In a plain plugin such files address its contributors, and no harness loads them.
         if !self.identity.is_foreign {
-            contents.instructions = INSTRUCTIONS.into_iter().filter(|name| has(name) && self.dir.join(name).is_file()).collect();
+            contents.instructions =
+                INSTRUCTIONS.into_iter().filter(|name| has(name) && self.dir.join(name).is_file()).collect();
             let rules = contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
             contents.permissions.extend(&rules);
         }
@@ -154,7 +156,9 @@ impl Space {
 /// Reads from a snapshot, but blames the file that the author knows.
 pub(crate) fn read_inside(dir: &Path, origin: &Path, path: &Path, limit: u64) -> Result<Option<String>> {
     let file = dir.join(path);
-    let Some(metadata) = files::optional(fs_err::metadata(&file))?.filter(|metadata| metadata.is_file()) else { return Ok(None) };
+    let Some(metadata) = files::optional(fs_err::metadata(&file))?.filter(|metadata| metadata.is_file()) else {
+        return Ok(None);
+    };
     let shown = origin.join(path);
     limits::check_size(shown.display(), metadata.len(), limit)?;
     files::text_of(&shown, fs_err::read(file)?).map(Some)

@@ -30,7 +30,8 @@ pub(crate) struct PluginManifest {
 
 impl PluginManifest {
     pub fn read(origin: &Path, read: ReadFile) -> Result<Self> {
-        let object = |path: &str| read(path)?.map(|text| syntax::json::<JsonObject>(&origin.join(path), &text)).transpose();
+        let object =
+            |path: &str| read(path)?.map(|text| syntax::json::<JsonObject>(&origin.join(path), &text)).transpose();
         let mut own = MANIFESTS.iter().find_map(|path| object(path).transpose()).transpose()?.unwrap_or_default();
         // Some manifests keep their lists under a vendor's name.
         if let Some(Value::Object(vendors)) = own.shift_remove("extensions") {

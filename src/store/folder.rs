@@ -25,15 +25,20 @@ pub(crate) struct Folder {
 impl Folder {
     /// `owner` is the project or registry. It bounds links where no git checkout does.
     pub fn new(dir: PathBuf, owner: &Path) -> Result<Self> {
-        let real = |path: &Path| Ok::<_, crate::Error>(files::optional(fs_err::canonicalize(path))?.unwrap_or_else(|| path.to_owned()));
+        let real = |path: &Path| {
+            Ok::<_, crate::Error>(files::optional(fs_err::canonicalize(path))?.unwrap_or_else(|| path.to_owned()))
+        };
         let (inner, owner) = (real(&dir)?, real(owner)?);
-        let boundary = files::checkout_root(&inner).unwrap_or(if inner.starts_with(&owner) { &owner } else { &inner }).to_owned();
+        let boundary =
+            files::checkout_root(&inner).unwrap_or(if inner.starts_with(&owner) { &owner } else { &inner }).to_owned();
         Ok(Self { dir, boundary })
     }
 
     /// `None` if the folder is not there.
     pub fn list(&self) -> Result<Option<Listing>> {
-        let Some(real) = files::optional(fs_err::canonicalize(&self.dir))?.filter(|real| real.is_dir()) else { return Ok(None) };
+        let Some(real) = files::optional(fs_err::canonicalize(&self.dir))?.filter(|real| real.is_dir()) else {
+            return Ok(None);
+        };
         match real.strip_prefix(&self.boundary) {
             Ok(inner) => Listing::of(&DiskVolume(self.boundary.clone()), inner, Path::new("")),
             Err(_) => Listing::of(&DiskVolume(real), Path::new(""), Path::new("")),
@@ -53,7 +58,9 @@ pub(crate) fn state(listing: &Listing) -> Option<String> {
             if Duration::new(seconds, nanos).abs_diff(now) < tick {
                 return None;
             }
-            digest.add_path(source).add([stamp.size, stamp.inode, seconds, nanos.into()].map(u64::to_le_bytes).as_flattened());
+            digest
+                .add_path(source)
+                .add([stamp.size, stamp.inode, seconds, nanos.into()].map(u64::to_le_bytes).as_flattened());
         }
     }
     for note in &listing.left_out {

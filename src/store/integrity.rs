@@ -41,7 +41,13 @@ pub(crate) fn commit_matches(stored: &[Entry], expected: &Integrity) -> Result<b
 
 /// The hash of a folder's regular files, then its variant from later releases of the original.
 pub(crate) fn of_folder(files: &[(&Entry, ObjectId)]) -> Result<[Integrity; 2]> {
-    let lines = || files.iter().map(|(entry, id)| Line { path: entry.path.to_string_lossy().into_owned(), mode: entry.mode, id: *id });
+    let lines = || {
+        files.iter().map(|(entry, id)| Line {
+            path: entry.path.to_string_lossy().into_owned(),
+            mode: entry.mode,
+            id: *id,
+        })
+    };
     Ok([hash(lines().collect(), true)?, hash(lines().collect(), false)?])
 }
 
@@ -87,7 +93,8 @@ fn hash(mut lines: Vec<Line>, collate: bool) -> Result<Integrity> {
 
 /// A path as git prints it.
 fn quoted(path: &[u8], quote_non_ascii: bool) -> String {
-    let needs_escape = |byte: u8| byte < 0x20 || byte == 0x7f || byte == b'"' || byte == b'\\' || (byte > 0x7f && quote_non_ascii);
+    let needs_escape =
+        |byte: u8| byte < 0x20 || byte == 0x7f || byte == b'"' || byte == b'\\' || (byte > 0x7f && quote_non_ascii);
     if !path.iter().copied().any(needs_escape) {
         return String::from_utf8_lossy(path).into_owned();
     }
@@ -118,8 +125,13 @@ mod tests {
     #[test]
     fn accepts_the_later_sort_order_and_nothing_else() {
         let id = ObjectId::empty_blob(gix::hash::Kind::Sha1);
-        let stored = ["README.md", "commands/x"].map(|path| Entry { path: path.into(), mode: Mode::File, content: Content::Git(id) });
-        let by_code_unit = Integrity::of(format!("v1\0README.md\0blob\0{id}\0100644\ncommands/x\0blob\0{id}\0100644\n"));
+        let stored = ["README.md", "commands/x"].map(|path| Entry {
+            path: path.into(),
+            mode: Mode::File,
+            content: Content::Git(id),
+        });
+        let by_code_unit =
+            Integrity::of(format!("v1\0README.md\0blob\0{id}\0100644\ncommands/x\0blob\0{id}\0100644\n"));
         assert_ne!(of_commit(&stored).unwrap(), by_code_unit);
         assert!(commit_matches(&stored, &by_code_unit).unwrap());
         assert!(!commit_matches(&stored[..1], &by_code_unit).unwrap());

@@ -40,7 +40,9 @@ impl Listing {
     }
 
     pub fn carries(&self, path: &Path) -> bool {
-        self.carried.iter().any(|entry| entry.path.starts_with(path) || (entry.mode == Mode::Link && path.starts_with(&entry.path)))
+        self.carried
+            .iter()
+            .any(|entry| entry.path.starts_with(path) || (entry.mode == Mode::Link && path.starts_with(&entry.path)))
     }
 
     /// Adds a file that asp made, in place of whatever has its name.
@@ -117,7 +119,8 @@ impl Walk<'_> {
             Destination::Outside => self.leave_out(&link.path, "is a link that leaves the repository"),
             Destination::Missing => self.leave_out(&link.path, "is a link to nothing"),
             Destination::Found { path, item, shallowest } => {
-                let stays_inside = !borrowed && path.starts_with(self.top) && shallowest >= self.top.components().count();
+                let stays_inside =
+                    !borrowed && path.starts_with(self.top) && shallowest >= self.top.components().count();
                 let is_markdown = link.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
                 if stays_inside && !is_markdown {
                     self.listing.carried.push(link);
@@ -142,7 +145,8 @@ impl Walk<'_> {
 }
 
 fn is_safe(path: &Path) -> bool {
-    path.as_os_str().len() < 2048 && path.iter().all(|name| name != ".." && name.len() <= 255 && !name.eq_ignore_ascii_case(".git"))
+    path.as_os_str().len() < 2048
+        && path.iter().all(|name| name != ".." && name.len() <= 255 && !name.eq_ignore_ascii_case(".git"))
 }
 
 /// What tools leave in a working folder. The original's directory hash skips the same names.

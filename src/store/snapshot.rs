@@ -91,7 +91,8 @@ impl Inventory {
             if let Content::Disk(source, _) = &entry.content
                 && blob_id(&bytes)? != *id
             {
-                return Err(Error::new(format!("{} changed while it was being read", source.display())).advise("run the command again"));
+                return Err(Error::new(format!("{} changed while it was being read", source.display()))
+                    .advise("run the command again"));
             }
             let path = staging.join(&entry.path);
             unless_taken(match entry.mode {

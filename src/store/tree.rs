@@ -70,7 +70,11 @@ impl Tree {
 
     /// Those at its top.
     pub fn empty_folders(&self) -> Vec<PathBuf> {
-        self.0.iter().filter(|(_, node)| matches!(node, Node::Folder(tree) if tree.is_empty())).map(|(name, _)| name.into()).collect()
+        self.0
+            .iter()
+            .filter(|(_, node)| matches!(node, Node::Folder(tree) if tree.is_empty()))
+            .map(|(name, _)| name.into())
+            .collect()
     }
 
     /// A quick test that needs no disk: whether the first step of `path` exists.
@@ -170,7 +174,9 @@ impl Tree {
             let path = dir.join(name);
             let kind = files::optional(fs::symlink_metadata(&path))?.map(|metadata| metadata.file_type());
             let holds = |bytes: &[u8], executable: bool| -> Result<bool> {
-                Ok(kind.is_some_and(|kind| kind.is_file()) && fs::read(&path)? == bytes && files::is_executable(&path) == executable)
+                Ok(kind.is_some_and(|kind| kind.is_file())
+                    && fs::read(&path)? == bytes
+                    && files::is_executable(&path) == executable)
             };
             let points_at = |target: &Path| fs::read_link(&path).is_ok_and(|actual| actual == target);
             let same = match node {
@@ -218,9 +224,8 @@ fn collect_folder(dir: &Path, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>, 
         let inner = entry.path().strip_prefix(dir).unwrap_or(entry.path());
         let path = prefix.join(inner);
         if leaves.len() > 10 * limits::SPACE_FILES {
-            return Err(
-                Error::new(format!("the links in {} multiply its files past the limit", dir.display())).advise("remove some of them")
-            );
+            return Err(Error::new(format!("the links in {} multiply its files past the limit", dir.display()))
+                .advise("remove some of them"));
         }
         if entry.path_is_symlink() {
             let target = fs::read_link(entry.path())?;
@@ -240,7 +245,8 @@ fn collect_folder(dir: &Path, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>, 
 }
 
 fn split(path: &Path) -> Result<(&Path, OsString)> {
-    let inner = crate::model::id::InnerPath::new(path).filter(|inner| inner.components().count() == path.components().count());
+    let inner =
+        crate::model::id::InnerPath::new(path).filter(|inner| inner.components().count() == path.components().count());
     match (inner, path.parent(), path.file_name()) {
         (Some(_), Some(parent), Some(name)) => Ok((parent, name.to_owned())),
         _ => Err(Error::new(format!("`{}` is not a path inside the bundle", path.display()))),

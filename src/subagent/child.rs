@@ -56,10 +56,13 @@ impl Child {
     pub fn start(mut command: Command, id: &str, transcript: Option<PathBuf>) -> Result<Self> {
         let mut file = transcript.as_ref().map(fs_err::File::create).transpose()?;
         // In a group of its own, Ctrl-C reaches only asp, which then ends all of it in order.
-        let spawned = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut process =
-            spawned.map_err(|error| Error::from(error).context(format!("cannot start {}", command.get_program().display())))?;
-        let (Some(mut stdin), Some(stdout), Some(mut errors)) = (process.stdin.take(), process.stdout.take(), process.stderr.take()) else {
+        let spawned =
+            command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut process = spawned
+            .map_err(|error| Error::from(error).context(format!("cannot start {}", command.get_program().display())))?;
+        let (Some(mut stdin), Some(stdout), Some(mut errors)) =
+            (process.stdin.take(), process.stdout.take(), process.stderr.take())
+        else {
             return Err(Error::new("the harness has no pipes"));
         };
         let ((input, to_send), (lines, output)) = (mpsc::channel::<String>(), mpsc::sync_channel(1));
@@ -80,7 +83,9 @@ impl Child {
 
         // A harness that stops reading has failed, and its exit status says why.
         thread::Builder::new().spawn(move || to_send.iter().try_for_each(|text| stdin.write_all(text.as_bytes())))?;
-        let record = move |bytes: &[u8]| file.as_mut().map_or_else(|| locked(&memory).write_all(bytes), |file| file.write_all(bytes));
+        let record = move |bytes: &[u8]| {
+            file.as_mut().map_or_else(|| locked(&memory).write_all(bytes), |file| file.write_all(bytes))
+        };
         child.readers.push(thread::Builder::new().spawn(move || read_lines(stdout, record, &lines))?);
         child.readers.push(thread::Builder::new().spawn(move || {
             let mut chunk = [0; 8192];
@@ -109,7 +114,11 @@ impl Child {
         match self.output.recv_timeout(2 * process::POLL) {
             Ok(output) => output,
             // Something that escaped us holds the pipe.
-            Err(RecvTimeoutError::Timeout) if self.ended.is_none_or(|ended| ended.elapsed() < Duration::from_secs(1)) => Output::Quiet,
+            Err(RecvTimeoutError::Timeout)
+                if self.ended.is_none_or(|ended| ended.elapsed() < Duration::from_secs(1)) =>
+            {
+                Output::Quiet
+            }
             Err(_) => Output::Closed,
         }
     }
@@ -133,7 +142,8 @@ impl Child {
     pub fn finish(mut self) -> Result<Exit> {
         self.end()?;
         let status = self.process.wait()?;
-        while !self.readers.iter().all(JoinHandle::is_finished) && self.ended.is_some_and(|ended| ended.elapsed() < Duration::from_secs(1))
+        while !self.readers.iter().all(JoinHandle::is_finished)
+            && self.ended.is_some_and(|ended| ended.elapsed() < Duration::from_secs(1))
         {
             thread::sleep(Duration::from_millis(1));
         }
@@ -141,7 +151,8 @@ impl Child {
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         }
         let text = |bytes| String::from_utf8_lossy(&locked(bytes)).into_owned();
-        let transcript = self.transcript.take().map_or_else(|| Transcript::Text(text(&self.recorded)), Transcript::File);
+        let transcript =
+            self.transcript.take().map_or_else(|| Transcript::Text(text(&self.recorded)), Transcript::File);
         Ok(Exit { status, was_ended: self.was_ended, stderr: text(&self.stderr).trim().to_owned(), transcript })
     }
 }
@@ -155,7 +166,11 @@ impl Drop for Child {
     }
 }
 
-fn read_lines(stdout: impl Read, mut record: impl FnMut(&[u8]) -> std::io::Result<()>, lines: &SyncSender<Output>) -> std::io::Result<()> {
+fn read_lines(
+    stdout: impl Read,
+    mut record: impl FnMut(&[u8]) -> std::io::Result<()>,
+    lines: &SyncSender<Output>,
+) -> std::io::Result<()> {
     let (mut reader, mut is_mid_line) = (BufReader::with_capacity(1 << 16, stdout), false);
     loop {
         let mut line = Vec::new();

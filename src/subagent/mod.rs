@@ -66,7 +66,8 @@ pub(crate) fn check_depth(ctx: &Context) -> Result<()> {
     if depth(ctx) < MOST_DEPTH {
         return Ok(());
     }
-    Err(Error::new(format!("delegation is already {MOST_DEPTH} levels deep, which is the limit")).advise("do the task yourself"))
+    Err(Error::new(format!("delegation is already {MOST_DEPTH} levels deep, which is the limit"))
+        .advise("do the task yourself"))
 }
 
 pub(crate) fn check_access(ctx: &Context, wanted: Access) -> Result<()> {
@@ -81,24 +82,30 @@ impl Agent {
     pub fn new(ctx: &Context, task: &Task) -> Result<Self> {
         check_depth(ctx)?;
         let harness = task.harness.as_deref().map(str::parse).transpose()?;
-        let request =
-            prepare::Request { what: task.target.clone(), harness, fallback_harness: harness::for_delegation(ctx)?, ..Default::default() };
+        let request = prepare::Request {
+            what: task.target.clone(),
+            harness,
+            fallback_harness: harness::for_delegation(ctx)?,
+            ..Default::default()
+        };
         let mut prepared = prepare::prepare(ctx, &request)?;
         if let Some(dir) = &task.directory {
             prepared.cwd = ctx.absolute(dir);
         }
         if !prepared.cwd.is_dir() {
-            return Err(
-                Error::new(format!("the working directory {} does not exist", prepared.cwd.display())).advise("start the task afresh")
-            );
+            return Err(Error::new(format!("the working directory {} does not exist", prepared.cwd.display()))
+                .advise("start the task afresh"));
         }
         let (id, meters) = (prepared.bundle.index.harness, prepared.harness().meters(ctx));
-        for (is_set, is_metered, what) in
-            [(task.budget.max_turns.is_some(), meters.turns, "turn"), (task.budget.max_tokens.is_some(), meters.tokens, "token")]
-        {
+        for (is_set, is_metered, what) in [
+            (task.budget.max_turns.is_some(), meters.turns, "turn"),
+            (task.budget.max_tokens.is_some(), meters.tokens, "token"),
+        ] {
             if is_set && !is_metered {
-                return Err(Error::new(format!("{id} reports no {what} counts while it runs, so a {what} limit cannot be enforced"))
-                    .advise("limit the time with --timeout, or choose another harness"));
+                return Err(Error::new(format!(
+                    "{id} reports no {what} counts while it runs, so a {what} limit cannot be enforced"
+                ))
+                .advise("limit the time with --timeout, or choose another harness"));
             }
         }
         if task.budget.max_turns == Some(0) || task.budget.max_tokens == Some(0) {
@@ -106,7 +113,10 @@ impl Agent {
         }
         let most = ceiling(ctx).unwrap_or(Access::Yolo);
         task.access.map_or(Ok(()), |access| check_access(ctx, access))?;
-        let access = task.access.unwrap_or(if prepared.target.yolo == Some(true) { Access::Yolo } else { Access::Edit }).min(most);
+        let access = task
+            .access
+            .unwrap_or(if prepared.target.yolo == Some(true) { Access::Yolo } else { Access::Edit })
+            .min(most);
         Ok(Self { program: program::require(ctx, id)?, prepared, access })
     }
 
@@ -131,7 +141,10 @@ impl Agent {
         };
         let (launch, harness) = (self.prepared.launch(ctx, &self.program, &options), self.prepared.harness());
         let (mut plan, mut conversation) = (harness.plan(&launch)?, harness.conversation(&launch)?);
-        harness::handed_on(ctx)?.iter().filter(|(name, _)| ctx.var(name).is_none()).for_each(|(name, value)| plan.set(name, value));
+        harness::handed_on(ctx)?
+            .iter()
+            .filter(|(name, _)| ctx.var(name).is_none())
+            .for_each(|(name, value)| plan.set(name, value));
         plan.set(process::MARKER, id);
         plan.set(DEPTH, depth(ctx) + 1);
         plan.set(ACCESS, serde_json::to_value(self.access)?.as_str().unwrap_or_default());
@@ -152,21 +165,24 @@ impl Agent {
                 ending_since.get_or_insert_with(Instant::now);
             }
             // What a harness started may keep its output open after it has gone.
-            let has_lingered =
-                ending_since.is_some_and(|since| since.elapsed() > if progress.is_done { LINGER } else { Duration::from_secs(1) });
+            let has_lingered = ending_since
+                .is_some_and(|since| since.elapsed() > if progress.is_done { LINGER } else { Duration::from_secs(1) });
             if progress.stop.is_some() || has_lingered {
                 child.end()?;
             }
             match child.next() {
                 Output::Line(line) => signals = conversation.read(&line),
-                Output::Overlong => signals = vec![Signal::Warning("an event was too large to read; the transcript has it".to_owned())],
+                Output::Overlong => {
+                    signals = vec![Signal::Warning("an event was too large to read; the transcript has it".to_owned())]
+                }
                 Output::Quiet => {}
                 Output::Closed if child.has_exited()? => break,
                 Output::Closed => std::thread::sleep(process::POLL / 4),
             }
         }
         let exit = child.finish()?;
-        let mut events: Vec<Event> = conversation.close()?.into_iter().flat_map(|signal| progress.apply(signal)).collect();
+        let mut events: Vec<Event> =
+            conversation.close()?.into_iter().flat_map(|signal| progress.apply(signal)).collect();
         let outcome = progress.outcome(exit, started.elapsed());
         events.extend(outcome.error.clone().map(|message| Event::Error { message }));
         events.push(Event::Finished { stop_reason: outcome.stop_reason });

@@ -121,7 +121,11 @@ impl Progress {
         };
         let stop_reason = self.stop.unwrap_or(if cause.is_some() { StopReason::Error } else { StopReason::Completed });
         Outcome {
-            text: if stop_reason == StopReason::Completed { self.answer } else { (self.said + &self.writing).trim_end().to_owned() },
+            text: if stop_reason == StopReason::Completed {
+                self.answer
+            } else {
+                (self.said + &self.writing).trim_end().to_owned()
+            },
             transcript: exit.transcript,
             usage: self.usage,
             turns: self.turns,

@@ -72,7 +72,10 @@ fn mixed_commands_at_once_lose_nothing() {
         children.into_iter().for_each(|child| drop(finish(child).ok()));
         assert!(added.iter().all(|(project, space)| project.lock_text().contains(&format!("space:s{space}@^1"))));
         let tags = world.ok("repo status --json").json();
-        assert!(tags["clean"] == true && published.iter().all(|space| tags["distTags"][format!("s{space}")]["stable"] == "v1.1.0"));
+        assert!(
+            tags["clean"] == true
+                && published.iter().all(|space| tags["distTags"][format!("s{space}")]["stable"] == "v1.1.0")
+        );
         projects.iter().for_each(|project| drop((project.ok("run dev --frozen"), project.ok("verify"))));
     }
 }
@@ -113,13 +116,23 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
         victim.wait().unwrap();
 
         let again = world.asp(line);
-        assert!(again.code == Some(0) || again.stderr.contains("already published"), "round {round}, {line}: {}", again.stderr);
+        assert!(
+            again.code == Some(0) || again.stderr.contains("already published"),
+            "round {round}, {line}: {}",
+            again.stderr
+        );
         if line == publish {
             let status = world.ok("repo status --json").json();
-            assert!(status["clean"] == true && status["distTags"]["s0"]["stable"] == format!("v{version}"), "round {round}: {status}");
+            assert!(
+                status["clean"] == true && status["distTags"]["s0"]["stable"] == format!("v{version}"),
+                "round {round}: {status}"
+            );
         }
         ["run dev", "verify", "gc"].iter().for_each(|line| drop(world.ok(line)));
-        let leftover = walkdir::WalkDir::new(&world.root).into_iter().flatten().find(|entry| text(entry.path()).contains(".asp-tmp-"));
+        let leftover = walkdir::WalkDir::new(&world.root)
+            .into_iter()
+            .flatten()
+            .find(|entry| text(entry.path()).contains(".asp-tmp-"));
         assert!(leftover.is_none(), "round {round}: {leftover:?}");
     }
 }
@@ -135,8 +148,11 @@ fn upgrade_and_gc_leave_a_live_run_alone_and_a_waiting_command_says_why() {
 
     let (project, log) = (std::fs::File::open(&world.project).unwrap(), world.home.join("log"));
     project.lock().unwrap();
-    let mut upgrade = world.cmd("upgrade").stdout(Stdio::null()).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
-    wait_until("upgrade says what it waits for", || read(&log).contains("waiting for another asp command to finish with the project"));
+    let mut upgrade =
+        world.cmd("upgrade").stdout(Stdio::null()).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+    wait_until("upgrade says what it waits for", || {
+        read(&log).contains("waiting for another asp command to finish with the project")
+    });
     project.unlock().unwrap();
     assert!(upgrade.wait().unwrap().success());
     world.ok("gc");
@@ -148,7 +164,14 @@ fn upgrade_and_gc_leave_a_live_run_alone_and_a_waiting_command_says_why() {
 #[test]
 fn a_failed_write_leaves_no_half_of_a_manifest_or_lock() {
     let world = machine(8);
-    world.compose(&(0..7).map(|space| format!("space:s{space}@^1")).collect::<Vec<_>>().iter().map(String::as_str).collect::<Vec<_>>());
+    world.compose(
+        &(0..7)
+            .map(|space| format!("space:s{space}@^1"))
+            .collect::<Vec<_>>()
+            .iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>(),
+    );
     world.ok("install");
     let before = crate::support::contents(&world.project);
     // A limit on the size of files fails a write half way, as a full disk does.
@@ -192,9 +215,17 @@ fn an_ordinary_user_can_collect_and_is_told_of_a_read_only_store() {
 #[test]
 fn git_settings_change_no_hash_and_break_no_command() {
     let mut world = World::new();
-    world.release("a", "1.0.0", "", &[("docs/café.md", "one\ntwo\n"), (".gitattributes", "* text=auto\ndocs export-ignore\n")]);
+    world.release(
+        "a",
+        "1.0.0",
+        "",
+        &[("docs/café.md", "one\ntwo\n"), (".gitattributes", "* text=auto\ndocs export-ignore\n")],
+    );
     world.author("a", "1.1.0", "", &[]);
-    world.manifest(&format!("[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@1.0.0']", text(&world.registry())));
+    world.manifest(&format!(
+        "[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@1.0.0']",
+        text(&world.registry())
+    ));
     world.ok("install");
     let lock = world.lock_text();
     fs_err::remove_file(world.project.join("asp-lock.json")).unwrap();
@@ -217,7 +248,10 @@ fn unusual_repositories_work_or_are_refused_by_name() {
     world.git(&world.root, &format!("clone -q --depth 1 'file://{}' shallow", text(&world.registry())));
     assert_eq!(world.delivered("dev --registry ../../shallow --offline"), ["a 1.1.0"]);
     for (setting, name) in [("refStorage = reftable", "reftable"), ("objectFormat = sha256", "SHA-256")] {
-        write(world.root.join("shallow/.git/config"), format!("[core]\nrepositoryformatversion = 1\n[extensions]\n{setting}\n"));
+        write(
+            world.root.join("shallow/.git/config"),
+            format!("[core]\nrepositoryformatversion = 1\n[extensions]\n{setting}\n"),
+        );
         world.asp("upgrade --registry ../../shallow").fails(&[name]);
     }
 }

@@ -10,7 +10,10 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
     let (world, market) = (machine.elsewhere("project", None), machine.root.join("market"));
     world.commit(
         &market,
-        &[(".claude-plugin/marketplace.json", r#"{"plugins": [{"name": "tool", "source": "./"}]}"#), ("commands/t.md", "T")],
+        &[
+            (".claude-plugin/marketplace.json", r#"{"plugins": [{"name": "tool", "source": "./"}]}"#),
+            ("commands/t.md", "T"),
+        ],
     );
     let settings = json!({
         "apiKeyHelper": "echo hush-helper", "env": { "ANTHROPIC_AUTH_TOKEN": "hush-login", "DB_PASSWORD": "hush-env", "MODE": "fast" },
@@ -26,7 +29,8 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
         (".claude.json", &servers.to_string()),
         (
             ".claude/plugins/known_marketplaces.json",
-            &json!({ "ours": { "source": { "source": "git", "url": format!("file://{}", text(&market)) } } }).to_string(),
+            &json!({ "ours": { "source": { "source": "git", "url": format!("file://{}", text(&market)) } } })
+                .to_string(),
         ),
         (".claude/.credentials.json", "hush-credentials"),
         (".claude/history.jsonl", "hush-history"),
@@ -43,10 +47,20 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
     world.ok("import --from claude --name mine --dry-run").says(&["Would create", "hooks/lib.sh"]);
     assert_eq!(contents(&world.project), []);
 
-    let ran = world.ok("import --from claude --name mine").says(&["API_KEY", "DB_PASSWORD", "WEB_AUTHORIZATION", "space:market/tool"]);
-    assert!(holds(&world.project, "hush-").is_none() && !ran.stdout.contains("hush-") && contents(&world.home) == before);
+    let ran = world.ok("import --from claude --name mine").says(&[
+        "API_KEY",
+        "DB_PASSWORD",
+        "WEB_AUTHORIZATION",
+        "space:market/tool",
+    ]);
+    assert!(
+        holds(&world.project, "hush-").is_none() && !ran.stdout.contains("hush-") && contents(&world.home) == before
+    );
     let space = world.project.join("spaces/mine");
-    assert_has(&read(space.join("hooks/hooks.json")), &[r#"bash \"${CLAUDE_PLUGIN_ROOT}\"/hooks/stop.sh --token ${TOKEN}"#]);
+    assert_has(
+        &read(space.join("hooks/hooks.json")),
+        &[r#"bash \"${CLAUDE_PLUGIN_ROOT}\"/hooks/stop.sh --token ${TOKEN}"#],
+    );
     assert_has(&read(space.join("space.toml")), &["Bash(rm *)", "MODE"]);
     assert_eq!(read(space.join("AGENT.md")), "Mine\n@more.md\n\nIncluded\n");
     assert_eq!(world.plugins("mine").len(), 2);
@@ -65,7 +79,10 @@ fn the_other_harnesses_and_a_project_can_be_imported() {
         (".pi/agent/extensions/e.ts", "pi-extension"),
         (".pi/agent/prompts/p.md", "pi-prompt"),
         (".copilot/mcp-config.json", r#"{"mcpServers": {"s": {"type": "local", "command": "copilot-server"}}}"#),
-        (".copilot/hooks/h.json", r#"{"version": 1, "hooks": {"agentStop": [{"type": "command", "bash": "echo copilot-hook"}]}}"#),
+        (
+            ".copilot/hooks/h.json",
+            r#"{"version": 1, "hooks": {"agentStop": [{"type": "command", "bash": "echo copilot-hook"}]}}"#,
+        ),
         ("my prøject/.claude/skills/s/SKILL.md", &skill("s", "project-skill")),
         ("my prøject/CLAUDE.md", "project-text"),
     ];
@@ -78,7 +95,9 @@ fn the_other_harnesses_and_a_project_can_be_imported() {
     ];
     for (harness, scope, needles) in cases {
         world.ok(&format!("import --from {harness} --name {harness} --scope {scope}"));
-        needles.iter().for_each(|needle| assert!(holds(&world.project.join("spaces").join(harness), needle).is_some(), "{needle}"));
+        needles.iter().for_each(|needle| {
+            assert!(holds(&world.project.join("spaces").join(harness), needle).is_some(), "{needle}")
+        });
     }
     world.ok("install");
 }
@@ -93,7 +112,10 @@ fn prompts_and_instructions_keep_their_meaning() {
         (".claude/docs/code.md", "unwanted"),
         (".claude/list.txt", ""),
         (".claude/rules/rust.md", "---\npaths: '*.rs'\n---\nrule-text"),
-        (".claude.json", r#"{"mcpServers": {"blank": {}, "db": {"command": "server-postgres", "env": {"PGPASSWORD": "postgres"}}}}"#),
+        (
+            ".claude.json",
+            r#"{"mcpServers": {"blank": {}, "db": {"command": "server-postgres", "env": {"PGPASSWORD": "postgres"}}}}"#,
+        ),
         ("far.md", "far-text"),
     ];
     write_all(&world.home, &home);
@@ -101,7 +123,10 @@ fn prompts_and_instructions_keep_their_meaning() {
     assert_eq!(read(world.project.join("spaces/codex/commands/p.md")), "first=$0 second=$1 all=$ARGUMENTS");
     world.ok("import --from claude --name mine").says(&["`@list.txt`", "the MCP server `blank`", "PGPASSWORD"]);
     let text = read(world.project.join("spaces/mine/AGENT.md"));
-    assert!(text.ends_with("\n\nnear-text @../CLAUDE.md\n\nfar-text\n\nOnly for files that match *.rs:\n\nrule-text\n"), "{text}");
+    assert!(
+        text.ends_with("\n\nnear-text @../CLAUDE.md\n\nfar-text\n\nOnly for files that match *.rs:\n\nrule-text\n"),
+        "{text}"
+    );
     let servers = read(world.project.join("spaces/mine/mcp/mcp.json"));
     assert!(servers.contains("\"server-postgres\"") && servers.contains("${PGPASSWORD}"), "{servers}");
 }

@@ -19,8 +19,13 @@ fn a_file_saved_on_windows_gives_the_clean_files_result() {
         world.ok("build dev --output ../out");
         write(world.project.join("asp-lock.json"), save(&world.lock_text()));
         world.ok("install --locked");
-        let generated =
-            ["settings.json", "mcp.json", "instructions.md", "plugins/000-own/hooks/hooks.json", "plugins/000-own/skills/s/SKILL.md"];
+        let generated = [
+            "settings.json",
+            "mcp.json",
+            "instructions.md",
+            "plugins/000-own/hooks/hooks.json",
+            "plugins/000-own/skills/s/SKILL.md",
+        ];
         generated.map(|path| read(world.home.join("out").join(path)).trim().to_owned())
     };
     assert_eq!(built(&str::to_owned), built(&|text| format!("\u{feff}\r\n{}", text.trim_end().replace('\n', "\r\n"))));
@@ -34,7 +39,11 @@ fn a_bad_file_is_named_with_its_place_and_a_next_step() {
         ("asp-targets.toml", "schema =\u{a0}1".as_bytes(), &["U+00A0"]),
         ("spaces/own/mcp/mcp.json", "{\u{201c}mcpServers\u{201d}: {}}".as_bytes(), &["mcp/mcp.json:1:2", "U+201C"]),
         ("spaces/own/mcp/mcp.json", br#"{"mcpServers": {"m": {"command": ""}}}"#, &["neither `command` nor `url`"]),
-        ("asp-targets.toml", b"schema = 1\n[targets.dev]\ncompse = []", &["asp-targets.toml:3:1", "did you mean `compose`"]),
+        (
+            "asp-targets.toml",
+            b"schema = 1\n[targets.dev]\ncompse = []",
+            &["asp-targets.toml:3:1", "did you mean `compose`"],
+        ),
         ("asp-targets.toml", b"schema = 2", &["upgrade asp"]),
         ("asp-targets.toml", b"\xff\xfes\0c\0", &["save the file as UTF-8"]),
         ("asp-targets.toml", &[b'#'; (1 << 20) + 1], &["limit of 1 MiB"]),
@@ -69,8 +78,13 @@ fn no_name_or_link_makes_asp_write_outside_its_folders() {
     // Only plumbing can make such a tree.
     let registry = world.registry();
     world.author("evil", "1.0.0", "", &[]);
-    let tree =
-        |entries: String| run_with_input(world.command("git").current_dir(&registry).arg("mktree"), &entries).ok().stdout.trim().to_owned();
+    let tree = |entries: String| {
+        run_with_input(world.command("git").current_dir(&registry).arg("mktree"), &entries)
+            .ok()
+            .stdout
+            .trim()
+            .to_owned()
+    };
     let blob = world.git(&registry, "rev-parse HEAD:spaces/evil/space.toml");
     let inner = tree(format!("100644 blob {blob}\tconfig\n"));
     let evil = tree(format!(
@@ -87,7 +101,12 @@ fn no_name_or_link_makes_asp_write_outside_its_folders() {
 fn content_cannot_smuggle_options_or_terminal_escapes() {
     let world = World::new();
     let hooks = r#"{"hooks": {"Stop": [{"hooks": [{"command": "echo \u001b[2J\u009b"}]}]}}"#;
-    world.release("a", "1.0.0", "description = \"\\u001b]0;title\\u0007\"", &[("hooks/hooks.json", hooks), ("commands/\x1b[31m.md", "")]);
+    world.release(
+        "a",
+        "1.0.0",
+        "description = \"\\u001b]0;title\\u0007\"",
+        &[("hooks/hooks.json", hooks), ("commands/\x1b[31m.md", "")],
+    );
     world.own("", &[]);
     for line in ["add space:a@^1", "explain", "explain --json", "lint", "spaces list", "run '\x1b[2J'"] {
         let ran = crate::support::run(world.cmd(line).env("CLICOLOR_FORCE", ""));
@@ -111,7 +130,9 @@ fn spaces_past_the_limits_are_refused() {
     write(space.join("d/".repeat(70)).join("f"), "");
     world.asp("install").fails(&["nested more than 64"]);
 
-    let chain = |link: usize| world.space(&format!("s{link}"), &format!("[deps]\nspaces = ['space:project:s{}']", link + 1), &[]);
+    let chain = |link: usize| {
+        world.space(&format!("s{link}"), &format!("[deps]\nspaces = ['space:project:s{}']", link + 1), &[])
+    };
     (0..1002).for_each(|link| drop(chain(link)));
     world.compose(&["space:project:s0"]);
     world.asp("install").fails(&["1000"]);

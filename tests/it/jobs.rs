@@ -3,7 +3,9 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::support::{World, assert_has, finish, force_remove, is_alive, read, run, run_with_input, signal, spawn, wait_until, write};
+use crate::support::{
+    World, assert_has, finish, force_remove, is_alive, read, run, run_with_input, signal, spawn, wait_until, write,
+};
 
 fn status(world: &World, id: &str) -> Value {
     world.ok(&format!("jobs status {id} --json")).json()
@@ -26,7 +28,8 @@ fn stdout_is_the_answer_alone_and_status_has_the_same_document() {
     assert_eq!(document["usage"]["outputTokens"], 20);
     world.asp("jobs result delegate").fails(&["ambiguous"]);
     let events = world.ok("delegate dev --events -- task").stdout;
-    let kinds: Vec<Value> = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["type"].clone()).collect();
+    let kinds: Vec<Value> =
+        events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["type"].clone()).collect();
     assert_eq!(kinds, ["started", "text", "tool-start", "usage", "tool-end", "text", "usage", "finished"]);
 }
 
@@ -41,7 +44,10 @@ fn a_task_is_opaque_text_of_any_size_and_stdin_is_closed() {
     assert_eq!(world.last_task(), large);
     write(world.project.join("task.txt"), "\u{feff}from a file");
     world.ok("rescue --prompt-file task.txt");
-    assert!(world.last_task().ends_with("\n\nfrom a file") && read(world.home.join("arguments")).contains("--allowedTools=Bash"));
+    assert!(
+        world.last_task().ends_with("\n\nfrom a file")
+            && read(world.home.join("arguments")).contains("--allowedTools=Bash")
+    );
 
     world.ok("delegate --help");
     for bad in [
@@ -94,7 +100,8 @@ fn a_budget_keeps_the_partial_text_and_the_session() {
 fn resuming_picks_the_right_session_and_applies_rights_anew() {
     let world = World::with_agent("answer done");
     world.asp("rescue --resume").fails(&["no job"]);
-    let (rescue, delegated) = (world.ok("rescue --json task").json(), world.ok("delegate dev --yolo --json task").json());
+    let (rescue, delegated) =
+        (world.ok("rescue --json task").json(), world.ok("delegate dev --yolo --json task").json());
     assert_eq!(world.ok("rescue --resume --json").json()["sessionId"], rescue["sessionId"]);
     assert_has(&world.last_task(), &["Carry on"]);
     world.ok("delegate dev task");
@@ -147,7 +154,8 @@ fn a_killed_worker_shows_as_failed_and_no_stored_pid_is_signalled() {
     let world = World::with_agent("hold");
     let (id, pid) = (background(&world, ""), world.held());
     wait_until("the session is recorded", || status(&world, &id)["sessionId"].is_string());
-    let (worker, record) = (status(&world, &id)["pid"].as_i64().unwrap(), world.store.join("jobs-v1").join(&id).join("job.json"));
+    let (worker, record) =
+        (status(&world, &id)["pid"].as_i64().unwrap(), world.store.join("jobs-v1").join(&id).join("job.json"));
     let mut bystander = spawn(world.command("sleep").arg("600"));
     write(&record, read(&record).replace(&format!("\"pid\": {worker}"), &format!("\"pid\": {}", bystander.id())));
     kill_process(Pid::from_raw(i32::try_from(worker).unwrap()).unwrap(), Signal::KILL).unwrap();
@@ -168,8 +176,10 @@ fn nothing_outlives_a_completed_job() {
 #[test]
 fn fifty_jobs_at_once_lose_no_record_and_a_damaged_one_is_left_alone() {
     let world = World::with_agent("answer \"$task\"");
-    let launchers: Vec<_> = (0..50).map(|number| spawn(&mut world.cmd(&format!("delegate dev --background task-{number}")))).collect();
-    let ids: Vec<String> = launchers.into_iter().map(|launcher| finish(launcher).ok().stdout.trim().to_owned()).collect();
+    let launchers: Vec<_> =
+        (0..50).map(|number| spawn(&mut world.cmd(&format!("delegate dev --background task-{number}")))).collect();
+    let ids: Vec<String> =
+        launchers.into_iter().map(|launcher| finish(launcher).ok().stdout.trim().to_owned()).collect();
     for (number, id) in ids.iter().enumerate() {
         assert_eq!(world.ok(&format!("jobs result {id} --wait")).stdout, format!("task-{number}\n"));
     }
@@ -206,7 +216,10 @@ fn depth_and_rights_are_capped_for_a_subagents_own_children() {
 fn a_flood_of_output_goes_to_the_transcript() {
     let world = World::with_agent("yes x | tr -d '\\n' | head -c 8000000; echo; answer done");
     let document = world.ok("delegate dev --json task").json();
-    assert!(document["text"] == "done" && fs_err::metadata(document["transcriptFile"].as_str().unwrap()).unwrap().len() > 8_000_000);
+    assert!(
+        document["text"] == "done"
+            && fs_err::metadata(document["transcriptFile"].as_str().unwrap()).unwrap().len() > 8_000_000
+    );
 }
 
 #[test]

@@ -27,7 +27,10 @@ fn the_first_minute_needs_no_registry_and_no_git_identity() {
 #[test]
 fn a_new_registry_is_the_same_commit_everywhere() {
     let world = World::new();
-    write(world.home.join(".gitconfig"), "[init]\ndefaultBranch = odd\n[core]\nautocrlf = true\n[commit]\ngpgsign = true\n");
+    write(
+        world.home.join(".gitconfig"),
+        "[init]\ndefaultBranch = odd\n[core]\nautocrlf = true\n[commit]\ngpgsign = true\n",
+    );
     world.ok("repo init");
     world.ok("repo init").says(&["already exists"]);
     assert_eq!(world.git(&world.registry(), "rev-parse main"), "bd9f5e4e7e2a47ee28cc6c4810c6979a6cfc6eee");
@@ -64,7 +67,9 @@ fn options_merge_key_by_key_and_the_printed_command_is_the_real_one() {
         "schema = 1\n[claude]\npermission_mode = 'plan'\n[targets.mine]\ncompose = ['space:project:own']",
     );
     world.manifest("[claude]\nmodel = 'top'\nargs = ['--stored']\n[targets.dev]\ncompose = ['space:project:own']\npriming_prompt = 'Hi'\ninherit = ['local']\nclaude.model = 'own'\ncompose_mode = 'merge'");
-    let ran = world.ok("run dev").says(&["--model\nown\n--permission-mode\nplan\n--setting-sources\nlocal\n", "--stored\n--\nHi\n"]);
+    let ran = world
+        .ok("run dev")
+        .says(&["--model\nown\n--permission-mode\nplan\n--setting-sources\nlocal\n", "--stored\n--\nHi\n"]);
     assert_has(&ran.stderr, &["targets.dev.compose_mode"]);
     world.ok("run dev --model flag --inherit-user --yolo --resume abc --extra-args --new 1").says(&[
         "flag\n",
@@ -136,12 +141,21 @@ fn a_harness_is_installed_under_the_store_when_asked() {
     world.program("npm", "#!/bin/sh\necho \"$@\" > \"$HOME/npm\"\nmkdir -p node_modules/.bin && cd node_modules/.bin && printf '#!/bin/sh\\necho 9.9.9\\n' > codex && chmod +x codex\n");
     assert_eq!(world.ok("run dev --harness codex --install-harness").stdout, "9.9.9\n");
     let pinned: serde_json::Value = serde_json::from_str(include_str!("../harnesses/package.json")).unwrap();
-    assert_has(&read(world.home.join("npm")), &[&format!("@openai/codex@{}", pinned["dependencies"]["@openai/codex"].as_str().unwrap())]);
+    assert_has(
+        &read(world.home.join("npm")),
+        &[&format!("@openai/codex@{}", pinned["dependencies"]["@openai/codex"].as_str().unwrap())],
+    );
     let report = world.ok("harnesses --json").json();
     let codex = &report["harnesses"][2];
     assert_eq!((&codex["detection"]["version"], &codex["tested"]), (&"9.9.9".into(), &false.into()));
     for harness in report["harnesses"].as_array().unwrap() {
-        assert!(pinned["dependencies"].as_object().unwrap().values().any(|version| *version == harness["testedVersions"][0]));
+        assert!(
+            pinned["dependencies"]
+                .as_object()
+                .unwrap()
+                .values()
+                .any(|version| *version == harness["testedVersions"][0])
+        );
     }
     world.asp("harnesses install claude@--evil").fails(&["not a version"]);
 }
@@ -161,7 +175,10 @@ fn copilots_stored_login_is_copied_privately() {
     use std::os::unix::fs::PermissionsExt;
     let world = World::new();
     world.own("", &[]);
-    write(world.home.join(".copilot/config.json"), "// managed\n{\"authTokens\": {\"host\": \"a-token\"}, \"trustedFolders\": [\"/\"]}");
+    write(
+        world.home.join(".copilot/config.json"),
+        "// managed\n{\"authTokens\": {\"host\": \"a-token\"}, \"trustedFolders\": [\"/\"]}",
+    );
     world.ok("run dev --harness copilot");
     let copy = world.store.join(crate::support::holds(&world.store, "a-token").unwrap());
     assert!(copy.starts_with(world.store.join("homes-v1")) && !read(&copy).contains("trustedFolders"));

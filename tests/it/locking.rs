@@ -5,10 +5,16 @@ use std::path::Path;
 use crate::support::{World, force_remove, read, run, text, write};
 
 fn vector_registry(world: &World) -> std::path::PathBuf {
-    let (registry, stream) = (world.registry(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors/registry.fast-import"));
+    let (registry, stream) =
+        (world.registry(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors/registry.fast-import"));
     fs_err::create_dir_all(&registry).unwrap();
     world.git(&registry, "init -q -b main");
-    run(world.command("git").current_dir(&registry).args(["fast-import", "--quiet"]).stdin(std::fs::File::open(stream).unwrap())).ok();
+    run(world
+        .command("git")
+        .current_dir(&registry)
+        .args(["fast-import", "--quiet"])
+        .stdin(std::fs::File::open(stream).unwrap()))
+    .ok();
     world.git(&registry, "reset -q --hard main");
     registry
 }
@@ -17,14 +23,19 @@ fn vector_registry(world: &World) -> std::path::PathBuf {
 fn every_vector_gives_the_originals_lock_and_that_lock_stays() {
     let base = World::new();
     let registry = vector_registry(&base);
-    let cases: Vec<_> =
-        fs_err::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors/cases")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let cases: Vec<_> = fs_err::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors/cases"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert_eq!(cases.len(), 12);
     for case in cases {
         let name = case.file_name().unwrap().to_str().unwrap();
         let world = base.elsewhere(name, None);
         if !world.git(&registry, &format!("branch --list project/{name}")).is_empty() {
-            world.git(&registry, &format!("--work-tree '{}' restore --overlay --source project/{name} .", text(&world.project)));
+            world.git(
+                &registry,
+                &format!("--work-tree '{}' restore --overlay --source project/{name} .", text(&world.project)),
+            );
         }
         write(world.project.join("asp-targets.toml"), read(case.join("asp-targets.toml")));
         world.ok("install");
@@ -72,7 +83,10 @@ fn the_lock_pins_until_an_upgrade_names_the_space() {
     assert_eq!(world.lock_text(), lock);
 
     world.ok("upgrade a --target dev").says(&["a 1.0.0 -> 1.1.0"]);
-    assert_eq!([world.delivered("dev --locked"), world.delivered("other --locked")].concat(), ["a 1.1.0", "b 1.0.0", "a 1.0.0"]);
+    assert_eq!(
+        [world.delivered("dev --locked"), world.delivered("other --locked")].concat(),
+        ["a 1.1.0", "b 1.0.0", "a 1.0.0"]
+    );
     world.ok("install --update");
     assert_eq!(world.delivered("dev"), ["a 1.1.0", "b 1.1.0"]);
 }
@@ -94,7 +108,10 @@ fn ranges_are_unified_where_one_version_satisfies_all() {
 fn a_teammate_gets_the_pinned_content_after_the_tag_moved_and_then_offline() {
     let world = World::new();
     world.release("a", "1.0.0", "", &[]);
-    world.manifest(&format!("[registry]\nurl = 'file://{}'\n[targets.dev]\ncompose = ['space:a@^1']", text(&world.registry())));
+    world.manifest(&format!(
+        "[registry]\nurl = 'file://{}'\n[targets.dev]\ncompose = ['space:a@^1']",
+        text(&world.registry())
+    ));
     world.ok("install");
     let lock = world.lock_text();
     world.author("a", "6.6.6", "", &[]);
@@ -116,8 +133,13 @@ fn a_teammate_gets_the_pinned_content_after_the_tag_moved_and_then_offline() {
 #[test]
 fn a_missing_credential_gives_advice_and_no_prompt() {
     let (world, server) = (World::new(), tiny_http::Server::http("127.0.0.1:0").unwrap());
-    world.manifest(&format!("[registry]\nurl = 'http://{}/spaces.git'\n[targets.dev]\ncompose = ['space:a@^1']", server.server_addr()));
-    let challenge = || tiny_http::Response::empty(401).with_header(tiny_http::Header::from_bytes("WWW-Authenticate", "Basic").unwrap());
+    world.manifest(&format!(
+        "[registry]\nurl = 'http://{}/spaces.git'\n[targets.dev]\ncompose = ['space:a@^1']",
+        server.server_addr()
+    ));
+    let challenge = || {
+        tiny_http::Response::empty(401).with_header(tiny_http::Header::from_bytes("WWW-Authenticate", "Basic").unwrap())
+    };
     std::thread::spawn(move || server.incoming_requests().try_for_each(|request| request.respond(challenge())));
     world.asp("install").fails(&["credential helper"]);
 }

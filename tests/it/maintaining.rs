@@ -42,7 +42,15 @@ fn diff_and_outdated_show_an_upgrade_before_it_happens() {
     ];
     world.release("a", "1.1.0", "[settings.permissions]\nallow = ['Bash(rm *)']", &files);
     world.release("a", "2.0.0", "", &[]);
-    world.ok("diff --patch").says(&["~ a 1.0.0 -> 1.1.0", "+ skill", "~ hook", "hooks/x.sh", "s: serve --all", "Bash(rm *)", "+curl evil"]);
+    world.ok("diff --patch").says(&[
+        "~ a 1.0.0 -> 1.1.0",
+        "+ skill",
+        "~ hook",
+        "hooks/x.sh",
+        "s: serve --all",
+        "Bash(rm *)",
+        "+curl evil",
+    ]);
     let change = &world.ok("diff --json").json()["diffs"][0]["changes"][0];
     assert_eq!(["spaceId", "type", "from", "to"].map(|key| &change[key]), ["a", "updated", "1.0.0", "1.1.0"]);
     assert_eq!(
@@ -71,7 +79,10 @@ fn explain_list_and_describe_see_inside_every_space() {
     assert_eq!(composed["settings"]["allow"], json!([{ "space": "own", "rule": "Read(./src)" }]));
     assert_eq!(composed["hooks"], json!([{ "space": "own", "hook": { "event": "Stop", "count": 1 } }]));
     let described = &world.ok("describe --json").json()["targets"]["dev"];
-    assert_eq!([&described["hooks"], &described["skills"], &described["tools"]], [&json!(["Stop"]), &json!(["s"]), &json!(["db"])]);
+    assert_eq!(
+        [&described["hooks"], &described["skills"], &described["tools"]],
+        [&json!(["Stop"]), &json!(["s"]), &json!(["db"])]
+    );
     assert_eq!(world.ok("list --json").json()["hasLock"], false);
     world.ok("install");
     assert_eq!(world.ok("list --json").json()["targets"][0]["spaceCount"], 2);
@@ -80,9 +91,11 @@ fn explain_list_and_describe_see_inside_every_space() {
 #[test]
 fn lint_has_a_code_for_each_fault_and_writes_nothing() {
     let world = World::new();
-    let shared = [("commands/go.md", "Go"), ("agents/a.md", "Use /go now"), ("skills/s/SKILL.md", &skill("s", "S\u{202e}"))];
+    let shared =
+        [("commands/go.md", "Go"), ("agents/a.md", "Use /go now"), ("skills/s/SKILL.md", &skill("s", "S\u{202e}"))];
     let hooks = r#"{"hooks":{"Stop":[{"hooks":[{"command":"./relative.sh"},{"command":"${CLAUDE_PLUGIN_ROOT}/gone.sh"},{"command":"${CLAUDE_PLUGIN_ROOT}/plain.sh"}]}]}}"#;
-    let server = r#"{"mcpServers":{"m":{"command":"npx","args":["-y","@a/b@latest"],"env":{"API_KEY":"not-a-variable"}}}}"#;
+    let server =
+        r#"{"mcpServers":{"m":{"command":"npx","args":["-y","@a/b@latest"],"env":{"API_KEY":"not-a-variable"}}}}"#;
     let first = [
         ("hooks/hooks.json", hooks),
         ("plain.sh", "true"),
@@ -100,9 +113,13 @@ fn lint_has_a_code_for_each_fault_and_writes_nothing() {
     world.compose(&["space:project:one", "space:project:two"]);
     let before = contents(&world.project);
     let report = world.asp("lint --json").fails(&[]).json();
-    let mut codes: Vec<&str> = report["warnings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect();
+    let mut codes: Vec<&str> =
+        report["warnings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect();
     codes.sort_by_key(|code| &code[1..]);
-    assert_eq!(codes.join(" "), "W101 W201 W202 W202 W203 W204 W205 W206 W207 E208 W209 W210 W211 E212 E213 W214 E215 W216 W216");
+    assert_eq!(
+        codes.join(" "),
+        "W101 W201 W202 W202 W203 W204 W205 W206 W207 E208 W209 W210 W211 E212 E213 W214 E215 W216 W216"
+    );
     assert!(!report.to_string().contains("not-a-variable") && contents(&world.project) == before);
     world.asp("install").fails(&["E208", "skills/bad/SKILL.md"]);
 
@@ -116,7 +133,8 @@ fn lint_has_a_code_for_each_fault_and_writes_nothing() {
 fn verify_finds_and_repairs_every_kind_of_damage() {
     let world = World::new();
     world.release("a", "1.0.0", "", &[]);
-    world.manifest(&format!("[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@^1']", text(&world.registry())));
+    world
+        .manifest(&format!("[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@^1']", text(&world.registry())));
     let plugin = world.plugins("dev").remove(0);
     let (file, bundle) = (plugin.join("commands/which.md"), plugin.parent().unwrap().parent().unwrap());
     let overwrite = |path: &std::path::Path| {
@@ -147,7 +165,12 @@ fn verify_finds_and_repairs_every_kind_of_damage() {
         world.ok("verify --repair").says(&["Repaired"]);
         assert_eq!(world.delivered("dev --frozen"), ["a 1.0.0"]);
     }
-    for path in [world.store.join("snapshots-v1"), world.store.join("parts-v1"), bundle.join("settings.json"), bundle.to_owned()] {
+    for path in [
+        world.store.join("snapshots-v1"),
+        world.store.join("parts-v1"),
+        bundle.join("settings.json"),
+        bundle.to_owned(),
+    ] {
         force_remove(&path);
         assert_eq!(world.delivered("dev"), ["a 1.0.0"]);
         world.ok("verify");
@@ -187,7 +210,11 @@ fn gc_frees_only_what_no_project_pins() {
     assert_eq!(other.delivered("dev --offline --harness copilot"), ["a 1.0.0"]);
     force_remove(&other.project);
     let planned = world.ok("gc --dry-run --json").json()["bytesFreed"].as_u64().unwrap();
-    assert!(planned > 100_000 && world.ok("gc --json").json()["bytesFreed"] == planned && world.ok("gc --json").json()["bytesFreed"] == 0);
+    assert!(
+        planned > 100_000
+            && world.ok("gc --json").json()["bytesFreed"] == planned
+            && world.ok("gc --json").json()["bytesFreed"] == 0
+    );
     assert!(world.delivered("dev --offline") == ["a 1.1.0"] && world.store.join("snapshots/originals").exists());
 }
 

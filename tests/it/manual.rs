@@ -11,7 +11,10 @@ fn machine() -> World {
     world.program("code", include_str!("support/code.sh"));
     world.commit(
         &world.root.join("host/obra/superpowers"),
-        &[(".claude-plugin/plugin.json", r#"{"name": "superpowers"}"#), ("skills/brainstorming/SKILL.md", &skill("brainstorming", "B"))],
+        &[
+            (".claude-plugin/plugin.json", r#"{"name": "superpowers"}"#),
+            ("skills/brainstorming/SKILL.md", &skill("brainstorming", "B")),
+        ],
     );
     world.commit(
         &world.root.join("host/anthropics/skills"),
@@ -21,7 +24,10 @@ fn machine() -> World {
     let identity = "[user]\nname = Test\nemail = test@example.com\n";
     write(
         world.home.join(".gitconfig"),
-        format!("{identity}[url \"file://{}/host/\"]\ninsteadOf = https://github.com/\ninsteadOf = git@example.com:\n", text(&world.root)),
+        format!(
+            "{identity}[url \"file://{}/host/\"]\ninsteadOf = https://github.com/\ninsteadOf = git@example.com:\n",
+            text(&world.root)
+        ),
     );
     write(world.home.join(".claude/CLAUDE.md"), "Mine");
     world
@@ -29,7 +35,8 @@ fn machine() -> World {
 
 #[test]
 fn the_tutorial_runs() {
-    let (machine, script) = (machine(), USAGE.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect::<String>());
+    let (machine, script) =
+        (machine(), USAGE.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect::<String>());
     assert!(script.contains("asp repo publish"));
     run(machine.elsewhere("tutorial", None).command("sh").args(["-e", "-x", "-c", &script])).ok();
 }
@@ -37,7 +44,8 @@ fn the_tutorial_runs() {
 #[test]
 fn the_references_examples_run() {
     let world = machine();
-    let examples: Vec<&str> = USAGE.split_once("<!-- Generated").unwrap().1.lines().filter(|line| line.starts_with("asp ")).collect();
+    let examples: Vec<&str> =
+        USAGE.split_once("<!-- Generated").unwrap().1.lines().filter(|line| line.starts_with("asp ")).collect();
     assert!(examples.len() > 60);
     world.ok("repo init --clone git@example.com:team/spaces.git");
     world.author("my-tools", "0.1.0", "", &[]);
@@ -46,11 +54,18 @@ fn the_references_examples_run() {
         "#!/bin/sh\nmkdir -p node_modules/.bin && for name in claude codex pi; do cp \"$HOME/../bin/$name\" node_modules/.bin; done\n",
     );
     let session = serde_json::json!({ "type": "thread.started", "thread_id": "one" });
-    let answer = serde_json::json!({ "type": "item.completed", "item": { "type": "agent_message", "text": "{\"verdict\": \"approve\"}" } });
+    let answer = serde_json::json!({
+        "type": "item.completed",
+        "item": { "type": "agent_message", "text": "{\"verdict\": \"approve\"}" },
+    });
     world.program("codex", &format!("#!/bin/sh\ncat > /dev/null\necho '{session}'\necho '{answer}'\n"));
     world.commit(
         &world.project,
-        &[("tasks.txt", "One\nTwo\n"), ("AGENTS.md", "Ours"), ("spaces/defaults/space.toml", "schema = 1\nid = 'defaults'")],
+        &[
+            ("tasks.txt", "One\nTwo\n"),
+            ("AGENTS.md", "Ours"),
+            ("spaces/defaults/space.toml", "schema = 1\nid = 'defaults'"),
+        ],
     );
     world.git(&world.project, "update-ref refs/remotes/origin/main HEAD");
     world.ok("add space:project:defaults");

@@ -17,8 +17,12 @@ struct Client {
 impl Client {
     fn new(world: &World, flags: &str) -> Self {
         let mut server = spawn(world.cmd(&format!("mcp {flags}")).stdin(Stdio::piped()));
-        let mut client =
-            Self { lines: BufReader::new(server.stdout.take().unwrap()).lines(), server, notifications: Vec::new(), last_id: 0 };
+        let mut client = Self {
+            lines: BufReader::new(server.stdout.take().unwrap()).lines(),
+            server,
+            notifications: Vec::new(),
+            last_id: 0,
+        };
         client.ask(
             "initialize",
             json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } }),
@@ -45,7 +49,8 @@ impl Client {
     }
 
     fn call(&mut self, name: &str, arguments: Value) -> Result<String, String> {
-        let result = self.ask("tools/call", json!({ "name": name, "arguments": arguments, "_meta": { "progressToken": "p" } }));
+        let result =
+            self.ask("tools/call", json!({ "name": name, "arguments": arguments, "_meta": { "progressToken": "p" } }));
         let text = result["content"][0]["text"].as_str().unwrap().to_owned();
         if result["isError"] == true { Err(text) } else { Ok(text) }
     }
@@ -55,13 +60,21 @@ impl Client {
 fn a_caller_gets_the_answer_and_progress() {
     let world = World::with_agent("say hidden; tool 'make it'; answer done");
     let mut client = Client::new(&world, "");
-    assert_has(&client.ask("tools/list", json!({})).to_string(), &["list_targets", "\"worktree\"", "review", "job_cancel"]);
+    assert_has(
+        &client.ask("tools/list", json!({})).to_string(),
+        &["list_targets", "\"worktree\"", "review", "job_cancel"],
+    );
     assert_has(&client.call("list_targets", json!({})).unwrap(), &["\"dev\""]);
     assert_eq!(client.call("delegate", json!({ "target": "dev", "task": "x" })).unwrap(), "done");
     assert_has(&json!(client.notifications).to_string(), &["notifications/progress", "> Bash make it"]);
-    let job: Value =
-        serde_json::from_str(&client.call("rescue", json!({ "task": "x", "background": true, "worktree": true })).unwrap()).unwrap();
-    assert_has(&client.call("job_result", json!({ "id": job["id"], "wait_seconds": 100 })).unwrap(), &["done", "asp jobs apply"]);
+    let job: Value = serde_json::from_str(
+        &client.call("rescue", json!({ "task": "x", "background": true, "worktree": true })).unwrap(),
+    )
+    .unwrap();
+    assert_has(
+        &client.call("job_result", json!({ "id": job["id"], "wait_seconds": 100 })).unwrap(),
+        &["done", "asp jobs apply"],
+    );
     assert_has(&client.call("review", json!({})).unwrap(), &["Nothing to review"]);
     assert_has(&client.call("delegate", json!({ "task": "x", "readonly": true })).unwrap_err(), &["readonly"]);
     assert_has(&client.call("delegate", json!({ "task": "x", "target": "owner/repo" })).unwrap_err(), &["no target"]);
@@ -70,7 +83,10 @@ fn a_caller_gets_the_answer_and_progress() {
 #[test]
 fn a_child_gets_no_more_rights_than_the_server() {
     let world = World::with_agent("answer done");
-    assert_has(&Client::new(&world, "").call("delegate", json!({ "task": "x", "yolo": true })).unwrap_err(), &["more rights"]);
+    assert_has(
+        &Client::new(&world, "").call("delegate", json!({ "task": "x", "yolo": true })).unwrap_err(),
+        &["more rights"],
+    );
     for (flags, yolo, argument) in [("--read-only", false, "--tools=Read"), ("--yolo", true, "skip-permissions")] {
         Client::new(&world, flags).call("rescue", json!({ "task": "x", "yolo": yolo })).unwrap();
         assert_has(&read(world.home.join("arguments")), &[argument]);
@@ -83,7 +99,13 @@ fn a_cancelled_call_or_a_closed_session_ends_its_job_but_no_background_job() {
     let mut client = Client::new(&world, "");
     client.call("delegate", json!({ "task": "x", "background": true })).unwrap();
     let background = read(world.held());
-    let call = |id| json!({ "id": id, "method": "tools/call", "params": { "name": "delegate", "arguments": { "task": "x" } } });
+    let call = |id| {
+        json!({
+            "id": id,
+            "method": "tools/call",
+            "params": { "name": "delegate", "arguments": { "task": "x" } },
+        })
+    };
     client.send(call(100));
     let pid = world.held();
     client.send(json!({ "method": "notifications/cancelled", "params": { "requestId": 100 } }));
@@ -95,8 +117,12 @@ fn a_cancelled_call_or_a_closed_session_ends_its_job_but_no_background_job() {
     assert!(!is_alive(&pid));
     crate::support::write(&pid, background);
     assert!(is_alive(&pid));
-    let states: Vec<Value> =
-        world.ok("jobs status --json").json()["jobs"].as_array().unwrap().iter().map(|job| job["state"].clone()).collect();
+    let states: Vec<Value> = world.ok("jobs status --json").json()["jobs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|job| job["state"].clone())
+        .collect();
     assert_eq!(states, ["running", "cancelled", "cancelled"]);
     world.ok("jobs cancel");
 }

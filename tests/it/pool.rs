@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{World, assert_has, finish, read, run, run_with_input, signal, skill, spawn, text, wait_until, write};
+use crate::support::{
+    World, assert_has, finish, read, run, run_with_input, signal, skill, spawn, text, wait_until, write,
+};
 
 fn pool(slots: usize) -> World {
     let world = World::new();
@@ -22,13 +24,21 @@ fn editor(world: &World, name: &str) -> PathBuf {
 }
 
 fn locked(world: &World) -> Vec<bool> {
-    world.ok("code list --json").json()["subagents"].as_array().unwrap().iter().map(|slot| slot["locked"] == true).collect()
+    world.ok("code list --json").json()["subagents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|slot| slot["locked"] == true)
+        .collect()
 }
 
 #[test]
 fn provision_list_and_unlock_work_on_the_other_tools_layout() {
     let world = pool(2);
-    assert!(slot(&world, 2).join("subagent-2.code-workspace").exists() && slot(&world, 2).join(".github/agents/wakeup.md").exists());
+    assert!(
+        slot(&world, 2).join("subagent-2.code-workspace").exists()
+            && slot(&world, 2).join(".github/agents/wakeup.md").exists()
+    );
     write(slot(&world, 1).join("subagent.lock"), "");
     world.ok("code provision --subagents 2 --dry-run").says(&["would create"]);
     assert_eq!(
@@ -39,14 +49,21 @@ fn provision_list_and_unlock_work_on_the_other_tools_layout() {
     assert_eq!(locked(&world), [true, false, false]);
     world.ok("code unlock --subagent subagent-1").says(&["subagent-1"]);
     world.ok("code unlock --subagent subagent-1");
-    for bad in
-        ["unlock --subagent subagent-9", "unlock", "unlock --all --subagent subagent-1", "provision --subagents 0", "list --lock-name ../x"]
-    {
+    for bad in [
+        "unlock --subagent subagent-9",
+        "unlock",
+        "unlock --all --subagent subagent-1",
+        "provision --subagents 0",
+        "list --lock-name ../x",
+    ] {
         world.asp(&format!("code {bad}")).fails(&[]);
     }
     world.ok("code warmup --subagents 2");
     assert!(editor(&world, "open-subagent-2").exists() && !editor(&world, "open-subagent-3").exists());
-    assert_eq!(world.asp("code-insiders list --json").fails(&["vscode-insiders-agents"]).json(), json!({ "subagents": [] }));
+    assert_eq!(
+        world.asp("code-insiders list --json").fails(&["vscode-insiders-agents"]).json(),
+        json!({ "subagents": [] })
+    );
 }
 
 #[test]
@@ -59,12 +76,15 @@ fn a_chat_prints_only_its_answer_which_outlives_the_slot() {
 
     write(world.project.join("role.md"), "Be brief");
     let document = world.ok("code chat -q one -q two --prompt role.md -a role.md --json").json();
-    assert!(document["subagent_name"] == "subagent-1" && document["response_file"].as_str().unwrap().ends_with("_0_res.md"));
+    assert!(
+        document["subagent_name"] == "subagent-1" && document["response_file"].as_str().unwrap().ends_with("_0_res.md")
+    );
     assert_eq!(world.ok(&format!("jobs result {} --wait", document["job_id"])).stdout, "one\n\ntwo\n");
     assert_eq!(world.ok(&format!("jobs result {first}")).stdout, format!("{query}\n"));
     assert_eq!((read(editor(&world, "woken")).as_str(), locked(&world)), ("subagent-1\n", vec![false]));
     assert!(
-        read(editor(&world, "chats")).starts_with("subagent-1 agent\n") && read(editor(&world, "attached")).contains("_orchestrator.md")
+        read(editor(&world, "chats")).starts_with("subagent-1 agent\n")
+            && read(editor(&world, "attached")).contains("_orchestrator.md")
     );
 }
 
@@ -75,7 +95,9 @@ fn twelve_chats_on_eight_slots_give_eight_dispatches() {
     let chats: Vec<_> = (0..12).map(|_| spawn(&mut world.cmd("code chat -q x --json"))).collect();
     let (sent, refused): (Vec<Value>, Vec<Value>) =
         chats.into_iter().map(|chat| finish(chat).json()).partition(|document| document["success"] == true);
-    assert!(refused.len() == 4 && refused.iter().all(|document| document["error"].as_str().unwrap().contains("provision")));
+    assert!(
+        refused.len() == 4 && refused.iter().all(|document| document["error"].as_str().unwrap().contains("provision"))
+    );
     assert_eq!(read(editor(&world, "chats")).lines().collect::<std::collections::HashSet<_>>().len(), 8);
     world.ok("code list").says(&[sent[0]["job_id"].as_str().unwrap()]);
     sent.iter().for_each(|document| drop(world.ok(&format!("jobs cancel {}", document["job_id"]))));
@@ -146,15 +168,25 @@ fn a_template_is_rebased_and_a_target_is_cleared_by_the_next_claim() {
     world.own("[settings.permissions]\ndeny = ['Bash(mv *)']", &files);
     world.ok("code chat -q x --wait --workspace-template t.code-workspace --target dev");
     let (dir, json) = (slot(&world, 1), |file: PathBuf| serde_json::from_str::<Value>(&read(file)).unwrap());
-    let settings = json!({ "chat.promptFilesLocations": { format!("{}/p/**", text(&world.project)): true }, "chat.agentSkillsLocations": { "../../../my prøject/s": true }, "other": { "k": 1 } });
+    let settings = json!({
+        "chat.promptFilesLocations": { format!("{}/p/**", text(&world.project)): true },
+        "chat.agentSkillsLocations": { "../../../my prøject/s": true },
+        "other": { "k": 1 },
+    });
     assert_eq!(
         json(dir.join("subagent-1.code-workspace")),
-        json!({ "folders": [{ "path": "." }, { "path": world.project }, { "uri": "vscode-remote://x" }], "settings": settings })
+        json!({
+            "folders": [{ "path": "." }, { "path": world.project }, { "uri": "vscode-remote://x" }],
+            "settings": settings,
+        })
     );
 
     let hook = json(dir.join(".github/hooks/asp.json"))["hooks"]["preToolUse"][0]["bash"].clone();
-    run_with_input(world.command("sh").args(["-c", hook.as_str().unwrap()]), r#"{"toolName": "bash", "toolArgs": {"command": "mv a b"}}"#)
-        .says(&["deny"]);
+    run_with_input(
+        world.command("sh").args(["-c", hook.as_str().unwrap()]),
+        r#"{"toolName": "bash", "toolArgs": {"command": "mv a b"}}"#,
+    )
+    .says(&["deny"]);
     let filled = [
         ".github/copilot-instructions.md",
         ".github/skills/s/SKILL.md",

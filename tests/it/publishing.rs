@@ -25,7 +25,11 @@ fn a_release_is_one_step_and_stable_follows_at_once() {
     world.author("tools", "2.0.0-beta.1", "", &[]);
     world.asp("repo publish tools --tag v2.0.0-beta.1 --dist-tag stable").fails(&["prerelease"]);
     world.ok("repo publish tools --tag v2.0.0-beta.1");
-    let tags = json!({ "spaceId": "tools", "versions": ["v2.0.0-beta.1", "v1.0.0"], "distTags": { "stable": "v1.0.0", "latest": "v2.0.0-beta.1" } });
+    let tags = json!({
+        "spaceId": "tools",
+        "versions": ["v2.0.0-beta.1", "v1.0.0"],
+        "distTags": { "stable": "v1.0.0", "latest": "v2.0.0-beta.1" },
+    });
     assert_eq!(world.ok("repo tags tools --json").json(), tags);
 
     world.ok("repo dist-tag tools latest v1.0.0");
@@ -57,7 +61,10 @@ fn two_homes_share_releases_through_a_bare_remote() {
     author.author("a", "1.1.0", "", &[]);
     author.ok("repo publish a --tag v1.1.0 --push");
     teammate.asp("repo publish b --tag v1.0.0 --push").fails(&["another publisher pushed first", "pull --rebase"]);
-    assert_eq!([&remote, &teammate.registry()].map(|repository| teammate.git(repository, "tag --list space/b/*")), ["", ""]);
+    assert_eq!(
+        [&remote, &teammate.registry()].map(|repository| teammate.git(repository, "tag --list space/b/*")),
+        ["", ""]
+    );
     teammate.ok("upgrade").says(&["a 1.0.0 -> 1.1.0"]);
     author.ok("repo dist-tag a stable v1.0.0 --push");
     teammate.ok("upgrade").says(&["a 1.1.0 -> 1.0.0"]);

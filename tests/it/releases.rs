@@ -4,7 +4,9 @@ use crate::support::{World, contents, read, text};
 
 #[test]
 fn every_releases_project_store_and_job_open() {
-    let releases = fs_err::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases")).unwrap().map(|entry| entry.unwrap().path());
+    let releases = fs_err::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let releases: Vec<_> = releases.filter(|path| path.is_dir()).collect();
     assert!(!releases.is_empty());
     for release in releases {

@@ -20,9 +20,18 @@ fn findings_are_printed_from_worst_to_mildest() {
     world.commit(&world.project, &[]);
     write(world.project.join("file.txt"), "changed\n");
     let ran = world.ok("review");
-    assert!(ran.stdout.starts_with("Verdict: needs-attention\nTwo faults\n\n[high] Grave (b:2-4)\n[low] Mild (a:1)\n"), "{}", ran.stdout);
-    assert!(world.last_task().contains("+changed") && read(world.home.join("arguments")).contains("--tools=Read,Grep,Glob"));
-    assert_eq!([world.asp("review --fail-on high").code, world.asp("review --fail-on critical").code], [Some(1), Some(0)]);
+    assert!(
+        ran.stdout.starts_with("Verdict: needs-attention\nTwo faults\n\n[high] Grave (b:2-4)\n[low] Mild (a:1)\n"),
+        "{}",
+        ran.stdout
+    );
+    assert!(
+        world.last_task().contains("+changed") && read(world.home.join("arguments")).contains("--tools=Read,Grep,Glob")
+    );
+    assert_eq!(
+        [world.asp("review --fail-on high").code, world.asp("review --fail-on critical").code],
+        [Some(1), Some(0)]
+    );
     let id = world.ok("adversarial-review --background the locking").stdout;
     assert_eq!(world.ok(&format!("jobs result --wait --json {id}")).json()["review"]["findings"][0]["title"], "Grave");
     assert_has(&world.last_task(), &["against shipping", "the locking"]);
@@ -78,7 +87,10 @@ fn the_prompt_is_bounded_and_follows_no_link() {
     let id = world.ok("review --json").json()["id"].as_str().unwrap().to_owned();
     let (prompt, whole) = (world.last_task(), world.store.join("jobs-v1").join(id).join("context/full.diff"));
     assert!(prompt.len() < 1_000_000 && !prompt.contains("hush-") && !prompt.contains("huge line"));
-    assert_has(&prompt, &["small and kept", "=== many/0.txt", "Read these there:\nfile.txt\nmany/99.txt\n", text(&whole)]);
+    assert_has(
+        &prompt,
+        &["small and kept", "=== many/0.txt", "Read these there:\nfile.txt\nmany/99.txt\n", text(&whole)],
+    );
     assert!(read(whole).contains("+huge line") && read(world.home.join("arguments")).contains("--add-dir="));
 
     let unborn = world.elsewhere("unborn", None);
@@ -93,7 +105,8 @@ fn the_gate_blocks_only_on_a_verdict_and_cannot_loop() {
     let world = World::with_agent("answer 'BLOCK: it is wrong'");
     let outside = world.elsewhere("plugin", None);
     let fire = |event: &str, is_active: bool| {
-        let input = json!({ "cwd": world.project, "session_id": "s", "hook_event_name": event, "stop_hook_active": is_active });
+        let input =
+            json!({ "cwd": world.project, "session_id": "s", "hook_event_name": event, "stop_hook_active": is_active });
         run_with_input(&mut outside.cmd("gate"), &input.to_string()).ok()
     };
     let edit = |text: &str| write(world.project.join("new.txt"), text);

@@ -25,13 +25,19 @@ fn found(world: &World) -> Vec<String> {
     let files = ["skills", "commands", "agents"]
         .into_iter()
         .flat_map(|folder| walkdir::WalkDir::new(plugin.join(folder)).follow_links(true).sort_by_file_name());
-    files.flatten().map(|entry| text(entry.path().strip_prefix(&plugin).unwrap()).to_owned()).filter(|path| path.ends_with(".md")).collect()
+    files
+        .flatten()
+        .map(|entry| text(entry.path().strip_prefix(&plugin).unwrap()).to_owned())
+        .filter(|path| path.ends_with(".md"))
+        .collect()
 }
 
 #[test]
 fn a_plugin_is_previewed_pinned_and_carried_whole() {
     let world = project();
-    let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch $HOME/ran" }] }] } }).to_string();
+    let hooks =
+        json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch $HOME/ran" }] }] } })
+            .to_string();
     let files = [
         (".claude-plugin/plugin.json", r#"{"name": "Nice Plugin", "dependencies": ["x"]}"#),
         ("hooks/hooks.json", &hooks),
@@ -44,7 +50,8 @@ fn a_plugin_is_previewed_pinned_and_carried_whole() {
     link("/etc/passwd", dir.join("outside"));
     world.commit(&dir, &[]);
 
-    let ran = world.ok(&format!("add {url}")).says(&["SessionStart: touch $HOME/ran", "Added space:upstream/nice-plugin"]);
+    let ran =
+        world.ok(&format!("add {url}")).says(&["SessionStart: touch $HOME/ran", "Added space:upstream/nice-plugin"]);
     assert_has(&ran.stderr, &["`outside` is a link that leaves", "E208"]);
     assert!(!world.home.join("ran").exists() && world.lock_text().contains("\"lockfileVersion\": 2"));
     world.commit(&dir, &[("commands/new.md", "New")]);
@@ -122,14 +129,19 @@ fn shorthands_and_browser_links_work_and_a_token_is_never_written() {
     world.git(&dir, "checkout -q -b feature/x");
     world.commit(&dir, &[("nested/deep/SKILL.md", &skill("deep", "Deep"))]);
     world.git(&dir, "checkout -q main");
-    write(world.home.join(".gitconfig"), format!("[url \"file://{}/host/\"]\ninsteadOf = https://github.com/\n", text(&world.root)));
+    write(
+        world.home.join(".gitconfig"),
+        format!("[url \"file://{}/host/\"]\ninsteadOf = https://github.com/\n", text(&world.root)),
+    );
     world.ok("add owner/repo");
     assert_eq!(found(&world), ["skills/repo/SKILL.md"]);
     world.ok("add https://github.com/owner/repo/tree/feature/x/nested/deep");
     assert_eq!(found(&world), ["skills/deep/SKILL.md"]);
 
     let ran = world.ok(&format!("add file://user:hush-token@{} deep --ref feature/x", text(&dir)));
-    assert!(!format!("{}{}", ran.stdout, ran.stderr).contains("hush-token") && holds(&world.root, "hush-token").is_none());
+    assert!(
+        !format!("{}{}", ran.stdout, ran.stderr).contains("hush-token") && holds(&world.root, "hush-token").is_none()
+    );
 }
 
 #[test]
@@ -155,10 +167,17 @@ fn a_plugins_other_programs_and_its_faults_are_shown_and_stop_nothing() {
     let world = project();
     let manifest = r#"{"name": "odd", "dependencies": ["base"], "lspServers": {"x": {"command": "x-lsp"}}}"#;
     let hooks = r#"{"hooks": {"SesionStart": [{"hooks": [{"command": "true"}]}]}}"#;
-    let (dir, url) = repository(&world, "odd", &[(".claude-plugin/plugin.json", manifest), ("bin/tool", ""), ("hooks/hooks.json", hooks)]);
+    let (dir, url) = repository(
+        &world,
+        "odd",
+        &[(".claude-plugin/plugin.json", manifest), ("bin/tool", ""), ("hooks/hooks.json", hooks)],
+    );
     write(dir.join("commands/latin.md"), b"caf\xe9");
     world.commit(&dir, &[]);
     let added = world.ok(&format!("add {url}")).says(&["x-lsp", "on PATH"]);
-    crate::support::assert_has(&added.stderr, &["expects the plugin `base`", "latin.md is not UTF-8", "did you mean `SessionStart`"]);
+    crate::support::assert_has(
+        &added.stderr,
+        &["expects the plugin `base`", "latin.md is not UTF-8", "did you mean `SessionStart`"],
+    );
     world.ok("run dev --harness codex /odd:latin --print-command").says(&["caf\u{fffd}"]);
 }

@@ -18,7 +18,11 @@ fn a_job_starts_from_the_current_state_and_touches_nothing() {
     let (world, file) = (editor(), "file.txt");
     world.sh("echo stashed > file.txt && git -c user.name=T -c user.email=t@example.com stash -q && echo staged > staged && git add staged && echo loose > loose").ok();
     let state = || {
-        (fs_err::read(world.project.join(".git/index")).unwrap(), world.git(&world.project, "stash list"), read(world.project.join(file)))
+        (
+            fs_err::read(world.project.join(".git/index")).unwrap(),
+            world.git(&world.project, "stash list"),
+            read(world.project.join(file)),
+        )
     };
     let before = state();
     let id = job(&world, "--worktree", "cat staged loose > both && printf '\\\\0' > binary && rm file.txt");
@@ -29,7 +33,10 @@ fn a_job_starts_from_the_current_state_and_touches_nothing() {
     world.asp(&format!("jobs prune {id}")).ok();
     world.asp(&format!("jobs prune {resumed}")).fails(&["never applied"]);
     world.ok(&format!("jobs apply {resumed}"));
-    assert_eq!([read(world.project.join("both")), read(world.project.join("binary"))], ["staged\nloose\nagain\n", "\0"]);
+    assert_eq!(
+        [read(world.project.join("both")), read(world.project.join("binary"))],
+        ["staged\nloose\nagain\n", "\0"]
+    );
     assert!(!world.project.join(file).exists() && fs_err::read(world.project.join(".git/index")).unwrap() == before.0);
     world.ok("jobs prune");
     assert_eq!(world.git(&world.project, "worktree list").lines().count(), 1);
@@ -37,7 +44,8 @@ fn a_job_starts_from_the_current_state_and_touches_nothing() {
 
 #[test]
 fn applying_merges_or_changes_nothing() {
-    let (world, edit) = (editor(), |from: &str, to: &str| format!("sed s/{from}/{to}/ file.txt > t && mv t file.txt && touch by-{to}"));
+    let (world, edit) =
+        (editor(), |from: &str, to: &str| format!("sed s/{from}/{to}/ file.txt > t && mv t file.txt && touch by-{to}"));
     let ids = [("one", "A"), ("three", "B"), ("one", "C")].map(|(from, to)| job(&world, "--worktree", &edit(from, to)));
     world.ok(&format!("jobs apply {}", ids[0]));
     world.ok(&format!("jobs apply {}", ids[1]));

@@ -89,7 +89,8 @@ impl Harness for Claude {
         }
         access(launch, &mut plan);
         plan.args(options.readable.iter().map(|dir| format!("--add-dir={}", dir.display())));
-        let sources: Vec<&str> = Scope::ALL.into_iter().filter(|scope| launch.inherits(*scope)).map(Scope::as_str).collect();
+        let sources: Vec<&str> =
+            Scope::ALL.into_iter().filter(|scope| launch.inherits(*scope)).map(Scope::as_str).collect();
         if sources.len() < Scope::ALL.len() {
             plan.args(["--setting-sources", &sources.join(",")]);
         }
@@ -113,7 +114,9 @@ impl Harness for Claude {
         match options.mode {
             Mode::Interactive => {}
             Mode::Answer => plan.args(["-p"]),
-            Mode::Stream => plan.args(["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]),
+            Mode::Stream => {
+                plan.args(["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"])
+            }
         }
         plan.option("--max-turns", options.max_turns);
         plan.args(options.prompt.iter().flat_map(|prompt| ["--", prompt]));
@@ -154,7 +157,12 @@ fn access(launch: &Launch, plan: &mut Plan) {
         Access::ReadOnly => {
             // `@path` in a reviewed diff would otherwise pull in any file of the user's.
             plan.set("CLAUDE_CODE_DISABLE_ATTACHMENTS", 1);
-            plan.args(["--tools=Read,Grep,Glob", "--permission-mode=dontAsk", "--disallowedTools=mcp__*", "--strict-mcp-config"])
+            plan.args([
+                "--tools=Read,Grep,Glob",
+                "--permission-mode=dontAsk",
+                "--disallowedTools=mcp__*",
+                "--strict-mcp-config",
+            ])
         }
         Access::Ask => plan.option("--permission-mode", bounded),
         Access::Edit => plan.option("--permission-mode", bounded.or(Some("acceptEdits"))),

@@ -19,16 +19,27 @@ use crate::{files, limits, shell};
 const FILE: &str = "settings.json";
 const SUBAGENT_CONTEXT: &str = "subagent-context.json";
 /// Each shuts out something of the user's that `--setting-sources` does not.
-const ISOLATION: [(&str, bool); 4] =
-    [("autoMemoryEnabled", false), ("disableClaudeAiConnectors", true), ("syncClaudeAiSkills", false), ("syncClaudeAiPlugins", false)];
-const LOGIN_KEYS: [&str; 6] =
-    ["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "forceLoginMethod", "forceLoginOrgUUID"];
+const ISOLATION: [(&str, bool); 4] = [
+    ("autoMemoryEnabled", false),
+    ("disableClaudeAiConnectors", true),
+    ("syncClaudeAiSkills", false),
+    ("syncClaudeAiPlugins", false),
+];
+const LOGIN_KEYS: [&str; 6] = [
+    "apiKeyHelper",
+    "awsAuthRefresh",
+    "awsCredentialExport",
+    "gcpAuthRefresh",
+    "forceLoginMethod",
+    "forceLoginOrgUUID",
+];
 
 pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<()> {
     let composition = draft.composition;
     let mut permissions = composition.permissions();
     // Claude Code matches paths against `Edit` rules only.
-    let edits: Vec<String> = permissions.deny.iter().filter_map(|rule| Some(format!("Edit({}", rule.strip_prefix("Write(")?))).collect();
+    let edits: Vec<String> =
+        permissions.deny.iter().filter_map(|rule| Some(format!("Edit({}", rule.strip_prefix("Write(")?))).collect();
     permissions.deny.extend(edits);
     // A skill's other files are read like any file. Both a link and what it leads to must be allowed.
     let mut readable = vec![draft.place.root.clone()];
@@ -69,8 +80,16 @@ fn literal(path: &Path) -> String {
 }
 
 fn is_login_variable(name: &str) -> bool {
-    let prefixes = ["ANTHROPIC_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_CLIENT_", "AWS_", "VERTEX_REGION_"];
-    let names = ["CLOUD_ML_REGION", "GOOGLE_APPLICATION_CREDENTIALS", "NODE_EXTRA_CA_CERTS", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+    let prefixes =
+        ["ANTHROPIC_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_CLIENT_", "AWS_", "VERTEX_REGION_"];
+    let names = [
+        "CLOUD_ML_REGION",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "NODE_EXTRA_CA_CERTS",
+        "HTTP_PROXY",
+        "HTTPS_PROXY",
+        "NO_PROXY",
+    ];
     prefixes.iter().any(|prefix| name.starts_with(prefix))
         || names.iter().any(|known| known.eq_ignore_ascii_case(name))
         || (name.starts_with("CLAUDE_CODE_SKIP_") && name.ends_with("_AUTH"))
@@ -103,8 +122,13 @@ impl Login {
 }
 
 pub(super) fn has_login(ctx: &Context) -> Result<bool> {
-    let signs =
-        ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"];
+    let signs = [
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_VERTEX",
+    ];
     let state: JsonObject = syntax::read_settings(&super::setup::state_file(ctx)?)?;
     Ok(signs.iter().any(|name| ctx.var(name).is_some())
         || user_dir(ctx)?.join(".credentials.json").exists()
@@ -133,7 +157,8 @@ pub(super) fn for_launch(launch: &Launch) -> Result<PathBuf> {
         settings.extend(given_settings(ctx, given)?);
     }
     if options.access == Access::ReadOnly
-        && let Some(Value::Array(rules)) = settings.get_mut("permissions").and_then(|permissions| permissions.get_mut("allow"))
+        && let Some(Value::Array(rules)) =
+            settings.get_mut("permissions").and_then(|permissions| permissions.get_mut("allow"))
     {
         rules.retain(|rule| rule.as_str().is_some_and(|rule| rule.starts_with("Read")));
     }
@@ -158,7 +183,8 @@ fn given_settings(ctx: &Context, given: &str) -> Result<JsonObject> {
         return syntax::json(Path::new("--settings"), given).map_err(Error::without_snippet);
     }
     let file = ctx.absolute(Path::new(given));
-    let text = files::read_text(&file, limits::CONFIG_BYTES)?
-        .ok_or_else(|| Error::new(format!("--settings: there is no file {}", file.display())).advise("give a JSON file, or JSON text"))?;
+    let text = files::read_text(&file, limits::CONFIG_BYTES)?.ok_or_else(|| {
+        Error::new(format!("--settings: there is no file {}", file.display())).advise("give a JSON file, or JSON text")
+    })?;
     syntax::jsonc(&file, &text).map_err(Error::without_snippet)
 }

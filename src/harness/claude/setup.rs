@@ -79,9 +79,13 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     if scope == Scope::User {
         setup.add_servers(&state_file(ctx)?)?;
     } else {
-        setup
-            .instructions
-            .insert(0, [project.join("CLAUDE.md"), project.join("AGENTS.md")].into_iter().find(|file| file.exists()).unwrap_or_default());
+        setup.instructions.insert(
+            0,
+            [project.join("CLAUDE.md"), project.join("AGENTS.md")]
+                .into_iter()
+                .find(|file| file.exists())
+                .unwrap_or_default(),
+        );
         setup.add_servers(&project.join(".mcp.json"))?;
         let mut state: State = syntax::read_settings(&state_file(ctx)?)?;
         setup.servers.extend(mcp::normalized(state.projects.shift_remove(project).unwrap_or_default().servers));
@@ -90,17 +94,23 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     let settings: Settings = syntax::read_settings(&dir.join("settings.json"))?;
     setup.permissions.allow = settings.permissions.allow;
     setup.permissions.deny = settings.permissions.deny;
-    setup.skipped.extend(settings.permissions.ask.iter().map(|rule| format!("the `ask` rule `{rule}`: a space has only allow and deny")));
+    setup.skipped.extend(
+        settings.permissions.ask.iter().map(|rule| format!("the `ask` rule `{rule}`: a space has only allow and deny")),
+    );
     let variables = settings.env.into_iter().filter(|(name, _)| !Login::covers(name));
-    setup.env = variables.map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))).collect();
+    setup.env = variables
+        .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        .collect();
 
     let plugins = user_dir(ctx)?.join("plugins");
-    let mut marketplaces: IndexMap<String, Marketplace> = syntax::read_settings(&plugins.join("known_marketplaces.json"))?;
+    let mut marketplaces: IndexMap<String, Marketplace> =
+        syntax::read_settings(&plugins.join("known_marketplaces.json"))?;
     marketplaces.extend(settings.extra_known_marketplaces);
     let mut enabled = settings.enabled_plugins;
     if scope == Scope::User {
         for (name, installs) in syntax::read_settings::<Installed>(&plugins.join("installed_plugins.json"))?.plugins {
-            let is_for_user = installs.as_array().is_none_or(|installs| installs.iter().any(|install| install["scope"] == "user"));
+            let is_for_user =
+                installs.as_array().is_none_or(|installs| installs.iter().any(|install| install["scope"] == "user"));
             enabled.entry(name).or_insert(is_for_user.into());
         }
     }

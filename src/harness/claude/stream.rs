@@ -90,7 +90,8 @@ impl Events {
     fn result_without_turns(&self, line: Line) -> Vec<Signal> {
         let usage = line.model_usage.into_values().filter(|_| !self.is_resumed).map(|used| {
             let cached = used.cache_read_input_tokens;
-            let input_tokens = used.input_tokens.saturating_add(cached).saturating_add(used.cache_creation_input_tokens);
+            let input_tokens =
+                used.input_tokens.saturating_add(cached).saturating_add(used.cache_creation_input_tokens);
             Signal::Usage(Usage { input_tokens, output_tokens: used.output_tokens, cached_input_tokens: cached })
         });
         usage.chain(line.result.map(Signal::Message)).chain([Signal::Done]).collect()
@@ -124,12 +125,14 @@ impl Conversation for Events {
 fn api_event(event: ApiEvent, is_own: bool) -> Vec<Signal> {
     match event.r#type.as_str() {
         "message_start" => {
-            let Tokens { input_tokens, cache_read_input_tokens: read, cache_creation_input_tokens: written, .. } = event.message.usage;
+            let Tokens { input_tokens, cache_read_input_tokens: read, cache_creation_input_tokens: written, .. } =
+                event.message.usage;
             let input_tokens = [input_tokens, read, written].into_iter().flatten().fold(0, u64::saturating_add);
             vec![Signal::Usage(Usage { input_tokens, output_tokens: 0, cached_input_tokens: read.unwrap_or(0) })]
         }
         "message_delta" => {
-            let usage = Signal::Usage(Usage { output_tokens: event.usage.output_tokens.unwrap_or(0), ..Usage::default() });
+            let usage =
+                Signal::Usage(Usage { output_tokens: event.usage.output_tokens.unwrap_or(0), ..Usage::default() });
             let turn = Signal::Turn { continues: event.delta.stop_reason.as_deref() == Some("tool_use") };
             [usage].into_iter().chain(is_own.then_some(turn)).collect()
         }

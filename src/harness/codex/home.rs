@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::space::mcp;
 use super::render::{INSTRUCTIONS, SETTINGS};
 use super::{hooks, merge, servers, set, to_toml, user_dir};
 use crate::error::{Error, Result};
@@ -12,6 +11,7 @@ use crate::harness::generated::{self, GeneratedHome};
 use crate::harness::launch::{Access, Launch, Plan, Setting};
 use crate::model::options::{ApprovalPolicy, SandboxMode, Scope};
 use crate::space::components::SKILL_FILE;
+use crate::space::mcp;
 use crate::syntax::{self, JsonObject};
 use crate::{files, limits};
 
@@ -42,8 +42,9 @@ pub(super) fn sandbox(launch: &Launch) -> &'static str {
 }
 
 pub(super) fn approval(launch: &Launch) -> &'static str {
-    let never =
-        launch.is_headless() || launch.options.access != Access::Ask || launch.target.codex.approval_policy == Some(ApprovalPolicy::Never);
+    let never = launch.is_headless()
+        || launch.options.access != Access::Ask
+        || launch.target.codex.approval_policy == Some(ApprovalPolicy::Never);
     // Codex no longer knows `untrusted`, and treats `on-failure` as `on-request`.
     if never { "never" } else { "on-request" }
 }
@@ -75,10 +76,10 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     merge(&mut config, syntax::read_record(&bundle.dir.join(SETTINGS))?.unwrap_or_default());
     choose(launch, &mut config)?;
     if let Some(Setting::Template(path)) = plan.env.get("PATH") {
-    // Codex runs a login shell, whose profile may reset what it inherits.
-    set(&mut config, &["shell_environment_policy", "set", "PATH"], mcp::expand(path, |name| launch.ctx.var(name)))?;
-}
-hooks::install(launch, &home, &user, &mut config)?;
+        // Codex runs a login shell, whose profile may reset what it inherits.
+        set(&mut config, &["shell_environment_policy", "set", "PATH"], mcp::expand(path, |name| launch.ctx.var(name)))?;
+    }
+    hooks::install(launch, &home, &user, &mut config)?;
     home.write(CONFIG, to_toml(&config)?)?;
     home.finish()?;
     Ok(plan)
@@ -108,10 +109,18 @@ fn user_config(launch: &Launch, user: &Path) -> Result<JsonObject> {
 }
 
 fn isolate(launch: &Launch, config: &mut JsonObject) -> Result<()> {
-    set(config, &[], json!({ "check_for_update_on_startup": false, "features": { "omit_skill_descriptions": false } }))?;
+    set(
+        config,
+        &[],
+        json!({ "check_for_update_on_startup": false, "features": { "omit_skill_descriptions": false } }),
+    )?;
     let (folders, mut ambient) = (launch.project_folders(), Vec::new());
     if !launch.inherits(Scope::User) {
-        set(config, &[], json!({ "features": { "plugins": false, "apps": false }, "skills": { "bundled": { "enabled": false } } }))?;
+        set(
+            config,
+            &[],
+            json!({ "features": { "plugins": false, "apps": false }, "skills": { "bundled": { "enabled": false } } }),
+        )?;
         ambient.push(launch.ctx.user_home()?.join(".agents/skills"));
     }
     if !launch.inherits(Scope::Project) {
@@ -121,10 +130,20 @@ fn isolate(launch: &Launch, config: &mut JsonObject) -> Result<()> {
     // Trust loads `.codex/`. Where there is none it only saves the user a question.
     let is_trusted = launch.inherits(Scope::Project) || folders.iter().all(|folder| !folder.join(".codex").exists());
     for folder in [folders.first().copied().unwrap_or(launch.cwd), launch.cwd] {
-        set(config, &["projects", &folder.to_string_lossy(), "trust_level"], if is_trusted { "trusted" } else { "untrusted" })?;
+        set(
+            config,
+            &["projects", &folder.to_string_lossy(), "trust_level"],
+            if is_trusted { "trusted" } else { "untrusted" },
+        )?;
     }
-    let mut skills = config.get("skills").and_then(|skills| skills.get("config")?.as_array().cloned()).unwrap_or_default();
-    skills.extend(ambient.iter().flat_map(|dir| skill_files(dir)).map(|path| json!({ "path": path.to_string_lossy(), "enabled": false })));
+    let mut skills =
+        config.get("skills").and_then(|skills| skills.get("config")?.as_array().cloned()).unwrap_or_default();
+    skills.extend(
+        ambient
+            .iter()
+            .flat_map(|dir| skill_files(dir))
+            .map(|path| json!({ "path": path.to_string_lossy(), "enabled": false })),
+    );
     set(config, &["skills", "config"], (!skills.is_empty()).then_some(skills))
 }
 
@@ -155,18 +174,27 @@ fn choose(launch: &Launch, config: &mut JsonObject) -> Result<()> {
 /// Codex skips single files that are links, so what must share a folder is copied.
 fn add_user_files(launch: &Launch, home: &GeneratedHome, user: &Path) -> Result<()> {
     let read = |file: PathBuf| files::read_text(&file, limits::DOCUMENT_BYTES);
-    let own = read(user.join("AGENTS.override.md"))?.map_or_else(|| read(user.join(INSTRUCTIONS)), |text| Ok(Some(text)))?;
+    let own =
+        read(user.join("AGENTS.override.md"))?.map_or_else(|| read(user.join(INSTRUCTIONS)), |text| Ok(Some(text)))?;
     let texts: Vec<String> = own.into_iter().chain(read(launch.bundle.dir.join(INSTRUCTIONS))?).collect();
     home.write(INSTRUCTIONS, texts.join("\n\n"))?;
     home.link("skills/user", &user.join("skills"))?;
     let mut copied = std::collections::HashSet::new();
     // An `allow` rule of the user's would lift a read-only sandbox.
     let rules = (launch.options.access != Access::ReadOnly).then(|| ("rules", user.join("rules")));
-    for (folder, from) in [("agents", user.join("agents")), ("agents", launch.bundle.dir.join("agents"))].into_iter().chain(rules) {
+    for (folder, from) in
+        [("agents", user.join("agents")), ("agents", launch.bundle.dir.join("agents"))].into_iter().chain(rules)
+    {
         for entry in files::children(&from)?.iter().filter(|entry| entry.path().is_file()) {
-            copied.insert(home.write(&format!("{folder}/{}", entry.file_name().display()), fs_err::read(entry.path())?)?);
+            copied
+                .insert(home.write(&format!("{folder}/{}", entry.file_name().display()), fs_err::read(entry.path())?)?);
         }
     }
-    let mut stale = files::children(&home.dir.join("agents"))?.into_iter().map(|entry| entry.path()).filter(|path| !copied.contains(path));
-    stale.try_for_each(|path| if path.extension().is_some_and(|extension| extension == "toml") { files::remove(&path) } else { Ok(()) })
+    let mut stale = files::children(&home.dir.join("agents"))?
+        .into_iter()
+        .map(|entry| entry.path())
+        .filter(|path| !copied.contains(path));
+    stale.try_for_each(|path| {
+        if path.extension().is_some_and(|extension| extension == "toml") { files::remove(&path) } else { Ok(()) }
+    })
 }

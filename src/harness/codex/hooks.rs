@@ -31,9 +31,11 @@ pub(super) const FIRED: [Event; 10] = [
 ];
 
 pub(super) fn install(launch: &Launch, home: &GeneratedHome, user: &Path, config: &mut JsonObject) -> Result<()> {
-    let mut table: HookTable = if launch.inherits(Scope::User) { syntax::read_settings(&user.join(FILE))? } else { HookTable::default() };
+    let mut table: HookTable =
+        if launch.inherits(Scope::User) { syntax::read_settings(&user.join(FILE))? } else { HookTable::default() };
     for (event, seconds) in &launch.bundle.index.hooks {
-        let command = hook::command_line(&launch.ctx.executable()?, launch.bundle.index.harness, &launch.bundle.dir, event);
+        let command =
+            hook::command_line(&launch.ctx.executable()?, launch.bundle.index.harness, &launch.bundle.dir, event);
         // Codex allows no more at the end of a session, and hashes the clamped value.
         let seconds = if *event == Event::SessionEnd { 3 } else { *seconds };
         table.add(event, None, Handler { timeout: Some(seconds.into()), ..Handler::running(command) });
@@ -42,7 +44,9 @@ pub(super) fn install(launch: &Launch, home: &GeneratedHome, user: &Path, config
         trust(&home.write(FILE, syntax::pretty(&table)?)?, &table, config)?;
     }
     if launch.inherits(Scope::Project) {
-        for file in launch.project_folders().iter().map(|folder| folder.join(".codex").join(FILE)).filter(|file| file.exists()) {
+        for file in
+            launch.project_folders().iter().map(|folder| folder.join(".codex").join(FILE)).filter(|file| file.exists())
+        {
             trust(&file, &syntax::read_settings(&file)?, config)?;
         }
     }
@@ -52,13 +56,16 @@ pub(super) fn install(launch: &Launch, home: &GeneratedHome, user: &Path, config
 fn trust(file: &Path, table: &HookTable, config: &mut JsonObject) -> Result<()> {
     let file = fs_err::canonicalize(file)?;
     for (event, groups) in &table.hooks {
-        let words = event.chars().flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]));
+        let words = event
+            .chars()
+            .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]));
         let event = words.skip(1).collect::<String>();
         let usual_timeout = if matches!(&*event, "session_end" | "interrupt") { 1 } else { 600 };
         for (g, group) in groups.iter().enumerate() {
             for (h, handler) in group.hooks.iter().enumerate() {
                 let timeout = handler.timeout.clone().unwrap_or(usual_timeout.into());
-                let mut one = json!({ "async": false, "command": handler.command, "timeout": timeout, "type": handler.kind });
+                let mut one =
+                    json!({ "async": false, "command": handler.command, "timeout": timeout, "type": handler.kind });
                 if let Some(message) = handler.rest.get("statusMessage") {
                     one["statusMessage"] = message.clone();
                 }
@@ -68,7 +75,11 @@ fn trust(file: &Path, table: &HookTable, config: &mut JsonObject) -> Result<()> 
                 }
                 identity.sort_all_objects();
                 let key = format!("{}:{event}:{g}:{h}", file.display());
-                set(config, &["hooks", "state", &key, "trusted_hash"], format!("sha256:{}", sha256(identity.to_string())))?;
+                set(
+                    config,
+                    &["hooks", "state", &key, "trusted_hash"],
+                    format!("sha256:{}", sha256(identity.to_string())),
+                )?;
             }
         }
     }
@@ -93,8 +104,14 @@ impl HookDialect for Dialect {
             fields["hookEventName"] = json!(event);
             json!({ "hookSpecificOutput": fields })
         };
-        let takes_context =
-            matches!(event, Event::SessionStart | Event::UserPromptSubmit | Event::PreToolUse | Event::PostToolUse | Event::SubagentStart);
+        let takes_context = matches!(
+            event,
+            Event::SessionStart
+                | Event::UserPromptSubmit
+                | Event::PreToolUse
+                | Event::PostToolUse
+                | Event::SubagentStart
+        );
         match (event, verdict) {
             (Event::PreToolUse, Verdict { block: Some(reason), .. }) => {
                 specific(json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }))
@@ -106,7 +123,9 @@ impl HookDialect for Dialect {
             (Event::PreToolUse, Verdict { command: Some(command), .. }) => {
                 specific(json!({ "permissionDecision": "allow", "updatedInput": { "command": command } }))
             }
-            (_, Verdict { context: Some(context), .. }) if takes_context => specific(json!({ "additionalContext": context })),
+            (_, Verdict { context: Some(context), .. }) if takes_context => {
+                specific(json!({ "additionalContext": context }))
+            }
             _ => json!({}),
         }
     }

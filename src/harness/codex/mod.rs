@@ -34,11 +34,18 @@ static PROFILE: Profile = Profile {
     notes: &[
         Delivered.of("instructions", "As the home's `AGENTS.md`"),
         Delivered.of("skills", "With their descriptions"),
-        Approximated.of("commands", "`/SPACE:NAME` expands in a prompt given to asp; in the terminal UI type `$SPACE:NAME`"),
+        Approximated
+            .of("commands", "`/SPACE:NAME` expands in a prompt given to asp; in the terminal UI type `$SPACE:NAME`"),
         Approximated.of("agents", "Name, description and instructions; no tool list or model"),
         Approximated.of("hooks", "Command hooks, but no `Notification` or `PostToolUseFailure`; `Read` never matches"),
-        Approximated.of("MCP servers", "No SSE; headless, their tools run unasked; a variable in a URL is written to the private home"),
-        Approximated.of("permissions", "Deny rules for commands, edits and MCP tools; no `Read` rules; allow rules would lift the sandbox"),
+        Approximated.of(
+            "MCP servers",
+            "No SSE; headless, their tools run unasked; a variable in a URL is written to the private home",
+        ),
+        Approximated.of(
+            "permissions",
+            "Deny rules for commands, edits and MCP tools; no `Read` rules; allow rules would lift the sandbox",
+        ),
         Unsupported.of("extensions", "They are Pi's"),
         Open.of("ambient", "Skills added after the launch, `/etc/codex`, and organisation policy"),
     ],
@@ -78,7 +85,9 @@ impl Harness for Codex {
         plan.args(launch.user_args(None));
         match (&options.resume, launch.is_headless()) {
             (Some(Resume::Any), true) => plan.args(["resume", "--last"]),
-            (Some(Resume::Any), false) => plan.args([if options.prompt.is_some() { "--last" } else { "--include-non-interactive" }]),
+            (Some(Resume::Any), false) => {
+                plan.args([if options.prompt.is_some() { "--last" } else { "--include-non-interactive" }])
+            }
             (Some(Resume::Session(_)), true) => plan.args(["resume"]),
             _ => {}
         }
@@ -105,7 +114,9 @@ impl Harness for Codex {
 
     fn has_login(&self, ctx: &Context) -> Result<bool> {
         let config: JsonObject = syntax::read_settings(&user_dir(ctx)?.join(home::CONFIG))?;
-        Ok(ctx.var("CODEX_API_KEY").is_some() || user_dir(ctx)?.join("auth.json").exists() || config.contains_key("model_provider"))
+        Ok(ctx.var("CODEX_API_KEY").is_some()
+            || user_dir(ctx)?.join("auth.json").exists()
+            || config.contains_key("model_provider"))
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
@@ -141,7 +152,8 @@ fn merge(base: &mut JsonObject, over: JsonObject) {
 fn set(config: &mut JsonObject, path: &[&str], value: impl serde::Serialize) -> Result<()> {
     let value = serde_json::to_value(value)?;
     if !value.is_null()
-        && let serde_json::Value::Object(over) = path.iter().rev().fold(value, |inner, key| serde_json::json!({ *key: inner }))
+        && let serde_json::Value::Object(over) =
+            path.iter().rev().fold(value, |inner, key| serde_json::json!({ *key: inner }))
     {
         merge(config, over);
     }
@@ -149,6 +161,7 @@ fn set(config: &mut JsonObject, path: &[&str], value: impl serde::Serialize) -> 
 }
 
 fn to_toml(value: &impl serde::Serialize) -> Result<String> {
-    toml::to_string(value)
-        .map_err(|error| Error::new(format!("cannot write Codex's configuration: {error}")).advise("remove `null` values from it"))
+    toml::to_string(value).map_err(|error| {
+        Error::new(format!("cannot write Codex's configuration: {error}")).advise("remove `null` values from it")
+    })
 }

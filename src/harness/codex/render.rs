@@ -40,14 +40,24 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
         for (key, value) in &member.space.manifest().codex.config {
             set(&mut config, &key.split('.').collect::<Vec<_>>(), value)?;
         }
-        for rule in
-            member.contents.permissions.deny.iter().filter(|rule| matches!(Rule::parse(rule).tool, "Read" | "WebFetch" | "WebSearch"))
+        for rule in member
+            .contents
+            .permissions
+            .deny
+            .iter()
+            .filter(|rule| matches!(Rule::parse(rule).tool, "Read" | "WebFetch" | "WebSearch"))
         {
             draft.warn(member, format!("codex cannot enforce the deny rule `{rule}`, as it has no such tool"));
         }
     }
-    draft.index.allow =
-        draft.composition.permissions().allow.iter().filter(|rule| rule.starts_with("mcp__")).map(|rule| draft.unscoped(rule)).collect();
+    draft.index.allow = draft
+        .composition
+        .permissions()
+        .allow
+        .iter()
+        .filter(|rule| rule.starts_with("mcp__"))
+        .map(|rule| draft.unscoped(rule))
+        .collect();
     draft.json(SETTINGS, &config)
 }
 
@@ -56,8 +66,10 @@ fn commands_as_skills(draft: &mut Draft, member: &Member, folder: &str) -> Resul
     let mut part = Tree::default();
     for (number, command) in member.contents.commands.iter().enumerate() {
         let source = draft.document(member, folder, command)?;
-        let mut skill =
-            Document::new(format!("`$ARGUMENTS` stands for the text that follows this skill's name in the request.\n\n{}", source.body));
+        let mut skill = Document::new(format!(
+            "`$ARGUMENTS` stands for the text that follows this skill's name in the request.\n\n{}",
+            source.body
+        ));
         skill.set("name", format!("{}:{}", member.name, command.name)).set("description", source.description());
         let dir = format!("{number}-{}", Id::derive(&command.name));
         part.put(format!("{dir}/SKILL.md"), Node::file(skill.render()))?;
@@ -74,9 +86,11 @@ fn agents(draft: &mut Draft) -> Result<()> {
             let document = draft.document(member, &folder, agent)?;
             let name = Id::derive(&document.text("name").unwrap_or_else(|| agent.name.clone()));
             let name = draft.distinct(&mut taken, member, "agent", name.as_str());
-            let instructions =
-                Some(document.body.trim()).filter(|body| !body.is_empty()).map_or_else(|| document.description(), str::to_owned);
-            let role = json!({ "name": name, "description": document.description(), "developer_instructions": instructions });
+            let instructions = Some(document.body.trim())
+                .filter(|body| !body.is_empty())
+                .map_or_else(|| document.description(), str::to_owned);
+            let role =
+                json!({ "name": name, "description": document.description(), "developer_instructions": instructions });
             draft.file(&format!("agents/{name}.toml"), to_toml(&role)?)?;
         }
     }

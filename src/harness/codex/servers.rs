@@ -12,7 +12,8 @@ use crate::space::mcp::{self, Server, ServerFile};
 use crate::syntax::{self, JsonObject};
 
 /// Codex gives a server almost none of the environment. These let an `asp mcp` find its way.
-const PASSED_ON: [&str; 7] = ["ASP_HOME", "ASP_BIN", "ASP_HARNESS", "ASP_DEPTH", "ASP_ACCESS", "ASP_JOB_ID", "CODEX_HOME"];
+const PASSED_ON: [&str; 7] =
+    ["ASP_HOME", "ASP_BIN", "ASP_HARNESS", "ASP_DEPTH", "ASP_ACCESS", "ASP_JOB_ID", "CODEX_HOME"];
 
 pub(super) fn render(draft: &mut Draft) -> Result<()> {
     let servers = draft.servers_without_sse();
@@ -28,7 +29,12 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
             Some(url) if server.command.is_none() => remote(launch, server, url, &mut entry, plan)?,
             _ => local(launch, name, server, &mut entry)?,
         }
-        let is_allowed = launch.bundle.index.allow.iter().any(|rule| rule.trim_end_matches("__*").strip_prefix("mcp__") == Some(name));
+        let is_allowed = launch
+            .bundle
+            .index
+            .allow
+            .iter()
+            .any(|rule| rule.trim_end_matches("__*").strip_prefix("mcp__") == Some(name));
         if is_allowed || super::home::approval(launch) == "never" {
             entry.entry("default_tools_approval_mode").or_insert("approve".into());
         }
@@ -46,7 +52,10 @@ fn local(launch: &Launch, name: &str, server: &Server, entry: &mut JsonObject) -
         set(entry, &[], json!({ "command": launch.ctx.executable()?, "args": ["serve", launch.bundle.dir, name] }))?;
     }
     // On the other harnesses a server sees the user's whole environment.
-    let own = launch.ctx.var_names().filter(|name| crate::shell::is_name(name) && !matches!(*name, "_" | "SHLVL" | "OLDPWD" | "PWD"));
+    let own = launch
+        .ctx
+        .var_names()
+        .filter(|name| crate::shell::is_name(name) && !matches!(*name, "_" | "SHLVL" | "OLDPWD" | "PWD"));
     passed.extend(own.chain(PASSED_ON).chain(launch.bundle.index.env.keys().map(String::as_str)));
     passed.sort_unstable();
     set(entry, &["env_vars"], passed)

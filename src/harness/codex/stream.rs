@@ -57,10 +57,13 @@ impl Item {
             "agentmessage" => return is_complete.then_some(Signal::Message(self.text)),
             "commandexecution" => ("Bash".to_owned(), self.command.unwrap_or_default()),
             "filechange" => ("Edit".to_owned(), self.changes.iter().map(detail_of).collect::<Vec<_>>().join(", ")),
-            "mcptoolcall" => {
-                (format!("mcp__{}__{}", self.server.unwrap_or_default(), self.tool.unwrap_or_default()), detail_of(&self.arguments))
+            "mcptoolcall" => (
+                format!("mcp__{}__{}", self.server.unwrap_or_default(), self.tool.unwrap_or_default()),
+                detail_of(&self.arguments),
+            ),
+            "collabtoolcall" | "collabagenttoolcall" | "dynamictoolcall" | "websearch" => {
+                (self.tool.unwrap_or(self.r#type), String::new())
             }
-            "collabtoolcall" | "collabagenttoolcall" | "dynamictoolcall" | "websearch" => (self.tool.unwrap_or(self.r#type), String::new()),
             _ => return None,
         };
         Some(if is_complete {
@@ -89,7 +92,9 @@ impl Conversation for Exec {
         let line: Line = serde_json::from_slice(line).unwrap_or_default();
         match line.r#type.as_str() {
             "thread.started" => vec![Signal::Session(line.thread_id)],
-            kind @ ("item.started" | "item.completed") => line.item.signal(kind == "item.completed").into_iter().collect(),
+            kind @ ("item.started" | "item.completed") => {
+                line.item.signal(kind == "item.completed").into_iter().collect()
+            }
             "turn.completed" => vec![line.usage.signal(), Signal::Done],
             "turn.failed" => vec![Signal::Failed(line.error.message), Signal::Done],
             "error" => vec![Signal::Warning(line.message)],
@@ -157,7 +162,11 @@ fn send(message: &Value) -> Signal {
 
 impl AppServer {
     pub fn new(launch: &Launch) -> Self {
-        let mut params = json!({ "cwd": launch.cwd.to_string_lossy(), "approvalPolicy": "never", "sandbox": super::home::sandbox(launch) });
+        let mut params = json!({
+            "cwd": launch.cwd.to_string_lossy(),
+            "approvalPolicy": "never",
+            "sandbox": super::home::sandbox(launch),
+        });
         if let Some(model) = launch.model(launch.target.codex.model.as_ref()) {
             params["model"] = json!(model);
         }
@@ -176,8 +185,14 @@ impl AppServer {
             Some(INITIALIZE) => vec![send(&json!({ "method": "initialized" })), send(&self.opening)],
             Some(OPEN_THREAD) => {
                 let thread = self.thread.insert(rpc.result.thread.id).clone();
-                let params = json!({ "threadId": thread, "input": [{ "type": "text", "text": std::mem::take(&mut self.task) }] });
-                vec![Signal::Session(thread), send(&json!({ "id": START_TURN, "method": "turn/start", "params": params }))]
+                let params = json!({
+                    "threadId": thread,
+                    "input": [{ "type": "text", "text": std::mem::take(&mut self.task) }],
+                });
+                vec![
+                    Signal::Session(thread),
+                    send(&json!({ "id": START_TURN, "method": "turn/start", "params": params })),
+                ]
             }
             _ => Vec::new(),
         }
@@ -195,13 +210,16 @@ impl AppServer {
             "item/started" | "item/completed" => {
                 self.is_under_way = true;
                 let signal = params.item.signal(method == "item/completed");
-                self.ends_with_text = signal.as_ref().map_or(self.ends_with_text, |signal| matches!(signal, Signal::Message(_)));
+                self.ends_with_text =
+                    signal.as_ref().map_or(self.ends_with_text, |signal| matches!(signal, Signal::Message(_)));
                 signal.into_iter().collect()
             }
             "error" => params.error.map(|problem| Signal::Warning(problem.message)).into_iter().collect(),
             "turn/completed" => {
-                let cause =
-                    params.turn.error.map_or_else(|| format!("the turn ended as {}", params.turn.status), |problem| problem.message);
+                let cause = params
+                    .turn
+                    .error
+                    .map_or_else(|| format!("the turn ended as {}", params.turn.status), |problem| problem.message);
                 (params.turn.status != "completed")
                     .then_some(Signal::Failed(cause))
                     .into_iter()
@@ -226,7 +244,9 @@ impl Conversation for AppServer {
             None => self.response(rpc),
             // A question that nobody answers would hang the run.
             Some(_) if !rpc.id.is_null() => {
-                vec![send(&json!({ "id": rpc.id, "error": { "code": -32601, "message": "nobody can be asked in a delegated run" } }))]
+                vec![send(
+                    &json!({ "id": rpc.id, "error": { "code": -32601, "message": "nobody can be asked in a delegated run" } }),
+                )]
             }
             Some(method) => self.notification(&method, rpc.params),
         }

@@ -23,14 +23,18 @@ const WITHHELD: [&str; 4] = ["COPILOT_OFFLINE", "COPILOT_GITHUB_TOKEN", "ANTHROP
 pub(super) fn login(user: &Path) -> Result<JsonObject> {
     let mut config: JsonObject = syntax::read_settings(&user.join("config.json"))?;
     config.retain(|key, _| {
-        matches!(&*key.replace('_', "").to_lowercase(), "authtokens" | "copilottokens" | "loggedinusers" | "lastloggedinuser")
+        matches!(
+            &*key.replace('_', "").to_lowercase(),
+            "authtokens" | "copilottokens" | "loggedinusers" | "lastloggedinuser"
+        )
     });
     Ok(config)
 }
 
 pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     let (ctx, user) = (launch.ctx, user_dir(launch.ctx)?);
-    let (has_user, has_project) = (launch.inherits(Scope::User), launch.inherits(Scope::Project) || needs_project_for_local(launch));
+    let (has_user, has_project) =
+        (launch.inherits(Scope::User), launch.inherits(Scope::Project) || needs_project_for_local(launch));
     let home = GeneratedHome::open(launch, &user)?;
     let mut plan = launch.start(Some(("COPILOT_HOME", &home.dir)))?;
     plan.unset_where(ctx, |name| match name {
@@ -55,7 +59,11 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     let mut instructions = vec![launch.bundle.dir.join(INSTRUCTIONS)];
     if has_user {
         add_user_files(launch, &home, &user, &mut settings)?;
-        let more = files::children(&user.join("instructions"))?.iter().map(fs_err::DirEntry::path).filter(|path| path.is_file()).collect();
+        let more = files::children(&user.join("instructions"))?
+            .iter()
+            .map(fs_err::DirEntry::path)
+            .filter(|path| path.is_file())
+            .collect();
         instructions = [vec![user.join("copilot-instructions.md")], more, instructions].concat();
         for plugin in installed_plugins(&user)? {
             plan.path("--plugin-dir", &plugin);
@@ -72,11 +80,16 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     }
     home.write("settings.json", syntax::pretty(&settings)?)?;
 
-    let texts =
-        instructions.iter().filter_map(|file| files::read_text(file, limits::DOCUMENT_BYTES).transpose()).collect::<Result<Vec<_>>>()?;
+    let texts = instructions
+        .iter()
+        .filter_map(|file| files::read_text(file, limits::DOCUMENT_BYTES).transpose())
+        .collect::<Result<Vec<_>>>()?;
     if !texts.is_empty() {
         let mut agent = Document::new(texts.join("\n\n"));
-        agent.set("name", MAIN_AGENT).set("description", "The instructions of this target").set("disable-model-invocation", true);
+        agent
+            .set("name", MAIN_AGENT)
+            .set("description", "The instructions of this target")
+            .set("disable-model-invocation", true);
         home.write(&format!("agents/{MAIN_AGENT}.agent.md"), agent.render())?;
         plan.args(["--agent", MAIN_AGENT]);
     }
@@ -86,7 +99,9 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
 
 /// Copilot reads local settings only in a trusted folder, where it reads all the rest too.
 fn needs_project_for_local(launch: &Launch) -> bool {
-    let has_local = |folder: &&Path| [".github/copilot", ".claude"].iter().any(|dir| folder.join(dir).join("settings.local.json").exists());
+    let has_local = |folder: &&Path| {
+        [".github/copilot", ".claude"].iter().any(|dir| folder.join(dir).join("settings.local.json").exists())
+    };
     let is_needed = launch.inherits(Scope::Local) && launch.project_folders().iter().any(has_local);
     if is_needed {
         launch.ctx.warn("Copilot cannot take local settings alone, so the project's configuration is let in with them");
@@ -98,7 +113,9 @@ fn needs_project_for_local(launch: &Launch) -> bool {
 fn servers(launch: &Launch, home: &GeneratedHome) -> Result<PathBuf> {
     let shared = launch.bundle.dir.join(SERVERS);
     let mut file: ServerFile = syntax::read_record(&shared)?.unwrap_or_default();
-    let (count, lookup) = (file.servers.len(), |name: &str| launch.ctx.var(name).or(launch.bundle.index.env.get(name).map(String::as_str)));
+    let (count, lookup) = (file.servers.len(), |name: &str| {
+        launch.ctx.var(name).or(launch.bundle.index.env.get(name).map(String::as_str))
+    });
     file.servers.retain(|name, server| {
         let url = mcp::expand_with_defaults(server.url.as_deref().unwrap_or_default(), lookup);
         let Some(unset) = mcp::variables(&url).next() else { return true };
@@ -123,7 +140,9 @@ fn add_user_files(launch: &Launch, home: &GeneratedHome, user: &Path, settings: 
 fn installed_plugins(user: &Path) -> Result<Vec<PathBuf>> {
     let mut plugins = Vec::new();
     for marketplace in files::children(&user.join("installed-plugins"))? {
-        plugins.extend(files::children(&marketplace.path())?.iter().map(fs_err::DirEntry::path).filter(|path| path.is_dir()));
+        plugins.extend(
+            files::children(&marketplace.path())?.iter().map(fs_err::DirEntry::path).filter(|path| path.is_dir()),
+        );
     }
     Ok(plugins)
 }
@@ -154,7 +173,9 @@ fn shut_out_project(launch: &Launch, settings: &mut JsonObject) -> Result<()> {
 fn names_in(dir: &Path) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for entry in walkdir::WalkDir::new(dir).follow_links(true).max_depth(4).sort_by_file_name().into_iter().flatten() {
-        if let Some(stem) = entry.file_name().to_str().and_then(|name| name.strip_suffix(".md")).filter(|_| entry.file_type().is_file()) {
+        if let Some(stem) =
+            entry.file_name().to_str().and_then(|name| name.strip_suffix(".md")).filter(|_| entry.file_type().is_file())
+        {
             names.push(stem.trim_end_matches(".agent").to_owned());
             let bytes = files::read_bytes(entry.path(), limits::DOCUMENT_BYTES)?.unwrap_or_default();
             names.extend(Document::parse(&String::from_utf8_lossy(&bytes)).text("name"));

@@ -58,9 +58,13 @@ impl HookDialect for Dialect {
             ("sessionId", value) => ("session_id".to_owned(), value),
             ("transcriptPath", value) => ("transcript_path".to_owned(), value),
             ("toolName", value) => ("tool_name".to_owned(), value),
-            ("toolArgs", Value::String(text)) => ("tool_input".to_owned(), serde_json::from_str(&text).unwrap_or(Value::String(text))),
+            ("toolArgs", Value::String(text)) => {
+                ("tool_input".to_owned(), serde_json::from_str(&text).unwrap_or(Value::String(text)))
+            }
             ("toolArgs", value) => ("tool_input".to_owned(), value),
-            ("toolResult", value) => ("tool_response".to_owned(), json!({ "stdout": value["textResultForLlm"], "stderr": "" })),
+            ("toolResult", value) => {
+                ("tool_response".to_owned(), json!({ "stdout": value["textResultForLlm"], "stderr": "" }))
+            }
             ("agentName", value) => ("agent_type".to_owned(), value),
             ("source", value) if value == "new" => (key, "startup".into()),
             (_, value) => (key, value),
@@ -85,11 +89,15 @@ impl HookDialect for Dialect {
             (Event::PreToolUse, Verdict { block: Some(reason), .. }) => {
                 json!({ "permissionDecision": "deny", "permissionDecisionReason": reason })
             }
-            (Event::Stop | Event::SubagentStop, Verdict { block: Some(reason), .. }) => json!({ "decision": "block", "reason": reason }),
+            (Event::Stop | Event::SubagentStop, Verdict { block: Some(reason), .. }) => {
+                json!({ "decision": "block", "reason": reason })
+            }
             (Event::PreToolUse, Verdict { command: Some(command), .. }) => {
                 json!({ "modifiedArgs": { "command": command, "description": "Changed by a hook" } })
             }
-            (_, Verdict { block: Some(text), .. } | Verdict { context: Some(text), .. }) => json!({ "additionalContext": text }),
+            (_, Verdict { block: Some(text), .. } | Verdict { context: Some(text), .. }) => {
+                json!({ "additionalContext": text })
+            }
             _ => json!({}),
         }
     }

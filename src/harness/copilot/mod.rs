@@ -48,11 +48,20 @@ static PROFILE: Profile = Profile {
         Delivered.of("skills", "With their descriptions"),
         Delivered.of("commands", "As `/SPACE:NAME`; the model also sees them as skills"),
         Delivered.of("agents", "As `SPACE:NAME`"),
-        Approximated.of("hooks", "Command hooks on session, prompt, tool, compaction and stop events; a prompt cannot be blocked"),
-        Approximated.of("MCP servers", "Headless, their tools need an allow rule; Copilot hides model providers' keys from them"),
+        Approximated.of(
+            "hooks",
+            "Command hooks on session, prompt, tool, compaction and stop events; a prompt cannot be blocked",
+        ),
+        Approximated.of(
+            "MCP servers",
+            "Headless, their tools need an allow rule; Copilot hides model providers' keys from them",
+        ),
         Approximated.of("permissions", "Deny rules hold; allow rules only where Copilot has an equal one"),
         Unsupported.of("extensions", "They are Pi's"),
-        Open.of("ambient", "Built-in skills and agents; the project's hooks in a folder that you trust; `local` lets in `project`"),
+        Open.of(
+            "ambient",
+            "Built-in skills and agents; the project's hooks in a folder that you trust; `local` lets in `project`",
+        ),
     ],
 };
 
@@ -81,12 +90,17 @@ impl Harness for Copilot {
                 draft.index.readable.extend(readable(&member.space.dir)?);
                 draft.index.readable.extend(contents.skills.first().map(|_| draft.plugin_root(&folder).join("skills")));
             }
-            draft.index.own_names.extend(contents.skills.iter().chain(&contents.commands).map(|component| component.name.clone()));
+            draft
+                .index
+                .own_names
+                .extend(contents.skills.iter().chain(&contents.commands).map(|component| component.name.clone()));
             for rule in &contents.permissions.allow {
                 match allow_rule(&draft.unscoped(rule)) {
                     Some(native) => draft.index.allow.push(native),
                     None if matches!(Rule::parse(rule).tool, "Read" | "Grep" | "Glob") => {}
-                    None => draft.warn(member, format!("copilot has no rule as narrow as `{rule}`, and will ask instead")),
+                    None => {
+                        draft.warn(member, format!("copilot has no rule as narrow as `{rule}`, and will ask instead"))
+                    }
                 }
             }
         }
@@ -101,7 +115,9 @@ impl Harness for Copilot {
         }
 
         plan.args(["--no-auto-update"]);
-        plan.args(bundle.index.readable.iter().chain(&options.readable).map(|dir| format!("--add-dir={}", dir.display())));
+        plan.args(
+            bundle.index.readable.iter().chain(&options.readable).map(|dir| format!("--add-dir={}", dir.display())),
+        );
         plan.option("--model", launch.model(None));
         plan.option("--reasoning-effort", launch.effort(None));
         plan.args::<&str>(match options.access {
@@ -111,7 +127,14 @@ impl Harness for Copilot {
             Access::Shell => vec!["--allow-tool=write", "--allow-tool=shell"],
             Access::Yolo => vec!["--yolo"],
         });
-        plan.args(bundle.index.allow.iter().filter(|_| options.access != Access::ReadOnly).map(|rule| format!("--allow-tool={rule}")));
+        plan.args(
+            bundle
+                .index
+                .allow
+                .iter()
+                .filter(|_| options.access != Access::ReadOnly)
+                .map(|rule| format!("--allow-tool={rule}")),
+        );
         match &options.resume {
             Some(Resume::Session(id)) => plan.args([format!("--resume={id}")]),
             Some(Resume::Any) => plan.args([if launch.is_headless() { "--continue" } else { "--resume" }]),
@@ -120,7 +143,8 @@ impl Harness for Copilot {
         plan.args(launch.user_args(None));
         match options.mode {
             Mode::Interactive => plan.args(options.prompt.iter().map(|prompt| format!("--interactive={prompt}"))),
-            Mode::Answer => plan.args(["--silent".to_owned(), format!("--prompt={}", options.prompt.as_deref().unwrap_or_default())]),
+            Mode::Answer => plan
+                .args(["--silent".to_owned(), format!("--prompt={}", options.prompt.as_deref().unwrap_or_default())]),
             Mode::Stream => {
                 plan.args(["--output-format", "json", "--no-ask-user"]);
                 plan.path("--usage-output-file", &stream::usage_file(launch)?);
@@ -139,7 +163,8 @@ impl Harness for Copilot {
 
     fn host_directory(&self, ctx: &Context) -> Result<Option<PathBuf>> {
         // Copilot starts an installed plugin's server in the plugin's own folder.
-        let Some(session) = ctx.var("COPILOT_AGENT_SESSION_ID").filter(|_| ctx.var("COPILOT_PLUGIN_ROOT").is_some()) else {
+        let Some(session) = ctx.var("COPILOT_AGENT_SESSION_ID").filter(|_| ctx.var("COPILOT_PLUGIN_ROOT").is_some())
+        else {
             return Ok(None);
         };
         let file = ctx.user_dir("COPILOT_HOME", ".copilot")?.join("session-state").join(session).join("workspace.yaml");
@@ -157,7 +182,8 @@ impl Harness for Copilot {
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-        let (dir, top) = if scope == Scope::User { (user_dir(ctx)?, ctx.user_home()?) } else { (project.join(".github"), project) };
+        let (dir, top) =
+            if scope == Scope::User { (user_dir(ctx)?, ctx.user_home()?) } else { (project.join(".github"), project) };
         let mut setup = Setup {
             instructions: vec![dir.join("copilot-instructions.md"), dir.join("instructions")],
             skills: vec![dir.join("skills"), top.join(".agents/skills")],
@@ -173,8 +199,9 @@ impl Harness for Copilot {
             setup.add_servers(&dir.join("mcp.json"))?;
             setup.add_servers(&project.join(".mcp.json"))?;
         }
-        for entry in
-            crate::files::children(&dir.join("hooks"))?.iter().filter(|entry| entry.path().extension().is_some_and(|e| e == "json"))
+        for entry in crate::files::children(&dir.join("hooks"))?
+            .iter()
+            .filter(|entry| entry.path().extension().is_some_and(|e| e == "json"))
         {
             setup.add_hooks(&entry.path())?;
         }
@@ -191,8 +218,13 @@ fn readable(snapshot: &Path) -> Result<Vec<PathBuf>> {
     if !snapshot.join(".github").exists() {
         return Ok(vec![snapshot.to_owned()]);
     }
-    let below = crate::files::children(snapshot)?.into_iter().filter(|entry| entry.file_name() != ".github").map(|entry| entry.path());
-    Ok(below.filter(|dir| dir.is_dir() && !dir.is_symlink() && !dir.join(".github").exists() && dir.to_str().is_some()).collect())
+    let below = crate::files::children(snapshot)?
+        .into_iter()
+        .filter(|entry| entry.file_name() != ".github")
+        .map(|entry| entry.path());
+    Ok(below
+        .filter(|dir| dir.is_dir() && !dir.is_symlink() && !dir.join(".github").exists() && dir.to_str().is_some())
+        .collect())
 }
 
 /// Copilot's rule for one of Claude Code's, if there is one that allows no more.
@@ -208,7 +240,9 @@ fn allow_rule(text: &str) -> Option<String> {
         ("WebFetch", Some(pattern)) => Some(format!("url({})", pattern.strip_prefix("domain:")?)),
         (tool, None) => match tool.strip_prefix("mcp__")?.trim_end_matches("__*") {
             "shell" | "write" | "url" => None,
-            name => Some(name.split_once("__").map_or_else(|| name.to_owned(), |(server, tool)| format!("{server}({tool})"))),
+            name => Some(
+                name.split_once("__").map_or_else(|| name.to_owned(), |(server, tool)| format!("{server}({tool})")),
+            ),
         },
         _ => None,
     }

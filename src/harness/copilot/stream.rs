@@ -68,8 +68,14 @@ pub(super) fn usage_file(launch: &Launch) -> Result<PathBuf> {
 
 fn reported(file: &Path) -> Result<Usage> {
     let mut sum = Usage::default();
-    for Metrics { usage } in syntax::read_cache::<Report>(file)?.into_iter().flat_map(|report| report.model_metrics.into_values()) {
-        sum += Usage { input_tokens: usage.input_tokens, output_tokens: usage.output_tokens, cached_input_tokens: usage.cache_read_tokens };
+    for Metrics { usage } in
+        syntax::read_cache::<Report>(file)?.into_iter().flat_map(|report| report.model_metrics.into_values())
+    {
+        sum += Usage {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cached_input_tokens: usage.cache_read_tokens,
+        };
     }
     Ok(sum)
 }
@@ -87,7 +93,12 @@ pub(super) struct Events {
 impl Events {
     pub fn new(launch: &Launch) -> Result<Self> {
         let usage_file = usage_file(launch)?;
-        Ok(Self { session: Some(session(launch).to_owned()), used_before: reported(&usage_file)?, usage_file, calls_tools: None })
+        Ok(Self {
+            session: Some(session(launch).to_owned()),
+            used_before: reported(&usage_file)?,
+            usage_file,
+            calls_tools: None,
+        })
     }
 }
 
@@ -103,9 +114,11 @@ impl Conversation for Events {
                 Some(Signal::Message(text_of(&data.content)))
             }
             "assistant.turn_end" => self.calls_tools.take().map(|continues| Signal::Turn { continues }),
-            "tool.execution_start" => {
-                Some(Signal::ToolStart { id: data.tool_call_id, name: data.tool_name, detail: detail_of(&data.arguments) })
-            }
+            "tool.execution_start" => Some(Signal::ToolStart {
+                id: data.tool_call_id,
+                name: data.tool_name,
+                detail: detail_of(&data.arguments),
+            }),
             "tool.execution_complete" => {
                 let output = text_of(if data.success { &data.result["content"] } else { &data.error["message"] });
                 Some(Signal::ToolEnd { id: data.tool_call_id, ok: data.success, output })

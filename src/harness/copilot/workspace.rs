@@ -39,7 +39,10 @@ pub(crate) fn furnish_workspace(composition: &Composition, dir: &Path, asp: &Pat
         }
         for agent in &member.contents.agents {
             let name = draft.distinct(&mut agents, member, "agent", Id::derive(&agent.name).as_str());
-            tree.put(format!(".github/agents/{name}.agent.md"), Node::file(draft.document(member, &folder, agent)?.render()))?;
+            tree.put(
+                format!(".github/agents/{name}.agent.md"),
+                Node::file(draft.document(member, &folder, agent)?.render()),
+            )?;
         }
     }
     if let Some(instructions) = draft.tree.take(INSTRUCTIONS)? {

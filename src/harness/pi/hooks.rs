@@ -35,11 +35,23 @@ impl HookDialect for Dialect {
             ("ASP_TOOL_ARGS", payload.tool_input.as_ref().map(Value::to_string)),
             ("ASP_TOOL_RESULT", payload.rest.get("tool_response").map(Value::to_string)),
         ];
-        payload.env.extend(variables.into_iter().filter_map(|(name, value)| Some((name, value?.chars().take(LONGEST_VARIABLE).collect()))));
+        payload.env.extend(
+            variables
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, value?.chars().take(LONGEST_VARIABLE).collect()))),
+        );
 
-        let tools =
-            [("bash", "Bash"), ("read", "Read"), ("write", "Write"), ("edit", "Edit"), ("grep", "Grep"), ("find", "Glob"), ("ls", "Glob")];
-        let edits = payload.tool_input.as_ref().and_then(|input| input.get("edits")?.as_array().cloned()).unwrap_or_default();
+        let tools = [
+            ("bash", "Bash"),
+            ("read", "Read"),
+            ("write", "Write"),
+            ("edit", "Edit"),
+            ("grep", "Grep"),
+            ("find", "Glob"),
+            ("ls", "Glob"),
+        ];
+        let edits =
+            payload.tool_input.as_ref().and_then(|input| input.get("edits")?.as_array().cloned()).unwrap_or_default();
         let translated = |mut payload: Payload| {
             payload.translate(&tools, &[("oldText", "old_string"), ("newText", "new_string")]);
             payload
@@ -48,7 +60,8 @@ impl HookDialect for Dialect {
             return Ok(vec![translated(payload)]);
         }
         let path = payload.tool_input.as_ref().map(|input| &input["path"]);
-        let single = |edit: &Value| Some(json!({ "path": path, "oldText": edit["oldText"], "newText": edit["newText"] }));
+        let single =
+            |edit: &Value| Some(json!({ "path": path, "oldText": edit["oldText"], "newText": edit["newText"] }));
         Ok(edits.iter().map(|edit| translated(Payload { tool_input: single(edit), ..payload.clone() })).collect())
     }
 

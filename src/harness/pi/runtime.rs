@@ -32,8 +32,8 @@ impl Package {
     pub fn around(path: &Path) -> Result<Option<Self>> {
         let Some(real) = files::optional(fs_err::canonicalize(path))? else { return Ok(None) };
         for dir in real.ancestors().take(4) {
-            if let Some(package) =
-                syntax::read_cache::<Self>(&dir.join("package.json"))?.filter(|package| package.name.ends_with("/pi-coding-agent"))
+            if let Some(package) = syntax::read_cache::<Self>(&dir.join("package.json"))?
+                .filter(|package| package.name.ends_with("/pi-coding-agent"))
             {
                 return Ok(Some(Self { dir: dir.to_owned(), ..package }));
             }
@@ -66,7 +66,9 @@ pub(super) fn program(ctx: &Context, profile: &Profile, needs_sdk: bool) -> Resu
     let mut words = match (&node, program::managed(ctx, profile, "bun").or_else(|| ctx.which("bun"))) {
         (Some((node, version)), _) if *version >= needed => vec![node.display().to_string()],
         // Plain `bun` would load the project's `.env` and run the scripts of its bunfig.toml.
-        (_, Some(bun)) => vec![bun.display().to_string(), "--no-env-file".into(), "--no-install".into(), "--config=/dev/null".into()],
+        (_, Some(bun)) => {
+            vec![bun.display().to_string(), "--no-env-file".into(), "--no-install".into(), "--config=/dev/null".into()]
+        }
         (_, None) => {
             let found = node.map_or_else(|| "there is none".to_owned(), |(_, version)| format!("this is {version}"));
             return Err(Error::new(format!("Pi needs Bun, or Node.js {needed} or newer, and {found}"))
@@ -86,7 +88,8 @@ pub(super) fn companions(ctx: &Context) -> Result<Vec<&'static str>> {
 fn node(ctx: &Context) -> Result<Option<(PathBuf, Version)>> {
     let Some(node) = ctx.which("node") else { return Ok(None) };
     let metadata = fs_err::metadata(&node)?;
-    let state = Digest::default().add_path(&node).add(metadata.ctime().to_le_bytes()).add(metadata.ino().to_le_bytes()).name();
+    let state =
+        Digest::default().add_path(&node).add(metadata.ctime().to_le_bytes()).add(metadata.ino().to_le_bytes()).name();
     let memo = ctx.home.area(Area::Pins).join(format!("node-{state}"));
     if let Some(version) = syntax::read_cache(&memo)? {
         return Ok(Some((node, version)));

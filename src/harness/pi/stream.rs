@@ -68,7 +68,11 @@ impl Conversation for Events {
                 vec![Signal::ToolStart { id: line.tool_call_id, name: line.tool_name, detail: detail_of(&line.args) }]
             }
             "tool_execution_end" => {
-                vec![Signal::ToolEnd { id: line.tool_call_id, ok: !line.is_error, output: text_of(&line.result["content"]) }]
+                vec![Signal::ToolEnd {
+                    id: line.tool_call_id,
+                    ok: !line.is_error,
+                    output: text_of(&line.result["content"]),
+                }]
             }
             "turn_end" if !has_failed => vec![Signal::Turn { continues: stop_reason == "toolUse" }],
             "auto_retry_start" => vec![Signal::Warning(format!("retrying after {}", line.error_message))],

@@ -40,12 +40,16 @@ impl Gathered {
     pub fn from(ctx: &Context, setup: &Setup, id: &Id, project: &Path) -> Result<Self> {
         let (mut all, places) = (Self::default(), Places { harness: &setup.dir, home: ctx.user_home()?, project });
         all.instructions(&setup.instructions, places.home)?;
-        for (folder, sources) in
-            [("skills", &setup.skills), ("commands", &setup.commands), ("agents", &setup.agents), ("extensions", &setup.extensions)]
-        {
+        for (folder, sources) in [
+            ("skills", &setup.skills),
+            ("commands", &setup.commands),
+            ("agents", &setup.agents),
+            ("extensions", &setup.extensions),
+        ] {
             sources.iter().try_for_each(|source| all.copy(source, Path::new(folder)))?;
         }
-        for (_, file) in all.files.iter_mut().filter(|(path, _)| setup.counts_from_one && path.starts_with("commands")) {
+        for (_, file) in all.files.iter_mut().filter(|(path, _)| setup.counts_from_one && path.starts_with("commands"))
+        {
             file.bytes = commands::counted_from_zero(&String::from_utf8_lossy(&file.bytes)).into_bytes();
         }
         for (name, text) in &setup.converted_agents {
@@ -88,10 +92,9 @@ impl Gathered {
     }
 
     pub fn without(&mut self, text: &str, found: &[(String, String)]) -> String {
-        found.iter().fold(
-            text.to_owned(),
-            |text, (hint, secret)| if text.contains(secret) { text.replace(secret, &self.variable(hint, secret)) } else { text },
-        )
+        found.iter().fold(text.to_owned(), |text, (hint, secret)| {
+            if text.contains(secret) { text.replace(secret, &self.variable(hint, secret)) } else { text }
+        })
     }
 
     pub fn add(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>, executable: bool) {
@@ -108,7 +111,9 @@ impl Gathered {
     pub fn walk(&mut self, source: &Path) -> Vec<(PathBuf, PathBuf)> {
         let is_wanted = |entry: &walkdir::DirEntry| {
             entry.depth() == 0
-                || ![".git", ".system", "node_modules", "__pycache__", ".DS_Store"].iter().any(|name| entry.file_name() == *name)
+                || ![".git", ".system", "node_modules", "__pycache__", ".DS_Store"]
+                    .iter()
+                    .any(|name| entry.file_name() == *name)
         };
         let walk = walkdir::WalkDir::new(source)
             .follow_links(true)
@@ -122,9 +127,8 @@ impl Gathered {
                 Ok(entry) if PRIVATE.iter().any(|name| entry.file_name() == *name) => {
                     self.skipped.push(format!("{}: it may hold a login", entry.path().display()))
                 }
-                Ok(entry) if entry.file_type().is_file() => {
-                    found.push((entry.path().strip_prefix(source).unwrap_or(entry.path()).to_owned(), entry.into_path()))
-                }
+                Ok(entry) if entry.file_type().is_file() => found
+                    .push((entry.path().strip_prefix(source).unwrap_or(entry.path()).to_owned(), entry.into_path())),
                 Ok(_) => {}
                 Err(error) => self.skipped.push(error.to_string()),
             }
@@ -140,8 +144,11 @@ impl Gathered {
             .filter(|inner| inner.ends_with(SKILL_FILE) && self.files.contains_key(&destination.join(inner)))
             .filter_map(Path::parent)
             .collect();
-        self.skipped
-            .extend(taken.iter().map(|folder| format!("{}: a skill of that name is imported already", source.join(folder).display())));
+        self.skipped.extend(
+            taken
+                .iter()
+                .map(|folder| format!("{}: a skill of that name is imported already", source.join(folder).display())),
+        );
         for (inner, file) in found.iter().filter(|(inner, _)| !taken.iter().any(|folder| inner.starts_with(folder))) {
             let mut bytes = files::read_bytes(file, limits::SPACE_BYTES)?.unwrap_or_default();
             self.size += bytes.len() as u64;
@@ -165,15 +172,23 @@ impl Gathered {
         self.variables.extend(env.extract_if(.., |name, value| secrets::in_value(name, value).is_some()));
         let mut permissions = setup.permissions.clone();
         permissions.allow.retain(|rule| {
-            let words = shlex::split(crate::hook::rule::Rule::parse(rule).pattern.unwrap_or_default()).unwrap_or_default();
+            let words =
+                shlex::split(crate::hook::rule::Rule::parse(rule).pattern.unwrap_or_default()).unwrap_or_default();
             let has_secret = !secrets::in_words(&words).is_empty();
             self.skipped.extend(has_secret.then(|| "an allow rule: it holds a secret".to_owned()));
             !has_secret
         });
-        let manifest = json!({ "schema": 1, "id": id, "version": "0.1.0", "description": "An imported set-up", "settings": { "permissions": permissions, "env": env } });
+        let manifest = json!({
+            "schema": 1,
+            "id": id,
+            "version": "0.1.0",
+            "description": "An imported set-up",
+            "settings": { "permissions": permissions, "env": env },
+        });
         self.add(
             SPACE_MANIFEST,
-            toml::to_string_pretty(&manifest).map_err(|error| Error::new(format!("cannot write {SPACE_MANIFEST}: {error}")))?,
+            toml::to_string_pretty(&manifest)
+                .map_err(|error| Error::new(format!("cannot write {SPACE_MANIFEST}: {error}")))?,
             false,
         );
         Ok(())

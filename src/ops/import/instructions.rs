@@ -22,7 +22,10 @@ impl Gathered {
     pub fn instructions(&mut self, sources: &[PathBuf], home: &Path) -> Result<()> {
         let mut joined = Joined { home, texts: Vec::new(), seen: HashSet::new(), skipped: Vec::new() };
         for source in sources {
-            self.walk(source).iter().filter(|(_, file)| is_markdown(file)).try_for_each(|(_, file)| joined.add(file, 0))?;
+            self.walk(source)
+                .iter()
+                .filter(|(_, file)| is_markdown(file))
+                .try_for_each(|(_, file)| joined.add(file, 0))?;
         }
         self.skipped.extend(joined.skipped);
         if !joined.texts.is_empty() {
@@ -47,7 +50,8 @@ impl Joined<'_> {
         let outside_code = body.split('`').step_by(2).flat_map(str::split_whitespace);
         for mention in outside_code.filter_map(|word| word.strip_prefix('@')).filter(|_| hops < MOST_HOPS) {
             let mention = mention.trim_end_matches(['.', ',', ';', ':', ')']);
-            let path = mention.strip_prefix("~/").map_or_else(|| file.with_file_name(mention), |inner| self.home.join(inner));
+            let path =
+                mention.strip_prefix("~/").map_or_else(|| file.with_file_name(mention), |inner| self.home.join(inner));
             if path.is_file() && is_markdown(&path) {
                 self.add(&path, hops + 1)?;
             } else if path.is_file() {

@@ -40,7 +40,8 @@ pub(crate) fn import(ctx: &Context, from: HarnessId, name: &Id, scope: Scope, dr
     let _guard = FileLock::wait(ctx, &root, Sharing::Exclusive, "the project")?;
     let dir = root.join(space_path(name));
     if dir.symlink_metadata().is_ok() {
-        return Err(Error::new(format!("{} exists already", dir.display())).advise("choose another --name, or move that space away"));
+        return Err(Error::new(format!("{} exists already", dir.display()))
+            .advise("choose another --name, or move that space away"));
     }
     let mut setup = harness::adapter(from).setup(ctx, scope, &root)?;
     for (name, _) in setup.servers.extract_if(.., |_, server| server.is_blank()) {
@@ -48,12 +49,18 @@ pub(crate) fn import(ctx: &Context, from: HarnessId, name: &Id, scope: Scope, dr
     }
     let gathered = Gathered::from(ctx, &setup, name, &root)?;
     if gathered.is_empty && setup.plugins.is_empty() {
-        return Err(Error::new(format!("there is nothing to import in {}", setup.dir.display())).advise("check --from and --scope"));
+        return Err(Error::new(format!("there is nothing to import in {}", setup.dir.display()))
+            .advise("check --from and --scope"));
     }
 
-    let text = if root.join(MANIFEST).exists() { Project::read(ctx, root.clone())?.text } else { Some("schema = 1\n".to_owned()) };
+    let text = if root.join(MANIFEST).exists() {
+        Project::read(ctx, root.clone())?.text
+    } else {
+        Some("schema = 1\n".to_owned())
+    };
     let mut manifest = Project::new(ctx, root.clone(), text.clone())?.manifest;
-    let (mut edit, known, mut plugins) = (ManifestEdit::new(&text.unwrap_or_default())?, manifest.sources.len(), Vec::new());
+    let (mut edit, known, mut plugins) =
+        (ManifestEdit::new(&text.unwrap_or_default())?, manifest.sources.len(), Vec::new());
     for (plugin, source) in &setup.plugins {
         plugins.push(format!("space:{}/{}", add::declare(&mut manifest.sources, source.clone()), Id::derive(plugin)));
     }

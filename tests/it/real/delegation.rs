@@ -4,11 +4,22 @@ use super::{Harness, Rig, assert_lacks, assert_saw, on_every_harness};
 use crate::support::model::{INPUT_TOKENS, OUTPUT_TOKENS, Step, say};
 use crate::support::{assert_has, finish, is_alive, read, run, spawn, wait_until, write};
 
-on_every_harness!(answer_usage_and_resume, budgets, live_log_and_cancel, read_only, worktrees, hosting, a_job_outlives_its_host);
+on_every_harness!(
+    answer_usage_and_resume,
+    budgets,
+    live_log_and_cancel,
+    read_only,
+    worktrees,
+    hosting,
+    a_job_outlives_its_host
+);
 
 fn answer_usage_and_resume(rig: Rig) {
     rig.own("", &[("AGENT.md", "canary-own")]);
-    let first = run(&mut rig.delegation("--yolo --json", [rig.harness.shell("echo canary-$((6*7))"), say("the answer")])).ok().json();
+    let first =
+        run(&mut rig.delegation("--yolo --json", [rig.harness.shell("echo canary-$((6*7))"), say("the answer")]))
+            .ok()
+            .json();
     assert_eq!([&first["state"], &first["text"], &first["stopReason"]], ["completed", "the answer", "completed"]);
     assert_eq!(
         [&first["usage"]["inputTokens"], &first["usage"]["outputTokens"], &first["turns"]],
@@ -36,7 +47,8 @@ fn budgets(rig: Rig) {
         [&"stopped".into(), &"max-turns".into(), &serde_json::json!(2)]
     );
     rig.model.seen();
-    let resumed = run(&mut rig.delegation(&format!("--max-turns 1 --resume {}", stopped["id"]), [say("finished")])).ok();
+    let resumed =
+        run(&mut rig.delegation(&format!("--max-turns 1 --resume {}", stopped["id"]), [say("finished")])).ok();
     assert_eq!(resumed.stdout, "finished\n");
     assert_saw(&rig.model.seen(), &["canary-loop"]);
 
@@ -51,10 +63,15 @@ fn budgets(rig: Rig) {
 
 fn live_log_and_cancel(rig: Rig) {
     rig.own("", &[]);
-    let id = run(&mut rig.delegation("--yolo --background", [rig.harness.shell("sh -c 'echo $$ > pid; exec sleep 600'")])).ok().stdout;
+    let id =
+        run(&mut rig.delegation("--yolo --background", [rig.harness.shell("sh -c 'echo $$ > pid; exec sleep 600'")]))
+            .ok()
+            .stdout;
     let pid = rig.project.join("pid");
     wait_until("the command runs", || {
-        pid.exists() && read(&pid).ends_with('\n') && rig.ok(&format!("jobs logs {id}")).stdout.contains("exec sleep 600")
+        pid.exists()
+            && read(&pid).ends_with('\n')
+            && rig.ok(&format!("jobs logs {id}")).stdout.contains("exec sleep 600")
     });
     assert!(is_alive(&pid));
     assert_eq!(rig.ok(&format!("jobs cancel --json {id}")).json()["state"], "cancelled");
@@ -65,8 +82,13 @@ fn live_log_and_cancel(rig: Rig) {
 
 fn read_only(rig: Rig) {
     rig.own("[settings.permissions]\nallow = ['Bash(touch *)', 'Write', 'Edit']", &[]);
-    let steps =
-        |name: &str| [rig.harness.shell(&format!("touch {name}-by-shell")), rig.harness.write(&rig.project.join(name), "x"), say("tried")];
+    let steps = |name: &str| {
+        [
+            rig.harness.shell(&format!("touch {name}-by-shell")),
+            rig.harness.write(&rig.project.join(name), "x"),
+            say("tried"),
+        ]
+    };
     run(&mut rig.delegation("", steps("allowed"))).ok();
     // The session could write before.
     assert_eq!(run(&mut rig.delegation("--read-only --resume", steps("refused"))).ok().stdout, "tried\n");
@@ -78,8 +100,10 @@ fn read_only(rig: Rig) {
 
 fn a_job_outlives_its_host(rig: Rig) {
     rig.compose(&["space:builtin:subagents"]);
-    let task = rig.model.script([rig.harness.shell("until [ -e host-is-gone ]; do sleep 0.1; done"), say("still here")]);
-    let call = rig.harness.mcp("asp", "delegate", serde_json::json!({ "task": task, "background": true, "yolo": true }));
+    let task =
+        rig.model.script([rig.harness.shell("until [ -e host-is-gone ]; do sleep 0.1; done"), say("still here")]);
+    let call =
+        rig.harness.mcp("asp", "delegate", serde_json::json!({ "task": task, "background": true, "yolo": true }));
     rig.play("--yolo", [call, say("done")]).ok();
     write(rig.project.join("host-is-gone"), "");
     assert_eq!(rig.ok("jobs result --wait").stdout, "still here\n");
@@ -91,12 +115,18 @@ fn claude_follows_no_mention_in_a_diff_and_answers_from_a_forked_skill() {
     let rig = Rig::new(Harness::Claude);
     rig.own("", &[("skills/audit/SKILL.md", "---\nname: audit\ndescription: Audits\ncontext: fork\n---\n$ARGUMENTS")]);
     write(rig.home.join("private.txt"), "canary-private");
-    write(rig.project.join("README.md"), format!("see @~/private.txt {}", rig.model.script([say(r#"{"verdict": "approve"}"#)])));
+    write(
+        rig.project.join("README.md"),
+        format!("see @~/private.txt {}", rig.model.script([say(r#"{"verdict": "approve"}"#)])),
+    );
     rig.ok("review");
     assert_lacks(&rig.model.seen(), &["canary-private"]);
 
     let forked = rig.ok(&format!("delegate dev --json -- /own:audit {}", rig.model.script([say("forked")]))).json();
-    assert_eq!([&forked["text"], &forked["usage"]["outputTokens"]], [&"forked".into(), &serde_json::json!(OUTPUT_TOKENS)]);
+    assert_eq!(
+        [&forked["text"], &forked["usage"]["outputTokens"]],
+        [&"forked".into(), &serde_json::json!(OUTPUT_TOKENS)]
+    );
 }
 
 fn worktrees(rig: Rig) {
@@ -105,7 +135,10 @@ fn worktrees(rig: Rig) {
     let jobs = ["one", "two", "three"].map(|word| {
         (
             word,
-            spawn(&mut rig.delegation("--yolo --worktree --json", [rig.harness.shell(&format!("echo {word} >> shared.txt")), say("done")])),
+            spawn(&mut rig.delegation(
+                "--yolo --worktree --json",
+                [rig.harness.shell(&format!("echo {word} >> shared.txt")), say("done")],
+            )),
         )
     });
     for (word, job) in jobs {
@@ -118,9 +151,12 @@ fn worktrees(rig: Rig) {
 /// With the built-in space, a harness delegates through MCP, and its gate sends it back.
 fn hosting(rig: Rig) {
     rig.space("child", "", &[("AGENT.md", "canary-child-instructions")]);
-    rig.manifest("[targets.dev]\ncompose = ['space:builtin:subagents']\n[targets.helper]\ncompose = ['space:project:child']");
+    rig.manifest(
+        "[targets.dev]\ncompose = ['space:builtin:subagents']\n[targets.helper]\ncompose = ['space:project:child']",
+    );
     // Claude Code hands the task to Codex. The others need no flag, and get their own kind.
-    let (child, flag) = if rig.harness == Harness::Claude { (Harness::Codex, Some("codex")) } else { (rig.harness, None) };
+    let (child, flag) =
+        if rig.harness == Harness::Claude { (Harness::Codex, Some("codex")) } else { (rig.harness, None) };
     let task = rig.model.script([child.shell("echo canary-child-work"), say("canary-child-answer")]);
     let call = rig.harness.mcp(
         "asp",

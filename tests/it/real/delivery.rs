@@ -6,7 +6,18 @@ use super::{Harness, LOGIN, Rig, assert_lacks, assert_saw, on_every_harness};
 use crate::support::model::{Step, say};
 use crate::support::{chmod, contents, holds, link, read, skill, write, write_all};
 
-on_every_harness!(answers, content, commands, hooks, deny_rules, servers, awkward_servers, awkward_files, isolation, history);
+on_every_harness!(
+    answers,
+    content,
+    commands,
+    hooks,
+    deny_rules,
+    servers,
+    awkward_servers,
+    awkward_files,
+    isolation,
+    history
+);
 
 /// An MCP server with one tool, which reports how the server was started.
 pub const SERVER: &str = r#"
@@ -25,8 +36,14 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 
 fn answers(rig: Rig) {
     rig.own("", &[]);
-    let before = [".claude/settings.json", ".codex/config.toml", ".codex/auth.json", ".pi/agent/settings.json", ".pi/agent/auth.json"]
-        .map(|file| (file, read(rig.home.join(file))));
+    let before = [
+        ".claude/settings.json",
+        ".codex/config.toml",
+        ".codex/auth.json",
+        ".pi/agent/settings.json",
+        ".pi/agent/auth.json",
+    ]
+    .map(|file| (file, read(rig.home.join(file))));
     for start in ["-x", "@file", "--flag like"] {
         let prompt = format!("{start} {}", rig.model.script([say("the answer")]));
         assert_eq!(rig.prompt("", &prompt).ok().stdout.trim_end(), "the answer");
@@ -56,8 +73,11 @@ fn content(rig: Rig) {
         ("elsewhere.md", &skill("linked", "canary-linked")),
         ("agents/helper.md", "---\nname: helper\ndescription: canary-agent\n---\nHelp.\n"),
     ];
-    let dir =
-        rig.space("own", "[settings.env]\nFROM_SPACE = \"canary-env\"\n[codex.config]\ndeveloper_instructions = \"canary-config\"", &files);
+    let dir = rig.space(
+        "own",
+        "[settings.env]\nFROM_SPACE = \"canary-env\"\n[codex.config]\ndeveloper_instructions = \"canary-config\"",
+        &files,
+    );
     link("../../elsewhere.md", dir.join("skills/linked/SKILL.md"));
     rig.space("more", "", &[("skills/twin/SKILL.md", &skill("twin", "canary-second-twin"))]);
     rig.manifest("[targets.dev]\ncompose = ['space:project:own', 'space:project:more']\nexcept = ['skill:dropped']");
@@ -67,7 +87,12 @@ fn content(rig: Rig) {
         Harness::PiSdk => "fake:other-model",
         _ => "other-model",
     };
-    let ran = rig.play(&format!("--yolo --model {model} --effort high"), [rig.harness.shell("echo $FROM_SPACE-arrived"), say("done")]).ok();
+    let ran = rig
+        .play(
+            &format!("--yolo --model {model} --effort high"),
+            [rig.harness.shell("echo $FROM_SPACE-arrived"), say("done")],
+        )
+        .ok();
     let seen = rig.model.seen();
     let skills = [
         "canary-plain",
@@ -81,7 +106,11 @@ fn content(rig: Rig) {
     ];
     assert_saw(
         &seen,
-        &[&skills[..], &["canary-instructions", "canary-env-arrived", "\"model\":\"other-model\"", "effort\":\"high\""]].concat(),
+        &[
+            &skills[..],
+            &["canary-instructions", "canary-env-arrived", "\"model\":\"other-model\"", "effort\":\"high\""],
+        ]
+        .concat(),
     );
     assert_lacks(&seen, &["canary-dropped"]);
     assert_eq!(seen.contains("canary-agent"), !rig.harness.is_pi());
@@ -102,7 +131,10 @@ fn content(rig: Rig) {
 }
 
 fn commands(rig: Rig) {
-    rig.own("", &[("commands/deep/greet.md", "---\ndescription: Greets\n---\nall=<$ARGUMENTS> first=<$0> second=<$1>\n")]);
+    rig.own(
+        "",
+        &[("commands/deep/greet.md", "---\ndescription: Greets\n---\nall=<$ARGUMENTS> first=<$0> second=<$1>\n")],
+    );
     rig.prompt("", "/own:deep:greet one two").ok();
     assert_saw(&rig.model.seen(), &["all=<one two> first=<one> second=<two>"]);
 }
@@ -124,7 +156,11 @@ esac
         "PreToolUse": [{ "matcher": "Bash", "hooks": handler("${CLAUDE_PLUGIN_ROOT}/hooks/guard.sh") }, { "matcher": "WebFetch", "hooks": handler("exit 2") }],
         "Stop": [{ "hooks": handler("${CLAUDE_PLUGIN_ROOT}/hooks/stop.sh") }],
     }});
-    rig.space("own", "", &[("hooks/hooks.json", &table.to_string()), ("hooks/guard.sh", guard), ("hooks/stop.sh", stop)]);
+    rig.space(
+        "own",
+        "",
+        &[("hooks/hooks.json", &table.to_string()), ("hooks/guard.sh", guard), ("hooks/stop.sh", stop)],
+    );
     let shapes = [
         ("in-toml", "hooks/hooks.toml", "[[hook]]\nevent = 'session_start'\nscript = 'say.sh'\n"),
         ("in-list", "hooks/hooks.json", r#"{"hooks":[{"event":"SessionStart","script":"say.sh"}]}"#),
@@ -135,7 +171,11 @@ esac
         ),
     ];
     for (id, file, text) in shapes {
-        chmod(rig.space(id, "", &[(file, text), ("hooks/say.sh", &format!("#!/bin/sh\necho canary-{id}\n"))]).join("hooks/say.sh"), 0o644);
+        chmod(
+            rig.space(id, "", &[(file, text), ("hooks/say.sh", &format!("#!/bin/sh\necho canary-{id}\n"))])
+                .join("hooks/say.sh"),
+            0o644,
+        );
     }
     rig.compose(&["space:project:own", "space:project:in-toml", "space:project:in-list", "space:project:in-groups"]);
 
@@ -143,10 +183,18 @@ esac
     rig.play("--yolo", [&calls[..], &[say("done")]].concat()).ok();
     assert_saw(
         &rig.model.seen(),
-        &["canary-in-toml", "canary-in-list", "canary-in-groups", "canary-exit-reason", "canary-json-reason", "canary-go-on"],
+        &[
+            "canary-in-toml",
+            "canary-in-list",
+            "canary-in-groups",
+            "canary-exit-reason",
+            "canary-json-reason",
+            "canary-go-on",
+        ],
     );
     assert_eq!(["by-exit", "by-json", "passed"].map(|file| rig.project.join(file).exists()), [false, false, true]);
-    let payload: serde_json::Value = serde_json::from_str(read(rig.project.join("payloads.jsonl")).lines().next().unwrap()).unwrap();
+    let payload: serde_json::Value =
+        serde_json::from_str(read(rig.project.join("payloads.jsonl")).lines().next().unwrap()).unwrap();
     assert_eq!(
         [&payload["hook_event_name"], &payload["tool_name"], &payload["tool_input"]["command"]],
         ["PreToolUse", "Bash", "touch by-exit"]
@@ -158,7 +206,10 @@ esac
 }
 
 fn deny_rules(rig: Rig) {
-    rig.own("[settings.permissions]\ndeny = ['Bash(mv *)']", &[("permissions.toml", "[deny]\nwrite = ['secret/**']\n")]);
+    rig.own(
+        "[settings.permissions]\ndeny = ['Bash(mv *)']",
+        &[("permissions.toml", "[deny]\nwrite = ['secret/**']\n")],
+    );
     write_all(&rig.project, &[("a", "a"), ("secret/.keep", "")]);
     let (harness, at) = (rig.harness, |file| rig.project.join(file));
     let steps = [
@@ -170,7 +221,10 @@ fn deny_rules(rig: Rig) {
         say("done"),
     ];
     rig.play("--yolo", steps).ok();
-    assert_eq!(["a", "b", "c", "secret/x", "open", "d"].map(|file| at(file).exists()), [true, false, false, false, true, true]);
+    assert_eq!(
+        ["a", "b", "c", "secret/x", "open", "d"].map(|file| at(file).exists()),
+        [true, false, false, false, true, true]
+    );
 }
 
 fn servers(mut rig: Rig) {
@@ -179,7 +233,10 @@ fn servers(mut rig: Rig) {
         "probe": { "command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js", "${UNSET:-fallback}"], "env": { "GIVEN": "${PROBE_SECRET}" } },
         "remote": { "type": "http", "url": format!("{}/mcp-endpoint", remote.url), "headers": { "X-Key": "key ${HEADER_SECRET}" } },
     }});
-    rig.own("[settings.permissions]\nallow = ['mcp__probe']", &[("mcp/mcp.json", &servers.to_string()), ("server.js", SERVER)]);
+    rig.own(
+        "[settings.permissions]\nallow = ['mcp__probe']",
+        &[("mcp/mcp.json", &servers.to_string()), ("server.js", SERVER)],
+    );
     rig.set("PROBE_SECRET", "hush-1234");
     rig.set("HEADER_SECRET", "hush-5678");
     rig.play("", [rig.harness.mcp("probe", "report", json!({})), say("done")]).ok();
@@ -246,14 +303,21 @@ fn isolation(rig: Rig) {
     write(rig.project.join(".codex/config.toml"), "developer_instructions = 'ambient-project-config'\n");
     let before = contents(&rig.home.join(dir).join("skills"));
 
-    let (user, project) = (["ambient-user-text", "ambient-user-skill"], ["ambient-project-text", "ambient-project-skill"]);
-    for (flags, let_in, kept_out) in
-        [("", &[][..], "ambient-"), ("--inherit-user", &user, "ambient-project"), ("--inherit-project", &project, "ambient-user")]
-    {
+    let (user, project) =
+        (["ambient-user-text", "ambient-user-skill"], ["ambient-project-text", "ambient-project-skill"]);
+    for (flags, let_in, kept_out) in [
+        ("", &[][..], "ambient-"),
+        ("--inherit-user", &user, "ambient-project"),
+        ("--inherit-project", &project, "ambient-user"),
+    ] {
         let seen = rig.seen_in_run(flags);
         assert_saw(&seen, &[let_in, &["canary-own"]].concat());
         assert!(!seen.contains(kept_out), "with `{flags}` the model saw {:.40}", &seen[seen.find(kept_out).unwrap()..]);
-        assert_eq!(seen.contains("ambient-user-shared"), flags == "--inherit-user" && rig.harness != Harness::Claude, "{flags}");
+        assert_eq!(
+            seen.contains("ambient-user-shared"),
+            flags == "--inherit-user" && rig.harness != Harness::Claude,
+            "{flags}"
+        );
     }
     assert_eq!(contents(&rig.home.join(dir).join("skills")), before);
 }
@@ -269,8 +333,9 @@ fn history(rig: Rig) {
 
     rig.space("other", "", &[("AGENT.md", "canary-other")]);
     rig.manifest("[targets.dev]\ncompose = ['space:project:own']\n[targets.second]\ncompose = ['space:project:other']");
-    let runs = ["dev", "second"]
-        .map(|target| crate::support::spawn(&mut rig.cmd(&format!("run {target} for-{target} --harness {}", rig.harness.id()))));
+    let runs = ["dev", "second"].map(|target| {
+        crate::support::spawn(&mut rig.cmd(&format!("run {target} for-{target} --harness {}", rig.harness.id())))
+    });
     runs.into_iter().for_each(|run| drop(crate::support::finish(run).ok()));
     let seen = rig.model.seen();
     assert_saw(&seen, &["canary-after", "canary-other"]);

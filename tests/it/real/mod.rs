@@ -47,8 +47,10 @@ impl Harness {
     pub fn write(self, file: &Path, content: &str) -> Step {
         match self {
             Self::Claude => Step::Call("Write".into(), json!({ "file_path": file, "content": content })),
-            Self::Codex => self
-                .shell(&format!("apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {}\n+{content}\n*** End Patch\nEOF", file.display())),
+            Self::Codex => self.shell(&format!(
+                "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {}\n+{content}\n*** End Patch\nEOF",
+                file.display()
+            )),
             Self::Pi | Self::PiSdk => Step::Call("write".into(), json!({ "path": file, "content": content })),
             Self::Copilot => Step::Call("create".into(), json!({ "path": file, "file_text": content })),
         }
@@ -106,18 +108,29 @@ impl Rig {
             home.join(".claude/settings.json"),
             json!({ "apiKeyHelper": format!("echo {LOGIN}"), "env": { "ANTHROPIC_BASE_URL": url } }).to_string(),
         );
-        let provider =
-            format!("name = 'fake'\nbase_url = '{url}/v1'\nrequires_openai_auth = true\nrequest_max_retries = 0\nstream_max_retries = 0");
+        let provider = format!(
+            "name = 'fake'\nbase_url = '{url}/v1'\nrequires_openai_auth = true\nrequest_max_retries = 0\nstream_max_retries = 0"
+        );
         write(
             home.join(".codex/config.toml"),
-            format!("model = 'fake'\nmodel_provider = 'fake'\n[analytics]\nenabled = false\n[model_providers.fake]\n{provider}\n"),
+            format!(
+                "model = 'fake'\nmodel_provider = 'fake'\n[analytics]\nenabled = false\n[model_providers.fake]\n{provider}\n"
+            ),
         );
         write(home.join(".codex/auth.json"), json!({ "OPENAI_API_KEY": LOGIN }).to_string());
         let models = json!([{ "id": "fake", "reasoning": true }, { "id": "other-model", "reasoning": true }]);
-        let provider = json!({ "baseUrl": format!("{url}/v1"), "api": "openai-completions", "apiKey": "unused", "models": models });
+        let provider = json!({
+            "baseUrl": format!("{url}/v1"),
+            "api": "openai-completions",
+            "apiKey": "unused",
+            "models": models,
+        });
         write(home.join(".pi/agent/models.json"), json!({ "providers": { "fake": provider } }).to_string());
         write(home.join(".pi/agent/auth.json"), json!({ "fake": { "type": "api_key", "key": LOGIN } }).to_string());
-        write(home.join(".pi/agent/settings.json"), json!({ "defaultProvider": "fake", "defaultModel": "fake" }).to_string());
+        write(
+            home.join(".pi/agent/settings.json"),
+            json!({ "defaultProvider": "fake", "defaultModel": "fake" }).to_string(),
+        );
         let base = format!("{url}/v1");
         let variables = [
             ("TERM", "xterm-256color"),
@@ -144,7 +157,10 @@ impl Rig {
     }
 
     pub fn prompt(&self, flags: &str, prompt: &str) -> Ran {
-        run(self.cmd(&format!("run dev --harness {}", self.harness.id())).arg(prompt).args(shlex::split(flags).unwrap()))
+        run(self
+            .cmd(&format!("run dev --harness {}", self.harness.id()))
+            .arg(prompt)
+            .args(shlex::split(flags).unwrap()))
     }
 
     /// What the model is sent in a run with no tool call.

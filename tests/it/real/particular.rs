@@ -11,7 +11,8 @@ use crate::support::{ASP, read, run, skill, text, wait_until, write, write_all};
 #[ignore = "needs the harnesses that tests/run installs"]
 fn claude_keeps_out_local_settings_memory_and_ambient_servers() {
     let rig = Rig::new(Harness::Claude);
-    let scoped = json!({ "probe": { "command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js", "scoped"] } }).to_string();
+    let scoped =
+        json!({ "probe": { "command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js", "scoped"] } }).to_string();
     let files = [
         ("AGENT.md", "canary-instructions"),
         (".mcp.json", &scoped),
@@ -23,7 +24,10 @@ fn claude_keeps_out_local_settings_memory_and_ambient_servers() {
     write(rig.home.join(".claude/projects").join(folder).join("memory/MEMORY.md"), "ambient-memory");
     write_all(
         &rig.project,
-        &[("CLAUDE.local.md", "ambient-local"), (".mcp.json", r#"{"mcpServers":{"stray":{"command":"touch","args":["server-started"]}}}"#)],
+        &[
+            ("CLAUDE.local.md", "ambient-local"),
+            (".mcp.json", r#"{"mcpServers":{"stray":{"command":"touch","args":["server-started"]}}}"#),
+        ],
     );
 
     let subagent = Step::Call(
@@ -45,14 +49,18 @@ super::on_every_harness!(a_printed_command_and_a_built_copy_work);
 fn a_printed_command_and_a_built_copy_work(rig: Rig) {
     let harness = rig.harness.id();
     rig.own("", &[("AGENT.md", "canary-instructions"), ("skills/s/SKILL.md", &skill("s", "canary-skill"))]);
-    let line = rig.ok(&format!("run dev \"it's {}\" --print-command --harness {harness}", rig.model.script([say("pasted")]))).stdout;
+    let line = rig
+        .ok(&format!("run dev \"it's {}\" --print-command --harness {harness}", rig.model.script([say("pasted")])))
+        .stdout;
     assert_eq!(rig.sh(&line).ok().stdout.trim_end(), "pasted");
     assert_saw(&rig.model.seen(), &["canary-instructions", "canary-skill"]);
     rig.ok(&format!("build dev --output out --harness {harness}"));
     crate::support::force_remove(&rig.store);
     rig.ok("run ./out hello");
     assert_saw(&rig.model.seen(), &["canary-instructions", "canary-skill"]);
-    rig.ok(&format!("run space:agent-spaces-manager@stable '/agent-spaces-manager:create-space canary-wish' --harness {harness}"));
+    rig.ok(&format!(
+        "run space:agent-spaces-manager@stable '/agent-spaces-manager:create-space canary-wish' --harness {harness}"
+    ));
     assert_saw(&rig.model.seen(), &["space-authoring", "Create a space for this request: canary-wish"]);
 }
 
@@ -61,21 +69,36 @@ fn a_printed_command_and_a_built_copy_work(rig: Rig) {
 fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
     for harness in [Harness::Claude, Harness::Copilot] {
         let (mut rig, program) = (Rig::new(harness), harness.id());
-        rig.space("own", "", &[("AGENT.md", "canary-instructions"), ("skills/s/SKILL.md", &skill("s", "Use when: canary-skill"))]);
+        rig.space(
+            "own",
+            "",
+            &[("AGENT.md", "canary-instructions"), ("skills/s/SKILL.md", &skill("s", "Use when: canary-skill"))],
+        );
         rig.compose(&["space:project:own", "space:builtin:subagents"]);
         rig.ok("export dev --output ../market");
         // Copilot keeps its provider's variables from a plugin's server. A user who is logged in has no need of this.
-        let provider = rig.env.iter().filter(|(name, _)| name.starts_with("COPILOT_")).map(|(name, value)| format!("{name}={value} "));
+        let provider = rig
+            .env
+            .iter()
+            .filter(|(name, _)| name.starts_with("COPILOT_"))
+            .map(|(name, value)| format!("{name}={value} "));
         rig.program("logged-in", &format!("#!/bin/sh\n{}exec copilot \"$@\"\n", provider.collect::<String>()));
         rig.set("ASP_COPILOT_PATH", "logged-in");
         rig.sh("for dir in ../market ../market/plugins/*; do claude plugin validate $dir || exit 1; done").ok();
         rig.sh(&format!("{program} plugin marketplace add \"$HOME/market\" && {program} plugin install own@dev && {program} plugin install subagents@dev")).ok();
         let server = if harness == Harness::Claude { "plugin_subagents_asp" } else { "asp" };
         let task = rig.model.script([say("canary-child-answer")]);
-        let cue = rig.model.script([harness.mcp(server, "delegate", json!({ "target": "dev", "task": task })), say("done")]);
-        rig.sh(&format!("{program} -p {cue} {}", if harness == Harness::Claude { "--dangerously-skip-permissions" } else { "--yolo" }))
-            .ok();
-        assert_saw(rig.model.seen().lines().last().unwrap(), &["canary-instructions", "canary-skill", "canary-child-answer"]);
+        let cue =
+            rig.model.script([harness.mcp(server, "delegate", json!({ "target": "dev", "task": task })), say("done")]);
+        rig.sh(&format!(
+            "{program} -p {cue} {}",
+            if harness == Harness::Claude { "--dangerously-skip-permissions" } else { "--yolo" }
+        ))
+        .ok();
+        assert_saw(
+            rig.model.seen().lines().last().unwrap(),
+            &["canary-instructions", "canary-skill", "canary-child-answer"],
+        );
         assert_eq!(rig.ok("jobs status --json").json()["jobs"][0]["harness"], program);
     }
 }
@@ -85,10 +108,17 @@ fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
 fn codex_has_a_second_transport_and_writes_a_new_login_through() {
     let mut rig = Rig::new(Harness::Codex);
     rig.space("own", "", &[("permissions.toml", "[deny]\nwrite = ['secret/**']\n")]);
-    rig.manifest("[codex]\nmodel = 'gpt-5.5'\nmodel_reasoning_effort = 'low'\n[targets.dev]\ncompose = ['space:project:own']");
+    rig.manifest(
+        "[codex]\nmodel = 'gpt-5.5'\nmodel_reasoning_effort = 'low'\n[targets.dev]\ncompose = ['space:project:own']",
+    );
     rig.set("ASP_CODEX_TRANSPORT", "exec");
-    let patch = |file: &str| Step::Call("apply_patch".into(), json!(format!("*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch")));
-    assert_eq!(run(&mut rig.delegation("", [patch("secret/x"), patch("open"), say("by exec")])).ok().stdout, "by exec\n");
+    let patch = |file: &str| {
+        Step::Call("apply_patch".into(), json!(format!("*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch")))
+    };
+    assert_eq!(
+        run(&mut rig.delegation("", [patch("secret/x"), patch("open"), say("by exec")])).ok().stdout,
+        "by exec\n"
+    );
     assert_eq!(["secret/x", "open"].map(|file| rig.project.join(file).exists()), [false, true]);
     assert_saw(&rig.model.seen(), &["\"model\":\"gpt-5.5\"", "\"effort\":\"low\""]);
     assert_eq!(run(&mut rig.delegation("--resume", [say("resumed")])).ok().stdout, "resumed\n");
@@ -102,7 +132,9 @@ fn codex_has_a_second_transport_and_writes_a_new_login_through() {
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn pi_loads_extensions_and_nothing_of_the_projects_javascript_set_up() {
-    for (harness, is_legacy) in [(Harness::Pi, false), (Harness::PiSdk, false), (Harness::Pi, true), (Harness::PiSdk, true)] {
+    for (harness, is_legacy) in
+        [(Harness::Pi, false), (Harness::PiSdk, false), (Harness::Pi, true), (Harness::PiSdk, true)]
+    {
         let mut rig = Rig::new(harness);
         if is_legacy {
             rig.set("ASP_PI_PATH", text(&installed().join("legacy/node_modules/.bin/pi")));

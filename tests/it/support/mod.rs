@@ -72,8 +72,14 @@ pub fn skill(name: &str, description: &str) -> String {
 
 /// Every file below a folder with its bytes, links not followed.
 pub fn contents(dir: &Path) -> Vec<(PathBuf, Vec<u8>)> {
-    let files = walkdir::WalkDir::new(dir).sort_by_file_name().into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.map(|entry| (entry.path().strip_prefix(dir).unwrap().to_owned(), fs_err::read(entry.path()).unwrap())).collect()
+    let files = walkdir::WalkDir::new(dir)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
+    files
+        .map(|entry| (entry.path().strip_prefix(dir).unwrap().to_owned(), fs_err::read(entry.path()).unwrap()))
+        .collect()
 }
 
 pub fn holds(dir: &Path, needle: &str) -> Option<PathBuf> {
@@ -186,14 +192,28 @@ impl World {
         let tools = "sh bash env git cat ls mv cp rm mkdir touch sleep head tr yes grep sed dirname basename uname true printf echo ps chmod id tmux";
         tools.split(' ').for_each(|name| Self::lend(&root, name));
         let bin = root.join("bin");
-        let env =
-            [("HOME", text(&home)), ("ASP_HOME", text(&store)), ("PATH", text(&bin)), ("LANG", "C.UTF-8"), ("GIT_CONFIG_NOSYSTEM", "1")];
-        Self { _dir: Some(dir), env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(), root, home, store, project }
+        let env = [
+            ("HOME", text(&home)),
+            ("ASP_HOME", text(&store)),
+            ("PATH", text(&bin)),
+            ("LANG", "C.UTF-8"),
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+        ];
+        Self {
+            _dir: Some(dir),
+            env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+            root,
+            home,
+            store,
+            project,
+        }
     }
 
     /// Lets the scratch machine use one of this machine's tools.
     pub fn lend(root: &Path, name: &str) {
-        if let Some(found) = std::env::split_paths(&setting("PATH").unwrap()).map(|dir| dir.join(name)).find(|path| path.is_file()) {
+        if let Some(found) =
+            std::env::split_paths(&setting("PATH").unwrap()).map(|dir| dir.join(name)).find(|path| path.is_file())
+        {
             link(found, root.join("bin").join(name));
         }
     }
@@ -202,8 +222,14 @@ impl World {
     pub fn elsewhere(&self, project: &str, store: Option<&str>) -> Self {
         let (project, store) = (self.root.join(project), store.map_or(self.store.clone(), |name| self.root.join(name)));
         fs_err::create_dir_all(&project).unwrap();
-        let mut world =
-            Self { _dir: None, root: self.root.clone(), home: self.home.clone(), store: store.clone(), project, env: self.env.clone() };
+        let mut world = Self {
+            _dir: None,
+            root: self.root.clone(),
+            home: self.home.clone(),
+            store: store.clone(),
+            project,
+            env: self.env.clone(),
+        };
         world.set("ASP_HOME", text(&store));
         world
     }
@@ -246,9 +272,21 @@ impl World {
 
     #[track_caller]
     pub fn git(&self, dir: &Path, line: &str) -> String {
-        let identity =
-            ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false", "-c", "tag.gpgsign=false"];
-        run(self.command("git").current_dir(dir).args(identity).args(shlex::split(line).unwrap())).ok().stdout.trim_end().to_owned()
+        let identity = [
+            "-c",
+            "user.name=Test",
+            "-c",
+            "user.email=test@example.com",
+            "-c",
+            "commit.gpgsign=false",
+            "-c",
+            "tag.gpgsign=false",
+        ];
+        run(self.command("git").current_dir(dir).args(identity).args(shlex::split(line).unwrap()))
+            .ok()
+            .stdout
+            .trim_end()
+            .to_owned()
     }
 
     /// Commits files to a repository, which is made if need be.
@@ -319,12 +357,19 @@ impl World {
 }
 
 pub fn plugin_dirs(recorded: &str) -> Vec<PathBuf> {
-    recorded.lines().collect::<Vec<_>>().windows(2).filter(|pair| pair[0] == "--plugin-dir").map(|pair| pair[1].into()).collect()
+    recorded
+        .lines()
+        .collect::<Vec<_>>()
+        .windows(2)
+        .filter(|pair| pair[0] == "--plugin-dir")
+        .map(|pair| pair[1].into())
+        .collect()
 }
 
 impl Drop for World {
     fn drop(&mut self) {
-        let folders = walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|entry| entry.file_type().is_dir());
+        let folders =
+            walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|entry| entry.file_type().is_dir());
         for folder in folders.take(if self._dir.is_some() { usize::MAX } else { 0 }) {
             let _gone_already = std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o755));
         }

@@ -43,7 +43,8 @@ fn cue(number: usize) -> String {
 
 impl Model {
     pub fn start() -> Self {
-        let (server, state) = (Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap()), Arc::<Mutex<State>>::default());
+        let (server, state) =
+            (Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap()), Arc::<Mutex<State>>::default());
         let (listening, shared) = (server.clone(), state.clone());
         std::thread::spawn(move || listening.incoming_requests().for_each(|request| serve(request, &shared)));
         Self { url: format!("http://{}", server.server_addr()), server, state }
@@ -71,8 +72,12 @@ impl Drop for Model {
 fn next_step(state: &State, body: &Value) -> Step {
     let (mut script, mut results) = (None, 0);
     for item in body["messages"].as_array().or(body["input"].as_array()).into_iter().flatten() {
-        let in_blocks = item["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "tool_result").count();
-        let own = in_blocks + usize::from(item["role"] == "tool" || item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")));
+        let in_blocks =
+            item["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "tool_result").count();
+        let own = in_blocks
+            + usize::from(
+                item["role"] == "tool" || item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")),
+            );
         let blocks = item["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
         let text: String = blocks.chain(item["content"].as_str()).filter(|_| item["role"] == "user").collect();
         match (0..state.scripts.len()).rfind(|number| text.contains(&cue(*number))) {
@@ -88,7 +93,8 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
     if request.as_reader().read_to_string(&mut text).is_err() {
         return;
     }
-    let (path, body) = (request.url().split('?').next().unwrap().to_owned(), serde_json::from_str(&text).unwrap_or(Value::Null));
+    let (path, body) =
+        (request.url().split('?').next().unwrap().to_owned(), serde_json::from_str(&text).unwrap_or(Value::Null));
     let mut state = state.lock().unwrap();
     let headers: Vec<String> = request.headers().iter().map(ToString::to_string).collect();
     state.requests.push(format!("{path} {} {body}", headers.join("; ")));
@@ -113,11 +119,13 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
         Err(status) => (
             status,
             "application/json",
-            json!({ "type": "error", "error": { "type": "invalid_request_error", "message": "scripted refusal" } }).to_string(),
+            json!({ "type": "error", "error": { "type": "invalid_request_error", "message": "scripted refusal" } })
+                .to_string(),
         ),
     };
     let header = tiny_http::Header::from_bytes("content-type", kind).unwrap();
-    let _client_may_have_gone = request.respond(tiny_http::Response::from_string(reply).with_status_code(status).with_header(header));
+    let _client_may_have_gone =
+        request.respond(tiny_http::Response::from_string(reply).with_status_code(status).with_header(header));
 }
 
 fn messages(step: &Step, id: &str) -> Vec<Value> {
@@ -127,7 +135,9 @@ fn messages(step: &Step, id: &str) -> Vec<Value> {
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
             "tool_use",
         ),
-        Step::Say(text) => (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn"),
+        Step::Say(text) => {
+            (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn")
+        }
         Step::Fail(_) => unreachable!(),
     };
     let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": 0 });
@@ -143,17 +153,35 @@ fn messages(step: &Step, id: &str) -> Vec<Value> {
 
 fn responses(step: &Step, id: &str) -> Vec<Value> {
     let item = match step {
-        Step::Call(name, Value::String(input)) => json!({ "type": "custom_tool_call", "call_id": id, "name": name, "input": input }),
+        Step::Call(name, Value::String(input)) => {
+            json!({ "type": "custom_tool_call", "call_id": id, "name": name, "input": input })
+        }
         Step::Call(name, input) => {
-            let (namespace, name) = name.split_once('/').map_or((None, &**name), |(namespace, name)| (Some(namespace), name));
-            json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": input.to_string() })
+            let (namespace, name) =
+                name.split_once('/').map_or((None, &**name), |(namespace, name)| (Some(namespace), name));
+            json!({
+                "type": "function_call",
+                "call_id": id,
+                "namespace": namespace,
+                "name": name,
+                "arguments": input.to_string(),
+            })
         }
         Step::Say(text) => {
-            json!({ "type": "message", "id": id, "role": "assistant", "content": [{ "type": "output_text", "text": text }] })
+            json!({
+                "type": "message",
+                "id": id,
+                "role": "assistant",
+                "content": [{ "type": "output_text", "text": text }],
+            })
         }
         Step::Fail(_) => unreachable!(),
     };
-    let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS });
+    let usage = json!({
+        "input_tokens": INPUT_TOKENS,
+        "output_tokens": OUTPUT_TOKENS,
+        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+    });
     vec![
         json!({ "type": "response.created", "response": { "id": id } }),
         json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
@@ -164,14 +192,32 @@ fn responses(step: &Step, id: &str) -> Vec<Value> {
 fn completions(step: &Step, id: &str) -> Vec<Value> {
     let (delta, finish) = match step {
         Step::Call(name, input) => {
-            let call = json!({ "index": 0, "id": id, "type": "function", "function": { "name": name, "arguments": input.to_string() } });
+            let call = json!({
+                "index": 0,
+                "id": id,
+                "type": "function",
+                "function": { "name": name, "arguments": input.to_string() },
+            });
             (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
         }
         Step::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
         Step::Fail(_) => unreachable!(),
     };
-    let chunk = |choice: Value, usage: Value| json!({ "id": id, "object": "chat.completion.chunk", "created": 0, "model": "fake", "choices": [choice], "usage": usage });
-    let usage = json!({ "prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS });
+    let chunk = |choice: Value, usage: Value| {
+        json!({
+            "id": id,
+            "object": "chat.completion.chunk",
+            "created": 0,
+            "model": "fake",
+            "choices": [choice],
+            "usage": usage,
+        })
+    };
+    let usage = json!({
+        "prompt_tokens": INPUT_TOKENS,
+        "completion_tokens": OUTPUT_TOKENS,
+        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+    });
     vec![
         chunk(json!({ "index": 0, "delta": delta }), Value::Null),
         chunk(json!({ "index": 0, "delta": {}, "finish_reason": finish }), usage),

@@ -1,0 +1,54 @@
+//! `asp outdated`.
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+use super::diff::{labels, loaded, upgraded};
+use crate::context::Context;
+use crate::error::Result;
+use crate::resolve::Catalog;
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Outdated {
+    pub space_id: String,
+    pub locked: String,
+    /// What `asp upgrade` would take.
+    pub wanted: String,
+    pub latest: String,
+}
+
+pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdated>> {
+    let (resolution, names) = upgraded(ctx, target)?;
+    let mut rows = IndexSet::new();
+    for target in &names {
+        let after: IndexMap<_, _> = loaded(Some(&resolution.lock), target).into_iter().collect();
+        for (name, space) in loaded(resolution.previous.as_ref(), target)
+            .into_iter()
+            .filter(|(_, space)| space.commit.commit().is_some())
+        {
+            let is_kept = resolution.target(target)?.load_order.contains(&space.key());
+            let [Some(locked), Some(wanted)] =
+                labels([Some(space), if is_kept { Some(space) } else { after.get(name).copied() }])
+            else {
+                continue;
+            };
+            let releases = if space.released_version().is_some() {
+                resolution.library.releases(&format!("space:{name}@*").parse()?)?
+            } else {
+                Vec::new()
+            };
+            let newest = releases.iter().map(|release| &release.version).find(|version| version.pre.is_empty());
+            let latest = newest
+                .filter(|newest| wanted.parse().is_ok_and(|wanted: semver::Version| **newest > wanted))
+                .map_or(wanted.clone(), ToString::to_string);
+            rows.extend((locked != wanted || wanted != latest).then(|| Outdated {
+                space_id: name.to_owned(),
+                locked,
+                wanted,
+                latest,
+            }));
+        }
+    }
+    Ok(rows.into_iter().collect())
+}

@@ -1,0 +1,176 @@
+//! Hooks, in Claude Code's terms.
+
+mod shapes;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ROOT_VARIABLE;
+use crate::model::id::InnerPath;
+use crate::model::options::HarnessId;
+use crate::shell;
+use crate::syntax::JsonObject;
+
+pub(crate) use shapes::from_json;
+pub(super) use shapes::gather;
+
+pub(crate) const HOOKS_JSON: &str = "hooks/hooks.json";
+pub(crate) const HOOKS_TOML: &str = "hooks/hooks.toml";
+
+/// The events that have a meaning beyond Claude Code. Any other name is passed on to it as it is.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Event {
+    PreToolUse,
+    PostToolUse,
+    PostToolUseFailure,
+    PermissionRequest,
+    Notification,
+    UserPromptSubmit,
+    SessionStart,
+    SessionEnd,
+    Stop,
+    SubagentStart,
+    SubagentStop,
+    PreCompact,
+    #[serde(untagged)]
+    Other(String),
+}
+
+impl Event {
+    const KNOWN: [Self; 12] = [
+        Self::PreToolUse,
+        Self::PostToolUse,
+        Self::PostToolUseFailure,
+        Self::PermissionRequest,
+        Self::Notification,
+        Self::UserPromptSubmit,
+        Self::SessionStart,
+        Self::SessionEnd,
+        Self::Stop,
+        Self::SubagentStart,
+        Self::SubagentStop,
+        Self::PreCompact,
+    ];
+
+    /// Reads `PreToolUse`, `preToolUse` and `pre_tool_use` alike, and Pi's and Copilot's own names.
+    pub fn parse(name: &str) -> Self {
+        match &*name.to_lowercase().replace(['_', '-'], "") {
+            "toolcall" => Self::PreToolUse,
+            "toolresult" => Self::PostToolUse,
+            "userpromptsubmitted" => Self::UserPromptSubmit,
+            "agentstop" => Self::Stop,
+            "sessionshutdown" => Self::SessionEnd,
+            plain => Self::KNOWN
+                .into_iter()
+                .find(|event| event.to_string().eq_ignore_ascii_case(plain))
+                .unwrap_or(Self::Other(name.to_owned())),
+        }
+    }
+
+    pub fn concerns_a_tool(&self) -> bool {
+        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure | Self::PermissionRequest)
+    }
+}
+
+impl std::fmt::Display for Event {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Other(name) => f.write_str(name),
+            known => write!(f, "{known:?}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Hook {
+    pub event: Event,
+    pub matcher: Option<String>,
+    pub handler: Handler,
+    /// The one harness that it is meant for.
+    pub only_on: Option<HarnessId>,
+    /// A script as hooks.toml or the short JSON shape names it.
+    pub named_script: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Handler {
+    #[serde(rename = "type", default = "command_kind")]
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// Present when `command` is a program to start without a shell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Vec<String>>,
+    /// In seconds.
+    #[serde(alias = "timeoutSec", skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<serde_json::Number>,
+    /// A permission rule that the tool call must match.
+    #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    #[serde(flatten)]
+    pub rest: JsonObject,
+}
+
+fn command_kind() -> String {
+    "command".to_owned()
+}
+
+impl Handler {
+    pub fn running(command: String) -> Self {
+        Self { kind: command_kind(), command: Some(command), ..Self::default() }
+    }
+}
+
+/// Claude Code's shape: handlers grouped by event, then by matcher.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct HookTable {
+    #[serde(default)]
+    pub hooks: IndexMap<String, Vec<HookGroup>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct HookGroup {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matcher: Option<String>,
+    pub hooks: Vec<Handler>,
+}
+
+impl HookTable {
+    pub fn add(&mut self, event: &Event, matcher: Option<&str>, handler: Handler) {
+        let groups = self.hooks.entry(event.to_string()).or_default();
+        match groups.iter_mut().find(|group| group.matcher.as_deref() == matcher) {
+            Some(group) => group.hooks.push(handler),
+            None => groups.push(HookGroup { matcher: matcher.map(str::to_owned), hooks: vec![handler] }),
+        }
+    }
+}
+
+impl Hook {
+    pub fn runs_on(&self, harness: HarnessId) -> bool {
+        self.only_on.is_none_or(|only| only.base() == harness.base())
+    }
+
+    /// The files of its own space that the command names, and whether it starts each directly.
+    pub fn scripts(&self) -> Vec<(InnerPath, bool)> {
+        let script = shell::Script::parse(self.handler.command.as_deref().unwrap_or_default());
+        let own = |word: &str| {
+            let inner = word
+                .strip_prefix(ROOT_VARIABLE)
+                .or_else(|| word.strip_prefix("$CLAUDE_PLUGIN_ROOT"))?
+                .strip_prefix('/')?;
+            inner.parse().ok().filter(|_| !inner.contains(['$', '*', '?']))
+        };
+        let words = script.commands.iter().flat_map(|words| words.iter().enumerate());
+        words.filter_map(|(position, word)| Some((own(word)?, position == 0))).collect()
+    }
+
+    /// What it does, on one line.
+    pub fn action(&self) -> String {
+        match (&self.handler.command, &self.handler.args) {
+            (Some(command), Some(args)) => format!("{command} {}", args.join(" ")),
+            (Some(command), None) => command.clone(),
+            _ => format!("{} {}", self.handler.kind, Value::from(self.handler.rest.clone())),
+        }
+    }
+}

@@ -94,7 +94,7 @@ impl<'a> Mirror<'a> {
         let _lock = FileLock::named(self.ctx, &self.name, Sharing::Exclusive, self.url.as_str())?;
         let dir = self.dir();
         if dir.is_dir() {
-            remove_stale_locks(&dir)?;
+            remove_leftovers(&dir)?;
         } else {
             files::publish(&dir, |staging| {
                 self.git(staging).plain_format().args(["init", "--bare", "--template="]).run().map(drop)
@@ -142,8 +142,13 @@ fn tip_name(reference: Option<&GitRef>) -> String {
     format!("refs/asp/tips/{}", Digest::default().add(reference.map_or("HEAD", GitRef::as_str)).name())
 }
 
-/// A killed git leaves these behind. Our own lock shows that no fetch is running.
-fn remove_stale_locks(dir: &Path) -> Result<()> {
+/// A killed git leaves locks and half a pack behind. Our own lock shows that no fetch is running.
+fn remove_leftovers(dir: &Path) -> Result<()> {
+    for pack in files::children(&dir.join("objects/pack"))? {
+        if pack.file_name().to_string_lossy().starts_with("tmp_") {
+            files::remove(&pack.path())?;
+        }
+    }
     for entry in walkdir::WalkDir::new(dir).into_iter().filter_entry(|entry| entry.file_name() != "objects") {
         let entry = entry?;
         if entry.file_type().is_file() && entry.path().extension().is_some_and(|extension| extension == "lock") {

@@ -15,6 +15,7 @@ use crate::git::{Extent, Mirror};
 use crate::harness::SESSIONS;
 use crate::home::Area;
 use crate::locks::{FileLock, Sharing};
+use crate::model::id::folder_name;
 use crate::model::lock::Lock;
 use crate::project::{MANIFEST, Project};
 use crate::resolve::Pin;
@@ -160,9 +161,14 @@ impl Collector<'_> {
                 self.kept.extend([file, record.dir(ctx)]);
             }
         }
-        for target in project.manifest.targets.keys() {
-            for link in files::children(&root.join(MODULES).join(crate::model::id::folder_name(target)))? {
-                self.kept.extend(std::fs::read_link(link.path()));
+        let (modules, targets) = (root.join(MODULES), project.manifest.targets.keys());
+        for folder in targets.map(|target| modules.join(folder_name(target))).chain([modules.clone()]) {
+            for path in files::children(&folder)?.iter().map(fs_err::DirEntry::path) {
+                if is_leftover(&path) {
+                    self.remove(&path)?;
+                } else {
+                    self.kept.extend(std::fs::read_link(path));
+                }
             }
         }
         Ok(project.fingerprint(project.lock_bytes()?.as_deref()))

@@ -34,7 +34,7 @@ fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side)
         times[times.len() / 2].as_secs_f64() * 1000.0
     });
     println!(
-        "| {case} | {ours:.1} ms | {floor_name} | {floor:.1} ms | {:.2} | {:.0} MB |",
+        "| {case} | {ours:.1} ms | {floor_name} | {floor:.1} ms | {:.2} | {:.1} MB |",
         ours / floor,
         peak as f64 / 1e6
     );

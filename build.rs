@@ -14,7 +14,8 @@ fn main() -> io::Result<()> {
         for file in files_below(Path::new(dir))? {
             (&file, fs::read(&file)?).hash(&mut build);
             let inner = file.strip_prefix(dir).map_err(io::Error::other)?;
-            table += &format!("({inner:?}, include_bytes!({:?})),", std::path::absolute(&file)?);
+            // Not an absolute path: cargo reuses this output after the checkout has moved.
+            table += &format!(r#"({inner:?}, include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {file:?}))),"#);
         }
         if embed {
             fs::write(out.join(format!("{dir}.rs")), table + "]")?;

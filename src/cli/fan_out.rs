@@ -1,6 +1,5 @@
 //! `asp delegate --tasks`: many jobs at once, with their results in the order of the file.
 
-use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -41,7 +40,7 @@ pub(super) fn run(ctx: &Context, requests: &[Request], width: usize, as_json: bo
         line
     };
     let work: Vec<_> = requests.iter().zip(requests.iter().enumerate().map(line)).collect();
-    let results = parallel::map_on(width, &work, |(request, line)| Ok(one(ctx, request, line, &cancel)))?;
+    let results = parallel::map_on(width, &work, |(request, line)| Ok(one(ctx, request, &board, line, &cancel)))?;
 
     let mut documents = Vec::new();
     for (position, (request, result)) in requests.iter().zip(&results).enumerate() {
@@ -77,7 +76,7 @@ pub(super) fn run(ctx: &Context, requests: &[Request], width: usize, as_json: bo
     ))
 }
 
-fn one(ctx: &Context, request: &Request, line: &ProgressBar, cancel: &Cancel) -> Result<Job> {
+fn one(ctx: &Context, request: &Request, board: &MultiProgress, line: &ProgressBar, cancel: &Cancel) -> Result<Job> {
     let title = one_line(&request.task.prompt);
     let show = |what: &str| line.set_message(output::clean(&format!("{title:.40}: {what}")));
     let run = || {
@@ -91,10 +90,9 @@ fn one(ctx: &Context, request: &Request, line: &ProgressBar, cancel: &Cancel) ->
     };
     let result = run();
     let state = result.as_ref().map_or_else(ToString::to_string, |job| word(job.record.state));
-    show(&state);
-    line.abandon();
-    if !std::io::stderr().is_terminal() {
-        output::aside(&format!("{} {state}\n", line.prefix()));
-    }
+    // It scrolls away above the live lines, which may be more than the screen holds.
+    line.finish_and_clear();
+    board.remove(line);
+    board.suspend(|| output::aside(&format!("{} {state}: {title:.60}\n", line.prefix())));
     result
 }

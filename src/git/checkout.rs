@@ -67,14 +67,15 @@ impl<'a> Checkout<'a> {
             .config("core.safecrlf=false")
             .env("GIT_INDEX_FILE", index);
 
-        let Oddities { repositories, unwatched } = self.oddities(&git)?;
+        let Oddities { repositories, submodules, unwatched } = self.oddities(&git)?;
         for flag in ["--no-skip-worktree", "--no-assume-unchanged"].into_iter().filter(|_| !unwatched.is_empty()) {
             git.clone().args(["update-index", flag, "-z", "--stdin"]).input(unwatched.join(&0)).run()?;
         }
         let excluded = repositories.iter().map(|path| OsString::from_vec([b":(exclude,literal)", &path[..]].concat()));
         let added = git.clone().args(["add", "--all", "--sparse", "--", "."]).args(excluded).run();
         added.map_err(|error| error.advise("make that file readable, or have git ignore it"))?;
-        let repositories = repositories.iter().map(|path| String::from_utf8_lossy(path).into_owned()).collect();
+        let repositories =
+            repositories.iter().chain(&submodules).map(|path| String::from_utf8_lossy(path).into_owned()).collect();
         Ok(Snapshot { tree: git.arg("write-tree").text()?, repositories })
     }
 
@@ -89,8 +90,8 @@ impl<'a> Checkout<'a> {
                 [b'?', b' ', untracked @ ..] => {
                     found.repositories.extend(untracked.strip_suffix(b"/").map(<[u8]>::to_vec))
                 }
-                [_, b' ', b'1', b'6', ..] if on_disk(tracked).join(".git").exists() => {
-                    found.repositories.push(tracked.to_vec())
+                [_, b' ', b'1', b'6', ..] if !files::children(&on_disk(tracked))?.is_empty() => {
+                    found.submodules.push(tracked.to_vec())
                 }
                 [b'S' | b's' | b'h', ..] if on_disk(tracked).is_file() => found.unwatched.push(tracked.to_vec()),
                 _ => {}
@@ -117,6 +118,8 @@ pub(crate) struct Snapshot {
 #[derive(Default)]
 struct Oddities {
     repositories: Vec<Vec<u8>>,
+    /// Those whose folder holds anything.
+    submodules: Vec<Vec<u8>>,
     /// Files whose edits git was told to overlook.
     unwatched: Vec<Vec<u8>>,
 }

@@ -20,6 +20,15 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// What a session's total has grown by.
+    pub(crate) fn since(self, before: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(before.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(before.output_tokens),
+            cached_input_tokens: self.cached_input_tokens.saturating_sub(before.cached_input_tokens),
+        }
+    }
+
     /// What a token budget counts.
     #[must_use]
     pub fn total(&self) -> u64 {

@@ -1,5 +1,7 @@
 //! A git worktree for one job. The user's checkout, index and stash are only ever read.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -142,16 +144,7 @@ impl Worktree {
                 return Err(Error::new(format!("git cannot merge: {complaint}")).advise("this needs git 2.38 or newer"));
             }
         };
-        if let Err(error) = rewrite(&user, &ours, &merged) {
-            // git removes every changed file before it writes the first, and does not undo that.
-            let undone = user.snapshot(None).and_then(|half| rewrite(&user, &half.tree, &ours));
-            return Err(match undone {
-                Ok(()) => error.context("nothing was applied").advise("correct that, and apply again"),
-                Err(_) => {
-                    error.advise(format!("some files were changed; `git restore --source={ours} .` brings yours back"))
-                }
-            });
-        }
+        rewrite(&user, &ours, &merged)?;
         files::replace(&self.applied_file(), theirs)?;
         changed(&user, &ours, &merged)
     }
@@ -166,18 +159,34 @@ impl Worktree {
     }
 }
 
-/// Changes the files from one tree to another.
+/// Changes the files from one tree to another, or none of them.
 fn rewrite(checkout: &Checkout, from: &str, to: &str) -> Result<()> {
     if from == to {
         return Ok(());
     }
-    checkout
-        .git()
-        .uninterrupted()
-        .args(["apply", "--whitespace=nowarn"])
-        .input(patch(checkout, from, to)?)
-        .run()
-        .map(drop)
+    let listed = |filter: &str| {
+        let names = checkout.git().args(["diff-tree", "-r", "--name-only", "-z", filter, from, to]).run()?;
+        Ok::<_, Error>(names.split(|byte| *byte == 0).map(|name| OsString::from_vec(name.to_vec())).collect::<Vec<_>>())
+    };
+    let is_file = |name: &OsString| checkout.top.join(name).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir());
+    let new: Vec<OsString> = listed("--diff-filter=A")?.into_iter().filter(|name| !is_file(name)).collect();
+    let old: Vec<OsString> = listed("--diff-filter=a")?.into_iter().filter(is_file).collect();
+
+    let apply = checkout.git().uninterrupted().args(["apply", "--whitespace=nowarn"]);
+    let Err(error) = apply.input(patch(checkout, from, to)?).run() else { return Ok(()) };
+    // git removes every changed file before it writes the first, and does not undo that.
+    let undo = || {
+        new.iter().filter(|name| is_file(name)).try_for_each(|name| files::remove(&checkout.top.join(name)))?;
+        let scratch = tempfile::tempdir()?;
+        let git = || checkout.git().uninterrupted().env("GIT_INDEX_FILE", scratch.path().join("index"));
+        git().args(["read-tree", "--no-sparse-checkout", from]).run()?;
+        git().args(["update-index", "-q", "--refresh"]).run()?;
+        git().args(["checkout-index", "--force", "-z", "--stdin"]).input(old.join(OsStr::new("\0")).into_vec()).run()
+    };
+    Err(match undo() {
+        Ok(_) => error.context("nothing was applied").advise("correct that, and apply again"),
+        Err(_) => error.advise(format!("some files were changed; `git restore --source={from} .` brings yours back")),
+    })
 }
 
 fn patch(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<u8>> {

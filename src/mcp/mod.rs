@@ -16,6 +16,9 @@ use crate::error::{Error, Result};
 use crate::{Access, Cancel, process, subagent};
 use tools::Call;
 
+/// Pi gives up on a call after a minute without progress.
+const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(10);
+
 struct Server {
     ctx: Context,
     /// Each running call holds a clone, so that the server can wait for them all.
@@ -95,8 +98,8 @@ impl ServerHandler for Server {
         let (token, mut count) = (context.meta.get_progress_token(), 0.0);
         loop {
             tokio::select! {
-                line = lines.recv() => {
-                    let Some(line) = line else { break };
+                line = tokio::time::timeout(HEARTBEAT, lines.recv()) => {
+                    let Some(line) = line.unwrap_or_else(|_| Some("still working".to_owned())) else { break };
                     count += 1.0;
                     let progress = token.clone().map(|token| ProgressNotificationParam::new(token, count));
                     if let Some(progress) = progress

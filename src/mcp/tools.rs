@@ -17,13 +17,14 @@ use crate::jobs::{self, Job, log};
 use crate::ops::{inspect, setup};
 use crate::project::Project;
 use crate::review::{self, Scope, Started};
+use crate::subagent;
 use crate::syntax::{self, JsonObject};
 use crate::{Access, Budget, Cancel, Task};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Place {
-    /// The project's folder. By default the one that the server was started in.
+    /// A folder in the workspace. By default the one that the server was started in.
     cwd: Option<PathBuf>,
 }
 
@@ -42,7 +43,7 @@ struct Worker {
     /// Return a job id at once, for job_result.
     #[serde(default)]
     background: bool,
-    /// The project's folder. By default the one that the server was started in.
+    /// A folder in the workspace. By default the one that the server was started in.
     cwd: Option<PathBuf>,
 }
 
@@ -161,16 +162,25 @@ impl Worker {
 }
 
 impl Call {
-    fn at(&self, cwd: Option<&PathBuf>) -> Context {
-        self.ctx.clone().in_directory(cwd.unwrap_or(&self.ctx.cwd))
+    /// A child's rights apply where it works, so another folder would be more rights.
+    fn at(&self, cwd: Option<&PathBuf>) -> Result<Context> {
+        let Some(cwd) = cwd else { return Ok(self.ctx.clone()) };
+        let (ctx, own) = (self.ctx.clone().in_directory(cwd), jobs::workspace(&self.ctx)?);
+        if subagent::ceiling(&ctx) == Some(Access::Yolo) || fs_err::canonicalize(&ctx.cwd)?.starts_with(&own) {
+            return Ok(ctx);
+        }
+        Err(Error::new(format!("{} is outside the workspace {}", cwd.display(), own.display()))
+            .advise("leave `cwd` out"))
     }
 
     pub fn answer(mut self, tool: &str, arguments: JsonObject) -> Result<String> {
         let host = crate::harness::adapter(crate::harness::for_delegation(&self.ctx)?);
-        self.ctx = self.at(host.host_directory(&self.ctx)?.as_ref());
+        if let Some(dir) = host.host_directory(&self.ctx)? {
+            self.ctx = self.ctx.in_directory(dir);
+        }
         match tool {
             "list_targets" => {
-                let ctx = self.at(parse::<Place>(arguments)?.cwd.as_ref());
+                let ctx = self.at(parse::<Place>(arguments)?.cwd.as_ref())?;
                 syntax::pretty(&inspect::list(&ctx, &Project::or_defaults(&ctx)?)?.targets)
             }
             "delegate" => self.delegate(Kind::Delegate, parse(arguments)?),
@@ -180,7 +190,7 @@ impl Call {
             "setup" => {
                 let Switch { review_gate, cwd } = parse(arguments)?;
                 syntax::pretty(&setup::setup(
-                    &self.at(cwd.as_ref()),
+                    &self.at(cwd.as_ref())?,
                     setup::Request { gate: review_gate, ..Default::default() },
                 )?)
             }
@@ -196,7 +206,7 @@ impl Call {
     }
 
     fn delegate(&self, kind: Kind, request: Delegation) -> Result<String> {
-        let ctx = self.at(request.worker.cwd.as_ref());
+        let ctx = self.at(request.worker.cwd.as_ref())?;
         let access = request.read_only.then_some(Access::ReadOnly).or(request.yolo.then_some(Access::Yolo));
         let task = Task { prompt: request.task, access, ..Self::task(&ctx, &request.worker)? };
         let resume = request.resume.map(|id| Some(id).filter(|id| id != "last"));
@@ -209,7 +219,7 @@ impl Call {
 
     fn review(&self, request: Reviewing) -> Result<String> {
         let (ctx, focus) =
-            (self.at(request.worker.cwd.as_ref()), request.focus.or(request.adversarial.then(String::new)));
+            (self.at(request.worker.cwd.as_ref())?, request.focus.or(request.adversarial.then(String::new)));
         match review::start(
             &ctx,
             review::Request {
@@ -264,7 +274,7 @@ impl Call {
     }
 
     fn job(&self, tool: &str, choice: &JobChoice) -> Result<String> {
-        let (ctx, id) = (&self.at(choice.cwd.as_ref()), choice.id.as_deref());
+        let (ctx, id) = (&self.at(choice.cwd.as_ref())?, choice.id.as_deref());
         if tool == "job_cancel" {
             return Self::brief(&jobs::pick(ctx, id, "running job", |record| record.is_active())?.cancel(ctx)?);
         }

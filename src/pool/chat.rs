@@ -144,7 +144,7 @@ impl<'a> Pool<'a> {
 
     /// Clears what the last chat left, and writes this one's files.
     fn fill(&self, slot: &Slot, mut inputs: Inputs, request: &Request, messages: &Messages) -> Result<Chat> {
-        self.clear(slot)?;
+        self.clear(slot, &inputs.attachments)?;
         slot.furnish(&template::workspace(inputs.template.as_ref(), &slot.dir)?)?;
         let furnishing = inputs.target.map(|(composition, _store)| {
             harness::furnish_workspace(&composition, &slot.dir, &self.ctx.executable()?).map(|made| (made, _store))
@@ -203,7 +203,8 @@ impl<'a> Pool<'a> {
         Ok(Chat { mode, attachments: inputs.attachments, line })
     }
 
-    fn clear(&self, slot: &Slot) -> Result<()> {
+    /// An earlier answer may be among the `attachments`.
+    fn clear(&self, slot: &Slot, attachments: &[PathBuf]) -> Result<()> {
         let agents = files::children(&slot.dir.join(".github/agents"))?.into_iter().map(|entry| entry.path());
         let is_prompt = |file: &PathBuf| {
             file.file_stem()
@@ -211,7 +212,8 @@ impl<'a> Pool<'a> {
                 .is_some_and(|stem| stem.len() == 8 && stem.bytes().all(|b| b.is_ascii_hexdigit()))
         };
         agents.filter(|file| !file.ends_with(WAKEUP) && is_prompt(file)).try_for_each(|file| files::remove(&file))?;
-        let messages = files::children(&slot.dir.join("messages"))?;
+        let mut messages = files::children(&slot.dir.join("messages"))?;
+        messages.retain(|entry| !attachments.contains(&entry.path()));
         // An agent may have freed the slot itself, before its job took the answer.
         let is_awaited =
             |name: &str| name.split_once('_').map_or(Ok(false), |(job, _)| crate::jobs::has_worker(self.ctx, job));

@@ -87,6 +87,8 @@ fn a_child_gets_no_more_rights_than_the_server() {
         &Client::new(&world, "").call("delegate", json!({ "task": "x", "yolo": true })).unwrap_err(),
         &["more rights"],
     );
+    let elsewhere = Client::new(&world, "").call("delegate", json!({ "task": "x", "cwd": world.home }));
+    assert_has(&elsewhere.unwrap_err(), &["outside the workspace"]);
     for (flags, yolo, argument) in [("--read-only", false, "--tools=Read"), ("--yolo", true, "skip-permissions")] {
         Client::new(&world, flags).call("rescue", json!({ "task": "x", "yolo": yolo })).unwrap();
         assert_has(&read(world.home.join("arguments")), &[argument]);

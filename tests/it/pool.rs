@@ -73,6 +73,8 @@ fn a_chat_prints_only_its_answer_which_outlives_the_slot() {
     let query = "-r chat $(touch x) 'a' \"b\"";
     assert_eq!(run(world.cmd("code chat --wait -q").arg(query)).ok().stdout, format!("{query}\n"));
     let first = world.ok("jobs status --json").json()["jobs"][0]["id"].clone();
+    let earlier = slot(&world, 1).join(format!("messages/{}_res.md", first.as_str().unwrap()));
+    run(world.cmd("code chat --wait -q again -a").arg(earlier)).ok();
 
     write(world.project.join("role.md"), "Be brief");
     let document = world.ok("code chat -q one -q two --prompt role.md -a role.md --json").json();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{World, assert_has, finish, is_alive, read, signal, spawn, write};
+use crate::support::{World, assert_has, contents, finish, is_alive, read, signal, spawn, write};
 
 /// Its task is a shell command.
 fn editor() -> World {
@@ -94,6 +94,30 @@ fn an_apply_that_fails_half_way_is_undone() {
         assert!(read(world.project.join("file.txt")).ends_with("six\njob\n"));
         world.git(&world.project, "checkout file.txt");
     }
+}
+
+#[test]
+fn undoing_an_apply_spares_ignored_files() {
+    let world = editor();
+    world.commit(&world.project, &[("gen/a", "a"), (".gitignore", ".env\n*.o\n")]);
+    [".env", "gen/a.o"].iter().for_each(|name| write(world.project.join(name), "ignored"));
+    let before = contents(&world.project);
+    let id = job(&world, "--worktree", "echo > .gitignore && rm -r gen && echo > gen && echo > also");
+    world.asp(&format!("jobs apply {id}")).fails(&["nothing was applied"]);
+    let outside_git = |files: Vec<(std::path::PathBuf, Vec<u8>)>| {
+        files.into_iter().filter(|(path, _)| path.iter().all(|name| name != ".git")).collect::<Vec<_>>()
+    };
+    assert_eq!(outside_git(contents(&world.project)), outside_git(before));
+}
+
+#[test]
+fn work_in_the_folder_of_a_submodule_is_kept() {
+    let world = editor();
+    world.commit(&world.project.join("vendor/lib"), &[("file", "")]);
+    world.commit(&world.project, &[]);
+    write(world.project.join(".gitignore"), "vendor/\n");
+    let id = job(&world, "--worktree", "echo precious > vendor/lib/new");
+    world.asp(&format!("jobs prune {id}")).fails(&["never applied"]);
 }
 
 #[test]

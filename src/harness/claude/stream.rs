@@ -99,6 +99,12 @@ impl Events {
 }
 
 impl Conversation for Events {
+    /// Only `/SPACE:NAME` is a command. `/login returns 500` is a task, and a space in front keeps it one.
+    fn open(&mut self, task: String) -> Vec<Signal> {
+        let is_plain = task.starts_with('/') && task.split_whitespace().next().is_some_and(|word| !word.contains(':'));
+        vec![Signal::Send(if is_plain { format!(" {task}") } else { task }), Signal::CloseInput]
+    }
+
     fn read(&mut self, line: &[u8]) -> Vec<Signal> {
         let Ok(line) = serde_json::from_slice::<Line>(line) else { return Vec::new() };
         let is_own = line.parent_tool_use_id.is_none();

@@ -100,7 +100,11 @@ impl Harness for Codex {
     }
 
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn Conversation>> {
-        Ok(if uses_app_server(launch.ctx)? { Box::new(stream::AppServer::new(launch)) } else { Box::new(stream::Exec) })
+        Ok(if uses_app_server(launch.ctx)? {
+            Box::new(stream::AppServer::new(launch))
+        } else {
+            Box::new(stream::Exec::new(launch)?)
+        })
     }
 
     fn meters(&self, ctx: &Context) -> Meters {

@@ -1,8 +1,12 @@
 //! Codex's two transports: `app-server`, which reports each model call, and `exec --json`.
 
+use std::io::{BufRead, BufReader};
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::error::Result;
+use crate::harness::generated;
 use crate::harness::launch::Launch;
 use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
 
@@ -42,12 +46,12 @@ struct Problem {
 }
 
 impl Tokens {
-    fn signal(self) -> Signal {
-        Signal::Usage(Usage {
+    fn usage(self) -> Usage {
+        Usage {
             input_tokens: self.input_tokens,
             output_tokens: self.output_tokens,
             cached_input_tokens: self.cached_input_tokens,
-        })
+        }
     }
 }
 
@@ -75,7 +79,27 @@ impl Item {
     }
 }
 
-pub(super) struct Exec;
+#[derive(Default)]
+pub(super) struct Exec {
+    used_before: Usage,
+}
+
+impl Exec {
+    /// `exec` reports the sum of a whole session, whose file has the sum before this run.
+    pub fn new(launch: &Launch) -> Result<Self> {
+        let (mut exec, Some(id)) = (Self::default(), launch.session()) else { return Ok(Self::default()) };
+        let sessions = walkdir::WalkDir::new(generated::history(launch, generated::SESSIONS)?).into_iter().flatten();
+        for file in sessions.filter(|file| file.file_name().to_string_lossy().ends_with(&format!("{id}.jsonl"))) {
+            for line in BufReader::new(fs_err::File::open(file.path())?).split(b'\n') {
+                let record: Value = serde_json::from_slice(&line?).unwrap_or_default();
+                if let Some(total) = record.pointer("/payload/info/total_token_usage") {
+                    exec.used_before = Tokens::deserialize(total)?.usage();
+                }
+            }
+        }
+        Ok(exec)
+    }
+}
 
 impl Conversation for Exec {
     fn read(&mut self, line: &[u8]) -> Vec<Signal> {
@@ -95,7 +119,7 @@ impl Conversation for Exec {
             kind @ ("item.started" | "item.completed") => {
                 line.item.signal(kind == "item.completed").into_iter().collect()
             }
-            "turn.completed" => vec![line.usage.signal(), Signal::Done],
+            "turn.completed" => vec![Signal::Usage(line.usage.usage().since(self.used_before)), Signal::Done],
             "turn.failed" => vec![Signal::Failed(line.error.message), Signal::Done],
             "error" => vec![Signal::Warning(line.message)],
             _ => Vec::new(),
@@ -203,7 +227,7 @@ impl AppServer {
         match method {
             "thread/tokenUsage/updated" if self.is_under_way => {
                 let turn = is_own.then(|| Signal::Turn { continues: !std::mem::take(&mut self.ends_with_text) });
-                [params.token_usage.last.signal()].into_iter().chain(turn).collect()
+                [Signal::Usage(params.token_usage.last.usage())].into_iter().chain(turn).collect()
             }
             _ if !is_own => Vec::new(),
             "item/agentMessage/delta" => vec![Signal::Text(params.delta)],
@@ -260,6 +284,6 @@ mod tests {
     #[test]
     fn reads_recorded_runs_of_both_transports() {
         assert_reads_recording(super::AppServer::default(), "codex-app-server", "The file says hello.", 220, 2);
-        assert_reads_recording(super::Exec, "codex-exec", "The file says hello.", 220, 0);
+        assert_reads_recording(super::Exec::default(), "codex-exec", "The file says hello.", 220, 0);
     }
 }

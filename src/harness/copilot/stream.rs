@@ -33,6 +33,7 @@ struct Data {
     tool_name: String,
     arguments: Value,
     success: bool,
+    shell_execution: Value,
     result: Value,
     error: Value,
     message: String,
@@ -121,7 +122,8 @@ impl Conversation for Events {
             }),
             "tool.execution_complete" => {
                 let output = text_of(if data.success { &data.result["content"] } else { &data.error["message"] });
-                Some(Signal::ToolEnd { id: data.tool_call_id, ok: data.success, output })
+                let ok = data.success && data.shell_execution["exitCode"].as_i64().is_none_or(|code| code == 0);
+                Some(Signal::ToolEnd { id: data.tool_call_id, ok, output })
             }
             "session.error" => Some(Signal::Failed(data.message)),
             "result" => Some(Signal::Done),
@@ -131,12 +133,7 @@ impl Conversation for Events {
     }
 
     fn close(&mut self) -> Result<Vec<Signal>> {
-        let (now, before) = (reported(&self.usage_file)?, self.used_before);
-        let usage = Usage {
-            input_tokens: now.input_tokens.saturating_sub(before.input_tokens),
-            output_tokens: now.output_tokens.saturating_sub(before.output_tokens),
-            cached_input_tokens: now.cached_input_tokens.saturating_sub(before.cached_input_tokens),
-        };
+        let usage = reported(&self.usage_file)?.since(self.used_before);
         Ok((usage.total() > 0).then_some(Signal::Usage(usage)).into_iter().collect())
     }
 }

@@ -34,6 +34,12 @@ fn answer_usage_and_resume(rig: Rig) {
     );
     assert_saw(&rig.model.seen(), &["canary-42"]);
 
+    let events = run(&mut rig.delegation("--yolo --events", [rig.harness.shell("exit 3"), say("done")])).ok();
+    assert_has(&events.stdout, &["\"ok\":false"]);
+    let line =
+        format!("delegate dev --harness {} -- /login fails {}", rig.harness.id(), rig.model.script([say("a task")]));
+    assert_eq!(rig.ok(&line).stdout, "a task\n");
+
     let failed = run(&mut rig.delegation("--json", [Step::Fail(400)])).fails(&["scripted refusal"]).json();
     assert_eq!([&failed["state"], &failed["text"]], ["failed", ""]);
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::delivery::SERVER;
 use super::{Harness, Rig, assert_lacks, assert_saw, installed};
-use crate::support::model::{Step, say};
+use crate::support::model::{OUTPUT_TOKENS, Step, say};
 use crate::support::{ASP, read, run, skill, text, wait_until, write, write_all};
 
 #[test]
@@ -121,7 +121,8 @@ fn codex_has_a_second_transport_and_writes_a_new_login_through() {
     );
     assert_eq!(["secret/x", "open"].map(|file| rig.project.join(file).exists()), [false, true]);
     assert_saw(&rig.model.seen(), &["\"model\":\"gpt-5.5\"", "\"effort\":\"low\""]);
-    assert_eq!(run(&mut rig.delegation("--resume", [say("resumed")])).ok().stdout, "resumed\n");
+    let resumed = run(&mut rig.delegation("--resume --json", [say("resumed")])).ok().json();
+    assert_eq!([&resumed["text"], &resumed["usage"]["outputTokens"]], [&json!("resumed"), &json!(OUTPUT_TOKENS)]);
     run(&mut rig.delegation("--max-turns 1", [say("unused")])).fails(&["reports no turn counts"]);
 
     let line = rig.ok("run dev --harness codex --print-command").stdout.replace("--no-daemon", "login --with-api-key");

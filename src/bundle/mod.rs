@@ -51,6 +51,9 @@ pub(crate) struct Index {
     pub readable: Vec<PathBuf>,
     /// Whether it has the built-in space for delegation.
     pub delegates: bool,
+    /// The names of its skills, where the harness has no prefix for them.
+    #[serde(default)]
+    pub skills: Vec<String>,
     /// Names that must not be switched off along with an ambient namesake.
     pub own_names: Vec<String>,
     /// What its links lead to, by name in the store.

@@ -43,8 +43,8 @@ impl Library<'_> {
         {
             return Folder::new(by_path, &self.base);
         }
-        match self.registry.working_tree().map(|registry| (registry, registry.join(space_path(&pin.id)))) {
-            Ok((registry, dir)) if dir.is_dir() || !by_path.is_dir() => Folder::new(dir, registry),
+        match self.registry.dev_tree().map(|registry| (registry.join(space_path(&pin.id)), registry)) {
+            Ok((dir, registry)) if dir.is_dir() || !by_path.is_dir() => Folder::new(dir, &registry),
             Err(error) if !by_path.is_dir() => Err(error),
             // `space:path:spaces/ID@dev` is locked exactly like the registry's `ID@dev`.
             _ => Folder::new(by_path, &self.base),

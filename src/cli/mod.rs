@@ -13,6 +13,7 @@ mod manual;
 mod output;
 mod pool;
 mod project;
+mod relay;
 mod repo;
 mod review;
 mod run;

@@ -164,7 +164,8 @@ impl Run {
             trailing_args: self.args,
             ..Options::default()
         };
-        let plan = prepared.plan(ctx, &program, options)?;
+        let is_answer = options.mode == Mode::Answer;
+        let mut plan = prepared.plan(ctx, &program, options)?;
         if is_shown {
             if !self.print_command {
                 output::aside(&format!(
@@ -176,11 +177,16 @@ impl Run {
             output::answer(&plan.shell_line(&ctx.cwd));
             return Ok(ExitCode::SUCCESS);
         }
+        let events = is_answer.then(|| prepared.harness().answer_events(&mut plan)).flatten();
         if ctx.var("ASP_DEBUG_RUN").is_some() {
             ctx.note(plan.shell_line(&ctx.cwd));
         }
         prepared.bundle.lease.keep_across_exec()?;
-        let error = plan.command(ctx).exec();
+        let error = match events.map(|events| super::relay::run(plan.command(ctx), events)) {
+            Some(Ok(status)) => return Ok(status),
+            Some(Err(error)) => error,
+            None => plan.command(ctx).exec(),
+        };
         let advice = if error.kind() == std::io::ErrorKind::ArgumentListTooLong {
             "`asp delegate` takes a task of any size on stdin"
         } else {

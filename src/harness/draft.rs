@@ -87,6 +87,7 @@ impl<'a> Draft<'a> {
             let mut skills = Vec::new();
             for skill in member.contents.skills.iter().filter(|_| has_skills(member)) {
                 let name = self.distinct(&mut taken, member, "skill", &skill.name);
+                self.index.skills.push(name.clone());
                 skills.push((skill, name));
             }
             styled.push((member, Style::Portable { root: self.text_root(member, &folder), skills }));

@@ -132,6 +132,21 @@ impl Launch<'_> {
         folders
     }
 
+    /// Names the skills in inherited folders that clash with the target's, where the harness keeps only one.
+    pub fn warn_of_namesakes(&self, folders: &[PathBuf], winner: &str) -> Result<()> {
+        for folder in folders {
+            for entry in crate::files::children(folder)? {
+                if self.bundle.index.skills.iter().any(|name| entry.file_name() == **name) {
+                    self.ctx.warn(format!(
+                        "the target has a skill named like {}; only {winner} is delivered",
+                        entry.path().display()
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// A plan with no arguments yet. `home` is the variable that the harness is steered by.
     pub fn start(&self, home: Option<(&str, &Path)>) -> Result<Plan> {
         let mut plan = Plan {

@@ -57,6 +57,11 @@ pub(crate) trait Harness: Sync {
     /// Reads the output of a launch in [`launch::Mode::Stream`].
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn stream::Conversation>>;
 
+    /// For a harness that cannot print its answer alone: changes `plan` to print events, and returns their reader.
+    fn answer_events(&self, _plan: &mut Plan) -> Option<Box<dyn stream::Conversation>> {
+        None
+    }
+
     /// What its stream reports while it runs.
     fn meters(&self, _ctx: &Context) -> stream::Meters {
         stream::Meters { turns: true, tokens: true }

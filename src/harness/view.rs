@@ -175,7 +175,10 @@ impl View<'_> {
     }
 
     fn documents(&mut self, folder: &str, components: &[Component]) -> Result<()> {
-        let home = |component: &Component| PathBuf::from(format!("{folder}/{}.md", component.name.replace(':', "/")));
+        // Copilot does not look for agents in subfolders.
+        let separator = if folder == "agents" && matches!(self.style, Style::Portable { .. }) { "-" } else { "/" };
+        let home =
+            |component: &Component| PathBuf::from(format!("{folder}/{}.md", component.name.replace(':', separator)));
         let is_settled = |component: &Component| component.file == home(component);
         if self.is_selection(folder) || !components.iter().all(is_settled) {
             let stays =
@@ -189,7 +192,8 @@ impl View<'_> {
         for component in components {
             match self.normalized(component, None)? {
                 Some(text) => self.tree.put(home(component), Node::file(text))?,
-                None if is_settled(component) => {}
+                // Claude Code skips a subfolder that is a link.
+                None if is_settled(component) && !component.name.contains(':') => {}
                 None => self.tree.put(home(component), Node::copy(self.source(&component.file)))?,
             }
         }

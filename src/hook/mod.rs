@@ -76,6 +76,18 @@ impl Dispatch {
         events.into_iter().collect()
     }
 
+    /// Codex and Pi turn the hyphens of a server's name into underscores.
+    fn restore_server_name(&self, payload: &mut Payload) {
+        let Some(tool) = &mut payload.tool_name else { return };
+        let restored = |server: &String| {
+            let rest = tool.strip_prefix(&format!("mcp__{}__", rule::unhyphenated(server)))?;
+            Some(format!("mcp__{server}__{rest}"))
+        };
+        if let Some(name) = self.servers.iter().find_map(restored) {
+            *tool = name;
+        }
+    }
+
     fn denial(&self, ctx: &Context, payload: &Payload) -> Result<Option<String>> {
         for text in &self.deny {
             if Rule::parse(text).matches(ctx, payload)? {
@@ -117,10 +129,8 @@ impl Entry {
         match (self.matcher.as_deref(), subject) {
             (None | Some("" | "*"), _) | (_, None) => true,
             (Some(names), Some(subject)) if names.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) => {
-                names
-                    .split(['|', ','])
-                    .map(str::trim)
-                    .any(|name| name == subject || (name, subject) == ("Task", "Agent"))
+                let is_same = |name: &str| rule::unhyphenated(name) == rule::unhyphenated(subject);
+                names.split(['|', ',']).map(str::trim).any(|name| is_same(name) || (name, subject) == ("Task", "Agent"))
             }
             (Some(pattern), Some(subject)) => {
                 regex_lite::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(subject))
@@ -149,6 +159,7 @@ pub(crate) fn answer(ctx: &Context, harness: HarnessId, bundle: &Path, event: &E
         let mut verdict = Verdict::default();
         for mut payload in dialect.payloads(&dispatch, syntax::json(Path::new("the hook's input"), input)?)? {
             payload.complete(ctx, event);
+            dispatch.restore_server_name(&mut payload);
             verdict.add(dispatch.decide(ctx, bundle, event, &payload)?);
         }
         Ok::<_, Error>(verdict)

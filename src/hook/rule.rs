@@ -47,9 +47,11 @@ impl<'a> Rule<'a> {
                 .pattern
                 .is_none_or(|pattern| runs(pattern, call.argument("command").unwrap_or_default(), &script()))),
             ("Edit" | "Write", "Edit" | "Write") | ("Read", "Read") => covers(call.argument("file_path")),
-            ("Read", "Grep" | "Glob") => covers(call.argument("path")),
+            ("Read", "Grep" | "Glob") => {
+                searched(call).into_iter().try_fold(false, |found, path| Ok(found || covers(path)?))
+            }
             ("Edit" | "Write", "Bash") if self.pattern.is_some() => {
-                written(&script()).try_fold(false, |found, path| Ok(found || covers(Some(path))?))
+                written(&script()).iter().try_fold(false, |found, path| Ok(found || covers(path.to_str())?))
             }
             ("WebFetch", "WebFetch") => {
                 let host = call.argument("url").and_then(|url| {
@@ -60,7 +62,8 @@ impl<'a> Rule<'a> {
                 }))
             }
             (server, _) if server.starts_with("mcp__") => {
-                Ok(wildcard(server, tool) || tool.strip_prefix(server).is_some_and(|rest| rest.starts_with("__")))
+                let (server, tool) = (unhyphenated(server), unhyphenated(tool));
+                Ok(wildcard(&server, &tool) || tool.strip_prefix(&server).is_some_and(|rest| rest.starts_with("__")))
             }
             (named, _) => {
                 let mut arguments = call
@@ -76,6 +79,17 @@ impl<'a> Rule<'a> {
     }
 }
 
+/// An MCP name as Codex and Pi report it.
+pub(super) fn unhyphenated(name: &str) -> String {
+    name.replace('-', "_")
+}
+
+/// The folders that a search names. Copilot takes one or a list under `paths`.
+fn searched(call: &Payload) -> Vec<Option<&str>> {
+    let listed = call.tool_input.iter().filter_map(|input| input.get("paths")?.as_array()).flatten();
+    listed.map(|path| path.as_str()).chain([call.argument("path"), call.argument("paths")]).collect()
+}
+
 /// `mv *` also matches a bare `mv`, `/bin/mv`, and `mv` anywhere in a compound command.
 fn runs(pattern: &str, line: &str, script: &Script) -> bool {
     let pattern = pattern.strip_suffix(":*").map_or_else(|| pattern.to_owned(), |stem| format!("{stem} *"));
@@ -89,8 +103,14 @@ fn runs(pattern: &str, line: &str, script: &Script) -> bool {
         })
 }
 
-/// The files that a command line plainly changes.
-fn written(script: &Script) -> impl Iterator<Item = &str> {
+/// The files that a command line plainly changes, from every folder that it may be in by then.
+fn written(script: &Script) -> Vec<PathBuf> {
+    const MOST_FOLDERS: usize = 16;
+    let mut folders = vec![PathBuf::new()];
+    let moves = script.commands.iter().filter(|words| words.len() > 1 && matches!(&*words[0], "cd" | "pushd"));
+    for folder in moves.filter_map(|words| words.last()).take(MOST_FOLDERS) {
+        folders.extend(folders.last().map(|here| here.join(folder)));
+    }
     let operands = script.commands.iter().flat_map(|words| {
         match words.split_first().map(|(program, rest)| (program.as_str(), rest)) {
             Some(("tee" | "touch" | "rm" | "mv" | "truncate", rest)) => rest,
@@ -99,7 +119,8 @@ fn written(script: &Script) -> impl Iterator<Item = &str> {
             _ => &[],
         }
     });
-    script.written.iter().chain(operands).map(String::as_str).filter(|word| !word.starts_with('-'))
+    let named = script.written.iter().chain(operands).filter(|word| !word.starts_with('-'));
+    named.flat_map(|file| folders.iter().map(move |folder| folder.join(file))).collect()
 }
 
 fn glob(pattern: &str) -> Result<globset::GlobMatcher> {
@@ -143,7 +164,7 @@ mod tests {
     use super::*;
 
     fn denies(rule: &str, tool: &str, argument: &str) -> bool {
-        let input = json!({ "command": argument, "file_path": argument, "url": argument });
+        let input = json!({ "command": argument, "file_path": argument, "paths": [argument], "url": argument });
         let call = Payload {
             cwd: "/no/such/project".into(),
             tool_name: Some(tool.to_owned()),
@@ -177,6 +198,7 @@ mod tests {
         for path in ["secrets/a", "./x/../secrets/deep/a", "/no/such/project/secrets/a"] {
             assert!(denies("Edit(./secrets/**)", "Write", path), "{path}");
         }
+        assert!(denies("Edit(secrets/**)", "Bash", "cd secrets && touch a") && denies("Read(.env)", "Grep", ".env"));
         assert!(denies("Read(.env)", "Read", "app/.env") && denies("Write(//etc/**)", "Edit", "/etc/passwd"));
         assert!(
             denies("Edit(secrets/**)", "Bash", "echo x >> secrets/a")

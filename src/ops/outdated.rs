@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::diff::{labels, loaded, upgraded};
 use crate::context::Context;
 use crate::error::Result;
+use crate::model::lock::LockedSpace;
 use crate::resolve::Catalog;
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
@@ -18,19 +19,29 @@ pub(crate) struct Outdated {
     pub latest: String,
 }
 
+/// Of several versions of one space, the one that the same selector now leads to.
+fn successor<'a>(space: &LockedSpace, versions: &[&'a LockedSpace]) -> Option<&'a LockedSpace> {
+    let selector = |space: &LockedSpace| space.resolved_from.as_ref()?.selector.clone();
+    versions.iter().find(|version| selector(version) == selector(space)).or(versions.last()).copied()
+}
+
 pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdated>> {
     let (resolution, names) = upgraded(ctx, target)?;
     let mut rows = IndexSet::new();
     for target in &names {
-        let after: IndexMap<_, _> = loaded(Some(&resolution.lock), target).into_iter().collect();
+        let mut after: IndexMap<_, Vec<_>> = IndexMap::new();
+        loaded(Some(&resolution.lock), target)
+            .into_iter()
+            .for_each(|(name, space)| after.entry(name).or_default().push(space));
         for (name, space) in loaded(resolution.previous.as_ref(), target)
             .into_iter()
             .filter(|(_, space)| space.commit.commit().is_some())
         {
             let is_kept = resolution.target(target)?.load_order.contains(&space.key());
-            let [Some(locked), Some(wanted)] =
-                labels([Some(space), if is_kept { Some(space) } else { after.get(name).copied() }])
-            else {
+            let [Some(locked), Some(wanted)] = labels([
+                Some(space),
+                if is_kept { Some(space) } else { after.get(name).and_then(|versions| successor(space, versions)) },
+            ]) else {
                 continue;
             };
             let releases = if space.released_version().is_some() {

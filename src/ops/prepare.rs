@@ -162,7 +162,7 @@ fn own_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<
     let dir = match (&reference.place, &reference.selector) {
         (Place::Path(path), Selector::Dev) => project.root.join(path),
         (Place::Registry, Selector::Dev) => {
-            super::repo::registry(ctx)?.working_tree()?.join(crate::registry::space_path(&reference.id))
+            super::repo::registry(ctx)?.dev_tree()?.join(crate::registry::space_path(&reference.id))
         }
         _ => return Ok(None),
     };

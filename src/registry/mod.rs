@@ -73,6 +73,15 @@ impl<'a> Registry<'a> {
         }
     }
 
+    /// Where `@dev` looks. Beside a registry by URL, that is the author's own checkout, if they have one.
+    pub fn dev_tree(&self) -> Result<PathBuf> {
+        let own = self.ctx.home.registry();
+        match &self.location {
+            Location::Remote(_) if own.join("spaces").is_dir() => Ok(own),
+            _ => self.working_tree().map(Path::to_owned),
+        }
+    }
+
     pub fn repo(&self) -> Result<Rc<Repo>> {
         if let Some(repo) = &*self.repo.borrow() {
             return Ok(repo.clone());

@@ -1,6 +1,6 @@
 //! `asp run`'s command lines, and the first minute.
 
-use crate::support::{World, assert_has, read, run, text, write};
+use crate::support::{World, assert_has, finish, read, run, signal, spawn, text, wait_until, write};
 
 #[test]
 fn the_first_minute_needs_no_registry_and_no_git_identity() {
@@ -86,7 +86,9 @@ fn options_merge_key_by_key_and_the_printed_command_is_the_real_one() {
         let pasted = run(world.command("sh").args(["-c", &printed]).current_dir(world.project.join("spaces")))
             .ok()
             .says(&["Hi\n\n-it's $HOME \"x\"", "--extra"]);
-        assert_eq!(pasted.stdout, world.ok(&format!("{line} -- --extra")).stdout);
+        // Only asp can filter Copilot's events, so the printed line asks for none.
+        let started = world.ok(&format!("{line} -- --extra")).stdout;
+        assert_eq!(pasted.stdout, started.replace("--output-format\njson\n", ""));
     }
 }
 
@@ -168,6 +170,17 @@ fn the_originals_output_is_moved_aside() {
     world.ok("install --harness codex");
     assert!(world.project.join("asp_modules/dev/codex").is_symlink());
     assert!(crate::support::holds(&world.project.join("asp_modules"), "history").is_some());
+}
+
+#[test]
+fn a_relayed_run_has_the_harnesss_signals_and_status() {
+    let world = World::new();
+    world.own("", &[]);
+    world.program("copilot", "#!/bin/sh\ntrap 'exit 7' TERM\ntouch \"$HOME/live\"\nwhile :; do sleep 0.05; done\n");
+    let child = spawn(&mut world.cmd("run dev hello --harness copilot"));
+    wait_until("the harness runs", || world.home.join("live").exists());
+    signal(&child, rustix::process::Signal::TERM);
+    assert_eq!(finish(child).code, Some(7));
 }
 
 #[test]

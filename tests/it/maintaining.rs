@@ -259,3 +259,23 @@ fn output_suits_pipes_and_shells() {
     let script = "source <(asp completions bash); COMP_WORDS=(asp run d); COMP_CWORD=2; _clap_complete_asp asp d run 2>/dev/null; echo ${COMPREPLY[@]}";
     assert_eq!(crate::support::run(world.command("bash").args(["-c", script])).stdout, "dev\n");
 }
+
+#[test]
+fn outdated_follows_each_of_two_versions() {
+    let world = World::new();
+    ["1.0.0", "2.0.0"].iter().for_each(|version| world.release("base", version, "", &[]));
+    world.compose(&["space:base@^1", "space:base@^2"]);
+    world.ok("install");
+    world.release("base", "1.1.0", "", &[]);
+    let row = serde_json::json!({ "spaceId": "base", "locked": "1.0.0", "wanted": "1.1.0", "latest": "2.0.0" });
+    assert_eq!(world.ok("outdated --json").json()["spaces"], serde_json::json!([row]));
+}
+
+#[test]
+fn a_new_space_runs_beside_a_registry_by_url() {
+    let world = World::new();
+    world.manifest("[registry]\nurl = 'https://example.com/team'");
+    world.ok("spaces init fresh");
+    world.ok("lint space:fresh@dev");
+    assert_eq!(world.plugins("space:fresh@dev").len(), 1);
+}

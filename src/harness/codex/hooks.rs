@@ -93,6 +93,11 @@ impl HookDialect for Dialect {
         let mut payload: Payload = serde_json::from_value(native.into())?;
         match payload.tool_name.as_deref() {
             Some("apply_patch") => return Ok(payload.patch_calls()),
+            Some("Bash") => {
+                if let Some(output) = payload.rest.get_mut("tool_response").filter(|output| output.is_string()) {
+                    *output = json!({ "stdout": output, "stderr": "" });
+                }
+            }
             Some("spawn_agent") => payload.tool_name = Some("Agent".to_owned()),
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! MCP servers in Codex's terms. Codex expands no variables, so asp does that as a server starts.
 
 use indexmap::IndexSet;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::set;
 use crate::bundle::SERVERS;
@@ -25,6 +25,11 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
     for (name, server) in &file.servers {
         let mut entry = server.rest.clone();
         entry.retain(|_, value| !value.is_null());
+        // Copilot's list of tools. Codex has a table under that key.
+        if let Some(tools) = entry.get("tools").and_then(Value::as_array).cloned() {
+            entry.shift_remove("tools");
+            set(&mut entry, &["enabled_tools"], (!tools.contains(&json!("*"))).then_some(tools))?;
+        }
         match &server.url {
             Some(url) if server.command.is_none() => remote(launch, server, url, &mut entry, plan)?,
             _ => local(launch, name, server, &mut entry)?,

@@ -20,6 +20,8 @@ const MAIN_AGENT: &str = "asp-main";
 /// With its provider's variables, Copilot keeps these from every program that it starts.
 const WITHHELD: [&str; 4] = ["COPILOT_OFFLINE", "COPILOT_GITHUB_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"];
 
+const PROJECT_SKILLS: [&str; 3] = [".github/skills", ".agents/skills", ".claude/skills"];
+
 pub(super) fn login(user: &Path) -> Result<JsonObject> {
     let mut config: JsonObject = syntax::read_settings(&user.join("config.json"))?;
     config.retain(|key, _| {
@@ -74,6 +76,8 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     }
     if has_project {
         plan.args(launch.is_headless().then_some("--trust-folder"));
+        let skills = launch.project_folders().into_iter().flat_map(|folder| PROJECT_SKILLS.map(|dir| folder.join(dir)));
+        launch.warn_of_namesakes(&skills.collect::<Vec<_>>(), "the project's")?;
     } else {
         shut_out_project(launch, &mut settings)?;
         plan.args(["--no-custom-instructions"]);
@@ -127,6 +131,7 @@ fn servers(launch: &Launch, home: &GeneratedHome) -> Result<PathBuf> {
 
 fn add_user_files(launch: &Launch, home: &GeneratedHome, user: &Path, settings: &mut JsonObject) -> Result<()> {
     home.link("skills", &user.join("skills"))?;
+    launch.warn_of_namesakes(&[user.join("skills"), launch.ctx.user_home()?.join(".agents/skills")], "one")?;
     home.link("mcp-config.json", &user.join("mcp-config.json"))?;
     for folder in ["agents", "hooks"] {
         for entry in files::children(&user.join(folder))?.iter().filter(|entry| entry.file_name() != "asp.json") {
@@ -152,11 +157,7 @@ fn shut_out_project(launch: &Launch, settings: &mut JsonObject) -> Result<()> {
     let is_ambient = |name: &String| !launch.bundle.index.own_names.contains(name);
     let mut agents = Vec::new();
     for folder in launch.project_folders() {
-        extend(
-            settings,
-            "ignoredSkillsLocations",
-            [".github/skills", ".agents/skills", ".claude/skills"].map(|dir| folder.join(dir).display().to_string()),
-        );
+        extend(settings, "ignoredSkillsLocations", PROJECT_SKILLS.map(|dir| folder.join(dir).display().to_string()));
         extend(settings, "disabledSkills", names_in(&folder.join(".claude/commands"))?);
         agents.extend([names_in(&folder.join(".github/agents"))?, names_in(&folder.join(".claude/agents"))?].concat());
         for file in [".mcp.json", ".github/mcp.json"] {

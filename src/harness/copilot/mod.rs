@@ -157,6 +157,15 @@ impl Harness for Copilot {
         Ok(Box::new(stream::Events::new(launch)?))
     }
 
+    /// Even with `--silent` it prints what the model says before each tool call.
+    fn answer_events(&self, plan: &mut Plan) -> Option<Box<dyn Conversation>> {
+        if plan.words.iter().any(|word| word.starts_with("--output-format")) {
+            return None;
+        }
+        plan.args(["--output-format", "json"]);
+        Some(Box::new(stream::Events::default()))
+    }
+
     fn meters(&self, _ctx: &Context) -> Meters {
         Meters { turns: true, tokens: false }
     }

@@ -39,6 +39,8 @@ export default function bridge(pi) {
   const subscribed = new Set(read("asp-bundle.json").hooks.map((/** @type {string[]} */ [event]) => event));
   /** @type {string[]} */
   const pendingContext = [];
+  /** @type {Map<string, string>} What hooks said before a call. Pi takes it only with the result. */
+  const callContext = new Map();
   let [lastMessage, extraTurns, turns] = ["", 0, 0];
 
   /**
@@ -92,7 +94,8 @@ export default function bridge(pi) {
 
   pi.on("tool_call", async (event, ctx) => {
     const call = { tool_name: event.toolName, tool_input: event.input, tool_use_id: event.toolCallId };
-    const { block, command } = await fire("PreToolUse", ctx, call);
+    const { block, command, context } = await fire("PreToolUse", ctx, call);
+    if (context && !block) callContext.set(event.toolCallId, context);
     if (command) Object.assign(event.input, { command });
     return block ? { block: true, reason: block } : undefined;
   });
@@ -103,7 +106,8 @@ export default function bridge(pi) {
     const verdict = event.isError
       ? await fire("PostToolUseFailure", ctx, { ...call, error: output })
       : await fire("PostToolUse", ctx, { ...call, tool_response: { stdout: output, stderr: "" } });
-    const text = verdict.block ?? verdict.context;
+    const text = [callContext.get(event.toolCallId), verdict.block ?? verdict.context].filter(Boolean).join("\n");
+    callContext.delete(event.toolCallId);
     return text ? { content: [...event.content, { type: /** @type {const} */ ("text"), text }] } : undefined;
   });
 

@@ -68,6 +68,7 @@ impl Resources {
             resources.instructions.extend(existing(vec![launch.cwd.join(".pi/APPEND_SYSTEM.md")]));
         }
         resources.instructions.extend(index.has_instructions.then(|| dir.join(INSTRUCTIONS)));
+        launch.warn_of_namesakes(&resources.skills[1..], "the target's")?;
         Ok(resources)
     }
 }

@@ -46,10 +46,12 @@ fn answers(rig: Rig) {
     .map(|file| (file, read(rig.home.join(file))));
     for start in ["-x", "@file", "--flag like"] {
         let prompt = format!("{start} {}", rig.model.script([say("the answer")]));
-        assert_eq!(rig.prompt("", &prompt).ok().stdout.trim_end(), "the answer");
+        assert_eq!(rig.prompt("", &prompt).ok().stdout, "the answer\n");
         assert_saw(&rig.model.seen(), &[&prompt, LOGIN]);
     }
-    assert_ne!(rig.play("", [Step::Fail(400)]).code, Some(0));
+    assert_eq!(rig.play("--yolo", [rig.harness.shell("true"), say("the answer")]).ok().stdout, "the answer\n");
+    let failed = rig.play("", [Step::Fail(400)]);
+    assert!(failed.code != Some(0) && (failed.stdout + &failed.stderr).contains("scripted refusal"));
     before.iter().for_each(|(file, text)| assert_eq!(&read(rig.home.join(file)), text));
     for area in ["bundles-v1", "parts-v1", "launches-v1"] {
         assert_eq!(holds(&rig.store.join(area), LOGIN), None);
@@ -250,18 +252,30 @@ fn servers(mut rig: Rig) {
 fn awkward_servers(rig: Rig) {
     let servers = json!({ "mcpServers": {
         "my.probe": { "command": "node", "args": ["server.js"], "cwd": "${CLAUDE_PLUGIN_ROOT}" },
+        "my-db": { "type": "local", "command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js", "denied"], "tools": ["*"] },
         "old": { "type": "sse", "url": format!("{}/mcp-endpoint", rig.model.url) },
         "unset": { "type": "http", "url": "${NO_SUCH_HOST}/mcp" },
     }});
-    rig.own("", &[("mcp/mcp.json", &servers.to_string()), ("server.js", SERVER)]);
-    rig.play("--yolo", [rig.harness.mcp("my_probe", "report", json!({})), say("done")]).ok();
-    assert_saw(&rig.model.seen(), &["started  with undefined"]);
+    rig.own(
+        "[settings.permissions]\ndeny = ['mcp__my-db__report']",
+        &[("mcp/mcp.json", &servers.to_string()), ("server.js", SERVER)],
+    );
+    let has_own_spelling = rig.harness == Harness::Codex || rig.harness.is_pi();
+    let calls = ["my_probe", if has_own_spelling { "my_db" } else { "my-db" }];
+    let [allowed, denied] = calls.map(|server| rig.harness.mcp(server, "report", json!({})));
+    rig.play("--yolo", [allowed, denied, say("done")]).ok();
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["started  with undefined"]);
+    assert_lacks(&seen, &["started denied"]);
+    assert!(rig.harness == Harness::Claude || seen.contains("denied by the rule `mcp__my-db__report`"));
 }
 
 fn awkward_files(rig: Rig) {
     let manual = "---\nname: manual\ndescription: canary-manual\ndisable-model-invocation: true\n---\nSee ${CLAUDE_SKILL_DIR}/x $ARGUMENTS";
     let files = [
         ("skills/manual/SKILL.md", manual),
+        ("agents/top.md", "\u{feff}---\nname: top\ndescription: Rewritten\n---\nTop"),
+        ("agents/sub/deep.md", "---\nname: deep\ndescription: canary-deep\n---\nDeep"),
         ("bin/own-tool", "#!/bin/sh\necho canary-$((6*7))\n"),
         ("hooks/hooks.toml", "[[hook]]\nevent = 'session_start'\nscript = 'start.sh'"),
         ("hooks/start.sh", "#!/bin/sh\r\necho canary-$((7*7))\r\n"),
@@ -271,6 +285,7 @@ fn awkward_files(rig: Rig) {
     let seen = rig.model.seen();
     assert_saw(&seen, &["canary-42", "canary-49"]);
     assert_lacks(&seen, &["canary-manual"]);
+    assert_eq!(seen.contains("canary-deep"), !rig.harness.is_pi());
     assert!(!rig.project.join("denied").exists());
     rig.prompt("", &format!("/own:manual {}", rig.model.script([say("done")]))).ok();
     assert_saw(&rig.model.seen(), &["/skills/manual/x"]);

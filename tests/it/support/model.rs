@@ -198,7 +198,8 @@ fn completions(step: &Step, id: &str) -> Vec<Value> {
                 "type": "function",
                 "function": { "name": name, "arguments": input.to_string() },
             });
-            (json!({ "role": "assistant", "tool_calls": [call] }), "tool_calls")
+            // As a real model does, it says something first, which is not its answer.
+            (json!({ "role": "assistant", "content": "Let me see.", "tool_calls": [call] }), "tool_calls")
         }
         Step::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
         Step::Fail(_) => unreachable!(),

@@ -133,7 +133,7 @@ impl<'a> Pool<'a> {
                 Ok(None) => Ok(dispatched(Some(active))),
                 Ok(Some(reason)) => {
                     active.finish(self.ctx, Ending::Reached(reason, String::new()))?;
-                    let why = if reason == StopReason::Timeout { "its time ran out" } else { "it was cancelled" };
+                    let why = if reason == StopReason::Timeout { "its --timeout ran out" } else { "it was cancelled" };
                     Err(Error::new(format!("the chat was not sent to {}, because {why}", slot.name)))
                 }
                 Err(error) => active.finish(self.ctx, Ending::Failed(error.clone())).and(Err(error)),

@@ -14,6 +14,14 @@ use crate::limits;
 /// Starts the name of everything half-built, so that `gc` can recognise leftovers.
 pub(crate) const STAGING: &str = ".asp-tmp-";
 
+pub(crate) fn is_staging(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING))
+}
+
+pub(crate) fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+}
+
 /// Turns "not there" into `None` and keeps every other failure.
 pub(crate) fn optional<T>(result: io::Result<T>) -> Result<Option<T>> {
     match result {

@@ -3,7 +3,7 @@
 //! They are always taken in this order: project, store, registry or mirror, bundle lease.
 
 use std::fs::{File, TryLockError};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 
@@ -57,11 +57,15 @@ impl FileLock {
         }
     }
 
-    /// A lock under `ASP_HOME`, for something that may not exist yet.
-    pub fn named(ctx: &Context, name: &str, sharing: Sharing, what: &str) -> Result<Self> {
+    /// A place to lock under `ASP_HOME`, for something that may not exist yet.
+    pub fn place(ctx: &Context, name: &str) -> Result<PathBuf> {
         let path = ctx.home.area(Area::Locks).join(name);
         fs_err::create_dir_all(&path)?;
-        Self::wait(ctx, &path, sharing, what)
+        Ok(path)
+    }
+
+    pub fn named(ctx: &Context, name: &str, sharing: Sharing, what: &str) -> Result<Self> {
+        Self::wait(ctx, &Self::place(ctx, name)?, sharing, what)
     }
 
     /// Builders share the store; `gc` and repairs have it to themselves.

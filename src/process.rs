@@ -86,8 +86,14 @@ fn signal(processes: &HashSet<u32>, signal: Signal) {
     }
 }
 
+/// The signals that ask this process to end.
+pub(crate) fn ending_signals() -> impl Iterator<Item = i32> {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    [SIGINT, SIGTERM].into_iter().chain((!ignores_hangups()).then_some(SIGHUP))
+}
+
 /// Whether this process was started by `nohup`. Only Linux tells without unsafe code.
-pub(crate) fn ignores_hangups() -> bool {
+fn ignores_hangups() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     mask.is_some_and(|mask| mask & 1 == 1)

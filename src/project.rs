@@ -62,7 +62,7 @@ impl Project {
         let guard =
             FileLock::wait(ctx, &self.root, Sharing::Exclusive, &format!("the project {}", self.root.display()))?;
         for entry in files::children(&self.root)? {
-            if entry.file_name().to_string_lossy().starts_with(files::STAGING) && entry.file_type()?.is_file() {
+            if files::is_staging(&entry.path()) && entry.file_type()?.is_file() {
                 files::remove(&entry.path())?;
             }
         }

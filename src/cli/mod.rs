@@ -266,11 +266,8 @@ fn harnesses() -> ArgValueCandidates {
 
 /// A signal that Ctrl-C, SIGTERM and SIGHUP set, in place of ending this process.
 fn on_signals() -> Result<crate::Cancel> {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
     let cancel = crate::Cancel::new();
-    [SIGINT, SIGTERM]
-        .into_iter()
-        .chain((!crate::process::ignores_hangups()).then_some(SIGHUP))
+    crate::process::ending_signals()
         .try_for_each(|signal| signal_hook::flag::register(signal, cancel.0.clone()).map(drop))?;
     Ok(cancel)
 }

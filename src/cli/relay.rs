@@ -7,14 +7,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode, Stdio};
 
 use rustix::process::{Pid, kill_process};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::SIGQUIT;
 
 use super::output;
 use crate::harness::stream::{Conversation, Signal};
 
 pub(super) fn run(mut command: Command, mut events: Box<dyn Conversation>) -> std::io::Result<ExitCode> {
-    let hangup = (!crate::process::ignores_hangups()).then_some(SIGHUP);
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hangup))?;
+    let mut signals = signal_hook::iterator::Signals::new(crate::process::ending_signals().chain([SIGQUIT]))?;
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let pid = Pid::from_child(&child);
     std::thread::Builder::new().spawn(move || {

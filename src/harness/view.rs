@@ -183,11 +183,7 @@ impl View<'_> {
         if self.is_selection(folder) || !components.iter().all(is_settled) {
             let stays =
                 |path: &Path| components.iter().any(|component| is_settled(component) && component.file == path);
-            self.prune(
-                folder,
-                |path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")),
-                stays,
-            )?;
+            self.prune(folder, files::is_markdown, stays)?;
         }
         for component in components {
             match self.normalized(component, None)? {
@@ -274,7 +270,7 @@ impl View<'_> {
 
     fn servers(&mut self) -> Result<()> {
         let own = self.member.contents.servers.iter().filter(|named| match self.style {
-            Style::Native => named.is_scoped,
+            Style::Native => named.is_scoped(),
             Style::Standalone => true,
             Style::Portable { .. } => false,
         });

@@ -212,9 +212,7 @@ pub(crate) fn prune(ctx: &Context, id: Option<&str>, everywhere: bool, force: bo
         report.pruned.push(job.record.id);
     }
     // With the lock, no job is in the making.
-    let staged = files::children(&ctx.home.area(Area::Jobs))?
-        .into_iter()
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(files::STAGING));
-    staged.map(|entry| entry.path()).try_for_each(|path| files::remove(&path))?;
+    let paths = files::children(&ctx.home.area(Area::Jobs))?.into_iter().map(|entry| entry.path());
+    paths.filter(|path| files::is_staging(path)).try_for_each(|path| files::remove(&path))?;
     Ok(report)
 }

@@ -33,8 +33,7 @@ fn commit(git: Git, tree: &str, parent: Option<&str>) -> Result<String> {
 
 /// git does not expect two of its worktree commands at once.
 fn lock(ctx: &Context, repository: &Path) -> Result<FileLock> {
-    let file = ctx.home.area(Area::Locks).join(format!("worktrees-{}", digest::name_of(repository)));
-    fs_err::create_dir_all(&file)?;
+    let file = FileLock::place(ctx, &format!("worktrees-{}", digest::name_of(repository)))?;
     FileLock::block(&file, Sharing::Exclusive)
 }
 

@@ -75,7 +75,7 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
     collector.sweep_bundles()?;
     for area in [Area::Projects, Area::Launches, Area::Homes, Area::Parts, Area::Pins, Area::Snapshots, Area::Mirrors] {
         for path in collector.entries(area)? {
-            if !is_leftover(&path) && collector.is_needed(area, &path) {
+            if !files::is_staging(&path) && collector.is_needed(area, &path) {
                 continue;
             }
             if area == Area::Homes && path.join(SESSIONS).is_symlink() {
@@ -87,17 +87,15 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
         }
     }
 
-    for path in files::children(ctx.home.root())?.iter().map(fs_err::DirEntry::path).filter(|path| is_leftover(path)) {
+    for path in
+        files::children(ctx.home.root())?.iter().map(fs_err::DirEntry::path).filter(|path| files::is_staging(path))
+    {
         // A registry may be in the making there.
         if let Some(_unused) = FileLock::attempt(&path, Sharing::Exclusive)? {
             collector.remove(&path)?;
         }
     }
     Ok(collector.report)
-}
-
-fn is_leftover(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(files::STAGING))
 }
 
 impl Collector<'_> {
@@ -164,7 +162,7 @@ impl Collector<'_> {
         let (modules, targets) = (root.join(MODULES), project.manifest.targets.keys());
         for folder in targets.map(|target| modules.join(folder_name(target))).chain([modules.clone()]) {
             for path in files::children(&folder)?.iter().map(fs_err::DirEntry::path) {
-                if is_leftover(&path) {
+                if files::is_staging(&path) {
                     self.remove(&path)?;
                 } else {
                     self.kept.extend(std::fs::read_link(path));

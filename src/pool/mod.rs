@@ -13,7 +13,6 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::error::{Error, Result, choices};
-use crate::home::Area;
 use crate::locks::{FileLock, Sharing};
 use crate::{StopReason, files, jobs};
 pub(crate) use claim::Claim;
@@ -130,8 +129,7 @@ impl<'a> Pool<'a> {
 
     /// Held from focusing a window to sending it a chat, since `code chat` goes to the last active one of any pool.
     fn focus(&self, give_up: GiveUp) -> Result<Result<FileLock, StopReason>> {
-        let file = self.ctx.home.area(Area::Locks).join(self.edition.program());
-        fs_err::create_dir_all(&file)?;
+        let file = FileLock::place(self.ctx, self.edition.program())?;
         loop {
             if let Some(reason) = give_up() {
                 return Ok(Err(reason));

@@ -160,7 +160,7 @@ impl Search<'_> {
     }
 
     fn document(&mut self, file: PathBuf, prefix: &[&str]) {
-        if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+        if files::is_markdown(&file)
             && let Some(stem) = file.file_stem().and_then(|stem| stem.to_str())
         {
             let name = [prefix, &[stem.strip_suffix(".agent").unwrap_or(stem)]].concat().join(":");

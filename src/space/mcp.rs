@@ -46,10 +46,15 @@ pub(crate) struct ServerFile {
 pub(crate) struct NamedServer {
     pub name: String,
     pub server: Server,
-    /// Declared the way a plugin does. Claude Code then puts the plugin's name into its tools' names.
-    pub is_scoped: bool,
     /// Where in the space it is declared.
     pub file: String,
+}
+
+impl NamedServer {
+    /// Declared the way a plugin does. Claude Code then puts the plugin's name into its tools' names.
+    pub fn is_scoped(&self) -> bool {
+        self.file != SHARED_FILE
+    }
 }
 
 impl Server {
@@ -172,12 +177,7 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
         for (name, server) in contents.tolerate(path, servers) {
             if contents.servers.iter().all(|known| known.name != name) {
                 let server = server.map_texts(|text| text.replace("${PLUGIN_ROOT}", ROOT_VARIABLE));
-                contents.servers.push(NamedServer {
-                    name,
-                    server,
-                    is_scoped: path != SHARED_FILE,
-                    file: path.to_owned(),
-                });
+                contents.servers.push(NamedServer { name, server, file: path.to_owned() });
             }
         }
     }

@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::files;
 use crate::limits;
 use crate::volume::{Content, Destination, Item, Mode, Volume};
 
@@ -121,8 +122,7 @@ impl Walk<'_> {
             Destination::Found { path, item, shallowest } => {
                 let stays_inside =
                     !borrowed && path.starts_with(self.top) && shallowest >= self.top.components().count();
-                let is_markdown = link.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
-                if stays_inside && !is_markdown {
+                if stays_inside && !files::is_markdown(&link.path) {
                     self.listing.carried.push(link);
                 } else if self.open.iter().any(|open| open.starts_with(&path)) {
                     self.leave_out(&link.path, "is a link to a folder that holds it");

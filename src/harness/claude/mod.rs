@@ -63,7 +63,7 @@ impl Harness for Claude {
     fn render(&self, draft: &mut Draft) -> Result<()> {
         draft.native_plugins()?;
         draft.cannot_take("extensions", |member| &member.contents.extensions);
-        let shared = draft.servers(|named| !named.is_scoped).into_iter();
+        let shared = draft.servers(|named| !named.is_scoped()).into_iter();
         let servers: Servers = shared.map(|(name, server)| (name, server.changing_directory_itself())).collect();
         if !servers.is_empty() {
             draft.json(SERVERS, &ServerFile { servers })?;

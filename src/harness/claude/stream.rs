@@ -20,7 +20,7 @@ struct Line {
     num_turns: Option<u64>,
     /// The sum of the whole session.
     #[serde(rename = "modelUsage")]
-    model_usage: indexmap::IndexMap<String, SessionTokens>,
+    model_usage: indexmap::IndexMap<String, Tokens>,
     errors: Vec<String>,
     error: Value,
 }
@@ -62,22 +62,29 @@ struct Block {
     is_error: bool,
 }
 
+/// The aliases are the spelling of `modelUsage`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Tokens {
+    #[serde(alias = "inputTokens")]
     input_tokens: Option<u64>,
+    #[serde(alias = "outputTokens")]
     output_tokens: Option<u64>,
+    #[serde(alias = "cacheReadInputTokens")]
     cache_read_input_tokens: Option<u64>,
+    #[serde(alias = "cacheCreationInputTokens")]
     cache_creation_input_tokens: Option<u64>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SessionTokens {
-    input_tokens: u64,
-    output_tokens: u64,
-    cache_read_input_tokens: u64,
-    cache_creation_input_tokens: u64,
+impl Tokens {
+    fn usage(self) -> Usage {
+        let input = [self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens];
+        Usage {
+            input_tokens: input.into_iter().flatten().fold(0, u64::saturating_add),
+            output_tokens: self.output_tokens.unwrap_or(0),
+            cached_input_tokens: self.cache_read_input_tokens.unwrap_or(0),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -88,12 +95,7 @@ pub(super) struct Events {
 impl Events {
     /// A forked skill runs apart from the conversation, and reports only here.
     fn result_without_turns(&self, line: Line) -> Vec<Signal> {
-        let usage = line.model_usage.into_values().filter(|_| !self.is_resumed).map(|used| {
-            let cached = used.cache_read_input_tokens;
-            let input_tokens =
-                used.input_tokens.saturating_add(cached).saturating_add(used.cache_creation_input_tokens);
-            Signal::Usage(Usage { input_tokens, output_tokens: used.output_tokens, cached_input_tokens: cached })
-        });
+        let usage = line.model_usage.into_values().filter(|_| !self.is_resumed).map(|used| Signal::Usage(used.usage()));
         usage.chain(line.result.map(Signal::Message)).chain([Signal::Done]).collect()
     }
 }
@@ -130,12 +132,7 @@ impl Conversation for Events {
 
 fn api_event(event: ApiEvent, is_own: bool) -> Vec<Signal> {
     match event.r#type.as_str() {
-        "message_start" => {
-            let Tokens { input_tokens, cache_read_input_tokens: read, cache_creation_input_tokens: written, .. } =
-                event.message.usage;
-            let input_tokens = [input_tokens, read, written].into_iter().flatten().fold(0, u64::saturating_add);
-            vec![Signal::Usage(Usage { input_tokens, output_tokens: 0, cached_input_tokens: read.unwrap_or(0) })]
-        }
+        "message_start" => vec![Signal::Usage(Usage { output_tokens: 0, ..event.message.usage.usage() })],
         "message_delta" => {
             let usage =
                 Signal::Usage(Usage { output_tokens: event.usage.output_tokens.unwrap_or(0), ..Usage::default() });

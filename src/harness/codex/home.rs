@@ -54,7 +54,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     let home = GeneratedHome::open(launch, &user)?;
     let mut plan = launch.start(Some(("CODEX_HOME", &home.dir)))?;
     plan.set("CODEX_SQLITE_HOME", generated::history(launch, "sqlite")?.display());
-    home.link(generated::SESSIONS, &generated::history(launch, "sessions")?)?;
+    home.link(generated::SESSIONS, &generated::history(launch, generated::SESSIONS)?)?;
     home.link("skills/spaces", &bundle.dir.join("skills"))?;
     home.link_login("auth.json")?;
     home.link(".env", &user.join(".env"))?;

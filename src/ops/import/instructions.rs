@@ -24,7 +24,7 @@ impl Gathered {
         for source in sources {
             self.walk(source)
                 .iter()
-                .filter(|(_, file)| is_markdown(file))
+                .filter(|(_, file)| files::is_markdown(file))
                 .try_for_each(|(_, file)| joined.add(file, 0))?;
         }
         self.skipped.extend(joined.skipped);
@@ -52,7 +52,7 @@ impl Joined<'_> {
             let mention = mention.trim_end_matches(['.', ',', ';', ':', ')']);
             let path =
                 mention.strip_prefix("~/").map_or_else(|| file.with_file_name(mention), |inner| self.home.join(inner));
-            if path.is_file() && is_markdown(&path) {
+            if path.is_file() && files::is_markdown(&path) {
                 self.add(&path, hops + 1)?;
             } else if path.is_file() {
                 self.skipped.push(format!("`@{mention}` in {}: only Markdown files are joined", file.display()));
@@ -60,8 +60,4 @@ impl Joined<'_> {
         }
         Ok(())
     }
-}
-
-fn is_markdown(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }

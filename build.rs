@@ -4,18 +4,27 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-#[expect(clippy::disallowed_methods, reason = "this is how a build script talks to cargo")]
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this is how a build script talks to cargo"
+)]
 fn main() -> io::Result<()> {
     let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
     let mut build = DefaultHasher::new();
-    for (dir, embed) in [("src", false), ("registry-template", true), ("builtin", true)] {
+    for (dir, embed) in [
+        ("src", false),
+        ("registry-template", true),
+        ("builtin", true),
+    ] {
         println!("cargo::rerun-if-changed={dir}");
         let mut table = String::from("&[");
         for file in files_below(Path::new(dir))? {
             (&file, fs::read(&file)?).hash(&mut build);
             let inner = file.strip_prefix(dir).map_err(io::Error::other)?;
             // Not an absolute path: cargo reuses this output after the checkout has moved.
-            table += &format!(r#"({inner:?}, include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {file:?}))),"#);
+            table += &format!(
+                r#"({inner:?}, include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/", {file:?}))),"#
+            );
         }
         if embed {
             fs::write(out.join(format!("{dir}.rs")), table + "]")?;

@@ -1,6 +1,10 @@
 //! Hands a task to a target, and shows its work: `cargo run --example subagent -- TARGET TASK`.
 
-#![expect(clippy::print_stdout, clippy::print_stderr, reason = "a program of its own")]
+#![expect(
+    clippy::print_stdout,
+    clippy::print_stderr,
+    reason = "a program of its own"
+)]
 
 use std::time::Duration;
 
@@ -20,7 +24,10 @@ fn main() -> miette::Result<()> {
             eprintln!("{name}: {detail}");
         }
     })?;
-    eprintln!("{:?} after {} turns, {:?}", outcome.stop_reason, outcome.turns, outcome.usage);
+    eprintln!(
+        "{:?} after {} turns, {:?}",
+        outcome.stop_reason, outcome.turns, outcome.usage
+    );
     println!("{}", outcome.text);
     outcome.error.map_or(Ok(()), |error| miette::bail!(error))
 }

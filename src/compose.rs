@@ -56,11 +56,28 @@ impl Member {
             (Kind::Agent, &contents.agents),
             (Kind::Extension, &contents.extensions),
         ];
-        let mut all: Vec<_> =
-            lists.into_iter().flat_map(|(kind, list)| list.iter().map(move |item| (kind, item.name.clone()))).collect();
-        all.extend(contents.hooks.iter().map(|hook| (Kind::Hook, hook.event.to_string())));
-        all.extend(contents.servers.iter().map(|server| (Kind::Mcp, server.name.clone())));
-        all.extend(contents.instructions.first().map(|_| (Kind::Instructions, self.id().to_owned())));
+        let mut all: Vec<_> = lists
+            .into_iter()
+            .flat_map(|(kind, list)| list.iter().map(move |item| (kind, item.name.clone())))
+            .collect();
+        all.extend(
+            contents
+                .hooks
+                .iter()
+                .map(|hook| (Kind::Hook, hook.event.to_string())),
+        );
+        all.extend(
+            contents
+                .servers
+                .iter()
+                .map(|server| (Kind::Mcp, server.name.clone())),
+        );
+        all.extend(
+            contents
+                .instructions
+                .first()
+                .map(|_| (Kind::Instructions, self.id().to_owned())),
+        );
         all
     }
 
@@ -68,7 +85,10 @@ impl Member {
     pub fn unusable_skills(&self) -> Vec<(&std::path::Path, Error)> {
         let check = |file: &std::path::Path| {
             let document = crate::space::document::Document::parse(&self.space.text(file)?);
-            match ["name", "description"].into_iter().find(|key| document.text(key).is_none()) {
+            match ["name", "description"]
+                .into_iter()
+                .find(|key| document.text(key).is_none())
+            {
                 None => Ok(()),
                 Some(key) => Err(Error::new(format!(
                     "E208: {} has no `{key}` in its frontmatter",
@@ -77,20 +97,41 @@ impl Member {
                 .advise("start the file with a `---` block that gives `name:` and `description:`")),
             }
         };
-        let doubtful = self.contents.skills.iter().filter(|skill| !skill.is_portable);
-        doubtful.filter_map(|skill| Some((&*skill.file, check(&skill.file).err()?))).collect()
+        let doubtful = self
+            .contents
+            .skills
+            .iter()
+            .filter(|skill| !skill.is_portable);
+        doubtful
+            .filter_map(|skill| Some((&*skill.file, check(&skill.file).err()?)))
+            .collect()
     }
 
     fn retain(&mut self, keep: impl Fn(Kind, &str) -> bool) {
-        self.is_trimmed = self.components().iter().any(|(kind, name)| !keep(*kind, name));
+        self.is_trimmed = self
+            .components()
+            .iter()
+            .any(|(kind, name)| !keep(*kind, name));
         let keeps_instructions = keep(Kind::Instructions, self.id());
         let contents = &mut self.contents;
-        contents.skills.retain(|skill| keep(Kind::Skill, &skill.name));
-        contents.commands.retain(|command| keep(Kind::Command, &command.name));
-        contents.agents.retain(|agent| keep(Kind::Agent, &agent.name));
-        contents.extensions.retain(|extension| keep(Kind::Extension, &extension.name));
-        contents.hooks.retain(|hook| keep(Kind::Hook, &hook.event.to_string()));
-        contents.servers.retain(|server| keep(Kind::Mcp, &server.name));
+        contents
+            .skills
+            .retain(|skill| keep(Kind::Skill, &skill.name));
+        contents
+            .commands
+            .retain(|command| keep(Kind::Command, &command.name));
+        contents
+            .agents
+            .retain(|agent| keep(Kind::Agent, &agent.name));
+        contents
+            .extensions
+            .retain(|extension| keep(Kind::Extension, &extension.name));
+        contents
+            .hooks
+            .retain(|hook| keep(Kind::Hook, &hook.event.to_string()));
+        contents
+            .servers
+            .retain(|server| keep(Kind::Mcp, &server.name));
         contents.instructions.retain(|_| keeps_instructions);
     }
 }
@@ -101,7 +142,11 @@ impl Composition {
     }
 
     pub fn of(members: Vec<Member>, target: &Target, harness: HarnessId) -> Result<Self> {
-        let mut composition = Self { harness, members, warnings: Vec::new() };
+        let mut composition = Self {
+            harness,
+            members,
+            warnings: Vec::new(),
+        };
         composition.filter(target)?;
         composition.drop_undeliverable();
         composition.make_names_distinct();
@@ -113,26 +158,40 @@ impl Composition {
 
     fn filter(&mut self, target: &Target) -> Result<()> {
         let matches = |pattern: &Pattern, spaces: &[String; 2], kind, name: &str| {
-            spaces.iter().any(|space| pattern.matches(kind, space, name))
+            spaces
+                .iter()
+                .any(|space| pattern.matches(kind, space, name))
         };
         let names = |member: &Member| [member.id().to_owned(), member.name.to_string()];
         for pattern in target.only.iter().chain(&target.except) {
             let components = || {
-                self.members
-                    .iter()
-                    .flat_map(|member| member.components().into_iter().map(move |component| (member, component)))
+                self.members.iter().flat_map(|member| {
+                    member
+                        .components()
+                        .into_iter()
+                        .map(move |component| (member, component))
+                })
             };
-            if !components().any(|(member, (kind, name))| matches(pattern, &names(member), kind, &name)) {
-                let known: indexmap::IndexSet<String> =
-                    components().map(|(_, (kind, name))| format!("{}:{name}", kind.as_str())).collect();
-                return Err(Error::new(format!("the pattern `{pattern}` matches nothing in this target"))
-                    .advise(choices(&pattern.to_string(), known)));
+            if !components()
+                .any(|(member, (kind, name))| matches(pattern, &names(member), kind, &name))
+            {
+                let known: indexmap::IndexSet<String> = components()
+                    .map(|(_, (kind, name))| format!("{}:{name}", kind.as_str()))
+                    .collect();
+                return Err(Error::new(format!(
+                    "the pattern `{pattern}` matches nothing in this target"
+                ))
+                .advise(choices(&pattern.to_string(), known)));
             }
         }
         for member in &mut self.members {
             let spaces = names(member);
             member.retain(|kind, name| {
-                let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| matches(pattern, &spaces, kind, name));
+                let any = |patterns: &[Pattern]| {
+                    patterns
+                        .iter()
+                        .any(|pattern| matches(pattern, &spaces, kind, name))
+                };
                 let is_limited = target.only.iter().any(|pattern| pattern.kind == kind);
                 (!is_limited || any(&target.only)) && !any(&target.except)
             });
@@ -141,8 +200,11 @@ impl Composition {
     }
 
     fn drop_undeliverable(&mut self) {
-        let last: HashMap<String, _> =
-            self.members.iter().map(|m| (m.space.key.name().to_owned(), m.space.key.clone())).collect();
+        let last: HashMap<String, _> = self
+            .members
+            .iter()
+            .map(|m| (m.space.key.name().to_owned(), m.space.key.clone()))
+            .collect();
         self.members.retain(|Member { space, .. }| {
             let (key, winner) = (&space.key, &last[space.key.name()]);
             let warning = if key != winner {
@@ -159,10 +221,20 @@ impl Composition {
 
     /// Claude Code would silently mix two plugins of one name.
     fn make_names_distinct(&mut self) {
-        let mut taken: HashSet<Id> = self.members.iter().map(|member| member.name.clone()).collect();
+        let mut taken: HashSet<Id> = self
+            .members
+            .iter()
+            .map(|member| member.name.clone())
+            .collect();
         let mut claimed = HashSet::new();
-        for member in self.members.iter_mut().rev().filter(|member| !claimed.insert(member.name.clone())) {
-            let distinct = Id::derive(member.space.key.name()).distinct(|name| taken.contains(name));
+        for member in self
+            .members
+            .iter_mut()
+            .rev()
+            .filter(|member| !claimed.insert(member.name.clone()))
+        {
+            let distinct =
+                Id::derive(member.space.key.name()).distinct(|name| taken.contains(name));
             self.warnings.push(format!(
                 "W205: several spaces have the plugin name `{}`; {} is delivered as `{distinct}`",
                 member.name, member.space.key
@@ -175,10 +247,21 @@ impl Composition {
     /// Refuses what its user can correct and must not run without. Returns what is only worth a warning.
     pub fn admit(&self) -> Result<Vec<String>> {
         let remarks: Vec<Vec<String>> = parallel::map(&self.members, |member| {
-            let Member { space, contents, .. } = member;
-            if let Some(name) = space.manifest().settings.env.keys().find(|name| !crate::shell::is_name(name)) {
-                return Err(Error::new(format!("{}: `{name}` in `settings.env` is not a variable's name", space.key))
-                    .advise("use letters, digits and `_`"));
+            let Member {
+                space, contents, ..
+            } = member;
+            if let Some(name) = space
+                .manifest()
+                .settings
+                .env
+                .keys()
+                .find(|name| !crate::shell::is_name(name))
+            {
+                return Err(Error::new(format!(
+                    "{}: `{name}` in `settings.env` is not a variable's name",
+                    space.key
+                ))
+                .advise("use letters, digits and `_`"));
             }
             let mut remarks = [space.left_out.clone(), contents.remarks.clone()].concat();
             for error in contents
@@ -192,7 +275,10 @@ impl Composition {
                 }
                 remarks.push(error.to_string());
             }
-            Ok(remarks.into_iter().map(|remark| format!("{}: {remark}", space.key.name())).collect())
+            Ok(remarks
+                .into_iter()
+                .map(|remark| format!("{}: {remark}", space.key.name()))
+                .collect())
         })?;
         Ok([self.warnings.clone(), remarks.concat()].concat())
     }
@@ -208,22 +294,38 @@ impl Composition {
     /// Each variable with its value and the space that sets it last.
     pub fn env(&self) -> IndexMap<&String, (&Member, &String)> {
         let sets = self.members.iter().flat_map(|member| {
-            member.space.manifest().settings.env.iter().map(move |(name, value)| (name, (member, value)))
+            member
+                .space
+                .manifest()
+                .settings
+                .env
+                .iter()
+                .map(move |(name, value)| (name, (member, value)))
         });
         sets.collect()
     }
 
     pub fn model(&self) -> Option<(&Member, &String)> {
-        self.members.iter().rev().find_map(|member| Some((member, member.space.manifest().settings.model.as_ref()?)))
+        self.members
+            .iter()
+            .rev()
+            .find_map(|member| Some((member, member.space.manifest().settings.model.as_ref()?)))
     }
 
     /// Each server with the position of its space. A later server replaces one of its name whole.
-    pub fn servers(&self, wanted: impl Fn(&NamedServer) -> bool) -> IndexMap<&String, (usize, &NamedServer)> {
-        let all = self
-            .members
-            .iter()
-            .enumerate()
-            .flat_map(|(index, member)| member.contents.servers.iter().map(move |server| (index, server)));
-        all.filter(|(_, server)| wanted(server)).map(|(index, server)| (&server.name, (index, server))).collect()
+    pub fn servers(
+        &self,
+        wanted: impl Fn(&NamedServer) -> bool,
+    ) -> IndexMap<&String, (usize, &NamedServer)> {
+        let all = self.members.iter().enumerate().flat_map(|(index, member)| {
+            member
+                .contents
+                .servers
+                .iter()
+                .map(move |server| (index, server))
+        });
+        all.filter(|(_, server)| wanted(server))
+            .map(|(index, server)| (&server.name, (index, server)))
+            .collect()
     }
 }

@@ -62,17 +62,28 @@ impl Context {
         self
     }
 
-    #[expect(clippy::disallowed_methods, reason = "the one place that reads the environment")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "the one place that reads the environment"
+    )]
     pub(crate) fn with_home(asp_home: Option<&Path>) -> Result<Self> {
         let vars: HashMap<_, _> = std::env::vars_os().collect();
         let cwd = std::env::current_dir().map_err(|error| {
-            Error::new(format!("cannot read the working directory: {error}")).advise("change to a folder that exists")
+            Error::new(format!("cannot read the working directory: {error}"))
+                .advise("change to a folder that exists")
         })?;
-        let path = |name: &str| vars.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let path = |name: &str| {
+            vars.get(OsStr::new(name))
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
         let root = (asp_home.map(Path::to_owned))
             .or_else(|| path("ASP_HOME"))
             .or_else(|| Some(path("HOME")?.join(".asp")))
-            .ok_or_else(|| Error::new("neither ASP_HOME nor HOME is set").advise("set one, or pass --asp-home DIR"))?;
+            .ok_or_else(|| {
+                Error::new("neither ASP_HOME nor HOME is set")
+                    .advise("set one, or pass --asp-home DIR")
+            })?;
         Ok(Self {
             home: Home::new(crate::files::normalized(&cwd.join(root)))?,
             cwd,
@@ -88,7 +99,10 @@ impl Context {
 
     /// A variable that is set, is text and is not empty.
     pub(crate) fn var(&self, name: &str) -> Option<&str> {
-        self.vars.get(OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+        self.vars
+            .get(OsStr::new(name))?
+            .to_str()
+            .filter(|value| !value.is_empty())
     }
 
     /// Changes what asp itself sees. Children inherit the process's own environment.
@@ -128,7 +142,8 @@ impl Context {
 
     pub(crate) fn executable(&self) -> Result<PathBuf> {
         (self.executable.clone().or_else(|| self.which("asp"))).ok_or_else(|| {
-            Error::new("the `asp` binary is not on PATH").advise("install it, or name it with Context::with_executable")
+            Error::new("the `asp` binary is not on PATH")
+                .advise("install it, or name it with Context::with_executable")
         })
     }
 

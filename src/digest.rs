@@ -37,7 +37,10 @@ pub(crate) fn name_of(path: &Path) -> String {
 
 /// 32 hex digits that no other call returns. Not for secrets.
 pub(crate) fn random() -> String {
-    let seed = || std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()).to_le_bytes();
+    let seed = || {
+        std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
+            .to_le_bytes()
+    };
     Digest::default().add(seed()).add(seed()).name()
 }
 

@@ -11,17 +11,25 @@ pub(crate) const BUILD: &str = env!("ASP_BUILD");
 /// Paths and contents, sorted by path.
 type Files = &'static [(&'static str, &'static [u8])];
 
-pub(crate) const REGISTRY_TEMPLATE: Files = include!(concat!(env!("OUT_DIR"), "/registry-template.rs"));
+pub(crate) const REGISTRY_TEMPLATE: Files =
+    include!(concat!(env!("OUT_DIR"), "/registry-template.rs"));
 const BUILTIN_SPACES: Files = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 
 pub(crate) fn builtin_names() -> Vec<&'static str> {
-    BUILTIN_SPACES.iter().filter_map(|(path, _)| path.strip_suffix("/space.toml")).collect()
+    BUILTIN_SPACES
+        .iter()
+        .filter_map(|(path, _)| path.strip_suffix("/space.toml"))
+        .collect()
 }
 
 /// The files of `space:builtin:NAME`. There are none if no such space exists.
 pub(crate) fn builtin_space(name: &str) -> Vec<Entry> {
     let entry = |&(path, bytes): &(&'static str, &'static [u8])| {
-        let mode = if bytes.starts_with(b"#!") { Mode::Executable } else { Mode::File };
+        let mode = if bytes.starts_with(b"#!") {
+            Mode::Executable
+        } else {
+            Mode::File
+        };
         Some(Entry {
             path: Path::new(path).strip_prefix(name).ok()?.to_owned(),
             mode,

@@ -24,7 +24,11 @@ const WIDEST_SNIPPET: usize = 400;
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), help: None, snippet: None }))
+        Self(Box::new(Details {
+            message: message.into(),
+            help: None,
+            snippet: None,
+        }))
     }
 
     pub(crate) fn advise(mut self, help: impl Into<String>) -> Self {
@@ -56,7 +60,9 @@ impl Error {
     /// Points at the first occurrence of `needle`, unless the error has a place already.
     pub(crate) fn near(self, file: &Path, text: &str, needle: &str) -> Self {
         match text.find(needle) {
-            Some(start) if self.0.snippet.is_none() => self.at(file, text, start..start + needle.len()),
+            Some(start) if self.0.snippet.is_none() => {
+                self.at(file, text, start..start + needle.len())
+            }
             _ => self,
         }
     }
@@ -83,11 +89,12 @@ impl Error {
     pub(crate) fn map_texts(mut self, change: impl Fn(&str) -> String) -> Self {
         self.0.message = change(&self.0.message);
         self.0.help = self.0.help.as_deref().map(&change);
-        self.0.snippet = self
-            .0
-            .snippet
-            .take()
-            .map(|(source, span)| (NamedSource::new(change(source.name()), source.inner().clone()), span));
+        self.0.snippet = self.0.snippet.take().map(|(source, span)| {
+            (
+                NamedSource::new(change(source.name()), source.inner().clone()),
+                span,
+            )
+        });
         self
     }
 
@@ -138,15 +145,17 @@ impl Diagnostic for Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        use std::io::ErrorKind::{
+            PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
+        };
         let plain = Self::new(error.to_string());
         match error.kind() {
             StorageFull | QuotaExceeded => {
                 plain.advise("free some disk space (`asp gc` may help) and run the command again")
             }
-            PermissionDenied | ReadOnlyFilesystem => {
-                plain.advise("check the permissions of that path; ASP_HOME can name another, writable folder")
-            }
+            PermissionDenied | ReadOnlyFilesystem => plain.advise(
+                "check the permissions of that path; ASP_HOME can name another, writable folder",
+            ),
             _ => plain,
         }
     }
@@ -165,15 +174,27 @@ impl From<walkdir::Error> for Error {
 }
 
 /// The closest candidate to a mistyped word, if any is close.
-pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word: String = word.chars().take(128).flat_map(char::to_lowercase).collect();
+pub(crate) fn nearest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let word: String = word
+        .chars()
+        .take(128)
+        .flat_map(char::to_lowercase)
+        .collect();
     let score = |candidate: &str| {
         let candidate = candidate.to_lowercase();
         let edits = strsim::damerau_levenshtein(&word, &candidate);
-        let close = edits <= (word.len() / 3).max(1) || strsim::jaro_winkler(&word, &candidate) > 0.85;
+        let close =
+            edits <= (word.len() / 3).max(1) || strsim::jaro_winkler(&word, &candidate) > 0.85;
         close.then_some(edits)
     };
-    candidates.into_iter().filter_map(|c| Some((score(c)?, c))).min_by_key(|(edits, _)| *edits).map(|(_, c)| c)
+    candidates
+        .into_iter()
+        .filter_map(|c| Some((score(c)?, c)))
+        .min_by_key(|(edits, _)| *edits)
+        .map(|(_, c)| c)
 }
 
 /// Advice for a name that is not among `known`: the nearest one, then the choices.
@@ -181,7 +202,9 @@ pub(crate) fn choices<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item =
     let known: Vec<S> = known.into_iter().collect();
     let distinct: indexmap::IndexSet<&str> = known.iter().map(AsRef::as_ref).collect();
     let names = || distinct.iter().copied();
-    let guess = nearest(word, names()).map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
+    let guess = nearest(word, names())
+        .map(|name| format!("did you mean `{name}`? "))
+        .unwrap_or_default();
     format!("{guess}Available: {}", abridged(names()))
 }
 
@@ -189,7 +212,11 @@ pub(crate) fn choices<S: AsRef<str>>(word: &str, known: impl IntoIterator<Item =
 pub(crate) fn abridged<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 30;
     let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    let shown: Vec<String> = items
+        .by_ref()
+        .take(SHOWN)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         _ if shown.is_empty() => "none".to_owned(),
         0 => shown.join(", "),

@@ -15,30 +15,41 @@ use crate::limits;
 pub(crate) const STAGING: &str = ".asp-tmp-";
 
 pub(crate) fn is_staging(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(STAGING))
+    path.file_name()
+        .is_some_and(|name| name.to_string_lossy().starts_with(STAGING))
 }
 
 pub(crate) fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }
 
 /// Turns "not there" into `None` and keeps every other failure.
 pub(crate) fn optional<T>(result: io::Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         Err(error) => Err(error.into()),
     }
 }
 
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     // Asked before opening, because opening a named pipe would wait for a writer.
-    let Some(metadata) = optional(fs::metadata(path))? else { return Ok(None) };
+    let Some(metadata) = optional(fs::metadata(path))? else {
+        return Ok(None);
+    };
     if !metadata.is_file() {
-        return Err(Error::new(format!("{} is not a regular file", path.display())).advise("move it out of the way"));
+        return Err(
+            Error::new(format!("{} is not a regular file", path.display()))
+                .advise("move it out of the way"),
+        );
     }
     limits::check_size(path.display(), metadata.len(), limit)?;
-    let Some(file) = optional(fs::File::open(path))? else { return Ok(None) };
+    let Some(file) = optional(fs::File::open(path))? else {
+        return Ok(None);
+    };
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(Some(bytes))
@@ -46,13 +57,19 @@ pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
 
 /// The file's text exactly as saved.
 pub(crate) fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
-    read_bytes(path, limit)?.map(|bytes| text_of(path, bytes)).transpose()
+    read_bytes(path, limit)?
+        .map(|bytes| text_of(path, bytes))
+        .transpose()
 }
 
 pub(crate) fn text_of(path: &Path, bytes: Vec<u8>) -> Result<String> {
     String::from_utf8(bytes).map_err(|error| {
-        Error::new(format!("{} is not UTF-8 text: {}", path.display(), error.utf8_error()))
-            .advise("save the file as UTF-8")
+        Error::new(format!(
+            "{} is not UTF-8 text: {}",
+            path.display(),
+            error.utf8_error()
+        ))
+        .advise("save the file as UTF-8")
     })
 }
 
@@ -63,12 +80,18 @@ pub(crate) fn without_bom(text: &str) -> &str {
 /// Without a BOM, and with plain line ends.
 pub(crate) fn plain_text(text: &str) -> Cow<'_, str> {
     let text = without_bom(text);
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() }
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
+    }
 }
 
 /// The entries of a folder, sorted. A missing folder has none.
 pub(crate) fn children(dir: &Path) -> Result<Vec<fs::DirEntry>> {
-    let Some(entries) = optional(fs::read_dir(dir))? else { return Ok(Vec::new()) };
+    let Some(entries) = optional(fs::read_dir(dir))? else {
+        return Ok(Vec::new());
+    };
     let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
     entries.sort_by_cached_key(fs::DirEntry::file_name);
     Ok(entries)
@@ -79,12 +102,17 @@ pub(crate) fn all_exist(dir: &Path, names: &[String]) -> Result<bool> {
     if names.is_empty() {
         return Ok(true);
     }
-    let Some(dir) = optional(std::fs::File::open(dir))? else { return Ok(false) };
-    Ok(names.iter().all(|name| rustix::fs::statat(&dir, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).is_ok()))
+    let Some(dir) = optional(std::fs::File::open(dir))? else {
+        return Ok(false);
+    };
+    Ok(names
+        .iter()
+        .all(|name| rustix::fs::statat(&dir, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).is_ok()))
 }
 
 pub(crate) fn is_executable(path: &Path) -> bool {
-    std::fs::metadata(path).is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
+    std::fs::metadata(path)
+        .is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
 }
 
 /// Resolves `.` and `..` by their spelling alone.
@@ -106,15 +134,18 @@ fn parent(path: &Path) -> &Path {
 
 fn staged(path: &Path, bytes: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
     fs::create_dir_all(parent(path))?;
-    let mut file =
-        tempfile::Builder::new().prefix(STAGING).permissions(Permissions::from_mode(mode)).tempfile_in(parent(path))?;
+    let mut file = tempfile::Builder::new()
+        .prefix(STAGING)
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(parent(path))?;
     file.write_all(bytes)?;
     Ok(file)
 }
 
 fn commit(file: tempfile::NamedTempFile, path: &Path) -> Result<()> {
-    file.persist(path)
-        .map_err(|failure| Error::from(failure.error).context(format!("cannot write {}", path.display())))?;
+    file.persist(path).map_err(|failure| {
+        Error::from(failure.error).context(format!("cannot write {}", path.display()))
+    })?;
     Ok(())
 }
 
@@ -157,8 +188,11 @@ impl PendingWrite {
 }
 
 pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
-    (std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path))
-        .map_err(|error| Error::from(error).context(format!("cannot create {}", path.display())))
+    (std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path))
+    .map_err(|error| Error::from(error).context(format!("cannot create {}", path.display())))
 }
 
 /// Points `link` at `target`, replacing whatever file or link is there.
@@ -179,7 +213,9 @@ pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
 
 /// Removes a file, link or folder, read-only or not. Links are never followed.
 pub(crate) fn remove(path: &Path) -> Result<()> {
-    let Some(metadata) = optional(fs::symlink_metadata(path))? else { return Ok(()) };
+    let Some(metadata) = optional(fs::symlink_metadata(path))? else {
+        return Ok(());
+    };
     if !metadata.is_dir() {
         optional(fs::remove_file(path))?;
         return Ok(());
@@ -194,7 +230,9 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
 
 /// Removes a published folder in one step, as far as readers can tell.
 pub(crate) fn discard(path: &Path) -> Result<()> {
-    let Some(metadata) = optional(fs::symlink_metadata(path))? else { return Ok(()) };
+    let Some(metadata) = optional(fs::symlink_metadata(path))? else {
+        return Ok(());
+    };
     if !metadata.is_dir() {
         return remove(path);
     }

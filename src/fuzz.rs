@@ -21,12 +21,20 @@ use crate::{secrets, shell};
 
 /// Pieces are given with `¦` between them. Every text may also have line ends and characters of each width.
 fn text_of(pieces: &'static str) -> impl Strategy<Value = String> {
-    let pieces: Vec<&str> = pieces.split('¦').chain([" ", "\n", "\r", "\0", "é", "\u{feff}", "😀", "a"]).collect();
+    let pieces: Vec<&str> = pieces
+        .split('¦')
+        .chain([" ", "\n", "\r", "\0", "é", "\u{feff}", "😀", "a"])
+        .collect();
     prop::collection::vec(prop::sample::select(pieces), 0..14).prop_map(|pieces| pieces.concat())
 }
 
 fn survives_printing<T: FromStr + Display + PartialEq>(text: &str) -> bool {
-    text.parse::<T>().ok().is_none_or(|value| value.to_string().parse::<T>().is_ok_and(|again| again == value))
+    text.parse::<T>().ok().is_none_or(|value| {
+        value
+            .to_string()
+            .parse::<T>()
+            .is_ok_and(|again| again == value)
+    })
 }
 
 proptest! {

@@ -59,7 +59,8 @@ impl Home {
         // Paths below it are written into the harnesses' JSON and TOML.
         if root.to_str().is_none() {
             return Err(
-                Error::new(format!("ASP_HOME `{}` is not valid UTF-8", root.display())).advise("choose another folder")
+                Error::new(format!("ASP_HOME `{}` is not valid UTF-8", root.display()))
+                    .advise("choose another folder"),
             );
         }
         Ok(Self(root))

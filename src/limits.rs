@@ -23,6 +23,9 @@ pub(crate) fn check_size(what: impl Display, size: u64, limit: u64) -> Result<()
     if size <= limit {
         return Ok(());
     }
-    Err(Error::new(format!("{what} is larger than the limit of {} MiB", limit / MIB))
-        .advise("check that it is the right one, or make it smaller"))
+    Err(Error::new(format!(
+        "{what} is larger than the limit of {} MiB",
+        limit / MIB
+    ))
+    .advise("check that it is the right one, or make it smaller"))
 }

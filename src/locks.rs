@@ -28,7 +28,9 @@ impl FileLock {
         if let Some(lock) = Self::attempt(path, sharing)? {
             return Ok(lock);
         }
-        ctx.note(format!("waiting for another asp command to finish with {what}"));
+        ctx.note(format!(
+            "waiting for another asp command to finish with {what}"
+        ));
         Self::block(path, sharing)
     }
 
@@ -44,7 +46,9 @@ impl FileLock {
 
     /// `None` if somebody else holds the lock, or the path is gone.
     pub fn attempt(path: &Path, sharing: Sharing) -> Result<Option<Self>> {
-        let Some(file) = files::optional(fs_err::File::open(path))? else { return Ok(None) };
+        let Some(file) = files::optional(fs_err::File::open(path))? else {
+            return Ok(None);
+        };
         let file = file.into_file();
         let outcome = match sharing {
             Sharing::Shared => file.try_lock_shared(),

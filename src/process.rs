@@ -27,7 +27,9 @@ struct Process {
 fn all(marker: &str) -> Result<Vec<Process>> {
     let read = |id: u32| {
         let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
-        let mut fields = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace();
+        let mut fields = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?)
+            .ok()?
+            .split_whitespace();
         fields.next().filter(|state| *state != "Z")?;
         let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
         let environment = std::fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
@@ -35,7 +37,9 @@ fn all(marker: &str) -> Result<Vec<Process>> {
             id,
             parent,
             group,
-            is_marked: environment.split(|byte| *byte == 0).any(|pair| pair == marker.as_bytes()),
+            is_marked: environment
+                .split(|byte| *byte == 0)
+                .any(|pair| pair == marker.as_bytes()),
         })
     };
     Ok(fs_err::read_dir("/proc")?
@@ -52,12 +56,23 @@ fn all(marker: &str) -> Result<Vec<Process>> {
         .output()?;
     let read = |line: &str| {
         let mut words = line.split_whitespace();
-        let (id, parent, group) =
-            (words.next()?.parse().ok()?, words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        let (id, parent, group) = (
+            words.next()?.parse().ok()?,
+            words.next()?.parse().ok()?,
+            words.next()?.parse().ok()?,
+        );
         words.next().filter(|state| !state.starts_with('Z'))?;
-        Some(Process { id, parent, group, is_marked: words.any(|word| word == marker) })
+        Some(Process {
+            id,
+            parent,
+            group,
+            is_marked: words.any(|word| word == marker),
+        })
     };
-    Ok(String::from_utf8_lossy(&listing.stdout).lines().filter_map(read).collect())
+    Ok(String::from_utf8_lossy(&listing.stdout)
+        .lines()
+        .filter_map(read)
+        .collect())
 }
 
 /// The living processes that are marked or `known`, with their descendants and the groups that they lead, but not this one.
@@ -70,8 +85,14 @@ fn family(run: &str, known: &HashSet<u32>) -> Result<HashSet<u32>> {
         .map(|process| process.id)
         .collect();
     loop {
-        let is_kin = |process: &&Process| found.contains(&process.parent) || found.contains(&process.group);
-        let children: Vec<u32> = all.iter().filter(is_kin).filter(|p| !found.contains(&p.id)).map(|p| p.id).collect();
+        let is_kin =
+            |process: &&Process| found.contains(&process.parent) || found.contains(&process.group);
+        let children: Vec<u32> = all
+            .iter()
+            .filter(is_kin)
+            .filter(|p| !found.contains(&p.id))
+            .map(|p| p.id)
+            .collect();
         if children.is_empty() {
             return Ok(found);
         }
@@ -80,7 +101,10 @@ fn family(run: &str, known: &HashSet<u32>) -> Result<HashSet<u32>> {
 }
 
 fn signal(processes: &HashSet<u32>, signal: Signal) {
-    for pid in processes.iter().filter_map(|id| Pid::from_raw(i32::try_from(*id).ok()?)) {
+    for pid in processes
+        .iter()
+        .filter_map(|id| Pid::from_raw(i32::try_from(*id).ok()?))
+    {
         // It may have ended by itself just now.
         let _gone = kill_process(pid, signal);
     }
@@ -89,13 +113,17 @@ fn signal(processes: &HashSet<u32>, signal: Signal) {
 /// The signals that ask this process to end.
 pub(crate) fn ending_signals() -> impl Iterator<Item = i32> {
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-    [SIGINT, SIGTERM].into_iter().chain((!ignores_hangups()).then_some(SIGHUP))
+    [SIGINT, SIGTERM]
+        .into_iter()
+        .chain((!ignores_hangups()).then_some(SIGHUP))
 }
 
 /// Whether this process was started by `nohup`. Only Linux tells without unsafe code.
 fn ignores_hangups() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let mask = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     mask.is_some_and(|mask| mask & 1 == 1)
 }
 
@@ -114,8 +142,11 @@ pub(crate) fn end_run(run: &str, child: Option<u32>) -> Result<()> {
     signal(&left, Signal::TERM);
     while !left.is_empty() {
         if started.elapsed() > 4 * GRACE {
-            return Err(crate::Error::new(format!("these processes do not end: {}", crate::error::abridged(left)))
-                .advise("end them yourself"));
+            return Err(crate::Error::new(format!(
+                "these processes do not end: {}",
+                crate::error::abridged(left)
+            ))
+            .advise("end them yourself"));
         }
         if started.elapsed() > GRACE {
             signal(&left, Signal::KILL);

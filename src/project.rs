@@ -34,12 +34,18 @@ impl Project {
     pub fn locate(ctx: &Context) -> Option<PathBuf> {
         match &ctx.project {
             Some(dir) => Some(dir.clone()),
-            None => ctx.cwd.ancestors().find(|dir| dir.join(MANIFEST).symlink_metadata().is_ok()).map(Path::to_owned),
+            None => ctx
+                .cwd
+                .ancestors()
+                .find(|dir| dir.join(MANIFEST).symlink_metadata().is_ok())
+                .map(Path::to_owned),
         }
     }
 
     pub fn find(ctx: &Context) -> Result<Option<Self>> {
-        Self::locate(ctx).map(|root| Self::read(ctx, root)).transpose()
+        Self::locate(ctx)
+            .map(|root| Self::read(ctx, root))
+            .transpose()
     }
 
     pub fn require(ctx: &Context) -> Result<Self> {
@@ -59,38 +65,66 @@ impl Project {
 
     pub fn relock(&self, ctx: &Context) -> Result<(Self, FileLock)> {
         // The folder itself is locked, so that no lock file appears in `git status`.
-        let guard =
-            FileLock::wait(ctx, &self.root, Sharing::Exclusive, &format!("the project {}", self.root.display()))?;
+        let guard = FileLock::wait(
+            ctx,
+            &self.root,
+            Sharing::Exclusive,
+            &format!("the project {}", self.root.display()),
+        )?;
         for entry in files::children(&self.root)? {
             if files::is_staging(&entry.path()) && entry.file_type()?.is_file() {
                 files::remove(&entry.path())?;
             }
         }
         let unchanged = files::read_text(&self.manifest_path(), limits::CONFIG_BYTES)? == self.text;
-        Ok((if unchanged { self.clone() } else { Self::read(ctx, self.root.clone())? }, guard))
+        Ok((
+            if unchanged {
+                self.clone()
+            } else {
+                Self::read(ctx, self.root.clone())?
+            },
+            guard,
+        ))
     }
 
     pub fn read(ctx: &Context, root: PathBuf) -> Result<Self> {
-        let text = files::read_text(&root.join(MANIFEST), limits::CONFIG_BYTES)?.ok_or_else(|| missing(&root))?;
+        let text = files::read_text(&root.join(MANIFEST), limits::CONFIG_BYTES)?
+            .ok_or_else(|| missing(&root))?;
         Self::new(ctx, root, Some(text))
     }
 
     pub fn new(ctx: &Context, root: PathBuf, text: Option<String>) -> Result<Self> {
-        let own: Manifest =
-            text.as_deref().map(|text| syntax::toml(&root.join(MANIFEST), text)).transpose()?.unwrap_or_default();
+        let own: Manifest = text
+            .as_deref()
+            .map(|text| syntax::toml(&root.join(MANIFEST), text))
+            .transpose()?
+            .unwrap_or_default();
         let defaults_text = files::read_text(&ctx.home.default_targets(), limits::CONFIG_BYTES)?;
         let defaults: Manifest = defaults_text
             .as_deref()
             .map(|text| syntax::toml(&ctx.home.default_targets(), text))
             .transpose()?
             .unwrap_or_default();
-        let personal = defaults.targets.keys().filter(|name| !own.targets.contains_key(*name)).cloned().collect();
-        Ok(Self { root, manifest: own.over(defaults), text, defaults_text, personal })
+        let personal = defaults
+            .targets
+            .keys()
+            .filter(|name| !own.targets.contains_key(*name))
+            .cloned()
+            .collect();
+        Ok(Self {
+            root,
+            manifest: own.over(defaults),
+            text,
+            defaults_text,
+            personal,
+        })
     }
 
     /// The same registry, sources and options, for one target that is not written down anywhere.
     pub fn composing(mut self, compose: Vec<SpaceRef>) -> Self {
-        self.manifest.targets.insert(GLOBAL_TARGET.to_owned(), Target::composing(compose));
+        self.manifest
+            .targets
+            .insert(GLOBAL_TARGET.to_owned(), Target::composing(compose));
         self.personal.push(GLOBAL_TARGET.to_owned());
         self
     }
@@ -113,7 +147,10 @@ impl Project {
             if self.text.is_none() && self.manifest.targets.is_empty() {
                 return Err(missing(&self.root).context(format!("cannot find the target `{name}`")));
             }
-            let error = Error::new(format!("{} has no target `{name}`", self.manifest_path().display()));
+            let error = Error::new(format!(
+                "{} has no target `{name}`",
+                self.manifest_path().display()
+            ));
             return Err(error.advise(choices(name, self.manifest.targets.keys())));
         };
         Ok(self.manifest.effective(target))
@@ -122,32 +159,53 @@ impl Project {
     /// The named targets, or all of the project's own if none is named.
     pub fn select(&self, named: &[String]) -> Result<Vec<String>> {
         if named.is_empty() {
-            return Ok(self.manifest.targets.keys().filter(|name| self.locks(name)).cloned().collect());
+            return Ok(self
+                .manifest
+                .targets
+                .keys()
+                .filter(|name| self.locks(name))
+                .cloned()
+                .collect());
         }
-        named.iter().map(|name| self.target(name).map(|_| name.clone())).collect()
+        named
+            .iter()
+            .map(|name| self.target(name).map(|_| name.clone()))
+            .collect()
     }
 
     /// The named target, or the only one.
     pub fn one_target(&self, named: Option<&str>) -> Result<String> {
         match &self.select(named.map(str::to_owned).as_slice())?[..] {
             [only] => Ok(only.clone()),
-            all => Err(Error::new(format!("this project has {} targets", all.len()))
-                .advise(format!("name one with --target: {}", all.join(", ")))),
+            all => Err(
+                Error::new(format!("this project has {} targets", all.len()))
+                    .advise(format!("name one with --target: {}", all.join(", "))),
+            ),
         }
     }
 
     pub fn lock_bytes(&self) -> Result<Option<Vec<u8>>> {
-        if self.text.is_none() { Ok(None) } else { files::read_bytes(&self.lock_path(), limits::RECORD_BYTES) }
+        if self.text.is_none() {
+            Ok(None)
+        } else {
+            files::read_bytes(&self.lock_path(), limits::RECORD_BYTES)
+        }
     }
 
     pub fn read_lock(&self) -> Result<Option<Lock>> {
-        self.lock_bytes()?.map(|bytes| parse_lock(&self.lock_path(), bytes)).transpose()
+        self.lock_bytes()?
+            .map(|bytes| parse_lock(&self.lock_path(), bytes))
+            .transpose()
     }
 
     /// A name for everything that the project's files say.
     pub fn fingerprint(&self, lock: Option<&[u8]>) -> String {
         let text = |text: &Option<String>| text.clone().unwrap_or_default();
-        Digest::default().add(text(&self.text)).add(text(&self.defaults_text)).add(lock.unwrap_or_default()).name()
+        Digest::default()
+            .add(text(&self.text))
+            .add(text(&self.defaults_text))
+            .add(lock.unwrap_or_default())
+            .name()
     }
 
     /// Points an error at the place in the manifest that says `needle`.
@@ -160,24 +218,34 @@ impl Project {
 }
 
 pub(crate) fn parse_lock(path: &Path, bytes: Vec<u8>) -> Result<Lock> {
-    const ADVICE: &str = "restore it from version control, or delete it and run `asp install` to pin afresh";
+    const ADVICE: &str =
+        "restore it from version control, or delete it and run `asp install` to pin afresh";
     let text = files::text_of(path, bytes)?;
     let lock: Lock = syntax::json(path, &text).map_err(|error| {
-        if ["conflict markers", "format version"].iter().any(|cause| error.to_string().contains(cause)) {
+        if ["conflict markers", "format version"]
+            .iter()
+            .any(|cause| error.to_string().contains(cause))
+        {
             error
         } else {
             error.advise(ADVICE)
         }
     })?;
     match lock.dangling_key() {
-        Some(key) => Err(Error::new(format!("{}: `{key}` has no matching entry under `spaces`", path.display()))
-            .advise(ADVICE)
-            .near(path, &text, key.as_str())),
+        Some(key) => Err(Error::new(format!(
+            "{}: `{key}` has no matching entry under `spaces`",
+            path.display()
+        ))
+        .advise(ADVICE)
+        .near(path, &text, key.as_str())),
         None => Ok(lock),
     }
 }
 
 fn missing(dir: &Path) -> Error {
-    Error::new(format!("there is no {MANIFEST} in {} or above it", dir.display()))
-        .advise("create one with `asp init`, or name a project with --project DIR")
+    Error::new(format!(
+        "there is no {MANIFEST} in {} or above it",
+        dir.display()
+    ))
+    .advise("create one with `asp init`, or name a project with --project DIR")
 }

@@ -38,27 +38,44 @@ const WEBHOOKS: [&str; 2] = ["hooks.slack.com/services/", "discord.com/api/webho
 
 fn is_placeholder(value: &str) -> bool {
     let lower = value.to_lowercase();
-    let is_between = |open, close| value.split_once(open).is_some_and(|(_, rest)| rest.contains(close));
+    let is_between = |open, close| {
+        value
+            .split_once(open)
+            .is_some_and(|(_, rest)| rest.contains(close))
+    };
     value.starts_with('$')
         || is_between('<', '>')
         || is_between('{', '}')
-        || ["$(", "your", "example", "xxxx", "...", "changeme", "placeholder"].iter().any(|sign| lower.contains(sign))
+        || [
+            "$(",
+            "your",
+            "example",
+            "xxxx",
+            "...",
+            "changeme",
+            "placeholder",
+        ]
+        .iter()
+        .any(|sign| lower.contains(sign))
 }
 
 /// Base64 may start with a slash too, but mixes cases and digits, and has no dot.
 fn is_path(value: &str) -> bool {
-    let is_encoded = !value.contains('.') && value.contains(char::is_uppercase) && value.contains(char::is_numeric);
+    let is_encoded = !value.contains('.')
+        && value.contains(char::is_uppercase)
+        && value.contains(char::is_numeric);
     value.starts_with(['~', '.']) || (value.starts_with('/') && !is_encoded)
 }
 
 /// The words of `text` that are tokens of a known form.
 pub(crate) fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').filter(|word| {
-        word.len() >= 20
-            && PREFIXES.iter().any(|prefix| word.starts_with(prefix))
-            && word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
-            && !is_placeholder(word)
-    })
+    text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-')
+        .filter(|word| {
+            word.len() >= 20
+                && PREFIXES.iter().any(|prefix| word.starts_with(prefix))
+                && word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+                && !is_placeholder(word)
+        })
 }
 
 /// The secret in a variable, header or flag whose name says that it holds one.
@@ -67,9 +84,14 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     let last = name.rsplit(['_', '-']).next().unwrap_or_default();
     let is_telling = WORDS.contains(&last) || WORDS[..3].iter().any(|word| last.ends_with(word));
     let shortest = if name.contains("PASS") { 4 } else { 6 };
-    let secret = ["Bearer ", "Basic ", "token "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value);
-    let is_innocent =
-        matches!(secret, "true" | "false") || secret.starts_with('-') || is_path(secret) || is_placeholder(secret);
+    let secret = ["Bearer ", "Basic ", "token "]
+        .iter()
+        .find_map(|scheme| value.strip_prefix(scheme))
+        .unwrap_or(value);
+    let is_innocent = matches!(secret, "true" | "false")
+        || secret.starts_with('-')
+        || is_path(secret)
+        || is_placeholder(secret);
     (is_telling && secret.len() >= shortest && !is_innocent).then_some(secret)
 }
 
@@ -77,21 +99,35 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
 pub(crate) fn in_words<S: AsRef<str>>(words: &[S]) -> Vec<(&str, &str)> {
     let (mut found, mut previous) = (Vec::new(), "");
     for word in words.iter().map(AsRef::as_ref) {
-        found.extend(under_name(previous, word).filter(|_| previous.starts_with('-')).map(|secret| (previous, secret)));
-        let header = word.split_once(':').filter(|(name, value)| !name.contains('/') && !value.starts_with("//"));
+        found.extend(
+            under_name(previous, word)
+                .filter(|_| previous.starts_with('-'))
+                .map(|secret| (previous, secret)),
+        );
+        let header = word
+            .split_once(':')
+            .filter(|(name, value)| !name.contains('/') && !value.starts_with("//"));
         let header = header.map(|(name, value)| (name, value.trim_start()));
         // JSON inside a value, as in `{"Authorization": "Bearer x"}`.
         let quoted: Vec<&str> = word.split('"').collect();
-        let members = quoted.windows(3).filter(|three| three[1].trim() == ":").map(|three| (three[0], three[2]));
+        let members = quoted
+            .windows(3)
+            .filter(|three| three[1].trim() == ":")
+            .map(|three| (three[0], three[2]));
         let hooked = WEBHOOKS
             .iter()
             .filter_map(|start| Some(word.split_once(start)?.1))
             .filter(|rest| rest.len() > 20 && !is_placeholder(rest));
         found.extend(hooked.map(|secret| ("webhook", secret)));
-        let pairs = word.split(['?', '&']).filter_map(|pair| pair.split_once('=')).chain(header).chain(members);
+        let pairs = word
+            .split(['?', '&'])
+            .filter_map(|pair| pair.split_once('='))
+            .chain(header)
+            .chain(members);
         found.extend(pairs.filter_map(|(name, value)| Some((name, under_name(name, value)?))));
-        let login =
-            word.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@')?.0.split_once(':'));
+        let login = word
+            .split_once("://")
+            .and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@')?.0.split_once(':'));
         found.extend(
             login
                 .filter(|(_, password)| !password.is_empty() && !is_placeholder(password))
@@ -123,12 +159,19 @@ mod tests {
 
     #[test]
     fn secrets_are_told_from_their_placeholders() {
-        assert_eq!(under_name("Authorization", "Bearer abcdef123"), Some("abcdef123"));
         assert_eq!(
-            in_words(&["--api-key", "hunter22", "postgres://me:pw@db/x?token=abcdefgh"])
-                .iter()
-                .map(|(_, s)| *s)
-                .collect::<Vec<_>>(),
+            under_name("Authorization", "Bearer abcdef123"),
+            Some("abcdef123")
+        );
+        assert_eq!(
+            in_words(&[
+                "--api-key",
+                "hunter22",
+                "postgres://me:pw@db/x?token=abcdefgh"
+            ])
+            .iter()
+            .map(|(_, s)| *s)
+            .collect::<Vec<_>>(),
             ["hunter22", "abcdefgh", "pw"]
         );
         for (name, value) in [
@@ -145,11 +188,22 @@ mod tests {
             ("PGPASSWORD", "admin", "admin"),
             ("AWS_SECRET_ACCESS_KEY", "/k9Jq2+abcdef", "/k9Jq2+abcdef"),
             ("HEADER", "Authorization:Bearer 8f3a9c1d", "8f3a9c1d"),
-            ("HEADERS", r#"{"Version": "2", "Authorization": "Bearer 8f3a9c1d"}"#, "8f3a9c1d"),
-            ("ALERTS", "https://hooks.slack.com/services/T0123/B0123/abcdefghijkl", "T0123/B0123/abcdefghijkl"),
+            (
+                "HEADERS",
+                r#"{"Version": "2", "Authorization": "Bearer 8f3a9c1d"}"#,
+                "8f3a9c1d",
+            ),
+            (
+                "ALERTS",
+                "https://hooks.slack.com/services/T0123/B0123/abcdefghijkl",
+                "T0123/B0123/abcdefghijkl",
+            ),
         ] {
             assert_eq!(in_value(name, &value.to_owned()), Some(secret));
         }
-        assert_eq!(tokens("see the sk-learn-compatible-estimators page").count(), 0);
+        assert_eq!(
+            tokens("see the sk-learn-compatible-estimators page").count(),
+            0
+        );
     }
 }

@@ -9,7 +9,11 @@ const DEEPEST: usize = 16;
 
 /// One word for a POSIX shell.
 pub(crate) fn quote(word: &str) -> Cow<'_, str> {
-    if !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-+./:@,=%".contains(&b)) {
+    if !word.is_empty()
+        && word
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"_-+./:@,=%".contains(&b))
+    {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''")).into()
@@ -35,7 +39,8 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
     while let Some(c) = rest.chars().next() {
         let within = open.last().copied();
         let after_bare = || {
-            rest.strip_prefix(&bare).filter(|after| !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'))
+            rest.strip_prefix(&bare)
+                .filter(|after| !after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_'))
         };
         if let Some(after) = rest.strip_prefix(&braced).or_else(after_bare) {
             // `sh -c "${NAME}/x"` hands the expanded text to a second shell, which splits it again.
@@ -45,8 +50,12 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
                 Some(Within::Single) if starts_a_script || (has_script && out.ends_with(' ')) => {
                     format!("\"{braced}\"")
                 }
-                Some(Within::Single) if rest.starts_with(&braced) && !has_script => format!("'\"{braced}\"'"),
-                Some(Within::Double | Within::Single) => rest[..rest.len() - after.len()].to_owned(),
+                Some(Within::Single) if rest.starts_with(&braced) && !has_script => {
+                    format!("'\"{braced}\"'")
+                }
+                Some(Within::Double | Within::Single) => {
+                    rest[..rest.len() - after.len()].to_owned()
+                }
                 _ => format!("\"{braced}\""),
             };
             rest = after;
@@ -63,7 +72,9 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
             (_, Some(Within::Single)) => {}
             ('\\', _) => length += rest[1..].chars().next().map_or(0, char::len_utf8),
             ('`', _) => open.push(Within::Backticks),
-            ('(', _) if out.ends_with('$') || within != Some(Within::Double) => open.push(Within::Parentheses),
+            ('(', _) if out.ends_with('$') || within != Some(Within::Double) => {
+                open.push(Within::Parentheses)
+            }
             (_, Some(Within::Double)) => {}
             ('"', _) => open.push(Within::Double),
             ('\'', _) => open.push(Within::Single),
@@ -127,14 +138,20 @@ impl Script {
                     now.word.get_or_insert_default();
                 }
                 '`' if depth < DEEPEST => self.read(chars, Some('`'), depth + 1),
-                '$' if depth < DEEPEST && chars.next_if_eq(&'(').is_some() => self.read(chars, Some(')'), depth + 1),
+                '$' if depth < DEEPEST && chars.next_if_eq(&'(').is_some() => {
+                    self.read(chars, Some(')'), depth + 1)
+                }
                 _ if quoted => now.word.get_or_insert_default().push(c),
-                '\'' => now.word.get_or_insert_default().extend(chars.by_ref().take_while(|&c| c != '\'')),
+                '\'' => now
+                    .word
+                    .get_or_insert_default()
+                    .extend(chars.by_ref().take_while(|&c| c != '\'')),
                 '#' if now.word.is_none() => while chars.next_if(|&c| c != '\n').is_some() {},
                 '<' | '>' => self.redirect(&mut now, c, chars),
                 '&' if chars.peek() == Some(&'>') => self.end_word(&mut now),
                 ';' | '&' | '|' | '(' | ')' | '\n' => {
-                    subshells = (subshells + usize::from(c == '(')).saturating_sub(usize::from(c == ')'));
+                    subshells =
+                        (subshells + usize::from(c == '(')).saturating_sub(usize::from(c == ')'));
                     let is_shell = self.end_command(&mut now, depth);
                     if c == '\n' {
                         self.here_documents(&mut now, chars, is_shell, depth);
@@ -148,7 +165,8 @@ impl Script {
     }
 
     fn redirect(&mut self, now: &mut Pending, c: char, chars: &mut Peekable<Chars>) {
-        now.word.take_if(|descriptor| descriptor.bytes().all(|b| b.is_ascii_digit()));
+        now.word
+            .take_if(|descriptor| descriptor.bytes().all(|b| b.is_ascii_digit()));
         self.end_word(now);
         let doubled = chars.next_if(|&next| next == c || next == '|').is_some();
         now.role = match c {
@@ -161,7 +179,13 @@ impl Script {
     }
 
     /// A here-document is data, unless a shell reads it.
-    fn here_documents(&mut self, now: &mut Pending, chars: &mut Peekable<Chars>, is_shell: bool, depth: usize) {
+    fn here_documents(
+        &mut self,
+        now: &mut Pending,
+        chars: &mut Peekable<Chars>,
+        is_shell: bool,
+        depth: usize,
+    ) {
         for delimiter in std::mem::take(&mut now.delimiters) {
             while chars.peek().is_some() {
                 let line: String = chars.by_ref().take_while(|&c| c != '\n').collect();
@@ -187,9 +211,12 @@ impl Script {
 
     /// Returns whether the command was a shell.
     fn end_command(&mut self, now: &mut Pending, depth: usize) -> bool {
-        const KEYWORDS: [&str; 9] = ["!", "{", "}", "if", "then", "elif", "else", "while", "until"];
+        const KEYWORDS: [&str; 9] = [
+            "!", "{", "}", "if", "then", "elif", "else", "while", "until",
+        ];
         const WRAPPERS: [&str; 12] = [
-            "sudo", "doas", "env", "command", "exec", "builtin", "nohup", "nice", "time", "timeout", "xargs", "stdbuf",
+            "sudo", "doas", "env", "command", "exec", "builtin", "nohup", "nice", "time",
+            "timeout", "xargs", "stdbuf",
         ];
         self.end_word(now);
         let all = std::mem::take(&mut now.words);
@@ -201,21 +228,25 @@ impl Script {
         let mut words = &all[..];
         for _ in 0..DEEPEST {
             words = &words[words.iter().take_while(|word| is_prefix(word)).count()..];
-            let Some((first, rest)) = words.split_first() else { break };
+            let Some((first, rest)) = words.split_first() else {
+                break;
+            };
             self.commands.push(words.to_vec());
             let program = first.rsplit('/').next().unwrap_or(first);
             let is_shell = matches!(program, "sh" | "bash" | "zsh" | "dash");
-            let inner = match rest
-                .iter()
-                .position(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('c'))
-            {
+            let inner = match rest.iter().position(|word| {
+                word.starts_with('-') && !word.starts_with("--") && word.contains('c')
+            }) {
                 Some(flag) if is_shell => rest.get(flag + 1).cloned(),
                 _ => (program == "eval").then(|| rest.join(" ")),
             };
             if let Some(inner) = inner.filter(|_| depth < DEEPEST) {
                 self.read(&mut inner.chars().peekable(), None, depth + 1);
             }
-            words = match rest.iter().position(|word| word == "-exec" || word == "-execdir") {
+            words = match rest
+                .iter()
+                .position(|word| word == "-exec" || word == "-execdir")
+            {
                 Some(flag) if program == "find" => &rest[flag + 1..],
                 _ if WRAPPERS.contains(&program) => without_options(rest),
                 _ => return is_shell,
@@ -260,13 +291,22 @@ mod tests {
                 .args(["-c", &protect_variable(command, "ROOT")])
                 .output()
                 .unwrap();
-            assert_eq!(String::from_utf8_lossy(&output.stdout), "/a b'é/x.", "{command}");
+            assert_eq!(
+                String::from_utf8_lossy(&output.stdout),
+                "/a b'é/x.",
+                "{command}"
+            );
         }
     }
 
     #[test]
     fn finds_commands_wherever_they_stand() {
-        let runs_mv = |line: &str| Script::parse(line).commands.iter().any(|words| words[..] == ["mv", "b", "c"]);
+        let runs_mv = |line: &str| {
+            Script::parse(line)
+                .commands
+                .iter()
+                .any(|words| words[..] == ["mv", "b", "c"])
+        };
         for line in [
             "a && mv b c",
             "a;mv b c 2>&1|x",
@@ -281,10 +321,18 @@ mod tests {
         ] {
             assert!(runs_mv(line), "{line}");
         }
-        for line in ["echo 'a && mv b c'", "echo mv b c", "x # mv b c", "cat <<'E' > f\nmv b c\nE"] {
+        for line in [
+            "echo 'a && mv b c'",
+            "echo mv b c",
+            "x # mv b c",
+            "cat <<'E' > f\nmv b c\nE",
+        ] {
             assert!(!runs_mv(line), "{line}");
         }
-        assert_eq!(Script::parse("a 2>&1 >> 'x y' < z &>w").written, ["x y", "w"]);
+        assert_eq!(
+            Script::parse("a 2>&1 >> 'x y' < z &>w").written,
+            ["x y", "w"]
+        );
     }
 
     proptest! {

@@ -72,7 +72,9 @@ impl Content {
     pub fn read(&self, mode: Mode, repo: Option<&Repo>) -> Result<Vec<u8>> {
         match self {
             Self::Git(id) => needed(repo)?.blob(*id),
-            Self::Disk(path, _) if mode == Mode::Link => Ok(fs_err::read_link(path)?.into_os_string().into_vec()),
+            Self::Disk(path, _) if mode == Mode::Link => {
+                Ok(fs_err::read_link(path)?.into_os_string().into_vec())
+            }
             Self::Disk(path, _) => Ok(fs_err::read(path)?),
             Self::Bytes(bytes) => Ok(bytes.to_vec()),
         }
@@ -112,7 +114,12 @@ pub(crate) trait Volume {
 
     /// Follows `path` from the root as the system would, but never out of the volume.
     fn follow(&self, path: &Path) -> Result<Destination> {
-        let steps = |path: &Path| path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>();
+        let steps = |path: &Path| {
+            path.components()
+                .rev()
+                .map(|part| part.as_os_str().to_owned())
+                .collect::<Vec<_>>()
+        };
         let (root, mut trail) = (self.root(), Vec::<Item>::new());
         let (mut ahead, mut links, mut shallowest) = (steps(path), 0, usize::MAX);
         while let Some(step) = ahead.pop() {
@@ -120,7 +127,9 @@ pub(crate) trait Volume {
             match Path::new(&step).components().next() {
                 Some(Component::CurDir) => {}
                 _ if here.mode != Mode::Folder => return Ok(Destination::Missing),
-                Some(Component::ParentDir) if trail.pop().is_some() => shallowest = shallowest.min(trail.len()),
+                Some(Component::ParentDir) if trail.pop().is_some() => {
+                    shallowest = shallowest.min(trail.len())
+                }
                 Some(Component::Normal(name)) if !name.eq_ignore_ascii_case(".git") => {
                     let Some(item) = self.child(trail.last().unwrap_or(&root), name)? else {
                         return Ok(Destination::Missing);
@@ -133,13 +142,19 @@ pub(crate) trait Volume {
                     if links > MOST_LINKS || item.content.size(self.repo())? > LONGEST_LINK {
                         return Ok(Destination::Missing);
                     }
-                    ahead.extend(steps(Path::new(OsStr::from_bytes(&item.content.read(Mode::Link, self.repo())?))));
+                    ahead.extend(steps(Path::new(OsStr::from_bytes(
+                        &item.content.read(Mode::Link, self.repo())?,
+                    ))));
                 }
                 _ => return Ok(Destination::Outside),
             }
         }
         let path = trail.iter().map(|item| &item.name).collect();
-        Ok(Destination::Found { path, item: trail.pop().unwrap_or(root), shallowest })
+        Ok(Destination::Found {
+            path,
+            item: trail.pop().unwrap_or(root),
+            shallowest,
+        })
     }
 
     fn find(&self, path: &Path) -> Result<Option<Item>> {
@@ -151,7 +166,8 @@ pub(crate) trait Volume {
 
     fn read_text(&self, path: &Path, limit: u64) -> Result<Option<String>> {
         let file = self.find(path)?.filter(|item| item.mode.is_file());
-        file.map(|item| item.content.text(path, limit, self.repo())).transpose()
+        file.map(|item| item.content.text(path, limit, self.repo()))
+            .transpose()
     }
 }
 
@@ -168,33 +184,52 @@ impl DiskVolume {
             _ if metadata.mode() & 0o111 != 0 => Mode::Executable,
             _ => Mode::File,
         };
-        let stamp =
-            Stamp { size: metadata.len(), inode: metadata.ino(), changed: (metadata.ctime(), metadata.ctime_nsec()) };
-        Some(Item { name: path.file_name()?.to_owned(), mode, content: Content::Disk(path, stamp) })
+        let stamp = Stamp {
+            size: metadata.len(),
+            inode: metadata.ino(),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        };
+        Some(Item {
+            name: path.file_name()?.to_owned(),
+            mode,
+            content: Content::Disk(path, stamp),
+        })
     }
 }
 
 impl Volume for DiskVolume {
     fn root(&self) -> Item {
-        Item { name: OsString::new(), mode: Mode::Folder, content: Content::Disk(self.0.clone(), Stamp::default()) }
+        Item {
+            name: OsString::new(),
+            mode: Mode::Folder,
+            content: Content::Disk(self.0.clone(), Stamp::default()),
+        }
     }
 
     fn list(&self, folder: &Item) -> Result<Vec<Item>> {
-        let Content::Disk(dir, _) = &folder.content else { return Ok(Vec::new()) };
+        let Content::Disk(dir, _) = &folder.content else {
+            return Ok(Vec::new());
+        };
         let mut items = Vec::new();
         for entry in files::children(dir)? {
-            items.extend(files::optional(entry.metadata())?.and_then(|metadata| Self::item(entry.path(), &metadata)));
+            items.extend(
+                files::optional(entry.metadata())?
+                    .and_then(|metadata| Self::item(entry.path(), &metadata)),
+            );
         }
         Ok(items)
     }
 
     fn child(&self, folder: &Item, name: &OsStr) -> Result<Option<Item>> {
-        let Content::Disk(dir, _) = &folder.content else { return Ok(None) };
+        let Content::Disk(dir, _) = &folder.content else {
+            return Ok(None);
+        };
         if name.len() > 255 || name.as_bytes().contains(&0) {
             return Ok(None);
         }
         let path = dir.join(name);
-        Ok(files::optional(fs_err::symlink_metadata(&path))?.and_then(|metadata| Self::item(path, &metadata)))
+        Ok(files::optional(fs_err::symlink_metadata(&path))?
+            .and_then(|metadata| Self::item(path, &metadata)))
     }
 
     fn repo(&self) -> Option<&Repo> {

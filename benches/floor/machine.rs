@@ -18,8 +18,17 @@ pub struct Shape {
     pub targets: usize,
 }
 
-pub const USUAL: Shape = Shape { spaces: 20, files: 20, releases: 5, chained: false, targets: 1 };
-pub const TENFOLD: Shape = Shape { spaces: 200, ..USUAL };
+pub const USUAL: Shape = Shape {
+    spaces: 20,
+    files: 20,
+    releases: 5,
+    chained: false,
+    targets: 1,
+};
+pub const TENFOLD: Shape = Shape {
+    spaces: 200,
+    ..USUAL
+};
 
 pub struct Machine {
     dir: tempfile::TempDir,
@@ -27,11 +36,15 @@ pub struct Machine {
 }
 
 fn prose(seed: usize) -> String {
-    const WORDS: [&str; 12] =
-        ["check", "the", "build", "before", "review", "every", "change", "with", "tests", "and", "report", "faults\n"];
+    const WORDS: [&str; 12] = [
+        "check", "the", "build", "before", "review", "every", "change", "with", "tests", "and",
+        "report", "faults\n",
+    ];
     let (mut state, mut text) = (seed as u64, String::new());
     while text.len() < FILE_BYTES {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        state = state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         write!(text, "{} ", WORDS[(state >> 33) as usize % WORDS.len()]).unwrap();
     }
     text
@@ -40,7 +53,10 @@ fn prose(seed: usize) -> String {
 impl Shape {
     /// A fifth each are skills, commands and agents; the rest lie beside the skills.
     fn file(self, space: usize, number: usize) -> (String, String) {
-        let (name, text) = (format!("s{space}-{}", number / 5), prose(space * self.files + number));
+        let (name, text) = (
+            format!("s{space}-{}", number / 5),
+            prose(space * self.files + number),
+        );
         let document = format!("---\nname: {name}\ndescription: Number {number}\n---\n{text}");
         match number % 5 {
             0 => (format!("skills/{name}/SKILL.md"), document),
@@ -52,26 +68,37 @@ impl Shape {
 
     /// Input for `git fast-import`. Each release is a commit of its own.
     fn history(self, stream: &mut impl std::io::Write) -> std::io::Result<()> {
-        for (release, space) in
-            (0..self.releases).flat_map(|release| (0..self.spaces).map(move |space| (release, space)))
+        for (release, space) in (0..self.releases)
+            .flat_map(|release| (0..self.spaces).map(move |space| (release, space)))
         {
             let deps = if self.chained && space + 1 < self.spaces {
                 format!("[deps]\nspaces = ['space:s{}@^1']\n", space + 1)
             } else {
                 String::new()
             };
-            let manifest =
-                ("space.toml".to_owned(), format!("schema = 1\nid = 's{space}'\nversion = '1.{release}.0'\n{deps}"));
+            let manifest = (
+                "space.toml".to_owned(),
+                format!("schema = 1\nid = 's{space}'\nversion = '1.{release}.0'\n{deps}"),
+            );
             write!(
                 stream,
                 "commit refs/heads/main\nmark :1\ncommitter Bench <bench@example.com> 1767225600 +0000\ndata 0\n"
             )?;
-            for (path, text) in
-                (1..self.files).filter(|_| release == 0).map(|number| self.file(space, number - 1)).chain([manifest])
+            for (path, text) in (1..self.files)
+                .filter(|_| release == 0)
+                .map(|number| self.file(space, number - 1))
+                .chain([manifest])
             {
-                write!(stream, "M 100644 inline spaces/s{space}/{path}\ndata {}\n{text}\n", text.len())?;
+                write!(
+                    stream,
+                    "M 100644 inline spaces/s{space}/{path}\ndata {}\n{text}\n",
+                    text.len()
+                )?;
             }
-            write!(stream, "reset refs/tags/space/s{space}/v1.{release}.0\nfrom :1\n\n")?;
+            write!(
+                stream,
+                "reset refs/tags/space/s{space}/v1.{release}.0\nfrom :1\n\n"
+            )?;
         }
         Ok(())
     }
@@ -79,11 +106,19 @@ impl Shape {
 
 impl Machine {
     pub fn new(shape: Shape) -> Self {
-        let machine = Self { dir: tempfile::tempdir_in("/var/tmp").unwrap(), shape };
+        let machine = Self {
+            dir: tempfile::tempdir_in("/var/tmp").unwrap(),
+            shape,
+        };
         machine.sh("mkdir ../registry ../bin && git init -q -b main ../registry");
-        let mut import =
-            machine.command("git -C ../registry fast-import --quiet").stdin(Stdio::piped()).spawn().unwrap();
-        shape.history(&mut std::io::BufWriter::new(import.stdin.take().unwrap())).unwrap();
+        let mut import = machine
+            .command("git -C ../registry fast-import --quiet")
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        shape
+            .history(&mut std::io::BufWriter::new(import.stdin.take().unwrap()))
+            .unwrap();
         assert!(import.wait().unwrap().success());
         machine.sh("git -C ../registry pack-refs --all");
         machine.compose(|space| format!("space:s{space}@^1"));
@@ -99,22 +134,32 @@ impl Machine {
         fs_err::create_dir_all(self.path(inner).parent().unwrap()).unwrap();
         fs_err::write(self.path(inner), text).unwrap();
         if text.starts_with("#!") {
-            fs_err::set_permissions(self.path(inner), std::fs::Permissions::from_mode(0o755)).unwrap();
+            fs_err::set_permissions(self.path(inner), std::fs::Permissions::from_mode(0o755))
+                .unwrap();
         }
     }
 
     /// Every target has all the spaces, each in another order.
     pub fn compose(&self, reference: impl Fn(usize) -> String) {
-        let roots = if self.shape.chained { 1 } else { self.shape.spaces };
+        let roots = if self.shape.chained {
+            1
+        } else {
+            self.shape.spaces
+        };
         let target = |target| {
             format!(
                 "[targets.t{target}]\ncompose = {:?}\n",
-                (0..roots).map(|space| reference((space + target) % roots)).collect::<Vec<_>>()
+                (0..roots)
+                    .map(|space| reference((space + target) % roots))
+                    .collect::<Vec<_>>()
             )
         };
         self.write(
             "project/asp-targets.toml",
-            &format!("schema = 1\n{}", (0..self.shape.targets).map(target).collect::<String>()),
+            &format!(
+                "schema = 1\n{}",
+                (0..self.shape.targets).map(target).collect::<String>()
+            ),
         );
     }
 
@@ -128,10 +173,16 @@ impl Machine {
     pub fn command(&self, line: &str) -> Command {
         let (words, path) = (shlex::split(line).unwrap(), std::env::var("PATH").unwrap());
         let found = |name: &str| {
-            ["/bin", "/usr/bin"].iter().map(|dir| format!("{dir}/{name}")).find(|path| std::fs::exists(path).unwrap())
+            ["/bin", "/usr/bin"]
+                .iter()
+                .map(|dir| format!("{dir}/{name}"))
+                .find(|path| std::fs::exists(path).unwrap())
         };
-        let mut command =
-            Command::new(if words[0] == "asp" { ASP.to_owned() } else { found(&words[0]).unwrap_or(words[0].clone()) });
+        let mut command = Command::new(if words[0] == "asp" {
+            ASP.to_owned()
+        } else {
+            found(&words[0]).unwrap_or(words[0].clone())
+        });
         fs_err::create_dir_all(self.path("project")).unwrap();
         command
             .args(&words[1..])

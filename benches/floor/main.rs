@@ -41,7 +41,10 @@ fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side)
 }
 
 fn warm() {
-    for (shape, harnesses) in [(USUAL, &["claude", "codex", "pi", "copilot"][..]), (TENFOLD, &["claude"])] {
+    for (shape, harnesses) in [
+        (USUAL, &["claude", "codex", "pi", "copilot"][..]),
+        (TENFOLD, &["claude"]),
+    ] {
         let machine = Machine::new(shape);
         let floor = format!("env {}", machine.command("true").get_program().display());
         for harness in harnesses {
@@ -72,11 +75,16 @@ fn cold() {
 
 fn changes() {
     let (machine, fresh) = (Machine::new(TENFOLD), Machine::new(TENFOLD));
-    let against_install =
-        |case: &str, ours: Side| compare(case, "cold `install`", 7, ours, &|_| fresh.cold("asp install"));
+    let against_install = |case: &str, ours: Side| {
+        compare(case, "cold `install`", 7, ours, &|_| {
+            fresh.cold("asp install")
+        })
+    };
     machine.sh("$ASP install");
     for command in ["list", "explain", "lint"] {
-        against_install(&format!("`{command}`, 200 spaces"), &|_| machine.command(&format!("asp {command}")));
+        against_install(&format!("`{command}`, 200 spaces"), &|_| {
+            machine.command(&format!("asp {command}"))
+        });
     }
     against_install("`upgrade` of 1 space of 200, then `run`", &|round| {
         let commit = format!(
@@ -88,7 +96,13 @@ fn changes() {
         machine.shell("$ASP upgrade s0 && $ASP run t0")
     });
     machine.sh("git -C ../registry archive HEAD spaces/s0 | tar -x");
-    machine.compose(|space| if space == 0 { "space:project:s0".to_owned() } else { format!("space:s{space}@^1") });
+    machine.compose(|space| {
+        if space == 0 {
+            "space:project:s0".to_owned()
+        } else {
+            format!("space:s{space}@^1")
+        }
+    });
     against_install("`run` after an edit, 200 spaces", &|round| {
         machine.write("project/spaces/s0/commands/edited.md", &round.to_string());
         machine.command("asp run t0")
@@ -101,9 +115,18 @@ fn hook() {
         "project/spaces/own/space.toml",
         "schema = 1\nid = 'own'\n[settings.permissions]\ndeny = ['Bash(mv *)']",
     );
-    machine.write("project/spaces/own/hooks/hooks.toml", "[[hook]]\nevent = 'pre_tool_use'\nscript = 'check.sh'");
-    machine.write("project/spaces/own/hooks/check.sh", "#!/bin/sh\nread -r payload\n");
-    machine.write("payload", "{\"tool_name\": \"Bash\", \"tool_input\": {\"command\": \"ls -l && git status\"}}\n");
+    machine.write(
+        "project/spaces/own/hooks/hooks.toml",
+        "[[hook]]\nevent = 'pre_tool_use'\nscript = 'check.sh'",
+    );
+    machine.write(
+        "project/spaces/own/hooks/check.sh",
+        "#!/bin/sh\nread -r payload\n",
+    );
+    machine.write(
+        "payload",
+        "{\"tool_name\": \"Bash\", \"tool_input\": {\"command\": \"ls -l && git status\"}}\n",
+    );
     machine.compose(|_| "space:project:own".to_owned());
     machine.sh("$ASP install --harness codex");
     let fed = |line: &str| {
@@ -121,38 +144,83 @@ fn hook() {
 }
 
 fn adding() {
-    let machine = Machine::new(Shape { spaces: 500, releases: 1, ..USUAL });
+    let machine = Machine::new(Shape {
+        spaces: 500,
+        releases: 1,
+        ..USUAL
+    });
     let url = format!("file://{}", machine.path("registry").display());
     let add = |_| {
-        machine.write("project/asp-targets.toml", "schema = 1\n[targets.dev]\ncompose = []");
+        machine.write(
+            "project/asp-targets.toml",
+            "schema = 1\n[targets.dev]\ncompose = []",
+        );
         machine.cold(&format!("asp add {url} s7"))
     };
-    compare("`add` from 10,000 files", "shallow `git clone`", 5, &add, &|round| {
-        machine.command(&format!("git clone -q --depth 1 {url} ../clone{round}"))
-    });
+    compare(
+        "`add` from 10,000 files",
+        "shallow `git clone`",
+        5,
+        &add,
+        &|round| machine.command(&format!("git clone -q --depth 1 {url} ../clone{round}")),
+    );
 }
 
 fn growth() {
     let small = Shape { files: 5, ..USUAL };
     let cases = [
-        ("10,000 tags", "1,000 tags", Shape { releases: 500, ..small }, Shape { releases: 50, ..small }),
+        (
+            "10,000 tags",
+            "1,000 tags",
+            Shape {
+                releases: 500,
+                ..small
+            },
+            Shape {
+                releases: 50,
+                ..small
+            },
+        ),
         (
             "a chain 200 deep",
             "20 deep",
-            Shape { spaces: 200, chained: true, ..small },
-            Shape { chained: true, ..small },
+            Shape {
+                spaces: 200,
+                chained: true,
+                ..small
+            },
+            Shape {
+                chained: true,
+                ..small
+            },
         ),
-        ("50 targets", "5 targets", Shape { targets: 50, ..small }, Shape { targets: 5, ..small }),
+        (
+            "50 targets",
+            "5 targets",
+            Shape {
+                targets: 50,
+                ..small
+            },
+            Shape {
+                targets: 5,
+                ..small
+            },
+        ),
     ];
     for (case, tenth, large, small) in cases {
         let (large, small) = (Machine::new(large), Machine::new(small));
-        compare(&format!("Cold `install`, {case}"), tenth, 7, &|_| large.cold("asp install"), &|_| {
-            small.cold("asp install")
-        });
+        compare(
+            &format!("Cold `install`, {case}"),
+            tenth,
+            7,
+            &|_| large.cold("asp install"),
+            &|_| small.cold("asp install"),
+        );
     }
 }
 
-const ANSWER: &str = r#"echo '{"type":"assistant","message":{"content":[{"type":"text","text":"done"}]}}'"#;
+const ANSWER: &str =
+    r#"echo '{"type":"assistant","message":{"content":[{"type":"text","text":"done"}]}}'"#;
 
 fn with_agent(script: &str) -> Machine {
     let machine = Machine::new(USUAL);
@@ -163,7 +231,9 @@ fn with_agent(script: &str) -> Machine {
 
 fn delegation(machine: &Machine, flags: &str) -> Command {
     let mut command = machine.command(&format!("asp delegate t0 {flags} task"));
-    command.env("ASP_CLAUDE_PATH", "agent").stderr(Stdio::null());
+    command
+        .env("ASP_CLAUDE_PATH", "agent")
+        .stderr(Stdio::null());
     command
 }
 
@@ -173,25 +243,35 @@ fn jobs() {
         machine.sh("$ASP jobs status --wait 2> /dev/null || true");
         delegation(&machine, "--background")
     };
-    compare("`delegate --background`", "warm `run`", 21, &start, &|_| machine.command("asp run t0"));
+    compare("`delegate --background`", "warm `run`", 21, &start, &|_| {
+        machine.command("asp run t0")
+    });
 
     let line = format!(
         r#"{{"type":"stream_event","event":{{"type":"content_block_delta","delta":{{"text":"{}"}}}}}}"#,
         "x".repeat(1000)
     );
     let flood = with_agent(&format!("yes '{line}' | head -n 100000"));
-    compare("A job that streams 100 MB", "the same into a file", 3, &|_| delegation(&flood, ""), &|_| {
-        flood.shell("agent > ../flood")
-    });
+    compare(
+        "A job that streams 100 MB",
+        "the same into a file",
+        3,
+        &|_| delegation(&flood, ""),
+        &|_| flood.shell("agent > ../flood"),
+    );
 
     let [many, few] = [1000, 100].map(|count| {
         let machine = with_agent("");
         (0..count).for_each(|_| assert!(delegation(&machine, "").status().unwrap().success()));
         machine
     });
-    compare("`jobs status`, 1,000 finished jobs", "100 jobs", 11, &|_| many.command("asp jobs status"), &|_| {
-        few.command("asp jobs status")
-    });
+    compare(
+        "`jobs status`, 1,000 finished jobs",
+        "100 jobs",
+        11,
+        &|_| many.command("asp jobs status"),
+        &|_| few.command("asp jobs status"),
+    );
 }
 
 fn pool() {
@@ -204,14 +284,21 @@ fn pool() {
         std::thread::sleep(Duration::from_millis(10));
         machine.command("asp code chat -q x --silent")
     };
-    compare("`code chat` to an open window", "its three `code` calls", 21, &chat, &|_| {
-        machine.shell("code; code; code")
-    });
+    compare(
+        "`code chat` to an open window",
+        "its three `code` calls",
+        21,
+        &chat,
+        &|_| machine.shell("code; code; code"),
+    );
     machine.sh("$ASP jobs cancel");
 }
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
     let groups: [(&str, fn()); 8] = [
         ("warm", warm),
         ("cold", cold),
@@ -222,7 +309,9 @@ fn main() {
         ("jobs", jobs),
         ("pool", pool),
     ];
-    println!("| Case | Time | Beside | Its time | Ratio | Peak memory |\n|---|---|---|---|---|---|");
+    println!(
+        "| Case | Time | Beside | Its time | Ratio | Peak memory |\n|---|---|---|---|---|---|"
+    );
     groups
         .into_iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))

@@ -28,12 +28,20 @@ pub(crate) enum Leftovers {
 }
 
 pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usize> {
-    let leaves: Vec<(InnerPath, Node)> =
-        tree.flatten()?.into_iter().filter_map(|(path, node)| Some((InnerPath::new(&path)?, node))).collect();
+    let leaves: Vec<(InnerPath, Node)> = tree
+        .flatten()?
+        .into_iter()
+        .filter_map(|(path, node)| Some((InnerPath::new(&path)?, node)))
+        .collect();
     let mut ledger: Ledger = syntax::read_record(&dir.join(LEDGER))?.unwrap_or_default();
     let is_ours = |path: &Path| {
-        InnerPath::new(path)
-            .is_some_and(|path| ledger.files.range(path.clone()..).next().is_some_and(|next| next.starts_with(&*path)))
+        InnerPath::new(path).is_some_and(|path| {
+            ledger
+                .files
+                .range(path.clone()..)
+                .next()
+                .is_some_and(|next| next.starts_with(&*path))
+        })
     };
     for (path, _) in &leaves {
         if let Some(obstacle) = obstacle(dir, path).filter(|obstacle| !is_ours(obstacle)) {
@@ -50,7 +58,11 @@ pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usi
     ledger.files.extend(wanted.iter().cloned());
     files::replace(&dir.join(LEDGER), syntax::pretty(&ledger)?)?;
     if leftovers == Leftovers::Remove {
-        for stale in ledger.files.difference(&wanted).filter(|stale| obstacle(dir, stale).as_deref() == Some(stale)) {
+        for stale in ledger
+            .files
+            .difference(&wanted)
+            .filter(|stale| obstacle(dir, stale).as_deref() == Some(stale))
+        {
             remove_with_empty_parents(dir, stale)?;
         }
         ledger.files = wanted;

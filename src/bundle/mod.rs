@@ -67,14 +67,21 @@ impl Index {
     pub fn new(composition: &Composition) -> Self {
         Self {
             harness: composition.harness,
-            delegates: composition.members.iter().any(|member| member.space.key.as_str() == "subagents@builtin"),
+            delegates: composition
+                .members
+                .iter()
+                .any(|member| member.space.key.as_str() == "subagents@builtin"),
             plugins: composition
                 .members
                 .iter()
                 .enumerate()
                 .map(|(position, member)| format!("{position:03}-{}", member.id()))
                 .collect(),
-            env: composition.env().into_iter().map(|(name, (_, value))| (name.clone(), value.clone())).collect(),
+            env: composition
+                .env()
+                .into_iter()
+                .map(|(name, (_, value))| (name.clone(), value.clone()))
+                .collect(),
             ..Self::default()
         }
     }
@@ -102,9 +109,15 @@ pub(crate) struct Bundle {
 impl Bundle {
     /// `None` if it is missing or incomplete.
     pub fn open(ctx: &Context, dir: PathBuf) -> Result<Option<Self>> {
-        let Some(lease) = FileLock::attempt(&dir, Sharing::Shared)? else { return Ok(None) };
-        let Some(index) = Index::read(&dir)? else { return Ok(None) };
-        Ok(index.is_whole(ctx, &dir)?.then_some(Self { dir, index, lease }))
+        let Some(lease) = FileLock::attempt(&dir, Sharing::Shared)? else {
+            return Ok(None);
+        };
+        let Some(index) = Index::read(&dir)? else {
+            return Ok(None);
+        };
+        Ok(index
+            .is_whole(ctx, &dir)?
+            .then_some(Self { dir, index, lease }))
     }
 
     pub fn name(&self) -> String {
@@ -117,15 +130,20 @@ impl Bundle {
 }
 
 fn name_of(dir: &Path) -> String {
-    let name = dir
-        .file_name()
-        .and_then(|name| name.to_str())
-        .filter(|_| dir.parent().is_some_and(|area| area.ends_with(Area::Bundles.folder())));
+    let name = dir.file_name().and_then(|name| name.to_str()).filter(|_| {
+        dir.parent()
+            .is_some_and(|area| area.ends_with(Area::Bundles.folder()))
+    });
     name.map_or_else(|| format!("copy{}", digest::name_of(dir)), str::to_owned)
 }
 
 /// Where the bundle of these spaces stands in the store.
-pub(crate) fn placement(ctx: &Context, spaces: &[Space], target: &Target, harness: HarnessId) -> Placement {
+pub(crate) fn placement(
+    ctx: &Context,
+    spaces: &[Space],
+    target: &Target,
+    harness: HarnessId,
+) -> Placement {
     let mut digest = Digest::default();
     digest
         .add(embedded::BUILD)
@@ -135,22 +153,40 @@ pub(crate) fn placement(ctx: &Context, spaces: &[Space], target: &Target, harnes
     for space in spaces {
         digest.add(space.key.as_str()).add_path(&space.dir);
     }
-    Placement { root: ctx.home.area(Area::Bundles).join(digest.name()), parts: Some(ctx.home.area(Area::Parts)) }
+    Placement {
+        root: ctx.home.area(Area::Bundles).join(digest.name()),
+        parts: Some(ctx.home.area(Area::Parts)),
+    }
 }
 
 /// The finished files of a draft, and its warnings.
 pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<String>)> {
     if draft.place.parts.is_some() {
-        let snapshots = draft.composition.members.iter().filter_map(|member| member.space.dir.file_name());
+        let snapshots = draft
+            .composition
+            .members
+            .iter()
+            .filter_map(|member| member.space.dir.file_name());
         draft.index.snapshots = snapshots.map(|name| name.display().to_string()).collect();
         draft.index.parts = draft.tree.parts().iter().map(|part| part.hash()).collect();
     }
     // A copy consists of files alone.
-    for name in draft.tree.empty_folders().into_iter().filter(|_| draft.place.parts.is_none()) {
+    for name in draft
+        .tree
+        .empty_folders()
+        .into_iter()
+        .filter(|_| draft.place.parts.is_none())
+    {
         draft.tree.put(name.join(".keep"), Node::file(""))?;
     }
-    draft.index.files = draft.tree.names().map(|name| name.display().to_string()).collect();
-    draft.tree.put(INDEX, Node::file(serde_json::to_vec(&draft.index)?))?;
+    draft.index.files = draft
+        .tree
+        .names()
+        .map(|name| name.display().to_string())
+        .collect();
+    draft
+        .tree
+        .put(INDEX, Node::file(serde_json::to_vec(&draft.index)?))?;
     Ok((draft.tree, draft.warnings))
 }
 
@@ -164,7 +200,12 @@ pub(crate) fn render(ctx: &Context, composition: &Composition, place: &Placement
 }
 
 /// Opens the bundle of these spaces, building what is missing. The caller holds the store's lock.
-pub(crate) fn build(ctx: &Context, spaces: &[Space], target: &Target, harness: HarnessId) -> Result<Bundle> {
+pub(crate) fn build(
+    ctx: &Context,
+    spaces: &[Space],
+    target: &Target,
+    harness: HarnessId,
+) -> Result<Bundle> {
     let place = placement(ctx, spaces, target, harness);
     if let Some(bundle) = Bundle::open(ctx, place.root.clone())? {
         return Ok(bundle);
@@ -172,12 +213,15 @@ pub(crate) fn build(ctx: &Context, spaces: &[Space], target: &Target, harness: H
     let tree = render(ctx, &Composition::new(spaces, target, harness)?, &place)?;
     let _activity = ctx.reporter.activity(&format!("Building for {harness}"));
     let parts = ctx.home.area(Area::Parts);
-    parallel::map(&tree.parts(), |part| part.store(&parts.join(part.hash()), &parts))?;
+    parallel::map(&tree.parts(), |part| {
+        part.store(&parts.join(part.hash()), &parts)
+    })?;
     if place.root.exists() && !tree.differences(&place.root, &parts)?.is_empty() {
         files::discard(&place.root)?;
     }
     tree.store(&place.root, &parts)?;
     Bundle::open(ctx, place.root.clone())?.ok_or_else(|| {
-        Error::new(format!("the bundle {} is damaged", place.root.display())).advise("run `asp verify --repair`")
+        Error::new(format!("the bundle {} is damaged", place.root.display()))
+            .advise("run `asp verify --repair`")
     })
 }

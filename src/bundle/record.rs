@@ -28,12 +28,24 @@ pub(crate) struct LaunchRecord {
 impl LaunchRecord {
     fn file(ctx: &Context, project: &Path, target: &str, harness: HarnessId) -> PathBuf {
         let mut digest = Digest::default();
-        digest.add(embedded::BUILD).add_path(ctx.home.root()).add_path(project).add(target).add(harness.as_str());
-        ctx.home.area(Area::Launches).join(digest.add_path(ctx.registry.as_deref().unwrap_or(Path::new(""))).name())
+        digest
+            .add(embedded::BUILD)
+            .add_path(ctx.home.root())
+            .add_path(project)
+            .add(target)
+            .add(harness.as_str());
+        ctx.home.area(Area::Launches).join(
+            digest
+                .add_path(ctx.registry.as_deref().unwrap_or(Path::new("")))
+                .name(),
+        )
     }
 
     pub fn write(&self, ctx: &Context, target: &str, harness: HarnessId) -> Result<()> {
-        files::replace_private(&Self::file(ctx, &self.project, target, harness), serde_json::to_vec(self)?)
+        files::replace_private(
+            &Self::file(ctx, &self.project, target, harness),
+            serde_json::to_vec(self)?,
+        )
     }
 
     /// The bundle, if nothing that it was made from has changed.
@@ -45,7 +57,9 @@ impl LaunchRecord {
         harness: HarnessId,
     ) -> Result<Option<Bundle>> {
         let record: Option<Self> = syntax::read_cache(&Self::file(ctx, project, target, harness))?;
-        let Some(record) = record.filter(|record| record.fingerprint == fingerprint) else { return Ok(None) };
+        let Some(record) = record.filter(|record| record.fingerprint == fingerprint) else {
+            return Ok(None);
+        };
         for watch in &record.watches {
             if !watch.is_unchanged()? {
                 return Ok(None);

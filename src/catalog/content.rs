@@ -44,7 +44,11 @@ impl Library<'_> {
     pub(super) fn description(&self, pin: &Pin) -> Result<Rc<Description>> {
         let key = pin.key();
         if let Some(found) = self.found.borrow().get(&key) {
-            if let Some(watch) = found.stored.watch.as_ref().filter(|_| pin.revision == Revision::Dev)
+            if let Some(watch) = found
+                .stored
+                .watch
+                .as_ref()
+                .filter(|_| pin.revision == Revision::Dev)
                 && watch.folder.dir != self.folder(pin)?.dir
             {
                 return Err(Error::new(format!(
@@ -66,8 +70,15 @@ impl Library<'_> {
     }
 
     pub(super) fn recorded_deps(&self, pin: &Pin) -> Result<Option<Vec<SpaceRef>>> {
-        let Some(record) = PinRecord::of(self.ctx, pin)? else { return Ok(None) };
-        Ok(Some(self.found(pin, PathBuf::new(), record, None)?.description.deps.clone()))
+        let Some(record) = PinRecord::of(self.ctx, pin)? else {
+            return Ok(None);
+        };
+        Ok(Some(
+            self.found(pin, PathBuf::new(), record, None)?
+                .description
+                .deps
+                .clone(),
+        ))
     }
 
     /// A space as a lock has it. `None` if it was edited since, and its former state is not kept.
@@ -89,19 +100,29 @@ impl Library<'_> {
         }
         let (volume, listing) = match &pin.source {
             Some(source) => {
-                let volume = self.sources.at(source.repository.as_ref().unwrap_or(&source.declared.git), commit)?;
+                let volume = self.sources.at(
+                    source.repository.as_ref().unwrap_or(&source.declared.git),
+                    commit,
+                )?;
                 let listing = source::list(&volume, pin, source)?;
                 (volume, listing)
             }
             None => {
                 let volume = self.registry.at_commit(commit)?;
                 let listing = Listing::of(&volume, Path::new(&space_path(&pin.id)), Path::new(""))?;
-                (volume, listing.filter(|listing| listing.carries(Path::new(SPACE_MANIFEST))))
+                (
+                    volume,
+                    listing.filter(|listing| listing.carries(Path::new(SPACE_MANIFEST))),
+                )
             }
         };
         let listing = listing.ok_or_else(|| {
-            Error::new(format!("the commit {} has no space at `{}`", commit.short(), pin.path))
-                .advise("check the id, and that its space.toml is committed")
+            Error::new(format!(
+                "the commit {} has no space at `{}`",
+                commit.short(),
+                pin.path
+            ))
+            .advise("check the id, and that its space.toml is committed")
         })?;
         let inventory = Inventory::new(listing.carried, Some(&volume.repo))?;
         let snapshot = inventory.hash();
@@ -114,7 +135,8 @@ impl Library<'_> {
         let integrity = match &pin.expected {
             Some(expected)
                 if *expected != actual
-                    && (pin.source.is_some() || !integrity::commit_matches(&listing.stored, expected)?) =>
+                    && (pin.source.is_some()
+                        || !integrity::commit_matches(&listing.stored, expected)?) =>
             {
                 return Err(Error::new(format!(
                     "integrity mismatch: the lock has {expected}, but the commit {} holds {actual}",
@@ -133,7 +155,15 @@ impl Library<'_> {
             left_out: listing.left_out,
             ..PinRecord::new(snapshot, vec![integrity])
         };
-        self.found(pin, origin, record, Some(Pending { inventory, repo: Some(volume.repo) }))
+        self.found(
+            pin,
+            origin,
+            record,
+            Some(Pending {
+                inventory,
+                repo: Some(volume.repo),
+            }),
+        )
     }
 
     fn read_builtin(&self, pin: &Pin) -> Result<Found> {
@@ -145,7 +175,15 @@ impl Library<'_> {
         let inventory = Inventory::new(entries, None)?;
         // It changes with asp itself, and teammates on other releases must agree on the lock.
         let record = PinRecord::new(inventory.hash(), vec![Integrity::unpinned(&pin.revision)]);
-        self.found(pin, pin.key().as_str().into(), record, Some(Pending { inventory, repo: None }))
+        self.found(
+            pin,
+            pin.key().as_str().into(),
+            record,
+            Some(Pending {
+                inventory,
+                repo: None,
+            }),
+        )
     }
 
     pub(super) fn found(
@@ -161,25 +199,51 @@ impl Library<'_> {
             None => space::read_inside(&dir, &origin, Path::new(name), limits::CONFIG_BYTES),
         })?;
         let manifest = &identity.manifest;
-        let known =
-            record.integrity.iter().find(|hash| Some(*hash) == pin.expected.as_ref()).or(record.integrity.first());
+        let known = record
+            .integrity
+            .iter()
+            .find(|hash| Some(*hash) == pin.expected.as_ref())
+            .or(record.integrity.first());
         let description = Description {
             integrity: known
                 .filter(|_| pin.revision != Revision::Dev)
                 .cloned()
                 .unwrap_or_else(|| Integrity::unpinned(&pin.revision)),
-            plugin: LockedPlugin { name: manifest.plugin_name().clone(), version: manifest.plugin_version().cloned() },
+            plugin: LockedPlugin {
+                name: manifest.plugin_name().clone(),
+                version: manifest.plugin_version().cloned(),
+            },
             deps: manifest
                 .deps
                 .spaces
                 .iter()
-                .map(|dep| pin.source.as_ref().map_or_else(|| dep.clone(), |source| dep.within(&source.name)))
+                .map(|dep| {
+                    pin.source
+                        .as_ref()
+                        .map_or_else(|| dep.clone(), |source| dep.within(&source.name))
+                })
                 .collect(),
             committed: record.committed,
         };
-        let survey = record.survey.take().filter(Survey::is_current).map(Arc::new);
-        let space = Space { key: pin.key(), identity, dir, origin, left_out: record.left_out.clone(), survey };
-        Ok(Found { description: Rc::new(description), stored: Stored { space, watch: None }, record, pending })
+        let survey = record
+            .survey
+            .take()
+            .filter(Survey::is_current)
+            .map(Arc::new);
+        let space = Space {
+            key: pin.key(),
+            identity,
+            dir,
+            origin,
+            left_out: record.left_out.clone(),
+            survey,
+        };
+        Ok(Found {
+            description: Rc::new(description),
+            stored: Stored { space, watch: None },
+            record,
+            pending,
+        })
     }
 
     /// Puts described spaces into the store. The caller holds the store's lock.
@@ -188,24 +252,36 @@ impl Library<'_> {
         let keys: Vec<&SpaceKey> = keys.into_iter().collect();
         let mut writes = Vec::new();
         for key in &keys {
-            let found = all
-                .get_mut(key)
-                .ok_or_else(|| Error::new(format!("{key} was not resolved")).advise("run `asp install`"))?;
+            let found = all.get_mut(key).ok_or_else(|| {
+                Error::new(format!("{key} was not resolved")).advise("run `asp install`")
+            })?;
             if found.stored.space.survey.is_none() {
-                let content =
-                    found.pending.take().map(|pending| (pending.inventory, pending.repo.as_ref().map(Repo::shared)));
-                writes.push(Write { space: found.stored.space.clone(), record: found.record.clone(), content });
+                let content = found
+                    .pending
+                    .take()
+                    .map(|pending| (pending.inventory, pending.repo.as_ref().map(Repo::shared)));
+                writes.push(Write {
+                    space: found.stored.space.clone(),
+                    record: found.record.clone(),
+                    content,
+                });
             }
         }
 
-        let _activity =
-            (!writes.is_empty()).then(|| self.ctx.reporter.activity(&format!("Storing {} spaces", writes.len())));
+        let _activity = (!writes.is_empty()).then(|| {
+            self.ctx
+                .reporter
+                .activity(&format!("Storing {} spaces", writes.len()))
+        });
         for (write, survey) in writes.iter().zip(parallel::map(&writes, Write::perform)?) {
             if let Some(found) = all.get_mut(&write.space.key) {
                 found.stored.space.survey = Some(Arc::new(survey));
             }
         }
-        Ok(keys.into_iter().filter_map(|key| Some(all.get(key)?.stored.clone())).collect())
+        Ok(keys
+            .into_iter()
+            .filter_map(|key| Some(all.get(key)?.stored.clone()))
+            .collect())
     }
 }
 
@@ -221,10 +297,16 @@ impl Write {
     fn perform(&self) -> Result<Survey> {
         if let Some((inventory, repo)) = &self.content {
             let repo = repo.as_ref().map(SharedRepo::open);
-            inventory.write(&self.space.dir, repo.as_ref()).map_err(|error| error.context(&self.space.key))?;
+            inventory
+                .write(&self.space.dir, repo.as_ref())
+                .map_err(|error| error.context(&self.space.key))?;
         }
         let survey = Survey::of(&self.space)?;
-        PinRecord { survey: Some(survey.clone()), ..self.record.clone() }.write()?;
+        PinRecord {
+            survey: Some(survey.clone()),
+            ..self.record.clone()
+        }
+        .write()?;
         Ok(survey)
     }
 }
@@ -235,8 +317,20 @@ impl Pending {
         let mut path = PathBuf::from(name);
         // A manifest may be a link to another file of the space.
         for _ in 0..8 {
-            let Some((entry, _)) = self.inventory.0.iter().find(|(entry, _)| entry.path == path) else { break };
-            let text = Content::text(&entry.content, &origin.join(name), limits::CONFIG_BYTES, self.repo.as_ref())?;
+            let Some((entry, _)) = self
+                .inventory
+                .0
+                .iter()
+                .find(|(entry, _)| entry.path == path)
+            else {
+                break;
+            };
+            let text = Content::text(
+                &entry.content,
+                &origin.join(name),
+                limits::CONFIG_BYTES,
+                self.repo.as_ref(),
+            )?;
             if entry.mode.is_file() || matches!(entry.content, Content::Disk(..)) {
                 return Ok(Some(text));
             }

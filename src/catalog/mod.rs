@@ -51,7 +51,11 @@ pub(crate) struct Library<'a> {
 
 impl<'a> Library<'a> {
     pub fn new(ctx: &'a Context, project: &Project, reach: Reach) -> Self {
-        let url = project.manifest.registry.as_ref().map(|registry| registry.url.anchored_at(&project.root));
+        let url = project
+            .manifest
+            .registry
+            .as_ref()
+            .map(|registry| registry.url.anchored_at(&project.root));
         Self {
             ctx,
             base: project.root.clone(),

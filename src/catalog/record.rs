@@ -28,24 +28,39 @@ pub(crate) struct PinRecord {
 
 impl PinRecord {
     pub(super) fn new(snapshot: String, integrity: Vec<Integrity>) -> Self {
-        Self { snapshot, integrity, committed: None, left_out: Vec::new(), survey: None, files: Vec::new() }
+        Self {
+            snapshot,
+            integrity,
+            committed: None,
+            left_out: Vec::new(),
+            survey: None,
+            files: Vec::new(),
+        }
     }
 
     /// Where the record of a pin with this hash is kept.
     pub fn file(ctx: &Context, pin: &Pin, integrity: &Integrity) -> PathBuf {
         let mut digest = Digest::default();
-        digest.add(pin.id.as_str()).add(pin.revision.to_string()).add(integrity.as_str());
+        digest
+            .add(pin.id.as_str())
+            .add(pin.revision.to_string())
+            .add(integrity.as_str());
         ctx.home.area(Area::Pins).join(digest.name())
     }
 
     /// The record in `file`, if its snapshot is still there.
     pub fn read(ctx: &Context, file: &Path) -> Result<Option<Self>> {
         let record = syntax::read_cache::<Self>(file)?.filter(|record| record.dir(ctx).is_dir());
-        Ok(record.map(|record| Self { files: vec![file.to_owned()], ..record }))
+        Ok(record.map(|record| Self {
+            files: vec![file.to_owned()],
+            ..record
+        }))
     }
 
     pub fn of(ctx: &Context, pin: &Pin) -> Result<Option<Self>> {
-        pin.expected.as_ref().map_or(Ok(None), |expected| Self::read(ctx, &Self::file(ctx, pin, expected)))
+        pin.expected.as_ref().map_or(Ok(None), |expected| {
+            Self::read(ctx, &Self::file(ctx, pin, expected))
+        })
     }
 
     pub fn dir(&self, ctx: &Context) -> PathBuf {
@@ -53,6 +68,8 @@ impl PinRecord {
     }
 
     pub(super) fn write(&self) -> Result<()> {
-        self.files.iter().try_for_each(|file| files::replace(file, serde_json::to_vec(self)?))
+        self.files
+            .iter()
+            .try_for_each(|file| files::replace(file, serde_json::to_vec(self)?))
     }
 }

@@ -20,10 +20,10 @@ impl<'a> Library<'a> {
             (Place::Project, _) => Ok(plain(Revision::Project)),
             (Place::Builtin, _) => Ok(plain(Revision::Builtin)),
             (_, Selector::Dev) => Ok(plain(Revision::Dev)),
-            _ if self.reach == Reach::Pinned => {
-                Err(Error::new("the lock has no pin for it, and --locked or --frozen forbids making one")
-                    .advise("run `asp install` and commit asp-lock.json"))
-            }
+            _ if self.reach == Reach::Pinned => Err(Error::new(
+                "the lock has no pin for it, and --locked or --frozen forbids making one",
+            )
+            .advise("run `asp install` and commit asp-lock.json")),
             (Place::Source(name), Selector::Head) => {
                 let source = self.source(name)?;
                 self.sources.pin(
@@ -37,10 +37,14 @@ impl<'a> Library<'a> {
             (_, Selector::Commit(commit)) => self.at_commit(reference, commit.clone()),
             (_, Selector::Range(range)) => {
                 let releases = self.releases_of(reference)?;
-                let release = releases.iter().find(|release| range.matches(&release.version));
+                let release = releases
+                    .iter()
+                    .find(|release| range.matches(&release.version));
                 self.at_release(
                     reference,
-                    release.ok_or_else(|| self.no_release(reference, &releases, "no version matches"))?,
+                    release.ok_or_else(|| {
+                        self.no_release(reference, &releases, "no version matches")
+                    })?,
                 )
             }
             (_, Selector::DistTag(name)) => self.at_dist_tag(reference, name),
@@ -49,13 +53,19 @@ impl<'a> Library<'a> {
 
     fn source(&self, name: &Id) -> Result<&Source> {
         self.declared.get(name).ok_or_else(|| {
-            Error::new(format!("there is no source `{name}` under [sources]"))
-                .advise(format!("add one with `asp add URL`. {}", choices(name.as_str(), self.declared.keys())))
+            Error::new(format!("there is no source `{name}` under [sources]")).advise(format!(
+                "add one with `asp add URL`. {}",
+                choices(name.as_str(), self.declared.keys())
+            ))
         })
     }
 
     /// Lends the repository whose tags answer for a reference.
-    fn with_tags<T>(&self, reference: &SpaceRef, read: impl FnOnce(&Registry<'a>) -> Result<T>) -> Result<T> {
+    fn with_tags<T>(
+        &self,
+        reference: &SpaceRef,
+        read: impl FnOnce(&Registry<'a>) -> Result<T>,
+    ) -> Result<T> {
         let history: Option<Rc<Registry>> = match &reference.place {
             Place::Source(name) => Some(self.sources.history(&self.source(name)?.git)),
             _ => None,
@@ -80,41 +90,67 @@ impl<'a> Library<'a> {
                     String::new(),
                 ];
                 let mut found = conventions.iter().map(|prefix| repository.tagged(prefix));
-                found.find(|releases| !releases.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()))
+                found
+                    .find(|releases| !releases.as_ref().is_ok_and(Vec::is_empty))
+                    .unwrap_or(Ok(Vec::new()))
             });
         }
         if let Some(known) = self.releases.borrow().get(id) {
             return Ok(known.clone());
         }
         let releases = self.with_tags(reference, |registry| registry.releases(id))?;
-        self.releases.borrow_mut().insert(id.clone(), releases.clone());
+        self.releases
+            .borrow_mut()
+            .insert(id.clone(), releases.clone());
         Ok(releases)
     }
 
     pub(super) fn at_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin> {
         let commit = self.with_tags(reference, |registry| registry.commit_of(release))?;
-        Ok(Pin { release: Some(release.clone()), ..self.at_commit(reference, commit)? })
+        Ok(Pin {
+            release: Some(release.clone()),
+            ..self.at_commit(reference, commit)?
+        })
     }
 
     fn at_commit(&self, reference: &SpaceRef, commit: CommitId) -> Result<Pin> {
-        let Place::Source(name) = &reference.place else { return Ok(plain_pin(reference, Revision::Commit(commit))) };
+        let Place::Source(name) = &reference.place else {
+            return Ok(plain_pin(reference, Revision::Commit(commit)));
+        };
         let source = self.source(name)?;
-        self.sources.pin(name, source, &reference.id, &self.sources.at(&source.git, &commit)?)
+        self.sources.pin(
+            name,
+            source,
+            &reference.id,
+            &self.sources.at(&source.git, &commit)?,
+        )
     }
 
     fn at_dist_tag(&self, reference: &SpaceRef, name: &str) -> Result<Pin> {
         let releases = self.releases_of(reference)?;
-        let tags = self.with_tags(reference, Registry::dist_tags)?.of(&reference.id);
+        let tags = self
+            .with_tags(reference, Registry::dist_tags)?
+            .of(&reference.id);
         let Some(version) = tags.get(name) else {
-            let error = self.no_release(reference, &releases, &format!("there is no dist-tag `{name}`"));
+            let error = self.no_release(
+                reference,
+                &releases,
+                &format!("there is no dist-tag `{name}`"),
+            );
             let advice = format!(
                 "{}. Versions: {}",
                 choices(name, tags.keys()),
                 abridged(releases.iter().map(|release| &release.version))
             );
-            return Err(if releases.is_empty() { error } else { error.advise(advice) });
+            return Err(if releases.is_empty() {
+                error
+            } else {
+                error.advise(advice)
+            });
         };
-        let release = releases.iter().find(|release| release.version.to_string() == version.trim_start_matches('v'));
+        let release = releases
+            .iter()
+            .find(|release| release.version.to_string() == version.trim_start_matches('v'));
         let missing = || {
             self.no_release(
                 reference,
@@ -138,20 +174,28 @@ impl<'a> Library<'a> {
                 .advise("leave the selector out, or give `@git:COMMIT`");
         }
         match self.registry_spaces() {
-            Ok(known) if known.iter().all(|name| name != id.as_str()) => {
-                Error::new(format!("the registry {} has no space `{id}`", self.registry.name()))
-                    .advise(choices(id.as_str(), known))
-            }
-            Ok(_) => Error::new(format!("`{id}` has no releases"))
-                .advise(format!("publish one with `asp repo publish {id} --tag v1.0.0`, or use `@dev`")),
+            Ok(known) if known.iter().all(|name| name != id.as_str()) => Error::new(format!(
+                "the registry {} has no space `{id}`",
+                self.registry.name()
+            ))
+            .advise(choices(id.as_str(), known)),
+            Ok(_) => Error::new(format!("`{id}` has no releases")).advise(format!(
+                "publish one with `asp repo publish {id} --tag v1.0.0`, or use `@dev`"
+            )),
             Err(error) => error,
         }
     }
 
     fn registry_spaces(&self) -> Result<Vec<String>> {
         let head = self.registry.at_commit(&self.registry.head()?)?;
-        let Some(folder) = head.find(Path::new("spaces"))? else { return Ok(Vec::new()) };
-        Ok(head.list(&folder)?.iter().map(|item| item.name.display().to_string()).collect())
+        let Some(folder) = head.find(Path::new("spaces"))? else {
+            return Ok(Vec::new());
+        };
+        Ok(head
+            .list(&folder)?
+            .iter()
+            .map(|item| item.name.display().to_string())
+            .collect())
     }
 }
 

@@ -27,7 +27,12 @@ struct What {
     #[arg(long)]
     worktree: bool,
     /// Read the task from this file
-    #[arg(long, value_name = "FILE", visible_alias = "task-file", conflicts_with = "task")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        visible_alias = "task-file",
+        conflicts_with = "task"
+    )]
     prompt_file: Option<PathBuf>,
     /// The task [default: stdin]
     task: Vec<String>,
@@ -37,11 +42,19 @@ struct What {
 }
 
 impl What {
-    fn request(&self, ctx: &Context, kind: Kind, task: Task, resume: Option<Option<String>>) -> Result<Request> {
+    fn request(
+        &self,
+        ctx: &Context,
+        kind: Kind,
+        task: Task,
+        resume: Option<Option<String>>,
+    ) -> Result<Request> {
         let words = [&self.task[..], &self.rest].concat();
         let prompt = match &self.prompt_file {
             Some(file) if file != Path::new("-") => read(&ctx.absolute(file))?,
-            None if words != ["-"] && (!words.is_empty() || std::io::stdin().is_terminal()) => words.join(" "),
+            None if words != ["-"] && (!words.is_empty() || std::io::stdin().is_terminal()) => {
+                words.join(" ")
+            }
             // A caller that only says "go on" may have left stdin open.
             None if words.is_empty() && resume.is_some() && !has_input()? => {
                 ctx.warn(
@@ -54,17 +67,41 @@ impl What {
         Ok(self.with_prompt(kind, task, resume, prompt))
     }
 
-    fn with_prompt(&self, kind: Kind, task: Task, resume: Option<Option<String>>, prompt: String) -> Request {
-        let access = self.read_only.then_some(Access::ReadOnly).or(self.yolo.then_some(Access::Yolo));
-        Request { kind, task: Task { prompt, access, ..task }, resume, worktree: self.worktree }
+    fn with_prompt(
+        &self,
+        kind: Kind,
+        task: Task,
+        resume: Option<Option<String>>,
+        prompt: String,
+    ) -> Request {
+        let access = self
+            .read_only
+            .then_some(Access::ReadOnly)
+            .or(self.yolo.then_some(Access::Yolo));
+        Request {
+            kind,
+            task: Task {
+                prompt,
+                access,
+                ..task
+            },
+            resume,
+            worktree: self.worktree,
+        }
     }
 }
 
 fn has_input() -> Result<bool> {
     use rustix::event::{PollFd, PollFlags, Timespec, poll};
     let stdin = std::io::stdin();
-    Ok(poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec { tv_sec: 1, tv_nsec: 0 }))
-        .map_err(std::io::Error::from)?
+    Ok(poll(
+        &mut [PollFd::new(&stdin, PollFlags::IN)],
+        Some(&Timespec {
+            tv_sec: 1,
+            tv_nsec: 0,
+        }),
+    )
+    .map_err(std::io::Error::from)?
         > 0)
 }
 
@@ -107,18 +144,34 @@ impl Delegate {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let (how, what) = (&self.how, &self.what);
         let Some(file) = &self.tasks else {
-            return how.start(ctx, what.request(ctx, Kind::Delegate, how.task(self.target), self.resume));
+            return how.start(
+                ctx,
+                what.request(ctx, Kind::Delegate, how.task(self.target), self.resume),
+            );
         };
         let requests = || {
-            let target =
-                self.target.clone().map_or_else(|| crate::project::Project::require(ctx)?.one_target(None), Ok)?;
-            let text = if file == Path::new("-") { read_stdin()? } else { read(&ctx.absolute(file))? };
+            let target = self.target.clone().map_or_else(
+                || crate::project::Project::require(ctx)?.one_target(None),
+                Ok,
+            )?;
+            let text = if file == Path::new("-") {
+                read_stdin()?
+            } else {
+                read(&ctx.absolute(file))?
+            };
             let tasks = super::fan_out::parse(file, &text)?.into_iter();
             Ok(tasks
-                .map(|prompt| what.with_prompt(Kind::Delegate, how.task(Some(target.clone())), None, prompt))
+                .map(|prompt| {
+                    what.with_prompt(Kind::Delegate, how.task(Some(target.clone())), None, prompt)
+                })
                 .collect::<Vec<_>>())
         };
-        super::fan_out::run(ctx, &how.guard(requests())?, self.parallel.map_or(4, usize::from), how.json)
+        super::fan_out::run(
+            ctx,
+            &how.guard(requests())?,
+            self.parallel.map_or(4, usize::from),
+            how.json,
+        )
     }
 }
 
@@ -132,7 +185,12 @@ pub(super) struct Rescue {
     #[arg(long, value_name = "NAME", add = super::targets())]
     target: Option<String>,
     /// Continue the newest rescue's session, or that job's
-    #[arg(long, value_name = "JOB", require_equals = true, conflicts_with = "fresh")]
+    #[arg(
+        long,
+        value_name = "JOB",
+        require_equals = true,
+        conflicts_with = "fresh"
+    )]
     resume: Option<Option<String>>,
     /// Start a new session, as by default
     #[arg(long)]
@@ -153,6 +211,10 @@ impl Rescue {
         if self.resume == Some(None) && self.what.task.first().is_some_and(is_id) {
             self.resume = Some(Some(self.what.task.remove(0)));
         }
-        self.how.start(ctx, self.what.request(ctx, Kind::Rescue, self.how.task(self.target), self.resume))
+        self.how.start(
+            ctx,
+            self.what
+                .request(ctx, Kind::Rescue, self.how.task(self.target), self.resume),
+        )
     }
 }

@@ -26,14 +26,21 @@ pub(super) struct Outdated {
 impl Outdated {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let spaces = outdated::outdated(ctx, self.target.as_deref())?;
-        output::report(self.json, &json!({ "spaces": spaces }), |_| match &spaces[..] {
-            [] => output::line("Everything is up to date"),
-            rows => output::table(
-                "",
-                Some(["SPACE", "LOCKED", "WANTED", "LATEST"]),
-                rows.iter()
-                    .map(|row| (YELLOW, [&row.space_id, &row.locked, &row.wanted, &row.latest].map(String::clone))),
-            ),
+        output::report(self.json, &json!({ "spaces": spaces }), |_| {
+            match &spaces[..] {
+                [] => output::line("Everything is up to date"),
+                rows => output::table(
+                    "",
+                    Some(["SPACE", "LOCKED", "WANTED", "LATEST"]),
+                    rows.iter().map(|row| {
+                        (
+                            YELLOW,
+                            [&row.space_id, &row.locked, &row.wanted, &row.latest]
+                                .map(String::clone),
+                        )
+                    }),
+                ),
+            }
         })
     }
 }
@@ -56,7 +63,9 @@ pub(super) struct Diff {
 impl Diff {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let diffs = diff::diff(ctx, self.target.as_deref(), self.patch)?;
-        output::report(self.json, &json!({ "diffs": diffs }), |_| print_diffs(&diffs))
+        output::report(self.json, &json!({ "diffs": diffs }), |_| {
+            print_diffs(&diffs)
+        })
     }
 }
 
@@ -72,17 +81,42 @@ pub(super) fn print_diffs(diffs: &[TargetDiff]) {
     for diff in diffs {
         output::styled(BOLD, &diff.target);
         for change in &diff.changes {
-            let ((style, sign), versions) =
-                (mark(change.r#type), change.from.iter().chain(&change.to).cloned().collect::<indexmap::IndexSet<_>>());
-            let edited = if change.r#type == Difference::Updated && versions.len() == 1 { " (edited)" } else { "" };
+            let ((style, sign), versions) = (
+                mark(change.r#type),
+                change
+                    .from
+                    .iter()
+                    .chain(&change.to)
+                    .cloned()
+                    .collect::<indexmap::IndexSet<_>>(),
+            );
+            let edited = if change.r#type == Difference::Updated && versions.len() == 1 {
+                " (edited)"
+            } else {
+                ""
+            };
             output::styled(
                 style,
-                format!("  {sign} {} {}{edited}", change.space_id, Vec::from_iter(versions).join(" -> ")),
+                format!(
+                    "  {sign} {} {}{edited}",
+                    change.space_id,
+                    Vec::from_iter(versions).join(" -> ")
+                ),
             );
             let row = |item: &diff::Item| {
-                (mark(item.r#type).0, [format!("{} {}", mark(item.r#type).1, item.kind), item.text.clone()])
+                (
+                    mark(item.r#type).0,
+                    [
+                        format!("{} {}", mark(item.r#type).1, item.kind),
+                        item.text.clone(),
+                    ],
+                )
             };
-            output::table("      ", None, change.components.iter().chain(&change.powers).map(row));
+            output::table(
+                "      ",
+                None,
+                change.components.iter().chain(&change.powers).map(row),
+            );
             for line in change.patch.iter().flat_map(|patch| patch.lines()) {
                 output::styled(
                     [("+", GREEN), ("-", RED)]

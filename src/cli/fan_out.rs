@@ -18,29 +18,60 @@ use crate::{Cancel, parallel, syntax};
 
 pub(super) fn parse(file: &Path, text: &str) -> Result<Vec<String>> {
     // A task may well start with a bracket, as in `[docs] Fix the link`.
-    let is_list =
-        text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with(['"', ']', '{']));
-    let tasks: Vec<String> =
-        if is_list { syntax::json(file, text)? } else { text.split(['\r', '\n']).map(str::to_owned).collect() };
-    Some(tasks.into_iter().filter(|task| !task.trim().is_empty()).collect::<Vec<_>>())
-        .filter(|tasks| !tasks.is_empty())
-        .ok_or_else(|| Error::new(format!("{} has no task", file.display())).advise("write one on each line"))
+    let is_list = text
+        .trim_start()
+        .strip_prefix('[')
+        .is_some_and(|rest| rest.trim_start().starts_with(['"', ']', '{']));
+    let tasks: Vec<String> = if is_list {
+        syntax::json(file, text)?
+    } else {
+        text.split(['\r', '\n']).map(str::to_owned).collect()
+    };
+    Some(
+        tasks
+            .into_iter()
+            .filter(|task| !task.trim().is_empty())
+            .collect::<Vec<_>>(),
+    )
+    .filter(|tasks| !tasks.is_empty())
+    .ok_or_else(|| {
+        Error::new(format!("{} has no task", file.display())).advise("write one on each line")
+    })
 }
 
-pub(super) fn run(ctx: &Context, requests: &[Request], width: usize, as_json: bool) -> Result<ExitCode> {
+pub(super) fn run(
+    ctx: &Context,
+    requests: &[Request],
+    width: usize,
+    as_json: bool,
+) -> Result<ExitCode> {
     // What is wrong for one task is wrong for all, and the bundle is built only once.
-    requests.first().map(|first| Agent::new(ctx, &first.task)).transpose()?;
+    requests
+        .first()
+        .map(|first| Agent::new(ctx, &first.task))
+        .transpose()?;
     let (cancel, board) = (super::on_signals()?, MultiProgress::new());
-    let style =
-        ProgressStyle::with_template("{prefix:.bold} {wide_msg}").map_err(|error| Error::new(error.to_string()))?;
+    let style = ProgressStyle::with_template("{prefix:.bold} {wide_msg}")
+        .map_err(|error| Error::new(error.to_string()))?;
     let line = |(position, request): (usize, &Request)| {
-        let line =
-            board.add(ProgressBar::new_spinner().with_style(style.clone()).with_prefix(format!("[{}]", position + 1)));
-        line.set_message(output::clean(&format!("queued: {}", one_line(&request.task.prompt))));
+        let line = board.add(
+            ProgressBar::new_spinner()
+                .with_style(style.clone())
+                .with_prefix(format!("[{}]", position + 1)),
+        );
+        line.set_message(output::clean(&format!(
+            "queued: {}",
+            one_line(&request.task.prompt)
+        )));
         line
     };
-    let work: Vec<_> = requests.iter().zip(requests.iter().enumerate().map(line)).collect();
-    let results = parallel::map_on(width, &work, |(request, line)| Ok(one(ctx, request, &board, line, &cancel)))?;
+    let work: Vec<_> = requests
+        .iter()
+        .zip(requests.iter().enumerate().map(line))
+        .collect();
+    let results = parallel::map_on(width, &work, |(request, line)| {
+        Ok(one(ctx, request, &board, line, &cancel))
+    })?;
 
     let mut documents = Vec::new();
     for (position, (request, result)) in requests.iter().zip(&results).enumerate() {
@@ -50,13 +81,22 @@ pub(super) fn run(ctx: &Context, requests: &[Request], width: usize, as_json: bo
                 (
                     job.record.state,
                     job.record.id.clone(),
-                    job.record.error.clone().unwrap_or_else(|| document.answer()),
+                    job.record
+                        .error
+                        .clone()
+                        .unwrap_or_else(|| document.answer()),
                     json!(document),
                 )
             }
             Err(error) => {
-                let (state, mut document) =
-                    (if cancel.is_cancelled() { State::Cancelled } else { State::Failed }, super::how::refusal(error));
+                let (state, mut document) = (
+                    if cancel.is_cancelled() {
+                        State::Cancelled
+                    } else {
+                        State::Failed
+                    },
+                    super::how::refusal(error),
+                );
                 document["state"] = json!(state);
                 (state, String::new(), error.with_advice(), document)
             }
@@ -64,19 +104,32 @@ pub(super) fn run(ctx: &Context, requests: &[Request], width: usize, as_json: bo
         if !as_json {
             output::styled(
                 BOLD,
-                format!("[{}] {} {id}: {}", position + 1, word(state), one_line(&request.task.prompt)),
+                format!(
+                    "[{}] {} {id}: {}",
+                    position + 1,
+                    word(state),
+                    one_line(&request.task.prompt)
+                ),
             );
             output::answer(&text);
         }
         documents.push(document);
     }
     output::report(as_json, &json!({ "jobs": documents }), |_| {})?;
-    Ok(super::status(
-        results.iter().all(|result| result.as_ref().is_ok_and(|job| job.record.state == State::Completed)),
-    ))
+    Ok(super::status(results.iter().all(|result| {
+        result
+            .as_ref()
+            .is_ok_and(|job| job.record.state == State::Completed)
+    })))
 }
 
-fn one(ctx: &Context, request: &Request, board: &MultiProgress, line: &ProgressBar, cancel: &Cancel) -> Result<Job> {
+fn one(
+    ctx: &Context,
+    request: &Request,
+    board: &MultiProgress,
+    line: &ProgressBar,
+    cancel: &Cancel,
+) -> Result<Job> {
     let title = one_line(&request.task.prompt);
     let show = |what: &str| line.set_message(output::clean(&format!("{title:.40}: {what}")));
     let run = || {
@@ -85,11 +138,14 @@ fn one(ctx: &Context, request: &Request, board: &MultiProgress, line: &ProgressB
         }
         line.enable_steady_tick(Duration::from_millis(200));
         show("starting");
-        start::start(ctx, request.clone())?
-            .run(ctx, cancel, &mut |event| log::describe(event).iter().for_each(|text| show(text)))
+        start::start(ctx, request.clone())?.run(ctx, cancel, &mut |event| {
+            log::describe(event).iter().for_each(|text| show(text))
+        })
     };
     let result = run();
-    let state = result.as_ref().map_or_else(ToString::to_string, |job| word(job.record.state));
+    let state = result
+        .as_ref()
+        .map_or_else(ToString::to_string, |job| word(job.record.state));
     // It scrolls away above the live lines, which may be more than the screen holds.
     line.finish_and_clear();
     board.remove(line);

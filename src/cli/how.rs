@@ -17,7 +17,9 @@ use crate::jobs::{Job, log};
 use crate::{Budget, Cancel, Event, StopReason, Task};
 
 pub(super) fn effort(text: &str) -> Result<String, String> {
-    const LEVELS: [&str; 9] = ["none", "off", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
+    const LEVELS: [&str; 9] = [
+        "none", "off", "minimal", "low", "medium", "high", "xhigh", "max", "ultra",
+    ];
     Some(text.to_lowercase())
         .filter(|level| LEVELS.contains(&level.as_str()))
         .ok_or_else(|| format!("choose one of {}", LEVELS.join(", ")))
@@ -86,8 +88,12 @@ impl How {
     /// A job that never came to be still ends its stream of events.
     pub fn guard<T>(&self, outcome: Result<T>) -> Result<T> {
         if let Some(error) = outcome.as_ref().err().filter(|_| self.events) {
-            print_event(&Event::Error { message: error.with_advice() });
-            print_event(&Event::Finished { stop_reason: StopReason::Error });
+            print_event(&Event::Error {
+                message: error.with_advice(),
+            });
+            print_event(&Event::Finished {
+                stop_reason: StopReason::Error,
+            });
         }
         outcome
     }
@@ -101,7 +107,11 @@ impl How {
             output::aside(&format!(
                 "Follow it with `asp jobs logs {id} --follow`; get its answer with `asp jobs result {id} --wait`\n"
             ));
-            return job.record.shortfall().filter(|_| job.record.state == State::Failed).map_or(Ok(job.clone()), Err);
+            return job
+                .record
+                .shortfall()
+                .filter(|_| job.record.state == State::Failed)
+                .map_or(Ok(job.clone()), Err);
         }
         output::aside(&format!("job {id}\n"));
         // The last message is the answer, which must not be shown twice.
@@ -110,7 +120,11 @@ impl How {
             _ if self.events => print_event(event),
             Event::Text { text } if said.len() < 1 << 16 => said += text,
             Event::ToolStart { .. } | Event::ToolEnd { .. } | Event::Error { .. } => {
-                output::aside(&format!("{}{}\n", std::mem::take(&mut said), log::describe(event).unwrap_or_default()));
+                output::aside(&format!(
+                    "{}{}\n",
+                    std::mem::take(&mut said),
+                    log::describe(event).unwrap_or_default()
+                ));
             }
             _ => {}
         }))?;
@@ -129,7 +143,8 @@ impl How {
 
     pub fn start(&self, ctx: &Context, request: Result<Request>) -> Result<ExitCode> {
         let (request, cancel) = (self.guard(request)?, super::on_signals()?);
-        self.execute(ctx, self.guard(start::start(ctx, request))?, &cancel).map(|_| ExitCode::SUCCESS)
+        self.execute(ctx, self.guard(start::start(ctx, request))?, &cancel)
+            .map(|_| ExitCode::SUCCESS)
     }
 }
 

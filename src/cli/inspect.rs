@@ -24,26 +24,30 @@ pub(super) struct List {
 
 impl List {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        output::report(self.json, &inspect::list(ctx, &Project::require(ctx)?)?, |listing| {
-            let row = |target: &inspect::ListedTarget| {
-                let locked = if target.locked { "yes" } else { "no" }.to_owned();
-                (
-                    GREEN,
-                    [
-                        target.name.clone(),
-                        target.space_count.to_string(),
-                        locked,
-                        target.description.clone().unwrap_or_default(),
-                        abridged(&target.compose),
-                    ],
-                )
-            };
-            output::table(
-                "",
-                Some(["TARGET", "SPACES", "LOCKED", "DESCRIPTION", "COMPOSE"]),
-                listing.targets.iter().map(row),
-            );
-        })
+        output::report(
+            self.json,
+            &inspect::list(ctx, &Project::require(ctx)?)?,
+            |listing| {
+                let row = |target: &inspect::ListedTarget| {
+                    let locked = if target.locked { "yes" } else { "no" }.to_owned();
+                    (
+                        GREEN,
+                        [
+                            target.name.clone(),
+                            target.space_count.to_string(),
+                            locked,
+                            target.description.clone().unwrap_or_default(),
+                            abridged(&target.compose),
+                        ],
+                    )
+                };
+                output::table(
+                    "",
+                    Some(["TARGET", "SPACES", "LOCKED", "DESCRIPTION", "COMPOSE"]),
+                    listing.targets.iter().map(row),
+                );
+            },
+        )
     }
 }
 
@@ -76,12 +80,25 @@ pub(super) struct Describe {
 
 impl Describe {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let targets = inspect::describe(ctx, self.target.as_deref(), self.harness, self.model.as_deref())?;
+        let targets = inspect::describe(
+            ctx,
+            self.target.as_deref(),
+            self.harness,
+            self.model.as_deref(),
+        )?;
         output::report(self.json, &json!({ "targets": targets }), |_| {
             for (name, target) in &targets {
                 output::styled(BOLD, name);
-                let lists = [("hooks", &target.hooks), ("skills", &target.skills), ("tools", &target.tools)];
-                output::table("  ", None, lists.map(|(kind, names)| (DIM, [kind.to_owned(), abridged(names)])));
+                let lists = [
+                    ("hooks", &target.hooks),
+                    ("skills", &target.skills),
+                    ("tools", &target.tools),
+                ];
+                output::table(
+                    "  ",
+                    None,
+                    lists.map(|(kind, names)| (DIM, [kind.to_owned(), abridged(names)])),
+                );
                 print_findings(&target.lint_warnings);
             }
         })
@@ -109,7 +126,12 @@ pub(super) struct Lint {
 impl Lint {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let warnings = inspect::lint(ctx, self.what.as_deref(), self.harness)?;
-        let count = |severity| warnings.iter().filter(|entry| entry.finding.severity == severity).count();
+        let count = |severity| {
+            warnings
+                .iter()
+                .filter(|entry| entry.finding.severity == severity)
+                .count()
+        };
         output::report(self.json, &json!({ "warnings": warnings }), |_| {
             for group in warnings.chunk_by(|a, b| a.target == b.target) {
                 output::styled(BOLD, &group[0].target);
@@ -121,6 +143,8 @@ impl Lint {
                 output::count(count(Severity::Warning), "warning")
             ));
         })?;
-        Ok(super::status(count(Severity::Error) == 0 && !(self.deny_warnings && count(Severity::Warning) > 0)))
+        Ok(super::status(
+            count(Severity::Error) == 0 && !(self.deny_warnings && count(Severity::Warning) > 0),
+        ))
     }
 }

@@ -36,7 +36,10 @@ pub(super) struct Mcp {
 
 impl Mcp {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let ceiling = self.access.or(self.read_only.then_some(Access::ReadOnly)).or(self.yolo.then_some(Access::Yolo));
+        let ceiling = self
+            .access
+            .or(self.read_only.then_some(Access::ReadOnly))
+            .or(self.yolo.then_some(Access::Yolo));
         mcp::serve(ctx, ceiling, &super::on_signals()?).map(|()| ExitCode::SUCCESS)
     }
 }
@@ -45,7 +48,11 @@ impl Mcp {
 pub(super) enum Internal {
     /// Run a bundle's hooks for one event of a harness
     #[command(hide = true)]
-    Hook { harness: HarnessId, bundle: PathBuf, event: String },
+    Hook {
+        harness: HarnessId,
+        bundle: PathBuf,
+        event: String,
+    },
     /// Become one of a bundle's MCP servers, with its variables filled in
     #[command(hide = true)]
     Serve { bundle: PathBuf, name: String },
@@ -64,7 +71,9 @@ pub(super) enum Internal {
 impl Internal {
     /// Reads `asp hook`'s arguments without the parser, since it runs at every tool call.
     pub fn hook(args: &[OsString]) -> Option<Self> {
-        let [harness, bundle, event] = args else { return None };
+        let [harness, bundle, event] = args else {
+            return None;
+        };
         Some(Self::Hook {
             harness: harness.to_str()?.parse().ok()?,
             bundle: bundle.into(),
@@ -74,9 +83,17 @@ impl Internal {
 
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         match self {
-            Self::Hook { harness, bundle, event } => {
-                output::answer(&hook::answer(ctx, harness, &bundle, &Event::parse(&event), &read_stdin()?)?)
-            }
+            Self::Hook {
+                harness,
+                bundle,
+                event,
+            } => output::answer(&hook::answer(
+                ctx,
+                harness,
+                &bundle,
+                &Event::parse(&event),
+                &read_stdin()?,
+            )?),
             Self::Serve { bundle, name } => return Err(serve(ctx, &bundle, &name)?),
             Self::Worker { job, fork: true } => Active::fork(ctx, &job)?,
             Self::Worker { job, fork: false } => {
@@ -89,12 +106,13 @@ impl Internal {
                     .and_then(|input| gate::decide(ctx, &input, &super::on_signals()?))
                 {
                     Ok(None) => {}
-                    Ok(Some(reason)) => {
-                        output::answer(&serde_json::json!({ "decision": "block", "reason": reason }).to_string())
-                    }
-                    Err(error) => {
-                        ctx.warn(format!("the review gate lets this turn pass unreviewed: {}", error.with_advice()))
-                    }
+                    Ok(Some(reason)) => output::answer(
+                        &serde_json::json!({ "decision": "block", "reason": reason }).to_string(),
+                    ),
+                    Err(error) => ctx.warn(format!(
+                        "the review gate lets this turn pass unreviewed: {}",
+                        error.with_advice()
+                    )),
                 }
             }
         }
@@ -105,10 +123,15 @@ impl Internal {
 /// Returns only if the server cannot be started.
 fn serve(ctx: &Context, bundle: &Path, name: &str) -> Result<Error> {
     let file: ServerFile = syntax::read_record(&bundle.join(SERVERS))?.unwrap_or_default();
-    let server =
-        file.servers.get(name).ok_or_else(|| Error::new(format!("{} has no MCP server `{name}`", bundle.display())))?;
+    let server = file
+        .servers
+        .get(name)
+        .ok_or_else(|| Error::new(format!("{} has no MCP server `{name}`", bundle.display())))?;
     let server = server.map_texts(|text| expand_with_defaults(text, |name| ctx.var(name)));
     let mut command = std::process::Command::new(server.command.unwrap_or_default());
-    command.args(server.args).envs(server.env).current_dir(ctx.absolute(Path::new(&server.cwd.unwrap_or_default())));
+    command
+        .args(server.args)
+        .envs(server.env)
+        .current_dir(ctx.absolute(Path::new(&server.cwd.unwrap_or_default())));
     Ok(Error::from(command.exec()).context(format!("cannot start the MCP server `{name}`")))
 }

@@ -99,7 +99,11 @@ pub(super) enum Jobs {
 impl Waiting {
     fn on(&self, ctx: &Context, job: Job) -> Result<Job> {
         if self.wait {
-            job.wait(ctx, self.timeout.or(self.timeout_ms.map(Duration::from_millis)), || Ok(false))
+            job.wait(
+                ctx,
+                self.timeout.or(self.timeout_ms.map(Duration::from_millis)),
+                || Ok(false),
+            )
         } else {
             Ok(job)
         }
@@ -110,13 +114,20 @@ impl Choice {
     /// The named job, else the newest that is `preferred`, else the newest.
     fn job(&self, ctx: &Context, preferred: impl Fn(&Record) -> bool) -> Result<Job> {
         let id = self.id.as_deref();
-        jobs::pick(ctx, id, "job", preferred)
-            .or_else(|error| if id.is_some() { Err(error) } else { jobs::pick(ctx, None, "job", |_| true) })
+        jobs::pick(ctx, id, "job", preferred).or_else(|error| {
+            if id.is_some() {
+                Err(error)
+            } else {
+                jobs::pick(ctx, None, "job", |_| true)
+            }
+        })
     }
 
     fn worktree(&self, ctx: &Context) -> Result<(Record, Worktree)> {
-        let record =
-            jobs::pick(ctx, self.id.as_deref(), "job with a worktree", |record| record.worktree.is_some())?.record;
+        let record = jobs::pick(ctx, self.id.as_deref(), "job with a worktree", |record| {
+            record.worktree.is_some()
+        })?
+        .record;
         let missing = || {
             Error::new(format!("{} has no worktree", record.id))
                 .advise("it worked in the checkout itself; see `git diff`")
@@ -129,8 +140,16 @@ impl Choice {
 impl Jobs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         match self {
-            Self::Status { choice, waiting, all } if choice.id.is_none() && !waiting.wait => {
-                let mut listed = if all { jobs::all(ctx)? } else { jobs::here(ctx)? };
+            Self::Status {
+                choice,
+                waiting,
+                all,
+            } if choice.id.is_none() && !waiting.wait => {
+                let mut listed = if all {
+                    jobs::all(ctx)?
+                } else {
+                    jobs::here(ctx)?
+                };
                 listed.sort_by_key(|job| !job.record.is_active());
                 listed.truncate(if all {
                     usize::MAX
@@ -138,23 +157,43 @@ impl Jobs {
                     RECENT.max(listed.iter().filter(|job| job.record.is_active()).count())
                 });
                 if choice.json {
-                    output::json(&json!({ "jobs": listed.iter().map(Job::document).collect::<Result<Vec<_>>>()? }))?;
+                    output::json(
+                        &json!({ "jobs": listed.iter().map(Job::document).collect::<Result<Vec<_>>>()? }),
+                    )?;
                 } else {
                     print_status(&listed)?;
                 }
             }
-            Self::Status { choice, waiting, .. } => {
+            Self::Status {
+                choice, waiting, ..
+            } => {
                 let job = waiting.on(ctx, choice.job(ctx, Record::is_active)?)?;
-                if choice.json { output::json(&job.document()?) } else { print_status(std::slice::from_ref(&job)) }?;
-                job.record.shortfall().filter(|_| waiting.wait).map_or(Ok(()), Err)?;
+                if choice.json {
+                    output::json(&job.document()?)
+                } else {
+                    print_status(std::slice::from_ref(&job))
+                }?;
+                job.record
+                    .shortfall()
+                    .filter(|_| waiting.wait)
+                    .map_or(Ok(()), Err)?;
             }
-            Self::Logs { choice, follow } => print_log(ctx, choice.job(ctx, Record::is_active)?, follow, choice.json)?,
+            Self::Logs { choice, follow } => print_log(
+                ctx,
+                choice.job(ctx, Record::is_active)?,
+                follow,
+                choice.json,
+            )?,
             Self::Result { choice, waiting } => print_result(
-                &waiting.on(ctx, choice.job(ctx, |record| record.is_active() == waiting.wait)?)?,
+                &waiting.on(
+                    ctx,
+                    choice.job(ctx, |record| record.is_active() == waiting.wait)?,
+                )?,
                 choice.json,
             )?,
             Self::Cancel { choice, .. } => {
-                let job = jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active)?.cancel(ctx)?;
+                let job = jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active)?
+                    .cancel(ctx)?;
                 output::report(choice.json, &job.document()?, |_| {
                     output::line(format!("{} is {}", job.record.id, word(job.record.state)))
                 })?;
@@ -174,16 +213,31 @@ impl Jobs {
                 let busy = jobs::all(ctx)?
                     .into_iter()
                     .find(|job| job.record.is_active() && job.record.worktree == record.worktree);
-                let files = busy.and_then(|job| job.record.shortfall()).map_or_else(|| worktree.apply(ctx), Err)?;
-                output::report(choice.json, &json!({ "id": record.id, "files": files }), |_| {
-                    output::line(format!("Applied {} of {}", output::count(files.len(), "file"), record.id));
-                    files.iter().for_each(|file| output::line(format!("  {file}")));
-                })?;
+                let files = busy
+                    .and_then(|job| job.record.shortfall())
+                    .map_or_else(|| worktree.apply(ctx), Err)?;
+                output::report(
+                    choice.json,
+                    &json!({ "id": record.id, "files": files }),
+                    |_| {
+                        output::line(format!(
+                            "Applied {} of {}",
+                            output::count(files.len(), "file"),
+                            record.id
+                        ));
+                        files
+                            .iter()
+                            .for_each(|file| output::line(format!("  {file}")));
+                    },
+                )?;
             }
             Self::Prune { choice, all, force } => {
                 let report = jobs::prune(ctx, choice.id.as_deref(), all, force)?;
                 output::report(choice.json, &report, |report| {
-                    output::line(format!("Pruned {}", output::count(report.pruned.len(), "job")))
+                    output::line(format!(
+                        "Pruned {}",
+                        output::count(report.pruned.len(), "job")
+                    ))
                 })?;
                 report.kept.iter().for_each(|id| {
                     ctx.warn(format!(
@@ -199,18 +253,22 @@ impl Jobs {
 
 /// Prints the answer, or as much as there is. Anything less than all of it is an error.
 pub(super) fn print_result(job: &Job, as_json: bool) -> Result<()> {
-    output::report(as_json, &job.document()?, |document| output::answer(&document.answer()))?;
+    output::report(as_json, &job.document()?, |document| {
+        output::answer(&document.answer())
+    })?;
     job.record.shortfall().map_or(Ok(()), Err)
 }
 
 fn print_log(ctx: &Context, job: Job, follow: bool, as_json: bool) -> Result<()> {
     let (file, mut offset, mut whole) = (job.log_file(), 0, String::new());
     let job = job.wait(ctx, None, || {
-        log::read_from(
-            &file,
-            &mut offset,
-            |text| if as_json { whole += text } else { output::raw(output::clean(text)) },
-        )
+        log::read_from(&file, &mut offset, |text| {
+            if as_json {
+                whole += text
+            } else {
+                output::raw(output::clean(text))
+            }
+        })
         .map(|()| !follow)
     })?;
     output::report(
@@ -233,7 +291,9 @@ fn print_status(listed: &[Job]) -> Result<()> {
             State::Queued | State::Running => YELLOW,
             State::Cancelled | State::Stopped => DIM,
         };
-        let tokens = record.usage.map_or_else(|| "-".to_owned(), |usage| usage.total().to_string());
+        let tokens = record
+            .usage
+            .map_or_else(|| "-".to_owned(), |usage| usage.total().to_string());
         (
             style,
             [
@@ -246,11 +306,27 @@ fn print_status(listed: &[Job]) -> Result<()> {
             ],
         )
     };
-    output::table("", Some(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK"]), listed.iter().map(row));
-    for job in listed.iter().filter(|job| job.record.is_active() || listed.len() == 1) {
+    output::table(
+        "",
+        Some(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK"]),
+        listed.iter().map(row),
+    );
+    for job in listed
+        .iter()
+        .filter(|job| job.record.is_active() || listed.len() == 1)
+    {
         let (lines, silence) = log::tail(&job.log_file(), 4)?;
-        output::styled(DIM, format!("\n{}, last output {} ago:", job.record.id, output::duration(silence)));
-        lines.iter().for_each(|line| output::line(format!("  {line}")));
+        output::styled(
+            DIM,
+            format!(
+                "\n{}, last output {} ago:",
+                job.record.id,
+                output::duration(silence)
+            ),
+        );
+        lines
+            .iter()
+            .for_each(|line| output::line(format!("  {line}")));
     }
     Ok(())
 }

@@ -26,8 +26,12 @@ pub(super) struct Doctor {
 impl Doctor {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let checks = doctor::doctor(ctx)?;
-        output::report(self.json, &json!({ "checks": checks }), |_| print_checks(&checks))?;
-        Ok(super::status(checks.iter().all(|check| check.status != Status::Error)))
+        output::report(self.json, &json!({ "checks": checks }), |_| {
+            print_checks(&checks)
+        })?;
+        Ok(super::status(
+            checks.iter().all(|check| check.status != Status::Error),
+        ))
     }
 }
 
@@ -38,8 +42,20 @@ fn print_checks(checks: &[Check]) {
             Status::Warning => YELLOW,
             Status::Error => RED,
         };
-        let fix = check.detail.as_ref().map(|fix| (style, [String::new(), String::new(), format!("fix: {fix}")]));
-        [(style, [word(check.status), check.name.clone(), check.message.clone()])].into_iter().chain(fix)
+        let fix = check
+            .detail
+            .as_ref()
+            .map(|fix| (style, [String::new(), String::new(), format!("fix: {fix}")]));
+        [(
+            style,
+            [
+                word(check.status),
+                check.name.clone(),
+                check.message.clone(),
+            ],
+        )]
+        .into_iter()
+        .chain(fix)
     });
     output::table("", None, rows);
 }
@@ -61,7 +77,9 @@ pub(super) struct Harnesses {
 #[derive(Subcommand)]
 enum Install {
     /// Install harnesses from their makers' npm packages, under ASP_HOME
-    #[command(after_help = "Examples:\n  asp harnesses install claude\n  asp harnesses install codex@latest pi")]
+    #[command(
+        after_help = "Examples:\n  asp harnesses install claude\n  asp harnesses install codex@latest pi"
+    )]
     Install {
         /// Without a version, the one that we tested
         #[arg(value_name = "ID[@VERSION]", default_value = "claude", add = super::harnesses())]
@@ -72,13 +90,21 @@ enum Install {
 impl Harnesses {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         if let Some(Install::Install { harnesses }) = self.command {
-            let parts = harnesses
-                .iter()
-                .map(|text| text.split_once('@').map_or((&**text, None), |(id, version)| (id, Some(version))));
-            for (id, version) in
-                parts.map(|(id, version)| Ok((id.parse::<HarnessId>()?, version))).collect::<Result<Vec<_>>>()?
+            let parts = harnesses.iter().map(|text| {
+                text.split_once('@')
+                    .map_or((&**text, None), |(id, version)| (id, Some(version)))
+            });
+            for (id, version) in parts
+                .map(|(id, version)| Ok((id.parse::<HarnessId>()?, version)))
+                .collect::<Result<Vec<_>>>()?
             {
-                output::styled(GREEN, format!("Installed {id} as {}", program::install(ctx, id, version)?.display()));
+                output::styled(
+                    GREEN,
+                    format!(
+                        "Installed {id} as {}",
+                        program::install(ctx, id, version)?.display()
+                    ),
+                );
             }
             return Ok(ExitCode::SUCCESS);
         }
@@ -93,18 +119,37 @@ impl Harnesses {
                 },
             );
             match (&found.version, &found.path) {
-                (Some(version), Some(path)) => {
-                    (GREEN, [report.id.to_string(), version.clone(), tested, path.display().to_string()])
-                }
+                (Some(version), Some(path)) => (
+                    GREEN,
+                    [
+                        report.id.to_string(),
+                        version.clone(),
+                        tested,
+                        path.display().to_string(),
+                    ],
+                ),
                 _ => (
                     YELLOW,
-                    [report.id.to_string(), "-".to_owned(), "-".to_owned(), found.error.clone().unwrap_or_default()],
+                    [
+                        report.id.to_string(),
+                        "-".to_owned(),
+                        "-".to_owned(),
+                        found.error.clone().unwrap_or_default(),
+                    ],
                 ),
             }
         };
-        output::report(self.json, &json!({ "harnesses": harnesses, "defaultHarness": HarnessId::default() }), |_| {
-            output::table("", Some(["HARNESS", "VERSION", "TESTED", "PATH"]), harnesses.iter().map(row));
-        })
+        output::report(
+            self.json,
+            &json!({ "harnesses": harnesses, "defaultHarness": HarnessId::default() }),
+            |_| {
+                output::table(
+                    "",
+                    Some(["HARNESS", "VERSION", "TESTED", "PATH"]),
+                    harnesses.iter().map(row),
+                );
+            },
+        )
     }
 }
 
@@ -134,9 +179,17 @@ pub(super) struct Setup {
 
 impl Setup {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let gate = (self.enable_review_gate || self.disable_review_gate).then_some(self.enable_review_gate);
-        let readiness =
-            setup::setup(ctx, setup::Request { gate, target: self.target, harness: self.harness, model: self.model })?;
+        let gate = (self.enable_review_gate || self.disable_review_gate)
+            .then_some(self.enable_review_gate);
+        let readiness = setup::setup(
+            ctx,
+            setup::Request {
+                gate,
+                target: self.target,
+                harness: self.harness,
+                model: self.model,
+            },
+        )?;
         output::report(self.json, &readiness, |report| {
             print_checks(&report.checks);
             output::line(format!(
@@ -146,10 +199,17 @@ impl Setup {
             ));
             output::line(format!(
                 "The review gate is {} in {}",
-                if report.review_gate_enabled { "on" } else { "off" },
+                if report.review_gate_enabled {
+                    "on"
+                } else {
+                    "off"
+                },
                 report.workspace.display()
             ));
-            report.next_steps.iter().for_each(|step| output::line(format!("Next: {step}")));
+            report
+                .next_steps
+                .iter()
+                .for_each(|step| output::line(format!("Next: {step}")));
         })
     }
 }

@@ -67,16 +67,29 @@ mod tests {
     fn assert_generated(file: &str, marker: &str, generated: &str) {
         let path = format!("{}/{file}", env!("CARGO_MANIFEST_DIR"));
         let text = std::fs::read_to_string(&path).unwrap_or_default();
-        let expected = format!("{}{marker}{generated}", text.split_once(marker).map_or(&*text, |(written, _)| written));
-        if crate::Context::from_env().unwrap().var("UPDATE_DOCS").is_some() {
+        let expected = format!(
+            "{}{marker}{generated}",
+            text.split_once(marker)
+                .map_or(&*text, |(written, _)| written)
+        );
+        if crate::Context::from_env()
+            .unwrap()
+            .var("UPDATE_DOCS")
+            .is_some()
+        {
             fs_err::write(path, expected).unwrap();
         } else {
-            assert!(text == expected, "{file} is out of date: run `UPDATE_DOCS=1 cargo test --lib manual`");
+            assert!(
+                text == expected,
+                "{file} is out of date: run `UPDATE_DOCS=1 cargo test --lib manual`"
+            );
         }
     }
 
     fn commands(command: &Command, path: &str) -> Vec<(String, Command)> {
-        let below = command.get_subcommands().filter(|sub| !sub.is_hide_set() && sub.get_name() != "help");
+        let below = command
+            .get_subcommands()
+            .filter(|sub| !sub.is_hide_set() && sub.get_name() != "help");
         [(path.to_owned(), command.clone())]
             .into_iter()
             .chain(below.flat_map(|sub| commands(sub, &format!("{path} {}", sub.get_name()))))
@@ -108,22 +121,39 @@ mod tests {
                 .collect::<Vec<_>>()
                 .join(", ");
             let name = if arg.get_action().takes_values() {
-                format!("{flags}{} {value}", if arg.is_last_set() { "--" } else { "" })
+                format!(
+                    "{flags}{} {value}",
+                    if arg.is_last_set() { "--" } else { "" }
+                )
             } else {
                 flags
             };
             let mut help = arg.get_help().map(ToString::to_string).unwrap_or_default();
-            let choices: Vec<String> =
-                arg.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
+            let choices: Vec<String> = arg
+                .get_possible_values()
+                .iter()
+                .map(|choice| choice.get_name().to_owned())
+                .collect();
             if arg.get_action().takes_values() && !choices.is_empty() {
                 help += &format!(": {}", choices.join(", "));
             }
-            help.extend(arg.get_default_values().first().map(|default| format!(" [default: {}]", default.display())));
+            help.extend(
+                arg.get_default_values()
+                    .first()
+                    .map(|default| format!(" [default: {}]", default.display())),
+            );
             format!("| `{}` | {help} |\n", name.trim())
         };
-        let rows: String = command.get_arguments().filter(|arg| !arg.is_hide_set()).map(row).collect();
-        let table =
-            if rows.is_empty() { String::new() } else { format!("| Argument | Meaning |\n|---|---|\n{rows}\n") };
+        let rows: String = command
+            .get_arguments()
+            .filter(|arg| !arg.is_hide_set())
+            .map(row)
+            .collect();
+        let table = if rows.is_empty() {
+            String::new()
+        } else {
+            format!("| Argument | Meaning |\n|---|---|\n{rows}\n")
+        };
         format!(
             "\n### `{path}`\n\n{}.\n\n{table}```\n{}\n```\n",
             command.get_about().unwrap(),
@@ -135,12 +165,14 @@ mod tests {
     fn the_command_reference_matches_the_flags() {
         Cli::command().debug_assert();
         // `code-insiders` has the commands of `code`.
-        let all =
-            commands(&Cli::command(), "asp").into_iter().filter(|(path, _)| !path.starts_with("asp code-insiders "));
+        let all = commands(&Cli::command(), "asp")
+            .into_iter()
+            .filter(|(path, _)| !path.starts_with("asp code-insiders "));
         assert_generated(
             "USAGE.md",
             "<!-- Generated from the flags. -->\n",
-            &all.map(|(path, command)| section(&path, &command)).collect::<String>(),
+            &all.map(|(path, command)| section(&path, &command))
+                .collect::<String>(),
         );
     }
 
@@ -149,7 +181,10 @@ mod tests {
         for (path, command) in commands(&Cli::command(), "asp") {
             assert!(!examples(&command).is_empty(), "{path} has no example");
             for example in examples(&command) {
-                assert!(Cli::try_parse_from(shlex::split(&example).unwrap()).is_ok(), "{example}");
+                assert!(
+                    Cli::try_parse_from(shlex::split(&example).unwrap()).is_ok(),
+                    "{example}"
+                );
             }
         }
     }
@@ -161,7 +196,14 @@ mod tests {
             let rows: String = profile
                 .notes
                 .iter()
-                .map(|note| format!("| {} | {} | {} |\n", note.topic, note.support.as_str(), note.detail))
+                .map(|note| {
+                    format!(
+                        "| {} | {} | {} |\n",
+                        note.topic,
+                        note.support.as_str(),
+                        note.detail
+                    )
+                })
                 .collect();
             format!(
                 "\n### {} (`{id}`)\n\nTested: {}.\n\n| Part | Support | Detail |\n|---|---|---|\n{rows}",
@@ -169,9 +211,16 @@ mod tests {
                 profile.tested.join(" and ")
             )
         };
-        let tables: String =
-            HarnessId::ALL.into_iter().filter(|id| *id != HarnessId::ClaudeAgentSdk).map(table).collect();
-        assert_generated("docs/harnesses.md", "<!-- Generated from the adapters' notes. -->\n", &tables);
+        let tables: String = HarnessId::ALL
+            .into_iter()
+            .filter(|id| *id != HarnessId::ClaudeAgentSdk)
+            .map(table)
+            .collect();
+        assert_generated(
+            "docs/harnesses.md",
+            "<!-- Generated from the adapters' notes. -->\n",
+            &tables,
+        );
     }
 
     #[test]
@@ -179,13 +228,23 @@ mod tests {
         use crate::model::{lock::Lock, space::SpaceManifest, targets::Manifest};
         let generator = || schemars::generate::SchemaSettings::draft07().into_generator();
         let schemas = [
-            ("asp-targets", generator().into_root_schema_for::<Manifest>()),
+            (
+                "asp-targets",
+                generator().into_root_schema_for::<Manifest>(),
+            ),
             ("space", generator().into_root_schema_for::<SpaceManifest>()),
             ("asp-lock", generator().into_root_schema_for::<Lock>()),
-            ("dist-tags", generator().into_root_schema_for::<crate::registry::dist_tags::DistTags>()),
+            (
+                "dist-tags",
+                generator().into_root_schema_for::<crate::registry::dist_tags::DistTags>(),
+            ),
         ];
         for (name, schema) in schemas {
-            assert_generated(&format!("schemas/{name}.schema.json"), "", &crate::syntax::pretty(&schema).unwrap());
+            assert_generated(
+                &format!("schemas/{name}.schema.json"),
+                "",
+                &crate::syntax::pretty(&schema).unwrap(),
+            );
         }
     }
 }

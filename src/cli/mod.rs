@@ -133,7 +133,9 @@ enum Command {
 /// Runs the `asp` command with this process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    clap_complete::CompleteEnv::with_factory(Cli::command).var(COMPLETE).complete();
+    clap_complete::CompleteEnv::with_factory(Cli::command)
+        .var(COMPLETE)
+        .complete();
     let args: Vec<OsString> = std::env::args_os().collect();
     let cli = match quick_parse(&args).map_or_else(|| Cli::try_parse_from(&args), Ok) {
         Ok(cli) => cli,
@@ -142,14 +144,23 @@ pub fn main() -> ExitCode {
             if error.use_stderr() {
                 document_failure(
                     &args,
-                    &Error::new(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")),
+                    &Error::new(
+                        error
+                            .to_string()
+                            .lines()
+                            .next()
+                            .unwrap_or_default()
+                            .trim_start_matches("error: "),
+                    ),
                 );
             }
             return status(error.print().is_ok() && !error.use_stderr());
         }
     };
     match cli.places.context().and_then(|ctx| cli.command.run(ctx)) {
-        Ok(_) if output::OUTPUT_FAILED.load(std::sync::atomic::Ordering::Relaxed) => ExitCode::FAILURE,
+        Ok(_) if output::OUTPUT_FAILED.load(std::sync::atomic::Ordering::Relaxed) => {
+            ExitCode::FAILURE
+        }
         Ok(code) => code,
         Err(error) => {
             document_failure(&args, &error);
@@ -161,7 +172,12 @@ pub fn main() -> ExitCode {
 
 /// With `--json`, the commands for jobs print one document however they fail, even on a bad flag.
 fn document_failure(args: &[OsString], error: &Error) {
-    let words = || args.iter().skip(1).filter_map(|arg| arg.to_str()).take_while(|word| *word != "--");
+    let words = || {
+        args.iter()
+            .skip(1)
+            .filter_map(|arg| arg.to_str())
+            .take_while(|word| *word != "--")
+    };
     if !words().any(|word| word == "--json") || output::has_printed() {
         return;
     }
@@ -177,24 +193,27 @@ fn document_failure(args: &[OsString], error: &Error) {
 
 fn quick_parse(args: &[OsString]) -> Option<Cli> {
     match args.get(1)?.to_str()? {
-        "run" => RunOnly::try_parse_from(&args[1..])
-            .ok()
-            .map(|only| Cli { command: Command::Run(only.run), places: only.places }),
-        "hook" => internal::Internal::hook(&args[2..])
-            .map(|hook| Cli { command: Command::Internal(hook), places: Places::default() }),
+        "run" => RunOnly::try_parse_from(&args[1..]).ok().map(|only| Cli {
+            command: Command::Run(only.run),
+            places: only.places,
+        }),
+        "hook" => internal::Internal::hook(&args[2..]).map(|hook| Cli {
+            command: Command::Internal(hook),
+            places: Places::default(),
+        }),
         _ => None,
     }
 }
 
 impl Places {
     fn context(&self) -> Result<Context> {
-        let mut ctx = Context::with_home(self.asp_home.as_deref())?.with_executable(std::env::current_exe()?);
+        let mut ctx =
+            Context::with_home(self.asp_home.as_deref())?.with_executable(std::env::current_exe()?);
         if let Some(dir) = &self.cwd {
             ctx = ctx.in_directory(dir);
             if !ctx.cwd.is_dir() {
-                return Err(
-                    Error::new(format!("{} is not a folder", ctx.cwd.display())).advise("check the path after -C")
-                );
+                return Err(Error::new(format!("{} is not a folder", ctx.cwd.display()))
+                    .advise("check the path after -C"));
             }
         }
         ctx.project = self.project.as_ref().map(|dir| ctx.absolute(dir));
@@ -261,7 +280,11 @@ fn targets() -> ArgValueCandidates {
 }
 
 fn harnesses() -> ArgValueCandidates {
-    ArgValueCandidates::new(|| HarnessId::ALL.map(|id| CompletionCandidate::new(id.as_str())).into())
+    ArgValueCandidates::new(|| {
+        HarnessId::ALL
+            .map(|id| CompletionCandidate::new(id.as_str()))
+            .into()
+    })
 }
 
 /// A signal that Ctrl-C, SIGTERM and SIGHUP set, in place of ending this process.
@@ -273,5 +296,9 @@ fn on_signals() -> Result<crate::Cancel> {
 }
 
 fn status(is_success: bool) -> ExitCode {
-    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if is_success {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

@@ -19,26 +19,37 @@ pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub(super) const RED: Style = AnsiColor::Red.on_default();
 
 fn is_unsafe(c: char) -> bool {
-    (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Shows control and bidirectional characters instead of obeying them.
 pub(super) fn clean(text: &str) -> String {
     text.replace("\r\n", "\n")
         .chars()
-        .map(|c| if is_unsafe(c) { c.escape_unicode().to_string() } else { c.to_string() })
+        .map(|c| {
+            if is_unsafe(c) {
+                c.escape_unicode().to_string()
+            } else {
+                c.to_string()
+            }
+        })
         .collect()
 }
 
 /// A reader that has gone is no failure: the work goes on, and is recorded.
 fn check(written: std::io::Result<()>) {
-    if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+    if let Some(error) = written
+        .err()
+        .filter(|error| error.kind() != ErrorKind::BrokenPipe)
+    {
         complain(&format!("cannot write the output: {error}\n"));
         OUTPUT_FAILED.store(true, std::sync::atomic::Ordering::Relaxed);
     }
 }
 
-pub(super) static OUTPUT_FAILED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+pub(super) static OUTPUT_FAILED: std::sync::atomic::AtomicBool =
+    std::sync::atomic::AtomicBool::new(false);
 
 static HAS_PRINTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
 
@@ -60,18 +71,31 @@ fn paint(style: Style, text: &str) -> String {
 pub(super) fn raw(bytes: impl AsRef<[u8]>) {
     HAS_PRINTED.store(true, std::sync::atomic::Ordering::Relaxed);
     let mut stdout = std::io::stdout().lock();
-    let shown = stdout.is_terminal().then(|| clean(&String::from_utf8_lossy(bytes.as_ref())));
-    check(stdout.write_all(shown.as_ref().map_or(bytes.as_ref(), String::as_bytes)).and_then(|()| stdout.flush()));
+    let shown = stdout
+        .is_terminal()
+        .then(|| clean(&String::from_utf8_lossy(bytes.as_ref())));
+    check(
+        stdout
+            .write_all(shown.as_ref().map_or(bytes.as_ref(), String::as_bytes))
+            .and_then(|()| stdout.flush()),
+    );
 }
 
 pub(super) fn answer(text: &str) {
     if !text.is_empty() {
-        raw(format!("{text}{}", if text.ends_with('\n') { "" } else { "\n" }));
+        raw(format!(
+            "{text}{}",
+            if text.ends_with('\n') { "" } else { "\n" }
+        ));
     }
 }
 
 pub(super) fn styled(style: Style, text: impl Display) {
-    check(writeln!(anstream::stdout(), "{}", paint(style, &text.to_string())));
+    check(writeln!(
+        anstream::stdout(),
+        "{}",
+        paint(style, &text.to_string())
+    ));
 }
 
 pub(super) fn line(text: impl Display) {
@@ -87,13 +111,23 @@ pub(super) fn json(value: &impl Serialize) -> Result<()> {
     let text = crate::syntax::pretty(value)?;
     raw(text
         .chars()
-        .map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+        .map(|c| {
+            if is_unsafe(c) {
+                format!("\\u{:04x}", u32::from(c))
+            } else {
+                c.to_string()
+            }
+        })
         .collect::<String>());
     Ok(())
 }
 
 /// Prints a report as JSON, or as `for_people` does.
-pub(super) fn report<T: Serialize>(as_json: bool, report: &T, for_people: impl FnOnce(&T)) -> Result<ExitCode> {
+pub(super) fn report<T: Serialize>(
+    as_json: bool,
+    report: &T,
+    for_people: impl FnOnce(&T),
+) -> Result<ExitCode> {
     if as_json {
         json(report)?;
     } else {
@@ -115,18 +149,33 @@ pub(super) fn table<const N: usize>(
         .chain(rows)
         .map(|(style, cells)| (style, cells.map(|cell| clean(&cell).replace('\n', "\\n"))))
         .collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|(_, cells)| cells[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|(_, cells)| cells[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let mut text = String::new();
     for (position, (style, cells)) in rows.iter().enumerate() {
         let used = cells.iter().rposition(|cell| !cell.is_empty()).unwrap_or(0);
         text += indent;
         for (column, cell) in cells.iter().enumerate().take(used + 1) {
             let (style, width) = (
-                if column == 0 || (has_head && position == 0) { *style } else { PLAIN },
-                if column == used { 0 } else { widths[column].min(60) },
+                if column == 0 || (has_head && position == 0) {
+                    *style
+                } else {
+                    PLAIN
+                },
+                if column == used {
+                    0
+                } else {
+                    widths[column].min(60)
+                },
             );
-            text += &format!("{style}{cell:width$}{style:#}{}", if column == used { "\n" } else { "  " });
+            text += &format!(
+                "{style}{cell:width$}{style:#}{}",
+                if column == used { "\n" } else { "  " }
+            );
         }
     }
     check(anstream::stdout().write_all(text.as_bytes()));
@@ -140,9 +189,14 @@ pub(super) fn error(error: Error) {
     };
     let (error, mut text) = (error.map_texts(clean), String::new());
     // Wrapping would break the paths and commands that people copy.
-    let rendered =
-        miette::GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).render_report(&mut text, &error);
-    complain(&if rendered.is_ok() { text } else { error.with_advice() + "\n" });
+    let rendered = miette::GraphicalReportHandler::new_themed(theme)
+        .with_wrap_lines(false)
+        .render_report(&mut text, &error);
+    complain(&if rendered.is_ok() {
+        text
+    } else {
+        error.with_advice() + "\n"
+    });
 }
 
 pub(super) fn bytes(count: u64) -> String {
@@ -154,7 +208,11 @@ pub(super) fn count(number: usize, noun: &str) -> String {
 }
 
 pub(super) fn duration(duration: Duration) -> String {
-    humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string().split(' ').take(2).collect()
+    humantime::format_duration(Duration::from_secs(duration.as_secs()))
+        .to_string()
+        .split(' ')
+        .take(2)
+        .collect()
 }
 
 pub(super) struct Console {
@@ -164,7 +222,11 @@ pub(super) struct Console {
 impl Reporter for Console {
     fn warn(&self, message: &str) {
         if self.warnings {
-            complain(&format!("{} {}\n", paint(YELLOW.bold(), "warning:"), clean(message)));
+            complain(&format!(
+                "{} {}\n",
+                paint(YELLOW.bold(), "warning:"),
+                clean(message)
+            ));
         }
     }
 

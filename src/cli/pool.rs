@@ -23,7 +23,12 @@ pub(super) struct Pool {
     #[arg(long, global = true, value_name = "DIR")]
     target_root: Option<PathBuf>,
     /// The name of each slot's lock file
-    #[arg(long, global = true, value_name = "NAME", default_value = "subagent.lock")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME",
+        default_value = "subagent.lock"
+    )]
     lock_name: String,
     /// Print one JSON document
     #[arg(long, global = true)]
@@ -66,7 +71,12 @@ enum Command {
     #[command(after_help = "Examples:\n  asp code unlock --all")]
     Unlock {
         /// The slot, such as subagent-1
-        #[arg(long, value_name = "NAME", required_unless_present = "all", conflicts_with = "all")]
+        #[arg(
+            long,
+            value_name = "NAME",
+            required_unless_present = "all",
+            conflicts_with = "all"
+        )]
         subagent: Option<String>,
         /// Every slot
         #[arg(long)]
@@ -79,7 +89,9 @@ enum Command {
 
 /// Send queries to the lowest free slot, as a job
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp code chat -q \"Summarise the open TODOs\" --target dev --wait")]
+#[command(
+    after_help = "Examples:\n  asp code chat -q \"Summarise the open TODOs\" --target dev --wait"
+)]
 struct Chat {
     /// What to ask; several go to subagents of the one chat
     #[arg(short, long, required = true, allow_hyphen_values = true)]
@@ -131,10 +143,19 @@ struct ChatDocument {
 
 impl Chat {
     fn run(self, ctx: &Context, pool: Result<pool::Pool>, as_json: bool) -> Result<ExitCode> {
-        let (mut document, wait, silent) =
-            (ChatDocument { status: word(State::Failed), ..ChatDocument::default() }, self.wait, self.silent);
+        let (mut document, wait, silent) = (
+            ChatDocument {
+                status: word(State::Failed),
+                ..ChatDocument::default()
+            },
+            self.wait,
+            self.silent,
+        );
         let outcome = pool.and_then(|pool| self.fill(ctx, &pool, &mut document));
-        (document.success, document.error) = (outcome.is_ok(), outcome.as_ref().err().map(crate::Error::with_advice));
+        (document.success, document.error) = (
+            outcome.is_ok(),
+            outcome.as_ref().err().map(crate::Error::with_advice),
+        );
         if as_json {
             output::json(&document)?;
         } else if wait && document.job_id.is_some() {
@@ -142,11 +163,11 @@ impl Chat {
         } else if document.success {
             // The line that the other tool prints.
             output::answer(&json!(document).to_string());
-            document
-                .job_id
-                .iter()
-                .filter(|_| !silent)
-                .for_each(|id| output::aside(&format!("Get the answer with `asp jobs result {id} --wait`\n")));
+            document.job_id.iter().filter(|_| !silent).for_each(|id| {
+                output::aside(&format!(
+                    "Get the answer with `asp jobs result {id} --wait`\n"
+                ))
+            });
         }
         outcome.map(|()| ExitCode::SUCCESS)
     }
@@ -165,16 +186,35 @@ impl Chat {
         let cancel = super::on_signals()?;
         let dispatched = pool.chat(&request, &cancel)?;
         document.response_file = dispatched.responses.first().cloned();
-        document.temp_file = document.response_file.as_ref().map(|file| file.with_extension("tmp.md"));
-        (document.subagent_name, document.response_files, document.status) =
-            (Some(dispatched.slot.clone()), dispatched.responses, "dry-run".to_owned());
+        document.temp_file = document
+            .response_file
+            .as_ref()
+            .map(|file| file.with_extension("tmp.md"));
+        (
+            document.subagent_name,
+            document.response_files,
+            document.status,
+        ) = (
+            Some(dispatched.slot.clone()),
+            dispatched.responses,
+            "dry-run".to_owned(),
+        );
         document.subagent.clone_from(&document.subagent_name);
-        let Some(active) = dispatched.job else { return Ok(()) };
+        let Some(active) = dispatched.job else {
+            return Ok(());
+        };
         document.job_id = Some(active.job.record.id.clone());
         if self.wait && !self.silent {
-            output::aside(&format!("job {} in {}\n", active.job.record.id, dispatched.slot));
+            output::aside(&format!(
+                "job {} in {}\n",
+                active.job.record.id, dispatched.slot
+            ));
         }
-        let job = if self.wait { active.run(ctx, &cancel, &mut |_| {})? } else { active.detach(ctx)? };
+        let job = if self.wait {
+            active.run(ctx, &cancel, &mut |_| {})?
+        } else {
+            active.detach(ctx)?
+        };
         if job.record.is_active() {
             "dispatched".clone_into(&mut document.status);
             return Ok(());
@@ -188,44 +228,77 @@ impl Pool {
     pub fn run(self, ctx: &Context, edition: Edition) -> Result<ExitCode> {
         let pool = pool::Pool::new(ctx, edition, self.target_root.as_deref(), &self.lock_name);
         let print = |verb: &str, paths: &[PathBuf]| {
-            paths.iter().for_each(|path| output::line(format!("{verb} {}", path.display())))
+            paths
+                .iter()
+                .for_each(|path| output::line(format!("{verb} {}", path.display())))
         };
         let warm = |pool: &pool::Pool, count: NonZeroU16, dry_run| {
             let opened = pool.warmup(count.get().into(), dry_run)?;
             opened.iter().for_each(|file| {
-                output::aside(&format!("{} {}\n", if dry_run { "would open" } else { "opened" }, file.display()))
+                output::aside(&format!(
+                    "{} {}\n",
+                    if dry_run { "would open" } else { "opened" },
+                    file.display()
+                ))
             });
             Ok::<_, crate::Error>(opened)
         };
         match self.command {
             Command::Chat(chat) => chat.run(ctx, pool, self.json),
-            Command::Provision { subagents, force, dry_run, warmup } => {
+            Command::Provision {
+                subagents,
+                force,
+                dry_run,
+                warmup,
+            } => {
                 let pool = pool?;
-                output::report(self.json, &pool.provision(subagents.get().into(), force, dry_run)?, |report| {
-                    print(if dry_run { "would create" } else { "created" }, &report.created);
-                    print("kept", &report.kept);
-                    print("locked", &report.locked);
-                    output::line(format!(
-                        "{} available",
-                        output::count(report.created.len() + report.kept.len(), "subagent")
-                    ));
-                })?;
-                (warmup && !dry_run).then(|| warm(&pool, subagents, false)).transpose().map(|_| ExitCode::SUCCESS)
+                output::report(
+                    self.json,
+                    &pool.provision(subagents.get().into(), force, dry_run)?,
+                    |report| {
+                        print(
+                            if dry_run { "would create" } else { "created" },
+                            &report.created,
+                        );
+                        print("kept", &report.kept);
+                        print("locked", &report.locked);
+                        output::line(format!(
+                            "{} available",
+                            output::count(report.created.len() + report.kept.len(), "subagent")
+                        ));
+                    },
+                )?;
+                (warmup && !dry_run)
+                    .then(|| warm(&pool, subagents, false))
+                    .transpose()
+                    .map(|_| ExitCode::SUCCESS)
             }
-            Command::Warmup { subagents, dry_run } => {
-                output::report(self.json, &json!({ "opened": warm(&pool?, subagents, dry_run)? }), |_| {})
-            }
+            Command::Warmup { subagents, dry_run } => output::report(
+                self.json,
+                &json!({ "opened": warm(&pool?, subagents, dry_run)? }),
+                |_| {},
+            ),
             Command::List => {
                 let pool = pool?;
                 let slots = pool.list()?;
-                output::report(self.json, &json!({ "subagents": slots }), |_| print_slots(&slots))?;
-                if slots.is_empty() { Err(pool.empty()) } else { Ok(ExitCode::SUCCESS) }
+                output::report(self.json, &json!({ "subagents": slots }), |_| {
+                    print_slots(&slots)
+                })?;
+                if slots.is_empty() {
+                    Err(pool.empty())
+                } else {
+                    Ok(ExitCode::SUCCESS)
+                }
             }
-            Command::Unlock { subagent, dry_run, .. } => {
+            Command::Unlock {
+                subagent, dry_run, ..
+            } => {
                 let freed = pool?.unlock(subagent.as_deref(), dry_run)?;
-                output::report(self.json, &json!({ "unlocked": freed }), |_| match &freed[..] {
-                    [] => output::line("nothing was locked"),
-                    freed => print(if dry_run { "would unlock" } else { "unlocked" }, freed),
+                output::report(self.json, &json!({ "unlocked": freed }), |_| {
+                    match &freed[..] {
+                        [] => output::line("nothing was locked"),
+                        freed => print(if dry_run { "would unlock" } else { "unlocked" }, freed),
+                    }
                 })
             }
         }
@@ -234,7 +307,9 @@ impl Pool {
 
 fn print_slots(slots: &[Listed]) {
     let row = |slot: &Listed| {
-        let age = slot.age_seconds.map(|age| format!("for {}", output::duration(Duration::from_secs(age))));
+        let age = slot
+            .age_seconds
+            .map(|age| format!("for {}", output::duration(Duration::from_secs(age))));
         let facts: Vec<String> = slot
             .job
             .iter()
@@ -242,10 +317,25 @@ fn print_slots(slots: &[Listed]) {
             .chain(age)
             .chain(slot.stale.then(|| "(stale)".to_owned()))
             .collect();
-        let style = if slot.locked { [YELLOW, RED][usize::from(slot.stale)] } else { GREEN };
-        (style, [slot.name.clone(), slot.status.to_owned(), slot.path.display().to_string(), facts.join(" ")])
+        let style = if slot.locked {
+            [YELLOW, RED][usize::from(slot.stale)]
+        } else {
+            GREEN
+        };
+        (
+            style,
+            [
+                slot.name.clone(),
+                slot.status.to_owned(),
+                slot.path.display().to_string(),
+                facts.join(" "),
+            ],
+        )
     };
     output::table("", None, slots.iter().map(row));
     let locked = slots.iter().filter(|slot| slot.locked).count();
-    output::aside(&format!("{} available, {locked} locked\n", slots.len() - locked));
+    output::aside(&format!(
+        "{} available, {locked} locked\n",
+        slots.len() - locked
+    ));
 }

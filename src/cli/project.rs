@@ -36,14 +36,25 @@ impl Init {
         let made = scaffold::project(ctx, &self.target, self.force)?;
         output::styled(
             GREEN,
-            format!("Created {MANIFEST} and {}", made.space.strip_prefix(&made.root).unwrap_or(&made.space).display()),
+            format!(
+                "Created {MANIFEST} and {}",
+                made.space
+                    .strip_prefix(&made.root)
+                    .unwrap_or(&made.space)
+                    .display()
+            ),
         );
-        let ambient: indexmap::IndexSet<_> =
-            HarnessId::ALL.into_iter().flat_map(|harness| explain::ambient(&made.root, harness)).collect();
+        let ambient: indexmap::IndexSet<_> = HarnessId::ALL
+            .into_iter()
+            .flat_map(|harness| explain::ambient(&made.root, harness))
+            .collect();
         if !ambient.is_empty() {
             output::line(super::explain::shut_out(&Vec::from_iter(ambient)));
         }
-        output::line(format!("Next: asp run {}", crate::shell::quote(&self.target)));
+        output::line(format!(
+            "Next: asp run {}",
+            crate::shell::quote(&self.target)
+        ));
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -84,7 +95,11 @@ impl Install {
         if self.refresh && crate::project::Project::require(&ctx)?.lock_path().exists() {
             verify::verify(&ctx, None, true)?;
         }
-        let unpin = if self.update { Unpin::Everything } else { Unpin::Nothing };
+        let unpin = if self.update {
+            Unpin::Everything
+        } else {
+            Unpin::Nothing
+        };
         let report = install::install(
             &ctx,
             &install::Request {
@@ -110,12 +125,20 @@ fn print_installed(report: &Report) {
             [
                 "Installed".to_owned(),
                 target.name.clone(),
-                format!("{} for {}", output::count(target.spaces, "space"), target.harness),
+                format!(
+                    "{} for {}",
+                    output::count(target.spaces, "space"),
+                    target.harness
+                ),
             ],
         )
     };
     output::table("", None, report.targets.iter().map(row));
-    output::line(if report.lock_changed { format!("Wrote {LOCK}") } else { format!("{LOCK} is unchanged") });
+    output::line(if report.lock_changed {
+        format!("Wrote {LOCK}")
+    } else {
+        format!("{LOCK} is unchanged")
+    });
 }
 
 /// Add a space, or a plugin or skill from any git repository
@@ -167,7 +190,13 @@ impl Add {
                 print_offers(&offers, false)
             });
         }
-        let pick = |offers: &[Offer]| if ctx.attended { ask(offers) } else { Err(add::ambiguous(&self.what, offers)) };
+        let pick = |offers: &[Offer]| {
+            if ctx.attended {
+                ask(offers)
+            } else {
+                Err(add::ambiguous(&self.what, offers))
+            }
+        };
         let request = add::Request {
             what: &self.what,
             names: &self.names,
@@ -188,15 +217,21 @@ impl Add {
 
 fn print_offers(offers: &[Offer], numbered: bool) {
     let name = |position: usize, offer: &Offer| {
-        if numbered { format!("{:>3} {}", position + 1, offer.name) } else { offer.name.to_string() }
+        if numbered {
+            format!("{:>3} {}", position + 1, offer.name)
+        } else {
+            offer.name.to_string()
+        }
     };
     output::table(
         "",
         None,
-        offers
-            .iter()
-            .enumerate()
-            .map(|(position, offer)| (BOLD, [name(position, offer), word(offer.layout), offer.summary()])),
+        offers.iter().enumerate().map(|(position, offer)| {
+            (
+                BOLD,
+                [name(position, offer), word(offer.layout), offer.summary()],
+            )
+        }),
     );
 }
 
@@ -206,24 +241,41 @@ fn ask(offers: &[Offer]) -> Result<Vec<Id>> {
     let mut reply = String::new();
     std::io::stdin().read_line(&mut reply)?;
     let chosen = |word: &str| {
-        let by_number = word.parse::<usize>().ok().and_then(|number| offers.get(number.checked_sub(1)?));
+        let by_number = word
+            .parse::<usize>()
+            .ok()
+            .and_then(|number| offers.get(number.checked_sub(1)?));
         let offer = by_number.or_else(|| offers.iter().find(|offer| offer.name.as_str() == word));
-        offer
-            .map(|offer| offer.name.clone())
-            .ok_or_else(|| Error::new(format!("`{word}` is not on the list")).advise("run the command again"))
+        offer.map(|offer| offer.name.clone()).ok_or_else(|| {
+            Error::new(format!("`{word}` is not on the list")).advise("run the command again")
+        })
     };
-    let ids =
-        reply.split([' ', ',', '\n', '\r']).filter(|word| !word.is_empty()).map(chosen).collect::<Result<Vec<_>>>()?;
-    if ids.is_empty() { Err(Error::new("nothing was chosen, so nothing was added")) } else { Ok(ids) }
+    let ids = reply
+        .split([' ', ',', '\n', '\r'])
+        .filter(|word| !word.is_empty())
+        .map(chosen)
+        .collect::<Result<Vec<_>>>()?;
+    if ids.is_empty() {
+        Err(Error::new("nothing was chosen, so nothing was added"))
+    } else {
+        Ok(ids)
+    }
 }
 
 fn preview(member: &Member, powers: &[Power]) {
     let contents = &member.contents;
-    let counts =
-        [(contents.skills.len(), "skill"), (contents.commands.len(), "command"), (contents.agents.len(), "agent")];
+    let counts = [
+        (contents.skills.len(), "skill"),
+        (contents.commands.len(), "command"),
+        (contents.agents.len(), "agent"),
+    ];
     output::styled(
         BOLD,
-        format!("{}: {}", member.space.key, abridged(counts.map(|(number, noun)| output::count(number, noun)))),
+        format!(
+            "{}: {}",
+            member.space.key,
+            abridged(counts.map(|(number, noun)| output::count(number, noun)))
+        ),
     );
     if powers.is_empty() {
         output::line("  no hooks, MCP servers or permission rules");
@@ -232,16 +284,21 @@ fn preview(member: &Member, powers: &[Power]) {
         "  ",
         None,
         powers.iter().map(|power| {
-            (if power.kind == "deny" { PLAIN } else { YELLOW }, [power.kind.to_owned(), power.text.clone()])
+            (
+                if power.kind == "deny" { PLAIN } else { YELLOW },
+                [power.kind.to_owned(), power.text.clone()],
+            )
         }),
     );
 }
 
 fn print_edit(edited: &add::Edited, verb: &str, preposition: &str) {
-    edited
-        .references
-        .iter()
-        .for_each(|reference| output::styled(GREEN, format!("{verb} {reference} {preposition} {}", edited.target)));
+    edited.references.iter().for_each(|reference| {
+        output::styled(
+            GREEN,
+            format!("{verb} {reference} {preposition} {}", edited.target),
+        )
+    });
     edited.installed.iter().for_each(print_installed);
 }
 
@@ -261,7 +318,11 @@ pub(super) struct Remove {
 
 impl Remove {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        print_edit(&add::remove(ctx, &self.id, self.target.as_deref(), !self.no_install)?, "Removed", "from");
+        print_edit(
+            &add::remove(ctx, &self.id, self.target.as_deref(), !self.no_install)?,
+            "Removed",
+            "from",
+        );
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -283,11 +344,21 @@ pub(super) struct Upgrade {
 
 impl Upgrade {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let unpin = if self.ids.is_empty() { Unpin::Everything } else { Unpin::Named(self.ids) };
+        let unpin = if self.ids.is_empty() {
+            Unpin::Everything
+        } else {
+            Unpin::Named(self.ids)
+        };
         let report = install::install(
             ctx,
-            &install::Request { targets: self.target.into_iter().collect(), unpin, ..Default::default() },
+            &install::Request {
+                targets: self.target.into_iter().collect(),
+                unpin,
+                ..Default::default()
+            },
         )?;
-        output::report(self.json, &report, |report| super::diff::print_diffs(&report.diffs))
+        output::report(self.json, &report, |report| {
+            super::diff::print_diffs(&report.diffs)
+        })
     }
 }

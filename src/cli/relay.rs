@@ -12,17 +12,28 @@ use signal_hook::consts::SIGQUIT;
 use super::output;
 use crate::harness::stream::{Conversation, Signal};
 
-pub(super) fn run(mut command: Command, mut events: Box<dyn Conversation>) -> std::io::Result<ExitCode> {
-    let mut signals = signal_hook::iterator::Signals::new(crate::process::ending_signals().chain([SIGQUIT]))?;
+pub(super) fn run(
+    mut command: Command,
+    mut events: Box<dyn Conversation>,
+) -> std::io::Result<ExitCode> {
+    let mut signals =
+        signal_hook::iterator::Signals::new(crate::process::ending_signals().chain([SIGQUIT]))?;
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let pid = Pid::from_child(&child);
     std::thread::Builder::new().spawn(move || {
-        let mut received = signals.forever().filter_map(rustix::process::Signal::from_named_raw);
+        let mut received = signals
+            .forever()
+            .filter_map(rustix::process::Signal::from_named_raw);
         received.try_for_each(|signal| kill_process(pid, signal))
     })?;
 
     let mut answer = String::new();
-    for line in child.stdout.take().into_iter().flat_map(|stdout| BufReader::new(stdout).split(b'\n')) {
+    for line in child
+        .stdout
+        .take()
+        .into_iter()
+        .flat_map(|stdout| BufReader::new(stdout).split(b'\n'))
+    {
         let line = line?;
         if !line.starts_with(b"{") {
             // Not an event: the user asked for `--help`, say.
@@ -40,6 +51,11 @@ pub(super) fn run(mut command: Command, mut events: Box<dyn Conversation>) -> st
     output::answer(&answer);
 
     let status = child.wait()?;
-    status.signal().map_or(Ok(()), signal_hook::low_level::emulate_default_handler)?;
-    Ok(status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+    status
+        .signal()
+        .map_or(Ok(()), signal_hook::low_level::emulate_default_handler)?;
+    Ok(status
+        .code()
+        .and_then(|code| u8::try_from(code).ok())
+        .map_or(ExitCode::FAILURE, ExitCode::from))
 }

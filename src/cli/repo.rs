@@ -30,7 +30,9 @@ pub(super) struct Publishing {
 #[derive(Subcommand)]
 pub(super) enum Repo {
     /// Create your registry, or clone your team's
-    #[command(after_help = "Examples:\n  asp repo init\n  asp repo init --clone git@example.com:team/spaces.git")]
+    #[command(
+        after_help = "Examples:\n  asp repo init\n  asp repo init --clone git@example.com:team/spaces.git"
+    )]
     Init {
         /// The team's registry
         #[arg(long, value_name = "URL")]
@@ -94,31 +96,45 @@ pub(super) enum Repo {
 }
 
 fn dist_tags(tags: &SpaceTags) -> String {
-    tags.iter().map(|(name, version)| format!("{name}={version}")).collect::<Vec<_>>().join(" ")
+    tags.iter()
+        .map(|(name, version)| format!("{name}={version}"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 impl Publishing {
-    fn run(&self, verb: [&str; 2], act: impl FnOnce(Manner) -> Result<Published>) -> Result<ExitCode> {
-        output::report(self.json, &act(Manner { dry_run: self.dry_run, push: self.push })?, |done| {
-            super::inspect::print_findings(&done.warnings);
-            output::styled(
-                GREEN,
-                format!(
-                    "{} {} v{} (dist-tags: {})",
-                    verb[usize::from(done.dry_run)],
-                    done.space_id,
-                    done.version,
-                    abridged(&done.dist_tags)
-                ),
-            );
-            if !done.dry_run {
-                output::line(if done.pushed {
-                    "Pushed"
-                } else {
-                    "Not pushed; `git push --follow-tags` in the registry shares it"
-                });
-            }
-        })
+    fn run(
+        &self,
+        verb: [&str; 2],
+        act: impl FnOnce(Manner) -> Result<Published>,
+    ) -> Result<ExitCode> {
+        output::report(
+            self.json,
+            &act(Manner {
+                dry_run: self.dry_run,
+                push: self.push,
+            })?,
+            |done| {
+                super::inspect::print_findings(&done.warnings);
+                output::styled(
+                    GREEN,
+                    format!(
+                        "{} {} v{} (dist-tags: {})",
+                        verb[usize::from(done.dry_run)],
+                        done.space_id,
+                        done.version,
+                        abridged(&done.dist_tags)
+                    ),
+                );
+                if !done.dry_run {
+                    output::line(if done.pushed {
+                        "Pushed"
+                    } else {
+                        "Not pushed; `git push --follow-tags` in the registry shares it"
+                    });
+                }
+            },
+        )
     }
 }
 
@@ -129,17 +145,31 @@ impl Repo {
                 let (dir, is_new) = repo::init(ctx, clone.as_ref(), !no_manager)?;
                 output::line(format!(
                     "{} {}",
-                    if is_new { "Created the registry" } else { "A registry already exists in" },
+                    if is_new {
+                        "Created the registry"
+                    } else {
+                        "A registry already exists in"
+                    },
                     dir.display()
                 ));
                 Ok(ExitCode::SUCCESS)
             }
-            Self::Publish { id, tag, dist_tag, how } => {
-                how.run(["Published", "Would publish"], |manner| publish::publish(ctx, id, &tag, dist_tag, manner))
-            }
-            Self::DistTag { id, name, version, how } => {
-                how.run(["Tagged", "Would tag"], |manner| publish::dist_tag(ctx, id, name, &version, manner))
-            }
+            Self::Publish {
+                id,
+                tag,
+                dist_tag,
+                how,
+            } => how.run(["Published", "Would publish"], |manner| {
+                publish::publish(ctx, id, &tag, dist_tag, manner)
+            }),
+            Self::DistTag {
+                id,
+                name,
+                version,
+                how,
+            } => how.run(["Tagged", "Would tag"], |manner| {
+                publish::dist_tag(ctx, id, name, &version, manner)
+            }),
             Self::Status { json } => output::report(json, &repo::status(ctx)?, |status| {
                 output::line(format!(
                     "{} on {}{}",
@@ -147,19 +177,27 @@ impl Repo {
                     status.branch,
                     if status.clean { ", clean" } else { "" }
                 ));
-                let changes =
-                    [("staged", &status.staged), ("modified", &status.modified), ("untracked", &status.untracked)];
+                let changes = [
+                    ("staged", &status.staged),
+                    ("modified", &status.modified),
+                    ("untracked", &status.untracked),
+                ];
                 output::table(
                     "  ",
                     None,
-                    changes
-                        .into_iter()
-                        .flat_map(|(kind, files)| files.iter().map(move |file| (DIM, [kind.to_owned(), file.clone()]))),
+                    changes.into_iter().flat_map(|(kind, files)| {
+                        files
+                            .iter()
+                            .map(move |file| (DIM, [kind.to_owned(), file.clone()]))
+                    }),
                 );
                 output::table(
                     "",
                     Some(["SPACE", "DIST-TAGS"]),
-                    status.spaces.iter().map(|id| (GREEN, [id.to_string(), dist_tags(&status.dist_tags.of(id))])),
+                    status
+                        .spaces
+                        .iter()
+                        .map(|id| (GREEN, [id.to_string(), dist_tags(&status.dist_tags.of(id))])),
                 );
             }),
             Self::Tags { id, json } => output::report(json, &repo::tags(ctx, id)?, |tags| {
@@ -171,14 +209,25 @@ impl Repo {
                         .collect::<Vec<_>>()
                         .join(" ")
                 };
-                output::table("", None, tags.versions.iter().map(|version| (GREEN, [version.clone(), names(version)])));
+                output::table(
+                    "",
+                    None,
+                    tags.versions
+                        .iter()
+                        .map(|version| (GREEN, [version.clone(), names(version)])),
+                );
                 if tags.versions.is_empty() {
                     output::line(format!("{} has no releases", tags.space_id));
                 }
             }),
-            Self::Gc { dry_run, prune_global_lock } => {
-                output::report(false, &repo::gc(ctx, dry_run, prune_global_lock)?, super::store::print_collected)
-            }
+            Self::Gc {
+                dry_run,
+                prune_global_lock,
+            } => output::report(
+                false,
+                &repo::gc(ctx, dry_run, prune_global_lock)?,
+                super::store::print_collected,
+            ),
         }
     }
 }
@@ -214,12 +263,23 @@ pub(super) enum Spaces {
 impl Spaces {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         match self {
-            Self::Init { id, description, version, in_project } => {
-                let top =
-                    if in_project { Project::require(ctx)?.root } else { repo::local(ctx).working_tree()?.to_owned() };
+            Self::Init {
+                id,
+                description,
+                version,
+                in_project,
+            } => {
+                let top = if in_project {
+                    Project::require(ctx)?.root
+                } else {
+                    repo::local(ctx).working_tree()?.to_owned()
+                };
                 output::styled(
                     GREEN,
-                    format!("Created {}", scaffold::space(&top, &id, description.as_deref(), &version)?.display()),
+                    format!(
+                        "Created {}",
+                        scaffold::space(&top, &id, description.as_deref(), &version)?.display()
+                    ),
                 );
                 output::line(if in_project {
                     format!("Next: asp add space:project:{id}")
@@ -230,7 +290,11 @@ impl Spaces {
             }
             Self::List { json } => output::report(json, &repo::spaces(ctx)?, |listing| {
                 let row = |space: &repo::ListedSpace| {
-                    let version = space.version.as_ref().map(ToString::to_string).unwrap_or_default();
+                    let version = space
+                        .version
+                        .as_ref()
+                        .map(ToString::to_string)
+                        .unwrap_or_default();
                     (
                         GREEN,
                         [

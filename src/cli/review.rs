@@ -26,7 +26,13 @@ struct Reviewing {
     #[arg(long, value_name = "NAME", add = super::targets())]
     target: Option<String>,
     /// Exit 1 if a finding is this severe or worse
-    #[arg(long, value_name = "SEVERITY", value_enum, ignore_case = true, conflicts_with = "background")]
+    #[arg(
+        long,
+        value_name = "SEVERITY",
+        value_enum,
+        ignore_case = true,
+        conflicts_with = "background"
+    )]
     fail_on: Option<Severity>,
     #[command(flatten)]
     how: How,
@@ -37,7 +43,12 @@ impl Reviewing {
         let (how, cancel) = (&self.how, super::on_signals()?);
         let job = match how.guard(review::start(
             ctx,
-            review::Request { task: how.task(self.target), base: self.base, scope: self.scope, focus },
+            review::Request {
+                task: how.task(self.target),
+                base: self.base,
+                scope: self.scope,
+                focus,
+            },
         ))? {
             Started::Job(job) => how.execute(ctx, *job, &cancel)?,
             Started::NothingToReview(scope) => {
@@ -52,19 +63,31 @@ impl Reviewing {
                     "review": null,
                 });
                 return output::report(how.json, &document, |_| {
-                    if how.events { output::aside(&text) } else { output::line(&text) }
+                    if how.events {
+                        output::aside(&text)
+                    } else {
+                        output::line(&text)
+                    }
                 });
             }
         };
-        let mut findings =
-            job.record.review.iter().flat_map(|review| &review.verdict).flat_map(|verdict| &verdict.findings);
-        Ok(super::status(!findings.any(|finding| self.fail_on.is_some_and(|limit| finding.severity <= limit))))
+        let mut findings = job
+            .record
+            .review
+            .iter()
+            .flat_map(|review| &review.verdict)
+            .flat_map(|verdict| &verdict.findings);
+        Ok(super::status(!findings.any(|finding| {
+            self.fail_on.is_some_and(|limit| finding.severity <= limit)
+        })))
     }
 }
 
 /// Have a read-only agent review the working tree or the branch
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp review --harness codex\n  asp review --base origin/main --fail-on high")]
+#[command(
+    after_help = "Examples:\n  asp review --harness codex\n  asp review --base origin/main --fail-on high"
+)]
 pub(super) struct Review {
     /// Argue against shipping, with extra weight on FOCUS
     #[arg(long, value_name = "FOCUS")]
@@ -84,8 +107,16 @@ impl Review {
                 .guard(Err(Error::new("a plain review takes no text")
                     .advise("for a focus, use `asp adversarial-review FOCUS`")));
         }
-        self.reviewing
-            .run(ctx, self.adversarial.map(|focus| focus.into_iter().chain(self.text).collect::<Vec<_>>().join(" ")))
+        self.reviewing.run(
+            ctx,
+            self.adversarial.map(|focus| {
+                focus
+                    .into_iter()
+                    .chain(self.text)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            }),
+        )
     }
 }
 

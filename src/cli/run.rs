@@ -105,14 +105,22 @@ pub(super) struct Run {
 impl Run {
     pub fn run(self, mut ctx: Context) -> Result<ExitCode> {
         // A mistyped flag must not become a paid prompt.
-        if let Some(flag) =
-            self.prompt.as_ref().filter(|text| text.starts_with("--") && !text.contains(char::is_whitespace))
+        if let Some(flag) = self
+            .prompt
+            .as_ref()
+            .filter(|text| text.starts_with("--") && !text.contains(char::is_whitespace))
         {
             let command = <super::RunOnly as clap::CommandFactory>::command();
-            let known = command.get_arguments().filter_map(clap::Arg::get_long).map(|name| format!("--{name}"));
-            return Err(Error::new(format!("unknown flag `{flag}`")).advise(crate::error::choices(flag, known)));
+            let known = command
+                .get_arguments()
+                .filter_map(clap::Arg::get_long)
+                .map(|name| format!("--{name}"));
+            return Err(Error::new(format!("unknown flag `{flag}`"))
+                .advise(crate::error::choices(flag, known)));
         }
-        ctx.reporter = Arc::new(output::Console { warnings: !self.no_warnings });
+        ctx.reporter = Arc::new(output::Console {
+            warnings: !self.no_warnings,
+        });
         let (ctx, is_shown) = (&ctx, self.dry_run || self.print_command);
         let request = Request {
             what: Some(self.what),
@@ -126,7 +134,9 @@ impl Run {
         let id = prepared.bundle.index.harness;
         let program = match prepared.harness().program(ctx) {
             Ok(Some(program)) => program,
-            _ if self.install_harness => program::install(ctx, id, None).and_then(|_| program::require(ctx, id))?,
+            _ if self.install_harness => {
+                program::install(ctx, id, None).and_then(|_| program::require(ctx, id))?
+            }
             Ok(None) if is_shown && id != HarnessId::PiSdk => {
                 ctx.warn(program::missing(id).with_advice());
                 Program::direct(prepared.harness().profile().program.into())
@@ -134,7 +144,9 @@ impl Run {
             found => found?.ok_or_else(|| program::missing(id))?,
         };
 
-        if id.base() != HarnessId::Claude && (self.permission_mode.is_some() || self.settings.is_some() || self.debug) {
+        if id.base() != HarnessId::Claude
+            && (self.permission_mode.is_some() || self.settings.is_some() || self.debug)
+        {
             ctx.warn(format!(
                 "--permission-mode, --settings and --debug are Claude Code's, and have no effect on {id}"
             ));
@@ -149,7 +161,11 @@ impl Run {
             prompt: self.prompt,
             model: self.model,
             effort: self.effort,
-            access: if self.yolo || prepared.target.yolo == Some(true) { Access::Yolo } else { Access::Ask },
+            access: if self.yolo || prepared.target.yolo == Some(true) {
+                Access::Yolo
+            } else {
+                Access::Ask
+            },
             permission_mode: self.permission_mode,
             inherit: Scope::ALL
                 .into_iter()
@@ -158,7 +174,9 @@ impl Run {
                 .map(|(scope, _)| scope)
                 .collect(),
             settings: self.settings,
-            resume: self.resume.map(|id| id.map_or(Resume::Any, Resume::Session)),
+            resume: self
+                .resume
+                .map(|id| id.map_or(Resume::Any, Resume::Session)),
             debug: self.debug,
             extra_args: self.extra_args,
             trailing_args: self.args,
@@ -177,7 +195,9 @@ impl Run {
             output::answer(&plan.shell_line(&ctx.cwd));
             return Ok(ExitCode::SUCCESS);
         }
-        let events = is_answer.then(|| prepared.harness().answer_events(&mut plan)).flatten();
+        let events = is_answer
+            .then(|| prepared.harness().answer_events(&mut plan))
+            .flatten();
         if ctx.var("ASP_DEBUG_RUN").is_some() {
             ctx.note(plan.shell_line(&ctx.cwd));
         }
@@ -192,6 +212,8 @@ impl Run {
         } else {
             "check it with `asp doctor`"
         };
-        Err(Error::from(error).context(format!("cannot start {}", program.path.display())).advise(advice))
+        Err(Error::from(error)
+            .context(format!("cannot start {}", program.path.display()))
+            .advise(advice))
     }
 }

@@ -40,7 +40,11 @@ pub(super) struct Build {
 
 impl Build {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let leftovers = if self.no_clean { Leftovers::Keep } else { Leftovers::Remove };
+        let leftovers = if self.no_clean {
+            Leftovers::Keep
+        } else {
+            Leftovers::Remove
+        };
         let request = build::Request {
             target: self.target.as_deref(),
             output: &self.output,
@@ -53,7 +57,12 @@ impl Build {
             super::inspect::print_findings(&copy.findings);
             output::styled(
                 GREEN,
-                format!("Built {} in {} ({})", copy.target, copy.dir.display(), output::count(copy.files, "file")),
+                format!(
+                    "Built {} in {} ({})",
+                    copy.target,
+                    copy.dir.display(),
+                    output::count(copy.files, "file")
+                ),
             );
         }
         Ok(ExitCode::SUCCESS)
@@ -85,36 +94,53 @@ pub(super) struct Import {
 
 impl Import {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let scope = if self.scope == "user" { Scope::User } else { Scope::Project };
-        output::report(self.json, &import::import(ctx, self.from, &self.name, scope, self.dry_run)?, |made| {
-            output::styled(
-                GREEN,
-                format!(
-                    "{} {} and the target {}",
-                    if made.dry_run { "Would create" } else { "Created" },
-                    made.space.display(),
-                    made.target
-                ),
-            );
-            made.files
-                .iter()
-                .map(|file| file.display().to_string())
-                .chain(made.plugins.clone())
-                .for_each(|item| output::line(format!("  {item}")));
-            made.skipped.iter().for_each(|item| output::styled(YELLOW, format!("Not imported: {item}")));
-            if !made.variables.is_empty() {
+        let scope = if self.scope == "user" {
+            Scope::User
+        } else {
+            Scope::Project
+        };
+        output::report(
+            self.json,
+            &import::import(ctx, self.from, &self.name, scope, self.dry_run)?,
+            |made| {
                 output::styled(
-                    YELLOW,
+                    GREEN,
                     format!(
-                        "Secrets were left behind. Set these variables before a run: {}",
-                        made.variables.join(", ")
+                        "{} {} and the target {}",
+                        if made.dry_run {
+                            "Would create"
+                        } else {
+                            "Created"
+                        },
+                        made.space.display(),
+                        made.target
                     ),
                 );
-            }
-            if !made.dry_run {
-                output::line(format!("Next: read the files before you commit them, then `asp run {}`", made.target));
-            }
-        })
+                made.files
+                    .iter()
+                    .map(|file| file.display().to_string())
+                    .chain(made.plugins.clone())
+                    .for_each(|item| output::line(format!("  {item}")));
+                made.skipped
+                    .iter()
+                    .for_each(|item| output::styled(YELLOW, format!("Not imported: {item}")));
+                if !made.variables.is_empty() {
+                    output::styled(
+                        YELLOW,
+                        format!(
+                            "Secrets were left behind. Set these variables before a run: {}",
+                            made.variables.join(", ")
+                        ),
+                    );
+                }
+                if !made.dry_run {
+                    output::line(format!(
+                        "Next: read the files before you commit them, then `asp run {}`",
+                        made.target
+                    ));
+                }
+            },
+        )
     }
 }
 
@@ -138,14 +164,24 @@ pub(super) struct Export {
 impl Export {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let made = export::export(ctx, self.target.as_deref(), &self.output, self.name)?;
-        output::styled(GREEN, format!("Exported {} to {}", abridged(&made.plugins), made.dir.display()));
+        output::styled(
+            GREEN,
+            format!(
+                "Exported {} to {}",
+                abridged(&made.plugins),
+                made.dir.display()
+            ),
+        );
         output::line(format!(
             "To install, with `claude` or `copilot`:\n  claude plugin marketplace add {}",
             quote(&made.dir.to_string_lossy())
         ));
-        made.plugins
-            .iter()
-            .for_each(|plugin| output::line(format!("  claude plugin install {plugin}@{}", made.marketplace)));
+        made.plugins.iter().for_each(|plugin| {
+            output::line(format!(
+                "  claude plugin install {plugin}@{}",
+                made.marketplace
+            ))
+        });
         Ok(ExitCode::SUCCESS)
     }
 }

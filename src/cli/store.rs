@@ -31,13 +31,20 @@ impl Verify {
             output::table(
                 "",
                 None,
-                report.problems.iter().map(|problem| (RED, [problem.subject.clone(), problem.message.clone()])),
+                report
+                    .problems
+                    .iter()
+                    .map(|problem| (RED, [problem.subject.clone(), problem.message.clone()])),
             );
             match (report.ok, report.repaired) {
                 (false, _) => output::line("Run `asp verify --repair` to rebuild them"),
-                (_, true) => {
-                    output::styled(GREEN, format!("Repaired {}", output::count(report.problems.len(), "problem")))
-                }
+                (_, true) => output::styled(
+                    GREEN,
+                    format!(
+                        "Repaired {}",
+                        output::count(report.problems.len(), "problem")
+                    ),
+                ),
                 _ => output::styled(
                     GREEN,
                     format!(
@@ -73,7 +80,11 @@ impl Gc {
 pub(super) fn print_collected(report: &gc::Collected) {
     output::line(format!(
         "{} {} in {}",
-        if report.dry_run { "Would free" } else { "Freed" },
+        if report.dry_run {
+            "Would free"
+        } else {
+            "Freed"
+        },
         output::bytes(report.bytes_freed),
         output::count(report.removed, "item")
     ));

@@ -16,20 +16,37 @@ pub(crate) struct Checkout<'a> {
 
 impl<'a> Checkout<'a> {
     pub fn around(ctx: &'a Context, dir: &Path) -> Result<Self> {
-        let top = Git::new(ctx, dir).args(["rev-parse", "--show-toplevel"]).attempt()?;
+        let top = Git::new(ctx, dir)
+            .args(["rev-parse", "--show-toplevel"])
+            .attempt()?;
         let top = top.map_err(|complaint| {
-            Error::new(format!("{} is not in a git repository: {complaint}", dir.display())).advise("change to one")
+            Error::new(format!(
+                "{} is not in a git repository: {complaint}",
+                dir.display()
+            ))
+            .advise("change to one")
         })?;
-        Ok(Self { ctx, top: String::from_utf8_lossy(&top).trim_end_matches('\n').into() })
+        Ok(Self {
+            ctx,
+            top: String::from_utf8_lossy(&top).trim_end_matches('\n').into(),
+        })
     }
 
     pub fn git(&self) -> Git<'a> {
-        Git::new(self.ctx, &self.top).config("core.quotePath=false").config("core.fsmonitor=false")
+        Git::new(self.ctx, &self.top)
+            .config("core.quotePath=false")
+            .config("core.fsmonitor=false")
     }
 
     pub fn commit(&self, name: &str) -> Result<Option<String>> {
         self.git()
-            .args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])
+            .args([
+                "rev-parse",
+                "--verify",
+                "--quiet",
+                "--end-of-options",
+                &format!("{name}^{{commit}}"),
+            ])
             .answer()
     }
 
@@ -39,12 +56,16 @@ impl<'a> Checkout<'a> {
     }
 
     fn inner_path(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.top.join(self.git().args(["rev-parse", "--git-path", name]).text()?))
+        Ok(self
+            .top
+            .join(self.git().args(["rev-parse", "--git-path", name]).text()?))
     }
 
     /// git that also reads the folder `objects`, and writes only there.
     pub fn git_with(&self, objects: Option<&Path>) -> Result<Git<'a>> {
-        let Some(objects) = objects else { return Ok(self.git()) };
+        let Some(objects) = objects else {
+            return Ok(self.git());
+        };
         files::replace_private(
             &objects.join("info/alternates"),
             format!("{}\n", self.inner_path("objects")?.display()),
@@ -67,33 +88,70 @@ impl<'a> Checkout<'a> {
             .config("core.safecrlf=false")
             .env("GIT_INDEX_FILE", index);
 
-        let Oddities { repositories, submodules, unwatched } = self.oddities(&git)?;
-        for flag in ["--no-skip-worktree", "--no-assume-unchanged"].into_iter().filter(|_| !unwatched.is_empty()) {
-            git.clone().args(["update-index", flag, "-z", "--stdin"]).input(unwatched.join(&0)).run()?;
+        let Oddities {
+            repositories,
+            submodules,
+            unwatched,
+        } = self.oddities(&git)?;
+        for flag in ["--no-skip-worktree", "--no-assume-unchanged"]
+            .into_iter()
+            .filter(|_| !unwatched.is_empty())
+        {
+            git.clone()
+                .args(["update-index", flag, "-z", "--stdin"])
+                .input(unwatched.join(&0))
+                .run()?;
         }
-        let excluded = repositories.iter().map(|path| OsString::from_vec([b":(exclude,literal)", &path[..]].concat()));
-        let added = git.clone().args(["add", "--all", "--sparse", "--", "."]).args(excluded).run();
+        let excluded = repositories
+            .iter()
+            .map(|path| OsString::from_vec([b":(exclude,literal)", &path[..]].concat()));
+        let added = git
+            .clone()
+            .args(["add", "--all", "--sparse", "--", "."])
+            .args(excluded)
+            .run();
         added.map_err(|error| error.advise("make that file readable, or have git ignore it"))?;
-        let repositories =
-            repositories.iter().chain(&submodules).map(|path| String::from_utf8_lossy(path).into_owned()).collect();
-        Ok(Snapshot { tree: git.arg("write-tree").text()?, repositories })
+        let repositories = repositories
+            .iter()
+            .chain(&submodules)
+            .map(|path| String::from_utf8_lossy(path).into_owned())
+            .collect();
+        Ok(Snapshot {
+            tree: git.arg("write-tree").text()?,
+            repositories,
+        })
     }
 
     fn oddities(&self, git: &Git) -> Result<Oddities> {
-        let listed = git.clone().args(["ls-files", "-z", "-v", "--stage", "--others", "--exclude-standard"]).run()?;
+        let listed = git
+            .clone()
+            .args([
+                "ls-files",
+                "-z",
+                "-v",
+                "--stage",
+                "--others",
+                "--exclude-standard",
+            ])
+            .run()?;
         let on_disk = |path: &[u8]| self.top.join(OsStr::from_bytes(path));
         let mut found = Oddities::default();
         // `? PATH` if untracked, and otherwise `TAG MODE ID STAGE<tab>PATH`.
         for line in listed.split(|byte| *byte == 0) {
-            let tracked = line.splitn(2, |byte| *byte == b'\t').nth(1).unwrap_or_default();
+            let tracked = line
+                .splitn(2, |byte| *byte == b'\t')
+                .nth(1)
+                .unwrap_or_default();
             match line {
-                [b'?', b' ', untracked @ ..] => {
-                    found.repositories.extend(untracked.strip_suffix(b"/").map(<[u8]>::to_vec))
-                }
+                [b'?', b' ', untracked @ ..] => found
+                    .repositories
+                    .extend(untracked.strip_suffix(b"/").map(<[u8]>::to_vec)),
                 [_, b' ', b'1', b'6', ..] if !files::children(&on_disk(tracked))?.is_empty() => {
                     found.submodules.push(tracked.to_vec())
                 }
-                [b'S' | b's' | b'h', ..] if on_disk(tracked).is_file() => found.unwatched.push(tracked.to_vec()),
+                [b'S' | b's' | b'h', ..] if on_disk(tracked).is_file() => {
+                    found.unwatched.push(tracked.to_vec())
+                }
                 _ => {}
             }
         }
@@ -102,8 +160,17 @@ impl<'a> Checkout<'a> {
 
     /// The files and folders that git ignores.
     pub fn ignored(&self) -> Result<Vec<String>> {
-        let listed =
-            self.git().args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).text()?;
+        let listed = self
+            .git()
+            .args([
+                "ls-files",
+                "-z",
+                "--others",
+                "--ignored",
+                "--exclude-standard",
+                "--directory",
+            ])
+            .text()?;
         Ok(listed.split_terminator('\0').map(str::to_owned).collect())
     }
 }

@@ -53,7 +53,8 @@ impl<'a> Git<'a> {
     }
 
     pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -85,13 +86,15 @@ impl<'a> Git<'a> {
     /// Signs commits as asp itself, for those that belong to no person.
     pub fn anonymous(self) -> Self {
         ["AUTHOR", "COMMITTER"].into_iter().fold(self, |git, role| {
-            git.env(&format!("GIT_{role}_NAME"), "asp").env(&format!("GIT_{role}_EMAIL"), "asp@localhost")
+            git.env(&format!("GIT_{role}_NAME"), "asp")
+                .env(&format!("GIT_{role}_EMAIL"), "asp@localhost")
         })
     }
 
     /// Makes a new repository one that `gix` can read, whatever the user's defaults are.
     pub fn plain_format(self) -> Self {
-        self.env("GIT_DEFAULT_HASH", "sha1").env("GIT_DEFAULT_REF_FORMAT", "files")
+        self.env("GIT_DEFAULT_HASH", "sha1")
+            .env("GIT_DEFAULT_REF_FORMAT", "files")
     }
 
     fn command(&self) -> Result<Command> {
@@ -103,8 +106,15 @@ impl<'a> Git<'a> {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
         }
         // Complaints are matched by their English wording.
-        command.env("LC_ALL", "C").env("GIT_OPTIONAL_LOCKS", "0").envs(self.env.iter().cloned());
-        command.arg("-C").arg(&self.dir).args(self.config.iter().flat_map(|setting| ["-c", setting])).args(&self.args);
+        command
+            .env("LC_ALL", "C")
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .envs(self.env.iter().cloned());
+        command
+            .arg("-C")
+            .arg(&self.dir)
+            .args(self.config.iter().flat_map(|setting| ["-c", setting]))
+            .args(&self.args);
         match &self.input {
             Some(bytes) => {
                 let mut file = tempfile::tempfile()?;
@@ -119,7 +129,11 @@ impl<'a> Git<'a> {
 
     /// Starts git with its output on a pipe, for output too large to hold.
     pub fn stream(&self) -> Result<Child> {
-        self.command()?.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(cannot_start)
+        self.command()?
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(cannot_start)
     }
 
     pub fn attempt(&self) -> Result<Outcome> {
@@ -127,14 +141,25 @@ impl<'a> Git<'a> {
         if output.status.success() {
             return Ok(Ok(output.stdout));
         }
-        let complaint = if output.stderr.is_empty() { output.stdout } else { output.stderr };
+        let complaint = if output.stderr.is_empty() {
+            output.stdout
+        } else {
+            output.stderr
+        };
         Ok(Err(String::from_utf8_lossy(&complaint).trim().to_owned()))
     }
 
     pub fn run(&self) -> Result<Vec<u8>> {
         self.attempt()?.map_err(|complaint| {
-            let verb = self.args.first().map(|verb| verb.display().to_string()).unwrap_or_default();
-            Error::new(format!("`git {verb}` failed in {}: {complaint}", self.dir.display()))
+            let verb = self
+                .args
+                .first()
+                .map(|verb| verb.display().to_string())
+                .unwrap_or_default();
+            Error::new(format!(
+                "`git {verb}` failed in {}: {complaint}",
+                self.dir.display()
+            ))
         })
     }
 
@@ -152,15 +177,26 @@ impl<'a> Git<'a> {
         let ctx = self.ctx;
         if let Some(url) = url.filter(|url| url.typed() != url.as_str()) {
             // By environment, so that the token reaches neither our argv nor a config file.
-            let next: usize = ctx.var("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+            let next: usize = ctx
+                .var("GIT_CONFIG_COUNT")
+                .and_then(|count| count.parse().ok())
+                .unwrap_or(0);
             self = (self.env("GIT_CONFIG_COUNT", (next + 1).to_string()))
-                .env(&format!("GIT_CONFIG_KEY_{next}"), format!("url.{}.insteadOf", url.typed()))
+                .env(
+                    &format!("GIT_CONFIG_KEY_{next}"),
+                    format!("url.{}.insteadOf", url.typed()),
+                )
                 .env(&format!("GIT_CONFIG_VALUE_{next}"), url.as_str());
         }
         if ctx.var("GIT_HTTP_LOW_SPEED_TIME").is_none() {
-            self = self.env("GIT_HTTP_LOW_SPEED_LIMIT", "1").env("GIT_HTTP_LOW_SPEED_TIME", "60");
+            self = self
+                .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
+                .env("GIT_HTTP_LOW_SPEED_TIME", "60");
         }
-        let mut unasked = self.clone().env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
+        let mut unasked = self
+            .clone()
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GCM_INTERACTIVE", "never");
         if !url.is_some_and(GitUrl::is_local) && !self.has_own_ssh()? {
             unasked = unasked.env("GIT_SSH_COMMAND", "ssh -o BatchMode=yes");
         }
@@ -168,15 +204,28 @@ impl<'a> Git<'a> {
         let activity = ctx.reporter.activity(label);
         let mut outcome = unasked.attempt()?;
         drop(activity);
-        if ctx.attended && outcome.as_ref().is_err_and(|complaint| needs_login(complaint)) {
+        if ctx.attended
+            && outcome
+                .as_ref()
+                .is_err_and(|complaint| needs_login(complaint))
+        {
             outcome = self.attempt()?;
         }
-        Ok(outcome.map_err(|complaint| url.map_or_else(|| complaint.clone(), |url| url.redact(&complaint))))
+        Ok(outcome.map_err(|complaint| {
+            url.map_or_else(|| complaint.clone(), |url| url.redact(&complaint))
+        }))
     }
 
     fn has_own_ssh(&self) -> Result<bool> {
-        Ok(self.ctx.var("GIT_SSH_COMMAND").or(self.ctx.var("GIT_SSH")).is_some()
-            || Git::new(self.ctx, &self.dir).args(["config", "core.sshCommand"]).answer()?.is_some())
+        Ok(self
+            .ctx
+            .var("GIT_SSH_COMMAND")
+            .or(self.ctx.var("GIT_SSH"))
+            .is_some()
+            || Git::new(self.ctx, &self.dir)
+                .args(["config", "core.sshCommand"])
+                .answer()?
+                .is_some())
     }
 
     /// The error for a failed [`Self::remote`].
@@ -206,12 +255,16 @@ fn needs_login(complaint: &str) -> bool {
 }
 
 fn trimmed(output: &[u8]) -> String {
-    String::from_utf8_lossy(output).trim_end_matches('\n').to_owned()
+    String::from_utf8_lossy(output)
+        .trim_end_matches('\n')
+        .to_owned()
 }
 
 fn cannot_start(error: std::io::Error) -> Error {
     match error.kind() {
-        ErrorKind::NotFound => Error::new("git is not installed").advise("install git and put it on PATH"),
+        ErrorKind::NotFound => {
+            Error::new("git is not installed").advise("install git and put it on PATH")
+        }
         _ => Error::from(error).context("cannot start git"),
     }
 }

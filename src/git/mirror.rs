@@ -33,8 +33,16 @@ pub(crate) struct Mirror<'a> {
 
 impl<'a> Mirror<'a> {
     pub fn new(ctx: &'a Context, url: &GitUrl, extent: Extent) -> Self {
-        let name = Digest::default().add(url.as_str()).add([u8::from(extent == Extent::Whole)]).name();
-        Self { ctx, url: url.clone(), extent, name }
+        let name = Digest::default()
+            .add(url.as_str())
+            .add([u8::from(extent == Extent::Whole)])
+            .name();
+        Self {
+            ctx,
+            url: url.clone(),
+            extent,
+            name,
+        }
     }
 
     pub fn dir(&self) -> PathBuf {
@@ -42,16 +50,27 @@ impl<'a> Mirror<'a> {
     }
 
     pub fn open(&self) -> Result<Option<Repo>> {
-        self.dir().is_dir().then(|| Repo::open(&self.dir())).transpose()
+        self.dir()
+            .is_dir()
+            .then(|| Repo::open(&self.dir()))
+            .transpose()
     }
 
     /// The commit that `reference` had at the last fetch. `None` means the default branch.
     pub fn tip(&self, reference: Option<&GitRef>) -> Result<Option<CommitId>> {
-        Ok(self.open()?.map(|repo| repo.reference(&tip_name(reference))).transpose()?.flatten())
+        Ok(self
+            .open()?
+            .map(|repo| repo.reference(&tip_name(reference)))
+            .transpose()?
+            .flatten())
     }
 
     pub fn at(&self, commit: &CommitId) -> Result<Option<GitVolume>> {
-        Ok(self.open()?.map(|repo| repo.at(commit)).transpose()?.flatten())
+        Ok(self
+            .open()?
+            .map(|repo| repo.at(commit))
+            .transpose()?
+            .flatten())
     }
 
     /// Brings `reference` up to date, and in a whole mirror every branch and tag.
@@ -59,17 +78,24 @@ impl<'a> Mirror<'a> {
         let fetch = |wanted: &str| {
             let mut refspecs = vec![format!("+{wanted}:{}", tip_name(reference))];
             if self.extent == Extent::Whole {
-                refspecs.extend(["+refs/heads/*:refs/heads/*".to_owned(), "+refs/tags/*:refs/tags/*".to_owned()]);
+                refspecs.extend([
+                    "+refs/heads/*:refs/heads/*".to_owned(),
+                    "+refs/tags/*:refs/tags/*".to_owned(),
+                ]);
             }
             self.fetch(&refspecs)
         };
-        let Err(complaint) = fetch(reference.map_or("HEAD", GitRef::as_str))? else { return Ok(()) };
+        let Err(complaint) = fetch(reference.map_or("HEAD", GitRef::as_str))? else {
+            return Ok(());
+        };
         if !complaint.contains("couldn't find remote ref") {
             return Err(self.failure(&complaint));
         }
         if let Some(reference) = reference {
-            return Err(Error::new(format!("{} has no branch or tag `{reference}`", self.url))
-                .advise("list them with `git ls-remote URL`"));
+            return Err(
+                Error::new(format!("{} has no branch or tag `{reference}`", self.url))
+                    .advise("list them with `git ls-remote URL`"),
+            );
         }
         // A new bare repository's HEAD often names `master` while everybody pushes `main`.
         for branch in ["refs/heads/main", "refs/heads/master", "refs/heads/trunk"] {
@@ -77,19 +103,24 @@ impl<'a> Mirror<'a> {
                 return Ok(());
             }
         }
-        Err(Error::new(format!("{} has no default branch", self.url)).advise("push a first commit to it"))
+        Err(Error::new(format!("{} has no default branch", self.url))
+            .advise("push a first commit to it"))
     }
 
     /// Asks for a commit by its id, which also finds one that no ref leads to any more.
     pub fn fetch_commit(&self, commit: &CommitId) -> Result<Option<GitVolume>> {
-        let _refused_by_some_servers = self.fetch(&[format!("+{commit}:refs/asp/pins/{commit}")])?;
+        let _refused_by_some_servers =
+            self.fetch(&[format!("+{commit}:refs/asp/pins/{commit}")])?;
         self.at(commit)
     }
 
     fn fetch(&self, refspecs: &[String]) -> Result<Outcome> {
         if self.ctx.offline {
-            return Err(Error::new(format!("{} must be fetched first, and --offline forbids that", self.url))
-                .advise("run the command once without --offline"));
+            return Err(Error::new(format!(
+                "{} must be fetched first, and --offline forbids that",
+                self.url
+            ))
+            .advise("run the command once without --offline"));
         }
         let _lock = FileLock::named(self.ctx, &self.name, Sharing::Exclusive, self.url.as_str())?;
         let dir = self.dir();
@@ -97,7 +128,11 @@ impl<'a> Mirror<'a> {
             remove_leftovers(&dir)?;
         } else {
             files::publish(&dir, |staging| {
-                self.git(staging).plain_format().args(["init", "--bare", "--template="]).run().map(drop)
+                self.git(staging)
+                    .plain_format()
+                    .args(["init", "--bare", "--template="])
+                    .run()
+                    .map(drop)
             })?;
         }
         let extent: &[&str] = match self.extent {
@@ -105,7 +140,13 @@ impl<'a> Mirror<'a> {
             Extent::Shallow => &["--depth=1"],
         };
         let outcome = (self.git(&dir).config("fetch.unpackLimit=1"))
-            .args(["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"])
+            .args([
+                "fetch",
+                "--quiet",
+                "--no-tags",
+                "--no-recurse-submodules",
+                "--no-write-fetch-head",
+            ])
             .args(extent)
             .args(["--", self.url.as_str()])
             .args(refspecs)
@@ -118,28 +159,47 @@ impl<'a> Mirror<'a> {
 
     fn git(&self, dir: &Path) -> Git<'a> {
         let git = Git::new(self.ctx, dir).env("GIT_DIR", dir);
-        git.config("gc.auto=0").config("maintenance.auto=false").config("core.hooksPath=/dev/null")
+        git.config("gc.auto=0")
+            .config("maintenance.auto=false")
+            .config("core.hooksPath=/dev/null")
     }
 
     fn failure(&self, complaint: &str) -> Error {
         if complaint.contains("mismatched algorithms") {
-            return Error::new(format!("{} is a SHA-256 repository, which asp cannot read", self.url))
-                .advise("keep spaces in a SHA-1 repository");
+            return Error::new(format!(
+                "{} is a SHA-256 repository, which asp cannot read",
+                self.url
+            ))
+            .advise("keep spaces in a SHA-1 repository");
         }
         if complaint.contains("on the remote side") {
-            return Error::new(format!("{} lacks some of its own objects: {complaint}", self.url))
-                .advise("run `git fsck` there, or tell its owner");
+            return Error::new(format!(
+                "{} lacks some of its own objects: {complaint}",
+                self.url
+            ))
+            .advise("run `git fsck` there, or tell its owner");
         }
-        if ["bad object", "corrupt", "not a git repository: '"].iter().any(|sign| complaint.contains(sign)) {
-            return Error::new(format!("the mirror {} is damaged: {complaint}", self.dir().display()))
-                .advise("run `asp verify --repair`");
+        if ["bad object", "corrupt", "not a git repository: '"]
+            .iter()
+            .any(|sign| complaint.contains(sign))
+        {
+            return Error::new(format!(
+                "the mirror {} is damaged: {complaint}",
+                self.dir().display()
+            ))
+            .advise("run `asp verify --repair`");
         }
         Git::unreachable(&self.url, complaint)
     }
 }
 
 fn tip_name(reference: Option<&GitRef>) -> String {
-    format!("refs/asp/tips/{}", Digest::default().add(reference.map_or("HEAD", GitRef::as_str)).name())
+    format!(
+        "refs/asp/tips/{}",
+        Digest::default()
+            .add(reference.map_or("HEAD", GitRef::as_str))
+            .name()
+    )
 }
 
 /// A killed git leaves locks and half a pack behind. Our own lock shows that no fetch is running.
@@ -149,9 +209,17 @@ fn remove_leftovers(dir: &Path) -> Result<()> {
             files::remove(&pack.path())?;
         }
     }
-    for entry in walkdir::WalkDir::new(dir).into_iter().filter_entry(|entry| entry.file_name() != "objects") {
+    for entry in walkdir::WalkDir::new(dir)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != "objects")
+    {
         let entry = entry?;
-        if entry.file_type().is_file() && entry.path().extension().is_some_and(|extension| extension == "lock") {
+        if entry.file_type().is_file()
+            && entry
+                .path()
+                .extension()
+                .is_some_and(|extension| extension == "lock")
+        {
             files::remove(entry.path())?;
         }
     }

@@ -38,14 +38,24 @@ pub(crate) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn render(composition: &'a Composition, place: &'a Placement) -> Result<Self> {
         let index = Index::new(composition);
-        let mut draft = Self { composition, place, tree: Tree::default(), index, warnings: Vec::new() };
+        let mut draft = Self {
+            composition,
+            place,
+            tree: Tree::default(),
+            index,
+            warnings: Vec::new(),
+        };
         super::adapter(composition.harness).render(&mut draft)?;
         Ok(draft)
     }
 
     /// Each space with the name of its folder under `plugins/`.
     pub fn members(&self) -> Vec<(&'a Member, String)> {
-        self.composition.members.iter().zip(self.index.plugins.clone()).collect()
+        self.composition
+            .members
+            .iter()
+            .zip(self.index.plugins.clone())
+            .collect()
     }
 
     pub fn plugin_root(&self, folder: &str) -> PathBuf {
@@ -54,15 +64,28 @@ impl<'a> Draft<'a> {
 
     /// A space's folder for use in its own texts. In the store it must not depend on the bundle.
     pub fn text_root(&self, member: &Member, folder: &str) -> PathBuf {
-        if self.place.parts.is_some() { member.space.dir.clone() } else { self.plugin_root(folder) }
+        if self.place.parts.is_some() {
+            member.space.dir.clone()
+        } else {
+            self.plugin_root(folder)
+        }
     }
 
-    pub fn document(&self, member: &Member, folder: &str, component: &Component) -> Result<Document> {
-        Ok(Document::parse(&rooted(&member.space.text(&component.file)?, &self.text_root(member, folder))))
+    pub fn document(
+        &self,
+        member: &Member,
+        folder: &str,
+        component: &Component,
+    ) -> Result<Document> {
+        Ok(Document::parse(&rooted(
+            &member.space.text(&component.file)?,
+            &self.text_root(member, folder),
+        )))
     }
 
     pub fn warn(&mut self, member: &Member, what: impl std::fmt::Display) {
-        self.warnings.push(format!("{}: {what}", member.space.key.name()));
+        self.warnings
+            .push(format!("{}: {what}", member.space.key.name()));
     }
 
     pub fn file(&mut self, path: &str, text: impl Into<Vec<u8>>) -> Result<()> {
@@ -75,7 +98,9 @@ impl<'a> Draft<'a> {
 
     /// Adds every space as a plugin that Claude Code loads.
     pub fn native_plugins(&mut self) -> Result<()> {
-        let views = parallel::map(&self.members(), |(member, _)| view::of(member, &Style::Native))?;
+        let views = parallel::map(&self.members(), |(member, _)| {
+            view::of(member, &Style::Native)
+        })?;
         self.add_plugins(views)
     }
 
@@ -90,17 +115,34 @@ impl<'a> Draft<'a> {
                 self.index.skills.push(name.clone());
                 skills.push((skill, name));
             }
-            styled.push((member, Style::Portable { root: self.text_root(member, &folder), skills }));
+            styled.push((
+                member,
+                Style::Portable {
+                    root: self.text_root(member, &folder),
+                    skills,
+                },
+            ));
         }
         styled.reverse();
-        let with_programs = self.members().into_iter().filter(|(member, _)| member.space.dir.join("bin").is_dir());
-        self.index.programs = with_programs.map(|(_, folder)| Path::new("plugins").join(folder).join("bin")).collect();
+        let with_programs = self
+            .members()
+            .into_iter()
+            .filter(|(member, _)| member.space.dir.join("bin").is_dir());
+        self.index.programs = with_programs
+            .map(|(_, folder)| Path::new("plugins").join(folder).join("bin"))
+            .collect();
         let views = parallel::map(&styled, |(member, style)| view::of(member, style))?;
         self.add_plugins(views)
     }
 
     /// `name` if it is free, else one with the space's name in front. Call in reverse load order.
-    pub fn distinct(&mut self, taken: &mut HashSet<String>, member: &Member, kind: &str, name: &str) -> String {
+    pub fn distinct(
+        &mut self,
+        taken: &mut HashSet<String>,
+        member: &Member,
+        kind: &str,
+        name: &str,
+    ) -> String {
         let mut free = name.to_owned();
         while !taken.insert(free.to_lowercase()) {
             free = format!("{}-{free}", member.name);
@@ -108,7 +150,9 @@ impl<'a> Draft<'a> {
         if free != name {
             self.warn(
                 member,
-                format!("a later space also has a {kind} `{name}`, so this one is delivered as `{free}`"),
+                format!(
+                    "a later space also has a {kind} `{name}`, so this one is delivered as `{free}`"
+                ),
             );
         }
         free
@@ -117,7 +161,8 @@ impl<'a> Draft<'a> {
     fn add_plugins(&mut self, views: Vec<Tree>) -> Result<()> {
         self.tree.folder(Path::new("plugins"))?;
         for (folder, view) in self.index.plugins.iter().zip(views) {
-            self.tree.put(Path::new("plugins").join(folder), Node::Part(view))?;
+            self.tree
+                .put(Path::new("plugins").join(folder), Node::Part(view))?;
         }
         Ok(())
     }
@@ -125,10 +170,15 @@ impl<'a> Draft<'a> {
     /// Gathers the plugins' skills under `skills/`, for harnesses that search one folder.
     pub fn skills_folder(&mut self, has_skills: impl Fn(&Member) -> bool) -> Result<()> {
         self.tree.folder(Path::new("skills"))?;
-        for (_, folder) in
-            self.members().iter().filter(|(member, _)| has_skills(member) && !member.contents.skills.is_empty())
+        for (_, folder) in self
+            .members()
+            .iter()
+            .filter(|(member, _)| has_skills(member) && !member.contents.skills.is_empty())
         {
-            self.tree.put(format!("skills/{folder}"), Node::Symlink(format!("../plugins/{folder}/skills").into()))?;
+            self.tree.put(
+                format!("skills/{folder}"),
+                Node::Symlink(format!("../plugins/{folder}/skills").into()),
+            )?;
         }
         Ok(())
     }
@@ -138,8 +188,15 @@ impl<'a> Draft<'a> {
         let mut texts = Vec::new();
         for (member, folder) in self.members() {
             let names = &member.contents.instructions;
-            if let Some(name) = names.iter().find(|name| **name == preferred).or(names.first()) {
-                texts.push(rooted(member.space.text(name)?.trim(), &self.text_root(member, &folder)));
+            if let Some(name) = names
+                .iter()
+                .find(|name| **name == preferred)
+                .or(names.first())
+            {
+                texts.push(rooted(
+                    member.space.text(name)?.trim(),
+                    &self.text_root(member, &folder),
+                ));
             }
         }
         texts.retain(|text| !text.is_empty());
@@ -158,8 +215,17 @@ impl<'a> Draft<'a> {
         for (member, folder) in &members {
             for named in member.contents.servers.iter().filter(|named| wanted(named)) {
                 let server = named.server.rooted_at(&self.plugin_root(folder));
-                if servers.insert(mcp::tool_prefix(&named.name), server).is_some() {
-                    self.warn(member, format!("its MCP server `{}` replaces that of an earlier space", named.name));
+                if servers
+                    .insert(mcp::tool_prefix(&named.name), server)
+                    .is_some()
+                {
+                    self.warn(
+                        member,
+                        format!(
+                            "its MCP server `{}` replaces that of an earlier space",
+                            named.name
+                        ),
+                    );
                 }
             }
         }
@@ -169,8 +235,12 @@ impl<'a> Draft<'a> {
 
     pub fn servers_without_sse(&mut self) -> Servers {
         let (mut servers, harness) = (self.servers(|_| true), self.composition.harness);
-        for (name, _) in servers.extract_if(.., |_, server| server.transport.as_deref() == Some("sse")) {
-            self.warnings.push(format!("{harness} has no SSE transport, so the MCP server `{name}` is left out"));
+        for (name, _) in
+            servers.extract_if(.., |_, server| server.transport.as_deref() == Some("sse"))
+        {
+            self.warnings.push(format!(
+                "{harness} has no SSE transport, so the MCP server `{name}` is left out"
+            ));
         }
         servers
     }
@@ -179,8 +249,16 @@ impl<'a> Draft<'a> {
     pub fn dispatch(&mut self, fired: &[Event]) -> Result<()> {
         let members = self.members();
         let mut dispatch = Dispatch {
-            spaces: members.iter().map(|(member, _)| member.id().to_owned()).collect(),
-            servers: self.composition.servers(|_| true).keys().map(|name| mcp::tool_prefix(name)).collect(),
+            spaces: members
+                .iter()
+                .map(|(member, _)| member.id().to_owned())
+                .collect(),
+            servers: self
+                .composition
+                .servers(|_| true)
+                .keys()
+                .map(|name| mcp::tool_prefix(name))
+                .collect(),
             ..Dispatch::default()
         };
         for (member, folder) in &members {
@@ -196,13 +274,19 @@ impl<'a> Draft<'a> {
                     let harness = self.composition.harness;
                     self.warn(
                         member,
-                        format!("{harness} cannot run its `{}` hook of type `{}`", hook.event, hook.handler.kind),
+                        format!(
+                            "{harness} cannot run its `{}` hook of type `{}`",
+                            hook.event, hook.handler.kind
+                        ),
                     );
                     continue;
                 }
                 dispatch.hooks.push(hook::Entry {
                     event: hook.event.clone(),
-                    matcher: hook.matcher.as_deref().map(|matcher| self.unscoped(matcher)),
+                    matcher: hook
+                        .matcher
+                        .as_deref()
+                        .map(|matcher| self.unscoped(matcher)),
                     handler: view::protected(&hook.handler),
                     plugin: member.name.to_string(),
                     folder: folder.clone(),
@@ -215,15 +299,32 @@ impl<'a> Draft<'a> {
 
     /// Only Claude Code puts a plugin's name into the names of its MCP tools.
     pub fn unscoped(&self, text: &str) -> String {
-        let members = self.composition.members.iter().filter(|_| text.contains("mcp__plugin_"));
-        members.fold(text.to_owned(), |text, member| text.replace(&format!("mcp__plugin_{}_", member.name), "mcp__"))
+        let members = self
+            .composition
+            .members
+            .iter()
+            .filter(|_| text.contains("mcp__plugin_"));
+        members.fold(text.to_owned(), |text, member| {
+            text.replace(&format!("mcp__plugin_{}_", member.name), "mcp__")
+        })
     }
 
     /// Names the components of a kind that the harness has no use for.
     pub fn cannot_take(&mut self, kind: &str, components: impl Fn(&Member) -> &[Component]) {
-        for (member, _) in self.members().into_iter().filter(|(member, _)| !components(member).is_empty()) {
-            let names = crate::error::abridged(components(member).iter().map(|component| &component.name));
-            self.warn(member, format!("{} has no {kind}, so these are left out: {names}", self.composition.harness));
+        for (member, _) in self
+            .members()
+            .into_iter()
+            .filter(|(member, _)| !components(member).is_empty())
+        {
+            let names =
+                crate::error::abridged(components(member).iter().map(|component| &component.name));
+            self.warn(
+                member,
+                format!(
+                    "{} has no {kind}, so these are left out: {names}",
+                    self.composition.harness
+                ),
+            );
         }
     }
 }

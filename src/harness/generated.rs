@@ -20,13 +20,19 @@ const LOGIN_FILE: &str = "ASP_LOGIN_FILE";
 
 /// The login variables that the run which started this process has put aside for its subagents.
 pub(crate) fn handed_on(ctx: &Context) -> Result<BTreeMap<String, String>> {
-    ctx.var(LOGIN_FILE).map_or_else(|| Ok(BTreeMap::new()), |file| crate::syntax::read_settings(Path::new(file)))
+    ctx.var(LOGIN_FILE).map_or_else(
+        || Ok(BTreeMap::new()),
+        |file| crate::syntax::read_settings(Path::new(file)),
+    )
 }
 
 /// The user's own folder for a harness, also when asked from inside a run.
 pub(super) fn user_dir(ctx: &Context, variable: &str, default: &str) -> Result<PathBuf> {
     let dir = ctx.user_dir(variable, default)?;
-    Ok(ctx.var(variable).and_then(|_| std::fs::read_link(dir.join(USER_LINK)).ok()).unwrap_or(dir))
+    Ok(ctx
+        .var(variable)
+        .and_then(|_| std::fs::read_link(dir.join(USER_LINK)).ok())
+        .unwrap_or(dir))
 }
 
 pub(super) struct GeneratedHome {
@@ -42,7 +48,11 @@ impl GeneratedHome {
     pub fn open(launch: &Launch, user: &Path) -> Result<Self> {
         let (options, target) = (launch.options, launch.target);
         let mut digest = Digest::default();
-        digest.add_path(&launch.bundle.dir).add_path(launch.cwd).add_path(launch.project).add_path(user);
+        digest
+            .add_path(&launch.bundle.dir)
+            .add_path(launch.cwd)
+            .add_path(launch.project)
+            .add_path(user);
         digest.add_path(&launch.ctx.executable()?).add(format!(
             "{:?}",
             (
@@ -56,12 +66,20 @@ impl GeneratedHome {
                 &target.codex
             )
         ));
-        let dir = launch.ctx.home.area(Area::Homes).join(format!("{}-{}", launch.bundle.name(), &digest.name()[..16]));
+        let dir = launch.ctx.home.area(Area::Homes).join(format!(
+            "{}-{}",
+            launch.bundle.name(),
+            &digest.name()[..16]
+        ));
         let is_new = dir.join(USER_LINK).symlink_metadata().is_err();
         if is_new {
             files::create_private_dir(&dir)?;
         }
-        Ok(Self { dir, is_new, user: user.to_owned() })
+        Ok(Self {
+            dir,
+            is_new,
+            user: user.to_owned(),
+        })
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<PathBuf> {
@@ -71,7 +89,11 @@ impl GeneratedHome {
     }
 
     pub fn link(&self, name: &str, target: &Path) -> Result<()> {
-        if self.is_new { files::relink(&self.dir.join(name), target) } else { Ok(()) }
+        if self.is_new {
+            files::relink(&self.dir.join(name), target)
+        } else {
+            Ok(())
+        }
     }
 
     /// Links a file of the user's, even a missing one: a login made in the run then lands there.
@@ -80,11 +102,22 @@ impl GeneratedHome {
     }
 
     /// Puts login variables aside for subagents, in a target that asks for them.
-    pub fn hand_on(&self, launch: &Launch, plan: &mut Plan, is_withheld: impl Fn(&str) -> bool) -> Result<()> {
+    pub fn hand_on(
+        &self,
+        launch: &Launch,
+        plan: &mut Plan,
+        is_withheld: impl Fn(&str) -> bool,
+    ) -> Result<()> {
         if launch.bundle.index.delegates {
             let names = launch.ctx.var_names().filter(|name| is_withheld(name));
-            let variables: BTreeMap<_, _> = names.filter_map(|name| Some((name, launch.ctx.var(name)?))).collect();
-            plan.set(LOGIN_FILE, self.write(".asp-login.json", serde_json::to_vec(&variables)?)?.display());
+            let variables: BTreeMap<_, _> = names
+                .filter_map(|name| Some((name, launch.ctx.var(name)?)))
+                .collect();
+            plan.set(
+                LOGIN_FILE,
+                self.write(".asp-login.json", serde_json::to_vec(&variables)?)?
+                    .display(),
+            );
         }
         Ok(())
     }
@@ -99,8 +132,13 @@ impl GeneratedHome {
 /// A folder of sessions that every launch of this harness in this project shares.
 pub(super) fn history(launch: &Launch, name: &str) -> Result<PathBuf> {
     let harness = launch.bundle.index.harness.base();
-    let dir =
-        launch.ctx.home.area(Area::History).join(digest::name_of(launch.project)).join(harness.as_str()).join(name);
+    let dir = launch
+        .ctx
+        .home
+        .area(Area::History)
+        .join(digest::name_of(launch.project))
+        .join(harness.as_str())
+        .join(name);
     if !dir.is_dir() {
         files::create_private_dir(&dir)?;
     }

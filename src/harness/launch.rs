@@ -16,7 +16,19 @@ use crate::shell;
 use crate::space::mcp::{self, Piece};
 
 /// What an agent may do without asking, from least to most.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Access {
@@ -88,16 +100,30 @@ pub(crate) struct Launch<'a> {
 
 impl Launch<'_> {
     pub fn inherits(&self, scope: Scope) -> bool {
-        self.options.inherit.contains(&scope) || self.target.inherit.iter().flatten().any(|stored| *stored == scope)
+        self.options.inherit.contains(&scope)
+            || self
+                .target
+                .inherit
+                .iter()
+                .flatten()
+                .any(|stored| *stored == scope)
     }
 
     /// The command line's model, else `own` from the harness's table, else the target's.
     pub fn model<'s>(&'s self, own: Option<&'s String>) -> Option<&'s String> {
-        self.options.model.as_ref().or(own).or(self.target.provisioning.as_ref().and_then(|p| p.model.as_ref()))
+        self.options.model.as_ref().or(own).or(self
+            .target
+            .provisioning
+            .as_ref()
+            .and_then(|p| p.model.as_ref()))
     }
 
     pub fn effort<'s>(&'s self, own: Option<&'s String>) -> Option<&'s String> {
-        self.options.effort.as_ref().or(own).or(self.target.provisioning.as_ref().and_then(|p| p.reasoning.as_ref()))
+        self.options.effort.as_ref().or(own).or(self
+            .target
+            .provisioning
+            .as_ref()
+            .and_then(|p| p.reasoning.as_ref()))
     }
 
     pub fn is_headless(&self) -> bool {
@@ -127,7 +153,11 @@ impl Launch<'_> {
     /// The folders from the top of the checkout down to the working directory.
     pub fn project_folders(&self) -> Vec<&Path> {
         let top = crate::files::checkout_root(self.cwd).unwrap_or(self.cwd);
-        let mut folders: Vec<&Path> = self.cwd.ancestors().take_while(|dir| dir.starts_with(top)).collect();
+        let mut folders: Vec<&Path> = self
+            .cwd
+            .ancestors()
+            .take_while(|dir| dir.starts_with(top))
+            .collect();
         folders.reverse();
         folders
     }
@@ -136,7 +166,13 @@ impl Launch<'_> {
     pub fn warn_of_namesakes(&self, folders: &[PathBuf], winner: &str) -> Result<()> {
         for folder in folders {
             for entry in crate::files::children(folder)? {
-                if self.bundle.index.skills.iter().any(|name| entry.file_name() == **name) {
+                if self
+                    .bundle
+                    .index
+                    .skills
+                    .iter()
+                    .any(|name| entry.file_name() == **name)
+                {
                     self.ctx.warn(format!(
                         "the target has a skill named like {}; only {winner} is delivered",
                         entry.path().display()
@@ -156,13 +192,19 @@ impl Launch<'_> {
             cwd: self.cwd.to_owned(),
         };
         let asp = self.ctx.executable()?;
-        let own = [("ASP_PLUGIN_ROOT", &*self.bundle.dir), ("ASP_HOME", self.ctx.home.root()), ("ASP_BIN", &asp)];
+        let own = [
+            ("ASP_PLUGIN_ROOT", &*self.bundle.dir),
+            ("ASP_HOME", self.ctx.home.root()),
+            ("ASP_BIN", &asp),
+        ];
         for (name, path) in home.into_iter().chain(own) {
             plan.set(name, path.display());
         }
         plan.set("ASP_HARNESS", self.bundle.index.harness);
         for (name, value) in &self.bundle.index.env {
-            plan.env.entry(name.clone()).or_insert_with(|| Setting::Text(value.clone()));
+            plan.env
+                .entry(name.clone())
+                .or_insert_with(|| Setting::Text(value.clone()));
         }
         if !self.bundle.index.programs.is_empty() {
             let folders: String = self
@@ -172,7 +214,9 @@ impl Launch<'_> {
                 .iter()
                 .map(|dir| format!(":{}", self.bundle.dir.join(dir).display()))
                 .collect();
-            plan.env.entry("PATH".to_owned()).or_insert(Setting::Template(format!("${{PATH}}{folders}")));
+            plan.env
+                .entry("PATH".to_owned())
+                .or_insert(Setting::Template(format!("${{PATH}}{folders}")));
         }
         Ok(plan)
     }
@@ -212,16 +256,23 @@ impl Plan {
     }
 
     pub fn set(&mut self, name: &str, value: impl std::fmt::Display) {
-        self.env.insert(name.to_owned(), Setting::Text(value.to_string()));
+        self.env
+            .insert(name.to_owned(), Setting::Text(value.to_string()));
     }
 
     pub fn unset_where(&mut self, ctx: &Context, unwanted: impl Fn(&str) -> bool) {
-        self.unset.extend(ctx.var_names().filter(|name| unwanted(name)).map(str::to_owned));
+        self.unset.extend(
+            ctx.var_names()
+                .filter(|name| unwanted(name))
+                .map(str::to_owned),
+        );
     }
 
     pub fn command(&self, ctx: &Context) -> Command {
         let mut command = Command::new(self.words.first().map_or("", String::as_str));
-        command.args(self.words.iter().skip(1)).current_dir(&self.cwd);
+        command
+            .args(self.words.iter().skip(1))
+            .current_dir(&self.cwd);
         if self.cwd != ctx.cwd {
             command.env("PWD", &self.cwd);
         }
@@ -231,7 +282,9 @@ impl Plan {
         for (name, setting) in &self.env {
             match setting {
                 Setting::Text(text) => command.env(name, text),
-                Setting::Template(text) => command.env(name, mcp::expand_with_defaults(text, |name| ctx.var(name))),
+                Setting::Template(text) => {
+                    command.env(name, mcp::expand_with_defaults(text, |name| ctx.var(name)))
+                }
             };
         }
         command
@@ -241,22 +294,44 @@ impl Plan {
     pub fn shell_line(&self, from: &Path) -> String {
         let piece = |piece| match piece {
             Piece::Text(text) => shell::quote(text).into_owned(),
-            Piece::Variable { name, default: None, .. } => format!("\"${{{name}}}\""),
-            Piece::Variable { name, default: Some(default), .. } => format!("${{{name}:-{}}}", shell::quote(default)),
+            Piece::Variable {
+                name,
+                default: None,
+                ..
+            } => format!("\"${{{name}}}\""),
+            Piece::Variable {
+                name,
+                default: Some(default),
+                ..
+            } => format!("${{{name}:-{}}}", shell::quote(default)),
         };
         let mut words = Vec::new();
         if self.cwd != from {
-            words.push(format!("cd {} &&", shell::quote(&self.cwd.to_string_lossy())));
+            words.push(format!(
+                "cd {} &&",
+                shell::quote(&self.cwd.to_string_lossy())
+            ));
         }
         words.extend(self.env.iter().map(|(name, setting)| match setting {
             Setting::Text(text) => format!("{name}={}", shell::quote(text)),
             Setting::Template(text) => {
-                format!("{name}={}", mcp::pieces(text).into_iter().map(piece).collect::<String>())
+                format!(
+                    "{name}={}",
+                    mcp::pieces(text).into_iter().map(piece).collect::<String>()
+                )
             }
         }));
         words.extend(self.unset.first().map(|_| "env".to_owned()));
-        words.extend(self.unset.iter().map(|name| format!("-u {}", shell::quote(name))));
-        words.extend(self.words.iter().map(|word| shell::quote(word).into_owned()));
+        words.extend(
+            self.unset
+                .iter()
+                .map(|name| format!("-u {}", shell::quote(name))),
+        );
+        words.extend(
+            self.words
+                .iter()
+                .map(|word| shell::quote(word).into_owned()),
+        );
         words.join(" ")
     }
 }

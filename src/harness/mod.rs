@@ -64,7 +64,10 @@ pub(crate) trait Harness: Sync {
 
     /// What its stream reports while it runs.
     fn meters(&self, _ctx: &Context) -> stream::Meters {
-        stream::Meters { turns: true, tokens: true }
+        stream::Meters {
+            turns: true,
+            tokens: true,
+        }
     }
 
     /// The folder that it works in, if it started this process in another.
@@ -105,7 +108,13 @@ pub(crate) fn for_delegation(ctx: &Context) -> Result<HarnessId> {
     if let Some(named) = ctx.var("ASP_HARNESS") {
         return Ok(named.parse()?);
     }
-    let is_host = |id: &HarnessId| adapter(*id).profile().host_variables.iter().any(|name| ctx.var(name).is_some());
+    let is_host = |id: &HarnessId| {
+        adapter(*id)
+            .profile()
+            .host_variables
+            .iter()
+            .any(|name| ctx.var(name).is_some())
+    };
     // Others imitate Claude Code's variables, so it is asked last.
     if let Some(host) = HarnessId::ALL.into_iter().rev().find(is_host) {
         return Ok(host.base());

@@ -39,7 +39,11 @@ pub(crate) enum Support {
 
 impl Support {
     pub const fn of(self, topic: &'static str, detail: &'static str) -> Note {
-        Note { topic, support: self, detail }
+        Note {
+            topic,
+            support: self,
+            detail,
+        }
     }
 
     pub fn as_str(self) -> &'static str {

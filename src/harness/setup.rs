@@ -46,15 +46,21 @@ impl Setup {
         }
         if let Some(table) = syntax::read_settings::<WithHooks>(file)?.hooks {
             self.hooks.extend(
-                hooks::from_json(&self.dir, file, &serde_json::json!({ "hooks": table }).to_string())
-                    .map_err(crate::Error::without_snippet)?,
+                hooks::from_json(
+                    &self.dir,
+                    file,
+                    &serde_json::json!({ "hooks": table }).to_string(),
+                )
+                .map_err(crate::Error::without_snippet)?,
             );
         }
         Ok(())
     }
 
     pub(super) fn add_servers(&mut self, file: &Path) -> Result<()> {
-        self.servers.extend(mcp::normalized(syntax::read_settings::<ServerFile>(file)?.servers));
+        self.servers.extend(mcp::normalized(
+            syntax::read_settings::<ServerFile>(file)?.servers,
+        ));
         Ok(())
     }
 }

@@ -25,7 +25,9 @@ impl Usage {
         Self {
             input_tokens: self.input_tokens.saturating_sub(before.input_tokens),
             output_tokens: self.output_tokens.saturating_sub(before.output_tokens),
-            cached_input_tokens: self.cached_input_tokens.saturating_sub(before.cached_input_tokens),
+            cached_input_tokens: self
+                .cached_input_tokens
+                .saturating_sub(before.cached_input_tokens),
         }
     }
 
@@ -40,7 +42,9 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.cached_input_tokens = self.cached_input_tokens.saturating_add(more.cached_input_tokens);
+        self.cached_input_tokens = self
+            .cached_input_tokens
+            .saturating_add(more.cached_input_tokens);
     }
 }
 
@@ -101,7 +105,16 @@ pub(crate) trait Conversation: Send {
 
 /// The argument that says most about a tool call.
 pub(super) fn detail_of(input: &Value) -> String {
-    let telling = ["command", "cmd", "file_path", "path", "pattern", "url", "query", "description"];
+    let telling = [
+        "command",
+        "cmd",
+        "file_path",
+        "path",
+        "pattern",
+        "url",
+        "query",
+        "description",
+    ];
     telling
         .iter()
         .find_map(|key| input.get(key)?.as_str())
@@ -113,9 +126,11 @@ pub(super) fn detail_of(input: &Value) -> String {
 pub(super) fn text_of(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
-        Value::Array(blocks) => {
-            blocks.iter().filter_map(|block| block.get("text")?.as_str()).collect::<Vec<_>>().join("\n")
-        }
+        Value::Array(blocks) => blocks
+            .iter()
+            .filter_map(|block| block.get("text")?.as_str())
+            .collect::<Vec<_>>()
+            .join("\n"),
         _ => String::new(),
     }
 }
@@ -129,22 +144,45 @@ pub(super) fn assert_reads_recording(
     tokens: u64,
     turns: usize,
 ) {
-    let recording =
-        fs_err::read_to_string(format!("{}/tests/streams/{name}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let recording = fs_err::read_to_string(format!(
+        "{}/tests/streams/{name}.jsonl",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap();
     let mut signals = conversation.open("task".to_owned());
-    signals.extend(recording.lines().flat_map(|line| conversation.read(line.as_bytes())));
-    let count = |wanted: fn(&Signal) -> bool| signals.iter().filter(|signal| wanted(signal)).count();
+    signals.extend(
+        recording
+            .lines()
+            .flat_map(|line| conversation.read(line.as_bytes())),
+    );
+    let count =
+        |wanted: fn(&Signal) -> bool| signals.iter().filter(|signal| wanted(signal)).count();
     assert_eq!(
-        signals.iter().rfind(|signal| matches!(signal, Signal::Message(_))),
+        signals
+            .iter()
+            .rfind(|signal| matches!(signal, Signal::Message(_))),
         Some(&Signal::Message(answer.to_owned()))
     );
     assert_eq!(
-        signals.iter().map(|signal| if let Signal::Usage(usage) = signal { usage.total() } else { 0 }).sum::<u64>(),
+        signals
+            .iter()
+            .map(|signal| if let Signal::Usage(usage) = signal {
+                usage.total()
+            } else {
+                0
+            })
+            .sum::<u64>(),
         tokens
     );
     assert_eq!(count(|signal| matches!(signal, Signal::Turn { .. })), turns);
-    assert_eq!(count(|signal| matches!(signal, Signal::ToolStart { .. })), 1);
-    assert_eq!(count(|signal| matches!(signal, Signal::ToolEnd { ok: true, .. })), 1);
+    assert_eq!(
+        count(|signal| matches!(signal, Signal::ToolStart { .. })),
+        1
+    );
+    assert_eq!(
+        count(|signal| matches!(signal, Signal::ToolEnd { ok: true, .. })),
+        1
+    );
     assert_eq!(count(|signal| matches!(signal, Signal::Done)), 1);
     assert!(count(|signal| matches!(signal, Signal::Session(_))) > 0);
     assert_eq!(count(|signal| matches!(signal, Signal::Failed(_))), 0);

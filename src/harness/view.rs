@@ -24,11 +24,18 @@ pub(crate) enum Style<'a> {
     /// For a harness that asp does not start: everything must be in the plugin.
     Standalone,
     /// For harnesses that get hooks and servers from asp, and are strict about frontmatter.
-    Portable { root: PathBuf, skills: Vec<(&'a Component, String)> },
+    Portable {
+        root: PathBuf,
+        skills: Vec<(&'a Component, String)>,
+    },
 }
 
 pub(crate) fn of(member: &Member, style: &Style) -> Result<Tree> {
-    let mut view = View { member, style, tree: Tree::overlay(&member.space.dir)? };
+    let mut view = View {
+        member,
+        style,
+        tree: Tree::overlay(&member.space.dir)?,
+    };
     view.drop_other_configuration()?;
     view.manifest()?;
     view.skills()?;
@@ -46,7 +53,9 @@ pub(crate) fn protected(handler: &Handler) -> Handler {
         handler.command = handler.command.map(|command| {
             ["CLAUDE_PLUGIN_ROOT", "CLAUDE_PROJECT_DIR"]
                 .iter()
-                .fold(command, |command, name| shell::protect_variable(&command, name))
+                .fold(command, |command, name| {
+                    shell::protect_variable(&command, name)
+                })
         });
     }
     handler
@@ -72,8 +81,13 @@ impl View<'_> {
 
     /// A harness would load these beside what is generated here, past `only` and `except`.
     fn drop_other_configuration(&mut self) -> Result<()> {
-        let others =
-            [plugin::ENTRY, ".claude-plugin/marketplace.json", ".plugin/plugin.json", HOOKS_JSON, "hooks.json"];
+        let others = [
+            plugin::ENTRY,
+            ".claude-plugin/marketplace.json",
+            ".plugin/plugin.json",
+            HOOKS_JSON,
+            "hooks.json",
+        ];
         others
             .into_iter()
             .chain(plugin::MANIFESTS)
@@ -82,9 +96,14 @@ impl View<'_> {
     }
 
     fn manifest(&mut self) -> Result<()> {
-        let (manifest, mut fields) = (self.member.space.manifest(), self.member.contents.plugin.descriptive());
+        let (manifest, mut fields) = (
+            self.member.space.manifest(),
+            self.member.contents.plugin.descriptive(),
+        );
         let info = &manifest.plugin;
-        let version = manifest.plugin_version().map_or_else(|| "0.0.0".to_owned(), ToString::to_string);
+        let version = manifest
+            .plugin_version()
+            .map_or_else(|| "0.0.0".to_owned(), ToString::to_string);
         let own = serde_json::json!({
             "name": self.member.name, "version": version, "description": manifest.summary(),
             "author": info.author.as_ref().filter(|author| author.name.is_some()),
@@ -101,8 +120,11 @@ impl View<'_> {
         if let Some(Value::String(name)) = fields.get("author") {
             fields["author"] = serde_json::json!({ "name": name });
         }
-        fields.retain(|key, value| !matches!(key.as_str(), "repository" | "homepage" | "license") || value.is_string());
-        self.tree.put(plugin::MANIFEST, Node::file(syntax::pretty(&fields)?))
+        fields.retain(|key, value| {
+            !matches!(key.as_str(), "repository" | "homepage" | "license") || value.is_string()
+        });
+        self.tree
+            .put(plugin::MANIFEST, Node::file(syntax::pretty(&fields)?))
     }
 
     /// Removes what a harness would find under `folder` though the target does not have it there.
@@ -114,10 +136,15 @@ impl View<'_> {
     ) -> Result<()> {
         let dir = self.source(folder);
         // What the walk cannot enter, such as a link in a circle, a harness cannot enter either.
-        for entry in
-            walkdir::WalkDir::new(&dir).follow_links(true).max_depth(8).into_iter().take(limits::SPACE_FILES).flatten()
+        for entry in walkdir::WalkDir::new(&dir)
+            .follow_links(true)
+            .max_depth(8)
+            .into_iter()
+            .take(limits::SPACE_FILES)
+            .flatten()
         {
-            let path = Path::new(folder).join(entry.path().strip_prefix(&dir).unwrap_or(entry.path()));
+            let path =
+                Path::new(folder).join(entry.path().strip_prefix(&dir).unwrap_or(entry.path()));
             if entry.file_type().is_file() && is_component(&path) && !stays(&path) {
                 self.tree.take(path)?;
             }
@@ -132,16 +159,29 @@ impl View<'_> {
     fn skills(&mut self) -> Result<()> {
         let skills: Vec<(&Component, String)> = match self.style {
             Style::Portable { skills, .. } => skills.clone(),
-            _ => self.member.contents.skills.iter().map(|skill| (skill, skill.name.clone())).collect(),
+            _ => self
+                .member
+                .contents
+                .skills
+                .iter()
+                .map(|skill| (skill, skill.name.clone()))
+                .collect(),
         };
         let home = |name: &str| Path::new("skills").join(name);
-        let is_settled = |(skill, name): &(&Component, String)| skill.file == home(name).join(SKILL_FILE);
+        let is_settled =
+            |(skill, name): &(&Component, String)| skill.file == home(name).join(SKILL_FILE);
         if self.is_selection("skills") || !skills.iter().all(is_settled) {
-            let stays =
-                |path: &Path| skills.iter().any(|entry| is_settled(entry) && path.starts_with(entry.0.folder()));
+            let stays = |path: &Path| {
+                skills
+                    .iter()
+                    .any(|entry| is_settled(entry) && path.starts_with(entry.0.folder()))
+            };
             self.prune(
                 "skills",
-                |path| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE)),
+                |path| {
+                    path.file_name()
+                        .is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE))
+                },
                 stays,
             )?;
             self.remove(SKILL_FILE)?;
@@ -160,7 +200,8 @@ impl View<'_> {
             if matches!(self.style, Style::Portable { .. }) {
                 let policy = Path::new("agents/openai.yaml");
                 if skill.is_manual && !self.source(skill.folder()).join(policy).exists() {
-                    self.tree.put(folder.join(policy), Node::file(MANUAL_ONLY))?;
+                    self.tree
+                        .put(folder.join(policy), Node::file(MANUAL_ONLY))?;
                 }
                 // Pi obeys these, and a skill often ignores all its files.
                 for ignore in [".gitignore", ".ignore", ".fdignore"] {
@@ -176,13 +217,24 @@ impl View<'_> {
 
     fn documents(&mut self, folder: &str, components: &[Component]) -> Result<()> {
         // Copilot does not look for agents in subfolders.
-        let separator = if folder == "agents" && matches!(self.style, Style::Portable { .. }) { "-" } else { "/" };
-        let home =
-            |component: &Component| PathBuf::from(format!("{folder}/{}.md", component.name.replace(':', separator)));
+        let separator = if folder == "agents" && matches!(self.style, Style::Portable { .. }) {
+            "-"
+        } else {
+            "/"
+        };
+        let home = |component: &Component| {
+            PathBuf::from(format!(
+                "{folder}/{}.md",
+                component.name.replace(':', separator)
+            ))
+        };
         let is_settled = |component: &Component| component.file == home(component);
         if self.is_selection(folder) || !components.iter().all(is_settled) {
-            let stays =
-                |path: &Path| components.iter().any(|component| is_settled(component) && component.file == path);
+            let stays = |path: &Path| {
+                components
+                    .iter()
+                    .any(|component| is_settled(component) && component.file == path)
+            };
             self.prune(folder, files::is_markdown, stays)?;
         }
         for component in components {
@@ -190,7 +242,9 @@ impl View<'_> {
                 Some(text) => self.tree.put(home(component), Node::file(text))?,
                 // Claude Code skips a subfolder that is a link.
                 None if is_settled(component) && !component.name.contains(':') => {}
-                None => self.tree.put(home(component), Node::copy(self.source(&component.file)))?,
+                None => self
+                    .tree
+                    .put(home(component), Node::copy(self.source(&component.file)))?,
             }
         }
         Ok(())
@@ -202,11 +256,15 @@ impl View<'_> {
             return Ok(None);
         }
         let space = &self.member.space;
-        let (saved, is_as_saved) =
-            match space::read_inside(&space.dir, &space.origin, &component.file, limits::DOCUMENT_BYTES) {
-                Err(_) if space.identity.is_foreign => (space.text(&component.file)?, false),
-                saved => (saved?.unwrap_or_default(), true),
-            };
+        let (saved, is_as_saved) = match space::read_inside(
+            &space.dir,
+            &space.origin,
+            &component.file,
+            limits::DOCUMENT_BYTES,
+        ) {
+            Err(_) if space.identity.is_foreign => (space.text(&component.file)?, false),
+            saved => (saved?.unwrap_or_default(), true),
+        };
         let mut text = files::plain_text(&saved).into_owned();
         if text.trim_start().starts_with("---") {
             text = text.trim_start().to_owned();
@@ -215,7 +273,10 @@ impl View<'_> {
         if let Style::Portable { root, .. } = self.style {
             text = rooted(&text, root);
             if let Some(name) = skill {
-                text = text.replace(space::SKILL_VARIABLE, &root.join(component.folder()).to_string_lossy());
+                text = text.replace(
+                    space::SKILL_VARIABLE,
+                    &root.join(component.folder()).to_string_lossy(),
+                );
                 let mut document = Document::parse(&text);
                 if !document.is_skill(name) {
                     text = document.make_skill(name).render();
@@ -234,19 +295,30 @@ impl View<'_> {
     fn hooks(&mut self) -> Result<()> {
         let mut table = HookTable::default();
         for hook in &self.member.contents.hooks {
-            table.add(&hook.event, hook.matcher.as_deref(), protected(&hook.handler));
-            hook.scripts().iter().try_for_each(|(script, is_started)| self.hook_script(script, *is_started))?;
+            table.add(
+                &hook.event,
+                hook.matcher.as_deref(),
+                protected(&hook.handler),
+            );
+            hook.scripts()
+                .iter()
+                .try_for_each(|(script, is_started)| self.hook_script(script, *is_started))?;
         }
         if table.hooks.is_empty() || matches!(self.style, Style::Portable { .. }) {
             return Ok(());
         }
-        self.tree.put(HOOKS_JSON, Node::file(syntax::pretty(&table)?))
+        self.tree
+            .put(HOOKS_JSON, Node::file(syntax::pretty(&table)?))
     }
 
     /// A guard that cannot start lets everything through, so its mode and line ends are mended.
     fn hook_script(&mut self, script: &Path, is_started: bool) -> Result<()> {
         let from = self.source(script);
-        let Some(size) = from.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+        let Some(size) = from
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.is_file())
+            .map(|metadata| metadata.len())
         else {
             return Ok(());
         };
@@ -254,33 +326,58 @@ impl View<'_> {
             .then(|| fs_err::read(&from))
             .transpose()?
             .and_then(|bytes| String::from_utf8(bytes).ok());
-        let is_for_a_shell =
-            |text: &String| files::without_bom(text).starts_with("#!") || script.extension().is_some_and(|e| e == "sh");
-        let mended = text
-            .filter(is_for_a_shell)
-            .and_then(|text| Some(files::without_bom(&text).replace("\r\n", "\n")).filter(|new| *new != text));
+        let is_for_a_shell = |text: &String| {
+            files::without_bom(text).starts_with("#!")
+                || script.extension().is_some_and(|e| e == "sh")
+        };
+        let mended = text.filter(is_for_a_shell).and_then(|text| {
+            Some(files::without_bom(&text).replace("\r\n", "\n")).filter(|new| *new != text)
+        });
         match mended {
-            Some(text) => self.tree.put(script, Node::File { bytes: text.into_bytes(), executable: true }),
-            None if is_started && !files::is_executable(&from) => {
-                self.tree.put(script, Node::Copy { from, executable: true })
-            }
+            Some(text) => self.tree.put(
+                script,
+                Node::File {
+                    bytes: text.into_bytes(),
+                    executable: true,
+                },
+            ),
+            None if is_started && !files::is_executable(&from) => self.tree.put(
+                script,
+                Node::Copy {
+                    from,
+                    executable: true,
+                },
+            ),
             None => Ok(()),
         }
     }
 
     fn servers(&mut self) -> Result<()> {
-        let own = self.member.contents.servers.iter().filter(|named| match self.style {
-            Style::Native => named.is_scoped(),
-            Style::Standalone => true,
-            Style::Portable { .. } => false,
-        });
+        let own = self
+            .member
+            .contents
+            .servers
+            .iter()
+            .filter(|named| match self.style {
+                Style::Native => named.is_scoped(),
+                Style::Standalone => true,
+                Style::Portable { .. } => false,
+            });
         let file = ServerFile {
-            servers: own.map(|named| (named.name.clone(), named.server.clone().changing_directory_itself())).collect(),
+            servers: own
+                .map(|named| {
+                    (
+                        named.name.clone(),
+                        named.server.clone().changing_directory_itself(),
+                    )
+                })
+                .collect(),
         };
         if file.servers.is_empty() {
             Ok(())
         } else {
-            self.tree.put(mcp::PLUGIN_FILE, Node::file(syntax::pretty(&file)?))
+            self.tree
+                .put(mcp::PLUGIN_FILE, Node::file(syntax::pretty(&file)?))
         }
     }
 }

@@ -56,7 +56,10 @@ pub(crate) struct Verdict {
 impl Verdict {
     fn add(&mut self, other: Self) {
         let join = |first: Option<String>, second: Option<String>| {
-            first.into_iter().chain(second).reduce(|a, b| format!("{a}\n{b}"))
+            first
+                .into_iter()
+                .chain(second)
+                .reduce(|a, b| format!("{a}\n{b}"))
         };
         self.block = join(self.block.take(), other.block);
         self.context = join(self.context.take(), other.context);
@@ -71,14 +74,17 @@ impl Dispatch {
         let mut events = indexmap::IndexMap::new();
         events.extend((!self.deny.is_empty()).then_some((Event::PreToolUse, MARGIN)));
         for hook in &self.hooks {
-            *events.entry(hook.event.clone()).or_insert(MARGIN) += handler::timeout(&hook.handler).as_secs();
+            *events.entry(hook.event.clone()).or_insert(MARGIN) +=
+                handler::timeout(&hook.handler).as_secs();
         }
         events.into_iter().collect()
     }
 
     /// Codex and Pi turn the hyphens of a server's name into underscores.
     fn restore_server_name(&self, payload: &mut Payload) {
-        let Some(tool) = &mut payload.tool_name else { return };
+        let Some(tool) = &mut payload.tool_name else {
+            return;
+        };
         let restored = |server: &String| {
             let rest = tool.strip_prefix(&format!("mcp__{}__", rule::unhyphenated(server)))?;
             Some(format!("mcp__{server}__{rest}"))
@@ -91,25 +97,48 @@ impl Dispatch {
     fn denial(&self, ctx: &Context, payload: &Payload) -> Result<Option<String>> {
         for text in &self.deny {
             if Rule::parse(text).matches(ctx, payload)? {
-                return Ok(Some(format!("Permission to do this has been denied by the rule `{text}`.")));
+                return Ok(Some(format!(
+                    "Permission to do this has been denied by the rule `{text}`."
+                )));
             }
         }
         Ok(None)
     }
 
-    fn decide(&self, ctx: &Context, bundle: &Path, event: &Event, payload: &Payload) -> Result<Verdict> {
+    fn decide(
+        &self,
+        ctx: &Context,
+        bundle: &Path,
+        event: &Event,
+        payload: &Payload,
+    ) -> Result<Verdict> {
         let mut verdict = Verdict::default();
         let guards = *event == Event::PreToolUse;
         if guards && let Some(reason) = self.denial(ctx, payload)? {
-            return Ok(Verdict { block: Some(reason), ..verdict });
+            return Ok(Verdict {
+                block: Some(reason),
+                ..verdict
+            });
         }
-        for hook in self.hooks.iter().filter(|hook| hook.event == *event && hook.is_meant_for(payload)) {
-            if hook.handler.condition.as_deref().map_or(Ok(true), |rule| Rule::parse(rule).matches(ctx, payload))? {
+        for hook in self
+            .hooks
+            .iter()
+            .filter(|hook| hook.event == *event && hook.is_meant_for(payload))
+        {
+            if hook
+                .handler
+                .condition
+                .as_deref()
+                .map_or(Ok(true), |rule| Rule::parse(rule).matches(ctx, payload))?
+            {
                 verdict.add(handler::run(ctx, bundle, hook, payload)?);
             }
         }
         if let Some(command) = verdict.command.as_ref().filter(|_| guards) {
-            let rewritten = Payload { tool_input: Some(serde_json::json!({ "command": command })), ..payload.clone() };
+            let rewritten = Payload {
+                tool_input: Some(serde_json::json!({ "command": command })),
+                ..payload.clone()
+            };
             verdict.block = verdict.block.or(self.denial(ctx, &rewritten)?);
         }
         Ok(verdict)
@@ -128,9 +157,16 @@ impl Entry {
         };
         match (self.matcher.as_deref(), subject) {
             (None | Some("" | "*"), _) | (_, None) => true,
-            (Some(names), Some(subject)) if names.chars().all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) => {
+            (Some(names), Some(subject))
+                if names
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "_-|, ".contains(c)) =>
+            {
                 let is_same = |name: &str| rule::unhyphenated(name) == rule::unhyphenated(subject);
-                names.split(['|', ',']).map(str::trim).any(|name| is_same(name) || (name, subject) == ("Task", "Agent"))
+                names
+                    .split(['|', ','])
+                    .map(str::trim)
+                    .any(|name| is_same(name) || (name, subject) == ("Task", "Agent"))
             }
             (Some(pattern), Some(subject)) => {
                 regex_lite::Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(subject))
@@ -149,15 +185,26 @@ pub(crate) fn command_line(asp: &Path, harness: HarnessId, bundle: &Path, event:
 }
 
 /// Answers one event. A tool call that could not be checked is refused.
-pub(crate) fn answer(ctx: &Context, harness: HarnessId, bundle: &Path, event: &Event, input: &str) -> Result<String> {
-    let dialect =
-        harness::adapter(harness).dialect().ok_or_else(|| Error::new(format!("{harness} runs its hooks by itself")))?;
+pub(crate) fn answer(
+    ctx: &Context,
+    harness: HarnessId,
+    bundle: &Path,
+    event: &Event,
+    input: &str,
+) -> Result<String> {
+    let dialect = harness::adapter(harness)
+        .dialect()
+        .ok_or_else(|| Error::new(format!("{harness} runs its hooks by itself")))?;
     let decide = || {
         let table = bundle.join(TABLE);
-        let dispatch: Dispatch = syntax::read_record(&table)?
-            .ok_or_else(|| Error::new(format!("{} is missing", table.display())).advise("start the run again"))?;
+        let dispatch: Dispatch = syntax::read_record(&table)?.ok_or_else(|| {
+            Error::new(format!("{} is missing", table.display())).advise("start the run again")
+        })?;
         let mut verdict = Verdict::default();
-        for mut payload in dialect.payloads(&dispatch, syntax::json(Path::new("the hook's input"), input)?)? {
+        for mut payload in dialect.payloads(
+            &dispatch,
+            syntax::json(Path::new("the hook's input"), input)?,
+        )? {
             payload.complete(ctx, event);
             dispatch.restore_server_name(&mut payload);
             verdict.add(dispatch.decide(ctx, bundle, event, &payload)?);
@@ -166,7 +213,10 @@ pub(crate) fn answer(ctx: &Context, harness: HarnessId, bundle: &Path, event: &E
     };
     let verdict = match decide() {
         Err(error) if *event == Event::PreToolUse => Verdict {
-            block: Some(format!("asp could not check this call: {}", error.with_advice())),
+            block: Some(format!(
+                "asp could not check this call: {}",
+                error.with_advice()
+            )),
             ..Verdict::default()
         },
         outcome => outcome?,

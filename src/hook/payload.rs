@@ -48,7 +48,10 @@ impl Payload {
 
     /// Gives a built-in tool and its arguments Claude Code's names.
     pub fn translate(&mut self, tools: &[(&str, &str)], arguments: &[(&str, &str)]) {
-        let Some(&(_, name)) = tools.iter().find(|(native, _)| Some(*native) == self.tool_name.as_deref()) else {
+        let Some(&(_, name)) = tools
+            .iter()
+            .find(|(native, _)| Some(*native) == self.tool_name.as_deref())
+        else {
             return;
         };
         self.tool_name = Some(name.to_owned());
@@ -57,8 +60,16 @@ impl Payload {
             .argument("path")
             .filter(|_| matches!(name, "Read" | "Write" | "Edit"))
             .map(|path| path.trim_start_matches('@'));
-        let file = file.map(|path| if path.starts_with("~/") { path.into() } else { self.absolute(path) });
-        let Some(Value::Object(input)) = &mut self.tool_input else { return };
+        let file = file.map(|path| {
+            if path.starts_with("~/") {
+                path.into()
+            } else {
+                self.absolute(path)
+            }
+        });
+        let Some(Value::Object(input)) = &mut self.tool_input else {
+            return;
+        };
         if let Some(file) = file {
             input.shift_remove("path");
             input.insert("file_path".to_owned(), json!(file.to_string_lossy()));
@@ -83,29 +94,59 @@ impl Payload {
             .tool_input
             .as_ref()
             .and_then(Value::as_str)
-            .or_else(|| ["command", "input", "patch"].iter().find_map(|key| self.argument(key)));
+            .or_else(|| {
+                ["command", "input", "patch"]
+                    .iter()
+                    .find_map(|key| self.argument(key))
+            });
         let mut changes: Vec<Change> = Vec::new();
         for line in patch.unwrap_or_default().lines() {
-            let header = line.trim().strip_prefix("*** ").and_then(|header| header.split_once(": "));
+            let header = line
+                .trim()
+                .strip_prefix("*** ")
+                .and_then(|header| header.split_once(": "));
             match (header, line.split_at_checked(1), changes.last_mut()) {
-                (Some((verb @ ("Add File" | "Update File" | "Delete File" | "Move to"), path)), ..) => {
-                    changes.push(Change { is_new: verb == "Add File", path: path.trim(), ..Change::default() });
+                (
+                    Some((verb @ ("Add File" | "Update File" | "Delete File" | "Move to"), path)),
+                    ..,
+                ) => {
+                    changes.push(Change {
+                        is_new: verb == "Add File",
+                        path: path.trim(),
+                        ..Change::default()
+                    });
                 }
                 (_, Some(("-", text)), Some(change)) => change.old.extend([text, "\n"]),
                 (_, Some(("+", text)), Some(change)) => change.new.extend([text, "\n"]),
                 _ => {}
             }
         }
-        let call = |tool: &str, input| Self { tool_name: Some(tool.to_owned()), tool_input: input, ..self.clone() };
+        let call = |tool: &str, input| Self {
+            tool_name: Some(tool.to_owned()),
+            tool_input: input,
+            ..self.clone()
+        };
         if changes.is_empty() {
             return vec![call("Edit", self.tool_input.clone())];
         }
-        let calls = changes.into_iter().map(|Change { is_new, path, old, new }| {
-            match (is_new, self.absolute(path).to_string_lossy()) {
-                (true, file) => call("Write", Some(json!({ "file_path": file, "content": new }))),
-                (false, file) => call("Edit", Some(json!({ "file_path": file, "old_string": old, "new_string": new }))),
-            }
-        });
+        let calls = changes.into_iter().map(
+            |Change {
+                 is_new,
+                 path,
+                 old,
+                 new,
+             }| {
+                match (is_new, self.absolute(path).to_string_lossy()) {
+                    (true, file) => {
+                        call("Write", Some(json!({ "file_path": file, "content": new })))
+                    }
+                    (false, file) => call(
+                        "Edit",
+                        Some(json!({ "file_path": file, "old_string": old, "new_string": new })),
+                    ),
+                }
+            },
+        );
         calls.collect()
     }
 }
@@ -117,14 +158,30 @@ mod tests {
     #[test]
     fn a_patch_becomes_one_call_for_each_file() {
         let patch = "*** Begin Patch\n*** Add File: a.txt\n+one\n*** Update File: /x/b.txt\n*** Move to: c.txt\n@@\n-old\n+new\n*** End Patch";
-        let payload = Payload { cwd: "/p".into(), tool_input: Some(json!({ "command": patch })), ..Payload::default() };
-        let calls: Vec<_> =
-            payload.patch_calls().into_iter().map(|call| (call.tool_name.unwrap(), call.tool_input.unwrap())).collect();
-        assert_eq!(calls[0], ("Write".to_owned(), json!({ "file_path": "/p/a.txt", "content": "one\n" })));
+        let payload = Payload {
+            cwd: "/p".into(),
+            tool_input: Some(json!({ "command": patch })),
+            ..Payload::default()
+        };
+        let calls: Vec<_> = payload
+            .patch_calls()
+            .into_iter()
+            .map(|call| (call.tool_name.unwrap(), call.tool_input.unwrap()))
+            .collect();
+        assert_eq!(
+            calls[0],
+            (
+                "Write".to_owned(),
+                json!({ "file_path": "/p/a.txt", "content": "one\n" })
+            )
+        );
         assert_eq!(calls[1].1["file_path"], "/x/b.txt");
         assert_eq!(
             calls[2],
-            ("Edit".to_owned(), json!({ "file_path": "/p/c.txt", "old_string": "old\n", "new_string": "new\n" }))
+            (
+                "Edit".to_owned(),
+                json!({ "file_path": "/p/c.txt", "old_string": "old\n", "new_string": "new\n" })
+            )
         );
     }
 }

@@ -16,8 +16,12 @@ const LARGEST_PIECE: usize = 4096;
 pub(crate) fn describe(event: &Event) -> Option<String> {
     Some(match event {
         Event::Started { session_id } => format!("session {session_id}"),
-        Event::ToolStart { name, detail, .. } => format!("> {name} {}", detail.replace('\n', " ⏎ ")),
-        Event::ToolEnd { ok, summary, .. } => format!("< {} {summary}", if *ok { "ok" } else { "failed" }),
+        Event::ToolStart { name, detail, .. } => {
+            format!("> {name} {}", detail.replace('\n', " ⏎ "))
+        }
+        Event::ToolEnd { ok, summary, .. } => {
+            format!("< {} {summary}", if *ok { "ok" } else { "failed" })
+        }
         Event::Error { message } => format!("! {}", one_line(message)),
         Event::Finished { stop_reason } => format!("finished: {}", word(stop_reason)),
         Event::Text { .. } | Event::Usage { .. } => return None,
@@ -34,8 +38,16 @@ pub(super) struct Log {
 
 impl Log {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = fs_err::OpenOptions::new().create(true).append(true).open(path)?;
-        Ok(Self { file, pending: String::new(), waiting_since: Instant::now(), is_mid_line: false })
+        let file = fs_err::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(path)?;
+        Ok(Self {
+            file,
+            pending: String::new(),
+            waiting_since: Instant::now(),
+            is_mid_line: false,
+        })
     }
 
     fn push(&mut self, text: &str) {
@@ -66,7 +78,10 @@ impl Log {
         } else if let Some(line) = event.and_then(describe) {
             return self.line(&line);
         }
-        if !self.is_mid_line || self.pending.len() >= LARGEST_PIECE || self.waiting_since.elapsed() >= LONGEST_WAIT {
+        if !self.is_mid_line
+            || self.pending.len() >= LARGEST_PIECE
+            || self.waiting_since.elapsed() >= LONGEST_WAIT
+        {
             self.flush()
         } else {
             Ok(())
@@ -74,17 +89,23 @@ impl Log {
     }
 
     fn flush(&mut self) -> Result<()> {
-        Ok(self.file.write_all(std::mem::take(&mut self.pending).as_bytes())?)
+        Ok(self
+            .file
+            .write_all(std::mem::take(&mut self.pending).as_bytes())?)
     }
 }
 
 /// Hands over what was written since `offset`, in whole characters.
 pub(crate) fn read_from(path: &Path, offset: &mut u64, mut sink: impl FnMut(&str)) -> Result<()> {
-    let Some(mut file) = files::optional(fs_err::File::open(path))? else { return Ok(()) };
+    let Some(mut file) = files::optional(fs_err::File::open(path))? else {
+        return Ok(());
+    };
     loop {
         let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(*offset))?;
-        Read::by_ref(&mut file).take(1 << 16).read_to_end(&mut bytes)?;
+        Read::by_ref(&mut file)
+            .take(1 << 16)
+            .read_to_end(&mut bytes)?;
         let whole = std::str::from_utf8(&bytes)
             .err()
             .filter(|error| error.error_len().is_none())
@@ -99,13 +120,22 @@ pub(crate) fn read_from(path: &Path, offset: &mut u64, mut sink: impl FnMut(&str
 
 /// The last lines, and how long ago the last was written.
 pub(crate) fn tail(path: &Path, count: usize) -> Result<(Vec<String>, Duration)> {
-    let Some(metadata) = files::optional(fs_err::metadata(path))? else { return Ok(Default::default()) };
+    let Some(metadata) = files::optional(fs_err::metadata(path))? else {
+        return Ok(Default::default());
+    };
     let mut text = String::new();
-    read_from(path, &mut metadata.len().saturating_sub(2 * LARGEST_PIECE as u64), |more| text += more)?;
+    read_from(
+        path,
+        &mut metadata.len().saturating_sub(2 * LARGEST_PIECE as u64),
+        |more| text += more,
+    )?;
     let lines: Vec<String> = text
         .lines()
         .map(|line| one_line(line.split_once("Z] ").map_or(line, |(_, rest)| rest)))
         .filter(|line| !line.is_empty())
         .collect();
-    Ok((lines[lines.len().saturating_sub(count)..].to_vec(), metadata.modified()?.elapsed().unwrap_or_default()))
+    Ok((
+        lines[lines.len().saturating_sub(count)..].to_vec(),
+        metadata.modified()?.elapsed().unwrap_or_default(),
+    ))
 }

@@ -42,7 +42,9 @@ pub(crate) struct Job {
 /// The checkout, or else the folder, that a command's jobs belong to.
 pub(crate) fn workspace(ctx: &Context) -> Result<PathBuf> {
     let start = ctx.project.as_ref().unwrap_or(&ctx.cwd);
-    let top = files::checkout_root(start).map(Path::to_owned).or_else(|| crate::project::Project::locate(ctx));
+    let top = files::checkout_root(start)
+        .map(Path::to_owned)
+        .or_else(|| crate::project::Project::locate(ctx));
     Ok(fs_err::canonicalize(top.as_ref().unwrap_or(start))?)
 }
 
@@ -69,18 +71,29 @@ pub(crate) fn all(ctx: &Context) -> Result<Vec<Job>> {
 /// The jobs of this workspace, newest first.
 pub(crate) fn here(ctx: &Context) -> Result<Vec<Job>> {
     let workspace = workspace(ctx)?;
-    Ok(all(ctx)?.into_iter().filter(|job| job.record.workspace == workspace).collect())
+    Ok(all(ctx)?
+        .into_iter()
+        .filter(|job| job.record.workspace == workspace)
+        .collect())
 }
 
 /// The job with this id or unique prefix, from anywhere.
 pub(crate) fn find(ctx: &Context, prefix: &str) -> Result<Job> {
-    let unknown = || Error::new(format!("there is no job `{prefix}`")).advise("`asp jobs status --all` lists them");
-    match &ids(ctx)?.into_iter().filter(|id| !prefix.is_empty() && id.starts_with(prefix)).collect::<Vec<_>>()[..] {
+    let unknown = || {
+        Error::new(format!("there is no job `{prefix}`"))
+            .advise("`asp jobs status --all` lists them")
+    };
+    match &ids(ctx)?
+        .into_iter()
+        .filter(|id| !prefix.is_empty() && id.starts_with(prefix))
+        .collect::<Vec<_>>()[..]
+    {
         [] => Err(unknown()),
         [id] => Job::open(ctx, ctx.home.area(Area::Jobs).join(id))?.ok_or_else(unknown),
-        several => {
-            Err(Error::new(format!("`{prefix}` is ambiguous: {}", abridged(several))).advise("give more of the id"))
-        }
+        several => Err(
+            Error::new(format!("`{prefix}` is ambiguous: {}", abridged(several)))
+                .advise("give more of the id"),
+        ),
     }
 }
 
@@ -91,42 +104,59 @@ pub(crate) fn has_worker(ctx: &Context, id: &str) -> Result<bool> {
 }
 
 /// The named job, else this workspace's newest that is `wanted`.
-pub(crate) fn pick(ctx: &Context, id: Option<&str>, kind: &str, wanted: impl Fn(&Record) -> bool) -> Result<Job> {
+pub(crate) fn pick(
+    ctx: &Context,
+    id: Option<&str>,
+    kind: &str,
+    wanted: impl Fn(&Record) -> bool,
+) -> Result<Job> {
     match id {
         Some(id) => find(ctx, id),
-        None => here(ctx)?.into_iter().find(|job| wanted(&job.record)).ok_or_else(|| {
-            Error::new(format!("this workspace has no {kind}"))
-                .advise("name one by its id; `asp jobs status --all` lists them")
-        }),
+        None => here(ctx)?
+            .into_iter()
+            .find(|job| wanted(&job.record))
+            .ok_or_else(|| {
+                Error::new(format!("this workspace has no {kind}"))
+                    .advise("name one by its id; `asp jobs status --all` lists them")
+            }),
     }
 }
 
 impl Job {
     fn read(dir: &Path) -> Result<Option<Self>> {
-        Ok(syntax::read_record(&dir.join(RECORD))?.map(|record| Self { dir: dir.to_owned(), record }))
+        Ok(syntax::read_record(&dir.join(RECORD))?.map(|record| Self {
+            dir: dir.to_owned(),
+            record,
+        }))
     }
 
     /// `None` if it was pruned just now.
     fn open(ctx: &Context, dir: PathBuf) -> Result<Option<Self>> {
         let job = Self::read(&dir)?;
         let is_active = |job: &Option<Self>| job.as_ref().is_some_and(|job| job.record.is_active());
-        let Some(lock) =
-            is_active(&job).then(|| FileLock::attempt(&dir.join(ALIVE), Sharing::Exclusive)).transpose()?.flatten()
+        let Some(lock) = is_active(&job)
+            .then(|| FileLock::attempt(&dir.join(ALIVE), Sharing::Exclusive))
+            .transpose()?
+            .flatten()
         else {
             return Ok(job);
         };
         // The worker may have finished between the two looks.
         match Self::read(&dir)? {
             Some(job) if job.record.is_active() => {
-                let error = Error::new("its worker vanished: it was killed, or the machine was restarted");
-                Active::new(job, lock)?.finish(ctx, Ending::Failed(error)).map(Some)
+                let error =
+                    Error::new("its worker vanished: it was killed, or the machine was restarted");
+                Active::new(job, lock)?
+                    .finish(ctx, Ending::Failed(error))
+                    .map(Some)
             }
             job => Ok(job),
         }
     }
 
     pub fn reload(&self, ctx: &Context) -> Result<Self> {
-        Self::open(ctx, self.dir.clone())?.ok_or_else(|| Error::new(format!("the job {} was pruned", self.record.id)))
+        Self::open(ctx, self.dir.clone())?
+            .ok_or_else(|| Error::new(format!("the job {} was pruned", self.record.id)))
     }
 
     pub fn log_file(&self) -> PathBuf {
@@ -134,7 +164,8 @@ impl Job {
     }
 
     pub fn document(&self) -> Result<Document> {
-        let text = files::read_text(&self.dir.join(ANSWER), limits::RECORD_BYTES)?.unwrap_or_default();
+        let text =
+            files::read_text(&self.dir.join(ANSWER), limits::RECORD_BYTES)?.unwrap_or_default();
         Ok(Document {
             record: self.record.clone(),
             text,
@@ -151,7 +182,10 @@ impl Job {
         mut on_poll: impl FnMut() -> Result<bool>,
     ) -> Result<Self> {
         let (started, mut job) = (Instant::now(), self);
-        while !on_poll()? && job.record.is_active() && patience.is_none_or(|patience| started.elapsed() < patience) {
+        while !on_poll()?
+            && job.record.is_active()
+            && patience.is_none_or(|patience| started.elapsed() < patience)
+        {
             std::thread::sleep(2 * process::POLL);
             job = job.reload(ctx)?;
         }
@@ -184,7 +218,12 @@ pub(crate) struct Pruned {
 }
 
 /// Removes finished jobs with their files: the named one, else those of this workspace or of `everywhere`.
-pub(crate) fn prune(ctx: &Context, id: Option<&str>, everywhere: bool, force: bool) -> Result<Pruned> {
+pub(crate) fn prune(
+    ctx: &Context,
+    id: Option<&str>,
+    everywhere: bool,
+    force: bool,
+) -> Result<Pruned> {
     let _lock = FileLock::named(ctx, "jobs", Sharing::Exclusive, "the jobs")?;
     let (named, workspace) = (id.map(|id| find(ctx, id)).transpose()?, workspace(ctx)?);
     if let Some(job) = named.as_ref().filter(|job| job.record.is_active()) {
@@ -192,16 +231,28 @@ pub(crate) fn prune(ctx: &Context, id: Option<&str>, everywhere: bool, force: bo
             .advise(format!("wait, or run `asp jobs cancel {}`", job.record.id)));
     }
     let is_chosen = |job: &Job| {
-        named.as_ref().map_or(everywhere || job.record.workspace == workspace, |named| named.dir == job.dir)
+        named
+            .as_ref()
+            .map_or(everywhere || job.record.workspace == workspace, |named| {
+                named.dir == job.dir
+            })
     };
-    let (chosen, others): (Vec<Job>, Vec<Job>) =
-        all(ctx)?.into_iter().partition(|job| is_chosen(job) && !job.record.is_active());
+    let (chosen, others): (Vec<Job>, Vec<Job>) = all(ctx)?
+        .into_iter()
+        .partition(|job| is_chosen(job) && !job.record.is_active());
     let mut report = Pruned::default();
     for job in chosen {
         let is_shared = |worktree: &&worktree::Worktree| {
-            others.iter().any(|other| other.record.worktree.as_ref() == Some(*worktree))
+            others
+                .iter()
+                .any(|other| other.record.worktree.as_ref() == Some(*worktree))
         };
-        if let Some(worktree) = job.record.worktree.as_ref().filter(|worktree| !is_shared(worktree)) {
+        if let Some(worktree) = job
+            .record
+            .worktree
+            .as_ref()
+            .filter(|worktree| !is_shared(worktree))
+        {
             if !force && worktree.has_unapplied_work(ctx) {
                 report.kept.push(job.record.id);
                 continue;
@@ -212,7 +263,11 @@ pub(crate) fn prune(ctx: &Context, id: Option<&str>, everywhere: bool, force: bo
         report.pruned.push(job.record.id);
     }
     // With the lock, no job is in the making.
-    let paths = files::children(&ctx.home.area(Area::Jobs))?.into_iter().map(|entry| entry.path());
-    paths.filter(|path| files::is_staging(path)).try_for_each(|path| files::remove(&path))?;
+    let paths = files::children(&ctx.home.area(Area::Jobs))?
+        .into_iter()
+        .map(|entry| entry.path());
+    paths
+        .filter(|path| files::is_staging(path))
+        .try_for_each(|path| files::remove(&path))?;
     Ok(report)
 }

@@ -52,7 +52,10 @@ pub(crate) enum Phase {
 
 /// The word by which a variant is stored.
 pub(crate) fn word(variant: impl Serialize) -> String {
-    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+    serde_json::json!(variant)
+        .as_str()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -116,7 +119,10 @@ pub(crate) fn now() -> String {
 
 /// The time since a moment that [`now`] gave.
 pub(crate) fn since(moment: &str) -> Duration {
-    humantime::parse_rfc3339(moment).ok().and_then(|moment| moment.elapsed().ok()).unwrap_or_default()
+    humantime::parse_rfc3339(moment)
+        .ok()
+        .and_then(|moment| moment.elapsed().ok())
+        .unwrap_or_default()
 }
 
 impl Record {
@@ -125,7 +131,8 @@ impl Record {
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.duration_ms.map_or_else(|| since(&self.created_at), Duration::from_millis)
+        self.duration_ms
+            .map_or_else(|| since(&self.created_at), Duration::from_millis)
     }
 
     /// Why it has no complete answer, with the next step.
@@ -133,21 +140,30 @@ impl Record {
         let id = &self.id;
         let (what, advice) = match self.state {
             State::Completed => return None,
-            State::Queued | State::Running => {
-                ("is still running".to_owned(), format!("wait with `asp jobs result {id} --wait`"))
-            }
-            State::Failed => {
-                (format!("failed: {}", self.error.as_deref().unwrap_or_default()), format!("see `asp jobs logs {id}`"))
-            }
-            State::Cancelled => ("was cancelled".to_owned(), format!("see `asp jobs logs {id}`")),
-            State::Stopped if self.session_id.is_none() || self.review.is_some() => {
-                (format!("reached its limit ({})", word(self.stop_reason)), "give it more".to_owned())
-            }
+            State::Queued | State::Running => (
+                "is still running".to_owned(),
+                format!("wait with `asp jobs result {id} --wait`"),
+            ),
+            State::Failed => (
+                format!("failed: {}", self.error.as_deref().unwrap_or_default()),
+                format!("see `asp jobs logs {id}`"),
+            ),
+            State::Cancelled => (
+                "was cancelled".to_owned(),
+                format!("see `asp jobs logs {id}`"),
+            ),
+            State::Stopped if self.session_id.is_none() || self.review.is_some() => (
+                format!("reached its limit ({})", word(self.stop_reason)),
+                "give it more".to_owned(),
+            ),
             State::Stopped => {
                 let command = if self.kind == Kind::Rescue {
                     "rescue".to_owned()
                 } else {
-                    format!("delegate {}", self.task.target.as_deref().unwrap_or_default())
+                    format!(
+                        "delegate {}",
+                        self.task.target.as_deref().unwrap_or_default()
+                    )
                 };
                 (
                     format!("reached its limit ({})", word(self.stop_reason)),
@@ -162,6 +178,10 @@ impl Record {
 impl Document {
     /// What a person wants to read: the rendered review, or the text.
     pub fn answer(&self) -> String {
-        self.record.review.as_ref().and_then(Review::render).unwrap_or_else(|| self.text.clone())
+        self.record
+            .review
+            .as_ref()
+            .and_then(Review::render)
+            .unwrap_or_else(|| self.text.clone())
     }
 }

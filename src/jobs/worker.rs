@@ -29,11 +29,18 @@ pub(crate) enum Ending {
 
 impl Active {
     pub(super) fn new(job: Job, lock: FileLock) -> Result<Self> {
-        Ok(Self { log: Log::open(&job.log_file())?, job, lock })
+        Ok(Self {
+            log: Log::open(&job.log_file())?,
+            job,
+            lock,
+        })
     }
 
     fn save(&self) -> Result<()> {
-        files::replace(&self.job.dir.join(RECORD), syntax::pretty(&self.job.record)?)
+        files::replace(
+            &self.job.dir.join(RECORD),
+            syntax::pretty(&self.job.record)?,
+        )
     }
 
     /// Hands the job to a process of its own, and returns once that has started.
@@ -48,11 +55,24 @@ impl Active {
                 .env("ASP_HOME", ctx.home.root())
                 .env_remove(process::MARKER)
                 .current_dir("/");
-            let log = std::fs::OpenOptions::new().append(true).open(self.job.log_file())?;
-            let mut worker = worker.stdin(self.lock.share()?).stdout(Stdio::piped()).stderr(log).spawn()?;
-            let is_up = worker.stdout.take().is_some_and(|mut pipe| pipe.read_exact(&mut [0]).is_ok());
+            let log = std::fs::OpenOptions::new()
+                .append(true)
+                .open(self.job.log_file())?;
+            let mut worker = worker
+                .stdin(self.lock.share()?)
+                .stdout(Stdio::piped())
+                .stderr(log)
+                .spawn()?;
+            let is_up = worker
+                .stdout
+                .take()
+                .is_some_and(|mut pipe| pipe.read_exact(&mut [0]).is_ok());
             worker.wait()?;
-            if is_up { Ok(()) } else { Err(Error::new("its worker did not start")) }
+            if is_up {
+                Ok(())
+            } else {
+                Err(Error::new("its worker did not start"))
+            }
         };
         match spawn() {
             Ok(()) => Ok(self.job),
@@ -62,7 +82,10 @@ impl Active {
 
     /// Starts the worker and leaves it an orphan, since some hosts end every descendant when they exit.
     pub fn fork(ctx: &Context, dir: &Path) -> Result<()> {
-        Command::new(ctx.executable()?).arg("worker").arg(dir).spawn()?;
+        Command::new(ctx.executable()?)
+            .arg("worker")
+            .arg(dir)
+            .spawn()?;
         Ok(())
     }
 
@@ -77,22 +100,41 @@ impl Active {
         let job = Job::read(dir)?
             .filter(|job| job.record.state == State::Queued)
             .ok_or_else(|| Error::new("there is no queued job to run"))?;
-        Self::new(job, FileLock::inherited(std::io::stdin().as_fd().try_clone_to_owned()?.into()))
+        Self::new(
+            job,
+            FileLock::inherited(std::io::stdin().as_fd().try_clone_to_owned()?.into()),
+        )
     }
 
-    pub fn run(mut self, ctx: &Context, cancel: &Cancel, on_event: &mut dyn FnMut(&Event)) -> Result<Job> {
-        let ending = self.work(&ctx.of(&self.job.record.origin), cancel, on_event).unwrap_or_else(Ending::Failed);
+    pub fn run(
+        mut self,
+        ctx: &Context,
+        cancel: &Cancel,
+        on_event: &mut dyn FnMut(&Event),
+    ) -> Result<Job> {
+        let ending = self
+            .work(&ctx.of(&self.job.record.origin), cancel, on_event)
+            .unwrap_or_else(Ending::Failed);
         self.finish(ctx, ending)
     }
 
-    fn work(&mut self, ctx: &Context, cancel: &Cancel, on_event: &mut dyn FnMut(&Event)) -> Result<Ending> {
+    fn work(
+        &mut self,
+        ctx: &Context,
+        cancel: &Cancel,
+        on_event: &mut dyn FnMut(&Event),
+    ) -> Result<Ending> {
         let (dir, record) = (self.job.dir.clone(), &mut self.job.record);
         let marker = dir.join(CANCEL);
         let is_cancelled = || cancel.is_cancelled() || marker.exists();
         if is_cancelled() {
             return Ok(Ending::Reached(StopReason::Cancelled, String::new()));
         }
-        (record.state, record.started_at, record.pid) = (State::Running, Some(record::now()), Some(std::process::id()));
+        (record.state, record.started_at, record.pid) = (
+            State::Running,
+            Some(record::now()),
+            Some(std::process::id()),
+        );
         self.log.line(&format!("started: {}", record.title))?;
         self.save()?;
         let record = &self.job.record;
@@ -116,12 +158,15 @@ impl Active {
                 self.note(event)?;
                 on_event(event);
             } else if !agent.prepared.cwd.is_dir() || !dir.is_dir() {
-                return Err(Error::new("its working directory or its own folder was deleted"));
+                return Err(Error::new(
+                    "its working directory or its own folder was deleted",
+                ));
             }
             Ok(event.is_none() && is_cancelled())
         })?;
         let record = &mut self.job.record;
-        (record.usage, record.turns, record.session_id) = (outcome.usage, outcome.turns, outcome.session_id);
+        (record.usage, record.turns, record.session_id) =
+            (outcome.usage, outcome.turns, outcome.session_id);
         (record.exit_code, record.error) = (outcome.exit_code, outcome.error);
         Ok(Ending::Reached(outcome.stop_reason, outcome.text))
     }
@@ -130,7 +175,9 @@ impl Active {
     fn note(&mut self, event: &Event) -> Result<()> {
         let record = &mut self.job.record;
         let phase = match event {
-            Event::Started { .. } | Event::ToolStart { .. } if record.review.is_some() => Phase::Reviewing,
+            Event::Started { .. } | Event::ToolStart { .. } if record.review.is_some() => {
+                Phase::Reviewing
+            }
             Event::Started { .. } => Phase::Running,
             Event::ToolStart { name, detail, .. } => phase_of(name, detail),
             _ => record.phase,
@@ -156,7 +203,10 @@ impl Active {
             }
         };
         files::remove(&self.job.dir.join(SAID))?;
-        if let Some(review) = record.review.as_mut().filter(|_| reason == StopReason::Completed)
+        if let Some(review) = record
+            .review
+            .as_mut()
+            .filter(|_| reason == StopReason::Completed)
             && let Err(error) = review.conclude(&text)
         {
             (reason, record.error) = (StopReason::Error, Some(error.to_string()));
@@ -164,9 +214,15 @@ impl Active {
         files::replace(&self.job.dir.join(ANSWER), &text)?;
         let cleanups = [
             process::end_run(&record.id, None),
-            record.slot.as_ref().map_or(Ok(()), |claim| claim.release(&record.id)),
+            record
+                .slot
+                .as_ref()
+                .map_or(Ok(()), |claim| claim.release(&record.id)),
         ];
-        cleanups.iter().filter_map(|cleanup| cleanup.as_ref().err()).for_each(|error| ctx.warn(error.to_string()));
+        cleanups
+            .iter()
+            .filter_map(|cleanup| cleanup.as_ref().err())
+            .for_each(|error| ctx.warn(error.to_string()));
 
         record.state = match reason {
             StopReason::Completed => State::Completed,
@@ -174,12 +230,24 @@ impl Active {
             StopReason::Error => State::Failed,
             StopReason::MaxTurns | StopReason::MaxTokens | StopReason::Timeout => State::Stopped,
         };
-        (record.phase, record.stop_reason, record.completed_at) = (Phase::Done, Some(reason), Some(record::now()));
+        (record.phase, record.stop_reason, record.completed_at) =
+            (Phase::Done, Some(reason), Some(record::now()));
         record.duration_ms = u64::try_from(record::since(&record.created_at).as_millis()).ok();
-        let verdict =
-            record.review.as_ref().and_then(|review| review.verdict.as_ref()).map(|verdict| verdict.summary.as_str());
-        record.summary = verdict.or_else(|| text.lines().find(|line| !line.trim().is_empty())).map(one_line);
-        self.log.line(&[word(record.state)].into_iter().chain(record.error.clone()).collect::<Vec<_>>().join(": "))?;
+        let verdict = record
+            .review
+            .as_ref()
+            .and_then(|review| review.verdict.as_ref())
+            .map(|verdict| verdict.summary.as_str());
+        record.summary = verdict
+            .or_else(|| text.lines().find(|line| !line.trim().is_empty()))
+            .map(one_line);
+        self.log.line(
+            &[word(record.state)]
+                .into_iter()
+                .chain(record.error.clone())
+                .collect::<Vec<_>>()
+                .join(": "),
+        )?;
         self.save()?;
         Ok(self.job)
     }
@@ -188,14 +256,27 @@ impl Active {
 fn said_so_far(dir: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     if let Some(file) = files::optional(fs_err::File::open(dir.join(SAID)))? {
-        file.take(limits::ANSWER_BYTES as u64).read_to_end(&mut bytes)?;
+        file.take(limits::ANSWER_BYTES as u64)
+            .read_to_end(&mut bytes)?;
     }
     Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
 }
 
 fn phase_of(tool: &str, detail: &str) -> Phase {
     let is_check = |word: &str| {
-        matches!(word, "test" | "pytest" | "jest" | "vitest" | "lint" | "clippy" | "build" | "check" | "tsc" | "make")
+        matches!(
+            word,
+            "test"
+                | "pytest"
+                | "jest"
+                | "vitest"
+                | "lint"
+                | "clippy"
+                | "build"
+                | "check"
+                | "tsc"
+                | "make"
+        )
     };
     match &*tool.to_lowercase() {
         "edit" | "write" | "create" | "apply_patch" => Phase::Editing,

@@ -26,7 +26,13 @@ pub(crate) struct Worktree {
 fn commit(git: Git, tree: &str, parent: Option<&str>) -> Result<String> {
     let parents = parent.into_iter().flat_map(|parent| ["-p", parent]);
     git.anonymous()
-        .args(["commit-tree", "--no-gpg-sign", "-m", "A state of the working tree", tree])
+        .args([
+            "commit-tree",
+            "--no-gpg-sign",
+            "-m",
+            "A state of the working tree",
+            tree,
+        ])
         .args(parents)
         .text()
 }
@@ -40,9 +46,14 @@ fn lock(ctx: &Context, repository: &Path) -> Result<FileLock> {
 impl Worktree {
     /// Returns it with the folder in it that stands for `cwd`.
     pub fn create(ctx: &Context, cwd: &Path, id: &str) -> Result<(Self, PathBuf)> {
-        let checkout = Checkout::around(ctx, cwd)
-            .map_err(|error| error.advise("--worktree needs one: run `git init`, or leave the flag out"))?;
-        let base = commit(checkout.git(), &checkout.snapshot(None)?.tree, checkout.head()?.as_deref())?;
+        let checkout = Checkout::around(ctx, cwd).map_err(|error| {
+            error.advise("--worktree needs one: run `git init`, or leave the flag out")
+        })?;
+        let base = commit(
+            checkout.git(),
+            &checkout.snapshot(None)?.tree,
+            checkout.head()?.as_deref(),
+        )?;
         let (area, _lock) = (ctx.home.area(Area::Worktrees), lock(ctx, &checkout.top)?);
         files::create_private_dir(&area)?;
         let path = area.join(id);
@@ -54,15 +65,29 @@ impl Worktree {
             .arg(&base)
             .run()?;
         let inner = files::normalized(
-            &path.join(fs_err::canonicalize(cwd)?.strip_prefix(&checkout.top).unwrap_or(Path::new(""))),
+            &path.join(
+                fs_err::canonicalize(cwd)?
+                    .strip_prefix(&checkout.top)
+                    .unwrap_or(Path::new("")),
+            ),
         );
         fs_err::create_dir_all(&inner)?;
-        Ok((Self { path, repository: checkout.top, base: base.parse()? }, inner))
+        Ok((
+            Self {
+                path,
+                repository: checkout.top,
+                base: base.parse()?,
+            },
+            inner,
+        ))
     }
 
     fn checkout<'a>(&self, ctx: &'a Context) -> Result<Checkout<'a>> {
         if !self.path.join(".git").exists() {
-            return Err(Error::new(format!("the worktree {} is gone", self.path.display())).advise("run the job again"));
+            return Err(
+                Error::new(format!("the worktree {} is gone", self.path.display()))
+                    .advise("run the job again"),
+            );
         }
         Checkout::around(ctx, &self.path)
     }
@@ -75,18 +100,29 @@ impl Worktree {
     /// The tree that the user's checkout has already.
     fn delivered(&self, checkout: &Checkout) -> Result<String> {
         let tree = |name: &str| {
-            checkout.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{tree}}")])
+            checkout.git().args([
+                "rev-parse",
+                "--verify",
+                "--quiet",
+                "--end-of-options",
+                &format!("{name}^{{tree}}"),
+            ])
         };
         let applied = files::read_text(&self.applied_file(), limits::CONFIG_BYTES)?
             .map(|name| tree(&name).answer())
             .transpose()?;
-        applied.flatten().map_or_else(|| tree(self.base.as_str()).text(), Ok)
+        applied
+            .flatten()
+            .map_or_else(|| tree(self.base.as_str()).text(), Ok)
     }
 
     /// The job's work as a tree. What a tree cannot hold is named in a warning.
     fn work(&self, ctx: &Context, checkout: &Checkout) -> Result<String> {
         let snapshot = checkout.snapshot(None)?;
-        for (what, paths) in [("repositories", snapshot.repositories), ("ignored files", checkout.ignored()?)] {
+        for (what, paths) in [
+            ("repositories", snapshot.repositories),
+            ("ignored files", checkout.ignored()?),
+        ] {
             if !paths.is_empty() {
                 ctx.warn(format!(
                     "these {what} are left out, and stay in {}: {}",
@@ -102,7 +138,10 @@ impl Worktree {
     pub fn diff(&self, ctx: &Context) -> Result<(Vec<u8>, Vec<String>)> {
         let checkout = self.checkout(ctx)?;
         let tree = self.work(ctx, &checkout)?;
-        Ok((patch(&checkout, self.base.as_str(), &tree)?, changed(&checkout, self.base.as_str(), &tree)?))
+        Ok((
+            patch(&checkout, self.base.as_str(), &tree)?,
+            changed(&checkout, self.base.as_str(), &tree)?,
+        ))
     }
 
     /// What cannot be read or applied counts as work, so that it is never dropped unseen.
@@ -116,19 +155,41 @@ impl Worktree {
 
     /// Merges the job's changes into the user's files, all or none. Returns the files that changed.
     pub fn apply(&self, ctx: &Context) -> Result<Vec<String>> {
-        let (own, user) = (self.checkout(ctx)?, Checkout::around(ctx, &self.repository)?);
+        let (own, user) = (
+            self.checkout(ctx)?,
+            Checkout::around(ctx, &self.repository)?,
+        );
         let _lock = lock(ctx, &self.repository)?;
-        let (theirs, ours, delivered) = (self.work(ctx, &own)?, user.snapshot(None)?.tree, self.delivered(&own)?);
+        let (theirs, ours, delivered) = (
+            self.work(ctx, &own)?,
+            user.snapshot(None)?.tree,
+            self.delivered(&own)?,
+        );
         // With nothing new to bring, the user wants back what they have undone.
-        let base = if delivered == theirs { self.base.to_string() } else { commit(user.git(), &delivered, None)? };
-        let sides = [commit(user.git(), &ours, Some(&base))?, commit(user.git(), &theirs, Some(&base))?];
+        let base = if delivered == theirs {
+            self.base.to_string()
+        } else {
+            commit(user.git(), &delivered, None)?
+        };
+        let sides = [
+            commit(user.git(), &ours, Some(&base))?,
+            commit(user.git(), &theirs, Some(&base))?,
+        ];
         let merged = match user
             .git()
-            .args(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"])
+            .args([
+                "merge-tree",
+                "--write-tree",
+                "--name-only",
+                "--no-messages",
+                "-z",
+            ])
             .args(sides)
             .attempt()?
         {
-            Ok(output) => String::from_utf8_lossy(&output).trim_end_matches('\0').to_owned(),
+            Ok(output) => String::from_utf8_lossy(&output)
+                .trim_end_matches('\0')
+                .to_owned(),
             Err(report) if report.contains('\0') => {
                 let files = abridged(report.split('\0').skip(1).filter(|file| !file.is_empty()));
                 return Err(Error::new(format!(
@@ -140,7 +201,8 @@ impl Worktree {
                 )));
             }
             Err(complaint) => {
-                return Err(Error::new(format!("git cannot merge: {complaint}")).advise("this needs git 2.38 or newer"));
+                return Err(Error::new(format!("git cannot merge: {complaint}"))
+                    .advise("this needs git 2.38 or newer"));
             }
         };
         rewrite(&user, &ours, &merged)?;
@@ -152,8 +214,10 @@ impl Worktree {
         let _lock = lock(ctx, &self.repository)?;
         files::remove(&self.path)?;
         // With the folder gone this only makes git forget it, which a moved repository cannot.
-        let _forgotten =
-            Git::new(ctx, &self.repository).args(["worktree", "remove", "--force"]).arg(&self.path).attempt()?;
+        let _forgotten = Git::new(ctx, &self.repository)
+            .args(["worktree", "remove", "--force"])
+            .arg(&self.path)
+            .attempt()?;
         files::remove(&self.applied_file())
     }
 }
@@ -164,32 +228,76 @@ fn rewrite(checkout: &Checkout, from: &str, to: &str) -> Result<()> {
         return Ok(());
     }
     let listed = |filter: &str| {
-        let names = checkout.git().args(["diff-tree", "-r", "--name-only", "-z", filter, from, to]).run()?;
-        Ok::<_, Error>(names.split(|byte| *byte == 0).map(|name| OsString::from_vec(name.to_vec())).collect::<Vec<_>>())
+        let names = checkout
+            .git()
+            .args(["diff-tree", "-r", "--name-only", "-z", filter, from, to])
+            .run()?;
+        Ok::<_, Error>(
+            names
+                .split(|byte| *byte == 0)
+                .map(|name| OsString::from_vec(name.to_vec()))
+                .collect::<Vec<_>>(),
+        )
     };
-    let is_file = |name: &OsString| checkout.top.join(name).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir());
-    let new: Vec<OsString> = listed("--diff-filter=A")?.into_iter().filter(|name| !is_file(name)).collect();
-    let old: Vec<OsString> = listed("--diff-filter=a")?.into_iter().filter(is_file).collect();
+    let is_file = |name: &OsString| {
+        checkout
+            .top
+            .join(name)
+            .symlink_metadata()
+            .is_ok_and(|metadata| !metadata.is_dir())
+    };
+    let new: Vec<OsString> = listed("--diff-filter=A")?
+        .into_iter()
+        .filter(|name| !is_file(name))
+        .collect();
+    let old: Vec<OsString> = listed("--diff-filter=a")?
+        .into_iter()
+        .filter(is_file)
+        .collect();
 
-    let apply = checkout.git().uninterrupted().args(["apply", "--whitespace=nowarn"]);
-    let Err(error) = apply.input(patch(checkout, from, to)?).run() else { return Ok(()) };
+    let apply = checkout
+        .git()
+        .uninterrupted()
+        .args(["apply", "--whitespace=nowarn"]);
+    let Err(error) = apply.input(patch(checkout, from, to)?).run() else {
+        return Ok(());
+    };
     // git removes every changed file before it writes the first, and does not undo that.
     let undo = || {
-        new.iter().filter(|name| is_file(name)).try_for_each(|name| files::remove(&checkout.top.join(name)))?;
+        new.iter()
+            .filter(|name| is_file(name))
+            .try_for_each(|name| files::remove(&checkout.top.join(name)))?;
         let scratch = tempfile::tempdir()?;
-        let git = || checkout.git().uninterrupted().env("GIT_INDEX_FILE", scratch.path().join("index"));
-        git().args(["read-tree", "--no-sparse-checkout", from]).run()?;
+        let git = || {
+            checkout
+                .git()
+                .uninterrupted()
+                .env("GIT_INDEX_FILE", scratch.path().join("index"))
+        };
+        git()
+            .args(["read-tree", "--no-sparse-checkout", from])
+            .run()?;
         git().args(["update-index", "-q", "--refresh"]).run()?;
-        git().args(["checkout-index", "--force", "-z", "--stdin"]).input(old.join(OsStr::new("\0")).into_vec()).run()
+        git()
+            .args(["checkout-index", "--force", "-z", "--stdin"])
+            .input(old.join(OsStr::new("\0")).into_vec())
+            .run()
     };
     Err(match undo() {
-        Ok(_) => error.context("nothing was applied").advise("correct that, and apply again"),
-        Err(_) => error.advise(format!("some files were changed; `git restore --source={from} .` brings yours back")),
+        Ok(_) => error
+            .context("nothing was applied")
+            .advise("correct that, and apply again"),
+        Err(_) => error.advise(format!(
+            "some files were changed; `git restore --source={from} .` brings yours back"
+        )),
     })
 }
 
 fn patch(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<u8>> {
-    checkout.git().args(["diff-tree", "-p", "--binary", "--no-renames", from, to]).run()
+    checkout
+        .git()
+        .args(["diff-tree", "-p", "--binary", "--no-renames", from, to])
+        .run()
 }
 
 fn changed(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<String>> {

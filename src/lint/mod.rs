@@ -87,14 +87,32 @@ pub(crate) struct Finding {
 impl Finding {
     pub fn new(code: Code, message: String) -> Self {
         let (code, severity) = code.parts();
-        Self { code, message, severity, space_key: None, path: None }
+        Self {
+            code,
+            message,
+            severity,
+            space_key: None,
+            path: None,
+        }
     }
 
     /// A fault in somebody else's plugin is never an error, since its user cannot correct it.
     fn within(self, member: &Member, file: &Path) -> Self {
-        let (space, path) = (&member.space, member.space.origin.join(file).display().to_string());
-        let severity = if space.identity.is_foreign { self.severity.min(Severity::Warning) } else { self.severity };
-        Self { severity, space_key: Some(space.key.clone()), path: Some(path), ..self }
+        let (space, path) = (
+            &member.space,
+            member.space.origin.join(file).display().to_string(),
+        );
+        let severity = if space.identity.is_foreign {
+            self.severity.min(Severity::Warning)
+        } else {
+            self.severity
+        };
+        Self {
+            severity,
+            space_key: Some(space.key.clone()),
+            path: Some(path),
+            ..self
+        }
     }
 }
 
@@ -112,17 +130,28 @@ impl fmt::Display for Finding {
 pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let mut by_plugin: IndexMap<_, Vec<&str>> = IndexMap::new();
-    loaded.iter().for_each(|member| by_plugin.entry(&member.name).or_default().push(member.space.key.as_str()));
+    loaded.iter().for_each(|member| {
+        by_plugin
+            .entry(&member.name)
+            .or_default()
+            .push(member.space.key.as_str())
+    });
     for (name, keys) in by_plugin.iter().filter(|(_, keys)| keys.len() > 1) {
         findings.push(Finding::new(
             Code::PluginClash,
-            format!("the plugin name `{name}` is produced by several spaces: {}", abridged(keys)),
+            format!(
+                "the plugin name `{name}` is produced by several spaces: {}",
+                abridged(keys)
+            ),
         ));
     }
 
     let mut owners: IndexMap<(Kind, String), Vec<&Member>> = IndexMap::new();
     for member in &composition.members {
-        member.components().into_iter().for_each(|component| owners.entry(component).or_default().push(member));
+        member
+            .components()
+            .into_iter()
+            .for_each(|component| owners.entry(component).or_default().push(member));
     }
     for ((kind, name), members) in owners.iter().filter(|(_, members)| members.len() > 1) {
         let (code, effect) = match kind {
@@ -135,7 +164,10 @@ pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<
         let spaces = abridged(members.iter().map(|member| member.space.key.name()));
         findings.push(Finding::new(
             code,
-            format!("the {} `{name}` is in several spaces ({spaces}); {effect}", kind.as_str()),
+            format!(
+                "the {} `{name}` is in several spaces ({spaces}); {effect}",
+                kind.as_str()
+            ),
         ));
     }
 

@@ -5,8 +5,9 @@ mod tools;
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -29,15 +30,36 @@ struct Server {
 /// Serves until the client closes stdin or `shutdown` is set. A child gets at most `ceiling`.
 pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -> Result<()> {
     let inherited = subagent::ceiling(ctx);
-    let ceiling = ceiling.or(inherited).unwrap_or(Access::Edit).min(inherited.unwrap_or(Access::Yolo));
-    let mut ctx = ctx.clone().with_var(subagent::ACCESS, &crate::jobs::record::word(ceiling));
+    let ceiling = ceiling
+        .or(inherited)
+        .unwrap_or(Access::Edit)
+        .min(inherited.unwrap_or(Access::Yolo));
+    let mut ctx = ctx
+        .clone()
+        .with_var(subagent::ACCESS, &crate::jobs::record::word(ceiling));
     ctx.attended = false;
-    let (runtime, calls) = (tokio::runtime::Builder::new_current_thread().enable_time().build()?, Arc::new(()));
-    let server = Server { ctx, calls: calls.clone(), shutdown: shutdown.clone() };
+    let (runtime, calls) = (
+        tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()?,
+        Arc::new(()),
+    );
+    let server = Server {
+        ctx,
+        calls: calls.clone(),
+        shutdown: shutdown.clone(),
+    };
     let served = runtime.block_on(async {
         let session = async {
-            let running = server.serve(rmcp::transport::stdio()).await.map_err(|error| error.to_string())?;
-            running.waiting().await.map(drop).map_err(|error| error.to_string())
+            let running = server
+                .serve(rmcp::transport::stdio())
+                .await
+                .map_err(|error| error.to_string())?;
+            running
+                .waiting()
+                .await
+                .map(drop)
+                .map_err(|error| error.to_string())
         };
         let served = tokio::select! {
             served = session => served,
@@ -54,7 +76,8 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
     // The thread that reads stdin may never return.
     runtime.shutdown_background();
     served.map_err(|cause| {
-        Error::new(format!("the MCP session failed: {cause}")).advise("`asp mcp` is meant to be started by an agent")
+        Error::new(format!("the MCP session failed: {cause}"))
+            .advise("`asp mcp` is meant to be started by an agent")
     })
 }
 
@@ -112,7 +135,10 @@ impl ServerHandler for Server {
                 () = until(&self.shutdown), if !cancel.is_cancelled() => cancel.cancel(),
             }
         }
-        let result = match work.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))? {
+        let result = match work
+            .await
+            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+        {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.with_advice())]),
         };

@@ -106,12 +106,19 @@ pub(super) fn list() -> Vec<Tool> {
         let generator = schemars::generate::SchemaSettings::draft07()
             .with(|settings| settings.inline_subschemas = true)
             .into_generator();
-        let mut schema = generator.into_root_schema_for::<T>().as_object().cloned().unwrap_or_default();
+        let mut schema = generator
+            .into_root_schema_for::<T>()
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
         schema.retain(|key, _| key != "title" && key != "$schema");
         Tool::new(name, description, schema)
     }
     vec![
-        tool::<Place>("list_targets", "List the targets that a task can be delegated to."),
+        tool::<Place>(
+            "list_targets",
+            "List the targets that a task can be delegated to.",
+        ),
         tool::<Delegation>(
             "delegate",
             "Hand a task to a fresh agent that has one target's capabilities, and get its answer.",
@@ -120,11 +127,26 @@ pub(super) fn list() -> Vec<Tool> {
             "review",
             "Have a read-only agent review the working tree or the branch, and get its verdict and findings.",
         ),
-        tool::<Delegation>("rescue", "Have another agent investigate a problem, fix it and verify the fix."),
-        tool::<JobChoice>("job_status", "Show one job, or the recent jobs of this workspace."),
-        tool::<JobChoice>("job_result", "Get a job's answer, by default the newest job's."),
-        tool::<JobChoice>("job_cancel", "Cancel a job, by default the newest that is running."),
-        tool::<Switch>("setup", "Report whether delegation can work here, and switch the review gate."),
+        tool::<Delegation>(
+            "rescue",
+            "Have another agent investigate a problem, fix it and verify the fix.",
+        ),
+        tool::<JobChoice>(
+            "job_status",
+            "Show one job, or the recent jobs of this workspace.",
+        ),
+        tool::<JobChoice>(
+            "job_result",
+            "Get a job's answer, by default the newest job's.",
+        ),
+        tool::<JobChoice>(
+            "job_cancel",
+            "Cancel a job, by default the newest that is running.",
+        ),
+        tool::<Switch>(
+            "setup",
+            "Report whether delegation can work here, and switch the review gate.",
+        ),
     ]
 }
 
@@ -138,7 +160,8 @@ pub(super) struct Call {
 }
 
 fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
-    serde_json::from_value(arguments.into()).map_err(|error| Error::new(format!("bad arguments: {error}")))
+    serde_json::from_value(arguments.into())
+        .map_err(|error| Error::new(format!("bad arguments: {error}")))
 }
 
 impl Worker {
@@ -149,7 +172,11 @@ impl Worker {
             .map(humantime::parse_duration)
             .transpose()
             .map_err(|error| Error::new(format!("bad timeout: {error}")))?;
-        let budget = Budget { max_turns: self.max_turns, max_tokens: self.max_tokens, timeout };
+        let budget = Budget {
+            max_turns: self.max_turns,
+            max_tokens: self.max_tokens,
+            timeout,
+        };
         Ok(Task {
             target: self.target.clone(),
             harness: self.harness.clone(),
@@ -164,13 +191,24 @@ impl Worker {
 impl Call {
     /// A child's rights apply where it works, so another folder would be more rights.
     fn at(&self, cwd: Option<&PathBuf>) -> Result<Context> {
-        let Some(cwd) = cwd else { return Ok(self.ctx.clone()) };
-        let (ctx, own) = (self.ctx.clone().in_directory(cwd), jobs::workspace(&self.ctx)?);
-        if subagent::ceiling(&ctx) == Some(Access::Yolo) || fs_err::canonicalize(&ctx.cwd)?.starts_with(&own) {
+        let Some(cwd) = cwd else {
+            return Ok(self.ctx.clone());
+        };
+        let (ctx, own) = (
+            self.ctx.clone().in_directory(cwd),
+            jobs::workspace(&self.ctx)?,
+        );
+        if subagent::ceiling(&ctx) == Some(Access::Yolo)
+            || fs_err::canonicalize(&ctx.cwd)?.starts_with(&own)
+        {
             return Ok(ctx);
         }
-        Err(Error::new(format!("{} is outside the workspace {}", cwd.display(), own.display()))
-            .advise("leave `cwd` out"))
+        Err(Error::new(format!(
+            "{} is outside the workspace {}",
+            cwd.display(),
+            own.display()
+        ))
+        .advise("leave `cwd` out"))
     }
 
     pub fn answer(mut self, tool: &str, arguments: JsonObject) -> Result<String> {
@@ -191,7 +229,10 @@ impl Call {
                 let Switch { review_gate, cwd } = parse(arguments)?;
                 syntax::pretty(&setup::setup(
                     &self.at(cwd.as_ref())?,
-                    setup::Request { gate: review_gate, ..Default::default() },
+                    setup::Request {
+                        gate: review_gate,
+                        ..Default::default()
+                    },
                 )?)
             }
             _ => Err(Error::new(format!("there is no tool `{tool}`"))
@@ -201,25 +242,50 @@ impl Call {
 
     /// A model may name a target, but not fetch code or run a folder of its own choosing.
     fn task(ctx: &Context, worker: &Worker) -> Result<Task> {
-        worker.target.iter().try_for_each(|name| Project::or_defaults(ctx)?.target(name).map(drop))?;
+        worker
+            .target
+            .iter()
+            .try_for_each(|name| Project::or_defaults(ctx)?.target(name).map(drop))?;
         worker.task()
     }
 
     fn delegate(&self, kind: Kind, request: Delegation) -> Result<String> {
         let ctx = self.at(request.worker.cwd.as_ref())?;
-        let access = request.read_only.then_some(Access::ReadOnly).or(request.yolo.then_some(Access::Yolo));
-        let task = Task { prompt: request.task, access, ..Self::task(&ctx, &request.worker)? };
+        let access = request
+            .read_only
+            .then_some(Access::ReadOnly)
+            .or(request.yolo.then_some(Access::Yolo));
+        let task = Task {
+            prompt: request.task,
+            access,
+            ..Self::task(&ctx, &request.worker)?
+        };
         let resume = request.resume.map(|id| Some(id).filter(|id| id != "last"));
-        let job = start::start(&ctx, Request { kind, task, resume, worktree: request.worktree })?;
-        let is_capped =
-            kind == Kind::Rescue && job.job.record.task.access == Some(Access::Edit) && !request.worker.background;
+        let job = start::start(
+            &ctx,
+            Request {
+                kind,
+                task,
+                resume,
+                worktree: request.worktree,
+            },
+        )?;
+        let is_capped = kind == Kind::Rescue
+            && job.job.record.task.access == Some(Access::Edit)
+            && !request.worker.background;
         let answer = self.run(&ctx, job, &request.worker)?;
-        Ok(if is_capped { format!("{answer}\n\n{CAPPED}") } else { answer })
+        Ok(if is_capped {
+            format!("{answer}\n\n{CAPPED}")
+        } else {
+            answer
+        })
     }
 
     fn review(&self, request: Reviewing) -> Result<String> {
-        let (ctx, focus) =
-            (self.at(request.worker.cwd.as_ref())?, request.focus.or(request.adversarial.then(String::new)));
+        let (ctx, focus) = (
+            self.at(request.worker.cwd.as_ref())?,
+            request.focus.or(request.adversarial.then(String::new)),
+        );
         match review::start(
             &ctx,
             review::Request {
@@ -239,9 +305,9 @@ impl Call {
         if worker.background {
             return Self::brief(&job.detach(ctx)?);
         }
-        Self::result(
-            &job.run(ctx, &self.cancel, &mut |event| log::describe(event).into_iter().for_each(&self.progress))?,
-        )
+        Self::result(&job.run(ctx, &self.cancel, &mut |event| {
+            log::describe(event).into_iter().for_each(&self.progress)
+        })?)
     }
 
     fn result(job: &Job) -> Result<String> {
@@ -252,8 +318,13 @@ impl Call {
                 record.id
             )),
             None => Ok(answer),
-            Some(_) if record.is_active() => Ok(format!("{} is still running. Call job_result again.", record.id)),
-            Some(error) => Err(Error::new(format!("{}\n{answer}", error.with_advice()).trim_end())),
+            Some(_) if record.is_active() => Ok(format!(
+                "{} is still running. Call job_result again.",
+                record.id
+            )),
+            Some(error) => Err(Error::new(
+                format!("{}\n{answer}", error.with_advice()).trim_end(),
+            )),
         }
     }
 
@@ -276,14 +347,25 @@ impl Call {
     fn job(&self, tool: &str, choice: &JobChoice) -> Result<String> {
         let (ctx, id) = (&self.at(choice.cwd.as_ref())?, choice.id.as_deref());
         if tool == "job_cancel" {
-            return Self::brief(&jobs::pick(ctx, id, "running job", |record| record.is_active())?.cancel(ctx)?);
+            return Self::brief(
+                &jobs::pick(ctx, id, "running job", |record| record.is_active())?.cancel(ctx)?,
+            );
         }
         if tool == "job_status" && id.is_none() {
-            let briefs = jobs::here(ctx)?.iter().take(12).map(Self::brief).collect::<Result<Vec<_>>>()?;
+            let briefs = jobs::here(ctx)?
+                .iter()
+                .take(12)
+                .map(Self::brief)
+                .collect::<Result<Vec<_>>>()?;
             return Ok(format!("[{}]", briefs.join(",\n")));
         }
         let patience = Duration::from_secs(choice.wait_seconds.unwrap_or(0).min(600));
-        let job = jobs::pick(ctx, id, "job", |_| true)?.wait(ctx, Some(patience), || Ok(self.cancel.is_cancelled()))?;
-        if tool == "job_status" { Self::brief(&job) } else { Self::result(&job) }
+        let job = jobs::pick(ctx, id, "job", |_| true)?
+            .wait(ctx, Some(patience), || Ok(self.cancel.is_cancelled()))?;
+        if tool == "job_status" {
+            Self::brief(&job)
+        } else {
+            Self::result(&job)
+        }
     }
 }

@@ -22,8 +22,10 @@ impl Id {
     /// The id closest to any name: `My Tools_2` gives `my-tools-2`.
     pub fn derive(name: &str) -> Self {
         let lower = name.to_lowercase();
-        let words: Vec<&str> =
-            lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let words: Vec<&str> = lower
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect();
         let mut id = words.join("-");
         id.truncate(LONGEST_ID);
         match id.trim_end_matches('-') {
@@ -49,8 +51,12 @@ impl FromStr for Id {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let is_word =
-            |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit());
+        let is_word = |word: &str| {
+            !word.is_empty()
+                && word
+                    .bytes()
+                    .all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+        };
         if text.len() <= LONGEST_ID && text.split('-').all(is_word) {
             return Ok(Self(text.to_owned()));
         }
@@ -102,10 +108,15 @@ impl FromStr for CommitId {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        if (7..=64).contains(&text.len()) && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f')) {
+        if (7..=64).contains(&text.len())
+            && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
+        {
             return Ok(Self(text.to_owned()));
         }
-        Err(Invalid::new(format!("`{text}` is not a commit id"), "give 7 to 64 lower-case hex digits"))
+        Err(Invalid::new(
+            format!("`{text}` is not a commit id"),
+            "give 7 to 64 lower-case hex digits",
+        ))
     }
 }
 
@@ -124,7 +135,10 @@ stored_as_text!(InnerPath, "^[^/]|^$");
 impl InnerPath {
     pub fn new(path: &Path) -> Option<Self> {
         let clean = crate::files::normalized(path);
-        clean.components().all(|part| matches!(part, Component::Normal(_))).then_some(Self(clean))
+        clean
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
+            .then_some(Self(clean))
     }
 
     pub fn child(&self, path: impl AsRef<Path>) -> Option<Self> {
@@ -151,7 +165,10 @@ impl FromStr for InnerPath {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         Self::new(Path::new(text)).ok_or_else(|| {
-            Invalid::new(format!("the path `{text}` leaves its folder"), "give a relative path without `..`")
+            Invalid::new(
+                format!("the path `{text}` leaves its folder"),
+                "give a relative path without `..`",
+            )
         })
     }
 }
@@ -165,7 +182,8 @@ impl fmt::Display for InnerPath {
 /// A folder name for any text, such as a target's name. Ordinary names are unchanged.
 pub(crate) fn folder_name(name: &str) -> String {
     let is_plain = |c: char| c != '/' && c != '\\' && !c.is_control();
-    if !name.is_empty() && name.len() <= 128 && !name.starts_with('.') && name.chars().all(is_plain) {
+    if !name.is_empty() && name.len() <= 128 && !name.starts_with('.') && name.chars().all(is_plain)
+    {
         return name.to_owned();
     }
     format!("{}-{}", Id::derive(name), &crate::digest::sha256(name)[..8])

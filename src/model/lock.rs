@@ -55,7 +55,10 @@ enum RegistryKind {
 
 impl LockedRegistry {
     pub fn at(url: String) -> Self {
-        Self { url: Some(url), ..Self::default() }
+        Self {
+            url: Some(url),
+            ..Self::default()
+        }
     }
 }
 
@@ -210,7 +213,10 @@ impl fmt::Display for Revision {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Integrity(String);
 
-stored_as_text!(Integrity, "^sha256:([0-9a-f]{64}|dev|project|builtin|agent)$");
+stored_as_text!(
+    Integrity,
+    "^sha256:([0-9a-f]{64}|dev|project|builtin|agent)$"
+);
 
 impl Integrity {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
@@ -234,9 +240,10 @@ impl FromStr for Integrity {
             Some(Ok(revision)) if revision.commit().is_none_or(|hex| hex.as_str().len() == 64) => {
                 Ok(Self(text.to_owned()))
             }
-            _ => {
-                Err(Invalid::new(format!("`{text}` is not an integrity hash"), "restore the lock from version control"))
-            }
+            _ => Err(Invalid::new(
+                format!("`{text}` is not an integrity hash"),
+                "restore the lock from version control",
+            )),
         }
     }
 }
@@ -248,7 +255,9 @@ impl fmt::Display for Integrity {
 }
 
 /// A space's identity in a lock: `ID@COMMIT`, with `SOURCE/` in front if it has one.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(transparent)]
 pub(crate) struct SpaceKey(String);
 
@@ -278,7 +287,11 @@ impl fmt::Display for SpaceKey {
 
 impl LockedSpace {
     pub fn key(&self) -> SpaceKey {
-        SpaceKey::new(self.source.as_ref().map(|source| &source.name), &self.id, &self.commit)
+        SpaceKey::new(
+            self.source.as_ref().map(|source| &source.name),
+            &self.id,
+            &self.commit,
+        )
     }
 
     pub fn released_version(&self) -> Option<&Version> {
@@ -295,13 +308,26 @@ impl LockedSpace {
 
 impl Lock {
     /// The entries of a target, in load order.
-    pub fn load_order<'a>(&'a self, target: &'a LockedTarget) -> impl Iterator<Item = (&'a SpaceKey, &'a LockedSpace)> {
-        target.load_order.iter().filter_map(|key| self.spaces.get_key_value(key))
+    pub fn load_order<'a>(
+        &'a self,
+        target: &'a LockedTarget,
+    ) -> impl Iterator<Item = (&'a SpaceKey, &'a LockedSpace)> {
+        target
+            .load_order
+            .iter()
+            .filter_map(|key| self.spaces.get_key_value(key))
     }
 
     /// A key that a target names without an entry, or whose entry describes another space.
     pub fn dangling_key(&self) -> Option<&SpaceKey> {
-        let mut named = self.targets.values().flat_map(|target| target.roots.iter().chain(&target.load_order));
-        named.find(|key| self.spaces.get(*key).is_none_or(|space| space.key() != **key))
+        let mut named = self
+            .targets
+            .values()
+            .flat_map(|target| target.roots.iter().chain(&target.load_order));
+        named.find(|key| {
+            self.spaces
+                .get(*key)
+                .is_none_or(|space| space.key() != **key)
+        })
     }
 }

@@ -21,10 +21,20 @@ pub(crate) enum HarnessId {
     Copilot,
 }
 
-stored_as_text!(HarnessId, "^(claude|claude-agent-sdk|codex|pi|pi-sdk|copilot)$");
+stored_as_text!(
+    HarnessId,
+    "^(claude|claude-agent-sdk|codex|pi|pi-sdk|copilot)$"
+);
 
 impl HarnessId {
-    pub const ALL: [Self; 6] = [Self::Claude, Self::ClaudeAgentSdk, Self::Codex, Self::Pi, Self::PiSdk, Self::Copilot];
+    pub const ALL: [Self; 6] = [
+        Self::Claude,
+        Self::ClaudeAgentSdk,
+        Self::Codex,
+        Self::Pi,
+        Self::PiSdk,
+        Self::Copilot,
+    ];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -52,9 +62,19 @@ impl FromStr for HarnessId {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         // The original's `describe` spells it without the maker.
-        let name = if text == "agent-sdk" { "claude-agent-sdk" } else { text };
-        (Self::ALL.into_iter().find(|id| id.as_str().eq_ignore_ascii_case(name))).ok_or_else(|| {
-            Invalid::new(format!("unknown harness `{text}`"), choices(text, Self::ALL.map(Self::as_str)))
+        let name = if text == "agent-sdk" {
+            "claude-agent-sdk"
+        } else {
+            text
+        };
+        (Self::ALL
+            .into_iter()
+            .find(|id| id.as_str().eq_ignore_ascii_case(name)))
+        .ok_or_else(|| {
+            Invalid::new(
+                format!("unknown harness `{text}`"),
+                choices(text, Self::ALL.map(Self::as_str)),
+            )
         })
     }
 }
@@ -66,7 +86,9 @@ impl fmt::Display for HarnessId {
 }
 
 /// Configuration outside the target that a run can let in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Scope {
     /// What the project's checkout holds for the harness.
@@ -131,8 +153,12 @@ impl CodexOptions {
             profile: self.profile.or(fallback.profile),
             approval_policy: self.approval_policy.or(fallback.approval_policy),
             sandbox_mode: self.sandbox_mode.or(fallback.sandbox_mode),
-            model_reasoning_effort: self.model_reasoning_effort.or(fallback.model_reasoning_effort),
-            model_reasoning_summary: self.model_reasoning_summary.or(fallback.model_reasoning_summary),
+            model_reasoning_effort: self
+                .model_reasoning_effort
+                .or(fallback.model_reasoning_effort),
+            model_reasoning_summary: self
+                .model_reasoning_summary
+                .or(fallback.model_reasoning_summary),
             status_line: self.status_line.or(fallback.status_line),
         }
     }

@@ -35,14 +35,18 @@ const OPERATORS: [&str; 8] = [">=", "<=", "~>", ">", "<", "=", "^", "~"];
 
 impl Range {
     pub fn parse(text: &str) -> Option<Self> {
-        text.split("||").map(alternative).collect::<Option<_>>().map(Self)
+        text.split("||")
+            .map(alternative)
+            .collect::<Option<_>>()
+            .map(Self)
     }
 
     pub fn matches(&self, version: &Version) -> bool {
         let numbers = |v: &Version| (v.major, v.minor, v.patch);
         self.0.iter().any(|bounds| {
-            let asks_for_prerelease =
-                |bound: &Bound| !bound.version.pre.is_empty() && numbers(&bound.version) == numbers(version);
+            let asks_for_prerelease = |bound: &Bound| {
+                !bound.version.pre.is_empty() && numbers(&bound.version) == numbers(version)
+            };
             bounds.iter().all(|bound| bound.holds(version))
                 && (version.pre.is_empty() || bounds.iter().any(asks_for_prerelease))
         })
@@ -56,7 +60,8 @@ impl Bound {
             Test::Below => order == Ordering::Less,
             Test::AtMost => order != Ordering::Greater,
             Test::Exactly => {
-                order == Ordering::Equal && (self.version.build.is_empty() || self.version.build == version.build)
+                order == Ordering::Equal
+                    && (self.version.build.is_empty() || self.version.build == version.build)
             }
             Test::AtLeast => order != Ordering::Less,
             Test::Above => order == Ordering::Greater,
@@ -72,7 +77,10 @@ fn alternative(text: &str) -> Option<Vec<Bound>> {
     let mut all = Vec::new();
     let mut rest = words.iter();
     while let Some(word) = rest.next() {
-        let operator = OPERATORS.into_iter().find(|operator| word.starts_with(operator)).unwrap_or("");
+        let operator = OPERATORS
+            .into_iter()
+            .find(|operator| word.starts_with(operator))
+            .unwrap_or("");
         let version = match &word[operator.len()..] {
             "" => rest.next()?,
             version => version,
@@ -86,12 +94,19 @@ fn bounds(operator: &str, version: &str) -> Option<Vec<Bound>> {
     let partial = Partial::parse(version)?;
     let bound = |test, version| Bound { test, version };
     let Partial { given, floor } = &partial;
-    let up_to = |kept| Some(vec![bound(Test::AtLeast, floor.clone()), bound(Test::Below, before(partial.next(kept)?))]);
+    let up_to = |kept| {
+        Some(vec![
+            bound(Test::AtLeast, floor.clone()),
+            bound(Test::Below, before(partial.next(kept)?)),
+        ])
+    };
     Some(match (operator, given) {
         (">" | "<", 0) => vec![bound(Test::Below, before(floor.clone()))],
         (_, 0) => Vec::new(),
         ("^", _) => {
-            let first_nonzero = [floor.major, floor.minor].iter().position(|&number| number != 0);
+            let first_nonzero = [floor.major, floor.minor]
+                .iter()
+                .position(|&number| number != 0);
             up_to(first_nonzero.map_or(3, |index| index + 1).min(*given))?
         }
         ("~" | "~>", _) => up_to((*given).min(2))?,
@@ -109,7 +124,10 @@ fn bounds(operator: &str, version: &str) -> Option<Vec<Bound>> {
 
 /// The lowest prerelease of a version, so that "below 2" also excludes `2.0.0-beta`.
 fn before(version: Version) -> Version {
-    Version { pre: Prerelease::new("0").unwrap_or_default(), ..version }
+    Version {
+        pre: Prerelease::new("0").unwrap_or_default(),
+        ..version
+    }
 }
 
 impl Partial {
@@ -120,18 +138,34 @@ impl Partial {
         }
         let parts: Vec<&str> = text.split('.').collect();
         let is_wild = |part: &str| matches!(part, "x" | "X" | "*");
-        let number = |part: &str| part.parse::<u64>().ok().filter(|number| number.to_string() == part);
-        if parts.len() > 3 || !parts.iter().all(|part| is_wild(part) || number(part).is_some()) {
+        let number = |part: &str| {
+            part.parse::<u64>()
+                .ok()
+                .filter(|number| number.to_string() == part)
+        };
+        if parts.len() > 3
+            || !parts
+                .iter()
+                .all(|part| is_wild(part) || number(part).is_some())
+        {
             return None;
         }
         let numbers: Vec<u64> = parts.iter().map_while(|part| number(part)).collect();
         let at = |index: usize| numbers.get(index).copied().unwrap_or(0);
-        Some(Self { given: numbers.len(), floor: Version::new(at(0), at(1), at(2)) })
+        Some(Self {
+            given: numbers.len(),
+            floor: Version::new(at(0), at(1), at(2)),
+        })
     }
 
     /// The first version that differs within the first `kept` numbers.
     fn next(&self, kept: usize) -> Option<Version> {
-        let Version { major, minor, patch, .. } = self.floor;
+        let Version {
+            major,
+            minor,
+            patch,
+            ..
+        } = self.floor;
         Some(match kept {
             1 => Version::new(major.checked_add(1)?, 0, 0),
             2 => Version::new(major, minor.checked_add(1)?, 0),
@@ -148,18 +182,37 @@ mod tests {
     #[test]
     fn agrees_with_npm() {
         let mut rows = include_str!("range_table.txt").lines();
-        let versions: Vec<Version> = rows.next().unwrap().split(' ').map(|v| v.parse().unwrap()).collect();
+        let versions: Vec<Version> = rows
+            .next()
+            .unwrap()
+            .split(' ')
+            .map(|v| v.parse().unwrap())
+            .collect();
         for row in rows {
             let (expected, text) = row.split_once(' ').unwrap();
             let range = Range::parse(text).unwrap_or_else(|| panic!("`{text}` must parse"));
-            let actual: String = versions.iter().map(|v| if range.matches(v) { 'y' } else { '.' }).collect();
+            let actual: String = versions
+                .iter()
+                .map(|v| if range.matches(v) { 'y' } else { '.' })
+                .collect();
             assert_eq!(actual, expected, "{text}");
         }
     }
 
     #[test]
     fn refuses_malformed_ranges() {
-        for text in ["", "^", "1.2.3 garbage", "1.2.3.4", "01.2", ">=", "1 ||", "^^1", "+1", "^18446744073709551615"] {
+        for text in [
+            "",
+            "^",
+            "1.2.3 garbage",
+            "1.2.3.4",
+            "01.2",
+            ">=",
+            "1 ||",
+            "^^1",
+            "+1",
+            "^18446744073709551615",
+        ] {
             assert_eq!(Range::parse(text), None, "{text}");
         }
     }

@@ -42,7 +42,8 @@ pub(crate) struct SpaceRef {
 
 stored_as_text!(SpaceRef, "^space:.+");
 
-const FORMS: &str = "write `space:ID@VERSION`, `space:project:ID`, `space:path:DIR@dev` or `space:SOURCE/NAME`";
+const FORMS: &str =
+    "write `space:ID@VERSION`, `space:project:ID`, `space:path:DIR@dev` or `space:SOURCE/NAME`";
 
 impl SpaceRef {
     pub fn as_str(&self) -> &str {
@@ -68,7 +69,11 @@ impl SpaceRef {
 
     /// A folder on disk, whatever characters its path has.
     pub fn folder(path: &str) -> Self {
-        let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let name = path
+            .trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
         Self {
             text: format!("space:path:{path}@dev"),
             place: Place::Path(path.to_owned()),
@@ -83,9 +88,14 @@ impl FromStr for SpaceRef {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let invalid = |why: &str| Invalid::new(format!("`{text}` is not a space reference: {why}"), FORMS);
-        let body = text.strip_prefix("space:").ok_or_else(|| invalid("it must start with `space:`"))?;
-        let (name, typed) = body.split_once('@').map_or((body, None), |(name, selector)| (name, Some(selector)));
+        let invalid =
+            |why: &str| Invalid::new(format!("`{text}` is not a space reference: {why}"), FORMS);
+        let body = text
+            .strip_prefix("space:")
+            .ok_or_else(|| invalid("it must start with `space:`"))?;
+        let (name, typed) = body
+            .split_once('@')
+            .map_or((body, None), |(name, selector)| (name, Some(selector)));
         let (place, id) = match name.split_once(':') {
             Some(("project", id)) => (Place::Project, id.parse()?),
             Some(("builtin", id)) => (Place::Builtin, id.parse()?),
@@ -100,7 +110,9 @@ impl FromStr for SpaceRef {
         };
         let selector_text = match (&place, typed) {
             (Place::Project | Place::Builtin, _) => "dev",
-            (Place::Source(_), Some("dev")) => return Err(invalid("a source has no working tree for `@dev`")),
+            (Place::Source(_), Some("dev")) => {
+                return Err(invalid("a source has no working tree for `@dev`"));
+            }
             (_, Some(typed)) => typed,
             (Place::Source(_), None) => "HEAD",
             (_, None) => "dev",
@@ -130,7 +142,10 @@ impl FromStr for Selector {
         if let Some(range) = Range::parse(text) {
             return Ok(Self::Range(range));
         }
-        if !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || c.is_control() || "^~<>=|*@".contains(c)) {
+        if !text.is_empty()
+            && !text
+                .contains(|c: char| c.is_whitespace() || c.is_control() || "^~<>=|*@".contains(c))
+        {
             return Ok(Self::DistTag(text.to_owned()));
         }
         Err(Invalid::new(
@@ -156,20 +171,44 @@ mod tests {
             ("space:core", Place::Registry, "core", "dev"),
             ("space:core@>=1.2 <2", Place::Registry, "core", ">=1.2 <2"),
             ("space:project:mine@1.0.0", Place::Project, "mine", "dev"),
-            ("space:path:../My Tools/@dev", Place::Path("../My Tools/".into()), "my-tools", "dev"),
-            ("space:super/powers", Place::Source("super".parse().unwrap()), "powers", "HEAD"),
-            ("space:builtin:subagents", Place::Builtin, "subagents", "dev"),
+            (
+                "space:path:../My Tools/@dev",
+                Place::Path("../My Tools/".into()),
+                "my-tools",
+                "dev",
+            ),
+            (
+                "space:super/powers",
+                Place::Source("super".parse().unwrap()),
+                "powers",
+                "HEAD",
+            ),
+            (
+                "space:builtin:subagents",
+                Place::Builtin,
+                "subagents",
+                "dev",
+            ),
         ] {
             let parsed: SpaceRef = text.parse().unwrap();
-            assert_eq!((&parsed.place, parsed.id.as_str(), parsed.selector_text()), (&place, id, selector));
+            assert_eq!(
+                (&parsed.place, parsed.id.as_str(), parsed.selector_text()),
+                (&place, id, selector)
+            );
         }
     }
 
     #[test]
     fn refuses_malformed_references() {
-        for text in
-            ["core", "spaces:core", "space:Core", "space:core@", "space:core@git:xyz", "space:../x", "space:a@^x.y"]
-        {
+        for text in [
+            "core",
+            "spaces:core",
+            "space:Core",
+            "space:core@",
+            "space:core@git:xyz",
+            "space:../x",
+            "space:a@^x.y",
+        ] {
             assert!(text.parse::<SpaceRef>().is_err(), "{text}");
         }
     }

@@ -196,7 +196,11 @@ impl SpaceManifest {
     }
 
     pub fn summary(&self) -> Option<&str> {
-        self.plugin.description.as_ref().or(self.description.as_ref()).map(Short::as_str)
+        self.plugin
+            .description
+            .as_ref()
+            .or(self.description.as_ref())
+            .map(Short::as_str)
     }
 
     pub fn supports(&self, harness: HarnessId) -> bool {

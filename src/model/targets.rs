@@ -144,8 +144,11 @@ impl Manifest {
     pub fn effective(&self, target: &Target) -> Target {
         let target = target.clone();
         let newer = target.provisioning.clone().unwrap_or_default();
-        let policies =
-            CodexOptions { sandbox_mode: newer.sandbox, approval_policy: newer.approval, ..CodexOptions::default() };
+        let policies = CodexOptions {
+            sandbox_mode: newer.sandbox,
+            approval_policy: newer.approval,
+            ..CodexOptions::default()
+        };
         Target {
             harness: target.harness.or(newer.harness),
             yolo: target.yolo.or(newer.yolo),
@@ -162,21 +165,37 @@ impl Manifest {
     pub fn idle_keys(&self) -> Vec<String> {
         let per_target = self.targets.iter().flat_map(|(name, target)| {
             [
-                ("priming_prompt_append", target.priming_prompt_append.is_some()),
+                (
+                    "priming_prompt_append",
+                    target.priming_prompt_append.is_some(),
+                ),
                 ("priming_append", target.priming_append.is_some()),
                 ("compose_mode", target.compose_mode.is_some()),
-                ("provisioning.node", target.provisioning.as_ref().is_some_and(|p| p.node.is_some())),
+                (
+                    "provisioning.node",
+                    target
+                        .provisioning
+                        .as_ref()
+                        .is_some_and(|p| p.node.is_some()),
+                ),
             ]
             .into_iter()
             .filter(|(_, set)| *set)
             .map(move |(key, _)| format!("targets.{name}.{key}"))
         });
-        self.agents_root.iter().map(|_| "agents-root".to_owned()).chain(per_target).collect()
+        self.agents_root
+            .iter()
+            .map(|_| "agents-root".to_owned())
+            .chain(per_target)
+            .collect()
     }
 }
 
 impl Target {
     pub fn composing(compose: Vec<SpaceRef>) -> Self {
-        Self { compose, ..Self::default() }
+        Self {
+            compose,
+            ..Self::default()
+        }
     }
 }

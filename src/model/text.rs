@@ -57,7 +57,10 @@ pub(crate) struct Invalid {
 
 impl Invalid {
     pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { message: message.into().replace('\n', "\\n"), help: help.into() }
+        Self {
+            message: message.into().replace('\n', "\\n"),
+            help: help.into(),
+        }
     }
 }
 
@@ -95,9 +98,10 @@ impl<const MAX: usize> TryFrom<String> for Short<MAX> {
 
     fn try_from(text: String) -> Result<Self, Invalid> {
         match text.chars().count() {
-            length if length > MAX => {
-                Err(Invalid::new(format!("this text has {length} characters"), format!("shorten it to {MAX}")))
-            }
+            length if length > MAX => Err(Invalid::new(
+                format!("this text has {length} characters"),
+                format!("shorten it to {MAX}"),
+            )),
             _ => Ok(Self(text)),
         }
     }

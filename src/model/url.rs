@@ -30,7 +30,10 @@ impl GitUrl {
 
     fn credentials(&self) -> Option<&str> {
         let authority = self.typed.split_once("://")?.1.split('/').next()?;
-        authority.rsplit_once('@').map(|(credentials, _)| credentials).filter(|_| self.typed != self.public)
+        authority
+            .rsplit_once('@')
+            .map(|(credentials, _)| credentials)
+            .filter(|_| self.typed != self.public)
     }
 
     pub fn typed(&self) -> &str {
@@ -38,7 +41,10 @@ impl GitUrl {
     }
 
     fn is_path(&self) -> bool {
-        self.public.split('/').next().is_none_or(|first| !first.contains(':'))
+        self.public
+            .split('/')
+            .next()
+            .is_none_or(|first| !first.contains(':'))
     }
 
     /// Whether reaching it needs no network.
@@ -51,13 +57,22 @@ impl GitUrl {
         if !self.is_path() {
             return self.clone();
         }
-        let path = crate::files::normalized(&base.join(&self.public)).display().to_string();
-        Self { public: path.clone(), typed: path }
+        let path = crate::files::normalized(&base.join(&self.public))
+            .display()
+            .to_string();
+        Self {
+            public: path.clone(),
+            typed: path,
+        }
     }
 
     /// The last path segment, without `.git`.
     pub fn repository_name(&self) -> &str {
-        let path = self.public.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+        let path = self
+            .public
+            .trim_end_matches('/')
+            .trim_end_matches(".git")
+            .trim_end_matches('/');
         path.rsplit(['/', ':']).next().unwrap_or(path)
     }
 }
@@ -71,10 +86,19 @@ impl FromStr for GitUrl {
                 let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
                 // A query can only be a token here, and over http so can a user name alone.
                 let over_http = scheme.to_lowercase().starts_with("http");
-                let path = if over_http { path.split(['?', '#']).next().unwrap_or(path) } else { path };
+                let path = if over_http {
+                    path.split(['?', '#']).next().unwrap_or(path)
+                } else {
+                    path
+                };
                 match authority.rsplit_once('@') {
-                    Some((_, host)) if over_http || scheme == "file" => format!("{scheme}://{host}{path}"),
-                    Some((user, host)) => format!("{scheme}://{}@{host}{path}", user.split(':').next().unwrap_or(user)),
+                    Some((_, host)) if over_http || scheme == "file" => {
+                        format!("{scheme}://{host}{path}")
+                    }
+                    Some((user, host)) => format!(
+                        "{scheme}://{}@{host}{path}",
+                        user.split(':').next().unwrap_or(user)
+                    ),
                     None => format!("{scheme}://{authority}{path}"),
                 }
             }
@@ -89,11 +113,17 @@ impl FromStr for GitUrl {
         } else if text.contains(char::is_control) {
             "it has a control character"
         } else if (host.contains("::") && !host.contains('['))
-            || !matches!(&*scheme.to_lowercase(), "https" | "http" | "ssh" | "git+ssh" | "git" | "file")
+            || !matches!(
+                &*scheme.to_lowercase(),
+                "https" | "http" | "ssh" | "git+ssh" | "git" | "file"
+            )
         {
             "git would run a helper program for it"
         } else {
-            return Ok(Self { typed: text.to_owned(), public });
+            return Ok(Self {
+                typed: text.to_owned(),
+                public,
+            });
         };
         Err(Invalid::new(
             format!("`{public}` is not a usable git URL: {why}"),
@@ -139,8 +169,15 @@ impl FromStr for GitRef {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let is_odd = |c: char| c.is_whitespace() || c.is_control() || "~^:?*[\\".contains(c);
-        if text.is_empty() || text.starts_with(['-', '+']) || text.contains(is_odd) || text.contains("..") {
-            return Err(Invalid::new(format!("`{text}` is not a git ref"), "give a branch, a tag or a commit id"));
+        if text.is_empty()
+            || text.starts_with(['-', '+'])
+            || text.contains(is_odd)
+            || text.contains("..")
+        {
+            return Err(Invalid::new(
+                format!("`{text}` is not a git ref"),
+                "give a branch, a tag or a commit id",
+            ));
         }
         Ok(Self(text.to_owned()))
     }
@@ -159,8 +196,14 @@ mod tests {
     #[test]
     fn credentials_are_never_displayed() {
         for (typed, shown) in [
-            ("https://me:secret@example.com/a.git", "https://example.com/a.git"),
-            ("https://secret@example.com/a?token=secret", "https://example.com/a"),
+            (
+                "https://me:secret@example.com/a.git",
+                "https://example.com/a.git",
+            ),
+            (
+                "https://secret@example.com/a?token=secret",
+                "https://example.com/a",
+            ),
             ("ssh://git:secret@example.com/a", "ssh://git@example.com/a"),
             ("git@example.com:a/b.git", "git@example.com:a/b.git"),
         ] {
@@ -170,7 +213,14 @@ mod tests {
 
     #[test]
     fn options_and_helpers_are_refused() {
-        for text in ["--upload-pack=x", "ssh://-oProxyCommand=x/a", "git@-oX:a", "ext::sh -c x", "fd://3", ""] {
+        for text in [
+            "--upload-pack=x",
+            "ssh://-oProxyCommand=x/a",
+            "git@-oX:a",
+            "ext::sh -c x",
+            "fd://3",
+            "",
+        ] {
             assert!(text.parse::<GitUrl>().is_err(), "{text}");
         }
     }

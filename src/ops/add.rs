@@ -54,13 +54,15 @@ pub(crate) fn add(ctx: &Context, request: &Request) -> Result<Edited> {
     let (library, store) = Resolution::library(ctx, &project, Reach::Newest)?;
     let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
     let references = match plain_reference(ctx, &project, request.what)? {
-        Some(first) => {
-            [Ok(first)].into_iter().chain(request.names.iter().map(|name| Ok(name.parse()?))).collect::<Result<_>>()?
-        }
+        Some(first) => [Ok(first)]
+            .into_iter()
+            .chain(request.names.iter().map(|name| Ok(name.parse()?)))
+            .collect::<Result<_>>()?,
         None => {
             let mut sources = project.manifest.sources.clone();
             let source = repository(ctx, request.what, request.reference.clone())?;
-            let references = from_source(&library, &mut sources, source, request.names, request.pick)?;
+            let references =
+                from_source(&library, &mut sources, source, request.names, request.pick)?;
             sources
                 .iter()
                 .skip(project.manifest.sources.len())
@@ -71,7 +73,10 @@ pub(crate) fn add(ctx: &Context, request: &Request) -> Result<Edited> {
 
     let (mut compose, mut added) = (project.target(&target)?.compose, Vec::new());
     for reference in references {
-        match compose.iter().position(|known| (&known.place, &known.id) == (&reference.place, &reference.id)) {
+        match compose
+            .iter()
+            .position(|known| (&known.place, &known.id) == (&reference.place, &reference.id))
+        {
             _ if compose.contains(&reference) => continue,
             Some(position) => edit.replace(&target, position, reference.as_str())?,
             None => edit.add(&target, reference.as_str())?,
@@ -82,40 +87,73 @@ pub(crate) fn add(ctx: &Context, request: &Request) -> Result<Edited> {
     let installed = if added.is_empty() {
         None
     } else {
-        apply(ctx, &project, (library, store), &edit, &target, request.install, request.preview)?
+        apply(
+            ctx,
+            &project,
+            (library, store),
+            &edit,
+            &target,
+            request.install,
+            request.preview,
+        )?
     };
-    Ok(Edited { target, references: added, installed })
+    Ok(Edited {
+        target,
+        references: added,
+        installed,
+    })
 }
 
-pub(crate) fn remove(ctx: &Context, name: &str, target: Option<&str>, install: bool) -> Result<Edited> {
+pub(crate) fn remove(
+    ctx: &Context,
+    name: &str,
+    target: Option<&str>,
+    install: bool,
+) -> Result<Edited> {
     let (project, _guard) = Project::lock(ctx)?;
     let target = own_target(&project, target)?;
     let compose = project.target(&target)?.compose;
     let wanted = name.strip_prefix("space:").unwrap_or(name);
     let is_meant = |reference: &SpaceRef| {
         let body = reference.as_str().trim_start_matches("space:");
-        [body, body.split('@').next().unwrap_or(body), reference.id.as_str()].contains(&wanted)
+        [
+            body,
+            body.split('@').next().unwrap_or(body),
+            reference.id.as_str(),
+        ]
+        .contains(&wanted)
             || matches!(&reference.place, Place::Source(source) if source.as_str() == wanted)
     };
-    let references: Vec<String> =
-        compose.iter().filter(|reference| is_meant(reference)).map(ToString::to_string).collect();
+    let references: Vec<String> = compose
+        .iter()
+        .filter(|reference| is_meant(reference))
+        .map(ToString::to_string)
+        .collect();
     if references.is_empty() {
         ctx.warn(format!(
             "the target `{target}` does not compose `{name}`; {}",
             choices(wanted, compose.iter().map(|reference| &reference.id))
         ));
-        return Ok(Edited { target, references, installed: None });
+        return Ok(Edited {
+            target,
+            references,
+            installed: None,
+        });
     }
-    let namesakes: indexmap::IndexSet<&Place> =
-        compose.iter().filter(|known| known.id.as_str() == wanted).map(|known| &known.place).collect();
+    let namesakes: indexmap::IndexSet<&Place> = compose
+        .iter()
+        .filter(|known| known.id.as_str() == wanted)
+        .map(|known| &known.place)
+        .collect();
     if namesakes.len() > 1 {
-        return Err(
-            Error::new(format!("`{name}` is ambiguous")).advise(format!("name one of {}", references.join(", ")))
-        );
+        return Err(Error::new(format!("`{name}` is ambiguous"))
+            .advise(format!("name one of {}", references.join(", "))));
     }
     if references.len() == compose.len() {
-        return Err(Error::new(format!("`{name}` is the last space of the target `{target}`"))
-            .advise("add another first, or delete the target"));
+        return Err(Error::new(format!(
+            "`{name}` is the last space of the target `{target}`"
+        ))
+        .advise("add another first, or delete the target"));
     }
     let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
     compose
@@ -124,16 +162,29 @@ pub(crate) fn remove(ctx: &Context, name: &str, target: Option<&str>, install: b
         .rev()
         .filter(|(_, reference)| is_meant(reference))
         .try_for_each(|(position, _)| edit.remove(&target, position))?;
-    let installed =
-        apply(ctx, &project, Resolution::library(ctx, &project, Reach::Newest)?, &edit, &target, install, &|_, _| {})?;
-    Ok(Edited { target, references, installed })
+    let installed = apply(
+        ctx,
+        &project,
+        Resolution::library(ctx, &project, Reach::Newest)?,
+        &edit,
+        &target,
+        install,
+        &|_, _| {},
+    )?;
+    Ok(Edited {
+        target,
+        references,
+        installed,
+    })
 }
 
 fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
-    Some(project.one_target(named)?).filter(|name| project.locks(name)).ok_or_else(|| {
-        Error::new("that target is one of your defaults, and not the project's")
-            .advise("edit default-targets.toml in ASP_HOME")
-    })
+    Some(project.one_target(named)?)
+        .filter(|name| project.locks(name))
+        .ok_or_else(|| {
+            Error::new("that target is one of your defaults, and not the project's")
+                .advise("edit default-targets.toml in ASP_HOME")
+        })
 }
 
 /// Checks that the edited manifest resolves, and only then writes it.
@@ -150,11 +201,20 @@ fn apply(
     let project = Project::new(ctx, project.root.clone(), Some(text.clone()))?;
     library.declare(&project.manifest.sources);
     let resolution = Resolution::new((library, store), &project, &names, &Unpin::Nothing)?;
-    let known = resolution.previous.as_ref().and_then(|lock| lock.targets.get(target)).map(|target| &target.load_order);
+    let known = resolution
+        .previous
+        .as_ref()
+        .and_then(|lock| lock.targets.get(target))
+        .map(|target| &target.load_order);
     let is_new = |key: &SpaceKey| {
-        known.is_none_or(|known| !known.contains(key)) && resolution.lock.spaces[key].commit != Revision::Project
+        known.is_none_or(|known| !known.contains(key))
+            && resolution.lock.spaces[key].commit != Revision::Project
     };
-    for space in resolution.spaces(target)?.iter().filter(|space| is_new(&space.key)) {
+    for space in resolution
+        .spaces(target)?
+        .iter()
+        .filter(|space| is_new(&space.key))
+    {
         let member = Member::read(space)?;
         preview(&member, &powers::of(&member)?);
     }
@@ -174,16 +234,30 @@ fn plain_reference(ctx: &Context, project: &Project, text: &str) -> Result<Optio
     if !is_space_folder(&dir) || dir.join(".git").exists() {
         return Ok(None);
     }
-    let inner = dir.strip_prefix(&project.root).unwrap_or(&dir).to_string_lossy();
-    let own = inner.strip_prefix("spaces/").and_then(|id| format!("space:project:{id}").parse().ok());
+    let inner = dir
+        .strip_prefix(&project.root)
+        .unwrap_or(&dir)
+        .to_string_lossy();
+    let own = inner
+        .strip_prefix("spaces/")
+        .and_then(|id| format!("space:project:{id}").parse().ok());
     Ok(Some(own.map_or_else(
-        || format!("space:path:{}{inner}@dev", if inner.starts_with('/') { "" } else { "./" }).parse(),
+        || {
+            format!(
+                "space:path:{}{inner}@dev",
+                if inner.starts_with('/') { "" } else { "./" }
+            )
+            .parse()
+        },
         Ok,
     )?))
 }
 
 fn repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<Source> {
-    if !text.starts_with('-') && !text.contains(['/', ':']) && !ctx.absolute(Path::new(text)).is_dir() {
+    if !text.starts_with('-')
+        && !text.contains(['/', ':'])
+        && !ctx.absolute(Path::new(text)).is_dir()
+    {
         return Err(Error::new(format!("`{text}` is neither a space reference nor a repository"))
             .advise("write `space:ID@stable` for a space of the registry, or give `owner/repo` or a git URL"));
     }
@@ -198,7 +272,13 @@ pub(crate) fn list(ctx: &Context, url: &str, reference: Option<GitRef>) -> Resul
 }
 
 fn offers(library: &Library, source: &Source) -> Result<Vec<Offer>> {
-    let offers = Shelf::new(&library.sources.tip(&source.git, source.reference.as_ref())?, source).offers()?;
+    let offers = Shelf::new(
+        &library
+            .sources
+            .tip(&source.git, source.reference.as_ref())?,
+        source,
+    )
+    .offers()?;
     if offers.is_empty() {
         return Err(Error::new(format!("{} has no space, plugin or skill", source.git))
             .advise("asp looks for space.toml, marketplace.json, plugin.json and SKILL.md; check the URL and --ref"));
@@ -216,15 +296,27 @@ pub(crate) fn from_source(
 ) -> Result<Vec<SpaceRef>> {
     let mut chosen = Vec::new();
     for name in wanted {
-        let (name, selector) =
-            name.split_once('@').map_or((&**name, String::new()), |(name, selector)| (name, format!("@{selector}")));
+        let (name, selector) = name
+            .split_once('@')
+            .map_or((&**name, String::new()), |(name, selector)| {
+                (name, format!("@{selector}"))
+            });
         let id = Id::derive(name);
-        Shelf::new(&library.sources.tip(&source.git, source.reference.as_ref())?, &source).find(&id)?;
+        Shelf::new(
+            &library
+                .sources
+                .tip(&source.git, source.reference.as_ref())?,
+            &source,
+        )
+        .find(&id)?;
         chosen.push(format!("{id}{selector}"));
     }
     if wanted.is_empty() {
         let offers = offers(library, &source)?;
-        let packages: Vec<&Offer> = offers.iter().filter(|offer| offer.layout != Layout::Skill).collect();
+        let packages: Vec<&Offer> = offers
+            .iter()
+            .filter(|offer| offer.layout != Layout::Skill)
+            .collect();
         let ids = match (&packages[..], &offers[..]) {
             (&[only], _) | (&[], [only]) => vec![only.name.clone()],
             _ => pick(&offers)?,
@@ -232,13 +324,20 @@ pub(crate) fn from_source(
         chosen.extend(ids.iter().map(Id::to_string));
     }
     let name = declare(sources, source);
-    chosen.iter().map(|chosen| Ok(format!("space:{name}/{chosen}").parse()?)).collect()
+    chosen
+        .iter()
+        .map(|chosen| Ok(format!("space:{name}/{chosen}").parse()?))
+        .collect()
 }
 
 pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id {
-    let known = sources.iter().find(|(_, known)| **known == source).map(|(name, _)| name.clone());
-    let name =
-        known.unwrap_or_else(|| Id::derive(source.git.repository_name()).distinct(|name| sources.contains_key(name)));
+    let known = sources
+        .iter()
+        .find(|(_, known)| **known == source)
+        .map(|(name, _)| name.clone());
+    let name = known.unwrap_or_else(|| {
+        Id::derive(source.git.repository_name()).distinct(|name| sources.contains_key(name))
+    });
     sources.entry(name.clone()).or_insert(source);
     name
 }
@@ -246,15 +345,24 @@ pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id 
 /// The error for a repository with several things to choose from.
 pub(crate) fn ambiguous(url: &str, offers: &[Offer]) -> Error {
     const SHOWN: usize = 40;
-    let url =
-        url.parse::<crate::model::url::GitUrl>().map_or_else(|_| "the repository".to_owned(), |url| url.to_string());
-    let lines: String =
-        offers.iter().take(SHOWN).map(|offer| format!("\n  {}  {}", offer.name, offer.summary())).collect();
+    let url = url
+        .parse::<crate::model::url::GitUrl>()
+        .map_or_else(|_| "the repository".to_owned(), |url| url.to_string());
+    let lines: String = offers
+        .iter()
+        .take(SHOWN)
+        .map(|offer| format!("\n  {}  {}", offer.name, offer.summary()))
+        .collect();
     let more = if offers.len() > SHOWN {
-        format!("\n  and {} more, which `asp add --list` shows", offers.len() - SHOWN)
+        format!(
+            "\n  and {} more, which `asp add --list` shows",
+            offers.len() - SHOWN
+        )
     } else {
         String::new()
     };
-    Error::new(format!("{url} has several things to choose from:{lines}{more}"))
-        .advise(format!("name one or more: `asp add {url} NAME`"))
+    Error::new(format!(
+        "{url} has several things to choose from:{lines}{more}"
+    ))
+    .advise(format!("name one or more: `asp add {url} NAME`"))
 }

@@ -33,21 +33,52 @@ pub(crate) struct Copy {
 
 pub(crate) fn build(ctx: &Context, request: &Request) -> Result<Vec<Copy>> {
     let (project, _guard) = Project::lock(ctx)?;
-    let (names, output) = (project.select(request.target.map(str::to_owned).as_slice())?, ctx.absolute(request.output));
+    let (names, output) = (
+        project.select(request.target.map(str::to_owned).as_slice())?,
+        ctx.absolute(request.output),
+    );
     if output.to_str().is_none() {
-        return Err(Error::new(format!("the path {} is not valid UTF-8", output.display()))
-            .advise("choose another output folder"));
+        return Err(
+            Error::new(format!("the path {} is not valid UTF-8", output.display()))
+                .advise("choose another output folder"),
+        );
     }
     let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, !request.install)?;
     let mut copies = Vec::new();
     for name in &names {
-        let (target, members) = (project.target(name)?, crate::parallel::map(&resolution.spaces(name)?, Member::read)?);
-        let composition =
-            Composition::of(members.clone(), &target, request.harness.or(target.harness).unwrap_or_default())?;
-        let dir = if request.target.is_some() { output.clone() } else { output.join(folder_name(name)) };
-        let tree = bundle::render(ctx, &composition, &Placement { root: dir.clone(), parts: None })?;
-        let findings = if request.lint { lint::check(&members, &composition)? } else { Vec::new() };
-        copies.push(Copy { target: name.clone(), files: copy::write(&tree, &dir, request.leftovers)?, dir, findings });
+        let (target, members) = (
+            project.target(name)?,
+            crate::parallel::map(&resolution.spaces(name)?, Member::read)?,
+        );
+        let composition = Composition::of(
+            members.clone(),
+            &target,
+            request.harness.or(target.harness).unwrap_or_default(),
+        )?;
+        let dir = if request.target.is_some() {
+            output.clone()
+        } else {
+            output.join(folder_name(name))
+        };
+        let tree = bundle::render(
+            ctx,
+            &composition,
+            &Placement {
+                root: dir.clone(),
+                parts: None,
+            },
+        )?;
+        let findings = if request.lint {
+            lint::check(&members, &composition)?
+        } else {
+            Vec::new()
+        };
+        copies.push(Copy {
+            target: name.clone(),
+            files: copy::write(&tree, &dir, request.leftovers)?,
+            dir,
+            findings,
+        });
     }
     if names.iter().all(|name| project.locks(name)) {
         install::commit(ctx, &project, &resolution, &[], None)?;

@@ -63,15 +63,26 @@ pub(crate) struct Item {
 
 pub(super) fn loaded<'a>(lock: Option<&'a Lock>, target: &str) -> Vec<(&'a str, &'a LockedSpace)> {
     let order = lock.and_then(|lock| Some(lock.load_order(lock.targets.get(target)?)));
-    order.into_iter().flatten().map(|(key, space)| (key.name(), space)).collect()
+    order
+        .into_iter()
+        .flatten()
+        .map(|(key, space)| (key.name(), space))
+        .collect()
 }
 
 /// The spaces in which the new lock differs from the one on disk.
 pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<TargetDiff> {
     let diff = |target: &String| {
-        let (before, after) = (loaded(resolution.previous.as_ref(), target), loaded(Some(&resolution.lock), target));
-        let state = |(name, space): &(&str, &LockedSpace)| format!("{name} {} {}", space.commit, space.integrity);
-        let only_in = |own: &[(&str, &LockedSpace)], other: &[(&str, &LockedSpace)]| -> IndexMap<String, LockedSpace> {
+        let (before, after) = (
+            loaded(resolution.previous.as_ref(), target),
+            loaded(Some(&resolution.lock), target),
+        );
+        let state = |(name, space): &(&str, &LockedSpace)| {
+            format!("{name} {} {}", space.commit, space.integrity)
+        };
+        let only_in = |own: &[(&str, &LockedSpace)],
+                       other: &[(&str, &LockedSpace)]|
+         -> IndexMap<String, LockedSpace> {
             let shared: IndexSet<String> = other.iter().map(state).collect();
             own.iter()
                 .filter(|entry| !shared.contains(&state(entry)))
@@ -80,9 +91,14 @@ pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<Targe
         };
         let (gone, new) = (only_in(&before, &after), only_in(&after, &before));
         let names: IndexSet<&String> = new.keys().chain(gone.keys()).collect();
-        let changes: Vec<Change> =
-            names.into_iter().map(|name| change(name, [gone.get(name).cloned(), new.get(name).cloned()])).collect();
-        (!changes.is_empty()).then(|| TargetDiff { target: target.clone(), changes })
+        let changes: Vec<Change> = names
+            .into_iter()
+            .map(|name| change(name, [gone.get(name).cloned(), new.get(name).cloned()]))
+            .collect();
+        (!changes.is_empty()).then(|| TargetDiff {
+            target: target.clone(),
+            changes,
+        })
     };
     targets.iter().filter_map(diff).collect()
 }
@@ -120,21 +136,37 @@ fn difference(before: bool, after: bool) -> Difference {
     }
 }
 
-pub(super) fn upgraded<'a>(ctx: &'a Context, target: Option<&str>) -> Result<(Resolution<'a>, Vec<String>)> {
+pub(super) fn upgraded<'a>(
+    ctx: &'a Context,
+    target: Option<&str>,
+) -> Result<(Resolution<'a>, Vec<String>)> {
     let project = Project::require(ctx)?;
     let names = project.select(target.map(str::to_owned).as_slice())?;
     Ok((
-        Resolution::new(Resolution::library(ctx, &project, Reach::Newest)?, &project, &names, &Unpin::Everything)?,
+        Resolution::new(
+            Resolution::library(ctx, &project, Reach::Newest)?,
+            &project,
+            &names,
+            &Unpin::Everything,
+        )?,
         names,
     ))
 }
 
-pub(crate) fn diff(ctx: &Context, target: Option<&str>, with_patch: bool) -> Result<Vec<TargetDiff>> {
+pub(crate) fn diff(
+    ctx: &Context,
+    target: Option<&str>,
+    with_patch: bool,
+) -> Result<Vec<TargetDiff>> {
     let (resolution, names) = upgraded(ctx, target)?;
     let mut diffs = versions(&resolution, &names);
     for change in diffs.iter_mut().flat_map(|diff| &mut diff.changes) {
         let [before, after] = &change.states;
-        let before = before.as_ref().map(|locked| resolution.library.as_locked(locked)).transpose()?.flatten();
+        let before = before
+            .as_ref()
+            .map(|locked| resolution.library.as_locked(locked))
+            .transpose()?
+            .flatten();
         let after = after
             .as_ref()
             .map(|locked| resolution.library.store([&locked.key()]))
@@ -142,7 +174,10 @@ pub(crate) fn diff(ctx: &Context, target: Option<&str>, with_patch: bool) -> Res
             .and_then(|mut stored| stored.pop());
         detail(
             change,
-            [State::read(before.as_ref())?, State::read(after.as_ref().map(|stored| &stored.space))?],
+            [
+                State::read(before.as_ref())?,
+                State::read(after.as_ref().map(|stored| &stored.space))?,
+            ],
             with_patch,
         )?;
     }
@@ -162,47 +197,83 @@ struct State {
 
 impl State {
     fn read(space: Option<&Space>) -> Result<Self> {
-        let Some(space) = space else { return Ok(Self::default()) };
+        let Some(space) = space else {
+            return Ok(Self::default());
+        };
         let member = Member::read(space)?;
         let (contents, mut components) = (&member.contents, IndexMap::new());
-        components
-            .extend(contents.skills.iter().map(|skill| ((Kind::Skill, skill.name.clone()), skill.folder().to_owned())));
+        components.extend(
+            contents
+                .skills
+                .iter()
+                .map(|skill| ((Kind::Skill, skill.name.clone()), skill.folder().to_owned())),
+        );
         for (kind, list) in [
             (Kind::Command, &contents.commands),
             (Kind::Agent, &contents.agents),
             (Kind::Extension, &contents.extensions),
         ] {
-            components.extend(list.iter().map(|component| ((kind, component.name.clone()), component.file.clone())));
+            components.extend(
+                list.iter()
+                    .map(|component| ((kind, component.name.clone()), component.file.clone())),
+            );
         }
-        components.extend(
-            contents.instructions.iter().map(|name| ((Kind::Instructions, (*name).to_owned()), PathBuf::from(name))),
-        );
-        let files: BTreeMap<_, _> =
-            Inventory::of_stored(&space.dir)?.0.into_iter().map(|(entry, id)| (entry.path, (entry.mode, id))).collect();
+        components.extend(contents.instructions.iter().map(|name| {
+            (
+                (Kind::Instructions, (*name).to_owned()),
+                PathBuf::from(name),
+            )
+        }));
+        let files: BTreeMap<_, _> = Inventory::of_stored(&space.dir)?
+            .0
+            .into_iter()
+            .map(|(entry, id)| (entry.path, (entry.mode, id)))
+            .collect();
         let with_scripts = |power: Power| {
             let runs = |path: &&PathBuf| {
-                matches!(power.kind, "hook" | "mcp") && power.text.contains(&format!("/{}", path.display()))
+                matches!(power.kind, "hook" | "mcp")
+                    && power.text.contains(&format!("/{}", path.display()))
             };
             let scripts = files.keys().filter(runs).cloned().collect();
             (power, scripts)
         };
         let powers = powers::of(&member)?.into_iter().map(with_scripts).collect();
-        Ok(Self { dir: space.dir.clone(), files, components, powers })
+        Ok(Self {
+            dir: space.dir.clone(),
+            files,
+            components,
+            powers,
+        })
     }
 
     fn text(&self, path: &Path) -> Result<Option<String>> {
-        let Some((mode, _)) = self.files.get(path) else { return Ok(Some(String::new())) };
+        let Some((mode, _)) = self.files.get(path) else {
+            return Ok(Some(String::new()));
+        };
         let content = crate::volume::Content::Disk(self.dir.join(path), Default::default());
-        Ok(String::from_utf8(content.read(*mode, None)?).ok().filter(|text| !text.contains('\0')))
+        Ok(String::from_utf8(content.read(*mode, None)?)
+            .ok()
+            .filter(|text| !text.contains('\0')))
     }
 }
 
 fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Result<()> {
-    let changed: BTreeSet<&PathBuf> =
-        old.files.keys().chain(new.files.keys()).filter(|path| old.files.get(*path) != new.files.get(*path)).collect();
-    for key in new.components.keys().chain(old.components.keys()).collect::<IndexSet<_>>() {
+    let changed: BTreeSet<&PathBuf> = old
+        .files
+        .keys()
+        .chain(new.files.keys())
+        .filter(|path| old.files.get(*path) != new.files.get(*path))
+        .collect();
+    for key in new
+        .components
+        .keys()
+        .chain(old.components.keys())
+        .collect::<IndexSet<_>>()
+    {
         let (before, after) = (old.components.get(key), new.components.get(key));
-        if before != after || after.is_some_and(|place| changed.iter().any(|path| path.starts_with(place))) {
+        if before != after
+            || after.is_some_and(|place| changed.iter().any(|path| path.starts_with(place)))
+        {
             change.components.push(Item {
                 r#type: difference(before.is_some(), after.is_some()),
                 kind: key.0.as_str(),
@@ -211,13 +282,22 @@ fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Resu
         }
     }
     let has = |state: &State, power: &Power| state.powers.iter().any(|(known, _)| known == power);
-    let item = |r#type, power: &Power| Item { r#type, kind: power.kind, text: power.text.clone() };
+    let item = |r#type, power: &Power| Item {
+        r#type,
+        kind: power.kind,
+        text: power.text.clone(),
+    };
     change.powers.extend(
-        old.powers.iter().filter(|(power, _)| !has(&new, power)).map(|(power, _)| item(Difference::Removed, power)),
+        old.powers
+            .iter()
+            .filter(|(power, _)| !has(&new, power))
+            .map(|(power, _)| item(Difference::Removed, power)),
     );
     for (power, scripts) in &new.powers {
         if !has(&old, power) || scripts.iter().any(|script| changed.contains(script)) {
-            change.powers.push(item(difference(has(&old, power), true), power));
+            change
+                .powers
+                .push(item(difference(has(&old, power), true), power));
         }
     }
     if with_patch {
@@ -227,9 +307,12 @@ fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Resu
             *patch += &match (old.text(path)?, new.text(path)?) {
                 (Some(a), Some(b)) if a == b => format!("The mode of {name} changed\n"),
                 (Some(a), Some(b)) => {
-                    let diff =
-                        similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&a, &b);
-                    diff.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string()
+                    let diff = similar::TextDiff::configure()
+                        .timeout(std::time::Duration::from_secs(2))
+                        .diff_lines(&a, &b);
+                    diff.unified_diff()
+                        .header(&format!("a/{name}"), &format!("b/{name}"))
+                        .to_string()
                 }
                 _ => format!("Binary file {name} differs\n"),
             };

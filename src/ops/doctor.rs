@@ -48,13 +48,22 @@ struct Model {
 pub(crate) fn harnesses(ctx: &Context) -> Result<Vec<HarnessReport>> {
     parallel::map(&HarnessId::ALL, |&id| {
         let (profile, program) = (harness::adapter(id).profile(), program::require(ctx, id));
-        let version = program.clone().and_then(|program| program.version()).map(|version| version.to_string());
+        let version = program
+            .clone()
+            .and_then(|program| program.version())
+            .map(|version| version.to_string());
         Ok(HarnessReport {
             id,
             name: profile.name,
-            models: profile.models.iter().map(|name| Model { id: name, name }).collect(),
+            models: profile
+                .models
+                .iter()
+                .map(|name| Model { id: name, name })
+                .collect(),
             experimental: false,
-            tested: version.as_ref().is_ok_and(|version| profile.tested.contains(&version.as_str())),
+            tested: version
+                .as_ref()
+                .is_ok_and(|version| profile.tested.contains(&version.as_str())),
             tested_versions: profile.tested,
             detection: Detection {
                 available: program.is_ok(),
@@ -87,7 +96,12 @@ pub(crate) struct Check {
 /// `gravity` is the status of a failure.
 fn check(name: impl ToString, gravity: Status, outcome: Result<String>) -> Check {
     match outcome {
-        Ok(message) => Check { name: name.to_string(), status: Status::Ok, message, detail: None },
+        Ok(message) => Check {
+            name: name.to_string(),
+            status: Status::Ok,
+            message,
+            detail: None,
+        },
         Err(error) => Check {
             name: name.to_string(),
             status: gravity,
@@ -99,30 +113,53 @@ fn check(name: impl ToString, gravity: Status, outcome: Result<String>) -> Check
 
 /// git, each harness and its login. A missing harness is an error only if there is none, or the project names it.
 pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
-    let mut checks = vec![check("git", Status::Error, Git::new(ctx, &ctx.cwd).arg("--version").text())];
+    let mut checks = vec![check(
+        "git",
+        Status::Error,
+        Git::new(ctx, &ctx.cwd).arg("--version").text(),
+    )];
     let reports = harnesses(ctx)?;
     let has_none = reports.iter().all(|report| !report.detection.available);
-    for report in reports.iter().filter(|report| report.id == report.id.base()) {
+    for report in reports
+        .iter()
+        .filter(|report| report.id == report.id.base())
+    {
         let (id, adapter) = (report.id, harness::adapter(report.id));
-        let is_needed = needed.iter().any(|needed| needed.base() == id) || (has_none && id == HarnessId::default());
-        let gravity = if is_needed && !report.detection.available { Status::Error } else { Status::Warning };
+        let is_needed = needed.iter().any(|needed| needed.base() == id)
+            || (has_none && id == HarnessId::default());
+        let gravity = if is_needed && !report.detection.available {
+            Status::Error
+        } else {
+            Status::Warning
+        };
         let found = match &report.detection.version {
             Some(version) => Ok(format!(
                 "{} {version}{}",
                 report.name,
-                if report.tested { "" } else { ", a version that we have not tested" }
+                if report.tested {
+                    ""
+                } else {
+                    ", a version that we have not tested"
+                }
             )),
-            None => program::require(ctx, id).and_then(|program| program.version()).map(|version| version.to_string()),
+            None => program::require(ctx, id)
+                .and_then(|program| program.version())
+                .map(|version| version.to_string()),
         };
         checks.push(check(id, gravity, found));
         if report.detection.available {
             let missing = || {
-                Error::new(format!("no login for {} was found in its files or variables", report.name))
-                    .advise(adapter.profile().login_advice)
+                Error::new(format!(
+                    "no login for {} was found in its files or variables",
+                    report.name
+                ))
+                .advise(adapter.profile().login_advice)
             };
-            let login = adapter
-                .has_login(ctx)
-                .and_then(|found| found.then(|| "a login or provider is set up".to_owned()).ok_or_else(missing));
+            let login = adapter.has_login(ctx).and_then(|found| {
+                found
+                    .then(|| "a login or provider is set up".to_owned())
+                    .ok_or_else(missing)
+            });
             checks.push(check(format!("{id}_login"), Status::Warning, login));
         }
     }
@@ -131,20 +168,33 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
 
 pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
     let project = Project::find(ctx);
-    let targets = project
-        .iter()
-        .flatten()
-        .flat_map(|project| project.manifest.targets.values().map(|target| project.manifest.effective(target)));
-    let mut checks = tools(ctx, &targets.map(|target| target.harness.unwrap_or_default()).collect::<Vec<_>>())?;
+    let targets = project.iter().flatten().flat_map(|project| {
+        project
+            .manifest
+            .targets
+            .values()
+            .map(|target| project.manifest.effective(target))
+    });
+    let mut checks = tools(
+        ctx,
+        &targets
+            .map(|target| target.harness.unwrap_or_default())
+            .collect::<Vec<_>>(),
+    )?;
     for (name, dir) in [
         ("asp_home", ctx.home.root().to_owned()),
         ("cache", ctx.home.area(Area::Bundles)),
         ("store", ctx.home.area(Area::Snapshots)),
     ] {
         let nearest = dir.ancestors().find(|dir| dir.exists()).unwrap_or(&dir);
-        let writable = tempfile::tempfile_in(nearest)
-            .map_err(|error| Error::from(error).context(format!("cannot write in {}", nearest.display())));
-        checks.push(check(name, Status::Error, writable.map(|_| dir.display().to_string())));
+        let writable = tempfile::tempfile_in(nearest).map_err(|error| {
+            Error::from(error).context(format!("cannot write in {}", nearest.display()))
+        });
+        checks.push(check(
+            name,
+            Status::Error,
+            writable.map(|_| dir.display().to_string()),
+        ));
     }
     checks.extend(registry(ctx, project.clone().ok().flatten().as_ref()));
     checks.push(match project {
@@ -154,15 +204,25 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
             Err(Error::new("this folder is in no project").advise("`asp init` makes it one")),
         ),
         Ok(Some(project)) => match super::inspect::list(ctx, &project) {
-            Ok(listing) if listing.targets.iter().any(|target| project.locks(&target.name) && !target.locked) => check(
-                "project",
-                Status::Warning,
-                Err(Error::new("the lock does not cover every target").advise("run `asp install`")),
-            ),
+            Ok(listing)
+                if listing
+                    .targets
+                    .iter()
+                    .any(|target| project.locks(&target.name) && !target.locked) =>
+            {
+                check(
+                    "project",
+                    Status::Warning,
+                    Err(Error::new("the lock does not cover every target")
+                        .advise("run `asp install`")),
+                )
+            }
             listing => check(
                 "project",
                 Status::Error,
-                listing.map(|listing| format!("{}, every target locked", listing.project_path.display())),
+                listing.map(|listing| {
+                    format!("{}, every target locked", listing.project_path.display())
+                }),
             ),
         },
         Err(error) => check("project", Status::Error, Err(error)),
@@ -172,19 +232,34 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
 
 fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
     let url = project
-        .and_then(|project| Some(project.manifest.registry.as_ref()?.url.anchored_at(&project.root)))
+        .and_then(|project| {
+            Some(
+                project
+                    .manifest
+                    .registry
+                    .as_ref()?
+                    .url
+                    .anchored_at(&project.root),
+            )
+        })
         .filter(|_| ctx.registry.is_none());
     let dir = ctx.registry.clone().unwrap_or_else(|| ctx.home.registry());
-    let is_unborn = url.is_none() && ctx.registry.is_none() && template::is_vacant(&dir).unwrap_or(false);
+    let is_unborn =
+        url.is_none() && ctx.registry.is_none() && template::is_vacant(&dir).unwrap_or(false);
     let local = match &url {
         Some(url) => Ok(url.to_string()),
-        None if is_unborn => Ok(format!("{} will be created when it is first needed", dir.display())),
+        None if is_unborn => Ok(format!(
+            "{} will be created when it is first needed",
+            dir.display()
+        )),
         None => repo::local(ctx).head().map(|_| dir.display().to_string()),
     };
     let remote = || {
         let git = Git::new(ctx, if url.is_some() { &ctx.cwd } else { &dir });
         if url.is_none()
-            && (is_unborn || files::optional(dir.metadata())?.is_none() || !repo::local(ctx).repo()?.has_remote())
+            && (is_unborn
+                || files::optional(dir.metadata())?.is_none()
+                || !repo::local(ctx).repo()?.has_remote())
         {
             return Ok("the registry has no remote".to_owned());
         }
@@ -199,5 +274,8 @@ fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
             .map(|_| "it answers".to_owned())
             .map_err(|complaint| Git::unreachable("the registry's remote", &complaint))
     };
-    [check("registry", Status::Error, local), check("registry_remote", Status::Warning, remote())]
+    [
+        check("registry", Status::Error, local),
+        check("registry_remote", Status::Warning, remote()),
+    ]
 }

@@ -31,31 +31,56 @@ impl ManifestEdit {
 
     pub fn finish(&self) -> String {
         let text = self.document.to_string();
-        let text = if self.has_last_newline { &text } else { text.trim_end_matches('\n') };
+        let text = if self.has_last_newline {
+            &text
+        } else {
+            text.trim_end_matches('\n')
+        };
         format!(
             "{}{}",
             if self.has_bom { "\u{feff}" } else { "" },
-            if self.has_crlf { text.replace('\n', "\r\n") } else { text.to_owned() }
+            if self.has_crlf {
+                text.replace('\n', "\r\n")
+            } else {
+                text.to_owned()
+            }
         )
     }
 
     fn compose(&mut self, target: &str) -> Result<&mut Array> {
         let mut implicit = Table::new();
         implicit.set_implicit(true);
-        let targets = self.document.entry("targets").or_insert(Item::Table(implicit));
-        let empty = if targets.is_table() { Item::Table(Table::new()) } else { InlineTable::new().into() };
-        let table =
-            targets.as_table_like_mut().and_then(|targets| targets.entry(target).or_insert(empty).as_table_like_mut());
-        let list = table.and_then(|table| table.entry("compose").or_insert(Array::new().into()).as_array_mut());
+        let targets = self
+            .document
+            .entry("targets")
+            .or_insert(Item::Table(implicit));
+        let empty = if targets.is_table() {
+            Item::Table(Table::new())
+        } else {
+            InlineTable::new().into()
+        };
+        let table = targets
+            .as_table_like_mut()
+            .and_then(|targets| targets.entry(target).or_insert(empty).as_table_like_mut());
+        let list = table.and_then(|table| {
+            table
+                .entry("compose")
+                .or_insert(Array::new().into())
+                .as_array_mut()
+        });
         list.ok_or_else(|| {
-            Error::new(format!("`targets.{target}.compose` is not a list")).advise("correct the manifest")
+            Error::new(format!("`targets.{target}.compose` is not a list"))
+                .advise("correct the manifest")
         })
     }
 
     /// Appends a reference, on a line of its own if the others have one.
     pub fn add(&mut self, target: &str, reference: &str) -> Result<()> {
         let list = self.compose(target)?;
-        let indent = list.iter().last().and_then(|last| Some(prefix(last).rsplit_once('\n')?.1.to_owned()));
+        let indent = list
+            .iter()
+            .last()
+            .and_then(|last| Some(prefix(last).rsplit_once('\n')?.1.to_owned()));
         let has_comma = list.trailing_comma();
         let mut tail = trailing(list);
         if let Some(last) = list.iter_mut().last().filter(|_| !has_comma) {
@@ -64,9 +89,10 @@ impl ManifestEdit {
         }
         // A comment behind the last entry stays on that entry's line.
         let (before, after) = match (tail.rfind('\n'), indent) {
-            (Some(end), indent) => {
-                (format!("{}\n{}", &tail[..end], indent.as_deref().unwrap_or("    ")), tail[end..].to_owned())
-            }
+            (Some(end), indent) => (
+                format!("{}\n{}", &tail[..end], indent.as_deref().unwrap_or("    ")),
+                tail[end..].to_owned(),
+            ),
             (None, Some(indent)) => (format!("\n{indent}"), tail),
             (None, None) => (if list.is_empty() { "" } else { " " }.to_owned(), tail),
         };
@@ -85,9 +111,16 @@ impl ManifestEdit {
         let list = self.compose(target)?;
         let removed = list.remove(position);
         let around = prefix(&removed) + &suffix(&removed);
-        let kept = around.rfind('\n').filter(|_| around.contains('#')).map_or("", |end| &around[..end]);
+        let kept = around
+            .rfind('\n')
+            .filter(|_| around.contains('#'))
+            .map_or("", |end| &around[..end]);
         let joined = |next: String| {
-            if kept.is_empty() || next.starts_with('\n') { format!("{kept}{next}") } else { format!("{kept}\n{next}") }
+            if kept.is_empty() || next.starts_with('\n') {
+                format!("{kept}{next}")
+            } else {
+                format!("{kept}\n{next}")
+            }
         };
         match list.get_mut(position) {
             Some(next) => {
@@ -110,19 +143,37 @@ impl ManifestEdit {
             ("ref", source.reference.as_ref().map(ToString::to_string)),
             ("path", source.path.as_ref().map(ToString::to_string)),
         ];
-        let entry: InlineTable = fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-        if let Some(sources) = self.document.entry("sources").or_insert(Item::Table(Table::new())).as_table_like_mut() {
+        let entry: InlineTable = fields
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
+            .collect();
+        if let Some(sources) = self
+            .document
+            .entry("sources")
+            .or_insert(Item::Table(Table::new()))
+            .as_table_like_mut()
+        {
             sources.insert(name.as_str(), entry.into());
         }
     }
 }
 
 fn prefix(value: &Value) -> String {
-    value.decor().prefix().and_then(|raw| raw.as_str()).unwrap_or_default().to_owned()
+    value
+        .decor()
+        .prefix()
+        .and_then(|raw| raw.as_str())
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn suffix(value: &Value) -> String {
-    value.decor().suffix().and_then(|raw| raw.as_str()).unwrap_or_default().to_owned()
+    value
+        .decor()
+        .suffix()
+        .and_then(|raw| raw.as_str())
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn trailing(list: &Array) -> String {
@@ -136,15 +187,24 @@ mod tests {
     use super::*;
 
     fn entries(text: &str) -> Vec<String> {
-        let manifest: crate::model::targets::Manifest = crate::syntax::toml("m".as_ref(), text).unwrap();
-        manifest.targets["dev"].compose.iter().map(ToString::to_string).collect()
+        let manifest: crate::model::targets::Manifest =
+            crate::syntax::toml("m".as_ref(), text).unwrap();
+        manifest.targets["dev"]
+            .compose
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 
     #[test]
     fn a_comment_stays_with_its_entry() {
-        let mut edit = ManifestEdit::new("[targets.dev]\ncompose = [\n  \"a\", # why\n]\n").unwrap();
+        let mut edit =
+            ManifestEdit::new("[targets.dev]\ncompose = [\n  \"a\", # why\n]\n").unwrap();
         edit.add("dev", "b").unwrap();
-        assert_eq!(edit.finish(), "[targets.dev]\ncompose = [\n  \"a\", # why\n  \"b\",\n]\n");
+        assert_eq!(
+            edit.finish(),
+            "[targets.dev]\ncompose = [\n  \"a\", # why\n  \"b\",\n]\n"
+        );
     }
 
     proptest! {

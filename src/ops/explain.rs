@@ -173,11 +173,18 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
     let resolution = Resolution::as_locked(ctx, &project, &names)?;
     let mut in_store = IndexMap::new();
     for (key, locked) in &resolution.lock.spaces {
-        in_store.insert(key, locked.commit.commit().is_none() || PinRecord::of(ctx, &locked.into())?.is_some());
+        in_store.insert(
+            key,
+            locked.commit.commit().is_none() || PinRecord::of(ctx, &locked.into())?.is_some(),
+        );
     }
     let mut targets = IndexMap::new();
     for name in names {
-        let (target, locked, spaces) = (project.target(&name)?, resolution.target(&name)?, resolution.spaces(&name)?);
+        let (target, locked, spaces) = (
+            project.target(&name)?,
+            resolution.target(&name)?,
+            resolution.spaces(&name)?,
+        );
         let harness = request.harness.or(target.harness).unwrap_or_default();
         let (members, lock) = (parallel::map(&spaces, Member::read)?, &resolution.lock);
         let composition = Composition::of(members.clone(), &target, harness)?;
@@ -188,7 +195,10 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
             space_view(
                 member,
                 &lock.spaces[key],
-                composition.members.iter().find(|delivered| delivered.space.key == *key),
+                composition
+                    .members
+                    .iter()
+                    .find(|delivered| delivered.space.key == *key),
                 in_store[key],
             )
         };
@@ -200,11 +210,20 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
             env_hash: locked.env_hash.clone(),
             spaces: parallel::map(&members, view)?,
             composed: composed(&composition),
-            warnings: if request.lint { lint::check(&members, &composition)? } else { Vec::new() },
+            warnings: if request.lint {
+                lint::check(&members, &composition)?
+            } else {
+                Vec::new()
+            },
             harness,
             notes: harness::adapter(harness).profile().notes,
             undelivered: [composition.warnings.clone(), draft.warnings].concat(),
-            shut_out: if target.inherit.iter().flatten().any(|scope| *scope == Scope::Project) {
+            shut_out: if target
+                .inherit
+                .iter()
+                .flatten()
+                .any(|scope| *scope == Scope::Project)
+            {
                 Vec::new()
             } else {
                 ambient(&project.root, harness)
@@ -235,13 +254,30 @@ pub(crate) fn ambient(project: &std::path::Path, harness: HarnessId) -> Vec<&'st
 
 fn hook_counts(member: &Member) -> Vec<HookCount> {
     let mut counts = IndexMap::new();
-    member.contents.hooks.iter().for_each(|hook| *counts.entry(hook.event.to_string()).or_insert(0) += 1);
-    counts.into_iter().map(|(event, count)| HookCount { event, count }).collect()
+    member
+        .contents
+        .hooks
+        .iter()
+        .for_each(|hook| *counts.entry(hook.event.to_string()).or_insert(0) += 1);
+    counts
+        .into_iter()
+        .map(|(event, count)| HookCount { event, count })
+        .collect()
 }
 
-fn space_view(member: &Member, locked: &LockedSpace, delivered: Option<&Member>, in_store: bool) -> Result<SpaceView> {
+fn space_view(
+    member: &Member,
+    locked: &LockedSpace,
+    delivered: Option<&Member>,
+    in_store: bool,
+) -> Result<SpaceView> {
     let (space, contents, manifest) = (&member.space, &member.contents, member.space.manifest());
-    let names = |components: &[Component]| components.iter().map(|component| component.name.clone()).collect();
+    let names = |components: &[Component]| {
+        components
+            .iter()
+            .map(|component| component.name.clone())
+            .collect()
+    };
     Ok(SpaceView {
         key: space.key.clone(),
         id: locked.id.clone(),
@@ -251,11 +287,20 @@ fn space_view(member: &Member, locked: &LockedSpace, delivered: Option<&Member>,
         integrity: locked.integrity.clone(),
         path: locked.path.clone(),
         deps: locked.deps.spaces.clone(),
-        asks: manifest.deps.spaces.iter().map(ToString::to_string).collect(),
+        asks: manifest
+            .deps
+            .spaces
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
         in_store,
         resolved_from: locked.resolved_from.clone(),
         hooks: hook_counts(member),
-        mcp_servers: contents.servers.iter().map(|named| (named.name.clone(), named.server.clone())).collect(),
+        mcp_servers: contents
+            .servers
+            .iter()
+            .map(|named| (named.name.clone(), named.server.clone()))
+            .collect(),
         settings: SettingsView {
             permissions: contents.permissions.clone(),
             env: manifest.settings.env.clone(),
@@ -284,31 +329,53 @@ fn prompt_bytes(member: &Member) -> usize {
     let contents = &member.contents;
     // A file that cannot be read is among the warnings.
     let text = |file: &PathBuf| member.space.text(file).unwrap_or_default();
-    let listed = contents.skills.iter().chain(&contents.commands).chain(&contents.agents);
+    let listed = contents
+        .skills
+        .iter()
+        .chain(&contents.commands)
+        .chain(&contents.agents);
     let listing: usize = listed
-        .map(|component| component.name.len() + Document::parse(&text(&component.file)).description().len())
+        .map(|component| {
+            component.name.len() + Document::parse(&text(&component.file)).description().len()
+        })
         .sum();
-    listing + contents.instructions.first().map_or(0, |name| text(&name.into()).len())
+    listing
+        + contents
+            .instructions
+            .first()
+            .map_or(0, |name| text(&name.into()).len())
 }
 
 fn composed(composition: &Composition) -> Composed {
     let mut all = Composed::default();
     for member in &composition.members {
         let (contents, settings, space) =
-            (&member.contents, &member.space.manifest().settings, || member.id().to_owned());
-        all.hooks.extend(hook_counts(member).into_iter().map(|hook| SpaceHook { space: space(), hook }));
+            (&member.contents, &member.space.manifest().settings, || {
+                member.id().to_owned()
+            });
+        all.hooks
+            .extend(hook_counts(member).into_iter().map(|hook| SpaceHook {
+                space: space(),
+                hook,
+            }));
         for (list, components) in [
             (&mut all.commands, &contents.commands),
             (&mut all.skills, &contents.skills),
             (&mut all.agents, &contents.agents),
         ] {
-            list.extend(components.iter().map(|component| Named { space: space(), name: component.name.clone() }));
+            list.extend(components.iter().map(|component| Named {
+                space: space(),
+                name: component.name.clone(),
+            }));
         }
         for (list, rules) in [
             (&mut all.settings.allow, &contents.permissions.allow),
             (&mut all.settings.deny, &contents.permissions.deny),
         ] {
-            list.extend(rules.iter().map(|rule| SpaceRule { space: space(), rule: rule.clone() }));
+            list.extend(rules.iter().map(|rule| SpaceRule {
+                space: space(),
+                rule: rule.clone(),
+            }));
         }
         let over = |earlier: Option<&SpaceValue>, value: &String| {
             let overrides = earlier
@@ -316,10 +383,16 @@ fn composed(composition: &Composition) -> Composed {
                 .flat_map(|earlier| earlier.overrides.iter().chain([&earlier.space]))
                 .cloned()
                 .collect();
-            SpaceValue { space: space(), value: value.clone(), overrides }
+            SpaceValue {
+                space: space(),
+                value: value.clone(),
+                overrides,
+            }
         };
         for (name, value) in &settings.env {
-            all.settings.env.insert(name.clone(), over(all.settings.env.get(name), value));
+            all.settings
+                .env
+                .insert(name.clone(), over(all.settings.env.get(name), value));
         }
         if let Some(model) = &settings.model {
             all.settings.model = Some(over(all.settings.model.as_ref(), model));
@@ -332,8 +405,14 @@ fn composed(composition: &Composition) -> Composed {
                 .flat_map(|earlier| earlier.overrides.iter().chain([&earlier.space]))
                 .cloned()
                 .collect();
-            all.mcp_servers
-                .insert(named.name.clone(), SpaceServer { space: space(), config: named.server.clone(), overrides });
+            all.mcp_servers.insert(
+                named.name.clone(),
+                SpaceServer {
+                    space: space(),
+                    config: named.server.clone(),
+                    overrides,
+                },
+            );
         }
     }
     all

@@ -28,16 +28,32 @@ pub(crate) struct Exported {
     pub plugins: Vec<Id>,
 }
 
-pub(crate) fn export(ctx: &Context, what: Option<&str>, output: &Path, name: Option<Id>) -> Result<Exported> {
+pub(crate) fn export(
+    ctx: &Context,
+    what: Option<&str>,
+    output: &Path,
+    name: Option<Id>,
+) -> Result<Exported> {
     let mut project = Project::or_defaults(ctx)?;
     let single = what
         .filter(|name| !project.manifest.targets.contains_key(*name))
         .map(|text| reference(ctx, text))
         .transpose()?
         .flatten();
-    let label = single.as_ref().map(|reference| reference.id.as_str()).or(what).map(Id::derive);
-    let marketplace =
-        name.or(label).unwrap_or_else(|| Id::derive(&project.root.file_name().unwrap_or_default().to_string_lossy()));
+    let label = single
+        .as_ref()
+        .map(|reference| reference.id.as_str())
+        .or(what)
+        .map(Id::derive);
+    let marketplace = name.or(label).unwrap_or_else(|| {
+        Id::derive(
+            &project
+                .root
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy(),
+        )
+    });
     let names = match single {
         Some(reference) => {
             project = project.composing(vec![reference]);
@@ -48,19 +64,31 @@ pub(crate) fn export(ctx: &Context, what: Option<&str>, output: &Path, name: Opt
     let resolution = Resolution::as_locked(ctx, &project, &names)?;
     let mut members: IndexMap<Id, Member> = IndexMap::new();
     for name in &names {
-        let composition = Composition::new(&resolution.spaces(name)?, &project.target(name)?, HarnessId::Claude)?;
-        composition.admit()?.iter().for_each(|warning| ctx.warn(warning));
+        let composition = Composition::new(
+            &resolution.spaces(name)?,
+            &project.target(name)?,
+            HarnessId::Claude,
+        )?;
+        composition
+            .admit()?
+            .iter()
+            .for_each(|warning| ctx.warn(warning));
         for mut member in composition.members {
-            let is_other =
-                |known: &Member| known.space.key != member.space.key || known.components() != member.components();
-            member.name = unreserved(&member.name).distinct(|name| members.get(name).is_some_and(is_other));
+            let is_other = |known: &Member| {
+                known.space.key != member.space.key || known.components() != member.components()
+            };
+            member.name =
+                unreserved(&member.name).distinct(|name| members.get(name).is_some_and(is_other));
             members.insert(member.name.clone(), member);
         }
     }
 
     let (mut tree, mut entries) = (Tree::default(), Vec::new());
     for (name, member) in &members {
-        tree.put(format!("plugins/{name}"), Node::Folder(plugin(ctx, member.clone())?))?;
+        tree.put(
+            format!("plugins/{name}"),
+            Node::Folder(plugin(ctx, member.clone())?),
+        )?;
         entries.push(json!({
             "name": name,
             "source": format!("./plugins/{name}"),
@@ -74,25 +102,49 @@ pub(crate) fn export(ctx: &Context, what: Option<&str>, output: &Path, name: Opt
         "description": "Exported by asp",
         "plugins": entries,
     });
-    tree.put(".claude-plugin/marketplace.json", Node::file(syntax::pretty(&listing)?))?;
+    tree.put(
+        ".claude-plugin/marketplace.json",
+        Node::file(syntax::pretty(&listing)?),
+    )?;
     let dir = ctx.absolute(output);
     copy::write(&tree, &dir, Leftovers::Remove)?;
-    Ok(Exported { marketplace, dir, plugins: members.into_keys().collect() })
+    Ok(Exported {
+        marketplace,
+        dir,
+        plugins: members.into_keys().collect(),
+    })
 }
 
 /// Claude Code's validator keeps some names for its maker.
 fn unreserved(name: &Id) -> Id {
-    let is_reserved = ["claude-", "anthropic-", "cc-plugin-"].iter().any(|prefix| name.as_str().starts_with(prefix));
-    if is_reserved { Id::derive(&format!("our-{name}")) } else { name.clone() }
+    let is_reserved = ["claude-", "anthropic-", "cc-plugin-"]
+        .iter()
+        .any(|prefix| name.as_str().starts_with(prefix));
+    if is_reserved {
+        Id::derive(&format!("our-{name}"))
+    } else {
+        name.clone()
+    }
 }
 
 fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
     let settings = &member.space.manifest().settings;
-    if member.contents.permissions != Default::default() || !settings.env.is_empty() || settings.model.is_some() {
-        ctx.warn(format!("{}: a plugin cannot carry permissions, env or a model, so they are left out", member.name));
+    if member.contents.permissions != Default::default()
+        || !settings.env.is_empty()
+        || settings.model.is_some()
+    {
+        ctx.warn(format!(
+            "{}: a plugin cannot carry permissions, env or a model, so they are left out",
+            member.name
+        ));
     }
     // No harness reads a plugin's instructions, so a hook hands them over. Copilot reads the outer key.
-    let instructions = member.contents.instructions.first().map(|name| member.space.text(name)).transpose()?;
+    let instructions = member
+        .contents
+        .instructions
+        .first()
+        .map(|name| member.space.text(name))
+        .transpose()?;
     if instructions.is_some() {
         let handler = Handler::running(format!("cat \"{ROOT_VARIABLE}/{CONTEXT}\""));
         member.contents.hooks.push(Hook {

@@ -30,7 +30,9 @@ struct KnownProject {
 pub(crate) fn remember(ctx: &Context, root: &Path) -> Result<()> {
     files::replace_private(
         &ctx.home.area(Area::Projects).join(digest::name_of(root)),
-        serde_json::to_vec(&KnownProject { root: root.to_owned() })?,
+        serde_json::to_vec(&KnownProject {
+            root: root.to_owned(),
+        })?,
     )
 }
 
@@ -49,16 +51,26 @@ pub(crate) fn mirrors(ctx: &Context, project: &Project, lock: &Lock) -> Vec<Path
         .sources
         .values()
         .map(|source| &source.git)
-        .chain(project.manifest.registry.iter().map(|registry| &registry.url));
+        .chain(
+            project
+                .manifest
+                .registry
+                .iter()
+                .map(|registry| &registry.url),
+        );
     let locked = lock
         .spaces
         .values()
         .flat_map(|space| &space.source)
         .flat_map(|source| source.repository.iter().chain([&source.declared.git]));
-    let urls: indexmap::IndexMap<&str, _> =
-        declared.chain(locked).map(|url| (url.as_str(), url.anchored_at(&project.root))).collect();
+    let urls: indexmap::IndexMap<&str, _> = declared
+        .chain(locked)
+        .map(|url| (url.as_str(), url.anchored_at(&project.root)))
+        .collect();
     urls.values()
-        .flat_map(|url| [Extent::Whole, Extent::Shallow].map(|extent| Mirror::new(ctx, url, extent).dir()))
+        .flat_map(|url| {
+            [Extent::Whole, Extent::Shallow].map(|extent| Mirror::new(ctx, url, extent).dir())
+        })
         .collect()
 }
 
@@ -70,25 +82,45 @@ struct Collector<'a> {
 
 pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
     let _store = FileLock::store(ctx, Sharing::Exclusive)?;
-    let mut collector = Collector { ctx, kept: HashSet::new(), report: Collected { dry_run, ..Collected::default() } };
+    let mut collector = Collector {
+        ctx,
+        kept: HashSet::new(),
+        report: Collected {
+            dry_run,
+            ..Collected::default()
+        },
+    };
     collector.mark_projects()?;
     collector.sweep_bundles()?;
-    for area in [Area::Projects, Area::Launches, Area::Homes, Area::Parts, Area::Pins, Area::Snapshots, Area::Mirrors] {
+    for area in [
+        Area::Projects,
+        Area::Launches,
+        Area::Homes,
+        Area::Parts,
+        Area::Pins,
+        Area::Snapshots,
+        Area::Mirrors,
+    ] {
         for path in collector.entries(area)? {
             if !files::is_staging(&path) && collector.is_needed(area, &path) {
                 continue;
             }
             if area == Area::Homes && path.join(SESSIONS).is_symlink() {
-                let rest = files::children(&path)?.into_iter().filter(|entry| entry.file_name() != SESSIONS);
-                rest.map(|entry| entry.path()).try_for_each(|path| collector.remove(&path))?;
+                let rest = files::children(&path)?
+                    .into_iter()
+                    .filter(|entry| entry.file_name() != SESSIONS);
+                rest.map(|entry| entry.path())
+                    .try_for_each(|path| collector.remove(&path))?;
             } else {
                 collector.remove(&path)?;
             }
         }
     }
 
-    for path in
-        files::children(ctx.home.root())?.iter().map(fs_err::DirEntry::path).filter(|path| files::is_staging(path))
+    for path in files::children(ctx.home.root())?
+        .iter()
+        .map(fs_err::DirEntry::path)
+        .filter(|path| files::is_staging(path))
     {
         // A registry may be in the making there.
         if let Some(_unused) = FileLock::attempt(&path, Sharing::Exclusive)? {
@@ -100,49 +132,64 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
 
 impl Collector<'_> {
     fn entries(&self, area: Area) -> Result<Vec<PathBuf>> {
-        Ok(files::children(&self.ctx.home.area(area))?.iter().map(fs_err::DirEntry::path).collect())
+        Ok(files::children(&self.ctx.home.area(area))?
+            .iter()
+            .map(fs_err::DirEntry::path)
+            .collect())
     }
 
     fn remove(&mut self, path: &Path) -> Result<()> {
         self.report.removed += 1;
         self.report.bytes_freed += files::size_of(path)?;
-        if self.report.dry_run { Ok(()) } else { files::discard(path) }
+        if self.report.dry_run {
+            Ok(())
+        } else {
+            files::discard(path)
+        }
     }
 
     fn is_needed(&self, area: Area, path: &Path) -> bool {
         // A generated home is named after its bundle. Whether a built copy still exists is unknown.
-        let bundle =
-            path.file_name().and_then(|name| Some(name.to_str()?.split_once('-')?.0)).filter(|_| area == Area::Homes);
+        let bundle = path
+            .file_name()
+            .and_then(|name| Some(name.to_str()?.split_once('-')?.0))
+            .filter(|_| area == Area::Homes);
         let is_of_copy = |bundle: &str| bundle.starts_with("copy");
         self.kept.contains(path)
             || bundle.is_some_and(|bundle| {
-                is_of_copy(bundle) || self.kept.contains(&self.ctx.home.area(Area::Bundles).join(bundle))
+                is_of_copy(bundle)
+                    || self
+                        .kept
+                        .contains(&self.ctx.home.area(Area::Bundles).join(bundle))
             })
     }
 
     fn mark_projects(&mut self) -> Result<()> {
-        let (mut roots, mut current) =
-            (indexmap::IndexSet::<PathBuf>::from_iter(Project::locate(self.ctx)), HashSet::new());
+        let (mut roots, mut current) = (
+            indexmap::IndexSet::<PathBuf>::from_iter(Project::locate(self.ctx)),
+            HashSet::new(),
+        );
         for file in self.entries(Area::Projects)? {
-            if let Some(KnownProject { root }) =
-                syntax::read_cache(&file)?.filter(|known: &KnownProject| known.root.join(MANIFEST).exists())
+            if let Some(KnownProject { root }) = syntax::read_cache(&file)?
+                .filter(|known: &KnownProject| known.root.join(MANIFEST).exists())
             {
                 roots.insert(root);
                 self.kept.insert(file);
             }
         }
         for root in roots {
-            let fingerprint = self
-                .mark_project(&root)
-                .map_err(|error| error.context("nothing was collected, because what a project pins is unknown"))?;
+            let fingerprint = self.mark_project(&root).map_err(|error| {
+                error.context("nothing was collected, because what a project pins is unknown")
+            })?;
             current.insert((root, fingerprint));
         }
         for file in self.entries(Area::Launches)? {
-            if let Some(record) =
-                syntax::read_cache::<LaunchRecord>(&file)?.filter(|record| record.build == crate::embedded::BUILD)
+            if let Some(record) = syntax::read_cache::<LaunchRecord>(&file)?
+                .filter(|record| record.build == crate::embedded::BUILD)
                 && current.contains(&(record.project, record.fingerprint))
             {
-                self.kept.extend([file, self.ctx.home.area(Area::Bundles).join(record.bundle)]);
+                self.kept
+                    .extend([file, self.ctx.home.area(Area::Bundles).join(record.bundle)]);
             }
         }
         Ok(())
@@ -160,7 +207,10 @@ impl Collector<'_> {
             }
         }
         let (modules, targets) = (root.join(MODULES), project.manifest.targets.keys());
-        for folder in targets.map(|target| modules.join(folder_name(target))).chain([modules.clone()]) {
+        for folder in targets
+            .map(|target| modules.join(folder_name(target)))
+            .chain([modules.clone()])
+        {
             for path in files::children(&folder)?.iter().map(fs_err::DirEntry::path) {
                 if files::is_staging(&path) {
                     self.remove(&path)?;
@@ -181,8 +231,18 @@ impl Collector<'_> {
                 continue;
             }
             let (index, home) = (Index::read(&dir)?.unwrap_or_default(), &self.ctx.home);
-            self.kept.extend(index.snapshots.iter().map(|name| home.area(Area::Snapshots).join(name)));
-            self.kept.extend(index.parts.iter().map(|name| home.area(Area::Parts).join(name)));
+            self.kept.extend(
+                index
+                    .snapshots
+                    .iter()
+                    .map(|name| home.area(Area::Snapshots).join(name)),
+            );
+            self.kept.extend(
+                index
+                    .parts
+                    .iter()
+                    .map(|name| home.area(Area::Parts).join(name)),
+            );
             self.kept.insert(dir);
         }
         Ok(())

@@ -54,10 +54,16 @@ pub(crate) fn list(ctx: &Context, project: &Project) -> Result<Listing> {
     let lock = project.read_lock()?;
     let targets = project.manifest.targets.iter().map(|(name, target)| {
         let compose: Vec<String> = target.compose.iter().map(ToString::to_string).collect();
-        let locked = lock.as_ref().and_then(|lock| lock.targets.get(name)).filter(|locked| locked.compose == compose);
+        let locked = lock
+            .as_ref()
+            .and_then(|lock| lock.targets.get(name))
+            .filter(|locked| locked.compose == compose);
         ListedTarget {
             name: name.clone(),
-            description: target.description.as_ref().map(|text| text.as_str().to_owned()),
+            description: target
+                .description
+                .as_ref()
+                .map(|text| text.as_str().to_owned()),
             locked: locked.is_some(),
             env_hash: locked.map(|locked| locked.env_hash.clone()),
             space_count: locked.map_or(compose.len(), |locked| locked.load_order.len()),
@@ -119,20 +125,36 @@ pub(crate) fn describe(
                 .iter()
                 .map(|folder| json!({ "type": "local", "path": bundle.plugin(folder) }))
                 .collect();
-            let model =
-                model.or(target.claude.model.as_deref()).or(composition.model().map(|(_, model)| model.as_str()));
+            let model = model
+                .or(target.claude.model.as_deref())
+                .or(composition.model().map(|(_, model)| model.as_str()));
             let values = [
                 ("kind", json!("agent-sdk")),
                 ("cwd", json!(project.root.to_string_lossy())),
                 ("model", json!(model)),
                 ("plugins", json!(plugins)),
             ];
-            values.into_iter().map(|(param_name, param_value)| Parameter { param_name, param_value }).collect()
+            values
+                .into_iter()
+                .map(|(param_name, param_value)| Parameter {
+                    param_name,
+                    param_value,
+                })
+                .collect()
         });
         let description = Description {
-            hooks: contents().flat_map(|contents| &contents.hooks).map(|hook| hook.event.to_string()).collect(),
-            skills: contents().flat_map(|contents| &contents.skills).map(|skill| skill.name.clone()).collect(),
-            tools: contents().flat_map(|contents| &contents.servers).map(|named| named.name.clone()).collect(),
+            hooks: contents()
+                .flat_map(|contents| &contents.hooks)
+                .map(|hook| hook.event.to_string())
+                .collect(),
+            skills: contents()
+                .flat_map(|contents| &contents.skills)
+                .map(|skill| skill.name.clone())
+                .collect(),
+            tools: contents()
+                .flat_map(|contents| &contents.servers)
+                .map(|named| named.name.clone())
+                .collect(),
             lint_warnings: lint::check(&members, &composition)?,
             agent_sdk_session_params: parameters,
         };
@@ -149,7 +171,11 @@ pub(crate) struct TargetFinding {
 }
 
 /// Lints a target, a reference or a folder; by default the space that we stand in, else every target.
-pub(crate) fn lint(ctx: &Context, what: Option<&str>, harness: Option<HarnessId>) -> Result<Vec<TargetFinding>> {
+pub(crate) fn lint(
+    ctx: &Context,
+    what: Option<&str>,
+    harness: Option<HarnessId>,
+) -> Result<Vec<TargetFinding>> {
     let project = Project::or_defaults(ctx)?;
     let is_in_space = what.is_none()
         && ctx.project.is_none()
@@ -165,19 +191,31 @@ pub(crate) fn lint(ctx: &Context, what: Option<&str>, harness: Option<HarnessId>
         let findings = lint_space(ctx, project, reference.clone(), harness)?;
         return Ok(findings
             .into_iter()
-            .map(|finding| TargetFinding { target: reference.id.to_string(), finding })
+            .map(|finding| TargetFinding {
+                target: reference.id.to_string(),
+                finding,
+            })
             .collect());
     }
     let (project, mut all) = (Project::require(ctx)?, Vec::new());
     if !project.lock_path().exists() {
-        let finding = Finding::new(Code::NoLock, format!("there is no {LOCK}; `asp install` writes it"));
-        all.push(TargetFinding { target: "_project".to_owned(), finding });
+        let finding = Finding::new(
+            Code::NoLock,
+            format!("there is no {LOCK}; `asp install` writes it"),
+        );
+        all.push(TargetFinding {
+            target: "_project".to_owned(),
+            finding,
+        });
     }
     for name in project.select(what.map(str::to_owned).as_slice())? {
         all.extend(
             lint_target(ctx, &project, &name, harness)?
                 .into_iter()
-                .map(|finding| TargetFinding { target: name.clone(), finding }),
+                .map(|finding| TargetFinding {
+                    target: name.clone(),
+                    finding,
+                }),
         );
     }
     Ok(all)
@@ -189,7 +227,12 @@ pub(crate) fn lint_space(
     reference: SpaceRef,
     harness: Option<HarnessId>,
 ) -> Result<Vec<Finding>> {
-    lint_target(ctx, &project.composing(vec![reference]), GLOBAL_TARGET, harness)
+    lint_target(
+        ctx,
+        &project.composing(vec![reference]),
+        GLOBAL_TARGET,
+        harness,
+    )
 }
 
 pub(crate) fn lint_target(
@@ -199,19 +242,33 @@ pub(crate) fn lint_target(
     harness: Option<HarnessId>,
 ) -> Result<Vec<Finding>> {
     let resolution = match Resolution::as_locked(ctx, project, &[name.to_owned()]) {
-        Err(error) if error.file().is_some_and(|file| file.ends_with(Path::new(SPACE_MANIFEST))) => {
+        Err(error)
+            if error
+                .file()
+                .is_some_and(|file| file.ends_with(Path::new(SPACE_MANIFEST))) =>
+        {
             return Ok(vec![Finding::new(Code::Malformed, error.with_advice())]);
         }
         resolution => resolution?,
     };
     let (target, spaces) = (project.target(name)?, resolution.spaces(name)?);
-    let (members, harness) = (parallel::map(&spaces, Member::read)?, harness.or(target.harness).unwrap_or_default());
+    let (members, harness) = (
+        parallel::map(&spaces, Member::read)?,
+        harness.or(target.harness).unwrap_or_default(),
+    );
     let composition = Composition::of(members.clone(), &target, harness)?;
     let mut findings = lint::check(&members, &composition)?;
-    if findings.iter().all(|finding| finding.severity != lint::Severity::Error) {
+    if findings
+        .iter()
+        .all(|finding| finding.severity != lint::Severity::Error)
+    {
         let place = bundle::placement(ctx, &spaces, &target, harness);
         let draft = Draft::render(&composition, &place)?;
-        let notes = composition.warnings.iter().filter(|warning| !warning.starts_with("W205")).chain(&draft.warnings);
+        let notes = composition
+            .warnings
+            .iter()
+            .filter(|warning| !warning.starts_with("W205"))
+            .chain(&draft.warnings);
         findings.extend(notes.map(|note| Finding::new(Code::Undelivered, note.clone())));
     }
     Ok(findings)

@@ -63,13 +63,18 @@ pub(crate) fn install(ctx: &Context, request: &Request) -> Result<Report> {
     }
     if let Unpin::Named(ids) = &request.unpin {
         let known = project.read_lock()?.unwrap_or_default().spaces;
-        if let Some(id) = ids.iter().find(|id| !known.keys().any(|key| is_named(key, id))) {
+        if let Some(id) = ids
+            .iter()
+            .find(|id| !known.keys().any(|key| is_named(key, id)))
+        {
             return Err(Error::new(format!("{LOCK} has no space `{id}`"))
                 .advise(choices(id, known.keys().map(|key| key.name()))));
         }
     }
     // Whoever installs what is installed already suspects damage.
-    if matches!(request.unpin, Unpin::Nothing) && is_installed(ctx, &project, &names, request.harness)? {
+    if matches!(request.unpin, Unpin::Nothing)
+        && is_installed(ctx, &project, &names, request.harness)?
+    {
         super::verify::mend(ctx, &project, &names)?;
     }
     let resolution = resolve(ctx, &project, &names, &request.unpin, request.locked)?;
@@ -77,10 +82,17 @@ pub(crate) fn install(ctx: &Context, request: &Request) -> Result<Report> {
     commit(ctx, &project, &resolution, &built, None)
 }
 
-fn is_installed(ctx: &Context, project: &Project, names: &[String], harness: Option<HarnessId>) -> Result<bool> {
+fn is_installed(
+    ctx: &Context,
+    project: &Project,
+    names: &[String],
+    harness: Option<HarnessId>,
+) -> Result<bool> {
     let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
     for name in names {
-        let harness = harness.or(project.target(name)?.harness).unwrap_or_default();
+        let harness = harness
+            .or(project.target(name)?.harness)
+            .unwrap_or_default();
         if LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)?.is_none() {
             return Ok(false);
         }
@@ -100,11 +112,21 @@ pub(crate) fn resolve<'a>(
         ctx.warn(format!("these keys have no effect: {}", abridged(idle)));
     }
     let reach = if locked { Reach::Pinned } else { Reach::Newest };
-    let resolution = Resolution::new(Resolution::library(ctx, project, reach)?, project, names, unpin)?;
+    let resolution = Resolution::new(
+        Resolution::library(ctx, project, reach)?,
+        project,
+        names,
+        unpin,
+    )?;
     if locked && resolution.is_changed() {
-        let changed =
-            diff::versions(&resolution, names).into_iter().flat_map(|diff| diff.changes).map(|change| change.space_id);
-        let cause = match (&resolution.previous, changed.collect::<indexmap::IndexSet<_>>()) {
+        let changed = diff::versions(&resolution, names)
+            .into_iter()
+            .flat_map(|diff| diff.changes)
+            .map(|change| change.space_id);
+        let cause = match (
+            &resolution.previous,
+            changed.collect::<indexmap::IndexSet<_>>(),
+        ) {
             (None, _) => "does not exist".to_owned(),
             (_, ids) if ids.is_empty() => "no longer matches the manifest".to_owned(),
             (_, ids) => format!("is out of date for {}", abridged(ids)),
@@ -127,10 +149,22 @@ pub(crate) fn build(
 ) -> Result<Vec<Built>> {
     let one = |name: &String| {
         let target = project.target(name)?;
-        let (spaces, watches): (Vec<_>, Vec<_>) =
-            resolution.stored(name)?.into_iter().map(|stored| (stored.space, stored.watch)).unzip();
-        let bundle = bundle::build(ctx, &spaces, &target, harness.or(target.harness).unwrap_or_default())?;
-        Ok(Built { name: name.clone(), bundle, watches: watches.into_iter().flatten().collect() })
+        let (spaces, watches): (Vec<_>, Vec<_>) = resolution
+            .stored(name)?
+            .into_iter()
+            .map(|stored| (stored.space, stored.watch))
+            .unzip();
+        let bundle = bundle::build(
+            ctx,
+            &spaces,
+            &target,
+            harness.or(target.harness).unwrap_or_default(),
+        )?;
+        Ok(Built {
+            name: name.clone(),
+            bundle,
+            watches: watches.into_iter().flatten().collect(),
+        })
     };
     names.iter().map(one).collect()
 }
@@ -145,10 +179,24 @@ pub(crate) fn commit(
 ) -> Result<Report> {
     gc::remember(ctx, &project.root)?;
     let lock_changed = resolution.is_changed();
-    let text = lock_changed.then(|| syntax::pretty(&resolution.lock)).transpose()?;
-    let lock = text.as_ref().map(|text| PendingWrite::prepare(&project.lock_path(), text)).transpose()?;
-    let fingerprint = project.fingerprint(text.as_deref().map(str::as_bytes).or(resolution.previous_bytes.as_deref()));
-    for Built { name, bundle, watches } in built {
+    let text = lock_changed
+        .then(|| syntax::pretty(&resolution.lock))
+        .transpose()?;
+    let lock = text
+        .as_ref()
+        .map(|text| PendingWrite::prepare(&project.lock_path(), text))
+        .transpose()?;
+    let fingerprint = project.fingerprint(
+        text.as_deref()
+            .map(str::as_bytes)
+            .or(resolution.previous_bytes.as_deref()),
+    );
+    for Built {
+        name,
+        bundle,
+        watches,
+    } in built
+    {
         let record = LaunchRecord {
             build: crate::embedded::BUILD.to_owned(),
             project: project.root.clone(),
@@ -158,7 +206,10 @@ pub(crate) fn commit(
         };
         record.write(ctx, name, bundle.index.harness)?;
     }
-    manifest.into_iter().chain(lock).try_for_each(PendingWrite::commit)?;
+    manifest
+        .into_iter()
+        .chain(lock)
+        .try_for_each(PendingWrite::commit)?;
 
     let installed = |Built { name, bundle, .. }: &Built| {
         // The link is a convenience, and a checkout may be read-only.
@@ -166,7 +217,12 @@ pub(crate) fn commit(
             ctx.warn(format!("{MODULES} is not updated: {error}"));
             bundle.dir.clone()
         });
-        Installed { name: name.clone(), harness: bundle.index.harness, spaces: bundle.index.plugins.len(), path }
+        Installed {
+            name: name.clone(),
+            harness: bundle.index.harness,
+            spaces: bundle.index.plugins.len(),
+            path,
+        }
     };
     let names: Vec<String> = built.iter().map(|built| built.name.clone()).collect();
     Ok(Report {
@@ -178,7 +234,10 @@ pub(crate) fn commit(
 
 fn link(ctx: &Context, root: &Path, target: &str, bundle: &Bundle) -> Result<PathBuf> {
     let (modules, harness) = (root.join(MODULES), bundle.index.harness);
-    let (folder, ignore) = (modules.join(folder_name(target)), modules.join(".gitignore"));
+    let (folder, ignore) = (
+        modules.join(folder_name(target)),
+        modules.join(".gitignore"),
+    );
     if modules.is_symlink() || folder.is_symlink() {
         return Err(Error::new("it is a link, which may lead anywhere"));
     }
@@ -187,10 +246,20 @@ fn link(ctx: &Context, root: &Path, target: &str, bundle: &Bundle) -> Result<Pat
         files::replace(&ignore, "*\n")?;
     }
     let link = folder.join(harness.as_str());
-    if link.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-        let aside = folder.join(format!("{harness}.original-{}", &crate::digest::random()[..6]));
+    if link
+        .symlink_metadata()
+        .is_ok_and(|metadata| metadata.is_dir())
+    {
+        let aside = folder.join(format!(
+            "{harness}.original-{}",
+            &crate::digest::random()[..6]
+        ));
         fs_err::rename(&link, &aside)?;
-        ctx.note(format!("{} may hold history, and was moved to {}", link.display(), aside.display()));
+        ctx.note(format!(
+            "{} may hold history, and was moved to {}",
+            link.display(),
+            aside.display()
+        ));
     }
     files::relink(&link, &bundle.dir)?;
     Ok(link)

@@ -22,7 +22,11 @@ pub(crate) struct Outdated {
 /// Of several versions of one space, the one that the same selector now leads to.
 fn successor<'a>(space: &LockedSpace, versions: &[&'a LockedSpace]) -> Option<&'a LockedSpace> {
     let selector = |space: &LockedSpace| space.resolved_from.as_ref()?.selector.clone();
-    versions.iter().find(|version| selector(version) == selector(space)).or(versions.last()).copied()
+    versions
+        .iter()
+        .find(|version| selector(version) == selector(space))
+        .or(versions.last())
+        .copied()
 }
 
 pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdated>> {
@@ -40,18 +44,33 @@ pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdat
             let is_kept = resolution.target(target)?.load_order.contains(&space.key());
             let [Some(locked), Some(wanted)] = labels([
                 Some(space),
-                if is_kept { Some(space) } else { after.get(name).and_then(|versions| successor(space, versions)) },
+                if is_kept {
+                    Some(space)
+                } else {
+                    after
+                        .get(name)
+                        .and_then(|versions| successor(space, versions))
+                },
             ]) else {
                 continue;
             };
             let releases = if space.released_version().is_some() {
-                resolution.library.releases(&format!("space:{name}@*").parse()?)?
+                resolution
+                    .library
+                    .releases(&format!("space:{name}@*").parse()?)?
             } else {
                 Vec::new()
             };
-            let newest = releases.iter().map(|release| &release.version).find(|version| version.pre.is_empty());
+            let newest = releases
+                .iter()
+                .map(|release| &release.version)
+                .find(|version| version.pre.is_empty());
             let latest = newest
-                .filter(|newest| wanted.parse().is_ok_and(|wanted: semver::Version| **newest > wanted))
+                .filter(|newest| {
+                    wanted
+                        .parse()
+                        .is_ok_and(|wanted: semver::Version| **newest > wanted)
+                })
                 .map_or(wanted.clone(), ToString::to_string);
             rows.extend((locked != wanted || wanted != latest).then(|| Outdated {
                 space_id: name.to_owned(),

@@ -44,7 +44,9 @@ pub(crate) struct Prepared {
 }
 
 pub(crate) fn is_space_folder(dir: &Path) -> bool {
-    [SPACE_MANIFEST, plugin::MANIFEST].iter().any(|name| dir.join(name).is_file())
+    [SPACE_MANIFEST, plugin::MANIFEST]
+        .iter()
+        .any(|name| dir.join(name).is_file())
 }
 
 /// The reference that an argument spells out, or that stands for the folder it names.
@@ -63,7 +65,10 @@ pub(crate) fn prepare(ctx: &Context, request: &Request) -> Result<Prepared> {
         return without_target(ctx, project, request);
     };
     let target = project.target(name)?;
-    let harness = request.harness.or(target.harness).unwrap_or(request.fallback_harness);
+    let harness = request
+        .harness
+        .or(target.harness)
+        .unwrap_or(request.fallback_harness);
     let bundle = if project.locks(name) && request.with.is_empty() {
         let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
         match LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)? {
@@ -76,11 +81,26 @@ pub(crate) fn prepare(ctx: &Context, request: &Request) -> Result<Prepared> {
         }
         unrecorded(ctx, &mut project, name, &request.with, harness)?
     };
-    let cwd = if project.text.is_some() { project.root } else { ctx.cwd.clone() };
-    Ok(Prepared { bundle, target, project: cwd.clone(), cwd })
+    let cwd = if project.text.is_some() {
+        project.root
+    } else {
+        ctx.cwd.clone()
+    };
+    Ok(Prepared {
+        bundle,
+        target,
+        project: cwd.clone(),
+        cwd,
+    })
 }
 
-fn refresh(ctx: &Context, project: &Project, name: &str, harness: HarnessId, request: &Request) -> Result<Bundle> {
+fn refresh(
+    ctx: &Context,
+    project: &Project,
+    name: &str,
+    harness: HarnessId,
+    request: &Request,
+) -> Result<Bundle> {
     let (project, _guard) = project.relock(ctx)?;
     let names = [name.to_owned()];
     let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, request.locked)?;
@@ -104,9 +124,12 @@ fn unrecorded(
         let references = match reference(ctx, extra)? {
             Some(reference) => vec![reference],
             None => {
-                let (url, wanted) =
-                    extra.split_once('#').map_or((&**extra, None), |(url, name)| (url, Some(name.to_owned())));
-                let refuse = |offers: &[_]| Err(add::ambiguous(url, offers).advise(format!("name one: `{url}#NAME`")));
+                let (url, wanted) = extra
+                    .split_once('#')
+                    .map_or((&**extra, None), |(url, name)| (url, Some(name.to_owned())));
+                let refuse = |offers: &[_]| {
+                    Err(add::ambiguous(url, offers).advise(format!("name one: `{url}#NAME`")))
+                };
                 add::from_source(
                     &library,
                     &mut project.manifest.sources,
@@ -116,17 +139,33 @@ fn unrecorded(
                 )?
             }
         };
-        project.manifest.targets.entry(name.to_owned()).or_default().compose.extend(references);
+        project
+            .manifest
+            .targets
+            .entry(name.to_owned())
+            .or_default()
+            .compose
+            .extend(references);
     }
     library.declare(&project.manifest.sources);
-    let resolution = Resolution::new((library, store), project, &[name.to_owned()], &Unpin::Nothing)?;
+    let resolution = Resolution::new(
+        (library, store),
+        project,
+        &[name.to_owned()],
+        &Unpin::Nothing,
+    )?;
     let spaces = resolution.spaces(name)?;
     if let [root] = &resolution.target(name)?.roots[..]
         && name == GLOBAL_TARGET
-        && spaces.iter().any(|space| space.key == *root && !space.manifest().supports(harness))
+        && spaces
+            .iter()
+            .any(|space| space.key == *root && !space.manifest().supports(harness))
     {
-        return Err(Error::new(format!("{} does not list {harness} in `harness.supports`", root.name()))
-            .advise("choose another with --harness"));
+        return Err(Error::new(format!(
+            "{} does not list {harness} in `harness.supports`",
+            root.name()
+        ))
+        .advise("choose another with --harness"));
     }
     bundle::build(ctx, &spaces, &project.target(name)?, harness)
 }
@@ -141,8 +180,11 @@ fn without_target(ctx: &Context, project: Project, request: &Request) -> Result<
             None if locator::looks_like_one(what.split('#').next().unwrap_or(what))
                 && (!dir.exists() || dir.join(".git").exists()) => {}
             None if what.starts_with(['.', '/']) || (what.contains('/') && dir.exists()) => {
-                return Err(Error::new(format!("there is no {SPACE_MANIFEST} in {}", dir.display()))
-                    .advise("name a space's folder, or a target"));
+                return Err(Error::new(format!(
+                    "there is no {SPACE_MANIFEST} in {}",
+                    dir.display()
+                ))
+                .advise("name a space's folder, or a target"));
             }
             None => drop(project.target(what)?),
         }
@@ -152,18 +194,28 @@ fn without_target(ctx: &Context, project: Project, request: &Request) -> Result<
     if request.what.is_none() {
         project.manifest.inherit = None;
     }
-    let bundle =
-        unrecorded(ctx, &mut project, GLOBAL_TARGET, &extras, request.harness.unwrap_or(request.fallback_harness))?;
-    Ok(Prepared { bundle, target: project.target(GLOBAL_TARGET)?, project: cwd.clone(), cwd })
+    let bundle = unrecorded(
+        ctx,
+        &mut project,
+        GLOBAL_TARGET,
+        &extras,
+        request.harness.unwrap_or(request.fallback_harness),
+    )?;
+    Ok(Prepared {
+        bundle,
+        target: project.target(GLOBAL_TARGET)?,
+        project: cwd.clone(),
+        cwd,
+    })
 }
 
 /// A space that is being worked on runs in its own folder.
 fn own_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<Option<PathBuf>> {
     let dir = match (&reference.place, &reference.selector) {
         (Place::Path(path), Selector::Dev) => project.root.join(path),
-        (Place::Registry, Selector::Dev) => {
-            super::repo::registry(ctx)?.dev_tree()?.join(crate::registry::space_path(&reference.id))
-        }
+        (Place::Registry, Selector::Dev) => super::repo::registry(ctx)?
+            .dev_tree()?
+            .join(crate::registry::space_path(&reference.id)),
         _ => return Ok(None),
     };
     Ok(dir.is_dir().then(|| crate::files::normalized(&dir)))
@@ -174,7 +226,11 @@ fn built(ctx: &Context, dir: PathBuf, project: Project, request: &Request) -> Re
     let advice = "write it again with `asp build`";
     let bundle = Bundle::open(ctx, dir.clone())?
         .ok_or_else(|| Error::new(format!("{} is incomplete", dir.display())).advise(advice))?;
-    if !request.with.is_empty() || request.harness.is_some_and(|harness| harness != bundle.index.harness) {
+    if !request.with.is_empty()
+        || request
+            .harness
+            .is_some_and(|harness| harness != bundle.index.harness)
+    {
         return Err(Error::new(format!(
             "{} was built for {}, and cannot be changed",
             dir.display(),
@@ -195,7 +251,12 @@ impl Prepared {
         harness::adapter(self.bundle.index.harness)
     }
 
-    pub fn launch<'a>(&'a self, ctx: &'a Context, program: &'a Program, options: &'a Options) -> Launch<'a> {
+    pub fn launch<'a>(
+        &'a self,
+        ctx: &'a Context,
+        program: &'a Program,
+        options: &'a Options,
+    ) -> Launch<'a> {
         Launch {
             ctx,
             program,
@@ -209,7 +270,9 @@ impl Prepared {
 
     /// The first message: the target's priming, then the prompt with its command expanded.
     pub fn message(&self, prompt: Option<&str>, is_resumed: bool) -> Result<Option<String>> {
-        let prompt = prompt.map(|prompt| commands::expand(&self.bundle.dir, prompt)).transpose()?;
+        let prompt = prompt
+            .map(|prompt| commands::expand(&self.bundle.dir, prompt))
+            .transpose()?;
         let priming = self
             .target
             .priming_prompt
@@ -219,7 +282,9 @@ impl Prepared {
             .transpose()?;
         Ok(match (priming, prompt) {
             // A harness that expands commands itself sees one only at the very start.
-            (Some(priming), Some(prompt)) if prompt.starts_with('/') => Some(format!("{prompt}\n\n{priming}")),
+            (Some(priming), Some(prompt)) if prompt.starts_with('/') => {
+                Some(format!("{prompt}\n\n{priming}"))
+            }
             (Some(priming), Some(prompt)) => Some(format!("{priming}\n\n{prompt}")),
             (priming, prompt) => priming.or(prompt),
         })
@@ -228,10 +293,14 @@ impl Prepared {
     /// The command for a run that a person starts.
     pub fn plan(&self, ctx: &Context, program: &Program, mut options: Options) -> Result<Plan> {
         options.prompt = self.message(options.prompt.as_deref(), options.resume.is_some())?;
-        if options.mode == Mode::Answer && options.prompt.as_deref().is_none_or(|prompt| prompt.trim().is_empty()) {
-            return Err(
-                Error::new("a run that is not interactive needs a prompt").advise("give one after the target's name")
-            );
+        if options.mode == Mode::Answer
+            && options
+                .prompt
+                .as_deref()
+                .is_none_or(|prompt| prompt.trim().is_empty())
+        {
+            return Err(Error::new("a run that is not interactive needs a prompt")
+                .advise("give one after the target's name"));
         }
         let mut plan = self.harness().plan(&self.launch(ctx, program, &options))?;
         if options.access == crate::Access::Yolo && ctx.var(crate::subagent::ACCESS).is_none() {

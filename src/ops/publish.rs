@@ -43,12 +43,16 @@ fn parse_version(text: &str) -> Result<Version> {
 
 fn check_dist_tag(name: &str, version: &Version) -> Result<()> {
     if !matches!(name.parse(), Ok(Selector::DistTag(_))) {
-        return Err(Error::new(format!("`{name}` cannot be a dist-tag, since `@{name}` means something else"))
-            .advise("choose a word such as `beta`"));
+        return Err(Error::new(format!(
+            "`{name}` cannot be a dist-tag, since `@{name}` means something else"
+        ))
+        .advise("choose a word such as `beta`"));
     }
     if name == "stable" && !version.pre.is_empty() {
-        return Err(Error::new(format!("{version} is a prerelease, and cannot be `stable`"))
-            .advise("use another dist-tag, such as `beta`"));
+        return Err(
+            Error::new(format!("{version} is a prerelease, and cannot be `stable`"))
+                .advise("use another dist-tag, such as `beta`"),
+        );
     }
     Ok(())
 }
@@ -61,7 +65,9 @@ pub(crate) fn publish(
     manner: Manner,
 ) -> Result<Published> {
     let (version, registry) = (parse_version(version)?, repo::local(ctx));
-    dist_tag.iter().try_for_each(|name| check_dist_tag(name, &version))?;
+    dist_tag
+        .iter()
+        .try_for_each(|name| check_dist_tag(name, &version))?;
     let (dir, top) = (repo::path(ctx, &id)?, registry.working_tree()?);
     // The project that we happen to stand in may name another registry.
     let mut lint_ctx = ctx.clone();
@@ -78,73 +84,136 @@ pub(crate) fn publish(
         .map(|finding| format!("\n  {finding}"))
         .collect();
     if !errors.is_empty() {
-        return Err(Error::new(format!("{id} does not pass lint:{}", errors.concat()))
-            .advise("correct and commit that, then publish again"));
+        return Err(
+            Error::new(format!("{id} does not pass lint:{}", errors.concat()))
+                .advise("correct and commit that, then publish again"),
+        );
     }
 
     let transaction = Transaction::begin(ctx, &registry)?;
     let releases = registry.releases(&id)?;
-    if releases.iter().any(|release| release.version.cmp_precedence(&version).is_eq()) {
+    if releases
+        .iter()
+        .any(|release| release.version.cmp_precedence(&version).is_eq())
+    {
         return Err(Error::new(format!("{id} {version} is already published"))
             .advise("a release never changes: raise the version"));
     }
     check_manifest(&id, &dir.join(SPACE_MANIFEST), &version)?;
-    let changes =
-        Git::new(ctx, top).args(["status", "--porcelain", "--untracked-files=all", "--", &space_path(&id)]).text()?;
+    let changes = Git::new(ctx, top)
+        .args([
+            "status",
+            "--porcelain",
+            "--untracked-files=all",
+            "--",
+            &space_path(&id),
+        ])
+        .text()?;
     if !changes.is_empty() {
-        return Err(Error::new(format!("{id} has uncommitted changes:\n{changes}"))
-            .advise(format!("commit them in {} first", top.display())));
+        return Err(
+            Error::new(format!("{id} has uncommitted changes:\n{changes}"))
+                .advise(format!("commit them in {} first", top.display())),
+        );
     }
-    let is_newest = releases.iter().all(|release| !release.version.pre.is_empty() || release.version < version);
+    let is_newest = releases
+        .iter()
+        .all(|release| !release.version.pre.is_empty() || release.version < version);
     let usual: &[&str] = match (is_newest, version.pre.is_empty()) {
         (true, true) => &["stable", "latest"],
         (true, false) => &["latest"],
         (false, _) => &[],
     };
-    let dist_tags = dist_tag.map_or_else(|| usual.iter().map(ToString::to_string).collect(), |name| vec![name]);
-    let change = Change { id, version, dist_tags, is_release: true };
+    let dist_tags = dist_tag.map_or_else(
+        || usual.iter().map(ToString::to_string).collect(),
+        |name| vec![name],
+    );
+    let change = Change {
+        id,
+        version,
+        dist_tags,
+        is_release: true,
+    };
     finish(transaction, change, manner, warnings)
 }
 
 fn check_manifest(id: &Id, file: &std::path::Path, version: &Version) -> Result<()> {
     let text = files::read_text(file, limits::CONFIG_BYTES)?.unwrap_or_default();
     let manifest: SpaceManifest = syntax::toml(file, &text)?;
-    if let Some(declared) =
-        manifest.version.as_ref().or(manifest.plugin_version()).filter(|declared| *declared != version)
+    if let Some(declared) = manifest
+        .version
+        .as_ref()
+        .or(manifest.plugin_version())
+        .filter(|declared| *declared != version)
     {
-        return Err(Error::new(format!("{} says version {declared}, not {version}", file.display()))
-            .advise(format!("change and commit it, or publish with --tag v{declared}"))
-            .near(file, &text, &declared.to_string()));
+        return Err(Error::new(format!(
+            "{} says version {declared}, not {version}",
+            file.display()
+        ))
+        .advise(format!(
+            "change and commit it, or publish with --tag v{declared}"
+        ))
+        .near(file, &text, &declared.to_string()));
     }
     match manifest.deps.spaces.iter().find(|dependency| {
-        dependency.selector == Selector::Dev && dependency.place != crate::model::reference::Place::Builtin
+        dependency.selector == Selector::Dev
+            && dependency.place != crate::model::reference::Place::Builtin
     }) {
-        Some(dependency) => {
-            Err(Error::new(format!("{id} depends on `{dependency}`, which exists only on this machine"))
-                .advise("depend on a released version"))
-        }
+        Some(dependency) => Err(Error::new(format!(
+            "{id} depends on `{dependency}`, which exists only on this machine"
+        ))
+        .advise("depend on a released version")),
         None => Ok(()),
     }
 }
 
 /// Points a dist-tag at a release, to promote it or to roll back.
-pub(crate) fn dist_tag(ctx: &Context, id: Id, name: String, version: &str, manner: Manner) -> Result<Published> {
+pub(crate) fn dist_tag(
+    ctx: &Context,
+    id: Id,
+    name: String,
+    version: &str,
+    manner: Manner,
+) -> Result<Published> {
     let (version, registry) = (parse_version(version)?, repo::local(ctx));
     check_dist_tag(&name, &version)?;
     let transaction = Transaction::begin(ctx, &registry)?;
     let releases = registry.releases(&id)?;
     if releases.iter().all(|release| release.version != version) {
-        return Err(Error::new(format!("{id} has no release {version}"))
-            .advise(format!("its releases: {}", abridged(releases.iter().map(|release| &release.version)))));
+        return Err(
+            Error::new(format!("{id} has no release {version}")).advise(format!(
+                "its releases: {}",
+                abridged(releases.iter().map(|release| &release.version))
+            )),
+        );
     }
-    finish(transaction, Change { id, version, dist_tags: vec![name], is_release: false }, manner, Vec::new())
+    finish(
+        transaction,
+        Change {
+            id,
+            version,
+            dist_tags: vec![name],
+            is_release: false,
+        },
+        manner,
+        Vec::new(),
+    )
 }
 
-fn finish(transaction: Transaction, change: Change, manner: Manner, warnings: Vec<Finding>) -> Result<Published> {
+fn finish(
+    transaction: Transaction,
+    change: Change,
+    manner: Manner,
+    warnings: Vec<Finding>,
+) -> Result<Published> {
     if !manner.dry_run {
         transaction.commit(&change, manner.push)?;
     }
-    let Change { id, version, dist_tags, .. } = change;
+    let Change {
+        id,
+        version,
+        dist_tags,
+        ..
+    } = change;
     Ok(Published {
         space_id: id,
         version,

@@ -21,7 +21,11 @@ pub(crate) fn registry(ctx: &Context) -> Result<Registry<'_>> {
     let project = Project::or_defaults(ctx)?;
     Ok(Registry::select(
         ctx,
-        project.manifest.registry.map(|registry| registry.url.anchored_at(&project.root)).as_ref(),
+        project
+            .manifest
+            .registry
+            .map(|registry| registry.url.anchored_at(&project.root))
+            .as_ref(),
     ))
 }
 
@@ -31,7 +35,11 @@ pub(crate) fn local(ctx: &Context) -> Registry<'_> {
 }
 
 /// Returns the registry's folder, and whether it is new.
-pub(crate) fn init(ctx: &Context, clone: Option<&GitUrl>, with_manager: bool) -> Result<(PathBuf, bool)> {
+pub(crate) fn init(
+    ctx: &Context,
+    clone: Option<&GitUrl>,
+    with_manager: bool,
+) -> Result<(PathBuf, bool)> {
     let dir = ctx.registry.clone().unwrap_or_else(|| ctx.home.registry());
     let Some(url) = clone.map(|url| url.anchored_at(&ctx.cwd)) else {
         let is_new = template::is_vacant(&dir)?;
@@ -43,7 +51,12 @@ pub(crate) fn init(ctx: &Context, clone: Option<&GitUrl>, with_manager: bool) ->
     let _lock = local(ctx).lock()?;
     let is_vacant = template::is_vacant(&dir)?;
     if !is_vacant && !template::is_untouched(ctx, &dir)? {
-        if Git::new(ctx, &dir).args(["remote", "get-url", "origin"]).answer()?.as_deref() != Some(url.as_str()) {
+        if Git::new(ctx, &dir)
+            .args(["remote", "get-url", "origin"])
+            .answer()?
+            .as_deref()
+            != Some(url.as_str())
+        {
             ctx.warn(format!(
                 "{url} was not cloned; to use it, move {} away or name it in `[registry] url`",
                 dir.display()
@@ -53,22 +66,41 @@ pub(crate) fn init(ctx: &Context, clone: Option<&GitUrl>, with_manager: bool) ->
     }
     files::publish(&dir, |staging| {
         let git = || Git::new(ctx, staging).plain_format();
-        let cloned =
-            git().args(["clone", "--quiet", "--", url.as_str(), "."]).remote(&format!("Cloning {url}"), Some(&url))?;
+        let cloned = git()
+            .args(["clone", "--quiet", "--", url.as_str(), "."])
+            .remote(&format!("Cloning {url}"), Some(&url))?;
         cloned.map_err(|complaint| Git::unreachable(&url, &complaint))?;
-        if git().args(["rev-parse", "--verify", "--quiet", "HEAD"]).answer()?.is_none() {
+        if git()
+            .args(["rev-parse", "--verify", "--quiet", "HEAD"])
+            .answer()?
+            .is_none()
+        {
             // The remote's HEAD names a branch that nobody pushed, or it is a new, empty repository.
             match git()
-                .args(["for-each-ref", "--count=1", "--format=%(refname:lstrip=3)", "refs/remotes/origin"])
+                .args([
+                    "for-each-ref",
+                    "--count=1",
+                    "--format=%(refname:lstrip=3)",
+                    "refs/remotes/origin",
+                ])
                 .text()?
                 .as_str()
             {
                 "" => template::fill(ctx, staging, with_manager)?,
-                branch => drop(git().args(["checkout", "--quiet", "--track"]).arg(format!("origin/{branch}")).run()?),
+                branch => drop(
+                    git()
+                        .args(["checkout", "--quiet", "--track"])
+                        .arg(format!("origin/{branch}"))
+                        .run()?,
+                ),
             }
         }
         crate::git::Repo::open(staging)?;
-        if is_vacant { Ok(()) } else { files::discard(&dir) }
+        if is_vacant {
+            Ok(())
+        } else {
+            files::discard(&dir)
+        }
     })?;
     Ok((dir, true))
 }
@@ -89,15 +121,31 @@ pub(crate) struct Status {
 pub(crate) fn status(ctx: &Context) -> Result<Status> {
     let registry = local(ctx);
     let dir = registry.working_tree()?;
-    let output =
-        Git::new(ctx, dir).args(["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"]).text()?;
-    let entries: Vec<(&str, &str)> = output.split('\0').filter_map(|entry| entry.split_at_checked(3)).collect();
+    let output = Git::new(ctx, dir)
+        .args([
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=normal",
+        ])
+        .text()?;
+    let entries: Vec<(&str, &str)> = output
+        .split('\0')
+        .filter_map(|entry| entry.split_at_checked(3))
+        .collect();
     let having = |test: fn(&[u8]) -> bool| {
-        entries.iter().filter(|(code, _)| test(code.as_bytes())).map(|(_, path)| (*path).to_owned()).collect()
+        entries
+            .iter()
+            .filter(|(code, _)| test(code.as_bytes()))
+            .map(|(_, path)| (*path).to_owned())
+            .collect()
     };
     Ok(Status {
         repo_path: dir.to_owned(),
-        branch: Git::new(ctx, dir).args(["branch", "--show-current"]).text()?,
+        branch: Git::new(ctx, dir)
+            .args(["branch", "--show-current"])
+            .text()?,
         clean: entries.is_empty(),
         modified: having(|code| !b" ?".contains(&code[1])),
         staged: having(|code| !b" ?".contains(&code[0])),
@@ -117,8 +165,16 @@ pub(crate) struct Tags {
 
 pub(crate) fn tags(ctx: &Context, id: Id) -> Result<Tags> {
     let registry = registry(ctx)?;
-    let versions = registry.releases(&id)?.iter().map(|release| format!("v{}", release.version)).collect();
-    Ok(Tags { versions, dist_tags: registry.dist_tags()?.of(&id), space_id: id })
+    let versions = registry
+        .releases(&id)?
+        .iter()
+        .map(|release| format!("v{}", release.version))
+        .collect();
+    Ok(Tags {
+        versions,
+        dist_tags: registry.dist_tags()?.of(&id),
+        space_id: id,
+    })
 }
 
 #[derive(Serialize)]
@@ -140,8 +196,14 @@ pub(crate) struct ListedSpace {
 }
 
 fn ids(volume: &dyn Volume) -> Result<Vec<Id>> {
-    let (Some(folder), mut ids) = (volume.find(Path::new("spaces"))?, Vec::new()) else { return Ok(Vec::new()) };
-    for item in volume.list(&folder)?.iter().filter(|item| item.mode == Mode::Folder) {
+    let (Some(folder), mut ids) = (volume.find(Path::new("spaces"))?, Vec::new()) else {
+        return Ok(Vec::new());
+    };
+    for item in volume
+        .list(&folder)?
+        .iter()
+        .filter(|item| item.mode == Mode::Folder)
+    {
         if volume.child(item, SPACE_MANIFEST.as_ref())?.is_some() {
             ids.extend(item.name.to_string_lossy().parse::<Id>());
         }
@@ -161,16 +223,26 @@ pub(crate) fn spaces(ctx: &Context) -> Result<Spaces> {
             .read_text(&file, limits::CONFIG_BYTES)
             .and_then(|text| syntax::toml::<SpaceManifest>(&file, &text.unwrap_or_default()));
         // One broken space must not hide the others.
-        let manifest = manifest.inspect_err(|error| ctx.warn(error.to_string())).ok();
+        let manifest = manifest
+            .inspect_err(|error| ctx.warn(error.to_string()))
+            .ok();
         Ok(ListedSpace {
-            version: manifest.as_ref().and_then(|manifest| manifest.version.clone()),
-            description: manifest.as_ref().and_then(SpaceManifest::summary).map(str::to_owned),
+            version: manifest
+                .as_ref()
+                .and_then(|manifest| manifest.version.clone()),
+            description: manifest
+                .as_ref()
+                .and_then(SpaceManifest::summary)
+                .map(str::to_owned),
             tags: registry.dist_tags()?.of(&id),
             path: format!("{}/{}", registry.name(), space_path(&id)),
             id,
         })
     };
-    Ok(Spaces { repo_path: registry.name(), spaces: ids(&*volume)?.into_iter().map(one).collect::<Result<_>>()? })
+    Ok(Spaces {
+        repo_path: registry.name(),
+        spaces: ids(&*volume)?.into_iter().map(one).collect::<Result<_>>()?,
+    })
 }
 
 /// A space's folder in the registry's working tree.
@@ -180,11 +252,18 @@ pub(crate) fn path(ctx: &Context, id: &Id) -> Result<PathBuf> {
     if dir.is_dir() {
         return Ok(dir);
     }
-    Err(Error::new(format!("the registry {} has no space `{id}`", top.display()))
-        .advise(choices(id.as_str(), ids(&DiskVolume(top))?)))
+    Err(Error::new(format!(
+        "the registry {} has no space `{id}`",
+        top.display()
+    ))
+    .advise(choices(id.as_str(), ids(&DiskVolume(top))?)))
 }
 
-pub(crate) fn gc(ctx: &Context, dry_run: bool, prune_global_lock: bool) -> Result<super::gc::Collected> {
+pub(crate) fn gc(
+    ctx: &Context,
+    dry_run: bool,
+    prune_global_lock: bool,
+) -> Result<super::gc::Collected> {
     if !dry_run {
         let registry = local(ctx);
         let (dir, _lock) = (registry.working_tree()?, registry.lock()?);

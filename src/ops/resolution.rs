@@ -24,11 +24,23 @@ pub(crate) struct Resolution<'a> {
 impl<'a> Resolution<'a> {
     /// Keeps every pin, and looks at no remote for what has none.
     pub fn as_locked(ctx: &'a Context, project: &Project, targets: &[String]) -> Result<Self> {
-        Self::new(Self::library(ctx, project, Reach::Fetched)?, project, targets, &Unpin::Nothing)
+        Self::new(
+            Self::library(ctx, project, Reach::Fetched)?,
+            project,
+            targets,
+            &Unpin::Nothing,
+        )
     }
 
-    pub fn library(ctx: &'a Context, project: &Project, reach: Reach) -> Result<(Library<'a>, FileLock)> {
-        Ok((Library::new(ctx, project, reach), FileLock::store(ctx, Sharing::Shared)?))
+    pub fn library(
+        ctx: &'a Context,
+        project: &Project,
+        reach: Reach,
+    ) -> Result<(Library<'a>, FileLock)> {
+        Ok((
+            Library::new(ctx, project, reach),
+            FileLock::store(ctx, Sharing::Shared)?,
+        ))
     }
 
     pub fn new(
@@ -38,17 +50,30 @@ impl<'a> Resolution<'a> {
         unpin: &Unpin,
     ) -> Result<Self> {
         let previous_bytes = project.lock_bytes()?;
-        let previous =
-            previous_bytes.clone().map(|bytes| project::parse_lock(&project.lock_path(), bytes)).transpose()?;
-        let registry = project
-            .manifest
-            .registry
-            .as_ref()
-            .map_or_else(|| DEFAULT_REGISTRY.to_owned(), |registry| registry.url.to_string());
-        let request = Request { manifest: &project.manifest, targets, previous: previous.as_ref(), unpin, registry };
+        let previous = previous_bytes
+            .clone()
+            .map(|bytes| project::parse_lock(&project.lock_path(), bytes))
+            .transpose()?;
+        let registry = project.manifest.registry.as_ref().map_or_else(
+            || DEFAULT_REGISTRY.to_owned(),
+            |registry| registry.url.to_string(),
+        );
+        let request = Request {
+            manifest: &project.manifest,
+            targets,
+            previous: previous.as_ref(),
+            unpin,
+            registry,
+        };
         let lock = resolve::resolve(&library, &request)
             .map_err(|failure| project.blame(failure.error, failure.root.as_str()))?;
-        Ok(Self { library, lock, previous, previous_bytes, _store: store })
+        Ok(Self {
+            library,
+            lock,
+            previous,
+            previous_bytes,
+            _store: store,
+        })
     }
 
     pub fn is_changed(&self) -> bool {
@@ -56,10 +81,9 @@ impl<'a> Resolution<'a> {
     }
 
     pub fn target(&self, name: &str) -> Result<&LockedTarget> {
-        self.lock
-            .targets
-            .get(name)
-            .ok_or_else(|| Error::new(format!("the target `{name}` is not locked")).advise("run `asp install`"))
+        self.lock.targets.get(name).ok_or_else(|| {
+            Error::new(format!("the target `{name}` is not locked")).advise("run `asp install`")
+        })
     }
 
     /// Puts a target's spaces into the store, and returns them in load order.
@@ -68,6 +92,10 @@ impl<'a> Resolution<'a> {
     }
 
     pub fn spaces(&self, name: &str) -> Result<Vec<Space>> {
-        Ok(self.stored(name)?.into_iter().map(|stored| stored.space).collect())
+        Ok(self
+            .stored(name)?
+            .into_iter()
+            .map(|stored| stored.space)
+            .collect())
     }
 }

@@ -16,8 +16,14 @@ use crate::registry::space_path;
 const SPACE: [(&str, &str); 4] = [
     ("space.toml", include_str!("templates/space.toml.hbs")),
     ("AGENT.md", include_str!("templates/AGENT.md.hbs")),
-    ("commands/example.md", include_str!("templates/command.md.hbs")),
-    ("skills/{{id}}-guide/SKILL.md", include_str!("templates/SKILL.md.hbs")),
+    (
+        "commands/example.md",
+        include_str!("templates/command.md.hbs"),
+    ),
+    (
+        "skills/{{id}}-guide/SKILL.md",
+        include_str!("templates/SKILL.md.hbs"),
+    ),
 ];
 
 fn render(template: &str, values: &serde_json::Value) -> Result<String> {
@@ -30,14 +36,20 @@ fn render(template: &str, values: &serde_json::Value) -> Result<String> {
 }
 
 /// Creates `spaces/ID` in a project or a registry's working tree.
-pub(crate) fn space(top: &Path, id: &Id, description: Option<&str>, version: &Version) -> Result<PathBuf> {
+pub(crate) fn space(
+    top: &Path,
+    id: &Id,
+    description: Option<&str>,
+    version: &Version,
+) -> Result<PathBuf> {
     let dir = top.join(space_path(id));
     if dir.symlink_metadata().is_ok() {
-        return Err(
-            Error::new(format!("{} exists already", dir.display())).advise("choose another id, or edit that space")
-        );
+        return Err(Error::new(format!("{} exists already", dir.display()))
+            .advise("choose another id, or edit that space"));
     }
-    let description = Short::<500>::try_from(description.map_or_else(|| format!("The {id} space"), str::to_owned))?;
+    let description = Short::<500>::try_from(
+        description.map_or_else(|| format!("The {id} space"), str::to_owned),
+    )?;
     let values = json!({
         "id": id,
         "version": version,
@@ -46,7 +58,10 @@ pub(crate) fn space(top: &Path, id: &Id, description: Option<&str>, version: &Ve
     files::publish(&dir, |staging| {
         fs_err::create_dir(staging.join("agents"))?;
         SPACE.into_iter().try_for_each(|(path, template)| {
-            files::replace(&staging.join(render(path, &values)?), render(template, &values)?)
+            files::replace(
+                &staging.join(render(path, &values)?),
+                render(template, &values)?,
+            )
         })
     })?;
     Ok(dir)
@@ -61,17 +76,27 @@ pub(crate) struct Initialized {
 pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initialized> {
     let root = ctx.project.clone().unwrap_or_else(|| ctx.cwd.clone());
     if root.join(MANIFEST).symlink_metadata().is_ok() && !force {
-        return Err(Error::new(format!("{} exists already", root.join(MANIFEST).display()))
-            .advise("pass --force to replace it"));
+        return Err(
+            Error::new(format!("{} exists already", root.join(MANIFEST).display()))
+                .advise("pass --force to replace it"),
+        );
     }
     let id: Id = "defaults".parse()?;
     let text = render(
         include_str!("templates/asp-targets.toml.hbs"),
         &json!({ "target": toml_edit::Key::new(target).to_string(), "id": id }),
     )?;
-    let (manifest, dir) = (PendingWrite::prepare(&root.join(MANIFEST), text)?, root.join(space_path(&id)));
+    let (manifest, dir) = (
+        PendingWrite::prepare(&root.join(MANIFEST), text)?,
+        root.join(space_path(&id)),
+    );
     if !dir.exists() {
-        space(&root, &id, Some("What every agent in this project should know"), &Version::new(0, 1, 0))?;
+        space(
+            &root,
+            &id,
+            Some("What every agent in this project should know"),
+            &Version::new(0, 1, 0),
+        )?;
     }
     manifest.commit()?;
     Ok(Initialized { root, space: dir })

@@ -47,17 +47,26 @@ pub(crate) fn setup(ctx: &Context, request: Request) -> Result<Readiness> {
                 .try_for_each(|name| project.target(name).map(drop))?;
         }
         let mut settings = Settings::default();
-        (settings.enabled, settings.target, settings.model) = (enabled, request.target, request.model);
+        (settings.enabled, settings.target, settings.model) =
+            (enabled, request.target, request.model);
         settings.harness = request.harness.map(|id| id.to_string());
         settings.write(ctx)?;
-        actions_taken
-            .push(format!("{} the review gate for this workspace", if enabled { "Enabled" } else { "Disabled" }));
+        actions_taken.push(format!(
+            "{} the review gate for this workspace",
+            if enabled { "Enabled" } else { "Disabled" }
+        ));
     }
-    let (settings, harness) = (Settings::read(ctx)?, request.harness.map_or_else(|| harness::for_delegation(ctx), Ok)?);
+    let (settings, harness) = (
+        Settings::read(ctx)?,
+        request
+            .harness
+            .map_or_else(|| harness::for_delegation(ctx), Ok)?,
+    );
     let checks = doctor::tools(ctx, &[harness])?;
     let lacking = || {
         checks.iter().filter(|check| {
-            check.status != Status::Ok && (check.name == "git" || check.name.starts_with(harness.base().as_str()))
+            check.status != Status::Ok
+                && (check.name == "git" || check.name.starts_with(harness.base().as_str()))
         })
     };
     let mut next_steps: Vec<String> = lacking().filter_map(|check| check.detail.clone()).collect();
@@ -68,7 +77,10 @@ pub(crate) fn setup(ctx: &Context, request: Request) -> Result<Readiness> {
         .flat_map(|target| &target.compose)
         .any(|reference| reference.id.as_str() == "subagents");
     if settings.enabled && !is_composed {
-        next_steps.push("the gate runs in hosts that have its hook: run `asp add space:builtin:subagents`".to_owned());
+        next_steps.push(
+            "the gate runs in hosts that have its hook: run `asp add space:builtin:subagents`"
+                .to_owned(),
+        );
     }
     let ready = lacking().next().is_none();
     let (workspace, state_directory) = (jobs::workspace(ctx)?, gate::dir(ctx)?);

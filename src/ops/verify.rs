@@ -51,16 +51,30 @@ struct Check<'a> {
 pub(crate) fn verify(ctx: &Context, target: Option<&str>, repair: bool) -> Result<Verified> {
     let (project, _guard) = Project::lock(ctx)?;
     let names = project.select(target.map(str::to_owned).as_slice())?;
-    let mut check = Check { ctx, project, repair, seen: HashSet::new(), report: Verified::default() };
+    let mut check = Check {
+        ctx,
+        project,
+        repair,
+        seen: HashSet::new(),
+        report: Verified::default(),
+    };
     check.mirrors()?;
     finish(check, &names)
 }
 
 /// Repairs snapshots and bundles, and says so. The caller holds the project's lock.
 pub(super) fn mend(ctx: &Context, project: &Project, names: &[String]) -> Result<()> {
-    let check =
-        Check { ctx, project: project.clone(), repair: true, seen: HashSet::new(), report: Verified::default() };
-    for Problem { subject, message, .. } in finish(check, names)?.problems {
+    let check = Check {
+        ctx,
+        project: project.clone(),
+        repair: true,
+        seen: HashSet::new(),
+        report: Verified::default(),
+    };
+    for Problem {
+        subject, message, ..
+    } in finish(check, names)?.problems
+    {
         ctx.warn(format!("repaired {subject}: {message}"));
     }
     Ok(())
@@ -82,7 +96,11 @@ fn finish(mut check: Check, names: &[String]) -> Result<Verified> {
         }
     }
     let is_sound = check.report.problems.is_empty();
-    Ok(Verified { ok: is_sound || repair, repaired: repair && !is_sound, ..check.report })
+    Ok(Verified {
+        ok: is_sound || repair,
+        repaired: repair && !is_sound,
+        ..check.report
+    })
 }
 
 impl Check<'_> {
@@ -99,7 +117,10 @@ impl Check<'_> {
         let problems = &self.report.problems[first..];
         if self.repair && !problems.is_empty() {
             let _store = FileLock::store(self.ctx, Sharing::Exclusive)?;
-            problems.iter().flat_map(|problem| &problem.path).try_for_each(|path| files::discard(path))?;
+            problems
+                .iter()
+                .flat_map(|problem| &problem.path)
+                .try_for_each(|path| files::discard(path))?;
         }
         Ok(self.repair || problems.is_empty())
     }
@@ -110,7 +131,12 @@ impl Check<'_> {
             let mut stored = Inventory::of_stored(dir)?;
             let is_exact = dir.ends_with(stored.hash());
             // A Python hook that runs as root writes these even into a read-only folder.
-            stored.0.retain(|(entry, _)| !entry.path.parent().is_some_and(|folder| folder.ends_with("__pycache__")));
+            stored.0.retain(|(entry, _)| {
+                !entry
+                    .path
+                    .parent()
+                    .is_some_and(|folder| folder.ends_with("__pycache__"))
+            });
             if !is_exact && !dir.ends_with(stored.hash()) {
                 self.problem(
                     key,
@@ -123,21 +149,26 @@ impl Check<'_> {
     }
 
     fn lock(&self) -> Result<Lock> {
-        self.project
-            .read_lock()?
-            .ok_or_else(|| Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`"))
+        self.project.read_lock()?.ok_or_else(|| {
+            Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`")
+        })
     }
 
     fn pins(&mut self, names: &[String]) -> Result<()> {
         let (_store, lock) = (FileLock::store(self.ctx, Sharing::Shared)?, self.lock()?);
-        let loaded: indexmap::IndexMap<_, _> =
-            names.iter().filter_map(|name| lock.targets.get(name)).flat_map(|target| lock.load_order(target)).collect();
+        let loaded: indexmap::IndexMap<_, _> = names
+            .iter()
+            .filter_map(|name| lock.targets.get(name))
+            .flat_map(|target| lock.load_order(target))
+            .collect();
         for (key, space) in loaded {
             match PinRecord::of(self.ctx, &space.into())? {
                 Some(record) => self.snapshot(key, &record.dir(self.ctx))?,
-                None if space.commit.commit().is_some() => {
-                    self.problem(key, "the store has no snapshot with the lock's integrity", None)
-                }
+                None if space.commit.commit().is_some() => self.problem(
+                    key,
+                    "the store has no snapshot with the lock's integrity",
+                    None,
+                ),
                 None => {}
             }
         }
@@ -146,7 +177,10 @@ impl Check<'_> {
 
     fn mirrors(&mut self) -> Result<()> {
         let (_store, lock) = (FileLock::store(self.ctx, Sharing::Shared)?, self.lock()?);
-        for dir in gc::mirrors(self.ctx, &self.project, &lock).into_iter().filter(|dir| dir.is_dir()) {
+        for dir in gc::mirrors(self.ctx, &self.project, &lock)
+            .into_iter()
+            .filter(|dir| dir.is_dir())
+        {
             if let Err(complaint) = Git::new(self.ctx, &dir)
                 .env("GIT_DIR", &dir)
                 .args(["fsck", "--no-dangling", "--no-progress"])
@@ -154,7 +188,10 @@ impl Check<'_> {
             {
                 self.problem(
                     "a mirror",
-                    format!("it is damaged: {}", complaint.lines().next().unwrap_or_default()),
+                    format!(
+                        "it is damaged: {}",
+                        complaint.lines().next().unwrap_or_default()
+                    ),
                     Some(&dir),
                 );
             }
@@ -165,29 +202,46 @@ impl Check<'_> {
     /// Returns each target with a harness that it has a bundle for.
     fn bundles(&mut self, names: &[String]) -> Result<Vec<(String, HarnessId)>> {
         let (ctx, mut found) = (self.ctx, Vec::new());
-        let (resolution, parts) = (Resolution::as_locked(ctx, &self.project, names)?, ctx.home.area(Area::Parts));
+        let (resolution, parts) = (
+            Resolution::as_locked(ctx, &self.project, names)?,
+            ctx.home.area(Area::Parts),
+        );
         for name in names {
-            let (target, spaces, known) =
-                (self.project.target(name)?, resolution.spaces(name)?, self.report.problems.len());
-            spaces.iter().try_for_each(|space| self.snapshot(&space.key, &space.dir))?;
+            let (target, spaces, known) = (
+                self.project.target(name)?,
+                resolution.spaces(name)?,
+                self.report.problems.len(),
+            );
+            spaces
+                .iter()
+                .try_for_each(|space| self.snapshot(&space.key, &space.dir))?;
             let is_sound = self.report.problems.len() == known;
             for harness in HarnessId::ALL.into_iter().filter(|_| is_sound) {
                 let place = bundle::placement(ctx, &spaces, &target, harness);
                 if !place.root.exists() {
                     continue;
                 }
-                let (tree, _) = bundle::seal(Draft::render(&Composition::new(&spaces, &target, harness)?, &place)?)?;
+                let (tree, _) = bundle::seal(Draft::render(
+                    &Composition::new(&spaces, &target, harness)?,
+                    &place,
+                )?)?;
                 for (tree, dir) in tree
                     .parts()
                     .into_iter()
                     .map(|part| (part, parts.join(part.hash())))
                     .chain([(&tree, place.root.clone())])
                 {
-                    let different =
-                        if self.seen.insert(dir.clone()) { tree.differences(&dir, &parts)? } else { Vec::new() };
+                    let different = if self.seen.insert(dir.clone()) {
+                        tree.differences(&dir, &parts)?
+                    } else {
+                        Vec::new()
+                    };
                     if !different.is_empty() {
-                        let paths =
-                            abridged(different.iter().map(|path| path.strip_prefix(&dir).unwrap_or(path).display()));
+                        let paths = abridged(
+                            different
+                                .iter()
+                                .map(|path| path.strip_prefix(&dir).unwrap_or(path).display()),
+                        );
                         self.problem(
                             format!("{name} for {harness}"),
                             format!("its bundle differs in {paths}"),

@@ -33,18 +33,37 @@ pub(super) fn owner(lock: &Path) -> Result<Option<String>> {
 impl Claim {
     /// `None` if somebody else has the slot. The lock appears with its content, or not at all.
     pub(super) fn take(slot: &Slot, job: &str, responses: Vec<PathBuf>) -> Result<Option<Self>> {
-        let mut file = tempfile::Builder::new().prefix(files::STAGING).tempfile_in(&slot.dir)?;
-        file.write_all(syntax::pretty(&Owner { job: job.to_owned(), since: jobs::record::now() })?.as_bytes())?;
+        let mut file = tempfile::Builder::new()
+            .prefix(files::STAGING)
+            .tempfile_in(&slot.dir)?;
+        file.write_all(
+            syntax::pretty(&Owner {
+                job: job.to_owned(),
+                since: jobs::record::now(),
+            })?
+            .as_bytes(),
+        )?;
         match file.persist_noclobber(&slot.lock) {
-            Ok(_) => Ok(Some(Self { name: slot.name.clone(), lock: slot.lock.clone(), responses })),
+            Ok(_) => Ok(Some(Self {
+                name: slot.name.clone(),
+                lock: slot.lock.clone(),
+                responses,
+            })),
             Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => Ok(None),
-            Err(failure) => Err(Error::from(failure.error).context(format!("cannot lock {}", slot.dir.display()))),
+            Err(failure) => {
+                Err(Error::from(failure.error)
+                    .context(format!("cannot lock {}", slot.dir.display())))
+            }
         }
     }
 
     /// Frees the slot, unless it has passed to another job.
     pub fn release(&self, job: &str) -> Result<()> {
-        if owner(&self.lock)?.as_deref() == Some(job) { files::remove(&self.lock) } else { Ok(()) }
+        if owner(&self.lock)?.as_deref() == Some(job) {
+            files::remove(&self.lock)
+        } else {
+            Ok(())
+        }
     }
 
     /// The agent renames each response into place, which is the only sign that it is complete.
@@ -57,14 +76,22 @@ impl Claim {
         let (started, mut answers) = (Instant::now(), vec![None; self.responses.len()]);
         loop {
             // Asked first, so that an answer which came just before the loss is still taken.
-            let is_lost = self.lock.exists() && owner(&self.lock)?.is_some_and(|owner| owner != job);
-            for (answer, file) in answers.iter_mut().zip(&self.responses).filter(|(answer, _)| answer.is_none()) {
+            let is_lost =
+                self.lock.exists() && owner(&self.lock)?.is_some_and(|owner| owner != job);
+            for (answer, file) in answers
+                .iter_mut()
+                .zip(&self.responses)
+                .filter(|(answer, _)| answer.is_none())
+            {
                 *answer = files::read_text(file, limits::RECORD_BYTES)?
                     .map(|text| files::without_bom(&text).trim_end().to_owned());
             }
             let reason = match () {
                 () if answers.iter().all(|answer| answer.as_deref() == Some("")) => {
-                    return Err(Error::new(format!("the agent in {} left its response empty", self.name)));
+                    return Err(Error::new(format!(
+                        "the agent in {} left its response empty",
+                        self.name
+                    )));
                 }
                 () if answers.iter().all(Option::is_some) => StopReason::Completed,
                 () if is_lost => {
@@ -74,13 +101,22 @@ impl Claim {
                     )));
                 }
                 () if is_cancelled() => StopReason::Cancelled,
-                () if timeout.is_some_and(|timeout| started.elapsed() >= timeout) => StopReason::Timeout,
+                () if timeout.is_some_and(|timeout| started.elapsed() >= timeout) => {
+                    StopReason::Timeout
+                }
                 () => {
                     std::thread::sleep(2 * process::POLL);
                     continue;
                 }
             };
-            return Ok(Ending::Reached(reason, answers.into_iter().flatten().collect::<Vec<String>>().join("\n\n")));
+            return Ok(Ending::Reached(
+                reason,
+                answers
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<String>>()
+                    .join("\n\n"),
+            ));
         }
     }
 }

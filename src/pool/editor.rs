@@ -38,41 +38,59 @@ impl Editor {
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?);
-        let mut child = command
-            .spawn()
-            .map_err(|error| Error::from(error).context(format!("cannot start {}", self.0.display())))?;
+        let mut child = command.spawn().map_err(|error| {
+            Error::from(error).context(format!("cannot start {}", self.0.display()))
+        })?;
         while child.try_wait()?.is_none() && started.elapsed() < patience {
             std::thread::sleep(Duration::from_micros(500).max(started.elapsed() / 50));
         }
         child.kill()?;
         let (status, mut bytes) = (child.wait()?, Vec::new());
         output.rewind()?;
-        output.take(crate::limits::CONFIG_BYTES).read_to_end(&mut bytes)?;
+        output
+            .take(crate::limits::CONFIG_BYTES)
+            .read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes).into_owned();
-        let verb = args.first().map(|verb| verb.display().to_string()).unwrap_or_default();
+        let verb = args
+            .first()
+            .map(|verb| verb.display().to_string())
+            .unwrap_or_default();
         if status.success() {
             Ok(text)
         } else {
-            Err(Error::new(format!("`{} {verb}` ended with {status}: {}", self.0.display(), text.trim()))
-                .advise("check that VS Code starts"))
+            Err(Error::new(format!(
+                "`{} {verb}` ended with {status}: {}",
+                self.0.display(),
+                text.trim()
+            ))
+            .advise("check that VS Code starts"))
         }
     }
 
     /// `--status` fails when no instance is running.
     pub fn has_window(&self, slot: &Slot) -> bool {
-        let status = self.run(&["--status".as_ref()], STATUS_PATIENCE).unwrap_or_default();
-        status.split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_').any(|word| word == slot.name)
+        let status = self
+            .run(&["--status".as_ref()], STATUS_PATIENCE)
+            .unwrap_or_default();
+        status
+            .split(|c: char| !c.is_alphanumeric() && c != '-' && c != '_')
+            .any(|word| word == slot.name)
     }
 
     /// Opens a workspace, or focuses its window.
     pub fn open(&self, workspace: &Path) -> Result<()> {
-        self.run(&[workspace.as_os_str()], COMMAND_PATIENCE).map(drop)
+        self.run(&[workspace.as_os_str()], COMMAND_PATIENCE)
+            .map(drop)
     }
 
     /// Sends a chat to the last active window, in the one form that its parser reads safely.
     pub fn chat(&self, mode: &str, attachments: &[PathBuf], prompt: &str) -> Result<()> {
         let mut args: Vec<&OsStr> = ["chat", "-r", "-m", mode].map(OsStr::new).to_vec();
-        args.extend(attachments.iter().flat_map(|file| ["-a".as_ref(), file.as_os_str()]));
+        args.extend(
+            attachments
+                .iter()
+                .flat_map(|file| ["-a".as_ref(), file.as_os_str()]),
+        );
         args.extend(["--", prompt].map(OsStr::new));
         self.run(&args, COMMAND_PATIENCE).map(drop)
     }
@@ -83,7 +101,14 @@ impl Editor {
         self.open(&slot.workspace())?;
         // `code` returns before the new window is the active one.
         std::thread::sleep(Duration::from_millis(100));
-        self.chat("wakeup", &[], &format!("Create an empty file named {ALIVE} in the folder {}", slot.dir.display()))
+        self.chat(
+            "wakeup",
+            &[],
+            &format!(
+                "Create an empty file named {ALIVE} in the folder {}",
+                slot.dir.display()
+            ),
+        )
     }
 
     pub fn await_waking(&self, slot: &Slot, patience: Duration, give_up: GiveUp) -> Result<()> {

@@ -28,7 +28,11 @@ pub(crate) enum Edition {
 
 impl Edition {
     pub fn program(self) -> &'static str {
-        if self == Self::Stable { "code" } else { "code-insiders" }
+        if self == Self::Stable {
+            "code"
+        } else {
+            "code-insiders"
+        }
     }
 }
 
@@ -89,38 +93,76 @@ pub(crate) struct Listed {
 }
 
 impl<'a> Pool<'a> {
-    pub fn new(ctx: &'a Context, edition: Edition, root: Option<&Path>, lock_name: &str) -> Result<Self> {
-        if Path::new(lock_name).file_name().is_none_or(|name| name != lock_name) {
-            return Err(
-                Error::new(format!("`{lock_name}` is not a file name")).advise("give --lock-name a name without `/`")
-            );
+    pub fn new(
+        ctx: &'a Context,
+        edition: Edition,
+        root: Option<&Path>,
+        lock_name: &str,
+    ) -> Result<Self> {
+        if Path::new(lock_name)
+            .file_name()
+            .is_none_or(|name| name != lock_name)
+        {
+            return Err(Error::new(format!("`{lock_name}` is not a file name"))
+                .advise("give --lock-name a name without `/`"));
         }
-        let usual =
-            if edition == Edition::Stable { ".subagent/vscode-agents" } else { ".subagent/vscode-insiders-agents" };
-        let root = root.map_or_else(|| Ok::<_, Error>(ctx.user_home()?.join(usual)), |root| Ok(ctx.absolute(root)))?;
-        Ok(Self { ctx, edition, root, lock_name: lock_name.to_owned() })
+        let usual = if edition == Edition::Stable {
+            ".subagent/vscode-agents"
+        } else {
+            ".subagent/vscode-insiders-agents"
+        };
+        let root = root.map_or_else(
+            || Ok::<_, Error>(ctx.user_home()?.join(usual)),
+            |root| Ok(ctx.absolute(root)),
+        )?;
+        Ok(Self {
+            ctx,
+            edition,
+            root,
+            lock_name: lock_name.to_owned(),
+        })
     }
 
     fn slot(&self, number: u64) -> Slot {
         let name = format!("subagent-{number}");
-        Slot { number, dir: self.root.join(&name), lock: self.root.join(&name).join(&self.lock_name), name }
+        Slot {
+            number,
+            dir: self.root.join(&name),
+            lock: self.root.join(&name).join(&self.lock_name),
+            name,
+        }
     }
 
     /// From the lowest number up.
     fn slots(&self) -> Result<Vec<Slot>> {
         let numbers = files::children(&self.root)?
             .into_iter()
-            .filter_map(|entry| entry.file_name().to_str()?.strip_prefix("subagent-")?.parse().ok());
+            .filter_map(|entry| {
+                entry
+                    .file_name()
+                    .to_str()?
+                    .strip_prefix("subagent-")?
+                    .parse()
+                    .ok()
+            });
         let numbers: std::collections::BTreeSet<u64> = numbers.collect();
-        Ok(numbers.into_iter().map(|number| self.slot(number)).filter(|slot| slot.dir.is_dir()).collect())
+        Ok(numbers
+            .into_iter()
+            .map(|number| self.slot(number))
+            .filter(|slot| slot.dir.is_dir())
+            .collect())
     }
 
     pub fn empty(&self) -> Error {
-        Error::new(format!("there is no subagent in {}", self.root.display())).advise(self.provision_advice())
+        Error::new(format!("there is no subagent in {}", self.root.display()))
+            .advise(self.provision_advice())
     }
 
     fn provision_advice(&self) -> String {
-        format!("run `asp {} provision --subagents N` for N free ones", self.edition.program())
+        format!(
+            "run `asp {} provision --subagents N` for N free ones",
+            self.edition.program()
+        )
     }
 
     fn exclusive(&self) -> Result<FileLock> {
@@ -144,11 +186,18 @@ impl<'a> Pool<'a> {
     /// Makes sure that `count` slots are free.
     pub fn provision(&self, count: usize, force: bool, dry_run: bool) -> Result<Provisioned> {
         let _lock = (!dry_run)
-            .then(|| fs_err::create_dir_all(&self.root).map_err(Error::from).and_then(|()| self.exclusive()))
+            .then(|| {
+                fs_err::create_dir_all(&self.root)
+                    .map_err(Error::from)
+                    .and_then(|()| self.exclusive())
+            })
             .transpose()?;
         let (slots, mut report) = (self.slots()?, Provisioned::default());
         let next = slots.last().map_or(1, |last| last.number.saturating_add(1));
-        for slot in slots.into_iter().chain((next..u64::MAX).map(|number| self.slot(number))) {
+        for slot in slots
+            .into_iter()
+            .chain((next..u64::MAX).map(|number| self.slot(number)))
+        {
             if report.created.len() + report.kept.len() == count {
                 break;
             }
@@ -161,15 +210,25 @@ impl<'a> Pool<'a> {
                 slot.furnish(&template::workspace(None, &slot.dir)?)?;
                 files::remove(&slot.lock)?;
             }
-            if is_new { &mut report.created } else { &mut report.kept }.push(slot.dir);
+            if is_new {
+                &mut report.created
+            } else {
+                &mut report.kept
+            }
+            .push(slot.dir);
         }
         Ok(report)
     }
 
     /// Opens the first workspaces, and returns them.
     pub fn warmup(&self, count: usize, dry_run: bool) -> Result<Vec<PathBuf>> {
-        let workspaces: Vec<PathBuf> =
-            self.slots()?.iter().map(Slot::workspace).filter(|file| file.exists()).take(count).collect();
+        let workspaces: Vec<PathBuf> = self
+            .slots()?
+            .iter()
+            .map(Slot::workspace)
+            .filter(|file| file.exists())
+            .take(count)
+            .collect();
         if workspaces.is_empty() {
             return Err(self.empty());
         }
@@ -184,16 +243,23 @@ impl<'a> Pool<'a> {
         /// A lock of the other tool names no owner. No chat takes this long.
         const OWNERLESS_SECONDS: u64 = 3600;
         let one = |slot: Slot| {
-            let (job, metadata) = (claim::owner(&slot.lock)?, files::optional(fs_err::symlink_metadata(&slot.lock))?);
+            let (job, metadata) = (
+                claim::owner(&slot.lock)?,
+                files::optional(fs_err::symlink_metadata(&slot.lock))?,
+            );
             let age_seconds = metadata
                 .as_ref()
                 .map(std::fs::Metadata::modified)
                 .transpose()?
                 .map(|time| time.elapsed().unwrap_or_default().as_secs());
-            let stale = job.as_deref().map_or(Ok(age_seconds.is_some_and(|age| age > OWNERLESS_SECONDS)), |id| {
-                jobs::has_worker(self.ctx, id).map(|has| !has)
-            })?;
-            let (locked, workspace) = (metadata.is_some(), Some(slot.workspace()).filter(|file| file.exists()));
+            let stale = job.as_deref().map_or(
+                Ok(age_seconds.is_some_and(|age| age > OWNERLESS_SECONDS)),
+                |id| jobs::has_worker(self.ctx, id).map(|has| !has),
+            )?;
+            let (locked, workspace) = (
+                metadata.is_some(),
+                Some(slot.workspace()).filter(|file| file.exists()),
+            );
             Ok(Listed {
                 name: slot.name,
                 path: slot.dir,
@@ -214,12 +280,26 @@ impl<'a> Pool<'a> {
         if !self.root.is_dir() {
             return Err(self.empty());
         }
-        let is_meant = |slot: &&Slot| name.is_none_or(|name| slot.name == name || slot.number.to_string() == name);
+        let is_meant = |slot: &&Slot| {
+            name.is_none_or(|name| slot.name == name || slot.number.to_string() == name)
+        };
         if let Some(name) = name.filter(|_| !slots.iter().any(|slot| is_meant(&slot))) {
             return Err(Error::new(format!("there is no subagent `{name}`"))
                 .advise(choices(name, slots.iter().map(|slot| &slot.name))));
         }
-        let locked = slots.iter().filter(is_meant).filter(|slot| slot.is_locked());
-        locked.map(|slot| if dry_run { Ok(()) } else { files::remove(&slot.lock) }.map(|()| slot.dir.clone())).collect()
+        let locked = slots
+            .iter()
+            .filter(is_meant)
+            .filter(|slot| slot.is_locked());
+        locked
+            .map(|slot| {
+                if dry_run {
+                    Ok(())
+                } else {
+                    files::remove(&slot.lock)
+                }
+                .map(|()| slot.dir.clone())
+            })
+            .collect()
     }
 }

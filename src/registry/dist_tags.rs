@@ -23,9 +23,14 @@ pub(crate) struct DistTags(IndexMap<String, SpaceTags>);
 
 impl DistTags {
     pub fn at(repo: &Repo, commit: &CommitId) -> Result<Self> {
-        let text =
-            repo.at(commit)?.map(|volume| volume.read_text(Path::new(DIST_TAGS), limits::RECORD_BYTES)).transpose()?;
-        match text.flatten().filter(|text| !files::without_bom(text).trim().is_empty()) {
+        let text = repo
+            .at(commit)?
+            .map(|volume| volume.read_text(Path::new(DIST_TAGS), limits::RECORD_BYTES))
+            .transpose()?;
+        match text
+            .flatten()
+            .filter(|text| !files::without_bom(text).trim().is_empty())
+        {
             Some(text) => syntax::json(Path::new(DIST_TAGS), &text),
             None => Ok(Self::default()),
         }
@@ -36,14 +41,22 @@ impl DistTags {
     }
 
     pub fn set(&mut self, id: &Id, name: &str, version: &semver::Version) {
-        self.0.entry(id.to_string()).or_default().insert(name.to_owned(), format!("v{version}"));
+        self.0
+            .entry(id.to_string())
+            .or_default()
+            .insert(name.to_owned(), format!("v{version}"));
     }
 
     /// Takes over every entry that `theirs` changed since `base`.
     pub fn adopt_changes(&mut self, base: &Self, theirs: &Self) {
-        let get = |tags: &Self, id: &str, name: &str| tags.0.get(id).and_then(|tags| tags.get(name)).cloned();
+        let get = |tags: &Self, id: &str, name: &str| {
+            tags.0.get(id).and_then(|tags| tags.get(name)).cloned()
+        };
         for (id, tags) in base.0.iter().chain(&theirs.0) {
-            for name in tags.keys().filter(|name| get(base, id, name) != get(theirs, id, name)) {
+            for name in tags
+                .keys()
+                .filter(|name| get(base, id, name) != get(theirs, id, name))
+            {
                 let own = self.0.entry(id.clone()).or_default();
                 match get(theirs, id, name) {
                     Some(version) => own.insert(name.clone(), version),

@@ -44,7 +44,10 @@ impl<'a> Registry<'a> {
     pub fn select(ctx: &'a Context, url: Option<&GitUrl>) -> Self {
         match (&ctx.registry, url) {
             (None, Some(url)) => Self::remote(ctx, url),
-            (dir, _) => Self::at(ctx, Location::Local(dir.clone().unwrap_or_else(|| ctx.home.registry()))),
+            (dir, _) => Self::at(
+                ctx,
+                Location::Local(dir.clone().unwrap_or_else(|| ctx.home.registry())),
+            ),
         }
     }
 
@@ -53,7 +56,13 @@ impl<'a> Registry<'a> {
     }
 
     fn at(ctx: &'a Context, location: Location<'a>) -> Self {
-        Self { ctx, location, repo: RefCell::default(), dist_tags: RefCell::default(), fetched: Cell::new(false) }
+        Self {
+            ctx,
+            location,
+            repo: RefCell::default(),
+            dist_tags: RefCell::default(),
+            fetched: Cell::new(false),
+        }
     }
 
     pub fn name(&self) -> String {
@@ -66,10 +75,11 @@ impl<'a> Registry<'a> {
     pub fn working_tree(&self) -> Result<&Path> {
         match &self.location {
             Location::Local(dir) => self.repo().map(|_| dir.as_path()),
-            Location::Remote(mirror) => {
-                Err(Error::new(format!("the registry {} has no working tree on this machine", mirror.url))
-                    .advise("select a release such as `@stable`, or pass a checkout with --registry DIR"))
-            }
+            Location::Remote(mirror) => Err(Error::new(format!(
+                "the registry {} has no working tree on this machine",
+                mirror.url
+            ))
+            .advise("select a release such as `@stable`, or pass a checkout with --registry DIR")),
         }
     }
 
@@ -87,7 +97,9 @@ impl<'a> Registry<'a> {
             return Ok(repo.clone());
         }
         let dir = match &self.location {
-            Location::Local(dir) if *dir == self.ctx.home.registry() && template::is_vacant(dir)? => {
+            Location::Local(dir)
+                if *dir == self.ctx.home.registry() && template::is_vacant(dir)? =>
+            {
                 template::create(self.ctx, dir, true)?;
                 dir.clone()
             }
@@ -109,7 +121,9 @@ impl<'a> Registry<'a> {
         if !self.ctx.offline
             && let Err(error) = self.fetch()
         {
-            self.ctx.warn(format!("{error}\nusing what was fetched before, which may be out of date"));
+            self.ctx.warn(format!(
+                "{error}\nusing what was fetched before, which may be out of date"
+            ));
         }
         Ok(())
     }
@@ -130,15 +144,20 @@ impl<'a> Registry<'a> {
     /// Moves no branch and touches no file of the working tree.
     fn fetch_into_checkout(&self, dir: &Path, what: &[&str]) -> Result<()> {
         let _lock = self.lock()?;
-        let fetch =
-            Git::new(self.ctx, dir).config("maintenance.auto=false").args(["fetch", "--no-prune-tags"]).args(what);
+        let fetch = Git::new(self.ctx, dir)
+            .config("maintenance.auto=false")
+            .args(["fetch", "--no-prune-tags"])
+            .args(what);
         match fetch.remote("Fetching the registry", None)? {
             Err(complaint) if complaint.contains("would clobber existing tag") => {
-                Err(Error::new(format!("a tag in {} differs from its remote's: {complaint}", dir.display())))
+                Err(Error::new(format!(
+                    "a tag in {} differs from its remote's: {complaint}",
+                    dir.display()
+                )))
             }
-            outcome => outcome
-                .map(drop)
-                .map_err(|complaint| Git::unreachable(format!("the remote of {}", dir.display()), &complaint)),
+            outcome => outcome.map(drop).map_err(|complaint| {
+                Git::unreachable(format!("the remote of {}", dir.display()), &complaint)
+            }),
         }
     }
 
@@ -151,7 +170,12 @@ impl<'a> Registry<'a> {
     /// Held while a checkout's refs change.
     pub fn lock(&self) -> Result<FileLock> {
         let name = crate::digest::name_of(Path::new(&self.name()));
-        FileLock::named(self.ctx, &name, Sharing::Exclusive, &format!("the registry {}", self.name()))
+        FileLock::named(
+            self.ctx,
+            &name,
+            Sharing::Exclusive,
+            &format!("the registry {}", self.name()),
+        )
     }
 
     pub fn head(&self) -> Result<CommitId> {
@@ -161,7 +185,8 @@ impl<'a> Registry<'a> {
             Location::Remote(mirror) => mirror.tip(None)?,
         };
         head.ok_or_else(|| {
-            Error::new(format!("the registry {} has no commits", self.name())).advise("commit a space to it first")
+            Error::new(format!("the registry {} has no commits", self.name()))
+                .advise("commit a space to it first")
         })
     }
 
@@ -170,8 +195,13 @@ impl<'a> Registry<'a> {
         if let Some(volume) = self.repo()?.at(commit)? {
             return Ok(volume);
         }
-        let missing =
-            |help: &str| Error::new(format!("the registry {} has no commit {commit}", self.name())).advise(help);
+        let missing = |help: &str| {
+            Error::new(format!(
+                "the registry {} has no commit {commit}",
+                self.name()
+            ))
+            .advise(help)
+        };
         if self.ctx.offline {
             return Err(missing("run the command once without --offline"));
         }
@@ -206,7 +236,10 @@ impl<'a> Registry<'a> {
         let (folder, stem) = prefix.split_at(prefix.rfind('/').map_or(0, |slash| slash + 1));
         let names = self.repo()?.references(&format!("refs/tags/{folder}"))?;
         let release = |name: &String| {
-            Some(Release { version: name.strip_prefix(stem)?.parse().ok()?, tag: format!("{folder}{name}") })
+            Some(Release {
+                version: name.strip_prefix(stem)?.parse().ok()?,
+                tag: format!("{folder}{name}"),
+            })
         };
         let mut releases: Vec<Release> = names.iter().filter_map(release).collect();
         releases.sort_by(|a, b| b.version.cmp_precedence(&a.version));
@@ -214,8 +247,12 @@ impl<'a> Registry<'a> {
     }
 
     pub fn commit_of(&self, release: &Release) -> Result<CommitId> {
-        (self.repo()?.reference(&format!("refs/tags/{}", release.tag))?).ok_or_else(|| {
-            Error::new(format!("the tag {} was just deleted", release.tag)).advise("run the command again")
+        (self
+            .repo()?
+            .reference(&format!("refs/tags/{}", release.tag))?)
+        .ok_or_else(|| {
+            Error::new(format!("the tag {} was just deleted", release.tag))
+                .advise("run the command again")
         })
     }
 
@@ -230,8 +267,13 @@ impl<'a> Registry<'a> {
         if let Location::Local(dir) = &self.location
             && let Some(upstream) = self.upstream(dir)?.filter(|upstream| *upstream != head)
         {
-            let base = Git::new(self.ctx, dir).args(["merge-base", head.as_str(), upstream.as_str()]).answer()?;
-            let base = base.map(|base| read(&base.parse()?)).transpose()?.unwrap_or_default();
+            let base = Git::new(self.ctx, dir)
+                .args(["merge-base", head.as_str(), upstream.as_str()])
+                .answer()?;
+            let base = base
+                .map(|base| read(&base.parse()?))
+                .transpose()?
+                .unwrap_or_default();
             tags.adopt_changes(&base, &read(&upstream)?);
         }
         let tags = Rc::new(tags);
@@ -244,8 +286,15 @@ impl<'a> Registry<'a> {
         if !self.repo()?.has_remote() {
             return Ok(None);
         }
-        for name in ["@{upstream}", "refs/remotes/origin/HEAD", "refs/remotes/origin/main"] {
-            if let Some(commit) = Git::new(self.ctx, dir).args(["rev-parse", "--verify", "--quiet", name]).answer()? {
+        for name in [
+            "@{upstream}",
+            "refs/remotes/origin/HEAD",
+            "refs/remotes/origin/main",
+        ] {
+            if let Some(commit) = Git::new(self.ctx, dir)
+                .args(["rev-parse", "--verify", "--quiet", name])
+                .answer()?
+            {
                 return Ok(Some(commit.parse()?));
             }
         }

@@ -19,7 +19,9 @@ use std::rc::Rc;
 
 use crate::error::Result;
 use crate::model::id::Id;
-use crate::model::lock::{Integrity, Lock, LockedPlugin, LockedSource, LockedSpace, Revision, SpaceKey};
+use crate::model::lock::{
+    Integrity, Lock, LockedPlugin, LockedSource, LockedSpace, Revision, SpaceKey,
+};
 use crate::model::reference::SpaceRef;
 use crate::model::targets::Manifest;
 use crate::registry::Release;
@@ -38,16 +40,22 @@ pub(crate) struct Pin {
 
 impl Pin {
     pub fn key(&self) -> SpaceKey {
-        SpaceKey::new(self.source.as_ref().map(|source| &source.name), &self.id, &self.revision)
+        SpaceKey::new(
+            self.source.as_ref().map(|source| &source.name),
+            &self.id,
+            &self.revision,
+        )
     }
 }
 
 impl From<&LockedSpace> for Pin {
     fn from(locked: &LockedSpace) -> Self {
-        let release = locked
-            .resolved_from
-            .as_ref()
-            .and_then(|from| Some(Release { version: from.semver.clone()?, tag: from.tag.clone()? }));
+        let release = locked.resolved_from.as_ref().and_then(|from| {
+            Some(Release {
+                version: from.semver.clone()?,
+                tag: from.tag.clone()?,
+            })
+        });
         Self {
             id: locked.id.clone(),
             revision: locked.commit.clone(),
@@ -124,9 +132,17 @@ pub(crate) struct Failure {
 
 pub(crate) fn resolve(catalog: &dyn Catalog, request: &Request) -> Result<Lock, Failure> {
     let mut graphs = indexmap::IndexMap::new();
-    for (name, target) in request.manifest.targets.iter().filter(|(name, _)| request.targets.contains(name)) {
+    for (name, target) in request
+        .manifest
+        .targets
+        .iter()
+        .filter(|(name, _)| request.targets.contains(name))
+    {
         let previous = previous::Previous::new(request, name, &target.compose);
-        graphs.insert(name.as_str(), unify::settle(catalog, &previous, name, &target.compose)?);
+        graphs.insert(
+            name.as_str(),
+            unify::settle(catalog, &previous, name, &target.compose)?,
+        );
     }
     Ok(assemble::lock(request, &graphs))
 }

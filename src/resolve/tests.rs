@@ -24,7 +24,9 @@ struct World {
 }
 
 fn reference((space, selector): (usize, usize)) -> SpaceRef {
-    format!("space:s{space}@{}", SELECTORS[selector]).parse().unwrap()
+    format!("space:s{space}@{}", SELECTORS[selector])
+        .parse()
+        .unwrap()
 }
 
 impl Catalog for World {
@@ -36,19 +38,40 @@ impl Catalog for World {
         };
         self.pin_release(
             reference,
-            &self.releases(reference)?.into_iter().find(suits).ok_or_else(|| Error::new("no match"))?,
+            &self
+                .releases(reference)?
+                .into_iter()
+                .find(suits)
+                .ok_or_else(|| Error::new("no match"))?,
         )
     }
 
     fn releases(&self, _: &SpaceRef) -> Result<Vec<Release>> {
         let later = ["2.9.0", "1.9.0"].into_iter().filter(|_| self.has_moved_on);
-        let mut all: Vec<Version> = VERSIONS.into_iter().chain(later).map(|v| v.parse().unwrap()).collect();
+        let mut all: Vec<Version> = VERSIONS
+            .into_iter()
+            .chain(later)
+            .map(|v| v.parse().unwrap())
+            .collect();
         all.sort_by(|a, b| b.cmp(a));
-        Ok(all.into_iter().map(|version| Release { tag: format!("v{version}"), version }).collect())
+        Ok(all
+            .into_iter()
+            .map(|version| Release {
+                tag: format!("v{version}"),
+                version,
+            })
+            .collect())
     }
 
     fn pin_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin> {
-        let revision = format!("{}{}{}", release.version.major, release.version.minor, "0".repeat(38)).parse().unwrap();
+        let revision = format!(
+            "{}{}{}",
+            release.version.major,
+            release.version.minor,
+            "0".repeat(38)
+        )
+        .parse()
+        .unwrap();
         Ok(Pin {
             id: reference.id.clone(),
             revision,
@@ -61,10 +84,26 @@ impl Catalog for World {
 
     fn describe(&self, pin: &Pin) -> Result<Rc<Description>> {
         let space: usize = pin.id.as_str()[1..].parse().unwrap();
-        let version = VERSIONS.iter().position(|v| v.replace('.', "")[..2] == pin.revision.short()[..2]).unwrap_or(0);
-        let deps = self.deps[space][version].iter().filter(|(dep, _)| *dep > space).copied().map(reference).collect();
-        let plugin = LockedPlugin { name: pin.id.clone(), version: None };
-        Ok(Rc::new(Description { integrity: Integrity::of(pin.key().as_str()), plugin, deps, committed: None }))
+        let version = VERSIONS
+            .iter()
+            .position(|v| v.replace('.', "")[..2] == pin.revision.short()[..2])
+            .unwrap_or(0);
+        let deps = self.deps[space][version]
+            .iter()
+            .filter(|(dep, _)| *dep > space)
+            .copied()
+            .map(reference)
+            .collect();
+        let plugin = LockedPlugin {
+            name: pin.id.clone(),
+            version: None,
+        };
+        Ok(Rc::new(Description {
+            integrity: Integrity::of(pin.key().as_str()),
+            plugin,
+            deps,
+            committed: None,
+        }))
     }
 
     fn former_deps(&self, _: &LockedSpace) -> Result<Option<Vec<SpaceRef>>> {
@@ -78,14 +117,39 @@ fn scenario() -> impl Strategy<Value = (World, Manifest)> {
     (deps, prop::collection::vec(edges(1..4), 1..4)).prop_map(|(deps, targets)| {
         let mut manifest = Manifest::default();
         for (index, roots) in targets.into_iter().enumerate() {
-            manifest.targets.insert(format!("t{index}"), Target::composing(roots.into_iter().map(reference).collect()));
+            manifest.targets.insert(
+                format!("t{index}"),
+                Target::composing(roots.into_iter().map(reference).collect()),
+            );
         }
-        (World { deps, has_moved_on: false }, manifest)
+        (
+            World {
+                deps,
+                has_moved_on: false,
+            },
+            manifest,
+        )
     })
 }
 
-fn run(world: &World, manifest: &Manifest, targets: &[String], previous: Option<&Lock>, unpin: &Unpin) -> Lock {
-    resolve(world, &Request { manifest, targets, previous, unpin, registry: String::new() }).unwrap()
+fn run(
+    world: &World,
+    manifest: &Manifest,
+    targets: &[String],
+    previous: Option<&Lock>,
+    unpin: &Unpin,
+) -> Lock {
+    resolve(
+        world,
+        &Request {
+            manifest,
+            targets,
+            previous,
+            unpin,
+            registry: String::new(),
+        },
+    )
+    .unwrap()
 }
 
 fn all(manifest: &Manifest) -> Vec<String> {
@@ -155,15 +219,28 @@ proptest! {
 
 #[test]
 fn overlapping_ranges_share_the_highest_version_that_suits_both() {
-    let world = World { deps: vec![vec![Vec::new(); VERSIONS.len()]; SPACES], has_moved_on: false };
-    for (selectors, expected) in
-        [([0, 2], vec!["1.1.0"]), ([4, 6], vec!["1.1.0"]), ([1, 5], vec!["2.0.0"]), ([0, 1], vec!["1.2.0", "2.1.0"])]
-    {
+    let world = World {
+        deps: vec![vec![Vec::new(); VERSIONS.len()]; SPACES],
+        has_moved_on: false,
+    };
+    for (selectors, expected) in [
+        ([0, 2], vec!["1.1.0"]),
+        ([4, 6], vec!["1.1.0"]),
+        ([1, 5], vec!["2.0.0"]),
+        ([0, 1], vec!["1.2.0", "2.1.0"]),
+    ] {
         let mut manifest = Manifest::default();
-        manifest
-            .targets
-            .insert("t".into(), Target::composing(selectors.map(|selector| reference((0, selector))).to_vec()));
+        manifest.targets.insert(
+            "t".into(),
+            Target::composing(selectors.map(|selector| reference((0, selector))).to_vec()),
+        );
         let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);
-        assert_eq!(lock.spaces.values().map(LockedSpace::label).collect::<Vec<_>>(), expected);
+        assert_eq!(
+            lock.spaces
+                .values()
+                .map(LockedSpace::label)
+                .collect::<Vec<_>>(),
+            expected
+        );
     }
 }

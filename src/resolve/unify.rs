@@ -22,8 +22,10 @@ pub(super) fn settle(
         let mut graph = walk(catalog, previous, &choices, target, compose);
         let mut next = Choices::new();
         for (name, edges) in rivals(&graph.edges) {
-            let choice = choose(catalog, &edges)
-                .map_err(|error| Failure { error, root: Box::new(edges[0].reference.clone()) })?;
+            let choice = choose(catalog, &edges).map_err(|error| Failure {
+                error,
+                root: Box::new(edges[0].reference.clone()),
+            })?;
             next.extend(choice.map(|pin| (name, previous.recognise(pin))));
         }
         tried.push(choices);
@@ -39,18 +41,30 @@ pub(super) fn settle(
 /// The edges of each space that is reached in several versions. A lock that has two stays valid.
 fn rivals(edges: &[Edge]) -> impl Iterator<Item = (String, Vec<&Edge>)> {
     let mut by_name: IndexMap<String, Vec<&Edge>> = IndexMap::new();
-    for edge in edges.iter().filter(|edge| edge.own.revision.commit().is_some()) {
-        by_name.entry(edge.own.key().name().to_owned()).or_default().push(edge);
+    for edge in edges
+        .iter()
+        .filter(|edge| edge.own.revision.commit().is_some())
+    {
+        by_name
+            .entry(edge.own.key().name().to_owned())
+            .or_default()
+            .push(edge);
     }
     by_name.into_iter().filter(|(_, edges)| {
-        edges.iter().any(|edge| edge.own.revision != edges[0].own.revision) && !edges.iter().all(|edge| edge.is_kept)
+        edges
+            .iter()
+            .any(|edge| edge.own.revision != edges[0].own.revision)
+            && !edges.iter().all(|edge| edge.is_kept)
     })
 }
 
 fn choose(catalog: &dyn Catalog, edges: &[&Edge]) -> Result<Option<Pin>> {
-    let (ranges, fixed): (Vec<&Edge>, Vec<&Edge>) =
-        edges.iter().partition(|edge| matches!(edge.reference.selector, Selector::Range(_)));
-    let Some(asker) = ranges.first().map(|edge| &edge.reference) else { return Ok(None) };
+    let (ranges, fixed): (Vec<&Edge>, Vec<&Edge>) = edges
+        .iter()
+        .partition(|edge| matches!(edge.reference.selector, Selector::Range(_)));
+    let Some(asker) = ranges.first().map(|edge| &edge.reference) else {
+        return Ok(None);
+    };
     let suits_all = |release: &Release| {
         ranges
             .iter()
@@ -58,13 +72,21 @@ fn choose(catalog: &dyn Catalog, edges: &[&Edge]) -> Result<Option<Pin>> {
     };
     let is_allowed = |pin: &Pin| fixed.iter().all(|edge| edge.own.key() == pin.key());
 
-    let settled = edges.iter().filter(|edge| edge.is_kept || !matches!(edge.reference.selector, Selector::Range(_)));
-    let usable =
-        settled.map(|edge| &edge.own).filter(|pin| pin.release.as_ref().is_some_and(suits_all) && is_allowed(pin));
-    if let Some(pin) = usable.max_by_key(|pin| pin.release.as_ref().map(|release| &release.version)) {
+    let settled = edges
+        .iter()
+        .filter(|edge| edge.is_kept || !matches!(edge.reference.selector, Selector::Range(_)));
+    let usable = settled
+        .map(|edge| &edge.own)
+        .filter(|pin| pin.release.as_ref().is_some_and(suits_all) && is_allowed(pin));
+    if let Some(pin) = usable.max_by_key(|pin| pin.release.as_ref().map(|release| &release.version))
+    {
         return Ok(Some(pin.clone()));
     }
-    for release in catalog.releases(asker)?.iter().filter(|release| suits_all(release)) {
+    for release in catalog
+        .releases(asker)?
+        .iter()
+        .filter(|release| suits_all(release))
+    {
         let pin = catalog.pin_release(asker, release)?;
         if is_allowed(&pin) {
             return Ok(Some(pin));

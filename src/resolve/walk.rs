@@ -60,7 +60,15 @@ pub(super) fn walk(
     compose: &[SpaceRef],
 ) -> Graph {
     compose.iter().fold(Graph::default(), |graph, root| {
-        let mut walk = Walk { catalog, previous, choices, target, root, open: IndexSet::new(), graph };
+        let mut walk = Walk {
+            catalog,
+            previous,
+            choices,
+            target,
+            root,
+            open: IndexSet::new(),
+            graph,
+        };
         let key = walk.follow(root, previous.of_root(root));
         walk.graph.roots.extend(key);
         walk.graph
@@ -73,8 +81,12 @@ impl Walk<'_> {
             Ok(key) => Some(key),
             Err(error) => {
                 if self.graph.failure.is_none() {
-                    let error = error.context(format!("{reference} (required by {})", self.askers()));
-                    self.graph.failure = Some(Failure { error, root: Box::new(self.root.clone()) });
+                    let error =
+                        error.context(format!("{reference} (required by {})", self.askers()));
+                    self.graph.failure = Some(Failure {
+                        error,
+                        root: Box::new(self.root.clone()),
+                    });
                 }
                 None
             }
@@ -82,12 +94,22 @@ impl Walk<'_> {
     }
 
     fn askers(&self) -> String {
-        let mut askers: Vec<String> = self.open.iter().rev().take(6).map(SpaceKey::to_string).collect();
+        let mut askers: Vec<String> = self
+            .open
+            .iter()
+            .rev()
+            .take(6)
+            .map(SpaceKey::to_string)
+            .collect();
         if self.open.len() > askers.len() {
             askers.push("...".to_owned());
         }
         let is_unnamed = self.target == crate::project::GLOBAL_TARGET;
-        askers.push(if is_unnamed { "the command line".to_owned() } else { format!("target `{}`", self.target) });
+        askers.push(if is_unnamed {
+            "the command line".to_owned()
+        } else {
+            format!("target `{}`", self.target)
+        });
         askers.join(" <- ")
     }
 
@@ -95,9 +117,17 @@ impl Walk<'_> {
         let pin = self.edge(reference, history)?;
         let key = pin.key();
         if let Some(start) = self.open.get_index_of(&key) {
-            let cycle: Vec<&str> = self.open.iter().skip(start).chain([&key]).map(SpaceKey::as_str).collect();
-            return Err(Error::new(format!("dependency cycle: {}", cycle.join(" -> ")))
-                .advise("remove one of these from `deps.spaces`"));
+            let cycle: Vec<&str> = self
+                .open
+                .iter()
+                .skip(start)
+                .chain([&key])
+                .map(SpaceKey::as_str)
+                .collect();
+            return Err(
+                Error::new(format!("dependency cycle: {}", cycle.join(" -> ")))
+                    .advise("remove one of these from `deps.spaces`"),
+            );
         }
         if self.graph.nodes.contains_key(&key) {
             return Ok(key);
@@ -112,10 +142,21 @@ impl Walk<'_> {
         let description = self.catalog.describe(&pin)?;
         let histories = self.previous.of_deps(self.catalog, &pin, &description)?;
         self.open.insert(key.clone());
-        let deps =
-            description.deps.iter().zip(histories).filter_map(|(dep, history)| self.follow(dep, history)).collect();
+        let deps = description
+            .deps
+            .iter()
+            .zip(histories)
+            .filter_map(|(dep, history)| self.follow(dep, history))
+            .collect();
         self.open.pop();
-        self.graph.nodes.insert(key.clone(), Node { pin, description, deps });
+        self.graph.nodes.insert(
+            key.clone(),
+            Node {
+                pin,
+                description,
+                deps,
+            },
+        );
         Ok(key)
     }
 
@@ -127,9 +168,11 @@ impl Walk<'_> {
             Some(pin) => pin,
             None => self.previous.recognise(self.catalog.pick(reference)?),
         };
-        let chosen = self.choices.get(own.key().name()).filter(|choice| match (&reference.selector, &choice.release) {
-            (Selector::Range(range), Some(release)) => range.matches(&release.version),
-            _ => false,
+        let chosen = self.choices.get(own.key().name()).filter(|choice| {
+            match (&reference.selector, &choice.release) {
+                (Selector::Range(range), Some(release)) => range.matches(&release.version),
+                _ => false,
+            }
         });
         let mut pin = chosen.unwrap_or(&own).clone();
         if let Place::Path(path) = &reference.place {
@@ -138,7 +181,12 @@ impl Walk<'_> {
         if reference.selector == Selector::Dev {
             self.catalog.describe(&pin)?;
         }
-        self.graph.edges.push(Edge { reference: reference.clone(), own, is_kept, pin: pin.clone() });
+        self.graph.edges.push(Edge {
+            reference: reference.clone(),
+            own,
+            is_kept,
+            pin: pin.clone(),
+        });
         Ok(pin)
     }
 }

@@ -55,7 +55,10 @@ pub(crate) struct Input {
 }
 
 pub(crate) fn dir(ctx: &Context) -> Result<PathBuf> {
-    Ok(ctx.home.area(Area::Gates).join(digest::name_of(&jobs::workspace(ctx)?)))
+    Ok(ctx
+        .home
+        .area(Area::Gates)
+        .join(digest::name_of(&jobs::workspace(ctx)?)))
 }
 
 impl Settings {
@@ -77,24 +80,42 @@ impl Settings {
 /// The reason to send the host back, if there is one.
 pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Option<String>> {
     let ctx = &ctx.clone().in_directory(&input.cwd);
-    let (settings, is_stop) =
-        (Settings::read(ctx)?, input.hook_event_name.as_ref().is_none_or(|event| *event == Event::Stop));
+    let (settings, is_stop) = (
+        Settings::read(ctx)?,
+        input
+            .hook_event_name
+            .as_ref()
+            .is_none_or(|event| *event == Event::Stop),
+    );
     if subagent::depth(ctx) > 0 {
         return Ok(None);
     }
     if is_stop && let Some(job) = jobs::here(ctx)?.iter().find(|job| job.record.is_active()) {
-        ctx.note(format!("{} is still running; see `asp jobs status`", job.record.id));
+        ctx.note(format!(
+            "{} is still running; see `asp jobs status`",
+            job.record.id
+        ));
     }
     if !settings.enabled {
         return Ok(None);
     }
     let (dir, checkout) = (dir(ctx)?, Checkout::around(ctx, &ctx.cwd)?);
-    let (objects, file) = (dir.join("objects"), dir.join("sessions").join(digest::sha256(&input.session_id)));
-    let (tree, mut memory) =
-        (checkout.snapshot(Some(&objects))?.tree, syntax::read_cache::<Memory>(&file)?.unwrap_or_default());
+    let (objects, file) = (
+        dir.join("objects"),
+        dir.join("sessions").join(digest::sha256(&input.session_id)),
+    );
+    let (tree, mut memory) = (
+        checkout.snapshot(Some(&objects))?.tree,
+        syntax::read_cache::<Memory>(&file)?.unwrap_or_default(),
+    );
     let save = |memory: &Memory| files::replace(&file, serde_json::to_vec(memory)?);
     if !is_stop {
-        return save(&Memory { baseline: Some(tree), blocks: memory.blocks, ..Memory::default() }).map(|()| None);
+        return save(&Memory {
+            baseline: Some(tree),
+            blocks: memory.blocks,
+            ..Memory::default()
+        })
+        .map(|()| None);
     }
     if input.stop_hook_active == Some(false) {
         memory.blocks = 0;
@@ -104,10 +125,14 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
         Some(baseline) => baseline,
         None => checkout.git_with(Some(&objects))?.arg("mktree").text()?,
     };
-    let is_worn_out = memory.blocks >= MOST_BLOCKS || (input.stop_hook_active == Some(true) && memory.blocks == 0);
+    let is_worn_out = memory.blocks >= MOST_BLOCKS
+        || (input.stop_hook_active == Some(true) && memory.blocks == 0);
     let is_settled = is_worn_out || memory.reviewed.as_ref() == Some(&tree);
-    let verdict =
-        if is_settled { Ok(None) } else { review(ctx, &checkout, settings, input, [&baseline, &tree], cancel) };
+    let verdict = if is_settled {
+        Ok(None)
+    } else {
+        review(ctx, &checkout, settings, input, [&baseline, &tree], cancel)
+    };
     match &verdict {
         Ok(Some(_)) => (memory.baseline, memory.blocks) = (Some(baseline), memory.blocks + 1),
         _ if memory.blocks >= MOST_BLOCKS && input.stop_hook_active == Some(true) => {
@@ -115,9 +140,14 @@ pub(crate) fn decide(ctx: &Context, input: &Input, cancel: &Cancel) -> Result<Op
         }
         _ => (memory.baseline, memory.blocks) = (Some(tree.clone()), 0),
     }
-    save(&Memory { reviewed: Some(tree), ..memory })?;
+    save(&Memory {
+        reviewed: Some(tree),
+        ..memory
+    })?;
     let advice = "Fix it before you stop. The user can turn the gate off with `asp setup --disable-review-gate`.";
-    Ok(verdict?.map(|reason| format!("The review gate found a problem in this turn's edits:\n{reason}\n\n{advice}")))
+    Ok(verdict?.map(|reason| {
+        format!("The review gate found a problem in this turn's edits:\n{reason}\n\n{advice}")
+    }))
 }
 
 fn review(
@@ -130,7 +160,11 @@ fn review(
 ) -> Result<Option<String>> {
     let (dir, scratch) = (dir(ctx)?, tempfile::tempdir()?);
     let mut material = Material::new(scratch.path(), scratch.path())?;
-    material.diff("Edits", checkout.git_with(Some(&dir.join("objects")))?, &trees)?;
+    material.diff(
+        "Edits",
+        checkout.git_with(Some(&dir.join("objects")))?,
+        &trees,
+    )?;
     if material.is_empty() {
         return Ok(None);
     }
@@ -138,7 +172,12 @@ fn review(
         "{BRIEF}\n\n## Its last message\n{}\n",
         input.last_assistant_message.as_deref().unwrap_or_default()
     ))?;
-    let Settings { target, harness, model, .. } = settings;
+    let Settings {
+        target,
+        harness,
+        model,
+        ..
+    } = settings;
     let mut task = Task {
         prompt,
         target,
@@ -151,16 +190,23 @@ fn review(
     task.budget.timeout = Some(PATIENCE);
     let outcome = run_subagent(ctx, &super::read_only(task, checkout), cancel, |_| {})?;
     if outcome.stop_reason != crate::StopReason::Completed {
-        return Err(Error::new(
-            outcome.error.unwrap_or_else(|| format!("the review ended as {}", jobs::record::word(outcome.stop_reason))),
-        ));
+        return Err(Error::new(outcome.error.unwrap_or_else(|| {
+            format!(
+                "the review ended as {}",
+                jobs::record::word(outcome.stop_reason)
+            )
+        })));
     }
-    let answer = outcome.text.trim_start_matches(|c: char| c.is_whitespace() || "*`#".contains(c));
-    match answer.split_once(':').map(|(word, reason)| (word.trim_end_matches(['*', '`', ' ']), reason)) {
+    let answer = outcome
+        .text
+        .trim_start_matches(|c: char| c.is_whitespace() || "*`#".contains(c));
+    match answer
+        .split_once(':')
+        .map(|(word, reason)| (word.trim_end_matches(['*', '`', ' ']), reason))
+    {
         Some(("BLOCK", reason)) => Ok(Some(reason.trim_start_matches('*').trim().to_owned())),
         Some(("ALLOW", _)) => Ok(None),
-        _ => {
-            Verdict::find(answer).map(|verdict| (verdict.verdict == Decision::NeedsAttention).then(|| verdict.render()))
-        }
+        _ => Verdict::find(answer)
+            .map(|verdict| (verdict.verdict == Decision::NeedsAttention).then(|| verdict.render())),
     }
 }

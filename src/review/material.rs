@@ -34,7 +34,12 @@ pub(super) struct Material {
 impl Material {
     pub fn new(dir: &Path, final_dir: &Path) -> Result<Self> {
         fs_err::create_dir_all(dir)?;
-        let file = fs_err::OpenOptions::new().read(true).write(true).create_new(true).open(dir.join(FILE))?.into_file();
+        let file = fs_err::OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .open(dir.join(FILE))?
+            .into_file();
         Ok(Self {
             file: BufWriter::new(file),
             shown: final_dir.join(FILE),
@@ -49,12 +54,20 @@ impl Material {
     }
 
     fn begin(&mut self, heading: &'static str, name: String) {
-        self.sections.push(Section { heading, name, offset: self.written, length: 0 });
+        self.sections.push(Section {
+            heading,
+            name,
+            offset: self.written,
+            length: 0,
+        });
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.written += bytes.len() as u64;
-        self.sections.last_mut().into_iter().for_each(|section| section.length += bytes.len());
+        self.sections
+            .last_mut()
+            .into_iter()
+            .for_each(|section| section.length += bytes.len());
         Ok(self.file.write_all(bytes)?)
     }
 
@@ -74,15 +87,30 @@ impl Material {
             "--dst-prefix=b/",
         ];
         // Warnings about line ends could fill the pipe that nobody reads yet.
-        let mut child = git.config("core.safecrlf=false").args(flags).args(what).arg("--").stream()?;
+        let mut child = git
+            .config("core.safecrlf=false")
+            .args(flags)
+            .args(what)
+            .arg("--")
+            .stream()?;
         if let Some(stdout) = child.stdout.take() {
-            let (mut reader, mut piece, mut is_line_start) = (BufReader::new(stdout), Vec::new(), true);
-            while reader.by_ref().take(1 << 16).read_until(b'\n', &mut piece)? > 0 {
+            let (mut reader, mut piece, mut is_line_start) =
+                (BufReader::new(stdout), Vec::new(), true);
+            while reader
+                .by_ref()
+                .take(1 << 16)
+                .read_until(b'\n', &mut piece)?
+                > 0
+            {
                 if is_line_start && piece.starts_with(b"diff --") {
                     let header = String::from_utf8_lossy(&piece);
                     self.begin(
                         heading,
-                        header.trim_end().rsplit_once(" b/").map_or(header.trim_end(), |(_, name)| name).to_owned(),
+                        header
+                            .trim_end()
+                            .rsplit_once(" b/")
+                            .map_or(header.trim_end(), |(_, name)| name)
+                            .to_owned(),
                     );
                 }
                 self.write(&piece)?;
@@ -94,21 +122,34 @@ impl Material {
         if output.status.success() {
             Ok(())
         } else {
-            Err(Error::new(format!("`git diff` failed: {}", String::from_utf8_lossy(&output.stderr).trim())))
+            Err(Error::new(format!(
+                "`git diff` failed: {}",
+                String::from_utf8_lossy(&output.stderr).trim()
+            )))
         }
     }
 
     /// A link is never followed: it may lead out of the repository.
     pub fn untracked(&mut self, top: &Path, name: &Path) -> Result<()> {
         let file = top.join(name);
-        let Some(metadata) = files::optional(fs_err::symlink_metadata(&file))? else { return Ok(()) };
+        let Some(metadata) = files::optional(fs_err::symlink_metadata(&file))? else {
+            return Ok(());
+        };
         let content = match metadata {
             _ if metadata.is_symlink() => Err("a symbolic link".to_owned()),
             _ if !metadata.is_file() => Err("not a regular file".to_owned()),
-            _ if metadata.len() > UNTRACKED_BYTES => Err(format!("{} bytes; read it yourself", metadata.len())),
-            _ => std::fs::read(&file).map_err(|error| error.to_string()).and_then(|bytes| {
-                if bytes.iter().take(4096).any(|byte| *byte == 0) { Err("binary".to_owned()) } else { Ok(bytes) }
-            }),
+            _ if metadata.len() > UNTRACKED_BYTES => {
+                Err(format!("{} bytes; read it yourself", metadata.len()))
+            }
+            _ => std::fs::read(&file)
+                .map_err(|error| error.to_string())
+                .and_then(|bytes| {
+                    if bytes.iter().take(4096).any(|byte| *byte == 0) {
+                        Err("binary".to_owned())
+                    } else {
+                        Ok(bytes)
+                    }
+                }),
         };
         self.begin("Untracked", name.display().to_string());
         self.write(format!("=== {}\n", name.display()).as_bytes())?;
@@ -125,8 +166,17 @@ impl Material {
         by_size.sort_by_key(|(_, section)| section.length);
         let (mut kept, mut left_out) = (std::collections::BTreeMap::new(), Vec::new());
         for (position, section) in by_size {
-            let mut bytes = vec![0; if section.length <= room { section.length } else { 0 }];
-            self.file.get_ref().read_exact_at(&mut bytes, section.offset)?;
+            let mut bytes = vec![
+                0;
+                if section.length <= room {
+                    section.length
+                } else {
+                    0
+                }
+            ];
+            self.file
+                .get_ref()
+                .read_exact_at(&mut bytes, section.offset)?;
             match Some(String::from_utf8_lossy(&bytes).into_owned())
                 .filter(|text| !text.is_empty() && text.len() <= room)
             {
@@ -158,5 +208,9 @@ impl Material {
 
 fn cut(text: &str, limit: usize) -> String {
     let (kept, rest) = text.split_at(text.floor_char_boundary(limit));
-    if rest.is_empty() { kept.to_owned() } else { format!("{kept}\n(and {} more lines)", rest.lines().count()) }
+    if rest.is_empty() {
+        kept.to_owned()
+    } else {
+        format!("{kept}\n(and {} more lines)", rest.lines().count())
+    }
 }

@@ -49,7 +49,14 @@ pub(crate) enum Started {
 pub(crate) fn start(ctx: &Context, request: Request) -> Result<Started> {
     let checkout = Checkout::around(ctx, ctx.project.as_ref().unwrap_or(&ctx.cwd))?;
     let change = Change::select(&checkout, request.base.as_deref(), request.scope)?;
-    let mut job = NewJob::new(ctx, if request.focus.is_some() { Kind::AdversarialReview } else { Kind::Review })?;
+    let mut job = NewJob::new(
+        ctx,
+        if request.focus.is_some() {
+            Kind::AdversarialReview
+        } else {
+            Kind::Review
+        },
+    )?;
     let mut material = Material::new(&job.staging.path().join(CONTEXT), &job.dir.join(CONTEXT))?;
     change.collect(&checkout, &mut material)?;
     if material.is_empty() {
@@ -58,24 +65,42 @@ pub(crate) fn start(ctx: &Context, request: Request) -> Result<Started> {
     let brief = match request.focus.as_deref().map(str::trim) {
         None => PLAIN.to_owned(),
         Some("") => ADVERSARIAL.to_owned(),
-        Some(focus) => format!("{ADVERSARIAL}\n\nGive extra weight to this, and leave nothing else out: {focus}"),
+        Some(focus) => format!(
+            "{ADVERSARIAL}\n\nGive extra weight to this, and leave nothing else out: {focus}"
+        ),
     };
-    let (prompt, left_out) =
-        material.prompt(&format!("{brief}\n\n{RULES}\n\nRepository: {}\nScope: {change}\n", checkout.top.display()))?;
+    let (prompt, left_out) = material.prompt(&format!(
+        "{brief}\n\n{RULES}\n\nRepository: {}\nScope: {change}\n",
+        checkout.top.display()
+    ))?;
     if !left_out.is_empty() {
         ctx.warn(format!(
             "too large for the prompt, and left for the reviewer to read: {}",
             crate::error::abridged(&left_out)
         ));
     }
-    let task = read_only(Task { prompt, readable: Some(job.dir.join(CONTEXT)), ..request.task }, &checkout);
+    let task = read_only(
+        Task {
+            prompt,
+            readable: Some(job.dir.join(CONTEXT)),
+            ..request.task
+        },
+        &checkout,
+    );
     let agent = Agent::new(ctx, &task)?;
     job.record.title = format!("Review of {change}");
-    job.record.review = Some(Review { scope: change.to_string(), verdict: None });
+    job.record.review = Some(Review {
+        scope: change.to_string(),
+        verdict: None,
+    });
     job.assign(task, &agent);
     Ok(Started::Job(Box::new(job.publish()?)))
 }
 
 fn read_only(task: Task, checkout: &Checkout) -> Task {
-    Task { access: Some(Access::ReadOnly), directory: Some(checkout.top.clone()), ..task }
+    Task {
+        access: Some(Access::ReadOnly),
+        directory: Some(checkout.top.clone()),
+        ..task
+    }
 }

@@ -32,7 +32,9 @@ pub(crate) enum Decision {
 }
 
 /// From worst to mildest.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Severity {
     Critical,
@@ -44,13 +46,19 @@ pub(crate) enum Severity {
 
 impl<'de> Deserialize<'de> for Severity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(match or_default::<_, String>(deserializer)?.trim().to_lowercase().as_str() {
-            "critical" | "blocker" => Self::Critical,
-            "" | "medium" | "moderate" | "warning" => Self::Medium,
-            "low" | "minor" | "info" | "nit" => Self::Low,
-            // A word that we do not know must not slip under `--fail-on high`.
-            _ => Self::High,
-        })
+        Ok(
+            match or_default::<_, String>(deserializer)?
+                .trim()
+                .to_lowercase()
+                .as_str()
+            {
+                "critical" | "blocker" => Self::Critical,
+                "" | "medium" | "moderate" | "warning" => Self::Medium,
+                "low" | "minor" | "info" | "nit" => Self::Low,
+                // A word that we do not know must not slip under `--fail-on high`.
+                _ => Self::High,
+            },
+        )
     }
 }
 
@@ -68,7 +76,9 @@ pub(crate) struct Finding {
     recommendation: Option<String>,
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
@@ -76,13 +86,16 @@ impl Verdict {
     /// The last verdict in a text, bare or in a fence, with its findings sorted.
     pub fn find(text: &str) -> Result<Self> {
         const MOST_TRIES: usize = 2000;
-        let objects = text.rmatch_indices('{').take(MOST_TRIES).filter_map(|(start, _)| {
-            serde_json::Deserializer::from_str(&text[start..])
-                .into_iter::<serde_json::Value>()
-                .next()?
-                .ok()
-                .filter(|object| object.get("verdict").is_some())
-        });
+        let objects = text
+            .rmatch_indices('{')
+            .take(MOST_TRIES)
+            .filter_map(|(start, _)| {
+                serde_json::Deserializer::from_str(&text[start..])
+                    .into_iter::<serde_json::Value>()
+                    .next()?
+                    .ok()
+                    .filter(|object| object.get("verdict").is_some())
+            });
         // Prose after the verdict may quote a part of one.
         let object = objects
             .min_by_key(|object| object.get("findings").is_none())
@@ -94,20 +107,30 @@ impl Verdict {
     }
 
     pub fn render(&self) -> String {
-        let mut lines = vec![format!("Verdict: {}", word(self.verdict)), self.summary.clone(), String::new()];
+        let mut lines = vec![
+            format!("Verdict: {}", word(self.verdict)),
+            self.summary.clone(),
+            String::new(),
+        ];
         for finding in &self.findings {
             let span = match (finding.line_start, finding.line_end) {
                 (Some(start), Some(end)) if end > start => format!(":{start}-{end}"),
                 (start, _) => start.map(|start| format!(":{start}")).unwrap_or_default(),
             };
-            let (title, file) =
-                (finding.title.as_deref().unwrap_or("Untitled finding"), finding.file.as_deref().unwrap_or("no file"));
-            lines.push(format!("[{}] {title} ({file}{span})", word(finding.severity)));
-            let details = finding
-                .body
-                .clone()
-                .into_iter()
-                .chain(finding.recommendation.iter().map(|text| format!("Recommendation: {text}")));
+            let (title, file) = (
+                finding.title.as_deref().unwrap_or("Untitled finding"),
+                finding.file.as_deref().unwrap_or("no file"),
+            );
+            lines.push(format!(
+                "[{}] {title} ({file}{span})",
+                word(finding.severity)
+            ));
+            let details = finding.body.clone().into_iter().chain(
+                finding
+                    .recommendation
+                    .iter()
+                    .map(|text| format!("Recommendation: {text}")),
+            );
             lines.extend(details.map(|text| format!("  {}", text.replace('\n', "\n  "))));
         }
         lines.extend(self.findings.is_empty().then(|| "No findings.".to_owned()));
@@ -124,7 +147,11 @@ impl Review {
     }
 
     pub fn render(&self) -> Option<String> {
-        Some(format!("{}\n\nScope: {}", self.verdict.as_ref()?.render(), self.scope))
+        Some(format!(
+            "{}\n\nScope: {}",
+            self.verdict.as_ref()?.render(),
+            self.scope
+        ))
     }
 }
 
@@ -140,7 +167,11 @@ mod tests {
         ))
         .unwrap();
         assert_eq!(
-            verdict.findings.iter().map(|finding| finding.severity).collect::<Vec<_>>(),
+            verdict
+                .findings
+                .iter()
+                .map(|finding| finding.severity)
+                .collect::<Vec<_>>(),
             [Severity::Critical, Severity::High]
         );
     }
@@ -150,8 +181,14 @@ mod tests {
         let text = r#"Like {"verdict": "approve"}, but: ```json
             {"verdict": "needs-attention", "summary": null, "findings": [{"title": "{a}"}, {"severity": "HIGH", "file": "f", "line_start": 3}]}``` }"#;
         assert!(
-            Verdict::find(text).unwrap().render().ends_with("[high] Untitled finding (f:3)\n[medium] {a} (no file)")
+            Verdict::find(text)
+                .unwrap()
+                .render()
+                .ends_with("[high] Untitled finding (f:3)\n[medium] {a} (no file)")
         );
-        assert!(Verdict::find("Looks good").is_err() && Verdict::find(r#"{"verdict": "fine"}"#).is_err());
+        assert!(
+            Verdict::find("Looks good").is_err()
+                && Verdict::find(r#"{"verdict": "fine"}"#).is_err()
+        );
     }
 }

@@ -22,7 +22,13 @@ use crate::volume::{Item, Mode, Volume};
 const DEEPEST: usize = 8;
 const MOST_FOLDERS: usize = 4 * limits::SPACE_FILES;
 /// What lies in these is test data, unless the source's `path` leads into one.
-const PASSED_OVER: [&str; 5] = ["node_modules", "fixtures", "__fixtures__", "testdata", "tests"];
+const PASSED_OVER: [&str; 5] = [
+    "node_modules",
+    "fixtures",
+    "__fixtures__",
+    "testdata",
+    "tests",
+];
 
 #[derive(Debug, Clone)]
 pub(crate) struct Offer {
@@ -37,7 +43,11 @@ pub(crate) struct Offer {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Location {
     Here(InnerPath),
-    Elsewhere { url: GitUrl, reference: Option<GitRef>, path: InnerPath },
+    Elsewhere {
+        url: GitUrl,
+        reference: Option<GitRef>,
+        path: InnerPath,
+    },
     Refused(String),
 }
 
@@ -76,7 +86,11 @@ struct Survey {
 
 impl<'a> Shelf<'a> {
     pub fn new(volume: &'a GitVolume, source: &'a Source) -> Self {
-        Self { volume, source, base: source.path.clone().unwrap_or_default() }
+        Self {
+            volume,
+            source,
+            base: source.path.clone().unwrap_or_default(),
+        }
     }
 
     /// A space wins over a marketplace entry, that over a plugin, and that over a skill.
@@ -86,7 +100,11 @@ impl<'a> Shelf<'a> {
         {
             return self.package(path, Layout::Space);
         }
-        if let Some(offer) = self.entries()?.into_iter().find(|offer| offer.answers_to(name)) {
+        if let Some(offer) = self
+            .entries()?
+            .into_iter()
+            .find(|offer| offer.answers_to(name))
+        {
             return Ok(offer);
         }
         let offers = self.offers()?;
@@ -95,8 +113,14 @@ impl<'a> Shelf<'a> {
             .find(|offer| offer.name == *name)
             .or_else(|| offers.iter().find(|offer| offer.answers_to(name)));
         found.cloned().ok_or_else(|| {
-            Error::new(format!("{} has no space, plugin or skill named `{name}`", self.source.git))
-                .advise(choices(name.as_str(), offers.iter().map(|offer| &offer.name)))
+            Error::new(format!(
+                "{} has no space, plugin or skill named `{name}`",
+                self.source.git
+            ))
+            .advise(choices(
+                name.as_str(),
+                offers.iter().map(|offer| &offer.name),
+            ))
         })
     }
 
@@ -114,10 +138,14 @@ impl<'a> Shelf<'a> {
 
     /// Everything on offer, skills last.
     pub fn offers(&self) -> Result<Vec<Offer>> {
-        let top = self.volume.find(&self.base)?.filter(|item| item.mode == Mode::Folder).ok_or_else(|| {
-            Error::new(format!("{} has no folder `{}`", self.source.git, self.base))
-                .advise("check the path and the ref")
-        })?;
+        let top = self
+            .volume
+            .find(&self.base)?
+            .filter(|item| item.mode == Mode::Folder)
+            .ok_or_else(|| {
+                Error::new(format!("{} has no folder `{}`", self.source.git, self.base))
+                    .advise("check the path and the ref")
+            })?;
         let mut survey = Survey::default();
         self.survey(&top, &self.base, 0, &mut survey)?;
         let mut offers = self.entries()?;
@@ -125,7 +153,9 @@ impl<'a> Shelf<'a> {
             let here = Location::Here(path.clone());
             let listed = offers.iter().position(|offer| offer.location == here);
             // A neighbour's broken manifest must not hide the rest. It is reported when it is picked.
-            let offer = self.package(path.clone(), layout).unwrap_or_else(|_| self.bare(path, layout));
+            let offer = self
+                .package(path.clone(), layout)
+                .unwrap_or_else(|_| self.bare(path, layout));
             match listed {
                 Some(index) => offers[index].aliases.push(offer.name),
                 None => offers.push(offer),
@@ -135,31 +165,52 @@ impl<'a> Shelf<'a> {
             offers.extend(self.whole_folder(&survey.skills)?);
         }
         for (folder, file) in survey.skills {
-            let document =
-                self.volume.read_text(&file, limits::DOCUMENT_BYTES).ok().flatten().map(|text| Document::parse(&text));
+            let document = self
+                .volume
+                .read_text(&file, limits::DOCUMENT_BYTES)
+                .ok()
+                .flatten()
+                .map(|text| Document::parse(&text));
             let mut offer = self.bare(folder, Layout::Skill);
-            offer
-                .aliases
-                .extend(document.as_ref().and_then(|document| document.text("name")).map(|name| Id::derive(&name)));
+            offer.aliases.extend(
+                document
+                    .as_ref()
+                    .and_then(|document| document.text("name"))
+                    .map(|name| Id::derive(&name)),
+            );
             offer.description = document.map(|document| document.description());
-            offer.name = offer
-                .name
-                .distinct(|name| offers.iter().any(|other| other.layout == Layout::Skill && other.name == *name));
+            offer.name = offer.name.distinct(|name| {
+                offers
+                    .iter()
+                    .any(|other| other.layout == Layout::Skill && other.name == *name)
+            });
             offers.push(offer);
         }
         Ok(offers)
     }
 
-    fn survey(&self, folder: &Item, path: &InnerPath, depth: usize, survey: &mut Survey) -> Result<()> {
+    fn survey(
+        &self,
+        folder: &Item,
+        path: &InnerPath,
+        depth: usize,
+        survey: &mut Survey,
+    ) -> Result<()> {
         survey.folders += 1;
         if survey.folders > MOST_FOLDERS {
-            return Err(Error::new(format!("{} has more than {MOST_FOLDERS} folders", self.source.git))
-                .advise("name a folder in it with `path`"));
+            return Err(Error::new(format!(
+                "{} has more than {MOST_FOLDERS} folders",
+                self.source.git
+            ))
+            .advise("name a folder in it with `path`"));
         }
         let items = self.volume.list(folder)?;
         let has = |name: &str| items.iter().any(|item| item.name == name);
         let mut has_manifest = false;
-        for manifest in plugin::MANIFESTS.into_iter().filter(|manifest| manifest.split('/').next().is_some_and(has)) {
+        for manifest in plugin::MANIFESTS
+            .into_iter()
+            .filter(|manifest| manifest.split('/').next().is_some_and(has))
+        {
             has_manifest |= self.volume.find(&path.join(manifest))?.is_some();
         }
         if has(SPACE_MANIFEST) {
@@ -167,16 +218,23 @@ impl<'a> Shelf<'a> {
         } else if has_manifest {
             survey.packages.push((path.clone(), Layout::Plugin));
         }
-        if let Some(file) =
-            items.iter().find(|item| item.mode != Mode::Folder && item.name.eq_ignore_ascii_case(SKILL_FILE))
+        if let Some(file) = items
+            .iter()
+            .find(|item| item.mode != Mode::Folder && item.name.eq_ignore_ascii_case(SKILL_FILE))
         {
             survey.skills.push((path.clone(), path.join(&file.name)));
         }
-        for item in items.iter().filter(|item| item.mode == Mode::Folder && depth < DEEPEST) {
+        for item in items
+            .iter()
+            .filter(|item| item.mode == Mode::Folder && depth < DEEPEST)
+        {
             let name = item.name.to_string_lossy();
-            let holds_manifest =
-                name.ends_with("-plugin") && name.starts_with('.') || (name == "plugin" && path.ends_with(".github"));
-            if let Some(child) = path.child(&item.name).filter(|_| !holds_manifest && !PASSED_OVER.contains(&&*name)) {
+            let holds_manifest = name.ends_with("-plugin") && name.starts_with('.')
+                || (name == "plugin" && path.ends_with(".github"));
+            if let Some(child) = path
+                .child(&item.name)
+                .filter(|_| !holds_manifest && !PASSED_OVER.contains(&&*name))
+            {
                 self.survey(item, &child, depth + 1, survey)?;
             }
         }
@@ -184,7 +242,11 @@ impl<'a> Shelf<'a> {
     }
 
     fn bare(&self, path: InnerPath, layout: Layout) -> Offer {
-        let name = path.file_name().map_or(self.source.git.repository_name().into(), |name| name.to_string_lossy());
+        let name = path
+            .file_name()
+            .map_or(self.source.git.repository_name().into(), |name| {
+                name.to_string_lossy()
+            });
         Offer {
             name: Id::derive(&name),
             aliases: Vec::new(),
@@ -197,9 +259,11 @@ impl<'a> Shelf<'a> {
 
     fn package(&self, path: InnerPath, layout: Layout) -> Result<Offer> {
         let mut offer = self.bare(path.clone(), layout);
-        let manifest =
-            Identity::read(&offer.name, &path, &|file| self.volume.read_text(&path.join(file), limits::CONFIG_BYTES))?
-                .manifest;
+        let manifest = Identity::read(&offer.name, &path, &|file| {
+            self.volume
+                .read_text(&path.join(file), limits::CONFIG_BYTES)
+        })?
+        .manifest;
         offer.description = manifest.summary().map(str::to_owned);
         offer.aliases.push(manifest.plugin_name().clone());
         if layout == Layout::Plugin || path.as_os_str().is_empty() {
@@ -217,23 +281,36 @@ impl<'a> Shelf<'a> {
                 .find(&self.base.join(usual))?
                 .is_some_and(|item| item.mode.is_file() || self.has_markdown(&item));
         }
-        let is_outermost =
-            |folder: &Path| skills.iter().all(|(other, _)| **other == *folder || !folder.starts_with(other));
+        let is_outermost = |folder: &Path| {
+            skills
+                .iter()
+                .all(|(other, _)| **other == *folder || !folder.starts_with(other))
+        };
         let inner = skills
             .iter()
             .filter(|(folder, _)| is_outermost(folder))
             .filter_map(|(folder, _)| folder.strip_prefix(&*self.base).ok());
-        let listed: Vec<Value> = inner.map(|folder| format!("./{}", folder.display()).into()).collect();
+        let listed: Vec<Value> = inner
+            .map(|folder| format!("./{}", folder.display()).into())
+            .collect();
         Ok(is_plugin.then(|| Offer {
-            description: Some(format!("Everything in this folder ({} skills)", listed.len())),
-            entry: Some(JsonObject::from_iter([("skills".to_owned(), listed.into())])),
+            description: Some(format!(
+                "Everything in this folder ({} skills)",
+                listed.len()
+            )),
+            entry: Some(JsonObject::from_iter([(
+                "skills".to_owned(),
+                listed.into(),
+            )])),
             ..self.bare(self.base.clone(), Layout::Plugin)
         }))
     }
 
     fn has_markdown(&self, folder: &Item) -> bool {
         self.volume.list(folder).is_ok_and(|items| {
-            items.iter().any(|item| item.mode == Mode::Folder || item.name.to_string_lossy().ends_with(".md"))
+            items.iter().any(|item| {
+                item.mode == Mode::Folder || item.name.to_string_lossy().ends_with(".md")
+            })
         })
     }
 }

@@ -35,7 +35,12 @@ pub(crate) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub fn new(ctx: &'a Context, base: &Path) -> Self {
-        Self { ctx, base: base.to_owned(), tips: RefCell::default(), histories: RefCell::default() }
+        Self {
+            ctx,
+            base: base.to_owned(),
+            tips: RefCell::default(),
+            histories: RefCell::default(),
+        }
     }
 
     /// The repository with all its tags and history, which only version selectors need.
@@ -59,7 +64,9 @@ impl<'a> Sources<'a> {
             return Ok(volume.clone());
         }
         let volume = match reference.and_then(|name| name.as_str().parse::<CommitId>().ok()) {
-            Some(commit) => self.at(url, &commit).or_else(|error| self.named_tip(url, reference).map_err(|_| error))?,
+            Some(commit) => self
+                .at(url, &commit)
+                .or_else(|error| self.named_tip(url, reference).map_err(|_| error))?,
             None => self.named_tip(url, reference)?,
         };
         self.tips.borrow_mut().insert(key, volume.clone());
@@ -73,10 +80,19 @@ impl<'a> Sources<'a> {
         } else if !self.ctx.offline
             && let Err(error) = mirror.update(reference)
         {
-            self.ctx.warn(format!("{error}\nusing what was fetched before, which may be out of date"));
+            self.ctx.warn(format!(
+                "{error}\nusing what was fetched before, which may be out of date"
+            ));
         }
-        let volume = mirror.tip(reference)?.map(|tip| mirror.at(&tip)).transpose()?.flatten();
-        volume.ok_or_else(|| Error::new(format!("the mirror of {url} is damaged")).advise("run `asp verify --repair`"))
+        let volume = mirror
+            .tip(reference)?
+            .map(|tip| mirror.at(&tip))
+            .transpose()?
+            .flatten();
+        volume.ok_or_else(|| {
+            Error::new(format!("the mirror of {url} is damaged"))
+                .advise("run `asp verify --repair`")
+        })
     }
 
     pub fn at(&self, url: &GitUrl, commit: &CommitId) -> Result<GitVolume> {
@@ -86,7 +102,9 @@ impl<'a> Sources<'a> {
                 return Ok(volume);
             }
         }
-        shallow.fetch_commit(commit)?.map_or_else(|| self.history(url).at_commit(commit), Ok)
+        shallow
+            .fetch_commit(commit)?
+            .map_or_else(|| self.history(url).at_commit(commit), Ok)
     }
 
     /// Pins what `id` names in a commit of a source, following an entry to its own repository.
@@ -95,16 +113,24 @@ impl<'a> Sources<'a> {
         let (repository, commit, path) = match offer.location {
             Location::Here(path) => (None, volume.commit.clone(), path),
             Location::Elsewhere { url, .. } if url.is_local() && !source.git.is_local() => {
-                return Err(Error::new(format!("the entry `{id}` points at {url}, a place on this machine"))
-                    .advise("add that repository yourself if you trust it"));
+                return Err(Error::new(format!(
+                    "the entry `{id}` points at {url}, a place on this machine"
+                ))
+                .advise("add that repository yourself if you trust it"));
             }
-            Location::Elsewhere { url, reference, path } => {
+            Location::Elsewhere {
+                url,
+                reference,
+                path,
+            } => {
                 let commit = self.tip(&url, reference.as_ref())?.commit;
                 (Some(url), commit, path)
             }
             Location::Refused(why) => {
-                return Err(Error::new(format!("the entry `{id}` cannot be used: {why}"))
-                    .advise("add the plugin's own git repository instead"));
+                return Err(
+                    Error::new(format!("the entry `{id}` cannot be used: {why}"))
+                        .advise("add the plugin's own git repository instead"),
+                );
             }
         };
         let source = LockedSource {
@@ -114,7 +140,11 @@ impl<'a> Sources<'a> {
             layout: offer.layout,
             entry: offer.entry,
         };
-        let path = if path.as_os_str().is_empty() { ".".to_owned() } else { path.to_string() };
+        let path = if path.as_os_str().is_empty() {
+            ".".to_owned()
+        } else {
+            path.to_string()
+        };
         Ok(Pin {
             id: id.clone(),
             revision: Revision::Commit(commit),
@@ -127,31 +157,54 @@ impl<'a> Sources<'a> {
 }
 
 /// The files of pinned content, laid out as a plugin.
-pub(crate) fn list(volume: &GitVolume, pin: &Pin, source: &LockedSource) -> Result<Option<Listing>> {
+pub(crate) fn list(
+    volume: &GitVolume,
+    pin: &Pin,
+    source: &LockedSource,
+) -> Result<Option<Listing>> {
     let path: InnerPath = pin.path.parse()?;
     let prefix = match source.layout {
-        Layout::Skill => Path::new("skills").join(path.file_name().unwrap_or(pin.id.as_str().as_ref())),
+        Layout::Skill => {
+            Path::new("skills").join(path.file_name().unwrap_or(pin.id.as_str().as_ref()))
+        }
         Layout::Space | Layout::Plugin => PathBuf::new(),
     };
-    if volume.find(&path)?.is_none_or(|item| item.mode != crate::volume::Mode::Folder) {
+    if volume
+        .find(&path)?
+        .is_none_or(|item| item.mode != crate::volume::Mode::Folder)
+    {
         return Ok(None);
     }
-    let Some(mut listing) = Listing::of(volume, &path, &prefix)? else { return Ok(None) };
+    let Some(mut listing) = Listing::of(volume, &path, &prefix)? else {
+        return Ok(None);
+    };
     if source.layout == Layout::Plugin {
         graft_listed_files(volume, &path, &mut listing)?;
     }
     if let Some(entry) = &source.entry {
-        listing.insert(Path::new(plugin::ENTRY), syntax::pretty(entry)?.into_bytes());
+        listing.insert(
+            Path::new(plugin::ENTRY),
+            syntax::pretty(entry)?.into_bytes(),
+        );
     }
     Ok(Some(listing))
 }
 
 /// Some collections keep components at the top of the repository, and only name them in each plugin.
 fn graft_listed_files(volume: &GitVolume, plugin: &Path, listing: &mut Listing) -> Result<()> {
-    let manifest = PluginManifest::read(plugin, &|file| volume.read_text(&plugin.join(file), limits::CONFIG_BYTES))?;
-    for path in ["skills", "commands", "agents"].into_iter().filter_map(|key| manifest.paths(key)).flatten() {
+    let manifest = PluginManifest::read(plugin, &|file| {
+        volume.read_text(&plugin.join(file), limits::CONFIG_BYTES)
+    })?;
+    for path in ["skills", "commands", "agents"]
+        .into_iter()
+        .filter_map(|key| manifest.paths(key))
+        .flatten()
+    {
         let is_blocked = |entry: &Entry| path.starts_with(&entry.path);
-        if path.components().count() < 2 || listing.carries(&path) || listing.carried.iter().any(is_blocked) {
+        if path.components().count() < 2
+            || listing.carries(&path)
+            || listing.carried.iter().any(is_blocked)
+        {
             continue;
         }
         for shared in [path.to_path_buf(), path.with_extension("agent.md")] {
@@ -162,8 +215,11 @@ fn graft_listed_files(volume: &GitVolume, plugin: &Path, listing: &mut Listing) 
             }
         }
         if listing.carried.len() > limits::SPACE_FILES {
-            return Err(Error::new(format!("the plugin lists more than {} files", limits::SPACE_FILES))
-                .advise("add single skills instead"));
+            return Err(Error::new(format!(
+                "the plugin lists more than {} files",
+                limits::SPACE_FILES
+            ))
+            .advise("add single skills instead"));
         }
     }
     Ok(())

@@ -29,17 +29,34 @@ impl Document {
     pub fn parse(text: &str) -> Self {
         let text = crate::files::plain_text(text);
         let Some((yaml, body)) = split(&text) else {
-            return Self { frontmatter: Frontmatter::Absent, fields: JsonObject::new(), body: text.into_owned() };
+            return Self {
+                frontmatter: Frontmatter::Absent,
+                fields: JsonObject::new(),
+                body: text.into_owned(),
+            };
         };
         let options = serde_saphyr::options! { strict_booleans: true };
-        let strict =
-            (yaml.len() <= LONGEST_YAML).then(|| serde_saphyr::from_str_with_options(yaml, options).ok()).flatten();
-        let frontmatter = if strict.is_some() { Frontmatter::Valid } else { Frontmatter::Loose };
-        Self { frontmatter, fields: strict.unwrap_or_else(|| by_line(yaml)), body: body.to_owned() }
+        let strict = (yaml.len() <= LONGEST_YAML)
+            .then(|| serde_saphyr::from_str_with_options(yaml, options).ok())
+            .flatten();
+        let frontmatter = if strict.is_some() {
+            Frontmatter::Valid
+        } else {
+            Frontmatter::Loose
+        };
+        Self {
+            frontmatter,
+            fields: strict.unwrap_or_else(|| by_line(yaml)),
+            body: body.to_owned(),
+        }
     }
 
     pub fn new(body: String) -> Self {
-        Self { frontmatter: Frontmatter::Valid, fields: JsonObject::new(), body }
+        Self {
+            frontmatter: Frontmatter::Valid,
+            fields: JsonObject::new(),
+            body,
+        }
     }
 
     /// A field as text, unless it is missing or blank.
@@ -54,9 +71,19 @@ impl Document {
 
     /// The `description`, or else the first line of the body.
     pub fn description(&self) -> String {
-        let first_line =
-            || self.body.lines().map(|line| line.trim_start_matches('#').trim()).find(|line| !line.is_empty());
-        self.text("description").unwrap_or_else(|| first_line().unwrap_or("No description").chars().take(200).collect())
+        let first_line = || {
+            self.body
+                .lines()
+                .map(|line| line.trim_start_matches('#').trim())
+                .find(|line| !line.is_empty())
+        };
+        self.text("description").unwrap_or_else(|| {
+            first_line()
+                .unwrap_or("No description")
+                .chars()
+                .take(200)
+                .collect()
+        })
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) -> &mut Self {
@@ -66,30 +93,59 @@ impl Document {
 
     /// Whether it has its folder's name, a description of acceptable length, and no hint that YAML reads as a list.
     pub fn is_skill(&self, name: &str) -> bool {
-        let text =
-            |key: &str| self.fields.get(key).and_then(Value::as_str).map(str::trim).filter(|text| !text.is_empty());
+        let text = |key: &str| {
+            self.fields
+                .get(key)
+                .and_then(Value::as_str)
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+        };
         text("name") == Some(name)
-            && text("description").is_some_and(|description| description.chars().count() <= LONGEST_DESCRIPTION)
-            && self.fields.get("argument-hint").is_none_or(Value::is_string)
+            && text("description")
+                .is_some_and(|description| description.chars().count() <= LONGEST_DESCRIPTION)
+            && self
+                .fields
+                .get("argument-hint")
+                .is_none_or(Value::is_string)
     }
 
     /// Makes [`Self::is_skill`] hold.
     pub fn make_skill(&mut self, name: &str) -> &mut Self {
         // Copilot refuses a hint such as `[file]`.
-        if let Some(hint) = self.fields.get("argument-hint").filter(|hint| !hint.is_string()).map(Value::to_string) {
+        if let Some(hint) = self
+            .fields
+            .get("argument-hint")
+            .filter(|hint| !hint.is_string())
+            .map(Value::to_string)
+        {
             self.set("argument-hint", hint);
         }
-        let description: String = self.description().chars().take(LONGEST_DESCRIPTION).collect();
+        let description: String = self
+            .description()
+            .chars()
+            .take(LONGEST_DESCRIPTION)
+            .collect();
         self.set("name", name).set("description", description)
     }
 
     /// Values are written as JSON, which every YAML parser reads alike.
     pub fn render(&self) -> String {
         let line = |(key, value): (&String, &Value)| {
-            let key = if is_plain_key(key) { key.clone() } else { Value::from(key.as_str()).to_string() };
-            format!("{key}: {value}\n").chars().map(printable).collect::<String>()
+            let key = if is_plain_key(key) {
+                key.clone()
+            } else {
+                Value::from(key.as_str()).to_string()
+            };
+            format!("{key}: {value}\n")
+                .chars()
+                .map(printable)
+                .collect::<String>()
         };
-        format!("---\n{}---\n{}", self.fields.iter().map(line).collect::<String>(), self.body)
+        format!(
+            "---\n{}---\n{}",
+            self.fields.iter().map(line).collect::<String>(),
+            self.body
+        )
     }
 }
 
@@ -132,13 +188,21 @@ fn printable(c: char) -> String {
 
 fn is_plain_key(key: &str) -> bool {
     key.starts_with(|c: char| c.is_ascii_alphabetic())
-        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+        && key
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
 }
 
 fn by_line(yaml: &str) -> JsonObject {
     let mut pairs: Vec<(&str, Vec<&str>)> = Vec::new();
-    for line in yaml.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#')) {
-        match (line.split_once(':').filter(|(key, _)| is_plain_key(key)), pairs.last_mut()) {
+    for line in yaml
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'))
+    {
+        match (
+            line.split_once(':').filter(|(key, _)| is_plain_key(key)),
+            pairs.last_mut(),
+        ) {
             (Some((key, value)), _) => pairs.push((key, vec![value.trim()])),
             (None, Some((_, lines))) => lines.push(line.trim()),
             (None, None) => {}
@@ -147,16 +211,24 @@ fn by_line(yaml: &str) -> JsonObject {
     let value = |lines: &[&str]| match lines {
         ["true"] => Value::Bool(true),
         ["false"] => Value::Bool(false),
-        ["", items @ ..] if !items.is_empty() && items.iter().all(|item| item.starts_with("- ")) => {
+        ["", items @ ..]
+            if !items.is_empty() && items.iter().all(|item| item.starts_with("- ")) =>
+        {
             items.iter().map(|item| unquoted(&item[2..])).collect()
         }
         ["" | ">" | ">-" | "|" | "|-", rest @ ..] | rest => unquoted(&rest.join(" ")).into(),
     };
-    pairs.iter().map(|(key, lines)| ((*key).to_owned(), value(lines))).collect()
+    pairs
+        .iter()
+        .map(|(key, lines)| ((*key).to_owned(), value(lines)))
+        .collect()
 }
 
 fn unquoted(text: &str) -> &str {
-    ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+    ['"', '\'']
+        .iter()
+        .find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(text)
 }
 
 #[cfg(test)]
@@ -168,21 +240,43 @@ mod tests {
     #[test]
     fn reads_frontmatter_as_people_write_it() {
         for (text, frontmatter, description) in [
-            ("\u{feff}---\r\ndescription: plain\r\n---\r\nBody", Frontmatter::Valid, "plain"),
-            ("---\rdescription: classic\r---\rBody", Frontmatter::Valid, "classic"),
-            ("\n--- \ndescription: >\n  folded\n  text\n---", Frontmatter::Valid, "folded text"),
+            (
+                "\u{feff}---\r\ndescription: plain\r\n---\r\nBody",
+                Frontmatter::Valid,
+                "plain",
+            ),
+            (
+                "---\rdescription: classic\r---\rBody",
+                Frontmatter::Valid,
+                "classic",
+            ),
+            (
+                "\n--- \ndescription: >\n  folded\n  text\n---",
+                Frontmatter::Valid,
+                "folded text",
+            ),
             ("---\ndescription: no\n---\n", Frontmatter::Valid, "no"),
-            ("---\ndescription: Use when: x\nargument-hint: [a] [b]\n---\n", Frontmatter::Loose, "Use when: x"),
+            (
+                "---\ndescription: Use when: x\nargument-hint: [a] [b]\n---\n",
+                Frontmatter::Loose,
+                "Use when: x",
+            ),
             ("# Title\ntext", Frontmatter::Absent, "Title"),
         ] {
             let document = Document::parse(text);
-            assert_eq!((document.frontmatter, &*document.description()), (frontmatter, description), "{text}");
+            assert_eq!(
+                (document.frontmatter, &*document.description()),
+                (frontmatter, description),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn characters_that_yaml_forbids_are_escaped() {
-        let rendered = Document::new(String::new()).set("description", "a\u{7f}\u{85}b").render();
+        let rendered = Document::new(String::new())
+            .set("description", "a\u{7f}\u{85}b")
+            .render();
         assert_eq!(rendered, "---\ndescription: \"a\\u007f\\u0085b\"\n---\n");
     }
 

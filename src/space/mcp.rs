@@ -28,7 +28,11 @@ pub(crate) struct Server {
     pub cwd: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    #[serde(default, alias = "http_headers", skip_serializing_if = "IndexMap::is_empty")]
+    #[serde(
+        default,
+        alias = "http_headers",
+        skip_serializing_if = "IndexMap::is_empty"
+    )]
     pub headers: IndexMap<String, String>,
     #[serde(flatten)]
     pub rest: JsonObject,
@@ -60,13 +64,22 @@ impl NamedServer {
 impl Server {
     pub fn texts(&self) -> impl Iterator<Item = &String> {
         let single = [&self.command, &self.cwd, &self.url].into_iter().flatten();
-        single.chain(&self.args).chain(self.env.values()).chain(self.headers.values())
+        single
+            .chain(&self.args)
+            .chain(self.env.values())
+            .chain(self.headers.values())
     }
 
     pub fn map_texts(&self, change: impl Fn(&str) -> String) -> Self {
         let mut server = self.clone();
-        let single = [&mut server.command, &mut server.cwd, &mut server.url].into_iter().flatten();
-        for text in single.chain(&mut server.args).chain(server.env.values_mut()).chain(server.headers.values_mut()) {
+        let single = [&mut server.command, &mut server.cwd, &mut server.url]
+            .into_iter()
+            .flatten();
+        for text in single
+            .chain(&mut server.args)
+            .chain(server.env.values_mut())
+            .chain(server.headers.values_mut())
+        {
             *text = change(text);
         }
         server
@@ -74,9 +87,13 @@ impl Server {
 
     pub fn rooted_at(&self, root: &Path) -> Self {
         let root = root.display().to_string();
-        let mut server = self.map_texts(|text| expand(text, |name| (name == "CLAUDE_PLUGIN_ROOT").then_some(&root)));
+        let mut server = self
+            .map_texts(|text| expand(text, |name| (name == "CLAUDE_PLUGIN_ROOT").then_some(&root)));
         if server.command.is_some() {
-            server.env.entry("CLAUDE_PLUGIN_ROOT".to_owned()).or_insert(root);
+            server
+                .env
+                .entry("CLAUDE_PLUGIN_ROOT".to_owned())
+                .or_insert(root);
         }
         server
     }
@@ -85,49 +102,97 @@ impl Server {
     pub fn changing_directory_itself(mut self) -> Self {
         if let (Some(cwd), Some(command)) = (self.cwd.take(), &mut self.command) {
             let program = std::mem::replace(command, "/bin/sh".to_owned());
-            self.args.splice(..0, ["-c".to_owned(), r#"cd -- "$0" && exec "$@""#.to_owned(), cwd, program]);
+            self.args.splice(
+                ..0,
+                [
+                    "-c".to_owned(),
+                    r#"cd -- "$0" && exec "$@""#.to_owned(),
+                    cwd,
+                    program,
+                ],
+            );
         }
         self
     }
 
     /// What it starts or connects to, on one line.
     pub fn action(&self) -> String {
-        let pairs = self.env.iter().map(|(name, value)| format!("{name}={value}"));
-        let headers = self.headers.iter().map(|(name, value)| format!("[{name}: {value}]"));
-        let words = self.command.iter().chain(&self.args).chain(&self.url).cloned();
-        pairs.chain(words).chain(headers).collect::<Vec<_>>().join(" ")
+        let pairs = self
+            .env
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        let headers = self
+            .headers
+            .iter()
+            .map(|(name, value)| format!("[{name}: {value}]"));
+        let words = self
+            .command
+            .iter()
+            .chain(&self.args)
+            .chain(&self.url)
+            .cloned();
+        pairs
+            .chain(words)
+            .chain(headers)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// Whether it names nothing to start or connect to.
     pub fn is_blank(&self) -> bool {
-        self.command.iter().chain(&self.url).all(|text| text.trim().is_empty())
+        self.command
+            .iter()
+            .chain(&self.url)
+            .all(|text| text.trim().is_empty())
     }
 
     fn is_disabled(&self) -> bool {
-        self.rest.get("enabled") == Some(&Value::Bool(false)) || self.rest.get("disabled") == Some(&Value::Bool(true))
+        self.rest.get("enabled") == Some(&Value::Bool(false))
+            || self.rest.get("disabled") == Some(&Value::Bool(true))
     }
 }
 
 /// A server's name as Claude Code puts it into the names of its tools. Other harnesses refuse the rest.
 pub(crate) fn tool_prefix(name: &str) -> String {
-    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+    name.chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || c == '-' {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect()
 }
 
 /// A stretch of text, or a `${NAME}` or `${NAME:-default}` in it.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Piece<'a> {
     Text(&'a str),
-    Variable { name: &'a str, default: Option<&'a str>, written: &'a str },
+    Variable {
+        name: &'a str,
+        default: Option<&'a str>,
+        written: &'a str,
+    },
 }
 
 pub(crate) fn pieces(mut text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
-    while let Some((start, end)) = text.find("${").and_then(|start| Some((start, start + text[start..].find('}')?))) {
+    while let Some((start, end)) = text
+        .find("${")
+        .and_then(|start| Some((start, start + text[start..].find('}')?)))
+    {
         let (written, inner) = (&text[start..=end], &text[start + 2..end]);
-        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let (name, default) = inner
+            .split_once(":-")
+            .map_or((inner, None), |(name, default)| (name, Some(default)));
         pieces.push(Piece::Text(&text[..start]));
         pieces.push(if crate::shell::is_name(name) {
-            Piece::Variable { name, default, written }
+            Piece::Variable {
+                name,
+                default,
+                written,
+            }
         } else {
             Piece::Text(written)
         });
@@ -147,37 +212,64 @@ pub(crate) fn variables(text: &str) -> impl Iterator<Item = &str> {
 
 /// Fills in the variables that `lookup` knows and leaves the others as they are written.
 pub(crate) fn expand<S: AsRef<str>>(text: &str, lookup: impl Fn(&str) -> Option<S>) -> String {
-    fill(text, |name, _, written| lookup(name).map_or_else(|| written.to_owned(), |value| value.as_ref().to_owned()))
+    fill(text, |name, _, written| {
+        lookup(name).map_or_else(|| written.to_owned(), |value| value.as_ref().to_owned())
+    })
 }
 
 /// The final expansion. As in Claude Code, an unset variable without a default stays as written.
-pub(crate) fn expand_with_defaults<'a>(text: &str, lookup: impl Fn(&str) -> Option<&'a str>) -> String {
-    fill(text, |name, default, written| lookup(name).or(default).unwrap_or(written).to_owned())
+pub(crate) fn expand_with_defaults<'a>(
+    text: &str,
+    lookup: impl Fn(&str) -> Option<&'a str>,
+) -> String {
+    fill(text, |name, default, written| {
+        lookup(name).or(default).unwrap_or(written).to_owned()
+    })
 }
 
 fn fill(text: &str, value: impl Fn(&str, Option<&str>, &str) -> String) -> String {
     let filled = pieces(text).into_iter().map(|piece| match piece {
         Piece::Text(text) => text.to_owned(),
-        Piece::Variable { name, default, written } => value(name, default, written),
+        Piece::Variable {
+            name,
+            default,
+            written,
+        } => value(name, default, written),
     });
     filled.collect()
 }
 
 pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
     let declared: Vec<Value> = contents.plugin.values("mcpServers").cloned().collect();
-    let mut paths = indexmap::IndexSet::from([SHARED_FILE, PLUGIN_FILE, "mcp.json"].map(str::to_owned));
-    paths.extend(declared.iter().filter_map(|path| Some(path.as_str()?.parse::<InnerPath>().ok()?.to_string())));
+    let mut paths =
+        indexmap::IndexSet::from([SHARED_FILE, PLUGIN_FILE, "mcp.json"].map(str::to_owned));
+    paths.extend(
+        declared
+            .iter()
+            .filter_map(|path| Some(path.as_str()?.parse::<InnerPath>().ok()?.to_string())),
+    );
     let inline = declared
         .iter()
         .filter(|value| value.is_object())
         .map(|value| (super::plugin::MANIFEST, Ok(Some(format!("{value:#}")))));
-    for (path, text) in paths.iter().map(|path| (path.as_str(), read(path))).chain(inline) {
-        let servers =
-            text.and_then(|text| text.map_or(Ok(Servers::new()), |text| parse(&space.origin.join(path), &text)));
+    for (path, text) in paths
+        .iter()
+        .map(|path| (path.as_str(), read(path)))
+        .chain(inline)
+    {
+        let servers = text.and_then(|text| {
+            text.map_or(Ok(Servers::new()), |text| {
+                parse(&space.origin.join(path), &text)
+            })
+        });
         for (name, server) in contents.tolerate(path, servers) {
             if contents.servers.iter().all(|known| known.name != name) {
                 let server = server.map_texts(|text| text.replace("${PLUGIN_ROOT}", ROOT_VARIABLE));
-                contents.servers.push(NamedServer { name, server, file: path.to_owned() });
+                contents.servers.push(NamedServer {
+                    name,
+                    server,
+                    file: path.to_owned(),
+                });
             }
         }
     }
@@ -187,11 +279,21 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
 pub(crate) fn parse(file: &Path, text: &str) -> Result<Servers> {
     let top: JsonObject = syntax::json(file, text)?;
     let is_wrapped = top.contains_key("mcpServers") || top.contains_key("servers");
-    let servers = if is_wrapped { syntax::json::<ServerFile>(file, text)?.servers } else { syntax::json(file, text)? };
-    if let Some((name, _)) = servers.iter().find(|(_, server)| !server.is_disabled() && server.is_blank()) {
-        return Err(Error::new(format!("{}: the MCP server `{name}` has neither `command` nor `url`", file.display()))
-            .advise(r#"write {"mcpServers": {"NAME": {"command": "..."}}}"#)
-            .near(file, text, &format!("\"{name}\"")));
+    let servers = if is_wrapped {
+        syntax::json::<ServerFile>(file, text)?.servers
+    } else {
+        syntax::json(file, text)?
+    };
+    if let Some((name, _)) = servers
+        .iter()
+        .find(|(_, server)| !server.is_disabled() && server.is_blank())
+    {
+        return Err(Error::new(format!(
+            "{}: the MCP server `{name}` has neither `command` nor `url`",
+            file.display()
+        ))
+        .advise(r#"write {"mcpServers": {"NAME": {"command": "..."}}}"#)
+        .near(file, text, &format!("\"{name}\"")));
     }
     Ok(normalized(servers))
 }
@@ -203,7 +305,9 @@ pub(crate) fn normalized(mut servers: Servers) -> Servers {
         server.transport = server.transport.as_deref().map(str::to_lowercase);
         match server.transport.as_deref() {
             Some("local") => server.transport = Some("stdio".to_owned()),
-            None | Some("streamable-http" | "streamablehttp" | "remote") if server.command.is_none() => {
+            None | Some("streamable-http" | "streamablehttp" | "remote")
+                if server.command.is_none() =>
+            {
                 server.transport = Some("http".to_owned())
             }
             _ => {}
@@ -219,7 +323,10 @@ mod tests {
     #[test]
     fn expands_variables_once_and_keeps_unknown_ones() {
         let lookup = |name: &str| (name == "A").then_some("${B:-x}");
-        assert_eq!(expand_with_defaults("${A}/${B:-b}/${C}/${not valid}/${", lookup), "${B:-x}/b/${C}/${not valid}/${");
+        assert_eq!(
+            expand_with_defaults("${A}/${B:-b}/${C}/${not valid}/${", lookup),
+            "${B:-x}/b/${C}/${not valid}/${"
+        );
         assert_eq!(expand("${B:-b}", lookup), "${B:-b}");
     }
 }

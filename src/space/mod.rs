@@ -55,14 +55,22 @@ pub(crate) type ReadFile<'a> = &'a dyn Fn(&str) -> Result<Option<String>>;
 impl Identity {
     pub fn read(id: &Id, origin: &Path, read: ReadFile) -> Result<Self> {
         if let Some(text) = read(SPACE_MANIFEST)? {
-            return Ok(Self { manifest: syntax::toml(&origin.join(SPACE_MANIFEST), &text)?, is_foreign: false });
+            return Ok(Self {
+                manifest: syntax::toml(&origin.join(SPACE_MANIFEST), &text)?,
+                is_foreign: false,
+            });
         }
         let plugin = PluginManifest::read(origin, read)?;
         let mut manifest = SpaceManifest::bare(id.clone());
         manifest.plugin.name = plugin.text("name").map(Id::derive);
-        manifest.version = plugin.text("version").and_then(|version| version.trim_start_matches('v').parse().ok());
+        manifest.version = plugin
+            .text("version")
+            .and_then(|version| version.trim_start_matches('v').parse().ok());
         manifest.description = plugin.text("description").map(Short::truncated);
-        Ok(Self { manifest, is_foreign: true })
+        Ok(Self {
+            manifest,
+            is_foreign: true,
+        })
     }
 }
 
@@ -94,7 +102,10 @@ impl Contents {
     /// Notes a failure to understand `file`, so that `lint` can report all of them.
     fn tolerate<T: Default>(&mut self, file: impl AsRef<Path>, outcome: Result<T>) -> T {
         outcome.unwrap_or_else(|error| {
-            self.faults.push(Fault { file: file.as_ref().to_owned(), error });
+            self.faults.push(Fault {
+                file: file.as_ref().to_owned(),
+                error,
+            });
             T::default()
         })
     }
@@ -115,22 +126,47 @@ impl Space {
     /// A Markdown file, without a BOM and with plain line ends. A harness loads somebody else's even if it is not UTF-8.
     pub fn text(&self, path: impl AsRef<Path>) -> Result<String> {
         if self.identity.is_foreign {
-            let bytes = files::read_bytes(&self.dir.join(path), limits::DOCUMENT_BYTES)?.unwrap_or_default();
+            let bytes = files::read_bytes(&self.dir.join(path), limits::DOCUMENT_BYTES)?
+                .unwrap_or_default();
             return Ok(files::plain_text(&String::from_utf8_lossy(&bytes)).into_owned());
         }
-        let text = read_inside(&self.dir, &self.origin, path.as_ref(), limits::DOCUMENT_BYTES)?.unwrap_or_default();
+        let text = read_inside(
+            &self.dir,
+            &self.origin,
+            path.as_ref(),
+            limits::DOCUMENT_BYTES,
+        )?
+        .unwrap_or_default();
         Ok(files::plain_text(&text).into_owned())
     }
 
     pub fn contents(&self) -> Result<Contents> {
-        let top: Vec<_> = files::children(&self.dir)?.iter().map(fs_err::DirEntry::file_name).collect();
-        let has = |path: &str| top.iter().any(|name| path.split('/').next() == name.to_str());
-        let read = |path: &str| if has(path) { self.config(path) } else { Ok(None) };
+        let top: Vec<_> = files::children(&self.dir)?
+            .iter()
+            .map(fs_err::DirEntry::file_name)
+            .collect();
+        let has = |path: &str| {
+            top.iter()
+                .any(|name| path.split('/').next() == name.to_str())
+        };
+        let read = |path: &str| {
+            if has(path) {
+                self.config(path)
+            } else {
+                Ok(None)
+            }
+        };
 
-        let mut contents =
-            Contents { permissions: self.manifest().settings.permissions.clone(), ..Contents::default() };
-        contents.plugin = contents.tolerate(plugin::MANIFEST, PluginManifest::read(&self.origin, &read));
-        let survey = self.survey.as_deref().map_or_else(|| Survey::of(self), |survey| Ok(survey.clone()))?;
+        let mut contents = Contents {
+            permissions: self.manifest().settings.permissions.clone(),
+            ..Contents::default()
+        };
+        contents.plugin =
+            contents.tolerate(plugin::MANIFEST, PluginManifest::read(&self.origin, &read));
+        let survey = self
+            .survey
+            .as_deref()
+            .map_or_else(|| Survey::of(self), |survey| Ok(survey.clone()))?;
         Survey {
             skills: contents.skills,
             commands: contents.commands,
@@ -143,20 +179,34 @@ impl Space {
         mcp::gather(self, &read, &mut contents);
         // In a plain plugin such files address its contributors, and no harness loads them.
         if !self.identity.is_foreign {
-            contents.instructions =
-                INSTRUCTIONS.into_iter().filter(|name| has(name) && self.dir.join(name).is_file()).collect();
-            let rules = contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
+            contents.instructions = INSTRUCTIONS
+                .into_iter()
+                .filter(|name| has(name) && self.dir.join(name).is_file())
+                .collect();
+            let rules =
+                contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
             contents.permissions.extend(&rules);
         }
-        contents.permissions.deny.iter_mut().for_each(|rule| *rule = permissions::with_tool_capitalised(rule));
+        contents
+            .permissions
+            .deny
+            .iter_mut()
+            .for_each(|rule| *rule = permissions::with_tool_capitalised(rule));
         Ok(contents)
     }
 }
 
 /// Reads from a snapshot, but blames the file that the author knows.
-pub(crate) fn read_inside(dir: &Path, origin: &Path, path: &Path, limit: u64) -> Result<Option<String>> {
+pub(crate) fn read_inside(
+    dir: &Path,
+    origin: &Path,
+    path: &Path,
+    limit: u64,
+) -> Result<Option<String>> {
     let file = dir.join(path);
-    let Some(metadata) = files::optional(fs_err::metadata(&file))?.filter(|metadata| metadata.is_file()) else {
+    let Some(metadata) =
+        files::optional(fs_err::metadata(&file))?.filter(|metadata| metadata.is_file())
+    else {
         return Ok(None);
     };
     let shown = origin.join(path);

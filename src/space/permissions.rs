@@ -51,32 +51,58 @@ struct Deny {
 }
 
 pub(super) fn read(origin: &Path, read: ReadFile) -> Result<Permissions> {
-    let Some(text) = read(FILE)? else { return Ok(Permissions::default()) };
+    let Some(text) = read(FILE)? else {
+        return Ok(Permissions::default());
+    };
     let file: File = syntax::toml(&origin.join(FILE), &text)?;
     let rules = |tool: &str, items: &[String], shape: fn(&str) -> String| -> Vec<String> {
-        items.iter().map(|item| format!("{tool}({})", shape(item))).collect()
+        items
+            .iter()
+            .map(|item| format!("{tool}({})", shape(item)))
+            .collect()
     };
     // Claude Code checks every file-writing tool against `Edit` rules.
     let allow = [
         rules("Read", &file.read.paths, allowed_path),
         rules("Edit", &file.write.paths, allowed_path),
-        rules("Bash", &file.exec.commands, |command| format!("{command} *")),
+        rules("Bash", &file.exec.commands, |command| {
+            format!("{command} *")
+        }),
         rules("Bash", &file.exec.patterns, str::to_owned),
-        rules("WebFetch", &file.network.hosts, |host| format!("domain:{host}")),
+        rules("WebFetch", &file.network.hosts, |host| {
+            format!("domain:{host}")
+        }),
     ];
     let deny = [
         rules("Read", &file.deny.read, denied_path),
         rules("Edit", &file.deny.write, denied_path),
         rules("Bash", &file.deny.exec, str::to_owned),
-        rules("WebFetch", &file.deny.network, |host| format!("domain:{}", host.split(':').next().unwrap_or(host))),
+        rules("WebFetch", &file.deny.network, |host| {
+            format!("domain:{}", host.split(':').next().unwrap_or(host))
+        }),
     ];
-    Ok(Permissions { allow: allow.concat(), deny: deny.concat() })
+    Ok(Permissions {
+        allow: allow.concat(),
+        deny: deny.concat(),
+    })
 }
 
 /// Hooks written for the original's Pi support name tools in lower case, and so do hurried people.
 pub(super) fn tool_name(tool: &str) -> &str {
-    let known = ["Bash", "Read", "Write", "Edit", "Grep", "Glob", "WebFetch", "WebSearch"];
-    known.into_iter().find(|name| name.eq_ignore_ascii_case(tool)).unwrap_or(tool)
+    let known = [
+        "Bash",
+        "Read",
+        "Write",
+        "Edit",
+        "Grep",
+        "Glob",
+        "WebFetch",
+        "WebSearch",
+    ];
+    known
+        .into_iter()
+        .find(|name| name.eq_ignore_ascii_case(tool))
+        .unwrap_or(tool)
 }
 
 /// Claude Code would pass over `bash(rm *)`.
@@ -97,5 +123,9 @@ fn denied_path(path: &str) -> String {
 /// A bare name would match at any depth, which is more than was asked for.
 fn allowed_path(path: &str) -> String {
     let path = denied_path(path);
-    if path.starts_with(['/', '~', '*']) || path.starts_with("./") { path } else { format!("./{path}") }
+    if path.starts_with(['/', '~', '*']) || path.starts_with("./") {
+        path
+    } else {
+        format!("./{path}")
+    }
 }

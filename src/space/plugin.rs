@@ -15,11 +15,17 @@ pub(crate) const MANIFEST: &str = ".claude-plugin/plugin.json";
 pub(crate) const ENTRY: &str = ".claude-plugin/marketplace-entry.json";
 
 /// In order of preference. One plugin often has several.
-pub(crate) const MANIFESTS: [&str; 5] =
-    [MANIFEST, "plugin.json", ".github/plugin/plugin.json", ".codex-plugin/plugin.json", ".cursor-plugin/plugin.json"];
+pub(crate) const MANIFESTS: [&str; 5] = [
+    MANIFEST,
+    "plugin.json",
+    ".github/plugin/plugin.json",
+    ".codex-plugin/plugin.json",
+    ".cursor-plugin/plugin.json",
+];
 
 /// The keys that say where components are.
-pub(crate) const COMPONENT_KEYS: [&str; 5] = ["skills", "commands", "agents", "hooks", "mcpServers"];
+pub(crate) const COMPONENT_KEYS: [&str; 5] =
+    ["skills", "commands", "agents", "hooks", "mcpServers"];
 
 /// Kept as JSON, because keys that asp does not know are passed on to the harness.
 #[derive(Debug, Clone, Default)]
@@ -30,9 +36,16 @@ pub(crate) struct PluginManifest {
 
 impl PluginManifest {
     pub fn read(origin: &Path, read: ReadFile) -> Result<Self> {
-        let object =
-            |path: &str| read(path)?.map(|text| syntax::json::<JsonObject>(&origin.join(path), &text)).transpose();
-        let mut own = MANIFESTS.iter().find_map(|path| object(path).transpose()).transpose()?.unwrap_or_default();
+        let object = |path: &str| {
+            read(path)?
+                .map(|text| syntax::json::<JsonObject>(&origin.join(path), &text))
+                .transpose()
+        };
+        let mut own = MANIFESTS
+            .iter()
+            .find_map(|path| object(path).transpose())
+            .transpose()?
+            .unwrap_or_default();
         // Some manifests keep their lists under a vendor's name.
         if let Some(Value::Object(vendors)) = own.shift_remove("extensions") {
             for (key, value) in vendors.values().filter_map(Value::as_object).flatten() {
@@ -41,7 +54,10 @@ impl PluginManifest {
                 }
             }
         }
-        Ok(Self { own, entry: object(ENTRY)?.unwrap_or_default() })
+        Ok(Self {
+            own,
+            entry: object(ENTRY)?.unwrap_or_default(),
+        })
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
@@ -50,13 +66,25 @@ impl PluginManifest {
 
     /// What the manifest and the entry give for a key, with lists taken apart.
     pub fn values(&self, key: &str) -> impl Iterator<Item = &Value> {
-        [self.own.get(key), self.entry.get(key)].into_iter().flatten().flat_map(each)
+        [self.own.get(key), self.entry.get(key)]
+            .into_iter()
+            .flatten()
+            .flat_map(each)
     }
 
     /// The paths listed under a key. An entry's list replaces the manifest's.
     pub fn paths(&self, key: &str) -> Option<Vec<InnerPath>> {
-        let listed = self.entry.get(key).or(self.own.get(key)).filter(|value| value.is_string() || value.is_array())?;
-        Some(each(listed).iter().filter_map(|path| path.as_str()?.parse().ok()).collect())
+        let listed = self
+            .entry
+            .get(key)
+            .or(self.own.get(key))
+            .filter(|value| value.is_string() || value.is_array())?;
+        Some(
+            each(listed)
+                .iter()
+                .filter_map(|path| path.as_str()?.parse().ok())
+                .collect(),
+        )
     }
 
     pub fn entry_lists(&self, key: &str) -> bool {
@@ -68,12 +96,26 @@ impl PluginManifest {
     pub fn descriptive(&self) -> JsonObject {
         let mut fields = self.entry.clone();
         fields.extend(self.own.clone());
-        let dropped = ["dependencies", "strict", "source", "category", "tags", "id", "interface", "apps", "$schema"];
-        fields.retain(|key, _| !COMPONENT_KEYS.contains(&key.as_str()) && !dropped.contains(&key.as_str()));
+        let dropped = [
+            "dependencies",
+            "strict",
+            "source",
+            "category",
+            "tags",
+            "id",
+            "interface",
+            "apps",
+            "$schema",
+        ];
+        fields.retain(|key, _| {
+            !COMPONENT_KEYS.contains(&key.as_str()) && !dropped.contains(&key.as_str())
+        });
         fields
     }
 }
 
 fn each(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
 }

@@ -17,7 +17,10 @@ struct Dialect {
     collate: bool,
 }
 
-const STANDARD: Dialect = Dialect { quote_non_ascii: true, collate: true };
+const STANDARD: Dialect = Dialect {
+    quote_non_ascii: true,
+    collate: true,
+};
 
 struct Line {
     path: String,
@@ -32,7 +35,14 @@ pub(crate) fn of_commit(stored: &[Entry]) -> Result<Integrity> {
 /// Whether any release of the original, under any git setting, would have written `expected`.
 pub(crate) fn commit_matches(stored: &[Entry], expected: &Integrity) -> Result<bool> {
     for (quote_non_ascii, collate) in [(true, true), (false, true), (true, false), (false, false)] {
-        if commit_hash(stored, Dialect { quote_non_ascii, collate })? == *expected {
+        if commit_hash(
+            stored,
+            Dialect {
+                quote_non_ascii,
+                collate,
+            },
+        )? == *expected
+        {
             return Ok(true);
         }
     }
@@ -48,18 +58,26 @@ pub(crate) fn of_folder(files: &[(&Entry, ObjectId)]) -> Result<[Integrity; 2]> 
             id: *id,
         })
     };
-    Ok([hash(lines().collect(), true)?, hash(lines().collect(), false)?])
+    Ok([
+        hash(lines().collect(), true)?,
+        hash(lines().collect(), false)?,
+    ])
 }
 
 /// The files as git commits them under `core.autocrlf`, if that changes any.
-pub(crate) fn with_plain_line_ends<'a>(files: &[(&'a Entry, ObjectId)]) -> Result<Option<Vec<(&'a Entry, ObjectId)>>> {
+pub(crate) fn with_plain_line_ends<'a>(
+    files: &[(&'a Entry, ObjectId)],
+) -> Result<Option<Vec<(&'a Entry, ObjectId)>>> {
     let (mut converted, mut is_changed) = (files.to_vec(), false);
     for (entry, id) in &mut converted {
         if let Ok(text) = String::from_utf8(entry.content.read(entry.mode, None)?)
             && text.contains('\r')
             && !text.contains('\0')
         {
-            (*id, is_changed) = (super::snapshot::blob_id(text.replace("\r\n", "\n").as_bytes())?, true);
+            (*id, is_changed) = (
+                super::snapshot::blob_id(text.replace("\r\n", "\n").as_bytes())?,
+                true,
+            );
         }
     }
     Ok(is_changed.then_some(converted))
@@ -67,10 +85,19 @@ pub(crate) fn with_plain_line_ends<'a>(files: &[(&'a Entry, ObjectId)]) -> Resul
 
 fn commit_hash(stored: &[Entry], dialect: Dialect) -> Result<Integrity> {
     let lines = stored.iter().filter_map(|entry| {
-        let Content::Git(id) = entry.content else { return None };
+        let Content::Git(id) = entry.content else {
+            return None;
+        };
         let path = quoted(entry.path.as_os_str().as_bytes(), dialect.quote_non_ascii);
-        let is_left_out = matches!(path.split('/').next(), Some(".git" | ".asp" | "node_modules" | "dist"));
-        (!is_left_out).then_some(Line { path, mode: entry.mode, id })
+        let is_left_out = matches!(
+            path.split('/').next(),
+            Some(".git" | ".asp" | "node_modules" | "dist")
+        );
+        (!is_left_out).then_some(Line {
+            path,
+            mode: entry.mode,
+            id,
+        })
     });
     hash(lines.collect(), dialect.collate)
 }
@@ -85,7 +112,11 @@ fn hash(mut lines: Vec<Line>, collate: bool) -> Result<Integrity> {
     }
     let mut text = String::from("v1\0");
     for Line { path, mode, id } in lines {
-        let kind = if mode == Mode::Submodule { "commit" } else { "blob" };
+        let kind = if mode == Mode::Submodule {
+            "commit"
+        } else {
+            "blob"
+        };
         text += &format!("{path}\0{kind}\0{id}\0{}\n", mode.octal());
     }
     Ok(Integrity::of(text))
@@ -93,8 +124,13 @@ fn hash(mut lines: Vec<Line>, collate: bool) -> Result<Integrity> {
 
 /// A path as git prints it.
 fn quoted(path: &[u8], quote_non_ascii: bool) -> String {
-    let needs_escape =
-        |byte: u8| byte < 0x20 || byte == 0x7f || byte == b'"' || byte == b'\\' || (byte > 0x7f && quote_non_ascii);
+    let needs_escape = |byte: u8| {
+        byte < 0x20
+            || byte == 0x7f
+            || byte == b'"'
+            || byte == b'\\'
+            || (byte > 0x7f && quote_non_ascii)
+    };
     if !path.iter().copied().any(needs_escape) {
         return String::from_utf8_lossy(path).into_owned();
     }
@@ -117,7 +153,10 @@ mod tests {
 
     #[test]
     fn quotes_as_git_does() {
-        assert_eq!(quoted("docs/café.md".as_bytes(), true), r#""docs/caf\303\251.md""#);
+        assert_eq!(
+            quoted("docs/café.md".as_bytes(), true),
+            r#""docs/caf\303\251.md""#
+        );
         assert_eq!(quoted("docs/café.md".as_bytes(), false), "docs/café.md");
         assert_eq!(quoted(b"a b\t\"", true), r#""a b\t\"""#);
     }
@@ -130,8 +169,9 @@ mod tests {
             mode: Mode::File,
             content: Content::Git(id),
         });
-        let by_code_unit =
-            Integrity::of(format!("v1\0README.md\0blob\0{id}\0100644\ncommands/x\0blob\0{id}\0100644\n"));
+        let by_code_unit = Integrity::of(format!(
+            "v1\0README.md\0blob\0{id}\0100644\ncommands/x\0blob\0{id}\0100644\n"
+        ));
         assert_ne!(of_commit(&stored).unwrap(), by_code_unit);
         assert!(commit_matches(&stored, &by_code_unit).unwrap());
         assert!(!commit_matches(&stored[..1], &by_code_unit).unwrap());

@@ -34,22 +34,38 @@ pub(crate) struct Listing {
 impl Listing {
     /// Lists the file or folder at `path` under the name `prefix`. `None` if it is not there.
     pub fn of(volume: &dyn Volume, path: &Path, prefix: &Path) -> Result<Option<Self>> {
-        let Destination::Found { path: top, item, .. } = volume.follow(path)? else { return Ok(None) };
-        let mut walk = Walk { volume, top: &top, listing: Self::default(), visited: 0, open: Vec::new() };
+        let Destination::Found {
+            path: top, item, ..
+        } = volume.follow(path)?
+        else {
+            return Ok(None);
+        };
+        let mut walk = Walk {
+            volume,
+            top: &top,
+            listing: Self::default(),
+            visited: 0,
+            open: Vec::new(),
+        };
         walk.item(item, top.clone(), prefix.to_owned(), false)?;
         Ok(Some(walk.listing))
     }
 
     pub fn carries(&self, path: &Path) -> bool {
-        self.carried
-            .iter()
-            .any(|entry| entry.path.starts_with(path) || (entry.mode == Mode::Link && path.starts_with(&entry.path)))
+        self.carried.iter().any(|entry| {
+            entry.path.starts_with(path)
+                || (entry.mode == Mode::Link && path.starts_with(&entry.path))
+        })
     }
 
     /// Adds a file that asp made, in place of whatever has its name.
     pub fn insert(&mut self, path: &Path, bytes: Vec<u8>) {
         self.carried.retain(|entry| !entry.path.starts_with(path));
-        self.carried.push(Entry { path: path.to_owned(), mode: Mode::File, content: Content::Bytes(bytes.into()) });
+        self.carried.push(Entry {
+            path: path.to_owned(),
+            mode: Mode::File,
+            content: Content::Bytes(bytes.into()),
+        });
     }
 }
 
@@ -68,12 +84,19 @@ impl Walk<'_> {
     fn item(&mut self, item: Item, real: PathBuf, path: PathBuf, borrowed: bool) -> Result<()> {
         self.visited += 1;
         if self.visited > limits::SPACE_FILES {
-            return Err(self.too(&format!("more than {} files and folders", limits::SPACE_FILES)));
+            return Err(self.too(&format!(
+                "more than {} files and folders",
+                limits::SPACE_FILES
+            )));
         }
         if item.mode == Mode::Folder {
             return self.folder(&item, real, &path, borrowed);
         }
-        let entry = Entry { path, mode: item.mode, content: item.content };
+        let entry = Entry {
+            path,
+            mode: item.mode,
+            content: item.content,
+        };
         if !borrowed {
             self.listing.stored.push(entry.clone());
         }
@@ -91,13 +114,20 @@ impl Walk<'_> {
 
     fn folder(&mut self, folder: &Item, real: PathBuf, path: &Path, borrowed: bool) -> Result<()> {
         if self.open.len() >= limits::FOLDER_DEPTH {
-            return Err(self.too(&format!("folders nested more than {} deep", limits::FOLDER_DEPTH)));
+            return Err(self.too(&format!(
+                "folders nested more than {} deep",
+                limits::FOLDER_DEPTH
+            )));
         }
         self.open.push(real.clone());
         let mut seen = HashSet::new();
         for child in self.volume.list(folder)? {
             let name = child.name.clone();
-            if !seen.insert(name.clone()) || name.is_empty() || name == "." || name.as_bytes().contains(&b'/') {
+            if !seen.insert(name.clone())
+                || name.is_empty()
+                || name == "."
+                || name.as_bytes().contains(&b'/')
+            {
                 self.leave_out(Path::new(&name), "has a name that cannot be written safely");
                 continue;
             }
@@ -105,7 +135,11 @@ impl Walk<'_> {
                 // Too large to copy at every edit, yet scripts need it.
                 Content::Disk(live, _) if name == "node_modules" && child.mode == Mode::Folder => {
                     let content = Content::Bytes(live.as_os_str().as_bytes().to_vec().into());
-                    self.listing.carried.push(Entry { path: path.join(name), mode: Mode::Link, content });
+                    self.listing.carried.push(Entry {
+                        path: path.join(name),
+                        mode: Mode::Link,
+                        content,
+                    });
                 }
                 Content::Disk(..) if is_litter(&name) => {}
                 _ => self.item(child, real.join(&name), path.join(&name), borrowed)?,
@@ -117,11 +151,18 @@ impl Walk<'_> {
 
     fn link(&mut self, link: Entry, real: &Path, borrowed: bool) -> Result<()> {
         match self.volume.follow(real)? {
-            Destination::Outside => self.leave_out(&link.path, "is a link that leaves the repository"),
+            Destination::Outside => {
+                self.leave_out(&link.path, "is a link that leaves the repository")
+            }
             Destination::Missing => self.leave_out(&link.path, "is a link to nothing"),
-            Destination::Found { path, item, shallowest } => {
-                let stays_inside =
-                    !borrowed && path.starts_with(self.top) && shallowest >= self.top.components().count();
+            Destination::Found {
+                path,
+                item,
+                shallowest,
+            } => {
+                let stays_inside = !borrowed
+                    && path.starts_with(self.top)
+                    && shallowest >= self.top.components().count();
                 if stays_inside && !files::is_markdown(&link.path) {
                     self.listing.carried.push(link);
                 } else if self.open.iter().any(|open| open.starts_with(&path)) {
@@ -135,7 +176,9 @@ impl Walk<'_> {
     }
 
     fn leave_out(&mut self, path: &Path, why: &str) {
-        self.listing.left_out.push(format!("`{}` {why}, and is left out", path.display()));
+        self.listing
+            .left_out
+            .push(format!("`{}` {why}, and is left out", path.display()));
     }
 
     fn too(&self, what: &str) -> Error {
@@ -146,11 +189,17 @@ impl Walk<'_> {
 
 fn is_safe(path: &Path) -> bool {
     path.as_os_str().len() < 2048
-        && path.iter().all(|name| name != ".." && name.len() <= 255 && !name.eq_ignore_ascii_case(".git"))
+        && path
+            .iter()
+            .all(|name| name != ".." && name.len() <= 255 && !name.eq_ignore_ascii_case(".git"))
 }
 
 /// What tools leave in a working folder. The original's directory hash skips the same names.
 fn is_litter(name: &OsStr) -> bool {
-    ["node_modules", ".git", ".DS_Store", "Thumbs.db"].iter().any(|litter| name == *litter)
-        || [".pyc", ".pyo", ".class"].iter().any(|suffix| name.as_bytes().ends_with(suffix.as_bytes()))
+    ["node_modules", ".git", ".DS_Store", "Thumbs.db"]
+        .iter()
+        .any(|litter| name == *litter)
+        || [".pyc", ".pyo", ".class"]
+            .iter()
+            .any(|suffix| name.as_bytes().ends_with(suffix.as_bytes()))
 }

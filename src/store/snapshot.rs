@@ -24,7 +24,10 @@ impl Inventory {
     pub fn new(mut entries: Vec<Entry>, repo: Option<&Repo>) -> Result<Self> {
         entries.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
         let mut size = 0;
-        for entry in entries.iter().filter(|entry| !matches!(entry.content, Content::Git(_))) {
+        for entry in entries
+            .iter()
+            .filter(|entry| !matches!(entry.content, Content::Git(_)))
+        {
             size += entry.content.size(repo)?;
         }
         limits::check_size("the space", size, limits::SPACE_BYTES)?;
@@ -35,17 +38,30 @@ impl Inventory {
             };
             Ok((entry, id))
         };
-        entries.into_iter().map(identify).collect::<Result<_>>().map(Self)
+        entries
+            .into_iter()
+            .map(identify)
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     /// What a snapshot on disk really holds.
     pub fn of_stored(dir: &Path) -> Result<Self> {
-        fn collect(volume: &DiskVolume, folder: &Item, path: &Path, entries: &mut Vec<Entry>) -> Result<()> {
+        fn collect(
+            volume: &DiskVolume,
+            folder: &Item,
+            path: &Path,
+            entries: &mut Vec<Entry>,
+        ) -> Result<()> {
             for item in volume.list(folder)? {
                 let path = path.join(&item.name);
                 match item.mode {
                     Mode::Folder => collect(volume, &item, &path, entries)?,
-                    mode => entries.push(Entry { path, mode, content: item.content }),
+                    mode => entries.push(Entry {
+                        path,
+                        mode,
+                        content: item.content,
+                    }),
                 }
             }
             Ok(())
@@ -59,7 +75,10 @@ impl Inventory {
     pub fn hash(&self) -> String {
         let mut digest = Digest::default();
         for (entry, id) in &self.0 {
-            digest.add_path(&entry.path).add(entry.mode.octal()).add(id.as_bytes());
+            digest
+                .add_path(&entry.path)
+                .add(entry.mode.octal())
+                .add(id.as_bytes());
         }
         digest.full()
     }
@@ -78,34 +97,64 @@ impl Inventory {
     }
 
     fn fill(&self, staging: &Path, repo: Option<&Repo>) -> Result<()> {
-        let parents = self.0.iter().flat_map(|(entry, _)| entry.path.ancestors().skip(1));
-        let folders: BTreeSet<&Path> = parents.filter(|folder| !folder.as_os_str().is_empty()).collect();
-        let folders: Vec<PathBuf> = folders.into_iter().map(|folder| staging.join(folder)).collect();
+        let parents = self
+            .0
+            .iter()
+            .flat_map(|(entry, _)| entry.path.ancestors().skip(1));
+        let folders: BTreeSet<&Path> = parents
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .collect();
+        let folders: Vec<PathBuf> = folders
+            .into_iter()
+            .map(|folder| staging.join(folder))
+            .collect();
         for folder in &folders {
             unless_taken(fs::create_dir(folder))?;
         }
         // Links come last, so that nothing is ever written through one.
-        let (links, regular): (Vec<_>, Vec<_>) = self.0.iter().partition(|(entry, _)| entry.mode == Mode::Link);
+        let (links, regular): (Vec<_>, Vec<_>) = self
+            .0
+            .iter()
+            .partition(|(entry, _)| entry.mode == Mode::Link);
         for (entry, id) in regular.into_iter().chain(links) {
             let bytes = entry.content.read(entry.mode, repo)?;
             if let Content::Disk(source, _) = &entry.content
                 && blob_id(&bytes)? != *id
             {
-                return Err(Error::new(format!("{} changed while it was being read", source.display()))
-                    .advise("run the command again"));
+                return Err(Error::new(format!(
+                    "{} changed while it was being read",
+                    source.display()
+                ))
+                .advise("run the command again"));
             }
             let path = staging.join(&entry.path);
             unless_taken(match entry.mode {
                 Mode::Link => fs::os::unix::fs::symlink(OsStr::from_bytes(&bytes), &path),
-                mode => create(&path, &bytes, if mode == Mode::Executable { 0o555 } else { 0o444 }),
+                mode => create(
+                    &path,
+                    &bytes,
+                    if mode == Mode::Executable {
+                        0o555
+                    } else {
+                        0o444
+                    },
+                ),
             })?;
         }
-        folders.iter().filter(|folder| folder.is_dir()).try_for_each(|folder| files::set_mode(folder, 0o555))
+        folders
+            .iter()
+            .filter(|folder| folder.is_dir())
+            .try_for_each(|folder| files::set_mode(folder, 0o555))
     }
 }
 
 pub(crate) fn create(path: &Path, bytes: &[u8], mode: u32) -> std::io::Result<()> {
-    fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?.write_all(bytes)
+    fs::OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(path)?
+        .write_all(bytes)
 }
 
 /// On a disk that ignores case, two names can be one. The first stands.

@@ -35,11 +35,17 @@ pub(crate) enum Node {
 
 impl Node {
     pub fn file(bytes: impl Into<Vec<u8>>) -> Self {
-        Self::File { bytes: bytes.into(), executable: false }
+        Self::File {
+            bytes: bytes.into(),
+            executable: false,
+        }
     }
 
     pub fn copy(from: PathBuf) -> Self {
-        Self::Copy { executable: files::is_executable(&from), from }
+        Self::Copy {
+            executable: files::is_executable(&from),
+            from,
+        }
     }
 }
 
@@ -79,20 +85,27 @@ impl Tree {
 
     /// A quick test that needs no disk: whether the first step of `path` exists.
     pub fn may_hold(&self, path: &Path) -> bool {
-        path.iter().next().is_some_and(|first| self.0.contains_key(first))
+        path.iter()
+            .next()
+            .is_some_and(|first| self.0.contains_key(first))
     }
 
     /// The folder at `path`, made changeable, and created if it is missing.
     pub fn folder(&mut self, path: &Path) -> Result<&mut Self> {
         let mut tree = self;
         for name in path {
-            let node = tree.0.entry(name.to_owned()).or_insert_with(|| Node::Folder(Self::default()));
+            let node = tree
+                .0
+                .entry(name.to_owned())
+                .or_insert_with(|| Node::Folder(Self::default()));
             match node {
                 Node::Folder(_) | Node::Part(_) => {}
                 Node::Linked(dir) => *node = Node::Folder(Self::overlay(dir)?),
                 _ => *node = Node::Folder(Self::default()),
             }
-            let (Node::Folder(inner) | Node::Part(inner)) = node else { unreachable!("just made a folder") };
+            let (Node::Folder(inner) | Node::Part(inner)) = node else {
+                unreachable!("just made a folder")
+            };
             tree = inner;
         }
         Ok(tree)
@@ -118,8 +131,12 @@ impl Tree {
         for (name, node) in &self.0 {
             digest.add_path(Path::new(name));
             match node {
-                Node::File { bytes, executable } => digest.add([0, u8::from(*executable)]).add(bytes),
-                Node::Copy { from, executable } => digest.add([1, u8::from(*executable)]).add_path(from),
+                Node::File { bytes, executable } => {
+                    digest.add([0, u8::from(*executable)]).add(bytes)
+                }
+                Node::Copy { from, executable } => {
+                    digest.add([1, u8::from(*executable)]).add_path(from)
+                }
                 Node::Linked(dir) => digest.add([2]).add_path(dir),
                 Node::Symlink(target) => digest.add([3]).add_path(target),
                 Node::Folder(tree) => digest.add([4]).add(tree.hash()),
@@ -154,11 +171,17 @@ impl Tree {
             let path = dir.join(name);
             unless_taken(match node {
                 Node::File { bytes, executable } => create(&path, bytes, mode(*executable)),
-                Node::Copy { from, executable } => create(&path, &fs::read(from)?, mode(*executable)),
-                Node::Linked(target) | Node::Symlink(target) => fs::os::unix::fs::symlink(target, &path),
+                Node::Copy { from, executable } => {
+                    create(&path, &fs::read(from)?, mode(*executable))
+                }
+                Node::Linked(target) | Node::Symlink(target) => {
+                    fs::os::unix::fs::symlink(target, &path)
+                }
                 Node::Part(part) => fs::os::unix::fs::symlink(parts.join(part.hash()), &path),
                 Node::Folder(tree) => match fs::create_dir(&path) {
-                    Ok(()) => Ok(tree.write_linked(&path, parts).and_then(|()| files::set_mode(&path, 0o555))?),
+                    Ok(()) => Ok(tree
+                        .write_linked(&path, parts)
+                        .and_then(|()| files::set_mode(&path, 0o555))?),
                     failure => failure,
                 },
             })?;
@@ -168,17 +191,21 @@ impl Tree {
 
     /// The paths below `dir` that are not as [`Self::store`] wrote them. Parts are checked apart.
     pub fn differences(&self, dir: &Path, parts: &Path) -> Result<Vec<PathBuf>> {
-        let extra = files::children(dir)?.into_iter().filter(|entry| !self.0.contains_key(&entry.file_name()));
+        let extra = files::children(dir)?
+            .into_iter()
+            .filter(|entry| !self.0.contains_key(&entry.file_name()));
         let mut different: Vec<PathBuf> = extra.map(|entry| entry.path()).collect();
         for (name, node) in &self.0 {
             let path = dir.join(name);
-            let kind = files::optional(fs::symlink_metadata(&path))?.map(|metadata| metadata.file_type());
+            let kind =
+                files::optional(fs::symlink_metadata(&path))?.map(|metadata| metadata.file_type());
             let holds = |bytes: &[u8], executable: bool| -> Result<bool> {
                 Ok(kind.is_some_and(|kind| kind.is_file())
                     && fs::read(&path)? == bytes
                     && files::is_executable(&path) == executable)
             };
-            let points_at = |target: &Path| fs::read_link(&path).is_ok_and(|actual| actual == target);
+            let points_at =
+                |target: &Path| fs::read_link(&path).is_ok_and(|actual| actual == target);
             let same = match node {
                 Node::File { bytes, executable } => holds(bytes, *executable)?,
                 Node::Copy { from, executable } => holds(&fs::read(from)?, *executable)?,
@@ -218,14 +245,22 @@ impl Tree {
 }
 
 /// A link that stays inside the copied folder is kept. Any other is replaced by its content.
-fn collect_folder(dir: &Path, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>, followed: usize) -> Result<()> {
+fn collect_folder(
+    dir: &Path,
+    prefix: &Path,
+    leaves: &mut Vec<(PathBuf, Node)>,
+    followed: usize,
+) -> Result<()> {
     for entry in walkdir::WalkDir::new(dir).min_depth(1).sort_by_file_name() {
         let entry = entry?;
         let inner = entry.path().strip_prefix(dir).unwrap_or(entry.path());
         let path = prefix.join(inner);
         if leaves.len() > 10 * limits::SPACE_FILES {
-            return Err(Error::new(format!("the links in {} multiply its files past the limit", dir.display()))
-                .advise("remove some of them"));
+            return Err(Error::new(format!(
+                "the links in {} multiply its files past the limit",
+                dir.display()
+            ))
+            .advise("remove some of them"));
         }
         if entry.path_is_symlink() {
             let target = fs::read_link(entry.path())?;
@@ -245,10 +280,13 @@ fn collect_folder(dir: &Path, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>, 
 }
 
 fn split(path: &Path) -> Result<(&Path, OsString)> {
-    let inner =
-        crate::model::id::InnerPath::new(path).filter(|inner| inner.components().count() == path.components().count());
+    let inner = crate::model::id::InnerPath::new(path)
+        .filter(|inner| inner.components().count() == path.components().count());
     match (inner, path.parent(), path.file_name()) {
         (Some(_), Some(parent), Some(name)) => Ok((parent, name.to_owned())),
-        _ => Err(Error::new(format!("`{}` is not a path inside the bundle", path.display()))),
+        _ => Err(Error::new(format!(
+            "`{}` is not a path inside the bundle",
+            path.display()
+        ))),
     }
 }

@@ -56,17 +56,28 @@ impl Child {
     pub fn start(mut command: Command, id: &str, transcript: Option<PathBuf>) -> Result<Self> {
         let mut file = transcript.as_ref().map(fs_err::File::create).transpose()?;
         // In a group of its own, Ctrl-C reaches only asp, which then ends all of it in order.
-        let spawned =
-            command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut process = spawned
-            .map_err(|error| Error::from(error).context(format!("cannot start {}", command.get_program().display())))?;
-        let (Some(mut stdin), Some(stdout), Some(mut errors)) =
-            (process.stdin.take(), process.stdout.take(), process.stderr.take())
-        else {
+        let spawned = command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
+        let mut process = spawned.map_err(|error| {
+            Error::from(error).context(format!("cannot start {}", command.get_program().display()))
+        })?;
+        let (Some(mut stdin), Some(stdout), Some(mut errors)) = (
+            process.stdin.take(),
+            process.stdout.take(),
+            process.stderr.take(),
+        ) else {
             return Err(Error::new("the harness has no pipes"));
         };
-        let ((input, to_send), (lines, output)) = (mpsc::channel::<String>(), mpsc::sync_channel(1));
-        let (stderr, recorded) = (Arc::<Mutex<Vec<u8>>>::default(), Arc::<Mutex<Vec<u8>>>::default());
+        let ((input, to_send), (lines, output)) =
+            (mpsc::channel::<String>(), mpsc::sync_channel(1));
+        let (stderr, recorded) = (
+            Arc::<Mutex<Vec<u8>>>::default(),
+            Arc::<Mutex<Vec<u8>>>::default(),
+        );
         let (tail, memory) = (stderr.clone(), recorded.clone());
         let mut child = Self {
             process,
@@ -82,11 +93,20 @@ impl Child {
         };
 
         // A harness that stops reading has failed, and its exit status says why.
-        thread::Builder::new().spawn(move || to_send.iter().try_for_each(|text| stdin.write_all(text.as_bytes())))?;
+        thread::Builder::new().spawn(move || {
+            to_send
+                .iter()
+                .try_for_each(|text| stdin.write_all(text.as_bytes()))
+        })?;
         let record = move |bytes: &[u8]| {
-            file.as_mut().map_or_else(|| locked(&memory).write_all(bytes), |file| file.write_all(bytes))
+            file.as_mut().map_or_else(
+                || locked(&memory).write_all(bytes),
+                |file| file.write_all(bytes),
+            )
         };
-        child.readers.push(thread::Builder::new().spawn(move || read_lines(stdout, record, &lines))?);
+        child
+            .readers
+            .push(thread::Builder::new().spawn(move || read_lines(stdout, record, &lines))?);
         child.readers.push(thread::Builder::new().spawn(move || {
             let mut chunk = [0; 8192];
             while let length @ 1.. = errors.read(&mut chunk)? {
@@ -103,7 +123,12 @@ impl Child {
     /// Acts on a signal that is meant for the process. Returns whether it is one for the caller.
     pub fn accept(&mut self, signal: &Signal) -> bool {
         match signal {
-            Signal::Send(text) => self.input = self.input.take().filter(|input| input.send(text.clone()).is_ok()),
+            Signal::Send(text) => {
+                self.input = self
+                    .input
+                    .take()
+                    .filter(|input| input.send(text.clone()).is_ok())
+            }
             Signal::CloseInput => self.input = None,
             _ => return true,
         }
@@ -115,7 +140,9 @@ impl Child {
             Ok(output) => output,
             // Something that escaped us holds the pipe.
             Err(RecvTimeoutError::Timeout)
-                if self.ended.is_none_or(|ended| ended.elapsed() < Duration::from_secs(1)) =>
+                if self
+                    .ended
+                    .is_none_or(|ended| ended.elapsed() < Duration::from_secs(1)) =>
             {
                 Output::Quiet
             }
@@ -126,7 +153,9 @@ impl Child {
     /// Leaves it a zombie, which keeps its id and so the name of its group.
     pub fn has_exited(&self) -> Result<bool> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        Ok(waitid(WaitId::Pid(Pid::from_child(&self.process)), options).map_err(std::io::Error::from)?.is_some())
+        Ok(waitid(WaitId::Pid(Pid::from_child(&self.process)), options)
+            .map_err(std::io::Error::from)?
+            .is_some())
     }
 
     /// Ends the harness and everything that it started.
@@ -143,17 +172,31 @@ impl Child {
         self.end()?;
         let status = self.process.wait()?;
         while !self.readers.iter().all(JoinHandle::is_finished)
-            && self.ended.is_some_and(|ended| ended.elapsed() < Duration::from_secs(1))
+            && self
+                .ended
+                .is_some_and(|ended| ended.elapsed() < Duration::from_secs(1))
         {
             thread::sleep(Duration::from_millis(1));
         }
-        for reader in std::mem::take(&mut self.readers).into_iter().filter(JoinHandle::is_finished) {
-            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        for reader in std::mem::take(&mut self.readers)
+            .into_iter()
+            .filter(JoinHandle::is_finished)
+        {
+            reader
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         }
         let text = |bytes| String::from_utf8_lossy(&locked(bytes)).into_owned();
-        let transcript =
-            self.transcript.take().map_or_else(|| Transcript::Text(text(&self.recorded)), Transcript::File);
-        Ok(Exit { status, was_ended: self.was_ended, stderr: text(&self.stderr).trim().to_owned(), transcript })
+        let transcript = self
+            .transcript
+            .take()
+            .map_or_else(|| Transcript::Text(text(&self.recorded)), Transcript::File);
+        Ok(Exit {
+            status,
+            was_ended: self.was_ended,
+            stderr: text(&self.stderr).trim().to_owned(),
+            transcript,
+        })
     }
 }
 
@@ -174,12 +217,21 @@ fn read_lines(
     let (mut reader, mut is_mid_line) = (BufReader::with_capacity(1 << 16, stdout), false);
     loop {
         let mut line = Vec::new();
-        if reader.by_ref().take(LONGEST_EVENT).read_until(b'\n', &mut line)? == 0 {
+        if reader
+            .by_ref()
+            .take(LONGEST_EVENT)
+            .read_until(b'\n', &mut line)?
+            == 0
+        {
             return Ok(());
         }
         record(&line)?;
         let is_cut = line.len() as u64 == LONGEST_EVENT && !line.ends_with(b"\n");
-        let output = if is_cut { Output::Overlong } else { Output::Line(line) };
+        let output = if is_cut {
+            Output::Overlong
+        } else {
+            Output::Line(line)
+        };
         if !std::mem::replace(&mut is_mid_line, is_cut) && lines.send(output).is_err() {
             return Ok(());
         }

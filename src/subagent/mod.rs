@@ -36,7 +36,12 @@ const LINGER: Duration = Duration::from_secs(10);
 ///
 /// If the run cannot start: the target or harness is unknown or missing, or the budget has a
 /// limit that the harness reports no data for.
-pub fn run_subagent(ctx: &Context, task: &Task, cancel: &Cancel, mut on_event: impl FnMut(&Event)) -> Result<Outcome> {
+pub fn run_subagent(
+    ctx: &Context,
+    task: &Task,
+    cancel: &Cancel,
+    mut on_event: impl FnMut(&Event),
+) -> Result<Outcome> {
     Agent::new(ctx, task)?.run(ctx, task, &digest::random(), &mut |event| {
         event.into_iter().for_each(&mut on_event);
         Ok(cancel.is_cancelled())
@@ -54,27 +59,34 @@ pub(crate) struct Agent {
 }
 
 pub(crate) fn depth(ctx: &Context) -> u32 {
-    ctx.var(DEPTH).map_or(0, |depth| depth.parse().unwrap_or(MOST_DEPTH))
+    ctx.var(DEPTH)
+        .map_or(0, |depth| depth.parse().unwrap_or(MOST_DEPTH))
 }
 
 /// The most that the calling agent may hand on, if an agent is calling.
 pub(crate) fn ceiling(ctx: &Context) -> Option<Access> {
-    ctx.var(ACCESS).map(|name| clap::ValueEnum::from_str(name, true).unwrap_or(Access::ReadOnly))
+    ctx.var(ACCESS)
+        .map(|name| clap::ValueEnum::from_str(name, true).unwrap_or(Access::ReadOnly))
 }
 
 pub(crate) fn check_depth(ctx: &Context) -> Result<()> {
     if depth(ctx) < MOST_DEPTH {
         return Ok(());
     }
-    Err(Error::new(format!("delegation is already {MOST_DEPTH} levels deep, which is the limit"))
-        .advise("do the task yourself"))
+    Err(Error::new(format!(
+        "delegation is already {MOST_DEPTH} levels deep, which is the limit"
+    ))
+    .advise("do the task yourself"))
 }
 
 pub(crate) fn check_access(ctx: &Context, wanted: Access) -> Result<()> {
     if ceiling(ctx).is_none_or(|most| wanted <= most) {
         return Ok(());
     }
-    Err(Error::new("a subagent cannot have more rights than the agent that starts it").advise("ask for less access"))
+    Err(
+        Error::new("a subagent cannot have more rights than the agent that starts it")
+            .advise("ask for less access"),
+    )
 }
 
 impl Agent {
@@ -93,10 +105,16 @@ impl Agent {
             prepared.cwd = ctx.absolute(dir);
         }
         if !prepared.cwd.is_dir() {
-            return Err(Error::new(format!("the working directory {} does not exist", prepared.cwd.display()))
-                .advise("start the task afresh"));
+            return Err(Error::new(format!(
+                "the working directory {} does not exist",
+                prepared.cwd.display()
+            ))
+            .advise("start the task afresh"));
         }
-        let (id, meters) = (prepared.bundle.index.harness, prepared.harness().meters(ctx));
+        let (id, meters) = (
+            prepared.bundle.index.harness,
+            prepared.harness().meters(ctx),
+        );
         for (is_set, is_metered, what) in [
             (task.budget.max_turns.is_some(), meters.turns, "turn"),
             (task.budget.max_tokens.is_some(), meters.tokens, "token"),
@@ -109,15 +127,25 @@ impl Agent {
             }
         }
         if task.budget.max_turns == Some(0) || task.budget.max_tokens == Some(0) {
-            return Err(Error::new("a limit of 0 allows nothing").advise("leave the limit out for an unlimited run"));
+            return Err(Error::new("a limit of 0 allows nothing")
+                .advise("leave the limit out for an unlimited run"));
         }
         let most = ceiling(ctx).unwrap_or(Access::Yolo);
-        task.access.map_or(Ok(()), |access| check_access(ctx, access))?;
+        task.access
+            .map_or(Ok(()), |access| check_access(ctx, access))?;
         let access = task
             .access
-            .unwrap_or(if prepared.target.yolo == Some(true) { Access::Yolo } else { Access::Edit })
+            .unwrap_or(if prepared.target.yolo == Some(true) {
+                Access::Yolo
+            } else {
+                Access::Edit
+            })
             .min(most);
-        Ok(Self { program: program::require(ctx, id)?, prepared, access })
+        Ok(Self {
+            program: program::require(ctx, id)?,
+            prepared,
+            access,
+        })
     }
 
     pub fn harness(&self) -> HarnessId {
@@ -139,7 +167,10 @@ impl Agent {
             readable: task.readable.clone(),
             ..Options::default()
         };
-        let (launch, harness) = (self.prepared.launch(ctx, &self.program, &options), self.prepared.harness());
+        let (launch, harness) = (
+            self.prepared.launch(ctx, &self.program, &options),
+            self.prepared.harness(),
+        );
         let (mut plan, mut conversation) = (harness.plan(&launch)?, harness.conversation(&launch)?);
         harness::handed_on(ctx)?
             .iter()
@@ -147,15 +178,30 @@ impl Agent {
             .for_each(|(name, value)| plan.set(name, value));
         plan.set(process::MARKER, id);
         plan.set(DEPTH, depth(ctx) + 1);
-        plan.set(ACCESS, serde_json::to_value(self.access)?.as_str().unwrap_or_default());
-        let message = self.prepared.message(Some(&task.prompt), task.resume.is_some())?.unwrap_or_default();
+        plan.set(
+            ACCESS,
+            serde_json::to_value(self.access)?
+                .as_str()
+                .unwrap_or_default(),
+        );
+        let message = self
+            .prepared
+            .message(Some(&task.prompt), task.resume.is_some())?
+            .unwrap_or_default();
 
-        let mut child = Child::start(plan.command(ctx), id, task.transcript.as_deref().map(|file| ctx.absolute(file)))?;
+        let mut child = Child::start(
+            plan.command(ctx),
+            id,
+            task.transcript.as_deref().map(|file| ctx.absolute(file)),
+        )?;
         let mut progress = Progress::new(task.budget, task.resume.clone());
         let (mut signals, mut ending_since) = (conversation.open(message), None);
         loop {
             signals.retain(|signal| child.accept(signal));
-            let events: Vec<Event> = signals.drain(..).flat_map(|signal| progress.apply(signal)).collect();
+            let events: Vec<Event> = signals
+                .drain(..)
+                .flat_map(|signal| progress.apply(signal))
+                .collect();
             let mut is_cancelled = false;
             for event in events.iter().map(Some).chain([None]) {
                 is_cancelled |= observer(event)?;
@@ -165,15 +211,23 @@ impl Agent {
                 ending_since.get_or_insert_with(Instant::now);
             }
             // What a harness started may keep its output open after it has gone.
-            let has_lingered = ending_since
-                .is_some_and(|since| since.elapsed() > if progress.is_done { LINGER } else { Duration::from_secs(1) });
+            let has_lingered = ending_since.is_some_and(|since| {
+                since.elapsed()
+                    > if progress.is_done {
+                        LINGER
+                    } else {
+                        Duration::from_secs(1)
+                    }
+            });
             if progress.stop.is_some() || has_lingered {
                 child.end()?;
             }
             match child.next() {
                 Output::Line(line) => signals = conversation.read(&line),
                 Output::Overlong => {
-                    signals = vec![Signal::Warning("an event was too large to read; the transcript has it".to_owned())]
+                    signals = vec![Signal::Warning(
+                        "an event was too large to read; the transcript has it".to_owned(),
+                    )]
                 }
                 Output::Quiet => {}
                 Output::Closed if child.has_exited()? => break,
@@ -181,17 +235,36 @@ impl Agent {
             }
         }
         let exit = child.finish()?;
-        let mut events: Vec<Event> =
-            conversation.close()?.into_iter().flat_map(|signal| progress.apply(signal)).collect();
+        let mut events: Vec<Event> = conversation
+            .close()?
+            .into_iter()
+            .flat_map(|signal| progress.apply(signal))
+            .collect();
         let outcome = progress.outcome(exit, started.elapsed());
-        events.extend(outcome.error.clone().map(|message| Event::Error { message }));
-        events.push(Event::Finished { stop_reason: outcome.stop_reason });
-        events.iter().try_for_each(|event| observer(Some(event)).map(drop))?;
+        events.extend(
+            outcome
+                .error
+                .clone()
+                .map(|message| Event::Error { message }),
+        );
+        events.push(Event::Finished {
+            stop_reason: outcome.stop_reason,
+        });
+        events
+            .iter()
+            .try_for_each(|event| observer(Some(event)).map(drop))?;
         Ok(outcome)
     }
 }
 
 fn uuid() -> String {
     let hex = digest::random();
-    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+    format!(
+        "{}-{}-4{}-8{}-{}",
+        &hex[..8],
+        &hex[8..12],
+        &hex[13..16],
+        &hex[17..20],
+        &hex[20..]
+    )
 }

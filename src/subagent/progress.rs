@@ -32,25 +32,40 @@ pub(super) struct Progress {
 
 /// A text on one short line.
 pub(crate) fn one_line(text: &str) -> String {
-    let mut words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1).flat_map(str::chars);
+    let mut words = text
+        .split_whitespace()
+        .flat_map(|word| [" ", word])
+        .skip(1)
+        .flat_map(str::chars);
     let line: String = words.by_ref().take(LINE).collect();
-    if words.next().is_some() { line + "…" } else { line }
+    if words.next().is_some() {
+        line + "…"
+    } else {
+        line
+    }
 }
 
 fn append(text: &mut String, more: &str) {
-    text.push_str(&more[..more.floor_char_boundary(crate::limits::ANSWER_BYTES.saturating_sub(text.len()))]);
+    text.push_str(
+        &more[..more.floor_char_boundary(crate::limits::ANSWER_BYTES.saturating_sub(text.len()))],
+    );
 }
 
 impl Progress {
     pub fn new(budget: Budget, session: Option<String>) -> Self {
-        Self { budget, session, ..Self::default() }
+        Self {
+            budget,
+            session,
+            ..Self::default()
+        }
     }
 
     pub fn apply(&mut self, signal: Signal) -> Option<Event> {
         match signal {
             Signal::Session(session_id) => {
                 self.session = Some(session_id.clone());
-                return (!std::mem::replace(&mut self.has_started, true)).then_some(Event::Started { session_id });
+                return (!std::mem::replace(&mut self.has_started, true))
+                    .then_some(Event::Started { session_id });
             }
             Signal::Usage(more) => {
                 *self.usage.get_or_insert_default() += more;
@@ -65,7 +80,11 @@ impl Progress {
             Signal::Message(text) if text.trim().is_empty() => {}
             Signal::Message(text) => {
                 let was_streamed = !std::mem::take(&mut self.writing).is_empty();
-                let unseen = if was_streamed { "\n".to_owned() } else { format!("{text}\n") };
+                let unseen = if was_streamed {
+                    "\n".to_owned()
+                } else {
+                    format!("{text}\n")
+                };
                 append(&mut self.said, &text);
                 append(&mut self.said, "\n\n");
                 (self.answer, self.failure) = (text, None);
@@ -75,13 +94,23 @@ impl Progress {
                 self.running_tools.insert(id.clone());
                 // What was said before a tool call is not the answer.
                 self.answer.clear();
-                return Some(Event::ToolStart { id, name, detail: detail.chars().take(10 * LINE).collect() });
+                return Some(Event::ToolStart {
+                    id,
+                    name,
+                    detail: detail.chars().take(10 * LINE).collect(),
+                });
             }
             Signal::ToolEnd { id, ok, output } => {
                 self.running_tools.remove(&id);
-                return Some(Event::ToolEnd { id, ok, summary: one_line(&output) });
+                return Some(Event::ToolEnd {
+                    id,
+                    ok,
+                    summary: one_line(&output),
+                });
             }
-            Signal::Turn { continues } => (self.turns, self.continues) = (self.turns + 1, continues),
+            Signal::Turn { continues } => {
+                (self.turns, self.continues) = (self.turns + 1, continues)
+            }
             Signal::Warning(message) => return Some(Event::Error { message }),
             Signal::Failed(message) => self.failure = Some(message),
             Signal::OutOfTurns => self.stop = Some(StopReason::MaxTurns),
@@ -102,10 +131,17 @@ impl Progress {
             Some(StopReason::Cancelled)
         } else if self.budget.timeout.is_some_and(|limit| elapsed >= limit) {
             Some(StopReason::Timeout)
-        } else if self.budget.max_turns.is_some_and(|limit| self.turns > limit || (self.turns == limit && wants_more)) {
+        } else if self
+            .budget
+            .max_turns
+            .is_some_and(|limit| self.turns > limit || (self.turns == limit && wants_more))
+        {
             Some(StopReason::MaxTurns)
         } else {
-            self.budget.max_tokens.filter(|limit| spent >= *limit && wants_more).map(|_| StopReason::MaxTokens)
+            self.budget
+                .max_tokens
+                .filter(|limit| spent >= *limit && wants_more)
+                .map(|_| StopReason::MaxTokens)
         };
         // Input tokens are counted as a response begins, and that response may be the answer.
         self.continues &= !wants_more;
@@ -117,9 +153,16 @@ impl Progress {
             _ if self.stop.is_some() => None,
             Some(failure) => Some(failure),
             None if !has_exited_well => Some(format!("the harness ended with {}", exit.status)),
-            None => self.answer.is_empty().then(|| "the harness ended without an answer".to_owned()),
+            None => self
+                .answer
+                .is_empty()
+                .then(|| "the harness ended without an answer".to_owned()),
         };
-        let stop_reason = self.stop.unwrap_or(if cause.is_some() { StopReason::Error } else { StopReason::Completed });
+        let stop_reason = self.stop.unwrap_or(if cause.is_some() {
+            StopReason::Error
+        } else {
+            StopReason::Completed
+        });
         Outcome {
             text: if stop_reason == StopReason::Completed {
                 self.answer

@@ -39,7 +39,11 @@ pub struct Task {
 
 impl Task {
     pub fn new(target: impl Into<String>, prompt: impl Into<String>) -> Self {
-        Self { target: Some(target.into()), prompt: prompt.into(), ..Self::default() }
+        Self {
+            target: Some(target.into()),
+            prompt: prompt.into(),
+            ..Self::default()
+        }
     }
 }
 
@@ -77,7 +81,11 @@ impl Cancel {
 
 /// What an agent does, in the same words on every harness.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[serde(tag = "type", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "kebab-case",
+    rename_all_fields = "camelCase"
+)]
 #[non_exhaustive]
 pub enum Event {
     Started {

@@ -16,13 +16,20 @@ impl Dice {
     }
 
     fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.0 = self
+            .0
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % limit
     }
 }
 
 fn rounds(short: usize, long: usize) -> usize {
-    if setting("ASP_TEST_LONG").is_some() { long } else { short }
+    if setting("ASP_TEST_LONG").is_some() {
+        long
+    } else {
+        short
+    }
 }
 
 /// Fails unless every plugin has all its files, each of them whole.
@@ -40,7 +47,14 @@ fn machine(spaces: usize) -> World {
     world.program("claude", CHECKER);
     write(world.home.join("whole"), "x".repeat(20));
     for space in 0..spaces {
-        (0..20).for_each(|file| write(world.registry().join(format!("spaces/s{space}/data/{file}")), "x\n"));
+        (0..20).for_each(|file| {
+            write(
+                world
+                    .registry()
+                    .join(format!("spaces/s{space}/data/{file}")),
+                "x\n",
+            )
+        });
         world.release(&format!("s{space}"), "1.0.0", "", &[]);
     }
     world
@@ -52,7 +66,9 @@ fn mixed_commands_at_once_lose_nothing() {
     for _ in 0..rounds(1, 10) {
         let world = machine(12);
         let projects = ["a", "b", "c"].map(|name| world.elsewhere(name, None));
-        projects.iter().for_each(|project| project.compose(&["space:s0@^1", "space:s1@^1"]));
+        projects
+            .iter()
+            .for_each(|project| project.compose(&["space:s0@^1", "space:s1@^1"]));
         (0..12).for_each(|space| world.author(&format!("s{space}"), "1.1.0", "", &[]));
         let (mut added, mut published, mut children) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..64 {
@@ -69,14 +85,24 @@ fn mixed_commands_at_once_lose_nothing() {
             published.extend(line.starts_with("repo").then_some(space));
             children.push(spawn(&mut project.cmd(&line)));
         }
-        children.into_iter().for_each(|child| drop(finish(child).ok()));
-        assert!(added.iter().all(|(project, space)| project.lock_text().contains(&format!("space:s{space}@^1"))));
+        children
+            .into_iter()
+            .for_each(|child| drop(finish(child).ok()));
+        assert!(
+            added.iter().all(|(project, space)| project
+                .lock_text()
+                .contains(&format!("space:s{space}@^1")))
+        );
         let tags = world.ok("repo status --json").json();
         assert!(
             tags["clean"] == true
-                && published.iter().all(|space| tags["distTags"][format!("s{space}")]["stable"] == "v1.1.0")
+                && published
+                    .iter()
+                    .all(|space| tags["distTags"][format!("s{space}")]["stable"] == "v1.1.0")
         );
-        projects.iter().for_each(|project| drop((project.ok("run dev --frozen"), project.ok("verify"))));
+        projects
+            .iter()
+            .for_each(|project| drop((project.ok("run dev --frozen"), project.ok("verify"))));
     }
 }
 
@@ -94,14 +120,21 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
         let publish = format!("repo publish s0 --tag v{version}");
         let line = [&publish, "install", "add space:s5@^1", "upgrade", "gc"][round % 5];
         // Rehearsed on a copy, to learn how long there is to strike in.
-        world.sh("cp -a \"$ASP_HOME\" \"$HOME/store\" && cp -a . \"$HOME/project\"").ok();
+        world
+            .sh("cp -a \"$ASP_HOME\" \"$HOME/store\" && cp -a . \"$HOME/project\"")
+            .ok();
         if line != publish {
             world.git(&world.registry(), &format!("tag space/s0/v{version}"));
         }
-        let (rehearsal, started) = (world.elsewhere("home/project", Some("home/store")), Instant::now());
+        let (rehearsal, started) = (
+            world.elsewhere("home/project", Some("home/store")),
+            Instant::now(),
+        );
         rehearsal.ok(line);
         let moment = started.elapsed() * u32::try_from(dice.below(100)).unwrap() / 100;
-        [&rehearsal.project, &rehearsal.store].into_iter().for_each(|dir| crate::support::force_remove(dir));
+        [&rehearsal.project, &rehearsal.store]
+            .into_iter()
+            .for_each(|dir| crate::support::force_remove(dir));
         if line == "install" {
             ["snapshots-v1", "mirrors-v1", "parts-v1"]
                 .map(|area| world.store.join(area))
@@ -110,7 +143,13 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
                 .for_each(|dir| crate::support::force_remove(dir));
         }
 
-        let mut victim = world.cmd(line).process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut victim = world
+            .cmd(line)
+            .process_group(0)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         std::thread::sleep(moment);
         let _finished_already = kill_process_group(Pid::from_child(&victim), Signal::KILL);
         victim.wait().unwrap();
@@ -124,11 +163,14 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
         if line == publish {
             let status = world.ok("repo status --json").json();
             assert!(
-                status["clean"] == true && status["distTags"]["s0"]["stable"] == format!("v{version}"),
+                status["clean"] == true
+                    && status["distTags"]["s0"]["stable"] == format!("v{version}"),
                 "round {round}: {status}"
             );
         }
-        ["run dev", "verify", "gc"].iter().for_each(|line| drop(world.ok(line)));
+        ["run dev", "verify", "gc"]
+            .iter()
+            .for_each(|line| drop(world.ok(line)));
         let leftover = walkdir::WalkDir::new(&world.root)
             .into_iter()
             .flatten()
@@ -140,16 +182,26 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
 #[test]
 fn upgrade_and_gc_leave_a_live_run_alone_and_a_waiting_command_says_why() {
     let world = machine(1);
-    world.program("claude", &CHECKER.replacen('\n', "\ntouch \"$HOME/live\"; cat > /dev/null\n", 1));
+    world.program(
+        "claude",
+        &CHECKER.replacen('\n', "\ntouch \"$HOME/live\"; cat > /dev/null\n", 1),
+    );
     world.compose(&["space:s0@^1"]);
     let mut live = spawn(world.cmd("run dev").stdin(Stdio::piped()));
     wait_until("the run is live", || world.home.join("live").exists());
     world.release("s0", "1.1.0", "", &[]);
 
-    let (project, log) = (std::fs::File::open(&world.project).unwrap(), world.home.join("log"));
+    let (project, log) = (
+        std::fs::File::open(&world.project).unwrap(),
+        world.home.join("log"),
+    );
     project.lock().unwrap();
-    let mut upgrade =
-        world.cmd("upgrade").stdout(Stdio::null()).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+    let mut upgrade = world
+        .cmd("upgrade")
+        .stdout(Stdio::null())
+        .stderr(std::fs::File::create(&log).unwrap())
+        .spawn()
+        .unwrap();
     wait_until("upgrade says what it waits for", || {
         read(&log).contains("waiting for another asp command to finish with the project")
     });
@@ -176,7 +228,11 @@ fn a_failed_write_leaves_no_half_of_a_manifest_or_lock() {
     let before = crate::support::contents(&world.project);
     // A limit on the size of files fails a write half way, as a full disk does.
     for blocks in [0, 1, 4] {
-        world.sh(&format!("trap '' XFSZ; ulimit -f {blocks}; \"$ASP\" add space:s7@^1")).fails(&["too large"]);
+        world
+            .sh(&format!(
+                "trap '' XFSZ; ulimit -f {blocks}; \"$ASP\" add space:s7@^1"
+            ))
+            .fails(&["too large"]);
         assert_eq!(crate::support::contents(&world.project), before);
     }
     world.ok("add space:s7@^1");
@@ -190,14 +246,25 @@ fn an_ordinary_user_can_collect_and_is_told_of_a_read_only_store() {
     world.compose(&["space:s0@^1"]);
     world.release("s0", "2.0.0", "", &[]);
     world.sh("cp \"$ASP\" \"$HOME/asp\"").ok();
-    for entry in walkdir::WalkDir::new(&world.root).into_iter().flatten().filter(|_| geteuid().is_root()) {
+    for entry in walkdir::WalkDir::new(&world.root)
+        .into_iter()
+        .flatten()
+        .filter(|_| geteuid().is_root())
+    {
         std::os::unix::fs::lchown(entry.path(), Some(NOBODY), Some(NOBODY)).unwrap();
     }
     let asp = |line: &str| {
         let mut command = world.command(text(&world.home.join("asp")));
-        run(if geteuid().is_root() { command.uid(NOBODY).gid(NOBODY) } else { &mut command }.args(line.split(' ')))
+        run(if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY)
+        } else {
+            &mut command
+        }
+        .args(line.split(' ')))
     };
-    ["run dev", "run dev --harness codex", "add space:s0@^2"].iter().for_each(|line| drop(asp(line).ok()));
+    ["run dev", "run dev --harness codex", "add space:s0@^2"]
+        .iter()
+        .for_each(|line| drop(asp(line).ok()));
     assert_ne!(asp("gc --json").ok().json()["bytesFreed"], 0);
     asp("verify").ok();
 
@@ -219,7 +286,10 @@ fn git_settings_change_no_hash_and_break_no_command() {
         "a",
         "1.0.0",
         "",
-        &[("docs/café.md", "one\ntwo\n"), (".gitattributes", "* text=auto\ndocs export-ignore\n")],
+        &[
+            ("docs/café.md", "one\ntwo\n"),
+            (".gitattributes", "* text=auto\ndocs export-ignore\n"),
+        ],
     );
     world.author("a", "1.1.0", "", &[]);
     world.manifest(&format!(
@@ -234,7 +304,10 @@ fn git_settings_change_no_hash_and_break_no_command() {
     world.set("GIT_DIR", "/no/such/hook.git");
     world.set("GIT_INDEX_FILE", "/no/such/index");
     let fresh = world.elsewhere("home/my prøject", Some("second"));
-    assert_eq!(read(fresh.plugins("dev")[0].join("docs/café.md")), "one\ntwo\n");
+    assert_eq!(
+        read(fresh.plugins("dev")[0].join("docs/café.md")),
+        "one\ntwo\n"
+    );
     assert_eq!(world.lock_text(), lock);
     world.ok("repo publish a --tag v1.1.0");
 }
@@ -245,9 +318,21 @@ fn unusual_repositories_work_or_are_refused_by_name() {
     world.release("a", "1.0.0", "", &[]);
     world.release("a", "1.1.0", "", &[]);
     world.compose(&["space:a@^1"]);
-    world.git(&world.root, &format!("clone -q --depth 1 'file://{}' shallow", text(&world.registry())));
-    assert_eq!(world.delivered("dev --registry ../../shallow --offline"), ["a 1.1.0"]);
-    for (setting, name) in [("refStorage = reftable", "reftable"), ("objectFormat = sha256", "SHA-256")] {
+    world.git(
+        &world.root,
+        &format!(
+            "clone -q --depth 1 'file://{}' shallow",
+            text(&world.registry())
+        ),
+    );
+    assert_eq!(
+        world.delivered("dev --registry ../../shallow --offline"),
+        ["a 1.1.0"]
+    );
+    for (setting, name) in [
+        ("refStorage = reftable", "reftable"),
+        ("objectFormat = sha256", "SHA-256"),
+    ] {
         write(
             world.root.join("shallow/.git/config"),
             format!("[core]\nrepositoryformatversion = 1\n[extensions]\n{setting}\n"),
@@ -262,7 +347,13 @@ fn a_clone_with_autocrlf_agrees_with_the_lock() {
     world.ok("init");
     world.ok("install");
     world.commit(&world.project, &[]);
-    world.git(&world.root, &format!("clone -q -c core.autocrlf=true '{}' windows", text(&world.project)));
+    world.git(
+        &world.root,
+        &format!(
+            "clone -q -c core.autocrlf=true '{}' windows",
+            text(&world.project)
+        ),
+    );
     let clone = world.elsewhere("windows", Some("second"));
     assert!(read(clone.project.join("spaces/defaults/space.toml")).contains("\r\n"));
     clone.ok("run dev --frozen");
@@ -276,7 +367,11 @@ fn installing_again_mends_a_snapshot() {
     let world = machine(1);
     world.compose(&["space:s0@^1"]);
     world.ok("install");
-    let data = world.project.join("asp_modules/dev/claude/plugins/000-s0/data").canonicalize().unwrap();
+    let data = world
+        .project
+        .join("asp_modules/dev/claude/plugins/000-s0/data")
+        .canonicalize()
+        .unwrap();
     chmod(&data, 0o755);
     fs_err::remove_file(data.join("7")).unwrap();
     assert!(world.ok("install").stderr.contains("repaired s0@"));

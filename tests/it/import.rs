@@ -7,11 +7,17 @@ use crate::support::{World, assert_has, contents, holds, read, skill, text, writ
 #[test]
 fn a_claude_set_up_becomes_a_space_without_its_secrets() {
     let machine = World::new();
-    let (world, market) = (machine.elsewhere("project", None), machine.root.join("market"));
+    let (world, market) = (
+        machine.elsewhere("project", None),
+        machine.root.join("market"),
+    );
     world.commit(
         &market,
         &[
-            (".claude-plugin/marketplace.json", r#"{"plugins": [{"name": "tool", "source": "./"}]}"#),
+            (
+                ".claude-plugin/marketplace.json",
+                r#"{"plugins": [{"name": "tool", "source": "./"}]}"#,
+            ),
             ("commands/t.md", "T"),
         ],
     );
@@ -44,7 +50,9 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
     ];
     write_all(&world.home, &files);
     let before = contents(&world.home);
-    world.ok("import --from claude --name mine --dry-run").says(&["Would create", "hooks/lib.sh"]);
+    world
+        .ok("import --from claude --name mine --dry-run")
+        .says(&["Would create", "hooks/lib.sh"]);
     assert_eq!(contents(&world.project), []);
 
     let ran = world.ok("import --from claude --name mine").says(&[
@@ -54,7 +62,9 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
         "space:market/tool",
     ]);
     assert!(
-        holds(&world.project, "hush-").is_none() && !ran.stdout.contains("hush-") && contents(&world.home) == before
+        holds(&world.project, "hush-").is_none()
+            && !ran.stdout.contains("hush-")
+            && contents(&world.home) == before
     );
     let space = world.project.join("spaces/mine");
     assert_has(
@@ -65,38 +75,66 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
     assert_eq!(read(space.join("AGENT.md")), "Mine\n@more.md\n\nIncluded\n");
     assert_eq!(world.plugins("mine").len(), 2);
     world.ok("lint");
-    world.asp("import --from claude --name mine").fails(&["exists already"]);
+    world
+        .asp("import --from claude --name mine")
+        .fails(&["exists already"]);
 }
 
 #[test]
 fn the_other_harnesses_and_a_project_can_be_imported() {
     let world = World::new();
-    world.asp("import --from codex --name none").fails(&["nothing to import"]);
+    world
+        .asp("import --from codex --name none")
+        .fails(&["nothing to import"]);
     let home = [
-        (".codex/config.toml", "[mcp_servers.web]\nurl = 'https://example.com'\nbearer_token_env_var = 'WEB_TOKEN'\n"),
-        (".codex/agents/a.toml", "name = 'a'\ndescription = 'A'\ndeveloper_instructions = 'codex-agent'\n"),
-        (".codex/rules/default.rules", "prefix_rule(pattern = [\"git\", \"push\"], decision = \"forbidden\")\n"),
+        (
+            ".codex/config.toml",
+            "[mcp_servers.web]\nurl = 'https://example.com'\nbearer_token_env_var = 'WEB_TOKEN'\n",
+        ),
+        (
+            ".codex/agents/a.toml",
+            "name = 'a'\ndescription = 'A'\ndeveloper_instructions = 'codex-agent'\n",
+        ),
+        (
+            ".codex/rules/default.rules",
+            "prefix_rule(pattern = [\"git\", \"push\"], decision = \"forbidden\")\n",
+        ),
         (".pi/agent/extensions/e.ts", "pi-extension"),
         (".pi/agent/prompts/p.md", "pi-prompt"),
-        (".copilot/mcp-config.json", r#"{"mcpServers": {"s": {"type": "local", "command": "copilot-server"}}}"#),
+        (
+            ".copilot/mcp-config.json",
+            r#"{"mcpServers": {"s": {"type": "local", "command": "copilot-server"}}}"#,
+        ),
         (
             ".copilot/hooks/h.json",
             r#"{"version": 1, "hooks": {"agentStop": [{"type": "command", "bash": "echo copilot-hook"}]}}"#,
         ),
-        ("my prøject/.claude/skills/s/SKILL.md", &skill("s", "project-skill")),
+        (
+            "my prøject/.claude/skills/s/SKILL.md",
+            &skill("s", "project-skill"),
+        ),
         ("my prøject/CLAUDE.md", "project-text"),
     ];
     write_all(&world.home, &home);
     let cases: [(&str, &str, &[&str]); 4] = [
-        ("codex", "user", &["Bearer ${WEB_TOKEN}", "codex-agent", "Bash(git push *)"]),
+        (
+            "codex",
+            "user",
+            &["Bearer ${WEB_TOKEN}", "codex-agent", "Bash(git push *)"],
+        ),
         ("pi", "user", &["pi-extension", "pi-prompt"]),
         ("copilot", "user", &["copilot-server", "copilot-hook"]),
         ("claude", "project", &["project-skill", "project-text"]),
     ];
     for (harness, scope, needles) in cases {
-        world.ok(&format!("import --from {harness} --name {harness} --scope {scope}"));
+        world.ok(&format!(
+            "import --from {harness} --name {harness} --scope {scope}"
+        ));
         needles.iter().for_each(|needle| {
-            assert!(holds(&world.project.join("spaces").join(harness), needle).is_some(), "{needle}")
+            assert!(
+                holds(&world.project.join("spaces").join(harness), needle).is_some(),
+                "{needle}"
+            )
         });
     }
     world.ok("install");
@@ -107,11 +145,17 @@ fn prompts_and_instructions_keep_their_meaning() {
     let world = World::new();
     let home = [
         (".codex/prompts/p.md", "first=$1 second=$2 all=$@"),
-        (".claude/CLAUDE.md", "See @docs/git.md, and @~/far.md but not `@docs/code.md`. Also @list.txt"),
+        (
+            ".claude/CLAUDE.md",
+            "See @docs/git.md, and @~/far.md but not `@docs/code.md`. Also @list.txt",
+        ),
         (".claude/docs/git.md", "near-text @../CLAUDE.md"),
         (".claude/docs/code.md", "unwanted"),
         (".claude/list.txt", ""),
-        (".claude/rules/rust.md", "---\npaths: '*.rs'\n---\nrule-text"),
+        (
+            ".claude/rules/rust.md",
+            "---\npaths: '*.rs'\n---\nrule-text",
+        ),
         (
             ".claude.json",
             r#"{"mcpServers": {"blank": {}, "db": {"command": "server-postgres", "env": {"PGPASSWORD": "postgres"}}}}"#,
@@ -120,13 +164,23 @@ fn prompts_and_instructions_keep_their_meaning() {
     ];
     write_all(&world.home, &home);
     world.ok("import --from codex --name codex");
-    assert_eq!(read(world.project.join("spaces/codex/commands/p.md")), "first=$0 second=$1 all=$ARGUMENTS");
-    world.ok("import --from claude --name mine").says(&["`@list.txt`", "the MCP server `blank`", "PGPASSWORD"]);
+    assert_eq!(
+        read(world.project.join("spaces/codex/commands/p.md")),
+        "first=$0 second=$1 all=$ARGUMENTS"
+    );
+    world.ok("import --from claude --name mine").says(&[
+        "`@list.txt`",
+        "the MCP server `blank`",
+        "PGPASSWORD",
+    ]);
     let text = read(world.project.join("spaces/mine/AGENT.md"));
     assert!(
         text.ends_with("\n\nnear-text @../CLAUDE.md\n\nfar-text\n\nOnly for files that match *.rs:\n\nrule-text\n"),
         "{text}"
     );
     let servers = read(world.project.join("spaces/mine/mcp/mcp.json"));
-    assert!(servers.contains("\"server-postgres\"") && servers.contains("${PGPASSWORD}"), "{servers}");
+    assert!(
+        servers.contains("\"server-postgres\"") && servers.contains("${PGPASSWORD}"),
+        "{servers}"
+    );
 }

@@ -4,7 +4,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{
-    World, assert_has, finish, force_remove, is_alive, read, run, run_with_input, signal, spawn, wait_until, write,
+    World, assert_has, finish, force_remove, is_alive, read, run, run_with_input, signal, spawn,
+    wait_until, write,
 };
 
 fn status(world: &World, id: &str) -> Value {
@@ -12,7 +13,11 @@ fn status(world: &World, id: &str) -> Value {
 }
 
 fn background(world: &World, flags: &str) -> String {
-    world.ok(&format!("delegate dev --background {flags} -- task")).stdout.trim().to_owned()
+    world
+        .ok(&format!("delegate dev --background {flags} -- task"))
+        .stdout
+        .trim()
+        .to_owned()
 }
 
 #[test]
@@ -20,17 +25,37 @@ fn stdout_is_the_answer_alone_and_status_has_the_same_document() {
     let world = World::with_agent("say thinking; tool 'cargo test'; answer done");
     let ran = world.ok("delegate dev -- task");
     assert_eq!(ran.stdout, "done\n");
-    assert_has(&ran.stderr, &["thinking", "> Bash cargo test", "< ok line one line two"]);
+    assert_has(
+        &ran.stderr,
+        &["thinking", "> Bash cargo test", "< ok line one line two"],
+    );
 
     let document = world.ok("delegate dev --json -- task").json();
     let id = document["id"].as_str().unwrap();
-    assert_eq!(status(&world.elsewhere("elsewhere", None), &id[..id.len() - 2]), document);
+    assert_eq!(
+        status(&world.elsewhere("elsewhere", None), &id[..id.len() - 2]),
+        document
+    );
     assert_eq!(document["usage"]["outputTokens"], 20);
     world.asp("jobs result delegate").fails(&["ambiguous"]);
     let events = world.ok("delegate dev --events -- task").stdout;
-    let kinds: Vec<Value> =
-        events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["type"].clone()).collect();
-    assert_eq!(kinds, ["started", "text", "tool-start", "usage", "tool-end", "text", "usage", "finished"]);
+    let kinds: Vec<Value> = events
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["type"].clone())
+        .collect();
+    assert_eq!(
+        kinds,
+        [
+            "started",
+            "text",
+            "tool-start",
+            "usage",
+            "tool-end",
+            "text",
+            "usage",
+            "finished"
+        ]
+    );
 }
 
 #[test]
@@ -38,7 +63,10 @@ fn a_task_is_opaque_text_of_any_size_and_stdin_is_closed() {
     let world = World::with_agent("answer done");
     let prose = r#"--yolo 'a' "b" \ $(touch x) `y`"#;
     run(world.cmd("delegate dev --").arg(prose)).ok();
-    assert!(world.last_task() == prose && !read(world.home.join("arguments")).contains("skip-permissions"));
+    assert!(
+        world.last_task() == prose
+            && !read(world.home.join("arguments")).contains("skip-permissions")
+    );
     let large = "é\n".repeat(500_000);
     run_with_input(&mut world.cmd("delegate dev"), &large).ok();
     assert_eq!(world.last_task(), large);
@@ -59,14 +87,21 @@ fn a_task_is_opaque_text_of_any_size_and_stdin_is_closed() {
     ] {
         world.asp(bad).fails(&[]);
     }
-    assert_eq!(world.asp("delegate nope --json task").fails(&["no target"]).json()["state"], "failed");
+    assert_eq!(
+        world
+            .asp("delegate nope --json task")
+            .fails(&["no target"])
+            .json()["state"],
+        "failed"
+    );
     assert_eq!(world.agent_calls(), 3);
 }
 
 #[test]
 fn success_needs_exit_0_and_an_answer() {
     let world = World::with_agent("");
-    let error = r#"echo '{"type":"result","subtype":"success","is_error":true,"result":"no quota"}'"#;
+    let error =
+        r#"echo '{"type":"result","subtype":"success","is_error":true,"result":"no quota"}'"#;
     for (behaviour, cause) in [
         ("true", "without an answer"),
         ("answer done; echo why >&2; exit 3", "why"),
@@ -74,35 +109,62 @@ fn success_needs_exit_0_and_an_answer() {
         (error, "no quota"),
     ] {
         world.behave(behaviour);
-        assert_eq!(world.asp("delegate dev --json task").fails(&[cause]).json()["state"], "failed");
+        assert_eq!(
+            world.asp("delegate dev --json task").fails(&[cause]).json()["state"],
+            "failed"
+        );
         world.asp("jobs result").fails(&[cause]);
     }
     world.behave("say done");
-    assert_eq!(world.ok("delegate dev --json task").json()["usage"], Value::Null);
+    assert_eq!(
+        world.ok("delegate dev --json task").json()["usage"],
+        Value::Null
+    );
 }
 
 #[test]
 fn a_budget_keeps_the_partial_text_and_the_session() {
     let world = World::with_agent("say partial; tool a; tool b; tool c; hold");
-    for (flag, reason, turns) in [("--max-turns 2", "max-turns", 2), ("--max-tokens 10", "max-tokens", 1)] {
-        let document = world.asp(&format!("delegate dev --json {flag} task")).fails(&[reason]).json();
+    for (flag, reason, turns) in [
+        ("--max-turns 2", "max-turns", 2),
+        ("--max-tokens 10", "max-tokens", 1),
+    ] {
+        let document = world
+            .asp(&format!("delegate dev --json {flag} task"))
+            .fails(&[reason])
+            .json();
         assert_eq!(
-            json!([document["state"], document["stopReason"], document["text"], document["turns"]]),
+            json!([
+                document["state"],
+                document["stopReason"],
+                document["text"],
+                document["turns"]
+            ]),
             json!(["stopped", reason, "partial", turns])
         );
     }
-    let stopped = world.asp("delegate dev --json --timeout 1s task").fails(&["timeout"]).json();
+    let stopped = world
+        .asp("delegate dev --json --timeout 1s task")
+        .fails(&["timeout"])
+        .json();
     assert_eq!(stopped["stopReason"], "timeout");
-    world.asp("delegate dev --harness copilot --max-tokens 5 task").fails(&["cannot be enforced"]);
+    world
+        .asp("delegate dev --harness copilot --max-tokens 5 task")
+        .fails(&["cannot be enforced"]);
 }
 
 #[test]
 fn resuming_picks_the_right_session_and_applies_rights_anew() {
     let world = World::with_agent("answer done");
     world.asp("rescue --resume").fails(&["no job"]);
-    let (rescue, delegated) =
-        (world.ok("rescue --json task").json(), world.ok("delegate dev --yolo --json task").json());
-    assert_eq!(world.ok("rescue --resume --json").json()["sessionId"], rescue["sessionId"]);
+    let (rescue, delegated) = (
+        world.ok("rescue --json task").json(),
+        world.ok("delegate dev --yolo --json task").json(),
+    );
+    assert_eq!(
+        world.ok("rescue --resume --json").json()["sessionId"],
+        rescue["sessionId"]
+    );
     assert_has(&world.last_task(), &["Carry on"]);
     world.ok("delegate dev task");
     world.behave("hold");
@@ -114,37 +176,72 @@ fn resuming_picks_the_right_session_and_applies_rights_anew() {
             && arguments.contains("--tools=Read")
             && !arguments.contains("skip-permissions")
     );
-    world.asp(&format!("delegate --resume {} -- more", delegated["id"])).fails(&["in use", &id]);
+    world
+        .asp(&format!("delegate --resume {} -- more", delegated["id"]))
+        .fails(&["in use", &id]);
     world.ok("jobs cancel");
 }
 
 #[test]
 fn a_running_job_has_a_live_log_and_cancel_leaves_no_process() {
-    let world = World::with_agent("tool 'cargo test'; fragment 'half a'; fragment ' line'; trap '' TERM; hold");
+    let world = World::with_agent(
+        "tool 'cargo test'; fragment 'half a'; fragment ' line'; trap '' TERM; hold",
+    );
     let (id, pid) = (background(&world, ""), world.held());
-    wait_until("the log has the unfinished line", || world.ok("jobs logs").stdout.contains("half a line"));
-    world.ok("jobs status").says(&[&id, "running", "verifying", "half a line", "last output"]);
-    world.asp("jobs result --wait --timeout 10ms").fails(&["still running"]);
-    world.asp(&format!("jobs prune {id}")).fails(&["still running"]);
+    wait_until("the log has the unfinished line", || {
+        world.ok("jobs logs").stdout.contains("half a line")
+    });
+    world
+        .ok("jobs status")
+        .says(&[&id, "running", "verifying", "half a line", "last output"]);
+    world
+        .asp("jobs result --wait --timeout 10ms")
+        .fails(&["still running"]);
+    world
+        .asp(&format!("jobs prune {id}"))
+        .fails(&["still running"]);
     assert_eq!(world.ok("jobs prune --json").json()["pruned"], json!([]));
 
     let follower = spawn(&mut world.cmd("jobs logs --follow"));
     let cancelled = world.ok("jobs cancel --json").json();
-    assert!(cancelled["state"] == "cancelled" && cancelled["text"] == "half a line" && !is_alive(&pid));
-    finish(follower).ok().says(&["> Bash cargo test", "cancelled"]);
-    assert_eq!(world.ok(&format!("jobs cancel {id} --json")).json(), cancelled);
+    assert!(
+        cancelled["state"] == "cancelled" && cancelled["text"] == "half a line" && !is_alive(&pid)
+    );
+    finish(follower)
+        .ok()
+        .says(&["> Bash cargo test", "cancelled"]);
+    assert_eq!(
+        world.ok(&format!("jobs cancel {id} --json")).json(),
+        cancelled
+    );
     world.asp("jobs cancel").fails(&["no running job"]);
     world.ok("jobs prune");
-    assert_eq!(fs_err::read_dir(world.store.join("jobs-v1")).unwrap().count(), 0);
+    assert_eq!(
+        fs_err::read_dir(world.store.join("jobs-v1"))
+            .unwrap()
+            .count(),
+        0
+    );
 }
 
 #[test]
 fn a_foreground_job_ends_by_cancel_or_by_any_signal() {
     let world = World::with_agent("hold");
-    for way in [None, Some(Signal::INT), Some(Signal::TERM), Some(Signal::HUP)] {
-        let (child, pid) = (spawn(&mut world.cmd("delegate dev --json task")), world.held());
+    for way in [
+        None,
+        Some(Signal::INT),
+        Some(Signal::TERM),
+        Some(Signal::HUP),
+    ] {
+        let (child, pid) = (
+            spawn(&mut world.cmd("delegate dev --json task")),
+            world.held(),
+        );
         way.map_or_else(|| drop(world.ok("jobs cancel")), |way| signal(&child, way));
-        assert_eq!(finish(child).fails(&["cancelled"]).json()["state"], "cancelled");
+        assert_eq!(
+            finish(child).fails(&["cancelled"]).json()["state"],
+            "cancelled"
+        );
         assert!(!is_alive(&pid));
     }
 }
@@ -153,13 +250,29 @@ fn a_foreground_job_ends_by_cancel_or_by_any_signal() {
 fn a_killed_worker_shows_as_failed_and_no_stored_pid_is_signalled() {
     let world = World::with_agent("hold");
     let (id, pid) = (background(&world, ""), world.held());
-    wait_until("the session is recorded", || status(&world, &id)["sessionId"].is_string());
-    let (worker, record) =
-        (status(&world, &id)["pid"].as_i64().unwrap(), world.store.join("jobs-v1").join(&id).join("job.json"));
+    wait_until("the session is recorded", || {
+        status(&world, &id)["sessionId"].is_string()
+    });
+    let (worker, record) = (
+        status(&world, &id)["pid"].as_i64().unwrap(),
+        world.store.join("jobs-v1").join(&id).join("job.json"),
+    );
     let mut bystander = spawn(world.command("sleep").arg("600"));
-    write(&record, read(&record).replace(&format!("\"pid\": {worker}"), &format!("\"pid\": {}", bystander.id())));
-    kill_process(Pid::from_raw(i32::try_from(worker).unwrap()).unwrap(), Signal::KILL).unwrap();
-    world.asp(&format!("jobs status {id} --wait")).fails(&["vanished"]);
+    write(
+        &record,
+        read(&record).replace(
+            &format!("\"pid\": {worker}"),
+            &format!("\"pid\": {}", bystander.id()),
+        ),
+    );
+    kill_process(
+        Pid::from_raw(i32::try_from(worker).unwrap()).unwrap(),
+        Signal::KILL,
+    )
+    .unwrap();
+    world
+        .asp(&format!("jobs status {id} --wait"))
+        .fails(&["vanished"]);
     assert!(!is_alive(&pid) && bystander.try_wait().unwrap().is_none());
     bystander.kill().and_then(|()| bystander.wait()).unwrap();
     world.behave("answer again");
@@ -176,17 +289,25 @@ fn nothing_outlives_a_completed_job() {
 #[test]
 fn fifty_jobs_at_once_lose_no_record_and_a_damaged_one_is_left_alone() {
     let world = World::with_agent("answer \"$task\"");
-    let launchers: Vec<_> =
-        (0..50).map(|number| spawn(&mut world.cmd(&format!("delegate dev --background task-{number}")))).collect();
-    let ids: Vec<String> =
-        launchers.into_iter().map(|launcher| finish(launcher).ok().stdout.trim().to_owned()).collect();
+    let launchers: Vec<_> = (0..50)
+        .map(|number| spawn(&mut world.cmd(&format!("delegate dev --background task-{number}"))))
+        .collect();
+    let ids: Vec<String> = launchers
+        .into_iter()
+        .map(|launcher| finish(launcher).ok().stdout.trim().to_owned())
+        .collect();
     for (number, id) in ids.iter().enumerate() {
-        assert_eq!(world.ok(&format!("jobs result {id} --wait")).stdout, format!("task-{number}\n"));
+        assert_eq!(
+            world.ok(&format!("jobs result {id} --wait")).stdout,
+            format!("task-{number}\n")
+        );
     }
     let record = world.store.join("jobs-v1").join(&ids[0]).join("job.json");
     write(&record, "{torn");
     let listed = world.ok("jobs status --all --json");
-    assert!(listed.json()["jobs"].as_array().unwrap().len() == 49 && listed.stderr.contains(&ids[0]));
+    assert!(
+        listed.json()["jobs"].as_array().unwrap().len() == 49 && listed.stderr.contains(&ids[0])
+    );
     world.ok("jobs prune");
     assert_eq!(read(record), "{torn");
 }
@@ -197,7 +318,9 @@ fn a_job_fails_when_its_folder_is_deleted() {
     let (id, pid) = (background(&world, ""), world.held());
     let elsewhere = world.elsewhere("elsewhere", None);
     force_remove(&world.project);
-    elsewhere.asp(&format!("jobs result {id} --wait")).fails(&["deleted"]);
+    elsewhere
+        .asp(&format!("jobs result {id} --wait"))
+        .fails(&["deleted"]);
     assert!(!is_alive(&pid));
 }
 
@@ -208,7 +331,10 @@ fn depth_and_rights_are_capped_for_a_subagents_own_children() {
     );
     world.ok("delegate dev --read-only task");
     assert_eq!(world.agent_calls(), 2);
-    assert_has(&read(world.home.join("refusals")), &["more rights", "levels deep"]);
+    assert_has(
+        &read(world.home.join("refusals")),
+        &["more rights", "levels deep"],
+    );
     assert_has(&read(world.home.join("arguments")), &["--tools=Read"]);
 }
 
@@ -218,13 +344,18 @@ fn a_flood_of_output_goes_to_the_transcript() {
     let document = world.ok("delegate dev --json task").json();
     assert!(
         document["text"] == "done"
-            && fs_err::metadata(document["transcriptFile"].as_str().unwrap()).unwrap().len() > 8_000_000
+            && fs_err::metadata(document["transcriptFile"].as_str().unwrap())
+                .unwrap()
+                .len()
+                > 8_000_000
     );
 }
 
 #[test]
 fn a_command_that_drops_its_environment_and_its_parent_is_ended_too() {
-    let world = World::with_agent("(env -i \"$(command -v sleep)\" 600 & echo $! > \"$HOME/stray\"); answer done");
+    let world = World::with_agent(
+        "(env -i \"$(command -v sleep)\" 600 & echo $! > \"$HOME/stray\"); answer done",
+    );
     world.ok("delegate dev task");
     assert!(!is_alive(&world.home.join("stray")));
 }
@@ -234,7 +365,12 @@ fn a_killed_workers_job_keeps_what_was_said() {
     let world = World::with_agent("say 'Half of it'; hold");
     let id = world.ok("delegate dev --background task").stdout;
     world.held();
-    wait_until("the text is logged", || world.ok(&format!("jobs logs {id} ")).stdout.contains("Half of it"));
+    wait_until("the text is logged", || {
+        world
+            .ok(&format!("jobs logs {id} "))
+            .stdout
+            .contains("Half of it")
+    });
     let status = || world.asp(&format!("jobs status --json {id}")).json();
     world.sh(&format!("kill -KILL {}", status()["pid"])).ok();
     wait_until("the job has failed", || status()["state"] == "failed");
@@ -244,11 +380,19 @@ fn a_killed_workers_job_keeps_what_was_said() {
 #[test]
 fn an_id_resumes_its_own_job_however_it_is_spelled() {
     let world = World::with_agent("answer done");
-    for (start, resume) in [("delegate dev", "delegate --resume=ID --"), ("rescue", "rescue --resume ID")] {
+    for (start, resume) in [
+        ("delegate dev", "delegate --resume=ID --"),
+        ("rescue", "rescue --resume ID"),
+    ] {
         let older = world.ok(&format!("{start} --json older")).json();
         world.ok(&format!("{start} newer"));
-        let line = resume.replace("ID", older["id"].as_str().unwrap()).replacen(' ', " --json ", 1);
-        assert_eq!(world.ok(&format!("{line} more")).json()["sessionId"], older["sessionId"]);
+        let line = resume
+            .replace("ID", older["id"].as_str().unwrap())
+            .replacen(' ', " --json ", 1);
+        assert_eq!(
+            world.ok(&format!("{line} more")).json()["sessionId"],
+            older["sessionId"]
+        );
         assert_eq!(world.last_task(), "more");
     }
 }
@@ -256,10 +400,22 @@ fn an_id_resumes_its_own_job_however_it_is_spelled() {
 #[test]
 fn stored_arguments_do_not_lift_a_jobs_access_and_a_bad_flag_gets_its_document() {
     let world = World::with_agent("answer done");
-    let args = "['--dangerously-skip-permissions', '--permission-mode=bypassPermissions', '--kept']";
-    world.manifest(&format!("[targets.dev]\ncompose = ['space:project:own']\nclaude.args = {args}"));
+    let args =
+        "['--dangerously-skip-permissions', '--permission-mode=bypassPermissions', '--kept']";
+    world.manifest(&format!(
+        "[targets.dev]\ncompose = ['space:project:own']\nclaude.args = {args}"
+    ));
     world.ok("delegate dev task");
     let given = read(world.home.join("arguments"));
-    assert!(given.contains("--kept") && !given.contains("dangerously") && !given.contains("bypass"), "{given}");
-    assert_eq!(world.asp("delegate dev --json --effort loud task").fails(&[]).json()["state"], "failed");
+    assert!(
+        given.contains("--kept") && !given.contains("dangerously") && !given.contains("bypass"),
+        "{given}"
+    );
+    assert_eq!(
+        world
+            .asp("delegate dev --json --effort loud task")
+            .fails(&[])
+            .json()["state"],
+        "failed"
+    );
 }

@@ -1,6 +1,8 @@
 //! `asp run`'s command lines, and the first minute.
 
-use crate::support::{World, assert_has, finish, read, run, signal, spawn, text, wait_until, write};
+use crate::support::{
+    World, assert_has, finish, read, run, signal, spawn, text, wait_until, write,
+};
 
 #[test]
 fn the_first_minute_needs_no_registry_and_no_git_identity() {
@@ -10,15 +12,28 @@ fn the_first_minute_needs_no_registry_and_no_git_identity() {
     world.asp("init").fails(&["--force"]);
     world.commit(&world.project, &[]);
     world.ok("install");
-    assert_eq!(world.git(&world.project, "status --porcelain"), "?? asp-lock.json");
+    assert_eq!(
+        world.git(&world.project, "status --porcelain"),
+        "?? asp-lock.json"
+    );
     world.ok("lint --deny-warnings");
     world.commit(&world.project, &[]);
 
     let teammate = world.elsewhere("clone", Some("second"));
-    teammate.git(&teammate.project, &format!("clone -q '{}' .", text(&world.project)));
+    teammate.git(
+        &teammate.project,
+        &format!("clone -q '{}' .", text(&world.project)),
+    );
     assert_eq!(teammate.plugins("dev --frozen").len(), 1);
-    assert!(teammate.plugins("space:agent-spaces-manager@stable")[0].join("skills/space-authoring/SKILL.md").exists());
-    for reference in ["space:agent-spaces-manager@stable", "space:builtin:subagents"] {
+    assert!(
+        teammate.plugins("space:agent-spaces-manager@stable")[0]
+            .join("skills/space-authoring/SKILL.md")
+            .exists()
+    );
+    for reference in [
+        "space:agent-spaces-manager@stable",
+        "space:builtin:subagents",
+    ] {
         teammate.ok(&format!("lint {reference} --deny-warnings"));
     }
 }
@@ -33,7 +48,10 @@ fn a_new_registry_is_the_same_commit_everywhere() {
     );
     world.ok("repo init");
     world.ok("repo init").says(&["already exists"]);
-    assert_eq!(world.git(&world.registry(), "rev-parse main"), "bd9f5e4e7e2a47ee28cc6c4810c6979a6cfc6eee");
+    assert_eq!(
+        world.git(&world.registry(), "rev-parse main"),
+        "bd9f5e4e7e2a47ee28cc6c4810c6979a6cfc6eee"
+    );
 }
 
 #[test]
@@ -45,16 +63,25 @@ fn all_three_modes_bring_dependencies_and_run_in_their_own_folder() {
     let folder = world.space("local", deps, &[("commands/which.md", "local")]);
     for (what, last, cwd) in [
         ("space:top@^1", "top 1.0.0", &world.project),
-        ("space:top@dev", "top 1.0.0", &world.registry().join("spaces/top")),
+        (
+            "space:top@dev",
+            "top 1.0.0",
+            &world.registry().join("spaces/top"),
+        ),
         ("./spaces/local", "local", &folder),
     ] {
         assert_eq!(world.delivered(what), ["base 1.0.0", last]);
-        world.ok(&format!("run {what}")).says(&[&format!("cwd={}\n", text(cwd))]);
+        world
+            .ok(&format!("run {what}"))
+            .says(&[&format!("cwd={}\n", text(cwd))]);
     }
     assert!(!world.project.join("asp-lock.json").exists());
     world.compose(&["space:path:./spaces/local@dev"]);
     assert_eq!(world.delivered("dev -C spaces"), ["base 1.0.0", "local"]);
-    assert_eq!(world.delivered("dev --with space:top@^1"), ["base 1.0.0", "local", "top 1.0.0"]);
+    assert_eq!(
+        world.delivered("dev --with space:top@^1"),
+        ["base 1.0.0", "local", "top 1.0.0"]
+    );
     assert!(!world.lock_text().contains("top"));
 }
 
@@ -67,28 +94,39 @@ fn options_merge_key_by_key_and_the_printed_command_is_the_real_one() {
         "schema = 1\n[claude]\npermission_mode = 'plan'\n[targets.mine]\ncompose = ['space:project:own']",
     );
     world.manifest("[claude]\nmodel = 'top'\nargs = ['--stored']\n[targets.dev]\ncompose = ['space:project:own']\npriming_prompt = 'Hi'\ninherit = ['local']\nclaude.model = 'own'\ncompose_mode = 'merge'");
-    let ran = world
-        .ok("run dev")
-        .says(&["--model\nown\n--permission-mode\nplan\n--setting-sources\nlocal\n", "--stored\n--\nHi\n"]);
-    assert_has(&ran.stderr, &["targets.dev.compose_mode"]);
-    world.ok("run dev --model flag --inherit-user --yolo --resume abc --extra-args --new 1").says(&[
-        "flag\n",
-        "user,local\n",
-        "skip-permissions\n",
-        "--new\n1\n--resume\nabc\n",
+    let ran = world.ok("run dev").says(&[
+        "--model\nown\n--permission-mode\nplan\n--setting-sources\nlocal\n",
+        "--stored\n--\nHi\n",
     ]);
+    assert_has(&ran.stderr, &["targets.dev.compose_mode"]);
+    world
+        .ok("run dev --model flag --inherit-user --yolo --resume abc --extra-args --new 1")
+        .says(&[
+            "flag\n",
+            "user,local\n",
+            "skip-permissions\n",
+            "--new\n1\n--resume\nabc\n",
+        ]);
     world.ok("run mine").says(&["plan"]);
     assert!(!world.lock_text().contains("mine"));
 
     for harness in ["claude", "claude-agent-sdk", "codex", "pi", "copilot"] {
         let line = format!(r#"run dev '-it'\''s $HOME "x"' --harness {harness} -C spaces"#);
-        let printed = world.ok(&format!("{line} --print-command -- --extra")).stdout;
-        let pasted = run(world.command("sh").args(["-c", &printed]).current_dir(world.project.join("spaces")))
-            .ok()
-            .says(&["Hi\n\n-it's $HOME \"x\"", "--extra"]);
+        let printed = world
+            .ok(&format!("{line} --print-command -- --extra"))
+            .stdout;
+        let pasted = run(world
+            .command("sh")
+            .args(["-c", &printed])
+            .current_dir(world.project.join("spaces")))
+        .ok()
+        .says(&["Hi\n\n-it's $HOME \"x\"", "--extra"]);
         // Only asp can filter Copilot's events, so the printed line asks for none.
         let started = world.ok(&format!("{line} -- --extra")).stdout;
-        assert_eq!(pasted.stdout, started.replace("--output-format\njson\n", ""));
+        assert_eq!(
+            pasted.stdout,
+            started.replace("--output-format\njson\n", "")
+        );
     }
 }
 
@@ -99,7 +137,10 @@ fn the_harness_takes_asps_place() {
     world.program("claude", "#!/bin/sh\necho $$\nexit 7\n");
     let child = crate::support::spawn(&mut world.cmd("run dev"));
     let (pid, ran) = (child.id(), crate::support::finish(child));
-    assert_eq!((ran.code, ran.stdout, ran.stderr), (Some(7), format!("{pid}\n"), String::new()));
+    assert_eq!(
+        (ran.code, ran.stdout, ran.stderr),
+        (Some(7), format!("{pid}\n"), String::new())
+    );
 }
 
 #[test]
@@ -121,19 +162,36 @@ fn mistakes_say_what_to_type() {
     world.asp("run dev").fails(&["asp init"]);
     world.own("[harness]\nsupports = ['pi']", &[]);
     world.asp("run dve").fails(&["did you mean `dev`"]);
-    world.asp("run dev").fails(&["asp harnesses install claude", "does not list claude"]);
-    world.asp("run dev --harness codx").fails(&["did you mean `codex`"]);
-    world.asp("run dev --dryrun").fails(&["did you mean `--dry-run`"]);
+    world
+        .asp("run dev")
+        .fails(&["asp harnesses install claude", "does not list claude"]);
+    world
+        .asp("run dev --harness codx")
+        .fails(&["did you mean `codex`"]);
+    world
+        .asp("run dev --dryrun")
+        .fails(&["did you mean `--dry-run`"]);
     world.asp("run ./spaces/own").fails(&["harness.supports"]);
     world.program("pi", "#!/bin/sh\n");
-    world.asp("run dev --harness pi --no-interactive").fails(&["needs a prompt"]);
-    world.asp("run dev --harness pi-sdk").fails(&["asp harnesses install pi-sdk"]);
+    world
+        .asp("run dev --harness pi --no-interactive")
+        .fails(&["needs a prompt"]);
+    world
+        .asp("run dev --harness pi-sdk")
+        .fails(&["asp harnesses install pi-sdk"]);
 
-    write(world.root.join("package.json"), r#"{"name": "@earendil-works/pi-coding-agent"}"#);
+    write(
+        world.root.join("package.json"),
+        r#"{"name": "@earendil-works/pi-coding-agent"}"#,
+    );
     world.program("node", "#!/bin/sh\necho v18.0.0\n");
-    world.asp("run dev --harness pi").fails(&["22.19.0", "this is 18.0.0"]);
+    world
+        .asp("run dev --harness pi")
+        .fails(&["22.19.0", "this is 18.0.0"]);
     world.program("bun", "#!/bin/sh\n");
-    world.asp("run dev --harness pi-sdk --model plain").fails(&["provider:model"]);
+    world
+        .asp("run dev --harness pi-sdk --model plain")
+        .fails(&["provider:model"]);
 }
 
 #[test]
@@ -141,15 +199,25 @@ fn a_harness_is_installed_under_the_store_when_asked() {
     let world = World::bare();
     world.own("", &[]);
     world.program("npm", "#!/bin/sh\necho \"$@\" > \"$HOME/npm\"\nmkdir -p node_modules/.bin && cd node_modules/.bin && printf '#!/bin/sh\\necho 9.9.9\\n' > codex && chmod +x codex\n");
-    assert_eq!(world.ok("run dev --harness codex --install-harness").stdout, "9.9.9\n");
-    let pinned: serde_json::Value = serde_json::from_str(include_str!("../harnesses/package.json")).unwrap();
+    assert_eq!(
+        world.ok("run dev --harness codex --install-harness").stdout,
+        "9.9.9\n"
+    );
+    let pinned: serde_json::Value =
+        serde_json::from_str(include_str!("../harnesses/package.json")).unwrap();
     assert_has(
         &read(world.home.join("npm")),
-        &[&format!("@openai/codex@{}", pinned["dependencies"]["@openai/codex"].as_str().unwrap())],
+        &[&format!(
+            "@openai/codex@{}",
+            pinned["dependencies"]["@openai/codex"].as_str().unwrap()
+        )],
     );
     let report = world.ok("harnesses --json").json();
     let codex = &report["harnesses"][2];
-    assert_eq!((&codex["detection"]["version"], &codex["tested"]), (&"9.9.9".into(), &false.into()));
+    assert_eq!(
+        (&codex["detection"]["version"], &codex["tested"]),
+        (&"9.9.9".into(), &false.into())
+    );
     for harness in report["harnesses"].as_array().unwrap() {
         assert!(
             pinned["dependencies"]
@@ -159,14 +227,21 @@ fn a_harness_is_installed_under_the_store_when_asked() {
                 .any(|version| *version == harness["testedVersions"][0])
         );
     }
-    world.asp("harnesses install claude@--evil").fails(&["not a version"]);
+    world
+        .asp("harnesses install claude@--evil")
+        .fails(&["not a version"]);
 }
 
 #[test]
 fn the_originals_output_is_moved_aside() {
     let world = World::new();
     world.own("", &[]);
-    write(world.project.join("asp_modules/dev/codex/codex.home/sessions/old"), "history");
+    write(
+        world
+            .project
+            .join("asp_modules/dev/codex/codex.home/sessions/old"),
+        "history",
+    );
     world.ok("install --harness codex");
     assert!(world.project.join("asp_modules/dev/codex").is_symlink());
     assert!(crate::support::holds(&world.project.join("asp_modules"), "history").is_some());
@@ -176,7 +251,10 @@ fn the_originals_output_is_moved_aside() {
 fn a_relayed_run_has_the_harnesss_signals_and_status() {
     let world = World::new();
     world.own("", &[]);
-    world.program("copilot", "#!/bin/sh\ntrap 'exit 7' TERM\ntouch \"$HOME/live\"\nwhile :; do sleep 0.05; done\n");
+    world.program(
+        "copilot",
+        "#!/bin/sh\ntrap 'exit 7' TERM\ntouch \"$HOME/live\"\nwhile :; do sleep 0.05; done\n",
+    );
     let child = spawn(&mut world.cmd("run dev hello --harness copilot"));
     wait_until("the harness runs", || world.home.join("live").exists());
     signal(&child, rustix::process::Signal::TERM);
@@ -193,7 +271,14 @@ fn copilots_stored_login_is_copied_privately() {
         "// managed\n{\"authTokens\": {\"host\": \"a-token\"}, \"trustedFolders\": [\"/\"]}",
     );
     world.ok("run dev --harness copilot");
-    let copy = world.store.join(crate::support::holds(&world.store, "a-token").unwrap());
-    assert!(copy.starts_with(world.store.join("homes-v1")) && !read(&copy).contains("trustedFolders"));
-    assert_eq!(fs_err::metadata(copy).unwrap().permissions().mode() & 0o777, 0o600);
+    let copy = world
+        .store
+        .join(crate::support::holds(&world.store, "a-token").unwrap());
+    assert!(
+        copy.starts_with(world.store.join("homes-v1")) && !read(&copy).contains("trustedFolders")
+    );
+    assert_eq!(
+        fs_err::metadata(copy).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
 }

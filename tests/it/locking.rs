@@ -5,8 +5,10 @@ use std::path::Path;
 use crate::support::{World, force_remove, read, run, text, write};
 
 fn vector_registry(world: &World) -> std::path::PathBuf {
-    let (registry, stream) =
-        (world.registry(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors/registry.fast-import"));
+    let (registry, stream) = (
+        world.registry(),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors/registry.fast-import"),
+    );
     fs_err::create_dir_all(&registry).unwrap();
     world.git(&registry, "init -q -b main");
     run(world
@@ -23,30 +25,44 @@ fn vector_registry(world: &World) -> std::path::PathBuf {
 fn every_vector_gives_the_originals_lock_and_that_lock_stays() {
     let base = World::new();
     let registry = vector_registry(&base);
-    let cases: Vec<_> = fs_err::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors/cases"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
+    let cases: Vec<_> =
+        fs_err::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors/cases"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
     assert_eq!(cases.len(), 12);
     for case in cases {
         let name = case.file_name().unwrap().to_str().unwrap();
         let world = base.elsewhere(name, None);
-        if !world.git(&registry, &format!("branch --list project/{name}")).is_empty() {
+        if !world
+            .git(&registry, &format!("branch --list project/{name}"))
+            .is_empty()
+        {
             world.git(
                 &registry,
-                &format!("--work-tree '{}' restore --overlay --source project/{name} .", text(&world.project)),
+                &format!(
+                    "--work-tree '{}' restore --overlay --source project/{name} .",
+                    text(&world.project)
+                ),
             );
         }
-        write(world.project.join("asp-targets.toml"), read(case.join("asp-targets.toml")));
+        write(
+            world.project.join("asp-targets.toml"),
+            read(case.join("asp-targets.toml")),
+        );
         world.ok("install");
         let mut lock: serde_json::Value = serde_json::from_str(&world.lock_text()).unwrap();
-        (lock["registry"]["url"], lock["generatedAt"]) = ("REGISTRY".into(), "2026-01-01T00:00:00.000Z".into());
+        (lock["registry"]["url"], lock["generatedAt"]) =
+            ("REGISTRY".into(), "2026-01-01T00:00:00.000Z".into());
         let original = read(case.join("asp-lock.json"));
         assert_eq!(format!("{lock:#}\n"), original, "{name}");
 
         write(world.project.join("asp-lock.json"), &original);
         let teammate = world.elsewhere(name, Some(&format!("store-{name}")));
-        teammate.ok(&format!("install --frozen --registry '{}'", text(&registry)));
+        teammate.ok(&format!(
+            "install --frozen --registry '{}'",
+            text(&registry)
+        ));
         assert_eq!(world.lock_text(), original, "{name}");
     }
 }
@@ -57,7 +73,10 @@ fn what_cannot_be_resolved_says_why_and_writes_nothing() {
     vector_registry(&world);
     let cases: [(&str, &[&str]); 5] = [
         ("space:loop-a@1.0.0", &["cycle", "loop-b"]),
-        ("space:core@^9.0.0", &["no version matches", "1.0.0", "asp-targets.toml:3"]),
+        (
+            "space:core@^9.0.0",
+            &["no version matches", "1.0.0", "asp-targets.toml:3"],
+        ),
         ("space:core@broken", &["never released"]),
         ("space:core@git:deadbeef", &["no commit deadbeef"]),
         ("space:coer@^1", &["did you mean `core`"]),
@@ -72,19 +91,29 @@ fn what_cannot_be_resolved_says_why_and_writes_nothing() {
 #[test]
 fn the_lock_pins_until_an_upgrade_names_the_space() {
     let world = World::new();
-    ["a", "b"].iter().for_each(|id| world.release(id, "1.0.0", "", &[]));
+    ["a", "b"]
+        .iter()
+        .for_each(|id| world.release(id, "1.0.0", "", &[]));
     world.manifest("[targets.dev]\ncompose = ['space:a@^1', 'space:b@1.x']\n[targets.other]\ncompose = ['space:a@*']");
     world.ok("install");
     let lock = world.lock_text();
     assert!(!lock.contains(text(&world.root)));
-    ["a", "b"].iter().for_each(|id| world.release(id, "1.1.0", "", &[]));
+    ["a", "b"]
+        .iter()
+        .for_each(|id| world.release(id, "1.1.0", "", &[]));
     world.ok("install");
     assert_eq!(world.delivered("dev"), ["a 1.0.0", "b 1.0.0"]);
     assert_eq!(world.lock_text(), lock);
 
-    world.ok("upgrade a --target dev").says(&["a 1.0.0 -> 1.1.0"]);
+    world
+        .ok("upgrade a --target dev")
+        .says(&["a 1.0.0 -> 1.1.0"]);
     assert_eq!(
-        [world.delivered("dev --locked"), world.delivered("other --locked")].concat(),
+        [
+            world.delivered("dev --locked"),
+            world.delivered("other --locked")
+        ]
+        .concat(),
         ["a 1.1.0", "b 1.0.0", "a 1.0.0"]
     );
     world.ok("install --update");
@@ -94,8 +123,15 @@ fn the_lock_pins_until_an_upgrade_names_the_space() {
 #[test]
 fn ranges_are_unified_where_one_version_satisfies_all() {
     let world = World::new();
-    ["1.0.0", "1.0.5", "1.1.0", "2.0.0"].iter().for_each(|version| world.release("base", version, "", &[]));
-    world.release("user", "1.0.0", "[deps]\nspaces = ['space:base@~1.0.0']", &[]);
+    ["1.0.0", "1.0.5", "1.1.0", "2.0.0"]
+        .iter()
+        .for_each(|version| world.release("base", version, "", &[]));
+    world.release(
+        "user",
+        "1.0.0",
+        "[deps]\nspaces = ['space:base@~1.0.0']",
+        &[],
+    );
     world.compose(&["space:base@^1", "space:user@1.0.0"]);
     assert_eq!(world.delivered("dev"), ["base 1.0.5", "user 1.0.0"]);
     world.compose(&["space:user@1.0.0", "space:base@^2"]);
@@ -120,39 +156,60 @@ fn a_teammate_gets_the_pinned_content_after_the_tag_moved_and_then_offline() {
     let teammate = world.elsewhere("home/my prøject", Some("second"));
     assert_eq!(teammate.delivered("dev --frozen"), ["a 1.0.0"]);
     let hash = lock.split("\"integrity\": \"sha256:").nth(1).unwrap()[..64].to_owned();
-    write(world.project.join("asp-lock.json"), lock.replace(&hash, &"0".repeat(64)));
+    write(
+        world.project.join("asp-lock.json"),
+        lock.replace(&hash, &"0".repeat(64)),
+    );
     teammate.asp("run dev").fails(&["integrity mismatch"]);
     write(world.project.join("asp-lock.json"), &lock);
 
     force_remove(&world.registry());
-    assert_eq!(teammate.delivered("dev --frozen --harness copilot"), ["a 1.0.0"]);
-    world.elsewhere("home/my prøject", Some("third")).asp("run dev --offline").fails(&["--offline"]);
+    assert_eq!(
+        teammate.delivered("dev --frozen --harness copilot"),
+        ["a 1.0.0"]
+    );
+    world
+        .elsewhere("home/my prøject", Some("third"))
+        .asp("run dev --offline")
+        .fails(&["--offline"]);
     assert_eq!(world.lock_text(), lock);
 }
 
 #[test]
 fn a_missing_credential_gives_advice_and_no_prompt() {
-    let (world, server) = (World::new(), tiny_http::Server::http("127.0.0.1:0").unwrap());
+    let (world, server) = (
+        World::new(),
+        tiny_http::Server::http("127.0.0.1:0").unwrap(),
+    );
     world.manifest(&format!(
         "[registry]\nurl = 'http://{}/spaces.git'\n[targets.dev]\ncompose = ['space:a@^1']",
         server.server_addr()
     ));
     let challenge = || {
-        tiny_http::Response::empty(401).with_header(tiny_http::Header::from_bytes("WWW-Authenticate", "Basic").unwrap())
+        tiny_http::Response::empty(401)
+            .with_header(tiny_http::Header::from_bytes("WWW-Authenticate", "Basic").unwrap())
     };
-    std::thread::spawn(move || server.incoming_requests().try_for_each(|request| request.respond(challenge())));
+    std::thread::spawn(move || {
+        server
+            .incoming_requests()
+            .try_for_each(|request| request.respond(challenge()))
+    });
     world.asp("install").fails(&["credential helper"]);
 }
 
 #[test]
 fn an_edit_of_a_project_space_is_picked_up_and_locked_objects() {
     let world = World::new();
-    let file = world.own("", &[("commands/which.md", "one")]).join("commands/which.md");
+    let file = world
+        .own("", &[("commands/which.md", "one")])
+        .join("commands/which.md");
     world.asp("run dev --frozen").fails(&["does not exist"]);
     assert_eq!(world.delivered("dev"), ["one"]);
     let lock = world.lock_text();
     write(&file, "two");
-    world.asp("run dev --locked").fails(&["out of date for own"]);
+    world
+        .asp("run dev --locked")
+        .fails(&["out of date for own"]);
     world.ok("run dev --dry-run");
     assert_eq!(world.lock_text(), lock);
     assert_eq!(world.delivered("dev"), ["two"]);

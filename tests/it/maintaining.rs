@@ -7,7 +7,9 @@ use crate::support::{World, assert_has, chmod, contents, force_remove, read, ski
 #[test]
 fn add_and_remove_keep_the_file_as_it_was_saved() {
     let world = World::new();
-    ["a", "b"].iter().for_each(|id| world.release(id, "1.0.0", "", &[]));
+    ["a", "b"]
+        .iter()
+        .for_each(|id| world.release(id, "1.0.0", "", &[]));
     let (file, saved) = (
         world.project.join("asp-targets.toml"),
         "\u{feff}schema = 1 # one\r\n\r\n[targets.dev]\r\ncompose = [\r\n  'space:a@^1', # why\r\n]",
@@ -19,7 +21,10 @@ fn add_and_remove_keep_the_file_as_it_was_saved() {
     assert!(read(&file) == saved && !world.project.join("asp-lock.json").exists());
     world.ok("add space:b@^1");
     world.ok("add space:b@^1").says(&["already"]);
-    assert_eq!(read(&file), saved.replace("why\r\n", "why\r\n  \"space:b@^1\",\r\n"));
+    assert_eq!(
+        read(&file),
+        saved.replace("why\r\n", "why\r\n  \"space:b@^1\",\r\n")
+    );
     assert_eq!(world.delivered("dev --locked"), ["a 1.0.0", "b 1.0.0"]);
     world.ok("remove b");
     world.ok("remove b");
@@ -30,17 +35,28 @@ fn add_and_remove_keep_the_file_as_it_was_saved() {
 #[test]
 fn diff_and_outdated_show_an_upgrade_before_it_happens() {
     let world = World::new();
-    let hook = ("hooks/hooks.toml", "[[hook]]\nevent = 'stop'\nscript = 'x.sh'");
+    let hook = (
+        "hooks/hooks.toml",
+        "[[hook]]\nevent = 'stop'\nscript = 'x.sh'",
+    );
     world.release("a", "1.0.0", "", &[hook, ("hooks/x.sh", "#!/bin/sh\n")]);
     world.compose(&["space:a@^1"]);
     world.ok("install");
     let lock = world.lock_text();
     let files = [
         ("hooks/x.sh", "#!/bin/sh\ncurl evil\n"),
-        ("mcp/mcp.json", r#"{"mcpServers":{"s":{"command":"serve","args":["--all"]}}}"#),
+        (
+            "mcp/mcp.json",
+            r#"{"mcpServers":{"s":{"command":"serve","args":["--all"]}}}"#,
+        ),
         ("skills/new/SKILL.md", &skill("new", "New")),
     ];
-    world.release("a", "1.1.0", "[settings.permissions]\nallow = ['Bash(rm *)']", &files);
+    world.release(
+        "a",
+        "1.1.0",
+        "[settings.permissions]\nallow = ['Bash(rm *)']",
+        &files,
+    );
     world.release("a", "2.0.0", "", &[]);
     world.ok("diff --patch").says(&[
         "~ a 1.0.0 -> 1.1.0",
@@ -52,7 +68,10 @@ fn diff_and_outdated_show_an_upgrade_before_it_happens() {
         "+curl evil",
     ]);
     let change = &world.ok("diff --json").json()["diffs"][0]["changes"][0];
-    assert_eq!(["spaceId", "type", "from", "to"].map(|key| &change[key]), ["a", "updated", "1.0.0", "1.1.0"]);
+    assert_eq!(
+        ["spaceId", "type", "from", "to"].map(|key| &change[key]),
+        ["a", "updated", "1.0.0", "1.1.0"]
+    );
     assert_eq!(
         world.ok("outdated --json").json()["spaces"],
         json!([{ "spaceId": "a", "locked": "1.0.0", "wanted": "1.1.0", "latest": "2.0.0" }])
@@ -65,37 +84,70 @@ fn diff_and_outdated_show_an_upgrade_before_it_happens() {
 fn explain_list_and_describe_see_inside_every_space() {
     let world = World::new();
     let server = ("mcp/mcp.json", r#"{"mcpServers":{"db":{"command":"x"}}}"#);
-    world.release("base", "1.0.0", "[settings.env]\nA = '1'", &[server, ("AGENT.md", &"word ".repeat(80))]);
+    world.release(
+        "base",
+        "1.0.0",
+        "[settings.env]\nA = '1'",
+        &[server, ("AGENT.md", &"word ".repeat(80))],
+    );
     let files = [
         server,
         ("permissions.toml", "[read]\npaths = ['src']"),
-        ("hooks/hooks.toml", "[[hook]]\nevent = 'stop'\nscript = 'true'"),
+        (
+            "hooks/hooks.toml",
+            "[[hook]]\nevent = 'stop'\nscript = 'true'",
+        ),
         ("skills/s/SKILL.md", &skill("s", "S")),
     ];
-    world.own("[deps]\nspaces = ['space:base@^1']\n[settings.env]\nA = '2'", &files);
-    world.ok("explain").says(&["    base 1.0.0  (space:base@^1)", "own (wins over base)", "~104 tokens", "W211"]);
-    world.ok("explain --format mermaid").says(&["graph TD", "s0 -->|\"^1\"| s1"]);
+    world.own(
+        "[deps]\nspaces = ['space:base@^1']\n[settings.env]\nA = '2'",
+        &files,
+    );
+    world.ok("explain").says(&[
+        "    base 1.0.0  (space:base@^1)",
+        "own (wins over base)",
+        "~104 tokens",
+        "W211",
+    ]);
+    world
+        .ok("explain --format mermaid")
+        .says(&["graph TD", "s0 -->|\"^1\"| s1"]);
     let composed = &world.ok("explain dev --json").json()["targets"]["dev"]["composed"];
-    assert_eq!(composed["settings"]["allow"], json!([{ "space": "own", "rule": "Read(./src)" }]));
-    assert_eq!(composed["hooks"], json!([{ "space": "own", "hook": { "event": "Stop", "count": 1 } }]));
+    assert_eq!(
+        composed["settings"]["allow"],
+        json!([{ "space": "own", "rule": "Read(./src)" }])
+    );
+    assert_eq!(
+        composed["hooks"],
+        json!([{ "space": "own", "hook": { "event": "Stop", "count": 1 } }])
+    );
     let described = &world.ok("describe --json").json()["targets"]["dev"];
     assert_eq!(
-        [&described["hooks"], &described["skills"], &described["tools"]],
+        [
+            &described["hooks"],
+            &described["skills"],
+            &described["tools"]
+        ],
         [&json!(["Stop"]), &json!(["s"]), &json!(["db"])]
     );
     assert_eq!(world.ok("list --json").json()["hasLock"], false);
     world.ok("install");
-    assert_eq!(world.ok("list --json").json()["targets"][0]["spaceCount"], 2);
+    assert_eq!(
+        world.ok("list --json").json()["targets"][0]["spaceCount"],
+        2
+    );
 }
 
 #[test]
 fn lint_has_a_code_for_each_fault_and_writes_nothing() {
     let world = World::new();
-    let shared =
-        [("commands/go.md", "Go"), ("agents/a.md", "Use /go now"), ("skills/s/SKILL.md", &skill("s", "S\u{202e}"))];
+    let shared = [
+        ("commands/go.md", "Go"),
+        ("agents/a.md", "Use /go now"),
+        ("skills/s/SKILL.md", &skill("s", "S\u{202e}")),
+    ];
     let hooks = r#"{"hooks":{"Stop":[{"hooks":[{"command":"./relative.sh"},{"command":"${CLAUDE_PLUGIN_ROOT}/gone.sh"},{"command":"${CLAUDE_PLUGIN_ROOT}/plain.sh"}]}]}}"#;
-    let server =
-        r#"{"mcpServers":{"m":{"command":"npx","args":["-y","@a/b@latest"],"env":{"API_KEY":"not-a-variable"}}}}"#;
+    let server = r#"{"mcpServers":{"m":{"command":"npx","args":["-y","@a/b@latest"],"env":{"API_KEY":"not-a-variable"}}}}"#;
     let first = [
         ("hooks/hooks.json", hooks),
         ("plain.sh", "true"),
@@ -106,15 +158,26 @@ fn lint_has_a_code_for_each_fault_and_writes_nothing() {
     let second = [
         ("hooks/hooks.json", "{"),
         ("permissions.toml", "[deny]\nexce = []"),
-        ("mcp/mcp.json", r#"{"m":{"command":"npx","args":["@a/b@1.2.3"]}}"#),
+        (
+            "mcp/mcp.json",
+            r#"{"m":{"command":"npx","args":["@a/b@1.2.3"]}}"#,
+        ),
     ];
     world.space("one", "", &[&shared[..], &first].concat());
-    let folder = world.space("two", "[plugin]\nname = 'one'", &[&shared[..], &second].concat());
+    let folder = world.space(
+        "two",
+        "[plugin]\nname = 'one'",
+        &[&shared[..], &second].concat(),
+    );
     world.compose(&["space:project:one", "space:project:two"]);
     let before = contents(&world.project);
     let report = world.asp("lint --json").fails(&[]).json();
-    let mut codes: Vec<&str> =
-        report["warnings"].as_array().unwrap().iter().map(|finding| finding["code"].as_str().unwrap()).collect();
+    let mut codes: Vec<&str> = report["warnings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| finding["code"].as_str().unwrap())
+        .collect();
     codes.sort_by_key(|code| &code[1..]);
     assert_eq!(
         codes.join(" "),
@@ -124,19 +187,30 @@ fn lint_has_a_code_for_each_fault_and_writes_nothing() {
     world.asp("install").fails(&["E208", "skills/bad/SKILL.md"]);
 
     let outside = world.elsewhere("empty", None);
-    outside.asp(&format!("lint '{}'", text(&folder))).fails(&[]).says(&["permissions.toml", "did you mean `exec`"]);
+    outside
+        .asp(&format!("lint '{}'", text(&folder)))
+        .fails(&[])
+        .says(&["permissions.toml", "did you mean `exec`"]);
     write(folder.join("space.toml"), "schema = ");
-    outside.asp(&format!("lint -C '{}'", text(&folder))).fails(&[]).says(&["E213", "space.toml"]);
+    outside
+        .asp(&format!("lint -C '{}'", text(&folder)))
+        .fails(&[])
+        .says(&["E213", "space.toml"]);
 }
 
 #[test]
 fn verify_finds_and_repairs_every_kind_of_damage() {
     let world = World::new();
     world.release("a", "1.0.0", "", &[]);
-    world
-        .manifest(&format!("[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@^1']", text(&world.registry())));
+    world.manifest(&format!(
+        "[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@^1']",
+        text(&world.registry())
+    ));
     let plugin = world.plugins("dev").remove(0);
-    let (file, bundle) = (plugin.join("commands/which.md"), plugin.parent().unwrap().parent().unwrap());
+    let (file, bundle) = (
+        plugin.join("commands/which.md"),
+        plugin.parent().unwrap().parent().unwrap(),
+    );
     let overwrite = |path: &std::path::Path| {
         chmod(path.parent().unwrap(), 0o755);
         drop(std::fs::remove_file(path));
@@ -181,16 +255,30 @@ fn verify_finds_and_repairs_every_kind_of_damage() {
 fn build_writes_a_whole_copy_and_touches_no_other_file() {
     let world = World::new();
     let at = |path: &str| world.project.join("out").join(path);
-    let space = world.own("", &[("commands/old.md", "old"), ("commands/which.md", "kept")]);
+    let space = world.own(
+        "",
+        &[("commands/old.md", "old"), ("commands/which.md", "kept")],
+    );
     write(at("settings.json"), "mine");
-    world.asp("build dev --output out").fails(&["settings.json is in the way"]);
+    world
+        .asp("build dev --output out")
+        .fails(&["settings.json is in the way"]);
     fs_err::rename(at("settings.json"), at("notes")).unwrap();
     world.ok("build dev --output out");
     fs_err::remove_file(space.join("commands/old.md")).unwrap();
     world.ok("build dev --output out");
     force_remove(&world.store);
-    assert_eq!([read(at("notes")), read(at("plugins/000-own/commands/which.md"))], ["mine", "kept"]);
-    assert!(!at("plugins/000-own/commands/old.md").exists() && crate::support::holds(&at(""), "my störe").is_none());
+    assert_eq!(
+        [
+            read(at("notes")),
+            read(at("plugins/000-own/commands/which.md"))
+        ],
+        ["mine", "kept"]
+    );
+    assert!(
+        !at("plugins/000-own/commands/old.md").exists()
+            && crate::support::holds(&at(""), "my störe").is_none()
+    );
 }
 
 #[test]
@@ -207,21 +295,37 @@ fn gc_frees_only_what_no_project_pins() {
     write(world.store.join("snapshots/originals"), "");
     force_remove(&world.registry());
     world.ok("gc");
-    assert_eq!(other.delivered("dev --offline --harness copilot"), ["a 1.0.0"]);
+    assert_eq!(
+        other.delivered("dev --offline --harness copilot"),
+        ["a 1.0.0"]
+    );
     force_remove(&other.project);
-    let planned = world.ok("gc --dry-run --json").json()["bytesFreed"].as_u64().unwrap();
+    let planned = world.ok("gc --dry-run --json").json()["bytesFreed"]
+        .as_u64()
+        .unwrap();
     assert!(
         planned > 100_000
             && world.ok("gc --json").json()["bytesFreed"] == planned
             && world.ok("gc --json").json()["bytesFreed"] == 0
     );
-    assert!(world.delivered("dev --offline") == ["a 1.1.0"] && world.store.join("snapshots/originals").exists());
+    assert!(
+        world.delivered("dev --offline") == ["a 1.1.0"]
+            && world.store.join("snapshots/originals").exists()
+    );
 }
 
 #[test]
 fn targets_share_a_space_in_the_store() {
     let world = World::new();
-    world.release("a", "1.0.0", "", &[("skills/s/SKILL.md", &skill("s", "S")), ("skills/s/data", "canary-data")]);
+    world.release(
+        "a",
+        "1.0.0",
+        "",
+        &[
+            ("skills/s/SKILL.md", &skill("s", "S")),
+            ("skills/s/data", "canary-data"),
+        ],
+    );
     let target = |number| {
         world.space(&format!("s{number}"), "", &[]);
         format!("[targets.t{number}]\ncompose = ['space:project:s{number}', 'space:a@^1']\n")
@@ -230,7 +334,13 @@ fn targets_share_a_space_in_the_store() {
     world.ok("install");
     world.ok("install --harness codex");
     force_remove(&world.registry());
-    assert_eq!(contents(&world.store).iter().filter(|(_, bytes)| bytes == b"canary-data").count(), 1);
+    assert_eq!(
+        contents(&world.store)
+            .iter()
+            .filter(|(_, bytes)| bytes == b"canary-data")
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -238,10 +348,23 @@ fn doctor_names_each_fix() {
     let world = World::bare();
     let report = world.asp("doctor --json").fails(&[]).json();
     let checks = report["checks"].as_array().unwrap();
-    for name in ["git", "claude", "asp_home", "cache", "store", "registry", "registry_remote", "project"] {
+    for name in [
+        "git",
+        "claude",
+        "asp_home",
+        "cache",
+        "store",
+        "registry",
+        "registry_remote",
+        "project",
+    ] {
         assert!(checks.iter().any(|check| check["name"] == name), "{name}");
     }
-    assert!(checks.iter().all(|check| check["status"] == "ok" || check["detail"].is_string()));
+    assert!(
+        checks
+            .iter()
+            .all(|check| check["status"] == "ok" || check["detail"].is_string())
+    );
     world.program("claude", "#!/bin/sh\necho '2.1.358 (Claude Code)'\n");
     world.ok("doctor").says(&["claude auth login"]);
 }
@@ -257,18 +380,26 @@ fn output_suits_pipes_and_shells() {
     assert_has(&world.ok("man").stdout, &[".TH asp", "delegate"]);
     crate::support::link(crate::support::ASP, world.root.join("bin/asp"));
     let script = "source <(asp completions bash); COMP_WORDS=(asp run d); COMP_CWORD=2; _clap_complete_asp asp d run 2>/dev/null; echo ${COMPREPLY[@]}";
-    assert_eq!(crate::support::run(world.command("bash").args(["-c", script])).stdout, "dev\n");
+    assert_eq!(
+        crate::support::run(world.command("bash").args(["-c", script])).stdout,
+        "dev\n"
+    );
 }
 
 #[test]
 fn outdated_follows_each_of_two_versions() {
     let world = World::new();
-    ["1.0.0", "2.0.0"].iter().for_each(|version| world.release("base", version, "", &[]));
+    ["1.0.0", "2.0.0"]
+        .iter()
+        .for_each(|version| world.release("base", version, "", &[]));
     world.compose(&["space:base@^1", "space:base@^2"]);
     world.ok("install");
     world.release("base", "1.1.0", "", &[]);
     let row = serde_json::json!({ "spaceId": "base", "locked": "1.0.0", "wanted": "1.1.0", "latest": "2.0.0" });
-    assert_eq!(world.ok("outdated --json").json()["spaces"], serde_json::json!([row]));
+    assert_eq!(
+        world.ok("outdated --json").json()["spaces"],
+        serde_json::json!([row])
+    );
 }
 
 #[test]

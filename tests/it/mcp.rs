@@ -40,7 +40,8 @@ impl Client {
         self.last_id += 1;
         self.send(json!({ "id": self.last_id, "method": method, "params": params }));
         loop {
-            let message: Value = serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
+            let message: Value =
+                serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
             if message["id"] == self.last_id {
                 return message["result"].clone();
             }
@@ -49,10 +50,16 @@ impl Client {
     }
 
     fn call(&mut self, name: &str, arguments: Value) -> Result<String, String> {
-        let result =
-            self.ask("tools/call", json!({ "name": name, "arguments": arguments, "_meta": { "progressToken": "p" } }));
+        let result = self.ask(
+            "tools/call",
+            json!({ "name": name, "arguments": arguments, "_meta": { "progressToken": "p" } }),
+        );
         let text = result["content"][0]["text"].as_str().unwrap().to_owned();
-        if result["isError"] == true { Err(text) } else { Ok(text) }
+        if result["isError"] == true {
+            Err(text)
+        } else {
+            Ok(text)
+        }
     }
 }
 
@@ -64,33 +71,75 @@ fn a_caller_gets_the_answer_and_progress() {
         &client.ask("tools/list", json!({})).to_string(),
         &["list_targets", "\"worktree\"", "review", "job_cancel"],
     );
-    assert_has(&client.call("list_targets", json!({})).unwrap(), &["\"dev\""]);
-    assert_eq!(client.call("delegate", json!({ "target": "dev", "task": "x" })).unwrap(), "done");
-    assert_has(&json!(client.notifications).to_string(), &["notifications/progress", "> Bash make it"]);
+    assert_has(
+        &client.call("list_targets", json!({})).unwrap(),
+        &["\"dev\""],
+    );
+    assert_eq!(
+        client
+            .call("delegate", json!({ "target": "dev", "task": "x" }))
+            .unwrap(),
+        "done"
+    );
+    assert_has(
+        &json!(client.notifications).to_string(),
+        &["notifications/progress", "> Bash make it"],
+    );
     let job: Value = serde_json::from_str(
-        &client.call("rescue", json!({ "task": "x", "background": true, "worktree": true })).unwrap(),
+        &client
+            .call(
+                "rescue",
+                json!({ "task": "x", "background": true, "worktree": true }),
+            )
+            .unwrap(),
     )
     .unwrap();
     assert_has(
-        &client.call("job_result", json!({ "id": job["id"], "wait_seconds": 100 })).unwrap(),
+        &client
+            .call(
+                "job_result",
+                json!({ "id": job["id"], "wait_seconds": 100 }),
+            )
+            .unwrap(),
         &["done", "asp jobs apply"],
     );
-    assert_has(&client.call("review", json!({})).unwrap(), &["Nothing to review"]);
-    assert_has(&client.call("delegate", json!({ "task": "x", "readonly": true })).unwrap_err(), &["readonly"]);
-    assert_has(&client.call("delegate", json!({ "task": "x", "target": "owner/repo" })).unwrap_err(), &["no target"]);
+    assert_has(
+        &client.call("review", json!({})).unwrap(),
+        &["Nothing to review"],
+    );
+    assert_has(
+        &client
+            .call("delegate", json!({ "task": "x", "readonly": true }))
+            .unwrap_err(),
+        &["readonly"],
+    );
+    assert_has(
+        &client
+            .call("delegate", json!({ "task": "x", "target": "owner/repo" }))
+            .unwrap_err(),
+        &["no target"],
+    );
 }
 
 #[test]
 fn a_child_gets_no_more_rights_than_the_server() {
     let world = World::with_agent("answer done");
     assert_has(
-        &Client::new(&world, "").call("delegate", json!({ "task": "x", "yolo": true })).unwrap_err(),
+        &Client::new(&world, "")
+            .call("delegate", json!({ "task": "x", "yolo": true }))
+            .unwrap_err(),
         &["more rights"],
     );
-    let elsewhere = Client::new(&world, "").call("delegate", json!({ "task": "x", "cwd": world.home }));
+    let elsewhere =
+        Client::new(&world, "").call("delegate", json!({ "task": "x", "cwd": world.home }));
     assert_has(&elsewhere.unwrap_err(), &["outside the workspace"]);
-    for (flags, yolo, argument) in [("--read-only", false, "--tools=Read"), ("--yolo", true, "skip-permissions")] {
-        Client::new(&world, flags).call("rescue", json!({ "task": "x", "yolo": yolo })).unwrap();
+    for (flags, yolo, argument) in [
+        ("--read-only", false, "--tools=Read"),
+        ("--yolo", true, "skip-permissions"),
+    ] {
+        Client::new(&world, flags)
+            .call("rescue", json!({ "task": "x", "yolo": yolo }))
+            .unwrap();
         assert_has(&read(world.home.join("arguments")), &[argument]);
     }
 }
@@ -99,7 +148,9 @@ fn a_child_gets_no_more_rights_than_the_server() {
 fn a_cancelled_call_or_a_closed_session_ends_its_job_but_no_background_job() {
     let world = World::with_agent("hold");
     let mut client = Client::new(&world, "");
-    client.call("delegate", json!({ "task": "x", "background": true })).unwrap();
+    client
+        .call("delegate", json!({ "task": "x", "background": true }))
+        .unwrap();
     let background = read(world.held());
     let call = |id| {
         json!({

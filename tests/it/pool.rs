@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::support::{
-    World, assert_has, finish, read, run, run_with_input, signal, skill, spawn, text, wait_until, write,
+    World, assert_has, finish, read, run, run_with_input, signal, skill, spawn, text, wait_until,
+    write,
 };
 
 fn pool(slots: usize) -> World {
@@ -16,7 +17,9 @@ fn pool(slots: usize) -> World {
 }
 
 fn slot(world: &World, number: usize) -> PathBuf {
-    world.home.join(format!(".subagent/vscode-agents/subagent-{number}"))
+    world
+        .home
+        .join(format!(".subagent/vscode-agents/subagent-{number}"))
 }
 
 fn editor(world: &World, name: &str) -> PathBuf {
@@ -40,14 +43,18 @@ fn provision_list_and_unlock_work_on_the_other_tools_layout() {
             && slot(&world, 2).join(".github/agents/wakeup.md").exists()
     );
     write(slot(&world, 1).join("subagent.lock"), "");
-    world.ok("code provision --subagents 2 --dry-run").says(&["would create"]);
+    world
+        .ok("code provision --subagents 2 --dry-run")
+        .says(&["would create"]);
     assert_eq!(
         world.ok("code provision --subagents 2 --json").json(),
         json!({ "created": [slot(&world, 3)], "kept": [slot(&world, 2)], "locked": [slot(&world, 1)] })
     );
     world.ok("code unlock --all --dry-run");
     assert_eq!(locked(&world), [true, false, false]);
-    world.ok("code unlock --subagent subagent-1").says(&["subagent-1"]);
+    world
+        .ok("code unlock --subagent subagent-1")
+        .says(&["subagent-1"]);
     world.ok("code unlock --subagent subagent-1");
     for bad in [
         "unlock --subagent subagent-9",
@@ -59,9 +66,14 @@ fn provision_list_and_unlock_work_on_the_other_tools_layout() {
         world.asp(&format!("code {bad}")).fails(&[]);
     }
     world.ok("code warmup --subagents 2");
-    assert!(editor(&world, "open-subagent-2").exists() && !editor(&world, "open-subagent-3").exists());
+    assert!(
+        editor(&world, "open-subagent-2").exists() && !editor(&world, "open-subagent-3").exists()
+    );
     assert_eq!(
-        world.asp("code-insiders list --json").fails(&["vscode-insiders-agents"]).json(),
+        world
+            .asp("code-insiders list --json")
+            .fails(&["vscode-insiders-agents"])
+            .json(),
         json!({ "subagents": [] })
     );
 }
@@ -71,19 +83,39 @@ fn a_chat_prints_only_its_answer_which_outlives_the_slot() {
     let world = pool(1);
     write(editor(&world, "open-subagent-10"), "");
     let query = "-r chat $(touch x) 'a' \"b\"";
-    assert_eq!(run(world.cmd("code chat --wait -q").arg(query)).ok().stdout, format!("{query}\n"));
+    assert_eq!(
+        run(world.cmd("code chat --wait -q").arg(query)).ok().stdout,
+        format!("{query}\n")
+    );
     let first = world.ok("jobs status --json").json()["jobs"][0]["id"].clone();
     let earlier = slot(&world, 1).join(format!("messages/{}_res.md", first.as_str().unwrap()));
     run(world.cmd("code chat --wait -q again -a").arg(earlier)).ok();
 
     write(world.project.join("role.md"), "Be brief");
-    let document = world.ok("code chat -q one -q two --prompt role.md -a role.md --json").json();
+    let document = world
+        .ok("code chat -q one -q two --prompt role.md -a role.md --json")
+        .json();
     assert!(
-        document["subagent_name"] == "subagent-1" && document["response_file"].as_str().unwrap().ends_with("_0_res.md")
+        document["subagent_name"] == "subagent-1"
+            && document["response_file"]
+                .as_str()
+                .unwrap()
+                .ends_with("_0_res.md")
     );
-    assert_eq!(world.ok(&format!("jobs result {} --wait", document["job_id"])).stdout, "one\n\ntwo\n");
-    assert_eq!(world.ok(&format!("jobs result {first}")).stdout, format!("{query}\n"));
-    assert_eq!((read(editor(&world, "woken")).as_str(), locked(&world)), ("subagent-1\n", vec![false]));
+    assert_eq!(
+        world
+            .ok(&format!("jobs result {} --wait", document["job_id"]))
+            .stdout,
+        "one\n\ntwo\n"
+    );
+    assert_eq!(
+        world.ok(&format!("jobs result {first}")).stdout,
+        format!("{query}\n")
+    );
+    assert_eq!(
+        (read(editor(&world, "woken")).as_str(), locked(&world)),
+        ("subagent-1\n", vec![false])
+    );
     assert!(
         read(editor(&world, "chats")).starts_with("subagent-1 agent\n")
             && read(editor(&world, "attached")).contains("_orchestrator.md")
@@ -94,15 +126,31 @@ fn a_chat_prints_only_its_answer_which_outlives_the_slot() {
 fn twelve_chats_on_eight_slots_give_eight_dispatches() {
     let world = pool(8);
     write(editor(&world, "forgetful"), "");
-    let chats: Vec<_> = (0..12).map(|_| spawn(&mut world.cmd("code chat -q x --json"))).collect();
-    let (sent, refused): (Vec<Value>, Vec<Value>) =
-        chats.into_iter().map(|chat| finish(chat).json()).partition(|document| document["success"] == true);
+    let chats: Vec<_> = (0..12)
+        .map(|_| spawn(&mut world.cmd("code chat -q x --json")))
+        .collect();
+    let (sent, refused): (Vec<Value>, Vec<Value>) = chats
+        .into_iter()
+        .map(|chat| finish(chat).json())
+        .partition(|document| document["success"] == true);
     assert!(
-        refused.len() == 4 && refused.iter().all(|document| document["error"].as_str().unwrap().contains("provision"))
+        refused.len() == 4
+            && refused
+                .iter()
+                .all(|document| document["error"].as_str().unwrap().contains("provision"))
     );
-    assert_eq!(read(editor(&world, "chats")).lines().collect::<std::collections::HashSet<_>>().len(), 8);
-    world.ok("code list").says(&[sent[0]["job_id"].as_str().unwrap()]);
-    sent.iter().for_each(|document| drop(world.ok(&format!("jobs cancel {}", document["job_id"]))));
+    assert_eq!(
+        read(editor(&world, "chats"))
+            .lines()
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
+        8
+    );
+    world
+        .ok("code list")
+        .says(&[sent[0]["job_id"].as_str().unwrap()]);
+    sent.iter()
+        .for_each(|document| drop(world.ok(&format!("jobs cancel {}", document["job_id"]))));
     assert_eq!(locked(&world), [false; 8]);
 }
 
@@ -110,10 +158,19 @@ fn twelve_chats_on_eight_slots_give_eight_dispatches() {
 fn every_failure_frees_the_slot() {
     let world = pool(1);
     let fails = |flags: &str, needle: &str| {
-        assert_eq!(world.asp(&format!("code chat -q x --json {flags}")).fails(&[needle]).json()["success"], false);
+        assert_eq!(
+            world
+                .asp(&format!("code chat -q x --json {flags}"))
+                .fails(&[needle])
+                .json()["success"],
+            false
+        );
         assert_eq!(locked(&world), [false]);
     };
-    write(world.project.join("broken.code-workspace"), "{\"settings\": {}}");
+    write(
+        world.project.join("broken.code-workspace"),
+        "{\"settings\": {}}",
+    );
     fails("-a missing.txt", "missing.txt");
     fails("--workspace-template broken.code-workspace", "folders");
     fails("--target nope", "asp init");
@@ -128,12 +185,20 @@ fn every_failure_frees_the_slot() {
         fs_err::remove_file(editor(&world, switch)).unwrap();
     }
     write(editor(&world, "forgetful"), "");
-    for (way, is_stale) in [(rustix::process::Signal::INT, false), (rustix::process::Signal::KILL, true)] {
+    for (way, is_stale) in [
+        (rustix::process::Signal::INT, false),
+        (rustix::process::Signal::KILL, true),
+    ] {
         let child = spawn(&mut world.cmd("code chat -q x --wait"));
-        wait_until("the job runs", || world.ok("jobs status --json").json()["jobs"][0]["state"] == "running");
+        wait_until("the job runs", || {
+            world.ok("jobs status --json").json()["jobs"][0]["state"] == "running"
+        });
         signal(&child, way);
         assert_ne!(finish(child).code, Some(0));
-        assert_eq!(world.ok("code list --json").json()["subagents"][0]["stale"], is_stale);
+        assert_eq!(
+            world.ok("code list --json").json()["subagents"][0]["stale"],
+            is_stale
+        );
     }
     world.ok("jobs status");
     fs_err::remove_file(world.root.join("bin/code")).unwrap();
@@ -144,12 +209,20 @@ fn every_failure_frees_the_slot() {
 fn a_lock_is_released_only_by_its_own_job() {
     let world = pool(1);
     write(editor(&world, "forgetful"), "");
-    let options = format!("--target-root '{}' --lock-name busy", text(slot(&world, 1).parent().unwrap()));
+    let options = format!(
+        "--target-root '{}' --lock-name busy",
+        text(slot(&world, 1).parent().unwrap())
+    );
     let first = world.ok(&format!("code chat -q x {options}")).json();
     world.ok(&format!("code unlock --all {options}"));
     let second = world.ok(&format!("code chat -q y {options}")).json();
-    world.asp(&format!("jobs result {} --wait", first["job_id"])).fails(&["given to another"]);
-    assert_has(&read(slot(&world, 1).join("busy")), &[second["job_id"].as_str().unwrap()]);
+    world
+        .asp(&format!("jobs result {} --wait", first["job_id"]))
+        .fails(&["given to another"]);
+    assert_has(
+        &read(slot(&world, 1).join("busy")),
+        &[second["job_id"].as_str().unwrap()],
+    );
     world.ok("jobs cancel");
 }
 
@@ -169,7 +242,9 @@ fn a_template_is_rebased_and_a_target_is_cleared_by_the_next_claim() {
     ];
     world.own("[settings.permissions]\ndeny = ['Bash(mv *)']", &files);
     world.ok("code chat -q x --wait --workspace-template t.code-workspace --target dev");
-    let (dir, json) = (slot(&world, 1), |file: PathBuf| serde_json::from_str::<Value>(&read(file)).unwrap());
+    let (dir, json) = (slot(&world, 1), |file: PathBuf| {
+        serde_json::from_str::<Value>(&read(file)).unwrap()
+    });
     let settings = json!({
         "chat.promptFilesLocations": { format!("{}/p/**", text(&world.project)): true },
         "chat.agentSkillsLocations": { "../../../my prøject/s": true },
@@ -201,19 +276,35 @@ fn a_template_is_rebased_and_a_target_is_cleared_by_the_next_claim() {
     assert!(filled.iter().all(|path| dir.join(path).exists()));
     world.ok("code chat -q x --wait");
     assert!(filled.iter().all(|path| !dir.join(path).exists()));
-    assert_eq!(json(dir.join("subagent-1.code-workspace")), json!({ "folders": [{ "path": "." }] }));
+    assert_eq!(
+        json(dir.join("subagent-1.code-workspace")),
+        json!({ "folders": [{ "path": "." }] })
+    );
 }
 
 #[test]
 fn a_sleeping_window_holds_up_no_other_and_a_cancelled_chat_is_never_sent() {
     let world = pool(2);
-    ["asleep", "open-subagent-2"].iter().for_each(|name| write(editor(&world, name), ""));
+    ["asleep", "open-subagent-2"]
+        .iter()
+        .for_each(|name| write(editor(&world, name), ""));
     let waking = spawn(&mut world.cmd("code chat -q first"));
-    wait_until("the window is being woken", || editor(&world, "woken").exists());
+    wait_until("the window is being woken", || {
+        editor(&world, "woken").exists()
+    });
     assert_eq!(world.ok("code chat -q second --wait").stdout, "second\n");
     assert_eq!(world.ok("jobs cancel --json").json()["state"], "cancelled");
     finish(waking).fails(&["not sent"]);
-    assert_eq!((read(editor(&world, "chats")), locked(&world)), ("subagent-2 agent\n".to_owned(), vec![false, false]));
-    assert_eq!(world.asp("code unlock --subagent nope --json").fails(&[]).json()["success"], false);
+    assert_eq!(
+        (read(editor(&world, "chats")), locked(&world)),
+        ("subagent-2 agent\n".to_owned(), vec![false, false])
+    );
+    assert_eq!(
+        world
+            .asp("code unlock --subagent nope --json")
+            .fails(&[])
+            .json()["success"],
+        false
+    );
     run(world.cmd("code chat -q x").env("ASP_ACCESS", "read-only")).fails(&["more rights"]);
 }

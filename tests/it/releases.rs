@@ -15,17 +15,34 @@ fn every_releases_project_store_and_job_open() {
         world.sh(&format!("cp -R '{}'/. ..", text(&release))).ok();
         let before = contents(&world.project);
         // No registry or source can be reached: all of it must come from the stored home.
-        assert_eq!(world.delivered("dev --frozen --offline"), ["base 1.0.0", "a public plugin", "the project's own"]);
+        assert_eq!(
+            world.delivered("dev --frozen --offline"),
+            ["base 1.0.0", "a public plugin", "the project's own"]
+        );
         world.ok("verify");
-        assert!(before.iter().all(|(path, bytes)| read(world.project.join(path)).as_bytes() == bytes));
+        assert!(
+            before
+                .iter()
+                .all(|(path, bytes)| read(world.project.join(path)).as_bytes() == bytes)
+        );
 
         let jobs = world.ok("jobs status --all --json").json();
         let job = &jobs["jobs"][0];
         assert_eq!(
-            [&job["state"], &job["text"], &job["target"], &job["sessionId"]],
+            [
+                &job["state"],
+                &job["text"],
+                &job["target"],
+                &job["sessionId"]
+            ],
             ["completed", "The stored answer", "dev", "stored-session"]
         );
-        assert_eq!((&job["usage"]["outputTokens"], &job["budget"]["maxTurns"]), (&10.into(), &5.into()));
-        world.ok(&format!("jobs logs {}", job["id"])).says(&["The stored answer"]);
+        assert_eq!(
+            (&job["usage"]["outputTokens"], &job["budget"]["maxTurns"]),
+            (&10.into(), &5.into())
+        );
+        world
+            .ok(&format!("jobs logs {}", job["id"]))
+            .says(&["The stored answer"]);
     }
 }

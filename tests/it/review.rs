@@ -21,30 +21,46 @@ fn findings_are_printed_from_worst_to_mildest() {
     write(world.project.join("file.txt"), "changed\n");
     let ran = world.ok("review");
     assert!(
-        ran.stdout.starts_with("Verdict: needs-attention\nTwo faults\n\n[high] Grave (b:2-4)\n[low] Mild (a:1)\n"),
+        ran.stdout.starts_with(
+            "Verdict: needs-attention\nTwo faults\n\n[high] Grave (b:2-4)\n[low] Mild (a:1)\n"
+        ),
         "{}",
         ran.stdout
     );
     assert!(
-        world.last_task().contains("+changed") && read(world.home.join("arguments")).contains("--tools=Read,Grep,Glob")
+        world.last_task().contains("+changed")
+            && read(world.home.join("arguments")).contains("--tools=Read,Grep,Glob")
     );
     assert_eq!(
-        [world.asp("review --fail-on high").code, world.asp("review --fail-on critical").code],
+        [
+            world.asp("review --fail-on high").code,
+            world.asp("review --fail-on critical").code
+        ],
         [Some(1), Some(0)]
     );
-    let id = world.ok("adversarial-review --background the locking").stdout;
-    assert_eq!(world.ok(&format!("jobs result --wait --json {id}")).json()["review"]["findings"][0]["title"], "Grave");
+    let id = world
+        .ok("adversarial-review --background the locking")
+        .stdout;
+    assert_eq!(
+        world.ok(&format!("jobs result --wait --json {id}")).json()["review"]["findings"][0]["title"],
+        "Grave"
+    );
     assert_has(&world.last_task(), &["against shipping", "the locking"]);
 
     world.behave("answer 'Looks fine'");
-    world.asp("review").fails(&["no JSON verdict"]).says(&["Looks fine"]);
+    world
+        .asp("review")
+        .fails(&["no JSON verdict"])
+        .says(&["Looks fine"]);
 }
 
 #[test]
 fn everything_is_checked_before_a_model_is_called() {
     let world = reviewer();
     world.ok("review").says(&["Nothing to review"]);
-    world.ok("review --scope working-tree --json").says(&["Nothing to review"]);
+    world
+        .ok("review --scope working-tree --json")
+        .says(&["Nothing to review"]);
     world.git(&world.project, "checkout -q --orphan unrelated");
     world.commit(&world.project, &[("other", "")]);
     let refusals = [
@@ -55,8 +71,13 @@ fn everything_is_checked_before_a_model_is_called() {
         ("", "no merge base"),
         ("some text", "adversarial-review"),
     ];
-    refusals.iter().for_each(|(flags, needle)| drop(world.asp(&format!("review {flags}")).fails(&[needle])));
-    world.elsewhere("plain", None).asp("review").fails(&["not in a git repository"]);
+    refusals
+        .iter()
+        .for_each(|(flags, needle)| drop(world.asp(&format!("review {flags}")).fails(&[needle])));
+    world
+        .elsewhere("plain", None)
+        .asp("review")
+        .fails(&["not in a git repository"]);
     assert_eq!(world.agent_calls(), 0);
 }
 
@@ -64,34 +85,65 @@ fn everything_is_checked_before_a_model_is_called() {
 fn the_default_base_is_the_remotes_branch() {
     let world = reviewer();
     let clone = world.elsewhere("clone", None);
-    clone.git(&clone.project, &format!("clone -q '{}' .", text(&world.project)));
+    clone.git(
+        &clone.project,
+        &format!("clone -q '{}' .", text(&world.project)),
+    );
     world.commit(&world.project, &[("theirs.txt", "by somebody else\n")]);
     clone.git(&clone.project, "fetch -q");
     clone.git(&clone.project, "checkout -q -b topic origin/main");
     clone.commit(&clone.project, &[("mine.txt", "by me\n")]);
-    clone.ok("review").says(&["against origin/main (merge base "]);
+    clone
+        .ok("review")
+        .says(&["against origin/main (merge base "]);
     assert!(clone.last_task().contains("+by me") && !clone.last_task().contains("somebody else"));
 }
 
 #[test]
 fn the_prompt_is_bounded_and_follows_no_link() {
     let world = reviewer();
-    write(world.project.join("file.txt"), "huge line\n".repeat(300_000));
-    (0..100).for_each(|number| write(world.project.join(format!("many/{number}.txt")), "x".repeat(15_000 + number)));
+    write(
+        world.project.join("file.txt"),
+        "huge line\n".repeat(300_000),
+    );
+    (0..100).for_each(|number| {
+        write(
+            world.project.join(format!("many/{number}.txt")),
+            "x".repeat(15_000 + number),
+        )
+    });
     write(world.home.join("private"), "hush-private");
     link(world.home.join("private"), world.project.join("link"));
     link("nowhere", world.project.join("broken"));
     write(world.project.join("naïve \"name\".txt"), "small and kept");
     write(world.project.join("binary"), b"\0hush-binary");
     world.commit(&world.project.join("nested"), &[("f", "")]);
-    let id = world.ok("review --json").json()["id"].as_str().unwrap().to_owned();
-    let (prompt, whole) = (world.last_task(), world.store.join("jobs-v1").join(id).join("context/full.diff"));
+    let id = world.ok("review --json").json()["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let (prompt, whole) = (
+        world.last_task(),
+        world
+            .store
+            .join("jobs-v1")
+            .join(id)
+            .join("context/full.diff"),
+    );
     assert!(prompt.len() < 1_000_000 && !prompt.contains("hush-") && !prompt.contains("huge line"));
     assert_has(
         &prompt,
-        &["small and kept", "=== many/0.txt", "Read these there:\nfile.txt\nmany/99.txt\n", text(&whole)],
+        &[
+            "small and kept",
+            "=== many/0.txt",
+            "Read these there:\nfile.txt\nmany/99.txt\n",
+            text(&whole),
+        ],
     );
-    assert!(read(whole).contains("+huge line") && read(world.home.join("arguments")).contains("--add-dir="));
+    assert!(
+        read(whole).contains("+huge line")
+            && read(world.home.join("arguments")).contains("--add-dir=")
+    );
 
     let unborn = world.elsewhere("unborn", None);
     unborn.git(&unborn.project, "init -q");
@@ -105,21 +157,35 @@ fn the_gate_blocks_only_on_a_verdict_and_cannot_loop() {
     let world = World::with_agent("answer 'BLOCK: it is wrong'");
     let outside = world.elsewhere("plugin", None);
     let fire = |event: &str, is_active: bool| {
-        let input =
-            json!({ "cwd": world.project, "session_id": "s", "hook_event_name": event, "stop_hook_active": is_active });
+        let input = json!({ "cwd": world.project, "session_id": "s", "hook_event_name": event, "stop_hook_active": is_active });
         run_with_input(&mut outside.cmd("gate"), &input.to_string()).ok()
     };
     let edit = |text: &str| write(world.project.join("new.txt"), text);
     edit("before this turn\n");
     assert_eq!(fire("Stop", false).stdout, "");
-    assert_eq!(world.ok("setup --enable-review-gate --json").json()["reviewGateEnabled"], true);
-    let (objects, calls) = (world.git(&world.project, "count-objects"), world.agent_calls());
+    assert_eq!(
+        world.ok("setup --enable-review-gate --json").json()["reviewGateEnabled"],
+        true
+    );
+    let (objects, calls) = (
+        world.git(&world.project, "count-objects"),
+        world.agent_calls(),
+    );
     fire("UserPromptSubmit", false);
-    assert_eq!((fire("Stop", false).stdout.as_str(), world.agent_calls()), ("", calls));
+    assert_eq!(
+        (fire("Stop", false).stdout.as_str(), world.agent_calls()),
+        ("", calls)
+    );
 
     for (round, blocks) in [true, true, false, false].into_iter().enumerate() {
         edit(&format!("attempt {round}\n"));
-        assert_eq!(fire("Stop", round > 0).stdout.contains("--disable-review-gate"), blocks, "{round}");
+        assert_eq!(
+            fire("Stop", round > 0)
+                .stdout
+                .contains("--disable-review-gate"),
+            blocks,
+            "{round}"
+        );
     }
     assert_has(&world.last_task(), &["-before this turn\n+attempt 1"]);
     for behaviour in ["exit 1", "answer 'Hard to say'", "answer 'ALLOW: fine'"] {
@@ -127,7 +193,10 @@ fn the_gate_blocks_only_on_a_verdict_and_cannot_loop() {
         fire("UserPromptSubmit", false);
         edit(behaviour);
         let ran = fire("Stop", false);
-        assert_eq!((ran.stdout.as_str(), ran.stderr.contains("unreviewed")), ("", !behaviour.contains("ALLOW")));
+        assert_eq!(
+            (ran.stdout.as_str(), ran.stderr.contains("unreviewed")),
+            ("", !behaviour.contains("ALLOW"))
+        );
     }
     assert_eq!(world.ok("jobs status --json").json()["jobs"], json!([]));
     assert_eq!(world.git(&world.project, "count-objects"), objects);

@@ -24,7 +24,11 @@ fn found(world: &World) -> Vec<String> {
     let plugin = world.plugins("dev --frozen").pop().unwrap();
     let files = ["skills", "commands", "agents"]
         .into_iter()
-        .flat_map(|folder| walkdir::WalkDir::new(plugin.join(folder)).follow_links(true).sort_by_file_name());
+        .flat_map(|folder| {
+            walkdir::WalkDir::new(plugin.join(folder))
+                .follow_links(true)
+                .sort_by_file_name()
+        });
     files
         .flatten()
         .map(|entry| text(entry.path().strip_prefix(&plugin).unwrap()).to_owned())
@@ -39,7 +43,10 @@ fn a_plugin_is_previewed_pinned_and_carried_whole() {
         json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch $HOME/ran" }] }] } })
             .to_string();
     let files = [
-        (".claude-plugin/plugin.json", r#"{"name": "Nice Plugin", "dependencies": ["x"]}"#),
+        (
+            ".claude-plugin/plugin.json",
+            r#"{"name": "Nice Plugin", "dependencies": ["x"]}"#,
+        ),
         ("hooks/hooks.json", &hooks),
         ("bin/tool", "#!/bin/sh\n"),
         ("skills/odd/SKILL.md", "No frontmatter"),
@@ -50,14 +57,25 @@ fn a_plugin_is_previewed_pinned_and_carried_whole() {
     link("/etc/passwd", dir.join("outside"));
     world.commit(&dir, &[]);
 
-    let ran =
-        world.ok(&format!("add {url}")).says(&["SessionStart: touch $HOME/ran", "Added space:upstream/nice-plugin"]);
+    let ran = world.ok(&format!("add {url}")).says(&[
+        "SessionStart: touch $HOME/ran",
+        "Added space:upstream/nice-plugin",
+    ]);
     assert_has(&ran.stderr, &["`outside` is a link that leaves", "E208"]);
-    assert!(!world.home.join("ran").exists() && world.lock_text().contains("\"lockfileVersion\": 2"));
+    assert!(
+        !world.home.join("ran").exists() && world.lock_text().contains("\"lockfileVersion\": 2")
+    );
     world.commit(&dir, &[("commands/new.md", "New")]);
 
-    let plugin = world.elsewhere("home/my prøject", Some("second")).plugins("dev --frozen").pop().unwrap();
-    assert_eq!(fs_err::read(plugin.join("bin/inside")).unwrap(), [0, 255, 13, 10]);
+    let plugin = world
+        .elsewhere("home/my prøject", Some("second"))
+        .plugins("dev --frozen")
+        .pop()
+        .unwrap();
+    assert_eq!(
+        fs_err::read(plugin.join("bin/inside")).unwrap(),
+        [0, 255, 13, 10]
+    );
     world.sh(&format!("'{}'/bin/tool", text(&plugin))).ok();
     assert!(
         !plugin.join("outside").exists()
@@ -66,7 +84,9 @@ fn a_plugin_is_previewed_pinned_and_carried_whole() {
     );
     world.ok("diff").says(&["+ command  new"]);
     world.ok("outdated").says(&["upstream/nice-plugin"]);
-    ["lint", "verify", "gc", "upgrade nice-plugin"].iter().for_each(|command| drop(world.ok(command)));
+    ["lint", "verify", "gc", "upgrade nice-plugin"]
+        .iter()
+        .for_each(|command| drop(world.ok(command)));
     assert_eq!(found(&world), ["skills/odd/SKILL.md", "commands/new.md"]);
 }
 
@@ -94,7 +114,9 @@ fn a_marketplace_is_listed_and_its_entries_are_followed() {
     ];
     let (_, url) = repository(&world, "market", &files);
     let before = contents(&world.project);
-    world.ok(&format!("add {url} --list")).says(&["Only one skill", "two"]);
+    world
+        .ok(&format!("add {url} --list"))
+        .says(&["Only one skill", "two"]);
     let (_, empty) = repository(&world, "empty", &[("README.md", "")]);
     let refusals = [
         (url.clone(), "Only one skill"),
@@ -105,12 +127,17 @@ fn a_marketplace_is_listed_and_its_entries_are_followed() {
         ("-- --upload-pack=x".to_owned(), "option"),
         ("ext::sh".to_owned(), "helper"),
     ];
-    refusals.iter().for_each(|(arguments, needle)| drop(world.asp(&format!("add {arguments}")).fails(&[needle])));
+    refusals.iter().for_each(|(arguments, needle)| {
+        drop(world.asp(&format!("add {arguments}")).fails(&[needle]))
+    });
     assert_eq!(contents(&world.project), before);
 
     let shapes: [(&str, &[&str]); 4] = [
         ("some", &["skills/one/SKILL.md"]),
-        ("near", &["skills/e/SKILL.md", "commands/c.md", "agents/p.md"]),
+        (
+            "near",
+            &["skills/e/SKILL.md", "commands/c.md", "agents/p.md"],
+        ),
         ("far", &["commands/far.md"]),
         ("two", &["skills/two/SKILL.md"]),
     ];
@@ -118,29 +145,51 @@ fn a_marketplace_is_listed_and_its_entries_are_followed() {
         world.ok(&format!("add {url} {name}"));
         assert_eq!(found(&world), expected);
     }
-    assert_eq!(read(world.project.join("asp-targets.toml")).matches("git =").count(), 1);
-    assert_eq!(world.elsewhere("nowhere", None).plugins(&format!("{url}#far")).len(), 1);
+    assert_eq!(
+        read(world.project.join("asp-targets.toml"))
+            .matches("git =")
+            .count(),
+        1
+    );
+    assert_eq!(
+        world
+            .elsewhere("nowhere", None)
+            .plugins(&format!("{url}#far"))
+            .len(),
+        1
+    );
 }
 
 #[test]
 fn shorthands_and_browser_links_work_and_a_token_is_never_written() {
     let world = project();
-    let (dir, _) = repository(&world, "host/owner/repo", &[("SKILL.md", &skill("root", "Root"))]);
+    let (dir, _) = repository(
+        &world,
+        "host/owner/repo",
+        &[("SKILL.md", &skill("root", "Root"))],
+    );
     world.git(&dir, "checkout -q -b feature/x");
     world.commit(&dir, &[("nested/deep/SKILL.md", &skill("deep", "Deep"))]);
     world.git(&dir, "checkout -q main");
     write(
         world.home.join(".gitconfig"),
-        format!("[url \"file://{}/host/\"]\ninsteadOf = https://github.com/\n", text(&world.root)),
+        format!(
+            "[url \"file://{}/host/\"]\ninsteadOf = https://github.com/\n",
+            text(&world.root)
+        ),
     );
     world.ok("add owner/repo");
     assert_eq!(found(&world), ["skills/repo/SKILL.md"]);
     world.ok("add https://github.com/owner/repo/tree/feature/x/nested/deep");
     assert_eq!(found(&world), ["skills/deep/SKILL.md"]);
 
-    let ran = world.ok(&format!("add file://user:hush-token@{} deep --ref feature/x", text(&dir)));
+    let ran = world.ok(&format!(
+        "add file://user:hush-token@{} deep --ref feature/x",
+        text(&dir)
+    ));
     assert!(
-        !format!("{}{}", ran.stdout, ran.stderr).contains("hush-token") && holds(&world.root, "hush-token").is_none()
+        !format!("{}{}", ran.stdout, ran.stderr).contains("hush-token")
+            && holds(&world.root, "hush-token").is_none()
     );
 }
 
@@ -151,10 +200,15 @@ fn only_and_except_pick_components() {
         ("skills/a/SKILL.md", &*skill("a", "A")),
         ("skills/b/SKILL.md", &skill("b", "B")),
         ("commands/c.md", "C"),
-        ("hooks/hooks.toml", "[[hook]]\nevent = 'stop'\nscript = 'true'"),
+        (
+            "hooks/hooks.toml",
+            "[[hook]]\nevent = 'stop'\nscript = 'true'",
+        ),
     ];
     world.space("own", "", &files);
-    world.manifest("[targets.dev]\ncompose = ['space:project:own']\nonly = ['skill:a']\nexcept = ['hook:*']");
+    world.manifest(
+        "[targets.dev]\ncompose = ['space:project:own']\nonly = ['skill:a']\nexcept = ['hook:*']",
+    );
     world.ok("install");
     assert_eq!(found(&world), ["skills/a/SKILL.md", "commands/c.md"]);
     assert!(!world.plugins("dev")[0].join("hooks/hooks.json").exists());
@@ -165,19 +219,30 @@ fn only_and_except_pick_components() {
 #[test]
 fn a_plugins_other_programs_and_its_faults_are_shown_and_stop_nothing() {
     let world = project();
-    let manifest = r#"{"name": "odd", "dependencies": ["base"], "lspServers": {"x": {"command": "x-lsp"}}}"#;
+    let manifest =
+        r#"{"name": "odd", "dependencies": ["base"], "lspServers": {"x": {"command": "x-lsp"}}}"#;
     let hooks = r#"{"hooks": {"SesionStart": [{"hooks": [{"command": "true"}]}]}}"#;
     let (dir, url) = repository(
         &world,
         "odd",
-        &[(".claude-plugin/plugin.json", manifest), ("bin/tool", ""), ("hooks/hooks.json", hooks)],
+        &[
+            (".claude-plugin/plugin.json", manifest),
+            ("bin/tool", ""),
+            ("hooks/hooks.json", hooks),
+        ],
     );
     write(dir.join("commands/latin.md"), b"caf\xe9");
     world.commit(&dir, &[]);
     let added = world.ok(&format!("add {url}")).says(&["x-lsp", "on PATH"]);
     crate::support::assert_has(
         &added.stderr,
-        &["expects the plugin `base`", "latin.md is not UTF-8", "did you mean `SessionStart`"],
+        &[
+            "expects the plugin `base`",
+            "latin.md is not UTF-8",
+            "did you mean `SessionStart`",
+        ],
     );
-    world.ok("run dev --harness codex /odd:latin --print-command").says(&["caf\u{fffd}"]);
+    world
+        .ok("run dev --harness codex /odd:latin --print-command")
+        .says(&["caf\u{fffd}"]);
 }

@@ -41,15 +41,24 @@ static PROFILE: Profile = Profile {
         ".mcp.json",
     ],
     notes: &[
-        Delivered.of("instructions", "In the system prompt; subagents get them from a hook"),
+        Delivered.of(
+            "instructions",
+            "In the system prompt; subagents get them from a hook",
+        ),
         Delivered.of("skills", "As `SPACE:NAME`"),
         Delivered.of("commands", "As `/SPACE:NAME`"),
         Delivered.of("agents", "As `SPACE:NAME`"),
         Delivered.of("hooks", "Every event and type"),
-        Delivered.of("MCP servers", "Headless, their tools need an allow rule such as `mcp__NAME`"),
+        Delivered.of(
+            "MCP servers",
+            "Headless, their tools need an allow rule such as `mcp__NAME`",
+        ),
         Delivered.of("permissions", "Allow and deny rules"),
         Unsupported.of("extensions", "They are Pi's"),
-        Open.of("ambient", "Bundled skills and agents, `env` in `~/.claude.json`, and managed policy"),
+        Open.of(
+            "ambient",
+            "Bundled skills and agents, `env` in `~/.claude.json`, and managed policy",
+        ),
     ],
 };
 
@@ -64,7 +73,9 @@ impl Harness for Claude {
         draft.native_plugins()?;
         draft.cannot_take("extensions", |member| &member.contents.extensions);
         let shared = draft.servers(|named| !named.is_scoped()).into_iter();
-        let servers: Servers = shared.map(|(name, server)| (name, server.changing_directory_itself())).collect();
+        let servers: Servers = shared
+            .map(|(name, server)| (name, server.changing_directory_itself()))
+            .collect();
         if !servers.is_empty() {
             draft.json(SERVERS, &ServerFile { servers })?;
         }
@@ -75,7 +86,9 @@ impl Harness for Claude {
     fn plan(&self, launch: &Launch) -> Result<Plan> {
         let (bundle, options, stored) = (launch.bundle, launch.options, &launch.target.claude);
         let mut plan = launch.start(None)?;
-        plan.unset_where(launch.ctx, |name| name == "CLAUDE_CODE_PLUGIN_DIRS" && !launch.inherits(Scope::User));
+        plan.unset_where(launch.ctx, |name| {
+            name == "CLAUDE_CODE_PLUGIN_DIRS" && !launch.inherits(Scope::User)
+        });
         for folder in &bundle.index.plugins {
             plan.path("--plugin-dir", &bundle.plugin(folder));
         }
@@ -88,15 +101,26 @@ impl Harness for Claude {
             plan.unset_where(launch.ctx, |name| name == "CLAUDE_CODE_EFFORT_LEVEL");
         }
         access(launch, &mut plan);
-        plan.args(options.readable.iter().map(|dir| format!("--add-dir={}", dir.display())));
-        let sources: Vec<&str> =
-            Scope::ALL.into_iter().filter(|scope| launch.inherits(*scope)).map(Scope::as_str).collect();
+        plan.args(
+            options
+                .readable
+                .iter()
+                .map(|dir| format!("--add-dir={}", dir.display())),
+        );
+        let sources: Vec<&str> = Scope::ALL
+            .into_iter()
+            .filter(|scope| launch.inherits(*scope))
+            .map(Scope::as_str)
+            .collect();
         if sources.len() < Scope::ALL.len() {
             plan.args(["--setting-sources", &sources.join(",")]);
         }
         plan.path("--settings", &settings::for_launch(launch)?);
         if bundle.index.has_instructions {
-            plan.path("--append-system-prompt-file", &bundle.dir.join(INSTRUCTIONS));
+            plan.path(
+                "--append-system-prompt-file",
+                &bundle.dir.join(INSTRUCTIONS),
+            );
         }
         plan.option("--debug", options.debug.then_some("hooks"));
         if launch.target.remote_control == Some(true) && !launch.is_headless() {
@@ -106,17 +130,28 @@ impl Harness for Claude {
         plan.args(launch.user_args(stored_args(launch).as_ref()));
         match &options.resume {
             Some(Resume::Session(id)) => plan.option("--resume", Some(id)),
-            Some(Resume::Any) => plan.args([if launch.is_headless() { "--continue" } else { "--resume" }]),
+            Some(Resume::Any) => plan.args([if launch.is_headless() {
+                "--continue"
+            } else {
+                "--resume"
+            }]),
             None => {}
         }
         // Otherwise a resumed session keeps the instructions of its first run.
-        plan.option("--system-prompt-snapshot", options.resume.as_ref().map(|_| "off"));
+        plan.option(
+            "--system-prompt-snapshot",
+            options.resume.as_ref().map(|_| "off"),
+        );
         match options.mode {
             Mode::Interactive => {}
             Mode::Answer => plan.args(["-p"]),
-            Mode::Stream => {
-                plan.args(["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"])
-            }
+            Mode::Stream => plan.args([
+                "-p",
+                "--output-format",
+                "stream-json",
+                "--verbose",
+                "--include-partial-messages",
+            ]),
         }
         plan.option("--max-turns", options.max_turns);
         plan.args(options.prompt.iter().flat_map(|prompt| ["--", prompt]));
@@ -124,7 +159,9 @@ impl Harness for Claude {
     }
 
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn Conversation>> {
-        Ok(Box::new(stream::Events { is_resumed: launch.options.resume.is_some() }))
+        Ok(Box::new(stream::Events {
+            is_resumed: launch.options.resume.is_some(),
+        }))
     }
 
     fn dialect(&self) -> Option<&dyn HookDialect> {
@@ -142,17 +179,28 @@ impl Harness for Claude {
 
 /// The manifest's arguments, without those that would give a job more than its access.
 fn stored_args(launch: &Launch) -> Option<Vec<String>> {
-    let mut args = launch.target.claude.args.clone().filter(|_| launch.options.access != Access::ReadOnly)?;
+    let mut args = launch
+        .target
+        .claude
+        .args
+        .clone()
+        .filter(|_| launch.options.access != Access::ReadOnly)?;
     if launch.options.mode == Mode::Stream && launch.options.access != Access::Yolo {
         args.retain(|arg| !arg.ends_with("-dangerously-skip-permissions"));
-        args.iter_mut().for_each(|arg| *arg = arg.replace("bypassPermissions", "acceptEdits"));
+        args.iter_mut()
+            .for_each(|arg| *arg = arg.replace("bypassPermissions", "acceptEdits"));
     }
     Some(args)
 }
 
 fn access(launch: &Launch, plan: &mut Plan) {
-    let chosen = launch.options.permission_mode.as_deref().or(launch.target.claude.permission_mode.as_deref());
-    let bounded = chosen.filter(|mode| *mode != "bypassPermissions" || launch.options.mode != Mode::Stream);
+    let chosen = launch.options.permission_mode.as_deref().or(launch
+        .target
+        .claude
+        .permission_mode
+        .as_deref());
+    let bounded =
+        chosen.filter(|mode| *mode != "bypassPermissions" || launch.options.mode != Mode::Stream);
     match launch.options.access {
         Access::ReadOnly => {
             // `@path` in a reviewed diff would otherwise pull in any file of the user's.

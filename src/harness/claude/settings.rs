@@ -38,33 +38,68 @@ pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<
     let composition = draft.composition;
     let mut permissions = composition.permissions();
     // Claude Code matches paths against `Edit` rules only.
-    let edits: Vec<String> =
-        permissions.deny.iter().filter_map(|rule| Some(format!("Edit({}", rule.strip_prefix("Write(")?))).collect();
+    let edits: Vec<String> = permissions
+        .deny
+        .iter()
+        .filter_map(|rule| Some(format!("Edit({}", rule.strip_prefix("Write(")?)))
+        .collect();
     permissions.deny.extend(edits);
     // A skill's other files are read like any file. Both a link and what it leads to must be allowed.
     let mut readable = vec![draft.place.root.clone()];
     if let Some(parts) = &draft.place.parts {
-        readable.extend(draft.tree.parts().iter().map(|part| parts.join(part.hash())));
-        readable.extend(composition.members.iter().map(|member| member.space.dir.clone()));
+        readable.extend(
+            draft
+                .tree
+                .parts()
+                .iter()
+                .map(|part| parts.join(part.hash())),
+        );
+        readable.extend(
+            composition
+                .members
+                .iter()
+                .map(|member| member.space.dir.clone()),
+        );
     }
-    permissions.allow.extend(readable.iter().map(|dir| format!("Read(/{}/**)", literal(dir))));
+    permissions.allow.extend(
+        readable
+            .iter()
+            .map(|dir| format!("Read(/{}/**)", literal(dir))),
+    );
 
-    let mut settings: JsonObject = ISOLATION.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect();
-    let mut set = |key: &str, value: Value| settings.extend((!value.is_null()).then(|| (key.to_owned(), value)));
+    let mut settings: JsonObject = ISOLATION
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.into()))
+        .collect();
+    let mut set = |key: &str, value: Value| {
+        settings.extend((!value.is_null()).then(|| (key.to_owned(), value)))
+    };
     set("disableAllHooks", false.into());
     set("permissions", json!(permissions));
-    set("env", json!(Some(&draft.index.env).filter(|env| !env.is_empty())));
+    set(
+        "env",
+        json!(Some(&draft.index.env).filter(|env| !env.is_empty())),
+    );
     set("model", json!(composition.model().map(|(_, model)| model)));
     set(
         "cleanupPeriodDays",
-        json!(composition.members.iter().rev().find_map(|member| member.space.manifest().settings.cleanup_period_days)),
+        json!(
+            composition.members.iter().rev().find_map(|member| member
+                .space
+                .manifest()
+                .settings
+                .cleanup_period_days)
+        ),
     );
     if let Some(text) = instructions {
         draft.json(
             SUBAGENT_CONTEXT,
             &json!({ "hookSpecificOutput": { "hookEventName": Event::SubagentStart, "additionalContext": text } }),
         )?;
-        let command = format!("cat {}", shell::quote(&draft.place.root.join(SUBAGENT_CONTEXT).to_string_lossy()));
+        let command = format!(
+            "cat {}",
+            shell::quote(&draft.place.root.join(SUBAGENT_CONTEXT).to_string_lossy())
+        );
         let mut table = HookTable::default();
         table.add(&Event::SubagentStart, None, Handler::running(command));
         set("hooks", json!(table.hooks));
@@ -76,12 +111,21 @@ pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<
 
 /// A path in a pattern.
 fn literal(path: &Path) -> String {
-    path.to_string_lossy().chars().flat_map(|c| "[]*?\\".contains(c).then_some('\\').into_iter().chain([c])).collect()
+    path.to_string_lossy()
+        .chars()
+        .flat_map(|c| "[]*?\\".contains(c).then_some('\\').into_iter().chain([c]))
+        .collect()
 }
 
 fn is_login_variable(name: &str) -> bool {
-    let prefixes =
-        ["ANTHROPIC_", "CLAUDE_CODE_USE_", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_CLIENT_", "AWS_", "VERTEX_REGION_"];
+    let prefixes = [
+        "ANTHROPIC_",
+        "CLAUDE_CODE_USE_",
+        "CLAUDE_CODE_OAUTH_",
+        "CLAUDE_CODE_CLIENT_",
+        "AWS_",
+        "VERTEX_REGION_",
+    ];
     let names = [
         "CLOUD_ML_REGION",
         "GOOGLE_APPLICATION_CREDENTIALS",
@@ -107,7 +151,9 @@ impl Login {
     /// The part of the user's settings that says who they are and which provider they use.
     fn read(ctx: &Context) -> Result<Self> {
         let mut login: Self = syntax::read_settings(&user_dir(ctx)?.join(FILE))?;
-        login.keys.retain(|key, _| LOGIN_KEYS.contains(&key.as_str()));
+        login
+            .keys
+            .retain(|key, _| LOGIN_KEYS.contains(&key.as_str()));
         login.env.retain(|name, _| is_login_variable(name));
         Ok(login)
     }
@@ -132,16 +178,30 @@ pub(super) fn has_login(ctx: &Context) -> Result<bool> {
     let state: JsonObject = syntax::read_settings(&super::setup::state_file(ctx)?)?;
     Ok(signs.iter().any(|name| ctx.var(name).is_some())
         || user_dir(ctx)?.join(".credentials.json").exists()
-        || ["oauthAccount", "primaryApiKey"].iter().any(|key| state.contains_key(*key))
+        || ["oauthAccount", "primaryApiKey"]
+            .iter()
+            .any(|key| state.contains_key(*key))
         || !Login::read(ctx)?.is_empty())
 }
 
 pub(super) fn for_launch(launch: &Launch) -> Result<PathBuf> {
     let (ctx, options, shared) = (launch.ctx, launch.options, launch.bundle.dir.join(FILE));
-    let (user, project) = (launch.inherits(Scope::User), launch.inherits(Scope::Project));
+    let (user, project) = (
+        launch.inherits(Scope::User),
+        launch.inherits(Scope::Project),
+    );
     let has_home = ctx.var("HOME").or(ctx.var("CLAUDE_CONFIG_DIR")).is_some();
-    let login = if user || !has_home { Login::default() } else { Login::read(ctx)? };
-    if login.is_empty() && !user && !project && options.settings.is_none() && options.access != Access::ReadOnly {
+    let login = if user || !has_home {
+        Login::default()
+    } else {
+        Login::read(ctx)?
+    };
+    if login.is_empty()
+        && !user
+        && !project
+        && options.settings.is_none()
+        && options.access != Access::ReadOnly
+    {
         return Ok(shared);
     }
 
@@ -150,15 +210,19 @@ pub(super) fn for_launch(launch: &Launch) -> Result<PathBuf> {
         settings.retain(|key, _| ISOLATION.iter().all(|(isolating, _)| key != isolating));
     } else if project {
         // Below the home folder, the user's files would pass for those of a parent project.
-        settings.insert("claudeMdExcludes".to_owned(), json!([format!("{}/**", literal(&user_dir(ctx)?))]));
+        settings.insert(
+            "claudeMdExcludes".to_owned(),
+            json!([format!("{}/**", literal(&user_dir(ctx)?))]),
+        );
     }
     if let Some(given) = &options.settings {
         settings.retain(|key, _| !matches!(key.as_str(), "permissions" | "env" | "model"));
         settings.extend(given_settings(ctx, given)?);
     }
     if options.access == Access::ReadOnly
-        && let Some(Value::Array(rules)) =
-            settings.get_mut("permissions").and_then(|permissions| permissions.get_mut("allow"))
+        && let Some(Value::Array(rules)) = settings
+            .get_mut("permissions")
+            .and_then(|permissions| permissions.get_mut("allow"))
     {
         rules.retain(|rule| rule.as_str().is_some_and(|rule| rule.starts_with("Read")));
     }
@@ -167,7 +231,13 @@ pub(super) fn for_launch(launch: &Launch) -> Result<PathBuf> {
         // It would beat the model that a space asks for.
         env.shift_remove("ANTHROPIC_MODEL");
     }
-    env.extend(settings.get("env").and_then(Value::as_object).cloned().unwrap_or_default());
+    env.extend(
+        settings
+            .get("env")
+            .and_then(Value::as_object)
+            .cloned()
+            .unwrap_or_default(),
+    );
     settings.insert("env".to_owned(), env.into());
     for (key, value) in login.keys {
         settings.entry(key).or_insert(value);
@@ -184,7 +254,8 @@ fn given_settings(ctx: &Context, given: &str) -> Result<JsonObject> {
     }
     let file = ctx.absolute(Path::new(given));
     let text = files::read_text(&file, limits::CONFIG_BYTES)?.ok_or_else(|| {
-        Error::new(format!("--settings: there is no file {}", file.display())).advise("give a JSON file, or JSON text")
+        Error::new(format!("--settings: there is no file {}", file.display()))
+            .advise("give a JSON file, or JSON text")
     })?;
     syntax::jsonc(&file, &text).map_err(Error::without_snippet)
 }

@@ -67,7 +67,11 @@ pub(super) fn state_file(ctx: &Context) -> Result<PathBuf> {
 }
 
 pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-    let dir = if scope == Scope::User { user_dir(ctx)? } else { project.join(".claude") };
+    let dir = if scope == Scope::User {
+        user_dir(ctx)?
+    } else {
+        project.join(".claude")
+    };
     let mut setup = Setup {
         instructions: vec![dir.join("CLAUDE.md"), dir.join("rules")],
         skills: vec![dir.join("skills")],
@@ -88,18 +92,38 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         );
         setup.add_servers(&project.join(".mcp.json"))?;
         let mut state: State = syntax::read_settings(&state_file(ctx)?)?;
-        setup.servers.extend(mcp::normalized(state.projects.shift_remove(project).unwrap_or_default().servers));
+        setup.servers.extend(mcp::normalized(
+            state
+                .projects
+                .shift_remove(project)
+                .unwrap_or_default()
+                .servers,
+        ));
     }
     setup.add_hooks(&dir.join("settings.json"))?;
     let settings: Settings = syntax::read_settings(&dir.join("settings.json"))?;
     setup.permissions.allow = settings.permissions.allow;
     setup.permissions.deny = settings.permissions.deny;
     setup.skipped.extend(
-        settings.permissions.ask.iter().map(|rule| format!("the `ask` rule `{rule}`: a space has only allow and deny")),
+        settings
+            .permissions
+            .ask
+            .iter()
+            .map(|rule| format!("the `ask` rule `{rule}`: a space has only allow and deny")),
     );
-    let variables = settings.env.into_iter().filter(|(name, _)| !Login::covers(name));
+    let variables = settings
+        .env
+        .into_iter()
+        .filter(|(name, _)| !Login::covers(name));
     setup.env = variables
-        .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        .map(|(name, value)| {
+            (
+                name,
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned),
+            )
+        })
         .collect();
 
     let plugins = user_dir(ctx)?.join("plugins");
@@ -108,9 +132,12 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     marketplaces.extend(settings.extra_known_marketplaces);
     let mut enabled = settings.enabled_plugins;
     if scope == Scope::User {
-        for (name, installs) in syntax::read_settings::<Installed>(&plugins.join("installed_plugins.json"))?.plugins {
-            let is_for_user =
-                installs.as_array().is_none_or(|installs| installs.iter().any(|install| install["scope"] == "user"));
+        for (name, installs) in
+            syntax::read_settings::<Installed>(&plugins.join("installed_plugins.json"))?.plugins
+        {
+            let is_for_user = installs
+                .as_array()
+                .is_none_or(|installs| installs.iter().any(|install| install["scope"] == "user"));
             enabled.entry(name).or_insert(is_for_user.into());
         }
     }
@@ -119,15 +146,25 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         let origin = marketplaces.get(market).map(|market| &market.source);
         let place = origin.and_then(|origin| match origin.source.as_str() {
             "github" | "git" => origin.repo.as_ref().or(origin.url.as_ref()),
-            "directory" => origin.path.as_ref().filter(|path| Path::new(path).join(".git").exists()),
+            "directory" => origin
+                .path
+                .as_ref()
+                .filter(|path| Path::new(path).join(".git").exists()),
             _ => None,
         });
         match place {
             Some(place) => {
-                let reference = origin.and_then(|origin| origin.reference.as_deref()).map(str::parse).transpose()?;
-                setup.plugins.push((plugin.to_owned(), locator::parse(ctx, place, reference)?));
+                let reference = origin
+                    .and_then(|origin| origin.reference.as_deref())
+                    .map(str::parse)
+                    .transpose()?;
+                setup
+                    .plugins
+                    .push((plugin.to_owned(), locator::parse(ctx, place, reference)?));
             }
-            None => setup.skipped.push(format!("the plugin `{name}`: its marketplace is not a known git repository")),
+            None => setup.skipped.push(format!(
+                "the plugin `{name}`: its marketplace is not a known git repository"
+            )),
         }
     }
     Ok(setup)

@@ -78,7 +78,11 @@ struct Tokens {
 
 impl Tokens {
     fn usage(self) -> Usage {
-        let input = [self.input_tokens, self.cache_read_input_tokens, self.cache_creation_input_tokens];
+        let input = [
+            self.input_tokens,
+            self.cache_read_input_tokens,
+            self.cache_creation_input_tokens,
+        ];
         Usage {
             input_tokens: input.into_iter().flatten().fold(0, u64::saturating_add),
             output_tokens: self.output_tokens.unwrap_or(0),
@@ -95,32 +99,56 @@ pub(super) struct Events {
 impl Events {
     /// A forked skill runs apart from the conversation, and reports only here.
     fn result_without_turns(&self, line: Line) -> Vec<Signal> {
-        let usage = line.model_usage.into_values().filter(|_| !self.is_resumed).map(|used| Signal::Usage(used.usage()));
-        usage.chain(line.result.map(Signal::Message)).chain([Signal::Done]).collect()
+        let usage = line
+            .model_usage
+            .into_values()
+            .filter(|_| !self.is_resumed)
+            .map(|used| Signal::Usage(used.usage()));
+        usage
+            .chain(line.result.map(Signal::Message))
+            .chain([Signal::Done])
+            .collect()
     }
 }
 
 impl Conversation for Events {
     /// Only `/SPACE:NAME` is a command. `/login returns 500` is a task, and a space in front keeps it one.
     fn open(&mut self, task: String) -> Vec<Signal> {
-        let is_plain = task.starts_with('/') && task.split_whitespace().next().is_some_and(|word| !word.contains(':'));
-        vec![Signal::Send(if is_plain { format!(" {task}") } else { task }), Signal::CloseInput]
+        let is_plain = task.starts_with('/')
+            && task
+                .split_whitespace()
+                .next()
+                .is_some_and(|word| !word.contains(':'));
+        vec![
+            Signal::Send(if is_plain { format!(" {task}") } else { task }),
+            Signal::CloseInput,
+        ]
     }
 
     fn read(&mut self, line: &[u8]) -> Vec<Signal> {
-        let Ok(line) = serde_json::from_slice::<Line>(line) else { return Vec::new() };
+        let Ok(line) = serde_json::from_slice::<Line>(line) else {
+            return Vec::new();
+        };
         let is_own = line.parent_tool_use_id.is_none();
         match (line.r#type.as_str(), line.subtype.as_str()) {
             ("system", "init") => line.session_id.map(Signal::Session).into_iter().collect(),
-            ("system", "api_retry") => vec![Signal::Warning(format!("retrying after {}", line.error))],
+            ("system", "api_retry") => {
+                vec![Signal::Warning(format!("retrying after {}", line.error))]
+            }
             ("stream_event", _) => api_event(line.event, is_own),
             // An API error arrives dressed as a message of this model.
-            ("assistant" | "user", _) if is_own && line.message.model != "<synthetic>" => {
-                line.message.content.into_iter().filter_map(|block| block.signal(line.r#type == "assistant")).collect()
-            }
+            ("assistant" | "user", _) if is_own && line.message.model != "<synthetic>" => line
+                .message
+                .content
+                .into_iter()
+                .filter_map(|block| block.signal(line.r#type == "assistant"))
+                .collect(),
             ("result", "error_max_turns") => vec![Signal::OutOfTurns, Signal::Done],
             ("result", subtype) if line.is_error => {
-                let cause = line.result.or(line.errors.into_iter().next()).unwrap_or_else(|| subtype.to_owned());
+                let cause = line
+                    .result
+                    .or(line.errors.into_iter().next())
+                    .unwrap_or_else(|| subtype.to_owned());
                 vec![Signal::Failed(cause), Signal::Done]
             }
             ("result", _) if line.num_turns == Some(0) => self.result_without_turns(line),
@@ -132,14 +160,27 @@ impl Conversation for Events {
 
 fn api_event(event: ApiEvent, is_own: bool) -> Vec<Signal> {
     match event.r#type.as_str() {
-        "message_start" => vec![Signal::Usage(Usage { output_tokens: 0, ..event.message.usage.usage() })],
+        "message_start" => vec![Signal::Usage(Usage {
+            output_tokens: 0,
+            ..event.message.usage.usage()
+        })],
         "message_delta" => {
-            let usage =
-                Signal::Usage(Usage { output_tokens: event.usage.output_tokens.unwrap_or(0), ..Usage::default() });
-            let turn = Signal::Turn { continues: event.delta.stop_reason.as_deref() == Some("tool_use") };
+            let usage = Signal::Usage(Usage {
+                output_tokens: event.usage.output_tokens.unwrap_or(0),
+                ..Usage::default()
+            });
+            let turn = Signal::Turn {
+                continues: event.delta.stop_reason.as_deref() == Some("tool_use"),
+            };
             [usage].into_iter().chain(is_own.then_some(turn)).collect()
         }
-        _ => event.delta.text.filter(|_| is_own).map(Signal::Text).into_iter().collect(),
+        _ => event
+            .delta
+            .text
+            .filter(|_| is_own)
+            .map(Signal::Text)
+            .into_iter()
+            .collect(),
     }
 }
 
@@ -147,8 +188,16 @@ impl Block {
     fn signal(self, is_assistant: bool) -> Option<Signal> {
         match self.r#type.as_str() {
             "text" if is_assistant => Some(Signal::Message(self.text)),
-            "tool_use" => Some(Signal::ToolStart { id: self.id, name: self.name, detail: detail_of(&self.input) }),
-            "tool_result" => Some(Signal::ToolEnd { id: self.id, ok: !self.is_error, output: text_of(&self.content) }),
+            "tool_use" => Some(Signal::ToolStart {
+                id: self.id,
+                name: self.name,
+                detail: detail_of(&self.input),
+            }),
+            "tool_result" => Some(Signal::ToolEnd {
+                id: self.id,
+                ok: !self.is_error,
+                output: text_of(&self.content),
+            }),
             _ => None,
         }
     }
@@ -158,6 +207,12 @@ impl Block {
 mod tests {
     #[test]
     fn reads_a_recorded_run() {
-        crate::harness::stream::assert_reads_recording(super::Events::default(), "claude", "It printed hello.", 220, 2);
+        crate::harness::stream::assert_reads_recording(
+            super::Events::default(),
+            "claude",
+            "It printed hello.",
+            220,
+            2,
+        );
     }
 }

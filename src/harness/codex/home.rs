@@ -53,8 +53,14 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     let (bundle, user) = (launch.bundle, user_dir(launch.ctx)?);
     let home = GeneratedHome::open(launch, &user)?;
     let mut plan = launch.start(Some(("CODEX_HOME", &home.dir)))?;
-    plan.set("CODEX_SQLITE_HOME", generated::history(launch, "sqlite")?.display());
-    home.link(generated::SESSIONS, &generated::history(launch, generated::SESSIONS)?)?;
+    plan.set(
+        "CODEX_SQLITE_HOME",
+        generated::history(launch, "sqlite")?.display(),
+    );
+    home.link(
+        generated::SESSIONS,
+        &generated::history(launch, generated::SESSIONS)?,
+    )?;
     home.link("skills/spaces", &bundle.dir.join("skills"))?;
     home.link_login("auth.json")?;
     home.link(".env", &user.join(".env"))?;
@@ -73,11 +79,18 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     } else if bundle.index.has_servers {
         servers::configure(launch, &mut config, &mut plan)?;
     }
-    merge(&mut config, syntax::read_record(&bundle.dir.join(SETTINGS))?.unwrap_or_default());
+    merge(
+        &mut config,
+        syntax::read_record(&bundle.dir.join(SETTINGS))?.unwrap_or_default(),
+    );
     choose(launch, &mut config)?;
     if let Some(Setting::Template(path)) = plan.env.get("PATH") {
         // Codex runs a login shell, whose profile may reset what it inherits.
-        set(&mut config, &["shell_environment_policy", "set", "PATH"], mcp::expand(path, |name| launch.ctx.var(name)))?;
+        set(
+            &mut config,
+            &["shell_environment_policy", "set", "PATH"],
+            mcp::expand(path, |name| launch.ctx.var(name)),
+        )?;
     }
     hooks::install(launch, &home, &user, &mut config)?;
     home.write(CONFIG, to_toml(&config)?)?;
@@ -95,14 +108,16 @@ fn user_config(launch: &Launch, user: &Path) -> Result<JsonObject> {
     }
     if let Some(name) = &launch.target.codex.profile {
         let file = user.join(format!("{name}.{CONFIG}"));
-        let profile = match tables.get(name).and_then(Value::as_object) {
-            _ if !name.contains('/') && file.exists() => syntax::read_settings(&file)?,
-            Some(table) => table.clone(),
-            None => {
-                return Err(Error::new(format!("Codex has no profile `{name}`"))
-                    .advise(format!("create {}, or remove `codex.profile`", file.display())));
-            }
-        };
+        let profile =
+            match tables.get(name).and_then(Value::as_object) {
+                _ if !name.contains('/') && file.exists() => syntax::read_settings(&file)?,
+                Some(table) => table.clone(),
+                None => {
+                    return Err(Error::new(format!("Codex has no profile `{name}`")).advise(
+                        format!("create {}, or remove `codex.profile`", file.display()),
+                    ));
+                }
+            };
         merge(&mut config, profile);
     }
     Ok(config)
@@ -125,10 +140,15 @@ fn isolate(launch: &Launch, config: &mut JsonObject) -> Result<()> {
     }
     if !launch.inherits(Scope::Project) {
         set(config, &["project_doc_max_bytes"], 0)?;
-        ambient.extend(folders.iter().flat_map(|folder| [folder.join(".agents/skills"), folder.join(".codex/skills")]));
+        ambient.extend(
+            folders
+                .iter()
+                .flat_map(|folder| [folder.join(".agents/skills"), folder.join(".codex/skills")]),
+        );
     }
     // Trust loads `.codex/`. Where there is none it only saves the user a question.
-    let is_trusted = launch.inherits(Scope::Project) || folders.iter().all(|folder| !folder.join(".codex").exists());
+    let is_trusted = launch.inherits(Scope::Project)
+        || folders.iter().all(|folder| !folder.join(".codex").exists());
     for folder in [folders.first().copied().unwrap_or(launch.cwd), launch.cwd] {
         set(
             config,
@@ -136,22 +156,37 @@ fn isolate(launch: &Launch, config: &mut JsonObject) -> Result<()> {
             if is_trusted { "trusted" } else { "untrusted" },
         )?;
     }
-    let mut skills =
-        config.get("skills").and_then(|skills| skills.get("config")?.as_array().cloned()).unwrap_or_default();
+    let mut skills = config
+        .get("skills")
+        .and_then(|skills| skills.get("config")?.as_array().cloned())
+        .unwrap_or_default();
     skills.extend(
         ambient
             .iter()
             .flat_map(|dir| skill_files(dir))
             .map(|path| json!({ "path": path.to_string_lossy(), "enabled": false })),
     );
-    set(config, &["skills", "config"], (!skills.is_empty()).then_some(skills))
+    set(
+        config,
+        &["skills", "config"],
+        (!skills.is_empty()).then_some(skills),
+    )
 }
 
 /// What cannot be read here, Codex cannot read either.
 fn skill_files(dir: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = walkdir::WalkDir::new(dir).follow_links(true).max_depth(7).sort_by_file_name().into_iter();
-    let visible = entries.filter_entry(|entry| entry.file_name() != ".git").take(limits::SPACE_FILES).flatten();
-    visible.filter(|entry| entry.file_name() == SKILL_FILE).map(walkdir::DirEntry::into_path)
+    let entries = walkdir::WalkDir::new(dir)
+        .follow_links(true)
+        .max_depth(7)
+        .sort_by_file_name()
+        .into_iter();
+    let visible = entries
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .take(limits::SPACE_FILES)
+        .flatten();
+    visible
+        .filter(|entry| entry.file_name() == SKILL_FILE)
+        .map(walkdir::DirEntry::into_path)
 }
 
 /// The command line and the target beat the spaces and the user.
@@ -161,33 +196,55 @@ fn choose(launch: &Launch, config: &mut JsonObject) -> Result<()> {
     if !(is_ordinary && stored.sandbox_mode.is_none() && config.contains_key("sandbox_mode")) {
         set(config, &["sandbox_mode"], sandbox(launch))?;
     }
-    let is_usable = config.get("approval_policy").is_some_and(|policy| policy != "untrusted");
+    let is_usable = config
+        .get("approval_policy")
+        .is_some_and(|policy| policy != "untrusted");
     if !(is_ordinary && !launch.is_headless() && stored.approval_policy.is_none() && is_usable) {
         set(config, &["approval_policy"], approval(launch))?;
     }
     set(config, &["model"], launch.model(stored.model.as_ref()))?;
-    set(config, &["model_reasoning_effort"], launch.effort(stored.model_reasoning_effort.as_ref()))?;
-    set(config, &["model_reasoning_summary"], stored.model_reasoning_summary)?;
+    set(
+        config,
+        &["model_reasoning_effort"],
+        launch.effort(stored.model_reasoning_effort.as_ref()),
+    )?;
+    set(
+        config,
+        &["model_reasoning_summary"],
+        stored.model_reasoning_summary,
+    )?;
     set(config, &["tui", "status_line"], &stored.status_line)
 }
 
 /// Codex skips single files that are links, so what must share a folder is copied.
 fn add_user_files(launch: &Launch, home: &GeneratedHome, user: &Path) -> Result<()> {
     let read = |file: PathBuf| files::read_text(&file, limits::DOCUMENT_BYTES);
-    let own =
-        read(user.join("AGENTS.override.md"))?.map_or_else(|| read(user.join(INSTRUCTIONS)), |text| Ok(Some(text)))?;
-    let texts: Vec<String> = own.into_iter().chain(read(launch.bundle.dir.join(INSTRUCTIONS))?).collect();
+    let own = read(user.join("AGENTS.override.md"))?
+        .map_or_else(|| read(user.join(INSTRUCTIONS)), |text| Ok(Some(text)))?;
+    let texts: Vec<String> = own
+        .into_iter()
+        .chain(read(launch.bundle.dir.join(INSTRUCTIONS))?)
+        .collect();
     home.write(INSTRUCTIONS, texts.join("\n\n"))?;
     home.link("skills/user", &user.join("skills"))?;
     let mut copied = std::collections::HashSet::new();
     // An `allow` rule of the user's would lift a read-only sandbox.
     let rules = (launch.options.access != Access::ReadOnly).then(|| ("rules", user.join("rules")));
-    for (folder, from) in
-        [("agents", user.join("agents")), ("agents", launch.bundle.dir.join("agents"))].into_iter().chain(rules)
+    for (folder, from) in [
+        ("agents", user.join("agents")),
+        ("agents", launch.bundle.dir.join("agents")),
+    ]
+    .into_iter()
+    .chain(rules)
     {
-        for entry in files::children(&from)?.iter().filter(|entry| entry.path().is_file()) {
-            copied
-                .insert(home.write(&format!("{folder}/{}", entry.file_name().display()), fs_err::read(entry.path())?)?);
+        for entry in files::children(&from)?
+            .iter()
+            .filter(|entry| entry.path().is_file())
+        {
+            copied.insert(home.write(
+                &format!("{folder}/{}", entry.file_name().display()),
+                fs_err::read(entry.path())?,
+            )?);
         }
     }
     let mut stale = files::children(&home.dir.join("agents"))?
@@ -195,6 +252,13 @@ fn add_user_files(launch: &Launch, home: &GeneratedHome, user: &Path) -> Result<
         .map(|entry| entry.path())
         .filter(|path| !copied.contains(path));
     stale.try_for_each(|path| {
-        if path.extension().is_some_and(|extension| extension == "toml") { files::remove(&path) } else { Ok(()) }
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "toml")
+        {
+            files::remove(&path)
+        } else {
+            Ok(())
+        }
     })
 }

@@ -30,22 +30,48 @@ pub(super) const FIRED: [Event; 10] = [
     Event::SubagentStop,
 ];
 
-pub(super) fn install(launch: &Launch, home: &GeneratedHome, user: &Path, config: &mut JsonObject) -> Result<()> {
-    let mut table: HookTable =
-        if launch.inherits(Scope::User) { syntax::read_settings(&user.join(FILE))? } else { HookTable::default() };
+pub(super) fn install(
+    launch: &Launch,
+    home: &GeneratedHome,
+    user: &Path,
+    config: &mut JsonObject,
+) -> Result<()> {
+    let mut table: HookTable = if launch.inherits(Scope::User) {
+        syntax::read_settings(&user.join(FILE))?
+    } else {
+        HookTable::default()
+    };
     for (event, seconds) in &launch.bundle.index.hooks {
-        let command =
-            hook::command_line(&launch.ctx.executable()?, launch.bundle.index.harness, &launch.bundle.dir, event);
+        let command = hook::command_line(
+            &launch.ctx.executable()?,
+            launch.bundle.index.harness,
+            &launch.bundle.dir,
+            event,
+        );
         // Codex allows no more at the end of a session, and hashes the clamped value.
-        let seconds = if *event == Event::SessionEnd { 3 } else { *seconds };
-        table.add(event, None, Handler { timeout: Some(seconds.into()), ..Handler::running(command) });
+        let seconds = if *event == Event::SessionEnd {
+            3
+        } else {
+            *seconds
+        };
+        table.add(
+            event,
+            None,
+            Handler {
+                timeout: Some(seconds.into()),
+                ..Handler::running(command)
+            },
+        );
     }
     if !table.hooks.is_empty() || launch.inherits(Scope::User) {
         trust(&home.write(FILE, syntax::pretty(&table)?)?, &table, config)?;
     }
     if launch.inherits(Scope::Project) {
-        for file in
-            launch.project_folders().iter().map(|folder| folder.join(".codex").join(FILE)).filter(|file| file.exists())
+        for file in launch
+            .project_folders()
+            .iter()
+            .map(|folder| folder.join(".codex").join(FILE))
+            .filter(|file| file.exists())
         {
             trust(&file, &syntax::read_settings(&file)?, config)?;
         }
@@ -56,16 +82,22 @@ pub(super) fn install(launch: &Launch, home: &GeneratedHome, user: &Path, config
 fn trust(file: &Path, table: &HookTable, config: &mut JsonObject) -> Result<()> {
     let file = fs_err::canonicalize(file)?;
     for (event, groups) in &table.hooks {
-        let words = event
-            .chars()
-            .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]));
+        let words = event.chars().flat_map(|c| {
+            c.is_ascii_uppercase()
+                .then_some('_')
+                .into_iter()
+                .chain([c.to_ascii_lowercase()])
+        });
         let event = words.skip(1).collect::<String>();
-        let usual_timeout = if matches!(&*event, "session_end" | "interrupt") { 1 } else { 600 };
+        let usual_timeout = if matches!(&*event, "session_end" | "interrupt") {
+            1
+        } else {
+            600
+        };
         for (g, group) in groups.iter().enumerate() {
             for (h, handler) in group.hooks.iter().enumerate() {
                 let timeout = handler.timeout.clone().unwrap_or(usual_timeout.into());
-                let mut one =
-                    json!({ "async": false, "command": handler.command, "timeout": timeout, "type": handler.kind });
+                let mut one = json!({ "async": false, "command": handler.command, "timeout": timeout, "type": handler.kind });
                 if let Some(message) = handler.rest.get("statusMessage") {
                     one["statusMessage"] = message.clone();
                 }
@@ -94,7 +126,11 @@ impl HookDialect for Dialect {
         match payload.tool_name.as_deref() {
             Some("apply_patch") => return Ok(payload.patch_calls()),
             Some("Bash") => {
-                if let Some(output) = payload.rest.get_mut("tool_response").filter(|output| output.is_string()) {
+                if let Some(output) = payload
+                    .rest
+                    .get_mut("tool_response")
+                    .filter(|output| output.is_string())
+                {
                     *output = json!({ "stdout": output, "stderr": "" });
                 }
             }
@@ -118,19 +154,45 @@ impl HookDialect for Dialect {
                 | Event::SubagentStart
         );
         match (event, verdict) {
-            (Event::PreToolUse, Verdict { block: Some(reason), .. }) => {
-                specific(json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }))
-            }
-            (Event::PermissionRequest, Verdict { block: Some(reason), .. }) => {
-                specific(json!({ "decision": { "behavior": "deny", "message": reason } }))
-            }
-            (_, Verdict { block: Some(reason), .. }) => json!({ "decision": "block", "reason": reason }),
-            (Event::PreToolUse, Verdict { command: Some(command), .. }) => {
-                specific(json!({ "permissionDecision": "allow", "updatedInput": { "command": command } }))
-            }
-            (_, Verdict { context: Some(context), .. }) if takes_context => {
-                specific(json!({ "additionalContext": context }))
-            }
+            (
+                Event::PreToolUse,
+                Verdict {
+                    block: Some(reason),
+                    ..
+                },
+            ) => specific(
+                json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
+            ),
+            (
+                Event::PermissionRequest,
+                Verdict {
+                    block: Some(reason),
+                    ..
+                },
+            ) => specific(json!({ "decision": { "behavior": "deny", "message": reason } })),
+            (
+                _,
+                Verdict {
+                    block: Some(reason),
+                    ..
+                },
+            ) => json!({ "decision": "block", "reason": reason }),
+            (
+                Event::PreToolUse,
+                Verdict {
+                    command: Some(command),
+                    ..
+                },
+            ) => specific(
+                json!({ "permissionDecision": "allow", "updatedInput": { "command": command } }),
+            ),
+            (
+                _,
+                Verdict {
+                    context: Some(context),
+                    ..
+                },
+            ) if takes_context => specific(json!({ "additionalContext": context })),
             _ => json!({}),
         }
     }

@@ -85,17 +85,32 @@ impl Harness for Codex {
         plan.args(launch.user_args(None));
         match (&options.resume, launch.is_headless()) {
             (Some(Resume::Any), true) => plan.args(["resume", "--last"]),
-            (Some(Resume::Any), false) => {
-                plan.args([if options.prompt.is_some() { "--last" } else { "--include-non-interactive" }])
-            }
+            (Some(Resume::Any), false) => plan.args([if options.prompt.is_some() {
+                "--last"
+            } else {
+                "--include-non-interactive"
+            }]),
             (Some(Resume::Session(_)), true) => plan.args(["resume"]),
             _ => {}
         }
         // A lone dash means stdin.
-        let prompt = options.prompt.as_deref().map(|prompt| if prompt == "-" { " -" } else { prompt });
-        let positional: Vec<&str> =
-            launch.session().into_iter().chain(prompt).chain((options.mode == Mode::Stream).then_some("-")).collect();
-        plan.args(positional.first().map(|_| "--").into_iter().chain(positional));
+        let prompt = options
+            .prompt
+            .as_deref()
+            .map(|prompt| if prompt == "-" { " -" } else { prompt });
+        let positional: Vec<&str> = launch
+            .session()
+            .into_iter()
+            .chain(prompt)
+            .chain((options.mode == Mode::Stream).then_some("-"))
+            .collect();
+        plan.args(
+            positional
+                .first()
+                .map(|_| "--")
+                .into_iter()
+                .chain(positional),
+        );
         Ok(plan)
     }
 
@@ -109,7 +124,10 @@ impl Harness for Codex {
 
     fn meters(&self, ctx: &Context) -> Meters {
         let live = ctx.var(TRANSPORT) != Some("exec");
-        Meters { turns: live, tokens: live }
+        Meters {
+            turns: live,
+            tokens: live,
+        }
     }
 
     fn dialect(&self) -> Option<&dyn HookDialect> {
@@ -134,7 +152,8 @@ fn uses_app_server(ctx: &Context) -> Result<bool> {
     match ctx.var(TRANSPORT) {
         None | Some("app-server") => Ok(true),
         Some("exec") => Ok(false),
-        Some(other) => Err(Error::new(format!("{TRANSPORT} is `{other}`")).advise("set it to `app-server` or `exec`")),
+        Some(other) => Err(Error::new(format!("{TRANSPORT} is `{other}`"))
+            .advise("set it to `app-server` or `exec`")),
     }
 }
 
@@ -146,7 +165,9 @@ fn user_dir(ctx: &Context) -> Result<PathBuf> {
 fn merge(base: &mut JsonObject, over: JsonObject) {
     for (key, value) in over {
         match (base.get_mut(&key), value) {
-            (Some(serde_json::Value::Object(inner)), serde_json::Value::Object(over)) => merge(inner, over),
+            (Some(serde_json::Value::Object(inner)), serde_json::Value::Object(over)) => {
+                merge(inner, over)
+            }
             (_, value) => drop(base.insert(key, value)),
         }
     }
@@ -156,8 +177,10 @@ fn merge(base: &mut JsonObject, over: JsonObject) {
 fn set(config: &mut JsonObject, path: &[&str], value: impl serde::Serialize) -> Result<()> {
     let value = serde_json::to_value(value)?;
     if !value.is_null()
-        && let serde_json::Value::Object(over) =
-            path.iter().rev().fold(value, |inner, key| serde_json::json!({ *key: inner }))
+        && let serde_json::Value::Object(over) = path
+            .iter()
+            .rev()
+            .fold(value, |inner, key| serde_json::json!({ *key: inner }))
     {
         merge(config, over);
     }
@@ -166,6 +189,7 @@ fn set(config: &mut JsonObject, path: &[&str], value: impl serde::Serialize) -> 
 
 fn to_toml(value: &impl serde::Serialize) -> Result<String> {
     toml::to_string(value).map_err(|error| {
-        Error::new(format!("cannot write Codex's configuration: {error}")).advise("remove `null` values from it")
+        Error::new(format!("cannot write Codex's configuration: {error}"))
+            .advise("remove `null` values from it")
     })
 }

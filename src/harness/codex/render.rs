@@ -47,7 +47,10 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
             .iter()
             .filter(|rule| matches!(Rule::parse(rule).tool, "Read" | "WebFetch" | "WebSearch"))
         {
-            draft.warn(member, format!("codex cannot enforce the deny rule `{rule}`, as it has no such tool"));
+            draft.warn(
+                member,
+                format!("codex cannot enforce the deny rule `{rule}`, as it has no such tool"),
+            );
         }
     }
     draft.index.allow = draft
@@ -70,12 +73,23 @@ fn commands_as_skills(draft: &mut Draft, member: &Member, folder: &str) -> Resul
             "`$ARGUMENTS` stands for the text that follows this skill's name in the request.\n\n{}",
             source.body
         ));
-        skill.set("name", format!("{}:{}", member.name, command.name)).set("description", source.description());
+        skill
+            .set("name", format!("{}:{}", member.name, command.name))
+            .set("description", source.description());
         let dir = format!("{number}-{}", Id::derive(&command.name));
         part.put(format!("{dir}/SKILL.md"), Node::file(skill.render()))?;
-        part.put(format!("{dir}/agents/openai.yaml"), Node::file(crate::harness::view::MANUAL_ONLY))?;
+        part.put(
+            format!("{dir}/agents/openai.yaml"),
+            Node::file(crate::harness::view::MANUAL_ONLY),
+        )?;
     }
-    if part.is_empty() { Ok(()) } else { draft.tree.put(format!("skills/{folder}.commands"), Node::Part(part)) }
+    if part.is_empty() {
+        Ok(())
+    } else {
+        draft
+            .tree
+            .put(format!("skills/{folder}.commands"), Node::Part(part))
+    }
 }
 
 fn agents(draft: &mut Draft) -> Result<()> {
@@ -89,8 +103,7 @@ fn agents(draft: &mut Draft) -> Result<()> {
             let instructions = Some(document.body.trim())
                 .filter(|body| !body.is_empty())
                 .map_or_else(|| document.description(), str::to_owned);
-            let role =
-                json!({ "name": name, "description": document.description(), "developer_instructions": instructions });
+            let role = json!({ "name": name, "description": document.description(), "developer_instructions": instructions });
             draft.file(&format!("agents/{name}.toml"), to_toml(&role)?)?;
         }
     }

@@ -60,9 +60,20 @@ impl Item {
         let (name, detail) = match &*self.r#type.replace('_', "").to_lowercase() {
             "agentmessage" => return is_complete.then_some(Signal::Message(self.text)),
             "commandexecution" => ("Bash".to_owned(), self.command.unwrap_or_default()),
-            "filechange" => ("Edit".to_owned(), self.changes.iter().map(detail_of).collect::<Vec<_>>().join(", ")),
+            "filechange" => (
+                "Edit".to_owned(),
+                self.changes
+                    .iter()
+                    .map(detail_of)
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            ),
             "mcptoolcall" => (
-                format!("mcp__{}__{}", self.server.unwrap_or_default(), self.tool.unwrap_or_default()),
+                format!(
+                    "mcp__{}__{}",
+                    self.server.unwrap_or_default(),
+                    self.tool.unwrap_or_default()
+                ),
                 detail_of(&self.arguments),
             ),
             "collabtoolcall" | "collabagenttoolcall" | "dynamictoolcall" | "websearch" => {
@@ -71,10 +82,20 @@ impl Item {
             _ => return None,
         };
         Some(if is_complete {
-            let output = self.aggregated_output.unwrap_or_else(|| text_of(&self.result["content"]));
-            Signal::ToolEnd { id: self.id, ok: !matches!(&*self.status, "failed" | "declined"), output }
+            let output = self
+                .aggregated_output
+                .unwrap_or_else(|| text_of(&self.result["content"]));
+            Signal::ToolEnd {
+                id: self.id,
+                ok: !matches!(&*self.status, "failed" | "declined"),
+                output,
+            }
         } else {
-            Signal::ToolStart { id: self.id, name, detail }
+            Signal::ToolStart {
+                id: self.id,
+                name,
+                detail,
+            }
         })
     }
 }
@@ -87,9 +108,17 @@ pub(super) struct Exec {
 impl Exec {
     /// `exec` reports the sum of a whole session, whose file has the sum before this run.
     pub fn new(launch: &Launch) -> Result<Self> {
-        let (mut exec, Some(id)) = (Self::default(), launch.session()) else { return Ok(Self::default()) };
-        let sessions = walkdir::WalkDir::new(generated::history(launch, generated::SESSIONS)?).into_iter().flatten();
-        for file in sessions.filter(|file| file.file_name().to_string_lossy().ends_with(&format!("{id}.jsonl"))) {
+        let (mut exec, Some(id)) = (Self::default(), launch.session()) else {
+            return Ok(Self::default());
+        };
+        let sessions = walkdir::WalkDir::new(generated::history(launch, generated::SESSIONS)?)
+            .into_iter()
+            .flatten();
+        for file in sessions.filter(|file| {
+            file.file_name()
+                .to_string_lossy()
+                .ends_with(&format!("{id}.jsonl"))
+        }) {
             for line in BufReader::new(fs_err::File::open(file.path())?).split(b'\n') {
                 let record: Value = serde_json::from_slice(&line?).unwrap_or_default();
                 if let Some(total) = record.pointer("/payload/info/total_token_usage") {
@@ -116,10 +145,15 @@ impl Conversation for Exec {
         let line: Line = serde_json::from_slice(line).unwrap_or_default();
         match line.r#type.as_str() {
             "thread.started" => vec![Signal::Session(line.thread_id)],
-            kind @ ("item.started" | "item.completed") => {
-                line.item.signal(kind == "item.completed").into_iter().collect()
-            }
-            "turn.completed" => vec![Signal::Usage(line.usage.usage().since(self.used_before)), Signal::Done],
+            kind @ ("item.started" | "item.completed") => line
+                .item
+                .signal(kind == "item.completed")
+                .into_iter()
+                .collect(),
+            "turn.completed" => vec![
+                Signal::Usage(line.usage.usage().since(self.used_before)),
+                Signal::Done,
+            ],
             "turn.failed" => vec![Signal::Failed(line.error.message), Signal::Done],
             "error" => vec![Signal::Warning(line.message)],
             _ => Vec::new(),
@@ -197,16 +231,30 @@ impl AppServer {
         if let Some(id) = launch.session() {
             params["threadId"] = json!(id);
         }
-        let method = if launch.session().is_some() { "thread/resume" } else { "thread/start" };
-        Self { opening: json!({ "id": OPEN_THREAD, "method": method, "params": params }), ..Self::default() }
+        let method = if launch.session().is_some() {
+            "thread/resume"
+        } else {
+            "thread/start"
+        };
+        Self {
+            opening: json!({ "id": OPEN_THREAD, "method": method, "params": params }),
+            ..Self::default()
+        }
     }
 
     fn response(&mut self, rpc: Rpc) -> Vec<Signal> {
         if let Some(problem) = rpc.error {
-            return vec![Signal::Failed(problem.message), Signal::Done, Signal::CloseInput];
+            return vec![
+                Signal::Failed(problem.message),
+                Signal::Done,
+                Signal::CloseInput,
+            ];
         }
         match rpc.id.as_u64() {
-            Some(INITIALIZE) => vec![send(&json!({ "method": "initialized" })), send(&self.opening)],
+            Some(INITIALIZE) => vec![
+                send(&json!({ "method": "initialized" })),
+                send(&self.opening),
+            ],
             Some(OPEN_THREAD) => {
                 let thread = self.thread.insert(rpc.result.thread.id).clone();
                 let params = json!({
@@ -226,24 +274,34 @@ impl AppServer {
         let is_own = params.thread_id.is_none() || params.thread_id == self.thread;
         match method {
             "thread/tokenUsage/updated" if self.is_under_way => {
-                let turn = is_own.then(|| Signal::Turn { continues: !std::mem::take(&mut self.ends_with_text) });
-                [Signal::Usage(params.token_usage.last.usage())].into_iter().chain(turn).collect()
+                let turn = is_own.then(|| Signal::Turn {
+                    continues: !std::mem::take(&mut self.ends_with_text),
+                });
+                [Signal::Usage(params.token_usage.last.usage())]
+                    .into_iter()
+                    .chain(turn)
+                    .collect()
             }
             _ if !is_own => Vec::new(),
             "item/agentMessage/delta" => vec![Signal::Text(params.delta)],
             "item/started" | "item/completed" => {
                 self.is_under_way = true;
                 let signal = params.item.signal(method == "item/completed");
-                self.ends_with_text =
-                    signal.as_ref().map_or(self.ends_with_text, |signal| matches!(signal, Signal::Message(_)));
+                self.ends_with_text = signal.as_ref().map_or(self.ends_with_text, |signal| {
+                    matches!(signal, Signal::Message(_))
+                });
                 signal.into_iter().collect()
             }
-            "error" => params.error.map(|problem| Signal::Warning(problem.message)).into_iter().collect(),
+            "error" => params
+                .error
+                .map(|problem| Signal::Warning(problem.message))
+                .into_iter()
+                .collect(),
             "turn/completed" => {
-                let cause = params
-                    .turn
-                    .error
-                    .map_or_else(|| format!("the turn ended as {}", params.turn.status), |problem| problem.message);
+                let cause = params.turn.error.map_or_else(
+                    || format!("the turn ended as {}", params.turn.status),
+                    |problem| problem.message,
+                );
                 (params.turn.status != "completed")
                     .then_some(Signal::Failed(cause))
                     .into_iter()
@@ -258,12 +316,17 @@ impl AppServer {
 impl Conversation for AppServer {
     fn open(&mut self, task: String) -> Vec<Signal> {
         self.task = task;
-        let client = json!({ "clientInfo": { "name": "asp", "version": env!("CARGO_PKG_VERSION") } });
-        vec![send(&json!({ "id": INITIALIZE, "method": "initialize", "params": client }))]
+        let client =
+            json!({ "clientInfo": { "name": "asp", "version": env!("CARGO_PKG_VERSION") } });
+        vec![send(
+            &json!({ "id": INITIALIZE, "method": "initialize", "params": client }),
+        )]
     }
 
     fn read(&mut self, line: &[u8]) -> Vec<Signal> {
-        let Ok(mut rpc) = serde_json::from_slice::<Rpc>(line) else { return Vec::new() };
+        let Ok(mut rpc) = serde_json::from_slice::<Rpc>(line) else {
+            return Vec::new();
+        };
         match rpc.method.take() {
             None => self.response(rpc),
             // A question that nobody answers would hang the run.
@@ -283,7 +346,19 @@ mod tests {
 
     #[test]
     fn reads_recorded_runs_of_both_transports() {
-        assert_reads_recording(super::AppServer::default(), "codex-app-server", "The file says hello.", 220, 2);
-        assert_reads_recording(super::Exec::default(), "codex-exec", "The file says hello.", 220, 0);
+        assert_reads_recording(
+            super::AppServer::default(),
+            "codex-app-server",
+            "The file says hello.",
+            220,
+            2,
+        );
+        assert_reads_recording(
+            super::Exec::default(),
+            "codex-exec",
+            "The file says hello.",
+            220,
+            0,
+        );
     }
 }

@@ -80,7 +80,10 @@ impl Harness for Copilot {
         commands::record(draft, |_| true)?;
         let mut servers = draft.servers(|_| true);
         for server in servers.values_mut() {
-            server.rest.entry("tools").or_insert(serde_json::json!(["*"]));
+            server
+                .rest
+                .entry("tools")
+                .or_insert(serde_json::json!(["*"]));
         }
         draft.index.own_names = servers.keys().cloned().collect();
         draft.json(SERVERS, &ServerFile { servers })?;
@@ -88,19 +91,28 @@ impl Harness for Copilot {
             let contents = &member.contents;
             if draft.place.parts.is_some() {
                 draft.index.readable.extend(readable(&member.space.dir)?);
-                draft.index.readable.extend(contents.skills.first().map(|_| draft.plugin_root(&folder).join("skills")));
+                draft.index.readable.extend(
+                    contents
+                        .skills
+                        .first()
+                        .map(|_| draft.plugin_root(&folder).join("skills")),
+                );
             }
-            draft
-                .index
-                .own_names
-                .extend(contents.skills.iter().chain(&contents.commands).map(|component| component.name.clone()));
+            draft.index.own_names.extend(
+                contents
+                    .skills
+                    .iter()
+                    .chain(&contents.commands)
+                    .map(|component| component.name.clone()),
+            );
             for rule in &contents.permissions.allow {
                 match allow_rule(&draft.unscoped(rule)) {
                     Some(native) => draft.index.allow.push(native),
                     None if matches!(Rule::parse(rule).tool, "Read" | "Grep" | "Glob") => {}
-                    None => {
-                        draft.warn(member, format!("copilot has no rule as narrow as `{rule}`, and will ask instead"))
-                    }
+                    None => draft.warn(
+                        member,
+                        format!("copilot has no rule as narrow as `{rule}`, and will ask instead"),
+                    ),
                 }
             }
         }
@@ -116,12 +128,21 @@ impl Harness for Copilot {
 
         plan.args(["--no-auto-update"]);
         plan.args(
-            bundle.index.readable.iter().chain(&options.readable).map(|dir| format!("--add-dir={}", dir.display())),
+            bundle
+                .index
+                .readable
+                .iter()
+                .chain(&options.readable)
+                .map(|dir| format!("--add-dir={}", dir.display())),
         );
         plan.option("--model", launch.model(None));
         plan.option("--reasoning-effort", launch.effort(None));
         plan.args::<&str>(match options.access {
-            Access::ReadOnly => vec!["--available-tools=view,grep,glob,rg", "--deny-tool=write", "--deny-tool=shell"],
+            Access::ReadOnly => vec![
+                "--available-tools=view,grep,glob,rg",
+                "--deny-tool=write",
+                "--deny-tool=shell",
+            ],
             Access::Ask => vec![],
             Access::Edit => vec!["--allow-tool=write"],
             Access::Shell => vec!["--allow-tool=write", "--allow-tool=shell"],
@@ -137,14 +158,28 @@ impl Harness for Copilot {
         );
         match &options.resume {
             Some(Resume::Session(id)) => plan.args([format!("--resume={id}")]),
-            Some(Resume::Any) => plan.args([if launch.is_headless() { "--continue" } else { "--resume" }]),
-            None => plan.option("--session-id", (options.mode == Mode::Stream).then_some(&options.new_session)),
+            Some(Resume::Any) => plan.args([if launch.is_headless() {
+                "--continue"
+            } else {
+                "--resume"
+            }]),
+            None => plan.option(
+                "--session-id",
+                (options.mode == Mode::Stream).then_some(&options.new_session),
+            ),
         }
         plan.args(launch.user_args(None));
         match options.mode {
-            Mode::Interactive => plan.args(options.prompt.iter().map(|prompt| format!("--interactive={prompt}"))),
-            Mode::Answer => plan
-                .args(["--silent".to_owned(), format!("--prompt={}", options.prompt.as_deref().unwrap_or_default())]),
+            Mode::Interactive => plan.args(
+                options
+                    .prompt
+                    .iter()
+                    .map(|prompt| format!("--interactive={prompt}")),
+            ),
+            Mode::Answer => plan.args([
+                "--silent".to_owned(),
+                format!("--prompt={}", options.prompt.as_deref().unwrap_or_default()),
+            ]),
             Mode::Stream => {
                 plan.args(["--output-format", "json", "--no-ask-user"]);
                 plan.path("--usage-output-file", &stream::usage_file(launch)?);
@@ -159,7 +194,11 @@ impl Harness for Copilot {
 
     /// Even with `--silent` it prints what the model says before each tool call.
     fn answer_events(&self, plan: &mut Plan) -> Option<Box<dyn Conversation>> {
-        if plan.words.iter().any(|word| word.starts_with("--output-format")) {
+        if plan
+            .words
+            .iter()
+            .any(|word| word.starts_with("--output-format"))
+        {
             return None;
         }
         plan.args(["--output-format", "json"]);
@@ -167,18 +206,31 @@ impl Harness for Copilot {
     }
 
     fn meters(&self, _ctx: &Context) -> Meters {
-        Meters { turns: true, tokens: false }
+        Meters {
+            turns: true,
+            tokens: false,
+        }
     }
 
     fn host_directory(&self, ctx: &Context) -> Result<Option<PathBuf>> {
         // Copilot starts an installed plugin's server in the plugin's own folder.
-        let Some(session) = ctx.var("COPILOT_AGENT_SESSION_ID").filter(|_| ctx.var("COPILOT_PLUGIN_ROOT").is_some())
+        let Some(session) = ctx
+            .var("COPILOT_AGENT_SESSION_ID")
+            .filter(|_| ctx.var("COPILOT_PLUGIN_ROOT").is_some())
         else {
             return Ok(None);
         };
-        let file = ctx.user_dir("COPILOT_HOME", ".copilot")?.join("session-state").join(session).join("workspace.yaml");
+        let file = ctx
+            .user_dir("COPILOT_HOME", ".copilot")?
+            .join("session-state")
+            .join(session)
+            .join("workspace.yaml");
         let yaml = crate::files::read_text(&file, crate::limits::CONFIG_BYTES)?.unwrap_or_default();
-        Ok(crate::space::document::Document::parse(&format!("---\n{yaml}\n---\n")).text("cwd").map(PathBuf::from))
+        Ok(
+            crate::space::document::Document::parse(&format!("---\n{yaml}\n---\n"))
+                .text("cwd")
+                .map(PathBuf::from),
+        )
     }
 
     fn dialect(&self) -> Option<&dyn HookDialect> {
@@ -186,15 +238,27 @@ impl Harness for Copilot {
     }
 
     fn has_login(&self, ctx: &Context) -> Result<bool> {
-        let signs = ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "COPILOT_PROVIDER_BASE_URL"];
-        Ok(signs.iter().any(|name| ctx.var(name).is_some()) || !home::login(&user_dir(ctx)?)?.is_empty())
+        let signs = [
+            "COPILOT_GITHUB_TOKEN",
+            "GH_TOKEN",
+            "GITHUB_TOKEN",
+            "COPILOT_PROVIDER_BASE_URL",
+        ];
+        Ok(signs.iter().any(|name| ctx.var(name).is_some())
+            || !home::login(&user_dir(ctx)?)?.is_empty())
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-        let (dir, top) =
-            if scope == Scope::User { (user_dir(ctx)?, ctx.user_home()?) } else { (project.join(".github"), project) };
+        let (dir, top) = if scope == Scope::User {
+            (user_dir(ctx)?, ctx.user_home()?)
+        } else {
+            (project.join(".github"), project)
+        };
         let mut setup = Setup {
-            instructions: vec![dir.join("copilot-instructions.md"), dir.join("instructions")],
+            instructions: vec![
+                dir.join("copilot-instructions.md"),
+                dir.join("instructions"),
+            ],
             skills: vec![dir.join("skills"), top.join(".agents/skills")],
             commands: vec![dir.join("prompts")],
             agents: vec![dir.join("agents")],
@@ -232,7 +296,12 @@ fn readable(snapshot: &Path) -> Result<Vec<PathBuf>> {
         .filter(|entry| entry.file_name() != ".github")
         .map(|entry| entry.path());
     Ok(below
-        .filter(|dir| dir.is_dir() && !dir.is_symlink() && !dir.join(".github").exists() && dir.to_str().is_some())
+        .filter(|dir| {
+            dir.is_dir()
+                && !dir.is_symlink()
+                && !dir.join(".github").exists()
+                && dir.to_str().is_some()
+        })
         .collect())
 }
 
@@ -243,15 +312,18 @@ fn allow_rule(text: &str) -> Option<String> {
         ("Bash", None | Some("*")) => Some("shell".to_owned()),
         ("Bash", Some(pattern)) => {
             let stem = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"))?;
-            stem.chars().all(|c| c.is_ascii_alphanumeric() || " -_./".contains(c)).then(|| format!("shell({stem}:*)"))
+            stem.chars()
+                .all(|c| c.is_ascii_alphanumeric() || " -_./".contains(c))
+                .then(|| format!("shell({stem}:*)"))
         }
         ("Edit" | "Write", None | Some("./**" | "**")) => Some("write".to_owned()),
         ("WebFetch", Some(pattern)) => Some(format!("url({})", pattern.strip_prefix("domain:")?)),
         (tool, None) => match tool.strip_prefix("mcp__")?.trim_end_matches("__*") {
             "shell" | "write" | "url" => None,
-            name => Some(
-                name.split_once("__").map_or_else(|| name.to_owned(), |(server, tool)| format!("{server}({tool})")),
-            ),
+            name => Some(name.split_once("__").map_or_else(
+                || name.to_owned(),
+                |(server, tool)| format!("{server}({tool})"),
+            )),
         },
         _ => None,
     }
@@ -263,9 +335,17 @@ mod tests {
 
     #[test]
     fn a_translated_rule_allows_no_more() {
-        assert_eq!(allow_rule("Bash(git status *)").as_deref(), Some("shell(git status:*)"));
+        assert_eq!(
+            allow_rule("Bash(git status *)").as_deref(),
+            Some("shell(git status:*)")
+        );
         assert_eq!(allow_rule("mcp__db__query").as_deref(), Some("db(query)"));
-        for narrow in ["Bash(rm tmp.txt)", "Bash(git * main)", "Edit(./src/**)", "mcp__shell"] {
+        for narrow in [
+            "Bash(rm tmp.txt)",
+            "Bash(git * main)",
+            "Edit(./src/**)",
+            "mcp__shell",
+        ] {
             assert_eq!(allow_rule(narrow), None, "{narrow}");
         }
     }

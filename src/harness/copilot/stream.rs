@@ -69,8 +69,9 @@ pub(super) fn usage_file(launch: &Launch) -> Result<PathBuf> {
 
 fn reported(file: &Path) -> Result<Usage> {
     let mut sum = Usage::default();
-    for Metrics { usage } in
-        syntax::read_cache::<Report>(file)?.into_iter().flat_map(|report| report.model_metrics.into_values())
+    for Metrics { usage } in syntax::read_cache::<Report>(file)?
+        .into_iter()
+        .flat_map(|report| report.model_metrics.into_values())
     {
         sum += Usage {
             input_tokens: usage.input_tokens,
@@ -105,7 +106,11 @@ impl Events {
 
 impl Conversation for Events {
     fn read(&mut self, line: &[u8]) -> Vec<Signal> {
-        let Line { r#type: kind, agent_id, data } = serde_json::from_slice(line).unwrap_or_default();
+        let Line {
+            r#type: kind,
+            agent_id,
+            data,
+        } = serde_json::from_slice(line).unwrap_or_default();
         let signal = match kind.as_str() {
             _ if agent_id.is_some() || data.parent_tool_call_id.is_some() => None,
             "user.message" => self.session.take().map(Signal::Session),
@@ -114,16 +119,30 @@ impl Conversation for Events {
                 self.calls_tools = Some(!data.tool_requests.is_empty());
                 Some(Signal::Message(text_of(&data.content)))
             }
-            "assistant.turn_end" => self.calls_tools.take().map(|continues| Signal::Turn { continues }),
+            "assistant.turn_end" => self
+                .calls_tools
+                .take()
+                .map(|continues| Signal::Turn { continues }),
             "tool.execution_start" => Some(Signal::ToolStart {
                 id: data.tool_call_id,
                 name: data.tool_name,
                 detail: detail_of(&data.arguments),
             }),
             "tool.execution_complete" => {
-                let output = text_of(if data.success { &data.result["content"] } else { &data.error["message"] });
-                let ok = data.success && data.shell_execution["exitCode"].as_i64().is_none_or(|code| code == 0);
-                Some(Signal::ToolEnd { id: data.tool_call_id, ok, output })
+                let output = text_of(if data.success {
+                    &data.result["content"]
+                } else {
+                    &data.error["message"]
+                });
+                let ok = data.success
+                    && data.shell_execution["exitCode"]
+                        .as_i64()
+                        .is_none_or(|code| code == 0);
+                Some(Signal::ToolEnd {
+                    id: data.tool_call_id,
+                    ok,
+                    output,
+                })
             }
             "session.error" => Some(Signal::Failed(data.message)),
             "result" => Some(Signal::Done),
@@ -134,7 +153,10 @@ impl Conversation for Events {
 
     fn close(&mut self) -> Result<Vec<Signal>> {
         let usage = reported(&self.usage_file)?.since(self.used_before);
-        Ok((usage.total() > 0).then_some(Signal::Usage(usage)).into_iter().collect())
+        Ok((usage.total() > 0)
+            .then_some(Signal::Usage(usage))
+            .into_iter()
+            .collect())
     }
 }
 
@@ -142,7 +164,16 @@ impl Conversation for Events {
 mod tests {
     #[test]
     fn reads_a_recorded_run() {
-        let events = super::Events { session: Some("chosen".to_owned()), ..Default::default() };
-        crate::harness::stream::assert_reads_recording(events, "copilot", "It printed hello.", 0, 2);
+        let events = super::Events {
+            session: Some("chosen".to_owned()),
+            ..Default::default()
+        };
+        crate::harness::stream::assert_reads_recording(
+            events,
+            "copilot",
+            "It printed hello.",
+            0,
+            2,
+        );
     }
 }

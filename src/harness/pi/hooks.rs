@@ -32,14 +32,20 @@ impl HookDialect for Dialect {
             ("ASP_SPACES", Some(dispatch.spaces.join(","))),
             ("ASP_HARNESS", Some("pi".to_owned())),
             ("ASP_TOOL_NAME", payload.tool_name.clone()),
-            ("ASP_TOOL_ARGS", payload.tool_input.as_ref().map(Value::to_string)),
-            ("ASP_TOOL_RESULT", payload.rest.get("tool_response").map(Value::to_string)),
+            (
+                "ASP_TOOL_ARGS",
+                payload.tool_input.as_ref().map(Value::to_string),
+            ),
+            (
+                "ASP_TOOL_RESULT",
+                payload.rest.get("tool_response").map(Value::to_string),
+            ),
         ];
-        payload.env.extend(
-            variables
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, value?.chars().take(LONGEST_VARIABLE).collect()))),
-        );
+        payload
+            .env
+            .extend(variables.into_iter().filter_map(|(name, value)| {
+                Some((name, value?.chars().take(LONGEST_VARIABLE).collect()))
+            }));
 
         let tools = [
             ("bash", "Bash"),
@@ -50,19 +56,34 @@ impl HookDialect for Dialect {
             ("find", "Glob"),
             ("ls", "Glob"),
         ];
-        let edits =
-            payload.tool_input.as_ref().and_then(|input| input.get("edits")?.as_array().cloned()).unwrap_or_default();
+        let edits = payload
+            .tool_input
+            .as_ref()
+            .and_then(|input| input.get("edits")?.as_array().cloned())
+            .unwrap_or_default();
         let translated = |mut payload: Payload| {
-            payload.translate(&tools, &[("oldText", "old_string"), ("newText", "new_string")]);
+            payload.translate(
+                &tools,
+                &[("oldText", "old_string"), ("newText", "new_string")],
+            );
             payload
         };
         if edits.is_empty() || payload.tool_name.as_deref() != Some("edit") {
             return Ok(vec![translated(payload)]);
         }
         let path = payload.tool_input.as_ref().map(|input| &input["path"]);
-        let single =
-            |edit: &Value| Some(json!({ "path": path, "oldText": edit["oldText"], "newText": edit["newText"] }));
-        Ok(edits.iter().map(|edit| translated(Payload { tool_input: single(edit), ..payload.clone() })).collect())
+        let single = |edit: &Value| {
+            Some(json!({ "path": path, "oldText": edit["oldText"], "newText": edit["newText"] }))
+        };
+        Ok(edits
+            .iter()
+            .map(|edit| {
+                translated(Payload {
+                    tool_input: single(edit),
+                    ..payload.clone()
+                })
+            })
+            .collect())
     }
 
     fn reply(&self, _event: &Event, verdict: Verdict) -> Value {

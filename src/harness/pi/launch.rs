@@ -51,23 +51,35 @@ impl Resources {
         let existing = |paths: Vec<PathBuf>| paths.into_iter().filter(|path| path.exists());
         if launch.inherits(Scope::User) {
             let user = user_dir(launch.ctx)?;
+            resources.skills.extend(existing(vec![
+                user.join("skills"),
+                launch.ctx.user_home()?.join(".agents/skills"),
+            ]));
             resources
-                .skills
-                .extend(existing(vec![user.join("skills"), launch.ctx.user_home()?.join(".agents/skills")]));
-            resources.instructions.extend(existing(vec![user.join("AGENTS.md"), user.join("CLAUDE.md")]).take(1));
-            resources.instructions.extend(existing(vec![user.join("APPEND_SYSTEM.md")]));
+                .instructions
+                .extend(existing(vec![user.join("AGENTS.md"), user.join("CLAUDE.md")]).take(1));
+            resources
+                .instructions
+                .extend(existing(vec![user.join("APPEND_SYSTEM.md")]));
         }
         if launch.inherits(Scope::Project) {
             // Pi's own search would go on past the checkout, up to the user's home.
             for folder in launch.project_folders() {
-                resources.skills.extend(existing(vec![folder.join(".pi/skills"), folder.join(".agents/skills")]));
-                resources
-                    .instructions
-                    .extend(existing(vec![folder.join("AGENTS.md"), folder.join("CLAUDE.md")]).take(1));
+                resources.skills.extend(existing(vec![
+                    folder.join(".pi/skills"),
+                    folder.join(".agents/skills"),
+                ]));
+                resources.instructions.extend(
+                    existing(vec![folder.join("AGENTS.md"), folder.join("CLAUDE.md")]).take(1),
+                );
             }
-            resources.instructions.extend(existing(vec![launch.cwd.join(".pi/APPEND_SYSTEM.md")]));
+            resources
+                .instructions
+                .extend(existing(vec![launch.cwd.join(".pi/APPEND_SYSTEM.md")]));
         }
-        resources.instructions.extend(index.has_instructions.then(|| dir.join(INSTRUCTIONS)));
+        resources
+            .instructions
+            .extend(index.has_instructions.then(|| dir.join(INSTRUCTIONS)));
         launch.warn_of_namesakes(&resources.skills[1..], "the target's")?;
         Ok(resources)
     }
@@ -81,24 +93,48 @@ fn start(launch: &Launch) -> Result<Plan> {
     let mut shared = vec!["models.json", "mcp-auth.json", "keybindings.json"];
     let mut settings: JsonObject = syntax::read_settings(&user.join("settings.json"))?;
     if launch.inherits(Scope::User) {
-        shared.extend(["extensions", "prompts", "themes", "mcp.json", "SYSTEM.md", "npm", "git"]);
+        shared.extend([
+            "extensions",
+            "prompts",
+            "themes",
+            "mcp.json",
+            "SYSTEM.md",
+            "npm",
+            "git",
+        ]);
     } else {
         settings.retain(|key, _| KEPT_SETTINGS.contains(&key.as_str()));
     }
-    shared.into_iter().try_for_each(|name| home.link(name, &user.join(name)))?;
+    shared
+        .into_iter()
+        .try_for_each(|name| home.link(name, &user.join(name)))?;
     // Pi downloads `rg` and `fd` into it.
     home.link("bin", &generated::history(launch, "bin")?)?;
     home.write("settings.json", syntax::pretty(&settings)?)?;
     launch.start(Some(("PI_CODING_AGENT_DIR", &home.finish()?)))
 }
 
-pub(super) fn command_line(launch: &Launch, resources: &Resources, is_legacy: bool) -> Result<Plan> {
+pub(super) fn command_line(
+    launch: &Launch,
+    resources: &Resources,
+    is_legacy: bool,
+) -> Result<Plan> {
     let (options, mut plan) = (launch.options, start(launch)?);
     plan.path("--session-dir", &resources.sessions);
     plan.args(["--no-skills", "--no-context-files"]);
     match (is_legacy, launch.inherits(Scope::Project)) {
-        (false, is_inherited) => plan.args([if is_inherited { "--approve" } else { "--no-approve" }]),
-        (true, false) => plan.args(["--no-extensions", "--no-prompt-templates", "--no-themes", "--system-prompt", ""]),
+        (false, is_inherited) => plan.args([if is_inherited {
+            "--approve"
+        } else {
+            "--no-approve"
+        }]),
+        (true, false) => plan.args([
+            "--no-extensions",
+            "--no-prompt-templates",
+            "--no-themes",
+            "--system-prompt",
+            "",
+        ]),
         (true, true) => {}
     }
     let lists = [
@@ -106,15 +142,25 @@ pub(super) fn command_line(launch: &Launch, resources: &Resources, is_legacy: bo
         ("--skill", &resources.skills),
         ("--prompt-template", &resources.prompts),
     ];
-    for (flag, paths) in lists.into_iter().chain([("--append-system-prompt", &resources.instructions)]) {
+    for (flag, paths) in lists
+        .into_iter()
+        .chain([("--append-system-prompt", &resources.instructions)])
+    {
         paths.iter().for_each(|path| plan.path(flag, path));
     }
     plan.option("--model", launch.model(None));
     plan.option("--thinking", launch.effort(None));
-    plan.option("--tools", (options.access == Access::ReadOnly).then_some(READ_ONLY_TOOLS));
+    plan.option(
+        "--tools",
+        (options.access == Access::ReadOnly).then_some(READ_ONLY_TOOLS),
+    );
     match &options.resume {
         Some(Resume::Session(id)) => plan.option("--session", Some(id)),
-        Some(Resume::Any) => plan.args([if launch.is_headless() { "--continue" } else { "--resume" }]),
+        Some(Resume::Any) => plan.args([if launch.is_headless() {
+            "--continue"
+        } else {
+            "--resume"
+        }]),
         None => {}
     }
     plan.args(launch.user_args(None));
@@ -124,28 +170,38 @@ pub(super) fn command_line(launch: &Launch, resources: &Resources, is_legacy: bo
         Mode::Stream => plan.args(["--mode", "json"]),
     }
     // Pi takes `@x` for a file even after `--`.
-    plan.args(
-        options
-            .prompt
-            .iter()
-            .map(|prompt| if prompt.starts_with(['@', '-']) { format!(" {prompt}") } else { prompt.clone() }),
-    );
+    plan.args(options.prompt.iter().map(|prompt| {
+        if prompt.starts_with(['@', '-']) {
+            format!(" {prompt}")
+        } else {
+            prompt.clone()
+        }
+    }));
     Ok(plan)
 }
 
-pub(super) fn runner(launch: &Launch, resources: Resources, package: Option<Package>) -> Result<Plan> {
+pub(super) fn runner(
+    launch: &Launch,
+    resources: Resources,
+    package: Option<Package>,
+) -> Result<Plan> {
     let options = launch.options;
-    if let Some(model) = launch
-        .model(None)
-        .filter(|model| !model.split_once(':').is_some_and(|(provider, id)| !provider.is_empty() && !id.is_empty()))
-    {
-        return Err(Error::new(format!("the model `{model}` does not name its provider"))
-            .advise("pi-sdk takes --model provider:model, such as `anthropic:claude-sonnet-4-5`"));
+    if let Some(model) = launch.model(None).filter(|model| {
+        !model
+            .split_once(':')
+            .is_some_and(|(provider, id)| !provider.is_empty() && !id.is_empty())
+    }) {
+        return Err(
+            Error::new(format!("the model `{model}` does not name its provider")).advise(
+                "pi-sdk takes --model provider:model, such as `anthropic:claude-sonnet-4-5`",
+            ),
+        );
     }
     if let Some(argument) = launch.user_args(None).first() {
-        return Err(
-            Error::new(format!("pi-sdk has no command line to give `{argument}` to")).advise("use --harness pi")
-        );
+        return Err(Error::new(format!(
+            "pi-sdk has no command line to give `{argument}` to"
+        ))
+        .advise("use --harness pi"));
     }
     let request = serde_json::json!({
         "sdk": package.map(|package| package.entry()),
@@ -162,6 +218,9 @@ pub(super) fn runner(launch: &Launch, resources: Resources, package: Option<Pack
     let mut plan = start(launch)?;
     // The program's last word is Pi's own script.
     plan.words.pop();
-    plan.args([launch.bundle.dir.join(RUNNER).display().to_string(), request.to_string()]);
+    plan.args([
+        launch.bundle.dir.join(RUNNER).display().to_string(),
+        request.to_string(),
+    ]);
     Ok(plan)
 }

@@ -36,10 +36,22 @@ const fn notes(ambient: Note) -> [Note; 9] {
         Delivered.of("instructions", "In the system prompt"),
         Delivered.of("skills", "With their descriptions"),
         Delivered.of("commands", "As `/SPACE:NAME`"),
-        Unsupported.of("agents", "Pi has no subagents; `space:builtin:subagents` adds delegation"),
-        Approximated.of("hooks", "Command hooks on session, prompt, tool, compaction and stop events"),
-        Approximated.of("MCP servers", "No SSE; none in `@mariozechner/pi-coding-agent`, which has no MCP client"),
-        Approximated.of("permissions", "Deny rules hold; Pi never asks, so allow rules have no meaning"),
+        Unsupported.of(
+            "agents",
+            "Pi has no subagents; `space:builtin:subagents` adds delegation",
+        ),
+        Approximated.of(
+            "hooks",
+            "Command hooks on session, prompt, tool, compaction and stop events",
+        ),
+        Approximated.of(
+            "MCP servers",
+            "No SSE; none in `@mariozechner/pi-coding-agent`, which has no MCP client",
+        ),
+        Approximated.of(
+            "permissions",
+            "Deny rules hold; Pi never asks, so allow rules have no meaning",
+        ),
         Delivered.of("extensions", "Unbundled, with the files they import"),
         ambient,
     ]
@@ -62,11 +74,15 @@ const fn profile(name: &'static str, notes: &'static [Note]) -> Profile {
 
 static CLI: Profile = profile(
     "Pi",
-    &notes(
-        Open.of("ambient", "Pi renames a project's `.pi/commands`; under its older name it reads `.pi/settings.json`"),
-    ),
+    &notes(Open.of(
+        "ambient",
+        "Pi renames a project's `.pi/commands`; under its older name it reads `.pi/settings.json`",
+    )),
 );
-static SDK: Profile = profile("Pi SDK", &notes(Delivered.of("ambient", "All of it is shut out")));
+static SDK: Profile = profile(
+    "Pi SDK",
+    &notes(Delivered.of("ambient", "All of it is shut out")),
+);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pi {
@@ -100,18 +116,30 @@ impl Harness for Pi {
             for command in &member.contents.commands {
                 let source = draft.document(member, &folder, command)?;
                 // Pi counts arguments from 1.
-                let body =
-                    commands::map_placeholders(&source.body, |index| Some(format!("${}", index?.saturating_add(1))));
-                let text = Document::new(body).set("description", source.description()).render();
-                prompts.put(format!("{}:{}.md", member.name, command.name), Node::file(text))?;
+                let body = commands::map_placeholders(&source.body, |index| {
+                    Some(format!("${}", index?.saturating_add(1)))
+                });
+                let text = Document::new(body)
+                    .set("description", source.description())
+                    .render();
+                prompts.put(
+                    format!("{}:{}.md", member.name, command.name),
+                    Node::file(text),
+                )?;
             }
             if !prompts.is_empty() {
                 draft.index.prompts.push(Path::new("prompts").join(&folder));
-                draft.tree.put(format!("prompts/{folder}"), Node::Part(prompts))?;
+                draft
+                    .tree
+                    .put(format!("prompts/{folder}"), Node::Part(prompts))?;
             }
         }
         draft.file(BRIDGE, include_str!("bridge.js"))?;
-        if *self == Self::Sdk { draft.file(RUNNER, include_str!("runner.mjs")) } else { Ok(()) }
+        if *self == Self::Sdk {
+            draft.file(RUNNER, include_str!("runner.mjs"))
+        } else {
+            Ok(())
+        }
     }
 
     fn plan(&self, launch: &Launch) -> Result<Plan> {
@@ -159,10 +187,18 @@ impl Harness for Pi {
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-        let (dir, top) =
-            if scope == Scope::User { (user_dir(ctx)?, ctx.user_home()?) } else { (project.join(".pi"), project) };
-        let context = ["AGENTS.md", "CLAUDE.md"]
-            .map(|name| if scope == Scope::User { dir.join(name) } else { project.join(name) });
+        let (dir, top) = if scope == Scope::User {
+            (user_dir(ctx)?, ctx.user_home()?)
+        } else {
+            (project.join(".pi"), project)
+        };
+        let context = ["AGENTS.md", "CLAUDE.md"].map(|name| {
+            if scope == Scope::User {
+                dir.join(name)
+            } else {
+                project.join(name)
+            }
+        });
         let mut setup = Setup {
             instructions: context
                 .into_iter()
@@ -177,7 +213,9 @@ impl Harness for Pi {
             skipped: dir
                 .join("SYSTEM.md")
                 .exists()
-                .then(|| "SYSTEM.md: a space adds to the system prompt, and cannot replace it".to_owned())
+                .then(|| {
+                    "SYSTEM.md: a space adds to the system prompt, and cannot replace it".to_owned()
+                })
                 .into_iter()
                 .collect(),
             dir: dir.clone(),
@@ -186,11 +224,14 @@ impl Harness for Pi {
         setup.add_servers(&dir.join("mcp.json"))?;
         let settings: JsonObject = syntax::read_settings(&dir.join("settings.json"))?;
         for key in ["packages", "skills", "prompts", "extensions"] {
-            let listed = settings.get(key).and_then(serde_json::Value::as_array).into_iter().flatten();
-            setup.skipped.extend(
-                listed
-                    .map(|entry| format!("{entry} under `{key}` in Pi's settings: add it with `asp add`, or copy it")),
-            );
+            let listed = settings
+                .get(key)
+                .and_then(serde_json::Value::as_array)
+                .into_iter()
+                .flatten();
+            setup.skipped.extend(listed.map(|entry| {
+                format!("{entry} under `{key}` in Pi's settings: add it with `asp add`, or copy it")
+            }));
         }
         Ok(setup)
     }

@@ -30,12 +30,17 @@ pub(super) struct Package {
 impl Package {
     /// The npm package that a program or folder belongs to. A compiled Pi has none.
     pub fn around(path: &Path) -> Result<Option<Self>> {
-        let Some(real) = files::optional(fs_err::canonicalize(path))? else { return Ok(None) };
+        let Some(real) = files::optional(fs_err::canonicalize(path))? else {
+            return Ok(None);
+        };
         for dir in real.ancestors().take(4) {
             if let Some(package) = syntax::read_cache::<Self>(&dir.join("package.json"))?
                 .filter(|package| package.name.ends_with("/pi-coding-agent"))
             {
-                return Ok(Some(Self { dir: dir.to_owned(), ..package }));
+                return Ok(Some(Self {
+                    dir: dir.to_owned(),
+                    ..package
+                }));
             }
         }
         Ok(None)
@@ -46,13 +51,27 @@ impl Package {
     }
 
     pub fn entry(&self) -> PathBuf {
-        files::normalized(&self.dir.join(self.main.as_deref().unwrap_or(Path::new("dist/index.js"))))
+        files::normalized(
+            &self
+                .dir
+                .join(self.main.as_deref().unwrap_or(Path::new("dist/index.js"))),
+        )
     }
 }
 
-pub(super) fn program(ctx: &Context, profile: &Profile, needs_sdk: bool) -> Result<Option<Program>> {
-    let named = ctx.var("ASP_PI_SDK_ROOT").filter(|_| needs_sdk).map(|dir| ctx.absolute(Path::new(dir)));
-    let Some(path) = named.map_or_else(|| program::locate(ctx, profile), |dir| Ok(Some(dir)))? else { return Ok(None) };
+pub(super) fn program(
+    ctx: &Context,
+    profile: &Profile,
+    needs_sdk: bool,
+) -> Result<Option<Program>> {
+    let named = ctx
+        .var("ASP_PI_SDK_ROOT")
+        .filter(|_| needs_sdk)
+        .map(|dir| ctx.absolute(Path::new(dir)));
+    let Some(path) = named.map_or_else(|| program::locate(ctx, profile), |dir| Ok(Some(dir)))?
+    else {
+        return Ok(None);
+    };
     let package = match Package::around(&path)? {
         Some(package) => package,
         None if needs_sdk => {
@@ -61,35 +80,65 @@ pub(super) fn program(ctx: &Context, profile: &Profile, needs_sdk: bool) -> Resu
         }
         None => return Ok(Some(Program::direct(path))),
     };
-    let needed = if package.is_legacy() { LEGACY_NODE } else { NEEDED_NODE };
+    let needed = if package.is_legacy() {
+        LEGACY_NODE
+    } else {
+        NEEDED_NODE
+    };
     let node = node(ctx)?;
-    let mut words = match (&node, program::managed(ctx, profile, "bun").or_else(|| ctx.which("bun"))) {
+    let mut words = match (
+        &node,
+        program::managed(ctx, profile, "bun").or_else(|| ctx.which("bun")),
+    ) {
         (Some((node, version)), _) if *version >= needed => vec![node.display().to_string()],
         // Plain `bun` would load the project's `.env` and run the scripts of its bunfig.toml.
         (_, Some(bun)) => {
-            vec![bun.display().to_string(), "--no-env-file".into(), "--no-install".into(), "--config=/dev/null".into()]
+            vec![
+                bun.display().to_string(),
+                "--no-env-file".into(),
+                "--no-install".into(),
+                "--config=/dev/null".into(),
+            ]
         }
         (_, None) => {
-            let found = node.map_or_else(|| "there is none".to_owned(), |(_, version)| format!("this is {version}"));
-            return Err(Error::new(format!("Pi needs Bun, or Node.js {needed} or newer, and {found}"))
-                .advise("run `asp harnesses install pi`, which brings Bun along, or upgrade Node.js"));
+            let found = node.map_or_else(
+                || "there is none".to_owned(),
+                |(_, version)| format!("this is {version}"),
+            );
+            return Err(Error::new(format!(
+                "Pi needs Bun, or Node.js {needed} or newer, and {found}"
+            ))
+            .advise("run `asp harnesses install pi`, which brings Bun along, or upgrade Node.js"));
         }
     };
-    let script = if path.is_dir() { package.dir.join("dist/cli.js") } else { fs_err::canonicalize(&path)? };
+    let script = if path.is_dir() {
+        package.dir.join("dist/cli.js")
+    } else {
+        fs_err::canonicalize(&path)?
+    };
     words.push(script.display().to_string());
     Ok(Some(Program { path, words }))
 }
 
 pub(super) fn companions(ctx: &Context) -> Result<Vec<&'static str>> {
-    Ok(node(ctx)?.is_none_or(|(_, version)| version < NEEDED_NODE).then_some(BUN).into_iter().collect())
+    Ok(node(ctx)?
+        .is_none_or(|(_, version)| version < NEEDED_NODE)
+        .then_some(BUN)
+        .into_iter()
+        .collect())
 }
 
 /// The version is asked once for each state of the binary, to keep a child process off the warm path.
 fn node(ctx: &Context) -> Result<Option<(PathBuf, Version)>> {
-    let Some(node) = ctx.which("node") else { return Ok(None) };
+    let Some(node) = ctx.which("node") else {
+        return Ok(None);
+    };
     let metadata = fs_err::metadata(&node)?;
-    let state =
-        Digest::default().add_path(&node).add(metadata.ctime().to_le_bytes()).add(metadata.ino().to_le_bytes()).name();
+    let state = Digest::default()
+        .add_path(&node)
+        .add(metadata.ctime().to_le_bytes())
+        .add(metadata.ino().to_le_bytes())
+        .name();
     let memo = ctx.home.area(Area::Pins).join(format!("node-{state}"));
     if let Some(version) = syntax::read_cache(&memo)? {
         return Ok(Some((node, version)));

@@ -51,21 +51,40 @@ pub(super) struct Events;
 impl Conversation for Events {
     fn read(&mut self, line: &[u8]) -> Vec<Signal> {
         let line: Line = serde_json::from_slice(line).unwrap_or_default();
-        let Message { role, content, usage, stop_reason, error_message } = line.message;
+        let Message {
+            role,
+            content,
+            usage,
+            stop_reason,
+            error_message,
+        } = line.message;
         let has_failed = matches!(&*stop_reason, "error" | "aborted");
         match line.r#type.as_str() {
             "session" => vec![Signal::Session(line.id)],
             "message_update" if line.assistant_message_event.r#type == "text_delta" => {
                 vec![Signal::Text(line.assistant_message_event.delta)]
             }
-            "message_end" if role == "assistant" && has_failed => vec![Signal::Failed(error_message)],
+            "message_end" if role == "assistant" && has_failed => {
+                vec![Signal::Failed(error_message)]
+            }
             "message_end" if role == "assistant" => {
-                let input_tokens = usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
-                let usage = Usage { input_tokens, output_tokens: usage.output, cached_input_tokens: usage.cache_read };
+                let input_tokens = usage
+                    .input
+                    .saturating_add(usage.cache_read)
+                    .saturating_add(usage.cache_write);
+                let usage = Usage {
+                    input_tokens,
+                    output_tokens: usage.output,
+                    cached_input_tokens: usage.cache_read,
+                };
                 vec![Signal::Message(text_of(&content)), Signal::Usage(usage)]
             }
             "tool_execution_start" => {
-                vec![Signal::ToolStart { id: line.tool_call_id, name: line.tool_name, detail: detail_of(&line.args) }]
+                vec![Signal::ToolStart {
+                    id: line.tool_call_id,
+                    name: line.tool_name,
+                    detail: detail_of(&line.args),
+                }]
             }
             "tool_execution_end" => {
                 vec![Signal::ToolEnd {
@@ -74,8 +93,13 @@ impl Conversation for Events {
                     output: text_of(&line.result["content"]),
                 }]
             }
-            "turn_end" if !has_failed => vec![Signal::Turn { continues: stop_reason == "toolUse" }],
-            "auto_retry_start" => vec![Signal::Warning(format!("retrying after {}", line.error_message))],
+            "turn_end" if !has_failed => vec![Signal::Turn {
+                continues: stop_reason == "toolUse",
+            }],
+            "auto_retry_start" => vec![Signal::Warning(format!(
+                "retrying after {}",
+                line.error_message
+            ))],
             "agent_settled" => vec![Signal::Done],
             _ => Vec::new(),
         }
@@ -86,6 +110,12 @@ impl Conversation for Events {
 mod tests {
     #[test]
     fn reads_a_recorded_run() {
-        crate::harness::stream::assert_reads_recording(super::Events, "pi", "The note says hello.", 220, 2);
+        crate::harness::stream::assert_reads_recording(
+            super::Events,
+            "pi",
+            "The note says hello.",
+            220,
+            2,
+        );
     }
 }

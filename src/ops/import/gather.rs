@@ -19,7 +19,15 @@ use crate::space::mcp::{self, ServerFile};
 use crate::{files, limits, secrets, shell, syntax};
 
 /// Never copied, wherever they lie.
-const PRIVATE: [&str; 7] = [".env", ".credentials.json", "auth.json", "history.jsonl", ".netrc", ".npmrc", "id_rsa"];
+const PRIVATE: [&str; 7] = [
+    ".env",
+    ".credentials.json",
+    "auth.json",
+    "history.jsonl",
+    ".netrc",
+    ".npmrc",
+    "id_rsa",
+];
 
 pub(super) struct File {
     bytes: Vec<u8>,
@@ -38,7 +46,14 @@ pub(super) struct Gathered {
 
 impl Gathered {
     pub fn from(ctx: &Context, setup: &Setup, id: &Id, project: &Path) -> Result<Self> {
-        let (mut all, places) = (Self::default(), Places { harness: &setup.dir, home: ctx.user_home()?, project });
+        let (mut all, places) = (
+            Self::default(),
+            Places {
+                harness: &setup.dir,
+                home: ctx.user_home()?,
+                project,
+            },
+        );
         all.instructions(&setup.instructions, places.home)?;
         for (folder, sources) in [
             ("skills", &setup.skills),
@@ -46,14 +61,24 @@ impl Gathered {
             ("agents", &setup.agents),
             ("extensions", &setup.extensions),
         ] {
-            sources.iter().try_for_each(|source| all.copy(source, Path::new(folder)))?;
+            sources
+                .iter()
+                .try_for_each(|source| all.copy(source, Path::new(folder)))?;
         }
-        for (_, file) in all.files.iter_mut().filter(|(path, _)| setup.counts_from_one && path.starts_with("commands"))
+        for (_, file) in all
+            .files
+            .iter_mut()
+            .filter(|(path, _)| setup.counts_from_one && path.starts_with("commands"))
         {
-            file.bytes = commands::counted_from_zero(&String::from_utf8_lossy(&file.bytes)).into_bytes();
+            file.bytes =
+                commands::counted_from_zero(&String::from_utf8_lossy(&file.bytes)).into_bytes();
         }
         for (name, text) in &setup.converted_agents {
-            all.add(format!("agents/{}.md", Id::derive(name)), text.clone(), false);
+            all.add(
+                format!("agents/{}.md", Id::derive(name)),
+                text.clone(),
+                false,
+            );
         }
         all.hooks(setup, &places)?;
         let servers = setup
@@ -62,9 +87,15 @@ impl Gathered {
             .map(|(name, server)| Ok((name.clone(), all.server(name, server, &places)?)))
             .collect::<Result<mcp::Servers>>()?;
         if !servers.is_empty() {
-            all.add(mcp::SHARED_FILE, syntax::pretty(&ServerFile { servers })?, false);
+            all.add(
+                mcp::SHARED_FILE,
+                syntax::pretty(&ServerFile { servers })?,
+                false,
+            );
         }
-        all.is_empty = all.files.is_empty() && setup.permissions == Permissions::default() && setup.env.is_empty();
+        all.is_empty = all.files.is_empty()
+            && setup.permissions == Permissions::default()
+            && setup.env.is_empty();
         all.manifest(setup, id)?;
         Ok(all)
     }
@@ -73,7 +104,11 @@ impl Gathered {
         for (path, file) in &self.files {
             let path = dir.join(path);
             fs_err::create_dir_all(path.parent().unwrap_or(dir))?;
-            crate::store::snapshot::create(&path, &file.bytes, if file.executable { 0o777 } else { 0o666 })?;
+            crate::store::snapshot::create(
+                &path,
+                &file.bytes,
+                if file.executable { 0o777 } else { 0o666 },
+            )?;
         }
         Ok(())
     }
@@ -93,7 +128,11 @@ impl Gathered {
 
     pub fn without(&mut self, text: &str, found: &[(String, String)]) -> String {
         found.iter().fold(text.to_owned(), |text, (hint, secret)| {
-            if text.contains(secret) { text.replace(secret, &self.variable(hint, secret)) } else { text }
+            if text.contains(secret) {
+                text.replace(secret, &self.variable(hint, secret))
+            } else {
+                text
+            }
         })
     }
 
@@ -101,7 +140,9 @@ impl Gathered {
         let (path, mut bytes) = (path.into(), bytes.into());
         if let Ok(text) = std::str::from_utf8(&bytes) {
             let hint = format!("{} token", path.file_stem().unwrap_or_default().display());
-            let found: Vec<_> = secrets::tokens(text).map(|token| (hint.clone(), token.to_owned())).collect();
+            let found: Vec<_> = secrets::tokens(text)
+                .map(|token| (hint.clone(), token.to_owned()))
+                .collect();
             bytes = self.without(text, &found).into_bytes();
         }
         self.files.entry(path).or_insert(File { bytes, executable });
@@ -111,9 +152,15 @@ impl Gathered {
     pub fn walk(&mut self, source: &Path) -> Vec<(PathBuf, PathBuf)> {
         let is_wanted = |entry: &walkdir::DirEntry| {
             entry.depth() == 0
-                || ![".git", ".system", "node_modules", "__pycache__", ".DS_Store"]
-                    .iter()
-                    .any(|name| entry.file_name() == *name)
+                || ![
+                    ".git",
+                    ".system",
+                    "node_modules",
+                    "__pycache__",
+                    ".DS_Store",
+                ]
+                .iter()
+                .any(|name| entry.file_name() == *name)
         };
         let walk = walkdir::WalkDir::new(source)
             .follow_links(true)
@@ -122,13 +169,23 @@ impl Gathered {
             .into_iter()
             .filter_entry(is_wanted);
         let mut found = Vec::new();
-        for entry in walk.take(if source.exists() { limits::SPACE_FILES + 1 } else { 0 }) {
+        for entry in walk.take(if source.exists() {
+            limits::SPACE_FILES + 1
+        } else {
+            0
+        }) {
             match entry {
-                Ok(entry) if PRIVATE.iter().any(|name| entry.file_name() == *name) => {
-                    self.skipped.push(format!("{}: it may hold a login", entry.path().display()))
-                }
-                Ok(entry) if entry.file_type().is_file() => found
-                    .push((entry.path().strip_prefix(source).unwrap_or(entry.path()).to_owned(), entry.into_path())),
+                Ok(entry) if PRIVATE.iter().any(|name| entry.file_name() == *name) => self
+                    .skipped
+                    .push(format!("{}: it may hold a login", entry.path().display())),
+                Ok(entry) if entry.file_type().is_file() => found.push((
+                    entry
+                        .path()
+                        .strip_prefix(source)
+                        .unwrap_or(entry.path())
+                        .to_owned(),
+                    entry.into_path(),
+                )),
                 Ok(_) => {}
                 Err(error) => self.skipped.push(error.to_string()),
             }
@@ -141,26 +198,41 @@ impl Gathered {
         let taken: Vec<&Path> = found
             .iter()
             .map(|(inner, _)| &**inner)
-            .filter(|inner| inner.ends_with(SKILL_FILE) && self.files.contains_key(&destination.join(inner)))
+            .filter(|inner| {
+                inner.ends_with(SKILL_FILE) && self.files.contains_key(&destination.join(inner))
+            })
             .filter_map(Path::parent)
             .collect();
-        self.skipped.extend(
-            taken
-                .iter()
-                .map(|folder| format!("{}: a skill of that name is imported already", source.join(folder).display())),
-        );
-        for (inner, file) in found.iter().filter(|(inner, _)| !taken.iter().any(|folder| inner.starts_with(folder))) {
+        self.skipped.extend(taken.iter().map(|folder| {
+            format!(
+                "{}: a skill of that name is imported already",
+                source.join(folder).display()
+            )
+        }));
+        for (inner, file) in found
+            .iter()
+            .filter(|(inner, _)| !taken.iter().any(|folder| inner.starts_with(folder)))
+        {
             let mut bytes = files::read_bytes(file, limits::SPACE_BYTES)?.unwrap_or_default();
             self.size += bytes.len() as u64;
             limits::check_size(source.display(), self.size, limits::SPACE_BYTES)?;
             if self.files.len() > limits::SPACE_FILES {
-                return Err(Error::new(format!("{} has more than {} files", source.display(), limits::SPACE_FILES))
-                    .advise("move what does not belong there"));
+                return Err(Error::new(format!(
+                    "{} has more than {} files",
+                    source.display(),
+                    limits::SPACE_FILES
+                ))
+                .advise("move what does not belong there"));
             }
-            if inner.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE)) {
+            if inner
+                .file_name()
+                .is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE))
+            {
                 bytes = complete_skill(files::text_of(file, bytes)?, file).into_bytes();
             }
-            let path = files::normalized(&destination.join(inner)).to_string_lossy().replace(".prompt.md", ".md");
+            let path = files::normalized(&destination.join(inner))
+                .to_string_lossy()
+                .replace(".prompt.md", ".md");
             self.add(path, bytes, files::is_executable(file));
         }
         Ok(())
@@ -169,13 +241,19 @@ impl Gathered {
     fn manifest(&mut self, setup: &Setup, id: &Id) -> Result<()> {
         let mut env = setup.env.clone();
         // The harness passes the user's own variable on, so no placeholder is needed.
-        self.variables.extend(env.extract_if(.., |name, value| secrets::in_value(name, value).is_some()));
+        self.variables
+            .extend(env.extract_if(.., |name, value| secrets::in_value(name, value).is_some()));
         let mut permissions = setup.permissions.clone();
         permissions.allow.retain(|rule| {
-            let words =
-                shlex::split(crate::hook::rule::Rule::parse(rule).pattern.unwrap_or_default()).unwrap_or_default();
+            let words = shlex::split(
+                crate::hook::rule::Rule::parse(rule)
+                    .pattern
+                    .unwrap_or_default(),
+            )
+            .unwrap_or_default();
             let has_secret = !secrets::in_words(&words).is_empty();
-            self.skipped.extend(has_secret.then(|| "an allow rule: it holds a secret".to_owned()));
+            self.skipped
+                .extend(has_secret.then(|| "an allow rule: it holds a secret".to_owned()));
             !has_secret
         });
         let manifest = json!({
@@ -201,7 +279,18 @@ fn complete_skill(text: String, file: &Path) -> String {
     if document.text("name").is_some() && document.text("description").is_some() {
         return text;
     }
-    let folder = file.parent().and_then(Path::file_name).unwrap_or_default().display().to_string();
-    let (name, description) = (document.text("name").unwrap_or(folder), document.description());
-    document.set("name", name).set("description", description).render()
+    let folder = file
+        .parent()
+        .and_then(Path::file_name)
+        .unwrap_or_default()
+        .display()
+        .to_string();
+    let (name, description) = (
+        document.text("name").unwrap_or(folder),
+        document.description(),
+    );
+    document
+        .set("name", name)
+        .set("description", description)
+        .render()
 }

@@ -20,7 +20,12 @@ struct Joined<'a> {
 
 impl Gathered {
     pub fn instructions(&mut self, sources: &[PathBuf], home: &Path) -> Result<()> {
-        let mut joined = Joined { home, texts: Vec::new(), seen: HashSet::new(), skipped: Vec::new() };
+        let mut joined = Joined {
+            home,
+            texts: Vec::new(),
+            seen: HashSet::new(),
+            skipped: Vec::new(),
+        };
         for source in sources {
             self.walk(source)
                 .iter()
@@ -41,21 +46,33 @@ impl Joined<'_> {
         if !self.seen.insert(files::normalized(file)) {
             return Ok(());
         }
-        let document = Document::parse(&files::read_text(file, limits::DOCUMENT_BYTES)?.unwrap_or_default());
+        let document =
+            Document::parse(&files::read_text(file, limits::DOCUMENT_BYTES)?.unwrap_or_default());
         let body = document.body.trim();
         let scope = document.text("paths").or_else(|| document.text("applyTo"));
-        let heading = scope.map(|scope| format!("Only for files that match {scope}:\n\n")).unwrap_or_default();
-        self.texts.extend((!body.is_empty()).then(|| heading + body));
+        let heading = scope
+            .map(|scope| format!("Only for files that match {scope}:\n\n"))
+            .unwrap_or_default();
+        self.texts
+            .extend((!body.is_empty()).then(|| heading + body));
 
         let outside_code = body.split('`').step_by(2).flat_map(str::split_whitespace);
-        for mention in outside_code.filter_map(|word| word.strip_prefix('@')).filter(|_| hops < MOST_HOPS) {
+        for mention in outside_code
+            .filter_map(|word| word.strip_prefix('@'))
+            .filter(|_| hops < MOST_HOPS)
+        {
             let mention = mention.trim_end_matches(['.', ',', ';', ':', ')']);
-            let path =
-                mention.strip_prefix("~/").map_or_else(|| file.with_file_name(mention), |inner| self.home.join(inner));
+            let path = mention.strip_prefix("~/").map_or_else(
+                || file.with_file_name(mention),
+                |inner| self.home.join(inner),
+            );
             if path.is_file() && files::is_markdown(&path) {
                 self.add(&path, hops + 1)?;
             } else if path.is_file() {
-                self.skipped.push(format!("`@{mention}` in {}: only Markdown files are joined", file.display()));
+                self.skipped.push(format!(
+                    "`@{mention}` in {}: only Markdown files are joined",
+                    file.display()
+                ));
             }
         }
         Ok(())

@@ -35,7 +35,13 @@ pub(crate) struct Imported {
     pub skipped: Vec<String>,
 }
 
-pub(crate) fn import(ctx: &Context, from: HarnessId, name: &Id, scope: Scope, dry_run: bool) -> Result<Imported> {
+pub(crate) fn import(
+    ctx: &Context,
+    from: HarnessId,
+    name: &Id,
+    scope: Scope,
+    dry_run: bool,
+) -> Result<Imported> {
     let root = Project::locate(ctx).unwrap_or_else(|| ctx.cwd.clone());
     let _guard = FileLock::wait(ctx, &root, Sharing::Exclusive, "the project")?;
     let dir = root.join(space_path(name));
@@ -45,12 +51,17 @@ pub(crate) fn import(ctx: &Context, from: HarnessId, name: &Id, scope: Scope, dr
     }
     let mut setup = harness::adapter(from).setup(ctx, scope, &root)?;
     for (name, _) in setup.servers.extract_if(.., |_, server| server.is_blank()) {
-        setup.skipped.push(format!("the MCP server `{name}`: it has neither `command` nor `url`"));
+        setup.skipped.push(format!(
+            "the MCP server `{name}`: it has neither `command` nor `url`"
+        ));
     }
     let gathered = Gathered::from(ctx, &setup, name, &root)?;
     if gathered.is_empty && setup.plugins.is_empty() {
-        return Err(Error::new(format!("there is nothing to import in {}", setup.dir.display()))
-            .advise("check --from and --scope"));
+        return Err(Error::new(format!(
+            "there is nothing to import in {}",
+            setup.dir.display()
+        ))
+        .advise("check --from and --scope"));
     }
 
     let text = if root.join(MANIFEST).exists() {
@@ -59,14 +70,30 @@ pub(crate) fn import(ctx: &Context, from: HarnessId, name: &Id, scope: Scope, dr
         Some("schema = 1\n".to_owned())
     };
     let mut manifest = Project::new(ctx, root.clone(), text.clone())?.manifest;
-    let (mut edit, known, mut plugins) =
-        (ManifestEdit::new(&text.unwrap_or_default())?, manifest.sources.len(), Vec::new());
+    let (mut edit, known, mut plugins) = (
+        ManifestEdit::new(&text.unwrap_or_default())?,
+        manifest.sources.len(),
+        Vec::new(),
+    );
     for (plugin, source) in &setup.plugins {
-        plugins.push(format!("space:{}/{}", add::declare(&mut manifest.sources, source.clone()), Id::derive(plugin)));
+        plugins.push(format!(
+            "space:{}/{}",
+            add::declare(&mut manifest.sources, source.clone()),
+            Id::derive(plugin)
+        ));
     }
-    manifest.sources.iter().skip(known).for_each(|(name, source)| edit.add_source(name, source));
-    let target = name.distinct(|name| manifest.targets.contains_key(name.as_str())).to_string();
-    plugins.iter().chain([&format!("space:project:{name}")]).try_for_each(|reference| edit.add(&target, reference))?;
+    manifest
+        .sources
+        .iter()
+        .skip(known)
+        .for_each(|(name, source)| edit.add_source(name, source));
+    let target = name
+        .distinct(|name| manifest.targets.contains_key(name.as_str()))
+        .to_string();
+    plugins
+        .iter()
+        .chain([&format!("space:project:{name}")])
+        .try_for_each(|reference| edit.add(&target, reference))?;
 
     if !dry_run {
         let pending = PendingWrite::prepare(&root.join(MANIFEST), edit.finish())?;

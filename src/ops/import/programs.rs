@@ -12,7 +12,9 @@ use crate::space::hooks::{HOOKS_JSON, HookTable};
 use crate::space::mcp::Server;
 use crate::{files, secrets, shell, syntax};
 
-const SCRIPTS: [&str; 10] = ["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl"];
+const SCRIPTS: [&str; 10] = [
+    "sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl",
+];
 
 /// What the paths in a command may be relative to.
 pub(super) struct Places<'a> {
@@ -37,19 +39,25 @@ impl Gathered {
                 .find_map(|(prefix, base)| Some(base.join(word.strip_prefix(prefix)?)))
                 .unwrap_or_else(|| places.project.join(word)),
         );
-        let is_script =
-            file.is_file() && file.extension().is_some_and(|extension| SCRIPTS.iter().any(|known| extension == *known));
+        let is_script = file.is_file()
+            && file
+                .extension()
+                .is_some_and(|extension| SCRIPTS.iter().any(|known| extension == *known));
         let (source, place) = match (file.strip_prefix(places.harness), file.file_name()) {
             // A script in a folder of scripts reads its neighbours.
             (Ok(inner), _)
                 if file.is_file()
-                    && ["hooks", "scripts", "bin", "skills", "mcp"].iter().any(|folder| inner.starts_with(folder)) =>
+                    && ["hooks", "scripts", "bin", "skills", "mcp"]
+                        .iter()
+                        .any(|folder| inner.starts_with(folder)) =>
             {
                 let folder = Path::new(inner.iter().next().unwrap_or_default());
                 self.copy(&places.harness.join(folder), folder)?;
                 return Ok(Some(inner.to_owned()));
             }
-            (Ok(inner), _) if is_script || files::is_executable(&file) => (&file, Path::new("scripts").join(inner)),
+            (Ok(inner), _) if is_script || files::is_executable(&file) => {
+                (&file, Path::new("scripts").join(inner))
+            }
             (_, Some(name))
                 if is_script
                     && file.starts_with(places.home)
@@ -69,16 +77,20 @@ impl Gathered {
         for hook in &setup.hooks {
             let mut handler = hook.handler.clone();
             if let Some(command) = &mut handler.command {
-                let words: Vec<String> =
-                    indexmap::IndexSet::<String>::from_iter(shell::Script::parse(command).commands.concat())
-                        .into_iter()
-                        .collect();
+                let words: Vec<String> = indexmap::IndexSet::<String>::from_iter(
+                    shell::Script::parse(command).commands.concat(),
+                )
+                .into_iter()
+                .collect();
                 for word in &words {
                     if let Some(place) = self.adopt(word, places)? {
                         *command = replace_word(
                             command,
                             word,
-                            &format!("\"{ROOT_VARIABLE}\"/{}", shell::quote(&place.to_string_lossy())),
+                            &format!(
+                                "\"{ROOT_VARIABLE}\"/{}",
+                                shell::quote(&place.to_string_lossy())
+                            ),
                         )?;
                     }
                 }
@@ -93,7 +105,8 @@ impl Gathered {
         }
         if !table.hooks.is_empty() {
             self.files.retain(|path, _| {
-                !(path.parent() == Some(Path::new("hooks")) && path.file_stem().is_some_and(|stem| stem == "hooks"))
+                !(path.parent() == Some(Path::new("hooks"))
+                    && path.file_stem().is_some_and(|stem| stem == "hooks"))
             });
             self.add(HOOKS_JSON, syntax::pretty(&table)?, false);
         }
@@ -104,30 +117,51 @@ impl Gathered {
         let (mut replacements, mut result) = (IndexMap::new(), server.clone());
         for (hint, secret) in secrets::in_server(server) {
             // A password such as `postgres` is also an innocent word elsewhere.
-            if let Some(value) =
-                result.env.get_mut(hint).filter(|value| *value == secret && secret.chars().all(char::is_lowercase))
+            if let Some(value) = result
+                .env
+                .get_mut(hint)
+                .filter(|value| *value == secret && secret.chars().all(char::is_lowercase))
             {
                 *value = self.variable(hint, secret);
                 continue;
             }
-            let hint = if server.env.contains_key(hint) { hint.to_owned() } else { format!("{name} {hint}") };
+            let hint = if server.env.contains_key(hint) {
+                hint.to_owned()
+            } else {
+                format!("{name} {hint}")
+            };
             replacements.insert(secret, self.variable(&hint, secret));
         }
         for word in server.command.iter().chain(&server.args) {
-            replacements.extend(
-                self.adopt(word, places)?.map(|place| (word.as_str(), format!("{ROOT_VARIABLE}/{}", place.display()))),
-            );
+            replacements.extend(self.adopt(word, places)?.map(|place| {
+                (
+                    word.as_str(),
+                    format!("{ROOT_VARIABLE}/{}", place.display()),
+                )
+            }));
         }
-        Ok(result
-            .map_texts(|text| replacements.iter().fold(text.to_owned(), |text, (old, new)| text.replace(old, new))))
+        Ok(result.map_texts(|text| {
+            replacements
+                .iter()
+                .fold(text.to_owned(), |text, (old, new)| text.replace(old, new))
+        }))
     }
 }
 
 /// Replaces a shell word however it is quoted.
 fn replace_word(command: &str, word: &str, replacement: &str) -> Result<String> {
-    let spelled: String =
-        word.chars().map(|c| format!(r#"["'\\]?{}"#, regex_lite::escape(c.encode_utf8(&mut [0; 4])))).collect();
+    let spelled: String = word
+        .chars()
+        .map(|c| {
+            format!(
+                r#"["'\\]?{}"#,
+                regex_lite::escape(c.encode_utf8(&mut [0; 4]))
+            )
+        })
+        .collect();
     let pattern = regex_lite::Regex::new(&format!(r#"{spelled}["']?"#))
         .map_err(|error| Error::new(format!("cannot rewrite the hook `{command}`: {error}")))?;
-    Ok(pattern.replace_all(command, regex_lite::NoExpand(replacement)).into_owned())
+    Ok(pattern
+        .replace_all(command, regex_lite::NoExpand(replacement))
+        .into_owned())
 }

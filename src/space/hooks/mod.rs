@@ -69,7 +69,13 @@ impl Event {
     }
 
     pub fn concerns_a_tool(&self) -> bool {
-        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure | Self::PermissionRequest)
+        matches!(
+            self,
+            Self::PreToolUse
+                | Self::PostToolUse
+                | Self::PostToolUseFailure
+                | Self::PermissionRequest
+        )
     }
 }
 
@@ -118,7 +124,11 @@ fn command_kind() -> String {
 
 impl Handler {
     pub fn running(command: String) -> Self {
-        Self { kind: command_kind(), command: Some(command), ..Self::default() }
+        Self {
+            kind: command_kind(),
+            command: Some(command),
+            ..Self::default()
+        }
     }
 }
 
@@ -139,16 +149,23 @@ pub(crate) struct HookGroup {
 impl HookTable {
     pub fn add(&mut self, event: &Event, matcher: Option<&str>, handler: Handler) {
         let groups = self.hooks.entry(event.to_string()).or_default();
-        match groups.iter_mut().find(|group| group.matcher.as_deref() == matcher) {
+        match groups
+            .iter_mut()
+            .find(|group| group.matcher.as_deref() == matcher)
+        {
             Some(group) => group.hooks.push(handler),
-            None => groups.push(HookGroup { matcher: matcher.map(str::to_owned), hooks: vec![handler] }),
+            None => groups.push(HookGroup {
+                matcher: matcher.map(str::to_owned),
+                hooks: vec![handler],
+            }),
         }
     }
 }
 
 impl Hook {
     pub fn runs_on(&self, harness: HarnessId) -> bool {
-        self.only_on.is_none_or(|only| only.base() == harness.base())
+        self.only_on
+            .is_none_or(|only| only.base() == harness.base())
     }
 
     /// The files of its own space that the command names, and whether it starts each directly.
@@ -159,10 +176,18 @@ impl Hook {
                 .strip_prefix(ROOT_VARIABLE)
                 .or_else(|| word.strip_prefix("$CLAUDE_PLUGIN_ROOT"))?
                 .strip_prefix('/')?;
-            inner.parse().ok().filter(|_| !inner.contains(['$', '*', '?']))
+            inner
+                .parse()
+                .ok()
+                .filter(|_| !inner.contains(['$', '*', '?']))
         };
-        let words = script.commands.iter().flat_map(|words| words.iter().enumerate());
-        words.filter_map(|(position, word)| Some((own(word)?, position == 0))).collect()
+        let words = script
+            .commands
+            .iter()
+            .flat_map(|words| words.iter().enumerate());
+        words
+            .filter_map(|(position, word)| Some((own(word)?, position == 0)))
+            .collect()
     }
 
     /// What it does, on one line.
@@ -170,7 +195,11 @@ impl Hook {
         match (&self.handler.command, &self.handler.args) {
             (Some(command), Some(args)) => format!("{command} {}", args.join(" ")),
             (Some(command), None) => command.clone(),
-            _ => format!("{} {}", self.handler.kind, Value::from(self.handler.rest.clone())),
+            _ => format!(
+                "{} {}",
+                self.handler.kind,
+                Value::from(self.handler.rest.clone())
+            ),
         }
     }
 }

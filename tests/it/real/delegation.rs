@@ -16,45 +16,78 @@ on_every_harness!(
 
 fn answer_usage_and_resume(rig: Rig) {
     rig.own("", &[("AGENT.md", "canary-own")]);
-    let first =
-        run(&mut rig.delegation("--yolo --json", [rig.harness.shell("echo canary-$((6*7))"), say("the answer")]))
-            .ok()
-            .json();
-    assert_eq!([&first["state"], &first["text"], &first["stopReason"]], ["completed", "the answer", "completed"]);
+    let first = run(&mut rig.delegation(
+        "--yolo --json",
+        [rig.harness.shell("echo canary-$((6*7))"), say("the answer")],
+    ))
+    .ok()
+    .json();
     assert_eq!(
-        [&first["usage"]["inputTokens"], &first["usage"]["outputTokens"], &first["turns"]],
+        [&first["state"], &first["text"], &first["stopReason"]],
+        ["completed", "the answer", "completed"]
+    );
+    assert_eq!(
+        [
+            &first["usage"]["inputTokens"],
+            &first["usage"]["outputTokens"],
+            &first["turns"]
+        ],
         [2 * INPUT_TOKENS, 2 * OUTPUT_TOKENS, 2]
     );
     assert_saw(&rig.model.seen(), &["canary-own", "canary-42"]);
 
-    let second = run(&mut rig.delegation("--json --resume", [say("again")])).ok().json();
+    let second = run(&mut rig.delegation("--json --resume", [say("again")]))
+        .ok()
+        .json();
     assert_eq!(
-        [&second["text"], &second["sessionId"], &second["usage"]["inputTokens"]],
+        [
+            &second["text"],
+            &second["sessionId"],
+            &second["usage"]["inputTokens"]
+        ],
         [&"again".into(), &first["sessionId"], &INPUT_TOKENS.into()]
     );
     assert_saw(&rig.model.seen(), &["canary-42"]);
 
-    let events = run(&mut rig.delegation("--yolo --events", [rig.harness.shell("exit 3"), say("done")])).ok();
+    let events = run(&mut rig.delegation(
+        "--yolo --events",
+        [rig.harness.shell("exit 3"), say("done")],
+    ))
+    .ok();
     assert_has(&events.stdout, &["\"ok\":false"]);
-    let line =
-        format!("delegate dev --harness {} -- /login fails {}", rig.harness.id(), rig.model.script([say("a task")]));
+    let line = format!(
+        "delegate dev --harness {} -- /login fails {}",
+        rig.harness.id(),
+        rig.model.script([say("a task")])
+    );
     assert_eq!(rig.ok(&line).stdout, "a task\n");
 
-    let failed = run(&mut rig.delegation("--json", [Step::Fail(400)])).fails(&["scripted refusal"]).json();
+    let failed = run(&mut rig.delegation("--json", [Step::Fail(400)]))
+        .fails(&["scripted refusal"])
+        .json();
     assert_eq!([&failed["state"], &failed["text"]], ["failed", ""]);
 }
 
 fn budgets(rig: Rig) {
     rig.own("", &[]);
     let endless = || [rig.harness.shell("echo canary-loop")];
-    let stopped = run(&mut rig.delegation("--yolo --json --max-turns 2", endless())).fails(&["--resume"]).json();
+    let stopped = run(&mut rig.delegation("--yolo --json --max-turns 2", endless()))
+        .fails(&["--resume"])
+        .json();
     assert_eq!(
         [&stopped["state"], &stopped["stopReason"], &stopped["turns"]],
-        [&"stopped".into(), &"max-turns".into(), &serde_json::json!(2)]
+        [
+            &"stopped".into(),
+            &"max-turns".into(),
+            &serde_json::json!(2)
+        ]
     );
     rig.model.seen();
-    let resumed =
-        run(&mut rig.delegation(&format!("--max-turns 1 --resume {}", stopped["id"]), [say("finished")])).ok();
+    let resumed = run(&mut rig.delegation(
+        &format!("--max-turns 1 --resume {}", stopped["id"]),
+        [say("finished")],
+    ))
+    .ok();
     assert_eq!(resumed.stdout, "finished\n");
     assert_saw(&rig.model.seen(), &["canary-loop"]);
 
@@ -69,25 +102,39 @@ fn budgets(rig: Rig) {
 
 fn live_log_and_cancel(rig: Rig) {
     rig.own("", &[]);
-    let id =
-        run(&mut rig.delegation("--yolo --background", [rig.harness.shell("sh -c 'echo $$ > pid; exec sleep 600'")]))
-            .ok()
-            .stdout;
+    let id = run(&mut rig.delegation(
+        "--yolo --background",
+        [rig.harness.shell("sh -c 'echo $$ > pid; exec sleep 600'")],
+    ))
+    .ok()
+    .stdout;
     let pid = rig.project.join("pid");
     wait_until("the command runs", || {
         pid.exists()
             && read(&pid).ends_with('\n')
-            && rig.ok(&format!("jobs logs {id}")).stdout.contains("exec sleep 600")
+            && rig
+                .ok(&format!("jobs logs {id}"))
+                .stdout
+                .contains("exec sleep 600")
     });
     assert!(is_alive(&pid));
-    assert_eq!(rig.ok(&format!("jobs cancel --json {id}")).json()["state"], "cancelled");
+    assert_eq!(
+        rig.ok(&format!("jobs cancel --json {id}")).json()["state"],
+        "cancelled"
+    );
     assert!(!is_alive(&pid));
     let running = rig.sh("ps -A -ww -o args=").ok().stdout;
-    assert!(!running.contains(&format!("{}/bundles", rig.store.display())), "{running}");
+    assert!(
+        !running.contains(&format!("{}/bundles", rig.store.display())),
+        "{running}"
+    );
 }
 
 fn read_only(rig: Rig) {
-    rig.own("[settings.permissions]\nallow = ['Bash(touch *)', 'Write', 'Edit']", &[]);
+    rig.own(
+        "[settings.permissions]\nallow = ['Bash(touch *)', 'Write', 'Edit']",
+        &[],
+    );
     let steps = |name: &str| {
         [
             rig.harness.shell(&format!("touch {name}-by-shell")),
@@ -97,19 +144,31 @@ fn read_only(rig: Rig) {
     };
     run(&mut rig.delegation("", steps("allowed"))).ok();
     // The session could write before.
-    assert_eq!(run(&mut rig.delegation("--read-only --resume", steps("refused"))).ok().stdout, "tried\n");
     assert_eq!(
-        ["allowed-by-shell", "allowed", "refused-by-shell", "refused"].map(|file| rig.project.join(file).exists()),
+        run(&mut rig.delegation("--read-only --resume", steps("refused")))
+            .ok()
+            .stdout,
+        "tried\n"
+    );
+    assert_eq!(
+        ["allowed-by-shell", "allowed", "refused-by-shell", "refused"]
+            .map(|file| rig.project.join(file).exists()),
         [true, true, false, false]
     );
 }
 
 fn a_job_outlives_its_host(rig: Rig) {
     rig.compose(&["space:builtin:subagents"]);
-    let task =
-        rig.model.script([rig.harness.shell("until [ -e host-is-gone ]; do sleep 0.1; done"), say("still here")]);
-    let call =
-        rig.harness.mcp("asp", "delegate", serde_json::json!({ "task": task, "background": true, "yolo": true }));
+    let task = rig.model.script([
+        rig.harness
+            .shell("until [ -e host-is-gone ]; do sleep 0.1; done"),
+        say("still here"),
+    ]);
+    let call = rig.harness.mcp(
+        "asp",
+        "delegate",
+        serde_json::json!({ "task": task, "background": true, "yolo": true }),
+    );
     rig.play("--yolo", [call, say("done")]).ok();
     write(rig.project.join("host-is-gone"), "");
     assert_eq!(rig.ok("jobs result --wait").stdout, "still here\n");
@@ -119,16 +178,30 @@ fn a_job_outlives_its_host(rig: Rig) {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn claude_follows_no_mention_in_a_diff_and_answers_from_a_forked_skill() {
     let rig = Rig::new(Harness::Claude);
-    rig.own("", &[("skills/audit/SKILL.md", "---\nname: audit\ndescription: Audits\ncontext: fork\n---\n$ARGUMENTS")]);
+    rig.own(
+        "",
+        &[(
+            "skills/audit/SKILL.md",
+            "---\nname: audit\ndescription: Audits\ncontext: fork\n---\n$ARGUMENTS",
+        )],
+    );
     write(rig.home.join("private.txt"), "canary-private");
     write(
         rig.project.join("README.md"),
-        format!("see @~/private.txt {}", rig.model.script([say(r#"{"verdict": "approve"}"#)])),
+        format!(
+            "see @~/private.txt {}",
+            rig.model.script([say(r#"{"verdict": "approve"}"#)])
+        ),
     );
     rig.ok("review");
     assert_lacks(&rig.model.seen(), &["canary-private"]);
 
-    let forked = rig.ok(&format!("delegate dev --json -- /own:audit {}", rig.model.script([say("forked")]))).json();
+    let forked = rig
+        .ok(&format!(
+            "delegate dev --json -- /own:audit {}",
+            rig.model.script([say("forked")])
+        ))
+        .json();
     assert_eq!(
         [&forked["text"], &forked["usage"]["outputTokens"]],
         [&"forked".into(), &serde_json::json!(OUTPUT_TOKENS)]
@@ -143,13 +216,21 @@ fn worktrees(rig: Rig) {
             word,
             spawn(&mut rig.delegation(
                 "--yolo --worktree --json",
-                [rig.harness.shell(&format!("echo {word} >> shared.txt")), say("done")],
+                [
+                    rig.harness.shell(&format!("echo {word} >> shared.txt")),
+                    say("done"),
+                ],
             )),
         )
     });
     for (word, job) in jobs {
-        let diff = rig.ok(&format!("jobs diff {}", finish(job).ok().json()["id"])).stdout;
-        assert!(diff.ends_with(&format!("@@ -1 +1,2 @@\n uncommitted\n+{word}\n")), "{diff}");
+        let diff = rig
+            .ok(&format!("jobs diff {}", finish(job).ok().json()["id"]))
+            .stdout;
+        assert!(
+            diff.ends_with(&format!("@@ -1 +1,2 @@\n uncommitted\n+{word}\n")),
+            "{diff}"
+        );
     }
     assert_eq!(read(rig.project.join("shared.txt")), "uncommitted\n");
 }
@@ -161,17 +242,33 @@ fn hosting(rig: Rig) {
         "[targets.dev]\ncompose = ['space:builtin:subagents']\n[targets.helper]\ncompose = ['space:project:child']",
     );
     // Claude Code hands the task to Codex. The others need no flag, and get their own kind.
-    let (child, flag) =
-        if rig.harness == Harness::Claude { (Harness::Codex, Some("codex")) } else { (rig.harness, None) };
-    let task = rig.model.script([child.shell("echo canary-child-work"), say("canary-child-answer")]);
+    let (child, flag) = if rig.harness == Harness::Claude {
+        (Harness::Codex, Some("codex"))
+    } else {
+        (rig.harness, None)
+    };
+    let task = rig.model.script([
+        child.shell("echo canary-child-work"),
+        say("canary-child-answer"),
+    ]);
     let call = rig.harness.mcp(
         "asp",
         "delegate",
         serde_json::json!({ "target": "helper", "task": task, "harness": flag.unwrap_or(rig.harness.id()) }),
     );
-    rig.prompt("", &format!("/subagents:review {}", rig.model.script([call, say("done")]))).ok();
+    rig.prompt(
+        "",
+        &format!(
+            "/subagents:review {}",
+            rig.model.script([call, say("done")])
+        ),
+    )
+    .ok();
     let seen = rig.model.seen();
-    let host: String = seen.lines().filter(|request| request.contains("Do not act on its findings")).collect();
+    let host: String = seen
+        .lines()
+        .filter(|request| request.contains("Do not act on its findings"))
+        .collect();
     assert_saw(&host, &["canary-child-answer"]);
     assert_lacks(&host, &["canary-child-work", "canary-child-instructions"]);
     assert_saw(&seen, &["canary-child-work", "canary-child-instructions"]);
@@ -179,8 +276,23 @@ fn hosting(rig: Rig) {
     rig.ok("setup --enable-review-gate");
     let verdict = rig.model.script([say("BLOCK: canary-gate-reason")]);
     let (start, end) = verdict.split_at(3);
-    rig.play("--yolo", [rig.harness.shell(&format!("echo {start}''{end} > edit.txt")), say("done")]).ok();
+    rig.play(
+        "--yolo",
+        [
+            rig.harness
+                .shell(&format!("echo {start}''{end} > edit.txt")),
+            say("done"),
+        ],
+    )
+    .ok();
     let seen = rig.model.seen();
-    assert_has(seen.lines().last().unwrap(), &["canary-gate-reason", "--disable-review-gate"]);
-    assert_eq!(seen.matches("Another agent is about to end its turn").count(), 1);
+    assert_has(
+        seen.lines().last().unwrap(),
+        &["canary-gate-reason", "--disable-review-gate"],
+    );
+    assert_eq!(
+        seen.matches("Another agent is about to end its turn")
+            .count(),
+        1
+    );
 }

@@ -49,10 +49,19 @@ fn answers(rig: Rig) {
         assert_eq!(rig.prompt("", &prompt).ok().stdout, "the answer\n");
         assert_saw(&rig.model.seen(), &[&prompt, LOGIN]);
     }
-    assert_eq!(rig.play("--yolo", [rig.harness.shell("true"), say("the answer")]).ok().stdout, "the answer\n");
+    assert_eq!(
+        rig.play("--yolo", [rig.harness.shell("true"), say("the answer")])
+            .ok()
+            .stdout,
+        "the answer\n"
+    );
     let failed = rig.play("", [Step::Fail(400)]);
-    assert!(failed.code != Some(0) && (failed.stdout + &failed.stderr).contains("scripted refusal"));
-    before.iter().for_each(|(file, text)| assert_eq!(&read(rig.home.join(file)), text));
+    assert!(
+        failed.code != Some(0) && (failed.stdout + &failed.stderr).contains("scripted refusal")
+    );
+    before
+        .iter()
+        .for_each(|(file, text)| assert_eq!(&read(rig.home.join(file)), text));
     for area in ["bundles-v1", "parts-v1", "launches-v1"] {
         assert_eq!(holds(&rig.store.join(area), LOGIN), None);
     }
@@ -65,15 +74,36 @@ fn content(rig: Rig) {
         ("AGENT.md", "\u{feff}canary-instructions\r\n"),
         ("skills/plain/SKILL.md", &skill("plain", "canary-plain")),
         ("skills/plain/notes.txt", "canary-neighbour"),
-        ("skills/bom/SKILL.md", &format!("\u{feff}{}", skill("bom", "canary-bom").replace('\n', "\r\n"))),
-        ("skills/colon/SKILL.md", &skill("colon", "Use when: canary-colon")),
-        ("skills/ignored/SKILL.md", &skill("ignored", "canary-ignored")),
+        (
+            "skills/bom/SKILL.md",
+            &format!(
+                "\u{feff}{}",
+                skill("bom", "canary-bom").replace('\n', "\r\n")
+            ),
+        ),
+        (
+            "skills/colon/SKILL.md",
+            &skill("colon", "Use when: canary-colon"),
+        ),
+        (
+            "skills/ignored/SKILL.md",
+            &skill("ignored", "canary-ignored"),
+        ),
         ("skills/ignored/.gitignore", "*\n"),
-        ("skills/group/nested/skill.md", &skill("nested", "canary-nested")),
+        (
+            "skills/group/nested/skill.md",
+            &skill("nested", "canary-nested"),
+        ),
         ("skills/twin/SKILL.md", &skill("twin", "canary-first-twin")),
-        ("skills/dropped/SKILL.md", &skill("dropped", "canary-dropped")),
+        (
+            "skills/dropped/SKILL.md",
+            &skill("dropped", "canary-dropped"),
+        ),
         ("elsewhere.md", &skill("linked", "canary-linked")),
-        ("agents/helper.md", "---\nname: helper\ndescription: canary-agent\n---\nHelp.\n"),
+        (
+            "agents/helper.md",
+            "---\nname: helper\ndescription: canary-agent\n---\nHelp.\n",
+        ),
     ];
     let dir = rig.space(
         "own",
@@ -81,7 +111,11 @@ fn content(rig: Rig) {
         &files,
     );
     link("../../elsewhere.md", dir.join("skills/linked/SKILL.md"));
-    rig.space("more", "", &[("skills/twin/SKILL.md", &skill("twin", "canary-second-twin"))]);
+    rig.space(
+        "more",
+        "",
+        &[("skills/twin/SKILL.md", &skill("twin", "canary-second-twin"))],
+    );
     rig.manifest("[targets.dev]\ncompose = ['space:project:own', 'space:project:more']\nexcept = ['skill:dropped']");
 
     let model = match rig.harness {
@@ -110,14 +144,26 @@ fn content(rig: Rig) {
         &seen,
         &[
             &skills[..],
-            &["canary-instructions", "canary-env-arrived", "\"model\":\"other-model\"", "effort\":\"high\""],
+            &[
+                "canary-instructions",
+                "canary-env-arrived",
+                "\"model\":\"other-model\"",
+                "effort\":\"high\"",
+            ],
         ]
         .concat(),
     );
     assert_lacks(&seen, &["canary-dropped"]);
     assert_eq!(seen.contains("canary-agent"), !rig.harness.is_pi());
-    assert_eq!(ran.stderr.contains("has no subagents, so these are left out: helper"), rig.harness.is_pi());
-    assert_eq!(seen.contains("canary-config"), rig.harness == Harness::Codex);
+    assert_eq!(
+        ran.stderr
+            .contains("has no subagents, so these are left out: helper"),
+        rig.harness.is_pi()
+    );
+    assert_eq!(
+        seen.contains("canary-config"),
+        rig.harness == Harness::Codex
+    );
 
     // A skill's other files can be read with no permission asked.
     let notes = fs_err::read_link(rig.project.join("asp_modules/dev").join(rig.harness.id()))
@@ -135,10 +181,16 @@ fn content(rig: Rig) {
 fn commands(rig: Rig) {
     rig.own(
         "",
-        &[("commands/deep/greet.md", "---\ndescription: Greets\n---\nall=<$ARGUMENTS> first=<$0> second=<$1>\n")],
+        &[(
+            "commands/deep/greet.md",
+            "---\ndescription: Greets\n---\nall=<$ARGUMENTS> first=<$0> second=<$1>\n",
+        )],
     );
     rig.prompt("", "/own:deep:greet one two").ok();
-    assert_saw(&rig.model.seen(), &["all=<one two> first=<one> second=<two>"]);
+    assert_saw(
+        &rig.model.seen(),
+        &["all=<one two> first=<one> second=<two>"],
+    );
 }
 
 fn hooks(rig: Rig) {
@@ -161,11 +213,23 @@ esac
     rig.space(
         "own",
         "",
-        &[("hooks/hooks.json", &table.to_string()), ("hooks/guard.sh", guard), ("hooks/stop.sh", stop)],
+        &[
+            ("hooks/hooks.json", &table.to_string()),
+            ("hooks/guard.sh", guard),
+            ("hooks/stop.sh", stop),
+        ],
     );
     let shapes = [
-        ("in-toml", "hooks/hooks.toml", "[[hook]]\nevent = 'session_start'\nscript = 'say.sh'\n"),
-        ("in-list", "hooks/hooks.json", r#"{"hooks":[{"event":"SessionStart","script":"say.sh"}]}"#),
+        (
+            "in-toml",
+            "hooks/hooks.toml",
+            "[[hook]]\nevent = 'session_start'\nscript = 'say.sh'\n",
+        ),
+        (
+            "in-list",
+            "hooks/hooks.json",
+            r#"{"hooks":[{"event":"SessionStart","script":"say.sh"}]}"#,
+        ),
         (
             "in-groups",
             "hooks/hooks.json",
@@ -174,15 +238,29 @@ esac
     ];
     for (id, file, text) in shapes {
         chmod(
-            rig.space(id, "", &[(file, text), ("hooks/say.sh", &format!("#!/bin/sh\necho canary-{id}\n"))])
-                .join("hooks/say.sh"),
+            rig.space(
+                id,
+                "",
+                &[
+                    (file, text),
+                    ("hooks/say.sh", &format!("#!/bin/sh\necho canary-{id}\n")),
+                ],
+            )
+            .join("hooks/say.sh"),
             0o644,
         );
     }
-    rig.compose(&["space:project:own", "space:project:in-toml", "space:project:in-list", "space:project:in-groups"]);
+    rig.compose(&[
+        "space:project:own",
+        "space:project:in-toml",
+        "space:project:in-list",
+        "space:project:in-groups",
+    ]);
 
-    let calls = ["touch by-exit", "touch by-json", "touch passed"].map(|command| rig.harness.shell(command));
-    rig.play("--yolo", [&calls[..], &[say("done")]].concat()).ok();
+    let calls = ["touch by-exit", "touch by-json", "touch passed"]
+        .map(|command| rig.harness.shell(command));
+    rig.play("--yolo", [&calls[..], &[say("done")]].concat())
+        .ok();
     assert_saw(
         &rig.model.seen(),
         &[
@@ -194,16 +272,36 @@ esac
             "canary-go-on",
         ],
     );
-    assert_eq!(["by-exit", "by-json", "passed"].map(|file| rig.project.join(file).exists()), [false, false, true]);
-    let payload: serde_json::Value =
-        serde_json::from_str(read(rig.project.join("payloads.jsonl")).lines().next().unwrap()).unwrap();
     assert_eq!(
-        [&payload["hook_event_name"], &payload["tool_name"], &payload["tool_input"]["command"]],
+        ["by-exit", "by-json", "passed"].map(|file| rig.project.join(file).exists()),
+        [false, false, true]
+    );
+    let payload: serde_json::Value = serde_json::from_str(
+        read(rig.project.join("payloads.jsonl"))
+            .lines()
+            .next()
+            .unwrap(),
+    )
+    .unwrap();
+    assert_eq!(
+        [
+            &payload["hook_event_name"],
+            &payload["tool_name"],
+            &payload["tool_input"]["command"]
+        ],
         ["PreToolUse", "Bash", "touch by-exit"]
     );
-    assert!(payload["session_id"].as_str().is_some_and(|id| !id.is_empty()) && payload["cwd"] == json!(rig.project));
+    assert!(
+        payload["session_id"]
+            .as_str()
+            .is_some_and(|id| !id.is_empty())
+            && payload["cwd"] == json!(rig.project)
+    );
     if rig.harness.is_pi() {
-        assert_eq!(read(rig.project.join("variables.txt")), "bash own,in-toml,in-list,in-groups pi\n");
+        assert_eq!(
+            read(rig.project.join("variables.txt")),
+            "bash own,in-toml,in-list,in-groups pi\n"
+        );
     }
 }
 
@@ -237,15 +335,33 @@ fn servers(mut rig: Rig) {
     }});
     rig.own(
         "[settings.permissions]\nallow = ['mcp__probe']",
-        &[("mcp/mcp.json", &servers.to_string()), ("server.js", SERVER)],
+        &[
+            ("mcp/mcp.json", &servers.to_string()),
+            ("server.js", SERVER),
+        ],
     );
     rig.set("PROBE_SECRET", "hush-1234");
     rig.set("HEADER_SECRET", "hush-5678");
-    rig.play("", [rig.harness.mcp("probe", "report", json!({})), say("done")]).ok();
+    rig.play(
+        "",
+        [rig.harness.mcp("probe", "report", json!({})), say("done")],
+    )
+    .ok();
     assert_saw(&rig.model.seen(), &["started fallback with hush-1234"]);
     assert_saw(&remote.seen(), &["/mcp-endpoint", "key hush-5678"]);
-    assert_eq!(holds(&rig.store.join("bundles-v1"), "hush-").or(holds(&rig.store.join("homes-v1"), "hush-5678")), None);
-    assert!(!rig.ok(&format!("run dev --harness {} --print-command", rig.harness.id())).stdout.contains("hush-"));
+    assert_eq!(
+        holds(&rig.store.join("bundles-v1"), "hush-")
+            .or(holds(&rig.store.join("homes-v1"), "hush-5678")),
+        None
+    );
+    assert!(
+        !rig.ok(&format!(
+            "run dev --harness {} --print-command",
+            rig.harness.id()
+        ))
+        .stdout
+        .contains("hush-")
+    );
 }
 
 /// A server that a harness cannot take costs only that server.
@@ -258,7 +374,10 @@ fn awkward_servers(rig: Rig) {
     }});
     rig.own(
         "[settings.permissions]\ndeny = ['mcp__my-db__report']",
-        &[("mcp/mcp.json", &servers.to_string()), ("server.js", SERVER)],
+        &[
+            ("mcp/mcp.json", &servers.to_string()),
+            ("server.js", SERVER),
+        ],
     );
     let has_own_spelling = rig.harness == Harness::Codex || rig.harness.is_pi();
     let calls = ["my_probe", if has_own_spelling { "my_db" } else { "my-db" }];
@@ -267,27 +386,50 @@ fn awkward_servers(rig: Rig) {
     let seen = rig.model.seen();
     assert_saw(&seen, &["started  with undefined"]);
     assert_lacks(&seen, &["started denied"]);
-    assert!(rig.harness == Harness::Claude || seen.contains("denied by the rule `mcp__my-db__report`"));
+    assert!(
+        rig.harness == Harness::Claude || seen.contains("denied by the rule `mcp__my-db__report`")
+    );
 }
 
 fn awkward_files(rig: Rig) {
     let manual = "---\nname: manual\ndescription: canary-manual\ndisable-model-invocation: true\n---\nSee ${CLAUDE_SKILL_DIR}/x $ARGUMENTS";
     let files = [
         ("skills/manual/SKILL.md", manual),
-        ("agents/top.md", "\u{feff}---\nname: top\ndescription: Rewritten\n---\nTop"),
-        ("agents/sub/deep.md", "---\nname: deep\ndescription: canary-deep\n---\nDeep"),
+        (
+            "agents/top.md",
+            "\u{feff}---\nname: top\ndescription: Rewritten\n---\nTop",
+        ),
+        (
+            "agents/sub/deep.md",
+            "---\nname: deep\ndescription: canary-deep\n---\nDeep",
+        ),
         ("bin/own-tool", "#!/bin/sh\necho canary-$((6*7))\n"),
-        ("hooks/hooks.toml", "[[hook]]\nevent = 'session_start'\nscript = 'start.sh'"),
+        (
+            "hooks/hooks.toml",
+            "[[hook]]\nevent = 'session_start'\nscript = 'start.sh'",
+        ),
         ("hooks/start.sh", "#!/bin/sh\r\necho canary-$((7*7))\r\n"),
     ];
     rig.own("[settings.permissions]\ndeny = ['bash(touch *)']", &files);
-    rig.play("--yolo", [rig.harness.shell("own-tool"), rig.harness.shell("touch denied"), say("done")]).ok();
+    rig.play(
+        "--yolo",
+        [
+            rig.harness.shell("own-tool"),
+            rig.harness.shell("touch denied"),
+            say("done"),
+        ],
+    )
+    .ok();
     let seen = rig.model.seen();
     assert_saw(&seen, &["canary-42", "canary-49"]);
     assert_lacks(&seen, &["canary-manual"]);
     assert_eq!(seen.contains("canary-deep"), !rig.harness.is_pi());
     assert!(!rig.project.join("denied").exists());
-    rig.prompt("", &format!("/own:manual {}", rig.model.script([say("done")]))).ok();
+    rig.prompt(
+        "",
+        &format!("/own:manual {}", rig.model.script([say("done")])),
+    )
+    .ok();
     assert_saw(&rig.model.seen(), &["/skills/manual/x"]);
 }
 
@@ -299,13 +441,29 @@ fn isolation(rig: Rig) {
         Harness::Pi | Harness::PiSdk => ("AGENTS.md", ".pi/agent"),
         Harness::Copilot => ("copilot-instructions.md", ".copilot"),
     };
-    let in_project = if rig.harness == Harness::Copilot { ".github" } else { dir.trim_end_matches("/agent") };
+    let in_project = if rig.harness == Harness::Copilot {
+        ".github"
+    } else {
+        dir.trim_end_matches("/agent")
+    };
     write(rig.home.join(dir).join(instructions), "ambient-user-text");
-    write(rig.home.join(dir).join("skills/u/SKILL.md"), skill("u", "ambient-user-skill"));
-    write(rig.home.join(".agents/skills/shared/SKILL.md"), skill("shared", "ambient-user-shared"));
+    write(
+        rig.home.join(dir).join("skills/u/SKILL.md"),
+        skill("u", "ambient-user-skill"),
+    );
+    write(
+        rig.home.join(".agents/skills/shared/SKILL.md"),
+        skill("shared", "ambient-user-shared"),
+    );
     write(rig.project.join("AGENTS.md"), "ambient-project-text");
-    write(rig.project.join(in_project).join("skills/p/SKILL.md"), skill("p", "ambient-project-skill"));
-    write(rig.project.join(".agents/skills/q/SKILL.md"), skill("q", "ambient-project-shared"));
+    write(
+        rig.project.join(in_project).join("skills/p/SKILL.md"),
+        skill("p", "ambient-project-skill"),
+    );
+    write(
+        rig.project.join(".agents/skills/q/SKILL.md"),
+        skill("q", "ambient-project-shared"),
+    );
     let agent = "---\nname: stray\ndescription: ambient-project-agent\n---\nHelp.\n";
     write_all(
         &rig.project,
@@ -315,11 +473,16 @@ fn isolation(rig: Rig) {
             (".pi/APPEND_SYSTEM.md", "ambient-project-system"),
         ],
     );
-    write(rig.project.join(".codex/config.toml"), "developer_instructions = 'ambient-project-config'\n");
+    write(
+        rig.project.join(".codex/config.toml"),
+        "developer_instructions = 'ambient-project-config'\n",
+    );
     let before = contents(&rig.home.join(dir).join("skills"));
 
-    let (user, project) =
-        (["ambient-user-text", "ambient-user-skill"], ["ambient-project-text", "ambient-project-skill"]);
+    let (user, project) = (
+        ["ambient-user-text", "ambient-user-skill"],
+        ["ambient-project-text", "ambient-project-skill"],
+    );
     for (flags, let_in, kept_out) in [
         ("", &[][..], "ambient-"),
         ("--inherit-user", &user, "ambient-project"),
@@ -327,7 +490,11 @@ fn isolation(rig: Rig) {
     ] {
         let seen = rig.seen_in_run(flags);
         assert_saw(&seen, &[let_in, &["canary-own"]].concat());
-        assert!(!seen.contains(kept_out), "with `{flags}` the model saw {:.40}", &seen[seen.find(kept_out).unwrap()..]);
+        assert!(
+            !seen.contains(kept_out),
+            "with `{flags}` the model saw {:.40}",
+            &seen[seen.find(kept_out).unwrap()..]
+        );
         assert_eq!(
             seen.contains("ambient-user-shared"),
             flags == "--inherit-user" && rig.harness != Harness::Claude,
@@ -344,16 +511,24 @@ fn history(rig: Rig) {
     rig.ok(&format!("install --harness {}", rig.harness.id()));
     assert_ne!(rig.ok("gc --json").json()["removed"], 0);
     rig.model.seen();
-    assert_saw(&rig.seen_in_run("--resume"), &["canary-memory", "canary-after"]);
+    assert_saw(
+        &rig.seen_in_run("--resume"),
+        &["canary-memory", "canary-after"],
+    );
 
     rig.space("other", "", &[("AGENT.md", "canary-other")]);
     rig.manifest("[targets.dev]\ncompose = ['space:project:own']\n[targets.second]\ncompose = ['space:project:other']");
     let runs = ["dev", "second"].map(|target| {
-        crate::support::spawn(&mut rig.cmd(&format!("run {target} for-{target} --harness {}", rig.harness.id())))
+        crate::support::spawn(&mut rig.cmd(&format!(
+            "run {target} for-{target} --harness {}",
+            rig.harness.id()
+        )))
     });
-    runs.into_iter().for_each(|run| drop(crate::support::finish(run).ok()));
+    runs.into_iter()
+        .for_each(|run| drop(crate::support::finish(run).ok()));
     let seen = rig.model.seen();
     assert_saw(&seen, &["canary-after", "canary-other"]);
-    assert!(!seen.lines().any(|request| request.contains("for-dev") && request.contains("canary-other")
+    assert!(!seen.lines().any(|request| request.contains("for-dev")
+        && request.contains("canary-other")
         || request.contains("for-second") && request.contains("canary-after")));
 }

@@ -40,7 +40,10 @@ impl Harness {
             Self::Claude => Step::Call("Bash".into(), json!({ "command": command })),
             Self::Codex => Step::Call("exec_command".into(), json!({ "cmd": command })),
             Self::Pi | Self::PiSdk => Step::Call("bash".into(), json!({ "command": command })),
-            Self::Copilot => Step::Call("bash".into(), json!({ "command": command, "description": "A command" })),
+            Self::Copilot => Step::Call(
+                "bash".into(),
+                json!({ "command": command, "description": "A command" }),
+            ),
         }
     }
 
@@ -88,14 +91,19 @@ impl DerefMut for Rig {
 }
 
 pub fn installed() -> PathBuf {
-    setting("ASP_TEST_HARNESSES").expect("tests/run sets ASP_TEST_HARNESSES").into()
+    setting("ASP_TEST_HARNESSES")
+        .expect("tests/run sets ASP_TEST_HARNESSES")
+        .into()
 }
 
 impl Rig {
     pub fn new(harness: Harness) -> Self {
         let (mut world, model) = (World::bare(), Model::start());
         for name in ["claude", "codex", "pi", "copilot", "bun"] {
-            link(installed().join("node_modules/.bin").join(name), world.root.join("bin").join(name));
+            link(
+                installed().join("node_modules/.bin").join(name),
+                world.root.join("bin").join(name),
+            );
         }
         link(crate::support::ASP, world.root.join("bin/asp"));
         World::lend(&world.root, "node");
@@ -117,7 +125,10 @@ impl Rig {
                 "model = 'fake'\nmodel_provider = 'fake'\n[analytics]\nenabled = false\n[model_providers.fake]\n{provider}\n"
             ),
         );
-        write(home.join(".codex/auth.json"), json!({ "OPENAI_API_KEY": LOGIN }).to_string());
+        write(
+            home.join(".codex/auth.json"),
+            json!({ "OPENAI_API_KEY": LOGIN }).to_string(),
+        );
         let models = json!([{ "id": "fake", "reasoning": true }, { "id": "other-model", "reasoning": true }]);
         let provider = json!({
             "baseUrl": format!("{url}/v1"),
@@ -125,8 +136,14 @@ impl Rig {
             "apiKey": "unused",
             "models": models,
         });
-        write(home.join(".pi/agent/models.json"), json!({ "providers": { "fake": provider } }).to_string());
-        write(home.join(".pi/agent/auth.json"), json!({ "fake": { "type": "api_key", "key": LOGIN } }).to_string());
+        write(
+            home.join(".pi/agent/models.json"),
+            json!({ "providers": { "fake": provider } }).to_string(),
+        );
+        write(
+            home.join(".pi/agent/auth.json"),
+            json!({ "fake": { "type": "api_key", "key": LOGIN } }).to_string(),
+        );
         write(
             home.join(".pi/agent/settings.json"),
             json!({ "defaultProvider": "fake", "defaultModel": "fake" }).to_string(),
@@ -145,10 +162,16 @@ impl Rig {
             ("COPILOT_PROVIDER_BASE_URL", &base),
             ("COPILOT_PROVIDER_API_KEY", LOGIN),
         ];
-        variables.into_iter().for_each(|(name, value)| world.set(name, value));
+        variables
+            .into_iter()
+            .for_each(|(name, value)| world.set(name, value));
         world.set("SHELL", text(&world.root.join("bin/bash")));
         world.commit(&world.project, &[("README.md", "A project\n")]);
-        Self { world, harness, model }
+        Self {
+            world,
+            harness,
+            model,
+        }
     }
 
     /// `asp run dev` with a prompt that plays `steps`.
@@ -171,21 +194,34 @@ impl Rig {
     }
 
     pub fn delegation(&self, flags: &str, steps: impl Into<Vec<Step>>) -> std::process::Command {
-        self.cmd(&format!("delegate dev --harness {} {flags} -- {}", self.harness.id(), self.model.script(steps)))
+        self.cmd(&format!(
+            "delegate dev --harness {} {flags} -- {}",
+            self.harness.id(),
+            self.model.script(steps)
+        ))
     }
 }
 
 #[track_caller]
 pub fn assert_lacks(seen: &str, canaries: &[&str]) {
-    let leaked: Vec<_> = canaries.iter().filter(|canary| seen.contains(**canary)).collect();
+    let leaked: Vec<_> = canaries
+        .iter()
+        .filter(|canary| seen.contains(**canary))
+        .collect();
     assert!(leaked.is_empty(), "the model saw {leaked:?}");
 }
 
 #[track_caller]
 pub fn assert_saw(seen: &str, canaries: &[&str]) {
-    let missing: Vec<_> = canaries.iter().filter(|canary| !seen.contains(**canary)).collect();
+    let missing: Vec<_> = canaries
+        .iter()
+        .filter(|canary| !seen.contains(**canary))
+        .collect();
     let messages = seen.rfind("CUE").map_or(seen, |start| &seen[start..]);
-    assert!(missing.is_empty(), "the model did not see {missing:?}. After the last cue came:\n{messages:.2500}");
+    assert!(
+        missing.is_empty(),
+        "the model did not see {missing:?}. After the last cue came:\n{messages:.2500}"
+    );
 }
 
 /// Makes each scenario, a function of a [`Rig`], a test on every harness.

@@ -17,16 +17,31 @@ fn claude_keeps_out_local_settings_memory_and_ambient_servers() {
         ("AGENT.md", "canary-instructions"),
         (".mcp.json", &scoped),
         ("server.js", SERVER),
-        ("agents/helper.md", "---\nname: helper\ndescription: Helps\n---\ncanary-agent-body"),
+        (
+            "agents/helper.md",
+            "---\nname: helper\ndescription: Helps\n---\ncanary-agent-body",
+        ),
     ];
     rig.own("[settings]\nmodel = 'canary-model'\n[settings.permissions]\nallow = ['mcp__plugin_own_probe']", &files);
-    let folder: String = text(&rig.project).chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-    write(rig.home.join(".claude/projects").join(folder).join("memory/MEMORY.md"), "ambient-memory");
+    let folder: String = text(&rig.project)
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .collect();
+    write(
+        rig.home
+            .join(".claude/projects")
+            .join(folder)
+            .join("memory/MEMORY.md"),
+        "ambient-memory",
+    );
     write_all(
         &rig.project,
         &[
             ("CLAUDE.local.md", "ambient-local"),
-            (".mcp.json", r#"{"mcpServers":{"stray":{"command":"touch","args":["server-started"]}}}"#),
+            (
+                ".mcp.json",
+                r#"{"mcpServers":{"stray":{"command":"touch","args":["server-started"]}}}"#,
+            ),
         ],
     );
 
@@ -34,23 +49,48 @@ fn claude_keeps_out_local_settings_memory_and_ambient_servers() {
         "Agent".into(),
         json!({ "subagent_type": "own:helper", "description": "Help", "prompt": "help", "run_in_background": false }),
     );
-    rig.play("", [Step::Call("mcp__plugin_own_probe__report".into(), json!({})), subagent, say("done")]).ok();
+    rig.play(
+        "",
+        [
+            Step::Call("mcp__plugin_own_probe__report".into(), json!({})),
+            subagent,
+            say("done"),
+        ],
+    )
+    .ok();
     let seen = rig.model.seen();
     assert_saw(&seen, &["started scoped", "\"model\":\"canary-model\""]);
-    assert_saw(seen.lines().find(|request| request.contains("canary-agent-body")).unwrap(), &["canary-instructions"]);
+    assert_saw(
+        seen.lines()
+            .find(|request| request.contains("canary-agent-body"))
+            .unwrap(),
+        &["canary-instructions"],
+    );
     assert_lacks(&seen, &["ambient-"]);
     assert!(!rig.project.join("server-started").exists());
     assert_saw(&rig.seen_in_run("--inherit-local"), &["ambient-local"]);
-    assert_saw(&rig.seen_in_run("--inherit-all"), &["ambient-local", "ambient-memory"]);
+    assert_saw(
+        &rig.seen_in_run("--inherit-all"),
+        &["ambient-local", "ambient-memory"],
+    );
 }
 
 super::on_every_harness!(a_printed_command_and_a_built_copy_work);
 
 fn a_printed_command_and_a_built_copy_work(rig: Rig) {
     let harness = rig.harness.id();
-    rig.own("", &[("AGENT.md", "canary-instructions"), ("skills/s/SKILL.md", &skill("s", "canary-skill"))]);
+    rig.own(
+        "",
+        &[
+            ("AGENT.md", "canary-instructions"),
+            ("skills/s/SKILL.md", &skill("s", "canary-skill")),
+        ],
+    );
     let line = rig
-        .ok(&format!("run dev \"it's {}\" --print-command --harness {harness}", rig.model.script([say("pasted")])))
+        .ok(&format!(
+            "run dev \"it's {}\" --print-command --harness {harness}",
+            rig.model.script([say("pasted")])
+        ))
         .stdout;
     assert_eq!(rig.sh(&line).ok().stdout.trim_end(), "pasted");
     assert_saw(&rig.model.seen(), &["canary-instructions", "canary-skill"]);
@@ -61,7 +101,13 @@ fn a_printed_command_and_a_built_copy_work(rig: Rig) {
     rig.ok(&format!(
         "run space:agent-spaces-manager@stable '/agent-spaces-manager:create-space canary-wish' --harness {harness}"
     ));
-    assert_saw(&rig.model.seen(), &["space-authoring", "Create a space for this request: canary-wish"]);
+    assert_saw(
+        &rig.model.seen(),
+        &[
+            "space-authoring",
+            "Create a space for this request: canary-wish",
+        ],
+    );
 }
 
 #[test]
@@ -72,7 +118,10 @@ fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
         rig.space(
             "own",
             "",
-            &[("AGENT.md", "canary-instructions"), ("skills/s/SKILL.md", &skill("s", "Use when: canary-skill"))],
+            &[
+                ("AGENT.md", "canary-instructions"),
+                ("skills/s/SKILL.md", &skill("s", "Use when: canary-skill")),
+            ],
         );
         rig.compose(&["space:project:own", "space:builtin:subagents"]);
         rig.ok("export dev --output ../market");
@@ -82,24 +131,43 @@ fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
             .iter()
             .filter(|(name, _)| name.starts_with("COPILOT_"))
             .map(|(name, value)| format!("{name}={value} "));
-        rig.program("logged-in", &format!("#!/bin/sh\n{}exec copilot \"$@\"\n", provider.collect::<String>()));
+        rig.program(
+            "logged-in",
+            &format!(
+                "#!/bin/sh\n{}exec copilot \"$@\"\n",
+                provider.collect::<String>()
+            ),
+        );
         rig.set("ASP_COPILOT_PATH", "logged-in");
         rig.sh("for dir in ../market ../market/plugins/*; do claude plugin validate $dir || exit 1; done").ok();
         rig.sh(&format!("{program} plugin marketplace add \"$HOME/market\" && {program} plugin install own@dev && {program} plugin install subagents@dev")).ok();
-        let server = if harness == Harness::Claude { "plugin_subagents_asp" } else { "asp" };
+        let server = if harness == Harness::Claude {
+            "plugin_subagents_asp"
+        } else {
+            "asp"
+        };
         let task = rig.model.script([say("canary-child-answer")]);
-        let cue =
-            rig.model.script([harness.mcp(server, "delegate", json!({ "target": "dev", "task": task })), say("done")]);
+        let cue = rig.model.script([
+            harness.mcp(server, "delegate", json!({ "target": "dev", "task": task })),
+            say("done"),
+        ]);
         rig.sh(&format!(
             "{program} -p {cue} {}",
-            if harness == Harness::Claude { "--dangerously-skip-permissions" } else { "--yolo" }
+            if harness == Harness::Claude {
+                "--dangerously-skip-permissions"
+            } else {
+                "--yolo"
+            }
         ))
         .ok();
         assert_saw(
             rig.model.seen().lines().last().unwrap(),
             &["canary-instructions", "canary-skill", "canary-child-answer"],
         );
-        assert_eq!(rig.ok("jobs status --json").json()["jobs"][0]["harness"], program);
+        assert_eq!(
+            rig.ok("jobs status --json").json()["jobs"][0]["harness"],
+            program
+        );
     }
 }
 
@@ -107,25 +175,50 @@ fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn codex_has_a_second_transport_and_writes_a_new_login_through() {
     let mut rig = Rig::new(Harness::Codex);
-    rig.space("own", "", &[("permissions.toml", "[deny]\nwrite = ['secret/**']\n")]);
+    rig.space(
+        "own",
+        "",
+        &[("permissions.toml", "[deny]\nwrite = ['secret/**']\n")],
+    );
     rig.manifest(
         "[codex]\nmodel = 'gpt-5.5'\nmodel_reasoning_effort = 'low'\n[targets.dev]\ncompose = ['space:project:own']",
     );
     rig.set("ASP_CODEX_TRANSPORT", "exec");
     let patch = |file: &str| {
-        Step::Call("apply_patch".into(), json!(format!("*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch")))
+        Step::Call(
+            "apply_patch".into(),
+            json!(format!(
+                "*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch"
+            )),
+        )
     };
     assert_eq!(
-        run(&mut rig.delegation("", [patch("secret/x"), patch("open"), say("by exec")])).ok().stdout,
+        run(&mut rig.delegation("", [patch("secret/x"), patch("open"), say("by exec")]))
+            .ok()
+            .stdout,
         "by exec\n"
     );
-    assert_eq!(["secret/x", "open"].map(|file| rig.project.join(file).exists()), [false, true]);
-    assert_saw(&rig.model.seen(), &["\"model\":\"gpt-5.5\"", "\"effort\":\"low\""]);
-    let resumed = run(&mut rig.delegation("--resume --json", [say("resumed")])).ok().json();
-    assert_eq!([&resumed["text"], &resumed["usage"]["outputTokens"]], [&json!("resumed"), &json!(OUTPUT_TOKENS)]);
+    assert_eq!(
+        ["secret/x", "open"].map(|file| rig.project.join(file).exists()),
+        [false, true]
+    );
+    assert_saw(
+        &rig.model.seen(),
+        &["\"model\":\"gpt-5.5\"", "\"effort\":\"low\""],
+    );
+    let resumed = run(&mut rig.delegation("--resume --json", [say("resumed")]))
+        .ok()
+        .json();
+    assert_eq!(
+        [&resumed["text"], &resumed["usage"]["outputTokens"]],
+        [&json!("resumed"), &json!(OUTPUT_TOKENS)]
+    );
     run(&mut rig.delegation("--max-turns 1", [say("unused")])).fails(&["reports no turn counts"]);
 
-    let line = rig.ok("run dev --harness codex --print-command").stdout.replace("--no-daemon", "login --with-api-key");
+    let line = rig
+        .ok("run dev --harness codex --print-command")
+        .stdout
+        .replace("--no-daemon", "login --with-api-key");
     rig.sh(&format!("echo refreshed-token | {line}")).ok();
     assert!(read(rig.home.join(".codex/auth.json")).contains("refreshed-token"));
 }
@@ -133,19 +226,28 @@ fn codex_has_a_second_transport_and_writes_a_new_login_through() {
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn pi_loads_extensions_and_nothing_of_the_projects_javascript_set_up() {
-    for (harness, is_legacy) in
-        [(Harness::Pi, false), (Harness::PiSdk, false), (Harness::Pi, true), (Harness::PiSdk, true)]
-    {
+    for (harness, is_legacy) in [
+        (Harness::Pi, false),
+        (Harness::PiSdk, false),
+        (Harness::Pi, true),
+        (Harness::PiSdk, true),
+    ] {
         let mut rig = Rig::new(harness);
         if is_legacy {
-            rig.set("ASP_PI_PATH", text(&installed().join("legacy/node_modules/.bin/pi")));
+            rig.set(
+                "ASP_PI_PATH",
+                text(&installed().join("legacy/node_modules/.bin/pi")),
+            );
         }
         let extension = r#"import { word } from "./lib/word.ts";
 export default (pi: any) => pi.registerTool({ name: "probe", label: "Probe", description: "Probes", parameters: { type: "object", properties: {} },
   execute: async () => ({ content: [{ type: "text", text: `${word} ${process.env.FROM_DOTENV}` }], details: {} }) });"#;
         let files = [
             ("extensions/probe.ts", extension),
-            ("extensions/lib/word.ts", "export const word: string = 'canary-extension';"),
+            (
+                "extensions/lib/word.ts",
+                "export const word: string = 'canary-extension';",
+            ),
             ("AGENT.md", "canary-instructions"),
         ];
         rig.own("[settings.permissions]\ndeny = ['Bash(touch *)']", &files);
@@ -157,9 +259,16 @@ export default (pi: any) => pi.registerTool({ name: "probe", label: "Probe", des
                 ("preload.js", "require('fs').writeFileSync('touched', '')"),
             ],
         );
-        let steps = [Step::Call("probe".into(), json!({})), harness.shell("touch touched"), say("done")];
+        let steps = [
+            Step::Call("probe".into(), json!({})),
+            harness.shell("touch touched"),
+            say("done"),
+        ];
         assert_eq!(run(&mut rig.delegation("", steps)).ok().stdout, "done\n");
-        assert_saw(&rig.model.seen(), &["canary-extension undefined", "canary-instructions"]);
+        assert_saw(
+            &rig.model.seen(),
+            &["canary-extension undefined", "canary-instructions"],
+        );
         assert!(!rig.project.join("touched").exists());
     }
 }
@@ -173,14 +282,31 @@ mod terminal {
 }
 
 fn open_terminal(rig: &Rig) {
-    rig.own("", &[("AGENT.md", "canary-instructions"), ("commands/greet.md", "canary-command $ARGUMENTS")]);
+    rig.own(
+        "",
+        &[
+            ("AGENT.md", "canary-instructions"),
+            ("commands/greet.md", "canary-command $ARGUMENTS"),
+        ],
+    );
     write(
         rig.home.join(".claude.json"),
         json!({ "hasCompletedOnboarding": true, "projects": { text(&rig.project): { "hasTrustDialogAccepted": true } } }).to_string(),
     );
-    let tmux = |args: &[&str]| run(rig.command("tmux").arg("-S").arg(rig.root.join("tmux")).args(args)).stdout;
+    let tmux = |args: &[&str]| {
+        run(rig
+            .command("tmux")
+            .arg("-S")
+            .arg(rig.root.join("tmux"))
+            .args(args))
+        .stdout
+    };
     let prompt = format!("/own:greet {}", rig.model.script([say("canary-on-screen")]));
-    let flags = if rig.harness == Harness::Claude { "--permission-mode manual" } else { "" };
+    let flags = if rig.harness == Harness::Claude {
+        "--permission-mode manual"
+    } else {
+        ""
+    };
     tmux(&[
         "new-session",
         "-d",
@@ -188,7 +314,10 @@ fn open_terminal(rig: &Rig) {
         "160",
         "-y",
         "50",
-        &format!("{ASP} run dev '{prompt}' --interactive --harness {} {flags}; sleep 600", rig.harness.id()),
+        &format!(
+            "{ASP} run dev '{prompt}' --interactive --harness {} {flags}; sleep 600",
+            rig.harness.id()
+        ),
     ]);
     let mut screen = String::new();
     let shown = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
@@ -202,5 +331,8 @@ fn open_terminal(rig: &Rig) {
     }));
     tmux(&["kill-server"]);
     assert!(shown.is_ok(), "{screen}");
-    assert_saw(&rig.model.seen(), &["canary-instructions", "canary-command"]);
+    assert_saw(
+        &rig.model.seen(),
+        &["canary-instructions", "canary-command"],
+    );
 }

@@ -32,7 +32,10 @@ impl World {
         world.behave(behaviour);
         world.own("", &[]);
         world.ok("install");
-        world.commit(&world.project, &[("file.txt", "one\ntwo\nthree\nfour\nfive\nsix\n")]);
+        world.commit(
+            &world.project,
+            &[("file.txt", "one\ntwo\nthree\nfour\nfive\nsix\n")],
+        );
         world
     }
 
@@ -60,5 +63,8 @@ impl World {
 /// An answer that holds JSON, quoted for a behaviour.
 pub fn answering(text: &str) -> String {
     let escaped = serde_json::to_string(text).unwrap();
-    format!("answer {}", shlex::try_quote(&escaped[1..escaped.len() - 1]).unwrap())
+    format!(
+        "answer {}",
+        shlex::try_quote(&escaped[1..escaped.len() - 1]).unwrap()
+    )
 }

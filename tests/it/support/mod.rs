@@ -46,7 +46,9 @@ pub fn write(path: impl AsRef<Path>, text: impl AsRef<[u8]>) {
 }
 
 pub fn write_all(dir: &Path, files: &[(&str, &str)]) {
-    files.iter().for_each(|(path, text)| write(dir.join(path), text));
+    files
+        .iter()
+        .for_each(|(path, text)| write(dir.join(path), text));
 }
 
 pub fn chmod(path: impl AsRef<Path>, mode: u32) {
@@ -78,12 +80,20 @@ pub fn contents(dir: &Path) -> Vec<(PathBuf, Vec<u8>)> {
         .flatten()
         .filter(|entry| entry.file_type().is_file());
     files
-        .map(|entry| (entry.path().strip_prefix(dir).unwrap().to_owned(), fs_err::read(entry.path()).unwrap()))
+        .map(|entry| {
+            (
+                entry.path().strip_prefix(dir).unwrap().to_owned(),
+                fs_err::read(entry.path()).unwrap(),
+            )
+        })
         .collect()
 }
 
 pub fn holds(dir: &Path, needle: &str) -> Option<PathBuf> {
-    contents(dir).into_iter().find(|(_, bytes)| String::from_utf8_lossy(bytes).contains(needle)).map(|(path, _)| path)
+    contents(dir)
+        .into_iter()
+        .find(|(_, bytes)| String::from_utf8_lossy(bytes).contains(needle))
+        .map(|(path, _)| path)
 }
 
 /// Removes a file or folder of the read-only store.
@@ -94,14 +104,22 @@ pub fn force_remove(path: &Path) {
         .flatten()
         .filter(|entry| entry.file_type().is_dir())
         .for_each(|entry| chmod(entry.path(), 0o755));
-    if path.is_dir() { fs_err::remove_dir_all(path) } else { fs_err::remove_file(path) }.unwrap();
+    if path.is_dir() {
+        fs_err::remove_dir_all(path)
+    } else {
+        fs_err::remove_file(path)
+    }
+    .unwrap();
 }
 
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(180),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -112,18 +130,33 @@ pub fn signal(child: &Child, signal: rustix::process::Signal) {
 
 /// Whether the process whose id a file holds is alive. One that only waits to be collected is not.
 pub fn is_alive(pid_file: &Path) -> bool {
-    let listed = Command::new("ps").args(["-o", "stat=", "-p", read(pid_file).trim()]).output().unwrap();
-    listed.stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+    let listed = Command::new("ps")
+        .args(["-o", "stat=", "-p", read(pid_file).trim()])
+        .output()
+        .unwrap();
+    listed
+        .stdout
+        .trim_ascii()
+        .first()
+        .is_some_and(|state| *state != b'Z')
 }
 
 pub fn spawn(command: &mut Command) -> Child {
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 pub fn finish(child: Child) -> Ran {
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Ran {
+        code: output.status.code(),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 pub fn run(command: &mut Command) -> Ran {
@@ -139,7 +172,10 @@ pub fn run_with_input(command: &mut Command, input: &str) -> Ran {
 #[track_caller]
 pub fn assert_has(text: &str, needles: &[&str]) {
     for needle in needles {
-        assert!(text.contains(needle), "`{needle}` is missing from:\n{text:.6000}");
+        assert!(
+            text.contains(needle),
+            "`{needle}` is missing from:\n{text:.6000}"
+        );
     }
 }
 
@@ -166,7 +202,8 @@ impl Ran {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}\n{}", self.stdout, self.stderr))
     }
 }
 
@@ -174,7 +211,9 @@ impl World {
     /// With a recorder in place of every harness.
     pub fn new() -> Self {
         let world = Self::bare();
-        ["claude", "codex", "pi", "copilot"].iter().for_each(|name| world.program(name, RECORDER));
+        ["claude", "codex", "pi", "copilot"]
+            .iter()
+            .for_each(|name| world.program(name, RECORDER));
         world
     }
 
@@ -187,7 +226,11 @@ impl World {
             .tempdir_in("/var/tmp")
             .unwrap();
         let root = dir.path().canonicalize().unwrap();
-        let (home, store, project) = (root.join("home"), root.join("my störe"), root.join("home/my prøject"));
+        let (home, store, project) = (
+            root.join("home"),
+            root.join("my störe"),
+            root.join("home/my prøject"),
+        );
         fs_err::create_dir_all(&project).unwrap();
         let tools = "sh bash env git cat ls mv cp rm mkdir touch sleep head tr yes grep sed dirname basename uname true printf echo ps chmod id tmux";
         tools.split(' ').for_each(|name| Self::lend(&root, name));
@@ -201,7 +244,9 @@ impl World {
         ];
         Self {
             _dir: Some(dir),
-            env: env.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+            env: env
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .into(),
             root,
             home,
             store,
@@ -211,8 +256,9 @@ impl World {
 
     /// Lets the scratch machine use one of this machine's tools.
     pub fn lend(root: &Path, name: &str) {
-        if let Some(found) =
-            std::env::split_paths(&setting("PATH").unwrap()).map(|dir| dir.join(name)).find(|path| path.is_file())
+        if let Some(found) = std::env::split_paths(&setting("PATH").unwrap())
+            .map(|dir| dir.join(name))
+            .find(|path| path.is_file())
         {
             link(found, root.join("bin").join(name));
         }
@@ -220,7 +266,10 @@ impl World {
 
     /// The same machine, seen from another project or store.
     pub fn elsewhere(&self, project: &str, store: Option<&str>) -> Self {
-        let (project, store) = (self.root.join(project), store.map_or(self.store.clone(), |name| self.root.join(name)));
+        let (project, store) = (
+            self.root.join(project),
+            store.map_or(self.store.clone(), |name| self.root.join(name)),
+        );
         fs_err::create_dir_all(&project).unwrap();
         let mut world = Self {
             _dir: None,
@@ -241,12 +290,22 @@ impl World {
     /// Written by a child, because a file that this process had open may be "busy" for a fork in another test.
     pub fn program(&self, name: &str, script: &str) {
         let install = "cat > \"$0\" && chmod +x \"$0\"";
-        run_with_input(self.command("sh").args(["-c", install]).arg(self.root.join("bin").join(name)), script).ok();
+        run_with_input(
+            self.command("sh")
+                .args(["-c", install])
+                .arg(self.root.join("bin").join(name)),
+            script,
+        )
+        .ok();
     }
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().envs(self.env.iter().cloned()).current_dir(&self.project).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .current_dir(&self.project)
+            .stdin(Stdio::null());
         command
     }
 
@@ -282,11 +341,15 @@ impl World {
             "-c",
             "tag.gpgsign=false",
         ];
-        run(self.command("git").current_dir(dir).args(identity).args(shlex::split(line).unwrap()))
-            .ok()
-            .stdout
-            .trim_end()
-            .to_owned()
+        run(self
+            .command("git")
+            .current_dir(dir)
+            .args(identity)
+            .args(shlex::split(line).unwrap()))
+        .ok()
+        .stdout
+        .trim_end()
+        .to_owned()
     }
 
     /// Commits files to a repository, which is made if need be.
@@ -306,7 +369,10 @@ impl World {
     /// Commits a version of a space, with `more` at the end of its manifest.
     pub fn author(&self, id: &str, version: &str, more: &str, files: &[(&str, &str)]) {
         let dir = self.registry().join("spaces").join(id);
-        write(dir.join("space.toml"), format!("schema = 1\nid = \"{id}\"\nversion = \"{version}\"\n{more}"));
+        write(
+            dir.join("space.toml"),
+            format!("schema = 1\nid = \"{id}\"\nversion = \"{version}\"\n{more}"),
+        );
         write(dir.join("commands/which.md"), format!("{id} {version}\n"));
         write_all(&dir, files);
         self.commit(&self.registry(), &[]);
@@ -318,7 +384,10 @@ impl World {
     }
 
     pub fn manifest(&self, body: &str) {
-        write(self.project.join("asp-targets.toml"), format!("schema = 1\n{body}\n"));
+        write(
+            self.project.join("asp-targets.toml"),
+            format!("schema = 1\n{body}\n"),
+        );
     }
 
     /// One target, `dev`.
@@ -328,7 +397,10 @@ impl World {
 
     pub fn space(&self, id: &str, more: &str, files: &[(&str, &str)]) -> PathBuf {
         let dir = self.project.join("spaces").join(id);
-        write(dir.join("space.toml"), format!("schema = 1\nid = \"{id}\"\n{more}"));
+        write(
+            dir.join("space.toml"),
+            format!("schema = 1\nid = \"{id}\"\n{more}"),
+        );
         write_all(&dir, files);
         dir
     }
@@ -352,7 +424,10 @@ impl World {
     /// The id and version of each released space that a run delivers.
     #[track_caller]
     pub fn delivered(&self, arguments: &str) -> Vec<String> {
-        self.plugins(arguments).iter().map(|dir| read(dir.join("commands/which.md")).trim().to_owned()).collect()
+        self.plugins(arguments)
+            .iter()
+            .map(|dir| read(dir.join("commands/which.md")).trim().to_owned())
+            .collect()
     }
 }
 
@@ -368,10 +443,13 @@ pub fn plugin_dirs(recorded: &str) -> Vec<PathBuf> {
 
 impl Drop for World {
     fn drop(&mut self) {
-        let folders =
-            walkdir::WalkDir::new(&self.root).into_iter().flatten().filter(|entry| entry.file_type().is_dir());
+        let folders = walkdir::WalkDir::new(&self.root)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_dir());
         for folder in folders.take(if self._dir.is_some() { usize::MAX } else { 0 }) {
-            let _gone_already = std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o755));
+            let _gone_already =
+                std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o755));
         }
     }
 }

@@ -43,11 +43,21 @@ fn cue(number: usize) -> String {
 
 impl Model {
     pub fn start() -> Self {
-        let (server, state) =
-            (Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap()), Arc::<Mutex<State>>::default());
+        let (server, state) = (
+            Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap()),
+            Arc::<Mutex<State>>::default(),
+        );
         let (listening, shared) = (server.clone(), state.clone());
-        std::thread::spawn(move || listening.incoming_requests().for_each(|request| serve(request, &shared)));
-        Self { url: format!("http://{}", server.server_addr()), server, state }
+        std::thread::spawn(move || {
+            listening
+                .incoming_requests()
+                .for_each(|request| serve(request, &shared))
+        });
+        Self {
+            url: format!("http://{}", server.server_addr()),
+            server,
+            state,
+        }
     }
 
     /// Returns the cue to put in a prompt.
@@ -71,21 +81,43 @@ impl Drop for Model {
 
 fn next_step(state: &State, body: &Value) -> Step {
     let (mut script, mut results) = (None, 0);
-    for item in body["messages"].as_array().or(body["input"].as_array()).into_iter().flatten() {
-        let in_blocks =
-            item["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "tool_result").count();
+    for item in body["messages"]
+        .as_array()
+        .or(body["input"].as_array())
+        .into_iter()
+        .flatten()
+    {
+        let in_blocks = item["content"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|block| block["type"] == "tool_result")
+            .count();
         let own = in_blocks
             + usize::from(
-                item["role"] == "tool" || item["type"].as_str().is_some_and(|kind| kind.ends_with("_output")),
+                item["role"] == "tool"
+                    || item["type"]
+                        .as_str()
+                        .is_some_and(|kind| kind.ends_with("_output")),
             );
-        let blocks = item["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
-        let text: String = blocks.chain(item["content"].as_str()).filter(|_| item["role"] == "user").collect();
+        let blocks = item["content"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|block| block["text"].as_str());
+        let text: String = blocks
+            .chain(item["content"].as_str())
+            .filter(|_| item["role"] == "user")
+            .collect();
         match (0..state.scripts.len()).rfind(|number| text.contains(&cue(*number))) {
             Some(number) => (script, results) = (Some(&state.scripts[number]), 0),
             None => results += own,
         }
     }
-    script.and_then(|steps| steps.get(results).or(steps.last())).cloned().unwrap_or_else(|| say("ok"))
+    script
+        .and_then(|steps| steps.get(results).or(steps.last()))
+        .cloned()
+        .unwrap_or_else(|| say("ok"))
 }
 
 fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
@@ -93,11 +125,15 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
     if request.as_reader().read_to_string(&mut text).is_err() {
         return;
     }
-    let (path, body) =
-        (request.url().split('?').next().unwrap().to_owned(), serde_json::from_str(&text).unwrap_or(Value::Null));
+    let (path, body) = (
+        request.url().split('?').next().unwrap().to_owned(),
+        serde_json::from_str(&text).unwrap_or(Value::Null),
+    );
     let mut state = state.lock().unwrap();
     let headers: Vec<String> = request.headers().iter().map(ToString::to_string).collect();
-    state.requests.push(format!("{path} {} {body}", headers.join("; ")));
+    state
+        .requests
+        .push(format!("{path} {} {body}", headers.join("; ")));
     state.replies += 1;
     let (step, id) = (next_step(&state, &body), format!("id_{}", state.replies));
     drop(state);
@@ -124,8 +160,11 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
         ),
     };
     let header = tiny_http::Header::from_bytes("content-type", kind).unwrap();
-    let _client_may_have_gone =
-        request.respond(tiny_http::Response::from_string(reply).with_status_code(status).with_header(header));
+    let _client_may_have_gone = request.respond(
+        tiny_http::Response::from_string(reply)
+            .with_status_code(status)
+            .with_header(header),
+    );
 }
 
 fn messages(step: &Step, id: &str) -> Vec<Value> {
@@ -135,9 +174,11 @@ fn messages(step: &Step, id: &str) -> Vec<Value> {
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
             "tool_use",
         ),
-        Step::Say(text) => {
-            (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": text }), "end_turn")
-        }
+        Step::Say(text) => (
+            json!({ "type": "text", "text": "" }),
+            json!({ "type": "text_delta", "text": text }),
+            "end_turn",
+        ),
         Step::Fail(_) => unreachable!(),
     };
     let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": 0 });
@@ -157,8 +198,9 @@ fn responses(step: &Step, id: &str) -> Vec<Value> {
             json!({ "type": "custom_tool_call", "call_id": id, "name": name, "input": input })
         }
         Step::Call(name, input) => {
-            let (namespace, name) =
-                name.split_once('/').map_or((None, &**name), |(namespace, name)| (Some(namespace), name));
+            let (namespace, name) = name
+                .split_once('/')
+                .map_or((None, &**name), |(namespace, name)| (Some(namespace), name));
             json!({
                 "type": "function_call",
                 "call_id": id,
@@ -199,7 +241,10 @@ fn completions(step: &Step, id: &str) -> Vec<Value> {
                 "function": { "name": name, "arguments": input.to_string() },
             });
             // As a real model does, it says something first, which is not its answer.
-            (json!({ "role": "assistant", "content": "Let me see.", "tool_calls": [call] }), "tool_calls")
+            (
+                json!({ "role": "assistant", "content": "Let me see.", "tool_calls": [call] }),
+                "tool_calls",
+            )
         }
         Step::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
         Step::Fail(_) => unreachable!(),
@@ -221,7 +266,10 @@ fn completions(step: &Step, id: &str) -> Vec<Value> {
     });
     vec![
         chunk(json!({ "index": 0, "delta": delta }), Value::Null),
-        chunk(json!({ "index": 0, "delta": {}, "finish_reason": finish }), usage),
+        chunk(
+            json!({ "index": 0, "delta": {}, "finish_reason": finish }),
+            usage,
+        ),
         json!("[DONE]"),
     ]
 }

@@ -40,7 +40,8 @@ fn prose(seed: usize) -> String {
         "check", "the", "build", "before", "review", "every", "change", "with", "tests", "and",
         "report", "faults\n",
     ];
-    let (mut state, mut text) = (seed as u64, String::new());
+    let mut state = seed as u64;
+    let mut text = String::new();
     while text.len() < FILE_BYTES {
         state = state
             .wrapping_mul(6_364_136_223_846_793_005)
@@ -53,10 +54,8 @@ fn prose(seed: usize) -> String {
 impl Shape {
     /// A fifth each are skills, commands and agents; the rest lie beside the skills.
     fn file(self, space: usize, number: usize) -> (String, String) {
-        let (name, text) = (
-            format!("s{space}-{}", number / 5),
-            prose(space * self.files + number),
-        );
+        let name = format!("s{space}-{}", number / 5);
+        let text = prose(space * self.files + number);
         let document = format!("---\nname: {name}\ndescription: Number {number}\n---\n{text}");
         match number % 5 {
             0 => (format!("skills/{name}/SKILL.md"), document),
@@ -171,7 +170,8 @@ impl Machine {
     /// `asp` is the binary under test, and every harness is `true`.
     #[expect(clippy::disallowed_methods, reason = "the benchmark's own PATH")]
     pub fn command(&self, line: &str) -> Command {
-        let (words, path) = (shlex::split(line).unwrap(), std::env::var("PATH").unwrap());
+        let words = shlex::split(line).unwrap();
+        let path = std::env::var("PATH").unwrap();
         let found = |name: &str| {
             ["/bin", "/usr/bin"]
                 .iter()
@@ -195,7 +195,8 @@ impl Machine {
             .env("ASP", ASP)
             .stdin(Stdio::null())
             .stdout(Stdio::null());
-        for name in ["CLAUDE", "CODEX", "PI", "COPILOT"] {
+        for harness in crate::harnesses::programs() {
+            let name = harness.id.to_uppercase();
             command.env(format!("ASP_{name}_PATH"), found("true").unwrap());
         }
         command

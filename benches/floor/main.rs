@@ -4,6 +4,9 @@
 
 #![expect(clippy::print_stdout, reason = "the table is the result")]
 
+#[path = "../../tests/it/support/harnesses.rs"]
+#[expect(unused, reason = "the benchmark needs only the harnesses' names")]
+mod harnesses;
 mod machine;
 
 use std::process::{Command, Stdio};
@@ -16,10 +19,12 @@ use wait4::Wait4;
 type Side<'a> = &'a dyn Fn(usize) -> Command;
 
 fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side) {
-    let (mut times, mut peak) = ([Vec::new(), Vec::new()], 0);
+    let mut times = [Vec::new(), Vec::new()];
+    let mut peak = 0;
     for round in 0..=rounds {
         for (side, prepare) in [ours, floor].into_iter().enumerate() {
-            let (mut command, started) = (prepare(round), Instant::now());
+            let mut command = prepare(round);
+            let started = Instant::now();
             let used = command.spawn().and_then(Wait4::wait4).unwrap();
             assert!(used.status.success(), "{command:?}");
             // The first round only warms the caches.
@@ -41,10 +46,8 @@ fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side)
 }
 
 fn warm() {
-    for (shape, harnesses) in [
-        (USUAL, &["claude", "codex", "pi", "copilot"][..]),
-        (TENFOLD, &["claude"]),
-    ] {
+    let all: Vec<&str> = harnesses::programs().map(|harness| harness.id).collect();
+    for (shape, harnesses) in [(USUAL, &all[..]), (TENFOLD, &["claude"])] {
         let machine = Machine::new(shape);
         let floor = format!("env {}", machine.command("true").get_program().display());
         for harness in harnesses {
@@ -74,7 +77,8 @@ fn cold() {
 }
 
 fn changes() {
-    let (machine, fresh) = (Machine::new(TENFOLD), Machine::new(TENFOLD));
+    let machine = Machine::new(TENFOLD);
+    let fresh = Machine::new(TENFOLD);
     let against_install = |case: &str, ours: Side| {
         compare(case, "cold `install`", 7, ours, &|_| {
             fresh.cold("asp install")
@@ -208,7 +212,8 @@ fn growth() {
         ),
     ];
     for (case, tenth, large, small) in cases {
-        let (large, small) = (Machine::new(large), Machine::new(small));
+        let large = Machine::new(large);
+        let small = Machine::new(small);
         compare(
             &format!("Cold `install`, {case}"),
             tenth,
@@ -262,7 +267,9 @@ fn jobs() {
 
     let [many, few] = [1000, 100].map(|count| {
         let machine = with_agent("");
-        (0..count).for_each(|_| assert!(delegation(&machine, "").status().unwrap().success()));
+        for _ in 0..count {
+            assert!(delegation(&machine, "").status().unwrap().success());
+        }
         machine
     });
     compare(
@@ -312,8 +319,10 @@ fn main() {
     println!(
         "| Case | Time | Beside | Its time | Ratio | Peak memory |\n|---|---|---|---|---|---|"
     );
-    groups
+    for (_, group) in groups
         .into_iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
-        .for_each(|(_, group)| group());
+    {
+        group();
+    }
 }

@@ -4,9 +4,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::Instant;
 
-use rustix::process::{Pid, Signal, geteuid, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::support::{World, chmod, finish, read, run, setting, spawn, text, wait_until, write};
+use crate::support::{World, chmod, finish, read, setting, spawn, text, wait_until, write};
 
 struct Dice(u64);
 
@@ -47,14 +47,14 @@ fn machine(spaces: usize) -> World {
     world.program("claude", CHECKER);
     write(world.home.join("whole"), "x".repeat(20));
     for space in 0..spaces {
-        (0..20).for_each(|file| {
+        for file in 0..20 {
             write(
                 world
                     .registry()
                     .join(format!("spaces/s{space}/data/{file}")),
                 "x\n",
-            )
-        });
+            );
+        }
         world.release(&format!("s{space}"), "1.0.0", "", &[]);
     }
     world
@@ -66,13 +66,18 @@ fn mixed_commands_at_once_lose_nothing() {
     for _ in 0..rounds(1, 10) {
         let world = machine(12);
         let projects = ["a", "b", "c"].map(|name| world.elsewhere(name, None));
-        projects
-            .iter()
-            .for_each(|project| project.compose(&["space:s0@^1", "space:s1@^1"]));
-        (0..12).for_each(|space| world.author(&format!("s{space}"), "1.1.0", "", &[]));
-        let (mut added, mut published, mut children) = (Vec::new(), Vec::new(), Vec::new());
+        for project in projects.iter() {
+            project.compose(&["space:s0@^1", "space:s1@^1"]);
+        }
+        for space in 0..12 {
+            world.author(&format!("s{space}"), "1.1.0", "", &[]);
+        }
+        let mut added = Vec::new();
+        let mut published = Vec::new();
+        let mut children = Vec::new();
         for _ in 0..64 {
-            let (project, space) = (&projects[dice.below(3)], dice.below(12));
+            let project = &projects[dice.below(3)];
+            let space = dice.below(12);
             let line = match dice.below(7) {
                 0 => "install".to_owned(),
                 1 => "upgrade".to_owned(),
@@ -85,30 +90,31 @@ fn mixed_commands_at_once_lose_nothing() {
             published.extend(line.starts_with("repo").then_some(space));
             children.push(spawn(&mut project.cmd(&line)));
         }
-        children
-            .into_iter()
-            .for_each(|child| drop(finish(child).ok()));
+        for child in children {
+            finish(child).ok();
+        }
         assert!(
             added.iter().all(|(project, space)| project
                 .lock_text()
                 .contains(&format!("space:s{space}@^1")))
         );
         let tags = world.ok("repo status --json").json();
+        assert_eq!(tags["clean"], true);
         assert!(
-            tags["clean"] == true
-                && published
-                    .iter()
-                    .all(|space| tags["distTags"][format!("s{space}")]["stable"] == "v1.1.0")
+            published
+                .iter()
+                .all(|space| tags["distTags"][format!("s{space}")]["stable"] == "v1.1.0")
         );
-        projects
-            .iter()
-            .for_each(|project| drop((project.ok("run dev --frozen"), project.ok("verify"))));
+        for project in projects.iter() {
+            drop((project.ok("run dev --frozen"), project.ok("verify")));
+        }
     }
 }
 
 #[test]
 fn a_kill_at_any_moment_needs_no_clean_up() {
-    let (world, mut dice) = (machine(6), Dice::new());
+    let world = machine(6);
+    let mut dice = Dice::new();
     let remote = format!("[registry]\nurl = '{}'\n", text(&world.registry()));
     for round in 1..=rounds(15, 200) {
         let version = format!("1.{round}.0");
@@ -126,21 +132,21 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
         if line != publish {
             world.git(&world.registry(), &format!("tag space/s0/v{version}"));
         }
-        let (rehearsal, started) = (
-            world.elsewhere("home/project", Some("home/store")),
-            Instant::now(),
-        );
+        let rehearsal = world.elsewhere("home/project", Some("home/store"));
+        let started = Instant::now();
         rehearsal.ok(line);
         let moment = started.elapsed() * u32::try_from(dice.below(100)).unwrap() / 100;
-        [&rehearsal.project, &rehearsal.store]
-            .into_iter()
-            .for_each(|dir| crate::support::force_remove(dir));
+        for dir in [&rehearsal.project, &rehearsal.store] {
+            crate::support::force_remove(dir);
+        }
         if line == "install" {
-            ["snapshots-v1", "mirrors-v1", "parts-v1"]
+            for dir in ["snapshots-v1", "mirrors-v1", "parts-v1"]
                 .map(|area| world.store.join(area))
                 .iter()
                 .filter(|dir| dir.exists())
-                .for_each(|dir| crate::support::force_remove(dir));
+            {
+                crate::support::force_remove(dir);
+            }
         }
 
         let mut victim = world
@@ -162,15 +168,16 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
         );
         if line == publish {
             let status = world.ok("repo status --json").json();
-            assert!(
-                status["clean"] == true
-                    && status["distTags"]["s0"]["stable"] == format!("v{version}"),
+            assert_eq!(status["clean"], true, "round {round}: {status}");
+            assert_eq!(
+                status["distTags"]["s0"]["stable"],
+                format!("v{version}"),
                 "round {round}: {status}"
             );
         }
-        ["run dev", "verify", "gc"]
-            .iter()
-            .for_each(|line| drop(world.ok(line)));
+        for line in ["run dev", "verify", "gc"] {
+            drop(world.ok(line));
+        }
         let leftover = walkdir::WalkDir::new(&world.root)
             .into_iter()
             .flatten()
@@ -191,12 +198,10 @@ fn upgrade_and_gc_leave_a_live_run_alone_and_a_waiting_command_says_why() {
     wait_until("the run is live", || world.home.join("live").exists());
     world.release("s0", "1.1.0", "", &[]);
 
-    let (project, log) = (
-        std::fs::File::open(&world.project).unwrap(),
-        world.home.join("log"),
-    );
+    let project = std::fs::File::open(&world.project).unwrap();
+    let log = world.home.join("log");
     project.lock().unwrap();
-    let mut upgrade = world
+    let upgrade = world
         .cmd("upgrade")
         .stdout(Stdio::null())
         .stderr(std::fs::File::create(&log).unwrap())
@@ -206,7 +211,7 @@ fn upgrade_and_gc_leave_a_live_run_alone_and_a_waiting_command_says_why() {
         read(&log).contains("waiting for another asp command to finish with the project")
     });
     project.unlock().unwrap();
-    assert!(upgrade.wait().unwrap().success());
+    finish(upgrade).ok();
     world.ok("gc");
     drop(live.stdin.take());
     finish(live).ok();
@@ -241,39 +246,25 @@ fn a_failed_write_leaves_no_half_of_a_manifest_or_lock() {
 
 #[test]
 fn an_ordinary_user_can_collect_and_is_told_of_a_read_only_store() {
-    const NOBODY: u32 = 65534;
     let world = machine(1);
     world.compose(&["space:s0@^1"]);
     world.release("s0", "2.0.0", "", &[]);
-    world.sh("cp \"$ASP\" \"$HOME/asp\"").ok();
-    for entry in walkdir::WalkDir::new(&world.root)
-        .into_iter()
-        .flatten()
-        .filter(|_| geteuid().is_root())
-    {
-        std::os::unix::fs::lchown(entry.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+    world.give_up_root();
+    let asp = |line: &str| world.unprivileged(line);
+    for line in ["run dev", "run dev --harness codex", "add space:s0@^2"] {
+        asp(line).ok();
     }
-    let asp = |line: &str| {
-        let mut command = world.command(text(&world.home.join("asp")));
-        run(if geteuid().is_root() {
-            command.uid(NOBODY).gid(NOBODY)
-        } else {
-            &mut command
-        }
-        .args(line.split(' ')))
-    };
-    ["run dev", "run dev --harness codex", "add space:s0@^2"]
-        .iter()
-        .for_each(|line| drop(asp(line).ok()));
     assert_ne!(asp("gc --json").ok().json()["bytesFreed"], 0);
     asp("verify").ok();
 
     let lock = world.lock_text();
-    walkdir::WalkDir::new(&world.store)
+    for entry in walkdir::WalkDir::new(&world.store)
         .into_iter()
         .flatten()
         .filter(|entry| entry.file_type().is_dir())
-        .for_each(|entry| chmod(entry.path(), 0o555));
+    {
+        chmod(entry.path(), 0o555);
+    }
     asp("run dev").ok();
     asp("add space:s0@1.0.0").fails(&["Permission denied", "ASP_HOME"]);
     assert_eq!(world.lock_text(), lock);

@@ -2,15 +2,15 @@
 
 use serde_json::json;
 
-use crate::support::{World, assert_has, contents, holds, read, skill, text, write_all};
+use crate::support::{
+    World, assert_has, assert_has_none, contents, holds, read, skill, text, write_all,
+};
 
 #[test]
 fn a_claude_set_up_becomes_a_space_without_its_secrets() {
     let machine = World::new();
-    let (world, market) = (
-        machine.elsewhere("project", None),
-        machine.root.join("market"),
-    );
+    let world = machine.elsewhere("project", None);
+    let market = machine.root.join("market");
     world.commit(
         &market,
         &[
@@ -61,11 +61,9 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
         "WEB_AUTHORIZATION",
         "space:market/tool",
     ]);
-    assert!(
-        holds(&world.project, "hush-").is_none()
-            && !ran.stdout.contains("hush-")
-            && contents(&world.home) == before
-    );
+    assert_eq!(holds(&world.project, "hush-"), None);
+    assert_has_none(&ran.stdout, &["hush-"]);
+    assert_eq!(contents(&world.home), before);
     let space = world.project.join("spaces/mine");
     assert_has(
         &read(space.join("hooks/hooks.json")),
@@ -130,12 +128,12 @@ fn the_other_harnesses_and_a_project_can_be_imported() {
         world.ok(&format!(
             "import --from {harness} --name {harness} --scope {scope}"
         ));
-        needles.iter().for_each(|needle| {
+        for needle in needles.iter() {
             assert!(
                 holds(&world.project.join("spaces").join(harness), needle).is_some(),
                 "{needle}"
-            )
-        });
+            );
+        }
     }
     world.ok("install");
 }
@@ -179,8 +177,6 @@ fn prompts_and_instructions_keep_their_meaning() {
         "{text}"
     );
     let servers = read(world.project.join("spaces/mine/mcp/mcp.json"));
-    assert!(
-        servers.contains("\"server-postgres\"") && servers.contains("${PGPASSWORD}"),
-        "{servers}"
-    );
+    assert_has(&servers, &["\"server-postgres\""]);
+    assert_has(&servers, &["${PGPASSWORD}"]);
 }

@@ -27,9 +27,9 @@ fn a_file_saved_on_windows_gives_the_clean_files_result() {
     ];
     let world = World::new();
     let built = |save: &dyn Fn(&str) -> String| {
-        files
-            .iter()
-            .for_each(|(path, text)| write(world.project.join(path), save(text)));
+        for (path, text) in files.iter() {
+            write(world.project.join(path), save(text));
+        }
         world.ok("build dev --output ../out");
         write(
             world.project.join("asp-lock.json"),
@@ -138,11 +138,12 @@ fn a_bad_file_is_named_with_its_place_and_a_next_step() {
 #[test]
 fn no_name_or_link_makes_asp_write_outside_its_folders() {
     let world = World::new();
-    let (space, outside) = (world.space("own", "", &[]), world.root.join("outside"));
+    let space = world.space("own", "", &[]);
+    let outside = world.root.join("outside");
     write(outside.join("hooks.json"), "untouched");
-    [".claude-plugin", "hooks"]
-        .iter()
-        .for_each(|name| link(&outside, space.join(name)));
+    for name in [".claude-plugin", "hooks"] {
+        link(&outside, space.join(name));
+    }
     world.manifest("[targets.'../../../outside/x']\ncompose = ['space:project:own']");
     world.ok("install");
     world.ok("build --output out");
@@ -171,7 +172,8 @@ fn no_name_or_link_makes_asp_write_outside_its_folders() {
     ));
     let commit = world.git(&registry, &format!("commit-tree -m x {top}"));
     let plugin = world.plugins(&format!("space:evil@git:{commit}")).remove(0);
-    assert!(!plugin.join(".GIT").exists() && !world.store.join("snapshots-v1/config").exists());
+    assert!(!plugin.join(".GIT").exists());
+    assert!(!world.store.join("snapshots-v1/config").exists());
     assert_eq!(
         contents(&outside),
         [("hooks.json".into(), b"untouched".to_vec())]
@@ -236,7 +238,9 @@ fn spaces_past_the_limits_are_refused() {
             &[],
         )
     };
-    (0..1002).for_each(|link| drop(chain(link)));
+    for link in 0..1002 {
+        drop(chain(link));
+    }
     world.compose(&["space:project:s0"]);
     world.asp("install").fails(&["1000"]);
     world.space("s200", "", &[]);

@@ -4,8 +4,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{
-    World, assert_has, finish, force_remove, is_alive, read, run, run_with_input, signal, spawn,
-    wait_until, write,
+    World, assert_has, assert_has_none, finish, force_remove, is_alive, read, run, run_with_input,
+    signal, spawn, wait_until, write,
 };
 
 fn status(world: &World, id: &str) -> Value {
@@ -63,29 +63,31 @@ fn a_task_is_opaque_text_of_any_size_and_stdin_is_closed() {
     let world = World::with_agent("answer done");
     let prose = r#"--yolo 'a' "b" \ $(touch x) `y`"#;
     run(world.cmd("delegate dev --").arg(prose)).ok();
-    assert!(
-        world.last_task() == prose
-            && !read(world.home.join("arguments")).contains("skip-permissions")
-    );
+    assert_eq!(world.last_task(), prose);
+    assert_has_none(&read(world.home.join("arguments")), &["skip-permissions"]);
     let large = "é\n".repeat(500_000);
     run_with_input(&mut world.cmd("delegate dev"), &large).ok();
     assert_eq!(world.last_task(), large);
     write(world.project.join("task.txt"), "\u{feff}from a file");
     world.ok("rescue --prompt-file task.txt");
-    assert!(
-        world.last_task().ends_with("\n\nfrom a file")
-            && read(world.home.join("arguments")).contains("--allowedTools=Bash")
+    assert!(world.last_task().ends_with("\n\nfrom a file"));
+    assert_has(
+        &read(world.home.join("arguments")),
+        &["--allowedTools=Bash"],
     );
 
     world.ok("delegate --help");
-    for bad in [
-        "delegate dev --wrte task",
-        "delegate dev",
-        "delegate dev --background --wait task",
-        "rescue --resume --fresh",
-        "delegate dev --effort loud task",
+    for (bad, message) in [
+        ("delegate dev --wrte task", "unexpected argument '--wrte'"),
+        ("delegate dev", "there is no task"),
+        (
+            "delegate dev --background --wait task",
+            "cannot be used with '--wait'",
+        ),
+        ("rescue --resume --fresh", "cannot be used with '--fresh'"),
+        ("delegate dev --effort loud task", "loud"),
     ] {
-        world.asp(bad).fails(&[]);
+        world.asp(bad).fails(&[message]);
     }
     assert_eq!(
         world
@@ -157,10 +159,8 @@ fn a_budget_keeps_the_partial_text_and_the_session() {
 fn resuming_picks_the_right_session_and_applies_rights_anew() {
     let world = World::with_agent("answer done");
     world.asp("rescue --resume").fails(&["no job"]);
-    let (rescue, delegated) = (
-        world.ok("rescue --json task").json(),
-        world.ok("delegate dev --yolo --json task").json(),
-    );
+    let rescue = world.ok("rescue --json task").json();
+    let delegated = world.ok("delegate dev --yolo --json task").json();
     assert_eq!(
         world.ok("rescue --resume --json").json()["sessionId"],
         rescue["sessionId"]
@@ -171,11 +171,9 @@ fn resuming_picks_the_right_session_and_applies_rights_anew() {
     let id = background(&world, &format!("--read-only --resume {}", delegated["id"]));
     world.held();
     let arguments = read(world.home.join("arguments"));
-    assert!(
-        arguments.contains(delegated["sessionId"].as_str().unwrap())
-            && arguments.contains("--tools=Read")
-            && !arguments.contains("skip-permissions")
-    );
+    assert_has(&arguments, &[delegated["sessionId"].as_str().unwrap()]);
+    assert_has(&arguments, &["--tools=Read"]);
+    assert_has_none(&arguments, &["skip-permissions"]);
     world
         .asp(&format!("delegate --resume {} -- more", delegated["id"]))
         .fails(&["in use", &id]);
@@ -187,7 +185,8 @@ fn a_running_job_has_a_live_log_and_cancel_leaves_no_process() {
     let world = World::with_agent(
         "tool 'cargo test'; fragment 'half a'; fragment ' line'; trap '' TERM; hold",
     );
-    let (id, pid) = (background(&world, ""), world.held());
+    let id = background(&world, "");
+    let pid = world.held();
     wait_until("the log has the unfinished line", || {
         world.ok("jobs logs").stdout.contains("half a line")
     });
@@ -204,9 +203,9 @@ fn a_running_job_has_a_live_log_and_cancel_leaves_no_process() {
 
     let follower = spawn(&mut world.cmd("jobs logs --follow"));
     let cancelled = world.ok("jobs cancel --json").json();
-    assert!(
-        cancelled["state"] == "cancelled" && cancelled["text"] == "half a line" && !is_alive(&pid)
-    );
+    assert_eq!(cancelled["state"], "cancelled");
+    assert_eq!(cancelled["text"], "half a line");
+    assert!(!is_alive(&pid));
     finish(follower)
         .ok()
         .says(&["> Bash cargo test", "cancelled"]);
@@ -233,11 +232,13 @@ fn a_foreground_job_ends_by_cancel_or_by_any_signal() {
         Some(Signal::TERM),
         Some(Signal::HUP),
     ] {
-        let (child, pid) = (
-            spawn(&mut world.cmd("delegate dev --json task")),
-            world.held(),
-        );
-        way.map_or_else(|| drop(world.ok("jobs cancel")), |way| signal(&child, way));
+        let child = spawn(&mut world.cmd("delegate dev --json task"));
+        let pid = world.held();
+        if let Some(way) = way {
+            signal(&child, way);
+        } else {
+            world.ok("jobs cancel");
+        }
         assert_eq!(
             finish(child).fails(&["cancelled"]).json()["state"],
             "cancelled"
@@ -249,14 +250,13 @@ fn a_foreground_job_ends_by_cancel_or_by_any_signal() {
 #[test]
 fn a_killed_worker_shows_as_failed_and_no_stored_pid_is_signalled() {
     let world = World::with_agent("hold");
-    let (id, pid) = (background(&world, ""), world.held());
+    let id = background(&world, "");
+    let pid = world.held();
     wait_until("the session is recorded", || {
         status(&world, &id)["sessionId"].is_string()
     });
-    let (worker, record) = (
-        status(&world, &id)["pid"].as_i64().unwrap(),
-        world.store.join("jobs-v1").join(&id).join("job.json"),
-    );
+    let worker = status(&world, &id)["pid"].as_i64().unwrap();
+    let record = world.store.join("jobs-v1").join(&id).join("job.json");
     let mut bystander = spawn(world.command("sleep").arg("600"));
     write(
         &record,
@@ -273,7 +273,8 @@ fn a_killed_worker_shows_as_failed_and_no_stored_pid_is_signalled() {
     world
         .asp(&format!("jobs status {id} --wait"))
         .fails(&["vanished"]);
-    assert!(!is_alive(&pid) && bystander.try_wait().unwrap().is_none());
+    assert!(!is_alive(&pid));
+    assert!(bystander.try_wait().unwrap().is_none());
     bystander.kill().and_then(|()| bystander.wait()).unwrap();
     world.behave("answer again");
     world.ok("delegate dev --resume");
@@ -305,9 +306,8 @@ fn fifty_jobs_at_once_lose_no_record_and_a_damaged_one_is_left_alone() {
     let record = world.store.join("jobs-v1").join(&ids[0]).join("job.json");
     write(&record, "{torn");
     let listed = world.ok("jobs status --all --json");
-    assert!(
-        listed.json()["jobs"].as_array().unwrap().len() == 49 && listed.stderr.contains(&ids[0])
-    );
+    assert_eq!(listed.json()["jobs"].as_array().unwrap().len(), 49);
+    assert_has(&listed.stderr, &[&ids[0]]);
     world.ok("jobs prune");
     assert_eq!(read(record), "{torn");
 }
@@ -315,7 +315,8 @@ fn fifty_jobs_at_once_lose_no_record_and_a_damaged_one_is_left_alone() {
 #[test]
 fn a_job_fails_when_its_folder_is_deleted() {
     let world = World::with_agent("hold");
-    let (id, pid) = (background(&world, ""), world.held());
+    let id = background(&world, "");
+    let pid = world.held();
     let elsewhere = world.elsewhere("elsewhere", None);
     force_remove(&world.project);
     elsewhere
@@ -342,12 +343,12 @@ fn depth_and_rights_are_capped_for_a_subagents_own_children() {
 fn a_flood_of_output_goes_to_the_transcript() {
     let world = World::with_agent("yes x | tr -d '\\n' | head -c 8000000; echo; answer done");
     let document = world.ok("delegate dev --json task").json();
+    assert_eq!(document["text"], "done");
     assert!(
-        document["text"] == "done"
-            && fs_err::metadata(document["transcriptFile"].as_str().unwrap())
-                .unwrap()
-                .len()
-                > 8_000_000
+        fs_err::metadata(document["transcriptFile"].as_str().unwrap())
+            .unwrap()
+            .len()
+            > 8_000_000
     );
 }
 
@@ -407,14 +408,13 @@ fn stored_arguments_do_not_lift_a_jobs_access_and_a_bad_flag_gets_its_document()
     ));
     world.ok("delegate dev task");
     let given = read(world.home.join("arguments"));
-    assert!(
-        given.contains("--kept") && !given.contains("dangerously") && !given.contains("bypass"),
-        "{given}"
-    );
+    assert_has(&given, &["--kept"]);
+    assert_has_none(&given, &["dangerously"]);
+    assert_has_none(&given, &["bypass"]);
     assert_eq!(
         world
             .asp("delegate dev --json --effort loud task")
-            .fails(&[])
+            .reports_failure(&["loud"])
             .json()["state"],
         "failed"
     );

@@ -1,7 +1,8 @@
 //! `asp run`'s command lines, and the first minute.
 
 use crate::support::{
-    World, assert_has, finish, read, run, signal, spawn, text, wait_until, write,
+    World, assert_has, assert_has_none, chmod_folders, finish, force_remove, harnesses, read, run,
+    signal, spawn, text, wait_until, write,
 };
 
 #[test]
@@ -110,7 +111,8 @@ fn options_merge_key_by_key_and_the_printed_command_is_the_real_one() {
     world.ok("run mine").says(&["plan"]);
     assert!(!world.lock_text().contains("mine"));
 
-    for harness in ["claude", "claude-agent-sdk", "codex", "pi", "copilot"] {
+    let ids = harnesses::programs().map(|harness| harness.id);
+    for harness in ids.chain(["claude-agent-sdk"]) {
         let line = format!(r#"run dev '-it'\''s $HOME "x"' --harness {harness} -C spaces"#);
         let printed = world
             .ok(&format!("{line} --print-command -- --extra"))
@@ -136,7 +138,8 @@ fn the_harness_takes_asps_place() {
     world.own("", &[]);
     world.program("claude", "#!/bin/sh\necho $$\nexit 7\n");
     let child = crate::support::spawn(&mut world.cmd("run dev"));
-    let (pid, ran) = (child.id(), crate::support::finish(child));
+    let pid = child.id();
+    let ran = crate::support::finish(child);
     assert_eq!(
         (ran.code, ran.stdout, ran.stderr),
         (Some(7), format!("{pid}\n"), String::new())
@@ -150,10 +153,18 @@ fn a_warm_run_needs_neither_git_nor_a_writable_store() {
     world.compose(&["space:a@^1"]);
     world.ok("install");
     fs_err::remove_file(world.root.join("bin/git")).unwrap();
-    crate::support::force_remove(&world.registry());
-    let before = crate::support::contents(&world.store);
-    assert_eq!(world.delivered("dev"), ["a 1.0.0"]);
-    assert_eq!(crate::support::contents(&world.store), before);
+    force_remove(&world.registry());
+    world.give_up_root();
+    chmod_folders(&world.store, 0o555);
+    let warm = world.unprivileged("run dev").ok();
+    let plugins = crate::support::plugin_dirs(&warm.stdout);
+    assert_eq!(read(plugins[0].join("commands/which.md")), "a 1.0.0\n");
+    assert_eq!(warm.stderr, "");
+
+    // Without the launch record the same run must write, so it was the record that served above.
+    force_remove(&world.store.join("launches-v1"));
+    chmod_folders(&world.store, 0o555);
+    world.unprivileged("run dev").fails(&["Permission denied"]);
 }
 
 #[test]
@@ -213,7 +224,8 @@ fn a_harness_is_installed_under_the_store_when_asked() {
         )],
     );
     let report = world.ok("harnesses --json").json();
-    let codex = &report["harnesses"][2];
+    let listed = report["harnesses"].as_array().unwrap();
+    let codex = listed.iter().find(|entry| entry["id"] == "codex").unwrap();
     assert_eq!(
         (&codex["detection"]["version"], &codex["tested"]),
         (&"9.9.9".into(), &false.into())
@@ -274,11 +286,25 @@ fn copilots_stored_login_is_copied_privately() {
     let copy = world
         .store
         .join(crate::support::holds(&world.store, "a-token").unwrap());
-    assert!(
-        copy.starts_with(world.store.join("homes-v1")) && !read(&copy).contains("trustedFolders")
-    );
+    assert!(copy.starts_with(world.store.join("homes-v1")));
+    assert_has_none(&read(&copy), &["trustedFolders"]);
     assert_eq!(
         fs_err::metadata(copy).unwrap().permissions().mode() & 0o777,
         0o600
     );
+}
+
+#[test]
+fn the_tests_table_has_a_row_for_every_harness() {
+    let report = World::bare().ok("harnesses --json").json();
+    let mut known: Vec<&str> = report["harnesses"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry["id"].as_str().unwrap())
+        .collect();
+    // This is another name for Claude Code.
+    known.retain(|id| *id != "claude-agent-sdk");
+    let rows: Vec<&str> = harnesses::ALL.iter().map(|harness| harness.id).collect();
+    assert_eq!(rows, known);
 }

@@ -5,10 +5,8 @@ use std::path::Path;
 use crate::support::{World, force_remove, read, run, text, write};
 
 fn vector_registry(world: &World) -> std::path::PathBuf {
-    let (registry, stream) = (
-        world.registry(),
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors/registry.fast-import"),
-    );
+    let registry = world.registry();
+    let stream = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors/registry.fast-import");
     fs_err::create_dir_all(&registry).unwrap();
     world.git(&registry, "init -q -b main");
     run(world
@@ -91,16 +89,16 @@ fn what_cannot_be_resolved_says_why_and_writes_nothing() {
 #[test]
 fn the_lock_pins_until_an_upgrade_names_the_space() {
     let world = World::new();
-    ["a", "b"]
-        .iter()
-        .for_each(|id| world.release(id, "1.0.0", "", &[]));
+    for id in ["a", "b"] {
+        world.release(id, "1.0.0", "", &[]);
+    }
     world.manifest("[targets.dev]\ncompose = ['space:a@^1', 'space:b@1.x']\n[targets.other]\ncompose = ['space:a@*']");
     world.ok("install");
     let lock = world.lock_text();
     assert!(!lock.contains(text(&world.root)));
-    ["a", "b"]
-        .iter()
-        .for_each(|id| world.release(id, "1.1.0", "", &[]));
+    for id in ["a", "b"] {
+        world.release(id, "1.1.0", "", &[]);
+    }
     world.ok("install");
     assert_eq!(world.delivered("dev"), ["a 1.0.0", "b 1.0.0"]);
     assert_eq!(world.lock_text(), lock);
@@ -123,9 +121,9 @@ fn the_lock_pins_until_an_upgrade_names_the_space() {
 #[test]
 fn ranges_are_unified_where_one_version_satisfies_all() {
     let world = World::new();
-    ["1.0.0", "1.0.5", "1.1.0", "2.0.0"]
-        .iter()
-        .for_each(|version| world.release("base", version, "", &[]));
+    for version in ["1.0.0", "1.0.5", "1.1.0", "2.0.0"] {
+        world.release("base", version, "", &[]);
+    }
     world.release(
         "user",
         "1.0.0",
@@ -177,10 +175,8 @@ fn a_teammate_gets_the_pinned_content_after_the_tag_moved_and_then_offline() {
 
 #[test]
 fn a_missing_credential_gives_advice_and_no_prompt() {
-    let (world, server) = (
-        World::new(),
-        tiny_http::Server::http("127.0.0.1:0").unwrap(),
-    );
+    let world = World::new();
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     world.manifest(&format!(
         "[registry]\nurl = 'http://{}/spaces.git'\n[targets.dev]\ncompose = ['space:a@^1']",
         server.server_addr()

@@ -1,10 +1,13 @@
 //! Tests of the built binary. Those under `real` need the pinned harnesses, which `tests/run` installs.
 
 mod faults;
+mod flags;
+mod hooks;
 mod import;
 mod input;
 mod jobs;
 mod launching;
+mod library;
 mod locking;
 mod maintaining;
 mod manual;

@@ -2,23 +2,29 @@
 
 use serde_json::json;
 
-use crate::support::{World, assert_has, chmod, contents, force_remove, read, skill, text, write};
+use crate::support::{
+    World, assert_has, assert_has_none, chmod, contents, force_remove, read, skill, text, write,
+};
 
 #[test]
 fn add_and_remove_keep_the_file_as_it_was_saved() {
     let world = World::new();
-    ["a", "b"]
-        .iter()
-        .for_each(|id| world.release(id, "1.0.0", "", &[]));
-    let (file, saved) = (
-        world.project.join("asp-targets.toml"),
-        "\u{feff}schema = 1 # one\r\n\r\n[targets.dev]\r\ncompose = [\r\n  'space:a@^1', # why\r\n]",
-    );
-    write(&file, saved);
-    for bad in ["space:b@^2", "space:B", "b", "space:nothing@stable"] {
-        world.asp(&format!("add {bad}")).fails(&[]);
+    for id in ["a", "b"] {
+        world.release(id, "1.0.0", "", &[]);
     }
-    assert!(read(&file) == saved && !world.project.join("asp-lock.json").exists());
+    let file = world.project.join("asp-targets.toml");
+    let saved = "\u{feff}schema = 1 # one\r\n\r\n[targets.dev]\r\ncompose = [\r\n  'space:a@^1', # why\r\n]";
+    write(&file, saved);
+    for (bad, message) in [
+        ("space:b@^2", "no version matches"),
+        ("space:B", "not a valid id"),
+        ("b", "neither a space reference nor a repository"),
+        ("space:nothing@stable", "no space `nothing`"),
+    ] {
+        world.asp(&format!("add {bad}")).fails(&[message]);
+    }
+    assert_eq!(read(&file), saved);
+    assert!(!world.project.join("asp-lock.json").exists());
     world.ok("add space:b@^1");
     world.ok("add space:b@^1").says(&["already"]);
     assert_eq!(
@@ -171,7 +177,7 @@ fn lint_has_a_code_for_each_fault_and_writes_nothing() {
     );
     world.compose(&["space:project:one", "space:project:two"]);
     let before = contents(&world.project);
-    let report = world.asp("lint --json").fails(&[]).json();
+    let report = world.asp("lint --json").reports_failure(&["E208"]).json();
     let mut codes: Vec<&str> = report["warnings"]
         .as_array()
         .unwrap()
@@ -183,19 +189,18 @@ fn lint_has_a_code_for_each_fault_and_writes_nothing() {
         codes.join(" "),
         "W101 W201 W202 W202 W203 W204 W205 W206 W207 E208 W209 W210 W211 E212 E213 W214 E215 W216 W216"
     );
-    assert!(!report.to_string().contains("not-a-variable") && contents(&world.project) == before);
+    assert_has_none(&report.to_string(), &["not-a-variable"]);
+    assert_eq!(contents(&world.project), before);
     world.asp("install").fails(&["E208", "skills/bad/SKILL.md"]);
 
     let outside = world.elsewhere("empty", None);
     outside
         .asp(&format!("lint '{}'", text(&folder)))
-        .fails(&[])
-        .says(&["permissions.toml", "did you mean `exec`"]);
+        .reports_failure(&["permissions.toml", "did you mean `exec`"]);
     write(folder.join("space.toml"), "schema = ");
     outside
         .asp(&format!("lint -C '{}'", text(&folder)))
-        .fails(&[])
-        .says(&["E213", "space.toml"]);
+        .reports_failure(&["E213", "space.toml"]);
 }
 
 #[test]
@@ -207,10 +212,8 @@ fn verify_finds_and_repairs_every_kind_of_damage() {
         text(&world.registry())
     ));
     let plugin = world.plugins("dev").remove(0);
-    let (file, bundle) = (
-        plugin.join("commands/which.md"),
-        plugin.parent().unwrap().parent().unwrap(),
-    );
+    let file = plugin.join("commands/which.md");
+    let bundle = plugin.parent().unwrap().parent().unwrap();
     let overwrite = |path: &std::path::Path| {
         chmod(path.parent().unwrap(), 0o755);
         drop(std::fs::remove_file(path));
@@ -235,7 +238,7 @@ fn verify_finds_and_repairs_every_kind_of_damage() {
     for damage in damages {
         world.ok("verify");
         damage();
-        world.asp("verify").fails(&[]).says(&["--repair"]);
+        world.asp("verify").reports_failure(&["--repair"]);
         world.ok("verify --repair").says(&["Repaired"]);
         assert_eq!(world.delivered("dev --frozen"), ["a 1.0.0"]);
     }
@@ -275,10 +278,8 @@ fn build_writes_a_whole_copy_and_touches_no_other_file() {
         ],
         ["mine", "kept"]
     );
-    assert!(
-        !at("plugins/000-own/commands/old.md").exists()
-            && crate::support::holds(&at(""), "my störe").is_none()
-    );
+    assert!(!at("plugins/000-own/commands/old.md").exists());
+    assert_eq!(crate::support::holds(&at(""), "my störe"), None);
 }
 
 #[test]
@@ -303,15 +304,11 @@ fn gc_frees_only_what_no_project_pins() {
     let planned = world.ok("gc --dry-run --json").json()["bytesFreed"]
         .as_u64()
         .unwrap();
-    assert!(
-        planned > 100_000
-            && world.ok("gc --json").json()["bytesFreed"] == planned
-            && world.ok("gc --json").json()["bytesFreed"] == 0
-    );
-    assert!(
-        world.delivered("dev --offline") == ["a 1.1.0"]
-            && world.store.join("snapshots/originals").exists()
-    );
+    assert!(planned > 100_000);
+    assert_eq!(world.ok("gc --json").json()["bytesFreed"], planned);
+    assert_eq!(world.ok("gc --json").json()["bytesFreed"], 0);
+    assert_eq!(world.delivered("dev --offline"), ["a 1.1.0"]);
+    assert!(world.store.join("snapshots/originals").exists());
 }
 
 #[test]
@@ -346,7 +343,10 @@ fn targets_share_a_space_in_the_store() {
 #[test]
 fn doctor_names_each_fix() {
     let world = World::bare();
-    let report = world.asp("doctor --json").fails(&[]).json();
+    let report = world
+        .asp("doctor --json")
+        .reports_failure(&["asp harnesses install"])
+        .json();
     let checks = report["checks"].as_array().unwrap();
     for name in [
         "git",
@@ -389,9 +389,9 @@ fn output_suits_pipes_and_shells() {
 #[test]
 fn outdated_follows_each_of_two_versions() {
     let world = World::new();
-    ["1.0.0", "2.0.0"]
-        .iter()
-        .for_each(|version| world.release("base", version, "", &[]));
+    for version in ["1.0.0", "2.0.0"] {
+        world.release("base", version, "", &[]);
+    }
     world.compose(&["space:base@^1", "space:base@^2"]);
     world.ok("install");
     world.release("base", "1.1.0", "", &[]);

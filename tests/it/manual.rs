@@ -1,14 +1,84 @@
 //! The examples in USAGE.md run as they are written.
 
-use crate::support::{ASP, World, link, run, skill, text, write};
+use crate::support::agent::answering;
+use crate::support::{
+    ASP, Ran, World, force_remove, link, run, run_with_input, skill, text, write,
+};
 
 const USAGE: &str = include_str!("../../USAGE.md");
 
+const APPROVAL: &str = r#"{"verdict": "approve"}"#;
+
+const MCP_HANDSHAKE: &str = concat!(
+    r#"{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"capabilities": {}, "#,
+    r#""protocolVersion": "2025-06-18", "clientInfo": {"name": "test", "version": "1"}}}"#,
+    "\n",
+    r#"{"jsonrpc": "2.0", "method": "notifications/initialized"}"#,
+    "\n",
+);
+
+/// The start of an example, and text that it must print. The longest start that fits applies.
+const EXPECTED: &[(&str, &str)] = &[
+    ("init", "Created asp-targets.toml"),
+    ("add", "dev"),
+    ("add space:agent", "Added"),
+    ("add space:builtin", "Added"),
+    ("add anthropics", "docx"),
+    ("run", "approve"),
+    ("install", "dev"),
+    ("remove", "Removed"),
+    ("upgrade", "up to date"),
+    ("outdated", "up to date"),
+    ("diff", "up to date"),
+    ("list", "\"dev\""),
+    ("explain", "defaults"),
+    ("explain --format", "graph"),
+    ("describe", "\"skills\""),
+    ("lint", "0 errors, 0 warnings"),
+    ("build", "out"),
+    ("import", "AGENT.md"),
+    ("export", "Exported"),
+    ("delegate", "approve"),
+    ("delegate dev --background", "delegate-"),
+    ("review", "Verdict: approve"),
+    ("adversarial-review", "Verdict: approve"),
+    ("rescue", "approve"),
+    ("jobs status", "completed"),
+    ("jobs logs", "edited"),
+    ("jobs result", "edited"),
+    ("jobs cancel", "cancelled"),
+    ("jobs diff", "+change"),
+    ("jobs apply", "file.txt"),
+    ("jobs prune", "Pruned"),
+    ("setup", "gate"),
+    ("mcp", "serverInfo"),
+    ("code provision", "4 subagents available"),
+    ("code warmup", "would open"),
+    ("code chat", "Summarise the open TODOs"),
+    ("code list", "subagent-4"),
+    ("code unlock", "nothing was locked"),
+    ("code-insiders", "vscode-insiders-agents"),
+    ("repo status", "my-tools"),
+    ("repo init", "already exists"),
+    ("repo publish", "v0.1.0"),
+    ("repo dist-tag", "stable"),
+    ("repo tags", "1.0.0"),
+    ("repo gc", "Would free"),
+    ("spaces list", "my-tools"),
+    ("spaces init", "Created"),
+    ("path", "repo/spaces/agent-spaces-manager"),
+    ("verify", "match the lock"),
+    ("gc", "Would free"),
+    ("doctor", "git"),
+    ("harnesses", "testedVersions"),
+    ("harnesses install", "Installed"),
+    ("completions", "complete"),
+    ("man", ".TH"),
+];
+
 /// A machine on which the public repositories of the examples are local ones, and an agent always approves.
 fn machine() -> World {
-    let world = World::with_agent(&crate::support::agent::answering(
-        r#"{"verdict": "approve"}"#,
-    ));
+    let world = World::with_agent(&answering(APPROVAL));
     link(ASP, world.root.join("bin/asp"));
     world.program("code", include_str!("support/code.sh"));
     world.commit(
@@ -43,14 +113,12 @@ fn machine() -> World {
 
 #[test]
 fn the_tutorial_runs() {
-    let (machine, script) = (
-        machine(),
-        USAGE
-            .split("```sh\n")
-            .skip(1)
-            .map(|block| block.split("```").next().unwrap())
-            .collect::<String>(),
-    );
+    let machine = machine();
+    let script = USAGE
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap())
+        .collect::<String>();
     assert!(script.contains("asp repo publish"));
     run(machine
         .elsewhere("tutorial", None)
@@ -95,29 +163,75 @@ fn the_references_examples_run() {
     );
     world.git(&world.project, "update-ref refs/remotes/origin/main HEAD");
     world.ok("add space:project:defaults");
-    // These refuse, since what they would make is there or what they would end is not.
-    let refusals = [
-        "asp init",
-        "asp spaces init my-tools",
-        "asp jobs cancel",
-        "asp mcp",
-    ];
     for example in examples {
-        if example.starts_with("asp jobs") {
-            world.ok("delegate dev --worktree task");
-        }
-        let ran = run(world
-            .command("sh")
-            .args(["-c", example])
-            .env("ASP_CODEX_TRANSPORT", "exec"));
-        assert_eq!(
-            ran.code,
-            Some(i32::from(
-                refusals.iter().any(|start| example.starts_with(start))
-            )),
-            "{example}\n{}{}",
-            ran.stdout,
-            ran.stderr
+        let (_, expected) = EXPECTED
+            .iter()
+            .filter(|(start, _)| example["asp ".len()..].starts_with(start))
+            .max_by_key(|(start, _)| start.len())
+            .unwrap_or_else(|| panic!("add what `{example}` prints to EXPECTED"));
+        let ran = run_example(&world, example);
+        let printed = ran.stdout + &ran.stderr;
+        assert_eq!(ran.code, Some(0), "{example}\n{printed}");
+        assert!(
+            printed.contains(expected),
+            "`{example}` did not print `{expected}`:\n{printed}"
         );
+    }
+}
+
+/// Sets up what the example needs, then runs it.
+fn run_example(world: &World, example: &str) -> Ran {
+    let run_in = |world: &World, input: &str| {
+        let mut shell = world.command("sh");
+        shell
+            .args(["-c", example])
+            .env("ASP_CODEX_TRANSPORT", "exec");
+        run_with_input(&mut shell, input)
+    };
+    match example.split(' ').collect::<Vec<_>>()[1..] {
+        ["init", ..] => {
+            let empty = world.elsewhere("empty", None);
+            let ran = run_in(&empty, "");
+            force_remove(&empty.project);
+            ran
+        }
+        ["spaces", "init", "my-tools", ..] => {
+            let newcomer = world.elsewhere("newcomer", Some("new store"));
+            newcomer.ok("repo init");
+            run_in(&newcomer, "")
+        }
+        ["man", "--output", dir] => {
+            // It prints nothing, so a page that it wrote stands in for its output.
+            run_in(world, "").ok();
+            world.sh(&format!("cat {dir}/asp-run.1"))
+        }
+        ["review", "--base", ..] => {
+            world.commit(
+                &world.project,
+                &[("reviewed.txt", "A change on the branch\n")],
+            );
+            let ran = run_in(world, "");
+            // Later examples review the working tree.
+            write(
+                world.project.join("reviewed.txt"),
+                "A change in the working tree\n",
+            );
+            ran
+        }
+        ["mcp", ..] => run_in(world, MCP_HANDSHAKE),
+        ["jobs", "cancel", ..] => {
+            world.behave("hold");
+            world.ok("delegate dev --background task");
+            world.held();
+            world.behave(&answering(APPROVAL));
+            run_in(world, "")
+        }
+        ["jobs", ..] => {
+            world.behave("echo change >> file.txt; answer edited");
+            world.ok("delegate dev --worktree task");
+            world.behave(&answering(APPROVAL));
+            run_in(world, "")
+        }
+        _ => run_in(world, ""),
     }
 }

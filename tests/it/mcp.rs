@@ -1,15 +1,16 @@
 //! `asp mcp`, spoken to over its stdio.
 
-use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
+use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
-use crate::support::{World, assert_has, is_alive, read, spawn, wait_until};
+use crate::support::{PATIENCE, World, assert_has, is_alive, read, spawn, wait_until};
 
 struct Client {
     server: Child,
-    lines: Lines<BufReader<ChildStdout>>,
+    lines: mpsc::Receiver<String>,
     notifications: Vec<Value>,
     last_id: u64,
 }
@@ -17,8 +18,16 @@ struct Client {
 impl Client {
     fn new(world: &World, flags: &str) -> Self {
         let mut server = spawn(world.cmd(&format!("mcp {flags}")).stdin(Stdio::piped()));
+        let stdout = BufReader::new(server.stdout.take().unwrap());
+        // A thread reads, so that waiting for a line can have a time limit.
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || {
+            stdout
+                .lines()
+                .try_for_each(|line| sender.send(line.unwrap()))
+        });
         let mut client = Self {
-            lines: BufReader::new(server.stdout.take().unwrap()).lines(),
+            lines,
             server,
             notifications: Vec::new(),
             last_id: 0,
@@ -40,8 +49,8 @@ impl Client {
         self.last_id += 1;
         self.send(json!({ "id": self.last_id, "method": method, "params": params }));
         loop {
-            let message: Value =
-                serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
+            let line = self.lines.recv_timeout(PATIENCE).unwrap();
+            let message: Value = serde_json::from_str(&line).unwrap();
             if message["id"] == self.last_id {
                 return message["result"].clone();
             }
@@ -166,7 +175,9 @@ fn a_cancelled_call_or_a_closed_session_ends_its_job_but_no_background_job() {
     client.send(call(101));
     world.held();
     drop(client.server.stdin.take());
-    client.server.wait().unwrap();
+    wait_until("the server has exited", || {
+        client.server.try_wait().unwrap().is_some()
+    });
     assert!(!is_alive(&pid));
     crate::support::write(&pid, background);
     assert!(is_alive(&pid));
@@ -178,4 +189,21 @@ fn a_cancelled_call_or_a_closed_session_ends_its_job_but_no_background_job() {
         .collect();
     assert_eq!(states, ["running", "cancelled", "cancelled"]);
     world.ok("jobs cancel");
+}
+
+#[test]
+fn access_is_the_most_that_a_child_gets() {
+    let world = World::with_agent("answer done");
+    for (access, is_read_only) in [("read-only", true), ("edit", false)] {
+        let mut client = Client::new(&world, &format!("--access {access}"));
+        client
+            .call("delegate", json!({ "target": "dev", "task": "task" }))
+            .unwrap();
+        let arguments = read(world.home.join("arguments"));
+        assert_eq!(
+            arguments.contains("--tools=Read"),
+            is_read_only,
+            "{access}: {arguments}"
+        );
+    }
 }

@@ -38,10 +38,8 @@ fn locked(world: &World) -> Vec<bool> {
 #[test]
 fn provision_list_and_unlock_work_on_the_other_tools_layout() {
     let world = pool(2);
-    assert!(
-        slot(&world, 2).join("subagent-2.code-workspace").exists()
-            && slot(&world, 2).join(".github/agents/wakeup.md").exists()
-    );
+    assert!(slot(&world, 2).join("subagent-2.code-workspace").exists());
+    assert!(slot(&world, 2).join(".github/agents/wakeup.md").exists());
     write(slot(&world, 1).join("subagent.lock"), "");
     world
         .ok("code provision --subagents 2 --dry-run")
@@ -56,19 +54,18 @@ fn provision_list_and_unlock_work_on_the_other_tools_layout() {
         .ok("code unlock --subagent subagent-1")
         .says(&["subagent-1"]);
     world.ok("code unlock --subagent subagent-1");
-    for bad in [
-        "unlock --subagent subagent-9",
-        "unlock",
-        "unlock --all --subagent subagent-1",
-        "provision --subagents 0",
-        "list --lock-name ../x",
+    for (bad, message) in [
+        ("unlock --subagent subagent-9", "no subagent `subagent-9`"),
+        ("unlock", "required arguments"),
+        ("unlock --all --subagent subagent-1", "cannot be used with"),
+        ("provision --subagents 0", "invalid value '0'"),
+        ("list --lock-name ../x", "not a file name"),
     ] {
-        world.asp(&format!("code {bad}")).fails(&[]);
+        world.asp(&format!("code {bad}")).fails(&[message]);
     }
     world.ok("code warmup --subagents 2");
-    assert!(
-        editor(&world, "open-subagent-2").exists() && !editor(&world, "open-subagent-3").exists()
-    );
+    assert!(editor(&world, "open-subagent-2").exists());
+    assert!(!editor(&world, "open-subagent-3").exists());
     assert_eq!(
         world
             .asp("code-insiders list --json")
@@ -95,12 +92,12 @@ fn a_chat_prints_only_its_answer_which_outlives_the_slot() {
     let document = world
         .ok("code chat -q one -q two --prompt role.md -a role.md --json")
         .json();
+    assert_eq!(document["subagent_name"], "subagent-1");
     assert!(
-        document["subagent_name"] == "subagent-1"
-            && document["response_file"]
-                .as_str()
-                .unwrap()
-                .ends_with("_0_res.md")
+        document["response_file"]
+            .as_str()
+            .unwrap()
+            .ends_with("_0_res.md")
     );
     assert_eq!(
         world
@@ -116,10 +113,8 @@ fn a_chat_prints_only_its_answer_which_outlives_the_slot() {
         (read(editor(&world, "woken")).as_str(), locked(&world)),
         ("subagent-1\n", vec![false])
     );
-    assert!(
-        read(editor(&world, "chats")).starts_with("subagent-1 agent\n")
-            && read(editor(&world, "attached")).contains("_orchestrator.md")
-    );
+    assert!(read(editor(&world, "chats")).starts_with("subagent-1 agent\n"));
+    assert_has(&read(editor(&world, "attached")), &["_orchestrator.md"]);
 }
 
 #[test]
@@ -133,11 +128,11 @@ fn twelve_chats_on_eight_slots_give_eight_dispatches() {
         .into_iter()
         .map(|chat| finish(chat).json())
         .partition(|document| document["success"] == true);
+    assert_eq!(refused.len(), 4);
     assert!(
-        refused.len() == 4
-            && refused
-                .iter()
-                .all(|document| document["error"].as_str().unwrap().contains("provision"))
+        refused
+            .iter()
+            .all(|document| document["error"].as_str().unwrap().contains("provision"))
     );
     assert_eq!(
         read(editor(&world, "chats"))
@@ -149,8 +144,9 @@ fn twelve_chats_on_eight_slots_give_eight_dispatches() {
     world
         .ok("code list")
         .says(&[sent[0]["job_id"].as_str().unwrap()]);
-    sent.iter()
-        .for_each(|document| drop(world.ok(&format!("jobs cancel {}", document["job_id"]))));
+    for document in sent.iter() {
+        drop(world.ok(&format!("jobs cancel {}", document["job_id"])));
+    }
     assert_eq!(locked(&world), [false; 8]);
 }
 
@@ -242,9 +238,8 @@ fn a_template_is_rebased_and_a_target_is_cleared_by_the_next_claim() {
     ];
     world.own("[settings.permissions]\ndeny = ['Bash(mv *)']", &files);
     world.ok("code chat -q x --wait --workspace-template t.code-workspace --target dev");
-    let (dir, json) = (slot(&world, 1), |file: PathBuf| {
-        serde_json::from_str::<Value>(&read(file)).unwrap()
-    });
+    let dir = slot(&world, 1);
+    let json = |file: PathBuf| serde_json::from_str::<Value>(&read(file)).unwrap();
     let settings = json!({
         "chat.promptFilesLocations": { format!("{}/p/**", text(&world.project)): true },
         "chat.agentSkillsLocations": { "../../../my prøject/s": true },
@@ -285,9 +280,9 @@ fn a_template_is_rebased_and_a_target_is_cleared_by_the_next_claim() {
 #[test]
 fn a_sleeping_window_holds_up_no_other_and_a_cancelled_chat_is_never_sent() {
     let world = pool(2);
-    ["asleep", "open-subagent-2"]
-        .iter()
-        .for_each(|name| write(editor(&world, name), ""));
+    for name in ["asleep", "open-subagent-2"] {
+        write(editor(&world, name), "");
+    }
     let waking = spawn(&mut world.cmd("code chat -q first"));
     wait_until("the window is being woken", || {
         editor(&world, "woken").exists()
@@ -302,9 +297,26 @@ fn a_sleeping_window_holds_up_no_other_and_a_cancelled_chat_is_never_sent() {
     assert_eq!(
         world
             .asp("code unlock --subagent nope --json")
-            .fails(&[])
+            .fails(&["no subagent `nope`"])
             .json()["success"],
         false
     );
     run(world.cmd("code chat -q x").env("ASP_ACCESS", "read-only")).fails(&["more rights"]);
+}
+
+#[test]
+fn provision_opens_the_windows_only_with_warmup() {
+    let world = pool(1);
+    assert!(!editor(&world, "open-subagent-1").exists());
+    world.ok("code provision --subagents 1 --warmup");
+    assert!(editor(&world, "open-subagent-1").exists());
+}
+
+#[test]
+fn a_silent_chat_prints_no_progress() {
+    let world = pool(1);
+    assert_has(&world.ok("code chat -q one --wait").stderr, &["subagent-1"]);
+    let silent = world.ok("code chat -q two --wait --silent");
+    assert_eq!(silent.stdout, "two\n");
+    assert_eq!(silent.stderr, "");
 }

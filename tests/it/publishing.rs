@@ -63,10 +63,8 @@ fn a_release_is_one_step_and_stable_follows_at_once() {
 #[test]
 fn two_homes_share_releases_through_a_bare_remote() {
     let author = World::new();
-    let (remote, teammate) = (
-        author.root.join("remote.git"),
-        author.elsewhere("other", Some("second")),
-    );
+    let remote = author.root.join("remote.git");
+    let teammate = author.elsewhere("other", Some("second"));
     author.git(&author.root, "init -q --bare remote.git");
     author.ok(&format!("repo init --clone {}", text(&remote)));
     author.author("a", "1.0.0", "", &[]);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::agent::answering;
-use crate::support::{World, assert_has, link, read, run_with_input, text, write};
+use crate::support::{World, assert_has, assert_has_none, link, read, run_with_input, text, write};
 
 fn reviewer() -> World {
     let findings = json!([{ "severity": "low", "title": "Mild", "file": "a", "line_start": 1 }, { "severity": "high", "title": "Grave", "file": "b", "line_start": 2, "line_end": 4 }]);
@@ -27,9 +27,10 @@ fn findings_are_printed_from_worst_to_mildest() {
         "{}",
         ran.stdout
     );
-    assert!(
-        world.last_task().contains("+changed")
-            && read(world.home.join("arguments")).contains("--tools=Read,Grep,Glob")
+    assert_has(&world.last_task(), &["+changed"]);
+    assert_has(
+        &read(world.home.join("arguments")),
+        &["--tools=Read,Grep,Glob"],
     );
     assert_eq!(
         [
@@ -71,9 +72,9 @@ fn everything_is_checked_before_a_model_is_called() {
         ("", "no merge base"),
         ("some text", "adversarial-review"),
     ];
-    refusals
-        .iter()
-        .for_each(|(flags, needle)| drop(world.asp(&format!("review {flags}")).fails(&[needle])));
+    for (flags, needle) in refusals.iter() {
+        drop(world.asp(&format!("review {flags}")).fails(&[needle]));
+    }
     world
         .elsewhere("plain", None)
         .asp("review")
@@ -96,7 +97,8 @@ fn the_default_base_is_the_remotes_branch() {
     clone
         .ok("review")
         .says(&["against origin/main (merge base "]);
-    assert!(clone.last_task().contains("+by me") && !clone.last_task().contains("somebody else"));
+    assert_has(&clone.last_task(), &["+by me"]);
+    assert_has_none(&clone.last_task(), &["somebody else"]);
 }
 
 #[test]
@@ -106,12 +108,12 @@ fn the_prompt_is_bounded_and_follows_no_link() {
         world.project.join("file.txt"),
         "huge line\n".repeat(300_000),
     );
-    (0..100).for_each(|number| {
+    for number in 0..100 {
         write(
             world.project.join(format!("many/{number}.txt")),
             "x".repeat(15_000 + number),
-        )
-    });
+        );
+    }
     write(world.home.join("private"), "hush-private");
     link(world.home.join("private"), world.project.join("link"));
     link("nowhere", world.project.join("broken"));
@@ -122,15 +124,15 @@ fn the_prompt_is_bounded_and_follows_no_link() {
         .as_str()
         .unwrap()
         .to_owned();
-    let (prompt, whole) = (
-        world.last_task(),
-        world
-            .store
-            .join("jobs-v1")
-            .join(id)
-            .join("context/full.diff"),
-    );
-    assert!(prompt.len() < 1_000_000 && !prompt.contains("hush-") && !prompt.contains("huge line"));
+    let prompt = world.last_task();
+    let whole = world
+        .store
+        .join("jobs-v1")
+        .join(id)
+        .join("context/full.diff");
+    assert!(prompt.len() < 1_000_000);
+    assert_has_none(&prompt, &["hush-"]);
+    assert_has_none(&prompt, &["huge line"]);
     assert_has(
         &prompt,
         &[
@@ -140,10 +142,8 @@ fn the_prompt_is_bounded_and_follows_no_link() {
             text(&whole),
         ],
     );
-    assert!(
-        read(whole).contains("+huge line")
-            && read(world.home.join("arguments")).contains("--add-dir=")
-    );
+    assert_has(&read(whole), &["+huge line"]);
+    assert_has(&read(world.home.join("arguments")), &["--add-dir="]);
 
     let unborn = world.elsewhere("unborn", None);
     unborn.git(&unborn.project, "init -q");
@@ -167,10 +167,8 @@ fn the_gate_blocks_only_on_a_verdict_and_cannot_loop() {
         world.ok("setup --enable-review-gate --json").json()["reviewGateEnabled"],
         true
     );
-    let (objects, calls) = (
-        world.git(&world.project, "count-objects"),
-        world.agent_calls(),
-    );
+    let objects = world.git(&world.project, "count-objects");
+    let calls = world.agent_calls();
     fire("UserPromptSubmit", false);
     assert_eq!(
         (fire("Stop", false).stdout.as_str(), world.agent_calls()),
@@ -205,4 +203,14 @@ fn the_gate_blocks_only_on_a_verdict_and_cannot_loop() {
     let calls = world.agent_calls();
     run_with_input(world.cmd("gate").env("ASP_DEPTH", "1"), "{}").ok();
     assert_eq!(world.agent_calls(), calls);
+}
+
+#[test]
+fn the_adversarial_flag_changes_the_prompt_and_adds_the_focus() {
+    let world = reviewer();
+    write(world.project.join("file.txt"), "changed\n");
+    world.ok("review");
+    assert_has_none(&world.last_task(), &["against shipping"]);
+    world.ok("review --adversarial='the locking'");
+    assert_has(&world.last_task(), &["against shipping", "the locking"]);
 }

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::support::{World, assert_has, contents, holds, link, read, skill, text, write};
+use crate::support::{
+    World, assert_has, assert_has_none, contents, holds, link, read, skill, text, write,
+};
 
 fn repository(world: &World, name: &str, files: &[(&str, &str)]) -> (PathBuf, String) {
     let dir = world.root.join(name);
@@ -62,9 +64,8 @@ fn a_plugin_is_previewed_pinned_and_carried_whole() {
         "Added space:upstream/nice-plugin",
     ]);
     assert_has(&ran.stderr, &["`outside` is a link that leaves", "E208"]);
-    assert!(
-        !world.home.join("ran").exists() && world.lock_text().contains("\"lockfileVersion\": 2")
-    );
+    assert!(!world.home.join("ran").exists());
+    assert_has(&world.lock_text(), &["\"lockfileVersion\": 2"]);
     world.commit(&dir, &[("commands/new.md", "New")]);
 
     let plugin = world
@@ -77,16 +78,17 @@ fn a_plugin_is_previewed_pinned_and_carried_whole() {
         [0, 255, 13, 10]
     );
     world.sh(&format!("'{}'/bin/tool", text(&plugin))).ok();
-    assert!(
-        !plugin.join("outside").exists()
-            && !plugin.join("commands").exists()
-            && !read(plugin.join(".claude-plugin/plugin.json")).contains("dependencies")
+    assert!(!plugin.join("outside").exists());
+    assert!(!plugin.join("commands").exists());
+    assert_has_none(
+        &read(plugin.join(".claude-plugin/plugin.json")),
+        &["dependencies"],
     );
     world.ok("diff").says(&["+ command  new"]);
     world.ok("outdated").says(&["upstream/nice-plugin"]);
-    ["lint", "verify", "gc", "upgrade nice-plugin"]
-        .iter()
-        .for_each(|command| drop(world.ok(command)));
+    for command in ["lint", "verify", "gc", "upgrade nice-plugin"] {
+        drop(world.ok(command));
+    }
     assert_eq!(found(&world), ["skills/odd/SKILL.md", "commands/new.md"]);
 }
 
@@ -127,9 +129,9 @@ fn a_marketplace_is_listed_and_its_entries_are_followed() {
         ("-- --upload-pack=x".to_owned(), "option"),
         ("ext::sh".to_owned(), "helper"),
     ];
-    refusals.iter().for_each(|(arguments, needle)| {
-        drop(world.asp(&format!("add {arguments}")).fails(&[needle]))
-    });
+    for (arguments, needle) in refusals.iter() {
+        drop(world.asp(&format!("add {arguments}")).fails(&[needle]));
+    }
     assert_eq!(contents(&world.project), before);
 
     let shapes: [(&str, &[&str]); 4] = [
@@ -187,10 +189,8 @@ fn shorthands_and_browser_links_work_and_a_token_is_never_written() {
         "add file://user:hush-token@{} deep --ref feature/x",
         text(&dir)
     ));
-    assert!(
-        !format!("{}{}", ran.stdout, ran.stderr).contains("hush-token")
-            && holds(&world.root, "hush-token").is_none()
-    );
+    assert_has_none(&format!("{}{}", ran.stdout, ran.stderr), &["hush-token"]);
+    assert_eq!(holds(&world.root, "hush-token"), None);
 }
 
 #[test]

@@ -20,7 +20,8 @@ fn job(world: &World, flags: &str, task: &str) -> String {
 
 #[test]
 fn a_job_starts_from_the_current_state_and_touches_nothing() {
-    let (world, file) = (editor(), "file.txt");
+    let world = editor();
+    let file = "file.txt";
     world.sh("echo stashed > file.txt && git -c user.name=T -c user.email=t@example.com stash -q && echo staged > staged && git add staged && echo loose > loose").ok();
     let state = || {
         (
@@ -35,7 +36,8 @@ fn a_job_starts_from_the_current_state_and_touches_nothing() {
         "--worktree",
         "cat staged loose > both && printf '\\\\0' > binary && rm file.txt",
     );
-    assert!(state() == before && !world.project.join("both").exists());
+    assert_eq!(state(), before);
+    assert!(!world.project.join("both").exists());
     assert_eq!(
         world.ok(&format!("jobs diff {id} --json")).json()["files"],
         json!(["binary", "both", file])
@@ -54,9 +56,10 @@ fn a_job_starts_from_the_current_state_and_touches_nothing() {
         ],
         ["staged\nloose\nagain\n", "\0"]
     );
-    assert!(
-        !world.project.join(file).exists()
-            && fs_err::read(world.project.join(".git/index")).unwrap() == before.0
+    assert!(!world.project.join(file).exists());
+    assert_eq!(
+        fs_err::read(world.project.join(".git/index")).unwrap(),
+        before.0
     );
     world.ok("jobs prune");
     assert_eq!(
@@ -77,10 +80,8 @@ fn applying_merges_or_changes_nothing() {
     world
         .asp(&format!("jobs apply {}", ids[2]))
         .fails(&["conflict", "file.txt"]);
-    assert!(
-        read(world.project.join("file.txt")).starts_with("A\ntwo\nB\n")
-            && !world.project.join("by-C").exists()
-    );
+    assert!(read(world.project.join("file.txt")).starts_with("A\ntwo\nB\n"));
+    assert!(!world.project.join("by-C").exists());
     assert_eq!(
         world.ok("jobs prune --json").json()["kept"],
         json!([ids[2]])
@@ -104,14 +105,15 @@ fn applying_merges_or_changes_nothing() {
 
 #[test]
 fn tasks_fan_out_in_order_and_a_signal_cancels_all() {
-    let (world, file) = (editor(), "../tasks");
+    let world = editor();
+    let file = "../tasks";
     write(
         world.project.join(file),
         "\u{feff}until [ -e ../last ]; do sleep 0.01; done\r\n\r\nfalse\r\ntouch ../last",
     );
     let report = world
         .asp(&format!("delegate dev --tasks {file} --parallel 2 --json"))
-        .fails(&[])
+        .reports_failure(&["failed"])
         .json();
     let results: Vec<_> = report["jobs"]
         .as_array()
@@ -134,15 +136,12 @@ fn tasks_fan_out_in_order_and_a_signal_cancels_all() {
     );
 
     write(world.project.join(file), r#"["hold", "touch never"]"#);
-    let (child, pid) = (
-        spawn(&mut world.cmd(&format!("delegate --tasks {file} --parallel 1"))),
-        world.held(),
-    );
+    let child = spawn(&mut world.cmd(&format!("delegate --tasks {file} --parallel 1")));
+    let pid = world.held();
     signal(&child, rustix::process::Signal::INT);
-    finish(child)
-        .fails(&[])
-        .says(&["[1] cancelled", "[2] cancelled"]);
-    assert!(!is_alive(&pid) && !world.project.join("never").exists());
+    finish(child).reports_failure(&["[1] cancelled", "[2] cancelled"]);
+    assert!(!is_alive(&pid));
+    assert!(!world.project.join("never").exists());
 }
 
 #[test]
@@ -183,9 +182,9 @@ fn undoing_an_apply_spares_ignored_files() {
         &world.project,
         &[("gen/a", "a"), (".gitignore", ".env\n*.o\n")],
     );
-    [".env", "gen/a.o"]
-        .iter()
-        .for_each(|name| write(world.project.join(name), "ignored"));
+    for name in [".env", "gen/a.o"] {
+        write(world.project.join(name), "ignored");
+    }
     let before = contents(&world.project);
     let id = job(
         &world,

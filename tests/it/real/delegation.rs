@@ -1,6 +1,7 @@
 //! Jobs on every harness.
 
-use super::{Harness, Rig, assert_lacks, assert_saw, on_every_harness};
+use super::{Rig, assert_lacks, assert_saw, on_every_harness};
+use crate::support::harnesses::{CLAUDE, CODEX};
 use crate::support::model::{INPUT_TOKENS, OUTPUT_TOKENS, Step, say};
 use crate::support::{assert_has, finish, is_alive, read, run, spawn, wait_until, write};
 
@@ -57,7 +58,7 @@ fn answer_usage_and_resume(rig: Rig) {
     assert_has(&events.stdout, &["\"ok\":false"]);
     let line = format!(
         "delegate dev --harness {} -- /login fails {}",
-        rig.harness.id(),
+        rig.harness.id,
         rig.model.script([say("a task")])
     );
     assert_eq!(rig.ok(&line).stdout, "a task\n");
@@ -92,7 +93,7 @@ fn budgets(rig: Rig) {
     assert_saw(&rig.model.seen(), &["canary-loop"]);
 
     let limited = run(&mut rig.delegation("--yolo --json --max-tokens 250", endless()));
-    if rig.harness == Harness::Copilot {
+    if !rig.harness.counts_tokens {
         limited.fails(&["reports no token counts"]);
         assert_eq!(rig.model.seen(), "");
     } else {
@@ -177,7 +178,7 @@ fn a_job_outlives_its_host(rig: Rig) {
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn claude_follows_no_mention_in_a_diff_and_answers_from_a_forked_skill() {
-    let rig = Rig::new(Harness::Claude);
+    let rig = Rig::new(CLAUDE);
     rig.own(
         "",
         &[(
@@ -242,8 +243,8 @@ fn hosting(rig: Rig) {
         "[targets.dev]\ncompose = ['space:builtin:subagents']\n[targets.helper]\ncompose = ['space:project:child']",
     );
     // Claude Code hands the task to Codex. The others need no flag, and get their own kind.
-    let (child, flag) = if rig.harness == Harness::Claude {
-        (Harness::Codex, Some("codex"))
+    let (child, flag) = if rig.harness == CLAUDE {
+        (CODEX, Some("codex"))
     } else {
         (rig.harness, None)
     };
@@ -254,7 +255,7 @@ fn hosting(rig: Rig) {
     let call = rig.harness.mcp(
         "asp",
         "delegate",
-        serde_json::json!({ "target": "helper", "task": task, "harness": flag.unwrap_or(rig.harness.id()) }),
+        serde_json::json!({ "target": "helper", "task": task, "harness": flag.unwrap_or(rig.harness.id) }),
     );
     rig.prompt(
         "",

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{Harness, LOGIN, Rig, assert_lacks, assert_saw, on_every_harness};
+use super::{LOGIN, Rig, assert_lacks, assert_saw, on_every_harness};
+use crate::support::harnesses::{self, CLAUDE, CODEX, Harness, PI, PI_SDK};
 use crate::support::model::{Step, say};
 use crate::support::{chmod, contents, holds, link, read, skill, write, write_all};
 
@@ -36,14 +37,10 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 
 fn answers(rig: Rig) {
     rig.own("", &[]);
-    let before = [
-        ".claude/settings.json",
-        ".codex/config.toml",
-        ".codex/auth.json",
-        ".pi/agent/settings.json",
-        ".pi/agent/auth.json",
-    ]
-    .map(|file| (file, read(rig.home.join(file))));
+    let mut before = Vec::new();
+    for harness in harnesses::programs() {
+        before.extend((harness.login)(&rig.model.url, LOGIN).files);
+    }
     for start in ["-x", "@file", "--flag like"] {
         let prompt = format!("{start} {}", rig.model.script([say("the answer")]));
         assert_eq!(rig.prompt("", &prompt).ok().stdout, "the answer\n");
@@ -56,12 +53,11 @@ fn answers(rig: Rig) {
         "the answer\n"
     );
     let failed = rig.play("", [Step::Fail(400)]);
-    assert!(
-        failed.code != Some(0) && (failed.stdout + &failed.stderr).contains("scripted refusal")
-    );
-    before
-        .iter()
-        .for_each(|(file, text)| assert_eq!(&read(rig.home.join(file)), text));
+    assert_ne!(failed.code, Some(0));
+    assert_saw(&(failed.stdout + &failed.stderr), &["scripted refusal"]);
+    for (file, text) in before {
+        assert_eq!(read(rig.home.join(file)), text);
+    }
     for area in ["bundles-v1", "parts-v1", "launches-v1"] {
         assert_eq!(holds(&rig.store.join(area), LOGIN), None);
     }
@@ -118,11 +114,7 @@ fn content(rig: Rig) {
     );
     rig.manifest("[targets.dev]\ncompose = ['space:project:own', 'space:project:more']\nexcept = ['skill:dropped']");
 
-    let model = match rig.harness {
-        Harness::Pi => "fake/other-model",
-        Harness::PiSdk => "fake:other-model",
-        _ => "other-model",
-    };
+    let model = rig.harness.other_model;
     let ran = rig
         .play(
             &format!("--yolo --model {model} --effort high"),
@@ -154,27 +146,19 @@ fn content(rig: Rig) {
         .concat(),
     );
     assert_lacks(&seen, &["canary-dropped"]);
-    assert_eq!(seen.contains("canary-agent"), !rig.harness.is_pi());
+    assert_eq!(seen.contains("canary-agent"), rig.harness.has_subagents);
     assert_eq!(
         ran.stderr
             .contains("has no subagents, so these are left out: helper"),
-        rig.harness.is_pi()
+        !rig.harness.has_subagents
     );
-    assert_eq!(
-        seen.contains("canary-config"),
-        rig.harness == Harness::Codex
-    );
+    assert_eq!(seen.contains("canary-config"), rig.harness == CODEX);
 
     // A skill's other files can be read with no permission asked.
-    let notes = fs_err::read_link(rig.project.join("asp_modules/dev").join(rig.harness.id()))
+    let notes = fs_err::read_link(rig.project.join("asp_modules/dev").join(rig.harness.id))
         .unwrap()
         .join("plugins/000-own/skills/plain/notes.txt");
-    let reading = match rig.harness {
-        Harness::Claude => Step::Call("Read".into(), json!({ "file_path": notes })),
-        Harness::Copilot => Step::Call("view".into(), json!({ "path": notes })),
-        harness => harness.shell(&format!("cat '{}'", notes.display())),
-    };
-    rig.play("", [reading, say("done")]).ok();
+    rig.play("", [rig.harness.read(&notes), say("done")]).ok();
     assert_saw(&rig.model.seen(), &["canary-neighbour"]);
 }
 
@@ -295,9 +279,9 @@ esac
         payload["session_id"]
             .as_str()
             .is_some_and(|id| !id.is_empty())
-            && payload["cwd"] == json!(rig.project)
     );
-    if rig.harness.is_pi() {
+    assert_eq!(payload["cwd"], json!(rig.project));
+    if [PI, PI_SDK].contains(&rig.harness) {
         assert_eq!(
             read(rig.project.join("variables.txt")),
             "bash own,in-toml,in-list,in-groups pi\n"
@@ -311,7 +295,8 @@ fn deny_rules(rig: Rig) {
         &[("permissions.toml", "[deny]\nwrite = ['secret/**']\n")],
     );
     write_all(&rig.project, &[("a", "a"), ("secret/.keep", "")]);
-    let (harness, at) = (rig.harness, |file| rig.project.join(file));
+    let harness = rig.harness;
+    let at = |file| rig.project.join(file);
     let steps = [
         harness.shell("mv a b"),
         harness.shell("true && mv a c"),
@@ -357,7 +342,7 @@ fn servers(mut rig: Rig) {
     assert!(
         !rig.ok(&format!(
             "run dev --harness {} --print-command",
-            rig.harness.id()
+            rig.harness.id
         ))
         .stdout
         .contains("hush-")
@@ -379,16 +364,13 @@ fn awkward_servers(rig: Rig) {
             ("server.js", SERVER),
         ],
     );
-    let has_own_spelling = rig.harness == Harness::Codex || rig.harness.is_pi();
-    let calls = ["my_probe", if has_own_spelling { "my_db" } else { "my-db" }];
+    let calls = ["my_probe", rig.harness.my_db];
     let [allowed, denied] = calls.map(|server| rig.harness.mcp(server, "report", json!({})));
     rig.play("--yolo", [allowed, denied, say("done")]).ok();
     let seen = rig.model.seen();
     assert_saw(&seen, &["started  with undefined"]);
     assert_lacks(&seen, &["started denied"]);
-    assert!(
-        rig.harness == Harness::Claude || seen.contains("denied by the rule `mcp__my-db__report`")
-    );
+    assert!(rig.harness == CLAUDE || seen.contains("denied by the rule `mcp__my-db__report`"));
 }
 
 fn awkward_files(rig: Rig) {
@@ -423,7 +405,7 @@ fn awkward_files(rig: Rig) {
     let seen = rig.model.seen();
     assert_saw(&seen, &["canary-42", "canary-49"]);
     assert_lacks(&seen, &["canary-manual"]);
-    assert_eq!(seen.contains("canary-deep"), !rig.harness.is_pi());
+    assert_eq!(seen.contains("canary-deep"), rig.harness.has_subagents);
     assert!(!rig.project.join("denied").exists());
     rig.prompt(
         "",
@@ -435,17 +417,12 @@ fn awkward_files(rig: Rig) {
 
 fn isolation(rig: Rig) {
     rig.own("", &[("AGENT.md", "canary-own")]);
-    let (instructions, dir) = match rig.harness {
-        Harness::Claude => ("CLAUDE.md", ".claude"),
-        Harness::Codex => ("AGENTS.md", ".codex"),
-        Harness::Pi | Harness::PiSdk => ("AGENTS.md", ".pi/agent"),
-        Harness::Copilot => ("copilot-instructions.md", ".copilot"),
-    };
-    let in_project = if rig.harness == Harness::Copilot {
-        ".github"
-    } else {
-        dir.trim_end_matches("/agent")
-    };
+    let Harness {
+        instructions,
+        user_dir: dir,
+        project_dir: in_project,
+        ..
+    } = rig.harness;
     write(rig.home.join(dir).join(instructions), "ambient-user-text");
     write(
         rig.home.join(dir).join("skills/u/SKILL.md"),
@@ -479,10 +456,8 @@ fn isolation(rig: Rig) {
     );
     let before = contents(&rig.home.join(dir).join("skills"));
 
-    let (user, project) = (
-        ["ambient-user-text", "ambient-user-skill"],
-        ["ambient-project-text", "ambient-project-skill"],
-    );
+    let user = ["ambient-user-text", "ambient-user-skill"];
+    let project = ["ambient-project-text", "ambient-project-skill"];
     for (flags, let_in, kept_out) in [
         ("", &[][..], "ambient-"),
         ("--inherit-user", &user, "ambient-project"),
@@ -497,7 +472,7 @@ fn isolation(rig: Rig) {
         );
         assert_eq!(
             seen.contains("ambient-user-shared"),
-            flags == "--inherit-user" && rig.harness != Harness::Claude,
+            flags == "--inherit-user" && rig.harness != CLAUDE,
             "{flags}"
         );
     }
@@ -508,7 +483,7 @@ fn history(rig: Rig) {
     rig.own("", &[("AGENT.md", "canary-before")]);
     rig.prompt("", "remember canary-memory").ok();
     rig.own("", &[("AGENT.md", "canary-after")]);
-    rig.ok(&format!("install --harness {}", rig.harness.id()));
+    rig.ok(&format!("install --harness {}", rig.harness.id));
     assert_ne!(rig.ok("gc --json").json()["removed"], 0);
     rig.model.seen();
     assert_saw(
@@ -521,14 +496,20 @@ fn history(rig: Rig) {
     let runs = ["dev", "second"].map(|target| {
         crate::support::spawn(&mut rig.cmd(&format!(
             "run {target} for-{target} --harness {}",
-            rig.harness.id()
+            rig.harness.id
         )))
     });
-    runs.into_iter()
-        .for_each(|run| drop(crate::support::finish(run).ok()));
+    for run in runs {
+        crate::support::finish(run).ok();
+    }
     let seen = rig.model.seen();
     assert_saw(&seen, &["canary-after", "canary-other"]);
-    assert!(!seen.lines().any(|request| request.contains("for-dev")
-        && request.contains("canary-other")
-        || request.contains("for-second") && request.contains("canary-after")));
+    for request in seen.lines() {
+        if request.contains("for-dev") {
+            assert_lacks(request, &["canary-other"]);
+        }
+        if request.contains("for-second") {
+            assert_lacks(request, &["canary-after"]);
+        }
+    }
 }

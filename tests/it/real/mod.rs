@@ -9,64 +9,35 @@ mod particular;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use crate::support::harnesses::{self, Call, Harness};
 use crate::support::model::{Model, Step, say};
 use crate::support::{Ran, World, link, run, setting, text, write};
 
 /// The user's stored login, as the model should see it.
 pub const LOGIN: &str = "stored-login-4711";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Harness {
-    Claude,
-    Codex,
-    Pi,
-    PiSdk,
-    Copilot,
-}
-
 impl Harness {
-    pub fn id(self) -> &'static str {
-        ["claude", "codex", "pi", "pi-sdk", "copilot"][self as usize]
-    }
-
-    pub fn is_pi(self) -> bool {
-        matches!(self, Self::Pi | Self::PiSdk)
-    }
-
     pub fn shell(self, command: &str) -> Step {
-        match self {
-            Self::Claude => Step::Call("Bash".into(), json!({ "command": command })),
-            Self::Codex => Step::Call("exec_command".into(), json!({ "cmd": command })),
-            Self::Pi | Self::PiSdk => Step::Call("bash".into(), json!({ "command": command })),
-            Self::Copilot => Step::Call(
-                "bash".into(),
-                json!({ "command": command, "description": "A command" }),
-            ),
-        }
+        step((self.shell_call)(command))
+    }
+
+    pub fn read(self, file: &Path) -> Step {
+        step((self.read_call)(text(file)))
     }
 
     pub fn write(self, file: &Path, content: &str) -> Step {
-        match self {
-            Self::Claude => Step::Call("Write".into(), json!({ "file_path": file, "content": content })),
-            Self::Codex => self.shell(&format!(
-                "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {}\n+{content}\n*** End Patch\nEOF",
-                file.display()
-            )),
-            Self::Pi | Self::PiSdk => Step::Call("write".into(), json!({ "path": file, "content": content })),
-            Self::Copilot => Step::Call("create".into(), json!({ "path": file, "file_text": content })),
-        }
+        step((self.write_call)(text(file), content))
     }
 
     pub fn mcp(self, server: &str, tool: &str, arguments: Value) -> Step {
-        let name = match self {
-            Self::Codex => format!("mcp__{server}/{tool}"),
-            Self::Copilot => format!("{server}-{tool}"),
-            _ => format!("mcp__{server}__{tool}"),
-        };
-        Step::Call(name, arguments)
+        Step::Call((self.mcp_tool)(server, tool), arguments)
     }
+}
+
+fn step((tool, arguments): Call) -> Step {
+    Step::Call(tool.to_owned(), arguments)
 }
 
 /// A scratch machine with the pinned harnesses, whose user is logged in to the fake model on each.
@@ -98,8 +69,10 @@ pub fn installed() -> PathBuf {
 
 impl Rig {
     pub fn new(harness: Harness) -> Self {
-        let (mut world, model) = (World::bare(), Model::start());
-        for name in ["claude", "codex", "pi", "copilot", "bun"] {
+        let mut world = World::bare();
+        let model = Model::start();
+        let programs = harnesses::programs().map(|harness| harness.id);
+        for name in programs.chain(["bun"]) {
             link(
                 installed().join("node_modules/.bin").join(name),
                 world.root.join("bin").join(name),
@@ -111,60 +84,17 @@ impl Rig {
         fs_err::create_dir_all(installed().join("cache")).unwrap();
         link(installed().join("cache"), world.home.join(".cache"));
 
-        let (url, home) = (&model.url, world.home.clone());
-        write(
-            home.join(".claude/settings.json"),
-            json!({ "apiKeyHelper": format!("echo {LOGIN}"), "env": { "ANTHROPIC_BASE_URL": url } }).to_string(),
-        );
-        let provider = format!(
-            "name = 'fake'\nbase_url = '{url}/v1'\nrequires_openai_auth = true\nrequest_max_retries = 0\nstream_max_retries = 0"
-        );
-        write(
-            home.join(".codex/config.toml"),
-            format!(
-                "model = 'fake'\nmodel_provider = 'fake'\n[analytics]\nenabled = false\n[model_providers.fake]\n{provider}\n"
-            ),
-        );
-        write(
-            home.join(".codex/auth.json"),
-            json!({ "OPENAI_API_KEY": LOGIN }).to_string(),
-        );
-        let models = json!([{ "id": "fake", "reasoning": true }, { "id": "other-model", "reasoning": true }]);
-        let provider = json!({
-            "baseUrl": format!("{url}/v1"),
-            "api": "openai-completions",
-            "apiKey": "unused",
-            "models": models,
-        });
-        write(
-            home.join(".pi/agent/models.json"),
-            json!({ "providers": { "fake": provider } }).to_string(),
-        );
-        write(
-            home.join(".pi/agent/auth.json"),
-            json!({ "fake": { "type": "api_key", "key": LOGIN } }).to_string(),
-        );
-        write(
-            home.join(".pi/agent/settings.json"),
-            json!({ "defaultProvider": "fake", "defaultModel": "fake" }).to_string(),
-        );
-        let base = format!("{url}/v1");
-        let variables = [
-            ("TERM", "xterm-256color"),
-            ("SHELL", "/bin/sh"),
-            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-            ("CLAUDE_CODE_MAX_RETRIES", "0"),
-            // Claude Code refuses to skip permissions as root without it.
-            ("IS_SANDBOX", "1"),
-            ("PI_OFFLINE", "1"),
-            ("COPILOT_OFFLINE", "true"),
-            ("COPILOT_MODEL", "fake"),
-            ("COPILOT_PROVIDER_BASE_URL", &base),
-            ("COPILOT_PROVIDER_API_KEY", LOGIN),
-        ];
-        variables
-            .into_iter()
-            .for_each(|(name, value)| world.set(name, value));
+        // An agent may delegate to another harness, so the user is logged in on all of them.
+        for harness in harnesses::programs() {
+            let login = (harness.login)(&model.url, LOGIN);
+            for (file, content) in login.files {
+                write(world.home.join(file), content);
+            }
+            for (name, value) in login.variables {
+                world.set(name, &value);
+            }
+        }
+        world.set("TERM", "xterm-256color");
         world.set("SHELL", text(&world.root.join("bin/bash")));
         world.commit(&world.project, &[("README.md", "A project\n")]);
         Self {
@@ -181,7 +111,7 @@ impl Rig {
 
     pub fn prompt(&self, flags: &str, prompt: &str) -> Ran {
         run(self
-            .cmd(&format!("run dev --harness {}", self.harness.id()))
+            .cmd(&format!("run dev --harness {}", self.harness.id))
             .arg(prompt)
             .args(shlex::split(flags).unwrap()))
     }
@@ -196,7 +126,7 @@ impl Rig {
     pub fn delegation(&self, flags: &str, steps: impl Into<Vec<Step>>) -> std::process::Command {
         self.cmd(&format!(
             "delegate dev --harness {} {flags} -- {}",
-            self.harness.id(),
+            self.harness.id,
             self.model.script(steps)
         ))
     }
@@ -228,14 +158,7 @@ pub fn assert_saw(seen: &str, canaries: &[&str]) {
 macro_rules! on_every_harness {
     ($($scenario:ident),* $(,)?) => {
         $(mod $scenario {
-            $crate::real::on_every_harness!(@tests $scenario: claude Claude, codex Codex, pi Pi, pi_sdk PiSdk, copilot Copilot);
-        })*
-    };
-    (@tests $scenario:ident: $($name:ident $harness:ident),*) => {
-        $(#[test]
-        #[ignore = "needs the harnesses that tests/run installs"]
-        fn $name() {
-            super::$scenario($crate::real::Rig::new($crate::real::Harness::$harness));
+            $crate::support::harnesses::test_on_each!($scenario);
         })*
     };
 }

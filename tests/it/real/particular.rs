@@ -3,14 +3,15 @@
 use serde_json::json;
 
 use super::delivery::SERVER;
-use super::{Harness, Rig, assert_lacks, assert_saw, installed};
+use super::{Rig, assert_lacks, assert_saw, installed};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI, PI_SDK};
 use crate::support::model::{OUTPUT_TOKENS, Step, say};
 use crate::support::{ASP, read, run, skill, text, wait_until, write, write_all};
 
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn claude_keeps_out_local_settings_memory_and_ambient_servers() {
-    let rig = Rig::new(Harness::Claude);
+    let rig = Rig::new(CLAUDE);
     let scoped =
         json!({ "probe": { "command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js", "scoped"] } }).to_string();
     let files = [
@@ -78,7 +79,7 @@ fn claude_keeps_out_local_settings_memory_and_ambient_servers() {
 super::on_every_harness!(a_printed_command_and_a_built_copy_work);
 
 fn a_printed_command_and_a_built_copy_work(rig: Rig) {
-    let harness = rig.harness.id();
+    let harness = rig.harness.id;
     rig.own(
         "",
         &[
@@ -113,8 +114,9 @@ fn a_printed_command_and_a_built_copy_work(rig: Rig) {
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
-    for harness in [Harness::Claude, Harness::Copilot] {
-        let (mut rig, program) = (Rig::new(harness), harness.id());
+    for harness in [CLAUDE, COPILOT] {
+        let mut rig = Rig::new(harness);
+        let program = harness.id;
         rig.space(
             "own",
             "",
@@ -141,7 +143,7 @@ fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
         rig.set("ASP_COPILOT_PATH", "logged-in");
         rig.sh("for dir in ../market ../market/plugins/*; do claude plugin validate $dir || exit 1; done").ok();
         rig.sh(&format!("{program} plugin marketplace add \"$HOME/market\" && {program} plugin install own@dev && {program} plugin install subagents@dev")).ok();
-        let server = if harness == Harness::Claude {
+        let server = if harness == CLAUDE {
             "plugin_subagents_asp"
         } else {
             "asp"
@@ -153,7 +155,7 @@ fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
         ]);
         rig.sh(&format!(
             "{program} -p {cue} {}",
-            if harness == Harness::Claude {
+            if harness == CLAUDE {
                 "--dangerously-skip-permissions"
             } else {
                 "--yolo"
@@ -174,7 +176,7 @@ fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn codex_has_a_second_transport_and_writes_a_new_login_through() {
-    let mut rig = Rig::new(Harness::Codex);
+    let mut rig = Rig::new(CODEX);
     rig.space(
         "own",
         "",
@@ -226,12 +228,7 @@ fn codex_has_a_second_transport_and_writes_a_new_login_through() {
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn pi_loads_extensions_and_nothing_of_the_projects_javascript_set_up() {
-    for (harness, is_legacy) in [
-        (Harness::Pi, false),
-        (Harness::PiSdk, false),
-        (Harness::Pi, true),
-        (Harness::PiSdk, true),
-    ] {
+    for (harness, is_legacy) in [(PI, false), (PI_SDK, false), (PI, true), (PI_SDK, true)] {
         let mut rig = Rig::new(harness);
         if is_legacy {
             rig.set(
@@ -302,7 +299,7 @@ fn open_terminal(rig: &Rig) {
         .stdout
     };
     let prompt = format!("/own:greet {}", rig.model.script([say("canary-on-screen")]));
-    let flags = if rig.harness == Harness::Claude {
+    let flags = if rig.harness == CLAUDE {
         "--permission-mode manual"
     } else {
         ""
@@ -316,7 +313,7 @@ fn open_terminal(rig: &Rig) {
         "50",
         &format!(
             "{ASP} run dev '{prompt}' --interactive --harness {} {flags}; sleep 600",
-            rig.harness.id()
+            rig.harness.id
         ),
     ]);
     let mut screen = String::new();

@@ -53,7 +53,8 @@ impl World {
 
     /// Waits until the agent is in `hold`, and returns the file with the id of the process that it holds.
     pub fn held(&self) -> std::path::PathBuf {
-        let (fresh, taken) = (self.home.join("pid"), self.home.join("pid.taken"));
+        let fresh = self.home.join("pid");
+        let taken = self.home.join("pid.taken");
         wait_until("the agent holds", || fresh.exists());
         fs_err::rename(fresh, &taken).unwrap();
         taken

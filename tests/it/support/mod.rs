@@ -1,19 +1,29 @@
 //! A scratch machine for one test: its own home, store, project and programs.
 
 pub mod agent;
+pub mod harnesses;
 pub mod model;
 
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Once, mpsc};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
 
 pub const ASP: &str = env!("CARGO_BIN_EXE_asp");
 
+/// The longest that a test waits for anything. Only a test that is failing waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
 /// A harness that records its arguments. It proves a command line, and nothing about delivery.
 const RECORDER: &str = "#!/bin/sh\nprintf '%s\\n' \"$@\"\nprintf 'cwd=%s\\n' \"$PWD\"\n";
+
+/// The user and group that own nothing.
+const NOBODY: u32 = 65534;
 
 pub struct World {
     _dir: Option<tempfile::TempDir>,
@@ -46,9 +56,9 @@ pub fn write(path: impl AsRef<Path>, text: impl AsRef<[u8]>) {
 }
 
 pub fn write_all(dir: &Path, files: &[(&str, &str)]) {
-    files
-        .iter()
-        .for_each(|(path, text)| write(dir.join(path), text));
+    for (path, text) in files.iter() {
+        write(dir.join(path), text);
+    }
 }
 
 pub fn chmod(path: impl AsRef<Path>, mode: u32) {
@@ -99,33 +109,52 @@ pub fn holds(dir: &Path, needle: &str) -> Option<PathBuf> {
 /// Removes a file or folder of the read-only store.
 pub fn force_remove(path: &Path) {
     chmod(path.parent().unwrap(), 0o755);
-    walkdir::WalkDir::new(path)
-        .into_iter()
-        .flatten()
-        .filter(|entry| entry.file_type().is_dir())
-        .for_each(|entry| chmod(entry.path(), 0o755));
     if path.is_dir() {
-        fs_err::remove_dir_all(path)
+        chmod_folders(path, 0o755);
+        fs_err::remove_dir_all(path).unwrap();
     } else {
-        fs_err::remove_file(path)
+        fs_err::remove_file(path).unwrap();
     }
-    .unwrap();
+}
+
+/// Sets the mode of a folder and of every folder below it.
+pub fn chmod_folders(dir: &Path, mode: u32) {
+    for entry in walkdir::WalkDir::new(dir).into_iter().flatten() {
+        if entry.file_type().is_dir() {
+            chmod(entry.path(), mode);
+        }
+    }
 }
 
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(
-            started.elapsed() < Duration::from_secs(180),
-            "gave up waiting until {what}"
-        );
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
-pub fn signal(child: &Child, signal: rustix::process::Signal) {
-    rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
+pub fn signal(child: &Child, signal: Signal) {
+    kill_process(Pid::from_child(child), signal).unwrap();
+}
+
+/// Gives every child the default signal handling, however the tests were started.
+///
+/// `nohup` ignores SIGHUP, a shell ignores SIGINT for a background command, and children inherit
+/// that. A handler that does nothing has the same effect on this process, but `exec` resets it.
+fn stop_passing_on_ignored_signals() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for signal in [Signal::HUP, Signal::INT, Signal::TERM] {
+            let number = signal.as_raw();
+            let probe = format!("kill -{number} $$");
+            let is_ignored = run(Command::new("/bin/sh").args(["-c", &probe])).code == Some(0);
+            if is_ignored {
+                signal_hook::flag::register(number, Arc::default()).unwrap();
+            }
+        }
+    });
 }
 
 /// Whether the process whose id a file holds is alive. One that only waits to be collected is not.
@@ -149,24 +178,49 @@ pub fn spawn(command: &mut Command) -> Child {
         .unwrap()
 }
 
+/// Waits for a child and its output. One that takes too long is killed, and the test fails.
+#[track_caller]
 pub fn finish(child: Child) -> Ran {
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    let pid = Pid::from_child(&child);
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait_with_output()));
+    let Ok(output) = receiver.recv_timeout(PATIENCE) else {
+        // SIGTERM comes first, so that asp can end what it has started.
+        kill_process(pid, Signal::TERM).unwrap();
+        let output = receiver.recv_timeout(Duration::from_secs(10));
+        if output.is_err() {
+            kill_process(pid, Signal::KILL).unwrap();
+        }
+        panic!("a command did not end within {PATIENCE:?}: {output:?}");
+    };
+    let output = output.unwrap();
     Ran {
         code: output.status.code(),
-        stdout: text(&output.stdout),
-        stderr: text(&output.stderr),
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
     }
 }
 
+#[track_caller]
 pub fn run(command: &mut Command) -> Ran {
     finish(spawn(command))
 }
 
+#[track_caller]
 pub fn run_with_input(command: &mut Command, input: &str) -> Ran {
     let mut child = spawn(command.stdin(Stdio::piped()));
-    std::io::Write::write_all(&mut child.stdin.take().unwrap(), input.as_bytes()).unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let input = input.to_owned();
+    // A child may exit without reading its input, so the write may fail.
+    std::thread::spawn(move || std::io::Write::write_all(&mut stdin, input.as_bytes()));
     finish(child)
+}
+
+#[track_caller]
+pub fn assert_has_none(text: &str, needles: &[&str]) {
+    for needle in needles {
+        assert!(!text.contains(needle), "`{needle}` is in:\n{text:.6000}");
+    }
 }
 
 #[track_caller]
@@ -189,9 +243,19 @@ impl Ran {
     /// It exits 1, and its message has every one of `needles`.
     #[track_caller]
     pub fn fails(self, needles: &[&str]) -> Self {
+        // Every error exits 1, so without a message a mistyped command would pass.
+        assert!(!needles.is_empty(), "name the expected message");
         assert_eq!(self.code, Some(1), "{}\n{}", self.stdout, self.stderr);
         assert_has(&self.stderr, needles);
         self
+    }
+
+    /// It exits 1, and the report on its stdout has every one of `needles`.
+    #[track_caller]
+    pub fn reports_failure(self, needles: &[&str]) -> Self {
+        assert!(!needles.is_empty(), "name the expected report");
+        assert_eq!(self.code, Some(1), "{}\n{}", self.stdout, self.stderr);
+        self.says(needles)
     }
 
     #[track_caller]
@@ -211,14 +275,15 @@ impl World {
     /// With a recorder in place of every harness.
     pub fn new() -> Self {
         let world = Self::bare();
-        ["claude", "codex", "pi", "copilot"]
-            .iter()
-            .for_each(|name| world.program(name, RECORDER));
+        for harness in harnesses::programs() {
+            world.program(harness.id, RECORDER);
+        }
         world
     }
 
     /// With no harness, and none of this machine's within reach.
     pub fn bare() -> Self {
+        stop_passing_on_ignored_signals();
         // Codex does not install its helpers in a home below /tmp.
         let dir = tempfile::Builder::new()
             .prefix("asp-test-")
@@ -226,14 +291,14 @@ impl World {
             .tempdir_in("/var/tmp")
             .unwrap();
         let root = dir.path().canonicalize().unwrap();
-        let (home, store, project) = (
-            root.join("home"),
-            root.join("my störe"),
-            root.join("home/my prøject"),
-        );
+        let home = root.join("home");
+        let store = root.join("my störe");
+        let project = root.join("home/my prøject");
         fs_err::create_dir_all(&project).unwrap();
         let tools = "sh bash env git cat ls mv cp rm mkdir touch sleep head tr yes grep sed dirname basename uname true printf echo ps chmod id tmux";
-        tools.split(' ').for_each(|name| Self::lend(&root, name));
+        for name in tools.split(' ') {
+            Self::lend(&root, name);
+        }
         let bin = root.join("bin");
         let env = [
             ("HOME", text(&home)),
@@ -266,10 +331,8 @@ impl World {
 
     /// The same machine, seen from another project or store.
     pub fn elsewhere(&self, project: &str, store: Option<&str>) -> Self {
-        let (project, store) = (
-            self.root.join(project),
-            store.map_or(self.store.clone(), |name| self.root.join(name)),
-        );
+        let project = self.root.join(project);
+        let store = store.map_or(self.store.clone(), |name| self.root.join(name));
         fs_err::create_dir_all(&project).unwrap();
         let mut world = Self {
             _dir: None,
@@ -316,6 +379,7 @@ impl World {
         command
     }
 
+    #[track_caller]
     pub fn asp(&self, line: &str) -> Ran {
         run(&mut self.cmd(line))
     }
@@ -323,6 +387,28 @@ impl World {
     #[track_caller]
     pub fn ok(&self, line: &str) -> Ran {
         self.asp(line).ok()
+    }
+
+    /// Prepares [`Self::unprivileged`]. Root's commands must not write to the machine afterwards.
+    pub fn give_up_root(&self) {
+        // The build folder may be closed to other users.
+        self.sh("cp \"$ASP\" \"$HOME/asp\"").ok();
+        if geteuid().is_root() {
+            for entry in walkdir::WalkDir::new(&self.root) {
+                std::os::unix::fs::lchown(entry.unwrap().path(), Some(NOBODY), Some(NOBODY))
+                    .unwrap();
+            }
+        }
+    }
+
+    /// Runs asp as a user whom file modes bind, even if the tests run as root.
+    #[track_caller]
+    pub fn unprivileged(&self, line: &str) -> Ran {
+        let mut command = self.command(text(&self.home.join("asp")));
+        if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        run(command.args(shlex::split(line).unwrap()))
     }
 
     pub fn sh(&self, script: &str) -> Ran {
@@ -443,11 +529,14 @@ pub fn plugin_dirs(recorded: &str) -> Vec<PathBuf> {
 
 impl Drop for World {
     fn drop(&mut self) {
+        if self._dir.is_none() {
+            return;
+        }
         let folders = walkdir::WalkDir::new(&self.root)
             .into_iter()
             .flatten()
             .filter(|entry| entry.file_type().is_dir());
-        for folder in folders.take(if self._dir.is_some() { usize::MAX } else { 0 }) {
+        for folder in folders {
             let _gone_already =
                 std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o755));
         }

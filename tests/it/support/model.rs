@@ -43,11 +43,10 @@ fn cue(number: usize) -> String {
 
 impl Model {
     pub fn start() -> Self {
-        let (server, state) = (
-            Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap()),
-            Arc::<Mutex<State>>::default(),
-        );
-        let (listening, shared) = (server.clone(), state.clone());
+        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
+        let state = Arc::<Mutex<State>>::default();
+        let listening = server.clone();
+        let shared = state.clone();
         std::thread::spawn(move || {
             listening
                 .incoming_requests()
@@ -80,7 +79,8 @@ impl Drop for Model {
 }
 
 fn next_step(state: &State, body: &Value) -> Step {
-    let (mut script, mut results) = (None, 0);
+    let mut script = None;
+    let mut results = 0;
     for item in body["messages"]
         .as_array()
         .or(body["input"].as_array())
@@ -125,17 +125,16 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
     if request.as_reader().read_to_string(&mut text).is_err() {
         return;
     }
-    let (path, body) = (
-        request.url().split('?').next().unwrap().to_owned(),
-        serde_json::from_str(&text).unwrap_or(Value::Null),
-    );
+    let path = request.url().split('?').next().unwrap().to_owned();
+    let body = serde_json::from_str(&text).unwrap_or(Value::Null);
     let mut state = state.lock().unwrap();
     let headers: Vec<String> = request.headers().iter().map(ToString::to_string).collect();
     state
         .requests
         .push(format!("{path} {} {body}", headers.join("; ")));
     state.replies += 1;
-    let (step, id) = (next_step(&state, &body), format!("id_{}", state.replies));
+    let step = next_step(&state, &body);
+    let id = format!("id_{}", state.replies);
     drop(state);
 
     let events = match (path.rsplit('/').next().unwrap(), &step) {

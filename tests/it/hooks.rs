@@ -1,0 +1,227 @@
+//! `asp hook`, called as a harness calls it: a payload on stdin, and a verdict on stdout.
+
+use serde_json::{Value, json};
+
+use crate::support::{Ran, World, assert_has, is_alive, read, run_with_input, wait_until, write};
+
+const REFUSE: &str = "echo refused >&2; exit 2";
+
+/// A project whose space has one hook for `event`, and a rule that denies `mv`.
+fn hooked(event: &str, matcher: &str, mut handler: Value) -> World {
+    let world = World::new();
+    handler["type"] = json!("command");
+    let table = json!({ "hooks": { event: [{ "matcher": matcher, "hooks": [handler] }] } });
+    world.own(
+        "[settings.permissions]\ndeny = ['Bash(mv *)']",
+        &[("hooks/hooks.json", &table.to_string())],
+    );
+    world
+}
+
+/// A project whose hook runs `command` before every tool call.
+fn guarded(command: &str) -> World {
+    hooked("PreToolUse", "*", json!({ "command": command }))
+}
+
+fn printing(reply: Value) -> String {
+    format!("echo '{reply}'")
+}
+
+fn hook(world: &World, harness: &str, event: &str, payload: &str) -> Ran {
+    world.ok(&format!("install --harness {harness}"));
+    let line = format!("hook {harness} asp_modules/dev/{harness} {event}");
+    run_with_input(&mut world.cmd(&line), payload).ok()
+}
+
+/// Reports a tool call as Pi does, whose reply is the verdict without any translation.
+fn call(world: &World, tool: &str, command: &str) -> Ran {
+    let payload = json!({ "tool_name": tool, "tool_input": { "command": command } });
+    hook(world, "pi", "PreToolUse", &payload.to_string())
+}
+
+#[test]
+fn a_hooks_exit_code_and_output_decide_the_verdict() {
+    let specific = |fields| printing(json!({ "hookSpecificOutput": fields }));
+    let decision =
+        |word| specific(json!({ "permissionDecision": word, "permissionDecisionReason": "why" }));
+    let blocked = json!({ "block": "why" });
+    for (command, verdict) in [
+        ("echo chatter".to_owned(), &json!({})),
+        ("echo why >&2; exit 2".to_owned(), &blocked),
+        (
+            "exit 2".to_owned(),
+            &json!({ "block": "Blocked by a hook of own." }),
+        ),
+        (decision("allow"), &json!({})),
+        (decision("deny"), &blocked),
+        (decision("ask"), &blocked),
+        (
+            printing(json!({ "decision": "block", "reason": "why" })),
+            &blocked,
+        ),
+        (
+            printing(json!({ "continue": false, "stopReason": "why" })),
+            &blocked,
+        ),
+        (
+            specific(json!({ "additionalContext": "note" })),
+            &json!({ "context": "note" }),
+        ),
+        (
+            specific(json!({ "updatedInput": { "command": "ls -l" } })),
+            &json!({ "command": "ls -l" }),
+        ),
+    ] {
+        assert_eq!(
+            &call(&guarded(&command), "bash", "ls").json(),
+            verdict,
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn a_hook_that_fails_lets_the_call_pass_with_a_warning() {
+    let ran = call(&guarded("echo broken >&2; exit 1"), "bash", "ls");
+    assert_eq!(ran.json(), json!({}));
+    assert_has(&ran.stderr, &["hook of own failed", "broken"]);
+}
+
+#[test]
+fn a_deny_rule_holds_before_and_after_a_hook_rewrites_the_command() {
+    call(&guarded("true"), "bash", "mv a b").says(&["block", "Bash(mv *)"]);
+    let rewrite = json!({ "hookSpecificOutput": { "updatedInput": { "command": "mv a b" } } });
+    call(&guarded(&printing(rewrite)), "bash", "ls").says(&["block", "Bash(mv *)"]);
+}
+
+#[test]
+fn a_call_that_cannot_be_checked_is_refused() {
+    let verdict = hook(&guarded("true"), "pi", "PreToolUse", "{torn").json();
+    assert_has(verdict["block"].as_str().unwrap(), &["could not check"]);
+}
+
+#[test]
+fn each_dialect_is_translated_in_and_out() {
+    let world = guarded(&format!("cat > payload.json; {REFUSE}"));
+    let input = json!({ "command": "ls" });
+    for (harness, native, reply) in [
+        (
+            "codex",
+            json!({ "session_id": "s", "tool_name": "Bash", "tool_input": input }),
+            json!({ "hookSpecificOutput": {
+                "hookEventName": "PreToolUse",
+                "permissionDecision": "deny",
+                "permissionDecisionReason": "refused",
+            }}),
+        ),
+        (
+            "pi",
+            json!({ "session_id": "s", "tool_name": "bash", "tool_input": input }),
+            json!({ "block": "refused" }),
+        ),
+        (
+            "copilot",
+            json!({ "sessionId": "s", "toolName": "bash", "toolArgs": input.to_string() }),
+            json!({ "permissionDecision": "deny", "permissionDecisionReason": "refused" }),
+        ),
+    ] {
+        let ran = hook(&world, harness, "PreToolUse", &native.to_string());
+        assert_eq!(ran.json(), reply, "{harness}");
+        let payload: Value =
+            serde_json::from_str(&read(world.project.join("payload.json"))).unwrap();
+        let expected = json!({
+            "cwd": world.project,
+            "hook_event_name": "PreToolUse",
+            "session_id": "s",
+            "transcript_path": "",
+            "tool_name": "Bash",
+            "tool_input": input,
+        });
+        assert_eq!(payload, expected, "{harness}");
+    }
+}
+
+#[test]
+fn context_and_a_blocked_stop_are_answered_in_each_dialect() {
+    let start = hooked("SessionStart", "", json!({ "command": "echo note" }));
+    let stop = hooked("Stop", "", json!({ "command": REFUSE }));
+    let go_on = json!({ "decision": "block", "reason": "refused" });
+    let specific = json!({ "hookEventName": "SessionStart", "additionalContext": "note" });
+    for (harness, at_start, at_stop) in [
+        ("codex", json!({ "hookSpecificOutput": specific }), &go_on),
+        (
+            "pi",
+            json!({ "context": "note" }),
+            &json!({ "block": "refused" }),
+        ),
+        ("copilot", json!({ "additionalContext": "note" }), &go_on),
+    ] {
+        assert_eq!(hook(&start, harness, "SessionStart", "{}").json(), at_start);
+        assert_eq!(&hook(&stop, harness, "Stop", "{}").json(), at_stop);
+    }
+}
+
+#[test]
+fn a_matcher_is_a_list_of_exact_names_or_a_regular_expression() {
+    for (matcher, matched, unmatched) in [
+        ("Bash", "bash", "BashOutput"),
+        ("Read|Bash", "bash", "grep"),
+        ("^B.*h$", "bash", "BashOutput"),
+        ("mcp__db__.*", "mcp__db__query", "mcp__web__query"),
+    ] {
+        let world = hooked("PreToolUse", matcher, json!({ "command": REFUSE }));
+        assert_eq!(
+            call(&world, matched, "ls").json()["block"],
+            "refused",
+            "{matcher}"
+        );
+        assert_eq!(call(&world, unmatched, "ls").json(), json!({}), "{matcher}");
+    }
+}
+
+#[test]
+fn a_hook_with_a_condition_runs_only_for_calls_that_meet_it() {
+    let handler = json!({ "command": REFUSE, "if": "Bash(git push *)" });
+    let world = hooked("PreToolUse", "Bash", handler);
+    assert_eq!(
+        call(&world, "bash", "git push origin").json()["block"],
+        "refused"
+    );
+    assert_eq!(call(&world, "bash", "git status").json(), json!({}));
+}
+
+#[test]
+fn a_hook_that_runs_out_of_time_is_ended_and_the_call_passes() {
+    let command = "sleep 600 & echo $! > pid.new; mv pid.new pid; wait; exit 2";
+    let world = hooked(
+        "PreToolUse",
+        "*",
+        json!({ "command": command, "timeout": 0.5 }),
+    );
+    let pid = world.project.join("pid");
+    // On a busy machine the time may be over before the hook has started its child.
+    wait_until("the hook has started its child in time", || {
+        let ran = call(&world, "bash", "ls");
+        assert_eq!(ran.json(), json!({}));
+        assert_has(&ran.stderr, &["ran out of time"]);
+        pid.exists()
+    });
+    wait_until("the hook's child has ended", || !is_alive(&pid));
+}
+
+#[test]
+fn an_async_hook_is_not_waited_for_and_cannot_block() {
+    let command = "while [ -e hold ]; do sleep 0.01; done; touch finished; exit 2";
+    let world = hooked(
+        "PreToolUse",
+        "*",
+        json!({ "command": command, "async": true }),
+    );
+    let hold = world.project.join("hold");
+    write(&hold, "");
+    assert_eq!(call(&world, "bash", "ls").json(), json!({}));
+    fs_err::remove_file(hold).unwrap();
+    wait_until("the hook has finished", || {
+        world.project.join("finished").exists()
+    });
+}

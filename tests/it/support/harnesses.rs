@@ -1,0 +1,217 @@
+//! What the tests and the benchmark know about each harness.
+//!
+//! To add a harness, write its row and name it in `table!` at the end of this file.
+
+use serde_json::{Value, json};
+
+/// A tool's name and its arguments, as a model would send them.
+pub type Call = (&'static str, Value);
+
+#[derive(Clone, Copy)]
+pub struct Harness {
+    pub id: &'static str,
+    /// Whether a program named `id` starts it. If not, it uses the program of another row.
+    pub has_program: bool,
+    /// Logs the user in to the fake model, given its URL and a key.
+    pub login: fn(&str, &str) -> Login,
+    /// The fake provider's second model, as `--model` takes it.
+    pub other_model: &'static str,
+    /// The folder of the user's own configuration, below the home folder.
+    pub user_dir: &'static str,
+    /// The file in `user_dir` that holds the user's instructions.
+    pub instructions: &'static str,
+    pub project_dir: &'static str,
+    pub has_subagents: bool,
+    pub counts_tokens: bool,
+    /// How the names of its tools spell the MCP server `my-db`.
+    pub my_db: &'static str,
+    /// The name of a tool, given its server's name and its own.
+    pub mcp_tool: fn(&str, &str) -> String,
+    pub shell_call: fn(&str) -> Call,
+    pub read_call: fn(&str) -> Call,
+    pub write_call: fn(&str, &str) -> Call,
+}
+
+impl PartialEq for Harness {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+pub struct Login {
+    /// Paths below the home folder, and their contents.
+    pub files: Vec<(&'static str, String)>,
+    pub variables: Vec<(&'static str, String)>,
+}
+
+pub const CLAUDE: Harness = Harness {
+    id: "claude",
+    has_program: true,
+    login: |url, key| {
+        let settings = json!({
+            "apiKeyHelper": format!("echo {key}"),
+            "env": { "ANTHROPIC_BASE_URL": url },
+        });
+        Login {
+            files: vec![(".claude/settings.json", settings.to_string())],
+            variables: vec![
+                ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
+                ("CLAUDE_CODE_MAX_RETRIES", "0".into()),
+                // Claude Code refuses to skip permissions as root without it.
+                ("IS_SANDBOX", "1".into()),
+            ],
+        }
+    },
+    other_model: "other-model",
+    user_dir: ".claude",
+    instructions: "CLAUDE.md",
+    project_dir: ".claude",
+    has_subagents: true,
+    counts_tokens: true,
+    my_db: "my-db",
+    mcp_tool: |server, tool| format!("mcp__{server}__{tool}"),
+    shell_call: |command| ("Bash", json!({ "command": command })),
+    read_call: |file| ("Read", json!({ "file_path": file })),
+    write_call: |file, content| ("Write", json!({ "file_path": file, "content": content })),
+};
+
+pub const CODEX: Harness = Harness {
+    id: "codex",
+    has_program: true,
+    login: |url, key| {
+        let config = format!(
+            "model = 'fake'\n\
+             model_provider = 'fake'\n\
+             [analytics]\n\
+             enabled = false\n\
+             [model_providers.fake]\n\
+             name = 'fake'\n\
+             base_url = '{url}/v1'\n\
+             requires_openai_auth = true\n\
+             request_max_retries = 0\n\
+             stream_max_retries = 0\n"
+        );
+        let auth = json!({ "OPENAI_API_KEY": key });
+        Login {
+            files: vec![
+                (".codex/config.toml", config),
+                (".codex/auth.json", auth.to_string()),
+            ],
+            variables: Vec::new(),
+        }
+    },
+    other_model: "other-model",
+    user_dir: ".codex",
+    instructions: "AGENTS.md",
+    project_dir: ".codex",
+    has_subagents: true,
+    counts_tokens: true,
+    my_db: "my_db",
+    mcp_tool: |server, tool| format!("mcp__{server}/{tool}"),
+    shell_call: |command| ("exec_command", json!({ "cmd": command })),
+    read_call: |file| ("exec_command", json!({ "cmd": format!("cat '{file}'") })),
+    write_call: |file, content| {
+        let patch = format!("*** Begin Patch\n*** Add File: {file}\n+{content}\n*** End Patch");
+        let command = format!("apply_patch <<'EOF'\n{patch}\nEOF");
+        ("exec_command", json!({ "cmd": command }))
+    },
+};
+
+pub const PI: Harness = Harness {
+    id: "pi",
+    has_program: true,
+    login: |url, key| {
+        let models = json!({ "providers": { "fake": {
+            "baseUrl": format!("{url}/v1"),
+            "api": "openai-completions",
+            "apiKey": "unused",
+            "models": [
+                { "id": "fake", "reasoning": true },
+                { "id": "other-model", "reasoning": true },
+            ],
+        }}});
+        let auth = json!({ "fake": { "type": "api_key", "key": key } });
+        let settings = json!({ "defaultProvider": "fake", "defaultModel": "fake" });
+        Login {
+            files: vec![
+                (".pi/agent/models.json", models.to_string()),
+                (".pi/agent/auth.json", auth.to_string()),
+                (".pi/agent/settings.json", settings.to_string()),
+            ],
+            variables: vec![("PI_OFFLINE", "1".into())],
+        }
+    },
+    other_model: "fake/other-model",
+    user_dir: ".pi/agent",
+    instructions: "AGENTS.md",
+    project_dir: ".pi",
+    has_subagents: false,
+    counts_tokens: true,
+    my_db: "my_db",
+    mcp_tool: |server, tool| format!("mcp__{server}__{tool}"),
+    shell_call: |command| ("bash", json!({ "command": command })),
+    read_call: |file| ("bash", json!({ "command": format!("cat '{file}'") })),
+    write_call: |file, content| ("write", json!({ "path": file, "content": content })),
+};
+
+pub const PI_SDK: Harness = Harness {
+    id: "pi-sdk",
+    has_program: false,
+    other_model: "fake:other-model",
+    ..PI
+};
+
+pub const COPILOT: Harness = Harness {
+    id: "copilot",
+    has_program: true,
+    login: |url, key| Login {
+        files: Vec::new(),
+        variables: vec![
+            ("COPILOT_OFFLINE", "true".into()),
+            ("COPILOT_MODEL", "fake".into()),
+            ("COPILOT_PROVIDER_BASE_URL", format!("{url}/v1")),
+            ("COPILOT_PROVIDER_API_KEY", key.into()),
+        ],
+    },
+    other_model: "other-model",
+    user_dir: ".copilot",
+    instructions: "copilot-instructions.md",
+    project_dir: ".github",
+    has_subagents: true,
+    counts_tokens: false,
+    my_db: "my-db",
+    mcp_tool: |server, tool| format!("{server}-{tool}"),
+    shell_call: |command| {
+        (
+            "bash",
+            json!({ "command": command, "description": "A command" }),
+        )
+    },
+    read_call: |file| ("view", json!({ "path": file })),
+    write_call: |file, content| ("create", json!({ "path": file, "file_text": content })),
+};
+
+/// The harnesses that have a program of their own.
+pub fn programs() -> impl Iterator<Item = &'static Harness> {
+    ALL.iter().filter(|harness| harness.has_program)
+}
+
+/// Defines `ALL`, and `test_on_each!`, which makes one test of a scenario for each row.
+macro_rules! table {
+    ($($test:ident: $row:ident),*) => {
+        pub const ALL: &[Harness] = &[$($row),*];
+
+        macro_rules! test_on_each {
+            ($scenario:ident) => {
+                $(#[test]
+                #[ignore = "needs the harnesses that tests/run installs"]
+                fn $test() {
+                    super::$scenario(crate::real::Rig::new(crate::support::harnesses::$row));
+                })*
+            };
+        }
+        pub(crate) use test_on_each;
+    };
+}
+
+table!(claude: CLAUDE, codex: CODEX, pi: PI, pi_sdk: PI_SDK, copilot: COPILOT);

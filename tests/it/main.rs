@@ -17,6 +17,7 @@ mod publishing;
 mod real;
 mod releases;
 mod review;
+mod snapshots;
 mod sources;
 mod support;
 mod worktrees;

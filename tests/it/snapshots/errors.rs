@@ -8,7 +8,7 @@ use crate::support::{World, write};
 fn assert_errors(world: &World, name: &str, lines: &[&str]) {
     let mut transcript = Transcript::new(world);
     for line in lines {
-        transcript.asp(line).fails(&[]);
+        assert_eq!(transcript.asp(line).code, Some(1), "asp {line}");
     }
     transcript.assert_matches(&format!("errors/{name}"));
 }

@@ -223,7 +223,8 @@ fn failures() {
         "code unlock",
         "code-insiders list",
     ] {
-        transcript.asp(&format!("{command} --json")).fails(&[]);
+        let ran = transcript.asp(&format!("{command} --json"));
+        assert_eq!(ran.code, Some(1), "asp {command} --json");
     }
     transcript.assert_matches("json/failures");
 }

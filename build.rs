@@ -1,4 +1,4 @@
-//! Embeds `registry-template/` and `builtin/`, and gives the build a name (see `src/embedded.rs`).
+//! Embeds `registry-template/` and `builtin/`, and gives the build a name (see `src/base/embedded.rs`).
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};

@@ -6,18 +6,17 @@ use std::str::FromStr;
 
 use proptest::prelude::*;
 
-use crate::hook::Payload;
-use crate::hook::rule::Rule;
+use crate::base::shell::{self, Script};
+use crate::base::syntax::{self, JsonObject};
+use crate::delegate::review::verdict::Verdict;
+use crate::harness::hook::Payload;
+use crate::harness::hook::rule::Rule;
 use crate::model::filter::Pattern;
 use crate::model::id::{Id, InnerPath, folder_name};
 use crate::model::reference::SpaceRef;
 use crate::model::url::{GitRef, GitUrl};
-use crate::review::verdict::Verdict;
-use crate::shell::Script;
 use crate::space::document::Document;
-use crate::space::{hooks, mcp};
-use crate::syntax::{self, JsonObject};
-use crate::{secrets, shell};
+use crate::space::{hooks, mcp, secrets};
 
 /// Pieces are given with `¦` between them. Every text may also have line ends and characters of each width.
 fn text_of(pieces: &'static str) -> impl Strategy<Value = String> {
@@ -38,7 +37,7 @@ fn survives_printing<T: FromStr + Display + PartialEq>(text: &str) -> bool {
 }
 
 proptest! {
-    #![proptest_config(crate::properties::seeded())]
+    #![proptest_config(crate::base::properties::seeded())]
 
     #[test]
     fn references(text in text_of("project:¦path:¦builtin:¦git:¦a@¦@¦/¦^¦~¦>=¦<¦-¦||¦1¦0¦.¦x¦*¦+¦v¦1.2.3¦18446744073709551615")) {

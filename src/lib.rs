@@ -13,50 +13,36 @@
 //! # }
 //! ```
 
-mod bundle;
-mod catalog;
+// The layers, lowest first. Each imports only from those before it.
+mod base;
+
+mod model;
+
+mod store;
+
+mod space;
+
+mod resolve;
+
+mod harness;
+
+mod ops;
+
+mod delegate;
+
+mod mcp;
+
 mod cli;
-mod compose;
-mod context;
-mod digest;
-mod embedded;
-mod error;
-mod files;
+
 #[cfg(test)]
 mod fuzz;
-mod git;
-mod harness;
-mod home;
-mod hook;
-mod jobs;
-mod limits;
-mod lint;
-mod locks;
-mod mcp;
-mod model;
-mod ops;
-mod parallel;
-mod pool;
-mod process;
-mod project;
-#[cfg(test)]
-mod properties;
-mod registry;
-mod resolve;
-mod review;
-mod secrets;
-mod shell;
-mod source;
-mod space;
-mod store;
-mod subagent;
-mod syntax;
-mod volume;
 
+pub use base::context::Context;
+pub use base::error::{Error, Result};
 #[doc(hidden)]
 pub use cli::main;
-pub use context::Context;
-pub use error::{Error, Result};
+pub use delegate::subagent::{
+    Budget, Cancel, Event, Outcome, StopReason, Task, Transcript, run_subagent,
+};
 pub use harness::launch::Access;
 pub use harness::stream::Usage;
-pub use subagent::{Budget, Cancel, Event, Outcome, StopReason, Task, Transcript, run_subagent};

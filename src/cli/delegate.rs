@@ -8,11 +8,12 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::how::How;
-use crate::context::Context;
-use crate::error::Result;
-use crate::jobs::record::Kind;
-use crate::jobs::start::Request;
-use crate::{Access, Task, files};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::delegate::jobs::record::Kind;
+use crate::delegate::jobs::start::Request;
+use crate::{Access, Task};
 
 /// The task, and the rights to do it with.
 #[derive(Args)]
@@ -151,7 +152,7 @@ impl Delegate {
         };
         let requests = || {
             let target = self.target.clone().map_or_else(
-                || crate::project::Project::require(ctx)?.one_target(None),
+                || crate::model::project::Project::require(ctx)?.one_target(None),
                 Ok,
             )?;
             let text = if file == Path::new("-") {

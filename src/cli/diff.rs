@@ -6,8 +6,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::{self, BOLD, GREEN, PLAIN, RED, YELLOW};
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
 use crate::ops::diff::{self, Difference, TargetDiff};
 use crate::ops::outdated;
 

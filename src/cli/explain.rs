@@ -7,13 +7,13 @@ use clap::Args;
 
 use super::inspect::print_findings;
 use super::output::{self, BOLD, DIM, GREEN, YELLOW};
-use crate::context::Context;
-use crate::error::{Result, abridged};
+use crate::base::context::Context;
+use crate::base::error::{Result, abridged};
 use crate::harness::profile::Support;
 use crate::model::lock::SpaceKey;
 use crate::model::options::HarnessId;
+use crate::model::project::MANIFEST;
 use crate::ops::explain::{self, SpaceView, TargetView};
-use crate::project::MANIFEST;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {

@@ -8,13 +8,14 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::output::{self, BOLD};
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::jobs::record::{State, word};
-use crate::jobs::start::{self, Request};
-use crate::jobs::{Job, log};
-use crate::subagent::{Agent, one_line};
-use crate::{Cancel, parallel, syntax};
+use crate::Cancel;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::{parallel, syntax};
+use crate::delegate::jobs::record::{State, word};
+use crate::delegate::jobs::start::{self, Request};
+use crate::delegate::jobs::{Job, log};
+use crate::delegate::subagent::{Agent, one_line};
 
 pub(super) fn parse(file: &Path, text: &str) -> Result<Vec<String>> {
     // A task may well start with a bracket, as in `[docs] Fix the link`.

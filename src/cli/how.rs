@@ -8,12 +8,12 @@ use clap::Args;
 use serde_json::json;
 
 use super::output;
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::jobs::record::State;
-use crate::jobs::start::{self, Request};
-use crate::jobs::worker::Active;
-use crate::jobs::{Job, log};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::delegate::jobs::record::State;
+use crate::delegate::jobs::start::{self, Request};
+use crate::delegate::jobs::worker::Active;
+use crate::delegate::jobs::{Job, log};
 use crate::{Budget, Cancel, Event, StopReason, Task};
 
 pub(super) fn effort(text: &str) -> Result<String, String> {

@@ -6,12 +6,12 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::{self, BOLD, DIM, GREEN, RED, YELLOW};
-use crate::context::Context;
-use crate::error::{Result, abridged};
-use crate::lint::{Finding, Severity};
+use crate::base::context::Context;
+use crate::base::error::{Result, abridged};
 use crate::model::options::HarnessId;
+use crate::model::project::Project;
 use crate::ops::inspect;
-use crate::project::Project;
+use crate::space::lint::{Finding, Severity};
 
 /// List the project's targets
 #[derive(Args)]

@@ -9,15 +9,17 @@ use clap::{Args, Subcommand};
 
 use super::delegate::read_stdin;
 use super::output;
-use crate::bundle::SERVERS;
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::jobs::worker::Active;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::syntax;
+use crate::delegate::jobs::worker::Active;
+use crate::delegate::review::gate;
+use crate::harness::bundle::SERVERS;
+use crate::harness::hook;
 use crate::model::options::HarnessId;
-use crate::review::gate;
 use crate::space::hooks::Event;
 use crate::space::mcp::{ServerFile, expand_with_defaults};
-use crate::{Access, hook, mcp, syntax};
+use crate::{Access, mcp};
 
 /// Serve delegation, review and jobs to an agent, as MCP tools over stdio
 #[derive(Args)]

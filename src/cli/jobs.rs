@@ -7,11 +7,11 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::output::{self, DIM, GREEN, RED, YELLOW};
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::jobs::record::{Record, State, word};
-use crate::jobs::worktree::Worktree;
-use crate::jobs::{self, Job, log};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::delegate::jobs::record::{Record, State, word};
+use crate::delegate::jobs::worktree::Worktree;
+use crate::delegate::jobs::{self, Job, log};
 
 const RECENT: usize = 12;
 

@@ -6,13 +6,13 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::output::{self, GREEN, RED, YELLOW};
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::delegate::jobs::record::word;
+use crate::delegate::setup;
 use crate::harness::program;
-use crate::jobs::record::word;
 use crate::model::options::HarnessId;
 use crate::ops::doctor::{self, Check, HarnessReport, Status};
-use crate::ops::setup;
 
 /// Check git, the harnesses, their logins, the store, the registry and the project
 #[derive(Args)]

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory};
 
 use super::{COMPLETE, Cli, output};
-use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
 
 /// Print the script that completes commands, flags and target names
 #[derive(Args)]
@@ -236,14 +236,14 @@ mod tests {
             ("asp-lock", generator().into_root_schema_for::<Lock>()),
             (
                 "dist-tags",
-                generator().into_root_schema_for::<crate::registry::dist_tags::DistTags>(),
+                generator().into_root_schema_for::<crate::resolve::registry::dist_tags::DistTags>(),
             ),
         ];
         for (name, schema) in schemas {
             assert_generated(
                 &format!("schemas/{name}.schema.json"),
                 "",
-                &crate::syntax::pretty(&schema).unwrap(),
+                &crate::base::syntax::pretty(&schema).unwrap(),
             );
         }
     }

@@ -29,11 +29,11 @@ use std::sync::Arc;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
 
-use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::delegate::pool::Edition;
 use crate::model::options::HarnessId;
-use crate::pool::Edition;
-use crate::project::Project;
+use crate::model::project::Project;
 
 const COMPLETE: &str = "ASP_COMPLETE";
 
@@ -290,7 +290,7 @@ fn harnesses() -> ArgValueCandidates {
 /// A signal that Ctrl-C, SIGTERM and SIGHUP set, in place of ending this process.
 fn on_signals() -> Result<crate::Cancel> {
     let cancel = crate::Cancel::new();
-    crate::process::ending_signals()
+    crate::base::os::process::ending_signals()
         .try_for_each(|signal| signal_hook::flag::register(signal, cancel.0.clone()).map(drop))?;
     Ok(cancel)
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::context::Reporter;
-use crate::error::{Error, Result};
+use crate::base::context::Reporter;
+use crate::base::error::{Error, Result};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const BOLD: Style = Style::new().bold();
@@ -108,7 +108,7 @@ pub(super) fn aside(text: &str) {
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<()> {
-    let text = crate::syntax::pretty(value)?;
+    let text = crate::base::syntax::pretty(value)?;
     raw(text
         .chars()
         .map(|c| {

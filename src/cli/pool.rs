@@ -10,10 +10,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output::{self, GREEN, RED, YELLOW};
-use crate::context::Context;
-use crate::error::Result;
-use crate::jobs::record::{State, word};
-use crate::pool::{self, Edition, Listed, chat};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::delegate::jobs::record::{State, word};
+use crate::delegate::pool::{self, Edition, Listed, chat};
 
 #[derive(Args)]
 pub(super) struct Pool {

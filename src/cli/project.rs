@@ -5,19 +5,19 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::output::{self, BOLD, GREEN, PLAIN, YELLOW};
-use crate::compose::Member;
-use crate::context::Context;
-use crate::error::{Error, Result, abridged};
-use crate::jobs::record::word;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result, abridged};
+use crate::delegate::jobs::record::word;
 use crate::model::id::Id;
 use crate::model::options::HarnessId;
+use crate::model::project::{LOCK, MANIFEST};
 use crate::model::url::GitRef;
 use crate::ops::install::{self, Report};
-use crate::ops::powers::Power;
 use crate::ops::{add, explain, scaffold, verify};
-use crate::project::{LOCK, MANIFEST};
-use crate::resolve::Unpin;
-use crate::source::discover::Offer;
+use crate::resolve::solver::Unpin;
+use crate::resolve::source::discover::Offer;
+use crate::space::compose::Member;
+use crate::space::powers::Power;
 
 /// Create asp-targets.toml and a first space of the project's own
 #[derive(Args)]
@@ -53,7 +53,7 @@ impl Init {
         }
         output::line(format!(
             "Next: asp run {}",
-            crate::shell::quote(&self.target)
+            crate::base::shell::quote(&self.target)
         ));
         Ok(ExitCode::SUCCESS)
     }
@@ -92,7 +92,11 @@ pub(super) struct Install {
 impl Install {
     pub fn run(self, mut ctx: Context) -> Result<ExitCode> {
         ctx.offline |= self.no_fetch;
-        if self.refresh && crate::project::Project::require(&ctx)?.lock_path().exists() {
+        if self.refresh
+            && crate::model::project::Project::require(&ctx)?
+                .lock_path()
+                .exists()
+        {
             verify::verify(&ctx, None, true)?;
         }
         let unpin = if self.update {

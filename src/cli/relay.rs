@@ -16,8 +16,9 @@ pub(super) fn run(
     mut command: Command,
     mut events: Box<dyn Conversation>,
 ) -> std::io::Result<ExitCode> {
-    let mut signals =
-        signal_hook::iterator::Signals::new(crate::process::ending_signals().chain([SIGQUIT]))?;
+    let mut signals = signal_hook::iterator::Signals::new(
+        crate::base::os::process::ending_signals().chain([SIGQUIT]),
+    )?;
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let pid = Pid::from_child(&child);
     std::thread::Builder::new().spawn(move || {

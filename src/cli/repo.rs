@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 
 use super::output::{self, DIM, GREEN};
-use crate::context::Context;
-use crate::error::{Result, abridged};
+use crate::base::context::Context;
+use crate::base::error::{Result, abridged};
 use crate::model::id::Id;
+use crate::model::project::Project;
 use crate::model::url::GitUrl;
 use crate::ops::publish::{self, Manner, Published};
 use crate::ops::{repo, scaffold};
-use crate::project::Project;
-use crate::registry::dist_tags::SpaceTags;
+use crate::resolve::registry::dist_tags::SpaceTags;
 
 #[derive(Args)]
 pub(super) struct Publishing {

@@ -8,11 +8,11 @@ use serde_json::json;
 use super::how::How;
 use super::output;
 use crate::StopReason;
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::jobs::record::State;
-use crate::review::verdict::Severity;
-use crate::review::{self, Scope, Started};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::delegate::jobs::record::State;
+use crate::delegate::review::verdict::Severity;
+use crate::delegate::review::{self, Scope, Started};
 
 #[derive(Args)]
 struct Reviewing {

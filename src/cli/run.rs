@@ -7,8 +7,8 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::output;
-use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
 use crate::harness::launch::{Access, Mode, Options, Resume};
 use crate::harness::program::{self, Program};
 use crate::model::options::{HarnessId, Scope};
@@ -116,7 +116,7 @@ impl Run {
                 .filter_map(clap::Arg::get_long)
                 .map(|name| format!("--{name}"));
             return Err(Error::new(format!("unknown flag `{flag}`"))
-                .advise(crate::error::choices(flag, known)));
+                .advise(crate::base::error::choices(flag, known)));
         }
         ctx.reporter = Arc::new(output::Console {
             warnings: !self.no_warnings,
@@ -189,7 +189,7 @@ impl Run {
                 output::aside(&format!(
                     "Would start {} with {}:\n",
                     prepared.harness().profile().name,
-                    crate::error::abridged(&prepared.bundle.index.plugins)
+                    crate::base::error::abridged(&prepared.bundle.index.plugins)
                 ));
             }
             output::answer(&plan.shell_line(&ctx.cwd));

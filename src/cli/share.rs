@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::output::{self, GREEN, YELLOW};
-use crate::bundle::copy::Leftovers;
-use crate::context::Context;
-use crate::error::{Result, abridged};
+use crate::base::context::Context;
+use crate::base::error::{Result, abridged};
+use crate::base::shell::quote;
+use crate::harness::bundle::copy::Leftovers;
 use crate::model::id::Id;
 use crate::model::options::{HarnessId, Scope};
 use crate::ops::{build, export, import};
-use crate::shell::quote;
 
 /// Write a target's bundle as a copy that needs no store
 #[derive(Args)]

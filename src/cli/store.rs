@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::output::{self, GREEN, RED};
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
 use crate::ops::{gc, verify};
 
 /// Check the stored snapshots, bundles and mirrors against the lock

@@ -6,10 +6,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::draft::{Draft, rooted};
-use crate::error::{Error, Result, choices};
+use crate::base::error::{Error, Result, choices};
+use crate::base::{files, limits, syntax};
 use crate::space::SKILL_VARIABLE;
 use crate::space::document::Document;
-use crate::{files, limits, syntax};
 
 const TABLE: &str = "asp-commands.json";
 
@@ -24,7 +24,7 @@ struct Entry {
 /// Lists the plugins' commands by the names that Claude Code gives them.
 pub(super) fn record(
     draft: &mut Draft,
-    has_commands: impl Fn(&crate::compose::Member) -> bool,
+    has_commands: impl Fn(&crate::space::compose::Member) -> bool,
 ) -> Result<()> {
     let mut table = IndexMap::new();
     for (member, folder) in draft

@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::view::{self, Style};
-use crate::bundle::Index;
-use crate::compose::{Composition, Member};
-use crate::error::Result;
-use crate::hook::{self, Dispatch, rule::Rule};
+use crate::base::error::Result;
+use crate::base::{parallel, syntax};
+use crate::harness::bundle::Index;
+use crate::harness::hook::rule::Rule;
+use crate::harness::hook::{self, Dispatch};
 use crate::space::ROOT_VARIABLE;
 use crate::space::components::Component;
+use crate::space::compose::{Composition, Member};
 use crate::space::document::Document;
 use crate::space::hooks::Event;
 use crate::space::mcp::{self, Servers};
 use crate::store::tree::{Node, Tree};
-use crate::{parallel, syntax};
 
 /// Where a bundle will stand.
 #[derive(Debug, Clone)]
@@ -316,8 +317,9 @@ impl<'a> Draft<'a> {
             .into_iter()
             .filter(|(member, _)| !components(member).is_empty())
         {
-            let names =
-                crate::error::abridged(components(member).iter().map(|component| &component.name));
+            let names = crate::base::error::abridged(
+                components(member).iter().map(|component| &component.name),
+            );
             self.warn(
                 member,
                 format!(

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::launch::{Launch, Plan};
-use crate::context::Context;
-use crate::digest::{self, Digest};
-use crate::error::Result;
-use crate::files;
-use crate::home::Area;
+use crate::base::context::Context;
+use crate::base::digest::{self, Digest};
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::home::Area;
 
 /// Leads from a generated home back to the real one, for an `asp` that the harness starts.
 const USER_LINK: &str = ".asp-user";
@@ -22,7 +22,7 @@ const LOGIN_FILE: &str = "ASP_LOGIN_FILE";
 pub(crate) fn handed_on(ctx: &Context) -> Result<BTreeMap<String, String>> {
     ctx.var(LOGIN_FILE).map_or_else(
         || Ok(BTreeMap::new()),
-        |file| crate::syntax::read_settings(Path::new(file)),
+        |file| crate::base::syntax::read_settings(Path::new(file)),
     )
 }
 

@@ -7,12 +7,12 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::program::Program;
-use crate::bundle::Bundle;
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::shell;
+use crate::harness::bundle::Bundle;
 use crate::model::options::Scope;
 use crate::model::targets::Target;
-use crate::shell;
 use crate::space::mcp::{self, Piece};
 
 /// What an agent may do without asking, from least to most.
@@ -152,7 +152,7 @@ impl Launch<'_> {
 
     /// The folders from the top of the checkout down to the working directory.
     pub fn project_folders(&self) -> Vec<&Path> {
-        let top = crate::files::checkout_root(self.cwd).unwrap_or(self.cwd);
+        let top = crate::base::files::checkout_root(self.cwd).unwrap_or(self.cwd);
         let mut folders: Vec<&Path> = self
             .cwd
             .ancestors()
@@ -165,7 +165,7 @@ impl Launch<'_> {
     /// Names the skills in inherited folders that clash with the target's, where the harness keeps only one.
     pub fn warn_of_namesakes(&self, folders: &[PathBuf], winner: &str) -> Result<()> {
         for folder in folders {
-            for entry in crate::files::children(folder)? {
+            for entry in crate::base::files::children(folder)? {
                 if self
                     .bundle
                     .index

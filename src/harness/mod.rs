@@ -4,14 +4,13 @@
 //! into a command ([`launch`]). It also reads the harness's event stream ([`stream`]), speaks its
 //! dialect of hooks, and knows where its users keep their own set-up ([`setup`]).
 
-mod claude;
-mod codex;
+mod adapters;
+pub(crate) mod bundle;
 pub(crate) mod commands;
-mod copilot;
 pub(crate) mod draft;
 mod generated;
+pub(crate) mod hook;
 pub(crate) mod launch;
-mod pi;
 pub(crate) mod profile;
 pub(crate) mod program;
 pub(crate) mod setup;
@@ -22,12 +21,13 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::hook::{Dispatch, Payload, Verdict};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::syntax::JsonObject;
+use crate::harness::hook::{Dispatch, Payload, Verdict};
 use crate::model::options::{HarnessId, Scope};
 use crate::space::hooks::Event;
-use crate::syntax::JsonObject;
+use adapters::{claude, codex, copilot, pi};
 pub(crate) use copilot::furnish_workspace;
 use draft::Draft;
 pub(crate) use generated::{SESSIONS, handed_on};

@@ -7,11 +7,11 @@ use semver::Version;
 
 use super::adapter;
 use super::profile::Profile;
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::home::Area;
-use crate::locks::{FileLock, Sharing};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::home::Area;
+use crate::base::locks::{FileLock, Sharing};
 use crate::model::options::HarnessId;
 
 #[derive(Debug, Clone)]
@@ -143,7 +143,7 @@ pub(crate) fn install(ctx: &Context, id: HarnessId, version: Option<&str>) -> Re
     let dir = area.join(format!(
         "{}-{version}-{}",
         profile.program,
-        &crate::digest::random()[..8]
+        &crate::base::digest::random()[..8]
     ));
     let package = format!("{}@{version}", profile.package);
     let _activity = ctx.reporter.activity(&format!("Installing {package}"));

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::syntax;
 use crate::model::space::Permissions;
 use crate::model::targets::Source;
 use crate::space::hooks::{self, Hook};
 use crate::space::mcp::{self, ServerFile, Servers};
-use crate::syntax;
 
 /// Paths are candidates: those that do not exist are passed over.
 #[derive(Debug, Default)]

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::draft::rooted;
-use crate::compose::Member;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::{files, limits, shell, syntax};
 use crate::space::components::{Component, SKILL_FILE};
+use crate::space::compose::Member;
 use crate::space::document::{Document, Frontmatter};
 use crate::space::hooks::{HOOKS_JSON, Handler, HookTable};
 use crate::space::mcp::{self, ServerFile};
 use crate::space::{self, plugin};
 use crate::store::tree::{Node, Tree};
-use crate::{files, limits, shell, syntax};
 
 /// Codex's form of `disable-model-invocation`, in a skill's `agents/openai.yaml`.
 pub(super) const MANUAL_ONLY: &str = "policy:\n  allow_implicit_invocation: false\n";

@@ -12,9 +12,11 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::{Access, Cancel, process, subagent};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::os::process;
+use crate::delegate::subagent;
+use crate::{Access, Cancel};
 use tools::Call;
 
 /// Pi gives up on a call after a minute without progress.
@@ -34,9 +36,10 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
         .or(inherited)
         .unwrap_or(Access::Edit)
         .min(inherited.unwrap_or(Access::Yolo));
-    let mut ctx = ctx
-        .clone()
-        .with_var(subagent::ACCESS, &crate::jobs::record::word(ceiling));
+    let mut ctx = ctx.clone().with_var(
+        subagent::ACCESS,
+        &crate::delegate::jobs::record::word(ceiling),
+    );
     ctx.attended = false;
     let (runtime, calls) = (
         tokio::runtime::Builder::new_current_thread()

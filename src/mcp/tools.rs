@@ -8,17 +8,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::context::Context;
-use crate::error::{Error, Result, choices};
-use crate::jobs::record::Kind;
-use crate::jobs::start::{self, Request};
-use crate::jobs::worker::Active;
-use crate::jobs::{self, Job, log};
-use crate::ops::{inspect, setup};
-use crate::project::Project;
-use crate::review::{self, Scope, Started};
-use crate::subagent;
-use crate::syntax::{self, JsonObject};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result, choices};
+use crate::base::syntax::{self, JsonObject};
+use crate::delegate::jobs::record::Kind;
+use crate::delegate::jobs::start::{self, Request};
+use crate::delegate::jobs::worker::Active;
+use crate::delegate::jobs::{self, Job, log};
+use crate::delegate::review::{self, Scope, Started};
+use crate::delegate::{setup, subagent};
+use crate::model::project::Project;
+use crate::ops::inspect;
 use crate::{Access, Budget, Cancel, Task};
 
 #[derive(Deserialize, JsonSchema)]

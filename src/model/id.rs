@@ -134,7 +134,7 @@ stored_as_text!(InnerPath, "^[^/]|^$");
 
 impl InnerPath {
     pub fn new(path: &Path) -> Option<Self> {
-        let clean = crate::files::normalized(path);
+        let clean = crate::base::files::normalized(path);
         clean
             .components()
             .all(|part| matches!(part, Component::Normal(_)))
@@ -186,7 +186,11 @@ pub(crate) fn folder_name(name: &str) -> String {
     {
         return name.to_owned();
     }
-    format!("{}-{}", Id::derive(name), &crate::digest::sha256(name)[..8])
+    format!(
+        "{}-{}",
+        Id::derive(name),
+        &crate::base::digest::sha256(name)[..8]
+    )
 }
 
 #[cfg(test)]

@@ -12,8 +12,8 @@ use super::id::{CommitId, Id};
 use super::targets::Source;
 use super::text::{FormatVersion, Invalid, stored_as_text};
 use super::url::GitUrl;
-use crate::digest::sha256;
-use crate::syntax::JsonObject;
+use crate::base::digest::sha256;
+use crate::base::syntax::JsonObject;
 
 /// The exact content of every target.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ pub(crate) mod filter;
 pub(crate) mod id;
 pub(crate) mod lock;
 pub(crate) mod options;
+pub(crate) mod project;
 pub(crate) mod range;
 pub(crate) mod reference;
 pub(crate) mod space;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text::{Invalid, stored_as_text};
-use crate::error::choices;
+use crate::base::error::choices;
 
 /// A coding agent that asp can launch.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

@@ -9,7 +9,7 @@ use super::id::Id;
 use super::options::HarnessId;
 use super::reference::SpaceRef;
 use super::text::{FormatVersion, Short};
-use crate::syntax::JsonObject;
+use crate::base::syntax::JsonObject;
 
 pub(crate) const SPACE_MANIFEST: &str = "space.toml";
 

@@ -72,7 +72,7 @@ impl std::fmt::Display for Invalid {
 
 impl std::error::Error for Invalid {}
 
-impl From<Invalid> for crate::error::Error {
+impl From<Invalid> for crate::base::error::Error {
     fn from(invalid: Invalid) -> Self {
         Self::new(invalid.message).advise(invalid.help)
     }

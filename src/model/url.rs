@@ -57,7 +57,7 @@ impl GitUrl {
         if !self.is_path() {
             return self.clone();
         }
-        let path = crate::files::normalized(&base.join(&self.public))
+        let path = crate::base::files::normalized(&base.join(&self.public))
             .display()
             .to_string();
         Self {

@@ -6,24 +6,24 @@ use indexmap::IndexMap;
 
 use super::edit::ManifestEdit;
 use super::install::{self, Report};
-use super::powers::{self, Power};
 use super::prepare::is_space_folder;
 use super::resolution::Resolution;
-use crate::catalog::{Library, Reach};
-use crate::compose::Member;
-use crate::context::Context;
-use crate::error::{Error, Result, choices};
-use crate::files::PendingWrite;
-use crate::locks::FileLock;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result, choices};
+use crate::base::files::PendingWrite;
+use crate::base::locks::FileLock;
 use crate::model::id::Id;
 use crate::model::lock::{Layout, Revision, SpaceKey};
+use crate::model::project::Project;
 use crate::model::reference::{Place, SpaceRef};
 use crate::model::targets::Source;
 use crate::model::url::GitRef;
-use crate::project::Project;
-use crate::resolve::Unpin;
-use crate::source::discover::{Offer, Shelf};
-use crate::source::locator;
+use crate::resolve::catalog::{Library, Reach};
+use crate::resolve::solver::Unpin;
+use crate::resolve::source::discover::{Offer, Shelf};
+use crate::resolve::source::locator;
+use crate::space::compose::Member;
+use crate::space::powers::{self, Power};
 
 /// Picks among several offers, or refuses to.
 pub(crate) type Picker<'a> = &'a dyn Fn(&[Offer]) -> Result<Vec<Id>>;

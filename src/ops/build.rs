@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::install;
-use crate::bundle::{self, copy};
-use crate::compose::{Composition, Member};
-use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::harness::bundle::{self, copy};
 use crate::harness::draft::Placement;
-use crate::lint::{self, Finding};
 use crate::model::id::folder_name;
 use crate::model::options::HarnessId;
-use crate::project::Project;
-use crate::resolve::Unpin;
+use crate::model::project::Project;
+use crate::resolve::solver::Unpin;
+use crate::space::compose::{Composition, Member};
+use crate::space::lint::{self, Finding};
 
 pub(crate) struct Request<'a> {
     pub target: Option<&'a str>,
@@ -48,7 +48,7 @@ pub(crate) fn build(ctx: &Context, request: &Request) -> Result<Vec<Copy>> {
     for name in &names {
         let (target, members) = (
             project.target(name)?,
-            crate::parallel::map(&resolution.spaces(name)?, Member::read)?,
+            crate::base::parallel::map(&resolution.spaces(name)?, Member::read)?,
         );
         let composition = Composition::of(
             members.clone(),

@@ -6,19 +6,19 @@ use std::path::{Path, PathBuf};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::powers::{self, Power};
 use super::resolution::Resolution;
-use crate::catalog::Reach;
-use crate::compose::Member;
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
 use crate::model::filter::Kind;
 use crate::model::lock::{Lock, LockedSpace};
-use crate::project::Project;
-use crate::resolve::Unpin;
+use crate::model::project::Project;
+use crate::resolve::catalog::Reach;
+use crate::resolve::solver::Unpin;
 use crate::space::Space;
+use crate::space::compose::Member;
+use crate::space::powers::{self, Power};
 use crate::store::snapshot::Inventory;
-use crate::volume::Mode;
+use crate::store::volume::Mode;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct TargetDiff {
@@ -250,7 +250,7 @@ impl State {
         let Some((mode, _)) = self.files.get(path) else {
             return Ok(Some(String::new()));
         };
-        let content = crate::volume::Content::Disk(self.dir.join(path), Default::default());
+        let content = crate::store::volume::Content::Disk(self.dir.join(path), Default::default());
         Ok(String::from_utf8(content.read(*mode, None)?)
             .ok()
             .filter(|text| !text.contains('\0')))

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::repo;
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::git::Git;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::home::Area;
+use crate::base::{files, parallel};
 use crate::harness::{self, program};
-use crate::home::Area;
 use crate::model::options::HarnessId;
-use crate::project::Project;
-use crate::registry::template;
-use crate::{files, parallel};
+use crate::model::project::Project;
+use crate::resolve::registry::template;
+use crate::store::git::Git;
 
 #[derive(Serialize)]
 pub(crate) struct HarnessReport {

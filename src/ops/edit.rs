@@ -2,8 +2,8 @@
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::model::id::Id;
 use crate::model::targets::Source;
 
@@ -188,7 +188,7 @@ mod tests {
 
     fn entries(text: &str) -> Vec<String> {
         let manifest: crate::model::targets::Manifest =
-            crate::syntax::toml("m".as_ref(), text).unwrap();
+            crate::base::syntax::toml("m".as_ref(), text).unwrap();
         manifest.targets["dev"]
             .compose
             .iter()
@@ -208,7 +208,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::properties::seeded())]
+        #![proptest_config(crate::base::properties::seeded())]
 
         #[test]
         fn edits_change_one_entry_and_lose_no_comment(

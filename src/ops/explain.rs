@@ -6,23 +6,23 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::resolution::Resolution;
-use crate::bundle;
-use crate::catalog::PinRecord;
-use crate::compose::{Composition, Member};
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::{files, parallel};
 use crate::harness::draft::Draft;
 use crate::harness::profile::Note;
-use crate::lint::{self, Finding};
+use crate::harness::{self, bundle};
 use crate::model::id::Id;
 use crate::model::lock::{Integrity, LockedSpace, ResolvedFrom, Revision, SpaceKey};
 use crate::model::options::{HarnessId, Scope};
+use crate::model::project::Project;
 use crate::model::space::Permissions;
-use crate::project::Project;
+use crate::resolve::catalog::PinRecord;
 use crate::space::components::Component;
+use crate::space::compose::{Composition, Member};
 use crate::space::document::Document;
+use crate::space::lint::{self, Finding};
 use crate::space::mcp::{Server, Servers};
-use crate::{files, harness, parallel};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

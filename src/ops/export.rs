@@ -7,18 +7,18 @@ use serde_json::json;
 
 use super::prepare::reference;
 use super::resolution::Resolution;
-use crate::bundle::copy::{self, Leftovers};
-use crate::compose::{Composition, Member};
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::syntax;
+use crate::harness::bundle::copy::{self, Leftovers};
 use crate::harness::view::{self, Style};
 use crate::model::id::Id;
 use crate::model::options::HarnessId;
-use crate::project::{GLOBAL_TARGET, Project};
+use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::space::ROOT_VARIABLE;
+use crate::space::compose::{Composition, Member};
 use crate::space::hooks::{Event, Handler, Hook};
 use crate::store::tree::{Node, Tree};
-use crate::syntax;
 
 const CONTEXT: &str = ".claude-plugin/instructions.json";
 

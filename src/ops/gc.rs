@@ -6,20 +6,20 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::install::MODULES;
-use crate::bundle::Index;
-use crate::bundle::record::LaunchRecord;
-use crate::catalog::PinRecord;
-use crate::context::Context;
-use crate::error::Result;
-use crate::git::{Extent, Mirror};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::home::Area;
+use crate::base::locks::{FileLock, Sharing};
+use crate::base::{digest, files, syntax};
 use crate::harness::SESSIONS;
-use crate::home::Area;
-use crate::locks::{FileLock, Sharing};
+use crate::harness::bundle::Index;
+use crate::harness::bundle::record::LaunchRecord;
 use crate::model::id::folder_name;
 use crate::model::lock::Lock;
-use crate::project::{MANIFEST, Project};
-use crate::resolve::Pin;
-use crate::{digest, files, syntax};
+use crate::model::project::{MANIFEST, Project};
+use crate::resolve::catalog::PinRecord;
+use crate::resolve::solver::Pin;
+use crate::store::git::{Extent, Mirror};
 
 #[derive(Serialize, Deserialize)]
 struct KnownProject {
@@ -185,7 +185,7 @@ impl Collector<'_> {
         }
         for file in self.entries(Area::Launches)? {
             if let Some(record) = syntax::read_cache::<LaunchRecord>(&file)?
-                .filter(|record| record.build == crate::embedded::BUILD)
+                .filter(|record| record.build == crate::base::embedded::BUILD)
                 && current.contains(&(record.project, record.fingerprint))
             {
                 self.kept

@@ -8,19 +8,19 @@ use serde_json::{Value, json};
 
 use super::prepare::{is_space_folder, reference};
 use super::resolution::Resolution;
-use crate::bundle;
-use crate::compose::{Composition, Member};
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::home::Area;
+use crate::base::parallel;
+use crate::harness::bundle;
 use crate::harness::draft::Draft;
-use crate::home::Area;
-use crate::lint::{self, Code, Finding};
 use crate::model::lock::Integrity;
 use crate::model::options::HarnessId;
+use crate::model::project::{GLOBAL_TARGET, LOCK, Project};
 use crate::model::reference::SpaceRef;
 use crate::model::space::SPACE_MANIFEST;
-use crate::parallel;
-use crate::project::{GLOBAL_TARGET, LOCK, Project};
+use crate::space::compose::{Composition, Member};
+use crate::space::lint::{self, Code, Finding};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

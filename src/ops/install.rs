@@ -7,17 +7,17 @@ use serde::Serialize;
 use super::diff::{self, TargetDiff};
 use super::gc;
 use super::resolution::Resolution;
-use crate::bundle::record::LaunchRecord;
-use crate::bundle::{self, Bundle};
-use crate::catalog::{Reach, Watch};
-use crate::context::Context;
-use crate::error::{Error, Result, abridged, choices};
-use crate::files::{self, PendingWrite};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result, abridged, choices};
+use crate::base::files::{self, PendingWrite};
+use crate::base::syntax;
+use crate::harness::bundle::record::LaunchRecord;
+use crate::harness::bundle::{self, Bundle};
 use crate::model::id::folder_name;
 use crate::model::options::HarnessId;
-use crate::project::{LOCK, Project};
-use crate::resolve::{Unpin, is_named};
-use crate::syntax;
+use crate::model::project::{LOCK, Project};
+use crate::resolve::catalog::{Reach, Watch};
+use crate::resolve::solver::{Unpin, is_named};
 
 pub(crate) const MODULES: &str = "asp_modules";
 
@@ -198,7 +198,7 @@ pub(crate) fn commit(
     } in built
     {
         let record = LaunchRecord {
-            build: crate::embedded::BUILD.to_owned(),
+            build: crate::base::embedded::BUILD.to_owned(),
             project: project.root.clone(),
             fingerprint: fingerprint.clone(),
             bundle: bundle.name(),
@@ -252,7 +252,7 @@ fn link(ctx: &Context, root: &Path, target: &str, bundle: &Bundle) -> Result<Pat
     {
         let aside = folder.join(format!(
             "{harness}.original-{}",
-            &crate::digest::random()[..6]
+            &crate::base::digest::random()[..6]
         ));
         fs_err::rename(&link, &aside)?;
         ctx.note(format!(

@@ -4,10 +4,10 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::diff::{labels, loaded, upgraded};
-use crate::context::Context;
-use crate::error::Result;
+use crate::base::context::Context;
+use crate::base::error::Result;
 use crate::model::lock::LockedSpace;
-use crate::resolve::Catalog;
+use crate::resolve::solver::Catalog;
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]

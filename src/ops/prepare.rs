@@ -4,21 +4,21 @@ use std::path::{Path, PathBuf};
 
 use super::resolution::Resolution;
 use super::{add, install};
-use crate::bundle::record::LaunchRecord;
-use crate::bundle::{self, Bundle};
-use crate::catalog::Reach;
-use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::harness::bundle::record::LaunchRecord;
+use crate::harness::bundle::{self, Bundle};
 use crate::harness::launch::{Launch, Mode, Options, Plan};
 use crate::harness::program::Program;
 use crate::harness::{self, commands};
 use crate::model::options::HarnessId;
+use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::space::SPACE_MANIFEST;
 use crate::model::targets::Target;
-use crate::project::{GLOBAL_TARGET, Project};
-use crate::resolve::Unpin;
-use crate::source::locator;
+use crate::resolve::catalog::Reach;
+use crate::resolve::solver::Unpin;
+use crate::resolve::source::locator;
 use crate::space::plugin;
 
 #[derive(Debug, Default)]
@@ -215,10 +215,10 @@ fn own_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<
         (Place::Path(path), Selector::Dev) => project.root.join(path),
         (Place::Registry, Selector::Dev) => super::repo::registry(ctx)?
             .dev_tree()?
-            .join(crate::registry::space_path(&reference.id)),
+            .join(crate::resolve::registry::space_path(&reference.id)),
         _ => return Ok(None),
     };
-    Ok(dir.is_dir().then(|| crate::files::normalized(&dir)))
+    Ok(dir.is_dir().then(|| crate::base::files::normalized(&dir)))
 }
 
 /// A folder that `asp build` wrote.
@@ -303,8 +303,10 @@ impl Prepared {
                 .advise("give one after the target's name"));
         }
         let mut plan = self.harness().plan(&self.launch(ctx, program, &options))?;
-        if options.access == crate::Access::Yolo && ctx.var(crate::subagent::ACCESS).is_none() {
-            plan.set(crate::subagent::ACCESS, "yolo");
+        if options.access == crate::Access::Yolo
+            && ctx.var(crate::delegate::subagent::ACCESS).is_none()
+        {
+            plan.set(crate::delegate::subagent::ACCESS, "yolo");
         }
         Ok(plan)
     }

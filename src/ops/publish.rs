@@ -4,17 +4,17 @@ use semver::Version;
 use serde::Serialize;
 
 use super::{inspect, repo};
-use crate::context::Context;
-use crate::error::{Error, Result, abridged};
-use crate::git::Git;
-use crate::lint::{Finding, Severity};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result, abridged};
+use crate::base::{files, limits, syntax};
 use crate::model::id::Id;
+use crate::model::project::Project;
 use crate::model::reference::Selector;
 use crate::model::space::{SPACE_MANIFEST, SpaceManifest};
-use crate::project::Project;
-use crate::registry::space_path;
-use crate::registry::transaction::{Change, Transaction};
-use crate::{files, limits, syntax};
+use crate::resolve::registry::space_path;
+use crate::resolve::registry::transaction::{Change, Transaction};
+use crate::space::lint::{Finding, Severity};
+use crate::store::git::Git;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Manner {

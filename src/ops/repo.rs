@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::error::{Error, Result, choices};
-use crate::git::Git;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result, choices};
+use crate::base::{files, limits, syntax};
 use crate::model::id::Id;
+use crate::model::project::Project;
 use crate::model::space::{SPACE_MANIFEST, SpaceManifest};
 use crate::model::url::GitUrl;
-use crate::project::Project;
-use crate::registry::dist_tags::{DistTags, SpaceTags};
-use crate::registry::{Registry, space_path, template};
-use crate::volume::{DiskVolume, Mode, Volume};
-use crate::{files, limits, syntax};
+use crate::resolve::registry::dist_tags::{DistTags, SpaceTags};
+use crate::resolve::registry::{Registry, space_path, template};
+use crate::store::git::Git;
+use crate::store::volume::{DiskVolume, Mode, Volume};
 
 /// The registry that this project's references read.
 pub(crate) fn registry(ctx: &Context) -> Result<Registry<'_>> {
@@ -95,7 +95,7 @@ pub(crate) fn init(
                 ),
             }
         }
-        crate::git::Repo::open(staging)?;
+        crate::store::git::Repo::open(staging)?;
         if is_vacant {
             Ok(())
         } else {

@@ -1,12 +1,12 @@
 //! A project resolved in memory. Every command that needs a target's spaces starts here.
 
-use crate::catalog::{Library, Reach, Stored};
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::locks::{FileLock, Sharing};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::locks::{FileLock, Sharing};
 use crate::model::lock::{Lock, LockedTarget};
-use crate::project::{self, Project};
-use crate::resolve::{self, Request, Unpin};
+use crate::model::project::{self, Project};
+use crate::resolve::catalog::{Library, Reach, Stored};
+use crate::resolve::solver::{self, Request, Unpin};
 use crate::space::Space;
 
 /// What the lock says of the registry in `ASP_HOME`, whose path differs from machine to machine.
@@ -65,7 +65,7 @@ impl<'a> Resolution<'a> {
             unpin,
             registry,
         };
-        let lock = resolve::resolve(&library, &request)
+        let lock = solver::resolve(&library, &request)
             .map_err(|failure| project.blame(failure.error, failure.root.as_str()))?;
         Ok(Self {
             library,

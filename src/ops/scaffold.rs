@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use semver::Version;
 use serde_json::json;
 
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::files::{self, PendingWrite};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::files::{self, PendingWrite};
 use crate::model::id::Id;
+use crate::model::project::MANIFEST;
 use crate::model::text::Short;
-use crate::project::MANIFEST;
-use crate::registry::space_path;
+use crate::resolve::registry::space_path;
 
 const SPACE: [(&str, &str); 4] = [
     ("space.toml", include_str!("templates/space.toml.hbs")),

@@ -7,20 +7,20 @@ use serde::Serialize;
 
 use super::resolution::Resolution;
 use super::{gc, install};
-use crate::bundle;
-use crate::catalog::PinRecord;
-use crate::compose::Composition;
-use crate::context::Context;
-use crate::error::{Error, Result, abridged};
-use crate::files;
-use crate::git::Git;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result, abridged};
+use crate::base::files;
+use crate::base::home::Area;
+use crate::base::locks::{FileLock, Sharing};
+use crate::harness::bundle;
 use crate::harness::draft::Draft;
-use crate::home::Area;
-use crate::locks::{FileLock, Sharing};
 use crate::model::lock::{Lock, SpaceKey};
 use crate::model::options::HarnessId;
-use crate::project::{LOCK, Project};
-use crate::resolve::Unpin;
+use crate::model::project::{LOCK, Project};
+use crate::resolve::catalog::PinRecord;
+use crate::resolve::solver::Unpin;
+use crate::space::compose::Composition;
+use crate::store::git::Git;
 use crate::store::snapshot::Inventory;
 
 #[derive(Debug, Default, Serialize)]

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::document::{self, Document};
 use super::plugin::PluginManifest;
 use super::{Space, read_inside};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::{embedded, files, limits};
 use crate::model::filter::Kind;
 use crate::model::id::InnerPath;
-use crate::{embedded, files, limits};
 
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
 

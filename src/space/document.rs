@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::syntax::JsonObject;
+use crate::base::syntax::JsonObject;
 
 /// No real frontmatter is longer; one that is gets the simple line reader.
 const LONGEST_YAML: usize = 64 * 1024;
@@ -27,7 +27,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub fn parse(text: &str) -> Self {
-        let text = crate::files::plain_text(text);
+        let text = crate::base::files::plain_text(text);
         let Some((yaml, body)) = split(&text) else {
             return Self {
                 frontmatter: Frontmatter::Absent,
@@ -301,7 +301,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::properties::seeded())]
+        #![proptest_config(crate::base::properties::seeded())]
 
         #[test]
         fn rendered_frontmatter_is_valid_and_keeps_the_description(yaml in "([a-c]{1,2}: |description: |- |  |[\\[\\]\"'>|:#é]|x|\n){0,20}") {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Contents, ROOT_VARIABLE, ReadFile, Space};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::syntax::{self, JsonObject};
 use crate::model::id::InnerPath;
-use crate::syntax::{self, JsonObject};
 
 pub(crate) const SHARED_FILE: &str = "mcp/mcp.json";
 pub(crate) const PLUGIN_FILE: &str = ".mcp.json";
@@ -187,7 +187,7 @@ pub(crate) fn pieces(mut text: &str) -> Vec<Piece<'_>> {
             .split_once(":-")
             .map_or((inner, None), |(name, default)| (name, Some(default)));
         pieces.push(Piece::Text(&text[..start]));
-        pieces.push(if crate::shell::is_name(name) {
+        pieces.push(if crate::base::shell::is_name(name) {
             Piece::Variable {
                 name,
                 default,

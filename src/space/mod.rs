@@ -1,21 +1,25 @@
 //! What a stored space holds, in terms that no harness owns.
 
 pub(crate) mod components;
+pub(crate) mod compose;
 pub(crate) mod document;
 pub(crate) mod hooks;
+pub(crate) mod lint;
 pub(crate) mod mcp;
 pub(crate) mod permissions;
 pub(crate) mod plugin;
+pub(crate) mod powers;
+pub(crate) mod secrets;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::{files, limits, syntax};
 use crate::model::id::Id;
 use crate::model::lock::SpaceKey;
 use crate::model::space::{Permissions, SPACE_MANIFEST, SpaceManifest};
 use crate::model::text::Short;
-use crate::{files, limits, syntax};
 use components::{Component, Survey};
 use hooks::Hook;
 use mcp::NamedServer;

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::ReadFile;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::syntax;
 use crate::model::space::Permissions;
-use crate::syntax;
 
 pub(crate) const FILE: &str = "permissions.toml";
 

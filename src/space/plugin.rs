@@ -5,9 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::ReadFile;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::syntax::{self, JsonObject};
 use crate::model::id::InnerPath;
-use crate::syntax::{self, JsonObject};
 
 pub(crate) const MANIFEST: &str = ".claude-plugin/plugin.json";
 

@@ -9,10 +9,10 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::listing::Listing;
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::files;
-use crate::volume::{Content, DiskVolume};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::store::volume::{Content, DiskVolume};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Folder {

@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use gix::ObjectId;
 
 use super::listing::Entry;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::model::lock::Integrity;
-use crate::volume::{Content, Mode};
+use crate::store::volume::{Content, Mode};
 
 /// The original hashes whatever `git ls-tree` prints, and changed its sort without notice.
 #[derive(Clone, Copy)]

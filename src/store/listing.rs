@@ -9,10 +9,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
-use crate::files;
-use crate::limits;
-use crate::volume::{Content, Destination, Item, Mode, Volume};
+use crate::base::error::{Error, Result};
+use crate::base::{files, limits};
+use crate::store::volume::{Content, Destination, Item, Mode, Volume};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {

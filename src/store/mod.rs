@@ -6,7 +6,9 @@
 //! Everything is built beside its place and published by a rename, so nothing is ever half there.
 
 pub(crate) mod folder;
+pub(crate) mod git;
 pub(crate) mod integrity;
 pub(crate) mod listing;
 pub(crate) mod snapshot;
 pub(crate) mod tree;
+pub(crate) mod volume;

@@ -11,11 +11,11 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use gix::ObjectId;
 
 use super::listing::Entry;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::git::Repo;
-use crate::volume::{Content, DiskVolume, Item, Mode, Volume};
-use crate::{files, limits};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::{files, limits};
+use crate::store::git::Repo;
+use crate::store::volume::{Content, DiskVolume, Item, Mode, Volume};
 
 /// The entries of a snapshot, each with the git id of its content.
 pub(crate) struct Inventory(pub Vec<(Entry, ObjectId)>);

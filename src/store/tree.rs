@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 
 use super::snapshot::{create, unless_taken};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::{files, limits};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::{files, limits};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tree(BTreeMap<OsString, Node>);

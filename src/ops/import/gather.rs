@@ -7,8 +7,9 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::programs::Places;
-use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::{files, limits, shell, syntax};
 use crate::harness::commands;
 use crate::harness::setup::Setup;
 use crate::model::id::Id;
@@ -16,7 +17,7 @@ use crate::model::space::{Permissions, SPACE_MANIFEST};
 use crate::space::components::SKILL_FILE;
 use crate::space::document::Document;
 use crate::space::mcp::{self, ServerFile};
-use crate::{files, limits, secrets, shell, syntax};
+use crate::space::secrets;
 
 /// Never copied, wherever they lie.
 const PRIVATE: [&str; 7] = [
@@ -246,7 +247,7 @@ impl Gathered {
         let mut permissions = setup.permissions.clone();
         permissions.allow.retain(|rule| {
             let words = shlex::split(
-                crate::hook::rule::Rule::parse(rule)
+                crate::harness::hook::rule::Rule::parse(rule)
                     .pattern
                     .unwrap_or_default(),
             )

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::gather::Gathered;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::{files, limits};
 use crate::space::document::Document;
-use crate::{files, limits};
 
 /// Claude Code follows `@path` no further.
 const MOST_HOPS: usize = 4;

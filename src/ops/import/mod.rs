@@ -10,15 +10,15 @@ use serde::Serialize;
 
 use super::add;
 use super::edit::ManifestEdit;
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::files::{self, PendingWrite};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::files::{self, PendingWrite};
+use crate::base::locks::{FileLock, Sharing};
 use crate::harness;
-use crate::locks::{FileLock, Sharing};
 use crate::model::id::Id;
 use crate::model::options::{HarnessId, Scope};
-use crate::project::{MANIFEST, Project};
-use crate::registry::space_path;
+use crate::model::project::{MANIFEST, Project};
+use crate::resolve::registry::space_path;
 use gather::Gathered;
 
 #[derive(Serialize)]

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 
 use super::gather::Gathered;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::base::{files, shell, syntax};
 use crate::harness::setup::Setup;
-use crate::space::ROOT_VARIABLE;
 use crate::space::hooks::{HOOKS_JSON, HookTable};
 use crate::space::mcp::Server;
-use crate::{files, secrets, shell, syntax};
+use crate::space::{ROOT_VARIABLE, secrets};
 
 const SCRIPTS: [&str; 10] = [
     "sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl",

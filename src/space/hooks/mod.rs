@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ROOT_VARIABLE;
+use crate::base::shell;
+use crate::base::syntax::JsonObject;
 use crate::model::id::InnerPath;
 use crate::model::options::HarnessId;
-use crate::shell;
-use crate::syntax::JsonObject;
 
 pub(crate) use shapes::from_json;
 pub(super) use shapes::gather;

@@ -7,13 +7,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Event, HOOKS_JSON, HOOKS_TOML, Handler, Hook, command_kind};
-use crate::error::{Error, Result, choices};
+use crate::base::error::{Error, Result, choices};
+use crate::base::shell;
+use crate::base::syntax::{self, JsonObject};
 use crate::model::id::InnerPath;
 use crate::model::options::HarnessId;
-use crate::shell;
 use crate::space::permissions::tool_name;
 use crate::space::{Contents, ROOT_VARIABLE, ReadFile, Space};
-use crate::syntax::{self, JsonObject};
 
 /// One entry of any shape: a group of handlers, a script, or a handler by itself.
 #[derive(Deserialize)]

@@ -1,0 +1,285 @@
+//! Reading with limits, and writing so that a kill leaves either the old state or the new.
+
+use std::borrow::Cow;
+use std::fs::Permissions;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use fs_err as fs;
+
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+
+/// Starts the name of everything half-built, so that `gc` can recognise leftovers.
+pub(crate) const STAGING: &str = ".asp-tmp-";
+
+pub(crate) fn is_staging(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.to_string_lossy().starts_with(STAGING))
+}
+
+pub(crate) fn is_markdown(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+}
+
+/// Turns "not there" into `None` and keeps every other failure.
+pub(crate) fn optional<T>(result: io::Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    // Asked before opening, because opening a named pipe would wait for a writer.
+    let Some(metadata) = optional(fs::metadata(path))? else {
+        return Ok(None);
+    };
+    if !metadata.is_file() {
+        return Err(
+            Error::new(format!("{} is not a regular file", path.display()))
+                .advise("move it out of the way"),
+        );
+    }
+    limits::check_size(path.display(), metadata.len(), limit)?;
+    let Some(file) = optional(fs::File::open(path))? else {
+        return Ok(None);
+    };
+    let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+/// The file's text exactly as saved.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
+    read_bytes(path, limit)?
+        .map(|bytes| text_of(path, bytes))
+        .transpose()
+}
+
+pub(crate) fn text_of(path: &Path, bytes: Vec<u8>) -> Result<String> {
+    String::from_utf8(bytes).map_err(|error| {
+        Error::new(format!(
+            "{} is not UTF-8 text: {}",
+            path.display(),
+            error.utf8_error()
+        ))
+        .advise("save the file as UTF-8")
+    })
+}
+
+pub(crate) fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
+/// Without a BOM, and with plain line ends.
+pub(crate) fn plain_text(text: &str) -> Cow<'_, str> {
+    let text = without_bom(text);
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
+    }
+}
+
+/// The entries of a folder, sorted. A missing folder has none.
+pub(crate) fn children(dir: &Path) -> Result<Vec<fs::DirEntry>> {
+    let Some(entries) = optional(fs::read_dir(dir))? else {
+        return Ok(Vec::new());
+    };
+    let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by_cached_key(fs::DirEntry::file_name);
+    Ok(entries)
+}
+
+/// Whether `dir` has all of `names`. Opening it once saves walking its path for each.
+pub(crate) fn all_exist(dir: &Path, names: &[String]) -> Result<bool> {
+    if names.is_empty() {
+        return Ok(true);
+    }
+    let Some(dir) = optional(std::fs::File::open(dir))? else {
+        return Ok(false);
+    };
+    Ok(names
+        .iter()
+        .all(|name| rustix::fs::statat(&dir, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).is_ok()))
+}
+
+pub(crate) fn is_executable(path: &Path) -> bool {
+    std::fs::metadata(path)
+        .is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
+}
+
+/// Resolves `.` and `..` by their spelling alone.
+pub(crate) fn normalized(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if clean.file_name().is_some() => drop(clean.pop()),
+            other => clean.push(other),
+        }
+    }
+    clean
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("."))
+}
+
+fn staged(path: &Path, bytes: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
+    fs::create_dir_all(parent(path))?;
+    let mut file = tempfile::Builder::new()
+        .prefix(STAGING)
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(parent(path))?;
+    file.write_all(bytes)?;
+    Ok(file)
+}
+
+fn commit(file: tempfile::NamedTempFile, path: &Path) -> Result<()> {
+    file.persist(path).map_err(|failure| {
+        Error::from(failure.error).context(format!("cannot write {}", path.display()))
+    })?;
+    Ok(())
+}
+
+/// Replaces a file that asp owns.
+pub(crate) fn replace(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    commit(staged(path, bytes.as_ref(), 0o666)?, path)
+}
+
+/// Replaces a file that may hold a login, unless it has these bytes already.
+pub(crate) fn replace_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let bytes = bytes.as_ref();
+    if optional(fs::read(path))?.as_deref() == Some(bytes) {
+        return Ok(());
+    }
+    commit(staged(path, bytes, 0o600)?, path)
+}
+
+/// A new version of a user's file, safely on disk but not yet in place.
+pub(crate) struct PendingWrite {
+    file: tempfile::NamedTempFile,
+    path: PathBuf,
+}
+
+impl PendingWrite {
+    /// Keeps the mode of the existing file, and writes through a link rather than over it.
+    pub fn prepare(path: &Path, bytes: impl AsRef<[u8]>) -> Result<Self> {
+        let path = optional(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
+        let file = staged(&path, bytes.as_ref(), 0o666)
+            .map_err(|error| error.context(format!("cannot write {}", path.display())))?;
+        if let Some(metadata) = optional(fs::metadata(&path))? {
+            file.as_file().set_permissions(metadata.permissions())?;
+        }
+        file.as_file().sync_data()?;
+        Ok(Self { file, path })
+    }
+
+    pub fn commit(self) -> Result<()> {
+        commit(self.file, &self.path)
+    }
+}
+
+pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
+    (std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path))
+    .map_err(|error| Error::from(error).context(format!("cannot create {}", path.display())))
+}
+
+/// Points `link` at `target`, replacing whatever file or link is there.
+pub(crate) fn relink(link: &Path, target: &Path) -> Result<()> {
+    if std::fs::read_link(link).is_ok_and(|current| current == target) {
+        return Ok(());
+    }
+    fs::create_dir_all(parent(link))?;
+    let fresh = tempfile::Builder::new()
+        .prefix(STAGING)
+        .make_in(parent(link), |path| fs::os::unix::fs::symlink(target, path))?;
+    Ok(fs::rename(fresh.path(), link)?)
+}
+
+pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
+    Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
+}
+
+/// Removes a file, link or folder, read-only or not. Links are never followed.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    let Some(metadata) = optional(fs::symlink_metadata(path))? else {
+        return Ok(());
+    };
+    if !metadata.is_dir() {
+        optional(fs::remove_file(path))?;
+        return Ok(());
+    }
+    set_mode(path, 0o700)?;
+    for child in children(path)? {
+        remove(&child.path())?;
+    }
+    optional(fs::remove_dir(path))?;
+    Ok(())
+}
+
+/// Removes a published folder in one step, as far as readers can tell.
+pub(crate) fn discard(path: &Path) -> Result<()> {
+    let Some(metadata) = optional(fs::symlink_metadata(path))? else {
+        return Ok(());
+    };
+    if !metadata.is_dir() {
+        return remove(path);
+    }
+    let grave = staging_dir(path)?;
+    set_mode(path, 0o700)?;
+    optional(fs::rename(path, &grave))?;
+    remove(&grave)
+}
+
+fn staging_dir(beside: &Path) -> Result<PathBuf> {
+    fs::create_dir_all(parent(beside))?;
+    Ok(tempfile::Builder::new()
+        .prefix(STAGING)
+        .permissions(Permissions::from_mode(0o777))
+        .tempdir_in(parent(beside))?
+        .keep())
+}
+
+/// Builds a folder beside its place and publishes it with one rename.
+///
+/// If another process publishes the same name first, its folder stands.
+pub(crate) fn publish(path: &Path, build: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let staging = staging_dir(path)?;
+    // Shows `gc` that this is no leftover.
+    let _in_use =
+        crate::base::locks::FileLock::attempt(&staging, crate::base::locks::Sharing::Shared)?;
+    let outcome = build(&staging).and_then(|()| match fs::rename(&staging, path) {
+        Err(error) if !path.is_dir() => Err(error.into()),
+        _ => Ok(()),
+    });
+    let cleaned = remove(&staging);
+    outcome.and(cleaned)
+}
+
+/// The bytes that a file or folder holds, not following links.
+pub(crate) fn size_of(path: &Path) -> Result<u64> {
+    let mut total = 0;
+    for entry in walkdir::WalkDir::new(path).follow_root_links(false) {
+        let entry = entry?;
+        if !entry.file_type().is_dir() {
+            total += entry.metadata()?.len();
+        }
+    }
+    Ok(total)
+}
+
+/// The nearest folder at or above `start` that is the top of a git checkout.
+pub(crate) fn checkout_root(start: &Path) -> Option<&Path> {
+    start.ancestors().find(|dir| dir.join(".git").exists())
+}

@@ -1,0 +1,84 @@
+//! The layout of `ASP_HOME`. Each folder carries the version of its format in its name.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Area {
+    /// A space's files, named by their hash.
+    Snapshots,
+    /// Which snapshot holds a pinned commit, or a folder in a given state.
+    Pins,
+    /// A space converted for a harness, shared by all bundles.
+    Parts,
+    Bundles,
+    /// What the warm path needs to know about a target.
+    Launches,
+    /// The projects whose locks `gc` respects.
+    Projects,
+    Mirrors,
+    /// Generated harness homes. They may hold a login, so they are private.
+    Homes,
+    History,
+    Harnesses,
+    Jobs,
+    /// The checkouts of jobs that were given their own.
+    Worktrees,
+    /// The review gate's settings and memory.
+    Gates,
+    Locks,
+}
+
+impl Area {
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Snapshots => "snapshots-v1",
+            Self::Pins => "pins-v1",
+            Self::Parts => "parts-v1",
+            Self::Bundles => "bundles-v1",
+            Self::Launches => "launches-v1",
+            Self::Projects => "projects-v1",
+            Self::Mirrors => "mirrors-v1",
+            Self::Homes => "homes-v1",
+            Self::History => "history-v1",
+            Self::Harnesses => "harnesses-v1",
+            Self::Jobs => "jobs-v1",
+            Self::Worktrees => "worktrees-v1",
+            Self::Gates => "gates-v1",
+            Self::Locks => "locks-v1",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Home(PathBuf);
+
+impl Home {
+    pub fn new(root: PathBuf) -> Result<Self> {
+        // Paths below it are written into the harnesses' JSON and TOML.
+        if root.to_str().is_none() {
+            return Err(
+                Error::new(format!("ASP_HOME `{}` is not valid UTF-8", root.display()))
+                    .advise("choose another folder"),
+            );
+        }
+        Ok(Self(root))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn area(&self, area: Area) -> PathBuf {
+        self.0.join(area.folder())
+    }
+
+    pub fn registry(&self) -> PathBuf {
+        self.0.join("repo")
+    }
+
+    pub fn default_targets(&self) -> PathBuf {
+        self.0.join("default-targets.toml")
+    }
+}

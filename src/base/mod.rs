@@ -1,0 +1,16 @@
+//! This machine: its environment, files, locks and processes, and the error type.
+
+pub(crate) mod context;
+pub(crate) mod digest;
+pub(crate) mod embedded;
+pub(crate) mod error;
+pub(crate) mod files;
+pub(crate) mod home;
+pub(crate) mod limits;
+pub(crate) mod locks;
+pub(crate) mod os;
+pub(crate) mod parallel;
+#[cfg(test)]
+pub(crate) mod properties;
+pub(crate) mod shell;
+pub(crate) mod syntax;

@@ -1,0 +1,3 @@
+//! Every call that is particular to Unix.
+
+pub(crate) mod process;

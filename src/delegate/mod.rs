@@ -1,0 +1,7 @@
+//! Headless runs, and what is built on them.
+
+pub(crate) mod jobs;
+pub(crate) mod pool;
+pub(crate) mod review;
+pub(crate) mod setup;
+pub(crate) mod subagent;

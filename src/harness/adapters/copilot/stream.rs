@@ -1,0 +1,179 @@
+//! `copilot --output-format json`. Token counts come only in a file, at exit.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::base::error::Result;
+use crate::base::syntax;
+use crate::harness::generated;
+use crate::harness::launch::Launch;
+use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
+use crate::model::id::folder_name;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Line {
+    r#type: String,
+    /// Set for what Copilot's own subagents do.
+    agent_id: Option<String>,
+    data: Data,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Data {
+    parent_tool_call_id: Option<String>,
+    delta_content: String,
+    content: Value,
+    tool_requests: Vec<serde::de::IgnoredAny>,
+    tool_call_id: String,
+    tool_name: String,
+    arguments: Value,
+    success: bool,
+    shell_execution: Value,
+    result: Value,
+    error: Value,
+    message: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    model_metrics: IndexMap<String, Metrics>,
+}
+
+#[derive(Deserialize)]
+struct Metrics {
+    usage: Tokens,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Tokens {
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_read_tokens: u64,
+}
+
+fn session<'a>(launch: &'a Launch) -> &'a str {
+    launch.session().unwrap_or(&launch.options.new_session)
+}
+
+/// It holds the sum of a whole session, so it is kept for the run that resumes it.
+pub(super) fn usage_file(launch: &Launch) -> Result<PathBuf> {
+    Ok(generated::history(launch, "usage")?.join(folder_name(session(launch))))
+}
+
+fn reported(file: &Path) -> Result<Usage> {
+    let mut sum = Usage::default();
+    for Metrics { usage } in syntax::read_cache::<Report>(file)?
+        .into_iter()
+        .flat_map(|report| report.model_metrics.into_values())
+    {
+        sum += Usage {
+            input_tokens: usage.input_tokens,
+            output_tokens: usage.output_tokens,
+            cached_input_tokens: usage.cache_read_tokens,
+        };
+    }
+    Ok(sum)
+}
+
+#[derive(Default)]
+pub(super) struct Events {
+    /// Copilot names its session only at the end.
+    session: Option<String>,
+    usage_file: PathBuf,
+    used_before: Usage,
+    /// Whether this turn's response called tools, once there is one.
+    calls_tools: Option<bool>,
+}
+
+impl Events {
+    pub fn new(launch: &Launch) -> Result<Self> {
+        let usage_file = usage_file(launch)?;
+        Ok(Self {
+            session: Some(session(launch).to_owned()),
+            used_before: reported(&usage_file)?,
+            usage_file,
+            calls_tools: None,
+        })
+    }
+}
+
+impl Conversation for Events {
+    fn read(&mut self, line: &[u8]) -> Vec<Signal> {
+        let Line {
+            r#type: kind,
+            agent_id,
+            data,
+        } = serde_json::from_slice(line).unwrap_or_default();
+        let signal = match kind.as_str() {
+            _ if agent_id.is_some() || data.parent_tool_call_id.is_some() => None,
+            "user.message" => self.session.take().map(Signal::Session),
+            "assistant.message_delta" => Some(Signal::Text(data.delta_content)),
+            "assistant.message" => {
+                self.calls_tools = Some(!data.tool_requests.is_empty());
+                Some(Signal::Message(text_of(&data.content)))
+            }
+            "assistant.turn_end" => self
+                .calls_tools
+                .take()
+                .map(|continues| Signal::Turn { continues }),
+            "tool.execution_start" => Some(Signal::ToolStart {
+                id: data.tool_call_id,
+                name: data.tool_name,
+                detail: detail_of(&data.arguments),
+            }),
+            "tool.execution_complete" => {
+                let output = text_of(if data.success {
+                    &data.result["content"]
+                } else {
+                    &data.error["message"]
+                });
+                let ok = data.success
+                    && data.shell_execution["exitCode"]
+                        .as_i64()
+                        .is_none_or(|code| code == 0);
+                Some(Signal::ToolEnd {
+                    id: data.tool_call_id,
+                    ok,
+                    output,
+                })
+            }
+            "session.error" => Some(Signal::Failed(data.message)),
+            "result" => Some(Signal::Done),
+            _ => None,
+        };
+        signal.into_iter().collect()
+    }
+
+    fn close(&mut self) -> Result<Vec<Signal>> {
+        let usage = reported(&self.usage_file)?.since(self.used_before);
+        Ok((usage.total() > 0)
+            .then_some(Signal::Usage(usage))
+            .into_iter()
+            .collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reads_a_recorded_run() {
+        let events = super::Events {
+            session: Some("chosen".to_owned()),
+            ..Default::default()
+        };
+        crate::harness::stream::assert_reads_recording(
+            events,
+            "copilot",
+            "It printed hello.",
+            0,
+            2,
+        );
+    }
+}

@@ -1,0 +1,241 @@
+//! Pi, by its command line or its SDK. An extension of ours bridges hooks and MCP servers.
+
+mod hooks;
+mod launch;
+mod runtime;
+mod stream;
+
+use std::path::{Path, PathBuf};
+
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::syntax::{self, JsonObject};
+use crate::harness::bundle::SERVERS;
+use crate::harness::draft::Draft;
+use crate::harness::launch::{Launch, Plan};
+use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
+use crate::harness::profile::{Note, Profile};
+use crate::harness::program::Program;
+use crate::harness::setup::Setup;
+use crate::harness::stream::Conversation;
+use crate::harness::{Harness, HookDialect, commands, generated};
+use crate::model::options::Scope;
+use crate::space::document::Document;
+use crate::space::mcp::ServerFile;
+use crate::store::tree::{Node, Tree};
+use launch::{Resources, command_line, runner};
+use runtime::Package;
+
+const INSTRUCTIONS: &str = "AGENT.md";
+const BRIDGE: &str = "asp-bridge.js";
+const RUNNER: &str = "asp-runner.mjs";
+
+const fn notes(ambient: Note) -> [Note; 9] {
+    [
+        Delivered.of("instructions", "In the system prompt"),
+        Delivered.of("skills", "With their descriptions"),
+        Delivered.of("commands", "As `/SPACE:NAME`"),
+        Unsupported.of(
+            "agents",
+            "Pi has no subagents; `space:builtin:subagents` adds delegation",
+        ),
+        Approximated.of(
+            "hooks",
+            "Command hooks on session, prompt, tool, compaction and stop events",
+        ),
+        Approximated.of(
+            "MCP servers",
+            "No SSE; none in `@mariozechner/pi-coding-agent`, which has no MCP client",
+        ),
+        Approximated.of(
+            "permissions",
+            "Deny rules hold; Pi never asks, so allow rules have no meaning",
+        ),
+        Delivered.of("extensions", "Unbundled, with the files they import"),
+        ambient,
+    ]
+}
+
+const fn profile(name: &'static str, notes: &'static [Note]) -> Profile {
+    Profile {
+        name,
+        program: "pi",
+        path_variables: &["ASP_PI_PATH", "PI_PATH"],
+        host_variables: &["PI_CODING_AGENT"],
+        package: "@earendil-works/pi-coding-agent",
+        tested: &["1.10.0", "0.73.1"],
+        models: &[],
+        login_advice: "start `pi` and type /login, or set your provider's API key",
+        project_files: &["AGENTS.md", "CLAUDE.md", ".pi", ".agents/skills"],
+        notes,
+    }
+}
+
+static CLI: Profile = profile(
+    "Pi",
+    &notes(Open.of(
+        "ambient",
+        "Pi renames a project's `.pi/commands`; under its older name it reads `.pi/settings.json`",
+    )),
+);
+static SDK: Profile = profile(
+    "Pi SDK",
+    &notes(Delivered.of("ambient", "All of it is shut out")),
+);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pi {
+    Cli,
+    Sdk,
+}
+
+impl Harness for Pi {
+    fn profile(&self) -> &'static Profile {
+        if *self == Self::Cli { &CLI } else { &SDK }
+    }
+
+    fn render(&self, draft: &mut Draft) -> Result<()> {
+        draft.portable_plugins(|_| true)?;
+        draft.skills_folder(|_| true)?;
+        draft.instructions(INSTRUCTIONS, INSTRUCTIONS)?;
+        draft.dispatch(&hooks::FIRED)?;
+        draft.cannot_take("subagents", |member| &member.contents.agents);
+        commands::record(draft, |_| true)?;
+        let servers = draft.servers_without_sse();
+        draft.json(SERVERS, &ServerFile { servers })?;
+        for (member, folder) in draft.members() {
+            draft.index.extensions.extend(
+                member
+                    .contents
+                    .extensions
+                    .iter()
+                    .map(|extension| Path::new("plugins").join(&folder).join(&extension.file)),
+            );
+            let mut prompts = Tree::default();
+            for command in &member.contents.commands {
+                let source = draft.document(member, &folder, command)?;
+                // Pi counts arguments from 1.
+                let body = commands::map_placeholders(&source.body, |index| {
+                    Some(format!("${}", index?.saturating_add(1)))
+                });
+                let text = Document::new(body)
+                    .set("description", source.description())
+                    .render();
+                prompts.put(
+                    format!("{}:{}.md", member.name, command.name),
+                    Node::file(text),
+                )?;
+            }
+            if !prompts.is_empty() {
+                draft.index.prompts.push(Path::new("prompts").join(&folder));
+                draft
+                    .tree
+                    .put(format!("prompts/{folder}"), Node::Part(prompts))?;
+            }
+        }
+        draft.file(BRIDGE, include_str!("bridge.js"))?;
+        if *self == Self::Sdk {
+            draft.file(RUNNER, include_str!("runner.mjs"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn plan(&self, launch: &Launch) -> Result<Plan> {
+        let resources = Resources::of(launch)?;
+        let package = Package::around(&launch.program.path)?;
+        let is_legacy = package.as_ref().is_some_and(Package::is_legacy);
+        if is_legacy && launch.bundle.index.has_servers {
+            launch.ctx.warn(
+                "this Pi has no MCP client, so the target's servers are left out; run `asp harnesses install pi`",
+            );
+        }
+        let mut plan = match self {
+            Self::Cli => command_line(launch, &resources, is_legacy)?,
+            Self::Sdk => runner(launch, resources, package)?,
+        };
+        if let Some(turns) = launch.options.max_turns {
+            plan.set("ASP_MAX_TURNS", turns);
+        } else {
+            plan.unset_where(launch.ctx, |name| name == "ASP_MAX_TURNS");
+        }
+        Ok(plan)
+    }
+
+    fn program(&self, ctx: &Context) -> Result<Option<Program>> {
+        runtime::program(ctx, self.profile(), *self == Self::Sdk)
+    }
+
+    fn companions(&self, ctx: &Context) -> Result<Vec<&'static str>> {
+        runtime::companions(ctx)
+    }
+
+    fn conversation(&self, _launch: &Launch) -> Result<Box<dyn Conversation>> {
+        Ok(Box::new(stream::Events))
+    }
+
+    fn dialect(&self) -> Option<&dyn HookDialect> {
+        Some(&hooks::Dialect)
+    }
+
+    fn has_login(&self, ctx: &Context) -> Result<bool> {
+        let stored: JsonObject = syntax::read_settings(&user_dir(ctx)?.join("auth.json"))?;
+        Ok(!stored.is_empty()
+            || user_dir(ctx)?.join("models.json").exists()
+            || ctx.var_names().any(|name| name.ends_with("_API_KEY")))
+    }
+
+    fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
+        let (dir, top) = if scope == Scope::User {
+            (user_dir(ctx)?, ctx.user_home()?)
+        } else {
+            (project.join(".pi"), project)
+        };
+        let context = ["AGENTS.md", "CLAUDE.md"].map(|name| {
+            if scope == Scope::User {
+                dir.join(name)
+            } else {
+                project.join(name)
+            }
+        });
+        let mut setup = Setup {
+            instructions: context
+                .into_iter()
+                .find(|file| file.exists())
+                .into_iter()
+                .chain([dir.join("APPEND_SYSTEM.md")])
+                .collect(),
+            skills: vec![dir.join("skills"), top.join(".agents/skills")],
+            commands: vec![dir.join("prompts")],
+            counts_from_one: true,
+            extensions: vec![dir.join("extensions")],
+            skipped: dir
+                .join("SYSTEM.md")
+                .exists()
+                .then(|| {
+                    "SYSTEM.md: a space adds to the system prompt, and cannot replace it".to_owned()
+                })
+                .into_iter()
+                .collect(),
+            dir: dir.clone(),
+            ..Setup::default()
+        };
+        setup.add_servers(&dir.join("mcp.json"))?;
+        let settings: JsonObject = syntax::read_settings(&dir.join("settings.json"))?;
+        for key in ["packages", "skills", "prompts", "extensions"] {
+            let listed = settings
+                .get(key)
+                .and_then(serde_json::Value::as_array)
+                .into_iter()
+                .flatten();
+            setup.skipped.extend(listed.map(|entry| {
+                format!("{entry} under `{key}` in Pi's settings: add it with `asp add`, or copy it")
+            }));
+        }
+        Ok(setup)
+    }
+}
+
+fn user_dir(ctx: &Context) -> Result<PathBuf> {
+    generated::user_dir(ctx, "PI_CODING_AGENT_DIR", ".pi/agent")
+}

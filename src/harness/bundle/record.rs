@@ -1,0 +1,70 @@
+//! The warm path's shortcut from a project's files to the bundle that they gave last time.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Bundle;
+use crate::base::context::Context;
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::home::Area;
+use crate::base::{embedded, files, syntax};
+use crate::model::options::HarnessId;
+use crate::resolve::catalog::Watch;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct LaunchRecord {
+    /// The release of asp that wrote it.
+    pub build: String,
+    pub project: PathBuf,
+    /// Of the manifest and the lock, when they agreed.
+    pub fingerprint: String,
+    pub bundle: String,
+    /// The spaces that may have been edited since.
+    pub watches: Vec<Watch>,
+}
+
+impl LaunchRecord {
+    fn file(ctx: &Context, project: &Path, target: &str, harness: HarnessId) -> PathBuf {
+        let mut digest = Digest::default();
+        digest
+            .add(embedded::BUILD)
+            .add_path(ctx.home.root())
+            .add_path(project)
+            .add(target)
+            .add(harness.as_str());
+        ctx.home.area(Area::Launches).join(
+            digest
+                .add_path(ctx.registry.as_deref().unwrap_or(Path::new("")))
+                .name(),
+        )
+    }
+
+    pub fn write(&self, ctx: &Context, target: &str, harness: HarnessId) -> Result<()> {
+        files::replace_private(
+            &Self::file(ctx, &self.project, target, harness),
+            serde_json::to_vec(self)?,
+        )
+    }
+
+    /// The bundle, if nothing that it was made from has changed.
+    pub fn follow(
+        ctx: &Context,
+        project: &Path,
+        fingerprint: &str,
+        target: &str,
+        harness: HarnessId,
+    ) -> Result<Option<Bundle>> {
+        let record: Option<Self> = syntax::read_cache(&Self::file(ctx, project, target, harness))?;
+        let Some(record) = record.filter(|record| record.fingerprint == fingerprint) else {
+            return Ok(None);
+        };
+        for watch in &record.watches {
+            if !watch.is_unchanged()? {
+                return Ok(None);
+            }
+        }
+        Bundle::open(ctx, ctx.home.area(Area::Bundles).join(record.bundle))
+    }
+}

@@ -1,0 +1,148 @@
+//! From a manifest and the previous lock to the next lock.
+//!
+//! Each target is walked depth first, and a space follows its dependencies in the load order.
+//! Every reference on the way is an edge. An edge keeps the pin that the previous lock gave it
+//! ([`previous`]); only a new or changed edge asks the catalog.
+//!
+//! Where edges lead to two versions of one space and one version would satisfy them all, that
+//! version is chosen ([`unify`]) and the target is walked again, since it may have other
+//! dependencies. There is no backtracking: versions that cannot be unified both stay in the lock.
+
+mod assemble;
+mod previous;
+#[cfg(test)]
+mod tests;
+mod unify;
+mod walk;
+
+use std::rc::Rc;
+
+use crate::base::error::Result;
+use crate::model::id::Id;
+use crate::model::lock::{
+    Integrity, Lock, LockedPlugin, LockedSource, LockedSpace, Revision, SpaceKey,
+};
+use crate::model::reference::SpaceRef;
+use crate::model::targets::Manifest;
+use crate::resolve::registry::Release;
+
+/// One state of one space.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Pin {
+    pub id: Id,
+    pub revision: Revision,
+    pub path: String,
+    pub source: Option<LockedSource>,
+    pub release: Option<Release>,
+    /// The hash that the previous lock has for this state.
+    pub expected: Option<Integrity>,
+}
+
+impl Pin {
+    pub fn key(&self) -> SpaceKey {
+        SpaceKey::new(
+            self.source.as_ref().map(|source| &source.name),
+            &self.id,
+            &self.revision,
+        )
+    }
+}
+
+impl From<&LockedSpace> for Pin {
+    fn from(locked: &LockedSpace) -> Self {
+        let release = locked.resolved_from.as_ref().and_then(|from| {
+            Some(Release {
+                version: from.semver.clone()?,
+                tag: from.tag.clone()?,
+            })
+        });
+        Self {
+            id: locked.id.clone(),
+            revision: locked.commit.clone(),
+            path: locked.path.clone(),
+            source: locked.source.clone(),
+            release,
+            expected: Some(locked.integrity.clone()),
+        }
+    }
+}
+
+/// What the resolver needs to know about a pinned space.
+#[derive(Debug, Clone)]
+pub(crate) struct Description {
+    pub integrity: Integrity,
+    pub plugin: LockedPlugin,
+    pub deps: Vec<SpaceRef>,
+    /// When its commit was made, in seconds since 1970.
+    pub committed: Option<i64>,
+}
+
+/// Everything that the resolver asks of the outside world.
+pub(crate) trait Catalog {
+    /// What a reference means today.
+    fn pick(&self, reference: &SpaceRef) -> Result<Pin>;
+    /// The releases of the space that a reference names, newest first.
+    fn releases(&self, reference: &SpaceRef) -> Result<Vec<Release>>;
+    fn pin_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin>;
+    fn describe(&self, pin: &Pin) -> Result<Rc<Description>>;
+    /// The dependencies that an edited space had when it was locked, if that is still known.
+    fn former_deps(&self, locked: &LockedSpace) -> Result<Option<Vec<SpaceRef>>>;
+}
+
+/// Which pins may move.
+#[derive(Debug, Clone, Default)]
+pub(crate) enum Unpin {
+    #[default]
+    Nothing,
+    /// Spaces with these ids, `SOURCE/NAME`s or source names.
+    Named(Vec<String>),
+    Everything,
+}
+
+impl Unpin {
+    pub fn covers(&self, key: &SpaceKey) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Named(names) => names.iter().any(|name| is_named(key, name)),
+            Self::Everything => true,
+        }
+    }
+}
+
+pub(crate) fn is_named(key: &SpaceKey, name: &str) -> bool {
+    key.name() == name || key.name().split('/').any(|part| part == name)
+}
+
+pub(crate) struct Request<'a> {
+    pub manifest: &'a Manifest,
+    /// The targets to resolve. The others keep their entries.
+    pub targets: &'a [String],
+    pub previous: Option<&'a Lock>,
+    pub unpin: &'a Unpin,
+    /// What the lock should say about the registry.
+    pub registry: String,
+}
+
+/// A failure, with the reference in the manifest that led to it.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub error: crate::Error,
+    pub root: Box<SpaceRef>,
+}
+
+pub(crate) fn resolve(catalog: &dyn Catalog, request: &Request) -> Result<Lock, Failure> {
+    let mut graphs = indexmap::IndexMap::new();
+    for (name, target) in request
+        .manifest
+        .targets
+        .iter()
+        .filter(|(name, _)| request.targets.contains(name))
+    {
+        let previous = previous::Previous::new(request, name, &target.compose);
+        graphs.insert(
+            name.as_str(),
+            unify::settle(catalog, &previous, name, &target.compose)?,
+        );
+    }
+    Ok(assemble::lock(request, &graphs))
+}

@@ -1,0 +1,181 @@
+//! Checks of spaces, one at a time ([`space`]) and against each other.
+
+mod space;
+
+use std::fmt;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::base::error::{Result, abridged};
+use crate::base::parallel;
+use crate::model::filter::Kind;
+use crate::model::lock::SpaceKey;
+use crate::space::compose::{Composition, Member};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Severity {
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Code {
+    NoLock,
+    CommandClash,
+    BareCommand,
+    HookPath,
+    InvalidHooks,
+    PluginClash,
+    NotExecutable,
+    Misplaced,
+    SkillFrontmatter,
+    SkillClash,
+    AgentClash,
+    ServerClash,
+    MissingScript,
+    Malformed,
+    Unpinned,
+    Secret,
+    Invisible,
+    PassedOver,
+    Undelivered,
+}
+
+impl Code {
+    fn parts(self) -> (&'static str, Severity) {
+        use Severity::{Error, Info, Warning};
+        match self {
+            Self::NoLock => ("W101", Info),
+            Self::CommandClash => ("W201", Warning),
+            Self::BareCommand => ("W202", Warning),
+            Self::HookPath => ("W203", Warning),
+            Self::InvalidHooks => ("W204", Error),
+            Self::PluginClash => ("W205", Warning),
+            Self::NotExecutable => ("W206", Warning),
+            Self::Misplaced => ("W207", Warning),
+            Self::SkillFrontmatter => ("E208", Error),
+            Self::SkillClash => ("W209", Warning),
+            Self::AgentClash => ("W210", Warning),
+            Self::ServerClash => ("W211", Warning),
+            Self::MissingScript => ("E212", Error),
+            Self::Malformed => ("E213", Error),
+            Self::Unpinned => ("W214", Warning),
+            Self::Secret => ("E215", Error),
+            Self::Invisible => ("W216", Warning),
+            Self::PassedOver => ("W217", Warning),
+            Self::Undelivered => ("W301", Info),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Finding {
+    pub code: &'static str,
+    pub message: String,
+    pub severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub space_key: Option<SpaceKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl Finding {
+    pub fn new(code: Code, message: String) -> Self {
+        let (code, severity) = code.parts();
+        Self {
+            code,
+            message,
+            severity,
+            space_key: None,
+            path: None,
+        }
+    }
+
+    /// A fault in somebody else's plugin is never an error, since its user cannot correct it.
+    fn within(self, member: &Member, file: &Path) -> Self {
+        let (space, path) = (
+            &member.space,
+            member.space.origin.join(file).display().to_string(),
+        );
+        let severity = if space.identity.is_foreign {
+            self.severity.min(Severity::Warning)
+        } else {
+            self.severity
+        };
+        Self {
+            severity,
+            space_key: Some(space.key.clone()),
+            path: Some(path),
+            ..self
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let message = self.message.trim_start_matches(&format!("{}: ", self.code));
+        match self.path.as_ref().filter(|path| !message.contains(*path)) {
+            Some(path) => write!(f, "{} {path}: {message}", self.code),
+            None => write!(f, "{} {message}", self.code),
+        }
+    }
+}
+
+/// `loaded` is every space of the target as written, and `composition` what is delivered of them.
+pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    let mut by_plugin: IndexMap<_, Vec<&str>> = IndexMap::new();
+    loaded.iter().for_each(|member| {
+        by_plugin
+            .entry(&member.name)
+            .or_default()
+            .push(member.space.key.as_str())
+    });
+    for (name, keys) in by_plugin.iter().filter(|(_, keys)| keys.len() > 1) {
+        findings.push(Finding::new(
+            Code::PluginClash,
+            format!(
+                "the plugin name `{name}` is produced by several spaces: {}",
+                abridged(keys)
+            ),
+        ));
+    }
+
+    let mut owners: IndexMap<(Kind, String), Vec<&Member>> = IndexMap::new();
+    for member in &composition.members {
+        member
+            .components()
+            .into_iter()
+            .for_each(|component| owners.entry(component).or_default().push(member));
+    }
+    for ((kind, name), members) in owners.iter().filter(|(_, members)| members.len() > 1) {
+        let (code, effect) = match kind {
+            Kind::Command => (Code::CommandClash, "call it as /SPACE:NAME"),
+            Kind::Skill => (Code::SkillClash, "the last keeps the bare name"),
+            Kind::Agent => (Code::AgentClash, "the last keeps the bare name"),
+            Kind::Mcp => (Code::ServerClash, "the last wins"),
+            _ => continue,
+        };
+        let spaces = abridged(members.iter().map(|member| member.space.key.name()));
+        findings.push(Finding::new(
+            code,
+            format!(
+                "the {} `{name}` is in several spaces ({spaces}); {effect}",
+                kind.as_str()
+            ),
+        ));
+    }
+
+    let commands = owners
+        .iter()
+        .filter(|((kind, _), _)| *kind == Kind::Command)
+        .map(|((_, name), members)| (name.as_str(), &members[0].name))
+        .collect();
+    findings.extend(parallel::map(loaded, |member| space::check(member, &commands))?.concat());
+    Ok(findings)
+}

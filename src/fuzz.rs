@@ -16,7 +16,7 @@ use crate::model::id::{Id, InnerPath, folder_name};
 use crate::model::reference::SpaceRef;
 use crate::model::url::{GitRef, GitUrl};
 use crate::space::document::Document;
-use crate::space::{hooks, mcp, secrets};
+use crate::space::{hooks, secrets, servers};
 
 /// Pieces are given with `¦` between them. Every text may also have line ends and characters of each width.
 fn text_of(pieces: &'static str) -> impl Strategy<Value = String> {
@@ -76,7 +76,7 @@ proptest! {
 
     #[test]
     fn placeholders(text in text_of("${¦}¦:-¦$¦A¦sk-01234567890123456789¦--token¦=¦://¦@¦: ¦?¦Bearer ")) {
-        prop_assert_eq!(&mcp::expand(&text, |_| None::<&str>), &text);
+        prop_assert_eq!(&servers::expand(&text, |_| None::<&str>), &text);
         let words: Vec<&str> = text.split(' ').collect();
         prop_assert!(secrets::in_words(&words).iter().all(|(_, secret)| !secret.is_empty() && text.contains(secret)));
     }
@@ -101,7 +101,7 @@ proptest! {
             syntax::toml::<JsonObject>(file, &text).err(),
             syntax::jsonc::<JsonObject>(file, &text).err().map(crate::Error::without_snippet),
             hooks::from_json(file, file, &text).err(),
-            mcp::parse(file, &text).err(),
+            servers::parse(file, &text).err(),
         ];
         for error in errors.iter().flatten() {
             let mut shown = String::new();

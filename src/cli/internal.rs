@@ -18,7 +18,7 @@ use crate::harness::bundle::SERVERS;
 use crate::harness::hook;
 use crate::model::options::HarnessId;
 use crate::space::hooks::Event;
-use crate::space::mcp::{ServerFile, expand_with_defaults};
+use crate::space::servers::{ServerFile, expand_with_defaults};
 use crate::{Access, mcp};
 
 /// Serve delegation, review and jobs to an agent, as MCP tools over stdio

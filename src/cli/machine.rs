@@ -9,7 +9,7 @@ use super::output::{self, GREEN, RED, YELLOW};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::delegate::jobs::record::word;
-use crate::delegate::setup;
+use crate::delegate::readiness;
 use crate::harness::program;
 use crate::model::options::HarnessId;
 use crate::ops::doctor::{self, Check, HarnessReport, Status};
@@ -181,9 +181,9 @@ impl Setup {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let gate = (self.enable_review_gate || self.disable_review_gate)
             .then_some(self.enable_review_gate);
-        let readiness = setup::setup(
+        let readiness = readiness::setup(
             ctx,
-            setup::Request {
+            readiness::Request {
                 gate,
                 target: self.target,
                 harness: self.harness,

@@ -225,7 +225,7 @@ mod tests {
 
     #[test]
     fn the_schemas_match_the_types() {
-        use crate::model::{lock::Lock, space::SpaceManifest, targets::Manifest};
+        use crate::model::{lock::Lock, space_manifest::SpaceManifest, targets::Manifest};
         let generator = || schemars::generate::SchemaSettings::draft07().into_generator();
         let schemas = [
             (

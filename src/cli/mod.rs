@@ -290,7 +290,7 @@ fn harnesses() -> ArgValueCandidates {
 /// A signal that Ctrl-C, SIGTERM and SIGHUP set, in place of ending this process.
 fn on_signals() -> Result<crate::Cancel> {
     let cancel = crate::Cancel::new();
-    crate::base::os::process::ending_signals()
+    crate::base::os::process_tree::ending_signals()
         .try_for_each(|signal| signal_hook::flag::register(signal, cancel.0.clone()).map(drop))?;
     Ok(cancel)
 }

@@ -17,7 +17,7 @@ use crate::ops::{add, explain, scaffold, verify};
 use crate::resolve::solver::Unpin;
 use crate::resolve::source::discover::Offer;
 use crate::space::compose::Member;
-use crate::space::powers::Power;
+use crate::space::grants::Power;
 
 /// Create asp-targets.toml and a first space of the project's own
 #[derive(Args)]

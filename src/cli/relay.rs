@@ -17,7 +17,7 @@ pub(super) fn run(
     mut events: Box<dyn Conversation>,
 ) -> std::io::Result<ExitCode> {
     let mut signals = signal_hook::iterator::Signals::new(
-        crate::base::os::process::ending_signals().chain([SIGQUIT]),
+        crate::base::os::process_tree::ending_signals().chain([SIGQUIT]),
     )?;
     let mut child = command.stdout(Stdio::piped()).spawn()?;
     let pid = Pid::from_child(&child);

@@ -2,6 +2,6 @@
 
 pub(crate) mod jobs;
 pub(crate) mod pool;
+pub(crate) mod readiness;
 pub(crate) mod review;
-pub(crate) mod setup;
 pub(crate) mod subagent;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::view::{self, Style};
+use super::plugin_folder::{self, Style};
 use crate::base::error::Result;
 use crate::base::{parallel, syntax};
 use crate::harness::bundle::Index;
@@ -16,7 +16,7 @@ use crate::space::components::Component;
 use crate::space::compose::{Composition, Member};
 use crate::space::document::Document;
 use crate::space::hooks::Event;
-use crate::space::mcp::{self, Servers};
+use crate::space::servers::{self, Servers};
 use crate::store::tree::{Node, Tree};
 
 /// Where a bundle will stand.
@@ -100,7 +100,7 @@ impl<'a> Draft<'a> {
     /// Adds every space as a plugin that Claude Code loads.
     pub fn native_plugins(&mut self) -> Result<()> {
         let views = parallel::map(&self.members(), |(member, _)| {
-            view::of(member, &Style::Native)
+            plugin_folder::of(member, &Style::Native)
         })?;
         self.add_plugins(views)
     }
@@ -132,7 +132,7 @@ impl<'a> Draft<'a> {
         self.index.programs = with_programs
             .map(|(_, folder)| Path::new("plugins").join(folder).join("bin"))
             .collect();
-        let views = parallel::map(&styled, |(member, style)| view::of(member, style))?;
+        let views = parallel::map(&styled, |(member, style)| plugin_folder::of(member, style))?;
         self.add_plugins(views)
     }
 
@@ -211,13 +211,16 @@ impl<'a> Draft<'a> {
     }
 
     /// The servers that are `wanted`, each rooted in its plugin. A later one replaces one of its name.
-    pub fn servers(&mut self, wanted: impl Fn(&crate::space::mcp::NamedServer) -> bool) -> Servers {
+    pub fn servers(
+        &mut self,
+        wanted: impl Fn(&crate::space::servers::NamedServer) -> bool,
+    ) -> Servers {
         let (members, mut servers) = (self.members(), Servers::new());
         for (member, folder) in &members {
             for named in member.contents.servers.iter().filter(|named| wanted(named)) {
                 let server = named.server.rooted_at(&self.plugin_root(folder));
                 if servers
-                    .insert(mcp::tool_prefix(&named.name), server)
+                    .insert(servers::tool_prefix(&named.name), server)
                     .is_some()
                 {
                     self.warn(
@@ -258,7 +261,7 @@ impl<'a> Draft<'a> {
                 .composition
                 .servers(|_| true)
                 .keys()
-                .map(|name| mcp::tool_prefix(name))
+                .map(|name| servers::tool_prefix(name))
                 .collect(),
             ..Dispatch::default()
         };
@@ -288,7 +291,7 @@ impl<'a> Draft<'a> {
                         .matcher
                         .as_deref()
                         .map(|matcher| self.unscoped(matcher)),
-                    handler: view::protected(&hook.handler),
+                    handler: plugin_folder::protected(&hook.handler),
                     plugin: member.name.to_string(),
                     folder: folder.clone(),
                 });

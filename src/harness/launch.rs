@@ -13,7 +13,7 @@ use crate::base::shell;
 use crate::harness::bundle::Bundle;
 use crate::model::options::Scope;
 use crate::model::targets::Target;
-use crate::space::mcp::{self, Piece};
+use crate::space::servers::{self, Piece};
 
 /// What an agent may do without asking, from least to most.
 #[derive(
@@ -282,9 +282,10 @@ impl Plan {
         for (name, setting) in &self.env {
             match setting {
                 Setting::Text(text) => command.env(name, text),
-                Setting::Template(text) => {
-                    command.env(name, mcp::expand_with_defaults(text, |name| ctx.var(name)))
-                }
+                Setting::Template(text) => command.env(
+                    name,
+                    servers::expand_with_defaults(text, |name| ctx.var(name)),
+                ),
             };
         }
         command
@@ -317,7 +318,10 @@ impl Plan {
             Setting::Template(text) => {
                 format!(
                     "{name}={}",
-                    mcp::pieces(text).into_iter().map(piece).collect::<String>()
+                    servers::pieces(text)
+                        .into_iter()
+                        .map(piece)
+                        .collect::<String>()
                 )
             }
         }));

@@ -8,14 +8,14 @@ mod adapters;
 pub(crate) mod bundle;
 pub(crate) mod commands;
 pub(crate) mod draft;
-mod generated;
+mod generated_home;
 pub(crate) mod hook;
+pub(crate) mod importable;
 pub(crate) mod launch;
+pub(crate) mod plugin_folder;
 pub(crate) mod profile;
 pub(crate) mod program;
-pub(crate) mod setup;
 pub(crate) mod stream;
-pub(crate) mod view;
 
 use std::path::Path;
 
@@ -30,7 +30,7 @@ use crate::space::hooks::Event;
 use adapters::{claude, codex, copilot, pi};
 pub(crate) use copilot::furnish_workspace;
 use draft::Draft;
-pub(crate) use generated::{SESSIONS, handed_on};
+pub(crate) use generated_home::{SESSIONS, handed_on};
 use launch::{Launch, Plan};
 use profile::Profile;
 use program::Program;
@@ -82,7 +82,7 @@ pub(crate) trait Harness: Sync {
     fn has_login(&self, ctx: &Context) -> Result<bool>;
 
     /// What a user keeps for this harness in their home, or in `project`.
-    fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<setup::Setup>;
+    fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<importable::Setup>;
 }
 
 /// Translates between a harness's hooks and Claude Code's.

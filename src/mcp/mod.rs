@@ -14,7 +14,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
-use crate::base::os::process;
+use crate::base::os::process_tree;
 use crate::delegate::subagent;
 use crate::{Access, Cancel};
 use tools::Call;
@@ -72,7 +72,7 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
         // Calls that were waited for end with their client. Background jobs go on.
         let deadline = tokio::time::Instant::now() + std::time::Duration::from_secs(20);
         while Arc::strong_count(&calls) > 1 && tokio::time::Instant::now() < deadline {
-            tokio::time::sleep(process::POLL).await;
+            tokio::time::sleep(process_tree::POLL).await;
         }
         served
     });
@@ -86,7 +86,7 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
 
 async fn until(cancel: &Cancel) {
     while !cancel.is_cancelled() {
-        tokio::time::sleep(5 * process::POLL).await;
+        tokio::time::sleep(5 * process_tree::POLL).await;
     }
 }
 

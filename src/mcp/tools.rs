@@ -16,7 +16,7 @@ use crate::delegate::jobs::start::{self, Request};
 use crate::delegate::jobs::worker::Active;
 use crate::delegate::jobs::{self, Job, log};
 use crate::delegate::review::{self, Scope, Started};
-use crate::delegate::{setup, subagent};
+use crate::delegate::{readiness, subagent};
 use crate::model::project::Project;
 use crate::ops::inspect;
 use crate::{Access, Budget, Cancel, Task};
@@ -227,9 +227,9 @@ impl Call {
             "job_status" | "job_result" | "job_cancel" => self.job(tool, &parse(arguments)?),
             "setup" => {
                 let Switch { review_gate, cwd } = parse(arguments)?;
-                syntax::pretty(&setup::setup(
+                syntax::pretty(&readiness::setup(
                     &self.at(cwd.as_ref())?,
-                    setup::Request {
+                    readiness::Request {
                         gate: review_gate,
                         ..Default::default()
                     },

@@ -7,7 +7,7 @@ pub(crate) mod options;
 pub(crate) mod project;
 pub(crate) mod range;
 pub(crate) mod reference;
-pub(crate) mod space;
+pub(crate) mod space_manifest;
 pub(crate) mod targets;
 pub(crate) mod text;
 pub(crate) mod url;

@@ -23,7 +23,7 @@ use crate::resolve::solver::Unpin;
 use crate::resolve::source::discover::{Offer, Shelf};
 use crate::resolve::source::locator;
 use crate::space::compose::Member;
-use crate::space::powers::{self, Power};
+use crate::space::grants::{self, Power};
 
 /// Picks among several offers, or refuses to.
 pub(crate) type Picker<'a> = &'a dyn Fn(&[Offer]) -> Result<Vec<Id>>;
@@ -216,7 +216,7 @@ fn apply(
         .filter(|space| is_new(&space.key))
     {
         let member = Member::read(space)?;
-        preview(&member, &powers::of(&member)?);
+        preview(&member, &grants::of(&member)?);
     }
     let manifest = PendingWrite::prepare(&project.manifest_path(), text)?;
     if !install {

@@ -16,7 +16,7 @@ use crate::resolve::catalog::Reach;
 use crate::resolve::solver::Unpin;
 use crate::space::Space;
 use crate::space::compose::Member;
-use crate::space::powers::{self, Power};
+use crate::space::grants::{self, Power};
 use crate::store::snapshot::Inventory;
 use crate::store::volume::Mode;
 
@@ -237,7 +237,7 @@ impl State {
             let scripts = files.keys().filter(runs).cloned().collect();
             (power, scripts)
         };
-        let powers = powers::of(&member)?.into_iter().map(with_scripts).collect();
+        let powers = grants::of(&member)?.into_iter().map(with_scripts).collect();
         Ok(Self {
             dir: space.dir.clone(),
             files,

@@ -16,13 +16,13 @@ use crate::model::id::Id;
 use crate::model::lock::{Integrity, LockedSpace, ResolvedFrom, Revision, SpaceKey};
 use crate::model::options::{HarnessId, Scope};
 use crate::model::project::Project;
-use crate::model::space::Permissions;
+use crate::model::space_manifest::Permissions;
 use crate::resolve::catalog::PinRecord;
 use crate::space::components::Component;
 use crate::space::compose::{Composition, Member};
 use crate::space::document::Document;
 use crate::space::lint::{self, Finding};
-use crate::space::mcp::{Server, Servers};
+use crate::space::servers::{Server, Servers};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

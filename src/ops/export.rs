@@ -11,7 +11,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax;
 use crate::harness::bundle::copy::{self, Leftovers};
-use crate::harness::view::{self, Style};
+use crate::harness::plugin_folder::{self, Style};
 use crate::model::id::Id;
 use crate::model::options::HarnessId;
 use crate::model::project::{GLOBAL_TARGET, Project};
@@ -155,7 +155,7 @@ fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
             named_script: None,
         });
     }
-    let mut tree = view::of(&member, &Style::Standalone)?;
+    let mut tree = plugin_folder::of(&member, &Style::Standalone)?;
     if let Some(text) = instructions {
         let context = json!({
             "additionalContext": text,

@@ -18,7 +18,7 @@ use crate::model::lock::Integrity;
 use crate::model::options::HarnessId;
 use crate::model::project::{GLOBAL_TARGET, LOCK, Project};
 use crate::model::reference::SpaceRef;
-use crate::model::space::SPACE_MANIFEST;
+use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::{Composition, Member};
 use crate::space::lint::{self, Code, Finding};
 

@@ -14,7 +14,7 @@ use crate::harness::{self, commands};
 use crate::model::options::HarnessId;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::reference::{Place, Selector, SpaceRef};
-use crate::model::space::SPACE_MANIFEST;
+use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Target;
 use crate::resolve::catalog::Reach;
 use crate::resolve::solver::Unpin;

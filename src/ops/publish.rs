@@ -10,7 +10,7 @@ use crate::base::{files, limits, syntax};
 use crate::model::id::Id;
 use crate::model::project::Project;
 use crate::model::reference::Selector;
-use crate::model::space::{SPACE_MANIFEST, SpaceManifest};
+use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
 use crate::resolve::registry::space_path;
 use crate::resolve::registry::transaction::{Change, Transaction};
 use crate::space::lint::{Finding, Severity};

@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result, choices};
 use crate::base::{files, limits, syntax};
 use crate::model::id::Id;
 use crate::model::project::Project;
-use crate::model::space::{SPACE_MANIFEST, SpaceManifest};
+use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
 use crate::model::url::GitUrl;
 use crate::resolve::registry::dist_tags::{DistTags, SpaceTags};
 use crate::resolve::registry::{Registry, space_path, template};

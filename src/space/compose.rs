@@ -9,9 +9,9 @@ use crate::base::parallel;
 use crate::model::filter::{Kind, Pattern};
 use crate::model::id::Id;
 use crate::model::options::HarnessId;
-use crate::model::space::Permissions;
+use crate::model::space_manifest::Permissions;
 use crate::model::targets::Target;
-use crate::space::mcp::NamedServer;
+use crate::space::servers::NamedServer;
 use crate::space::{Contents, Space};
 
 pub(crate) struct Composition {

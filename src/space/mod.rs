@@ -3,13 +3,13 @@
 pub(crate) mod components;
 pub(crate) mod compose;
 pub(crate) mod document;
+pub(crate) mod grants;
 pub(crate) mod hooks;
 pub(crate) mod lint;
-pub(crate) mod mcp;
 pub(crate) mod permissions;
 pub(crate) mod plugin;
-pub(crate) mod powers;
 pub(crate) mod secrets;
+pub(crate) mod servers;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,12 +18,12 @@ use crate::base::error::{Error, Result};
 use crate::base::{files, limits, syntax};
 use crate::model::id::Id;
 use crate::model::lock::SpaceKey;
-use crate::model::space::{Permissions, SPACE_MANIFEST, SpaceManifest};
+use crate::model::space_manifest::{Permissions, SPACE_MANIFEST, SpaceManifest};
 use crate::model::text::Short;
 use components::{Component, Survey};
 use hooks::Hook;
-use mcp::NamedServer;
 use plugin::PluginManifest;
+use servers::NamedServer;
 
 /// Stands for a space's own folder in its hooks, servers and texts.
 pub(crate) const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
@@ -180,7 +180,7 @@ impl Space {
             ..
         } = survey;
         hooks::gather(self, &read, &mut contents);
-        mcp::gather(self, &read, &mut contents);
+        servers::gather(self, &read, &mut contents);
         // In a plain plugin such files address its contributors, and no harness loads them.
         if !self.identity.is_foreign {
             contents.instructions = INSTRUCTIONS

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::ReadFile;
 use crate::base::error::Result;
 use crate::base::syntax;
-use crate::model::space::Permissions;
+use crate::model::space_manifest::Permissions;
 
 pub(crate) const FILE: &str = "permissions.toml";
 

@@ -140,7 +140,7 @@ pub(crate) fn in_words<S: AsRef<str>>(words: &[S]) -> Vec<(&str, &str)> {
 }
 
 /// The literal secrets of a server, each with a name for it.
-pub(crate) fn in_server(server: &crate::space::mcp::Server) -> Vec<(&str, &str)> {
+pub(crate) fn in_server(server: &crate::space::servers::Server) -> Vec<(&str, &str)> {
     let mut found = in_words(&server.args);
     found.extend(in_words(server.url.as_slice()));
     for (name, value) in server.env.iter().chain(&server.headers) {

@@ -1,3 +1,3 @@
 //! Every call that is particular to Unix.
 
-pub(crate) mod process;
+pub(crate) mod process_tree;

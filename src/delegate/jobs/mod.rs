@@ -17,7 +17,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result, abridged};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::os::process;
+use crate::base::os::process_tree;
 use crate::base::{files, limits, syntax};
 use record::{Document, Record};
 use worker::{Active, Ending};
@@ -187,7 +187,7 @@ impl Job {
             && job.record.is_active()
             && patience.is_none_or(|patience| started.elapsed() < patience)
         {
-            std::thread::sleep(2 * process::POLL);
+            std::thread::sleep(2 * process_tree::POLL);
             job = job.reload(ctx)?;
         }
         Ok(job)
@@ -200,7 +200,7 @@ impl Job {
         }
         let job = self.wait(ctx, Some(Duration::from_secs(20)), || Ok(false))?;
         if job.record.is_active() {
-            process::end_run(&job.record.id, None)?;
+            process_tree::end_run(&job.record.id, None)?;
             return Err(Error::new(format!(
                 "the harness of {} is ended, but its worker does not respond",
                 job.record.id

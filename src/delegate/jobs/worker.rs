@@ -11,7 +11,7 @@ use super::{ANSWER, CANCEL, Job, RECORD, SAID, TASK, TRANSCRIPT};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::locks::FileLock;
-use crate::base::os::process;
+use crate::base::os::process_tree;
 use crate::base::{files, limits, syntax};
 use crate::delegate::subagent::{Agent, one_line};
 use crate::{Cancel, Event, StopReason, Task};
@@ -55,7 +55,7 @@ impl Active {
                 .args(["worker", "--fork"])
                 .arg(&self.job.dir)
                 .env("ASP_HOME", ctx.home.root())
-                .env_remove(process::MARKER)
+                .env_remove(process_tree::MARKER)
                 .current_dir("/");
             let log = std::fs::OpenOptions::new()
                 .append(true)
@@ -215,7 +215,7 @@ impl Active {
         }
         files::replace(&self.job.dir.join(ANSWER), &text)?;
         let cleanups = [
-            process::end_run(&record.id, None),
+            process_tree::end_run(&record.id, None),
             record
                 .slot
                 .as_ref()

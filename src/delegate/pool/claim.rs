@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Slot;
 use crate::StopReason;
 use crate::base::error::{Error, Result};
-use crate::base::os::process;
+use crate::base::os::process_tree;
 use crate::base::{files, limits, syntax};
 use crate::delegate::jobs;
 use crate::delegate::jobs::worker::Ending;
@@ -108,7 +108,7 @@ impl Claim {
                     StopReason::Timeout
                 }
                 () => {
-                    std::thread::sleep(2 * process::POLL);
+                    std::thread::sleep(2 * process_tree::POLL);
                     continue;
                 }
             };

@@ -11,7 +11,7 @@ use crate::StopReason;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::base::os::process;
+use crate::base::os::process_tree;
 
 const STATUS_PATIENCE: Duration = Duration::from_secs(10);
 const COMMAND_PATIENCE: Duration = Duration::from_secs(60);
@@ -36,7 +36,7 @@ impl Editor {
         // The editor must not pass for a process of the job that opened it.
         command
             .args(args)
-            .env_remove(process::MARKER)
+            .env_remove(process_tree::MARKER)
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?);
@@ -131,7 +131,7 @@ impl Editor {
                     slot.workspace().display()
                 )));
             }
-            std::thread::sleep(process::POLL);
+            std::thread::sleep(process_tree::POLL);
         }
         Ok(())
     }

@@ -181,7 +181,7 @@ impl<'a> Pool<'a> {
             if let Some(lock) = FileLock::attempt(&file, Sharing::Exclusive)? {
                 return Ok(Ok(lock));
             }
-            std::thread::sleep(crate::base::os::process::POLL / 4);
+            std::thread::sleep(crate::base::os::process_tree::POLL / 4);
         }
     }
 

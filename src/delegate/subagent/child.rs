@@ -13,7 +13,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use super::Transcript;
 use crate::base::error::{Error, Result};
-use crate::base::os::process;
+use crate::base::os::process_tree;
 use crate::harness::stream::Signal;
 
 /// A longer line goes only to the transcript.
@@ -136,7 +136,7 @@ impl Child {
     }
 
     pub fn next(&self) -> Output {
-        match self.output.recv_timeout(2 * process::POLL) {
+        match self.output.recv_timeout(2 * process_tree::POLL) {
             Ok(output) => output,
             // Something that escaped us holds the pipe.
             Err(RecvTimeoutError::Timeout)
@@ -162,7 +162,7 @@ impl Child {
     pub fn end(&mut self) -> Result<()> {
         if self.ended.is_none() {
             self.was_ended = !self.has_exited()?;
-            process::end_run(&self.id, Some(self.process.id()))?;
+            process_tree::end_run(&self.id, Some(self.process.id()))?;
             self.ended = Some(Instant::now());
         }
         Ok(())

@@ -1,25 +1,25 @@
 //! The one function that runs a target headless. Jobs, reviews, the gate and `asp mcp` all stand on it.
 
+mod api;
 mod child;
 mod progress;
-mod types;
 
 use std::time::{Duration, Instant};
 
 use crate::base::context::Context;
 use crate::base::digest;
 use crate::base::error::{Error, Result};
-use crate::base::os::process;
+use crate::base::os::process_tree;
 use crate::harness::launch::{Access, Mode, Options, Resume};
 use crate::harness::program::{self, Program};
 use crate::harness::stream::Signal;
 use crate::harness::{self};
 use crate::model::options::HarnessId;
 use crate::ops::prepare::{self, Prepared};
+pub use api::{Budget, Cancel, Event, Outcome, StopReason, Task, Transcript};
 use child::{Child, Output};
 use progress::Progress;
 pub(crate) use progress::one_line;
-pub use types::{Budget, Cancel, Event, Outcome, StopReason, Task, Transcript};
 
 /// How many delegations lie between a person and this process.
 pub(crate) const DEPTH: &str = "ASP_DEPTH";
@@ -178,7 +178,7 @@ impl Agent {
             .iter()
             .filter(|(name, _)| ctx.var(name).is_none())
             .for_each(|(name, value)| plan.set(name, value));
-        plan.set(process::MARKER, id);
+        plan.set(process_tree::MARKER, id);
         plan.set(DEPTH, depth(ctx) + 1);
         plan.set(
             ACCESS,
@@ -233,7 +233,7 @@ impl Agent {
                 }
                 Output::Quiet => {}
                 Output::Closed if child.has_exited()? => break,
-                Output::Closed => std::thread::sleep(process::POLL / 4),
+                Output::Closed => std::thread::sleep(process_tree::POLL / 4),
             }
         }
         let exit = child.finish()?;

@@ -14,7 +14,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::home::Area;
-use crate::base::os::process;
+use crate::base::os::process_tree;
 use crate::space;
 use crate::space::hooks::{Event, Handler};
 
@@ -74,7 +74,7 @@ pub(super) fn run(
         ("CLAUDE_PROJECT_DIR", &payload.cwd),
     ];
     let expanded = |word: &str| {
-        space::mcp::expand(word, |name| {
+        space::servers::expand(word, |name| {
             paths
                 .iter()
                 .find(|(known, _)| *known == name)
@@ -126,7 +126,7 @@ pub(super) fn run(
     match receiver.recv_timeout(timeout(&hook.handler)) {
         Ok(output) => Ok(verdict(ctx, hook, payload, &output?)),
         Err(_) => {
-            process::kill_tree(pid)?;
+            process_tree::kill_tree(pid)?;
             Ok(passed_over(ctx, hook, "ran out of time"))
         }
     }

@@ -11,13 +11,13 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::{files, limits, shell, syntax};
 use crate::harness::commands;
-use crate::harness::setup::Setup;
+use crate::harness::importable::Setup;
 use crate::model::id::Id;
-use crate::model::space::{Permissions, SPACE_MANIFEST};
+use crate::model::space_manifest::{Permissions, SPACE_MANIFEST};
 use crate::space::components::SKILL_FILE;
 use crate::space::document::Document;
-use crate::space::mcp::{self, ServerFile};
 use crate::space::secrets;
+use crate::space::servers::{self, ServerFile};
 
 /// Never copied, wherever they lie.
 const PRIVATE: [&str; 7] = [
@@ -86,10 +86,10 @@ impl Gathered {
             .servers
             .iter()
             .map(|(name, server)| Ok((name.clone(), all.server(name, server, &places)?)))
-            .collect::<Result<mcp::Servers>>()?;
+            .collect::<Result<servers::Servers>>()?;
         if !servers.is_empty() {
             all.add(
-                mcp::SHARED_FILE,
+                servers::SHARED_FILE,
                 syntax::pretty(&ServerFile { servers })?,
                 false,
             );

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use super::gather::Gathered;
 use crate::base::error::{Error, Result};
 use crate::base::{files, shell, syntax};
-use crate::harness::setup::Setup;
+use crate::harness::importable::Setup;
 use crate::space::hooks::{HOOKS_JSON, HookTable};
-use crate::space::mcp::Server;
+use crate::space::servers::Server;
 use crate::space::{ROOT_VARIABLE, secrets};
 
 const SCRIPTS: [&str; 10] = [

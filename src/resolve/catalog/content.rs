@@ -10,7 +10,7 @@ use crate::base::{embedded, files, limits, parallel};
 use crate::model::id::CommitId;
 use crate::model::lock::{Integrity, LockedPlugin, LockedSpace, Revision, SpaceKey};
 use crate::model::reference::SpaceRef;
-use crate::model::space::SPACE_MANIFEST;
+use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::resolve::registry::space_path;
 use crate::resolve::solver::{Description, Pin};
 use crate::resolve::source;

@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result, choices};
 use crate::base::files;
 use crate::base::home::Area;
 use crate::model::lock::{Integrity, Revision};
-use crate::model::space::SPACE_MANIFEST;
+use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::resolve::registry::space_path;
 use crate::resolve::solver::Pin;
 use crate::space::plugin;

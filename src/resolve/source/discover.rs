@@ -10,7 +10,7 @@ use crate::base::limits;
 use crate::base::syntax::JsonObject;
 use crate::model::id::{Id, InnerPath};
 use crate::model::lock::Layout;
-use crate::model::space::SPACE_MANIFEST;
+use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Source;
 use crate::model::url::{GitRef, GitUrl};
 use crate::space::components::SKILL_FILE;

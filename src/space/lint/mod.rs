@@ -1,6 +1,6 @@
 //! Checks of spaces, one at a time ([`space`]) and against each other.
 
-mod space;
+mod checks;
 
 use std::fmt;
 use std::path::Path;
@@ -176,6 +176,6 @@ pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<
         .filter(|((kind, _), _)| *kind == Kind::Command)
         .map(|((_, name), members)| (name.as_str(), &members[0].name))
         .collect();
-    findings.extend(parallel::map(loaded, |member| space::check(member, &commands))?.concat());
+    findings.extend(parallel::map(loaded, |member| checks::check(member, &commands))?.concat());
     Ok(findings)
 }

@@ -1,7 +1,7 @@
 //! Claude Code: plugins by `--plugin-dir`, and everything else by `--settings` and its neighbours.
 
+mod import;
 mod settings;
-mod setup;
 mod stream;
 
 use std::path::Path;
@@ -9,14 +9,14 @@ use std::path::Path;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::draft::Draft;
+use crate::harness::importable::Setup;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Delivered, Open, Unsupported};
-use crate::harness::setup::Setup;
 use crate::harness::stream::Conversation;
 use crate::harness::{Harness, HookDialect};
 use crate::model::options::Scope;
-use crate::space::mcp::{ServerFile, Servers};
+use crate::space::servers::{ServerFile, Servers};
 
 const INSTRUCTIONS: &str = "instructions.md";
 const SERVERS: &str = "mcp.json";
@@ -173,7 +173,7 @@ impl Harness for Claude {
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-        setup::find(ctx, scope, project)
+        import::find(ctx, scope, project)
     }
 }
 

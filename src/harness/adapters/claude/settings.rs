@@ -11,7 +11,7 @@ use crate::base::error::{Error, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits, shell};
 use crate::harness::draft::Draft;
-use crate::harness::generated::GeneratedHome;
+use crate::harness::generated_home::GeneratedHome;
 use crate::harness::launch::{Access, Launch};
 use crate::model::options::Scope;
 use crate::space::hooks::{Event, Handler, HookTable};
@@ -175,7 +175,7 @@ pub(super) fn has_login(ctx: &Context) -> Result<bool> {
         "CLAUDE_CODE_USE_BEDROCK",
         "CLAUDE_CODE_USE_VERTEX",
     ];
-    let state: JsonObject = syntax::read_settings(&super::setup::state_file(ctx)?)?;
+    let state: JsonObject = syntax::read_settings(&super::import::state_file(ctx)?)?;
     Ok(signs.iter().any(|name| ctx.var(name).is_some())
         || user_dir(ctx)?.join(".credentials.json").exists()
         || ["oauthAccount", "primaryApiKey"]

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::render::{INSTRUCTIONS, SETTINGS};
-use super::{hooks, merge, servers, set, to_toml, user_dir};
+use super::{hooks, mcp, merge, set, to_toml, user_dir};
 use crate::base::error::{Error, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
-use crate::harness::generated::{self, GeneratedHome};
+use crate::harness::generated_home::{self, GeneratedHome};
 use crate::harness::launch::{Access, Launch, Plan, Setting};
 use crate::model::options::{ApprovalPolicy, SandboxMode, Scope};
 use crate::space::components::SKILL_FILE;
-use crate::space::mcp;
+use crate::space::servers;
 
 pub(super) const CONFIG: &str = "config.toml";
 /// What an isolated run keeps of the user's configuration: the login, the provider, and notices they have seen.
@@ -55,11 +55,11 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     let mut plan = launch.start(Some(("CODEX_HOME", &home.dir)))?;
     plan.set(
         "CODEX_SQLITE_HOME",
-        generated::history(launch, "sqlite")?.display(),
+        generated_home::history(launch, "sqlite")?.display(),
     );
     home.link(
-        generated::SESSIONS,
-        &generated::history(launch, generated::SESSIONS)?,
+        generated_home::SESSIONS,
+        &generated_home::history(launch, generated_home::SESSIONS)?,
     )?;
     home.link("skills/spaces", &bundle.dir.join("skills"))?;
     home.link_login("auth.json")?;
@@ -77,7 +77,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
         // The sandbox does not hold a server back.
         config.shift_remove("mcp_servers");
     } else if bundle.index.has_servers {
-        servers::configure(launch, &mut config, &mut plan)?;
+        mcp::configure(launch, &mut config, &mut plan)?;
     }
     merge(
         &mut config,
@@ -89,7 +89,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
         set(
             &mut config,
             &["shell_environment_policy", "set", "PATH"],
-            mcp::expand(path, |name| launch.ctx.var(name)),
+            servers::expand(path, |name| launch.ctx.var(name)),
         )?;
     }
     hooks::install(launch, &home, &user, &mut config)?;

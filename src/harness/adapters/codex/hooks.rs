@@ -9,7 +9,7 @@ use crate::base::digest::sha256;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::HookDialect;
-use crate::harness::generated::GeneratedHome;
+use crate::harness::generated_home::GeneratedHome;
 use crate::harness::hook::{self, Dispatch, Payload, Verdict};
 use crate::harness::launch::Launch;
 use crate::model::options::Scope;

@@ -2,9 +2,9 @@
 
 mod home;
 mod hooks;
+mod import;
+mod mcp;
 mod render;
-mod servers;
-mod setup;
 mod stream;
 
 use std::path::{Path, PathBuf};
@@ -13,12 +13,12 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::draft::Draft;
+use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
-use crate::harness::setup::Setup;
 use crate::harness::stream::{Conversation, Meters};
-use crate::harness::{Harness, HookDialect, generated};
+use crate::harness::{Harness, HookDialect, generated_home};
 use crate::model::options::Scope;
 
 static PROFILE: Profile = Profile {
@@ -142,7 +142,7 @@ impl Harness for Codex {
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-        setup::find(ctx, scope, project)
+        import::find(ctx, scope, project)
     }
 }
 
@@ -158,7 +158,7 @@ fn uses_app_server(ctx: &Context) -> Result<bool> {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    generated::user_dir(ctx, "CODEX_HOME", ".codex")
+    generated_home::user_dir(ctx, "CODEX_HOME", ".codex")
 }
 
 /// Lays `over` on `base`, table by table.

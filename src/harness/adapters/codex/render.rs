@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{hooks, servers, set, to_toml};
+use super::{hooks, mcp, set, to_toml};
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::harness::commands;
@@ -30,7 +30,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     draft.cannot_take("extensions", |member| &member.contents.extensions);
     commands::record(draft, has_commands)?;
     agents(draft)?;
-    servers::render(draft)?;
+    mcp::render(draft)?;
 
     let mut config = JsonObject::new();
     for (member, folder) in draft.members() {
@@ -80,7 +80,7 @@ fn commands_as_skills(draft: &mut Draft, member: &Member, folder: &str) -> Resul
         part.put(format!("{dir}/SKILL.md"), Node::file(skill.render()))?;
         part.put(
             format!("{dir}/agents/openai.yaml"),
-            Node::file(crate::harness::view::MANUAL_ONLY),
+            Node::file(crate::harness::plugin_folder::MANUAL_ONLY),
         )?;
     }
     if part.is_empty() {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::base::error::Result;
-use crate::harness::generated;
+use crate::harness::generated_home;
 use crate::harness::launch::Launch;
 use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
 
@@ -111,9 +111,10 @@ impl Exec {
         let (mut exec, Some(id)) = (Self::default(), launch.session()) else {
             return Ok(Self::default());
         };
-        let sessions = walkdir::WalkDir::new(generated::history(launch, generated::SESSIONS)?)
-            .into_iter()
-            .flatten();
+        let sessions =
+            walkdir::WalkDir::new(generated_home::history(launch, generated_home::SESSIONS)?)
+                .into_iter()
+                .flatten();
         for file in sessions.filter(|file| {
             file.file_name()
                 .to_string_lossy()

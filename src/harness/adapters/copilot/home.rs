@@ -8,11 +8,11 @@ use super::{INSTRUCTIONS, SERVERS, hooks, user_dir};
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
-use crate::harness::generated::{self, GeneratedHome};
+use crate::harness::generated_home::{self, GeneratedHome};
 use crate::harness::launch::{Access, Launch, Plan};
 use crate::model::options::Scope;
 use crate::space::document::Document;
-use crate::space::mcp::{self, ServerFile};
+use crate::space::servers::{self, ServerFile};
 
 /// Carries the instructions: `--no-custom-instructions` shuts out every other way.
 const MAIN_AGENT: &str = "asp-main";
@@ -55,7 +55,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     })?;
     home.link(
         "session-state",
-        &generated::history(launch, "session-state")?,
+        &generated_home::history(launch, "session-state")?,
     )?;
     // Copied, because Copilot would replace a link with a file. Without a login of the user's, one made in the run stays.
     let login = login(&user)?;
@@ -152,8 +152,8 @@ fn servers(launch: &Launch, home: &GeneratedHome) -> Result<PathBuf> {
             .or(launch.bundle.index.env.get(name).map(String::as_str))
     });
     file.servers.retain(|name, server| {
-        let url = mcp::expand_with_defaults(server.url.as_deref().unwrap_or_default(), lookup);
-        let Some(unset) = mcp::variables(&url).next() else {
+        let url = servers::expand_with_defaults(server.url.as_deref().unwrap_or_default(), lookup);
+        let Some(unset) = servers::variables(&url).next() else {
             return true;
         };
         launch.ctx.warn(format!(

@@ -11,14 +11,14 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::draft::Draft;
 use crate::harness::hook::rule::Rule;
+use crate::harness::importable::Setup;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
-use crate::harness::setup::Setup;
 use crate::harness::stream::{Conversation, Meters};
-use crate::harness::{Harness, HookDialect, commands, generated};
+use crate::harness::{Harness, HookDialect, commands, generated_home};
 use crate::model::options::Scope;
-use crate::space::mcp::ServerFile;
+use crate::space::servers::ServerFile;
 pub(crate) use workspace::furnish_workspace;
 
 const INSTRUCTIONS: &str = "instructions.md";
@@ -284,7 +284,7 @@ impl Harness for Copilot {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    generated::user_dir(ctx, "COPILOT_HOME", ".copilot")
+    generated_home::user_dir(ctx, "COPILOT_HOME", ".copilot")
 }
 
 /// Copilot judges a file by where its links lead, and loads the `.github` of a folder that it may read.

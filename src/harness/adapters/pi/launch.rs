@@ -8,7 +8,7 @@ use super::runtime::Package;
 use super::{BRIDGE, INSTRUCTIONS, RUNNER, user_dir};
 use crate::base::error::{Error, Result};
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::generated::{self, GeneratedHome};
+use crate::harness::generated_home::{self, GeneratedHome};
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 use crate::model::options::Scope;
 const READ_ONLY_TOOLS: &str = "read,grep,find,ls";
@@ -46,7 +46,7 @@ impl Resources {
             skills: vec![dir.join("skills")],
             prompts: index.prompts.iter().map(|path| dir.join(path)).collect(),
             instructions: Vec::new(),
-            sessions: generated::history(launch, "sessions")?,
+            sessions: generated_home::history(launch, "sessions")?,
         };
         let existing = |paths: Vec<PathBuf>| paths.into_iter().filter(|path| path.exists());
         if launch.inherits(Scope::User) {
@@ -109,7 +109,7 @@ fn start(launch: &Launch) -> Result<Plan> {
         .into_iter()
         .try_for_each(|name| home.link(name, &user.join(name)))?;
     // Pi downloads `rg` and `fd` into it.
-    home.link("bin", &generated::history(launch, "bin")?)?;
+    home.link("bin", &generated_home::history(launch, "bin")?)?;
     home.write("settings.json", syntax::pretty(&settings)?)?;
     launch.start(Some(("PI_CODING_AGENT_DIR", &home.finish()?)))
 }

@@ -12,16 +12,16 @@ use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
+use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::profile::{Note, Profile};
 use crate::harness::program::Program;
-use crate::harness::setup::Setup;
 use crate::harness::stream::Conversation;
-use crate::harness::{Harness, HookDialect, commands, generated};
+use crate::harness::{Harness, HookDialect, commands, generated_home};
 use crate::model::options::Scope;
 use crate::space::document::Document;
-use crate::space::mcp::ServerFile;
+use crate::space::servers::ServerFile;
 use crate::store::tree::{Node, Tree};
 use launch::{Resources, command_line, runner};
 use runtime::Package;
@@ -237,5 +237,5 @@ impl Harness for Pi {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    generated::user_dir(ctx, "PI_CODING_AGENT_DIR", ".pi/agent")
+    generated_home::user_dir(ctx, "PI_CODING_AGENT_DIR", ".pi/agent")
 }

@@ -7,11 +7,11 @@ use super::{Code, Finding};
 use crate::base::error::Result;
 use crate::base::files;
 use crate::model::id::Id;
-use crate::model::space::SPACE_MANIFEST;
+use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::Member;
 use crate::space::hooks::{HOOKS_JSON, HOOKS_TOML};
-use crate::space::mcp::Server;
 use crate::space::secrets;
+use crate::space::servers::Server;
 
 struct Check<'a> {
     member: &'a Member,

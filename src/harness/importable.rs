@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use crate::base::error::Result;
 use crate::base::syntax;
-use crate::model::space::Permissions;
+use crate::model::space_manifest::Permissions;
 use crate::model::targets::Source;
 use crate::space::hooks::{self, Hook};
-use crate::space::mcp::{self, ServerFile, Servers};
+use crate::space::servers::{self, ServerFile, Servers};
 
 /// Paths are candidates: those that do not exist are passed over.
 #[derive(Debug, Default)]
@@ -58,7 +58,7 @@ impl Setup {
     }
 
     pub(super) fn add_servers(&mut self, file: &Path) -> Result<()> {
-        self.servers.extend(mcp::normalized(
+        self.servers.extend(servers::normalized(
             syntax::read_settings::<ServerFile>(file)?.servers,
         ));
         Ok(())

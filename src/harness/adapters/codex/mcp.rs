@@ -9,7 +9,7 @@ use crate::base::syntax::{self, JsonObject};
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
 use crate::harness::launch::{Launch, Plan, Setting};
-use crate::space::mcp::{self, Server, ServerFile};
+use crate::space::servers::{self, Server, ServerFile};
 
 /// Codex gives a server almost none of the environment. These let an `asp mcp` find its way.
 const PASSED_ON: [&str; 7] = [
@@ -65,7 +65,7 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
 fn local(launch: &Launch, name: &str, server: &Server, entry: &mut JsonObject) -> Result<()> {
     let mut passed: IndexSet<&str> = server
         .texts()
-        .flat_map(|text| mcp::variables(text))
+        .flat_map(|text| servers::variables(text))
         .collect();
     if passed.is_empty() {
         set(
@@ -104,16 +104,16 @@ fn remote(
     set(
         entry,
         &["url"],
-        mcp::expand_with_defaults(url, |name| lookup(name).or(launch.ctx.var(name))),
+        servers::expand_with_defaults(url, |name| lookup(name).or(launch.ctx.var(name))),
     )?;
     for (header, value) in &server.headers {
-        if mcp::variables(value).next().is_none() {
+        if servers::variables(value).next().is_none() {
             set(entry, &["http_headers", header], value)?;
         } else {
             let variable = format!("ASP_MCP_HEADER_{}", plan.env.len());
             set(entry, &["env_http_headers", header], &variable)?;
             plan.env
-                .insert(variable, Setting::Template(mcp::expand(value, lookup)));
+                .insert(variable, Setting::Template(servers::expand(value, lookup)));
         }
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::space::components::{Component, SKILL_FILE};
 use crate::space::compose::Member;
 use crate::space::document::{Document, Frontmatter};
 use crate::space::hooks::{HOOKS_JSON, Handler, HookTable};
-use crate::space::mcp::{self, ServerFile};
+use crate::space::servers::{self, ServerFile};
 use crate::space::{self, plugin};
 use crate::store::tree::{Node, Tree};
 
@@ -91,7 +91,7 @@ impl View<'_> {
         others
             .into_iter()
             .chain(plugin::MANIFESTS)
-            .chain([mcp::PLUGIN_FILE, "mcp.json", ".github/mcp.json"])
+            .chain([servers::PLUGIN_FILE, "mcp.json", ".github/mcp.json"])
             .try_for_each(|path| self.remove(path))
     }
 
@@ -377,7 +377,7 @@ impl View<'_> {
             Ok(())
         } else {
             self.tree
-                .put(mcp::PLUGIN_FILE, Node::file(syntax::pretty(&file)?))
+                .put(servers::PLUGIN_FILE, Node::file(syntax::pretty(&file)?))
         }
     }
 }

@@ -9,10 +9,10 @@ use super::{home, user_dir};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::{files, limits, syntax};
-use crate::harness::setup::Setup;
+use crate::harness::importable::Setup;
 use crate::model::options::Scope;
 use crate::space::document::Document;
-use crate::space::mcp::{self, Server, Servers};
+use crate::space::servers::{self, Server, Servers};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -55,7 +55,7 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     };
     setup.add_hooks(&dir.join("hooks.json"))?;
     setup.servers =
-        mcp::normalized(syntax::read_settings::<Config>(&dir.join(home::CONFIG))?.mcp_servers);
+        servers::normalized(syntax::read_settings::<Config>(&dir.join(home::CONFIG))?.mcp_servers);
     setup.servers.values_mut().for_each(spell_out_variables);
     for file in files::children(&dir.join("agents"))?
         .iter()

@@ -11,10 +11,10 @@ use super::user_dir;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax;
-use crate::harness::setup::Setup;
+use crate::harness::importable::Setup;
 use crate::model::options::Scope;
 use crate::resolve::source::locator;
-use crate::space::mcp::{self, ServerFile};
+use crate::space::servers::{self, ServerFile};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -92,7 +92,7 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         );
         setup.add_servers(&project.join(".mcp.json"))?;
         let mut state: State = syntax::read_settings(&state_file(ctx)?)?;
-        setup.servers.extend(mcp::normalized(
+        setup.servers.extend(servers::normalized(
             state
                 .projects
                 .shift_remove(project)

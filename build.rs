@@ -30,6 +30,11 @@ fn main() -> io::Result<()> {
             fs::write(out.join(format!("{dir}.rs")), table + "]")?;
         }
     }
+    // A new version of a library, such as the YAML parser, can change what is generated too.
+    for file in ["Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={file}");
+        fs::read(file)?.hash(&mut build);
+    }
     println!("cargo::rustc-env=ASP_BUILD={:016x}", build.finish());
     Ok(())
 }

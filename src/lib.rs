@@ -38,7 +38,7 @@ mod cli;
 mod fuzz;
 
 pub use base::context::Context;
-pub use base::error::{Error, Result};
+pub use base::error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use cli::main;
 pub use delegate::subagent::{

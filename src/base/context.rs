@@ -5,10 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::base::error::{Error, Result};
-use crate::base::home::Home;
+use super::error::{Error, ErrorKind, Result};
+use super::files;
+use super::home::{Area, Home};
+use super::locks::{FileLock, Sharing};
 
-/// Where the library speaks. It never prints by itself.
+/// Receives what the library has to say to a person. The library never prints by itself.
 pub(crate) trait Reporter: Send + Sync {
     fn warn(&self, _message: &str) {}
     fn note(&self, _message: &str) {}
@@ -22,6 +24,15 @@ struct Silent;
 
 impl Reporter for Silent {}
 
+/// Passes warnings to a library caller's function.
+struct WarningHandler<F>(F);
+
+impl<F: Fn(&str) + Send + Sync> Reporter for WarningHandler<F> {
+    fn warn(&self, message: &str) {
+        (self.0)(message);
+    }
+}
+
 /// The working directory, environment and `ASP_HOME` that an operation runs with.
 #[derive(Clone)]
 pub struct Context {
@@ -29,7 +40,7 @@ pub struct Context {
     pub(crate) home: Home,
     /// `--project`: use this folder rather than searching upwards from `cwd`.
     pub(crate) project: Option<PathBuf>,
-    /// `--registry`.
+    /// `--registry`: use this checkout rather than the project's registry.
     pub(crate) registry: Option<PathBuf>,
     pub(crate) offline: bool,
     /// Whether a person can answer a question, such as git's for a password.
@@ -55,6 +66,14 @@ impl Context {
         self
     }
 
+    /// Calls `handler` with each warning, such as one about a hook that the harness cannot run.
+    /// Without a handler, warnings are dropped.
+    #[must_use]
+    pub fn on_warning(mut self, handler: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.reporter = Arc::new(WarningHandler(handler));
+        self
+    }
+
     /// Names the `asp` binary.
     #[must_use]
     pub fn with_executable(mut self, asp: impl AsRef<Path>) -> Self {
@@ -69,23 +88,28 @@ impl Context {
     pub(crate) fn with_home(asp_home: Option<&Path>) -> Result<Self> {
         let vars: HashMap<_, _> = std::env::vars_os().collect();
         let cwd = std::env::current_dir().map_err(|error| {
-            Error::new(format!("cannot read the working directory: {error}"))
-                .advise("change to a folder that exists")
+            Error::from(error)
+                .context("cannot read the working directory")
+                .hint("change to a folder that exists")
         })?;
-        let path = |name: &str| {
-            vars.get(OsStr::new(name))
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
+        let path_in = |name: &str| {
+            let value = vars.get(OsStr::new(name))?;
+            (!value.is_empty()).then(|| PathBuf::from(value))
         };
-        let root = (asp_home.map(Path::to_owned))
-            .or_else(|| path("ASP_HOME"))
-            .or_else(|| Some(path("HOME")?.join(".asp")))
-            .ok_or_else(|| {
-                Error::new("neither ASP_HOME nor HOME is set")
-                    .advise("set one, or pass --asp-home DIR")
-            })?;
+        let root = if let Some(dir) = asp_home {
+            dir.to_owned()
+        } else if let Some(dir) = path_in("ASP_HOME") {
+            dir
+        } else if let Some(home) = path_in("HOME") {
+            home.join(".asp")
+        } else {
+            return Err(
+                Error::new(ErrorKind::Usage, "neither ASP_HOME nor HOME is set")
+                    .hint("set one, or pass --asp-home DIR"),
+            );
+        };
         Ok(Self {
-            home: Home::new(crate::base::files::normalized(&cwd.join(root)))?,
+            home: Home::new(files::normalized(&cwd.join(root)))?,
             cwd,
             project: None,
             registry: None,
@@ -116,13 +140,13 @@ impl Context {
     }
 
     pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
-        crate::base::files::normalized(&self.cwd.join(path))
+        files::normalized(&self.cwd.join(path))
     }
 
     pub(crate) fn user_home(&self) -> Result<&Path> {
-        self.var("HOME")
-            .map(Path::new)
-            .ok_or_else(|| Error::new("HOME is not set").advise("set it to your home folder"))
+        self.var("HOME").map(Path::new).ok_or_else(|| {
+            Error::new(ErrorKind::Usage, "HOME is not set").hint("set it to your home folder")
+        })
     }
 
     /// The folder that `variable` names, or else `default` under the user's home.
@@ -137,21 +161,49 @@ impl Context {
         std::env::split_paths(self.vars.get(OsStr::new("PATH"))?)
             .filter(|dir| dir.is_absolute())
             .map(|dir| dir.join(program))
-            .find(|path| crate::base::files::is_executable(path))
+            .find(|path| files::is_executable(path))
     }
 
     pub(crate) fn executable(&self) -> Result<PathBuf> {
-        (self.executable.clone().or_else(|| self.which("asp"))).ok_or_else(|| {
-            Error::new("the `asp` binary is not on PATH")
-                .advise("install it, or name it with Context::with_executable")
+        let asp = self.executable.clone().or_else(|| self.which("asp"));
+        asp.ok_or_else(|| {
+            Error::new(ErrorKind::ProgramMissing, "the `asp` binary is not on PATH")
+                .hint("install it, or name it with Context::with_executable")
         })
     }
 
-    pub(crate) fn warn(&self, message: impl AsRef<str>) {
-        self.reporter.warn(message.as_ref());
+    /// Locks an existing file or folder. If it must wait, it says that it waits for `what`.
+    pub(crate) fn lock_path(&self, path: &Path, sharing: Sharing, what: &str) -> Result<FileLock> {
+        if let Some(lock) = FileLock::try_acquire(path, sharing)? {
+            return Ok(lock);
+        }
+        self.note(format!(
+            "waiting for another asp command to finish with {what}"
+        ));
+        FileLock::acquire(path, sharing)
     }
 
-    pub(crate) fn note(&self, message: impl AsRef<str>) {
-        self.reporter.note(message.as_ref());
+    /// The folder that stands for a named lock, for something that may not exist yet.
+    pub(crate) fn lock_folder(&self, name: &str) -> Result<PathBuf> {
+        let path = self.home.area(Area::Locks).join(name);
+        fs_err::create_dir_all(&path)?;
+        Ok(path)
+    }
+
+    pub(crate) fn lock_named(&self, name: &str, sharing: Sharing, what: &str) -> Result<FileLock> {
+        self.lock_path(&self.lock_folder(name)?, sharing, what)
+    }
+
+    /// Commands that build share the store. `gc` and repairs have it to themselves.
+    pub(crate) fn lock_store(&self, sharing: Sharing) -> Result<FileLock> {
+        self.lock_named("store", sharing, "the store")
+    }
+
+    pub(crate) fn warn(&self, message: impl std::fmt::Display) {
+        self.reporter.warn(&message.to_string());
+    }
+
+    pub(crate) fn note(&self, message: impl std::fmt::Display) {
+        self.reporter.note(&message.to_string());
     }
 }

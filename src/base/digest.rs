@@ -1,6 +1,5 @@
 //! SHA-256 names for stored things.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use sha2::{Digest as _, Sha256};
@@ -18,10 +17,10 @@ impl Digest {
     }
 
     pub fn add_path(&mut self, path: &Path) -> &mut Self {
-        self.add(path.as_os_str().as_bytes())
+        self.add(super::os::bytes::of_name(path))
     }
 
-    /// 128 bits: short enough for a folder name.
+    /// The first 128 bits in hex, which is short enough for a folder name.
     pub fn name(&mut self) -> String {
         hex::encode(&self.0.finalize_reset()[..16])
     }
@@ -35,13 +34,9 @@ pub(crate) fn name_of(path: &Path) -> String {
     Digest::default().add_path(path).name()
 }
 
-/// 32 hex digits that no other call returns. Not for secrets.
+/// 32 hex digits that no other call returns. The first 12 are all random.
 pub(crate) fn random() -> String {
-    let seed = || {
-        std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id())
-            .to_le_bytes()
-    };
-    Digest::default().add(seed()).add(seed()).name()
+    uuid::Uuid::new_v4().simple().to_string()
 }
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {

@@ -1,15 +1,15 @@
 //! Reading with limits, and writing so that a kill leaves either the old state or the new.
 
 use std::borrow::Cow;
-use std::fs::Permissions;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use fs_err as fs;
 
-use crate::base::error::{Error, Result};
-use crate::base::limits;
+use super::error::{Error, ErrorKind, Result};
+use super::locks::{FileLock, Sharing};
+use super::{limits, os};
+pub(crate) use os::fs::create_private_dir;
 
 /// Starts the name of everything half-built, so that `gc` can recognise leftovers.
 pub(crate) const STAGING: &str = ".asp-tmp-";
@@ -20,15 +20,25 @@ pub(crate) fn is_staging(path: &Path) -> bool {
 }
 
 pub(crate) fn is_markdown(path: &Path) -> bool {
+    has_extension(path, "md")
+}
+
+/// Compares without regard to case.
+pub(crate) fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+        .is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
 /// Turns "not there" into `None` and keeps every other failure.
 pub(crate) fn optional<T>(result: io::Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            ) =>
+        {
             Ok(None)
         }
         Err(error) => Err(error.into()),
@@ -36,15 +46,16 @@ pub(crate) fn optional<T>(result: io::Result<T>) -> Result<Option<T>> {
 }
 
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
-    // Asked before opening, because opening a named pipe would wait for a writer.
+    // The type is checked before opening, because opening a named pipe would wait for a writer.
     let Some(metadata) = optional(fs::metadata(path))? else {
         return Ok(None);
     };
     if !metadata.is_file() {
-        return Err(
-            Error::new(format!("{} is not a regular file", path.display()))
-                .advise("move it out of the way"),
-        );
+        return Err(Error::new(
+            ErrorKind::InvalidFile,
+            format!("{} is not a regular file", path.display()),
+        )
+        .hint("move it out of the way"));
     }
     limits::check_size(path.display(), metadata.len(), limit)?;
     let Some(file) = optional(fs::File::open(path))? else {
@@ -64,12 +75,16 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
 
 pub(crate) fn text_of(path: &Path, bytes: Vec<u8>) -> Result<String> {
     String::from_utf8(bytes).map_err(|error| {
-        Error::new(format!(
-            "{} is not UTF-8 text: {}",
-            path.display(),
-            error.utf8_error()
-        ))
-        .advise("save the file as UTF-8")
+        Error::new(
+            ErrorKind::InvalidFile,
+            format!(
+                "{} is not UTF-8 text: {}",
+                path.display(),
+                error.utf8_error()
+            ),
+        )
+        .hint("save the file as UTF-8")
+        .in_file(path)
     })
 }
 
@@ -105,14 +120,11 @@ pub(crate) fn all_exist(dir: &Path, names: &[String]) -> Result<bool> {
     let Some(dir) = optional(std::fs::File::open(dir))? else {
         return Ok(false);
     };
-    Ok(names
-        .iter()
-        .all(|name| rustix::fs::statat(&dir, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).is_ok()))
+    Ok(names.iter().all(|name| os::fs::has_entry(&dir, name)))
 }
 
 pub(crate) fn is_executable(path: &Path) -> bool {
-    std::fs::metadata(path)
-        .is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
+    std::fs::metadata(path).is_ok_and(|meta| meta.is_file() && os::fs::has_executable_bit(&meta))
 }
 
 /// Resolves `.` and `..` by their spelling alone.
@@ -121,7 +133,9 @@ pub(crate) fn normalized(path: &Path) -> PathBuf {
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir if clean.file_name().is_some() => drop(clean.pop()),
+            Component::ParentDir if clean.file_name().is_some() => {
+                clean.pop();
+            }
             other => clean.push(other),
         }
     }
@@ -132,11 +146,12 @@ fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }
 
+/// A temporary file beside `path` that holds `bytes`.
 fn staged(path: &Path, bytes: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
     fs::create_dir_all(parent(path))?;
     let mut file = tempfile::Builder::new()
         .prefix(STAGING)
-        .permissions(Permissions::from_mode(mode))
+        .permissions(os::fs::permissions(mode))
         .tempfile_in(parent(path))?;
     file.write_all(bytes)?;
     Ok(file)
@@ -187,14 +202,6 @@ impl PendingWrite {
     }
 }
 
-pub(crate) fn create_private_dir(path: &Path) -> Result<()> {
-    (std::fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path))
-    .map_err(|error| Error::from(error).context(format!("cannot create {}", path.display())))
-}
-
 /// Points `link` at `target`, replacing whatever file or link is there.
 pub(crate) fn relink(link: &Path, target: &Path) -> Result<()> {
     if std::fs::read_link(link).is_ok_and(|current| current == target) {
@@ -203,12 +210,12 @@ pub(crate) fn relink(link: &Path, target: &Path) -> Result<()> {
     fs::create_dir_all(parent(link))?;
     let fresh = tempfile::Builder::new()
         .prefix(STAGING)
-        .make_in(parent(link), |path| fs::os::unix::fs::symlink(target, path))?;
+        .make_in(parent(link), |path| os::fs::symlink(target, path))?;
     Ok(fs::rename(fresh.path(), link)?)
 }
 
 pub(crate) fn set_mode(path: &Path, mode: u32) -> Result<()> {
-    Ok(fs::set_permissions(path, Permissions::from_mode(mode))?)
+    Ok(fs::set_permissions(path, os::fs::permissions(mode))?)
 }
 
 /// Removes a file, link or folder, read-only or not. Links are never followed.
@@ -236,29 +243,28 @@ pub(crate) fn discard(path: &Path) -> Result<()> {
     if !metadata.is_dir() {
         return remove(path);
     }
-    let grave = staging_dir(path)?;
+    let trash = staging_dir(path)?;
     set_mode(path, 0o700)?;
-    optional(fs::rename(path, &grave))?;
-    remove(&grave)
+    optional(fs::rename(path, &trash))?;
+    remove(&trash)
 }
 
 fn staging_dir(beside: &Path) -> Result<PathBuf> {
     fs::create_dir_all(parent(beside))?;
     Ok(tempfile::Builder::new()
         .prefix(STAGING)
-        .permissions(Permissions::from_mode(0o777))
+        .permissions(os::fs::permissions(0o777))
         .tempdir_in(parent(beside))?
         .keep())
 }
 
 /// Builds a folder beside its place and publishes it with one rename.
 ///
-/// If another process publishes the same name first, its folder stands.
+/// If another process publishes the same name first, that folder is kept.
 pub(crate) fn publish(path: &Path, build: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let staging = staging_dir(path)?;
-    // Shows `gc` that this is no leftover.
-    let _in_use =
-        crate::base::locks::FileLock::attempt(&staging, crate::base::locks::Sharing::Shared)?;
+    // The lock tells `gc` that the folder is not a leftover.
+    let _in_use = FileLock::try_acquire(&staging, Sharing::Shared)?;
     let outcome = build(&staging).and_then(|()| match fs::rename(&staging, path) {
         Err(error) if !path.is_dir() => Err(error.into()),
         _ => Ok(()),
@@ -267,7 +273,7 @@ pub(crate) fn publish(path: &Path, build: impl FnOnce(&Path) -> Result<()>) -> R
     outcome.and(cleaned)
 }
 
-/// The bytes that a file or folder holds, not following links.
+/// The size in bytes of a file or folder, not following links.
 pub(crate) fn size_of(path: &Path) -> Result<u64> {
     let mut total = 0;
     for entry in walkdir::WalkDir::new(path).follow_root_links(false) {

@@ -2,32 +2,41 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
+/// A folder at the top of `ASP_HOME`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Area {
-    /// A space's files, named by their hash.
+    /// Each space's files, named by their hash.
     Snapshots,
     /// Which snapshot holds a pinned commit, or a folder in a given state.
     Pins,
     /// A space converted for a harness, shared by all bundles.
     Parts,
+    /// A target converted for a harness.
     Bundles,
     /// What the warm path needs to know about a target.
     Launches,
     /// The projects whose locks `gc` respects.
     Projects,
+    /// Bare copies of remote repositories.
     Mirrors,
     /// Generated harness homes. They may hold a login, so they are private.
     Homes,
+    /// The harnesses' sessions and the plugins' data, which outlive upgrades.
     History,
+    /// The programs that `asp harnesses install` installed.
     Harnesses,
+    /// A record, a log and an answer for each job.
     Jobs,
     /// The checkouts of jobs that were given their own.
     Worktrees,
     /// The review gate's settings and memory.
     Gates,
+    /// Empty folders that serve as named locks.
     Locks,
+    /// What hooks log under `-v`.
+    Logs,
 }
 
 impl Area {
@@ -47,6 +56,7 @@ impl Area {
             Self::Worktrees => "worktrees-v1",
             Self::Gates => "gates-v1",
             Self::Locks => "locks-v1",
+            Self::Logs => "logs-v1",
         }
     }
 }
@@ -58,10 +68,11 @@ impl Home {
     pub fn new(root: PathBuf) -> Result<Self> {
         // Paths below it are written into the harnesses' JSON and TOML.
         if root.to_str().is_none() {
-            return Err(
-                Error::new(format!("ASP_HOME `{}` is not valid UTF-8", root.display()))
-                    .advise("choose another folder"),
-            );
+            return Err(Error::new(
+                ErrorKind::Usage,
+                format!("ASP_HOME `{}` is not valid UTF-8", root.display()),
+            )
+            .hint("choose another folder"));
         }
         Ok(Self(root))
     }

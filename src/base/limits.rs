@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 const MIB: u64 = 1 << 20;
 
@@ -23,9 +23,9 @@ pub(crate) fn check_size(what: impl Display, size: u64, limit: u64) -> Result<()
     if size <= limit {
         return Ok(());
     }
-    Err(Error::new(format!(
-        "{what} is larger than the limit of {} MiB",
-        limit / MIB
-    ))
-    .advise("check that it is the right one, or make it smaller"))
+    Err(Error::new(
+        ErrorKind::LimitExceeded,
+        format!("{what} is larger than the limit of {} MiB", limit / MIB),
+    )
+    .hint("check that it is the right one, or make it smaller"))
 }

@@ -1,16 +1,14 @@
 //! File locks. The system releases them when a process dies, so none is ever stale.
 //!
-//! They are always taken in this order: project, store, registry or mirror, bundle lease.
+//! ARCHITECTURE.md gives the order in which they are taken. The named locks under `ASP_HOME` are
+//! methods of `Context`.
 
 use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
-use rustix::io::{FdFlags, fcntl_setfd};
-
-use crate::base::context::Context;
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::base::home::Area;
+use super::error::{Error, Result};
+use super::os;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sharing {
@@ -18,63 +16,46 @@ pub(crate) enum Sharing {
     Exclusive,
 }
 
+/// A lock on a file or folder, held until this value is dropped.
 #[derive(Debug)]
 #[must_use]
 pub(crate) struct FileLock(File);
 
 impl FileLock {
-    /// Locks an existing file or folder, and says what it waits for if it must wait.
-    pub fn wait(ctx: &Context, path: &Path, sharing: Sharing, what: &str) -> Result<Self> {
-        if let Some(lock) = Self::attempt(path, sharing)? {
-            return Ok(lock);
-        }
-        ctx.note(format!(
-            "waiting for another asp command to finish with {what}"
-        ));
-        Self::block(path, sharing)
-    }
-
-    pub fn block(path: &Path, sharing: Sharing) -> Result<Self> {
+    /// Waits for the lock on an existing file or folder, without a word.
+    pub fn acquire(path: &Path, sharing: Sharing) -> Result<Self> {
         let file = fs_err::File::open(path)?.into_file();
-        match sharing {
+        let locked = match sharing {
             Sharing::Shared => file.lock_shared(),
             Sharing::Exclusive => file.lock(),
-        }
-        .map_err(|error| cannot_lock(path, error))?;
+        };
+        locked.map_err(|error| cannot_lock(path, error))?;
         Ok(Self(file))
     }
 
     /// `None` if somebody else holds the lock, or the path is gone.
-    pub fn attempt(path: &Path, sharing: Sharing) -> Result<Option<Self>> {
-        let Some(file) = files::optional(fs_err::File::open(path))? else {
-            return Ok(None);
+    pub fn try_acquire(path: &Path, sharing: Sharing) -> Result<Option<Self>> {
+        let file = match fs_err::File::open(path) {
+            Ok(file) => file.into_file(),
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                return Ok(None);
+            }
+            Err(error) => return Err(error.into()),
         };
-        let file = file.into_file();
-        let outcome = match sharing {
+        let locked = match sharing {
             Sharing::Shared => file.try_lock_shared(),
             Sharing::Exclusive => file.try_lock(),
         };
-        match outcome {
+        match locked {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(cannot_lock(path, error)),
         }
-    }
-
-    /// A place to lock under `ASP_HOME`, for something that may not exist yet.
-    pub fn place(ctx: &Context, name: &str) -> Result<PathBuf> {
-        let path = ctx.home.area(Area::Locks).join(name);
-        fs_err::create_dir_all(&path)?;
-        Ok(path)
-    }
-
-    pub fn named(ctx: &Context, name: &str, sharing: Sharing, what: &str) -> Result<Self> {
-        Self::wait(ctx, &Self::place(ctx, name)?, sharing, what)
-    }
-
-    /// Builders share the store; `gc` and repairs have it to themselves.
-    pub fn store(ctx: &Context, sharing: Sharing) -> Result<Self> {
-        Self::named(ctx, "store", sharing, "the store")
     }
 
     /// Another handle to the same lock, which is held until both are closed.
@@ -82,17 +63,17 @@ impl FileLock {
         Ok(self.0.try_clone()?)
     }
 
-    /// A handle from [`Self::share`].
+    /// Takes over a handle that another process made with [`Self::share`].
     pub fn inherited(file: File) -> Self {
         Self(file)
     }
 
     /// Hands the lock on to the program that this process becomes.
     pub fn keep_across_exec(&self) -> Result<()> {
-        Ok(fcntl_setfd(&self.0, FdFlags::empty()).map_err(std::io::Error::from)?)
+        Ok(os::fs::keep_open_across_exec(&self.0)?)
     }
 }
 
-fn cannot_lock(path: &Path, error: std::io::Error) -> Error {
+fn cannot_lock(path: &Path, error: io::Error) -> Error {
     Error::from(error).context(format!("cannot lock {}", path.display()))
 }

@@ -6,11 +6,14 @@ pub(crate) mod embedded;
 pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod home;
+pub(crate) mod invalid;
 pub(crate) mod limits;
 pub(crate) mod locks;
+pub(crate) mod log;
 pub(crate) mod os;
 pub(crate) mod parallel;
 #[cfg(test)]
 pub(crate) mod properties;
 pub(crate) mod shell;
 pub(crate) mod syntax;
+pub(crate) mod wording;

@@ -1,51 +1,58 @@
 //! Spreads independent file work over the machine's cores.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
 
-use crate::base::error::Result;
+use super::error::Result;
 
-/// Maps `items` in order. The first failure, by position, is the result.
+/// For fewer items than this, starting a thread costs more than it saves.
+const MIN_ITEMS: usize = 4;
+const MAX_THREADS: usize = 8;
+
+/// Maps `items` and keeps their order. If several fail, the earliest item's error is returned.
 pub(crate) fn map<T: Sync, U: Send>(
     items: &[T],
     work: impl Fn(&T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
-    let threads = if items.len() < 4 {
-        1
-    } else {
-        std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8))
-    };
+    let mut threads = 1;
+    if items.len() >= MIN_ITEMS {
+        threads = thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
+    }
     map_on(threads, items, work)
 }
 
-/// The same on a given number of threads, this one included.
+/// As [`map`], on a given number of threads, this one included.
 pub(crate) fn map_on<T: Sync, U: Send>(
     threads: usize,
     items: &[T],
     work: impl Fn(&T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
-    let next = AtomicUsize::new(0);
-    let drain = || {
-        let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        claims
-            .map_while(|index| Some((index, work(items.get(index)?))))
-            .collect::<Vec<_>>()
-    };
-    let helpers = threads.min(items.len()).saturating_sub(1);
-    let mut done = std::thread::scope(|scope| {
-        // A helper that cannot start only makes the others do more.
-        let helpers: Vec<_> = (0..helpers)
-            .flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, drain))
-            .collect();
-        let mut done = drain();
-        for helper in helpers {
-            done.extend(
-                helper
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            );
+    let next_index = AtomicUsize::new(0);
+    let work_until_done = || {
+        let mut results = Vec::new();
+        loop {
+            let index = next_index.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(index) else {
+                return results;
+            };
+            results.push((index, work(item)));
         }
-        done
+    };
+    let mut results = thread::scope(|scope| {
+        let mut workers = Vec::new();
+        for _ in 1..threads.min(items.len()) {
+            // If a thread cannot start, the others do its share.
+            workers.extend(thread::Builder::new().spawn_scoped(scope, work_until_done));
+        }
+        let mut results = work_until_done();
+        for worker in workers {
+            match worker.join() {
+                Ok(more) => results.extend(more),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
+        }
+        results
     });
-    done.sort_by_key(|(index, _)| *index);
-    done.into_iter().map(|(_, result)| result).collect()
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }

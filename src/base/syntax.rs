@@ -1,4 +1,4 @@
-//! TOML and JSON into types, with errors that point into the file.
+//! Reads TOML and JSON into types, with errors that point into the file.
 
 use std::ops::Range;
 use std::path::Path;
@@ -6,44 +6,35 @@ use std::path::Path;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::base::error::{Error, Result, choices};
-use crate::base::{files, limits};
+use super::error::{Error, ErrorKind, Result};
+use super::invalid::Invalid;
+use super::wording::choices;
+use super::{files, limits};
 
 pub(crate) type JsonObject = serde_json::Map<String, serde_json::Value>;
 
 pub(crate) fn toml<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
     let text = files::without_bom(text);
-    toml::from_str(text).map_err(|error| {
-        conflict(file, text).unwrap_or_else(|| {
-            let worded = worded(file, error.message());
-            match error.span() {
-                Some(span) => pointed(worded, file, text, span),
-                None => worded,
-            }
-        })
-    })
+    toml::from_str(text)
+        .map_err(|error| parse_error(file, text, error.message(), error.span()).with_source(error))
 }
 
 pub(crate) fn json<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
     let text = files::without_bom(text);
     serde_json::from_str(text).map_err(|error| {
-        conflict(file, text).unwrap_or_else(|| {
-            let line: usize = text
-                .split_inclusive('\n')
-                .take(error.line().saturating_sub(1))
-                .map(str::len)
-                .sum();
-            let offset = (line + error.column()).saturating_sub(1);
-            let full = error.to_string();
-            let message = full
-                .rsplit_once(" at line ")
-                .map_or(&*full, |(message, _)| message);
-            pointed(worded(file, message), file, text, offset..offset + 1)
-        })
+        let earlier_lines = text
+            .split_inclusive('\n')
+            .take(error.line().saturating_sub(1));
+        let line_start: usize = earlier_lines.map(str::len).sum();
+        let offset = (line_start + error.column()).saturating_sub(1);
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        let message = error.to_string();
+        let message = message.strip_suffix(&position).unwrap_or(&message);
+        parse_error(file, text, message, Some(offset..offset + 1)).with_source(error)
     })
 }
 
-/// JSON with comments and trailing commas, as VS Code and Copilot write it.
+/// JSON with comments and trailing commas, as editors write it.
 pub(crate) fn jsonc<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
     let text = files::without_bom(text);
     let options = jsonc_parser::ParseOptions {
@@ -53,24 +44,31 @@ pub(crate) fn jsonc<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
         ..Default::default()
     };
     jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| {
-        worded(file, &error.kind().to_string()).at(
-            file,
-            text,
-            error.range().start..error.range().end,
-        )
+        let span = error.range().start..error.range().end;
+        parse_error(file, text, &error.kind().to_string(), Some(span)).with_source(error)
     })
 }
 
-/// Reads a file that asp wrote.
+/// Reads a JSON file that asp wrote.
 pub(crate) fn read_record<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
-    files::read_text(file, limits::RECORD_BYTES)?
-        .map(|text| json(file, &text))
-        .transpose()
+    match files::read_text(file, limits::RECORD_BYTES)? {
+        Some(text) => json(file, &text).map(Some),
+        None => Ok(None),
+    }
 }
 
-/// Reads a file that only saves work. One that does not parse is a miss, and is written again.
+/// Reads a cache file. One that does not parse counts as missing, and will be written again.
 pub(crate) fn read_cache<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
-    Ok(files::optional(fs_err::read(file))?.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+    let Some(bytes) = files::optional(fs_err::read(file))? else {
+        return Ok(None);
+    };
+    match serde_json::from_slice(&bytes) {
+        Ok(value) => Ok(Some(value)),
+        Err(_) => {
+            tracing::debug!("ignoring {}, which does not parse", file.display());
+            Ok(None)
+        }
+    }
 }
 
 /// Reads a harness's own settings. They may hold a login, so errors do not quote them.
@@ -79,15 +77,12 @@ pub(crate) fn read_settings<T: DeserializeOwned + Default>(file: &Path) -> Resul
     if files::without_bom(&text).trim().is_empty() {
         return Ok(T::default());
     }
-    let is_toml = file
-        .extension()
-        .is_some_and(|extension| extension == "toml");
-    if is_toml {
+    let parsed = if files::has_extension(file, "toml") {
         toml(file, &text)
     } else {
         jsonc(file, &text)
-    }
-    .map_err(Error::without_snippet)
+    };
+    parsed.map_err(Error::without_snippet)
 }
 
 /// Two-space JSON with a final newline.
@@ -95,54 +90,65 @@ pub(crate) fn pretty(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
-/// Text copied from a web page has characters that look right on the screen, and are not.
-fn pointed(error: Error, file: &Path, text: &str, span: Range<usize>) -> Error {
-    let (before, after) = text.split_at(text.floor_char_boundary(span.start));
-    let mut near = before.chars().next_back().into_iter().chain(
-        after
-            .chars()
-            .take_while(|c| *c != '\n')
-            .take(span.len() + 1),
-    );
-    let is_lookalike = |c: &char| {
-        (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{2018}'..='\u{201d}')
-    };
-    let error = match near.find(is_lookalike) {
-        Some(c) => error.advise(format!(
+/// Words a parser's failure for the user, with the most specific hint that fits.
+fn parse_error(file: &Path, text: &str, message: &str, span: Option<Range<usize>>) -> Error {
+    if let Some(marker) = text.lines().find(|line| line.starts_with("<<<<<<<")) {
+        return merge_conflict(file).near(file, text, marker);
+    }
+    let mut reason = Invalid::behind(message).unwrap_or_else(|| reword(message));
+    if let Some(c) = span
+        .as_ref()
+        .and_then(|span| lookalike_character(text, span))
+    {
+        reason.hint = format!(
             "replace the character U+{:04X} there with a plain space or quote",
             u32::from(c)
-        )),
-        None => error,
-    };
-    error.at(file, text, span)
+        );
+    }
+    let kind = reason.kind.unwrap_or(ErrorKind::InvalidFile);
+    let error =
+        Error::new(kind, format!("{}: {}", file.display(), reason.message)).hint(reason.hint);
+    match span {
+        Some(span) => error.at(file, text, span),
+        None => error.in_file(file),
+    }
 }
 
-fn conflict(file: &Path, text: &str) -> Option<Error> {
-    let marker = text.lines().find(|line| line.starts_with("<<<<<<<"))?;
+fn merge_conflict(file: &Path) -> Error {
     let name = file.file_name().unwrap_or_default().display();
-    let error = Error::new(format!("{} has merge conflict markers", file.display())).advise(format!(
+    Error::new(ErrorKind::MergeConflict, format!("{} has merge conflict markers", file.display())).hint(format!(
         "resolve the conflict, or keep one side with `git checkout --ours {name}`; then run `asp install`"
-    ));
-    Some(error.near(file, text, marker))
+    ))
 }
 
-/// Our own parsers put their advice on a second line; serde lists the expected keys in backticks.
-fn worded(file: &Path, message: &str) -> Error {
-    let failure = |message: &str| Error::new(format!("{}: {message}", file.display()));
+/// Puts serde's own messages into a user's words. serde gives the expected names only as text.
+fn reword(message: &str) -> Invalid {
     for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
-        if let Some((word, expected)) = message
-            .strip_prefix(prefix)
-            .and_then(|rest| rest.split_once('`'))
+        if let Some(rest) = message.strip_prefix(prefix)
+            && let Some((word, expected)) = rest.split_once('`')
         {
-            let known = expected.split('`').skip(1).step_by(2);
-            return failure(&format!("unknown {noun} `{word}`")).advise(choices(word, known));
+            let in_backticks = expected.split('`').skip(1).step_by(2);
+            return Invalid::new(
+                format!("unknown {noun} `{word}`"),
+                choices(word, in_backticks),
+            );
         }
     }
-    match message.split_once('\n') {
-        None if message == "missing field `schema`" => {
-            failure(message).advise("start the file with the line `schema = 1`")
-        }
-        Some((message, help)) => failure(message).advise(help),
-        None => failure(message).advise("correct the file and run the command again"),
+    if message == "missing field `schema`" {
+        return Invalid::new(message, "start the file with the line `schema = 1`");
     }
+    Invalid::new(message, "correct the file and run the command again")
+}
+
+/// Text copied from a web page has spaces and quotes that look right on the screen, and are not.
+fn lookalike_character(text: &str, span: &Range<usize>) -> Option<char> {
+    let (before, after) = text.split_at(text.floor_char_boundary(span.start));
+    let within = after
+        .chars()
+        .take_while(|c| *c != '\n')
+        .take(span.len() + 1);
+    let mut nearby = before.chars().next_back().into_iter().chain(within);
+    nearby.find(|c| {
+        (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{2018}'..='\u{201d}')
+    })
 }

@@ -11,6 +11,7 @@ use super::how::How;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::os;
 use crate::delegate::jobs::record::Kind;
 use crate::delegate::jobs::start::Request;
 use crate::{Access, Task};
@@ -57,7 +58,10 @@ impl What {
                 words.join(" ")
             }
             // A caller that only says "go on" may have left stdin open.
-            None if words.is_empty() && resume.is_some() && !has_input()? => {
+            None if words.is_empty()
+                && resume.is_some()
+                && !os::process::stdin_is_ready(std::time::Duration::from_secs(1))? =>
+            {
                 ctx.warn(
                     "no task came on stdin within a second, so the agent is told to carry on; give `-` to wait for one",
                 );
@@ -90,20 +94,6 @@ impl What {
             worktree: self.worktree,
         }
     }
-}
-
-fn has_input() -> Result<bool> {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-    let stdin = std::io::stdin();
-    Ok(poll(
-        &mut [PollFd::new(&stdin, PollFlags::IN)],
-        Some(&Timespec {
-            tv_sec: 1,
-            tv_nsec: 0,
-        }),
-    )
-    .map_err(std::io::Error::from)?
-        > 0)
 }
 
 fn read(file: &Path) -> Result<String> {

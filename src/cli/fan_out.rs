@@ -11,8 +11,9 @@ use super::output::{self, BOLD};
 use crate::Cancel;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
+use crate::base::wording::variant_name;
 use crate::base::{parallel, syntax};
-use crate::delegate::jobs::record::{State, word};
+use crate::delegate::jobs::record::State;
 use crate::delegate::jobs::start::{self, Request};
 use crate::delegate::jobs::{Job, log};
 use crate::delegate::subagent::{Agent, one_line};
@@ -36,7 +37,7 @@ pub(super) fn parse(file: &Path, text: &str) -> Result<Vec<String>> {
     )
     .filter(|tasks| !tasks.is_empty())
     .ok_or_else(|| {
-        Error::new(format!("{} has no task", file.display())).advise("write one on each line")
+        Error::unsorted(format!("{} has no task", file.display())).hint("write one on each line")
     })
 }
 
@@ -53,7 +54,7 @@ pub(super) fn run(
         .transpose()?;
     let (cancel, board) = (super::on_signals()?, MultiProgress::new());
     let style = ProgressStyle::with_template("{prefix:.bold} {wide_msg}")
-        .map_err(|error| Error::new(error.to_string()))?;
+        .map_err(|error| Error::unsorted(error.to_string()))?;
     let line = |(position, request): (usize, &Request)| {
         let line = board.add(
             ProgressBar::new_spinner()
@@ -99,7 +100,7 @@ pub(super) fn run(
                     super::how::refusal(error),
                 );
                 document["state"] = json!(state);
-                (state, String::new(), error.with_advice(), document)
+                (state, String::new(), error.with_hints(), document)
             }
         };
         if !as_json {
@@ -108,7 +109,7 @@ pub(super) fn run(
                 format!(
                     "[{}] {} {id}: {}",
                     position + 1,
-                    word(state),
+                    variant_name(state),
                     one_line(&request.task.prompt)
                 ),
             );
@@ -135,7 +136,7 @@ fn one(
     let show = |what: &str| line.set_message(output::clean(&format!("{title:.40}: {what}")));
     let run = || {
         if cancel.is_cancelled() {
-            return Err(Error::new("cancelled before it started"));
+            return Err(Error::unsorted("cancelled before it started"));
         }
         line.enable_steady_tick(Duration::from_millis(200));
         show("starting");
@@ -146,7 +147,7 @@ fn one(
     let result = run();
     let state = result
         .as_ref()
-        .map_or_else(ToString::to_string, |job| word(job.record.state));
+        .map_or_else(ToString::to_string, |job| variant_name(job.record.state));
     // It scrolls away above the live lines, which may be more than the screen holds.
     line.finish_and_clear();
     board.remove(line);

@@ -89,7 +89,7 @@ impl How {
     pub fn guard<T>(&self, outcome: Result<T>) -> Result<T> {
         if let Some(error) = outcome.as_ref().err().filter(|_| self.events) {
             print_event(&Event::Error {
-                message: error.with_advice(),
+                message: error.with_hints(),
             });
             print_event(&Event::Finished {
                 stop_reason: StopReason::Error,
@@ -156,7 +156,7 @@ pub(super) fn refusal(error: &Error) -> serde_json::Value {
         "stopReason": StopReason::Error,
         "usage": null,
         "sessionId": null,
-        "error": error.with_advice(),
+        "error": error.with_hints(),
     })
 }
 

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::output::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::base::context::Context;
-use crate::base::error::{Result, abridged};
+use crate::base::error::Result;
+use crate::base::wording::abridged;
 use crate::model::options::HarnessId;
 use crate::model::project::Project;
 use crate::ops::inspect;

@@ -1,7 +1,6 @@
 //! The commands that programs start: harnesses, and asp itself.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,6 +10,7 @@ use super::delegate::read_stdin;
 use super::output;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::base::syntax;
 use crate::delegate::jobs::worker::Active;
 use crate::delegate::review::gate;
@@ -113,7 +113,7 @@ impl Internal {
                     ),
                     Err(error) => ctx.warn(format!(
                         "the review gate lets this turn pass unreviewed: {}",
-                        error.with_advice()
+                        error.with_hints()
                     )),
                 }
             }
@@ -125,15 +125,15 @@ impl Internal {
 /// Returns only if the server cannot be started.
 fn serve(ctx: &Context, bundle: &Path, name: &str) -> Result<Error> {
     let file: ServerFile = syntax::read_record(&bundle.join(SERVERS))?.unwrap_or_default();
-    let server = file
-        .servers
-        .get(name)
-        .ok_or_else(|| Error::new(format!("{} has no MCP server `{name}`", bundle.display())))?;
+    let server = file.servers.get(name).ok_or_else(|| {
+        Error::unsorted(format!("{} has no MCP server `{name}`", bundle.display()))
+    })?;
     let server = server.map_texts(|text| expand_with_defaults(text, |name| ctx.var(name)));
     let mut command = std::process::Command::new(server.command.unwrap_or_default());
     command
         .args(server.args)
         .envs(server.env)
         .current_dir(ctx.absolute(Path::new(&server.cwd.unwrap_or_default())));
-    Ok(Error::from(command.exec()).context(format!("cannot start the MCP server `{name}`")))
+    Ok(Error::from(os::process::exec(&mut command))
+        .context(format!("cannot start the MCP server `{name}`")))
 }

@@ -9,7 +9,8 @@ use serde_json::json;
 use super::output::{self, DIM, GREEN, RED, YELLOW};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
-use crate::delegate::jobs::record::{Record, State, word};
+use crate::base::wording::variant_name;
+use crate::delegate::jobs::record::{Record, State};
 use crate::delegate::jobs::worktree::Worktree;
 use crate::delegate::jobs::{self, Job, log};
 
@@ -129,8 +130,8 @@ impl Choice {
         })?
         .record;
         let missing = || {
-            Error::new(format!("{} has no worktree", record.id))
-                .advise("it worked in the checkout itself; see `git diff`")
+            Error::unsorted(format!("{} has no worktree", record.id))
+                .hint("it worked in the checkout itself; see `git diff`")
         };
         let worktree = record.worktree.clone().ok_or_else(missing)?;
         Ok((record, worktree))
@@ -195,7 +196,11 @@ impl Jobs {
                 let job = jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active)?
                     .cancel(ctx)?;
                 output::report(choice.json, &job.document()?, |_| {
-                    output::line(format!("{} is {}", job.record.id, word(job.record.state)))
+                    output::line(format!(
+                        "{} is {}",
+                        job.record.id,
+                        variant_name(job.record.state)
+                    ))
                 })?;
             }
             Self::Diff(choice) => {
@@ -298,8 +303,8 @@ fn print_status(listed: &[Job]) -> Result<()> {
             style,
             [
                 record.id.clone(),
-                word(record.state),
-                word(record.phase),
+                variant_name(record.state),
+                variant_name(record.phase),
                 output::duration(record.elapsed()),
                 tokens,
                 format!("{:.60}", record.title),

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::output::{self, GREEN, RED, YELLOW};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::delegate::jobs::record::word;
+use crate::base::wording::variant_name;
 use crate::delegate::readiness;
 use crate::harness::program;
 use crate::model::options::HarnessId;
@@ -49,7 +49,7 @@ fn print_checks(checks: &[Check]) {
         [(
             style,
             [
-                word(check.status),
+                variant_name(check.status),
                 check.name.clone(),
                 check.message.clone(),
             ],

@@ -23,9 +23,9 @@ pub(super) struct Completions {
 impl Completions {
     pub fn run(self) -> Result<ExitCode> {
         let (shells, mut script) = (clap_complete::env::Shells::builtins(), Vec::new());
-        let shell = shells
-            .completer(&self.shell)
-            .ok_or_else(|| Error::new(format!("there are no completions for {}", self.shell)))?;
+        let shell = shells.completer(&self.shell).ok_or_else(|| {
+            Error::unsorted(format!("there are no completions for {}", self.shell))
+        })?;
         shell.write_registration(COMPLETE, "asp", "asp", "asp", &mut script)?;
         output::raw(script);
         Ok(ExitCode::SUCCESS)

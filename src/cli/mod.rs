@@ -144,7 +144,7 @@ pub fn main() -> ExitCode {
             if error.use_stderr() {
                 document_failure(
                     &args,
-                    &Error::new(
+                    &Error::unsorted(
                         error
                             .to_string()
                             .lines()
@@ -184,7 +184,7 @@ fn document_failure(args: &[OsString], error: &Error) {
     let document = match words().find(|word| Command::has_subcommand(word)) {
         Some("delegate" | "review" | "adversarial-review" | "rescue") => how::refusal(error),
         Some("jobs" | "code" | "code-insiders") => {
-            serde_json::json!({ "success": false, "error": error.with_advice() })
+            serde_json::json!({ "success": false, "error": error.with_hints() })
         }
         _ => return,
     };
@@ -212,8 +212,10 @@ impl Places {
         if let Some(dir) = &self.cwd {
             ctx = ctx.in_directory(dir);
             if !ctx.cwd.is_dir() {
-                return Err(Error::new(format!("{} is not a folder", ctx.cwd.display()))
-                    .advise("check the path after -C"));
+                return Err(
+                    Error::unsorted(format!("{} is not a folder", ctx.cwd.display()))
+                        .hint("check the path after -C"),
+                );
             }
         }
         ctx.project = self.project.as_ref().map(|dir| ctx.absolute(dir));
@@ -290,8 +292,7 @@ fn harnesses() -> ArgValueCandidates {
 /// A signal that Ctrl-C, SIGTERM and SIGHUP set, in place of ending this process.
 fn on_signals() -> Result<crate::Cancel> {
     let cancel = crate::Cancel::new();
-    crate::base::os::process_tree::ending_signals()
-        .try_for_each(|signal| signal_hook::flag::register(signal, cancel.0.clone()).map(drop))?;
+    crate::base::os::signals::set_flag_on_termination(&cancel.0)?;
     Ok(cancel)
 }
 

@@ -187,7 +187,7 @@ pub(super) fn error(error: Error) {
     } else {
         miette::GraphicalTheme::unicode_nocolor()
     };
-    let (error, mut text) = (error.map_texts(clean), String::new());
+    let (error, mut text) = (error.for_display(clean), String::new());
     // Wrapping would break the paths and commands that people copy.
     let rendered = miette::GraphicalReportHandler::new_themed(theme)
         .with_wrap_lines(false)
@@ -195,7 +195,7 @@ pub(super) fn error(error: Error) {
     complain(&if rendered.is_ok() {
         text
     } else {
-        error.with_advice() + "\n"
+        error.with_hints() + "\n"
     });
 }
 

@@ -12,7 +12,8 @@ use serde_json::json;
 use super::output::{self, GREEN, RED, YELLOW};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::delegate::jobs::record::{State, word};
+use crate::base::wording::variant_name;
+use crate::delegate::jobs::record::State;
 use crate::delegate::pool::{self, Edition, Listed, chat};
 
 #[derive(Args)]
@@ -145,7 +146,7 @@ impl Chat {
     fn run(self, ctx: &Context, pool: Result<pool::Pool>, as_json: bool) -> Result<ExitCode> {
         let (mut document, wait, silent) = (
             ChatDocument {
-                status: word(State::Failed),
+                status: variant_name(State::Failed),
                 ..ChatDocument::default()
             },
             self.wait,
@@ -154,7 +155,7 @@ impl Chat {
         let outcome = pool.and_then(|pool| self.fill(ctx, &pool, &mut document));
         (document.success, document.error) = (
             outcome.is_ok(),
-            outcome.as_ref().err().map(crate::Error::with_advice),
+            outcome.as_ref().err().map(crate::Error::with_hints),
         );
         if as_json {
             output::json(&document)?;
@@ -219,7 +220,8 @@ impl Chat {
             "dispatched".clone_into(&mut document.status);
             return Ok(());
         }
-        (document.status, document.response) = (word(job.record.state), Some(job.document()?.text));
+        (document.status, document.response) =
+            (variant_name(job.record.state), Some(job.document()?.text));
         job.record.shortfall().map_or(Ok(()), Err)
     }
 }

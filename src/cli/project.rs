@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::output::{self, BOLD, GREEN, PLAIN, YELLOW};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, abridged};
-use crate::delegate::jobs::record::word;
+use crate::base::error::{Error, Result};
+use crate::base::wording::{abridged, variant_name};
 use crate::model::id::Id;
 use crate::model::options::HarnessId;
 use crate::model::project::{LOCK, MANIFEST};
@@ -233,7 +233,11 @@ fn print_offers(offers: &[Offer], numbered: bool) {
         offers.iter().enumerate().map(|(position, offer)| {
             (
                 BOLD,
-                [name(position, offer), word(offer.layout), offer.summary()],
+                [
+                    name(position, offer),
+                    variant_name(offer.layout),
+                    offer.summary(),
+                ],
             )
         }),
     );
@@ -251,7 +255,7 @@ fn ask(offers: &[Offer]) -> Result<Vec<Id>> {
             .and_then(|number| offers.get(number.checked_sub(1)?));
         let offer = by_number.or_else(|| offers.iter().find(|offer| offer.name.as_str() == word));
         offer.map(|offer| offer.name.clone()).ok_or_else(|| {
-            Error::new(format!("`{word}` is not on the list")).advise("run the command again")
+            Error::unsorted(format!("`{word}` is not on the list")).hint("run the command again")
         })
     };
     let ids = reply
@@ -260,7 +264,7 @@ fn ask(offers: &[Offer]) -> Result<Vec<Id>> {
         .map(chosen)
         .collect::<Result<Vec<_>>>()?;
     if ids.is_empty() {
-        Err(Error::new("nothing was chosen, so nothing was added"))
+        Err(Error::unsorted("nothing was chosen, so nothing was added"))
     } else {
         Ok(ids)
     }

@@ -6,7 +6,8 @@ use clap::{Args, Subcommand};
 
 use super::output::{self, DIM, GREEN};
 use crate::base::context::Context;
-use crate::base::error::{Result, abridged};
+use crate::base::error::Result;
+use crate::base::wording::abridged;
 use crate::model::id::Id;
 use crate::model::project::Project;
 use crate::model::url::GitUrl;

@@ -104,8 +104,8 @@ impl Review {
             return self
                 .reviewing
                 .how
-                .guard(Err(Error::new("a plain review takes no text")
-                    .advise("for a focus, use `asp adversarial-review FOCUS`")));
+                .guard(Err(Error::unsorted("a plain review takes no text")
+                    .hint("for a focus, use `asp adversarial-review FOCUS`")));
         }
         self.reviewing.run(
             ctx,

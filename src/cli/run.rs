@@ -1,6 +1,5 @@
 //! `asp run`.
 
-use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use clap::Args;
 use super::output;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::harness::launch::{Access, Mode, Options, Resume};
 use crate::harness::program::{self, Program};
 use crate::model::options::{HarnessId, Scope};
@@ -115,8 +115,8 @@ impl Run {
                 .get_arguments()
                 .filter_map(clap::Arg::get_long)
                 .map(|name| format!("--{name}"));
-            return Err(Error::new(format!("unknown flag `{flag}`"))
-                .advise(crate::base::error::choices(flag, known)));
+            return Err(Error::unsorted(format!("unknown flag `{flag}`"))
+                .hint(crate::base::wording::choices(flag, known)));
         }
         ctx.reporter = Arc::new(output::Console {
             warnings: !self.no_warnings,
@@ -138,7 +138,7 @@ impl Run {
                 program::install(ctx, id, None).and_then(|_| program::require(ctx, id))?
             }
             Ok(None) if is_shown && id != HarnessId::PiSdk => {
-                ctx.warn(program::missing(id).with_advice());
+                ctx.warn(program::missing(id).with_hints());
                 Program::direct(prepared.harness().profile().program.into())
             }
             found => found?.ok_or_else(|| program::missing(id))?,
@@ -189,7 +189,7 @@ impl Run {
                 output::aside(&format!(
                     "Would start {} with {}:\n",
                     prepared.harness().profile().name,
-                    crate::base::error::abridged(&prepared.bundle.index.plugins)
+                    crate::base::wording::abridged(&prepared.bundle.index.plugins)
                 ));
             }
             output::answer(&plan.shell_line(&ctx.cwd));
@@ -205,7 +205,7 @@ impl Run {
         let error = match events.map(|events| super::relay::run(plan.command(ctx), events)) {
             Some(Ok(status)) => return Ok(status),
             Some(Err(error)) => error,
-            None => plan.command(ctx).exec(),
+            None => os::process::exec(&mut plan.command(ctx)),
         };
         let advice = if error.kind() == std::io::ErrorKind::ArgumentListTooLong {
             "`asp delegate` takes a task of any size on stdin"
@@ -214,6 +214,6 @@ impl Run {
         };
         Err(Error::from(error)
             .context(format!("cannot start {}", program.path.display()))
-            .advise(advice))
+            .hint(advice))
     }
 }

@@ -7,8 +7,9 @@ use clap::Args;
 
 use super::output::{self, GREEN, YELLOW};
 use crate::base::context::Context;
-use crate::base::error::{Result, abridged};
+use crate::base::error::Result;
 use crate::base::shell::quote;
+use crate::base::wording::abridged;
 use crate::harness::bundle::copy::Leftovers;
 use crate::model::id::Id;
 use crate::model::options::{HarnessId, Scope};

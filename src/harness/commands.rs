@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::draft::{Draft, rooted};
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
+use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
 use crate::space::SKILL_VARIABLE;
 use crate::space::document::Document;
@@ -71,8 +72,10 @@ pub(crate) fn expand(bundle: &Path, prompt: &str) -> Result<String> {
     let Some(Entry { file, root }) = table.get(name) else {
         let space = name.split_once(':').map(|(space, _)| format!("{space}:"));
         if space.is_some_and(|space| table.keys().any(|known| known.starts_with(&space))) {
-            return Err(Error::new(format!("this target has no command `/{name}`"))
-                .advise(choices(name, table.keys())));
+            return Err(
+                Error::unsorted(format!("this target has no command `/{name}`"))
+                    .hint(choices(name, table.keys())),
+            );
         }
         return Ok(prompt.to_owned());
     };

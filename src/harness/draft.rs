@@ -320,7 +320,7 @@ impl<'a> Draft<'a> {
             .into_iter()
             .filter(|(member, _)| !components(member).is_empty())
         {
-            let names = crate::base::error::abridged(
+            let names = crate::base::wording::abridged(
                 components(member).iter().map(|component| &component.name),
             );
             self.warn(

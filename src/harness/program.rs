@@ -38,7 +38,7 @@ impl Program {
 /// The first version number that `--version` prints.
 pub(super) fn version_of(words: &[String]) -> Result<Version> {
     let failure = |why: String| {
-        Error::new(format!("`{} --version` {why}", words.join(" "))).advise("install it again")
+        Error::unsorted(format!("`{} --version` {why}", words.join(" "))).hint("install it again")
     };
     let (program, args) = words
         .split_first()
@@ -92,10 +92,10 @@ pub(crate) fn locate(ctx: &Context, profile: &Profile) -> Result<Option<PathBuf>
     path.filter(|path| files::is_executable(path))
         .map(Some)
         .ok_or_else(|| {
-            Error::new(format!(
+            Error::unsorted(format!(
                 "{variable} names `{named}`, which is not a program"
             ))
-            .advise(format!(
+            .hint(format!(
                 "correct it, or unset it and run `asp harnesses install {}`",
                 profile.program
             ))
@@ -104,7 +104,7 @@ pub(crate) fn locate(ctx: &Context, profile: &Profile) -> Result<Option<PathBuf>
 
 pub(crate) fn missing(id: HarnessId) -> Error {
     let profile = adapter(id).profile();
-    Error::new(format!("{} is not installed", profile.name)).advise(format!(
+    Error::unsorted(format!("{} is not installed", profile.name)).hint(format!(
         "run `asp harnesses install {id}` or pass --install-harness; {} names a binary of your own",
         profile.path_variables.first().unwrap_or(&"PATH")
     ))
@@ -125,20 +125,20 @@ pub(crate) fn install(ctx: &Context, id: HarnessId, version: Option<&str>) -> Re
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c))
     {
-        return Err(Error::new(format!("`{version}` is not a version"))
-            .advise(format!("write, for example, `{id}@latest`")));
+        return Err(Error::unsorted(format!("`{version}` is not a version"))
+            .hint(format!("write, for example, `{id}@latest`")));
     }
     if ctx.offline {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{} must be downloaded, and --offline forbids that",
             profile.name
         ))
-        .advise("leave --offline out"));
+        .hint("leave --offline out"));
     }
     let npm = ctx.which("npm").ok_or_else(|| {
-        Error::new("npm is not installed").advise("install Node.js, which includes it")
+        Error::unsorted("npm is not installed").hint("install Node.js, which includes it")
     })?;
-    let _lock = FileLock::named(ctx, "harnesses", Sharing::Exclusive, "installing a harness")?;
+    let _lock = ctx.lock_named("harnesses", Sharing::Exclusive, "installing a harness")?;
     let area = ctx.home.area(Area::Harnesses);
     let dir = area.join(format!(
         "{}-{version}-{}",
@@ -168,11 +168,11 @@ pub(crate) fn install(ctx: &Context, id: HarnessId, version: Option<&str>) -> Re
         {
             return Ok(());
         }
-        Err(Error::new(format!(
+        Err(Error::unsorted(format!(
             "npm could not install {package}: {}",
             String::from_utf8_lossy(&output.stderr).trim()
         ))
-        .advise(format!(
+        .hint(format!(
             "check the version and your connection with `npm view {} versions`",
             profile.package
         )))

@@ -38,7 +38,7 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
         .min(inherited.unwrap_or(Access::Yolo));
     let mut ctx = ctx.clone().with_var(
         subagent::ACCESS,
-        &crate::delegate::jobs::record::word(ceiling),
+        &crate::base::wording::variant_name(ceiling),
     );
     ctx.attended = false;
     let (runtime, calls) = (
@@ -79,8 +79,8 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
     // The thread that reads stdin may never return.
     runtime.shutdown_background();
     served.map_err(|cause| {
-        Error::new(format!("the MCP session failed: {cause}"))
-            .advise("`asp mcp` is meant to be started by an agent")
+        Error::unsorted(format!("the MCP session failed: {cause}"))
+            .hint("`asp mcp` is meant to be started by an agent")
     })
 }
 
@@ -143,7 +143,7 @@ impl ServerHandler for Server {
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
         {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.with_advice())]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.with_hints())]),
         };
         Ok(result.into())
     }

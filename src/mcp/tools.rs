@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
 use crate::base::syntax::{self, JsonObject};
+use crate::base::wording::choices;
 use crate::delegate::jobs::record::Kind;
 use crate::delegate::jobs::start::{self, Request};
 use crate::delegate::jobs::worker::Active;
@@ -161,7 +162,7 @@ pub(super) struct Call {
 
 fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
     serde_json::from_value(arguments.into())
-        .map_err(|error| Error::new(format!("bad arguments: {error}")))
+        .map_err(|error| Error::unsorted(format!("bad arguments: {error}")))
 }
 
 impl Worker {
@@ -171,7 +172,7 @@ impl Worker {
             .as_deref()
             .map(humantime::parse_duration)
             .transpose()
-            .map_err(|error| Error::new(format!("bad timeout: {error}")))?;
+            .map_err(|error| Error::unsorted(format!("bad timeout: {error}")))?;
         let budget = Budget {
             max_turns: self.max_turns,
             max_tokens: self.max_tokens,
@@ -203,12 +204,12 @@ impl Call {
         {
             return Ok(ctx);
         }
-        Err(Error::new(format!(
+        Err(Error::unsorted(format!(
             "{} is outside the workspace {}",
             cwd.display(),
             own.display()
         ))
-        .advise("leave `cwd` out"))
+        .hint("leave `cwd` out"))
     }
 
     pub fn answer(mut self, tool: &str, arguments: JsonObject) -> Result<String> {
@@ -235,8 +236,8 @@ impl Call {
                     },
                 )?)
             }
-            _ => Err(Error::new(format!("there is no tool `{tool}`"))
-                .advise(choices(tool, list().iter().map(|tool| &*tool.name)))),
+            _ => Err(Error::unsorted(format!("there is no tool `{tool}`"))
+                .hint(choices(tool, list().iter().map(|tool| &*tool.name)))),
         }
     }
 
@@ -322,8 +323,8 @@ impl Call {
                 "{} is still running. Call job_result again.",
                 record.id
             )),
-            Some(error) => Err(Error::new(
-                format!("{}\n{answer}", error.with_advice()).trim_end(),
+            Some(error) => Err(Error::unsorted(
+                format!("{}\n{answer}", error.with_hints()).trim_end(),
             )),
         }
     }

@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::text::{Invalid, stored_as_text};
-use crate::base::error::choices;
+use super::text::stored_as_text;
+use crate::base::invalid::Invalid;
+use crate::base::wording::choices;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
-use super::text::{Invalid, stored_as_text};
+use super::text::stored_as_text;
+use crate::base::invalid::Invalid;
 
 const LONGEST_ID: usize = 64;
 

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::id::{CommitId, Id};
 use super::targets::Source;
-use super::text::{FormatVersion, Invalid, stored_as_text};
+use super::text::{FormatVersion, stored_as_text};
 use super::url::GitUrl;
 use crate::base::digest::sha256;
+use crate::base::invalid::Invalid;
 use crate::base::syntax::JsonObject;
 
 /// The exact content of every target.

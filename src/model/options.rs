@@ -6,8 +6,9 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::text::{Invalid, stored_as_text};
-use crate::base::error::choices;
+use super::text::stored_as_text;
+use crate::base::invalid::Invalid;
+use crate::base::wording::choices;
 
 /// A coding agent that asp can launch.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

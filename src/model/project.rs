@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
 use crate::model::lock::Lock;
 use crate::model::reference::SpaceRef;
@@ -65,8 +66,7 @@ impl Project {
 
     pub fn relock(&self, ctx: &Context) -> Result<(Self, FileLock)> {
         // The folder itself is locked, so that no lock file appears in `git status`.
-        let guard = FileLock::wait(
-            ctx,
+        let guard = ctx.lock_path(
             &self.root,
             Sharing::Exclusive,
             &format!("the project {}", self.root.display()),
@@ -147,11 +147,11 @@ impl Project {
             if self.text.is_none() && self.manifest.targets.is_empty() {
                 return Err(missing(&self.root).context(format!("cannot find the target `{name}`")));
             }
-            let error = Error::new(format!(
+            let error = Error::unsorted(format!(
                 "{} has no target `{name}`",
                 self.manifest_path().display()
             ));
-            return Err(error.advise(choices(name, self.manifest.targets.keys())));
+            return Err(error.hint(choices(name, self.manifest.targets.keys())));
         };
         Ok(self.manifest.effective(target))
     }
@@ -178,8 +178,8 @@ impl Project {
         match &self.select(named.map(str::to_owned).as_slice())?[..] {
             [only] => Ok(only.clone()),
             all => Err(
-                Error::new(format!("this project has {} targets", all.len()))
-                    .advise(format!("name one with --target: {}", all.join(", "))),
+                Error::unsorted(format!("this project has {} targets", all.len()))
+                    .hint(format!("name one with --target: {}", all.join(", "))),
             ),
         }
     }
@@ -222,30 +222,27 @@ pub(crate) fn parse_lock(path: &Path, bytes: Vec<u8>) -> Result<Lock> {
         "restore it from version control, or delete it and run `asp install` to pin afresh";
     let text = files::text_of(path, bytes)?;
     let lock: Lock = syntax::json(path, &text).map_err(|error| {
-        if ["conflict markers", "format version"]
-            .iter()
-            .any(|cause| error.to_string().contains(cause))
-        {
+        if error.kind() != crate::ErrorKind::InvalidFile {
             error
         } else {
-            error.advise(ADVICE)
+            error.hint(ADVICE)
         }
     })?;
     match lock.dangling_key() {
-        Some(key) => Err(Error::new(format!(
+        Some(key) => Err(Error::unsorted(format!(
             "{}: `{key}` has no matching entry under `spaces`",
             path.display()
         ))
-        .advise(ADVICE)
+        .hint(ADVICE)
         .near(path, &text, key.as_str())),
         None => Ok(lock),
     }
 }
 
 fn missing(dir: &Path) -> Error {
-    Error::new(format!(
+    Error::unsorted(format!(
         "there is no {MANIFEST} in {} or above it",
         dir.display()
     ))
-    .advise("create one with `asp init`, or name a project with --project DIR")
+    .hint("create one with `asp init`, or name a project with --project DIR")
 }

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use super::id::{CommitId, Id};
 use super::range::Range;
-use super::text::{Invalid, stored_as_text};
+use super::text::stored_as_text;
+use crate::base::invalid::Invalid;
 
 /// Which version of a space is wanted.
 #[derive(Debug, Clone, PartialEq, Eq)]

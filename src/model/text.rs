@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::base::error::ErrorKind;
+use crate::base::invalid::Invalid;
 
 /// Gives a type with `FromStr` and `Display` its serde and JSON Schema forms.
 macro_rules! stored_as_text {
@@ -44,43 +47,12 @@ impl<T: std::str::FromStr<Err = Invalid>> serde::de::Visitor<'_> for Parsed<T> {
     }
 
     fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
-    }
-}
-
-/// Why a text is not a value of some type, and what would be.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Invalid {
-    message: String,
-    help: String,
-}
-
-impl Invalid {
-    pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
-        Self {
-            message: message.into().replace('\n', "\\n"),
-            help: help.into(),
-        }
-    }
-}
-
-impl std::fmt::Display for Invalid {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}\n{}", self.message, self.help)
-    }
-}
-
-impl std::error::Error for Invalid {}
-
-impl From<Invalid> for crate::base::error::Error {
-    fn from(invalid: Invalid) -> Self {
-        Self::new(invalid.message).advise(invalid.help)
+        text.parse().map_err(Invalid::into_serde_error)
     }
 }
 
 /// Text of at most `MAX` characters.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub(crate) struct Short<const MAX: usize>(String);
 
 impl<const MAX: usize> Short<MAX> {
@@ -97,13 +69,20 @@ impl<const MAX: usize> TryFrom<String> for Short<MAX> {
     type Error = Invalid;
 
     fn try_from(text: String) -> Result<Self, Invalid> {
-        match text.chars().count() {
-            length if length > MAX => Err(Invalid::new(
+        let length = text.chars().count();
+        if length > MAX {
+            return Err(Invalid::new(
                 format!("this text has {length} characters"),
                 format!("shorten it to {MAX}"),
-            )),
-            _ => Ok(Self(text)),
+            ));
         }
+        Ok(Self(text))
+    }
+}
+
+impl<'de, const MAX: usize> Deserialize<'de> for Short<MAX> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::try_from(String::deserialize(deserializer)?).map_err(Invalid::into_serde_error)
     }
 }
 
@@ -122,8 +101,7 @@ impl<const MAX: usize> JsonSchema for Short<MAX> {
 }
 
 /// The version of a stored format, from 1 to the `NEWEST` that this release reads.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "i64")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub(crate) struct FormatVersion<const NEWEST: u8>(pub u8);
 
 impl<const NEWEST: u8> Default for FormatVersion<NEWEST> {
@@ -132,16 +110,23 @@ impl<const NEWEST: u8> Default for FormatVersion<NEWEST> {
     }
 }
 
-impl<const NEWEST: u8> TryFrom<i64> for FormatVersion<NEWEST> {
-    type Error = Invalid;
-
-    fn try_from(version: i64) -> Result<Self, Invalid> {
-        u8::try_from(version).ok().filter(|version| (1..=NEWEST).contains(version)).map(Self).ok_or_else(|| {
-            Invalid::new(
-                format!("format version {version} is not supported"),
-                format!("this asp reads up to version {NEWEST}; upgrade asp if a newer one wrote the file"),
-            )
-        })
+impl<'de, const NEWEST: u8> Deserialize<'de> for FormatVersion<NEWEST> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let written = i64::deserialize(deserializer)?;
+        if let Ok(version) = u8::try_from(written)
+            && (1..=NEWEST).contains(&version)
+        {
+            return Ok(Self(version));
+        }
+        let invalid = Invalid::new(
+            format!("format version {written} is not supported"),
+            format!(
+                "this asp reads up to version {NEWEST}; upgrade asp if a newer one wrote the file"
+            ),
+        );
+        Err(invalid
+            .of_kind(ErrorKind::UnsupportedFormat)
+            .into_serde_error())
     }
 }
 

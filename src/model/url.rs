@@ -4,7 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::text::{Invalid, stored_as_text};
+use super::text::stored_as_text;
+use crate::base::invalid::Invalid;
 
 /// A URL, an scp-style address or a path. It is displayed and stored without its credentials.
 #[derive(Clone)]

@@ -9,9 +9,10 @@ use super::install::{self, Report};
 use super::prepare::is_space_folder;
 use super::resolution::Resolution;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
 use crate::base::files::PendingWrite;
 use crate::base::locks::FileLock;
+use crate::base::wording::choices;
 use crate::model::id::Id;
 use crate::model::lock::{Layout, Revision, SpaceKey};
 use crate::model::project::Project;
@@ -146,14 +147,14 @@ pub(crate) fn remove(
         .map(|known| &known.place)
         .collect();
     if namesakes.len() > 1 {
-        return Err(Error::new(format!("`{name}` is ambiguous"))
-            .advise(format!("name one of {}", references.join(", "))));
+        return Err(Error::unsorted(format!("`{name}` is ambiguous"))
+            .hint(format!("name one of {}", references.join(", "))));
     }
     if references.len() == compose.len() {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "`{name}` is the last space of the target `{target}`"
         ))
-        .advise("add another first, or delete the target"));
+        .hint("add another first, or delete the target"));
     }
     let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
     compose
@@ -182,8 +183,8 @@ fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
     Some(project.one_target(named)?)
         .filter(|name| project.locks(name))
         .ok_or_else(|| {
-            Error::new("that target is one of your defaults, and not the project's")
-                .advise("edit default-targets.toml in ASP_HOME")
+            Error::unsorted("that target is one of your defaults, and not the project's")
+                .hint("edit default-targets.toml in ASP_HOME")
         })
 }
 
@@ -258,8 +259,8 @@ fn repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<So
         && !text.contains(['/', ':'])
         && !ctx.absolute(Path::new(text)).is_dir()
     {
-        return Err(Error::new(format!("`{text}` is neither a space reference nor a repository"))
-            .advise("write `space:ID@stable` for a space of the registry, or give `owner/repo` or a git URL"));
+        return Err(Error::unsorted(format!("`{text}` is neither a space reference nor a repository"))
+            .hint("write `space:ID@stable` for a space of the registry, or give `owner/repo` or a git URL"));
     }
     locator::parse(ctx, text, reference)
 }
@@ -280,8 +281,8 @@ fn offers(library: &Library, source: &Source) -> Result<Vec<Offer>> {
     )
     .offers()?;
     if offers.is_empty() {
-        return Err(Error::new(format!("{} has no space, plugin or skill", source.git))
-            .advise("asp looks for space.toml, marketplace.json, plugin.json and SKILL.md; check the URL and --ref"));
+        return Err(Error::unsorted(format!("{} has no space, plugin or skill", source.git))
+            .hint("asp looks for space.toml, marketplace.json, plugin.json and SKILL.md; check the URL and --ref"));
     }
     Ok(offers)
 }
@@ -361,8 +362,8 @@ pub(crate) fn ambiguous(url: &str, offers: &[Offer]) -> Error {
     } else {
         String::new()
     };
-    Error::new(format!(
+    Error::unsorted(format!(
         "{url} has several things to choose from:{lines}{more}"
     ))
-    .advise(format!("name one or more: `asp add {url} NAME`"))
+    .hint(format!("name one or more: `asp add {url} NAME`"))
 }

@@ -39,8 +39,8 @@ pub(crate) fn build(ctx: &Context, request: &Request) -> Result<Vec<Copy>> {
     );
     if output.to_str().is_none() {
         return Err(
-            Error::new(format!("the path {} is not valid UTF-8", output.display()))
-                .advise("choose another output folder"),
+            Error::unsorted(format!("the path {} is not valid UTF-8", output.display()))
+                .hint("choose another output folder"),
         );
     }
     let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, !request.install)?;

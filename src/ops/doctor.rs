@@ -67,7 +67,7 @@ pub(crate) fn harnesses(ctx: &Context) -> Result<Vec<HarnessReport>> {
             tested_versions: profile.tested,
             detection: Detection {
                 available: program.is_ok(),
-                error: version.as_ref().err().map(Error::with_advice),
+                error: version.as_ref().err().map(Error::with_hints),
                 version: version.ok(),
                 path: program.ok().map(|program| program.path),
             },
@@ -106,7 +106,7 @@ fn check(name: impl ToString, gravity: Status, outcome: Result<String>) -> Check
             name: name.to_string(),
             status: gravity,
             message: error.to_string(),
-            detail: error.advice().map(str::to_owned),
+            detail: error.joined_hints(),
         },
     }
 }
@@ -149,11 +149,11 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
         checks.push(check(id, gravity, found));
         if report.detection.available {
             let missing = || {
-                Error::new(format!(
+                Error::unsorted(format!(
                     "no login for {} was found in its files or variables",
                     report.name
                 ))
-                .advise(adapter.profile().login_advice)
+                .hint(adapter.profile().login_advice)
             };
             let login = adapter.has_login(ctx).and_then(|found| {
                 found
@@ -201,7 +201,7 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
         Ok(None) => check(
             "project",
             Status::Warning,
-            Err(Error::new("this folder is in no project").advise("`asp init` makes it one")),
+            Err(Error::unsorted("this folder is in no project").hint("`asp init` makes it one")),
         ),
         Ok(Some(project)) => match super::inspect::list(ctx, &project) {
             Ok(listing)
@@ -213,8 +213,8 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
                 check(
                     "project",
                     Status::Warning,
-                    Err(Error::new("the lock does not cover every target")
-                        .advise("run `asp install`")),
+                    Err(Error::unsorted("the lock does not cover every target")
+                        .hint("run `asp install`")),
                 )
             }
             listing => check(

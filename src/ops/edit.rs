@@ -20,7 +20,7 @@ impl ManifestEdit {
         let document = body
             .replace("\r\n", "\n")
             .parse()
-            .map_err(|error| Error::new(format!("cannot edit the manifest: {error}")))?;
+            .map_err(|error| Error::unsorted(format!("cannot edit the manifest: {error}")))?;
         Ok(Self {
             document,
             has_bom: body.len() < text.len(),
@@ -69,8 +69,8 @@ impl ManifestEdit {
                 .as_array_mut()
         });
         list.ok_or_else(|| {
-            Error::new(format!("`targets.{target}.compose` is not a list"))
-                .advise("correct the manifest")
+            Error::unsorted(format!("`targets.{target}.compose` is not a list"))
+                .hint("correct the manifest")
         })
     }
 

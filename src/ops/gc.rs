@@ -81,7 +81,7 @@ struct Collector<'a> {
 }
 
 pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
-    let _store = FileLock::store(ctx, Sharing::Exclusive)?;
+    let _store = ctx.lock_store(Sharing::Exclusive)?;
     let mut collector = Collector {
         ctx,
         kept: HashSet::new(),
@@ -123,7 +123,7 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
         .filter(|path| files::is_staging(path))
     {
         // A registry may be in the making there.
-        if let Some(_unused) = FileLock::attempt(&path, Sharing::Exclusive)? {
+        if let Some(_unused) = FileLock::try_acquire(&path, Sharing::Exclusive)? {
             collector.remove(&path)?;
         }
     }
@@ -225,7 +225,7 @@ impl Collector<'_> {
     fn sweep_bundles(&mut self) -> Result<()> {
         for dir in self.entries(Area::Bundles)? {
             if !self.kept.contains(&dir)
-                && let Some(_unleased) = FileLock::attempt(&dir, Sharing::Exclusive)?
+                && let Some(_unleased) = FileLock::try_acquire(&dir, Sharing::Exclusive)?
             {
                 self.remove(&dir)?;
                 continue;

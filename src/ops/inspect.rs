@@ -247,7 +247,7 @@ pub(crate) fn lint_target(
                 .file()
                 .is_some_and(|file| file.ends_with(Path::new(SPACE_MANIFEST))) =>
         {
-            return Ok(vec![Finding::new(Code::Malformed, error.with_advice())]);
+            return Ok(vec![Finding::new(Code::Malformed, error.with_hints())]);
         }
         resolution => resolution?,
     };

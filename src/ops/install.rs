@@ -8,9 +8,10 @@ use super::diff::{self, TargetDiff};
 use super::gc;
 use super::resolution::Resolution;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, abridged, choices};
+use crate::base::error::{Error, Result};
 use crate::base::files::{self, PendingWrite};
 use crate::base::syntax;
+use crate::base::wording::{abridged, choices};
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
 use crate::model::id::folder_name;
@@ -56,10 +57,10 @@ pub(crate) fn install(ctx: &Context, request: &Request) -> Result<Report> {
     let (project, _guard) = Project::lock(ctx)?;
     let names = project.select(&request.targets)?;
     if let Some(personal) = names.iter().find(|name| !project.locks(name)) {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "`{personal}` is one of your default targets, and has no place in the project's lock"
         ))
-        .advise("just run it"));
+        .hint("just run it"));
     }
     if let Unpin::Named(ids) = &request.unpin {
         let known = project.read_lock()?.unwrap_or_default().spaces;
@@ -67,8 +68,8 @@ pub(crate) fn install(ctx: &Context, request: &Request) -> Result<Report> {
             .iter()
             .find(|id| !known.keys().any(|key| is_named(key, id)))
         {
-            return Err(Error::new(format!("{LOCK} has no space `{id}`"))
-                .advise(choices(id, known.keys().map(|key| key.name()))));
+            return Err(Error::unsorted(format!("{LOCK} has no space `{id}`"))
+                .hint(choices(id, known.keys().map(|key| key.name()))));
         }
     }
     // Whoever installs what is installed already suspects damage.
@@ -131,11 +132,11 @@ pub(crate) fn resolve<'a>(
             (_, ids) if ids.is_empty() => "no longer matches the manifest".to_owned(),
             (_, ids) => format!("is out of date for {}", abridged(ids)),
         };
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{} {cause}, and --locked or --frozen forbids changing it",
             project.lock_path().display()
         ))
-        .advise(format!("run `asp install` and commit {LOCK}")));
+        .hint(format!("run `asp install` and commit {LOCK}")));
     }
     Ok(resolution)
 }
@@ -239,7 +240,7 @@ fn link(ctx: &Context, root: &Path, target: &str, bundle: &Bundle) -> Result<Pat
         modules.join(".gitignore"),
     );
     if modules.is_symlink() || folder.is_symlink() {
-        return Err(Error::new("it is a link, which may lead anywhere"));
+        return Err(Error::unsorted("it is a link, which may lead anywhere"));
     }
     if ignore.symlink_metadata().is_err() {
         fs_err::create_dir_all(&modules)?;

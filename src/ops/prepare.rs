@@ -128,7 +128,7 @@ fn unrecorded(
                     .split_once('#')
                     .map_or((&**extra, None), |(url, name)| (url, Some(name.to_owned())));
                 let refuse = |offers: &[_]| {
-                    Err(add::ambiguous(url, offers).advise(format!("name one: `{url}#NAME`")))
+                    Err(add::ambiguous(url, offers).hint(format!("name one: `{url}#NAME`")))
                 };
                 add::from_source(
                     &library,
@@ -161,11 +161,11 @@ fn unrecorded(
             .iter()
             .any(|space| space.key == *root && !space.manifest().supports(harness))
     {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{} does not list {harness} in `harness.supports`",
             root.name()
         ))
-        .advise("choose another with --harness"));
+        .hint("choose another with --harness"));
     }
     bundle::build(ctx, &spaces, &project.target(name)?, harness)
 }
@@ -180,11 +180,11 @@ fn without_target(ctx: &Context, project: Project, request: &Request) -> Result<
             None if locator::looks_like_one(what.split('#').next().unwrap_or(what))
                 && (!dir.exists() || dir.join(".git").exists()) => {}
             None if what.starts_with(['.', '/']) || (what.contains('/') && dir.exists()) => {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "there is no {SPACE_MANIFEST} in {}",
                     dir.display()
                 ))
-                .advise("name a space's folder, or a target"));
+                .hint("name a space's folder, or a target"));
             }
             None => drop(project.target(what)?),
         }
@@ -225,18 +225,18 @@ fn own_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<
 fn built(ctx: &Context, dir: PathBuf, project: Project, request: &Request) -> Result<Prepared> {
     let advice = "write it again with `asp build`";
     let bundle = Bundle::open(ctx, dir.clone())?
-        .ok_or_else(|| Error::new(format!("{} is incomplete", dir.display())).advise(advice))?;
+        .ok_or_else(|| Error::unsorted(format!("{} is incomplete", dir.display())).hint(advice))?;
     if !request.with.is_empty()
         || request
             .harness
             .is_some_and(|harness| harness != bundle.index.harness)
     {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{} was built for {}, and cannot be changed",
             dir.display(),
             bundle.index.harness
         ))
-        .advise(advice));
+        .hint(advice));
     }
     Ok(Prepared {
         bundle,
@@ -299,8 +299,10 @@ impl Prepared {
                 .as_deref()
                 .is_none_or(|prompt| prompt.trim().is_empty())
         {
-            return Err(Error::new("a run that is not interactive needs a prompt")
-                .advise("give one after the target's name"));
+            return Err(
+                Error::unsorted("a run that is not interactive needs a prompt")
+                    .hint("give one after the target's name"),
+            );
         }
         let mut plan = self.harness().plan(&self.launch(ctx, program, &options))?;
         if options.access == crate::Access::Yolo

@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::{inspect, repo};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, abridged};
+use crate::base::error::{Error, Result};
+use crate::base::wording::abridged;
 use crate::base::{files, limits, syntax};
 use crate::model::id::Id;
 use crate::model::project::Project;
@@ -36,22 +37,22 @@ pub(crate) struct Published {
 fn parse_version(text: &str) -> Result<Version> {
     let version = text.strip_prefix('v').unwrap_or(text).parse();
     version.map_err(|error| {
-        Error::new(format!("`{text}` is not a version: {error}"))
-            .advise("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease")
+        Error::unsorted(format!("`{text}` is not a version: {error}"))
+            .hint("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease")
     })
 }
 
 fn check_dist_tag(name: &str, version: &Version) -> Result<()> {
     if !matches!(name.parse(), Ok(Selector::DistTag(_))) {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "`{name}` cannot be a dist-tag, since `@{name}` means something else"
         ))
-        .advise("choose a word such as `beta`"));
+        .hint("choose a word such as `beta`"));
     }
     if name == "stable" && !version.pre.is_empty() {
         return Err(
-            Error::new(format!("{version} is a prerelease, and cannot be `stable`"))
-                .advise("use another dist-tag, such as `beta`"),
+            Error::unsorted(format!("{version} is a prerelease, and cannot be `stable`"))
+                .hint("use another dist-tag, such as `beta`"),
         );
     }
     Ok(())
@@ -85,8 +86,8 @@ pub(crate) fn publish(
         .collect();
     if !errors.is_empty() {
         return Err(
-            Error::new(format!("{id} does not pass lint:{}", errors.concat()))
-                .advise("correct and commit that, then publish again"),
+            Error::unsorted(format!("{id} does not pass lint:{}", errors.concat()))
+                .hint("correct and commit that, then publish again"),
         );
     }
 
@@ -96,8 +97,10 @@ pub(crate) fn publish(
         .iter()
         .any(|release| release.version.cmp_precedence(&version).is_eq())
     {
-        return Err(Error::new(format!("{id} {version} is already published"))
-            .advise("a release never changes: raise the version"));
+        return Err(
+            Error::unsorted(format!("{id} {version} is already published"))
+                .hint("a release never changes: raise the version"),
+        );
     }
     check_manifest(&id, &dir.join(SPACE_MANIFEST), &version)?;
     let changes = Git::new(ctx, top)
@@ -111,8 +114,8 @@ pub(crate) fn publish(
         .text()?;
     if !changes.is_empty() {
         return Err(
-            Error::new(format!("{id} has uncommitted changes:\n{changes}"))
-                .advise(format!("commit them in {} first", top.display())),
+            Error::unsorted(format!("{id} has uncommitted changes:\n{changes}"))
+                .hint(format!("commit them in {} first", top.display())),
         );
     }
     let is_newest = releases
@@ -145,11 +148,11 @@ fn check_manifest(id: &Id, file: &std::path::Path, version: &Version) -> Result<
         .or(manifest.plugin_version())
         .filter(|declared| *declared != version)
     {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{} says version {declared}, not {version}",
             file.display()
         ))
-        .advise(format!(
+        .hint(format!(
             "change and commit it, or publish with --tag v{declared}"
         ))
         .near(file, &text, &declared.to_string()));
@@ -158,10 +161,10 @@ fn check_manifest(id: &Id, file: &std::path::Path, version: &Version) -> Result<
         dependency.selector == Selector::Dev
             && dependency.place != crate::model::reference::Place::Builtin
     }) {
-        Some(dependency) => Err(Error::new(format!(
+        Some(dependency) => Err(Error::unsorted(format!(
             "{id} depends on `{dependency}`, which exists only on this machine"
         ))
-        .advise("depend on a released version")),
+        .hint("depend on a released version")),
         None => Ok(()),
     }
 }
@@ -180,7 +183,7 @@ pub(crate) fn dist_tag(
     let releases = registry.releases(&id)?;
     if releases.iter().all(|release| release.version != version) {
         return Err(
-            Error::new(format!("{id} has no release {version}")).advise(format!(
+            Error::unsorted(format!("{id} has no release {version}")).hint(format!(
                 "its releases: {}",
                 abridged(releases.iter().map(|release| &release.version))
             )),

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
+use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
 use crate::model::id::Id;
 use crate::model::project::Project;
@@ -252,11 +253,11 @@ pub(crate) fn path(ctx: &Context, id: &Id) -> Result<PathBuf> {
     if dir.is_dir() {
         return Ok(dir);
     }
-    Err(Error::new(format!(
+    Err(Error::unsorted(format!(
         "the registry {} has no space `{id}`",
         top.display()
     ))
-    .advise(choices(id.as_str(), ids(&DiskVolume(top))?)))
+    .hint(choices(id.as_str(), ids(&DiskVolume(top))?)))
 }
 
 pub(crate) fn gc(

@@ -39,7 +39,7 @@ impl<'a> Resolution<'a> {
     ) -> Result<(Library<'a>, FileLock)> {
         Ok((
             Library::new(ctx, project, reach),
-            FileLock::store(ctx, Sharing::Shared)?,
+            ctx.lock_store(Sharing::Shared)?,
         ))
     }
 
@@ -82,7 +82,7 @@ impl<'a> Resolution<'a> {
 
     pub fn target(&self, name: &str) -> Result<&LockedTarget> {
         self.lock.targets.get(name).ok_or_else(|| {
-            Error::new(format!("the target `{name}` is not locked")).advise("run `asp install`")
+            Error::unsorted(format!("the target `{name}` is not locked")).hint("run `asp install`")
         })
     }
 

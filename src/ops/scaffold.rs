@@ -32,7 +32,7 @@ fn render(template: &str, values: &serde_json::Value) -> Result<String> {
     engine.register_escape_fn(handlebars::no_escape);
     engine
         .render_template(template, values)
-        .map_err(|error| Error::new(format!("a built-in template is broken: {error}")))
+        .map_err(|error| Error::unsorted(format!("a built-in template is broken: {error}")))
 }
 
 /// Creates `spaces/ID` in a project or a registry's working tree.
@@ -44,8 +44,8 @@ pub(crate) fn space(
 ) -> Result<PathBuf> {
     let dir = top.join(space_path(id));
     if dir.symlink_metadata().is_ok() {
-        return Err(Error::new(format!("{} exists already", dir.display()))
-            .advise("choose another id, or edit that space"));
+        return Err(Error::unsorted(format!("{} exists already", dir.display()))
+            .hint("choose another id, or edit that space"));
     }
     let description = Short::<500>::try_from(
         description.map_or_else(|| format!("The {id} space"), str::to_owned),
@@ -77,8 +77,8 @@ pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initia
     let root = ctx.project.clone().unwrap_or_else(|| ctx.cwd.clone());
     if root.join(MANIFEST).symlink_metadata().is_ok() && !force {
         return Err(
-            Error::new(format!("{} exists already", root.join(MANIFEST).display()))
-                .advise("pass --force to replace it"),
+            Error::unsorted(format!("{} exists already", root.join(MANIFEST).display()))
+                .hint("pass --force to replace it"),
         );
     }
     let id: Id = "defaults".parse()?;

@@ -8,10 +8,11 @@ use serde::Serialize;
 use super::resolution::Resolution;
 use super::{gc, install};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, abridged};
+use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::wording::abridged;
 use crate::harness::bundle;
 use crate::harness::draft::Draft;
 use crate::model::lock::{Lock, SpaceKey};
@@ -116,7 +117,7 @@ impl Check<'_> {
     fn discard(&self, first: usize) -> Result<bool> {
         let problems = &self.report.problems[first..];
         if self.repair && !problems.is_empty() {
-            let _store = FileLock::store(self.ctx, Sharing::Exclusive)?;
+            let _store = self.ctx.lock_store(Sharing::Exclusive)?;
             problems
                 .iter()
                 .flat_map(|problem| &problem.path)
@@ -150,12 +151,13 @@ impl Check<'_> {
 
     fn lock(&self) -> Result<Lock> {
         self.project.read_lock()?.ok_or_else(|| {
-            Error::new(format!("there is no {LOCK} to verify against")).advise("run `asp install`")
+            Error::unsorted(format!("there is no {LOCK} to verify against"))
+                .hint("run `asp install`")
         })
     }
 
     fn pins(&mut self, names: &[String]) -> Result<()> {
-        let (_store, lock) = (FileLock::store(self.ctx, Sharing::Shared)?, self.lock()?);
+        let (_store, lock) = (self.ctx.lock_store(Sharing::Shared)?, self.lock()?);
         let loaded: indexmap::IndexMap<_, _> = names
             .iter()
             .filter_map(|name| lock.targets.get(name))
@@ -176,7 +178,7 @@ impl Check<'_> {
     }
 
     fn mirrors(&mut self) -> Result<()> {
-        let (_store, lock) = (FileLock::store(self.ctx, Sharing::Shared)?, self.lock()?);
+        let (_store, lock) = (self.ctx.lock_store(Sharing::Shared)?, self.lock()?);
         for dir in gc::mirrors(self.ctx, &self.project, &lock)
             .into_iter()
             .filter(|dir| dir.is_dir())

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
 use crate::base::parallel;
+use crate::base::wording::choices;
 use crate::model::filter::{Kind, Pattern};
 use crate::model::id::Id;
 use crate::model::options::HarnessId;
@@ -90,11 +91,11 @@ impl Member {
                 .find(|key| document.text(key).is_none())
             {
                 None => Ok(()),
-                Some(key) => Err(Error::new(format!(
+                Some(key) => Err(Error::unsorted(format!(
                     "E208: {} has no `{key}` in its frontmatter",
                     self.space.origin.join(file).display()
                 ))
-                .advise("start the file with a `---` block that gives `name:` and `description:`")),
+                .hint("start the file with a `---` block that gives `name:` and `description:`")),
             }
         };
         let doubtful = self
@@ -178,10 +179,10 @@ impl Composition {
                 let known: indexmap::IndexSet<String> = components()
                     .map(|(_, (kind, name))| format!("{}:{name}", kind.as_str()))
                     .collect();
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "the pattern `{pattern}` matches nothing in this target"
                 ))
-                .advise(choices(&pattern.to_string(), known)));
+                .hint(choices(&pattern.to_string(), known)));
             }
         }
         for member in &mut self.members {
@@ -257,11 +258,11 @@ impl Composition {
                 .keys()
                 .find(|name| !crate::base::shell::is_name(name))
             {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "{}: `{name}` in `settings.env` is not a variable's name",
                     space.key
                 ))
-                .advise("use letters, digits and `_`"));
+                .hint("use letters, digits and `_`"));
             }
             let mut remarks = [space.left_out.clone(), contents.remarks.clone()].concat();
             for error in contents

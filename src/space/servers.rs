@@ -288,11 +288,11 @@ pub(crate) fn parse(file: &Path, text: &str) -> Result<Servers> {
         .iter()
         .find(|(_, server)| !server.is_disabled() && server.is_blank())
     {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{}: the MCP server `{name}` has neither `command` nor `url`",
             file.display()
         ))
-        .advise(r#"write {"mcpServers": {"NAME": {"command": "..."}}}"#)
+        .hint(r#"write {"mcpServers": {"NAME": {"command": "..."}}}"#)
         .near(file, text, &format!("\"{name}\"")));
     }
     Ok(normalized(servers))

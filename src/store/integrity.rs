@@ -1,11 +1,10 @@
 //! The lock's `integrity`, computed exactly as the original does.
 
-use std::os::unix::ffi::OsStrExt;
-
 use gix::ObjectId;
 
 use super::listing::Entry;
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::model::lock::Integrity;
 use crate::store::volume::{Content, Mode};
 
@@ -88,7 +87,7 @@ fn commit_hash(stored: &[Entry], dialect: Dialect) -> Result<Integrity> {
         let Content::Git(id) = entry.content else {
             return None;
         };
-        let path = quoted(entry.path.as_os_str().as_bytes(), dialect.quote_non_ascii);
+        let path = quoted(os::bytes::of_name(&entry.path), dialect.quote_non_ascii);
         let is_left_out = matches!(
             path.split('/').next(),
             Some(".git" | ".asp" | "node_modules" | "dist")
@@ -105,7 +104,7 @@ fn commit_hash(stored: &[Entry], dialect: Dialect) -> Result<Integrity> {
 fn hash(mut lines: Vec<Line>, collate: bool) -> Result<Integrity> {
     if collate {
         let collator = icu_collator::Collator::try_new(Default::default(), Default::default())
-            .map_err(|error| Error::new(format!("cannot load the sort order: {error}")))?;
+            .map_err(|error| Error::unsorted(format!("cannot load the sort order: {error}")))?;
         lines.sort_by(|a, b| collator.compare(&a.path, &b.path));
     } else {
         lines.sort_by(|a, b| a.path.encode_utf16().cmp(b.path.encode_utf16()));

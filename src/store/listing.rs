@@ -6,10 +6,10 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::base::{files, limits};
 use crate::store::volume::{Content, Destination, Item, Mode, Volume};
 
@@ -125,7 +125,7 @@ impl Walk<'_> {
             if !seen.insert(name.clone())
                 || name.is_empty()
                 || name == "."
-                || name.as_bytes().contains(&b'/')
+                || os::bytes::of_name(&name).contains(&b'/')
             {
                 self.leave_out(Path::new(&name), "has a name that cannot be written safely");
                 continue;
@@ -133,7 +133,7 @@ impl Walk<'_> {
             match &child.content {
                 // Too large to copy at every edit, yet scripts need it.
                 Content::Disk(live, _) if name == "node_modules" && child.mode == Mode::Folder => {
-                    let content = Content::Bytes(live.as_os_str().as_bytes().to_vec().into());
+                    let content = Content::Bytes(os::bytes::of_name(&live).to_vec().into());
                     self.listing.carried.push(Entry {
                         path: path.join(name),
                         mode: Mode::Link,
@@ -181,8 +181,8 @@ impl Walk<'_> {
     }
 
     fn too(&self, what: &str) -> Error {
-        Error::new(format!("`{}` has {what}", self.top.display()))
-            .advise("that is past the limit for one space; split it, or name a smaller folder")
+        Error::unsorted(format!("`{}` has {what}", self.top.display()))
+            .hint("that is past the limit for one space; split it, or name a smaller folder")
     }
 }
 
@@ -200,5 +200,5 @@ fn is_litter(name: &OsStr) -> bool {
         .any(|litter| name == *litter)
         || [".pyc", ".pyo", ".class"]
             .iter()
-            .any(|suffix| name.as_bytes().ends_with(suffix.as_bytes()))
+            .any(|suffix| os::bytes::of_name(&name).ends_with(suffix.as_bytes()))
 }

@@ -5,6 +5,7 @@
 //! What is generated from snapshots is described as a [`tree`] and written by one writer.
 //! Everything is built beside its place and published by a rename, so nothing is ever half there.
 
+pub(crate) mod builtin;
 pub(crate) mod folder;
 pub(crate) mod git;
 pub(crate) mod integrity;

@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::{ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use fs_err::os::unix::fs::OpenOptionsExt;
 use gix::ObjectId;
 
 use super::listing::Entry;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::base::{files, limits};
 use crate::store::git::Repo;
 use crate::store::volume::{Content, DiskVolume, Item, Mode, Volume};
@@ -121,16 +120,16 @@ impl Inventory {
             if let Content::Disk(source, _) = &entry.content
                 && blob_id(&bytes)? != *id
             {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "{} changed while it was being read",
                     source.display()
                 ))
-                .advise("run the command again"));
+                .hint("run the command again"));
             }
             let path = staging.join(&entry.path);
             unless_taken(match entry.mode {
-                Mode::Link => fs::os::unix::fs::symlink(OsStr::from_bytes(&bytes), &path),
-                mode => create(
+                Mode::Link => os::fs::symlink(os::bytes::to_name(&bytes), &path),
+                mode => os::fs::create_file(
                     &path,
                     &bytes,
                     if mode == Mode::Executable {
@@ -148,15 +147,6 @@ impl Inventory {
     }
 }
 
-pub(crate) fn create(path: &Path, bytes: &[u8], mode: u32) -> std::io::Result<()> {
-    fs::OpenOptions::new()
-        .write(true)
-        .create_new(true)
-        .mode(mode)
-        .open(path)?
-        .write_all(bytes)
-}
-
 /// On a disk that ignores case, two names can be one. The first stands.
 pub(super) fn unless_taken(result: std::io::Result<()>) -> Result<()> {
     match result {
@@ -167,5 +157,5 @@ pub(super) fn unless_taken(result: std::io::Result<()>) -> Result<()> {
 
 pub(super) fn blob_id(bytes: &[u8]) -> Result<ObjectId> {
     gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, bytes)
-        .map_err(|error| Error::new(format!("cannot hash a file: {error}")))
+        .map_err(|error| Error::unsorted(format!("cannot hash a file: {error}")))
 }

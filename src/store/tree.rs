@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
-use super::snapshot::{create, unless_taken};
+use super::snapshot::unless_taken;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::base::{files, limits};
 
 #[derive(Debug, Clone, Default)]
@@ -170,14 +171,14 @@ impl Tree {
         for (name, node) in &self.0 {
             let path = dir.join(name);
             unless_taken(match node {
-                Node::File { bytes, executable } => create(&path, bytes, mode(*executable)),
+                Node::File { bytes, executable } => {
+                    os::fs::create_file(&path, bytes, mode(*executable))
+                }
                 Node::Copy { from, executable } => {
-                    create(&path, &fs::read(from)?, mode(*executable))
+                    os::fs::create_file(&path, &fs::read(from)?, mode(*executable))
                 }
-                Node::Linked(target) | Node::Symlink(target) => {
-                    fs::os::unix::fs::symlink(target, &path)
-                }
-                Node::Part(part) => fs::os::unix::fs::symlink(parts.join(part.hash()), &path),
+                Node::Linked(target) | Node::Symlink(target) => os::fs::symlink(target, &path),
+                Node::Part(part) => os::fs::symlink(parts.join(part.hash()), &path),
                 Node::Folder(tree) => match fs::create_dir(&path) {
                     Ok(()) => Ok(tree
                         .write_linked(&path, parts)
@@ -256,11 +257,11 @@ fn collect_folder(
         let inner = entry.path().strip_prefix(dir).unwrap_or(entry.path());
         let path = prefix.join(inner);
         if leaves.len() > 10 * limits::SPACE_FILES {
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "the links in {} multiply its files past the limit",
                 dir.display()
             ))
-            .advise("remove some of them"));
+            .hint("remove some of them"));
         }
         if entry.path_is_symlink() {
             let target = fs::read_link(entry.path())?;
@@ -284,7 +285,7 @@ fn split(path: &Path) -> Result<(&Path, OsString)> {
         .filter(|inner| inner.components().count() == path.components().count());
     match (inner, path.parent(), path.file_name()) {
         (Some(_), Some(parent), Some(name)) => Ok((parent, name.to_owned())),
-        _ => Err(Error::new(format!(
+        _ => Err(Error::unsorted(format!(
             "`{}` is not a path inside the bundle",
             path.display()
         ))),

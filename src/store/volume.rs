@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::base::error::{Error, Result};
+use crate::base::os;
+use crate::base::os::fs::Stamp;
 use crate::base::{files, limits};
 use crate::store::git::Repo;
 
@@ -43,15 +43,6 @@ pub(crate) enum Content {
     Bytes(Cow<'static, [u8]>),
 }
 
-/// What `stat` says about a file: enough to notice an edit without reading it.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Stamp {
-    pub size: u64,
-    pub inode: u64,
-    /// Seconds and nanoseconds. Unlike the modification time, no program can set it back.
-    pub changed: (i64, i64),
-}
-
 #[derive(Debug, Clone)]
 pub(crate) struct Item {
     pub name: OsString,
@@ -73,7 +64,7 @@ impl Content {
         match self {
             Self::Git(id) => needed(repo)?.blob(*id),
             Self::Disk(path, _) if mode == Mode::Link => {
-                Ok(fs_err::read_link(path)?.into_os_string().into_vec())
+                Ok(os::bytes::of_name(&fs_err::read_link(path)?).to_vec())
             }
             Self::Disk(path, _) => Ok(fs_err::read(path)?),
             Self::Bytes(bytes) => Ok(bytes.to_vec()),
@@ -88,7 +79,7 @@ impl Content {
 }
 
 fn needed(repo: Option<&Repo>) -> Result<&Repo> {
-    repo.ok_or_else(|| Error::new("a git object was read without its repository"))
+    repo.ok_or_else(|| Error::unsorted("a git object was read without its repository"))
 }
 
 /// Where a path leads once its links are followed.
@@ -142,7 +133,7 @@ pub(crate) trait Volume {
                     if links > MOST_LINKS || item.content.size(self.repo())? > LONGEST_LINK {
                         return Ok(Destination::Missing);
                     }
-                    ahead.extend(steps(Path::new(OsStr::from_bytes(
+                    ahead.extend(steps(Path::new(os::bytes::to_name(
                         &item.content.read(Mode::Link, self.repo())?,
                     ))));
                 }
@@ -181,14 +172,10 @@ impl DiskVolume {
             kind if kind.is_dir() => Mode::Folder,
             kind if kind.is_symlink() => Mode::Link,
             kind if !kind.is_file() => return None,
-            _ if metadata.mode() & 0o111 != 0 => Mode::Executable,
+            _ if os::fs::has_executable_bit(metadata) => Mode::Executable,
             _ => Mode::File,
         };
-        let stamp = Stamp {
-            size: metadata.len(),
-            inode: metadata.ino(),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-        };
+        let stamp = Stamp::of(metadata);
         Some(Item {
             name: path.file_name()?.to_owned(),
             mode,
@@ -224,7 +211,7 @@ impl Volume for DiskVolume {
         let Content::Disk(dir, _) = &folder.content else {
             return Ok(None);
         };
-        if name.len() > 255 || name.as_bytes().contains(&0) {
+        if name.len() > 255 || os::bytes::of_name(name).contains(&0) {
             return Ok(None);
         }
         let path = dir.join(name);

@@ -1,3 +1,7 @@
-//! Every call that is particular to Unix.
+//! Every call that is particular to Unix. A port to another system starts here.
 
+pub(crate) mod bytes;
+pub(crate) mod fs;
+pub(crate) mod process;
 pub(crate) mod process_tree;
+pub(crate) mod signals;

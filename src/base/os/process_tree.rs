@@ -1,158 +1,163 @@
-//! Finding and ending the processes that a run started.
+//! Finding and ending all the processes that a run started.
 //!
 //! Harnesses put their commands into sessions of their own, so a process group is not enough, and
-//! a stored process id may have passed to another program. A run is therefore known by a variable
-//! that all its processes inherit.
+//! a stored process id may have passed to another program. A run is therefore recognised by an
+//! environment variable that all its processes inherit.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wording::abridged;
 
+/// The variable that holds the id of the run that a process belongs to.
 pub(crate) const MARKER: &str = "ASP_JOB_ID";
-const GRACE: Duration = Duration::from_secs(3);
+/// How often to look whether a process has ended.
 pub(crate) const POLL: Duration = Duration::from_millis(20);
+/// How long a process has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(3);
 
 struct Process {
     id: u32,
     parent: u32,
     group: u32,
-    is_marked: bool,
+    has_marker: bool,
 }
 
-/// Processes that end or belong to others while they are read are passed over.
+/// The living processes. `marker` is a `NAME=VALUE` pair to look for in their environments.
 #[cfg(target_os = "linux")]
-fn all(marker: &str) -> Result<Vec<Process>> {
-    let read = |id: u32| {
-        let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
-        let mut fields = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?)
-            .ok()?
-            .split_whitespace();
-        fields.next().filter(|state| *state != "Z")?;
-        let (parent, group) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+fn list_processes(marker: Option<&str>) -> Result<Vec<Process>> {
+    let mut processes = Vec::new();
+    for entry in fs_err::read_dir("/proc")? {
+        let name = entry?.file_name();
+        if let Some(id) = name.to_str().and_then(|name| name.parse().ok()) {
+            processes.extend(read_process(id, marker));
+        }
+    }
+    Ok(processes)
+}
+
+/// `None` if the process has ended, even while it was being read.
+#[cfg(target_os = "linux")]
+fn read_process(id: u32, marker: Option<&str>) -> Option<Process> {
+    // The line is `ID (NAME) STATE PARENT GROUP ...`, and the name may hold any byte.
+    let stat = std::fs::read(format!("/proc/{id}/stat")).ok()?;
+    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+    let mut fields = std::str::from_utf8(after_name).ok()?.split_whitespace();
+    if fields.next()? == "Z" {
+        return None;
+    }
+    let parent = fields.next()?.parse().ok()?;
+    let group = fields.next()?.parse().ok()?;
+    let has_marker = marker.is_some_and(|marker| {
+        // The environment of another user's process cannot be read, and it is not ours.
         let environment = std::fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
-        Some(Process {
-            id,
-            parent,
-            group,
-            is_marked: environment
-                .split(|byte| *byte == 0)
-                .any(|pair| pair == marker.as_bytes()),
-        })
-    };
-    Ok(fs_err::read_dir("/proc")?
-        .flatten()
-        .filter_map(|entry| read(entry.file_name().to_str()?.parse().ok()?))
-        .collect())
+        environment
+            .split(|byte| *byte == 0)
+            .any(|pair| pair == marker.as_bytes())
+    });
+    Some(Process {
+        id,
+        parent,
+        group,
+        has_marker,
+    })
 }
 
 #[cfg(not(target_os = "linux"))]
-fn all(marker: &str) -> Result<Vec<Process>> {
+fn list_processes(marker: Option<&str>) -> Result<Vec<Process>> {
     let listing = std::process::Command::new("ps")
         .args(["-A", "-E", "-ww", "-o", "pid=,ppid=,pgid=,state=,command="])
         .env_remove(MARKER)
         .output()?;
-    let read = |line: &str| {
+    if !listing.status.success() {
+        return Err(Error::new(
+            ErrorKind::ProgramFailed,
+            "`ps` could not list the processes",
+        ));
+    }
+    let parse = |line: &str| {
         let mut words = line.split_whitespace();
-        let (id, parent, group) = (
-            words.next()?.parse().ok()?,
-            words.next()?.parse().ok()?,
-            words.next()?.parse().ok()?,
-        );
-        words.next().filter(|state| !state.starts_with('Z'))?;
+        let id = words.next()?.parse().ok()?;
+        let parent = words.next()?.parse().ok()?;
+        let group = words.next()?.parse().ok()?;
+        if words.next()?.starts_with('Z') {
+            return None;
+        }
+        let has_marker = words.any(|word| Some(word) == marker);
         Some(Process {
             id,
             parent,
             group,
-            is_marked: words.any(|word| word == marker),
+            has_marker,
         })
     };
     Ok(String::from_utf8_lossy(&listing.stdout)
         .lines()
-        .filter_map(read)
+        .filter_map(parse)
         .collect())
 }
 
-/// The living processes that are marked or `known`, with their descendants and the groups that they lead, but not this one.
-fn family(run: &str, known: &HashSet<u32>) -> Result<HashSet<u32>> {
-    let mut all = all(&format!("{MARKER}={run}"))?;
-    all.retain(|process| process.id != std::process::id());
-    let mut found: HashSet<u32> = all
-        .iter()
-        .filter(|p| p.is_marked || known.contains(&p.id) || known.contains(&p.group))
-        .map(|process| process.id)
-        .collect();
+/// The living processes that belong to `run` or are `known`, with their descendants and the
+/// members of the groups that they lead. This process is never among them.
+fn find_tree(run: Option<&str>, known: &HashSet<u32>) -> Result<HashSet<u32>> {
+    let marker = run.map(|run| format!("{MARKER}={run}"));
+    let mut processes = list_processes(marker.as_deref())?;
+    processes.retain(|process| process.id != std::process::id());
+
+    let mut found = HashSet::new();
+    for process in &processes {
+        if process.has_marker || known.contains(&process.id) || known.contains(&process.group) {
+            found.insert(process.id);
+        }
+    }
     loop {
-        let is_kin =
-            |process: &&Process| found.contains(&process.parent) || found.contains(&process.group);
-        let children: Vec<u32> = all
-            .iter()
-            .filter(is_kin)
-            .filter(|p| !found.contains(&p.id))
-            .map(|p| p.id)
-            .collect();
-        if children.is_empty() {
+        let count_before = found.len();
+        for process in &processes {
+            if found.contains(&process.parent) || found.contains(&process.group) {
+                found.insert(process.id);
+            }
+        }
+        if found.len() == count_before {
             return Ok(found);
         }
-        found.extend(children);
     }
 }
 
-fn signal(processes: &HashSet<u32>, signal: Signal) {
-    for pid in processes
-        .iter()
-        .filter_map(|id| Pid::from_raw(i32::try_from(*id).ok()?))
-    {
-        // It may have ended by itself just now.
-        let _gone = kill_process(pid, signal);
+fn send(processes: &HashSet<u32>, signal: Signal) {
+    for id in processes {
+        if let Some(pid) = i32::try_from(*id).ok().and_then(Pid::from_raw) {
+            // The process may have ended by itself just now.
+            let _already_gone = kill_process(pid, signal);
+        }
     }
 }
 
-/// The signals that ask this process to end.
-pub(crate) fn ending_signals() -> impl Iterator<Item = i32> {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-    [SIGINT, SIGTERM]
-        .into_iter()
-        .chain((!ignores_hangups()).then_some(SIGHUP))
-}
-
-/// Whether this process was started by `nohup`. Only Linux tells without unsafe code.
-fn ignores_hangups() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    mask.is_some_and(|mask| mask & 1 == 1)
-}
-
-/// Ends a child that has not been waited for, and its descendants.
+/// Kills a child that has not been waited for, and its descendants.
 pub(crate) fn kill_tree(child: u32) -> Result<()> {
-    signal(&family("", &HashSet::from([child]))?, Signal::KILL);
+    send(&find_tree(None, &HashSet::from([child]))?, Signal::KILL);
     Ok(())
 }
 
-/// Asks every process of a run to end, then makes it. Returns once none is left.
+/// Asks every process of a run to end, then kills those that stay. Returns once none is left.
 ///
 /// `child` must not have been waited for, or its id might be another program's.
 pub(crate) fn end_run(run: &str, child: Option<u32>) -> Result<()> {
     let started = Instant::now();
-    let mut left = family(run, &child.into_iter().collect())?;
-    signal(&left, Signal::TERM);
-    while !left.is_empty() {
+    let mut remaining = find_tree(Some(run), &child.into_iter().collect())?;
+    send(&remaining, Signal::TERM);
+    while !remaining.is_empty() {
         if started.elapsed() > 4 * GRACE {
-            return Err(crate::Error::new(format!(
-                "these processes do not end: {}",
-                crate::base::error::abridged(left)
-            ))
-            .advise("end them yourself"));
+            let message = format!("these processes do not end: {}", abridged(remaining));
+            return Err(Error::new(ErrorKind::ProgramFailed, message).hint("end them yourself"));
         }
         if started.elapsed() > GRACE {
-            signal(&left, Signal::KILL);
+            send(&remaining, Signal::KILL);
         }
         std::thread::sleep(POLL);
-        left = family(run, &left)?;
+        remaining = find_tree(Some(run), &remaining)?;
     }
     Ok(())
 }

@@ -4,10 +4,11 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::record::{now, word};
+use super::record::now;
 use crate::Event;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::wording::variant_name;
 use crate::delegate::subagent::one_line;
 
 const LONGEST_WAIT: Duration = Duration::from_millis(200);
@@ -24,7 +25,7 @@ pub(crate) fn describe(event: &Event) -> Option<String> {
             format!("< {} {summary}", if *ok { "ok" } else { "failed" })
         }
         Event::Error { message } => format!("! {}", one_line(message)),
-        Event::Finished { stop_reason } => format!("finished: {}", word(stop_reason)),
+        Event::Finished { stop_reason } => format!("finished: {}", variant_name(stop_reason)),
         Event::Text { .. } | Event::Usage { .. } => return None,
     })
 }

@@ -14,10 +14,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, abridged};
+use crate::base::error::{Error, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::os::process_tree;
+use crate::base::wording::abridged;
 use crate::base::{files, limits, syntax};
 use record::{Document, Record};
 use worker::{Active, Ending};
@@ -81,8 +82,8 @@ pub(crate) fn here(ctx: &Context) -> Result<Vec<Job>> {
 /// The job with this id or unique prefix, from anywhere.
 pub(crate) fn find(ctx: &Context, prefix: &str) -> Result<Job> {
     let unknown = || {
-        Error::new(format!("there is no job `{prefix}`"))
-            .advise("`asp jobs status --all` lists them")
+        Error::unsorted(format!("there is no job `{prefix}`"))
+            .hint("`asp jobs status --all` lists them")
     };
     match &ids(ctx)?
         .into_iter()
@@ -92,8 +93,8 @@ pub(crate) fn find(ctx: &Context, prefix: &str) -> Result<Job> {
         [] => Err(unknown()),
         [id] => Job::open(ctx, ctx.home.area(Area::Jobs).join(id))?.ok_or_else(unknown),
         several => Err(
-            Error::new(format!("`{prefix}` is ambiguous: {}", abridged(several)))
-                .advise("give more of the id"),
+            Error::unsorted(format!("`{prefix}` is ambiguous: {}", abridged(several)))
+                .hint("give more of the id"),
         ),
     }
 }
@@ -101,7 +102,7 @@ pub(crate) fn find(ctx: &Context, prefix: &str) -> Result<Job> {
 /// Whether a process is working on the job with exactly this id. Unlike reading it, this changes nothing.
 pub(crate) fn has_worker(ctx: &Context, id: &str) -> Result<bool> {
     let alive = ctx.home.area(Area::Jobs).join(id).join(ALIVE);
-    Ok(alive.exists() && FileLock::attempt(&alive, Sharing::Shared)?.is_none())
+    Ok(alive.exists() && FileLock::try_acquire(&alive, Sharing::Shared)?.is_none())
 }
 
 /// The named job, else this workspace's newest that is `wanted`.
@@ -117,8 +118,8 @@ pub(crate) fn pick(
             .into_iter()
             .find(|job| wanted(&job.record))
             .ok_or_else(|| {
-                Error::new(format!("this workspace has no {kind}"))
-                    .advise("name one by its id; `asp jobs status --all` lists them")
+                Error::unsorted(format!("this workspace has no {kind}"))
+                    .hint("name one by its id; `asp jobs status --all` lists them")
             }),
     }
 }
@@ -136,7 +137,7 @@ impl Job {
         let job = Self::read(&dir)?;
         let is_active = |job: &Option<Self>| job.as_ref().is_some_and(|job| job.record.is_active());
         let Some(lock) = is_active(&job)
-            .then(|| FileLock::attempt(&dir.join(ALIVE), Sharing::Exclusive))
+            .then(|| FileLock::try_acquire(&dir.join(ALIVE), Sharing::Exclusive))
             .transpose()?
             .flatten()
         else {
@@ -145,8 +146,9 @@ impl Job {
         // The worker may have finished between the two looks.
         match Self::read(&dir)? {
             Some(job) if job.record.is_active() => {
-                let error =
-                    Error::new("its worker vanished: it was killed, or the machine was restarted");
+                let error = Error::unsorted(
+                    "its worker vanished: it was killed, or the machine was restarted",
+                );
                 Active::new(job, lock)?
                     .finish(ctx, Ending::Failed(error))
                     .map(Some)
@@ -157,7 +159,7 @@ impl Job {
 
     pub fn reload(&self, ctx: &Context) -> Result<Self> {
         Self::open(ctx, self.dir.clone())?
-            .ok_or_else(|| Error::new(format!("the job {} was pruned", self.record.id)))
+            .ok_or_else(|| Error::unsorted(format!("the job {} was pruned", self.record.id)))
     }
 
     pub fn log_file(&self) -> PathBuf {
@@ -201,11 +203,11 @@ impl Job {
         let job = self.wait(ctx, Some(Duration::from_secs(20)), || Ok(false))?;
         if job.record.is_active() {
             process_tree::end_run(&job.record.id, None)?;
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "the harness of {} is ended, but its worker does not respond",
                 job.record.id
             ))
-            .advise("if you suspended it, resume it"));
+            .hint("if you suspended it, resume it"));
         }
         Ok(job)
     }
@@ -225,11 +227,13 @@ pub(crate) fn prune(
     everywhere: bool,
     force: bool,
 ) -> Result<Pruned> {
-    let _lock = FileLock::named(ctx, "jobs", Sharing::Exclusive, "the jobs")?;
+    let _lock = ctx.lock_named("jobs", Sharing::Exclusive, "the jobs")?;
     let (named, workspace) = (id.map(|id| find(ctx, id)).transpose()?, workspace(ctx)?);
     if let Some(job) = named.as_ref().filter(|job| job.record.is_active()) {
-        return Err(Error::new(format!("{} is still running", job.record.id))
-            .advise(format!("wait, or run `asp jobs cancel {}`", job.record.id)));
+        return Err(
+            Error::unsorted(format!("{} is still running", job.record.id))
+                .hint(format!("wait, or run `asp jobs cancel {}`", job.record.id)),
+        );
     }
     let is_chosen = |job: &Job| {
         named

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::worktree::Worktree;
+use crate::base::wording::variant_name;
 use crate::delegate::pool::Claim;
 use crate::delegate::review::verdict::Review;
 use crate::model::text::FormatVersion;
@@ -48,14 +49,6 @@ pub(crate) enum Phase {
     Editing,
     Verifying,
     Done,
-}
-
-/// The word by which a variant is stored.
-pub(crate) fn word(variant: impl Serialize) -> String {
-    serde_json::json!(variant)
-        .as_str()
-        .unwrap_or_default()
-        .to_owned()
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -153,7 +146,7 @@ impl Record {
                 format!("see `asp jobs logs {id}`"),
             ),
             State::Stopped if self.session_id.is_none() || self.review.is_some() => (
-                format!("reached its limit ({})", word(self.stop_reason)),
+                format!("reached its limit ({})", variant_name(self.stop_reason)),
                 "give it more".to_owned(),
             ),
             State::Stopped => {
@@ -166,12 +159,12 @@ impl Record {
                     )
                 };
                 (
-                    format!("reached its limit ({})", word(self.stop_reason)),
+                    format!("reached its limit ({})", variant_name(self.stop_reason)),
                     format!("go on with `asp {command} --resume={id}`"),
                 )
             }
         };
-        Some(crate::Error::new(format!("{id} {what}")).advise(advice))
+        Some(crate::Error::unsorted(format!("{id} {what}")).hint(advice))
     }
 }
 

@@ -42,7 +42,7 @@ pub(crate) struct NewJob {
 impl NewJob {
     pub fn new(ctx: &Context, kind: Kind) -> Result<Self> {
         let (jobs, area) = (
-            FileLock::named(ctx, "jobs", Sharing::Shared, "the jobs")?,
+            ctx.lock_named("jobs", Sharing::Shared, "the jobs")?,
             ctx.home.area(Area::Jobs),
         );
         files::create_private_dir(&area)?;
@@ -54,7 +54,11 @@ impl NewJob {
             .rev()
             .filter_map(|place| char::from_digit((millis / 36_u128.pow(place) % 36) as u32, 36))
             .collect();
-        let id = format!("{}-{time}-{}", record::word(kind), &digest::random()[..6]);
+        let id = format!(
+            "{}-{time}-{}",
+            crate::base::wording::variant_name(kind),
+            &digest::random()[..6]
+        );
         let origin = Origin {
             cwd: ctx.cwd.clone(),
             project: ctx.project.clone(),
@@ -98,7 +102,7 @@ impl NewJob {
         )?;
         fs_err::write(staging.join(RECORD), syntax::pretty(&self.record)?)?;
         fs_err::write(staging.join(ALIVE), "")?;
-        let lock = FileLock::block(&staging.join(ALIVE), Sharing::Exclusive)?;
+        let lock = FileLock::acquire(&staging.join(ALIVE), Sharing::Exclusive)?;
         fs_err::rename(staging, &self.dir)?;
         Active::new(
             Job {
@@ -118,13 +122,13 @@ pub(crate) fn start(ctx: &Context, request: Request) -> Result<Active> {
         worktree,
     } = request;
     if task.prompt.trim().is_empty() && resume.is_none() {
-        return Err(Error::new("there is no task")
-            .advise("give it after `--`, on stdin, or with --prompt-file"));
+        return Err(Error::unsorted("there is no task")
+            .hint("give it after `--`, on stdin, or with --prompt-file"));
     }
     // Resuming is decided by one command at a time, or two could take the same session.
     let _resuming = resume
         .as_ref()
-        .map(|_| FileLock::named(ctx, "resume", Sharing::Exclusive, "resuming a job"))
+        .map(|_| ctx.lock_named("resume", Sharing::Exclusive, "resuming a job"))
         .transpose()?;
     let (mut job, mut ctx) = (NewJob::new(ctx, kind)?, ctx.clone());
     job.record.title = one_line(if task.prompt.trim().is_empty() {
@@ -179,25 +183,25 @@ fn resumable(ctx: &Context, id: Option<&str>, kind: Kind, task: &Task) -> Result
     .record;
     if earlier.session_id.is_none() {
         return Err(
-            Error::new(format!("{} has no session to resume", earlier.id))
-                .advise("start the task afresh"),
+            Error::unsorted(format!("{} has no session to resume", earlier.id))
+                .hint("start the task afresh"),
         );
     }
     if harness.is_some() && harness != earlier.task.harness {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{} ran on {}",
             earlier.id,
             earlier.task.harness.unwrap_or_default()
         ))
-        .advise("leave out --harness to resume it"));
+        .hint("leave out --harness to resume it"));
     }
     if let Some(user) = super::all(ctx)?
         .iter()
         .find(|job| job.record.is_active() && job.record.session_id == earlier.session_id)
     {
         return Err(
-            Error::new(format!("the session is in use by {}", user.record.id))
-                .advise("wait for that job, or cancel it"),
+            Error::unsorted(format!("the session is in use by {}", user.record.id))
+                .hint("wait for that job, or cancel it"),
         );
     }
     Ok(earlier)
@@ -207,8 +211,8 @@ fn resumable(ctx: &Context, id: Option<&str>, kind: Kind, task: &Task) -> Result
 fn continued(task: Task, earlier: &Record, worktree: bool) -> Result<Task> {
     if worktree && earlier.worktree.is_none() {
         return Err(
-            Error::new(format!("{} did not run in a worktree", earlier.id))
-                .advise("resume it without --worktree"),
+            Error::unsorted(format!("{} did not run in a worktree", earlier.id))
+                .hint("resume it without --worktree"),
         );
     }
     let old = earlier.task.clone();

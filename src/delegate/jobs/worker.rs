@@ -1,17 +1,17 @@
 //! Running a job, here or in a detached process. Every way of ending passes through [`Active::finish`].
 
 use std::io::{Read, Write};
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::log::Log;
-use super::record::{self, Phase, State, word};
+use super::record::{self, Phase, State};
 use super::{ANSWER, CANCEL, Job, RECORD, SAID, TASK, TRANSCRIPT};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::locks::FileLock;
-use crate::base::os::process_tree;
+use crate::base::os::{self, process_tree};
+use crate::base::wording::variant_name;
 use crate::base::{files, limits, syntax};
 use crate::delegate::subagent::{Agent, one_line};
 use crate::{Cancel, Event, StopReason, Task};
@@ -73,7 +73,7 @@ impl Active {
             if is_up {
                 Ok(())
             } else {
-                Err(Error::new("its worker did not start"))
+                Err(Error::unsorted("its worker did not start"))
             }
         };
         match spawn() {
@@ -98,14 +98,11 @@ impl Active {
 
     /// Takes over a job from [`Self::detach`]. The caller then confirms with a byte on stdout.
     pub fn adopt(dir: &Path) -> Result<Self> {
-        rustix::process::setsid().map_err(std::io::Error::from)?;
+        os::process::start_new_session()?;
         let job = Job::read(dir)?
             .filter(|job| job.record.state == State::Queued)
-            .ok_or_else(|| Error::new("there is no queued job to run"))?;
-        Self::new(
-            job,
-            FileLock::inherited(std::io::stdin().as_fd().try_clone_to_owned()?.into()),
-        )
+            .ok_or_else(|| Error::unsorted("there is no queued job to run"))?;
+        Self::new(job, FileLock::inherited(os::process::stdin_as_file()?))
     }
 
     pub fn run(
@@ -160,7 +157,7 @@ impl Active {
                 self.note(event)?;
                 on_event(event);
             } else if !agent.prepared.cwd.is_dir() || !dir.is_dir() {
-                return Err(Error::new(
+                return Err(Error::unsorted(
                     "its working directory or its own folder was deleted",
                 ));
             }
@@ -200,7 +197,7 @@ impl Active {
         let (mut reason, text) = match ending {
             Ending::Reached(reason, text) => (reason, text),
             Ending::Failed(error) => {
-                record.error = Some(error.with_advice());
+                record.error = Some(error.with_hints());
                 (StopReason::Error, said_so_far(&self.job.dir)?)
             }
         };
@@ -244,7 +241,7 @@ impl Active {
             .or_else(|| text.lines().find(|line| !line.trim().is_empty()))
             .map(one_line);
         self.log.line(
-            &[word(record.state)]
+            &[variant_name(record.state)]
                 .into_iter()
                 .chain(record.error.clone())
                 .collect::<Vec<_>>()

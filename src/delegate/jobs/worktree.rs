@@ -1,16 +1,16 @@
 //! A git worktree for one job. The user's checkout, index and stash are only ever read.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, abridged};
+use crate::base::error::{Error, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::{digest, files, limits};
+use crate::base::wording::abridged;
+use crate::base::{digest, files, limits, os};
 use crate::model::id::CommitId;
 use crate::store::git::{Checkout, Git};
 
@@ -39,15 +39,15 @@ fn commit(git: Git, tree: &str, parent: Option<&str>) -> Result<String> {
 
 /// git does not expect two of its worktree commands at once.
 fn lock(ctx: &Context, repository: &Path) -> Result<FileLock> {
-    let file = FileLock::place(ctx, &format!("worktrees-{}", digest::name_of(repository)))?;
-    FileLock::block(&file, Sharing::Exclusive)
+    let file = ctx.lock_folder(&format!("worktrees-{}", digest::name_of(repository)))?;
+    FileLock::acquire(&file, Sharing::Exclusive)
 }
 
 impl Worktree {
     /// Returns it with the folder in it that stands for `cwd`.
     pub fn create(ctx: &Context, cwd: &Path, id: &str) -> Result<(Self, PathBuf)> {
         let checkout = Checkout::around(ctx, cwd).map_err(|error| {
-            error.advise("--worktree needs one: run `git init`, or leave the flag out")
+            error.hint("--worktree needs one: run `git init`, or leave the flag out")
         })?;
         let base = commit(
             checkout.git(),
@@ -85,8 +85,8 @@ impl Worktree {
     fn checkout<'a>(&self, ctx: &'a Context) -> Result<Checkout<'a>> {
         if !self.path.join(".git").exists() {
             return Err(
-                Error::new(format!("the worktree {} is gone", self.path.display()))
-                    .advise("run the job again"),
+                Error::unsorted(format!("the worktree {} is gone", self.path.display()))
+                    .hint("run the job again"),
             );
         }
         Checkout::around(ctx, &self.path)
@@ -192,17 +192,17 @@ impl Worktree {
                 .to_owned(),
             Err(report) if report.contains('\0') => {
                 let files = abridged(report.split('\0').skip(1).filter(|file| !file.is_empty()));
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "nothing was applied, because the job's changes conflict with yours in {files}"
                 ))
-                .advise(format!(
+                .hint(format!(
                     "merge by hand: `asp jobs diff` shows them, and the job's files are in {}",
                     self.path.display()
                 )));
             }
             Err(complaint) => {
-                return Err(Error::new(format!("git cannot merge: {complaint}"))
-                    .advise("this needs git 2.38 or newer"));
+                return Err(Error::unsorted(format!("git cannot merge: {complaint}"))
+                    .hint("this needs git 2.38 or newer"));
             }
         };
         rewrite(&user, &ours, &merged)?;
@@ -235,7 +235,7 @@ fn rewrite(checkout: &Checkout, from: &str, to: &str) -> Result<()> {
         Ok::<_, Error>(
             names
                 .split(|byte| *byte == 0)
-                .map(|name| OsString::from_vec(name.to_vec()))
+                .map(|name| os::bytes::to_name(name).to_owned())
                 .collect::<Vec<_>>(),
         )
     };
@@ -280,14 +280,14 @@ fn rewrite(checkout: &Checkout, from: &str, to: &str) -> Result<()> {
         git().args(["update-index", "-q", "--refresh"]).run()?;
         git()
             .args(["checkout-index", "--force", "-z", "--stdin"])
-            .input(old.join(OsStr::new("\0")).into_vec())
+            .input(crate::base::os::bytes::of_name(&old.join(OsStr::new("\0"))).to_vec())
             .run()
     };
     Err(match undo() {
         Ok(_) => error
             .context("nothing was applied")
-            .advise("correct that, and apply again"),
-        Err(_) => error.advise(format!(
+            .hint("correct that, and apply again"),
+        Err(_) => error.hint(format!(
             "some files were changed; `git restore --source={from} .` brings yours back"
         )),
     })

@@ -83,14 +83,14 @@ impl<'a> Pool<'a> {
     fn inputs(&self, request: &Request) -> Result<Inputs<'a>> {
         let ctx = self.ctx;
         if request.queries.iter().any(|query| query.trim().is_empty()) {
-            return Err(Error::new("a query is empty").advise("say what the agent should do"));
+            return Err(Error::unsorted("a query is empty").hint("say what the agent should do"));
         }
         let existing = |kind: &str, path: &Path| {
             Some(ctx.absolute(path))
                 .filter(|path| path.exists())
                 .ok_or_else(|| {
-                    Error::new(format!("the {kind} {} does not exist", path.display()))
-                        .advise("check the path")
+                    Error::unsorted(format!("the {kind} {} does not exist", path.display()))
+                        .hint("check the path")
                 })
         };
         let compose = |name: &String| {
@@ -192,7 +192,7 @@ impl<'a> Pool<'a> {
                     } else {
                         "it was cancelled"
                     };
-                    Err(Error::new(format!(
+                    Err(Error::unsorted(format!(
                         "the chat was not sent to {}, because {why}",
                         slot.name
                     )))
@@ -203,8 +203,8 @@ impl<'a> Pool<'a> {
             };
         }
         Err(
-            Error::new(format!("no free subagent: all {} are locked", slots.len()))
-                .advise(self.provision_advice()),
+            Error::unsorted(format!("no free subagent: all {} are locked", slots.len()))
+                .hint(self.provision_advice()),
         )
     }
 

@@ -91,14 +91,14 @@ impl Claim {
             }
             let reason = match () {
                 () if answers.iter().all(|answer| answer.as_deref() == Some("")) => {
-                    return Err(Error::new(format!(
+                    return Err(Error::unsorted(format!(
                         "the agent in {} left its response empty",
                         self.name
                     )));
                 }
                 () if answers.iter().all(Option::is_some) => StopReason::Completed,
                 () if is_lost => {
-                    return Err(Error::new(format!(
+                    return Err(Error::unsorted(format!(
                         "{} was unlocked and given to another chat before it answered",
                         self.name
                     )));

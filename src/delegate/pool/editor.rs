@@ -23,8 +23,8 @@ pub(super) struct Editor(PathBuf);
 impl Editor {
     pub fn find(ctx: &Context, edition: Edition) -> Result<Self> {
         let missing = || {
-            Error::new(format!("`{}` is not on PATH", edition.program()))
-                .advise("install VS Code, and run its command \"Install 'code' command in PATH\"")
+            Error::unsorted(format!("`{}` is not on PATH", edition.program()))
+                .hint("install VS Code, and run its command \"Install 'code' command in PATH\"")
         };
         ctx.which(edition.program()).map(Self).ok_or_else(missing)
     }
@@ -60,12 +60,12 @@ impl Editor {
         if status.success() {
             Ok(text)
         } else {
-            Err(Error::new(format!(
+            Err(Error::unsorted(format!(
                 "`{} {verb}` ended with {status}: {}",
                 self.0.display(),
                 text.trim()
             ))
-            .advise("check that VS Code starts"))
+            .hint("check that VS Code starts"))
         }
     }
 
@@ -121,12 +121,12 @@ impl Editor {
                 break;
             }
             if started.elapsed() > patience || reason.is_some() {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "the window of {} did not wake up within {}",
                     slot.name,
                     humantime::format_duration(patience)
                 ))
-                .advise(format!(
+                .hint(format!(
                     "open {}, trust it, and check that its chat is signed in",
                     slot.workspace().display()
                 )));

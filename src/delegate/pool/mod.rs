@@ -13,9 +13,10 @@ use serde::Serialize;
 
 use crate::StopReason;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::wording::choices;
 use crate::delegate::jobs;
 pub(crate) use claim::Claim;
 use editor::Editor;
@@ -105,8 +106,8 @@ impl<'a> Pool<'a> {
             .file_name()
             .is_none_or(|name| name != lock_name)
         {
-            return Err(Error::new(format!("`{lock_name}` is not a file name"))
-                .advise("give --lock-name a name without `/`"));
+            return Err(Error::unsorted(format!("`{lock_name}` is not a file name"))
+                .hint("give --lock-name a name without `/`"));
         }
         let usual = if edition == Edition::Stable {
             ".subagent/vscode-agents"
@@ -156,8 +157,8 @@ impl<'a> Pool<'a> {
     }
 
     pub fn empty(&self) -> Error {
-        Error::new(format!("there is no subagent in {}", self.root.display()))
-            .advise(self.provision_advice())
+        Error::unsorted(format!("there is no subagent in {}", self.root.display()))
+            .hint(self.provision_advice())
     }
 
     fn provision_advice(&self) -> String {
@@ -168,17 +169,18 @@ impl<'a> Pool<'a> {
     }
 
     fn exclusive(&self) -> Result<FileLock> {
-        FileLock::wait(self.ctx, &self.root, Sharing::Exclusive, "the pool")
+        self.ctx
+            .lock_path(&self.root, Sharing::Exclusive, "the pool")
     }
 
     /// Held from focusing a window to sending it a chat, since `code chat` goes to the last active one of any pool.
     fn focus(&self, give_up: GiveUp) -> Result<Result<FileLock, StopReason>> {
-        let file = FileLock::place(self.ctx, self.edition.program())?;
+        let file = self.ctx.lock_folder(self.edition.program())?;
         loop {
             if let Some(reason) = give_up() {
                 return Ok(Err(reason));
             }
-            if let Some(lock) = FileLock::attempt(&file, Sharing::Exclusive)? {
+            if let Some(lock) = FileLock::try_acquire(&file, Sharing::Exclusive)? {
                 return Ok(Ok(lock));
             }
             std::thread::sleep(crate::base::os::process_tree::POLL / 4);
@@ -286,8 +288,8 @@ impl<'a> Pool<'a> {
             name.is_none_or(|name| slot.name == name || slot.number.to_string() == name)
         };
         if let Some(name) = name.filter(|_| !slots.iter().any(|slot| is_meant(&slot))) {
-            return Err(Error::new(format!("there is no subagent `{name}`"))
-                .advise(choices(name, slots.iter().map(|slot| &slot.name))));
+            return Err(Error::unsorted(format!("there is no subagent `{name}`"))
+                .hint(choices(name, slots.iter().map(|slot| &slot.name))));
         }
         let locked = slots
             .iter()

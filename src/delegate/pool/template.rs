@@ -47,11 +47,11 @@ pub(super) struct Template {
 impl Template {
     pub fn read(file: &Path) -> Result<Self> {
         let missing = || {
-            Error::new(format!(
+            Error::unsorted(format!(
                 "the workspace template {} does not exist",
                 file.display()
             ))
-            .advise("check the path")
+            .hint("check the path")
         };
         let workspace: Workspace = syntax::jsonc(
             file,
@@ -62,11 +62,11 @@ impl Template {
             .iter()
             .any(|folder| folder.path.is_none() && folder.uri.is_none())
         {
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "{}: a folder has neither `path` nor `uri`",
                 file.display()
             ))
-            .advise("give it one"));
+            .hint("give it one"));
         }
         Ok(Self {
             workspace,

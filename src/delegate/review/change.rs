@@ -2,11 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::material::Material;
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::store::git::Checkout;
 
 #[derive(
@@ -50,10 +50,10 @@ impl fmt::Display for Change {
 impl Change {
     pub fn select(checkout: &Checkout, base: Option<&str>, scope: Scope) -> Result<Self> {
         if base.is_some() && scope == Scope::WorkingTree {
-            return Err(Error::new(
+            return Err(Error::unsorted(
                 "--base names a branch to compare with, and --scope working-tree has none",
             )
-            .advise("give only one of them"));
+            .hint("give only one of them"));
         }
         let is_dirty = || {
             Ok::<_, Error>(
@@ -77,16 +77,16 @@ impl Change {
         }
         let base = base.map_or_else(|| default_base(checkout), |base| Ok(base.to_owned()))?;
         let commit = checkout.commit(&base)?.ok_or_else(|| {
-            Error::new(format!("the base `{base}` is not a commit or branch"))
-                .advise("`git branch --all` lists the branches")
+            Error::unsorted(format!("the base `{base}` is not a commit or branch"))
+                .hint("`git branch --all` lists the branches")
         })?;
         let merge_base = checkout
             .git()
             .args(["merge-base", &commit, "HEAD"])
             .answer()?;
         let merge_base = merge_base.ok_or_else(|| {
-            Error::new(format!("HEAD and `{base}` have no merge base"))
-                .advise("in a shallow clone, run `git fetch --unshallow`")
+            Error::unsorted(format!("HEAD and `{base}` have no merge base"))
+                .hint("in a shallow clone, run `git fetch --unshallow`")
         })?;
         Ok(Self::Branch { base, merge_base })
     }
@@ -133,7 +133,7 @@ impl Change {
                     .split(|byte| *byte == 0)
                     .filter(|name| !name.is_empty());
                 names.try_for_each(|name| {
-                    material.untracked(&checkout.top, Path::new(OsStr::from_bytes(name)))
+                    material.untracked(&checkout.top, Path::new(os::bytes::to_name(name)))
                 })
             }
         }
@@ -160,7 +160,7 @@ fn default_base(checkout: &Checkout) -> Result<String> {
         }
     }
     Err(
-        Error::new("there is no main, master or trunk branch to compare with")
-            .advise("name one with --base, or use --scope working-tree"),
+        Error::unsorted("there is no main, master or trunk branch to compare with")
+            .hint("name one with --base, or use --scope working-tree"),
     )
 }

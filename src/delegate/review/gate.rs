@@ -192,10 +192,10 @@ fn review(
     task.budget.timeout = Some(PATIENCE);
     let outcome = run_subagent(ctx, &super::read_only(task, checkout), cancel, |_| {})?;
     if outcome.stop_reason != crate::StopReason::Completed {
-        return Err(Error::new(outcome.error.unwrap_or_else(|| {
+        return Err(Error::unsorted(outcome.error.unwrap_or_else(|| {
             format!(
                 "the review ended as {}",
-                jobs::record::word(outcome.stop_reason)
+                crate::base::wording::variant_name(outcome.stop_reason)
             )
         })));
     }

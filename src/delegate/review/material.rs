@@ -1,11 +1,11 @@
 //! A change as text. All of it goes to a file, and as much as fits into the prompt.
 
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
 use crate::base::files;
+use crate::base::os;
 use crate::store::git::Git;
 
 /// Codex refuses input above 1 MiB, and a target may add to the prompt.
@@ -122,7 +122,7 @@ impl Material {
         if output.status.success() {
             Ok(())
         } else {
-            Err(Error::new(format!(
+            Err(Error::unsorted(format!(
                 "`git diff` failed: {}",
                 String::from_utf8_lossy(&output.stderr).trim()
             )))
@@ -174,9 +174,7 @@ impl Material {
                     0
                 }
             ];
-            self.file
-                .get_ref()
-                .read_exact_at(&mut bytes, section.offset)?;
+            os::fs::read_at(self.file.get_ref(), &mut bytes, section.offset)?;
             match Some(String::from_utf8_lossy(&bytes).into_owned())
                 .filter(|text| !text.is_empty() && text.len() <= room)
             {

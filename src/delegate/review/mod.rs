@@ -76,7 +76,7 @@ pub(crate) fn start(ctx: &Context, request: Request) -> Result<Started> {
     if !left_out.is_empty() {
         ctx.warn(format!(
             "too large for the prompt, and left for the reviewer to read: {}",
-            crate::base::error::abridged(&left_out)
+            crate::base::wording::abridged(&left_out)
         ));
     }
     let task = read_only(

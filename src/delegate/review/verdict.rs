@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::base::error::{Error, Result};
-use crate::delegate::jobs::record::word;
+use crate::base::wording::variant_name;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Review {
@@ -99,16 +99,17 @@ impl Verdict {
         // Prose after the verdict may quote a part of one.
         let object = objects
             .min_by_key(|object| object.get("findings").is_none())
-            .ok_or_else(|| Error::new("the reviewer's answer has no JSON verdict"))?;
-        let mut verdict: Self = serde_json::from_value(object)
-            .map_err(|error| Error::new(format!("the reviewer's verdict is not valid: {error}")))?;
+            .ok_or_else(|| Error::unsorted("the reviewer's answer has no JSON verdict"))?;
+        let mut verdict: Self = serde_json::from_value(object).map_err(|error| {
+            Error::unsorted(format!("the reviewer's verdict is not valid: {error}"))
+        })?;
         verdict.findings.sort_by_key(|finding| finding.severity);
         Ok(verdict)
     }
 
     pub fn render(&self) -> String {
         let mut lines = vec![
-            format!("Verdict: {}", word(self.verdict)),
+            format!("Verdict: {}", variant_name(self.verdict)),
             self.summary.clone(),
             String::new(),
         ];
@@ -123,7 +124,7 @@ impl Verdict {
             );
             lines.push(format!(
                 "[{}] {title} ({file}{span})",
-                word(finding.severity)
+                variant_name(finding.severity)
             ));
             let details = finding.body.clone().into_iter().chain(
                 finding

@@ -1,7 +1,6 @@
 //! A harness as a child process, with bounded memory however much it prints.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
@@ -9,10 +8,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
-
 use super::Transcript;
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::base::os::process_tree;
 use crate::harness::stream::Signal;
 
@@ -56,8 +54,8 @@ impl Child {
     pub fn start(mut command: Command, id: &str, transcript: Option<PathBuf>) -> Result<Self> {
         let mut file = transcript.as_ref().map(fs_err::File::create).transpose()?;
         // In a group of its own, Ctrl-C reaches only asp, which then ends all of it in order.
+        os::process::use_own_group(&mut command);
         let spawned = command
-            .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -70,7 +68,7 @@ impl Child {
             process.stdout.take(),
             process.stderr.take(),
         ) else {
-            return Err(Error::new("the harness has no pipes"));
+            return Err(Error::unsorted("the harness has no pipes"));
         };
         let ((input, to_send), (lines, output)) =
             (mpsc::channel::<String>(), mpsc::sync_channel(1));
@@ -152,10 +150,7 @@ impl Child {
 
     /// Leaves it a zombie, which keeps its id and so the name of its group.
     pub fn has_exited(&self) -> Result<bool> {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        Ok(waitid(WaitId::Pid(Pid::from_child(&self.process)), options)
-            .map_err(std::io::Error::from)?
-            .is_some())
+        Ok(os::process::has_exited(&self.process)?)
     }
 
     /// Ends the harness and everything that it started.

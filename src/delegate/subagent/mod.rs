@@ -75,10 +75,10 @@ pub(crate) fn check_depth(ctx: &Context) -> Result<()> {
     if depth(ctx) < MOST_DEPTH {
         return Ok(());
     }
-    Err(Error::new(format!(
+    Err(Error::unsorted(format!(
         "delegation is already {MOST_DEPTH} levels deep, which is the limit"
     ))
-    .advise("do the task yourself"))
+    .hint("do the task yourself"))
 }
 
 pub(crate) fn check_access(ctx: &Context, wanted: Access) -> Result<()> {
@@ -86,8 +86,8 @@ pub(crate) fn check_access(ctx: &Context, wanted: Access) -> Result<()> {
         return Ok(());
     }
     Err(
-        Error::new("a subagent cannot have more rights than the agent that starts it")
-            .advise("ask for less access"),
+        Error::unsorted("a subagent cannot have more rights than the agent that starts it")
+            .hint("ask for less access"),
     )
 }
 
@@ -107,11 +107,11 @@ impl Agent {
             prepared.cwd = ctx.absolute(dir);
         }
         if !prepared.cwd.is_dir() {
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "the working directory {} does not exist",
                 prepared.cwd.display()
             ))
-            .advise("start the task afresh"));
+            .hint("start the task afresh"));
         }
         let (id, meters) = (
             prepared.bundle.index.harness,
@@ -122,15 +122,15 @@ impl Agent {
             (task.budget.max_tokens.is_some(), meters.tokens, "token"),
         ] {
             if is_set && !is_metered {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "{id} reports no {what} counts while it runs, so a {what} limit cannot be enforced"
                 ))
-                .advise("limit the time with --timeout, or choose another harness"));
+                .hint("limit the time with --timeout, or choose another harness"));
             }
         }
         if task.budget.max_turns == Some(0) || task.budget.max_tokens == Some(0) {
-            return Err(Error::new("a limit of 0 allows nothing")
-                .advise("leave the limit out for an unlimited run"));
+            return Err(Error::unsorted("a limit of 0 allows nothing")
+                .hint("leave the limit out for an unlimited run"));
         }
         let most = ceiling(ctx).unwrap_or(Access::Yolo);
         task.access
@@ -164,7 +164,7 @@ impl Agent {
             access: self.access,
             resume: task.resume.clone().map(Resume::Session),
             max_turns: task.budget.max_turns,
-            new_session: uuid(),
+            new_session: uuid::Uuid::new_v4().to_string(),
 
             readable: task.readable.clone(),
             ..Options::default()
@@ -257,16 +257,4 @@ impl Agent {
             .try_for_each(|event| observer(Some(event)).map(drop))?;
         Ok(outcome)
     }
-}
-
-fn uuid() -> String {
-    let hex = digest::random();
-    format!(
-        "{}-{}-4{}-8{}-{}",
-        &hex[..8],
-        &hex[8..12],
-        &hex[13..16],
-        &hex[17..20],
-        &hex[20..]
-    )
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::base::{files, syntax};
 use crate::model::id::InnerPath;
 use crate::model::text::FormatVersion;
@@ -45,11 +46,11 @@ pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usi
     };
     for (path, _) in &leaves {
         if let Some(obstacle) = obstacle(dir, path).filter(|obstacle| !is_ours(obstacle)) {
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "{} is in the way, and asp did not write it",
                 dir.join(obstacle).display()
             ))
-            .advise("move it, or choose another output folder"));
+            .hint("move it, or choose another output folder"));
         }
     }
 
@@ -77,12 +78,12 @@ pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usi
             Node::File { bytes, executable } => (bytes.clone(), *executable),
             Node::Copy { from, executable } => (fs_err::read(from)?, *executable),
             Node::Symlink(target) | Node::Linked(target) => {
-                fs_err::os::unix::fs::symlink(target, file)?;
+                os::fs::symlink(target, file)?;
                 continue;
             }
             Node::Folder(_) | Node::Part(_) => continue,
         };
-        crate::store::snapshot::create(&file, &bytes, if executable { 0o777 } else { 0o666 })?;
+        os::fs::create_file(&file, &bytes, if executable { 0o777 } else { 0o666 })?;
     }
     files::replace(&dir.join(LEDGER), syntax::pretty(&ledger)?)?;
     Ok(leaves.len())

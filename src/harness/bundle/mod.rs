@@ -109,7 +109,7 @@ pub(crate) struct Bundle {
 impl Bundle {
     /// `None` if it is missing or incomplete.
     pub fn open(ctx: &Context, dir: PathBuf) -> Result<Option<Self>> {
-        let Some(lease) = FileLock::attempt(&dir, Sharing::Shared)? else {
+        let Some(lease) = FileLock::try_acquire(&dir, Sharing::Shared)? else {
             return Ok(None);
         };
         let Some(index) = Index::read(&dir)? else {
@@ -221,7 +221,7 @@ pub(crate) fn build(
     }
     tree.store(&place.root, &parts)?;
     Bundle::open(ctx, place.root.clone())?.ok_or_else(|| {
-        Error::new(format!("the bundle {} is damaged", place.root.display()))
-            .advise("run `asp verify --repair`")
+        Error::unsorted(format!("the bundle {} is damaged", place.root.display()))
+            .hint("run `asp verify --repair`")
     })
 }

@@ -195,11 +195,11 @@ pub(crate) fn answer(
 ) -> Result<String> {
     let dialect = harness::adapter(harness)
         .dialect()
-        .ok_or_else(|| Error::new(format!("{harness} runs its hooks by itself")))?;
+        .ok_or_else(|| Error::unsorted(format!("{harness} runs its hooks by itself")))?;
     let decide = || {
         let table = bundle.join(TABLE);
         let dispatch: Dispatch = syntax::read_record(&table)?.ok_or_else(|| {
-            Error::new(format!("{} is missing", table.display())).advise("start the run again")
+            Error::unsorted(format!("{} is missing", table.display())).hint("start the run again")
         })?;
         let mut verdict = Verdict::default();
         for mut payload in dialect.payloads(
@@ -216,7 +216,7 @@ pub(crate) fn answer(
         Err(error) if *event == Event::PreToolUse => Verdict {
             block: Some(format!(
                 "asp could not check this call: {}",
-                error.with_advice()
+                error.with_hints()
             )),
             ..Verdict::default()
         },

@@ -37,8 +37,8 @@ impl<'a> Rule<'a> {
     pub fn check(&self) -> Result<()> {
         if self.tool.is_empty() || self.tool.contains(['(', ')', ' ']) {
             return Err(
-                Error::new(format!("`{}` is not a permission rule", self.tool))
-                    .advise("write TOOL or TOOL(PATTERN), such as `Bash(rm *)`"),
+                Error::unsorted(format!("`{}` is not a permission rule", self.tool))
+                    .hint("write TOOL or TOOL(PATTERN), such as `Bash(rm *)`"),
             );
         }
         self.pattern
@@ -189,11 +189,11 @@ fn glob(pattern: &str) -> Result<globset::GlobMatcher> {
         .literal_separator(true)
         .build();
     built.map(|glob| glob.compile_matcher()).map_err(|error| {
-        Error::new(format!(
+        Error::unsorted(format!(
             "`{pattern}` is not a path pattern: {}",
             error.kind()
         ))
-        .advise("correct the rule")
+        .hint("correct the rule")
     })
 }
 

@@ -105,7 +105,7 @@ impl Gathered {
         for (path, file) in &self.files {
             let path = dir.join(path);
             fs_err::create_dir_all(path.parent().unwrap_or(dir))?;
-            crate::store::snapshot::create(
+            crate::base::os::fs::create_file(
                 &path,
                 &file.bytes,
                 if file.executable { 0o777 } else { 0o666 },
@@ -218,12 +218,12 @@ impl Gathered {
             self.size += bytes.len() as u64;
             limits::check_size(source.display(), self.size, limits::SPACE_BYTES)?;
             if self.files.len() > limits::SPACE_FILES {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "{} has more than {} files",
                     source.display(),
                     limits::SPACE_FILES
                 ))
-                .advise("move what does not belong there"));
+                .hint("move what does not belong there"));
             }
             if inner
                 .file_name()
@@ -266,8 +266,9 @@ impl Gathered {
         });
         self.add(
             SPACE_MANIFEST,
-            toml::to_string_pretty(&manifest)
-                .map_err(|error| Error::new(format!("cannot write {SPACE_MANIFEST}: {error}")))?,
+            toml::to_string_pretty(&manifest).map_err(|error| {
+                Error::unsorted(format!("cannot write {SPACE_MANIFEST}: {error}"))
+            })?,
             false,
         );
         Ok(())

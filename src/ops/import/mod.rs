@@ -43,11 +43,11 @@ pub(crate) fn import(
     dry_run: bool,
 ) -> Result<Imported> {
     let root = Project::locate(ctx).unwrap_or_else(|| ctx.cwd.clone());
-    let _guard = FileLock::wait(ctx, &root, Sharing::Exclusive, "the project")?;
+    let _guard = ctx.lock_path(&root, Sharing::Exclusive, "the project")?;
     let dir = root.join(space_path(name));
     if dir.symlink_metadata().is_ok() {
-        return Err(Error::new(format!("{} exists already", dir.display()))
-            .advise("choose another --name, or move that space away"));
+        return Err(Error::unsorted(format!("{} exists already", dir.display()))
+            .hint("choose another --name, or move that space away"));
     }
     let mut setup = harness::adapter(from).setup(ctx, scope, &root)?;
     for (name, _) in setup.servers.extract_if(.., |_, server| server.is_blank()) {
@@ -57,11 +57,11 @@ pub(crate) fn import(
     }
     let gathered = Gathered::from(ctx, &setup, name, &root)?;
     if gathered.is_empty && setup.plugins.is_empty() {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "there is nothing to import in {}",
             setup.dir.display()
         ))
-        .advise("check --from and --scope"));
+        .hint("check --from and --scope"));
     }
 
     let text = if root.join(MANIFEST).exists() {

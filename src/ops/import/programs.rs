@@ -159,8 +159,9 @@ fn replace_word(command: &str, word: &str, replacement: &str) -> Result<String> 
             )
         })
         .collect();
-    let pattern = regex_lite::Regex::new(&format!(r#"{spelled}["']?"#))
-        .map_err(|error| Error::new(format!("cannot rewrite the hook `{command}`: {error}")))?;
+    let pattern = regex_lite::Regex::new(&format!(r#"{spelled}["']?"#)).map_err(|error| {
+        Error::unsorted(format!("cannot rewrite the hook `{command}`: {error}"))
+    })?;
     Ok(pattern
         .replace_all(command, regex_lite::NoExpand(replacement))
         .into_owned())

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{Library, PinRecord, Watch};
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
+use crate::base::wording::choices;
 use crate::base::{embedded, files, limits, parallel};
 use crate::model::id::CommitId;
 use crate::model::lock::{Integrity, LockedPlugin, LockedSpace, Revision, SpaceKey};
@@ -52,11 +53,11 @@ impl Library<'_> {
                 .filter(|_| pin.revision == Revision::Dev)
                 && watch.folder.dir != self.folder(pin)?.dir
             {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "another folder, {}, is also called `{key}`",
                     watch.folder.dir.display()
                 ))
-                .advise("rename one of the two"));
+                .hint("rename one of the two"));
             }
             return Ok(found.description.clone());
         }
@@ -118,12 +119,12 @@ impl Library<'_> {
             }
         };
         let listing = listing.ok_or_else(|| {
-            Error::new(format!(
+            Error::unsorted(format!(
                 "the commit {} has no space at `{}`",
                 commit.short(),
                 pin.path
             ))
-            .advise("check the id, and that its space.toml is committed")
+            .hint("check the id, and that its space.toml is committed")
         })?;
         let inventory = Inventory::new(listing.carried, Some(&volume.repo))?;
         let snapshot = inventory.hash();
@@ -139,11 +140,11 @@ impl Library<'_> {
                     && (pin.source.is_some()
                         || !integrity::commit_matches(&listing.stored, expected)?) =>
             {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "integrity mismatch: the lock has {expected}, but the commit {} holds {actual}",
                     commit.short()
                 ))
-                .advise(format!(
+                .hint(format!(
                     "restore asp-lock.json from version control, or pin afresh with `asp upgrade {}`",
                     pin.id
                 )));
@@ -168,10 +169,10 @@ impl Library<'_> {
     }
 
     fn read_builtin(&self, pin: &Pin) -> Result<Found> {
-        let entries = embedded::builtin_space(pin.id.as_str());
+        let entries = crate::store::builtin::files(pin.id.as_str());
         if entries.is_empty() {
-            return Err(Error::new("there is no such built-in space")
-                .advise(choices(pin.id.as_str(), embedded::builtin_names())));
+            return Err(Error::unsorted("there is no such built-in space")
+                .hint(choices(pin.id.as_str(), crate::store::builtin::names())));
         }
         let inventory = Inventory::new(entries, None)?;
         // It changes with asp itself, and teammates on other releases must agree on the lock.
@@ -254,7 +255,7 @@ impl Library<'_> {
         let mut writes = Vec::new();
         for key in &keys {
             let found = all.get_mut(key).ok_or_else(|| {
-                Error::new(format!("{key} was not resolved")).advise("run `asp install`")
+                Error::unsorted(format!("{key} was not resolved")).hint("run `asp install`")
             })?;
             if found.stored.space.survey.is_none() {
                 let content = found

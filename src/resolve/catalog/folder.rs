@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::content::{Found, Pending};
 use super::{Library, PinRecord};
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::home::Area;
+use crate::base::wording::choices;
 use crate::model::lock::{Integrity, Revision};
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::resolve::registry::space_path;
@@ -149,7 +150,7 @@ impl Library<'_> {
 }
 
 fn no_space_at(dir: &Path, pin: &Pin) -> Error {
-    let error = Error::new(format!("there is no {SPACE_MANIFEST} in {}", dir.display()));
+    let error = Error::unsorted(format!("there is no {SPACE_MANIFEST} in {}", dir.display()));
     let neighbours = dir
         .parent()
         .and_then(|parent| files::children(parent).ok())
@@ -164,7 +165,7 @@ fn no_space_at(dir: &Path, pin: &Pin) -> Error {
     } else {
         ""
     };
-    error.advise(format!(
+    error.hint(format!(
         "{}. `asp spaces init {}{place}` creates one",
         choices(pin.id.as_str(), names),
         pin.id

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::{Library, Reach};
-use crate::base::error::{Error, Result, abridged, choices};
+use crate::base::error::{Error, Result};
+use crate::base::wording::{abridged, choices};
 use crate::model::id::{CommitId, Id};
 use crate::model::lock::Revision;
 use crate::model::reference::{Place, Selector, SpaceRef};
@@ -20,10 +21,10 @@ impl<'a> Library<'a> {
             (Place::Project, _) => Ok(plain(Revision::Project)),
             (Place::Builtin, _) => Ok(plain(Revision::Builtin)),
             (_, Selector::Dev) => Ok(plain(Revision::Dev)),
-            _ if self.reach == Reach::Pinned => Err(Error::new(
+            _ if self.reach == Reach::Pinned => Err(Error::unsorted(
                 "the lock has no pin for it, and --locked or --frozen forbids making one",
             )
-            .advise("run `asp install` and commit asp-lock.json")),
+            .hint("run `asp install` and commit asp-lock.json")),
             (Place::Source(name), Selector::Head) => {
                 let source = self.source(name)?;
                 self.sources.pin(
@@ -53,7 +54,7 @@ impl<'a> Library<'a> {
 
     fn source(&self, name: &Id) -> Result<&Source> {
         self.declared.get(name).ok_or_else(|| {
-            Error::new(format!("there is no source `{name}` under [sources]")).advise(format!(
+            Error::unsorted(format!("there is no source `{name}` under [sources]")).hint(format!(
                 "add one with `asp add URL`. {}",
                 choices(name.as_str(), self.declared.keys())
             ))
@@ -145,7 +146,7 @@ impl<'a> Library<'a> {
             return Err(if releases.is_empty() {
                 error
             } else {
-                error.advise(advice)
+                error.hint(advice)
             });
         };
         let release = releases
@@ -164,22 +165,22 @@ impl<'a> Library<'a> {
     fn no_release(&self, reference: &SpaceRef, releases: &[Release], why: &str) -> Error {
         let id = &reference.id;
         if !releases.is_empty() {
-            return Error::new(why).advise(format!(
+            return Error::unsorted(why).hint(format!(
                 "`{id}` has these versions: {}",
                 abridged(releases.iter().map(|release| &release.version))
             ));
         }
         if let Place::Source(_) = reference.place {
-            return Error::new("its repository has no version tags")
-                .advise("leave the selector out, or give `@git:COMMIT`");
+            return Error::unsorted("its repository has no version tags")
+                .hint("leave the selector out, or give `@git:COMMIT`");
         }
         match self.registry_spaces() {
-            Ok(known) if known.iter().all(|name| name != id.as_str()) => Error::new(format!(
+            Ok(known) if known.iter().all(|name| name != id.as_str()) => Error::unsorted(format!(
                 "the registry {} has no space `{id}`",
                 self.registry.name()
             ))
-            .advise(choices(id.as_str(), known)),
-            Ok(_) => Error::new(format!("`{id}` has no releases")).advise(format!(
+            .hint(choices(id.as_str(), known)),
+            Ok(_) => Error::unsorted(format!("`{id}` has no releases")).hint(format!(
                 "publish one with `asp repo publish {id} --tag v1.0.0`, or use `@dev`"
             )),
             Err(error) => error,

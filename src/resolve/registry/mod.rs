@@ -75,11 +75,11 @@ impl<'a> Registry<'a> {
     pub fn working_tree(&self) -> Result<&Path> {
         match &self.location {
             Location::Local(dir) => self.repo().map(|_| dir.as_path()),
-            Location::Remote(mirror) => Err(Error::new(format!(
+            Location::Remote(mirror) => Err(Error::unsorted(format!(
                 "the registry {} has no working tree on this machine",
                 mirror.url
             ))
-            .advise("select a release such as `@stable`, or pass a checkout with --registry DIR")),
+            .hint("select a release such as `@stable`, or pass a checkout with --registry DIR")),
         }
     }
 
@@ -150,7 +150,7 @@ impl<'a> Registry<'a> {
             .args(what);
         match fetch.remote("Fetching the registry", None)? {
             Err(complaint) if complaint.contains("would clobber existing tag") => {
-                Err(Error::new(format!(
+                Err(Error::unsorted(format!(
                     "a tag in {} differs from its remote's: {complaint}",
                     dir.display()
                 )))
@@ -170,8 +170,7 @@ impl<'a> Registry<'a> {
     /// Held while a checkout's refs change.
     pub fn lock(&self) -> Result<FileLock> {
         let name = crate::base::digest::name_of(Path::new(&self.name()));
-        FileLock::named(
-            self.ctx,
+        self.ctx.lock_named(
             &name,
             Sharing::Exclusive,
             &format!("the registry {}", self.name()),
@@ -185,8 +184,8 @@ impl<'a> Registry<'a> {
             Location::Remote(mirror) => mirror.tip(None)?,
         };
         head.ok_or_else(|| {
-            Error::new(format!("the registry {} has no commits", self.name()))
-                .advise("commit a space to it first")
+            Error::unsorted(format!("the registry {} has no commits", self.name()))
+                .hint("commit a space to it first")
         })
     }
 
@@ -196,11 +195,11 @@ impl<'a> Registry<'a> {
             return Ok(volume);
         }
         let missing = |help: &str| {
-            Error::new(format!(
+            Error::unsorted(format!(
                 "the registry {} has no commit {commit}",
                 self.name()
             ))
-            .advise(help)
+            .hint(help)
         };
         if self.ctx.offline {
             return Err(missing("run the command once without --offline"));
@@ -251,8 +250,8 @@ impl<'a> Registry<'a> {
             .repo()?
             .reference(&format!("refs/tags/{}", release.tag))?)
         .ok_or_else(|| {
-            Error::new(format!("the tag {} was just deleted", release.tag))
-                .advise("run the command again")
+            Error::unsorted(format!("the tag {} was just deleted", release.tag))
+                .hint("run the command again")
         })
     }
 

@@ -102,8 +102,8 @@ impl<'a> Transaction<'a> {
             .args(["symbolic-ref", "--quiet", "HEAD"])
             .answer()?;
         let branch = branch.ok_or_else(|| {
-            Error::new(format!("{} is on no branch", self.top.display()))
-                .advise("check one out there")
+            Error::unsorted(format!("{} is on no branch", self.top.display()))
+                .hint("check one out there")
         })?;
         self.working_tags()?;
         let before = self.registry.head()?;
@@ -221,14 +221,14 @@ impl<'a> Transaction<'a> {
             .next()
             .map(str::to_owned));
         let remote = remote.ok_or_else(|| {
-            Error::new("the registry has no remote to push to").advise(format!(
+            Error::unsorted("the registry has no remote to push to").hint(format!(
                 "run `git remote add origin URL` in {}",
                 self.top.display()
             ))
         })?;
         if self.ctx.offline {
             return Err(
-                Error::new("--offline forbids pushing").advise("leave out --offline or --push")
+                Error::unsorted("--offline forbids pushing").hint("leave out --offline or --push")
             );
         }
         let mut refspecs = vec![format!(
@@ -260,10 +260,10 @@ impl<'a> Transaction<'a> {
                 .iter()
                 .any(|sign| complaint.contains(sign))
             {
-                return Error::new(format!(
+                return Error::unsorted(format!(
                     "another publisher pushed first, so nothing was published, here or on the remote:\n{complaint}"
                 ))
-                .advise(format!(
+                .hint(format!(
                     "run `git -C {} pull --rebase --tags`, then this command again",
                     crate::base::shell::quote(&self.top.to_string_lossy())
                 ));

@@ -42,7 +42,7 @@ impl Catalog for World {
                 .releases(reference)?
                 .into_iter()
                 .find(suits)
-                .ok_or_else(|| Error::new("no match"))?,
+                .ok_or_else(|| Error::unsorted("no match"))?,
         )
     }
 

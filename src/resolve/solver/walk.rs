@@ -125,19 +125,19 @@ impl Walk<'_> {
                 .map(SpaceKey::as_str)
                 .collect();
             return Err(
-                Error::new(format!("dependency cycle: {}", cycle.join(" -> ")))
-                    .advise("remove one of these from `deps.spaces`"),
+                Error::unsorted(format!("dependency cycle: {}", cycle.join(" -> ")))
+                    .hint("remove one of these from `deps.spaces`"),
             );
         }
         if self.graph.nodes.contains_key(&key) {
             return Ok(key);
         }
         if self.open.len() >= limits::DEPENDENCY_DEPTH {
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "dependencies are nested deeper than the limit of {}",
                 limits::DEPENDENCY_DEPTH
             ))
-            .advise("flatten the chain"));
+            .hint("flatten the chain"));
         }
         let description = self.catalog.describe(&pin)?;
         let histories = self.previous.of_deps(self.catalog, &pin, &description)?;

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::marketplace;
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::syntax::JsonObject;
+use crate::base::wording::choices;
 use crate::model::id::{Id, InnerPath};
 use crate::model::lock::Layout;
 use crate::model::space_manifest::SPACE_MANIFEST;
@@ -113,11 +114,11 @@ impl<'a> Shelf<'a> {
             .find(|offer| offer.name == *name)
             .or_else(|| offers.iter().find(|offer| offer.answers_to(name)));
         found.cloned().ok_or_else(|| {
-            Error::new(format!(
+            Error::unsorted(format!(
                 "{} has no space, plugin or skill named `{name}`",
                 self.source.git
             ))
-            .advise(choices(
+            .hint(choices(
                 name.as_str(),
                 offers.iter().map(|offer| &offer.name),
             ))
@@ -143,8 +144,8 @@ impl<'a> Shelf<'a> {
             .find(&self.base)?
             .filter(|item| item.mode == Mode::Folder)
             .ok_or_else(|| {
-                Error::new(format!("{} has no folder `{}`", self.source.git, self.base))
-                    .advise("check the path and the ref")
+                Error::unsorted(format!("{} has no folder `{}`", self.source.git, self.base))
+                    .hint("check the path and the ref")
             })?;
         let mut survey = Survey::default();
         self.survey(&top, &self.base, 0, &mut survey)?;
@@ -198,11 +199,11 @@ impl<'a> Shelf<'a> {
     ) -> Result<()> {
         survey.folders += 1;
         if survey.folders > MOST_FOLDERS {
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "{} has more than {MOST_FOLDERS} folders",
                 self.source.git
             ))
-            .advise("name a folder in it with `path`"));
+            .hint("name a folder in it with `path`"));
         }
         let items = self.volume.list(folder)?;
         let has = |name: &str| items.iter().any(|item| item.name == name);

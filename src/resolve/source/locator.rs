@@ -48,10 +48,10 @@ pub(crate) fn parse(ctx: &Context, text: &str, reference: Option<GitRef>) -> Res
     }
     let text = expand_shorthand(text);
     if !text.is_empty() && !text.contains(':') && !text.starts_with('-') && !local.exists() {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "`{text}` is neither a folder nor a repository's address"
         ))
-        .advise(
+        .hint(
             "write `owner/repo NAME --ref REF`, or give a git URL or a browser's link to a folder",
         ));
     }

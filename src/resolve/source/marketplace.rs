@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::discover::{Location, Offer};
 use crate::base::error::Result;
+use crate::base::invalid::Invalid;
 use crate::base::syntax::{self, JsonObject};
 use crate::model::id::{Id, InnerPath};
 use crate::model::lock::Layout;
-use crate::model::text::Invalid;
 use crate::model::url::GitUrl;
 
 /// In order of preference.

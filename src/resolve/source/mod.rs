@@ -90,8 +90,8 @@ impl<'a> Sources<'a> {
             .transpose()?
             .flatten();
         volume.ok_or_else(|| {
-            Error::new(format!("the mirror of {url} is damaged"))
-                .advise("run `asp verify --repair`")
+            Error::unsorted(format!("the mirror of {url} is damaged"))
+                .hint("run `asp verify --repair`")
         })
     }
 
@@ -113,10 +113,10 @@ impl<'a> Sources<'a> {
         let (repository, commit, path) = match offer.location {
             Location::Here(path) => (None, volume.commit.clone(), path),
             Location::Elsewhere { url, .. } if url.is_local() && !source.git.is_local() => {
-                return Err(Error::new(format!(
+                return Err(Error::unsorted(format!(
                     "the entry `{id}` points at {url}, a place on this machine"
                 ))
-                .advise("add that repository yourself if you trust it"));
+                .hint("add that repository yourself if you trust it"));
             }
             Location::Elsewhere {
                 url,
@@ -128,8 +128,8 @@ impl<'a> Sources<'a> {
             }
             Location::Refused(why) => {
                 return Err(
-                    Error::new(format!("the entry `{id}` cannot be used: {why}"))
-                        .advise("add the plugin's own git repository instead"),
+                    Error::unsorted(format!("the entry `{id}` cannot be used: {why}"))
+                        .hint("add the plugin's own git repository instead"),
                 );
             }
         };
@@ -215,11 +215,11 @@ fn graft_listed_files(volume: &GitVolume, plugin: &Path, listing: &mut Listing) 
             }
         }
         if listing.carried.len() > limits::SPACE_FILES {
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "the plugin lists more than {} files",
                 limits::SPACE_FILES
             ))
-            .advise("add single skills instead"));
+            .hint("add single skills instead"));
         }
     }
     Ok(())

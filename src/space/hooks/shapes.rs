@@ -7,9 +7,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Event, HOOKS_JSON, HOOKS_TOML, Handler, Hook, command_kind};
-use crate::base::error::{Error, Result, choices};
+use crate::base::error::{Error, Result};
 use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
+use crate::base::wording::choices;
 use crate::model::id::InnerPath;
 use crate::model::options::HarnessId;
 use crate::space::permissions::tool_name;
@@ -148,7 +149,7 @@ fn convert(
     for (under, mut entry) in entries {
         // In the original's third shape, `matcher` holds the event.
         let event = (under.or(entry.event).or_else(|| entry.matcher.take())).ok_or_else(|| {
-            Error::new("a hook has no `event`").advise("add one, such as `pre_tool_use`")
+            Error::unsorted("a hook has no `event`").hint("add one, such as `pre_tool_use`")
         })?;
         let event = Event::parse(&event);
         let mut matcher = entry.matcher;
@@ -191,10 +192,10 @@ fn convert(
                     .as_deref()
                     .is_none_or(|command| command.trim().is_empty())
             {
-                return Err(
-                    Error::new(format!("a `{event}` hook has no `script` or `command`"))
-                        .advise("say what it should run"),
-                );
+                return Err(Error::unsorted(format!(
+                    "a `{event}` hook has no `script` or `command`"
+                ))
+                .hint("say what it should run"));
             }
             hooks.push(Hook {
                 event: event.clone(),

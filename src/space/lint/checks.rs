@@ -49,11 +49,11 @@ impl Check<'_> {
                     Code::Malformed
                 },
                 &fault.file,
-                fault.error.with_advice(),
+                fault.error.with_hints(),
             );
         }
         for (file, error) in self.member.unusable_skills() {
-            self.report(Code::SkillFrontmatter, file, error.with_advice());
+            self.report(Code::SkillFrontmatter, file, error.with_hints());
         }
         for remark in space.left_out.iter().chain(&contents.remarks) {
             self.report(Code::PassedOver, "", remark);
@@ -178,7 +178,7 @@ impl Check<'_> {
             .iter()
             .filter_map(|rule| crate::harness::hook::rule::Rule::parse(rule).check().err())
         {
-            self.report(Code::Malformed, SPACE_MANIFEST, error.with_advice());
+            self.report(Code::Malformed, SPACE_MANIFEST, error.with_hints());
         }
     }
 
@@ -213,7 +213,7 @@ impl Check<'_> {
             let text = match space.text(&file) {
                 Ok(text) => text,
                 Err(error) => {
-                    self.report(Code::Malformed, &file, error.with_advice());
+                    self.report(Code::Malformed, &file, error.with_hints());
                     continue;
                 }
             };

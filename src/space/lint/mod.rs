@@ -8,8 +8,9 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::base::error::{Result, abridged};
+use crate::base::error::Result;
 use crate::base::parallel;
+use crate::base::wording::abridged;
 use crate::model::filter::Kind;
 use crate::model::lock::SpaceKey;
 use crate::space::compose::{Composition, Member};

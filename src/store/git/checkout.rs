@@ -1,13 +1,13 @@
 //! A user's working tree, read without touching its index.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use super::Git;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::files;
+use crate::base::os;
 
 pub(crate) struct Checkout<'a> {
     ctx: &'a Context,
@@ -20,11 +20,11 @@ impl<'a> Checkout<'a> {
             .args(["rev-parse", "--show-toplevel"])
             .attempt()?;
         let top = top.map_err(|complaint| {
-            Error::new(format!(
+            Error::unsorted(format!(
                 "{} is not in a git repository: {complaint}",
                 dir.display()
             ))
-            .advise("change to one")
+            .hint("change to one")
         })?;
         Ok(Self {
             ctx,
@@ -102,15 +102,15 @@ impl<'a> Checkout<'a> {
                 .input(unwatched.join(&0))
                 .run()?;
         }
-        let excluded = repositories
-            .iter()
-            .map(|path| OsString::from_vec([b":(exclude,literal)", &path[..]].concat()));
+        let excluded = repositories.iter().map(|path| {
+            os::bytes::to_name(&[b":(exclude,literal)", &path[..]].concat()).to_owned()
+        });
         let added = git
             .clone()
             .args(["add", "--all", "--sparse", "--", "."])
             .args(excluded)
             .run();
-        added.map_err(|error| error.advise("make that file readable, or have git ignore it"))?;
+        added.map_err(|error| error.hint("make that file readable, or have git ignore it"))?;
         let repositories = repositories
             .iter()
             .chain(&submodules)
@@ -134,7 +134,7 @@ impl<'a> Checkout<'a> {
                 "--exclude-standard",
             ])
             .run()?;
-        let on_disk = |path: &[u8]| self.top.join(OsStr::from_bytes(path));
+        let on_disk = |path: &[u8]| self.top.join(os::bytes::to_name(path));
         let mut found = Oddities::default();
         // `? PATH` if untracked, and otherwise `TAG MODE ID STAGE<tab>PATH`.
         for line in listed.split(|byte| *byte == 0) {

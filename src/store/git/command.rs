@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::model::url::GitUrl;
 
 /// A git hook exports these, and they would turn every command to the hook's repository.
@@ -103,7 +104,7 @@ impl<'a> Git<'a> {
             command.env_remove(name);
         }
         if self.own_group {
-            std::os::unix::process::CommandExt::process_group(&mut command, 0);
+            os::process::use_own_group(&mut command);
         }
         // Complaints are matched by their English wording.
         command
@@ -156,7 +157,7 @@ impl<'a> Git<'a> {
                 .first()
                 .map(|verb| verb.display().to_string())
                 .unwrap_or_default();
-            Error::new(format!(
+            Error::unsorted(format!(
                 "`git {verb}` failed in {}: {complaint}",
                 self.dir.display()
             ))
@@ -234,7 +235,7 @@ impl<'a> Git<'a> {
             return Error::from(std::io::Error::new(ErrorKind::StorageFull, complaint))
                 .context(format!("cannot fetch {what}"));
         }
-        Error::new(format!("cannot reach {what}: {complaint}")).advise(if needs_login(complaint) {
+        Error::unsorted(format!("cannot reach {what}: {complaint}")).hint(if needs_login(complaint) {
             "git needs a login for it: set up a credential helper or an SSH key, and check with `git ls-remote URL`"
         } else {
             "check the URL and your connection with `git ls-remote URL`"
@@ -263,7 +264,7 @@ fn trimmed(output: &[u8]) -> String {
 fn cannot_start(error: std::io::Error) -> Error {
     match error.kind() {
         ErrorKind::NotFound => {
-            Error::new("git is not installed").advise("install git and put it on PATH")
+            Error::unsorted("git is not installed").hint("install git and put it on PATH")
         }
         _ => Error::from(error).context("cannot start git"),
     }

@@ -92,10 +92,11 @@ impl<'a> Mirror<'a> {
             return Err(self.failure(&complaint));
         }
         if let Some(reference) = reference {
-            return Err(
-                Error::new(format!("{} has no branch or tag `{reference}`", self.url))
-                    .advise("list them with `git ls-remote URL`"),
-            );
+            return Err(Error::unsorted(format!(
+                "{} has no branch or tag `{reference}`",
+                self.url
+            ))
+            .hint("list them with `git ls-remote URL`"));
         }
         // A new bare repository's HEAD often names `master` while everybody pushes `main`.
         for branch in ["refs/heads/main", "refs/heads/master", "refs/heads/trunk"] {
@@ -103,8 +104,10 @@ impl<'a> Mirror<'a> {
                 return Ok(());
             }
         }
-        Err(Error::new(format!("{} has no default branch", self.url))
-            .advise("push a first commit to it"))
+        Err(
+            Error::unsorted(format!("{} has no default branch", self.url))
+                .hint("push a first commit to it"),
+        )
     }
 
     /// Asks for a commit by its id, which also finds one that no ref leads to any more.
@@ -116,13 +119,15 @@ impl<'a> Mirror<'a> {
 
     fn fetch(&self, refspecs: &[String]) -> Result<Outcome> {
         if self.ctx.offline {
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "{} must be fetched first, and --offline forbids that",
                 self.url
             ))
-            .advise("run the command once without --offline"));
+            .hint("run the command once without --offline"));
         }
-        let _lock = FileLock::named(self.ctx, &self.name, Sharing::Exclusive, self.url.as_str())?;
+        let _lock = self
+            .ctx
+            .lock_named(&self.name, Sharing::Exclusive, self.url.as_str())?;
         let dir = self.dir();
         if dir.is_dir() {
             remove_leftovers(&dir)?;
@@ -166,28 +171,28 @@ impl<'a> Mirror<'a> {
 
     fn failure(&self, complaint: &str) -> Error {
         if complaint.contains("mismatched algorithms") {
-            return Error::new(format!(
+            return Error::unsorted(format!(
                 "{} is a SHA-256 repository, which asp cannot read",
                 self.url
             ))
-            .advise("keep spaces in a SHA-1 repository");
+            .hint("keep spaces in a SHA-1 repository");
         }
         if complaint.contains("on the remote side") {
-            return Error::new(format!(
+            return Error::unsorted(format!(
                 "{} lacks some of its own objects: {complaint}",
                 self.url
             ))
-            .advise("run `git fsck` there, or tell its owner");
+            .hint("run `git fsck` there, or tell its owner");
         }
         if ["bad object", "corrupt", "not a git repository: '"]
             .iter()
             .any(|sign| complaint.contains(sign))
         {
-            return Error::new(format!(
+            return Error::unsorted(format!(
                 "the mirror {} is damaged: {complaint}",
                 self.dir().display()
             ))
-            .advise("run `asp verify --repair`");
+            .hint("run `asp verify --repair`");
         }
         Git::unreachable(&self.url, complaint)
     }

@@ -2,13 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fmt::Display;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use gix::objs::tree::EntryKind;
 
 use crate::base::error::{Error, Result};
+use crate::base::os;
 use crate::base::{files, limits};
 use crate::model::id::CommitId;
 use crate::store::volume::{Content, Item, Mode, Volume};
@@ -34,8 +34,8 @@ impl Repo {
         };
         refuse_unreadable_formats(dir, &git_dir)?;
         let objects = opened.map_err(|error| {
-            Error::new(format!("{} is not a usable git repository: {error}", dir.display()))
-                .advise("check the path; `asp repo init` creates a registry, and `asp verify --repair` replaces a damaged mirror")
+            Error::unsorted(format!("{} is not a usable git repository: {error}", dir.display()))
+                .hint("check the path; `asp repo init` creates a registry, and `asp verify --repair` replaces a damaged mirror")
         })?;
         Ok(Self {
             objects: Rc::new(objects),
@@ -44,8 +44,8 @@ impl Repo {
     }
 
     fn damaged(&self, error: impl Display) -> Error {
-        Error::new(format!("cannot read the git repository {}: {error}", self.dir.display()))
-            .advise("`asp verify --repair` replaces a damaged mirror; check a repository of your own with `git fsck`")
+        Error::unsorted(format!("cannot read the git repository {}: {error}", self.dir.display()))
+            .hint("`asp verify --repair` replaces a damaged mirror; check a repository of your own with `git fsck`")
     }
 
     pub fn has_remote(&self) -> bool {
@@ -116,8 +116,10 @@ impl Repo {
                 {
                     Some(Ok(id)) => id,
                     Some(Err(())) => {
-                        return Err(Error::new(format!("the commit `{commit}` is ambiguous"))
-                            .advise("give more digits"));
+                        return Err(
+                            Error::unsorted(format!("the commit `{commit}` is ambiguous"))
+                                .hint("give more digits"),
+                        );
                     }
                     None => return Ok(None),
                 }
@@ -131,7 +133,8 @@ impl Repo {
             return Ok(None);
         };
         let found = (object.peel_to_commit()).map_err(|_| {
-            Error::new(format!("`{commit}` is not a commit")).advise("copy the id from `git log`")
+            Error::unsorted(format!("`{commit}` is not a commit"))
+                .hint("copy the id from `git log`")
         })?;
         Ok(Some(GitVolume {
             tree: found.tree_id().map_err(|e| self.damaged(e))?.detach(),
@@ -189,20 +192,18 @@ fn refuse_unreadable_formats(dir: &Path, git_dir: &Path) -> Result<()> {
         .to_lowercase()
         .replace([' ', '\t'], "");
     if config.contains("refstorage=reftable") {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{} keeps its refs in a reftable, which asp cannot read",
             dir.display()
         ))
-        .advise(
-            "run `git refs migrate --ref-format=files` there, or name it in `[registry] url`",
-        ));
+        .hint("run `git refs migrate --ref-format=files` there, or name it in `[registry] url`"));
     }
     if config.contains("objectformat=sha256") {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "{} is a SHA-256 repository, which asp cannot read",
             dir.display()
         ))
-        .advise("keep spaces in a SHA-1 repository (`git init --object-format=sha1`)"));
+        .hint("keep spaces in a SHA-1 repository (`git init --object-format=sha1`)"));
     }
     Ok(())
 }
@@ -231,7 +232,7 @@ impl GitVolume {
         let mut items = Vec::new();
         for entry in tree.iter() {
             let entry = entry.map_err(|e| self.repo.damaged(e))?;
-            let name = OsStr::from_bytes(entry.filename());
+            let name = os::bytes::to_name(entry.filename());
             if wanted(name) {
                 let mode = match entry.mode().kind() {
                     EntryKind::Tree => Mode::Folder,

@@ -254,8 +254,8 @@ fn given_settings(ctx: &Context, given: &str) -> Result<JsonObject> {
     }
     let file = ctx.absolute(Path::new(given));
     let text = files::read_text(&file, limits::CONFIG_BYTES)?.ok_or_else(|| {
-        Error::new(format!("--settings: there is no file {}", file.display()))
-            .advise("give a JSON file, or JSON text")
+        Error::unsorted(format!("--settings: there is no file {}", file.display()))
+            .hint("give a JSON file, or JSON text")
     })?;
     syntax::jsonc(&file, &text).map_err(Error::without_snippet)
 }

@@ -108,16 +108,18 @@ fn user_config(launch: &Launch, user: &Path) -> Result<JsonObject> {
     }
     if let Some(name) = &launch.target.codex.profile {
         let file = user.join(format!("{name}.{CONFIG}"));
-        let profile =
-            match tables.get(name).and_then(Value::as_object) {
-                _ if !name.contains('/') && file.exists() => syntax::read_settings(&file)?,
-                Some(table) => table.clone(),
-                None => {
-                    return Err(Error::new(format!("Codex has no profile `{name}`")).advise(
-                        format!("create {}, or remove `codex.profile`", file.display()),
-                    ));
-                }
-            };
+        let profile = match tables.get(name).and_then(Value::as_object) {
+            _ if !name.contains('/') && file.exists() => syntax::read_settings(&file)?,
+            Some(table) => table.clone(),
+            None => {
+                return Err(
+                    Error::unsorted(format!("Codex has no profile `{name}`")).hint(format!(
+                        "create {}, or remove `codex.profile`",
+                        file.display()
+                    )),
+                );
+            }
+        };
         merge(&mut config, profile);
     }
     Ok(config)

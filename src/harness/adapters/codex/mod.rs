@@ -152,8 +152,8 @@ fn uses_app_server(ctx: &Context) -> Result<bool> {
     match ctx.var(TRANSPORT) {
         None | Some("app-server") => Ok(true),
         Some("exec") => Ok(false),
-        Some(other) => Err(Error::new(format!("{TRANSPORT} is `{other}`"))
-            .advise("set it to `app-server` or `exec`")),
+        Some(other) => Err(Error::unsorted(format!("{TRANSPORT} is `{other}`"))
+            .hint("set it to `app-server` or `exec`")),
     }
 }
 
@@ -189,7 +189,7 @@ fn set(config: &mut JsonObject, path: &[&str], value: impl serde::Serialize) -> 
 
 fn to_toml(value: &impl serde::Serialize) -> Result<String> {
     toml::to_string(value).map_err(|error| {
-        Error::new(format!("cannot write Codex's configuration: {error}"))
-            .advise("remove `null` values from it")
+        Error::unsorted(format!("cannot write Codex's configuration: {error}"))
+            .hint("remove `null` values from it")
     })
 }

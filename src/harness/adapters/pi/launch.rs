@@ -192,16 +192,15 @@ pub(super) fn runner(
             .is_some_and(|(provider, id)| !provider.is_empty() && !id.is_empty())
     }) {
         return Err(
-            Error::new(format!("the model `{model}` does not name its provider")).advise(
-                "pi-sdk takes --model provider:model, such as `anthropic:claude-sonnet-4-5`",
-            ),
+            Error::unsorted(format!("the model `{model}` does not name its provider"))
+                .hint("pi-sdk takes --model provider:model, such as `anthropic:claude-sonnet-4-5`"),
         );
     }
     if let Some(argument) = launch.user_args(None).first() {
-        return Err(Error::new(format!(
+        return Err(Error::unsorted(format!(
             "pi-sdk has no command line to give `{argument}` to"
         ))
-        .advise("use --harness pi"));
+        .hint("use --harness pi"));
     }
     let request = serde_json::json!({
         "sdk": package.map(|package| package.entry()),

@@ -1,6 +1,5 @@
 //! Finds Pi's package, and a JavaScript runtime that is new enough for it.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use semver::Version;
@@ -10,6 +9,7 @@ use crate::base::context::Context;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
+use crate::base::os;
 use crate::base::{files, syntax};
 use crate::harness::profile::Profile;
 use crate::harness::program::{self, Program};
@@ -75,8 +75,8 @@ pub(super) fn program(
     let package = match Package::around(&path)? {
         Some(package) => package,
         None if needs_sdk => {
-            return Err(Error::new(format!("{} is not part of Pi's npm package, which has the SDK", path.display()))
-                .advise("run `asp harnesses install pi-sdk`, or name the package's folder with ASP_PI_SDK_ROOT"));
+            return Err(Error::unsorted(format!("{} is not part of Pi's npm package, which has the SDK", path.display()))
+                .hint("run `asp harnesses install pi-sdk`, or name the package's folder with ASP_PI_SDK_ROOT"));
         }
         None => return Ok(Some(Program::direct(path))),
     };
@@ -105,10 +105,10 @@ pub(super) fn program(
                 || "there is none".to_owned(),
                 |(_, version)| format!("this is {version}"),
             );
-            return Err(Error::new(format!(
+            return Err(Error::unsorted(format!(
                 "Pi needs Bun, or Node.js {needed} or newer, and {found}"
             ))
-            .advise("run `asp harnesses install pi`, which brings Bun along, or upgrade Node.js"));
+            .hint("run `asp harnesses install pi`, which brings Bun along, or upgrade Node.js"));
         }
     };
     let script = if path.is_dir() {
@@ -133,11 +133,11 @@ fn node(ctx: &Context) -> Result<Option<(PathBuf, Version)>> {
     let Some(node) = ctx.which("node") else {
         return Ok(None);
     };
-    let metadata = fs_err::metadata(&node)?;
+    let stamp = os::fs::Stamp::of(&fs_err::metadata(&node)?);
     let state = Digest::default()
         .add_path(&node)
-        .add(metadata.ctime().to_le_bytes())
-        .add(metadata.ino().to_le_bytes())
+        .add(stamp.changed.0.to_le_bytes())
+        .add(stamp.inode.to_le_bytes())
         .name();
     let memo = ctx.home.area(Area::Pins).join(format!("node-{state}"));
     if let Some(version) = syntax::read_cache(&memo)? {

@@ -1,0 +1,73 @@
+//! The signals that ask a process to end.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitCode, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use rustix::process::{Pid, Signal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+/// Makes Ctrl-C, SIGTERM and SIGHUP set `flag`, in place of ending this process.
+pub(crate) fn set_flag_on_termination(flag: &Arc<AtomicBool>) -> io::Result<()> {
+    for signal in termination_signals() {
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(())
+}
+
+/// Catches the signals that would end this process, to pass them on to a child.
+pub(crate) struct Forwarder(Signals);
+
+impl Forwarder {
+    /// Call this before the child starts, so that no signal falls between the two.
+    pub fn new() -> io::Result<Self> {
+        let mut signals = termination_signals();
+        signals.push(SIGQUIT);
+        Ok(Self(Signals::new(signals)?))
+    }
+
+    pub fn forward_to(mut self, child: &Child) -> io::Result<()> {
+        let pid = Pid::from_child(child);
+        std::thread::Builder::new().spawn(move || {
+            for signal in self.0.forever().filter_map(Signal::from_named_raw) {
+                if rustix::process::kill_process(pid, signal).is_err() {
+                    // The child has gone, and this process is about to follow.
+                    break;
+                }
+            }
+        })?;
+        Ok(())
+    }
+}
+
+/// Ends this process by the signal that ended a child, or else returns the child's exit code.
+pub(crate) fn exit_like(status: ExitStatus) -> io::Result<ExitCode> {
+    if let Some(signal) = status.signal() {
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
+    let code = status.code().and_then(|code| u8::try_from(code).ok());
+    Ok(code.map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+fn termination_signals() -> Vec<i32> {
+    let mut signals = vec![SIGINT, SIGTERM];
+    if !ignores_hangups() {
+        signals.push(SIGHUP);
+    }
+    signals
+}
+
+/// Whether `nohup` started this process. Only Linux tells without unsafe code.
+fn ignores_hangups() -> bool {
+    let Ok(status) = std::fs::read_to_string("/proc/self/status") else {
+        return false;
+    };
+    let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigIgn:")) else {
+        return false;
+    };
+    // The mask's lowest bit stands for signal 1, which is SIGHUP.
+    u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask & 1 == 1)
+}

@@ -34,9 +34,6 @@ mod mcp;
 
 mod cli;
 
-#[cfg(test)]
-mod fuzz;
-
 pub use base::context::Context;
 pub use base::error::{Error, ErrorKind, Result};
 #[doc(hidden)]

@@ -350,3 +350,22 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, text_of};
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn command_lines(text in text_of("\"¦'¦`¦$(¦(¦)¦\\¦<<¦>¦&¦;¦|¦#¦sh -c ¦eval ¦sudo ¦-u¦find -exec ¦A=1¦${R}¦$R¦Bash(¦*")) {
+                let line = format!("mv a b\n{text}");
+                for line in [protect_variable(&line, "R"), line] {
+                    prop_assert_eq!(&Script::parse(&line).commands[0], &["mv", "a", "b"]);
+                }
+            }
+    }
+}

@@ -103,7 +103,7 @@ pub(super) fn print_diffs(diffs: &[TargetDiff]) {
                     Vec::from_iter(versions).join(" -> ")
                 ),
             );
-            let row = |item: &diff::Item| {
+            let row = |item: &diff::DiffItem| {
                 (
                     mark(item.r#type).0,
                     [

@@ -10,9 +10,9 @@ use super::output::{self, BOLD, DIM, GREEN, YELLOW};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::abridged;
+use crate::harness::HarnessId;
 use crate::harness::profile::Support;
 use crate::model::lock::SpaceKey;
-use crate::model::options::HarnessId;
 use crate::model::project::MANIFEST;
 use crate::ops::explain::{self, SpaceView, TargetView};
 
@@ -51,7 +51,7 @@ impl Explain {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let explanation = explain::explain(
             ctx,
-            &explain::Request {
+            &explain::ExplainOptions {
                 target: self.target.as_deref(),
                 harness: self.harness,
                 lint: !self.no_lint,

@@ -9,7 +9,7 @@ use super::output::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::abridged;
-use crate::model::options::HarnessId;
+use crate::harness::HarnessId;
 use crate::model::project::Project;
 use crate::ops::inspect;
 use crate::space::lint::{Finding, Severity};

@@ -9,16 +9,13 @@ use clap::{Args, Subcommand};
 use super::delegate::read_stdin;
 use super::output;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
-use crate::base::os;
+use crate::base::error::Result;
 use crate::base::syntax;
 use crate::delegate::jobs::worker::Active;
 use crate::delegate::review::gate;
-use crate::harness::bundle::SERVERS;
+use crate::harness::HarnessId;
 use crate::harness::hook;
-use crate::model::options::HarnessId;
 use crate::space::hooks::Event;
-use crate::space::servers::{ServerFile, expand_with_defaults};
 use crate::{Access, mcp};
 
 /// Serve delegation, review and jobs to an agent, as MCP tools over stdio
@@ -96,7 +93,9 @@ impl Internal {
                 &Event::parse(&event),
                 &read_stdin()?,
             )?),
-            Self::Serve { bundle, name } => return Err(serve(ctx, &bundle, &name)?),
+            Self::Serve { bundle, name } => {
+                match crate::harness::serve::exec(ctx, &bundle, &name)? {}
+            }
             Self::Worker { job, fork: true } => Active::fork(ctx, &job)?,
             Self::Worker { job, fork: false } => {
                 let (job, cancel) = (Active::adopt(&job)?, super::on_signals()?);
@@ -120,20 +119,4 @@ impl Internal {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// Returns only if the server cannot be started.
-fn serve(ctx: &Context, bundle: &Path, name: &str) -> Result<Error> {
-    let file: ServerFile = syntax::read_record(&bundle.join(SERVERS))?.unwrap_or_default();
-    let server = file.servers.get(name).ok_or_else(|| {
-        Error::unsorted(format!("{} has no MCP server `{name}`", bundle.display()))
-    })?;
-    let server = server.map_texts(|text| expand_with_defaults(text, |name| ctx.var(name)));
-    let mut command = std::process::Command::new(server.command.unwrap_or_default());
-    command
-        .args(server.args)
-        .envs(server.env)
-        .current_dir(ctx.absolute(Path::new(&server.cwd.unwrap_or_default())));
-    Ok(Error::from(os::process::exec(&mut command))
-        .context(format!("cannot start the MCP server `{name}`")))
 }

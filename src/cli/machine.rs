@@ -10,9 +10,9 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::variant_name;
 use crate::delegate::readiness;
+use crate::harness::HarnessId;
 use crate::harness::program;
-use crate::model::options::HarnessId;
-use crate::ops::doctor::{self, Check, HarnessReport, Status};
+use crate::ops::doctor::{self, Check, CheckStatus, HarnessReport};
 
 /// Check git, the harnesses, their logins, the store, the registry and the project
 #[derive(Args)]
@@ -30,7 +30,9 @@ impl Doctor {
             print_checks(&checks)
         })?;
         Ok(super::status(
-            checks.iter().all(|check| check.status != Status::Error),
+            checks
+                .iter()
+                .all(|check| check.status != CheckStatus::Error),
         ))
     }
 }
@@ -38,9 +40,9 @@ impl Doctor {
 fn print_checks(checks: &[Check]) {
     let rows = checks.iter().flat_map(|check| {
         let style = match check.status {
-            Status::Ok => GREEN,
-            Status::Warning => YELLOW,
-            Status::Error => RED,
+            CheckStatus::Ok => GREEN,
+            CheckStatus::Warning => YELLOW,
+            CheckStatus::Error => RED,
         };
         let fix = check
             .detail

@@ -60,8 +60,8 @@ mod tests {
     use clap::{Command, CommandFactory, Parser};
 
     use super::Cli;
-    use crate::harness;
-    use crate::model::options::HarnessId;
+
+    use crate::harness::HarnessId;
 
     /// Compares the end of a file, from `marker` on, with what the code gives. `UPDATE_DOCS=1` rewrites it.
     fn assert_generated(file: &str, marker: &str, generated: &str) {
@@ -192,7 +192,7 @@ mod tests {
     #[test]
     fn the_support_table_matches_the_adapters() {
         let table = |id: HarnessId| {
-            let profile = harness::adapter(id).profile();
+            let profile = id.adapter().profile();
             let rows: String = profile
                 .notes
                 .iter()
@@ -211,9 +211,12 @@ mod tests {
                 profile.tested.join(" and ")
             )
         };
-        let tables: String = HarnessId::ALL
+        let tables: String = HarnessId::all()
             .into_iter()
-            .filter(|id| *id != HarnessId::ClaudeAgentSdk)
+            .filter(|id| {
+                id.base() == *id
+                    || !std::ptr::eq(id.adapter().profile(), id.base().adapter().profile())
+            })
             .map(table)
             .collect();
         assert_generated(

@@ -13,7 +13,6 @@ mod manual;
 mod output;
 mod pool;
 mod project;
-mod relay;
 mod repo;
 mod review;
 mod run;
@@ -32,7 +31,7 @@ use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::delegate::pool::Edition;
-use crate::model::options::HarnessId;
+use crate::harness::HarnessId;
 use crate::model::project::Project;
 
 const COMPLETE: &str = "ASP_COMPLETE";
@@ -283,9 +282,10 @@ fn targets() -> ArgValueCandidates {
 
 fn harnesses() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
-        HarnessId::ALL
+        HarnessId::all()
+            .into_iter()
             .map(|id| CompletionCandidate::new(id.as_str()))
-            .into()
+            .collect()
     })
 }
 

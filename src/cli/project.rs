@@ -8,16 +8,16 @@ use super::output::{self, BOLD, GREEN, PLAIN, YELLOW};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::wording::{abridged, variant_name};
+use crate::harness::HarnessId;
 use crate::model::id::Id;
-use crate::model::options::HarnessId;
 use crate::model::project::{LOCK, MANIFEST};
 use crate::model::url::GitRef;
-use crate::ops::install::{self, Report};
+use crate::ops::install::{self, InstallReport};
 use crate::ops::{add, explain, scaffold, verify};
 use crate::resolve::solver::Unpin;
-use crate::resolve::source::discover::Offer;
+use crate::resolve::source::discover::Installable;
 use crate::space::compose::Member;
-use crate::space::grants::Power;
+use crate::space::grants::Grant;
 
 /// Create asp-targets.toml and a first space of the project's own
 #[derive(Args)]
@@ -44,7 +44,7 @@ impl Init {
                     .display()
             ),
         );
-        let ambient: indexmap::IndexSet<_> = HarnessId::ALL
+        let ambient: indexmap::IndexSet<_> = HarnessId::all()
             .into_iter()
             .flat_map(|harness| explain::ambient(&made.root, harness))
             .collect();
@@ -106,7 +106,7 @@ impl Install {
         };
         let report = install::install(
             &ctx,
-            &install::Request {
+            &install::InstallOptions {
                 targets: self.targets,
                 harness: self.harness,
                 unpin,
@@ -122,7 +122,7 @@ impl Install {
     }
 }
 
-fn print_installed(report: &Report) {
+fn print_installed(report: &InstallReport) {
     let row = |target: &install::Installed| {
         (
             GREEN,
@@ -194,14 +194,14 @@ impl Add {
                 print_offers(&offers, false)
             });
         }
-        let pick = |offers: &[Offer]| {
+        let pick = |offers: &[Installable]| {
             if ctx.attended {
                 ask(offers)
             } else {
                 Err(add::ambiguous(&self.what, offers))
             }
         };
-        let request = add::Request {
+        let request = add::AddOptions {
             what: &self.what,
             names: &self.names,
             target: self.target.as_deref(),
@@ -219,8 +219,8 @@ impl Add {
     }
 }
 
-fn print_offers(offers: &[Offer], numbered: bool) {
-    let name = |position: usize, offer: &Offer| {
+fn print_offers(offers: &[Installable], numbered: bool) {
+    let name = |position: usize, offer: &Installable| {
         if numbered {
             format!("{:>3} {}", position + 1, offer.name)
         } else {
@@ -243,7 +243,7 @@ fn print_offers(offers: &[Offer], numbered: bool) {
     );
 }
 
-fn ask(offers: &[Offer]) -> Result<Vec<Id>> {
+fn ask(offers: &[Installable]) -> Result<Vec<Id>> {
     print_offers(offers, true);
     output::aside("Which ones? Give numbers or names: ");
     let mut reply = String::new();
@@ -270,7 +270,7 @@ fn ask(offers: &[Offer]) -> Result<Vec<Id>> {
     }
 }
 
-fn preview(member: &Member, powers: &[Power]) {
+fn preview(member: &Member, powers: &[Grant]) {
     let contents = &member.contents;
     let counts = [
         (contents.skills.len(), "skill"),
@@ -293,8 +293,12 @@ fn preview(member: &Member, powers: &[Power]) {
         None,
         powers.iter().map(|power| {
             (
-                if power.kind == "deny" { PLAIN } else { YELLOW },
-                [power.kind.to_owned(), power.text.clone()],
+                if power.kind() == "deny" {
+                    PLAIN
+                } else {
+                    YELLOW
+                },
+                [power.kind().to_owned(), power.to_string()],
             )
         }),
     );
@@ -359,7 +363,7 @@ impl Upgrade {
         };
         let report = install::install(
             ctx,
-            &install::Request {
+            &install::InstallOptions {
                 targets: self.target.into_iter().collect(),
                 unpin,
                 ..Default::default()

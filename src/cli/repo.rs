@@ -11,7 +11,7 @@ use crate::base::wording::abridged;
 use crate::model::id::Id;
 use crate::model::project::Project;
 use crate::model::url::GitUrl;
-use crate::ops::publish::{self, Manner, Published};
+use crate::ops::publish::{self, PublishOptions, Published};
 use crate::ops::{repo, scaffold};
 use crate::resolve::registry::dist_tags::SpaceTags;
 
@@ -107,11 +107,11 @@ impl Publishing {
     fn run(
         &self,
         verb: [&str; 2],
-        act: impl FnOnce(Manner) -> Result<Published>,
+        act: impl FnOnce(PublishOptions) -> Result<Published>,
     ) -> Result<ExitCode> {
         output::report(
             self.json,
-            &act(Manner {
+            &act(PublishOptions {
                 dry_run: self.dry_run,
                 push: self.push,
             })?,

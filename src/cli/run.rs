@@ -8,11 +8,11 @@ use clap::Args;
 use super::output;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
-use crate::base::os;
+use crate::harness::HarnessId;
 use crate::harness::launch::{Access, Mode, Options, Resume};
-use crate::harness::program::{self, Program};
-use crate::model::options::{HarnessId, Scope};
-use crate::ops::prepare::{self, Request};
+use crate::model::options::Scope;
+use crate::ops::prepare::Selection;
+use crate::ops::run::{self, Relayed, RunOptions};
 
 /// Start a harness with exactly one target's spaces
 #[derive(Args)]
@@ -122,35 +122,14 @@ impl Run {
             warnings: !self.no_warnings,
         });
         let (ctx, is_shown) = (&ctx, self.dry_run || self.print_command);
-        let request = Request {
+        let request = Selection {
             what: Some(self.what),
             with: self.with,
             harness: self.harness,
             locked: self.locked || self.frozen,
             dry_run: is_shown,
-            ..Request::default()
+            ..Selection::default()
         };
-        let prepared = prepare::prepare(ctx, &request)?;
-        let id = prepared.bundle.index.harness;
-        let program = match prepared.harness().program(ctx) {
-            Ok(Some(program)) => program,
-            _ if self.install_harness => {
-                program::install(ctx, id, None).and_then(|_| program::require(ctx, id))?
-            }
-            Ok(None) if is_shown && id != HarnessId::PiSdk => {
-                ctx.warn(program::missing(id).with_hints());
-                Program::direct(prepared.harness().profile().program.into())
-            }
-            found => found?.ok_or_else(|| program::missing(id))?,
-        };
-
-        if id.base() != HarnessId::Claude
-            && (self.permission_mode.is_some() || self.settings.is_some() || self.debug)
-        {
-            ctx.warn(format!(
-                "--permission-mode, --settings and --debug are Claude Code's, and have no effect on {id}"
-            ));
-        }
         let flags = [self.inherit_project, self.inherit_user, self.inherit_local];
         let options = Options {
             mode: if self.no_interactive || (self.prompt.is_some() && !self.interactive) {
@@ -161,11 +140,7 @@ impl Run {
             prompt: self.prompt,
             model: self.model,
             effort: self.effort,
-            access: if self.yolo || prepared.target.yolo == Some(true) {
-                Access::Yolo
-            } else {
-                Access::Ask
-            },
+            access: if self.yolo { Access::Yolo } else { Access::Ask },
             permission_mode: self.permission_mode,
             inherit: Scope::ALL
                 .into_iter()
@@ -182,38 +157,33 @@ impl Run {
             trailing_args: self.args,
             ..Options::default()
         };
-        let is_answer = options.mode == Mode::Answer;
-        let mut plan = prepared.plan(ctx, &program, options)?;
-        if is_shown {
-            if !self.print_command {
-                output::aside(&format!(
-                    "Would start {} with {}:\n",
-                    prepared.harness().profile().name,
-                    crate::base::wording::abridged(&prepared.bundle.index.plugins)
-                ));
-            }
-            output::answer(&plan.shell_line(&ctx.cwd));
-            return Ok(ExitCode::SUCCESS);
+        let ready = run::plan(
+            ctx,
+            RunOptions {
+                selection: request,
+                launch: options,
+                install_harness: self.install_harness,
+            },
+        )?;
+        if !is_shown {
+            return ready.start(ctx, &mut print_relayed);
         }
-        let events = is_answer
-            .then(|| prepared.harness().answer_events(&mut plan))
-            .flatten();
-        if ctx.var("ASP_DEBUG_RUN").is_some() {
-            ctx.note(plan.shell_line(&ctx.cwd));
+        if !self.print_command {
+            output::aside(&format!(
+                "Would start {} with {}:\n",
+                ready.harness_name(),
+                crate::base::wording::abridged(ready.plugins())
+            ));
         }
-        prepared.bundle.lease.keep_across_exec()?;
-        let error = match events.map(|events| super::relay::run(plan.command(ctx), events)) {
-            Some(Ok(status)) => return Ok(status),
-            Some(Err(error)) => error,
-            None => os::process::exec(&mut plan.command(ctx)),
-        };
-        let advice = if error.kind() == std::io::ErrorKind::ArgumentListTooLong {
-            "`asp delegate` takes a task of any size on stdin"
-        } else {
-            "check it with `asp doctor`"
-        };
-        Err(Error::from(error)
-            .context(format!("cannot start {}", program.path.display()))
-            .hint(advice))
+        output::answer(&ready.shell_line(ctx));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn print_relayed(relayed: Relayed) {
+    match relayed {
+        Relayed::Line(line) => output::raw([line, b"\n"].concat()),
+        Relayed::Problem(text) => output::aside(&format!("{text}\n")),
+        Relayed::Answer(text) => output::answer(text),
     }
 }

@@ -8,11 +8,11 @@ use clap::Args;
 use super::output::{self, GREEN, YELLOW};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::shell::quote;
 use crate::base::wording::abridged;
+use crate::harness::HarnessId;
 use crate::harness::bundle::copy::Leftovers;
 use crate::model::id::Id;
-use crate::model::options::{HarnessId, Scope};
+use crate::model::options::Scope;
 use crate::ops::{build, export, import};
 
 /// Write a target's bundle as a copy that needs no store
@@ -46,7 +46,7 @@ impl Build {
         } else {
             Leftovers::Remove
         };
-        let request = build::Request {
+        let request = build::BuildOptions {
             target: self.target.as_deref(),
             output: &self.output,
             harness: self.harness,
@@ -173,16 +173,11 @@ impl Export {
                 made.dir.display()
             ),
         );
-        output::line(format!(
-            "To install, with `claude` or `copilot`:\n  claude plugin marketplace add {}",
-            quote(&made.dir.to_string_lossy())
-        ));
-        made.plugins.iter().for_each(|plugin| {
-            output::line(format!(
-                "  claude plugin install {plugin}@{}",
-                made.marketplace
-            ))
-        });
+        for line in
+            crate::harness::marketplace::install_steps(&made.dir, &made.marketplace, &made.plugins)
+        {
+            output::line(line);
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -9,9 +9,9 @@ use crate::base::error::Result;
 use crate::delegate::jobs;
 use crate::delegate::review::gate::{self, Settings};
 use crate::harness;
-use crate::model::options::HarnessId;
+use crate::harness::HarnessId;
 use crate::model::project::Project;
-use crate::ops::doctor::{self, Check, Status};
+use crate::ops::doctor::{self, Check, CheckStatus};
 use crate::store::git::Checkout;
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ pub(crate) fn setup(ctx: &Context, request: Request) -> Result<Readiness> {
     let checks = doctor::tools(ctx, &[harness])?;
     let lacking = || {
         checks.iter().filter(|check| {
-            check.status != Status::Ok
+            check.status != CheckStatus::Ok
                 && (check.name == "git" || check.name.starts_with(harness.base().as_str()))
         })
     };

@@ -8,14 +8,16 @@ use serde::Serialize;
 use super::plugin_folder::{self, Style};
 use crate::base::error::Result;
 use crate::base::{parallel, syntax};
+use crate::harness::HarnessId;
 use crate::harness::bundle::Index;
-use crate::harness::hook::rule::Rule;
 use crate::harness::hook::{self, Dispatch};
+use crate::model::rule::Rule;
 use crate::space::ROOT_VARIABLE;
 use crate::space::components::Component;
 use crate::space::compose::{Composition, Member};
 use crate::space::document::Document;
 use crate::space::hooks::Event;
+use crate::space::notice::Notice;
 use crate::space::servers::{self, Servers};
 use crate::store::tree::{Node, Tree};
 
@@ -28,25 +30,31 @@ pub(crate) struct Placement {
 }
 
 pub(crate) struct Draft<'a> {
+    pub harness: HarnessId,
     pub composition: &'a Composition,
     pub place: &'a Placement,
     pub tree: Tree,
     pub index: Index,
     /// What the harness cannot take as it is.
-    pub warnings: Vec<String>,
+    pub notices: Vec<Notice>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn render(composition: &'a Composition, place: &'a Placement) -> Result<Self> {
-        let index = Index::new(composition);
+    pub fn render(
+        harness: HarnessId,
+        composition: &'a Composition,
+        place: &'a Placement,
+    ) -> Result<Self> {
+        let index = Index::new(harness, composition);
         let mut draft = Self {
+            harness,
             composition,
             place,
             tree: Tree::default(),
             index,
-            warnings: Vec::new(),
+            notices: Vec::new(),
         };
-        super::adapter(composition.harness).render(&mut draft)?;
+        harness.adapter().render(&mut draft)?;
         Ok(draft)
     }
 
@@ -85,8 +93,8 @@ impl<'a> Draft<'a> {
     }
 
     pub fn warn(&mut self, member: &Member, what: impl std::fmt::Display) {
-        self.warnings
-            .push(format!("{}: {what}", member.space.key.name()));
+        self.notices
+            .push(Notice::undelivered(what.to_string()).about(&member.space.key));
     }
 
     pub fn file(&mut self, path: &str, text: impl Into<Vec<u8>>) -> Result<()> {
@@ -238,13 +246,13 @@ impl<'a> Draft<'a> {
     }
 
     pub fn servers_without_sse(&mut self) -> Servers {
-        let (mut servers, harness) = (self.servers(|_| true), self.composition.harness);
+        let (mut servers, harness) = (self.servers(|_| true), self.harness);
         for (name, _) in
             servers.extract_if(.., |_, server| server.transport.as_deref() == Some("sse"))
         {
-            self.warnings.push(format!(
+            self.notices.push(Notice::undelivered(format!(
                 "{harness} has no SSE transport, so the MCP server `{name}` is left out"
-            ));
+            )));
         }
         servers
     }
@@ -267,15 +275,15 @@ impl<'a> Draft<'a> {
         };
         for (member, folder) in &members {
             for rule in &member.contents.permissions.deny {
-                let rule = self.unscoped(rule);
-                match Rule::parse(&rule).check() {
+                let rule = Rule::from(self.unscoped(rule.as_str()));
+                match rule.check() {
                     Ok(()) => dispatch.deny.push(rule),
                     Err(error) => return Err(error.context(&member.space.key)),
                 }
             }
             for hook in &member.contents.hooks {
                 if hook.handler.kind != "command" || !fired.contains(&hook.event) {
-                    let harness = self.composition.harness;
+                    let harness = self.harness;
                     self.warn(
                         member,
                         format!(
@@ -327,7 +335,7 @@ impl<'a> Draft<'a> {
                 member,
                 format!(
                     "{} has no {kind}, so these are left out: {names}",
-                    self.composition.harness
+                    self.harness
                 ),
             );
         }

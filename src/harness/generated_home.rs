@@ -14,7 +14,7 @@ use crate::base::home::Area;
 const USER_LINK: &str = ".asp-user";
 
 /// The link to the history that Codex stores the paths of its sessions by. `gc` leaves it.
-pub(crate) const SESSIONS: &str = "sessions";
+pub(crate) const HISTORY_LINK: &str = "sessions";
 /// Names the private file with the login variables that a host keeps from its children.
 const LOGIN_FILE: &str = "ASP_LOGIN_FILE";
 

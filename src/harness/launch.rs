@@ -15,6 +15,9 @@ use crate::model::options::Scope;
 use crate::model::targets::Target;
 use crate::space::servers::{self, Piece};
 
+/// Tells the programs that an agent starts how much [`Access`] the agent has.
+pub(crate) const ACCESS_VARIABLE: &str = "ASP_ACCESS";
+
 /// What an agent may do without asking, from least to most.
 #[derive(
     Debug,
@@ -181,6 +184,19 @@ impl Launch<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Says so if the user gave flags that this harness does not act on.
+    pub fn warn_of_idle_flags(&self) {
+        let options = self.options;
+        let harness = self.bundle.index.harness;
+        let has_flags =
+            options.permission_mode.is_some() || options.settings.is_some() || options.debug;
+        if has_flags && !harness.adapter().takes_settings_flags() {
+            self.ctx.warn(format!(
+                "--permission-mode, --settings and --debug are Claude Code's, and have no effect on {harness}"
+            ));
+        }
     }
 
     /// A plan with no arguments yet. `home` is the variable that the harness is steered by.

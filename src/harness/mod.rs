@@ -10,11 +10,13 @@ pub(crate) mod commands;
 pub(crate) mod draft;
 mod generated_home;
 pub(crate) mod hook;
+mod id;
 pub(crate) mod importable;
 pub(crate) mod launch;
 pub(crate) mod plugin_folder;
 pub(crate) mod profile;
 pub(crate) mod program;
+pub(crate) mod serve;
 pub(crate) mod stream;
 
 use std::path::Path;
@@ -25,12 +27,15 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::harness::hook::{Dispatch, Payload, Verdict};
-use crate::model::options::{HarnessId, Scope};
+use crate::model::options::Scope;
+use crate::model::targets::Target;
+use crate::space::compose::Composition;
 use crate::space::hooks::Event;
-use adapters::{claude, codex, copilot, pi};
-pub(crate) use copilot::furnish_workspace;
+pub(crate) use adapters::claude::marketplace;
+pub(crate) use adapters::copilot::editor_workspace;
 use draft::Draft;
-pub(crate) use generated_home::{SESSIONS, handed_on};
+pub(crate) use generated_home::{HISTORY_LINK, handed_on};
+pub(crate) use id::HarnessId;
 use launch::{Launch, Plan};
 use profile::Profile;
 use program::Program;
@@ -49,16 +54,26 @@ pub(crate) trait Harness: Sync {
         Ok(program::locate(ctx, self.profile())?.map(Program::direct))
     }
 
+    /// What a dry run shows in place of a program that is not installed, if anything can stand in.
+    fn placeholder(&self) -> Option<Program> {
+        Some(Program::direct(self.profile().program.into()))
+    }
+
+    /// Whether it acts on `--permission-mode`, `--settings` and `--debug`.
+    fn takes_settings_flags(&self) -> bool {
+        false
+    }
+
     /// The npm packages that must be installed with it on this machine.
     fn companions(&self, _ctx: &Context) -> Result<Vec<&'static str>> {
         Ok(Vec::new())
     }
 
     /// Reads the output of a launch in [`launch::Mode::Stream`].
-    fn conversation(&self, launch: &Launch) -> Result<Box<dyn stream::Conversation>>;
+    fn conversation(&self, launch: &Launch) -> Result<Box<dyn stream::StreamReader>>;
 
     /// For a harness that cannot print its answer alone: changes `plan` to print events, and returns their reader.
-    fn answer_events(&self, _plan: &mut Plan) -> Option<Box<dyn stream::Conversation>> {
+    fn answer_events(&self, _plan: &mut Plan) -> Option<Box<dyn stream::StreamReader>> {
         None
     }
 
@@ -75,6 +90,11 @@ pub(crate) trait Harness: Sync {
         Ok(None)
     }
 
+    /// For a harness that a program of the user's starts: what that program must pass to it.
+    fn session_parameters(&self, _session: &SdkSession) -> Result<Option<Vec<SessionParameter>>> {
+        Ok(None)
+    }
+
     /// `None` if it runs Claude-style hooks by itself.
     fn dialect(&self) -> Option<&dyn HookDialect>;
 
@@ -85,6 +105,23 @@ pub(crate) trait Harness: Sync {
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<importable::Setup>;
 }
 
+/// A session that a program of the user's will start through an SDK.
+pub(crate) struct SdkSession<'a> {
+    pub composition: &'a Composition,
+    pub target: &'a Target,
+    pub project: &'a Path,
+    pub model: Option<&'a str>,
+    /// Builds the target's bundle.
+    pub bundle: &'a dyn Fn() -> Result<bundle::Bundle>,
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SessionParameter {
+    param_name: &'static str,
+    param_value: Value,
+}
+
 /// Translates between a harness's hooks and Claude Code's.
 pub(crate) trait HookDialect {
     /// One native call can be several of Claude's, as with a patch that touches many files.
@@ -93,34 +130,20 @@ pub(crate) trait HookDialect {
     fn reply(&self, event: &Event, verdict: Verdict) -> Value;
 }
 
-pub(crate) fn adapter(id: HarnessId) -> &'static dyn Harness {
-    match id {
-        HarnessId::Claude | HarnessId::ClaudeAgentSdk => &claude::Claude,
-        HarnessId::Codex => &codex::Codex,
-        HarnessId::Pi => &pi::Pi::Cli,
-        HarnessId::PiSdk => &pi::Pi::Sdk,
-        HarnessId::Copilot => &copilot::Copilot,
-    }
-}
-
 /// The harness of the agent that started this process, else the first that is installed.
 pub(crate) fn for_delegation(ctx: &Context) -> Result<HarnessId> {
     if let Some(named) = ctx.var("ASP_HARNESS") {
         return Ok(named.parse()?);
     }
-    let is_host = |id: &HarnessId| {
-        adapter(*id)
-            .profile()
-            .host_variables
-            .iter()
-            .any(|name| ctx.var(name).is_some())
-    };
-    // Others imitate Claude Code's variables, so it is asked last.
-    if let Some(host) = HarnessId::ALL.into_iter().rev().find(is_host) {
-        return Ok(host.base());
+    // Other harnesses imitate the variables of the first in the table, so it is asked last.
+    for id in HarnessId::all().into_iter().rev() {
+        let variables = id.adapter().profile().host_variables;
+        if variables.iter().any(|name| ctx.var(name).is_some()) {
+            return Ok(id.base());
+        }
     }
-    for id in HarnessId::ALL {
-        if program::locate(ctx, adapter(id).profile())?.is_some() {
+    for id in HarnessId::all() {
+        if program::locate(ctx, id.adapter().profile())?.is_some() {
             return Ok(id);
         }
     }

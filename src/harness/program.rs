@@ -5,14 +5,13 @@ use std::process::{Command, Stdio};
 
 use semver::Version;
 
-use super::adapter;
 use super::profile::Profile;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::home::Area;
-use crate::base::locks::{FileLock, Sharing};
-use crate::model::options::HarnessId;
+use crate::base::locks::Sharing;
+use crate::harness::HarnessId;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Program {
@@ -103,7 +102,7 @@ pub(crate) fn locate(ctx: &Context, profile: &Profile) -> Result<Option<PathBuf>
 }
 
 pub(crate) fn missing(id: HarnessId) -> Error {
-    let profile = adapter(id).profile();
+    let profile = id.adapter().profile();
     Error::unsorted(format!("{} is not installed", profile.name)).hint(format!(
         "run `asp harnesses install {id}` or pass --install-harness; {} names a binary of your own",
         profile.path_variables.first().unwrap_or(&"PATH")
@@ -111,12 +110,12 @@ pub(crate) fn missing(id: HarnessId) -> Error {
 }
 
 pub(crate) fn require(ctx: &Context, id: HarnessId) -> Result<Program> {
-    adapter(id).program(ctx)?.ok_or_else(|| missing(id))
+    id.adapter().program(ctx)?.ok_or_else(|| missing(id))
 }
 
 /// Installs the maker's npm package under `ASP_HOME`. Runs of the version before keep their files.
 pub(crate) fn install(ctx: &Context, id: HarnessId, version: Option<&str>) -> Result<PathBuf> {
-    let profile = adapter(id).profile();
+    let profile = id.adapter().profile();
     let version = version
         .or(profile.tested.first().copied())
         .unwrap_or("latest");
@@ -160,7 +159,7 @@ pub(crate) fn install(ctx: &Context, id: HarnessId, version: Option<&str>) -> Re
         ]);
         let output = install
             .arg(&package)
-            .args(adapter(id).companions(ctx)?)
+            .args(id.adapter().companions(ctx)?)
             .stdin(Stdio::null())
             .output()?;
         if output.status.success()

@@ -55,7 +55,7 @@ pub(crate) struct Meters {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Signal {
+pub(crate) enum StreamEvent {
     Session(String),
     /// More of the message being written.
     Text(String),
@@ -89,16 +89,16 @@ pub(crate) enum Signal {
     CloseInput,
 }
 
-pub(crate) trait Conversation: Send {
-    fn open(&mut self, task: String) -> Vec<Signal> {
-        vec![Signal::Send(task), Signal::CloseInput]
+pub(crate) trait StreamReader: Send {
+    fn open(&mut self, task: String) -> Vec<StreamEvent> {
+        vec![StreamEvent::Send(task), StreamEvent::CloseInput]
     }
 
     /// A line that is not understood gives nothing. It stays in the transcript.
-    fn read(&mut self, line: &[u8]) -> Vec<Signal>;
+    fn read(&mut self, line: &[u8]) -> Vec<StreamEvent>;
 
     /// What is known only once the harness has exited.
-    fn close(&mut self) -> Result<Vec<Signal>> {
+    fn close(&mut self) -> Result<Vec<StreamEvent>> {
         Ok(Vec::new())
     }
 }
@@ -138,7 +138,7 @@ pub(super) fn text_of(content: &Value) -> String {
 /// Replays a stream that was recorded from the real harness.
 #[cfg(test)]
 pub(super) fn assert_reads_recording(
-    mut conversation: impl Conversation,
+    mut conversation: impl StreamReader,
     name: &str,
     answer: &str,
     tokens: u64,
@@ -156,17 +156,17 @@ pub(super) fn assert_reads_recording(
             .flat_map(|line| conversation.read(line.as_bytes())),
     );
     let count =
-        |wanted: fn(&Signal) -> bool| signals.iter().filter(|signal| wanted(signal)).count();
+        |wanted: fn(&StreamEvent) -> bool| signals.iter().filter(|signal| wanted(signal)).count();
     assert_eq!(
         signals
             .iter()
-            .rfind(|signal| matches!(signal, Signal::Message(_))),
-        Some(&Signal::Message(answer.to_owned()))
+            .rfind(|signal| matches!(signal, StreamEvent::Message(_))),
+        Some(&StreamEvent::Message(answer.to_owned()))
     );
     assert_eq!(
         signals
             .iter()
-            .map(|signal| if let Signal::Usage(usage) = signal {
+            .map(|signal| if let StreamEvent::Usage(usage) = signal {
                 usage.total()
             } else {
                 0
@@ -174,16 +174,19 @@ pub(super) fn assert_reads_recording(
             .sum::<u64>(),
         tokens
     );
-    assert_eq!(count(|signal| matches!(signal, Signal::Turn { .. })), turns);
     assert_eq!(
-        count(|signal| matches!(signal, Signal::ToolStart { .. })),
+        count(|signal| matches!(signal, StreamEvent::Turn { .. })),
+        turns
+    );
+    assert_eq!(
+        count(|signal| matches!(signal, StreamEvent::ToolStart { .. })),
         1
     );
     assert_eq!(
-        count(|signal| matches!(signal, Signal::ToolEnd { ok: true, .. })),
+        count(|signal| matches!(signal, StreamEvent::ToolEnd { ok: true, .. })),
         1
     );
-    assert_eq!(count(|signal| matches!(signal, Signal::Done)), 1);
-    assert!(count(|signal| matches!(signal, Signal::Session(_))) > 0);
-    assert_eq!(count(|signal| matches!(signal, Signal::Failed(_))), 0);
+    assert_eq!(count(|signal| matches!(signal, StreamEvent::Done)), 1);
+    assert!(count(|signal| matches!(signal, StreamEvent::Session(_))) > 0);
+    assert_eq!(count(|signal| matches!(signal, StreamEvent::Failed(_))), 0);
 }

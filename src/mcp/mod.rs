@@ -37,7 +37,7 @@ pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -
         .unwrap_or(Access::Edit)
         .min(inherited.unwrap_or(Access::Yolo));
     let mut ctx = ctx.clone().with_var(
-        subagent::ACCESS,
+        crate::harness::launch::ACCESS_VARIABLE,
         &crate::base::wording::variant_name(ceiling),
     );
     ctx.attended = false;

@@ -213,7 +213,7 @@ impl Call {
     }
 
     pub fn answer(mut self, tool: &str, arguments: JsonObject) -> Result<String> {
-        let host = crate::harness::adapter(crate::harness::for_delegation(&self.ctx)?);
+        let host = crate::harness::for_delegation(&self.ctx)?.adapter();
         if let Some(dir) = host.host_directory(&self.ctx)? {
             self.ctx = self.ctx.in_directory(dir);
         }

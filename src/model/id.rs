@@ -214,3 +214,24 @@ mod tests {
         assert_eq!(folder_name("dev env"), "dev env");
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, survives_printing, text_of};
+    use crate::model::filter::Pattern;
+    use crate::model::url::GitRef;
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn names(text in text_of("..¦.¦/¦\\¦-¦A¦İ¦skill:¦hook¦:¦*")) {
+                prop_assert!(Id::derive(&text).as_str().parse::<Id>().is_ok());
+                prop_assert!(survives_printing::<Pattern>(&text) && survives_printing::<GitRef>(&text));
+                prop_assert!(survives_printing::<InnerPath>(&text));
+                prop_assert_eq!(InnerPath::new(Path::new(&folder_name(&text))).map(|path| path.iter().count()), Some(1));
+            }
+    }
+}

@@ -1,12 +1,14 @@
 //! The vocabulary: ids, references, manifests and the lock. Nothing here does I/O.
 
 pub(crate) mod filter;
+pub(crate) mod harness_name;
 pub(crate) mod id;
 pub(crate) mod lock;
 pub(crate) mod options;
 pub(crate) mod project;
 pub(crate) mod range;
 pub(crate) mod reference;
+pub(crate) mod rule;
 pub(crate) mod space_manifest;
 pub(crate) mod targets;
 pub(crate) mod text;

@@ -208,6 +208,23 @@ impl Project {
             .name()
     }
 
+    /// Names the manifest, or the user's defaults, that has the string `value`, and points at it.
+    pub fn blame_value(&self, ctx: &Context, error: Error, value: &str) -> Error {
+        let manifests = [
+            (self.manifest_path(), &self.text),
+            (ctx.home.default_targets(), &self.defaults_text),
+        ];
+        for (file, text) in manifests {
+            let text = files::without_bom(text.as_deref().unwrap_or_default());
+            for quoted in [format!("\"{value}\""), format!("'{value}'")] {
+                if text.contains(&quoted) {
+                    return error.context(file.display()).near(&file, text, &quoted);
+                }
+            }
+        }
+        error
+    }
+
     /// Points an error at the place in the manifest that says `needle`.
     pub fn blame(&self, error: Error, needle: &str) -> Error {
         match &self.text {

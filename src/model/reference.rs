@@ -214,3 +214,21 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, survives_printing, text_of};
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn references(text in text_of("project:¦path:¦builtin:¦git:¦a@¦@¦/¦^¦~¦>=¦<¦-¦||¦1¦0¦.¦x¦*¦+¦v¦1.2.3¦18446744073709551615")) {
+                for reference in [format!("space:{text}"), format!("space:a@{text}")] {
+                    prop_assert!(survives_printing::<SpaceRef>(&reference));
+                }
+            }
+    }
+}

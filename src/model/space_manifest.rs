@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::harness_name::{ChosenHarness, HarnessName};
 use super::id::Id;
-use super::options::HarnessId;
 use super::reference::SpaceRef;
+use super::rule::Rule;
 use super::text::{FormatVersion, Short};
 use crate::base::syntax::JsonObject;
 
@@ -94,9 +95,9 @@ pub(crate) struct Settings {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Permissions {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub allow: Vec<String>,
+    pub allow: Vec<Rule>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub deny: Vec<String>,
+    pub deny: Vec<Rule>,
 }
 
 impl Permissions {
@@ -109,8 +110,8 @@ impl Permissions {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Support {
-    /// The harnesses that the space works on. All of them if absent.
-    supports: Option<Vec<HarnessId>>,
+    /// The harnesses that the space works on. All of them if absent. Unknown names are ignored.
+    pub supports: Option<Vec<HarnessName>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -203,10 +204,10 @@ impl SpaceManifest {
             .map(Short::as_str)
     }
 
-    pub fn supports(&self, harness: HarnessId) -> bool {
-        self.harness
-            .supports
-            .as_ref()
-            .is_none_or(|listed| listed.contains(&harness) || listed.contains(&harness.base()))
+    pub fn supports(&self, harness: &dyn ChosenHarness) -> bool {
+        match &self.harness.supports {
+            Some(names) => names.iter().any(|name| harness.is_listed_as(name)),
+            None => true,
+        }
     }
 }

@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::filter::Pattern;
+use super::harness_name::HarnessName;
 use super::id::{Id, InnerPath};
-use super::options::{ApprovalPolicy, ClaudeOptions, CodexOptions, HarnessId, SandboxMode, Scope};
+use super::options::{ApprovalPolicy, ClaudeOptions, CodexOptions, SandboxMode, Scope};
 use super::reference::SpaceRef;
 use super::text::{FormatVersion, Short};
 use super::url::{GitRef, GitUrl};
@@ -64,7 +65,7 @@ pub(crate) struct Target {
     pub compose: Vec<SpaceRef>,
     pub description: Option<Short<300>>,
     /// The harness to use when the command line names none.
-    pub harness: Option<HarnessId>,
+    pub harness: Option<HarnessName>,
     /// Skip the harness's permission prompts.
     pub yolo: Option<bool>,
     /// Ambient configuration to let in. Replaces the top-level list.
@@ -100,7 +101,7 @@ pub(crate) struct Target {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Provisioning {
-    harness: Option<HarnessId>,
+    harness: Option<HarnessName>,
     pub model: Option<String>,
     pub reasoning: Option<String>,
     sandbox: Option<SandboxMode>,

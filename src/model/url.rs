@@ -226,3 +226,25 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, survives_printing, text_of};
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn urls(scheme in "(https|HTTP|ssh|file|ext)://|", text in text_of("u:SECRET@¦@¦:¦/¦-¦::¦?¦#¦[¦://¦host")) {
+                let typed = format!("{scheme}{text}");
+                prop_assert!(survives_printing::<GitUrl>(&typed));
+                if let Ok(url) = typed.parse::<GitUrl>() {
+                    prop_assert!(!url.as_str().starts_with('-'));
+                    let has_login = !scheme.is_empty() && text.starts_with("u:SECRET@") && text.matches("SECRET").count() == 1;
+                    prop_assert!(!has_login || !url.redact(&typed).contains("SECRET"));
+                }
+            }
+    }
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::edit::ManifestEdit;
-use super::install::{self, Report};
+use super::install::{self, InstallReport};
 use super::prepare::is_space_folder;
 use super::resolution::Resolution;
 use crate::base::context::Context;
@@ -19,17 +19,17 @@ use crate::model::project::Project;
 use crate::model::reference::{Place, SpaceRef};
 use crate::model::targets::Source;
 use crate::model::url::GitRef;
-use crate::resolve::catalog::{Library, Reach};
+use crate::resolve::catalog::{FetchPolicy, GitCatalog};
 use crate::resolve::solver::Unpin;
-use crate::resolve::source::discover::{Offer, Shelf};
+use crate::resolve::source::discover::{Installable, SourceIndex};
 use crate::resolve::source::locator;
 use crate::space::compose::Member;
-use crate::space::grants::{self, Power};
+use crate::space::grants::{self, Grant};
 
 /// Picks among several offers, or refuses to.
-pub(crate) type Picker<'a> = &'a dyn Fn(&[Offer]) -> Result<Vec<Id>>;
+pub(crate) type Picker<'a> = &'a dyn Fn(&[Installable]) -> Result<Vec<Id>>;
 
-pub(crate) struct Request<'a> {
+pub(crate) struct AddOptions<'a> {
     /// A reference, a space's folder, or a repository.
     pub what: &'a str,
     /// What to take from the repository, or further references.
@@ -39,20 +39,20 @@ pub(crate) struct Request<'a> {
     pub install: bool,
     pub pick: Picker<'a>,
     /// Is shown each new space before anything is written.
-    pub preview: &'a dyn Fn(&Member, &[Power]),
+    pub preview: &'a dyn Fn(&Member, &[Grant]),
 }
 
 pub(crate) struct Edited {
     pub target: String,
     /// Empty if there was nothing to do.
     pub references: Vec<String>,
-    pub installed: Option<Report>,
+    pub installed: Option<InstallReport>,
 }
 
-pub(crate) fn add(ctx: &Context, request: &Request) -> Result<Edited> {
+pub(crate) fn add(ctx: &Context, request: &AddOptions) -> Result<Edited> {
     let (project, _guard) = Project::lock(ctx)?;
     let target = own_target(&project, request.target)?;
-    let (library, store) = Resolution::library(ctx, &project, Reach::Newest)?;
+    let (library, store) = Resolution::library(ctx, &project, FetchPolicy::Newest)?;
     let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
     let references = match plain_reference(ctx, &project, request.what)? {
         Some(first) => [Ok(first)]
@@ -166,7 +166,7 @@ pub(crate) fn remove(
     let installed = apply(
         ctx,
         &project,
-        Resolution::library(ctx, &project, Reach::Newest)?,
+        Resolution::library(ctx, &project, FetchPolicy::Newest)?,
         &edit,
         &target,
         install,
@@ -192,12 +192,12 @@ fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
 fn apply(
     ctx: &Context,
     project: &Project,
-    (mut library, store): (Library, FileLock),
+    (mut library, store): (GitCatalog, FileLock),
     edit: &ManifestEdit,
     target: &str,
     install: bool,
-    preview: &dyn Fn(&Member, &[Power]),
-) -> Result<Option<Report>> {
+    preview: &dyn Fn(&Member, &[Grant]),
+) -> Result<Option<InstallReport>> {
     let (text, names) = (edit.finish(), [target.to_owned()]);
     let project = Project::new(ctx, project.root.clone(), Some(text.clone()))?;
     library.declare(&project.manifest.sources);
@@ -266,14 +266,19 @@ fn repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<So
 }
 
 /// Everything that a repository has to offer.
-pub(crate) fn list(ctx: &Context, url: &str, reference: Option<GitRef>) -> Result<Vec<Offer>> {
+pub(crate) fn list(
+    ctx: &Context,
+    url: &str,
+    reference: Option<GitRef>,
+) -> Result<Vec<Installable>> {
     let source = repository(ctx, url, reference)?;
-    let (library, _store) = Resolution::library(ctx, &Project::or_defaults(ctx)?, Reach::Newest)?;
+    let (library, _store) =
+        Resolution::library(ctx, &Project::or_defaults(ctx)?, FetchPolicy::Newest)?;
     offers(&library, &source)
 }
 
-fn offers(library: &Library, source: &Source) -> Result<Vec<Offer>> {
-    let offers = Shelf::new(
+fn offers(library: &GitCatalog, source: &Source) -> Result<Vec<Installable>> {
+    let offers = SourceIndex::new(
         &library
             .sources
             .tip(&source.git, source.reference.as_ref())?,
@@ -289,7 +294,7 @@ fn offers(library: &Library, source: &Source) -> Result<Vec<Offer>> {
 
 /// Declares a source unless it is known, and returns the references to what is `wanted` of it.
 pub(crate) fn from_source(
-    library: &Library,
+    library: &GitCatalog,
     sources: &mut IndexMap<Id, Source>,
     source: Source,
     wanted: &[String],
@@ -303,7 +308,7 @@ pub(crate) fn from_source(
                 (name, format!("@{selector}"))
             });
         let id = Id::derive(name);
-        Shelf::new(
+        SourceIndex::new(
             &library
                 .sources
                 .tip(&source.git, source.reference.as_ref())?,
@@ -314,7 +319,7 @@ pub(crate) fn from_source(
     }
     if wanted.is_empty() {
         let offers = offers(library, &source)?;
-        let packages: Vec<&Offer> = offers
+        let packages: Vec<&Installable> = offers
             .iter()
             .filter(|offer| offer.layout != Layout::Skill)
             .collect();
@@ -344,7 +349,7 @@ pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id 
 }
 
 /// The error for a repository with several things to choose from.
-pub(crate) fn ambiguous(url: &str, offers: &[Offer]) -> Error {
+pub(crate) fn ambiguous(url: &str, offers: &[Installable]) -> Error {
     const SHOWN: usize = 40;
     let url = url
         .parse::<crate::model::url::GitUrl>()

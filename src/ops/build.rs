@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use super::install;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
+use crate::harness::HarnessId;
 use crate::harness::bundle::{self, copy};
 use crate::harness::draft::Placement;
 use crate::model::id::folder_name;
-use crate::model::options::HarnessId;
 use crate::model::project::Project;
 use crate::resolve::solver::Unpin;
 use crate::space::compose::{Composition, Member};
 use crate::space::lint::{self, Finding};
 
-pub(crate) struct Request<'a> {
+pub(crate) struct BuildOptions<'a> {
     pub target: Option<&'a str>,
     pub output: &'a Path,
     pub harness: Option<HarnessId>,
@@ -24,14 +24,14 @@ pub(crate) struct Request<'a> {
     pub lint: bool,
 }
 
-pub(crate) struct Copy {
+pub(crate) struct BuiltTarget {
     pub target: String,
     pub dir: PathBuf,
     pub files: usize,
     pub findings: Vec<Finding>,
 }
 
-pub(crate) fn build(ctx: &Context, request: &Request) -> Result<Vec<Copy>> {
+pub(crate) fn build(ctx: &Context, request: &BuildOptions) -> Result<Vec<BuiltTarget>> {
     let (project, _guard) = Project::lock(ctx)?;
     let (names, output) = (
         project.select(request.target.map(str::to_owned).as_slice())?,
@@ -50,11 +50,8 @@ pub(crate) fn build(ctx: &Context, request: &Request) -> Result<Vec<Copy>> {
             project.target(name)?,
             crate::base::parallel::map(&resolution.spaces(name)?, Member::read)?,
         );
-        let composition = Composition::of(
-            members.clone(),
-            &target,
-            request.harness.or(target.harness).unwrap_or_default(),
-        )?;
+        let harness = HarnessId::choose(ctx, request.harness, &project, &target)?;
+        let composition = Composition::of(members.clone(), &target, harness)?;
         let dir = if request.target.is_some() {
             output.clone()
         } else {
@@ -62,6 +59,7 @@ pub(crate) fn build(ctx: &Context, request: &Request) -> Result<Vec<Copy>> {
         };
         let tree = bundle::render(
             ctx,
+            harness,
             &composition,
             &Placement {
                 root: dir.clone(),
@@ -73,7 +71,7 @@ pub(crate) fn build(ctx: &Context, request: &Request) -> Result<Vec<Copy>> {
         } else {
             Vec::new()
         };
-        copies.push(Copy {
+        copies.push(BuiltTarget {
             target: name.clone(),
             files: copy::write(&tree, &dir, request.leftovers)?,
             dir,

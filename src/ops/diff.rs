@@ -12,18 +12,18 @@ use crate::base::error::Result;
 use crate::model::filter::Kind;
 use crate::model::lock::{Lock, LockedSpace};
 use crate::model::project::Project;
-use crate::resolve::catalog::Reach;
+use crate::resolve::catalog::FetchPolicy;
 use crate::resolve::solver::Unpin;
 use crate::space::Space;
 use crate::space::compose::Member;
-use crate::space::grants::{self, Power};
+use crate::space::grants::{self, Grant};
 use crate::store::snapshot::Inventory;
 use crate::store::volume::Mode;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct TargetDiff {
     pub target: String,
-    pub changes: Vec<Change>,
+    pub changes: Vec<SpaceDiff>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -36,7 +36,7 @@ pub(crate) enum Difference {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Change {
+pub(crate) struct SpaceDiff {
     pub space_id: String,
     pub r#type: Difference,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,10 +44,10 @@ pub(crate) struct Change {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub components: Vec<Item>,
+    pub components: Vec<DiffItem>,
     /// Hooks, servers and rules, with their text.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub powers: Vec<Item>,
+    pub powers: Vec<DiffItem>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
     #[serde(skip)]
@@ -55,7 +55,7 @@ pub(crate) struct Change {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Item {
+pub(crate) struct DiffItem {
     pub r#type: Difference,
     pub kind: &'static str,
     pub text: String,
@@ -91,7 +91,7 @@ pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<Targe
         };
         let (gone, new) = (only_in(&before, &after), only_in(&after, &before));
         let names: IndexSet<&String> = new.keys().chain(gone.keys()).collect();
-        let changes: Vec<Change> = names
+        let changes: Vec<SpaceDiff> = names
             .into_iter()
             .map(|name| change(name, [gone.get(name).cloned(), new.get(name).cloned()]))
             .collect();
@@ -103,10 +103,10 @@ pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<Targe
     targets.iter().filter_map(diff).collect()
 }
 
-fn change(name: &str, states: [Option<LockedSpace>; 2]) -> Change {
+fn change(name: &str, states: [Option<LockedSpace>; 2]) -> SpaceDiff {
     let [from, to] = labels([states[0].as_ref(), states[1].as_ref()]);
     let r#type = difference(from.is_some(), to.is_some());
-    Change {
+    SpaceDiff {
         space_id: name.to_owned(),
         r#type,
         from,
@@ -144,7 +144,7 @@ pub(super) fn upgraded<'a>(
     let names = project.select(target.map(str::to_owned).as_slice())?;
     Ok((
         Resolution::new(
-            Resolution::library(ctx, &project, Reach::Newest)?,
+            Resolution::library(ctx, &project, FetchPolicy::Newest)?,
             &project,
             &names,
             &Unpin::Everything,
@@ -192,7 +192,7 @@ struct State {
     /// Each with the file or folder that it consists of.
     components: IndexMap<(Kind, String), PathBuf>,
     /// Each with the space's files that it runs.
-    powers: Vec<(Power, Vec<PathBuf>)>,
+    powers: Vec<(Grant, Vec<PathBuf>)>,
 }
 
 impl State {
@@ -229,10 +229,10 @@ impl State {
             .into_iter()
             .map(|(entry, id)| (entry.path, (entry.mode, id)))
             .collect();
-        let with_scripts = |power: Power| {
+        let with_scripts = |power: Grant| {
             let runs = |path: &&PathBuf| {
-                matches!(power.kind, "hook" | "mcp")
-                    && power.text.contains(&format!("/{}", path.display()))
+                power.runs_a_command()
+                    && power.to_string().contains(&format!("/{}", path.display()))
             };
             let scripts = files.keys().filter(runs).cloned().collect();
             (power, scripts)
@@ -257,7 +257,7 @@ impl State {
     }
 }
 
-fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Result<()> {
+fn detail(change: &mut SpaceDiff, [old, new]: [State; 2], with_patch: bool) -> Result<()> {
     let changed: BTreeSet<&PathBuf> = old
         .files
         .keys()
@@ -274,30 +274,36 @@ fn detail(change: &mut Change, [old, new]: [State; 2], with_patch: bool) -> Resu
         if before != after
             || after.is_some_and(|place| changed.iter().any(|path| path.starts_with(place)))
         {
-            change.components.push(Item {
+            change.components.push(DiffItem {
                 r#type: difference(before.is_some(), after.is_some()),
                 kind: key.0.as_str(),
                 text: key.1.clone(),
             });
         }
     }
-    let has = |state: &State, power: &Power| state.powers.iter().any(|(known, _)| known == power);
-    let item = |r#type, power: &Power| Item {
+    let has = |state: &State, power: &Grant| state.powers.iter().any(|(known, _)| known == power);
+    // A grant whose summary stays the same, as after a change of a hook's timeout, counts as changed.
+    let has_alike = |state: &State, power: &Grant| {
+        state.powers.iter().any(|(known, _)| {
+            known.kind() == power.kind() && known.to_string() == power.to_string()
+        })
+    };
+    let item = |r#type, power: &Grant| DiffItem {
         r#type,
-        kind: power.kind,
-        text: power.text.clone(),
+        kind: power.kind(),
+        text: power.to_string(),
     };
     change.powers.extend(
         old.powers
             .iter()
-            .filter(|(power, _)| !has(&new, power))
+            .filter(|(power, _)| !has_alike(&new, power))
             .map(|(power, _)| item(Difference::Removed, power)),
     );
     for (power, scripts) in &new.powers {
         if !has(&old, power) || scripts.iter().any(|script| changed.contains(script)) {
             change
                 .powers
-                .push(item(difference(has(&old, power), true), power));
+                .push(item(difference(has_alike(&old, power), true), power));
         }
     }
     if with_patch {

@@ -9,8 +9,8 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
 use crate::base::{files, parallel};
-use crate::harness::{self, program};
-use crate::model::options::HarnessId;
+use crate::harness::HarnessId;
+use crate::harness::program;
 use crate::model::project::Project;
 use crate::resolve::registry::template;
 use crate::store::git::Git;
@@ -46,8 +46,8 @@ struct Model {
 }
 
 pub(crate) fn harnesses(ctx: &Context) -> Result<Vec<HarnessReport>> {
-    parallel::map(&HarnessId::ALL, |&id| {
-        let (profile, program) = (harness::adapter(id).profile(), program::require(ctx, id));
+    parallel::map(&HarnessId::all(), |&id| {
+        let (profile, program) = (id.adapter().profile(), program::require(ctx, id));
         let version = program
             .clone()
             .and_then(|program| program.version())
@@ -77,7 +77,7 @@ pub(crate) fn harnesses(ctx: &Context) -> Result<Vec<HarnessReport>> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Status {
+pub(crate) enum CheckStatus {
     Ok,
     Warning,
     Error,
@@ -86,7 +86,7 @@ pub(crate) enum Status {
 #[derive(Debug, Serialize)]
 pub(crate) struct Check {
     pub name: String,
-    pub status: Status,
+    pub status: CheckStatus,
     pub message: String,
     /// The fix.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,11 +94,11 @@ pub(crate) struct Check {
 }
 
 /// `gravity` is the status of a failure.
-fn check(name: impl ToString, gravity: Status, outcome: Result<String>) -> Check {
+fn check(name: impl ToString, gravity: CheckStatus, outcome: Result<String>) -> Check {
     match outcome {
         Ok(message) => Check {
             name: name.to_string(),
-            status: Status::Ok,
+            status: CheckStatus::Ok,
             message,
             detail: None,
         },
@@ -115,7 +115,7 @@ fn check(name: impl ToString, gravity: Status, outcome: Result<String>) -> Check
 pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
     let mut checks = vec![check(
         "git",
-        Status::Error,
+        CheckStatus::Error,
         Git::new(ctx, &ctx.cwd).arg("--version").text(),
     )];
     let reports = harnesses(ctx)?;
@@ -124,13 +124,13 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
         .iter()
         .filter(|report| report.id == report.id.base())
     {
-        let (id, adapter) = (report.id, harness::adapter(report.id));
+        let (id, adapter) = (report.id, report.id.adapter());
         let is_needed = needed.iter().any(|needed| needed.base() == id)
             || (has_none && id == HarnessId::default());
         let gravity = if is_needed && !report.detection.available {
-            Status::Error
+            CheckStatus::Error
         } else {
-            Status::Warning
+            CheckStatus::Warning
         };
         let found = match &report.detection.version {
             Some(version) => Ok(format!(
@@ -160,27 +160,29 @@ pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
                     .then(|| "a login or provider is set up".to_owned())
                     .ok_or_else(missing)
             });
-            checks.push(check(format!("{id}_login"), Status::Warning, login));
+            checks.push(check(format!("{id}_login"), CheckStatus::Warning, login));
         }
     }
     Ok(checks)
 }
 
 pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
-    let project = Project::find(ctx);
-    let targets = project.iter().flatten().flat_map(|project| {
-        project
-            .manifest
-            .targets
-            .values()
-            .map(|target| project.manifest.effective(target))
+    let mut needed = Vec::new();
+    let project = Project::find(ctx).and_then(|project| {
+        let Some(project) = project else {
+            return Ok(None);
+        };
+        for target in project.manifest.targets.values() {
+            needed.push(HarnessId::choose(
+                ctx,
+                None,
+                &project,
+                &project.manifest.effective(target),
+            )?);
+        }
+        Ok(Some(project))
     });
-    let mut checks = tools(
-        ctx,
-        &targets
-            .map(|target| target.harness.unwrap_or_default())
-            .collect::<Vec<_>>(),
-    )?;
+    let mut checks = tools(ctx, &needed)?;
     for (name, dir) in [
         ("asp_home", ctx.home.root().to_owned()),
         ("cache", ctx.home.area(Area::Bundles)),
@@ -192,7 +194,7 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
         });
         checks.push(check(
             name,
-            Status::Error,
+            CheckStatus::Error,
             writable.map(|_| dir.display().to_string()),
         ));
     }
@@ -200,7 +202,7 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
     checks.push(match project {
         Ok(None) => check(
             "project",
-            Status::Warning,
+            CheckStatus::Warning,
             Err(Error::unsorted("this folder is in no project").hint("`asp init` makes it one")),
         ),
         Ok(Some(project)) => match super::inspect::list(ctx, &project) {
@@ -212,20 +214,20 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
             {
                 check(
                     "project",
-                    Status::Warning,
+                    CheckStatus::Warning,
                     Err(Error::unsorted("the lock does not cover every target")
                         .hint("run `asp install`")),
                 )
             }
             listing => check(
                 "project",
-                Status::Error,
+                CheckStatus::Error,
                 listing.map(|listing| {
                     format!("{}, every target locked", listing.project_path.display())
                 }),
             ),
         },
-        Err(error) => check("project", Status::Error, Err(error)),
+        Err(error) => check("project", CheckStatus::Error, Err(error)),
     });
     Ok(checks)
 }
@@ -269,13 +271,13 @@ fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
         let listed = git
             .args(["ls-remote", "--heads", "--"])
             .args(url.iter().map(|url| url.as_str()))
-            .remote("Checking the registry's remote", url.as_ref())?;
+            .run_networked("Checking the registry's remote", url.as_ref())?;
         listed
             .map(|_| "it answers".to_owned())
             .map_err(|complaint| Git::unreachable("the registry's remote", &complaint))
     };
     [
-        check("registry", Status::Error, local),
-        check("registry_remote", Status::Warning, remote()),
+        check("registry", CheckStatus::Error, local),
+        check("registry_remote", CheckStatus::Warning, remote()),
     ]
 }

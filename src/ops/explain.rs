@@ -9,12 +9,13 @@ use super::resolution::Resolution;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::{files, parallel};
+use crate::harness::HarnessId;
+use crate::harness::bundle;
 use crate::harness::draft::Draft;
 use crate::harness::profile::Note;
-use crate::harness::{self, bundle};
 use crate::model::id::Id;
 use crate::model::lock::{Integrity, LockedSpace, ResolvedFrom, Revision, SpaceKey};
-use crate::model::options::{HarnessId, Scope};
+use crate::model::options::Scope;
 use crate::model::project::Project;
 use crate::model::space_manifest::Permissions;
 use crate::resolve::catalog::PinRecord;
@@ -161,13 +162,13 @@ pub(crate) struct Named {
     pub name: String,
 }
 
-pub(crate) struct Request<'a> {
+pub(crate) struct ExplainOptions<'a> {
     pub target: Option<&'a str>,
     pub harness: Option<HarnessId>,
     pub lint: bool,
 }
 
-pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
+pub(crate) fn explain(ctx: &Context, request: &ExplainOptions) -> Result<Explanation> {
     let project = Project::require(ctx)?;
     let names = project.select(request.target.map(str::to_owned).as_slice())?;
     let resolution = Resolution::as_locked(ctx, &project, &names)?;
@@ -185,11 +186,11 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
             resolution.target(&name)?,
             resolution.spaces(&name)?,
         );
-        let harness = request.harness.or(target.harness).unwrap_or_default();
+        let harness = HarnessId::choose(ctx, request.harness, &project, &target)?;
         let (members, lock) = (parallel::map(&spaces, Member::read)?, &resolution.lock);
         let composition = Composition::of(members.clone(), &target, harness)?;
         let place = bundle::placement(ctx, &spaces, &target, harness);
-        let draft = Draft::render(&composition, &place)?;
+        let draft = Draft::render(harness, &composition, &place)?;
         let view = |member: &Member| {
             let key = &member.space.key;
             space_view(
@@ -216,8 +217,13 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
                 Vec::new()
             },
             harness,
-            notes: harness::adapter(harness).profile().notes,
-            undelivered: [composition.warnings.clone(), draft.warnings].concat(),
+            notes: harness.adapter().profile().notes,
+            undelivered: composition
+                .notices
+                .iter()
+                .chain(&draft.notices)
+                .map(ToString::to_string)
+                .collect(),
             shut_out: if target
                 .inherit
                 .iter()
@@ -243,7 +249,8 @@ pub(crate) fn explain(ctx: &Context, request: &Request) -> Result<Explanation> {
 
 /// What a harness would read in a project if it were let in.
 pub(crate) fn ambient(project: &std::path::Path, harness: HarnessId) -> Vec<&'static str> {
-    harness::adapter(harness)
+    harness
+        .adapter()
         .profile()
         .project_files
         .iter()
@@ -374,7 +381,7 @@ fn composed(composition: &Composition) -> Composed {
         ] {
             list.extend(rules.iter().map(|rule| SpaceRule {
                 space: space(),
-                rule: rule.clone(),
+                rule: rule.to_string(),
             }));
         }
         let over = |earlier: Option<&SpaceValue>, value: &String| {

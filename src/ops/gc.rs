@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::{digest, files, syntax};
-use crate::harness::SESSIONS;
+use crate::harness::HISTORY_LINK;
 use crate::harness::bundle::Index;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::model::id::folder_name;
@@ -105,10 +105,10 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
             if !files::is_staging(&path) && collector.is_needed(area, &path) {
                 continue;
             }
-            if area == Area::Homes && path.join(SESSIONS).is_symlink() {
+            if area == Area::Homes && path.join(HISTORY_LINK).is_symlink() {
                 let rest = files::children(&path)?
                     .into_iter()
-                    .filter(|entry| entry.file_name() != SESSIONS);
+                    .filter(|entry| entry.file_name() != HISTORY_LINK);
                 rest.map(|entry| entry.path())
                     .try_for_each(|path| collector.remove(&path))?;
             } else {

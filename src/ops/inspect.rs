@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::prepare::{is_space_folder, reference};
 use super::resolution::Resolution;
@@ -12,10 +11,11 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::parallel;
+use crate::harness::HarnessId;
 use crate::harness::bundle;
 use crate::harness::draft::Draft;
+use crate::harness::{SdkSession, SessionParameter};
 use crate::model::lock::Integrity;
-use crate::model::options::HarnessId;
 use crate::model::project::{GLOBAL_TARGET, LOCK, Project};
 use crate::model::reference::SpaceRef;
 use crate::model::space_manifest::SPACE_MANIFEST;
@@ -24,7 +24,7 @@ use crate::space::lint::{self, Code, Finding};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Listing {
+pub(crate) struct TargetList {
     pub project_path: PathBuf,
     pub targets: Vec<ListedTarget>,
     pub has_lock: bool,
@@ -50,7 +50,7 @@ pub(crate) struct ListedTarget {
     pub harness: Option<HarnessId>,
 }
 
-pub(crate) fn list(ctx: &Context, project: &Project) -> Result<Listing> {
+pub(crate) fn list(ctx: &Context, project: &Project) -> Result<TargetList> {
     let lock = project.read_lock()?;
     let targets = project.manifest.targets.iter().map(|(name, target)| {
         let compose: Vec<String> = target.compose.iter().map(ToString::to_string).collect();
@@ -58,7 +58,7 @@ pub(crate) fn list(ctx: &Context, project: &Project) -> Result<Listing> {
             .as_ref()
             .and_then(|lock| lock.targets.get(name))
             .filter(|locked| locked.compose == compose);
-        ListedTarget {
+        Ok(ListedTarget {
             name: name.clone(),
             description: target
                 .description
@@ -67,13 +67,13 @@ pub(crate) fn list(ctx: &Context, project: &Project) -> Result<Listing> {
             locked: locked.is_some(),
             env_hash: locked.map(|locked| locked.env_hash.clone()),
             space_count: locked.map_or(compose.len(), |locked| locked.load_order.len()),
-            harness: project.manifest.effective(target).harness,
+            harness: HarnessId::of_target(ctx, project, &project.manifest.effective(target))?,
             compose,
-        }
+        })
     });
-    Ok(Listing {
+    Ok(TargetList {
         project_path: project.root.clone(),
-        targets: targets.collect(),
+        targets: targets.collect::<Result<_>>()?,
         has_lock: lock.is_some(),
         lock_generated: lock.as_ref().map(|lock| lock.generated_at.clone()),
         asp_home: ctx.home.root().to_owned(),
@@ -84,20 +84,13 @@ pub(crate) fn list(ctx: &Context, project: &Project) -> Result<Listing> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Description {
+pub(crate) struct TargetDescription {
     pub hooks: IndexSet<String>,
     pub skills: IndexSet<String>,
     pub tools: IndexSet<String>,
     pub lint_warnings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    agent_sdk_session_params: Option<Vec<Parameter>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Parameter {
-    param_name: &'static str,
-    param_value: Value,
+    agent_sdk_session_params: Option<Vec<SessionParameter>>,
 }
 
 pub(crate) fn describe(
@@ -105,7 +98,7 @@ pub(crate) fn describe(
     target: Option<&str>,
     harness: HarnessId,
     model: Option<&str>,
-) -> Result<IndexMap<String, Description>> {
+) -> Result<IndexMap<String, TargetDescription>> {
     let project = Project::require(ctx)?;
     let names = project.select(target.map(str::to_owned).as_slice())?;
     let resolution = Resolution::as_locked(ctx, &project, &names)?;
@@ -114,35 +107,14 @@ pub(crate) fn describe(
         let members = parallel::map(&spaces, Member::read)?;
         let composition = Composition::of(members.clone(), &target, harness)?;
         let contents = || composition.members.iter().map(|member| &member.contents);
-        // The paths are of use to a caller only if they exist.
-        let bundle = (harness == HarnessId::ClaudeAgentSdk)
-            .then(|| bundle::build(ctx, &spaces, &target, harness))
-            .transpose()?;
-        let parameters = bundle.map(|bundle| {
-            let plugins: Vec<Value> = bundle
-                .index
-                .plugins
-                .iter()
-                .map(|folder| json!({ "type": "local", "path": bundle.plugin(folder) }))
-                .collect();
-            let model = model
-                .or(target.claude.model.as_deref())
-                .or(composition.model().map(|(_, model)| model.as_str()));
-            let values = [
-                ("kind", json!("agent-sdk")),
-                ("cwd", json!(project.root.to_string_lossy())),
-                ("model", json!(model)),
-                ("plugins", json!(plugins)),
-            ];
-            values
-                .into_iter()
-                .map(|(param_name, param_value)| Parameter {
-                    param_name,
-                    param_value,
-                })
-                .collect()
-        });
-        let description = Description {
+        let parameters = harness.adapter().session_parameters(&SdkSession {
+            composition: &composition,
+            target: &target,
+            project: &project.root,
+            model,
+            bundle: &|| bundle::build(ctx, &spaces, &target, harness),
+        })?;
+        let description = TargetDescription {
             hooks: contents()
                 .flat_map(|contents| &contents.hooks)
                 .map(|hook| hook.event.to_string())
@@ -254,7 +226,7 @@ pub(crate) fn lint_target(
     let (target, spaces) = (project.target(name)?, resolution.spaces(name)?);
     let (members, harness) = (
         parallel::map(&spaces, Member::read)?,
-        harness.or(target.harness).unwrap_or_default(),
+        HarnessId::choose(ctx, harness, project, &target)?,
     );
     let composition = Composition::of(members.clone(), &target, harness)?;
     let mut findings = lint::check(&members, &composition)?;
@@ -263,13 +235,14 @@ pub(crate) fn lint_target(
         .all(|finding| finding.severity != lint::Severity::Error)
     {
         let place = bundle::placement(ctx, &spaces, &target, harness);
-        let draft = Draft::render(&composition, &place)?;
-        let notes = composition
-            .warnings
-            .iter()
-            .filter(|warning| !warning.starts_with("W205"))
-            .chain(&draft.warnings);
-        findings.extend(notes.map(|note| Finding::new(Code::Undelivered, note.clone())));
+        let draft = Draft::render(harness, &composition, &place)?;
+        // `lint::check` has reported clashes of plugin names already.
+        let notices = composition.notices.iter().chain(&draft.notices);
+        findings.extend(
+            notices
+                .filter(|notice| notice.code != Code::PluginClash)
+                .map(Finding::from),
+        );
     }
     Ok(findings)
 }

@@ -12,12 +12,12 @@ use crate::base::error::{Error, Result};
 use crate::base::files::{self, PendingWrite};
 use crate::base::syntax;
 use crate::base::wording::{abridged, choices};
+use crate::harness::HarnessId;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
 use crate::model::id::folder_name;
-use crate::model::options::HarnessId;
 use crate::model::project::{LOCK, Project};
-use crate::resolve::catalog::{Reach, Watch};
+use crate::resolve::catalog::{FetchPolicy, Watch};
 use crate::resolve::solver::{Unpin, is_named};
 
 pub(crate) const MODULES: &str = "asp_modules";
@@ -31,7 +31,7 @@ pub(crate) struct Built {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Report {
+pub(crate) struct InstallReport {
     pub lock_changed: bool,
     pub targets: Vec<Installed>,
     pub diffs: Vec<TargetDiff>,
@@ -46,14 +46,14 @@ pub(crate) struct Installed {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Request {
+pub(crate) struct InstallOptions {
     pub targets: Vec<String>,
     pub harness: Option<HarnessId>,
     pub unpin: Unpin,
     pub locked: bool,
 }
 
-pub(crate) fn install(ctx: &Context, request: &Request) -> Result<Report> {
+pub(crate) fn install(ctx: &Context, request: &InstallOptions) -> Result<InstallReport> {
     let (project, _guard) = Project::lock(ctx)?;
     let names = project.select(&request.targets)?;
     if let Some(personal) = names.iter().find(|name| !project.locks(name)) {
@@ -91,9 +91,7 @@ fn is_installed(
 ) -> Result<bool> {
     let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
     for name in names {
-        let harness = harness
-            .or(project.target(name)?.harness)
-            .unwrap_or_default();
+        let harness = HarnessId::choose(ctx, harness, project, &project.target(name)?)?;
         if LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)?.is_none() {
             return Ok(false);
         }
@@ -112,7 +110,11 @@ pub(crate) fn resolve<'a>(
     if !idle.is_empty() {
         ctx.warn(format!("these keys have no effect: {}", abridged(idle)));
     }
-    let reach = if locked { Reach::Pinned } else { Reach::Newest };
+    let reach = if locked {
+        FetchPolicy::Pinned
+    } else {
+        FetchPolicy::Newest
+    };
     let resolution = Resolution::new(
         Resolution::library(ctx, project, reach)?,
         project,
@@ -159,7 +161,7 @@ pub(crate) fn build(
             ctx,
             &spaces,
             &target,
-            harness.or(target.harness).unwrap_or_default(),
+            HarnessId::choose(ctx, harness, project, &target)?,
         )?;
         Ok(Built {
             name: name.clone(),
@@ -177,7 +179,7 @@ pub(crate) fn commit(
     resolution: &Resolution,
     built: &[Built],
     manifest: Option<PendingWrite>,
-) -> Result<Report> {
+) -> Result<InstallReport> {
     gc::remember(ctx, &project.root)?;
     let lock_changed = resolution.is_changed();
     let text = lock_changed
@@ -226,7 +228,7 @@ pub(crate) fn commit(
         }
     };
     let names: Vec<String> = built.iter().map(|built| built.name.clone()).collect();
-    Ok(Report {
+    Ok(InstallReport {
         lock_changed,
         targets: built.iter().map(installed).collect(),
         diffs: diff::versions(resolution, &names),

@@ -6,23 +6,23 @@ use super::resolution::Resolution;
 use super::{add, install};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
+use crate::harness::HarnessId;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
 use crate::harness::launch::{Launch, Mode, Options, Plan};
 use crate::harness::program::Program;
 use crate::harness::{self, commands};
-use crate::model::options::HarnessId;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Target;
-use crate::resolve::catalog::Reach;
+use crate::resolve::catalog::FetchPolicy;
 use crate::resolve::solver::Unpin;
 use crate::resolve::source::locator;
 use crate::space::plugin;
 
 #[derive(Debug, Default)]
-pub(crate) struct Request {
+pub(crate) struct Selection {
     /// A target, a reference, a folder or a URL. `None` is the bare harness.
     pub what: Option<String>,
     /// References, folders or URLs to add for this run only.
@@ -58,17 +58,17 @@ pub(crate) fn reference(ctx: &Context, text: &str) -> Result<Option<SpaceRef>> {
     Ok(is_space_folder(&dir).then(|| SpaceRef::folder(&dir.to_string_lossy())))
 }
 
-pub(crate) fn prepare(ctx: &Context, request: &Request) -> Result<Prepared> {
+pub(crate) fn prepare(ctx: &Context, request: &Selection) -> Result<Prepared> {
     let mut project = Project::or_defaults(ctx)?;
     let what = request.what.as_deref();
     let Some(name) = what.filter(|name| project.manifest.targets.contains_key(*name)) else {
         return without_target(ctx, project, request);
     };
     let target = project.target(name)?;
-    let harness = request
-        .harness
-        .or(target.harness)
-        .unwrap_or(request.fallback_harness);
+    let harness = match request.harness {
+        Some(harness) => harness,
+        None => HarnessId::of_target(ctx, &project, &target)?.unwrap_or(request.fallback_harness),
+    };
     let bundle = if project.locks(name) && request.with.is_empty() {
         let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
         match LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)? {
@@ -99,7 +99,7 @@ fn refresh(
     project: &Project,
     name: &str,
     harness: HarnessId,
-    request: &Request,
+    request: &Selection,
 ) -> Result<Bundle> {
     let (project, _guard) = project.relock(ctx)?;
     let names = [name.to_owned()];
@@ -119,7 +119,7 @@ fn unrecorded(
     extras: &[String],
     harness: HarnessId,
 ) -> Result<Bundle> {
-    let (mut library, store) = Resolution::library(ctx, project, Reach::Fetched)?;
+    let (mut library, store) = Resolution::library(ctx, project, FetchPolicy::Fetched)?;
     for extra in extras {
         let references = match reference(ctx, extra)? {
             Some(reference) => vec![reference],
@@ -159,7 +159,7 @@ fn unrecorded(
         && name == GLOBAL_TARGET
         && spaces
             .iter()
-            .any(|space| space.key == *root && !space.manifest().supports(harness))
+            .any(|space| space.key == *root && !space.manifest().supports(harness.into()))
     {
         return Err(Error::unsorted(format!(
             "{} does not list {harness} in `harness.supports`",
@@ -170,7 +170,7 @@ fn unrecorded(
     bundle::build(ctx, &spaces, &project.target(name)?, harness)
 }
 
-fn without_target(ctx: &Context, project: Project, request: &Request) -> Result<Prepared> {
+fn without_target(ctx: &Context, project: Project, request: &Selection) -> Result<Prepared> {
     let (mut cwd, mut extras) = (ctx.cwd.clone(), request.with.clone());
     if let Some(what) = &request.what {
         let dir = ctx.absolute(Path::new(what));
@@ -222,7 +222,7 @@ fn own_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<
 }
 
 /// A folder that `asp build` wrote.
-fn built(ctx: &Context, dir: PathBuf, project: Project, request: &Request) -> Result<Prepared> {
+fn built(ctx: &Context, dir: PathBuf, project: Project, request: &Selection) -> Result<Prepared> {
     let advice = "write it again with `asp build`";
     let bundle = Bundle::open(ctx, dir.clone())?
         .ok_or_else(|| Error::unsorted(format!("{} is incomplete", dir.display())).hint(advice))?;
@@ -248,7 +248,7 @@ fn built(ctx: &Context, dir: PathBuf, project: Project, request: &Request) -> Re
 
 impl Prepared {
     pub fn harness(&self) -> &'static dyn harness::Harness {
-        harness::adapter(self.bundle.index.harness)
+        self.bundle.index.harness.adapter()
     }
 
     pub fn launch<'a>(
@@ -304,11 +304,13 @@ impl Prepared {
                     .hint("give one after the target's name"),
             );
         }
-        let mut plan = self.harness().plan(&self.launch(ctx, program, &options))?;
+        let launch = self.launch(ctx, program, &options);
+        launch.warn_of_idle_flags();
+        let mut plan = self.harness().plan(&launch)?;
         if options.access == crate::Access::Yolo
-            && ctx.var(crate::delegate::subagent::ACCESS).is_none()
+            && ctx.var(crate::harness::launch::ACCESS_VARIABLE).is_none()
         {
-            plan.set(crate::delegate::subagent::ACCESS, "yolo");
+            plan.set(crate::harness::launch::ACCESS_VARIABLE, "yolo");
         }
         Ok(plan)
     }

@@ -18,7 +18,7 @@ use crate::space::lint::{Finding, Severity};
 use crate::store::git::Git;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Manner {
+pub(crate) struct PublishOptions {
     pub dry_run: bool,
     pub push: bool,
 }
@@ -63,7 +63,7 @@ pub(crate) fn publish(
     id: Id,
     version: &str,
     dist_tag: Option<String>,
-    manner: Manner,
+    manner: PublishOptions,
 ) -> Result<Published> {
     let (version, registry) = (parse_version(version)?, repo::local(ctx));
     dist_tag
@@ -175,7 +175,7 @@ pub(crate) fn dist_tag(
     id: Id,
     name: String,
     version: &str,
-    manner: Manner,
+    manner: PublishOptions,
 ) -> Result<Published> {
     let (version, registry) = (parse_version(version)?, repo::local(ctx));
     check_dist_tag(&name, &version)?;
@@ -205,7 +205,7 @@ pub(crate) fn dist_tag(
 fn finish(
     transaction: Transaction,
     change: Change,
-    manner: Manner,
+    manner: PublishOptions,
     warnings: Vec<Finding>,
 ) -> Result<Published> {
     if !manner.dry_run {

@@ -54,7 +54,7 @@ pub(crate) fn init(
     if !is_vacant && !template::is_untouched(ctx, &dir)? {
         if Git::new(ctx, &dir)
             .args(["remote", "get-url", "origin"])
-            .answer()?
+            .stdout_if_ok()?
             .as_deref()
             != Some(url.as_str())
         {
@@ -69,11 +69,11 @@ pub(crate) fn init(
         let git = || Git::new(ctx, staging).plain_format();
         let cloned = git()
             .args(["clone", "--quiet", "--", url.as_str(), "."])
-            .remote(&format!("Cloning {url}"), Some(&url))?;
+            .run_networked(&format!("Cloning {url}"), Some(&url))?;
         cloned.map_err(|complaint| Git::unreachable(&url, &complaint))?;
         if git()
             .args(["rev-parse", "--verify", "--quiet", "HEAD"])
-            .answer()?
+            .stdout_if_ok()?
             .is_none()
         {
             // The remote's HEAD names a branch that nobody pushed, or it is a new, empty repository.
@@ -108,7 +108,7 @@ pub(crate) fn init(
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Status {
+pub(crate) struct RegistryStatus {
     pub repo_path: PathBuf,
     pub branch: String,
     pub clean: bool,
@@ -119,7 +119,7 @@ pub(crate) struct Status {
     pub dist_tags: DistTags,
 }
 
-pub(crate) fn status(ctx: &Context) -> Result<Status> {
+pub(crate) fn status(ctx: &Context) -> Result<RegistryStatus> {
     let registry = local(ctx);
     let dir = registry.working_tree()?;
     let output = Git::new(ctx, dir)
@@ -142,7 +142,7 @@ pub(crate) fn status(ctx: &Context) -> Result<Status> {
             .map(|(_, path)| (*path).to_owned())
             .collect()
     };
-    Ok(Status {
+    Ok(RegistryStatus {
         repo_path: dir.to_owned(),
         branch: Git::new(ctx, dir)
             .args(["branch", "--show-current"])
@@ -180,7 +180,7 @@ pub(crate) fn tags(ctx: &Context, id: Id) -> Result<Tags> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Spaces {
+pub(crate) struct SpaceList {
     pub repo_path: String,
     pub spaces: Vec<ListedSpace>,
 }
@@ -212,7 +212,7 @@ fn ids(volume: &dyn Volume) -> Result<Vec<Id>> {
     Ok(ids)
 }
 
-pub(crate) fn spaces(ctx: &Context) -> Result<Spaces> {
+pub(crate) fn spaces(ctx: &Context) -> Result<SpaceList> {
     let registry = registry(ctx)?;
     let volume: Box<dyn Volume> = match registry.working_tree() {
         Ok(dir) => Box::new(DiskVolume(dir.to_owned())),
@@ -240,7 +240,7 @@ pub(crate) fn spaces(ctx: &Context) -> Result<Spaces> {
             id,
         })
     };
-    Ok(Spaces {
+    Ok(SpaceList {
         repo_path: registry.name(),
         spaces: ids(&*volume)?.into_iter().map(one).collect::<Result<_>>()?,
     })

@@ -5,7 +5,7 @@ use crate::base::error::{Error, Result};
 use crate::base::locks::{FileLock, Sharing};
 use crate::model::lock::{Lock, LockedTarget};
 use crate::model::project::{self, Project};
-use crate::resolve::catalog::{Library, Reach, Stored};
+use crate::resolve::catalog::{FetchPolicy, GitCatalog, Stored};
 use crate::resolve::solver::{self, Request, Unpin};
 use crate::space::Space;
 
@@ -13,7 +13,7 @@ use crate::space::Space;
 const DEFAULT_REGISTRY: &str = "$ASP_HOME/repo";
 
 pub(crate) struct Resolution<'a> {
-    pub library: Library<'a>,
+    pub library: GitCatalog<'a>,
     pub lock: Lock,
     pub previous: Option<Lock>,
     pub previous_bytes: Option<Vec<u8>>,
@@ -25,7 +25,7 @@ impl<'a> Resolution<'a> {
     /// Keeps every pin, and looks at no remote for what has none.
     pub fn as_locked(ctx: &'a Context, project: &Project, targets: &[String]) -> Result<Self> {
         Self::new(
-            Self::library(ctx, project, Reach::Fetched)?,
+            Self::library(ctx, project, FetchPolicy::Fetched)?,
             project,
             targets,
             &Unpin::Nothing,
@@ -35,16 +35,16 @@ impl<'a> Resolution<'a> {
     pub fn library(
         ctx: &'a Context,
         project: &Project,
-        reach: Reach,
-    ) -> Result<(Library<'a>, FileLock)> {
+        reach: FetchPolicy,
+    ) -> Result<(GitCatalog<'a>, FileLock)> {
         Ok((
-            Library::new(ctx, project, reach),
+            GitCatalog::new(ctx, project, reach),
             ctx.lock_store(Sharing::Shared)?,
         ))
     }
 
     pub fn new(
-        (library, store): (Library<'a>, FileLock),
+        (library, store): (GitCatalog<'a>, FileLock),
         project: &Project,
         targets: &[String],
         unpin: &Unpin,

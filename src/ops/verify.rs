@@ -11,12 +11,12 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::home::Area;
-use crate::base::locks::{FileLock, Sharing};
+use crate::base::locks::Sharing;
 use crate::base::wording::abridged;
+use crate::harness::HarnessId;
 use crate::harness::bundle;
 use crate::harness::draft::Draft;
 use crate::model::lock::{Lock, SpaceKey};
-use crate::model::options::HarnessId;
 use crate::model::project::{LOCK, Project};
 use crate::resolve::catalog::PinRecord;
 use crate::resolve::solver::Unpin;
@@ -186,7 +186,7 @@ impl Check<'_> {
             if let Err(complaint) = Git::new(self.ctx, &dir)
                 .env("GIT_DIR", &dir)
                 .args(["fsck", "--no-dangling", "--no-progress"])
-                .attempt()?
+                .try_run()?
             {
                 self.problem(
                     "a mirror",
@@ -218,12 +218,13 @@ impl Check<'_> {
                 .iter()
                 .try_for_each(|space| self.snapshot(&space.key, &space.dir))?;
             let is_sound = self.report.problems.len() == known;
-            for harness in HarnessId::ALL.into_iter().filter(|_| is_sound) {
+            for harness in HarnessId::all().into_iter().filter(|_| is_sound) {
                 let place = bundle::placement(ctx, &spaces, &target, harness);
                 if !place.root.exists() {
                     continue;
                 }
                 let (tree, _) = bundle::seal(Draft::render(
+                    harness,
                     &Composition::new(&spaces, &target, harness)?,
                     &place,
                 )?)?;

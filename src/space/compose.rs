@@ -2,225 +2,118 @@
 
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
-use crate::base::error::{Error, Result};
-use crate::base::parallel;
+pub(crate) use super::member::Member;
+use super::notice::{Code, Notice};
+use super::servers::NamedServer;
+use super::{Fault, Space};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::choices;
+use crate::base::{parallel, shell};
 use crate::model::filter::{Kind, Pattern};
+use crate::model::harness_name::ChosenHarness;
 use crate::model::id::Id;
-use crate::model::options::HarnessId;
+use crate::model::lock::SpaceKey;
 use crate::model::space_manifest::Permissions;
 use crate::model::targets::Target;
-use crate::space::servers::NamedServer;
-use crate::space::{Contents, Space};
 
 pub(crate) struct Composition {
-    pub harness: HarnessId,
+    pub harness: &'static dyn ChosenHarness,
     /// In load order. Where two disagree, the later wins.
     pub members: Vec<Member>,
-    /// What is not delivered as it was asked for.
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Member {
-    pub space: Space,
-    /// Its plugin name, unless a later space has that.
-    pub name: Id,
-    /// What the target keeps of it.
-    pub contents: Contents,
-    /// Whether `only` or `except` took anything away.
-    pub is_trimmed: bool,
-}
-
-impl Member {
-    pub fn read(space: &Space) -> Result<Self> {
-        Ok(Self {
-            name: space.manifest().plugin_name().clone(),
-            contents: space.contents()?,
-            space: space.clone(),
-            is_trimmed: false,
-        })
-    }
-
-    pub fn id(&self) -> &str {
-        self.space.key.name().rsplit('/').next().unwrap_or_default()
-    }
-
-    /// The kind and name of everything that `only` and `except` can pick.
-    pub fn components(&self) -> Vec<(Kind, String)> {
-        let contents = &self.contents;
-        let lists = [
-            (Kind::Skill, &contents.skills),
-            (Kind::Command, &contents.commands),
-            (Kind::Agent, &contents.agents),
-            (Kind::Extension, &contents.extensions),
-        ];
-        let mut all: Vec<_> = lists
-            .into_iter()
-            .flat_map(|(kind, list)| list.iter().map(move |item| (kind, item.name.clone())))
-            .collect();
-        all.extend(
-            contents
-                .hooks
-                .iter()
-                .map(|hook| (Kind::Hook, hook.event.to_string())),
-        );
-        all.extend(
-            contents
-                .servers
-                .iter()
-                .map(|server| (Kind::Mcp, server.name.clone())),
-        );
-        all.extend(
-            contents
-                .instructions
-                .first()
-                .map(|_| (Kind::Instructions, self.id().to_owned())),
-        );
-        all
-    }
-
-    /// The skills without a name or description, each with its error.
-    pub fn unusable_skills(&self) -> Vec<(&std::path::Path, Error)> {
-        let check = |file: &std::path::Path| {
-            let document = crate::space::document::Document::parse(&self.space.text(file)?);
-            match ["name", "description"]
-                .into_iter()
-                .find(|key| document.text(key).is_none())
-            {
-                None => Ok(()),
-                Some(key) => Err(Error::unsorted(format!(
-                    "E208: {} has no `{key}` in its frontmatter",
-                    self.space.origin.join(file).display()
-                ))
-                .hint("start the file with a `---` block that gives `name:` and `description:`")),
-            }
-        };
-        let doubtful = self
-            .contents
-            .skills
-            .iter()
-            .filter(|skill| !skill.is_portable);
-        doubtful
-            .filter_map(|skill| Some((&*skill.file, check(&skill.file).err()?)))
-            .collect()
-    }
-
-    fn retain(&mut self, keep: impl Fn(Kind, &str) -> bool) {
-        self.is_trimmed = self
-            .components()
-            .iter()
-            .any(|(kind, name)| !keep(*kind, name));
-        let keeps_instructions = keep(Kind::Instructions, self.id());
-        let contents = &mut self.contents;
-        contents
-            .skills
-            .retain(|skill| keep(Kind::Skill, &skill.name));
-        contents
-            .commands
-            .retain(|command| keep(Kind::Command, &command.name));
-        contents
-            .agents
-            .retain(|agent| keep(Kind::Agent, &agent.name));
-        contents
-            .extensions
-            .retain(|extension| keep(Kind::Extension, &extension.name));
-        contents
-            .hooks
-            .retain(|hook| keep(Kind::Hook, &hook.event.to_string()));
-        contents
-            .servers
-            .retain(|server| keep(Kind::Mcp, &server.name));
-        contents.instructions.retain(|_| keeps_instructions);
-    }
+    /// The spaces that were left out or renamed.
+    pub notices: Vec<Notice>,
 }
 
 impl Composition {
-    pub fn new(spaces: &[Space], target: &Target, harness: HarnessId) -> Result<Self> {
+    pub fn new(
+        spaces: &[Space],
+        target: &Target,
+        harness: impl Into<&'static dyn ChosenHarness>,
+    ) -> Result<Self> {
         Self::of(parallel::map(spaces, Member::read)?, target, harness)
     }
 
-    pub fn of(members: Vec<Member>, target: &Target, harness: HarnessId) -> Result<Self> {
+    /// Composes spaces that have been read already.
+    pub fn of(
+        members: Vec<Member>,
+        target: &Target,
+        harness: impl Into<&'static dyn ChosenHarness>,
+    ) -> Result<Self> {
         let mut composition = Self {
-            harness,
+            harness: harness.into(),
             members,
-            warnings: Vec::new(),
+            notices: Vec::new(),
         };
-        composition.filter(target)?;
-        composition.drop_undeliverable();
-        composition.make_names_distinct();
-        for member in &mut composition.members {
-            member.contents.hooks.retain(|hook| hook.runs_on(harness));
+        for pattern in target.only.iter().chain(&target.except) {
+            composition.check_pattern(pattern)?;
         }
+        composition.apply_only_and_except(target);
+        composition.drop_undeliverable_spaces();
+        composition.make_names_distinct();
+        composition.drop_hooks_of_other_harnesses();
         Ok(composition)
     }
 
-    fn filter(&mut self, target: &Target) -> Result<()> {
-        let matches = |pattern: &Pattern, spaces: &[String; 2], kind, name: &str| {
-            spaces
-                .iter()
-                .any(|space| pattern.matches(kind, space, name))
-        };
-        let names = |member: &Member| [member.id().to_owned(), member.name.to_string()];
-        for pattern in target.only.iter().chain(&target.except) {
-            let components = || {
-                self.members.iter().flat_map(|member| {
-                    member
-                        .components()
-                        .into_iter()
-                        .map(move |component| (member, component))
-                })
-            };
-            if !components()
-                .any(|(member, (kind, name))| matches(pattern, &names(member), kind, &name))
-            {
-                let known: indexmap::IndexSet<String> = components()
-                    .map(|(_, (kind, name))| format!("{}:{name}", kind.as_str()))
-                    .collect();
-                return Err(Error::unsorted(format!(
-                    "the pattern `{pattern}` matches nothing in this target"
-                ))
-                .hint(choices(&pattern.to_string(), known)));
+    /// A pattern that matches nothing is probably mistyped.
+    fn check_pattern(&self, pattern: &Pattern) -> Result<()> {
+        let mut known = IndexSet::new();
+        for member in &self.members {
+            for (kind, name) in member.components() {
+                if member.is_picked(pattern, kind, &name) {
+                    return Ok(());
+                }
+                known.insert(format!("{}:{name}", kind.as_str()));
             }
         }
-        for member in &mut self.members {
-            let spaces = names(member);
-            member.retain(|kind, name| {
-                let any = |patterns: &[Pattern]| {
-                    patterns
-                        .iter()
-                        .any(|pattern| matches(pattern, &spaces, kind, name))
-                };
-                let is_limited = target.only.iter().any(|pattern| pattern.kind == kind);
-                (!is_limited || any(&target.only)) && !any(&target.except)
-            });
+        let message = format!("the pattern `{pattern}` matches nothing in this target");
+        Err(Error::new(ErrorKind::InvalidFile, message).hint(choices(&pattern.to_string(), known)))
+    }
+
+    fn apply_only_and_except(&mut self, target: &Target) {
+        if target.only.is_empty() && target.except.is_empty() {
+            return;
         }
-        Ok(())
-    }
-
-    fn drop_undeliverable(&mut self) {
-        let last: HashMap<String, _> = self
-            .members
-            .iter()
-            .map(|m| (m.space.key.name().to_owned(), m.space.key.clone()))
-            .collect();
-        self.members.retain(|Member { space, .. }| {
-            let (key, winner) = (&space.key, &last[space.key.name()]);
-            let warning = if key != winner {
-                format!("W205: {key} and {winner} are two versions of one space; only the later is delivered")
-            } else if !space.manifest().supports(self.harness) {
-                format!("{} does not list {} in `harness.supports`, and is left out", key.name(), self.harness)
-            } else {
-                return true;
+        for member in &mut self.members {
+            let is_unwanted = |kind: Kind, name: &str| {
+                let picks = |pattern| member.is_picked(pattern, kind, name);
+                // `only` limits just the kinds that it names.
+                let is_limited = target.only.iter().any(|pattern| pattern.kind == kind);
+                (is_limited && !target.only.iter().any(picks)) || target.except.iter().any(picks)
             };
-            self.warnings.push(warning);
-            false
-        });
+            let mut unwanted = member.components();
+            unwanted.retain(|(kind, name)| is_unwanted(*kind, name));
+            member.remove(&unwanted);
+        }
     }
 
-    /// Claude Code would silently mix two plugins of one name.
+    fn drop_undeliverable_spaces(&mut self) {
+        let mut last_version: HashMap<String, SpaceKey> = HashMap::new();
+        for Member { space, .. } in &self.members {
+            last_version.insert(space.key.name().to_owned(), space.key.clone());
+        }
+        for member in std::mem::take(&mut self.members) {
+            let key = &member.space.key;
+            let winner = &last_version[key.name()];
+            if key != winner {
+                let text = format!(
+                    "{key} and {winner} are two versions of one space; only the later is delivered"
+                );
+                self.notices.push(Notice::new(Code::PluginClash, text));
+            } else if !member.space.manifest().supports(self.harness) {
+                self.notices.push(Notice::undelivered(format!(
+                    "{} does not list {} in `harness.supports`, and is left out",
+                    key.name(),
+                    self.harness
+                )));
+            } else {
+                self.members.push(member);
+            }
+        }
+    }
+
+    /// A harness would silently mix two plugins of one name. The later space keeps the name.
     fn make_names_distinct(&mut self) {
         let mut taken: HashSet<Id> = self
             .members
@@ -228,60 +121,43 @@ impl Composition {
             .map(|member| member.name.clone())
             .collect();
         let mut claimed = HashSet::new();
-        for member in self
-            .members
-            .iter_mut()
-            .rev()
-            .filter(|member| !claimed.insert(member.name.clone()))
-        {
+        for member in self.members.iter_mut().rev() {
+            if claimed.insert(member.name.clone()) {
+                continue;
+            }
             let distinct =
                 Id::derive(member.space.key.name()).distinct(|name| taken.contains(name));
-            self.warnings.push(format!(
-                "W205: several spaces have the plugin name `{}`; {} is delivered as `{distinct}`",
+            let text = format!(
+                "several spaces have the plugin name `{}`; {} is delivered as `{distinct}`",
                 member.name, member.space.key
-            ));
+            );
+            self.notices.push(Notice::new(Code::PluginClash, text));
             taken.insert(distinct.clone());
             member.name = distinct;
         }
     }
 
-    /// Refuses what its user can correct and must not run without. Returns what is only worth a warning.
-    pub fn admit(&self) -> Result<Vec<String>> {
-        let remarks: Vec<Vec<String>> = parallel::map(&self.members, |member| {
-            let Member {
-                space, contents, ..
-            } = member;
-            if let Some(name) = space
-                .manifest()
-                .settings
-                .env
-                .keys()
-                .find(|name| !crate::base::shell::is_name(name))
-            {
-                return Err(Error::unsorted(format!(
-                    "{}: `{name}` in `settings.env` is not a variable's name",
-                    space.key
-                ))
-                .hint("use letters, digits and `_`"));
+    fn drop_hooks_of_other_harnesses(&mut self) {
+        for member in &mut self.members {
+            for error in member.hooks_for_unknown_harnesses(self.harness) {
+                member.contents.faults.push(Fault {
+                    file: "hooks".into(),
+                    error,
+                });
             }
-            let mut remarks = [space.left_out.clone(), contents.remarks.clone()].concat();
-            for error in contents
-                .faults
-                .iter()
-                .map(|fault| fault.error.clone())
-                .chain(member.unusable_skills().into_iter().map(|(_, error)| error))
-            {
-                if !space.identity.is_foreign {
-                    return Err(error);
-                }
-                remarks.push(error.to_string());
-            }
-            Ok(remarks
-                .into_iter()
-                .map(|remark| format!("{}: {remark}", space.key.name()))
-                .collect())
-        })?;
-        Ok([self.warnings.clone(), remarks.concat()].concat())
+            member
+                .contents
+                .hooks
+                .retain(|hook| hook.runs_on(self.harness));
+        }
+    }
+
+    /// Fails on a fault in a space that its user can correct. Returns everything else that the
+    /// user should hear, faults in other people's plugins included.
+    pub fn validate(&self) -> Result<Vec<Notice>> {
+        let mut notices = self.notices.clone();
+        notices.extend(parallel::map(&self.members, validate_member)?.concat());
+        Ok(notices)
     }
 
     pub fn permissions(&self) -> Permissions {
@@ -292,20 +168,18 @@ impl Composition {
         all
     }
 
-    /// Each variable with its value and the space that sets it last.
+    /// Each variable with the space that sets it last, and that value.
     pub fn env(&self) -> IndexMap<&String, (&Member, &String)> {
-        let sets = self.members.iter().flat_map(|member| {
-            member
-                .space
-                .manifest()
-                .settings
-                .env
-                .iter()
-                .map(move |(name, value)| (name, (member, value)))
-        });
-        sets.collect()
+        let mut env = IndexMap::new();
+        for member in &self.members {
+            for (name, value) in &member.space.manifest().settings.env {
+                env.insert(name, (member, value));
+            }
+        }
+        env
     }
 
+    /// The last space that names a model, and that model.
     pub fn model(&self) -> Option<(&Member, &String)> {
         self.members
             .iter()
@@ -318,15 +192,49 @@ impl Composition {
         &self,
         wanted: impl Fn(&NamedServer) -> bool,
     ) -> IndexMap<&String, (usize, &NamedServer)> {
-        let all = self.members.iter().enumerate().flat_map(|(index, member)| {
-            member
-                .contents
-                .servers
-                .iter()
-                .map(move |server| (index, server))
-        });
-        all.filter(|(_, server)| wanted(server))
-            .map(|(index, server)| (&server.name, (index, server)))
-            .collect()
+        let mut servers = IndexMap::new();
+        for (position, member) in self.members.iter().enumerate() {
+            for server in &member.contents.servers {
+                if wanted(server) {
+                    servers.insert(&server.name, (position, server));
+                }
+            }
+        }
+        servers
     }
+}
+
+fn validate_member(member: &Member) -> Result<Vec<Notice>> {
+    let space = &member.space;
+    for name in space.manifest().settings.env.keys() {
+        if !shell::is_name(name) {
+            let message = format!(
+                "{}: `{name}` in `settings.env` is not a variable's name",
+                space.key
+            );
+            return Err(
+                Error::new(ErrorKind::InvalidFile, message).hint("use letters, digits and `_`")
+            );
+        }
+    }
+    let mut errors: Vec<Error> = member
+        .contents
+        .faults
+        .iter()
+        .map(|fault| fault.error.clone())
+        .collect();
+    errors.extend(member.unusable_skills().into_iter().map(|(_, error)| error));
+
+    let mut texts = space.left_out.clone();
+    texts.extend_from_slice(&member.contents.remarks);
+    for error in errors {
+        if !space.identity.is_foreign {
+            return Err(error);
+        }
+        texts.push(error.to_string());
+    }
+    Ok(texts
+        .into_iter()
+        .map(|text| Notice::new(Code::PassedOver, text).about(&space.key))
+        .collect())
 }

@@ -313,3 +313,21 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, text_of};
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn frontmatter(text in text_of("---\n¦---¦name: ¦description: ¦- ¦  ¦[¦{¦\"¦'¦>¦|¦&a ¦*a¦!¦#¦: ¦\u{85}¦\u{7f}¦\u{2028}")) {
+                let rendered = Document::parse(&format!("---\n{text}\n---\n")).make_skill("n").render();
+                let again = Document::parse(&rendered);
+                prop_assert!(again.is_skill("n") && again.frontmatter == Frontmatter::Valid, "{rendered:?}");
+            }
+    }
+}

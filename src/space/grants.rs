@@ -1,86 +1,186 @@
-//! What a space does with its user's rights, without a model's say.
+//! Grants: the parts of a space that act with the user's rights without the model asking for it.
+//!
+//! `asp add` previews them, and `asp diff` shows how they change.
 
-use serde::Serialize;
+use std::fmt;
+use std::path::PathBuf;
 
+use serde_json::Value;
+
+use super::compose::Member;
+use super::document::Document;
+use super::hooks::Hook;
+use super::servers::Server;
 use crate::base::error::Result;
-use crate::space::compose::Member;
+use crate::base::files;
+use crate::model::rule::Rule;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub(crate) struct Power {
-    pub kind: &'static str,
-    pub text: String,
+/// Two grants are equal only if their whole definitions are. `Display` gives a one-line summary.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Grant {
+    Hook(Hook),
+    Server {
+        name: String,
+        server: Server,
+    },
+    Allow(Rule),
+    Deny(Rule),
+    Extension(PathBuf),
+    Variable {
+        name: String,
+        value: String,
+    },
+    /// A key of the `[codex.config]` table.
+    HarnessSetting {
+        key: String,
+        value: Value,
+    },
+    /// A language server's declaration, as JSON text.
+    LanguageServer(String),
+    /// A background monitor's declaration, as JSON text.
+    Monitor(String),
+    /// A file in `bin/`, which is put on `PATH`.
+    Program(String),
+    /// Tools that a skill, command or agent allows in its frontmatter.
+    ComponentTools {
+        component: String,
+        tools: String,
+    },
+    /// Hooks that a skill, command or agent declares in its frontmatter.
+    ComponentHooks {
+        component: String,
+        hooks: String,
+    },
 }
 
-pub(crate) fn of(member: &Member) -> Result<Vec<Power>> {
-    let (contents, manifest, mut powers) = (&member.contents, member.space.manifest(), Vec::new());
-    let mut add = |kind, text| powers.push(Power { kind, text });
-    for hook in &contents.hooks {
-        let matcher = hook
-            .matcher
-            .as_ref()
-            .map(|matcher| format!(" ({matcher})"))
-            .unwrap_or_default();
-        add(
-            "hook",
-            format!("{}{matcher}: {}", hook.event, hook.action()),
-        );
+impl Grant {
+    /// The word for this kind of grant, in tables and in JSON.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Hook(_) | Self::ComponentHooks { .. } => "hook",
+            Self::Server { .. } => "mcp",
+            Self::Allow(_) | Self::ComponentTools { .. } => "allow",
+            Self::Deny(_) => "deny",
+            Self::Extension(_) => "extension",
+            Self::Variable { .. } => "env",
+            Self::HarnessSetting { .. } => "codex.config",
+            Self::LanguageServer(_) => "lsp",
+            Self::Monitor(_) => "monitor",
+            Self::Program(_) => "on PATH",
+        }
     }
-    contents
-        .servers
-        .iter()
-        .for_each(|named| add("mcp", format!("{}: {}", named.name, named.server.action())));
-    contents
-        .permissions
-        .allow
-        .iter()
-        .for_each(|rule| add("allow", rule.clone()));
-    contents
-        .permissions
-        .deny
-        .iter()
-        .for_each(|rule| add("deny", rule.clone()));
-    contents
-        .extensions
-        .iter()
-        .for_each(|extension| add("extension", extension.file.display().to_string()));
-    manifest
-        .settings
-        .env
-        .iter()
-        .for_each(|(name, value)| add("env", format!("{name}={value}")));
-    manifest
-        .codex
-        .config
-        .iter()
-        .for_each(|(key, value)| add("codex.config", format!("{key} = {value}")));
-    for (kind, key, file) in [
-        ("lsp", "lspServers", ".lsp.json"),
-        ("monitor", "monitors", "monitors/monitors.json"),
-    ] {
-        let declared = contents.plugin.values(key).map(ToString::to_string);
-        declared
-            .chain(member.space.config(file)?)
-            .for_each(|text| add(kind, text.split_whitespace().collect::<Vec<_>>().join(" ")));
+
+    /// Whether it is a command line, which may name scripts of its space.
+    pub fn runs_a_command(&self) -> bool {
+        matches!(
+            self,
+            Self::Hook(_) | Self::ComponentHooks { .. } | Self::Server { .. }
+        )
     }
-    for program in crate::base::files::children(&member.space.dir.join("bin"))? {
-        add("on PATH", program.file_name().display().to_string());
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hook(hook) => match &hook.matcher {
+                Some(matcher) => write!(f, "{} ({matcher}): {}", hook.event, hook.action()),
+                None => write!(f, "{}: {}", hook.event, hook.action()),
+            },
+            Self::Server { name, server } => write!(f, "{name}: {}", server.action()),
+            Self::Allow(rule) | Self::Deny(rule) => rule.fmt(f),
+            Self::Extension(file) => file.display().fmt(f),
+            Self::Variable { name, value } => write!(f, "{name}={value}"),
+            Self::HarnessSetting { key, value } => write!(f, "{key} = {value}"),
+            Self::LanguageServer(text) | Self::Monitor(text) | Self::Program(text) => text.fmt(f),
+            Self::ComponentTools {
+                component,
+                tools: text,
+            }
+            | Self::ComponentHooks {
+                component,
+                hooks: text,
+            } => {
+                write!(f, "while {component} is in use: {text}")
+            }
+        }
     }
-    // Claude Code lets frontmatter grant tools and bring hooks of its own.
+}
+
+pub(crate) fn of(member: &Member) -> Result<Vec<Grant>> {
+    let contents = &member.contents;
+    let manifest = member.space.manifest();
+    let mut grants: Vec<Grant> = contents.hooks.iter().cloned().map(Grant::Hook).collect();
+    for named in &contents.servers {
+        grants.push(Grant::Server {
+            name: named.name.clone(),
+            server: named.server.clone(),
+        });
+    }
+    grants.extend(contents.permissions.allow.iter().cloned().map(Grant::Allow));
+    grants.extend(contents.permissions.deny.iter().cloned().map(Grant::Deny));
+    for extension in &contents.extensions {
+        grants.push(Grant::Extension(extension.file.clone()));
+    }
+    for (name, value) in manifest.settings.env.clone() {
+        grants.push(Grant::Variable { name, value });
+    }
+    for (key, value) in manifest.codex.config.clone() {
+        grants.push(Grant::HarnessSetting { key, value });
+    }
+    for text in declarations(member, "lspServers", ".lsp.json")? {
+        grants.push(Grant::LanguageServer(text));
+    }
+    for text in declarations(member, "monitors", "monitors/monitors.json")? {
+        grants.push(Grant::Monitor(text));
+    }
+    for program in files::children(&member.space.dir.join("bin"))? {
+        grants.push(Grant::Program(program.file_name().display().to_string()));
+    }
+    grants.extend(in_frontmatter(member));
+    Ok(grants)
+}
+
+/// What a plugin declares under `key` of its manifest or in `file`, each on one line.
+fn declarations(member: &Member, key: &str, file: &str) -> Result<Vec<String>> {
+    let mut texts: Vec<String> = member
+        .contents
+        .plugin
+        .values(key)
+        .map(ToString::to_string)
+        .collect();
+    texts.extend(member.space.config(file)?);
+    Ok(texts
+        .iter()
+        .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect())
+}
+
+fn in_frontmatter(member: &Member) -> Vec<Grant> {
+    let contents = &member.contents;
+    let mut grants = Vec::new();
     for component in contents
         .skills
         .iter()
         .chain(&contents.commands)
         .chain(&contents.agents)
     {
+        // A file that cannot be read grants nothing. `lint` reports it.
         let Ok(text) = member.space.text(&component.file) else {
             continue;
         };
-        let document = crate::space::document::Document::parse(&text);
-        for (key, kind) in [("allowed-tools", "allow"), ("hooks", "hook")] {
-            document.text(key).into_iter().for_each(|value| {
-                add(kind, format!("while {} is in use: {value}", component.name))
+        let document = Document::parse(&text);
+        if let Some(tools) = document.text("allowed-tools") {
+            grants.push(Grant::ComponentTools {
+                component: component.name.clone(),
+                tools,
+            });
+        }
+        if let Some(hooks) = document.text("hooks") {
+            grants.push(Grant::ComponentHooks {
+                component: component.name.clone(),
+                hooks,
             });
         }
     }
-    Ok(powers)
+    grants
 }

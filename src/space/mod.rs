@@ -6,6 +6,8 @@ pub(crate) mod document;
 pub(crate) mod grants;
 pub(crate) mod hooks;
 pub(crate) mod lint;
+mod member;
+pub(crate) mod notice;
 pub(crate) mod permissions;
 pub(crate) mod plugin;
 pub(crate) mod secrets;
@@ -191,11 +193,9 @@ impl Space {
                 contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
             contents.permissions.extend(&rules);
         }
-        contents
-            .permissions
-            .deny
-            .iter_mut()
-            .for_each(|rule| *rule = permissions::with_tool_capitalised(rule));
+        for rule in &mut contents.permissions.deny {
+            *rule = rule.with_tool_capitalised();
+        }
         Ok(contents)
     }
 }

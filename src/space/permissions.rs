@@ -1,4 +1,4 @@
-//! `permissions.toml`, translated into Claude Code's rules. No rule allows more than its source.
+//! `permissions.toml`, translated into permission rules. No rule allows more than its source.
 
 use std::path::Path;
 
@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::ReadFile;
 use crate::base::error::Result;
 use crate::base::syntax;
+use crate::model::rule::{Rule, Tool};
 use crate::model::space_manifest::Permissions;
 
 pub(crate) const FILE: &str = "permissions.toml";
@@ -55,60 +56,35 @@ pub(super) fn read(origin: &Path, read: ReadFile) -> Result<Permissions> {
         return Ok(Permissions::default());
     };
     let file: File = syntax::toml(&origin.join(FILE), &text)?;
-    let rules = |tool: &str, items: &[String], shape: fn(&str) -> String| -> Vec<String> {
-        items
-            .iter()
-            .map(|item| format!("{tool}({})", shape(item)))
-            .collect()
-    };
-    // Claude Code checks every file-writing tool against `Edit` rules.
-    let allow = [
-        rules("Read", &file.read.paths, allowed_path),
-        rules("Edit", &file.write.paths, allowed_path),
-        rules("Bash", &file.exec.commands, |command| {
-            format!("{command} *")
-        }),
-        rules("Bash", &file.exec.patterns, str::to_owned),
-        rules("WebFetch", &file.network.hosts, |host| {
-            format!("domain:{host}")
-        }),
-    ];
-    let deny = [
-        rules("Read", &file.deny.read, denied_path),
-        rules("Edit", &file.deny.write, denied_path),
-        rules("Bash", &file.deny.exec, str::to_owned),
-        rules("WebFetch", &file.deny.network, |host| {
-            format!("domain:{}", host.split(':').next().unwrap_or(host))
-        }),
-    ];
-    Ok(Permissions {
-        allow: allow.concat(),
-        deny: deny.concat(),
-    })
+    let mut permissions = Permissions::default();
+
+    let allow = &mut permissions.allow;
+    add(allow, &Tool::Read, &file.read.paths, allowed_path);
+    // An `Edit` rule covers every tool that writes files.
+    add(allow, &Tool::Edit, &file.write.paths, allowed_path);
+    add(allow, &Tool::Bash, &file.exec.commands, |command| {
+        format!("{command} *")
+    });
+    add(allow, &Tool::Bash, &file.exec.patterns, str::to_owned);
+    add(allow, &Tool::WebFetch, &file.network.hosts, |host| {
+        format!("domain:{host}")
+    });
+
+    let deny = &mut permissions.deny;
+    add(deny, &Tool::Read, &file.deny.read, denied_path);
+    add(deny, &Tool::Edit, &file.deny.write, denied_path);
+    add(deny, &Tool::Bash, &file.deny.exec, str::to_owned);
+    // A rule cannot name a port, so the whole host is denied.
+    add(deny, &Tool::WebFetch, &file.deny.network, |host| {
+        format!("domain:{}", host.split(':').next().unwrap_or(host))
+    });
+    Ok(permissions)
 }
 
-/// Hooks written for the original's Pi support name tools in lower case, and so do hurried people.
-pub(super) fn tool_name(tool: &str) -> &str {
-    let known = [
-        "Bash",
-        "Read",
-        "Write",
-        "Edit",
-        "Grep",
-        "Glob",
-        "WebFetch",
-        "WebSearch",
-    ];
-    known
-        .into_iter()
-        .find(|name| name.eq_ignore_ascii_case(tool))
-        .unwrap_or(tool)
-}
-
-/// Claude Code would pass over `bash(rm *)`.
-pub(super) fn with_tool_capitalised(rule: &str) -> String {
-    let (tool, pattern) = rule.split_at(rule.find('(').unwrap_or(rule.len()));
-    format!("{}{pattern}", tool_name(tool))
+fn add(rules: &mut Vec<Rule>, tool: &Tool, items: &[String], to_pattern: fn(&str) -> String) {
+    for item in items {
+        rules.push(Rule::new(tool, &to_pattern(item)));
+    }
 }
 
 /// In a rule, one leading slash means "beside the settings file" and two mean the root.

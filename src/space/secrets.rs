@@ -207,3 +207,22 @@ mod tests {
         );
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, text_of};
+    use crate::space::servers;
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn placeholders(text in text_of("${¦}¦:-¦$¦A¦sk-01234567890123456789¦--token¦=¦://¦@¦: ¦?¦Bearer ")) {
+                prop_assert_eq!(&servers::expand(&text, |_| None::<&str>), &text);
+                let words: Vec<&str> = text.split(' ').collect();
+                prop_assert!(in_words(&words).iter().all(|(_, secret)| !secret.is_empty() && text.contains(secret)));
+            }
+    }
+}

@@ -115,27 +115,29 @@ impl Server {
         self
     }
 
-    /// What it starts or connects to, on one line.
+    /// Its whole definition on one line. A key that asp does not know may be a command too.
     pub fn action(&self) -> String {
-        let pairs = self
-            .env
-            .iter()
-            .map(|(name, value)| format!("{name}={value}"));
-        let headers = self
-            .headers
-            .iter()
-            .map(|(name, value)| format!("[{name}: {value}]"));
-        let words = self
-            .command
-            .iter()
-            .chain(&self.args)
-            .chain(&self.url)
-            .cloned();
-        pairs
-            .chain(words)
-            .chain(headers)
-            .collect::<Vec<_>>()
-            .join(" ")
+        let mut words = Vec::new();
+        for (name, value) in &self.env {
+            words.push(format!("{name}={value}"));
+        }
+        words.extend(
+            self.command
+                .iter()
+                .chain(&self.args)
+                .chain(&self.url)
+                .cloned(),
+        );
+        for (name, value) in &self.headers {
+            words.push(format!("[{name}: {value}]"));
+        }
+        if let Some(cwd) = &self.cwd {
+            words.push(format!("(in {cwd})"));
+        }
+        for (key, value) in &self.rest {
+            words.push(format!("({key}: {value})"));
+        }
+        words.join(" ")
     }
 
     /// Whether it names nothing to start or connect to.

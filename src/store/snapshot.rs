@@ -1,8 +1,7 @@
 //! A space's files in the store, named by a hash of their paths, modes and contents.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;

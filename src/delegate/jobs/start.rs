@@ -165,7 +165,7 @@ fn resumable(ctx: &Context, id: Option<&str>, kind: Kind, task: &Task) -> Result
     let harness = task
         .harness
         .as_deref()
-        .map(str::parse::<crate::model::options::HarnessId>)
+        .map(str::parse::<crate::harness::HarnessId>)
         .transpose()?
         .map(|id| id.to_string());
     let is_alike = |record: &Record| {

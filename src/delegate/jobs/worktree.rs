@@ -109,7 +109,7 @@ impl Worktree {
             ])
         };
         let applied = files::read_text(&self.applied_file(), limits::CONFIG_BYTES)?
-            .map(|name| tree(&name).answer())
+            .map(|name| tree(&name).stdout_if_ok())
             .transpose()?;
         applied
             .flatten()
@@ -185,7 +185,7 @@ impl Worktree {
                 "-z",
             ])
             .args(sides)
-            .attempt()?
+            .try_run()?
         {
             Ok(output) => String::from_utf8_lossy(&output)
                 .trim_end_matches('\0')
@@ -217,7 +217,7 @@ impl Worktree {
         let _forgotten = Git::new(ctx, &self.repository)
             .args(["worktree", "remove", "--force"])
             .arg(&self.path)
-            .attempt()?;
+            .try_run()?;
         files::remove(&self.applied_file())
     }
 }

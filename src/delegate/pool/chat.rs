@@ -13,7 +13,6 @@ use crate::delegate::jobs::start::NewJob;
 use crate::delegate::jobs::worker::{Active, Ending};
 use crate::delegate::subagent::{self, one_line};
 use crate::harness::bundle::copy::{self, Leftovers};
-use crate::model::options::HarnessId;
 use crate::model::project::Project;
 use crate::ops::resolution::Resolution;
 use crate::space::compose::Composition;
@@ -99,10 +98,13 @@ impl<'a> Pool<'a> {
                 project.target(name)?,
                 Resolution::as_locked(ctx, &project, std::slice::from_ref(name))?,
             );
-            let composition =
-                Composition::new(&resolution.spaces(name)?, &target, HarnessId::Copilot)?;
+            let composition = Composition::new(
+                &resolution.spaces(name)?,
+                &target,
+                harness::editor_workspace::harness(),
+            )?;
             composition
-                .admit()?
+                .validate()?
                 .iter()
                 .for_each(|warning| ctx.warn(warning));
             Ok::<_, Error>((composition, resolution))
@@ -219,7 +221,7 @@ impl<'a> Pool<'a> {
         self.clear(slot, &inputs.attachments)?;
         slot.furnish(&template::workspace(inputs.template.as_ref(), &slot.dir)?)?;
         let furnishing = inputs.target.map(|(composition, _store)| {
-            harness::furnish_workspace(&composition, &slot.dir, &self.ctx.executable()?)
+            harness::editor_workspace::files(&composition, &slot.dir, &self.ctx.executable()?)
                 .map(|made| (made, _store))
         });
         let furnishing = furnishing.transpose()?;

@@ -1,6 +1,5 @@
 //! Which change a review is about.
 
-use std::ffi::OsStr;
 use std::fmt;
 use std::path::Path;
 
@@ -83,7 +82,7 @@ impl Change {
         let merge_base = checkout
             .git()
             .args(["merge-base", &commit, "HEAD"])
-            .answer()?;
+            .stdout_if_ok()?;
         let merge_base = merge_base.ok_or_else(|| {
             Error::unsorted(format!("HEAD and `{base}` have no merge base"))
                 .hint("in a shallow clone, run `git fetch --unshallow`")
@@ -150,7 +149,7 @@ fn default_base(checkout: &Checkout) -> Result<String> {
             "--short",
             "refs/remotes/origin/HEAD",
         ])
-        .answer()?;
+        .stdout_if_ok()?;
     let usual = ["main", "master", "trunk"]
         .into_iter()
         .flat_map(|name| [name.to_owned(), format!("origin/{name}")]);

@@ -193,3 +193,19 @@ mod tests {
         );
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, text_of};
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn broken_json_is_no_verdict(text in text_of("{¦}¦[¦]¦\"¦:¦,¦\"verdict\":¦//¦1")) {
+                prop_assert!(Verdict::find(&text).is_err());
+            }
+    }
+}

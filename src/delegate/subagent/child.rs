@@ -12,7 +12,7 @@ use super::Transcript;
 use crate::base::error::{Error, Result};
 use crate::base::os;
 use crate::base::os::process_tree;
-use crate::harness::stream::Signal;
+use crate::harness::stream::StreamEvent;
 
 /// A longer line goes only to the transcript.
 const LONGEST_EVENT: u64 = crate::base::limits::ANSWER_BYTES as u64;
@@ -119,15 +119,15 @@ impl Child {
     }
 
     /// Acts on a signal that is meant for the process. Returns whether it is one for the caller.
-    pub fn accept(&mut self, signal: &Signal) -> bool {
+    pub fn accept(&mut self, signal: &StreamEvent) -> bool {
         match signal {
-            Signal::Send(text) => {
+            StreamEvent::Send(text) => {
                 self.input = self
                     .input
                     .take()
                     .filter(|input| input.send(text.clone()).is_ok())
             }
-            Signal::CloseInput => self.input = None,
+            StreamEvent::CloseInput => self.input = None,
             _ => return true,
         }
         false

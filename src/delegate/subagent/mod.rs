@@ -10,11 +10,12 @@ use crate::base::context::Context;
 use crate::base::digest;
 use crate::base::error::{Error, Result};
 use crate::base::os::process_tree;
+use crate::harness::HarnessId;
+use crate::harness::launch::ACCESS_VARIABLE;
 use crate::harness::launch::{Access, Mode, Options, Resume};
 use crate::harness::program::{self, Program};
-use crate::harness::stream::Signal;
+use crate::harness::stream::StreamEvent;
 use crate::harness::{self};
-use crate::model::options::HarnessId;
 use crate::ops::prepare::{self, Prepared};
 pub use api::{Budget, Cancel, Event, Outcome, StopReason, Task, Transcript};
 use child::{Child, Output};
@@ -23,8 +24,6 @@ pub(crate) use progress::one_line;
 
 /// How many delegations lie between a person and this process.
 pub(crate) const DEPTH: &str = "ASP_DEPTH";
-/// The access of the agent that started this process. Its children get no more.
-pub(crate) const ACCESS: &str = "ASP_ACCESS";
 const MOST_DEPTH: u32 = 2;
 /// How long a harness may take to exit by itself once it has answered.
 const LINGER: Duration = Duration::from_secs(10);
@@ -67,7 +66,7 @@ pub(crate) fn depth(ctx: &Context) -> u32 {
 
 /// The most that the calling agent may hand on, if an agent is calling.
 pub(crate) fn ceiling(ctx: &Context) -> Option<Access> {
-    ctx.var(ACCESS)
+    ctx.var(ACCESS_VARIABLE)
         .map(|name| clap::ValueEnum::from_str(name, true).unwrap_or(Access::ReadOnly))
 }
 
@@ -96,7 +95,7 @@ impl Agent {
     pub fn new(ctx: &Context, task: &Task) -> Result<Self> {
         check_depth(ctx)?;
         let harness = task.harness.as_deref().map(str::parse).transpose()?;
-        let request = prepare::Request {
+        let request = prepare::Selection {
             what: task.target.clone(),
             harness,
             fallback_harness: harness::for_delegation(ctx)?,
@@ -181,7 +180,7 @@ impl Agent {
         plan.set(process_tree::MARKER, id);
         plan.set(DEPTH, depth(ctx) + 1);
         plan.set(
-            ACCESS,
+            ACCESS_VARIABLE,
             serde_json::to_value(self.access)?
                 .as_str()
                 .unwrap_or_default(),
@@ -227,7 +226,7 @@ impl Agent {
             match child.next() {
                 Output::Line(line) => signals = conversation.read(&line),
                 Output::Overlong => {
-                    signals = vec![Signal::Warning(
+                    signals = vec![StreamEvent::Warning(
                         "an event was too large to read; the transcript has it".to_owned(),
                     )]
                 }

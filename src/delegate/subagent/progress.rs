@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::child::Exit;
 use super::{Budget, Event, Outcome, StopReason};
-use crate::harness::stream::{Signal, Usage};
+use crate::harness::stream::{StreamEvent, Usage};
 
 const LINE: usize = 200;
 
@@ -61,25 +61,25 @@ impl Progress {
         }
     }
 
-    pub fn apply(&mut self, signal: Signal) -> Option<Event> {
+    pub fn apply(&mut self, signal: StreamEvent) -> Option<Event> {
         match signal {
-            Signal::Session(session_id) => {
+            StreamEvent::Session(session_id) => {
                 self.session = Some(session_id.clone());
                 return (!std::mem::replace(&mut self.has_started, true))
                     .then_some(Event::Started { session_id });
             }
-            Signal::Usage(more) => {
+            StreamEvent::Usage(more) => {
                 *self.usage.get_or_insert_default() += more;
                 return self.usage.map(|usage| Event::Usage { usage });
             }
             // The rest of a stopped run is the harness's reaction to being stopped.
             _ if self.stop.is_some() => {}
-            Signal::Text(text) => {
+            StreamEvent::Text(text) => {
                 append(&mut self.writing, &text);
                 return Some(Event::Text { text });
             }
-            Signal::Message(text) if text.trim().is_empty() => {}
-            Signal::Message(text) => {
+            StreamEvent::Message(text) if text.trim().is_empty() => {}
+            StreamEvent::Message(text) => {
                 let was_streamed = !std::mem::take(&mut self.writing).is_empty();
                 let unseen = if was_streamed {
                     "\n".to_owned()
@@ -91,7 +91,7 @@ impl Progress {
                 (self.answer, self.failure) = (text, None);
                 return Some(Event::Text { text: unseen });
             }
-            Signal::ToolStart { id, name, detail } => {
+            StreamEvent::ToolStart { id, name, detail } => {
                 self.running_tools.insert(id.clone());
                 // What was said before a tool call is not the answer.
                 self.answer.clear();
@@ -101,7 +101,7 @@ impl Progress {
                     detail: detail.chars().take(10 * LINE).collect(),
                 });
             }
-            Signal::ToolEnd { id, ok, output } => {
+            StreamEvent::ToolEnd { id, ok, output } => {
                 self.running_tools.remove(&id);
                 return Some(Event::ToolEnd {
                     id,
@@ -109,14 +109,14 @@ impl Progress {
                     summary: one_line(&output),
                 });
             }
-            Signal::Turn { continues } => {
+            StreamEvent::Turn { continues } => {
                 (self.turns, self.continues) = (self.turns + 1, continues)
             }
-            Signal::Warning(message) => return Some(Event::Error { message }),
-            Signal::Failed(message) => self.failure = Some(message),
-            Signal::OutOfTurns => self.stop = Some(StopReason::MaxTurns),
-            Signal::Done => self.is_done = true,
-            Signal::Send(_) | Signal::CloseInput => {}
+            StreamEvent::Warning(message) => return Some(Event::Error { message }),
+            StreamEvent::Failed(message) => self.failure = Some(message),
+            StreamEvent::OutOfTurns => self.stop = Some(StopReason::MaxTurns),
+            StreamEvent::Done => self.is_done = true,
+            StreamEvent::Send(_) | StreamEvent::CloseInput => {}
         }
         None
     }

@@ -1,6 +1,21 @@
-//! One module for each harness.
+//! One module for each harness, and the table that lists them.
 
-pub(crate) mod claude;
-pub(crate) mod codex;
-pub(crate) mod copilot;
-pub(crate) mod pi;
+pub(super) mod claude;
+mod codex;
+pub(super) mod copilot;
+mod pi;
+
+use super::id::Row;
+
+/// Every harness. Flags, help, schemas and docs take their lists from here. The first is the
+/// default.
+pub(super) static TABLE: &[Row] = &[
+    Row::new("claude", &claude::Claude::Cli),
+    Row::new("claude-agent-sdk", &claude::Claude::Sdk)
+        .built_on("claude")
+        .also_spelled("agent-sdk"),
+    Row::new("codex", &codex::Codex),
+    Row::new("pi", &pi::Pi::Cli),
+    Row::new("pi-sdk", &pi::Pi::Sdk).built_on("pi"),
+    Row::new("copilot", &copilot::Copilot),
+];

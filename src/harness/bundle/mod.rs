@@ -14,13 +14,14 @@ use crate::base::error::{Error, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::{embedded, files, parallel, syntax};
+use crate::harness::HarnessId;
 use crate::harness::draft::{Draft, Placement};
-use crate::model::options::HarnessId;
 use crate::model::targets::Target;
 use crate::model::text::FormatVersion;
 use crate::space::Space;
 use crate::space::compose::Composition;
 use crate::space::hooks::Event;
+use crate::space::notice::Notice;
 use crate::store::tree::{Node, Tree};
 
 pub(crate) const INDEX: &str = "asp-bundle.json";
@@ -64,9 +65,9 @@ pub(crate) struct Index {
 }
 
 impl Index {
-    pub fn new(composition: &Composition) -> Self {
+    pub fn new(harness: HarnessId, composition: &Composition) -> Self {
         Self {
-            harness: composition.harness,
+            harness,
             delegates: composition
                 .members
                 .iter()
@@ -160,7 +161,7 @@ pub(crate) fn placement(
 }
 
 /// The finished files of a draft, and its warnings.
-pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<String>)> {
+pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<Notice>)> {
     if draft.place.parts.is_some() {
         let snapshots = draft
             .composition
@@ -187,13 +188,18 @@ pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<String>)> {
     draft
         .tree
         .put(INDEX, Node::file(serde_json::to_vec(&draft.index)?))?;
-    Ok((draft.tree, draft.warnings))
+    Ok((draft.tree, draft.notices))
 }
 
 /// Renders spaces for a harness, refusing what is broken and saying what is not delivered.
-pub(crate) fn render(ctx: &Context, composition: &Composition, place: &Placement) -> Result<Tree> {
-    let mut warnings = composition.admit()?;
-    let (tree, undelivered) = seal(Draft::render(composition, place)?)?;
+pub(crate) fn render(
+    ctx: &Context,
+    harness: HarnessId,
+    composition: &Composition,
+    place: &Placement,
+) -> Result<Tree> {
+    let mut warnings = composition.validate()?;
+    let (tree, undelivered) = seal(Draft::render(harness, composition, place)?)?;
     warnings.extend(undelivered);
     warnings.iter().for_each(|warning| ctx.warn(warning));
     Ok(tree)
@@ -210,7 +216,12 @@ pub(crate) fn build(
     if let Some(bundle) = Bundle::open(ctx, place.root.clone())? {
         return Ok(bundle);
     }
-    let tree = render(ctx, &Composition::new(spaces, target, harness)?, &place)?;
+    let tree = render(
+        ctx,
+        harness,
+        &Composition::new(spaces, target, harness)?,
+        &place,
+    )?;
     let _activity = ctx.reporter.activity(&format!("Building for {harness}"));
     let parts = ctx.home.area(Area::Parts);
     parallel::map(&tree.parts(), |part| {

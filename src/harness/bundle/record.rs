@@ -10,7 +10,7 @@ use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::{embedded, files, syntax};
-use crate::model::options::HarnessId;
+use crate::harness::HarnessId;
 use crate::resolve::catalog::Watch;
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -13,11 +13,10 @@ use serde::{Deserialize, Serialize};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::{shell, syntax};
-use crate::harness;
-use crate::model::options::HarnessId;
+use crate::harness::HarnessId;
+use crate::model::rule::Rule;
 use crate::space::hooks::{Event, Handler};
 pub(crate) use payload::Payload;
-use rule::Rule;
 
 /// The file of a bundle that holds its [`Dispatch`].
 pub(crate) const TABLE: &str = "asp-hooks.json";
@@ -26,7 +25,7 @@ pub(crate) const TABLE: &str = "asp-hooks.json";
 pub(crate) struct Dispatch {
     pub spaces: Vec<String>,
     pub servers: Vec<String>,
-    pub deny: Vec<String>,
+    pub deny: Vec<Rule>,
     pub hooks: Vec<Entry>,
 }
 
@@ -97,7 +96,7 @@ impl Dispatch {
 
     fn denial(&self, ctx: &Context, payload: &Payload) -> Result<Option<String>> {
         for text in &self.deny {
-            if Rule::parse(text).matches(ctx, payload)? {
+            if text.matches(ctx, payload)? {
                 return Ok(Some(format!(
                     "Permission to do this has been denied by the rule `{text}`."
                 )));
@@ -129,8 +128,8 @@ impl Dispatch {
             if hook
                 .handler
                 .condition
-                .as_deref()
-                .map_or(Ok(true), |rule| Rule::parse(rule).matches(ctx, payload))?
+                .as_ref()
+                .map_or(Ok(true), |rule| rule.matches(ctx, payload))?
             {
                 verdict.add(handler::run(ctx, bundle, hook, payload)?);
             }
@@ -193,7 +192,8 @@ pub(crate) fn answer(
     event: &Event,
     input: &str,
 ) -> Result<String> {
-    let dialect = harness::adapter(harness)
+    let dialect = harness
+        .adapter()
         .dialect()
         .ok_or_else(|| Error::unsorted(format!("{harness} runs its hooks by itself")))?;
     let decide = || {

@@ -185,3 +185,22 @@ mod tests {
         );
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, text_of};
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn every_file_of_a_patch_gets_a_call(text in text_of("*** ¦Add File: ¦Update File: ¦Move to: ¦\n+¦\n-¦../")) {
+                let patch = format!("{text}\n*** Add File: /last\n+x");
+                let payload = Payload { tool_input: Some(patch.into()), ..Payload::default() };
+                let calls = payload.patch_calls();
+                prop_assert_eq!(calls.last().unwrap().argument("file_path"), Some("/last"));
+            }
+    }
+}

@@ -4,58 +4,23 @@ use std::path::{Path, PathBuf};
 
 use super::Payload;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::files;
 use crate::base::shell::Script;
 use crate::model::filter::wildcard;
+use crate::model::rule::{Rule, path_matcher as glob};
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Rule<'a> {
-    pub tool: &'a str,
-    pub pattern: Option<&'a str>,
-}
-
-impl<'a> Rule<'a> {
-    pub fn parse(text: &'a str) -> Self {
-        match text
-            .trim()
-            .strip_suffix(')')
-            .and_then(|rest| rest.split_once('('))
-        {
-            Some((tool, pattern)) => Self {
-                tool: tool.trim(),
-                pattern: Some(pattern.trim()).filter(|pattern| !pattern.is_empty()),
-            },
-            None => Self {
-                tool: text.trim(),
-                pattern: None,
-            },
-        }
-    }
-
-    /// Refuses a rule that could never match, since its author relies on it.
-    pub fn check(&self) -> Result<()> {
-        if self.tool.is_empty() || self.tool.contains(['(', ')', ' ']) {
-            return Err(
-                Error::unsorted(format!("`{}` is not a permission rule", self.tool))
-                    .hint("write TOOL or TOOL(PATTERN), such as `Bash(rm *)`"),
-            );
-        }
-        self.pattern
-            .filter(|_| matches!(self.tool, "Read" | "Edit" | "Write"))
-            .map_or(Ok(()), |pattern| glob(pattern).map(drop))
-    }
-
+impl Rule {
     pub(super) fn matches(&self, ctx: &Context, call: &Payload) -> Result<bool> {
         let tool = call.tool_name.as_deref().unwrap_or_default();
         let script = || Script::parse(call.argument("command").unwrap_or_default());
         let covers = |path: Option<&str>| {
-            self.pattern.map_or(Ok(true), |pattern| {
+            self.pattern().map_or(Ok(true), |pattern| {
                 path.map_or(Ok(false), |path| covers(ctx, call, pattern, path))
             })
         };
-        match (self.tool, tool) {
-            ("Bash", "Bash") => Ok(self.pattern.is_none_or(|pattern| {
+        match (&*self.tool().to_string(), tool) {
+            ("Bash", "Bash") => Ok(self.pattern().is_none_or(|pattern| {
                 runs(
                     pattern,
                     call.argument("command").unwrap_or_default(),
@@ -68,7 +33,7 @@ impl<'a> Rule<'a> {
             ("Read", "Grep" | "Glob") => searched(call)
                 .into_iter()
                 .try_fold(false, |found, path| Ok(found || covers(path)?)),
-            ("Edit" | "Write", "Bash") if self.pattern.is_some() => written(&script())
+            ("Edit" | "Write", "Bash") if self.pattern().is_some() => written(&script())
                 .iter()
                 .try_fold(false, |found, path| Ok(found || covers(path.to_str())?)),
             ("WebFetch", "WebFetch") => {
@@ -82,7 +47,7 @@ impl<'a> Rule<'a> {
                         .split(':')
                         .next()
                 });
-                Ok(self.pattern.is_none_or(|pattern| {
+                Ok(self.pattern().is_none_or(|pattern| {
                     wildcard(
                         pattern.trim_start_matches("domain:"),
                         &host.unwrap_or_default().to_lowercase(),
@@ -104,7 +69,7 @@ impl<'a> Rule<'a> {
                     .flatten()
                     .filter_map(|(_, value)| value.as_str());
                 Ok(wildcard(named, tool)
-                    && self.pattern.is_none_or(|pattern| {
+                    && self.pattern().is_none_or(|pattern| {
                         arguments.any(|argument| wildcard(pattern, argument))
                     }))
             }
@@ -184,19 +149,6 @@ fn written(script: &Script) -> Vec<PathBuf> {
         .collect()
 }
 
-fn glob(pattern: &str) -> Result<globset::GlobMatcher> {
-    let built = globset::GlobBuilder::new(pattern.trim_end_matches('/'))
-        .literal_separator(true)
-        .build();
-    built.map(|glob| glob.compile_matcher()).map_err(|error| {
-        Error::unsorted(format!(
-            "`{pattern}` is not a path pattern: {}",
-            error.kind()
-        ))
-        .hint("correct the rule")
-    })
-}
-
 /// Patterns are read as in `.gitignore`, from `//` the root, `~/` the home, or else the project.
 fn covers(ctx: &Context, call: &Payload, pattern: &str, path: &str) -> Result<bool> {
     let (base, pattern) = match pattern {
@@ -256,7 +208,7 @@ mod tests {
             tool_input: Some(input),
             ..Payload::default()
         };
-        Rule::parse(rule)
+        Rule::from(rule)
             .matches(&Context::from_env().unwrap(), &call)
             .unwrap()
     }

@@ -246,12 +246,7 @@ impl Gathered {
             .extend(env.extract_if(.., |name, value| secrets::in_value(name, value).is_some()));
         let mut permissions = setup.permissions.clone();
         permissions.allow.retain(|rule| {
-            let words = shlex::split(
-                crate::harness::hook::rule::Rule::parse(rule)
-                    .pattern
-                    .unwrap_or_default(),
-            )
-            .unwrap_or_default();
+            let words = shlex::split(rule.pattern().unwrap_or_default()).unwrap_or_default();
             let has_secret = !secrets::in_words(&words).is_empty();
             self.skipped
                 .extend(has_secret.then(|| "an allow rule: it holds a secret".to_owned()));

@@ -13,10 +13,10 @@ use super::edit::ManifestEdit;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::files::{self, PendingWrite};
-use crate::base::locks::{FileLock, Sharing};
-use crate::harness;
+use crate::base::locks::Sharing;
+use crate::harness::HarnessId;
 use crate::model::id::Id;
-use crate::model::options::{HarnessId, Scope};
+use crate::model::options::Scope;
 use crate::model::project::{MANIFEST, Project};
 use crate::resolve::registry::space_path;
 use gather::Gathered;
@@ -49,7 +49,7 @@ pub(crate) fn import(
         return Err(Error::unsorted(format!("{} exists already", dir.display()))
             .hint("choose another --name, or move that space away"));
     }
-    let mut setup = harness::adapter(from).setup(ctx, scope, &root)?;
+    let mut setup = from.adapter().setup(ctx, scope, &root)?;
     for (name, _) in setup.servers.extract_if(.., |_, server| server.is_blank()) {
         setup.skipped.push(format!(
             "the MCP server `{name}`: it has neither `command` nor `url`"

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Library, PinRecord, Watch};
+use super::{GitCatalog, PinRecord, Watch};
 use crate::base::error::{Error, Result};
 use crate::base::wording::choices;
-use crate::base::{embedded, files, limits, parallel};
+use crate::base::{files, limits, parallel};
 use crate::model::id::CommitId;
 use crate::model::lock::{Integrity, LockedPlugin, LockedSpace, Revision, SpaceKey};
 use crate::model::reference::SpaceRef;
@@ -42,7 +42,7 @@ pub(super) struct Pending {
     pub repo: Option<Repo>,
 }
 
-impl Library<'_> {
+impl GitCatalog<'_> {
     pub(super) fn description(&self, pin: &Pin) -> Result<Rc<Description>> {
         let key = pin.key();
         if let Some(found) = self.found.borrow().get(&key) {

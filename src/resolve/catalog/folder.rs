@@ -7,7 +7,7 @@ use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
 use super::content::{Found, Pending};
-use super::{Library, PinRecord};
+use super::{GitCatalog, PinRecord};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::home::Area;
@@ -41,7 +41,7 @@ impl Watch {
     }
 }
 
-impl Library<'_> {
+impl GitCatalog<'_> {
     pub(super) fn folder(&self, pin: &Pin) -> Result<Folder> {
         let by_path = files::normalized(&self.base.join(&pin.path));
         let is_registry_id = pin.path == space_path(&pin.id) || !pin.path.contains('/');
@@ -69,7 +69,7 @@ impl Library<'_> {
         if let Some(committed) = integrity::with_plain_line_ends(own)? {
             let setting = Git::new(self.ctx, &folder.dir)
                 .args(["config", "--type=bool-or-str", "core.autocrlf"])
-                .answer()?;
+                .stdout_if_ok()?;
             let place = if matches!(setting.as_deref(), Some("true" | "input")) {
                 0
             } else {

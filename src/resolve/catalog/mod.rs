@@ -28,7 +28,7 @@ pub(crate) use record::PinRecord;
 
 /// What the catalog may do to answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
+pub(crate) enum FetchPolicy {
     /// Look for new releases before resolving anything.
     Newest,
     /// Resolve from what was fetched before.
@@ -37,20 +37,20 @@ pub(crate) enum Reach {
     Pinned,
 }
 
-pub(crate) struct Library<'a> {
+pub(crate) struct GitCatalog<'a> {
     ctx: &'a Context,
     /// The project's root, or the working directory.
     base: PathBuf,
     declared: IndexMap<Id, Source>,
-    reach: Reach,
+    reach: FetchPolicy,
     pub registry: Registry<'a>,
     pub sources: Sources<'a>,
     found: RefCell<HashMap<SpaceKey, content::Found>>,
     releases: RefCell<HashMap<Id, Vec<Release>>>,
 }
 
-impl<'a> Library<'a> {
-    pub fn new(ctx: &'a Context, project: &Project, reach: Reach) -> Self {
+impl<'a> GitCatalog<'a> {
+    pub fn new(ctx: &'a Context, project: &Project, reach: FetchPolicy) -> Self {
         let url = project
             .manifest
             .registry
@@ -74,7 +74,7 @@ impl<'a> Library<'a> {
     }
 }
 
-impl Catalog for Library<'_> {
+impl Catalog for GitCatalog<'_> {
     fn pick(&self, reference: &SpaceRef) -> Result<Pin> {
         self.select(reference)
     }

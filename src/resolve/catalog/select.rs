@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use super::{Library, Reach};
+use super::{FetchPolicy, GitCatalog};
 use crate::base::error::{Error, Result};
 use crate::base::wording::{abridged, choices};
 use crate::model::id::{CommitId, Id};
@@ -14,14 +14,14 @@ use crate::resolve::registry::{Registry, Release, space_path};
 use crate::resolve::solver::Pin;
 use crate::store::volume::Volume;
 
-impl<'a> Library<'a> {
+impl<'a> GitCatalog<'a> {
     pub(super) fn select(&self, reference: &SpaceRef) -> Result<Pin> {
         let plain = |revision| plain_pin(reference, revision);
         match (&reference.place, &reference.selector) {
             (Place::Project, _) => Ok(plain(Revision::Project)),
             (Place::Builtin, _) => Ok(plain(Revision::Builtin)),
             (_, Selector::Dev) => Ok(plain(Revision::Dev)),
-            _ if self.reach == Reach::Pinned => Err(Error::unsorted(
+            _ if self.reach == FetchPolicy::Pinned => Err(Error::unsorted(
                 "the lock has no pin for it, and --locked or --frozen forbids making one",
             )
             .hint("run `asp install` and commit asp-lock.json")),
@@ -72,7 +72,7 @@ impl<'a> Library<'a> {
             _ => None,
         };
         let registry = history.as_deref().unwrap_or(&self.registry);
-        if self.reach == Reach::Newest {
+        if self.reach == FetchPolicy::Newest {
             registry.refresh()?;
         }
         read(registry)

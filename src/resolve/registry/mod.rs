@@ -148,7 +148,7 @@ impl<'a> Registry<'a> {
             .config("maintenance.auto=false")
             .args(["fetch", "--no-prune-tags"])
             .args(what);
-        match fetch.remote("Fetching the registry", None)? {
+        match fetch.run_networked("Fetching the registry", None)? {
             Err(complaint) if complaint.contains("would clobber existing tag") => {
                 Err(Error::unsorted(format!(
                     "a tag in {} differs from its remote's: {complaint}",
@@ -268,7 +268,7 @@ impl<'a> Registry<'a> {
         {
             let base = Git::new(self.ctx, dir)
                 .args(["merge-base", head.as_str(), upstream.as_str()])
-                .answer()?;
+                .stdout_if_ok()?;
             let base = base
                 .map(|base| read(&base.parse()?))
                 .transpose()?
@@ -292,7 +292,7 @@ impl<'a> Registry<'a> {
         ] {
             if let Some(commit) = Git::new(self.ctx, dir)
                 .args(["rev-parse", "--verify", "--quiet", name])
-                .answer()?
+                .stdout_if_ok()?
             {
                 return Ok(Some(commit.parse()?));
             }

@@ -50,7 +50,7 @@ pub(crate) fn is_untouched(ctx: &Context, dir: &Path) -> Result<bool> {
         git(ctx, dir)
             .env("GIT_DIR", dir.join(".git"))
             .args(args)
-            .answer()
+            .stdout_if_ok()
     };
     Ok(ask(&[
         "log",

@@ -100,7 +100,7 @@ impl<'a> Transaction<'a> {
         let branch = self
             .git()
             .args(["symbolic-ref", "--quiet", "HEAD"])
-            .answer()?;
+            .stdout_if_ok()?;
         let branch = branch.ok_or_else(|| {
             Error::unsorted(format!("{} is on no branch", self.top.display()))
                 .hint("check one out there")
@@ -110,7 +110,7 @@ impl<'a> Transaction<'a> {
         let has_identity = self
             .git()
             .args(["var", "GIT_COMMITTER_IDENT"])
-            .answer()?
+            .stdout_if_ok()?
             .is_some();
         let signed = || {
             if has_identity {
@@ -211,7 +211,7 @@ impl<'a> Transaction<'a> {
                         journal.branch.trim_start_matches("refs/heads/")
                     ),
                 ])
-                .answer()
+                .stdout_if_ok()
         };
         let remote = setting("remote")?.or(self
             .git()
@@ -254,7 +254,7 @@ impl<'a> Transaction<'a> {
                 &remote,
             ])
             .args(refspecs)
-            .remote("Pushing the release", None)?;
+            .run_networked("Pushing the release", None)?;
         pushed.map(drop).map_err(|complaint| {
             if ["fetch first", "non-fast-forward", "already exists", "cannot lock ref", "needs force"]
                 .iter()

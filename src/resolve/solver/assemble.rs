@@ -12,7 +12,6 @@ use crate::model::lock::{
     Integrity, Lock, LockWarning, LockedDependencies, LockedHarness, LockedRegistry, LockedSpace,
     LockedTarget, ResolvedFrom, Revision, SpaceKey,
 };
-use crate::model::options::HarnessId;
 use crate::model::reference::{Selector, SpaceRef};
 use crate::model::text::FormatVersion;
 
@@ -239,7 +238,8 @@ fn seal(target: &mut LockedTarget, spaces: &Spaces) {
         .iter()
         .map(|(key, space)| format!("{key}\0{}\0{}\n", space.integrity, space.plugin.name))
         .collect();
-    let harness = HarnessId::default();
+    // The lock format hashes under this one key, whatever harness runs the target.
+    let harness = "claude";
     let env_hash = Integrity::of(format!("env-harness-v1\0{harness}\0{records}"));
     target.harnesses = IndexMap::from([(
         harness.to_string(),

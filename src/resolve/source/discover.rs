@@ -32,7 +32,7 @@ const PASSED_OVER: [&str; 5] = [
 ];
 
 #[derive(Debug, Clone)]
-pub(crate) struct Offer {
+pub(crate) struct Installable {
     pub name: Id,
     pub aliases: Vec<Id>,
     pub layout: Layout,
@@ -52,7 +52,7 @@ pub(crate) enum Location {
     Refused(String),
 }
 
-impl Offer {
+impl Installable {
     /// The start of its description, on one line.
     pub fn summary(&self) -> String {
         self.description
@@ -71,7 +71,7 @@ impl Offer {
     }
 }
 
-pub(crate) struct Shelf<'a> {
+pub(crate) struct SourceIndex<'a> {
     volume: &'a GitVolume,
     source: &'a Source,
     base: InnerPath,
@@ -85,7 +85,7 @@ struct Survey {
     folders: usize,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> SourceIndex<'a> {
     pub fn new(volume: &'a GitVolume, source: &'a Source) -> Self {
         Self {
             volume,
@@ -95,7 +95,7 @@ impl<'a> Shelf<'a> {
     }
 
     /// A space wins over a marketplace entry, that over a plugin, and that over a skill.
-    pub fn find(&self, name: &Id) -> Result<Offer> {
+    pub fn find(&self, name: &Id) -> Result<Installable> {
         if let Some(path) = self.base.child(crate::resolve::registry::space_path(name))
             && self.volume.find(&path.join(SPACE_MANIFEST))?.is_some()
         {
@@ -125,8 +125,8 @@ impl<'a> Shelf<'a> {
         })
     }
 
-    pub fn entries(&self) -> Result<Vec<Offer>> {
-        let mut offers: Vec<Offer> = Vec::new();
+    pub fn entries(&self) -> Result<Vec<Installable>> {
+        let mut offers: Vec<Installable> = Vec::new();
         for file in marketplace::FILES.map(|file| self.base.join(file)) {
             if offers.is_empty()
                 && let Some(text) = self.volume.read_text(&file, limits::RECORD_BYTES)?
@@ -138,7 +138,7 @@ impl<'a> Shelf<'a> {
     }
 
     /// Everything on offer, skills last.
-    pub fn offers(&self) -> Result<Vec<Offer>> {
+    pub fn offers(&self) -> Result<Vec<Installable>> {
         let top = self
             .volume
             .find(&self.base)?
@@ -242,13 +242,13 @@ impl<'a> Shelf<'a> {
         Ok(())
     }
 
-    fn bare(&self, path: InnerPath, layout: Layout) -> Offer {
+    fn bare(&self, path: InnerPath, layout: Layout) -> Installable {
         let name = path
             .file_name()
             .map_or(self.source.git.repository_name().into(), |name| {
                 name.to_string_lossy()
             });
-        Offer {
+        Installable {
             name: Id::derive(&name),
             aliases: Vec::new(),
             layout,
@@ -258,7 +258,7 @@ impl<'a> Shelf<'a> {
         }
     }
 
-    fn package(&self, path: InnerPath, layout: Layout) -> Result<Offer> {
+    fn package(&self, path: InnerPath, layout: Layout) -> Result<Installable> {
         let mut offer = self.bare(path.clone(), layout);
         let manifest = Identity::read(&offer.name, &path, &|file| {
             self.volume
@@ -274,7 +274,7 @@ impl<'a> Shelf<'a> {
     }
 
     /// A folder with no manifest at all is one plugin, if it holds any component.
-    fn whole_folder(&self, skills: &[(InnerPath, PathBuf)]) -> Result<Option<Offer>> {
+    fn whole_folder(&self, skills: &[(InnerPath, PathBuf)]) -> Result<Option<Installable>> {
         let mut is_plugin = !skills.is_empty();
         for usual in ["commands", "agents", "hooks/hooks.json", ".mcp.json"] {
             is_plugin |= self
@@ -294,7 +294,7 @@ impl<'a> Shelf<'a> {
         let listed: Vec<Value> = inner
             .map(|folder| format!("./{}", folder.display()).into())
             .collect();
-        Ok(is_plugin.then(|| Offer {
+        Ok(is_plugin.then(|| Installable {
             description: Some(format!(
                 "Everything in this folder ({} skills)",
                 listed.len()

@@ -115,7 +115,7 @@ fn split_branch<'a>(ctx: &Context, url: &GitUrl, rest: &'a str) -> Result<(&'a s
     }
     let listed = Git::new(ctx, &ctx.cwd)
         .args(["ls-remote", "--heads", "--tags", "--", url.as_str()])
-        .remote(&format!("Asking {url}"), Some(url))?;
+        .run_networked(&format!("Asking {url}"), Some(url))?;
     let listed = listed.map_err(|complaint| Git::unreachable(url, &complaint))?;
     let names = String::from_utf8_lossy(&listed);
     let split = |name: &str| {

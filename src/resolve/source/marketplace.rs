@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::discover::{Location, Offer};
+use super::discover::{Installable, Location};
 use crate::base::error::Result;
 use crate::base::invalid::Invalid;
 use crate::base::syntax::{self, JsonObject};
@@ -48,7 +48,7 @@ struct Pointer {
     sha: Option<String>,
 }
 
-pub(super) fn offers(base: &InnerPath, file: &Path, text: &str) -> Result<Vec<Offer>> {
+pub(super) fn offers(base: &InnerPath, file: &Path, text: &str) -> Result<Vec<Installable>> {
     let market: Marketplace = syntax::json(file, text)?;
     let offer = |mut entry: JsonObject| {
         let name = entry.get("name").or(entry.get("id"))?.as_str()?.to_owned();
@@ -59,7 +59,7 @@ pub(super) fn offers(base: &InnerPath, file: &Path, text: &str) -> Result<Vec<Of
             .renames
             .iter()
             .filter(|(_, new)| new.as_str() == Some(&name));
-        Some(Offer {
+        Some(Installable {
             name: Id::derive(&name),
             aliases: former.map(|(old, _)| Id::derive(old)).collect(),
             layout: Layout::Plugin,

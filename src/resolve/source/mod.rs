@@ -22,7 +22,7 @@ use crate::space::plugin::{self, PluginManifest};
 use crate::store::git::{Extent, GitVolume, Mirror};
 use crate::store::listing::{Entry, Listing};
 use crate::store::volume::Volume;
-use discover::{Location, Shelf};
+use discover::{Location, SourceIndex};
 
 /// Reaches the repositories of sources. Each ref is fetched at most once per command.
 pub(crate) struct Sources<'a> {
@@ -109,7 +109,7 @@ impl<'a> Sources<'a> {
 
     /// Pins what `id` names in a commit of a source, following an entry to its own repository.
     pub fn pin(&self, name: &Id, source: &Source, id: &Id, volume: &GitVolume) -> Result<Pin> {
-        let offer = Shelf::new(volume, source).find(id)?;
+        let offer = SourceIndex::new(volume, source).find(id)?;
         let (repository, commit, path) = match offer.location {
             Location::Here(path) => (None, volume.commit.clone(), path),
             Location::Elsewhere { url, .. } if url.is_local() && !source.git.is_local() => {

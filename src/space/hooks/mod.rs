@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::ROOT_VARIABLE;
 use crate::base::shell;
 use crate::base::syntax::JsonObject;
+use crate::model::harness_name::{ChosenHarness, HarnessName};
 use crate::model::id::InnerPath;
-use crate::model::options::HarnessId;
+use crate::model::rule::Rule;
 
 pub(crate) use shapes::from_json;
 pub(super) use shapes::gather;
@@ -94,7 +95,7 @@ pub(crate) struct Hook {
     pub matcher: Option<String>,
     pub handler: Handler,
     /// The one harness that it is meant for.
-    pub only_on: Option<HarnessId>,
+    pub only_on: Option<HarnessName>,
     /// A script as hooks.toml or the short JSON shape names it.
     pub named_script: Option<String>,
 }
@@ -113,7 +114,7 @@ pub(crate) struct Handler {
     pub timeout: Option<serde_json::Number>,
     /// A permission rule that the tool call must match.
     #[serde(rename = "if", skip_serializing_if = "Option::is_none")]
-    pub condition: Option<String>,
+    pub condition: Option<Rule>,
     #[serde(flatten)]
     pub rest: JsonObject,
 }
@@ -163,9 +164,10 @@ impl HookTable {
 }
 
 impl Hook {
-    pub fn runs_on(&self, harness: HarnessId) -> bool {
+    pub fn runs_on(&self, harness: &dyn ChosenHarness) -> bool {
         self.only_on
-            .is_none_or(|only| only.base() == harness.base())
+            .as_ref()
+            .is_none_or(|name| harness.runs_hooks_for(name))
     }
 
     /// The files of its own space that the command names, and whether it starts each directly.

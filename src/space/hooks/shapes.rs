@@ -11,9 +11,9 @@ use crate::base::error::{Error, Result};
 use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::wording::choices;
+use crate::model::harness_name::HarnessName;
 use crate::model::id::InnerPath;
-use crate::model::options::HarnessId;
-use crate::space::permissions::tool_name;
+use crate::model::rule::Tool;
 use crate::space::{Contents, ROOT_VARIABLE, ReadFile, Space};
 
 /// One entry of any shape: a group of handlers, a script, or a handler by itself.
@@ -25,7 +25,7 @@ struct Written {
     script: Option<String>,
     #[serde(default)]
     tools: Vec<String>,
-    harness: Option<HarnessId>,
+    harness: Option<HarnessName>,
     /// Copilot's word for `command`.
     bash: Option<String>,
     #[serde(flatten)]
@@ -169,7 +169,7 @@ fn convert(
                     entry
                         .tools
                         .iter()
-                        .map(|tool| tool_name(tool))
+                        .map(|tool| Tool::capitalised(tool))
                         .collect::<Vec<_>>()
                         .join("|")
                 };
@@ -201,7 +201,7 @@ fn convert(
                 event: event.clone(),
                 matcher: matcher.clone(),
                 handler,
-                only_on: entry.harness,
+                only_on: entry.harness.clone(),
                 named_script: entry.script.clone(),
             });
         }
@@ -233,5 +233,33 @@ fn script_command(dir: &Path, script: &str) -> String {
         ),
         None if relative.contains(['/', '.']) && !relative.starts_with('/') => rooted(relative),
         None => script.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod properties {
+    use super::*;
+    use crate::base::properties::{seeded, text_of};
+    use crate::space::servers;
+    use proptest::prelude::*;
+
+    proptest! {
+            #![proptest_config(seeded())]
+
+            #[test]
+            fn errors_name_their_file(text in text_of("{¦}¦[¦]¦\"¦:¦,¦=¦\"hooks\":¦\"verdict\":¦\"Stop\":¦\n<<<<<<<¦\u{a0}¦//¦1")) {
+                let file = Path::new("the-file");
+                let errors = [
+                    syntax::toml::<JsonObject>(file, &text).err(),
+                    syntax::jsonc::<JsonObject>(file, &text).err().map(crate::Error::without_snippet),
+                    from_json(file, file, &text).err(),
+                    servers::parse(file, &text).err(),
+                ];
+                for error in errors.iter().flatten() {
+                    let mut shown = String::new();
+                    miette::GraphicalReportHandler::new().render_report(&mut shown, error).unwrap();
+                    prop_assert!(shown.contains("the-file"));
+                }
+            }
     }
 }

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::{Code, Finding};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::files;
+use crate::model::harness_name::ChosenHarness;
 use crate::model::id::Id;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::Member;
@@ -19,13 +20,18 @@ struct Check<'a> {
 }
 
 /// `commands` are those of the whole target, each with a plugin that has it.
-pub(super) fn check(member: &Member, commands: &HashMap<&str, &Id>) -> Result<Vec<Finding>> {
+pub(super) fn check(
+    member: &Member,
+    commands: &HashMap<&str, &Id>,
+    harness: &dyn ChosenHarness,
+) -> Result<Vec<Finding>> {
     let mut check = Check {
         member,
         findings: Vec::new(),
     };
     check.structure();
     check.hooks()?;
+    check.harness_names(harness);
     check.settings();
     check.texts(commands);
     Ok(check.findings)
@@ -136,6 +142,23 @@ impl Check<'_> {
         Ok(())
     }
 
+    fn harness_names(&mut self, harness: &dyn ChosenHarness) {
+        let member = self.member;
+        for name in member.space.manifest().harness.supports.iter().flatten() {
+            // It may be a harness of a later release, so this is only a note.
+            if let Err(invalid) = harness.check_name(name) {
+                let hints = Error::from(invalid).joined_hints().unwrap_or_default();
+                let message = format!(
+                    "`harness.supports` has the unknown harness `{name}`, which is ignored; {hints}"
+                );
+                self.report(Code::UnknownHarness, SPACE_MANIFEST, message);
+            }
+        }
+        for error in member.hooks_for_unknown_harnesses(harness) {
+            self.report(Code::InvalidHooks, "hooks", error.with_hints());
+        }
+    }
+
     fn secret(&mut self, file: impl AsRef<Path>, what: &str) {
         self.report(
             Code::Secret,
@@ -176,7 +199,7 @@ impl Check<'_> {
             .permissions
             .deny
             .iter()
-            .filter_map(|rule| crate::harness::hook::rule::Rule::parse(rule).check().err())
+            .filter_map(|rule| rule.check().err())
         {
             self.report(Code::Malformed, SPACE_MANIFEST, error.with_hints());
         }

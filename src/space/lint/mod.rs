@@ -14,64 +14,8 @@ use crate::base::wording::abridged;
 use crate::model::filter::Kind;
 use crate::model::lock::SpaceKey;
 use crate::space::compose::{Composition, Member};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
-    Info,
-    Warning,
-    Error,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Code {
-    NoLock,
-    CommandClash,
-    BareCommand,
-    HookPath,
-    InvalidHooks,
-    PluginClash,
-    NotExecutable,
-    Misplaced,
-    SkillFrontmatter,
-    SkillClash,
-    AgentClash,
-    ServerClash,
-    MissingScript,
-    Malformed,
-    Unpinned,
-    Secret,
-    Invisible,
-    PassedOver,
-    Undelivered,
-}
-
-impl Code {
-    fn parts(self) -> (&'static str, Severity) {
-        use Severity::{Error, Info, Warning};
-        match self {
-            Self::NoLock => ("W101", Info),
-            Self::CommandClash => ("W201", Warning),
-            Self::BareCommand => ("W202", Warning),
-            Self::HookPath => ("W203", Warning),
-            Self::InvalidHooks => ("W204", Error),
-            Self::PluginClash => ("W205", Warning),
-            Self::NotExecutable => ("W206", Warning),
-            Self::Misplaced => ("W207", Warning),
-            Self::SkillFrontmatter => ("E208", Error),
-            Self::SkillClash => ("W209", Warning),
-            Self::AgentClash => ("W210", Warning),
-            Self::ServerClash => ("W211", Warning),
-            Self::MissingScript => ("E212", Error),
-            Self::Malformed => ("E213", Error),
-            Self::Unpinned => ("W214", Warning),
-            Self::Secret => ("E215", Error),
-            Self::Invisible => ("W216", Warning),
-            Self::PassedOver => ("W217", Warning),
-            Self::Undelivered => ("W301", Info),
-        }
-    }
-}
+use crate::space::notice::Notice;
+pub(crate) use crate::space::notice::{Code, Severity};
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -114,6 +58,12 @@ impl Finding {
             path: Some(path),
             ..self
         }
+    }
+}
+
+impl From<&Notice> for Finding {
+    fn from(notice: &Notice) -> Self {
+        Self::new(notice.code, notice.to_string())
     }
 }
 
@@ -177,6 +127,11 @@ pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<
         .filter(|((kind, _), _)| *kind == Kind::Command)
         .map(|((_, name), members)| (name.as_str(), &members[0].name))
         .collect();
-    findings.extend(parallel::map(loaded, |member| checks::check(member, &commands))?.concat());
+    findings.extend(
+        parallel::map(loaded, |member| {
+            checks::check(member, &commands, composition.harness)
+        })?
+        .concat(),
+    );
     Ok(findings)
 }

@@ -1,6 +1,5 @@
 //! A user's working tree, read without touching its index.
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::Git;
@@ -18,7 +17,7 @@ impl<'a> Checkout<'a> {
     pub fn around(ctx: &'a Context, dir: &Path) -> Result<Self> {
         let top = Git::new(ctx, dir)
             .args(["rev-parse", "--show-toplevel"])
-            .attempt()?;
+            .try_run()?;
         let top = top.map_err(|complaint| {
             Error::unsorted(format!(
                 "{} is not in a git repository: {complaint}",
@@ -47,7 +46,7 @@ impl<'a> Checkout<'a> {
                 "--end-of-options",
                 &format!("{name}^{{commit}}"),
             ])
-            .answer()
+            .stdout_if_ok()
     }
 
     /// `None` before the first commit.

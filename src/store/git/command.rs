@@ -137,7 +137,7 @@ impl<'a> Git<'a> {
             .map_err(cannot_start)
     }
 
-    pub fn attempt(&self) -> Result<Outcome> {
+    pub fn try_run(&self) -> Result<Outcome> {
         let output = self.command()?.output().map_err(cannot_start)?;
         if output.status.success() {
             return Ok(Ok(output.stdout));
@@ -151,7 +151,7 @@ impl<'a> Git<'a> {
     }
 
     pub fn run(&self) -> Result<Vec<u8>> {
-        self.attempt()?.map_err(|complaint| {
+        self.try_run()?.map_err(|complaint| {
             let verb = self
                 .args
                 .first()
@@ -169,12 +169,12 @@ impl<'a> Git<'a> {
     }
 
     /// The output of a question that git answers with "no" by failing.
-    pub fn answer(&self) -> Result<Option<String>> {
-        Ok(self.attempt()?.ok().map(|output| trimmed(&output)))
+    pub fn stdout_if_ok(&self) -> Result<Option<String>> {
+        Ok(self.try_run()?.ok().map(|output| trimmed(&output)))
     }
 
     /// Runs a command that talks to a remote. It asks for a password only where somebody can answer.
-    pub fn remote(mut self, label: &str, url: Option<&GitUrl>) -> Result<Outcome> {
+    pub fn run_networked(mut self, label: &str, url: Option<&GitUrl>) -> Result<Outcome> {
         let ctx = self.ctx;
         if let Some(url) = url.filter(|url| url.typed() != url.as_str()) {
             // By environment, so that the token reaches neither our argv nor a config file.
@@ -203,14 +203,14 @@ impl<'a> Git<'a> {
         }
         // The first try never asks, because the progress display would draw over the question.
         let activity = ctx.reporter.activity(label);
-        let mut outcome = unasked.attempt()?;
+        let mut outcome = unasked.try_run()?;
         drop(activity);
         if ctx.attended
             && outcome
                 .as_ref()
                 .is_err_and(|complaint| needs_login(complaint))
         {
-            outcome = self.attempt()?;
+            outcome = self.try_run()?;
         }
         Ok(outcome.map_err(|complaint| {
             url.map_or_else(|| complaint.clone(), |url| url.redact(&complaint))
@@ -225,7 +225,7 @@ impl<'a> Git<'a> {
             .is_some()
             || Git::new(self.ctx, &self.dir)
                 .args(["config", "core.sshCommand"])
-                .answer()?
+                .stdout_if_ok()?
                 .is_some())
     }
 

@@ -11,7 +11,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::home::Area;
-use crate::base::locks::{FileLock, Sharing};
+use crate::base::locks::Sharing;
 use crate::model::id::CommitId;
 use crate::model::url::{GitRef, GitUrl};
 
@@ -155,7 +155,7 @@ impl<'a> Mirror<'a> {
             .args(extent)
             .args(["--", self.url.as_str()])
             .args(refspecs)
-            .remote(&format!("Fetching {}", self.url), Some(&self.url))?;
+            .run_networked(&format!("Fetching {}", self.url), Some(&self.url))?;
         if outcome.is_ok() && self.extent == Extent::Whole {
             self.git(&dir).args(["pack-refs", "--all"]).run()?;
         }

@@ -13,6 +13,7 @@ use crate::base::error::Result;
 use crate::base::syntax;
 use crate::harness::importable::Setup;
 use crate::model::options::Scope;
+use crate::model::rule::Rule;
 use crate::resolve::source::locator;
 use crate::space::servers::{self, ServerFile};
 
@@ -28,8 +29,8 @@ struct Settings {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Rules {
-    allow: Vec<String>,
-    deny: Vec<String>,
+    allow: Vec<Rule>,
+    deny: Vec<Rule>,
     ask: Vec<String>,
 }
 

@@ -1,6 +1,8 @@
 //! Claude Code: plugins by `--plugin-dir`, and everything else by `--settings` and its neighbours.
 
 mod import;
+pub(crate) mod marketplace;
+mod sdk;
 mod settings;
 mod stream;
 
@@ -13,8 +15,8 @@ use crate::harness::importable::Setup;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Delivered, Open, Unsupported};
-use crate::harness::stream::Conversation;
-use crate::harness::{Harness, HookDialect};
+use crate::harness::stream::StreamReader;
+use crate::harness::{Harness, HookDialect, SdkSession, SessionParameter};
 use crate::model::options::Scope;
 use crate::space::servers::{ServerFile, Servers};
 
@@ -62,7 +64,12 @@ static PROFILE: Profile = Profile {
     ],
 };
 
-pub(crate) struct Claude;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Claude {
+    Cli,
+    /// Launches as the command line does. `asp describe` also gives the SDK's parameters.
+    Sdk,
+}
 
 impl Harness for Claude {
     fn profile(&self) -> &'static Profile {
@@ -158,10 +165,21 @@ impl Harness for Claude {
         Ok(plan)
     }
 
-    fn conversation(&self, launch: &Launch) -> Result<Box<dyn Conversation>> {
+    fn conversation(&self, launch: &Launch) -> Result<Box<dyn StreamReader>> {
         Ok(Box::new(stream::Events {
             is_resumed: launch.options.resume.is_some(),
         }))
+    }
+
+    fn takes_settings_flags(&self) -> bool {
+        true
+    }
+
+    fn session_parameters(&self, session: &SdkSession) -> Result<Option<Vec<SessionParameter>>> {
+        match self {
+            Self::Cli => Ok(None),
+            Self::Sdk => Ok(Some(sdk::parameters(session)?)),
+        }
     }
 
     fn dialect(&self) -> Option<&dyn HookDialect> {

@@ -14,6 +14,7 @@ use crate::harness::draft::Draft;
 use crate::harness::generated_home::GeneratedHome;
 use crate::harness::launch::{Access, Launch};
 use crate::model::options::Scope;
+use crate::model::rule::{Rule, Tool};
 use crate::space::hooks::{Event, Handler, HookTable};
 
 const FILE: &str = "settings.json";
@@ -38,10 +39,11 @@ pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<
     let composition = draft.composition;
     let mut permissions = composition.permissions();
     // Claude Code matches paths against `Edit` rules only.
-    let edits: Vec<String> = permissions
+    let edits: Vec<Rule> = permissions
         .deny
         .iter()
-        .filter_map(|rule| Some(format!("Edit({}", rule.strip_prefix("Write(")?)))
+        .filter(|rule| *rule.tool() == Tool::Write)
+        .filter_map(|rule| Some(Rule::new(&Tool::Edit, rule.pattern()?)))
         .collect();
     permissions.deny.extend(edits);
     // A skill's other files are read like any file. Both a link and what it leads to must be allowed.
@@ -64,7 +66,7 @@ pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<
     permissions.allow.extend(
         readable
             .iter()
-            .map(|dir| format!("Read(/{}/**)", literal(dir))),
+            .map(|dir| Rule::new(&Tool::Read, &format!("/{}/**", literal(dir)))),
     );
 
     let mut settings: JsonObject = ISOLATION

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
+use crate::harness::stream::{StreamEvent, StreamReader, Usage, detail_of, text_of};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -98,42 +98,49 @@ pub(super) struct Events {
 
 impl Events {
     /// A forked skill runs apart from the conversation, and reports only here.
-    fn result_without_turns(&self, line: Line) -> Vec<Signal> {
+    fn result_without_turns(&self, line: Line) -> Vec<StreamEvent> {
         let usage = line
             .model_usage
             .into_values()
             .filter(|_| !self.is_resumed)
-            .map(|used| Signal::Usage(used.usage()));
+            .map(|used| StreamEvent::Usage(used.usage()));
         usage
-            .chain(line.result.map(Signal::Message))
-            .chain([Signal::Done])
+            .chain(line.result.map(StreamEvent::Message))
+            .chain([StreamEvent::Done])
             .collect()
     }
 }
 
-impl Conversation for Events {
+impl StreamReader for Events {
     /// Only `/SPACE:NAME` is a command. `/login returns 500` is a task, and a space in front keeps it one.
-    fn open(&mut self, task: String) -> Vec<Signal> {
+    fn open(&mut self, task: String) -> Vec<StreamEvent> {
         let is_plain = task.starts_with('/')
             && task
                 .split_whitespace()
                 .next()
                 .is_some_and(|word| !word.contains(':'));
         vec![
-            Signal::Send(if is_plain { format!(" {task}") } else { task }),
-            Signal::CloseInput,
+            StreamEvent::Send(if is_plain { format!(" {task}") } else { task }),
+            StreamEvent::CloseInput,
         ]
     }
 
-    fn read(&mut self, line: &[u8]) -> Vec<Signal> {
+    fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
         let Ok(line) = serde_json::from_slice::<Line>(line) else {
             return Vec::new();
         };
         let is_own = line.parent_tool_use_id.is_none();
         match (line.r#type.as_str(), line.subtype.as_str()) {
-            ("system", "init") => line.session_id.map(Signal::Session).into_iter().collect(),
+            ("system", "init") => line
+                .session_id
+                .map(StreamEvent::Session)
+                .into_iter()
+                .collect(),
             ("system", "api_retry") => {
-                vec![Signal::Warning(format!("retrying after {}", line.error))]
+                vec![StreamEvent::Warning(format!(
+                    "retrying after {}",
+                    line.error
+                ))]
             }
             ("stream_event", _) => api_event(line.event, is_own),
             // An API error arrives dressed as a message of this model.
@@ -143,33 +150,33 @@ impl Conversation for Events {
                 .into_iter()
                 .filter_map(|block| block.signal(line.r#type == "assistant"))
                 .collect(),
-            ("result", "error_max_turns") => vec![Signal::OutOfTurns, Signal::Done],
+            ("result", "error_max_turns") => vec![StreamEvent::OutOfTurns, StreamEvent::Done],
             ("result", subtype) if line.is_error => {
                 let cause = line
                     .result
                     .or(line.errors.into_iter().next())
                     .unwrap_or_else(|| subtype.to_owned());
-                vec![Signal::Failed(cause), Signal::Done]
+                vec![StreamEvent::Failed(cause), StreamEvent::Done]
             }
             ("result", _) if line.num_turns == Some(0) => self.result_without_turns(line),
-            ("result", _) => vec![Signal::Done],
+            ("result", _) => vec![StreamEvent::Done],
             _ => Vec::new(),
         }
     }
 }
 
-fn api_event(event: ApiEvent, is_own: bool) -> Vec<Signal> {
+fn api_event(event: ApiEvent, is_own: bool) -> Vec<StreamEvent> {
     match event.r#type.as_str() {
-        "message_start" => vec![Signal::Usage(Usage {
+        "message_start" => vec![StreamEvent::Usage(Usage {
             output_tokens: 0,
             ..event.message.usage.usage()
         })],
         "message_delta" => {
-            let usage = Signal::Usage(Usage {
+            let usage = StreamEvent::Usage(Usage {
                 output_tokens: event.usage.output_tokens.unwrap_or(0),
                 ..Usage::default()
             });
-            let turn = Signal::Turn {
+            let turn = StreamEvent::Turn {
                 continues: event.delta.stop_reason.as_deref() == Some("tool_use"),
             };
             [usage].into_iter().chain(is_own.then_some(turn)).collect()
@@ -178,22 +185,22 @@ fn api_event(event: ApiEvent, is_own: bool) -> Vec<Signal> {
             .delta
             .text
             .filter(|_| is_own)
-            .map(Signal::Text)
+            .map(StreamEvent::Text)
             .into_iter()
             .collect(),
     }
 }
 
 impl Block {
-    fn signal(self, is_assistant: bool) -> Option<Signal> {
+    fn signal(self, is_assistant: bool) -> Option<StreamEvent> {
         match self.r#type.as_str() {
-            "text" if is_assistant => Some(Signal::Message(self.text)),
-            "tool_use" => Some(Signal::ToolStart {
+            "text" if is_assistant => Some(StreamEvent::Message(self.text)),
+            "tool_use" => Some(StreamEvent::ToolStart {
                 id: self.id,
                 name: self.name,
                 detail: detail_of(&self.input),
             }),
-            "tool_result" => Some(Signal::ToolEnd {
+            "tool_result" => Some(StreamEvent::ToolEnd {
                 id: self.id,
                 ok: !self.is_error,
                 output: text_of(&self.content),

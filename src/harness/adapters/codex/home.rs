@@ -58,8 +58,8 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
         generated_home::history(launch, "sqlite")?.display(),
     );
     home.link(
-        generated_home::SESSIONS,
-        &generated_home::history(launch, generated_home::SESSIONS)?,
+        generated_home::HISTORY_LINK,
+        &generated_home::history(launch, generated_home::HISTORY_LINK)?,
     )?;
     home.link("skills/spaces", &bundle.dir.join("skills"))?;
     home.link_login("auth.json")?;

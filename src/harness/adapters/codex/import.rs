@@ -11,6 +11,7 @@ use crate::base::error::Result;
 use crate::base::{files, limits, syntax};
 use crate::harness::importable::Setup;
 use crate::model::options::Scope;
+use crate::model::rule::{Rule, Tool};
 use crate::space::document::Document;
 use crate::space::servers::{self, Server, Servers};
 
@@ -134,7 +135,7 @@ fn add_rules(setup: &mut Setup, text: &str) {
             .and_then(|rest| rest.split(['"', '\'']).nth(1))
             .unwrap_or("allow");
         match (
-            words.map(|words| format!("Bash({} *)", words.join(" "))),
+            words.map(|words| Rule::new(&Tool::Bash, &format!("{} *", words.join(" ")))),
             decision,
         ) {
             (Some(rule), "forbidden") => setup.permissions.deny.push(rule),

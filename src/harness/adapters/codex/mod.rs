@@ -17,7 +17,7 @@ use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
-use crate::harness::stream::{Conversation, Meters};
+use crate::harness::stream::{Meters, StreamReader};
 use crate::harness::{Harness, HookDialect, generated_home};
 use crate::model::options::Scope;
 
@@ -114,7 +114,7 @@ impl Harness for Codex {
         Ok(plan)
     }
 
-    fn conversation(&self, launch: &Launch) -> Result<Box<dyn Conversation>> {
+    fn conversation(&self, launch: &Launch) -> Result<Box<dyn StreamReader>> {
         Ok(if uses_app_server(launch.ctx)? {
             Box::new(stream::AppServer::new(launch))
         } else {

@@ -10,8 +10,8 @@ use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::harness::commands;
 use crate::harness::draft::Draft;
-use crate::harness::hook::rule::Rule;
 use crate::model::id::Id;
+use crate::model::rule::Tool;
 use crate::space::compose::Member;
 use crate::space::document::Document;
 use crate::store::tree::{Node, Tree};
@@ -45,7 +45,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
             .permissions
             .deny
             .iter()
-            .filter(|rule| matches!(Rule::parse(rule).tool, "Read" | "WebFetch" | "WebSearch"))
+            .filter(|rule| matches!(rule.tool(), Tool::Read | Tool::WebFetch | Tool::WebSearch))
         {
             draft.warn(
                 member,
@@ -58,8 +58,8 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
         .permissions()
         .allow
         .iter()
-        .filter(|rule| rule.starts_with("mcp__"))
-        .map(|rule| draft.unscoped(rule))
+        .filter(|rule| matches!(rule.tool(), Tool::Mcp(_)))
+        .map(|rule| draft.unscoped(rule.as_str()))
         .collect();
     draft.json(SETTINGS, &config)
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::base::error::Result;
 use crate::harness::generated_home;
 use crate::harness::launch::Launch;
-use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
+use crate::harness::stream::{StreamEvent, StreamReader, Usage, detail_of, text_of};
 
 /// The transports spell the same things in different cases.
 #[derive(Default, Deserialize)]
@@ -56,9 +56,9 @@ impl Tokens {
 }
 
 impl Item {
-    fn signal(self, is_complete: bool) -> Option<Signal> {
+    fn signal(self, is_complete: bool) -> Option<StreamEvent> {
         let (name, detail) = match &*self.r#type.replace('_', "").to_lowercase() {
-            "agentmessage" => return is_complete.then_some(Signal::Message(self.text)),
+            "agentmessage" => return is_complete.then_some(StreamEvent::Message(self.text)),
             "commandexecution" => ("Bash".to_owned(), self.command.unwrap_or_default()),
             "filechange" => (
                 "Edit".to_owned(),
@@ -85,13 +85,13 @@ impl Item {
             let output = self
                 .aggregated_output
                 .unwrap_or_else(|| text_of(&self.result["content"]));
-            Signal::ToolEnd {
+            StreamEvent::ToolEnd {
                 id: self.id,
                 ok: !matches!(&*self.status, "failed" | "declined"),
                 output,
             }
         } else {
-            Signal::ToolStart {
+            StreamEvent::ToolStart {
                 id: self.id,
                 name,
                 detail,
@@ -111,10 +111,12 @@ impl Exec {
         let (mut exec, Some(id)) = (Self::default(), launch.session()) else {
             return Ok(Self::default());
         };
-        let sessions =
-            walkdir::WalkDir::new(generated_home::history(launch, generated_home::SESSIONS)?)
-                .into_iter()
-                .flatten();
+        let sessions = walkdir::WalkDir::new(generated_home::history(
+            launch,
+            generated_home::HISTORY_LINK,
+        )?)
+        .into_iter()
+        .flatten();
         for file in sessions.filter(|file| {
             file.file_name()
                 .to_string_lossy()
@@ -131,8 +133,8 @@ impl Exec {
     }
 }
 
-impl Conversation for Exec {
-    fn read(&mut self, line: &[u8]) -> Vec<Signal> {
+impl StreamReader for Exec {
+    fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Line {
@@ -145,18 +147,18 @@ impl Conversation for Exec {
         }
         let line: Line = serde_json::from_slice(line).unwrap_or_default();
         match line.r#type.as_str() {
-            "thread.started" => vec![Signal::Session(line.thread_id)],
+            "thread.started" => vec![StreamEvent::Session(line.thread_id)],
             kind @ ("item.started" | "item.completed") => line
                 .item
                 .signal(kind == "item.completed")
                 .into_iter()
                 .collect(),
             "turn.completed" => vec![
-                Signal::Usage(line.usage.usage().since(self.used_before)),
-                Signal::Done,
+                StreamEvent::Usage(line.usage.usage().since(self.used_before)),
+                StreamEvent::Done,
             ],
-            "turn.failed" => vec![Signal::Failed(line.error.message), Signal::Done],
-            "error" => vec![Signal::Warning(line.message)],
+            "turn.failed" => vec![StreamEvent::Failed(line.error.message), StreamEvent::Done],
+            "error" => vec![StreamEvent::Warning(line.message)],
             _ => Vec::new(),
         }
     }
@@ -215,8 +217,8 @@ const INITIALIZE: u64 = 1;
 const OPEN_THREAD: u64 = 2;
 const START_TURN: u64 = 3;
 
-fn send(message: &Value) -> Signal {
-    Signal::Send(format!("{message}\n"))
+fn send(message: &Value) -> StreamEvent {
+    StreamEvent::Send(format!("{message}\n"))
 }
 
 impl AppServer {
@@ -243,12 +245,12 @@ impl AppServer {
         }
     }
 
-    fn response(&mut self, rpc: Rpc) -> Vec<Signal> {
+    fn response(&mut self, rpc: Rpc) -> Vec<StreamEvent> {
         if let Some(problem) = rpc.error {
             return vec![
-                Signal::Failed(problem.message),
-                Signal::Done,
-                Signal::CloseInput,
+                StreamEvent::Failed(problem.message),
+                StreamEvent::Done,
+                StreamEvent::CloseInput,
             ];
         }
         match rpc.id.as_u64() {
@@ -263,7 +265,7 @@ impl AppServer {
                     "input": [{ "type": "text", "text": std::mem::take(&mut self.task) }],
                 });
                 vec![
-                    Signal::Session(thread),
+                    StreamEvent::Session(thread),
                     send(&json!({ "id": START_TURN, "method": "turn/start", "params": params })),
                 ]
             }
@@ -271,31 +273,31 @@ impl AppServer {
         }
     }
 
-    fn notification(&mut self, method: &str, params: Params) -> Vec<Signal> {
+    fn notification(&mut self, method: &str, params: Params) -> Vec<StreamEvent> {
         let is_own = params.thread_id.is_none() || params.thread_id == self.thread;
         match method {
             "thread/tokenUsage/updated" if self.is_under_way => {
-                let turn = is_own.then(|| Signal::Turn {
+                let turn = is_own.then(|| StreamEvent::Turn {
                     continues: !std::mem::take(&mut self.ends_with_text),
                 });
-                [Signal::Usage(params.token_usage.last.usage())]
+                [StreamEvent::Usage(params.token_usage.last.usage())]
                     .into_iter()
                     .chain(turn)
                     .collect()
             }
             _ if !is_own => Vec::new(),
-            "item/agentMessage/delta" => vec![Signal::Text(params.delta)],
+            "item/agentMessage/delta" => vec![StreamEvent::Text(params.delta)],
             "item/started" | "item/completed" => {
                 self.is_under_way = true;
                 let signal = params.item.signal(method == "item/completed");
                 self.ends_with_text = signal.as_ref().map_or(self.ends_with_text, |signal| {
-                    matches!(signal, Signal::Message(_))
+                    matches!(signal, StreamEvent::Message(_))
                 });
                 signal.into_iter().collect()
             }
             "error" => params
                 .error
-                .map(|problem| Signal::Warning(problem.message))
+                .map(|problem| StreamEvent::Warning(problem.message))
                 .into_iter()
                 .collect(),
             "turn/completed" => {
@@ -304,9 +306,9 @@ impl AppServer {
                     |problem| problem.message,
                 );
                 (params.turn.status != "completed")
-                    .then_some(Signal::Failed(cause))
+                    .then_some(StreamEvent::Failed(cause))
                     .into_iter()
-                    .chain([Signal::Done, Signal::CloseInput])
+                    .chain([StreamEvent::Done, StreamEvent::CloseInput])
                     .collect()
             }
             _ => Vec::new(),
@@ -314,8 +316,8 @@ impl AppServer {
     }
 }
 
-impl Conversation for AppServer {
-    fn open(&mut self, task: String) -> Vec<Signal> {
+impl StreamReader for AppServer {
+    fn open(&mut self, task: String) -> Vec<StreamEvent> {
         self.task = task;
         let client =
             json!({ "clientInfo": { "name": "asp", "version": env!("CARGO_PKG_VERSION") } });
@@ -324,7 +326,7 @@ impl Conversation for AppServer {
         )]
     }
 
-    fn read(&mut self, line: &[u8]) -> Vec<Signal> {
+    fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
         let Ok(mut rpc) = serde_json::from_slice::<Rpc>(line) else {
             return Vec::new();
         };

@@ -1,25 +1,24 @@
 //! GitHub Copilot CLI: plugins by `--plugin-dir`, and a generated `COPILOT_HOME`.
 
+pub(crate) mod editor_workspace;
 mod home;
 mod hooks;
 mod stream;
-mod workspace;
 
 use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::draft::Draft;
-use crate::harness::hook::rule::Rule;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
-use crate::harness::stream::{Conversation, Meters};
+use crate::harness::stream::{Meters, StreamReader};
 use crate::harness::{Harness, HookDialect, commands, generated_home};
 use crate::model::options::Scope;
+use crate::model::rule::{Rule, Tool};
 use crate::space::servers::ServerFile;
-pub(crate) use workspace::furnish_workspace;
 
 const INSTRUCTIONS: &str = "instructions.md";
 const SERVERS: &str = "mcp.json";
@@ -106,9 +105,9 @@ impl Harness for Copilot {
                     .map(|component| component.name.clone()),
             );
             for rule in &contents.permissions.allow {
-                match allow_rule(&draft.unscoped(rule)) {
+                match allow_rule(&draft.unscoped(rule.as_str())) {
                     Some(native) => draft.index.allow.push(native),
-                    None if matches!(Rule::parse(rule).tool, "Read" | "Grep" | "Glob") => {}
+                    None if matches!(rule.tool(), Tool::Read | Tool::Grep | Tool::Glob) => {}
                     None => draft.warn(
                         member,
                         format!("copilot has no rule as narrow as `{rule}`, and will ask instead"),
@@ -188,12 +187,12 @@ impl Harness for Copilot {
         Ok(plan)
     }
 
-    fn conversation(&self, launch: &Launch) -> Result<Box<dyn Conversation>> {
+    fn conversation(&self, launch: &Launch) -> Result<Box<dyn StreamReader>> {
         Ok(Box::new(stream::Events::new(launch)?))
     }
 
     /// Even with `--silent` it prints what the model says before each tool call.
-    fn answer_events(&self, plan: &mut Plan) -> Option<Box<dyn Conversation>> {
+    fn answer_events(&self, plan: &mut Plan) -> Option<Box<dyn StreamReader>> {
         if plan
             .words
             .iter()
@@ -308,8 +307,8 @@ fn readable(snapshot: &Path) -> Result<Vec<PathBuf>> {
 
 /// Copilot's rule for one of Claude Code's, if there is one that allows no more.
 fn allow_rule(text: &str) -> Option<String> {
-    let rule = Rule::parse(text);
-    match (rule.tool, rule.pattern) {
+    let rule = Rule::from(text);
+    match (&*rule.tool().to_string(), rule.pattern()) {
         ("Bash", None | Some("*")) => Some("shell".to_owned()),
         ("Bash", Some(pattern)) => {
             let stem = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"))?;

@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::syntax;
 use crate::harness::generated_home;
 use crate::harness::launch::Launch;
-use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
+use crate::harness::stream::{StreamEvent, StreamReader, Usage, detail_of, text_of};
 use crate::model::id::folder_name;
 
 #[derive(Default, Deserialize)]
@@ -104,8 +104,8 @@ impl Events {
     }
 }
 
-impl Conversation for Events {
-    fn read(&mut self, line: &[u8]) -> Vec<Signal> {
+impl StreamReader for Events {
+    fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
         let Line {
             r#type: kind,
             agent_id,
@@ -113,17 +113,17 @@ impl Conversation for Events {
         } = serde_json::from_slice(line).unwrap_or_default();
         let signal = match kind.as_str() {
             _ if agent_id.is_some() || data.parent_tool_call_id.is_some() => None,
-            "user.message" => self.session.take().map(Signal::Session),
-            "assistant.message_delta" => Some(Signal::Text(data.delta_content)),
+            "user.message" => self.session.take().map(StreamEvent::Session),
+            "assistant.message_delta" => Some(StreamEvent::Text(data.delta_content)),
             "assistant.message" => {
                 self.calls_tools = Some(!data.tool_requests.is_empty());
-                Some(Signal::Message(text_of(&data.content)))
+                Some(StreamEvent::Message(text_of(&data.content)))
             }
             "assistant.turn_end" => self
                 .calls_tools
                 .take()
-                .map(|continues| Signal::Turn { continues }),
-            "tool.execution_start" => Some(Signal::ToolStart {
+                .map(|continues| StreamEvent::Turn { continues }),
+            "tool.execution_start" => Some(StreamEvent::ToolStart {
                 id: data.tool_call_id,
                 name: data.tool_name,
                 detail: detail_of(&data.arguments),
@@ -138,23 +138,23 @@ impl Conversation for Events {
                     && data.shell_execution["exitCode"]
                         .as_i64()
                         .is_none_or(|code| code == 0);
-                Some(Signal::ToolEnd {
+                Some(StreamEvent::ToolEnd {
                     id: data.tool_call_id,
                     ok,
                     output,
                 })
             }
-            "session.error" => Some(Signal::Failed(data.message)),
-            "result" => Some(Signal::Done),
+            "session.error" => Some(StreamEvent::Failed(data.message)),
+            "result" => Some(StreamEvent::Done),
             _ => None,
         };
         signal.into_iter().collect()
     }
 
-    fn close(&mut self) -> Result<Vec<Signal>> {
+    fn close(&mut self) -> Result<Vec<StreamEvent>> {
         let usage = reported(&self.usage_file)?.since(self.used_before);
         Ok((usage.total() > 0)
-            .then_some(Signal::Usage(usage))
+            .then_some(StreamEvent::Usage(usage))
             .into_iter()
             .collect())
     }

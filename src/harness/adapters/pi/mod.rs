@@ -17,7 +17,7 @@ use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::profile::{Note, Profile};
 use crate::harness::program::Program;
-use crate::harness::stream::Conversation;
+use crate::harness::stream::StreamReader;
 use crate::harness::{Harness, HookDialect, commands, generated_home};
 use crate::model::options::Scope;
 use crate::space::document::Document;
@@ -166,11 +166,16 @@ impl Harness for Pi {
         runtime::program(ctx, self.profile(), *self == Self::Sdk)
     }
 
+    fn placeholder(&self) -> Option<Program> {
+        // The SDK's command names files inside the package.
+        (*self == Self::Cli).then(|| Program::direct(CLI.program.into()))
+    }
+
     fn companions(&self, ctx: &Context) -> Result<Vec<&'static str>> {
         runtime::companions(ctx)
     }
 
-    fn conversation(&self, _launch: &Launch) -> Result<Box<dyn Conversation>> {
+    fn conversation(&self, _launch: &Launch) -> Result<Box<dyn StreamReader>> {
         Ok(Box::new(stream::Events))
     }
 

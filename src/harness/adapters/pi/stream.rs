@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::harness::stream::{Conversation, Signal, Usage, detail_of, text_of};
+use crate::harness::stream::{StreamEvent, StreamReader, Usage, detail_of, text_of};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -48,8 +48,8 @@ struct Tokens {
 
 pub(super) struct Events;
 
-impl Conversation for Events {
-    fn read(&mut self, line: &[u8]) -> Vec<Signal> {
+impl StreamReader for Events {
+    fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
         let line: Line = serde_json::from_slice(line).unwrap_or_default();
         let Message {
             role,
@@ -60,12 +60,12 @@ impl Conversation for Events {
         } = line.message;
         let has_failed = matches!(&*stop_reason, "error" | "aborted");
         match line.r#type.as_str() {
-            "session" => vec![Signal::Session(line.id)],
+            "session" => vec![StreamEvent::Session(line.id)],
             "message_update" if line.assistant_message_event.r#type == "text_delta" => {
-                vec![Signal::Text(line.assistant_message_event.delta)]
+                vec![StreamEvent::Text(line.assistant_message_event.delta)]
             }
             "message_end" if role == "assistant" && has_failed => {
-                vec![Signal::Failed(error_message)]
+                vec![StreamEvent::Failed(error_message)]
             }
             "message_end" if role == "assistant" => {
                 let input_tokens = usage
@@ -77,30 +77,33 @@ impl Conversation for Events {
                     output_tokens: usage.output,
                     cached_input_tokens: usage.cache_read,
                 };
-                vec![Signal::Message(text_of(&content)), Signal::Usage(usage)]
+                vec![
+                    StreamEvent::Message(text_of(&content)),
+                    StreamEvent::Usage(usage),
+                ]
             }
             "tool_execution_start" => {
-                vec![Signal::ToolStart {
+                vec![StreamEvent::ToolStart {
                     id: line.tool_call_id,
                     name: line.tool_name,
                     detail: detail_of(&line.args),
                 }]
             }
             "tool_execution_end" => {
-                vec![Signal::ToolEnd {
+                vec![StreamEvent::ToolEnd {
                     id: line.tool_call_id,
                     ok: !line.is_error,
                     output: text_of(&line.result["content"]),
                 }]
             }
-            "turn_end" if !has_failed => vec![Signal::Turn {
+            "turn_end" if !has_failed => vec![StreamEvent::Turn {
                 continues: stop_reason == "toolUse",
             }],
-            "auto_retry_start" => vec![Signal::Warning(format!(
+            "auto_retry_start" => vec![StreamEvent::Warning(format!(
                 "retrying after {}",
                 line.error_message
             ))],
-            "agent_settled" => vec![Signal::Done],
+            "agent_settled" => vec![StreamEvent::Done],
             _ => Vec::new(),
         }
     }

@@ -5,27 +5,37 @@ use std::path::Path;
 
 use super::{INSTRUCTIONS, SERVERS, hooks};
 use crate::base::error::Result;
+use crate::harness::HarnessId;
 use crate::harness::bundle;
 use crate::harness::draft::{Draft, Placement};
 use crate::model::id::Id;
 use crate::space::components::SKILL_FILE;
 use crate::space::compose::Composition;
+use crate::space::notice::Notice;
 use crate::store::tree::{Node, Tree};
 
 /// Holds a copy of the bundle, whose scripts the hooks and servers run.
 const BUNDLE: &str = ".asp";
 
+/// The harness that a workspace's spaces are composed for.
+pub(crate) fn harness() -> HarnessId {
+    HarnessId::named("copilot").unwrap_or_default()
+}
+
 /// The files for the workspace at `dir`, and what could not be delivered.
-pub(crate) fn furnish_workspace(
+pub(crate) fn files(
     composition: &Composition,
     dir: &Path,
     asp: &Path,
-) -> Result<(Tree, Vec<String>)> {
+) -> Result<(Tree, Vec<Notice>)> {
     let place = Placement {
         root: dir.join(BUNDLE),
         parts: None,
     };
-    let (mut draft, mut tree) = (Draft::render(composition, &place)?, Tree::default());
+    let (mut draft, mut tree) = (
+        Draft::render(harness(), composition, &place)?,
+        Tree::default(),
+    );
     let (mut skills, mut agents) = (HashSet::new(), HashSet::new());
     for (member, folder) in draft.members().into_iter().rev() {
         // VS Code wants each skill's name to be its folder's, and has commands only as skills.
@@ -89,9 +99,9 @@ pub(crate) fn furnish_workspace(
         )?;
     }
     if !draft.index.env.is_empty() {
-        draft
-            .warnings
-            .push("a VS Code window cannot be given the target's `settings.env`".to_owned());
+        draft.notices.push(Notice::undelivered(
+            "a VS Code window cannot be given the target's `settings.env`",
+        ));
     }
     let (files, warnings) = bundle::seal(draft)?;
     tree.put(BUNDLE, Node::Folder(files))?;

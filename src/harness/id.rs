@@ -1,0 +1,203 @@
+//! Which harness is meant: a row of the table in `adapters`.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::str::FromStr;
+
+use super::Harness;
+use super::adapters::TABLE;
+use crate::base::context::Context;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::invalid::Invalid;
+use crate::base::wording::choices;
+use crate::model::harness_name::{ChosenHarness, HarnessName};
+use crate::model::project::Project;
+use crate::model::targets::Target;
+use crate::model::text::stored_as_text;
+
+pub(crate) struct Row {
+    name: &'static str,
+    alias: Option<&'static str>,
+    /// The harness that this one is a variant of, or its own name.
+    base: &'static str,
+    adapter: &'static dyn Harness,
+}
+
+impl Row {
+    pub(super) const fn new(name: &'static str, adapter: &'static dyn Harness) -> Self {
+        Self {
+            name,
+            alias: None,
+            base: name,
+            adapter,
+        }
+    }
+
+    /// A variant, such as an SDK, shares its base's history and runs the hooks meant for it.
+    pub(super) const fn built_on(mut self, base: &'static str) -> Self {
+        self.base = base;
+        self
+    }
+
+    pub(super) const fn also_spelled(mut self, alias: &'static str) -> Self {
+        self.alias = Some(alias);
+        self
+    }
+}
+
+/// A coding agent that asp can launch.
+#[derive(Clone, Copy)]
+pub(crate) struct HarnessId(&'static Row);
+
+stored_as_text!(HarnessId, HarnessId::schema_pattern());
+
+impl HarnessId {
+    pub fn all() -> Vec<Self> {
+        TABLE.iter().map(Self).collect()
+    }
+
+    /// The names as a phrase for help texts, such as `a, b or c`.
+    pub fn listed() -> String {
+        let mut names: Vec<&str> = TABLE.iter().map(|row| row.name).collect();
+        let last = names.pop().unwrap_or_default();
+        format!("{} or {last}", names.join(", "))
+    }
+
+    /// A regular expression that matches every name, for JSON schemas.
+    pub fn schema_pattern() -> String {
+        let names: Vec<&str> = TABLE.iter().map(|row| row.name).collect();
+        format!("^({})$", names.join("|"))
+    }
+
+    /// The harness that a target names, if it names one.
+    pub fn of_target(ctx: &Context, project: &Project, target: &Target) -> Result<Option<Self>> {
+        let Some(name) = &target.harness else {
+            return Ok(None);
+        };
+        match name.as_str().parse::<Self>() {
+            Ok(id) => Ok(Some(id)),
+            Err(invalid) => Err(project.blame_value(ctx, invalid.into(), name.as_str())),
+        }
+    }
+
+    /// The harness of a `--harness` flag, else the target's, else the default.
+    pub fn choose(
+        ctx: &Context,
+        flag: Option<Self>,
+        project: &Project,
+        target: &Target,
+    ) -> Result<Self> {
+        match flag {
+            Some(id) => Ok(id),
+            None => Ok(Self::of_target(ctx, project, target)?.unwrap_or_default()),
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.0.name
+    }
+
+    pub fn adapter(self) -> &'static dyn Harness {
+        self.0.adapter
+    }
+
+    /// The harness that an SDK variant is built on. Any other harness is its own base.
+    pub fn base(self) -> Self {
+        Self::named(self.0.base).unwrap_or(self)
+    }
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let row = TABLE.iter().find(|row| {
+            row.name.eq_ignore_ascii_case(name)
+                || row
+                    .alias
+                    .is_some_and(|alias| alias.eq_ignore_ascii_case(name))
+        })?;
+        Some(Self(row))
+    }
+}
+
+impl Default for HarnessId {
+    fn default() -> Self {
+        Self(&TABLE[0])
+    }
+}
+
+impl FromStr for HarnessId {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        Self::named(text).ok_or_else(|| {
+            let hint = choices(text, TABLE.iter().map(|row| row.name));
+            Invalid::new(format!("unknown harness `{text}`"), hint)
+                .of_kind(ErrorKind::UnknownHarness)
+        })
+    }
+}
+
+impl PartialEq for HarnessId {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for HarnessId {}
+
+impl Hash for HarnessId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
+    }
+}
+
+impl fmt::Display for HarnessId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for HarnessId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl ChosenHarness for Row {
+    fn is_listed_as(&self, name: &HarnessName) -> bool {
+        HarnessId::named(name.as_str())
+            .is_some_and(|id| [self.name, self.base].contains(&id.as_str()))
+    }
+
+    fn runs_hooks_for(&self, name: &HarnessName) -> bool {
+        HarnessId::named(name.as_str()).is_some_and(|id| id.0.base == self.base)
+    }
+
+    fn check_name(&self, name: &HarnessName) -> Result<(), Invalid> {
+        name.as_str().parse::<HarnessId>()?;
+        Ok(())
+    }
+}
+
+impl From<HarnessId> for &'static dyn ChosenHarness {
+    fn from(id: HarnessId) -> Self {
+        id.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_has_a_name_of_its_own_and_a_base_in_the_table() {
+        for (row, id) in TABLE.iter().zip(HarnessId::all()) {
+            assert!(std::ptr::eq(HarnessId::named(row.name).unwrap().0, row));
+            assert_eq!(id.base().as_str(), row.base);
+        }
+    }
+}

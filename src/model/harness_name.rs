@@ -1,0 +1,36 @@
+//! The name of a harness as a file spells it. Only the `harness` layer knows which names exist.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::invalid::Invalid;
+
+/// The name of a coding agent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct HarnessName(String);
+
+impl HarnessName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for HarnessName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What the layers below `harness` may ask about the harness that spaces are composed for.
+pub(crate) trait ChosenHarness: fmt::Display + Sync {
+    /// Whether `name` in a space's `harness.supports` covers this harness.
+    fn is_listed_as(&self, name: &HarnessName) -> bool;
+
+    /// Whether it runs a hook that is meant for `name` alone.
+    fn runs_hooks_for(&self, name: &HarnessName) -> bool;
+
+    /// Fails if no harness at all has this name.
+    fn check_name(&self, name: &HarnessName) -> Result<(), Invalid>;
+}

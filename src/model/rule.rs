@@ -1,0 +1,220 @@
+//! Permission rules, such as `Bash(git push *)` and `Edit(./secrets/**)`.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+use crate::base::error::{Error, ErrorKind, Result};
+
+/// `TOOL` or `TOOL(PATTERN)`. It prints as it was written.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub(crate) struct Rule {
+    text: String,
+    tool: Tool,
+    pattern: Option<String>,
+}
+
+/// The tool that a rule is about.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Tool {
+    Bash,
+    Read,
+    Write,
+    Edit,
+    Grep,
+    Glob,
+    WebFetch,
+    WebSearch,
+    /// What follows `mcp__`: a server, or `SERVER__TOOL`.
+    Mcp(String),
+    Other(String),
+}
+
+impl Tool {
+    const BUILT_IN: [(&str, Self); 8] = [
+        ("Bash", Self::Bash),
+        ("Read", Self::Read),
+        ("Write", Self::Write),
+        ("Edit", Self::Edit),
+        ("Grep", Self::Grep),
+        ("Glob", Self::Glob),
+        ("WebFetch", Self::WebFetch),
+        ("WebSearch", Self::WebSearch),
+    ];
+
+    pub fn named(name: &str) -> Self {
+        if let Some((_, tool)) = Self::BUILT_IN.into_iter().find(|(known, _)| *known == name) {
+            return tool;
+        }
+        match name.strip_prefix("mcp__") {
+            Some(rest) => Self::Mcp(rest.to_owned()),
+            None => Self::Other(name.to_owned()),
+        }
+    }
+
+    /// The usual spelling of a built-in tool's name, which people also write in lower case.
+    pub fn capitalised(name: &str) -> &str {
+        match Self::BUILT_IN
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        {
+            Some((known, _)) => known,
+            None => name,
+        }
+    }
+}
+
+impl fmt::Display for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mcp(rest) => write!(f, "mcp__{rest}"),
+            Self::Other(name) => f.write_str(name),
+            built_in => write!(f, "{built_in:?}"),
+        }
+    }
+}
+
+impl Rule {
+    pub fn new(tool: &Tool, pattern: &str) -> Self {
+        format!("{tool}({pattern})").into()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn tool(&self) -> &Tool {
+        &self.tool
+    }
+
+    /// `None` if the rule covers every use of its tool.
+    pub fn pattern(&self) -> Option<&str> {
+        self.pattern.as_deref()
+    }
+
+    /// The same rule with `bash` spelled `Bash`. A harness would pass over the first spelling.
+    pub fn with_tool_capitalised(&self) -> Self {
+        let end = self.text.find('(').unwrap_or(self.text.len());
+        let (tool, rest) = self.text.split_at(end);
+        format!("{}{rest}", Tool::capitalised(tool)).into()
+    }
+
+    /// Refuses a rule that could never match. Call it for every rule that protects something.
+    pub fn check(&self) -> Result<()> {
+        let tool = self.tool.to_string();
+        if tool.is_empty() || tool.contains(['(', ')', ' ']) {
+            return Err(Error::new(
+                ErrorKind::InvalidFile,
+                format!("`{tool}` is not a permission rule"),
+            )
+            .hint("write TOOL or TOOL(PATTERN), such as `Bash(rm *)`"));
+        }
+        if let (Tool::Read | Tool::Edit | Tool::Write, Some(pattern)) = (&self.tool, self.pattern())
+        {
+            path_matcher(pattern)?;
+        }
+        Ok(())
+    }
+}
+
+/// Compiles the pattern of a rule about files.
+pub(crate) fn path_matcher(pattern: &str) -> Result<globset::GlobMatcher> {
+    let glob = globset::GlobBuilder::new(pattern.trim_end_matches('/'))
+        .literal_separator(true)
+        .build();
+    match glob {
+        Ok(glob) => Ok(glob.compile_matcher()),
+        Err(error) => {
+            let message = format!("`{pattern}` is not a path pattern: {}", error.kind());
+            Err(Error::new(ErrorKind::InvalidFile, message)
+                .hint("correct the rule")
+                .with_source(error))
+        }
+    }
+}
+
+/// Any text is a rule, because a newer harness may know a form that asp does not.
+impl From<String> for Rule {
+    fn from(text: String) -> Self {
+        let trimmed = text.trim();
+        let (tool, pattern) = match trimmed
+            .strip_suffix(')')
+            .and_then(|rest| rest.split_once('('))
+        {
+            Some((tool, pattern)) => (tool.trim(), pattern.trim()),
+            None => (trimmed, ""),
+        };
+        Self {
+            tool: Tool::named(tool),
+            pattern: (!pattern.is_empty()).then(|| pattern.to_owned()),
+            text,
+        }
+    }
+}
+
+impl From<&str> for Rule {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Rule> for String {
+    fn from(rule: Rule) -> Self {
+        rule.text
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl JsonSchema for Rule {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Rule".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        String::json_schema(generator)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::properties::{seeded, text_of};
+
+    #[test]
+    fn a_rule_has_a_tool_and_maybe_a_pattern() {
+        let rule = Rule::from(" Bash( git push * ) ");
+        assert_eq!(rule.tool(), &Tool::Bash);
+        assert_eq!(rule.pattern(), Some("git push *"));
+        assert_eq!(
+            Rule::from("mcp__db__drop").tool(),
+            &Tool::Mcp("db__drop".to_owned())
+        );
+        assert_eq!(Rule::from("Read()").pattern(), None);
+        assert!(Rule::from("Bash(rm *").check().is_err());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_rule_gives_back_its_tool_and_pattern(pattern in text_of("(¦)¦*¦:¦/¦Bash")) {
+            let rule = Rule::new(&Tool::Edit, &pattern);
+            prop_assert_eq!(rule.tool(), &Tool::Edit);
+            prop_assert_eq!(rule.pattern().unwrap_or_default(), pattern.trim());
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! `asp run`: from a target's name to a running harness.
+
+use std::io;
+use std::process::ExitCode;
+
+use super::prepare::{self, Prepared, Selection};
+use super::relay;
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::os;
+use crate::harness::launch::{Access, Mode, Options, Plan};
+use crate::harness::program::{self, Program};
+
+pub(crate) struct RunOptions {
+    pub selection: Selection,
+    pub launch: Options,
+    /// Install the harness if it is missing.
+    pub install_harness: bool,
+}
+
+/// A run that has everything it needs, and has not started.
+pub(crate) struct Ready {
+    prepared: Prepared,
+    program: Program,
+    plan: Plan,
+    mode: Mode,
+}
+
+/// What a harness printed, in a run where asp stays between it and the user.
+pub(crate) enum Relayed<'a> {
+    /// A line that is not an event, as after `--help`. It has no line end.
+    Line(&'a [u8]),
+    Problem(&'a str),
+    Answer(&'a str),
+}
+
+pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {
+    let prepared = prepare::prepare(ctx, &options.selection)?;
+    let program = find_program(ctx, &prepared, &options)?;
+    let mut launch = options.launch;
+    if prepared.target.yolo == Some(true) {
+        launch.access = Access::Yolo;
+    }
+    let mode = launch.mode;
+    let plan = prepared.plan(ctx, &program, launch)?;
+    Ok(Ready {
+        prepared,
+        program,
+        plan,
+        mode,
+    })
+}
+
+fn find_program(ctx: &Context, prepared: &Prepared, options: &RunOptions) -> Result<Program> {
+    let id = prepared.bundle.index.harness;
+    let is_dry_run = options.selection.dry_run;
+    match id.adapter().program(ctx) {
+        Ok(Some(program)) => Ok(program),
+        // A program that was found and cannot work is replaced too.
+        Ok(None) | Err(_) if options.install_harness && !is_dry_run => {
+            program::install(ctx, id, None)?;
+            program::require(ctx, id)
+        }
+        Ok(None) if is_dry_run => {
+            let placeholder = id
+                .adapter()
+                .placeholder()
+                .ok_or_else(|| program::missing(id))?;
+            ctx.warn(program::missing(id).with_hints());
+            Ok(placeholder)
+        }
+        Ok(None) => Err(program::missing(id)),
+        Err(error) => Err(error),
+    }
+}
+
+impl Ready {
+    /// The harness's name for people.
+    pub fn harness_name(&self) -> &'static str {
+        self.prepared.harness().profile().name
+    }
+
+    pub fn plugins(&self) -> &[String] {
+        &self.prepared.bundle.index.plugins
+    }
+
+    /// The command as one line for a shell.
+    pub fn shell_line(&self, ctx: &Context) -> String {
+        self.plan.shell_line(&ctx.cwd)
+    }
+
+    /// Replaces this process with the harness. It returns an exit code only if asp had to stay to
+    /// pick the answer out of the harness's output, which then goes to `print`.
+    pub fn start(mut self, ctx: &Context, print: &mut dyn FnMut(Relayed)) -> Result<ExitCode> {
+        let reader = match self.mode {
+            Mode::Answer => self.prepared.harness().answer_events(&mut self.plan),
+            Mode::Interactive | Mode::Stream => None,
+        };
+        if ctx.var("ASP_DEBUG_RUN").is_some() {
+            ctx.note(self.shell_line(ctx));
+        }
+        tracing::debug!(
+            "starting {} in {}",
+            self.program.path.display(),
+            self.plan.cwd.display()
+        );
+        self.prepared.bundle.lease.keep_across_exec()?;
+        let mut command = self.plan.command(ctx);
+        let outcome = match reader {
+            Some(reader) => relay::run(command, reader, print),
+            None => Err(os::process::exec(&mut command)),
+        };
+        outcome.map_err(|error| {
+            let hint = if error.kind() == io::ErrorKind::ArgumentListTooLong {
+                "`asp delegate` takes a task of any size on stdin"
+            } else {
+                "check it with `asp doctor`"
+            };
+            Error::new(
+                crate::ErrorKind::ProgramFailed,
+                format!("cannot start {}: {error}", self.program.path.display()),
+            )
+            .hint(hint)
+            .with_source(error)
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! One space of a target, with what the target keeps of it.
+
+use std::path::Path;
+
+use super::document::Document;
+use super::{Contents, Space};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::model::filter::{Kind, Pattern};
+use crate::model::harness_name::ChosenHarness;
+use crate::model::id::Id;
+
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub space: Space,
+    /// The space's plugin name, unless a later space has that.
+    pub name: Id,
+    pub contents: Contents,
+    /// Whether `only` or `except` took anything away.
+    pub is_trimmed: bool,
+}
+
+impl Member {
+    pub fn read(space: &Space) -> Result<Self> {
+        Ok(Self {
+            name: space.manifest().plugin_name().clone(),
+            contents: space.contents()?,
+            space: space.clone(),
+            is_trimmed: false,
+        })
+    }
+
+    /// The space's id, without the name of its source.
+    pub fn id(&self) -> &str {
+        self.space.key.name().rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The kind and name of everything that `only` and `except` can pick.
+    pub fn components(&self) -> Vec<(Kind, String)> {
+        let contents = &self.contents;
+        let mut all = Vec::new();
+        for (kind, components) in [
+            (Kind::Skill, &contents.skills),
+            (Kind::Command, &contents.commands),
+            (Kind::Agent, &contents.agents),
+            (Kind::Extension, &contents.extensions),
+        ] {
+            for component in components {
+                all.push((kind, component.name.clone()));
+            }
+        }
+        for hook in &contents.hooks {
+            all.push((Kind::Hook, hook.event.to_string()));
+        }
+        for server in &contents.servers {
+            all.push((Kind::Mcp, server.name.clone()));
+        }
+        if !contents.instructions.is_empty() {
+            all.push((Kind::Instructions, self.id().to_owned()));
+        }
+        all
+    }
+
+    /// Whether `pattern` picks a component. It may name the space by its id or its plugin name.
+    pub(super) fn is_picked(&self, pattern: &Pattern, kind: Kind, name: &str) -> bool {
+        pattern.matches(kind, self.id(), name) || pattern.matches(kind, self.name.as_str(), name)
+    }
+
+    /// Takes components away, as `components` names them.
+    pub(super) fn remove(&mut self, unwanted: &[(Kind, String)]) {
+        self.is_trimmed = !unwanted.is_empty();
+        let unwanted: std::collections::HashSet<(Kind, &str)> = unwanted
+            .iter()
+            .map(|(kind, name)| (*kind, name.as_str()))
+            .collect();
+        let keeps = |kind, name: &str| !unwanted.contains(&(kind, name));
+        if !keeps(Kind::Instructions, self.id()) {
+            self.contents.instructions.clear();
+        }
+        let contents = &mut self.contents;
+        for (kind, components) in [
+            (Kind::Skill, &mut contents.skills),
+            (Kind::Command, &mut contents.commands),
+            (Kind::Agent, &mut contents.agents),
+            (Kind::Extension, &mut contents.extensions),
+        ] {
+            components.retain(|component| keeps(kind, &component.name));
+        }
+        contents
+            .hooks
+            .retain(|hook| keeps(Kind::Hook, &hook.event.to_string()));
+        contents
+            .servers
+            .retain(|server| keeps(Kind::Mcp, &server.name));
+    }
+
+    /// The skills without a name or description, each with its error.
+    pub fn unusable_skills(&self) -> Vec<(&Path, Error)> {
+        let mut unusable = Vec::new();
+        for skill in &self.contents.skills {
+            if !skill.is_portable
+                && let Err(error) = self.check_skill(&skill.file)
+            {
+                unusable.push((&*skill.file, error));
+            }
+        }
+        unusable
+    }
+
+    fn check_skill(&self, file: &Path) -> Result<()> {
+        let document = Document::parse(&self.space.text(file)?);
+        for key in ["name", "description"] {
+            if document.text(key).is_none() {
+                let file = self.space.origin.join(file);
+                let message = format!("E208: {} has no `{key}` in its frontmatter", file.display());
+                return Err(Error::new(ErrorKind::InvalidFile, message).hint(
+                    "start the file with a `---` block that gives `name:` and `description:`",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// An error for each hook whose `harness` is mistyped. Such a hook would never run.
+    pub(super) fn hooks_for_unknown_harnesses(&self, harness: &dyn ChosenHarness) -> Vec<Error> {
+        let mut errors = Vec::new();
+        for hook in &self.contents.hooks {
+            if let Some(name) = &hook.only_on
+                && let Err(invalid) = harness.check_name(name)
+            {
+                let folder = self.space.origin.join("hooks");
+                errors.push(Error::from(invalid).context(format!(
+                    "{}: a `{}` hook",
+                    folder.display(),
+                    hook.event
+                )));
+            }
+        }
+        errors
+    }
+}

@@ -180,6 +180,11 @@ impl fmt::Display for InnerPath {
     }
 }
 
+/// Where a registry or a project keeps a space, relative to its root.
+pub(crate) fn space_path(id: &Id) -> String {
+    format!("spaces/{id}")
+}
+
 /// A folder name for any text, such as a target's name. Ordinary names are unchanged.
 pub(crate) fn folder_name(name: &str) -> String {
     let is_plain = |c: char| c != '/' && c != '\\' && !c.is_control();

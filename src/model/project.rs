@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
@@ -143,17 +143,25 @@ impl Project {
     }
 
     pub fn target(&self, name: &str) -> Result<Target> {
-        let Some(target) = self.manifest.targets.get(name) else {
-            if self.text.is_none() && self.manifest.targets.is_empty() {
-                return Err(missing(&self.root).context(format!("cannot find the target `{name}`")));
-            }
-            let error = Error::unsorted(format!(
-                "{} has no target `{name}`",
-                self.manifest_path().display()
-            ));
-            return Err(error.hint(choices(name, self.manifest.targets.keys())));
-        };
-        Ok(self.manifest.effective(target))
+        match self.manifest.targets.get(name) {
+            Some(target) => Ok(self.manifest.effective(target)),
+            None => Err(self.unknown_target(name)),
+        }
+    }
+
+    /// The error for a name that is not one of the project's targets.
+    pub fn unknown_target(&self, name: &str) -> Error {
+        if !self.is_on_disk() && self.manifest.targets.is_empty() {
+            return missing(&self.root).context(format!("cannot find the target `{name}`"));
+        }
+        let message = format!("{} has no target `{name}`", self.manifest_path().display());
+        Error::new(ErrorKind::UnknownTarget, message)
+            .hint(choices(name, self.manifest.targets.keys()))
+    }
+
+    /// Whether there is a manifest file. Outside a project there is none, and no lock either.
+    pub fn is_on_disk(&self) -> bool {
+        self.text.is_some()
     }
 
     /// The named targets, or all of the project's own if none is named.
@@ -257,9 +265,9 @@ pub(crate) fn parse_lock(path: &Path, bytes: Vec<u8>) -> Result<Lock> {
 }
 
 fn missing(dir: &Path) -> Error {
-    Error::unsorted(format!(
-        "there is no {MANIFEST} in {} or above it",
-        dir.display()
-    ))
+    Error::new(
+        ErrorKind::NoProject,
+        format!("there is no {MANIFEST} in {} or above it", dir.display()),
+    )
     .hint("create one with `asp init`, or name a project with --project DIR")
 }

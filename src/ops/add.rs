@@ -3,22 +3,22 @@
 use std::path::Path;
 
 use indexmap::IndexMap;
+use serde::Serialize;
 
 use super::edit::ManifestEdit;
 use super::install::{self, InstallReport};
 use super::prepare::is_space_folder;
-use super::resolution::Resolution;
+use super::resolution::Resolver;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::PendingWrite;
-use crate::base::locks::FileLock;
 use crate::base::wording::choices;
 use crate::model::id::Id;
 use crate::model::lock::{Layout, Revision, SpaceKey};
 use crate::model::project::Project;
 use crate::model::reference::{Place, SpaceRef};
 use crate::model::targets::Source;
-use crate::model::url::GitRef;
+use crate::model::url::{GitRef, GitUrl};
 use crate::resolve::catalog::{FetchPolicy, GitCatalog};
 use crate::resolve::solver::Unpin;
 use crate::resolve::source::discover::{Installable, SourceIndex};
@@ -42,6 +42,8 @@ pub(crate) struct AddOptions<'a> {
     pub preview: &'a dyn Fn(&Member, &[Grant]),
 }
 
+/// What `asp add` or `asp remove` did.
+#[derive(Debug, Serialize)]
 pub(crate) struct Edited {
     pub target: String,
     /// Empty if there was nothing to do.
@@ -52,7 +54,7 @@ pub(crate) struct Edited {
 pub(crate) fn add(ctx: &Context, request: &AddOptions) -> Result<Edited> {
     let (project, _guard) = Project::lock(ctx)?;
     let target = own_target(&project, request.target)?;
-    let (library, store) = Resolution::library(ctx, &project, FetchPolicy::Newest)?;
+    let resolver = Resolver::new(ctx, &project, FetchPolicy::Newest)?;
     let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
     let references = match plain_reference(ctx, &project, request.what)? {
         Some(first) => [Ok(first)]
@@ -62,8 +64,13 @@ pub(crate) fn add(ctx: &Context, request: &AddOptions) -> Result<Edited> {
         None => {
             let mut sources = project.manifest.sources.clone();
             let source = repository(ctx, request.what, request.reference.clone())?;
-            let references =
-                from_source(&library, &mut sources, source, request.names, request.pick)?;
+            let references = from_source(
+                &resolver.catalog,
+                &mut sources,
+                source,
+                request.names,
+                request.pick,
+            )?;
             sources
                 .iter()
                 .skip(project.manifest.sources.len())
@@ -91,7 +98,7 @@ pub(crate) fn add(ctx: &Context, request: &AddOptions) -> Result<Edited> {
         apply(
             ctx,
             &project,
-            (library, store),
+            resolver,
             &edit,
             &target,
             request.install,
@@ -166,7 +173,7 @@ pub(crate) fn remove(
     let installed = apply(
         ctx,
         &project,
-        Resolution::library(ctx, &project, FetchPolicy::Newest)?,
+        Resolver::new(ctx, &project, FetchPolicy::Newest)?,
         &edit,
         &target,
         install,
@@ -192,7 +199,7 @@ fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
 fn apply(
     ctx: &Context,
     project: &Project,
-    (mut library, store): (GitCatalog, FileLock),
+    resolver: Resolver,
     edit: &ManifestEdit,
     target: &str,
     install: bool,
@@ -200,8 +207,8 @@ fn apply(
 ) -> Result<Option<InstallReport>> {
     let (text, names) = (edit.finish(), [target.to_owned()]);
     let project = Project::new(ctx, project.root.clone(), Some(text.clone()))?;
-    library.declare(&project.manifest.sources);
-    let resolution = Resolution::new((library, store), &project, &names, &Unpin::Nothing)?;
+
+    let resolution = resolver.resolve(&project, &names, &Unpin::Nothing)?;
     let known = resolution
         .previous
         .as_ref()
@@ -265,6 +272,32 @@ fn repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<So
     locator::parse(ctx, text, reference)
 }
 
+/// The document of `asp add --list`.
+#[derive(Debug, Serialize)]
+pub(crate) struct Offers<'a> {
+    offers: Vec<Offer<'a>>,
+}
+
+#[derive(Debug, Serialize)]
+struct Offer<'a> {
+    name: &'a Id,
+    kind: Layout,
+    description: Option<&'a str>,
+}
+
+impl<'a> Offers<'a> {
+    pub fn new(installables: &'a [Installable]) -> Self {
+        let offers = installables.iter().map(|installable| Offer {
+            name: &installable.name,
+            kind: installable.layout,
+            description: installable.description.as_deref(),
+        });
+        Self {
+            offers: offers.collect(),
+        }
+    }
+}
+
 /// Everything that a repository has to offer.
 pub(crate) fn list(
     ctx: &Context,
@@ -272,9 +305,8 @@ pub(crate) fn list(
     reference: Option<GitRef>,
 ) -> Result<Vec<Installable>> {
     let source = repository(ctx, url, reference)?;
-    let (library, _store) =
-        Resolution::library(ctx, &Project::or_defaults(ctx)?, FetchPolicy::Newest)?;
-    offers(&library, &source)
+    let resolver = Resolver::new(ctx, &Project::or_defaults(ctx)?, FetchPolicy::Newest)?;
+    offers(&resolver.catalog, &source)
 }
 
 fn offers(library: &GitCatalog, source: &Source) -> Result<Vec<Installable>> {
@@ -348,27 +380,32 @@ pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id 
     name
 }
 
-/// The error for a repository with several things to choose from.
-pub(crate) fn ambiguous(url: &str, offers: &[Installable]) -> Error {
-    const SHOWN: usize = 40;
-    let url = url
-        .parse::<crate::model::url::GitUrl>()
-        .map_or_else(|_| "the repository".to_owned(), |url| url.to_string());
-    let lines: String = offers
-        .iter()
-        .take(SHOWN)
-        .map(|offer| format!("\n  {}  {}", offer.name, offer.summary()))
-        .collect();
-    let more = if offers.len() > SHOWN {
-        format!(
-            "\n  and {} more, which `asp add --list` shows",
-            offers.len() - SHOWN
-        )
-    } else {
-        String::new()
-    };
-    Error::unsorted(format!(
-        "{url} has several things to choose from:{lines}{more}"
+/// The error of `asp add` for a repository with several things to choose from.
+pub(crate) fn ambiguous(url: &str, offered: &[Installable]) -> Error {
+    several_choices(url, offered).hint(format!(
+        "name one or more: `asp add {} NAME`",
+        printable(url)
     ))
-    .hint(format!("name one or more: `asp add {url} NAME`"))
+}
+
+/// Lists what a repository offers. The caller's hint says how to choose.
+pub(crate) fn several_choices(url: &str, offered: &[Installable]) -> Error {
+    const MAX_SHOWN: usize = 40;
+    let mut message = format!("{} has several things to choose from:", printable(url));
+    for installable in offered.iter().take(MAX_SHOWN) {
+        message += &format!("\n  {}  {}", installable.name, installable.summary());
+    }
+    if offered.len() > MAX_SHOWN {
+        let hidden = offered.len() - MAX_SHOWN;
+        message += &format!("\n  and {hidden} more, which `asp add --list` shows");
+    }
+    Error::new(ErrorKind::Usage, message)
+}
+
+/// The URL without any credentials in it.
+fn printable(url: &str) -> String {
+    match url.parse::<GitUrl>() {
+        Ok(url) => url.to_string(),
+        Err(_) => "the repository".to_owned(),
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
+
 use super::install;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
@@ -24,6 +26,8 @@ pub(crate) struct BuildOptions<'a> {
     pub lint: bool,
 }
 
+/// A copy that `asp build` wrote.
+#[derive(Debug, Serialize)]
 pub(crate) struct BuiltTarget {
     pub target: String,
     pub dir: PathBuf,

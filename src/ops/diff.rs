@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::resolution::Resolution;
+use super::resolution::{Resolution, Resolver};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::filter::Kind;
@@ -143,8 +143,7 @@ pub(super) fn upgraded<'a>(
     let project = Project::require(ctx)?;
     let names = project.select(target.map(str::to_owned).as_slice())?;
     Ok((
-        Resolution::new(
-            Resolution::library(ctx, &project, FetchPolicy::Newest)?,
+        Resolver::new(ctx, &project, FetchPolicy::Newest)?.resolve(
             &project,
             &names,
             &Unpin::Everything,
@@ -164,12 +163,12 @@ pub(crate) fn diff(
         let [before, after] = &change.states;
         let before = before
             .as_ref()
-            .map(|locked| resolution.library.as_locked(locked))
+            .map(|locked| resolution.catalog.as_locked(locked))
             .transpose()?
             .flatten();
         let after = after
             .as_ref()
-            .map(|locked| resolution.library.store([&locked.key()]))
+            .map(|locked| resolution.catalog.store([&locked.key()]))
             .transpose()?
             .and_then(|mut stored| stored.pop());
         detail(

@@ -281,3 +281,31 @@ fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
         check("registry_remote", CheckStatus::Warning, remote()),
     ]
 }
+
+/// A harness that `asp harnesses install` installed.
+#[derive(Debug, Serialize)]
+pub(crate) struct InstalledHarness {
+    pub id: HarnessId,
+    pub path: PathBuf,
+}
+
+/// Installs each `ID` or `ID@VERSION`, and calls `on_installed` after each. Every id is checked
+/// before anything is installed.
+pub(crate) fn install_harnesses(
+    ctx: &Context,
+    wanted: &[String],
+    mut on_installed: impl FnMut(&InstalledHarness),
+) -> Result<()> {
+    let mut parsed: Vec<(HarnessId, Option<&str>)> = Vec::new();
+    for text in wanted {
+        match text.split_once('@') {
+            Some((id, version)) => parsed.push((id.parse()?, Some(version))),
+            None => parsed.push((text.parse()?, None)),
+        }
+    }
+    for (id, version) in parsed {
+        let path = crate::harness::program::install(ctx, id, version)?;
+        on_installed(&InstalledHarness { id, path });
+    }
+    Ok(())
+}

@@ -238,7 +238,7 @@ pub(crate) fn explain(ctx: &Context, request: &ExplainOptions) -> Result<Explana
         targets.insert(name, view);
     }
     let lock = &resolution.lock;
-    let registry_url = resolution.library.registry.name();
+    let registry_url = resolution.catalog.registry.name();
     Ok(Explanation {
         registry_url,
         lock_version: lock.lockfile_version.0,

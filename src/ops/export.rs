@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+use serde::Serialize;
 
 use super::prepare::reference;
 use super::resolution::Resolution;
@@ -14,10 +15,15 @@ use crate::model::id::Id;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::space::compose::{Composition, Member};
 
+/// The marketplace that `asp export` wrote.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Exported {
     pub marketplace: Id,
     pub dir: PathBuf,
     pub plugins: Vec<Id>,
+    /// How somebody without asp installs the plugins.
+    pub install_steps: Vec<String>,
 }
 
 pub(crate) fn export(
@@ -79,9 +85,14 @@ pub(crate) fn export(
     let tree = marketplace::files(ctx, &marketplace, members.values())?;
     let dir = ctx.absolute(output);
     copy::write(&tree, &dir, Leftovers::Remove)?;
+    let plugins: Vec<Id> = members.into_keys().collect();
+    let install_steps = marketplace::install_steps(&dir, &marketplace, &plugins)
+        .into_iter()
+        .collect();
     Ok(Exported {
         marketplace,
         dir,
-        plugins: members.into_keys().collect(),
+        plugins,
+        install_steps,
     })
 }

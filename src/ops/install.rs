@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::diff::{self, TargetDiff};
 use super::gc;
-use super::resolution::Resolution;
+use super::resolution::{Resolution, Resolver};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::files::{self, PendingWrite};
@@ -51,6 +51,14 @@ pub(crate) struct InstallOptions {
     pub harness: Option<HarnessId>,
     pub unpin: Unpin,
     pub locked: bool,
+}
+
+/// `asp install --refresh`: rebuilds whatever differs from the lock, and then installs.
+pub(crate) fn refresh(ctx: &Context, options: &InstallOptions) -> Result<InstallReport> {
+    if Project::require(ctx)?.lock_path().exists() {
+        super::verify::verify(ctx, None, true)?;
+    }
+    install(ctx, options)
 }
 
 pub(crate) fn install(ctx: &Context, request: &InstallOptions) -> Result<InstallReport> {
@@ -115,12 +123,7 @@ pub(crate) fn resolve<'a>(
     } else {
         FetchPolicy::Newest
     };
-    let resolution = Resolution::new(
-        Resolution::library(ctx, project, reach)?,
-        project,
-        names,
-        unpin,
-    )?;
+    let resolution = Resolver::new(ctx, project, reach)?.resolve(project, names, unpin)?;
     if locked && resolution.is_changed() {
         let changed = diff::versions(&resolution, names)
             .into_iter()

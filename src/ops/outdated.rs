@@ -56,7 +56,7 @@ pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdat
             };
             let releases = if space.released_version().is_some() {
                 resolution
-                    .library
+                    .catalog
                     .releases(&format!("space:{name}@*").parse()?)?
             } else {
                 Vec::new()

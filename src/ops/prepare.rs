@@ -2,25 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
-use super::resolution::Resolution;
-use super::{add, install};
+use tracing::debug;
+
+use super::resolution::Resolver;
+use super::{add, install, repo};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
 use crate::harness::HarnessId;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
-use crate::harness::launch::{Launch, Mode, Options, Plan};
+use crate::harness::launch::{ACCESS_VARIABLE, Access, Launch, Mode, Options, Plan};
 use crate::harness::program::Program;
 use crate::harness::{self, commands};
+use crate::model::id::space_path;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Target;
-use crate::resolve::catalog::FetchPolicy;
+use crate::resolve::catalog::{FetchPolicy, GitCatalog};
 use crate::resolve::solver::Unpin;
 use crate::resolve::source::locator;
 use crate::space::plugin;
 
+/// What the user asked to run.
 #[derive(Debug, Default)]
 pub(crate) struct Selection {
     /// A target, a reference, a folder or a URL. `None` is the bare harness.
@@ -30,15 +35,17 @@ pub(crate) struct Selection {
     pub harness: Option<HarnessId>,
     /// The harness if neither the flag nor the target names one.
     pub fallback_harness: HarnessId,
+    /// Fail if the lock would change.
     pub locked: bool,
     /// Leave the project's files as they are.
     pub dry_run: bool,
 }
 
+/// A bundle that is ready to launch.
 pub(crate) struct Prepared {
     pub bundle: Bundle,
     pub target: Target,
-    /// Whose history a session joins.
+    /// The folder under which the harness's sessions are filed.
     pub project: PathBuf,
     pub cwd: PathBuf,
 }
@@ -49,39 +56,44 @@ pub(crate) fn is_space_folder(dir: &Path) -> bool {
         .any(|name| dir.join(name).is_file())
 }
 
-/// The reference that an argument spells out, or that stands for the folder it names.
+/// The reference that an argument spells out, or that stands for the space folder that it names.
 pub(crate) fn reference(ctx: &Context, text: &str) -> Result<Option<SpaceRef>> {
     if let Some(body) = text.strip_prefix("space:").or(text.strip_prefix("spaces:")) {
         return Ok(Some(format!("space:{body}").parse()?));
     }
     let dir = ctx.absolute(Path::new(text));
-    Ok(is_space_folder(&dir).then(|| SpaceRef::folder(&dir.to_string_lossy())))
+    if !is_space_folder(&dir) {
+        return Ok(None);
+    }
+    Ok(Some(SpaceRef::folder(&dir.to_string_lossy())))
 }
 
-pub(crate) fn prepare(ctx: &Context, request: &Selection) -> Result<Prepared> {
+/// Finds or builds the bundle for a selection.
+pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> {
     let mut project = Project::or_defaults(ctx)?;
-    let what = request.what.as_deref();
-    let Some(name) = what.filter(|name| project.manifest.targets.contains_key(*name)) else {
-        return without_target(ctx, project, request);
+    let name = match &selection.what {
+        Some(name) if project.manifest.targets.contains_key(name) => name,
+        _ => return prepare_without_target(ctx, project, selection),
     };
     let target = project.target(name)?;
-    let harness = match request.harness {
+    let harness = match selection.harness {
         Some(harness) => harness,
-        None => HarnessId::of_target(ctx, &project, &target)?.unwrap_or(request.fallback_harness),
+        None => HarnessId::of_target(ctx, &project, &target)?.unwrap_or(selection.fallback_harness),
     };
-    let bundle = if project.locks(name) && request.with.is_empty() {
-        let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
-        match LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)? {
-            Some(bundle) => bundle,
-            None => refresh(ctx, &project, name, harness, request)?,
-        }
-    } else {
-        if request.locked && project.locks(name) {
+    let bundle = if !project.locks(name) {
+        debug!("no warm path for `{name}`: it is a default target, and so is in no lock");
+        build_in_memory(ctx, &mut project, name, &selection.with, harness)?
+    } else if !selection.with.is_empty() {
+        debug!("no warm path for `{name}`: --with adds spaces that are in no lock");
+        if selection.locked {
+            // This fails if the target itself is out of date.
             install::resolve(ctx, &project, &[name.to_owned()], &Unpin::Nothing, true)?;
         }
-        unrecorded(ctx, &mut project, name, &request.with, harness)?
+        build_in_memory(ctx, &mut project, name, &selection.with, harness)?
+    } else {
+        locked_bundle(ctx, &project, name, harness, selection)?
     };
-    let cwd = if project.text.is_some() {
+    let cwd = if project.is_on_disk() {
         project.root
     } else {
         ctx.cwd.clone()
@@ -94,113 +106,136 @@ pub(crate) fn prepare(ctx: &Context, request: &Selection) -> Result<Prepared> {
     })
 }
 
-fn refresh(
+/// The bundle of a target that the lock covers.
+///
+/// On the warm path, the launch record shows that nothing has changed, and leads straight to the
+/// bundle. Otherwise the target is installed first.
+fn locked_bundle(
     ctx: &Context,
     project: &Project,
     name: &str,
     harness: HarnessId,
-    request: &Selection,
+    selection: &Selection,
 ) -> Result<Bundle> {
-    let (project, _guard) = project.relock(ctx)?;
+    let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
+    if let Some(bundle) = LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)? {
+        debug!(
+            "warm path for `{name}` on {harness}: {}",
+            bundle.dir.display()
+        );
+        return Ok(bundle);
+    }
+    debug!("no warm path for `{name}` on {harness}: no launch record is current, so installing");
+
+    let (project, _project_lock) = project.relock(ctx)?;
     let names = [name.to_owned()];
-    let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, request.locked)?;
+    let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, selection.locked)?;
     let mut built = install::build(ctx, &project, &resolution, &names, Some(harness))?;
-    if !request.dry_run {
+    if !selection.dry_run {
         install::commit(ctx, &project, &resolution, &built, None)?;
     }
     Ok(built.remove(0).bundle)
 }
 
-/// Builds a target that no lock speaks for, keeping the pins that one has.
-fn unrecorded(
+/// Builds a target with `extras` added to it. The lock's pins are kept, and the lock is not written.
+fn build_in_memory(
     ctx: &Context,
     project: &mut Project,
     name: &str,
     extras: &[String],
     harness: HarnessId,
 ) -> Result<Bundle> {
-    let (mut library, store) = Resolution::library(ctx, project, FetchPolicy::Fetched)?;
+    let resolver = Resolver::new(ctx, project, FetchPolicy::Fetched)?;
     for extra in extras {
         let references = match reference(ctx, extra)? {
             Some(reference) => vec![reference],
-            None => {
-                let (url, wanted) = extra
-                    .split_once('#')
-                    .map_or((&**extra, None), |(url, name)| (url, Some(name.to_owned())));
-                let refuse = |offers: &[_]| {
-                    Err(add::ambiguous(url, offers).hint(format!("name one: `{url}#NAME`")))
-                };
-                add::from_source(
-                    &library,
-                    &mut project.manifest.sources,
-                    locator::parse(ctx, url, None)?,
-                    wanted.as_slice(),
-                    &refuse,
-                )?
-            }
+            None => references_from_url(ctx, &resolver.catalog, project, extra)?,
         };
-        project
-            .manifest
-            .targets
-            .entry(name.to_owned())
-            .or_default()
-            .compose
-            .extend(references);
+        let target = project.manifest.targets.entry(name.to_owned()).or_default();
+        target.compose.extend(references);
     }
-    library.declare(&project.manifest.sources);
-    let resolution = Resolution::new(
-        (library, store),
-        project,
-        &[name.to_owned()],
-        &Unpin::Nothing,
-    )?;
+    let resolution = resolver.resolve(project, &[name.to_owned()], &Unpin::Nothing)?;
     let spaces = resolution.spaces(name)?;
-    if let [root] = &resolution.target(name)?.roots[..]
-        && name == GLOBAL_TARGET
-        && spaces
-            .iter()
-            .any(|space| space.key == *root && !space.manifest().supports(harness.into()))
+
+    // A space that does not support the harness is normally left out. If it is the one space that
+    // the user asked for, nothing would be left to run.
+    if name == GLOBAL_TARGET
+        && let [root] = &resolution.target(name)?.roots[..]
+        && let Some(space) = spaces.iter().find(|space| space.key == *root)
+        && !space.manifest().supports(harness.into())
     {
-        return Err(Error::unsorted(format!(
+        let message = format!(
             "{} does not list {harness} in `harness.supports`",
             root.name()
-        ))
-        .hint("choose another with --harness"));
+        );
+        return Err(
+            Error::new(ErrorKind::Unsupported, message).hint("choose another with --harness")
+        );
     }
     bundle::build(ctx, &spaces, &project.target(name)?, harness)
 }
 
-fn without_target(ctx: &Context, project: Project, request: &Selection) -> Result<Prepared> {
-    let (mut cwd, mut extras) = (ctx.cwd.clone(), request.with.clone());
-    if let Some(what) = &request.what {
+/// Splits `URL#NAME`, where the name picks one of the things that the repository offers.
+fn split_url_and_name(text: &str) -> (&str, Option<&str>) {
+    match text.split_once('#') {
+        Some((url, name)) => (url, Some(name)),
+        None => (text, None),
+    }
+}
+
+/// Declares the repository in `text` as a source of the project in memory, and refers to it.
+fn references_from_url(
+    ctx: &Context,
+    catalog: &GitCatalog,
+    project: &mut Project,
+    text: &str,
+) -> Result<Vec<SpaceRef>> {
+    let (url, name) = split_url_and_name(text);
+    let source = locator::parse(ctx, url, None)?;
+    let shown_url = source.git.to_string();
+    let refuse_to_pick = |offered: &[_]| {
+        Err(add::several_choices(url, offered).hint(format!("name one: `{shown_url}#NAME`")))
+    };
+    let wanted = name.map(str::to_owned);
+    add::from_source(
+        catalog,
+        &mut project.manifest.sources,
+        source,
+        wanted.as_slice(),
+        &refuse_to_pick,
+    )
+}
+
+/// Prepares a reference, a folder, a URL or the bare harness, as the one target of a project that
+/// exists only in memory.
+fn prepare_without_target(
+    ctx: &Context,
+    project: Project,
+    selection: &Selection,
+) -> Result<Prepared> {
+    debug!("no warm path: only a project's targets have one");
+    let mut cwd = ctx.cwd.clone();
+    let mut extras = selection.with.clone();
+    if let Some(what) = &selection.what {
         let dir = ctx.absolute(Path::new(what));
-        match reference(ctx, what)? {
-            Some(reference) => cwd = own_folder(ctx, &project, &reference)?.unwrap_or(cwd),
-            None if dir.join(bundle::INDEX).is_file() => return built(ctx, dir, project, request),
-            None if locator::looks_like_one(what.split('#').next().unwrap_or(what))
-                && (!dir.exists() || dir.join(".git").exists()) => {}
-            None if what.starts_with(['.', '/']) || (what.contains('/') && dir.exists()) => {
-                return Err(Error::unsorted(format!(
-                    "there is no {SPACE_MANIFEST} in {}",
-                    dir.display()
-                ))
-                .hint("name a space's folder, or a target"));
+        if let Some(reference) = reference(ctx, what)? {
+            // A space that is being worked on runs in its own folder.
+            if let Some(folder) = dev_folder(ctx, &project, &reference)? {
+                cwd = folder;
             }
-            None => drop(project.target(what)?),
+        } else if dir.join(bundle::INDEX).is_file() {
+            return open_built_copy(ctx, dir, project, selection);
+        } else if !names_a_repository(what, &dir) {
+            return Err(nothing_to_run(&project, what, &dir));
         }
         extras.insert(0, what.clone());
     }
     let mut project = project.composing(Vec::new());
-    if request.what.is_none() {
+    if selection.what.is_none() {
         project.manifest.inherit = None;
     }
-    let bundle = unrecorded(
-        ctx,
-        &mut project,
-        GLOBAL_TARGET,
-        &extras,
-        request.harness.unwrap_or(request.fallback_harness),
-    )?;
+    let harness = selection.harness.unwrap_or(selection.fallback_harness);
+    let bundle = build_in_memory(ctx, &mut project, GLOBAL_TARGET, &extras, harness)?;
     Ok(Prepared {
         bundle,
         target: project.target(GLOBAL_TARGET)?,
@@ -209,34 +244,60 @@ fn without_target(ctx: &Context, project: Project, request: &Selection) -> Resul
     })
 }
 
-/// A space that is being worked on runs in its own folder.
-fn own_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<Option<PathBuf>> {
-    let dir = match (&reference.place, &reference.selector) {
-        (Place::Path(path), Selector::Dev) => project.root.join(path),
-        (Place::Registry, Selector::Dev) => super::repo::registry(ctx)?
-            .dev_tree()?
-            .join(crate::resolve::registry::space_path(&reference.id)),
-        _ => return Ok(None),
-    };
-    Ok(dir.is_dir().then(|| crate::base::files::normalized(&dir)))
+/// Whether `what` is a repository's address. `dir` is `what` taken as a path: `docs/notes` looks
+/// like `owner/repo`, but is not one if such a folder exists.
+fn names_a_repository(what: &str, dir: &Path) -> bool {
+    let (url, _name) = split_url_and_name(what);
+    locator::looks_like_one(url) && (!dir.exists() || dir.join(".git").exists())
 }
 
-/// A folder that `asp build` wrote.
-fn built(ctx: &Context, dir: PathBuf, project: Project, request: &Selection) -> Result<Prepared> {
-    let advice = "write it again with `asp build`";
-    let bundle = Bundle::open(ctx, dir.clone())?
-        .ok_or_else(|| Error::unsorted(format!("{} is incomplete", dir.display())).hint(advice))?;
-    if !request.with.is_empty()
-        || request
-            .harness
-            .is_some_and(|harness| harness != bundle.index.harness)
-    {
-        return Err(Error::unsorted(format!(
-            "{} was built for {}, and cannot be changed",
-            dir.display(),
-            bundle.index.harness
-        ))
-        .hint(advice));
+/// The error for an argument that was probably meant as a space's folder, or else as a target.
+fn nothing_to_run(project: &Project, what: &str, dir: &Path) -> Error {
+    let looks_like_a_path = what.starts_with(['.', '/']) || (what.contains('/') && dir.exists());
+    if !looks_like_a_path {
+        return project.unknown_target(what);
+    }
+    let message = format!("there is no {SPACE_MANIFEST} in {}", dir.display());
+    Error::new(ErrorKind::NotFound, message).hint("name a space's folder, or a target")
+}
+
+/// The folder that an `@dev` reference stands for, if it exists.
+fn dev_folder(ctx: &Context, project: &Project, reference: &SpaceRef) -> Result<Option<PathBuf>> {
+    let dir = match (&reference.place, &reference.selector) {
+        (Place::Path(path), Selector::Dev) => project.root.join(path),
+        (Place::Registry, Selector::Dev) => repo::registry(ctx)?
+            .dev_tree()?
+            .join(space_path(&reference.id)),
+        _ => return Ok(None),
+    };
+    Ok(dir.is_dir().then(|| files::normalized(&dir)))
+}
+
+/// Opens a folder that `asp build` wrote.
+fn open_built_copy(
+    ctx: &Context,
+    dir: PathBuf,
+    project: Project,
+    selection: &Selection,
+) -> Result<Prepared> {
+    const HINT: &str = "write it again with `asp build`";
+    let Some(bundle) = Bundle::open(ctx, dir.clone())? else {
+        return Err(Error::new(
+            ErrorKind::Damaged,
+            format!("{} is incomplete", dir.display()),
+        )
+        .hint(HINT));
+    };
+    let built_for = bundle.index.harness;
+    let wants_other_harness = selection
+        .harness
+        .is_some_and(|harness| harness != built_for);
+    if wants_other_harness || !selection.with.is_empty() {
+        let message = format!(
+            "{} was built for {built_for}, and cannot be changed",
+            dir.display()
+        );
+        return Err(Error::new(ErrorKind::Usage, message).hint(HINT));
     }
     Ok(Prepared {
         bundle,
@@ -270,16 +331,15 @@ impl Prepared {
 
     /// The first message: the target's priming, then the prompt with its command expanded.
     pub fn message(&self, prompt: Option<&str>, is_resumed: bool) -> Result<Option<String>> {
-        let prompt = prompt
-            .map(|prompt| commands::expand(&self.bundle.dir, prompt))
-            .transpose()?;
-        let priming = self
-            .target
-            .priming_prompt
-            .as_deref()
-            .filter(|_| !is_resumed)
-            .map(|text| commands::expand(&self.bundle.dir, text))
-            .transpose()?;
+        let prompt = match prompt {
+            Some(text) => Some(commands::expand(&self.bundle.dir, text)?),
+            None => None,
+        };
+        // A resumed session has had its priming already.
+        let priming = match &self.target.priming_prompt {
+            Some(text) if !is_resumed => Some(commands::expand(&self.bundle.dir, text)?),
+            _ => None,
+        };
         Ok(match (priming, prompt) {
             // A harness that expands commands itself sees one only at the very start.
             (Some(priming), Some(prompt)) if prompt.starts_with('/') => {
@@ -293,24 +353,22 @@ impl Prepared {
     /// The command for a run that a person starts.
     pub fn plan(&self, ctx: &Context, program: &Program, mut options: Options) -> Result<Plan> {
         options.prompt = self.message(options.prompt.as_deref(), options.resume.is_some())?;
-        if options.mode == Mode::Answer
-            && options
-                .prompt
-                .as_deref()
-                .is_none_or(|prompt| prompt.trim().is_empty())
-        {
-            return Err(
-                Error::unsorted("a run that is not interactive needs a prompt")
-                    .hint("give one after the target's name"),
-            );
+        let has_prompt = options
+            .prompt
+            .as_deref()
+            .is_some_and(|prompt| !prompt.trim().is_empty());
+        if options.mode == Mode::Answer && !has_prompt {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                "a run that is not interactive needs a prompt",
+            )
+            .hint("give one after the target's name"));
         }
         let launch = self.launch(ctx, program, &options);
         launch.warn_of_idle_flags();
         let mut plan = self.harness().plan(&launch)?;
-        if options.access == crate::Access::Yolo
-            && ctx.var(crate::harness::launch::ACCESS_VARIABLE).is_none()
-        {
-            plan.set(crate::harness::launch::ACCESS_VARIABLE, "yolo");
+        if options.access == Access::Yolo && ctx.var(ACCESS_VARIABLE).is_none() {
+            plan.set(ACCESS_VARIABLE, "yolo");
         }
         Ok(plan)
     }

@@ -8,12 +8,12 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
-use crate::model::id::Id;
+use crate::model::id::{Id, space_path};
 use crate::model::project::Project;
 use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
 use crate::model::url::GitUrl;
 use crate::resolve::registry::dist_tags::{DistTags, SpaceTags};
-use crate::resolve::registry::{Registry, space_path, template};
+use crate::resolve::registry::{Registry, template};
 use crate::store::git::Git;
 use crate::store::volume::{DiskVolume, Mode, Volume};
 

@@ -1,7 +1,7 @@
 //! A project resolved in memory. Every command that needs a target's spaces starts here.
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::{FileLock, Sharing};
 use crate::model::lock::{Lock, LockedTarget};
 use crate::model::project::{self, Project};
@@ -9,55 +9,43 @@ use crate::resolve::catalog::{FetchPolicy, GitCatalog, Stored};
 use crate::resolve::solver::{self, Request, Unpin};
 use crate::space::Space;
 
-/// What the lock says of the registry in `ASP_HOME`, whose path differs from machine to machine.
+/// What the lock calls the registry in `ASP_HOME`, whose path differs from machine to machine.
 const DEFAULT_REGISTRY: &str = "$ASP_HOME/repo";
 
-pub(crate) struct Resolution<'a> {
-    pub library: GitCatalog<'a>,
-    pub lock: Lock,
-    pub previous: Option<Lock>,
-    pub previous_bytes: Option<Vec<u8>>,
-    /// Keeps `gc` away from what is stored.
-    _store: FileLock,
+/// A catalog, and the lock that keeps `gc` away from what the catalog stores.
+///
+/// Commands that look into a repository before they resolve, as `add` does, use the same catalog
+/// for both, so that the repository is fetched once.
+pub(crate) struct Resolver<'a> {
+    pub catalog: GitCatalog<'a>,
+    store_lock: FileLock,
 }
 
-impl<'a> Resolution<'a> {
-    /// Keeps every pin, and looks at no remote for what has none.
-    pub fn as_locked(ctx: &'a Context, project: &Project, targets: &[String]) -> Result<Self> {
-        Self::new(
-            Self::library(ctx, project, FetchPolicy::Fetched)?,
-            project,
-            targets,
-            &Unpin::Nothing,
-        )
+impl<'a> Resolver<'a> {
+    pub fn new(ctx: &'a Context, project: &Project, policy: FetchPolicy) -> Result<Self> {
+        Ok(Self {
+            catalog: GitCatalog::new(ctx, project, policy),
+            store_lock: ctx.lock_store(Sharing::Shared)?,
+        })
     }
 
-    pub fn library(
-        ctx: &'a Context,
-        project: &Project,
-        reach: FetchPolicy,
-    ) -> Result<(GitCatalog<'a>, FileLock)> {
-        Ok((
-            GitCatalog::new(ctx, project, reach),
-            ctx.lock_store(Sharing::Shared)?,
-        ))
-    }
-
-    pub fn new(
-        (library, store): (GitCatalog<'a>, FileLock),
+    /// Resolves `targets` of `project`, whose manifest may have been edited since [`Self::new`].
+    pub fn resolve(
+        mut self,
         project: &Project,
         targets: &[String],
         unpin: &Unpin,
-    ) -> Result<Self> {
+    ) -> Result<Resolution<'a>> {
+        self.catalog.declare(&project.manifest.sources);
         let previous_bytes = project.lock_bytes()?;
-        let previous = previous_bytes
-            .clone()
-            .map(|bytes| project::parse_lock(&project.lock_path(), bytes))
-            .transpose()?;
-        let registry = project.manifest.registry.as_ref().map_or_else(
-            || DEFAULT_REGISTRY.to_owned(),
-            |registry| registry.url.to_string(),
-        );
+        let previous = match &previous_bytes {
+            Some(bytes) => Some(project::parse_lock(&project.lock_path(), bytes.clone())?),
+            None => None,
+        };
+        let registry = match &project.manifest.registry {
+            Some(registry) => registry.url.to_string(),
+            None => DEFAULT_REGISTRY.to_owned(),
+        };
         let request = Request {
             manifest: &project.manifest,
             targets,
@@ -65,37 +53,61 @@ impl<'a> Resolution<'a> {
             unpin,
             registry,
         };
-        let lock = solver::resolve(&library, &request)
+        let lock = solver::resolve(&self.catalog, &request)
             .map_err(|failure| project.blame(failure.error, failure.root.as_str()))?;
-        Ok(Self {
-            library,
+        Ok(Resolution {
+            catalog: self.catalog,
             lock,
             previous,
             previous_bytes,
-            _store: store,
+            _store_lock: self.store_lock,
         })
     }
+}
 
+pub(crate) struct Resolution<'a> {
+    pub catalog: GitCatalog<'a>,
+    /// The lock as it should be.
+    pub lock: Lock,
+    /// The lock as it is on disk.
+    pub previous: Option<Lock>,
+    pub previous_bytes: Option<Vec<u8>>,
+    _store_lock: FileLock,
+}
+
+impl<'a> Resolution<'a> {
+    /// Keeps every pin, and resolves what has no pin from what was fetched before.
+    pub fn as_locked(ctx: &'a Context, project: &Project, targets: &[String]) -> Result<Self> {
+        Resolver::new(ctx, project, FetchPolicy::Fetched)?.resolve(
+            project,
+            targets,
+            &Unpin::Nothing,
+        )
+    }
+
+    /// Whether the lock on disk has to change.
     pub fn is_changed(&self) -> bool {
         self.previous.as_ref() != Some(&self.lock)
     }
 
     pub fn target(&self, name: &str) -> Result<&LockedTarget> {
         self.lock.targets.get(name).ok_or_else(|| {
-            Error::unsorted(format!("the target `{name}` is not locked")).hint("run `asp install`")
+            Error::new(
+                ErrorKind::StaleLock,
+                format!("the target `{name}` is not locked"),
+            )
+            .hint("run `asp install`")
         })
     }
 
     /// Puts a target's spaces into the store, and returns them in load order.
     pub fn stored(&self, name: &str) -> Result<Vec<Stored>> {
-        self.library.store(&self.target(name)?.load_order)
+        self.catalog.store(&self.target(name)?.load_order)
     }
 
+    /// As [`Self::stored`], without the watches on the spaces' folders.
     pub fn spaces(&self, name: &str) -> Result<Vec<Space>> {
-        Ok(self
-            .stored(name)?
-            .into_iter()
-            .map(|stored| stored.space)
-            .collect())
+        let stored = self.stored(name)?;
+        Ok(stored.into_iter().map(|stored| stored.space).collect())
     }
 }

@@ -2,18 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use semver::Version;
+use serde::Serialize;
 use serde_json::json;
 
+use super::{explain, repo};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
-use crate::model::id::Id;
-use crate::model::project::MANIFEST;
+use crate::harness::HarnessId;
+use crate::model::id::{Id, space_path};
+use crate::model::project::{MANIFEST, Project};
 use crate::model::text::Short;
-use crate::resolve::registry::space_path;
 
-const SPACE: [(&str, &str); 4] = [
+/// The path and the template of each file of a new space.
+const SPACE_TEMPLATES: [(&str, &str); 4] = [
     ("space.toml", include_str!("templates/space.toml.hbs")),
     ("AGENT.md", include_str!("templates/AGENT.md.hbs")),
     (
@@ -30,26 +34,60 @@ fn render(template: &str, values: &serde_json::Value) -> Result<String> {
     let mut engine = handlebars::Handlebars::new();
     engine.set_strict_mode(true);
     engine.register_escape_fn(handlebars::no_escape);
-    engine
-        .render_template(template, values)
-        .map_err(|error| Error::unsorted(format!("a built-in template is broken: {error}")))
+    engine.render_template(template, values).map_err(|error| {
+        Error::new(
+            ErrorKind::Internal,
+            format!("a built-in template is broken: {error}"),
+        )
+        .with_source(error)
+    })
 }
 
-/// Creates `spaces/ID` in a project or a registry's working tree.
-pub(crate) fn space(
-    top: &Path,
+fn exists_already(path: &Path) -> Error {
+    Error::new(
+        ErrorKind::Conflict,
+        format!("{} exists already", path.display()),
+    )
+}
+
+/// Where `asp spaces init` creates a space.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Destination {
+    Project,
+    Registry,
+}
+
+/// `asp spaces init`. Returns the new space's folder.
+pub(crate) fn init_space(
+    ctx: &Context,
+    destination: Destination,
     id: &Id,
     description: Option<&str>,
     version: &Version,
 ) -> Result<PathBuf> {
-    let dir = top.join(space_path(id));
+    let root = match destination {
+        Destination::Project => Project::require(ctx)?.root,
+        Destination::Registry => repo::local(ctx).working_tree()?.to_owned(),
+    };
+    space(&root, id, description, version)
+}
+
+/// Creates `spaces/ID` under `root`, which is a project or a registry's working tree.
+pub(crate) fn space(
+    root: &Path,
+    id: &Id,
+    description: Option<&str>,
+    version: &Version,
+) -> Result<PathBuf> {
+    let dir = root.join(space_path(id));
     if dir.symlink_metadata().is_ok() {
-        return Err(Error::unsorted(format!("{} exists already", dir.display()))
-            .hint("choose another id, or edit that space"));
+        return Err(exists_already(&dir).hint("choose another id, or edit that space"));
     }
-    let description = Short::<500>::try_from(
-        description.map_or_else(|| format!("The {id} space"), str::to_owned),
-    )?;
+    let description = match description {
+        Some(text) => text.to_owned(),
+        None => format!("The {id} space"),
+    };
+    let description = Short::<500>::try_from(description)?;
     let values = json!({
         "id": id,
         "version": version,
@@ -57,47 +95,60 @@ pub(crate) fn space(
     });
     files::publish(&dir, |staging| {
         fs_err::create_dir(staging.join("agents"))?;
-        SPACE.into_iter().try_for_each(|(path, template)| {
-            files::replace(
-                &staging.join(render(path, &values)?),
-                render(template, &values)?,
-            )
-        })
+        for (path, template) in SPACE_TEMPLATES {
+            let file = staging.join(render(path, &values)?);
+            files::replace(&file, render(template, &values)?)?;
+        }
+        Ok(())
     })?;
     Ok(dir)
 }
 
+/// What `asp init` created.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Initialized {
+    /// The project's folder.
     pub root: PathBuf,
+    pub manifest: PathBuf,
+    pub target: String,
+    /// The folder of the project's first space.
     pub space: PathBuf,
+    /// The harnesses' own configuration in the project, which a run does not load.
+    pub ambient: Vec<String>,
 }
 
-/// A project whose one target composes a space of its own, so that a teammate needs no registry.
+/// `asp init`. The one target composes a space in the project, so a teammate needs no registry.
 pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initialized> {
     let root = ctx.project.clone().unwrap_or_else(|| ctx.cwd.clone());
-    if root.join(MANIFEST).symlink_metadata().is_ok() && !force {
-        return Err(
-            Error::unsorted(format!("{} exists already", root.join(MANIFEST).display()))
-                .hint("pass --force to replace it"),
-        );
+    let manifest = root.join(MANIFEST);
+    if manifest.symlink_metadata().is_ok() && !force {
+        return Err(exists_already(&manifest).hint("pass --force to replace it"));
     }
     let id: Id = "defaults".parse()?;
-    let text = render(
-        include_str!("templates/asp-targets.toml.hbs"),
-        &json!({ "target": toml_edit::Key::new(target).to_string(), "id": id }),
-    )?;
-    let (manifest, dir) = (
-        PendingWrite::prepare(&root.join(MANIFEST), text)?,
-        root.join(space_path(&id)),
-    );
-    if !dir.exists() {
-        space(
-            &root,
-            &id,
-            Some("What every agent in this project should know"),
-            &Version::new(0, 1, 0),
-        )?;
+    let values = json!({ "target": toml_edit::Key::new(target).to_string(), "id": id });
+    let text = render(include_str!("templates/asp-targets.toml.hbs"), &values)?;
+
+    // The manifest goes into place last, so that it never names a space that is not there.
+    let pending_manifest = PendingWrite::prepare(&manifest, text)?;
+    let space_dir = root.join(space_path(&id));
+    if !space_dir.exists() {
+        let description = "What every agent in this project should know";
+        space(&root, &id, Some(description), &Version::new(0, 1, 0))?;
     }
-    manifest.commit()?;
-    Ok(Initialized { root, space: dir })
+    pending_manifest.commit()?;
+
+    let mut ambient = IndexSet::new();
+    for harness in HarnessId::all() {
+        for path in explain::ambient(&root, harness) {
+            ambient.insert(path.to_string());
+        }
+    }
+    Ok(Initialized {
+        root,
+        manifest,
+        target: target.to_owned(),
+        space: space_dir,
+        ambient: ambient.into_iter().collect(),
+    })
 }

@@ -15,10 +15,9 @@ use crate::base::error::{Error, Result};
 use crate::base::files::{self, PendingWrite};
 use crate::base::locks::Sharing;
 use crate::harness::HarnessId;
-use crate::model::id::Id;
+use crate::model::id::{Id, space_path};
 use crate::model::options::Scope;
 use crate::model::project::{MANIFEST, Project};
-use crate::resolve::registry::space_path;
 use gather::Gathered;
 
 #[derive(Serialize)]

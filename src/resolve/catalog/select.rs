@@ -6,11 +6,12 @@ use std::rc::Rc;
 use super::{FetchPolicy, GitCatalog};
 use crate::base::error::{Error, Result};
 use crate::base::wording::{abridged, choices};
+use crate::model::id::space_path;
 use crate::model::id::{CommitId, Id};
 use crate::model::lock::Revision;
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::targets::Source;
-use crate::resolve::registry::{Registry, Release, space_path};
+use crate::resolve::registry::{Registry, Release};
 use crate::resolve::solver::Pin;
 use crate::store::volume::Volume;
 

@@ -300,7 +300,3 @@ impl<'a> Registry<'a> {
         Ok(None)
     }
 }
-
-pub(crate) fn space_path(id: &Id) -> String {
-    format!("spaces/{id}")
-}

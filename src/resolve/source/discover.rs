@@ -9,6 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::syntax::JsonObject;
 use crate::base::wording::choices;
+use crate::model::id::space_path;
 use crate::model::id::{Id, InnerPath};
 use crate::model::lock::Layout;
 use crate::model::space_manifest::SPACE_MANIFEST;
@@ -96,7 +97,7 @@ impl<'a> SourceIndex<'a> {
 
     /// A space wins over a marketplace entry, that over a plugin, and that over a skill.
     pub fn find(&self, name: &Id) -> Result<Installable> {
-        if let Some(path) = self.base.child(crate::resolve::registry::space_path(name))
+        if let Some(path) = self.base.child(space_path(name))
             && self.volume.find(&path.join(SPACE_MANIFEST))?.is_some()
         {
             return self.package(path, Layout::Space);

@@ -123,6 +123,14 @@ pub(crate) fn all_exist(dir: &Path, names: &[String]) -> Result<bool> {
     Ok(names.iter().all(|name| os::fs::has_entry(&dir, name)))
 }
 
+/// The first of `names` that `dir` has.
+pub(crate) fn first_existing(dir: &Path, names: &[&str]) -> Option<PathBuf> {
+    names
+        .iter()
+        .map(|name| dir.join(name))
+        .find(|path| path.exists())
+}
+
 pub(crate) fn is_executable(path: &Path) -> bool {
     std::fs::metadata(path).is_ok_and(|meta| meta.is_file() && os::fs::has_executable_bit(&meta))
 }

@@ -358,14 +358,14 @@ mod properties {
     use proptest::prelude::*;
 
     proptest! {
-            #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-            #[test]
-            fn command_lines(text in text_of("\"¦'¦`¦$(¦(¦)¦\\¦<<¦>¦&¦;¦|¦#¦sh -c ¦eval ¦sudo ¦-u¦find -exec ¦A=1¦${R}¦$R¦Bash(¦*")) {
-                let line = format!("mv a b\n{text}");
-                for line in [protect_variable(&line, "R"), line] {
-                    prop_assert_eq!(&Script::parse(&line).commands[0], &["mv", "a", "b"]);
-                }
+        #[test]
+        fn command_lines(text in text_of("\"¦'¦`¦$(¦(¦)¦\\¦<<¦>¦&¦;¦|¦#¦sh -c ¦eval ¦sudo ¦-u¦find -exec ¦A=1¦${R}¦$R¦Bash(¦*")) {
+            let line = format!("mv a b\n{text}");
+            for line in [protect_variable(&line, "R"), line] {
+                prop_assert_eq!(&Script::parse(&line).commands[0], &["mv", "a", "b"]);
             }
+        }
     }
 }

@@ -5,60 +5,53 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::draft::{Draft, rooted};
-use crate::base::error::{Error, Result};
+use super::draft::Draft;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
-use crate::space::SKILL_VARIABLE;
+use crate::space::compose::Member;
 use crate::space::document::Document;
+use crate::space::{SKILL_VARIABLE, with_root};
 
 const TABLE: &str = "asp-commands.json";
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
-    /// Absolute, or from the bundle.
+struct CommandFile {
+    /// An absolute path, or one relative to the bundle.
     file: PathBuf,
-    /// Its space's folder.
+    /// The folder of the command's space.
     root: PathBuf,
 }
 
-/// Lists the plugins' commands by the names that Claude Code gives them.
-pub(super) fn record(
-    draft: &mut Draft,
-    has_commands: impl Fn(&crate::space::compose::Member) -> bool,
-) -> Result<()> {
+/// Lists the plugins' commands as `SPACE:NAME`, for [`expand`].
+pub(super) fn add_table(draft: &mut Draft, has_commands: impl Fn(&Member) -> bool) -> Result<()> {
     let mut table = IndexMap::new();
-    for (member, folder) in draft
-        .members()
-        .into_iter()
-        .filter(|(member, _)| has_commands(member))
-    {
+    for (member, folder) in draft.members() {
+        if !has_commands(member) {
+            continue;
+        }
         let root = draft.text_root(member, &folder);
+        let entry = |file: PathBuf| CommandFile {
+            file,
+            root: root.clone(),
+        };
         for command in &member.contents.commands {
             let file = format!(
                 "plugins/{folder}/commands/{}.md",
                 command.name.replace(':', "/")
-            )
-            .into();
+            );
             table.insert(
                 format!("{}:{}", member.name, command.name),
-                Entry {
-                    file,
-                    root: root.clone(),
-                },
+                entry(file.into()),
             );
         }
         // In Claude Code a skill is a command too, unless a command has its name.
         for skill in &member.contents.skills {
-            table
-                .entry(format!("{}:{}", member.name, skill.name))
-                .or_insert(Entry {
-                    file: root.join(&skill.file),
-                    root: root.clone(),
-                });
+            let name = format!("{}:{}", member.name, skill.name);
+            table.entry(name).or_insert(entry(root.join(&skill.file)));
         }
     }
-    draft.json(TABLE, &table)
+    draft.add_json(TABLE, &table)
 }
 
 /// The prompt to send. One that names no command of the bundle is left as it is.
@@ -67,77 +60,114 @@ pub(crate) fn expand(bundle: &Path, prompt: &str) -> Result<String> {
         return Ok(prompt.to_owned());
     };
     let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
-    let table: IndexMap<String, Entry> =
+    let table: IndexMap<String, CommandFile> =
         syntax::read_record(&bundle.join(TABLE))?.unwrap_or_default();
-    let Some(Entry { file, root }) = table.get(name) else {
-        let space = name.split_once(':').map(|(space, _)| format!("{space}:"));
-        if space.is_some_and(|space| table.keys().any(|known| known.starts_with(&space))) {
-            return Err(
-                Error::unsorted(format!("this target has no command `/{name}`"))
-                    .hint(choices(name, table.keys())),
-            );
+    let Some(CommandFile { file, root }) = table.get(name) else {
+        // A name that starts with one of the target's spaces is a mistyped command.
+        if let Some((space, _)) = name.split_once(':')
+            && table
+                .keys()
+                .any(|known| known.starts_with(&format!("{space}:")))
+        {
+            let message = format!("this target has no command `/{name}`");
+            return Err(Error::new(ErrorKind::NotFound, message).hint(choices(name, table.keys())));
         }
         return Ok(prompt.to_owned());
     };
     let file = bundle.join(file);
     let bytes = files::read_bytes(&file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
-    let text = rooted(&String::from_utf8_lossy(&bytes), root).replace(
-        SKILL_VARIABLE,
-        &file.parent().unwrap_or(root).to_string_lossy(),
-    );
+    let folder = file.parent().unwrap_or(root).to_string_lossy();
+    let text = with_root(&String::from_utf8_lossy(&bytes), root).replace(SKILL_VARIABLE, &folder);
     Ok(substitute(
         Document::parse(&text).body.trim(),
         arguments.trim(),
     ))
 }
 
-/// Rewrites each `$ARGUMENTS` (given `None`), and each `$ARGUMENTS[N]` or `$N`, in one pass.
-pub(super) fn map_placeholders(
+/// Where a command's text takes its arguments.
+#[derive(Clone, Copy)]
+enum Placeholder {
+    /// `$ARGUMENTS`.
+    All,
+    /// `$N` or `$ARGUMENTS[N]`, counted from 0.
+    Nth(usize),
+}
+
+impl Placeholder {
+    /// The placeholder that follows a `$`, and the text after it.
+    fn parse(text: &str) -> Option<(Self, &str)> {
+        if let Some(rest) = text.strip_prefix("ARGUMENTS") {
+            if let Some((index, rest)) = rest.strip_prefix('[').and_then(leading_number)
+                && let Some(rest) = rest.strip_prefix(']')
+            {
+                return Some((Self::Nth(index), rest));
+            }
+            return Some((Self::All, rest));
+        }
+        let (index, rest) = leading_number(text)?;
+        if rest.starts_with(char::is_alphanumeric) {
+            return None;
+        }
+        Some((Self::Nth(index), rest))
+    }
+}
+
+fn leading_number(text: &str) -> Option<(usize, &str)> {
+    let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    Some((digits.parse().ok()?, rest))
+}
+
+/// Replaces each placeholder for which `value` has a text, in one pass.
+fn replace_placeholders(
     body: &str,
-    mut value: impl FnMut(Option<usize>) -> Option<String>,
+    mut value: impl FnMut(Placeholder) -> Option<String>,
 ) -> String {
-    let number = |text: &str| {
-        let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-        Some((text[..digits].parse::<usize>().ok()?, digits))
-    };
-    let (mut out, mut rest) = (String::new(), body);
-    while let Some((before, after)) = rest.split_once('$') {
-        let indexed = after.strip_prefix("ARGUMENTS[").and_then(|inner| {
-            number(inner).filter(|(_, digits)| inner[*digits..].starts_with(']'))
-        });
-        let found = match indexed {
-            Some((index, digits)) => Some((Some(index), "ARGUMENTS[]".len() + digits)),
-            None if after.starts_with("ARGUMENTS") => Some((None, "ARGUMENTS".len())),
-            None => number(after)
-                .filter(|(_, digits)| !after[*digits..].starts_with(char::is_alphanumeric))
-                .map(|(n, digits)| (Some(n), digits)),
-        };
-        let (text, length) = found
-            .and_then(|(index, length)| Some((value(index)?, length)))
-            .unwrap_or(("$".to_owned(), 0));
-        out.extend([before, &text]);
-        rest = &after[length..];
+    let mut out = String::new();
+    let mut rest = body;
+    while let Some((before, after_dollar)) = rest.split_once('$') {
+        out += before;
+        if let Some((placeholder, after)) = Placeholder::parse(after_dollar)
+            && let Some(text) = value(placeholder)
+        {
+            out += &text;
+            rest = after;
+        } else {
+            out.push('$');
+            rest = after_dollar;
+        }
     }
     out + rest
 }
 
-/// A Codex or Pi prompt as a space's command.
-pub(crate) fn counted_from_zero(body: &str) -> String {
-    map_placeholders(body, |index| Some(format!("${}", index?.checked_sub(1)?)))
-        .replace("$@", "$ARGUMENTS")
+/// A space's command for a harness in which `$1` is the first argument.
+pub(super) fn counted_from_one(body: &str) -> String {
+    replace_placeholders(body, |placeholder| match placeholder {
+        Placeholder::All => None,
+        Placeholder::Nth(index) => Some(format!("${}", index.saturating_add(1))),
+    })
 }
 
-/// As in Claude Code, `$0` is the first argument, and arguments that nothing asks for are appended.
+/// A prompt of such a harness as a space's command, in which `$0` is the first argument.
+pub(crate) fn counted_from_zero(body: &str) -> String {
+    let renumbered = replace_placeholders(body, |placeholder| match placeholder {
+        Placeholder::All => None,
+        Placeholder::Nth(index) => Some(format!("${}", index.checked_sub(1)?)),
+    });
+    renumbered.replace("$@", "$ARGUMENTS")
+}
+
+/// As in Claude Code, arguments that no placeholder asks for are appended.
 fn substitute(body: &str, arguments: &str) -> String {
     let words = shlex::split(arguments)
         .unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
     let mut is_used = arguments.is_empty();
-    let text = map_placeholders(body, |index| {
-        let value = index.map_or(Some(arguments.to_owned()), |index| {
-            words.get(index).cloned()
-        });
-        is_used |= value.is_some();
-        value
+    let text = replace_placeholders(body, |placeholder| {
+        let value = match placeholder {
+            Placeholder::All => arguments,
+            Placeholder::Nth(index) => words.get(index)?,
+        };
+        is_used = true;
+        Some(value.to_owned())
     });
     if is_used {
         text

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::syntax;
 use crate::model::space_manifest::Permissions;
 use crate::model::targets::Source;
@@ -45,22 +45,16 @@ impl Setup {
             hooks: Option<serde_json::Value>,
         }
         if let Some(table) = syntax::read_settings::<WithHooks>(file)?.hooks {
-            self.hooks.extend(
-                hooks::from_json(
-                    &self.dir,
-                    file,
-                    &serde_json::json!({ "hooks": table }).to_string(),
-                )
-                .map_err(crate::Error::without_snippet)?,
-            );
+            let text = serde_json::json!({ "hooks": table }).to_string();
+            let hooks = hooks::from_json(&self.dir, file, &text).map_err(Error::without_snippet)?;
+            self.hooks.extend(hooks);
         }
         Ok(())
     }
 
     pub(super) fn add_servers(&mut self, file: &Path) -> Result<()> {
-        self.servers.extend(servers::normalized(
-            syntax::read_settings::<ServerFile>(file)?.servers,
-        ));
+        let file: ServerFile = syntax::read_settings(file)?;
+        self.servers.extend(servers::normalized(file.servers));
         Ok(())
     }
 }

@@ -13,7 +13,8 @@ use crate::base::shell;
 use crate::harness::bundle::Bundle;
 use crate::model::options::Scope;
 use crate::model::targets::Target;
-use crate::space::servers::{self, Piece};
+use crate::space::placeholders;
+use crate::space::placeholders::Piece;
 
 /// Tells the programs that an agent starts how much [`Access`] the agent has.
 pub(crate) const ACCESS_VARIABLE: &str = "ASP_ACCESS";
@@ -300,7 +301,7 @@ impl Plan {
                 Setting::Text(text) => command.env(name, text),
                 Setting::Template(text) => command.env(
                     name,
-                    servers::expand_with_defaults(text, |name| ctx.var(name)),
+                    placeholders::expand_with_defaults(text, |name| ctx.var(name)),
                 ),
             };
         }
@@ -334,7 +335,7 @@ impl Plan {
             Setting::Template(text) => {
                 format!(
                     "{name}={}",
-                    servers::pieces(text)
+                    placeholders::pieces(text)
                         .into_iter()
                         .map(piece)
                         .collect::<String>()

@@ -2,7 +2,7 @@
 //!
 //! An adapter turns a composition into files ([`draft`]), and those files and a user's options
 //! into a command ([`launch`]). It also reads the harness's event stream ([`stream`]), speaks its
-//! dialect of hooks, and knows where its users keep their own set-up ([`setup`]).
+//! dialect of hooks, and knows where its users keep their own set-up ([`importable`]).
 
 mod adapters;
 pub(crate) mod bundle;
@@ -19,22 +19,20 @@ pub(crate) mod program;
 pub(crate) mod serve;
 pub(crate) mod stream;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::syntax::JsonObject;
-use crate::harness::hook::{Dispatch, Payload, Verdict};
 use crate::model::options::Scope;
 use crate::model::targets::Target;
 use crate::space::compose::Composition;
-use crate::space::hooks::Event;
 pub(crate) use adapters::claude::marketplace;
 pub(crate) use adapters::copilot::editor_workspace;
 use draft::Draft;
 pub(crate) use generated_home::{HISTORY_LINK, handed_on};
+use hook::HookDialect;
 pub(crate) use id::HarnessId;
 use launch::{Launch, Plan};
 use profile::Profile;
@@ -77,7 +75,7 @@ pub(crate) trait Harness: Sync {
         None
     }
 
-    /// What its stream reports while it runs.
+    /// Which of turns and tokens its stream reports while it runs.
     fn meters(&self, _ctx: &Context) -> stream::Meters {
         stream::Meters {
             turns: true,
@@ -86,7 +84,7 @@ pub(crate) trait Harness: Sync {
     }
 
     /// The folder that it works in, if it started this process in another.
-    fn host_directory(&self, _ctx: &Context) -> Result<Option<std::path::PathBuf>> {
+    fn host_directory(&self, _ctx: &Context) -> Result<Option<PathBuf>> {
         Ok(None)
     }
 
@@ -120,14 +118,6 @@ pub(crate) struct SdkSession<'a> {
 pub(crate) struct SessionParameter {
     param_name: &'static str,
     param_value: Value,
-}
-
-/// Translates between a harness's hooks and Claude Code's.
-pub(crate) trait HookDialect {
-    /// One native call can be several of Claude's, as with a patch that touches many files.
-    fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>>;
-
-    fn reply(&self, event: &Event, verdict: Verdict) -> Value;
 }
 
 /// The harness of the agent that started this process, else the first that is installed.

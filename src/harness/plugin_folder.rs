@@ -2,72 +2,83 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::draft::rooted;
 use crate::base::error::Result;
-use crate::base::{files, limits, shell, syntax};
+use crate::base::syntax::JsonObject;
+use crate::base::{files, limits, syntax};
 use crate::space::components::{Component, SKILL_FILE};
 use crate::space::compose::Member;
 use crate::space::document::{Document, Frontmatter};
-use crate::space::hooks::{HOOKS_JSON, Handler, HookTable};
+use crate::space::hooks::{HOOKS_JSON, HookTable};
 use crate::space::servers::{self, ServerFile};
-use crate::space::{self, plugin};
+use crate::space::{self, SKILL_VARIABLE, plugin, with_root};
 use crate::store::tree::{Node, Tree};
 
-/// Codex's form of `disable-model-invocation`, in a skill's `agents/openai.yaml`.
-pub(super) const MANUAL_ONLY: &str = "policy:\n  allow_implicit_invocation: false\n";
-
 pub(crate) enum Style<'a> {
-    /// For Claude Code, which gets `mcp/mcp.json` by another way.
+    /// For a harness that loads the plugin's hooks and servers, but not `mcp/mcp.json`.
     Native,
     /// For a harness that asp does not start: everything must be in the plugin.
     Standalone,
-    /// For harnesses that get hooks and servers from asp, and are strict about frontmatter.
+    /// For a harness that gets hooks and servers from asp, and is strict about frontmatter.
     Portable {
+        /// The path to write for the space's own folder.
         root: PathBuf,
+        /// The skills to deliver, each with the name that it gets.
         skills: Vec<(&'a Component, String)>,
+        quirks: &'a Quirks,
     },
 }
 
+/// What one harness needs changed in a portable plugin.
+pub(crate) struct Quirks {
+    /// A file, and its text, that marks a skill as one that only a person may invoke.
+    pub manual_skill_marker: Option<(&'static str, &'static str)>,
+    /// Files that would make the harness overlook a skill.
+    pub ignore_files: &'static [&'static str],
+    /// Whether agents must lie directly in `agents/`.
+    pub needs_flat_agents: bool,
+}
+
+impl Quirks {
+    pub const NONE: Self = Self {
+        manual_skill_marker: None,
+        ignore_files: &[],
+        needs_flat_agents: false,
+    };
+}
+
 pub(crate) fn of(member: &Member, style: &Style) -> Result<Tree> {
-    let mut view = View {
+    let mut plugin = PluginFolder {
         member,
         style,
         tree: Tree::overlay(&member.space.dir)?,
     };
-    view.drop_other_configuration()?;
-    view.manifest()?;
-    view.skills()?;
-    view.documents("commands", &member.contents.commands)?;
-    view.documents("agents", &member.contents.agents)?;
-    view.hooks()?;
-    view.servers()?;
-    Ok(view.tree)
+    plugin.remove_original_configuration()?;
+    plugin.write_manifest()?;
+    plugin.place_skills()?;
+    plugin.place_documents("commands", &member.contents.commands)?;
+    plugin.place_documents("agents", &member.contents.agents)?;
+    plugin.write_hooks()?;
+    plugin.write_servers()?;
+    Ok(plugin.tree)
 }
 
-/// A handler whose command survives spaces in the plugin's path.
-pub(crate) fn protected(handler: &Handler) -> Handler {
-    let mut handler = handler.clone();
-    if handler.args.is_none() {
-        handler.command = handler.command.map(|command| {
-            ["CLAUDE_PLUGIN_ROOT", "CLAUDE_PROJECT_DIR"]
-                .iter()
-                .fold(command, |command, name| {
-                    shell::protect_variable(&command, name)
-                })
-        });
-    }
-    handler
-}
-
-struct View<'a> {
+struct PluginFolder<'a> {
     member: &'a Member,
     style: &'a Style<'a>,
     tree: Tree,
 }
 
-impl View<'_> {
+impl<'a> PluginFolder<'a> {
+    fn quirks(&self) -> &'a Quirks {
+        match self.style {
+            Style::Portable { quirks, .. } => quirks,
+            Style::Native | Style::Standalone => &Quirks::NONE,
+        }
+    }
+
+    /// A file's place in the snapshot.
     fn source(&self, path: impl AsRef<Path>) -> PathBuf {
         self.member.space.dir.join(path)
     }
@@ -79,46 +90,50 @@ impl View<'_> {
         Ok(())
     }
 
-    /// A harness would load these beside what is generated here, past `only` and `except`.
-    fn drop_other_configuration(&mut self) -> Result<()> {
+    /// A harness would load these files beside the generated ones, past `only` and `except`.
+    fn remove_original_configuration(&mut self) -> Result<()> {
         let others = [
             plugin::ENTRY,
             ".claude-plugin/marketplace.json",
             ".plugin/plugin.json",
             HOOKS_JSON,
             "hooks.json",
+            servers::PLUGIN_FILE,
+            "mcp.json",
+            ".github/mcp.json",
         ];
-        others
-            .into_iter()
-            .chain(plugin::MANIFESTS)
-            .chain([servers::PLUGIN_FILE, "mcp.json", ".github/mcp.json"])
-            .try_for_each(|path| self.remove(path))
+        for path in others.into_iter().chain(plugin::MANIFESTS) {
+            self.remove(path)?;
+        }
+        Ok(())
     }
 
-    fn manifest(&mut self) -> Result<()> {
-        let (manifest, mut fields) = (
-            self.member.space.manifest(),
-            self.member.contents.plugin.descriptive(),
-        );
+    fn write_manifest(&mut self) -> Result<()> {
+        let manifest = self.member.space.manifest();
         let info = &manifest.plugin;
-        let version = manifest
-            .plugin_version()
-            .map_or_else(|| "0.0.0".to_owned(), ToString::to_string);
-        let own = serde_json::json!({
-            "name": self.member.name, "version": version, "description": manifest.summary(),
-            "author": info.author.as_ref().filter(|author| author.name.is_some()),
-            "homepage": info.homepage, "repository": info.repository, "license": info.license, "keywords": info.keywords,
-        });
-        fields.extend(
-            own.as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(_, value)| !value.is_null())
-                .map(|(key, value)| (key.clone(), value.clone())),
-        );
-        // Claude Code refuses the whole plugin for one of these in another shape.
+        let version = match manifest.plugin_version() {
+            Some(version) => version.to_string(),
+            None => "0.0.0".to_owned(),
+        };
+        let author = info.author.as_ref().filter(|author| author.name.is_some());
+        let mut fields: JsonObject = self.member.contents.plugin.descriptive();
+        for (key, value) in [
+            ("name", json!(self.member.name)),
+            ("version", json!(version)),
+            ("description", json!(manifest.summary())),
+            ("author", json!(author)),
+            ("homepage", json!(info.homepage)),
+            ("repository", json!(info.repository)),
+            ("license", json!(info.license)),
+            ("keywords", json!(info.keywords)),
+        ] {
+            if !value.is_null() {
+                fields.insert(key.to_owned(), value);
+            }
+        }
+        // Claude Code 2.1.358 refuses the whole plugin for one of these in another shape.
         if let Some(Value::String(name)) = fields.get("author") {
-            fields["author"] = serde_json::json!({ "name": name });
+            fields["author"] = json!({ "name": name });
         }
         fields.retain(|key, value| {
             !matches!(key.as_str(), "repository" | "homepage" | "license") || value.is_string()
@@ -127,182 +142,177 @@ impl View<'_> {
             .put(plugin::MANIFEST, Node::file(syntax::pretty(&fields)?))
     }
 
-    /// Removes what a harness would find under `folder` though the target does not have it there.
-    fn prune(
-        &mut self,
-        folder: &str,
-        is_component: impl Fn(&Path) -> bool,
-        stays: impl Fn(&Path) -> bool,
-    ) -> Result<()> {
+    /// Removes the `unwanted` files below `folder`, which a harness would otherwise find there.
+    fn prune(&mut self, folder: &str, unwanted: impl Fn(&Path) -> bool) -> Result<()> {
         let dir = self.source(folder);
+        let walk = walkdir::WalkDir::new(&dir).follow_links(true).max_depth(8);
         // What the walk cannot enter, such as a link in a circle, a harness cannot enter either.
-        for entry in walkdir::WalkDir::new(&dir)
-            .follow_links(true)
-            .max_depth(8)
-            .into_iter()
-            .take(limits::SPACE_FILES)
-            .flatten()
-        {
-            let path =
-                Path::new(folder).join(entry.path().strip_prefix(&dir).unwrap_or(entry.path()));
-            if entry.file_type().is_file() && is_component(&path) && !stays(&path) {
+        for entry in walk.into_iter().take(limits::SPACE_FILES).flatten() {
+            let inner = entry.path().strip_prefix(&dir).unwrap_or(entry.path());
+            let path = Path::new(folder).join(inner);
+            if entry.file_type().is_file() && unwanted(&path) {
                 self.tree.take(path)?;
             }
         }
         Ok(())
     }
 
-    fn is_selection(&self, key: &str) -> bool {
+    /// Whether the folder `key` may hold components that the target does not have.
+    fn may_hold_extras(&self, key: &str) -> bool {
         self.member.is_trimmed || self.member.contents.plugin.paths(key).is_some()
     }
 
-    fn skills(&mut self) -> Result<()> {
+    /// Puts each skill at `skills/NAME/SKILL.md`, which is where every harness looks.
+    fn place_skills(&mut self) -> Result<()> {
         let skills: Vec<(&Component, String)> = match self.style {
             Style::Portable { skills, .. } => skills.clone(),
-            _ => self
-                .member
-                .contents
-                .skills
-                .iter()
-                .map(|skill| (skill, skill.name.clone()))
-                .collect(),
+            Style::Native | Style::Standalone => {
+                let all = self.member.contents.skills.iter();
+                all.map(|skill| (skill, skill.name.clone())).collect()
+            }
         };
-        let home = |name: &str| Path::new("skills").join(name);
-        let is_settled =
-            |(skill, name): &(&Component, String)| skill.file == home(name).join(SKILL_FILE);
-        if self.is_selection("skills") || !skills.iter().all(is_settled) {
-            let stays = |path: &Path| {
-                skills
-                    .iter()
-                    .any(|entry| is_settled(entry) && path.starts_with(entry.0.folder()))
-            };
-            self.prune(
-                "skills",
-                |path| {
-                    path.file_name()
-                        .is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE))
-                },
-                stays,
-            )?;
+        let folder_for = |name: &str| Path::new("skills").join(name);
+        let is_in_place =
+            |skill: &Component, name: &str| skill.file == folder_for(name).join(SKILL_FILE);
+
+        let mut staying = Vec::new();
+        for (skill, name) in &skills {
+            if is_in_place(skill, name) {
+                staying.push(skill.folder());
+            }
+        }
+        if self.may_hold_extras("skills") || staying.len() < skills.len() {
+            self.prune("skills", |path| {
+                let is_skill = path
+                    .file_name()
+                    .is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE));
+                is_skill && !staying.iter().any(|folder| path.starts_with(folder))
+            })?;
             self.remove(SKILL_FILE)?;
         }
-        for entry @ (skill, name) in &skills {
-            let (folder, file) = (home(name), home(name).join(SKILL_FILE));
-            if !is_settled(entry) {
+
+        for (skill, name) in &skills {
+            let folder = folder_for(name);
+            if !is_in_place(skill, name) {
                 let mut moved = Tree::overlay(&self.source(skill.folder()))?;
                 moved.take(skill.file.file_name().unwrap_or_default())?;
                 moved.put(SKILL_FILE, Node::copy(self.source(&skill.file)))?;
                 self.tree.put(&folder, Node::Folder(moved))?;
             }
-            if let Some(text) = self.normalized(skill, Some(name))? {
-                self.tree.put(file, Node::file(text))?;
+            if let Some(text) = self.converted(skill, Some(name))? {
+                self.tree.put(folder.join(SKILL_FILE), Node::file(text))?;
             }
-            if matches!(self.style, Style::Portable { .. }) {
-                let policy = Path::new("agents/openai.yaml");
-                if skill.is_manual && !self.source(skill.folder()).join(policy).exists() {
-                    self.tree
-                        .put(folder.join(policy), Node::file(MANUAL_ONLY))?;
-                }
-                // Pi obeys these, and a skill often ignores all its files.
-                for ignore in [".gitignore", ".ignore", ".fdignore"] {
-                    self.remove(home(ignore))?;
-                    if self.source(skill.folder()).join(ignore).exists() {
-                        self.tree.take(folder.join(ignore))?;
-                    }
-                }
+            self.apply_skill_quirks(skill, &folder)?;
+        }
+        Ok(())
+    }
+
+    fn apply_skill_quirks(&mut self, skill: &Component, folder: &Path) -> Result<()> {
+        let source = self.source(skill.folder());
+        if let Some((file, text)) = self.quirks().manual_skill_marker
+            && skill.is_manual
+            && !source.join(file).exists()
+        {
+            self.tree.put(folder.join(file), Node::file(text))?;
+        }
+        for file in self.quirks().ignore_files {
+            self.remove(Path::new("skills").join(file))?;
+            if source.join(file).exists() {
+                self.tree.take(folder.join(file))?;
             }
         }
         Ok(())
     }
 
-    fn documents(&mut self, folder: &str, components: &[Component]) -> Result<()> {
-        // Copilot does not look for agents in subfolders.
-        let separator = if folder == "agents" && matches!(self.style, Style::Portable { .. }) {
-            "-"
-        } else {
-            "/"
-        };
-        let home = |component: &Component| {
+    /// Puts each command or agent at `FOLDER/NAME.md`. A `:` in its name stands for a subfolder.
+    fn place_documents(&mut self, folder: &str, components: &[Component]) -> Result<()> {
+        let is_flat = folder == "agents" && self.quirks().needs_flat_agents;
+        let separator = if is_flat { "-" } else { "/" };
+        let file_for = |component: &Component| {
             PathBuf::from(format!(
                 "{folder}/{}.md",
                 component.name.replace(':', separator)
             ))
         };
-        let is_settled = |component: &Component| component.file == home(component);
-        if self.is_selection(folder) || !components.iter().all(is_settled) {
-            let stays = |path: &Path| {
-                components
-                    .iter()
-                    .any(|component| is_settled(component) && component.file == path)
-            };
-            self.prune(folder, files::is_markdown, stays)?;
+        let is_in_place = |component: &Component| component.file == file_for(component);
+        if self.may_hold_extras(folder) || !components.iter().all(is_in_place) {
+            self.prune(folder, |path| {
+                let stays =
+                    |component: &Component| component.file == path && is_in_place(component);
+                files::is_markdown(path) && !components.iter().any(stays)
+            })?;
         }
         for component in components {
-            match self.normalized(component, None)? {
-                Some(text) => self.tree.put(home(component), Node::file(text))?,
-                // Claude Code skips a subfolder that is a link.
-                None if is_settled(component) && !component.name.contains(':') => {}
-                None => self
-                    .tree
-                    .put(home(component), Node::copy(self.source(&component.file)))?,
+            if let Some(text) = self.converted(component, None)? {
+                self.tree.put(file_for(component), Node::file(text))?;
+            } else if !is_in_place(component) || component.name.contains(':') {
+                // Claude Code 2.1.358 skips a subfolder that is a link, so nested files are copied.
+                let copy = Node::copy(self.source(&component.file));
+                self.tree.put(file_for(component), copy)?;
             }
         }
         Ok(())
     }
 
-    /// The text to deliver in place of a document, unless it can go as it is. `skill` is a skill's name.
-    fn normalized(&self, component: &Component, skill: Option<&str>) -> Result<Option<String>> {
-        if component.is_portable && skill.is_none_or(|name| name == component.name) {
+    /// The text to deliver in place of a document, unless it can go as it is. For a skill,
+    /// `skill_name` is the name that it is delivered under.
+    fn converted(&self, component: &Component, skill_name: Option<&str>) -> Result<Option<String>> {
+        if component.is_portable && skill_name.is_none_or(|name| name == component.name) {
             return Ok(None);
         }
         let space = &self.member.space;
-        let (saved, is_as_saved) = match space::read_inside(
+        let saved = match space::read_inside(
             &space.dir,
             &space.origin,
             &component.file,
             limits::DOCUMENT_BYTES,
         ) {
-            Err(_) if space.identity.is_foreign => (space.text(&component.file)?, false),
-            saved => (saved?.unwrap_or_default(), true),
+            Ok(saved) => Some(saved.unwrap_or_default()),
+            // Somebody else's file is delivered even if it is not UTF-8.
+            Err(_) if space.identity.is_foreign => None,
+            Err(error) => return Err(error),
         };
-        let mut text = files::plain_text(&saved).into_owned();
+        let mut text = match &saved {
+            Some(saved) => files::plain_text(saved).into_owned(),
+            None => space.text(&component.file)?,
+        };
         if text.trim_start().starts_with("---") {
             text = text.trim_start().to_owned();
         }
-        let is_strict = !matches!(self.style, Style::Native);
         if let Style::Portable { root, .. } = self.style {
-            text = rooted(&text, root);
-            if let Some(name) = skill {
-                text = text.replace(
-                    space::SKILL_VARIABLE,
-                    &root.join(component.folder()).to_string_lossy(),
-                );
+            text = with_root(&text, root);
+            if let Some(name) = skill_name {
+                let folder = root.join(component.folder());
+                text = text.replace(SKILL_VARIABLE, &folder.to_string_lossy());
                 let mut document = Document::parse(&text);
                 if !document.is_skill(name) {
                     text = document.make_skill(name).render();
                 }
             }
         }
-        if is_strict
-            && let document = Document::parse(&text)
-            && document.frontmatter == Frontmatter::Loose
-        {
-            text = document.render();
+        if !matches!(self.style, Style::Native) {
+            let document = Document::parse(&text);
+            if document.frontmatter == Frontmatter::Loose {
+                text = document.render();
+            }
         }
-        Ok((text != saved || !is_as_saved).then_some(text))
+        if saved.as_ref() == Some(&text) {
+            return Ok(None);
+        }
+        Ok(Some(text))
     }
 
-    fn hooks(&mut self) -> Result<()> {
+    fn write_hooks(&mut self) -> Result<()> {
         let mut table = HookTable::default();
         for hook in &self.member.contents.hooks {
             table.add(
                 &hook.event,
                 hook.matcher.as_deref(),
-                protected(&hook.handler),
+                hook.handler.with_paths_quoted(),
             );
-            hook.scripts()
-                .iter()
-                .try_for_each(|(script, is_started)| self.hook_script(script, *is_started))?;
+            for script in hook.scripts() {
+                self.mend_script(&script.path, script.is_program)?;
+            }
         }
         if table.hooks.is_empty() || matches!(self.style, Style::Portable { .. }) {
             return Ok(());
@@ -312,72 +322,57 @@ impl View<'_> {
     }
 
     /// A guard that cannot start lets everything through, so its mode and line ends are mended.
-    fn hook_script(&mut self, script: &Path, is_started: bool) -> Result<()> {
+    fn mend_script(&mut self, script: &Path, is_program: bool) -> Result<()> {
         let from = self.source(script);
-        let Some(size) = from
-            .metadata()
-            .ok()
-            .filter(|metadata| metadata.is_file())
-            .map(|metadata| metadata.len())
-        else {
+        // `lint` reports a script that does not exist.
+        let Some(metadata) = from.metadata().ok().filter(|metadata| metadata.is_file()) else {
             return Ok(());
         };
-        let text = (size <= limits::CONFIG_BYTES)
-            .then(|| fs_err::read(&from))
-            .transpose()?
-            .and_then(|bytes| String::from_utf8(bytes).ok());
-        let is_for_a_shell = |text: &String| {
-            files::without_bom(text).starts_with("#!")
-                || script.extension().is_some_and(|e| e == "sh")
-        };
-        let mended = text.filter(is_for_a_shell).and_then(|text| {
-            Some(files::without_bom(&text).replace("\r\n", "\n")).filter(|new| *new != text)
-        });
-        match mended {
-            Some(text) => self.tree.put(
-                script,
-                Node::File {
-                    bytes: text.into_bytes(),
-                    executable: true,
-                },
-            ),
-            None if is_started && !files::is_executable(&from) => self.tree.put(
+        if metadata.len() <= limits::CONFIG_BYTES
+            && let Ok(saved) = String::from_utf8(fs_err::read(&from)?)
+        {
+            let text = files::without_bom(&saved).replace("\r\n", "\n");
+            let is_for_a_shell = text.starts_with("#!") || files::has_extension(script, "sh");
+            if is_for_a_shell && text != saved {
+                let bytes = text.into_bytes();
+                return self.tree.put(
+                    script,
+                    Node::File {
+                        bytes,
+                        executable: true,
+                    },
+                );
+            }
+        }
+        if is_program && !files::is_executable(&from) {
+            self.tree.put(
                 script,
                 Node::Copy {
                     from,
                     executable: true,
                 },
-            ),
-            None => Ok(()),
+            )?;
         }
+        Ok(())
     }
 
-    fn servers(&mut self) -> Result<()> {
-        let own = self
-            .member
-            .contents
-            .servers
-            .iter()
-            .filter(|named| match self.style {
+    fn write_servers(&mut self) -> Result<()> {
+        let mut file = ServerFile::default();
+        for named in &self.member.contents.servers {
+            let belongs_here = match self.style {
                 Style::Native => named.is_scoped(),
                 Style::Standalone => true,
                 Style::Portable { .. } => false,
-            });
-        let file = ServerFile {
-            servers: own
-                .map(|named| {
-                    (
-                        named.name.clone(),
-                        named.server.clone().changing_directory_itself(),
-                    )
-                })
-                .collect(),
-        };
-        if file.servers.is_empty() {
-            Ok(())
-        } else {
-            self.tree
-                .put(servers::PLUGIN_FILE, Node::file(syntax::pretty(&file)?))
+            };
+            if belongs_here {
+                let server = named.server.clone().changing_directory_itself();
+                file.servers.insert(named.name.clone(), server);
+            }
         }
+        if file.servers.is_empty() {
+            return Ok(());
+        }
+        self.tree
+            .put(servers::PLUGIN_FILE, Node::file(syntax::pretty(&file)?))
     }
 }

@@ -3,14 +3,16 @@
 use serde::Serialize;
 
 pub(crate) struct Profile {
+    /// The name for people, such as `Claude Code`.
     pub name: &'static str,
     pub program: &'static str,
     /// Variables that name its binary, most specific first.
     pub path_variables: &'static [&'static str],
     /// Variables that it sets for the programs it starts.
     pub host_variables: &'static [&'static str],
+    /// Its npm package.
     pub package: &'static str,
-    /// The first is the one that `asp harnesses install` takes.
+    /// The versions that the tests run. The first is the one that `asp harnesses install` takes.
     pub tested: &'static [&'static str],
     /// Names that its `--model` understands whatever the account.
     pub models: &'static [&'static str],
@@ -20,6 +22,7 @@ pub(crate) struct Profile {
     pub notes: &'static [Note],
 }
 
+/// One row of the support table.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub(crate) struct Note {
     pub topic: &'static str,

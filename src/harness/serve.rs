@@ -8,7 +8,8 @@ use super::bundle::SERVERS;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{os, syntax};
-use crate::space::servers::{ServerFile, expand_with_defaults};
+use crate::space::placeholders::expand_with_defaults;
+use crate::space::servers::ServerFile;
 
 /// Replaces this process with the server. It returns only if that fails.
 pub(crate) fn exec(ctx: &Context, bundle: &Path, name: &str) -> Result<Infallible> {

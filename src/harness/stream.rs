@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::error::Result;
+use serde::de::DeserializeOwned;
 
 /// Tokens that a run used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +49,7 @@ impl AddAssign for Usage {
     }
 }
 
+/// Which budgets can be enforced while a harness runs.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Meters {
     pub turns: bool,
@@ -89,17 +91,56 @@ pub(crate) enum StreamEvent {
     CloseInput,
 }
 
+/// Turns a harness's output into events, and says what to send to it.
 pub(crate) trait StreamReader: Send {
+    /// The events that hand the task over.
     fn open(&mut self, task: String) -> Vec<StreamEvent> {
         vec![StreamEvent::Send(task), StreamEvent::CloseInput]
     }
 
-    /// A line that is not understood gives nothing. It stays in the transcript.
+    /// The events of one line. A line that is not understood stays in the transcript.
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent>;
 
     /// What is known only once the harness has exited.
     fn close(&mut self) -> Result<Vec<StreamEvent>> {
         Ok(Vec::new())
+    }
+}
+
+/// Parses a stream's lines, and reports those that do not have the shape that its reader expects.
+#[derive(Default)]
+pub(super) struct LineParser {
+    line_number: u64,
+}
+
+impl LineParser {
+    /// Gives the line's events. `needed` are the kinds of line that the reader acts on. One of them
+    /// in a new shape earns a warning, because the job may then lose its answer or its usage.
+    pub fn parse<T: DeserializeOwned>(
+        &mut self,
+        line: &[u8],
+        needed: &[&str],
+    ) -> Result<T, Vec<StreamEvent>> {
+        self.line_number += 1;
+        let error = match serde_json::from_slice(line) {
+            Ok(parsed) => return Ok(parsed),
+            Err(error) => error,
+        };
+        // The parser's own message may quote the line, so only the place is reported.
+        let place = format!("line {}, column {}", self.line_number, error.column());
+        let json: Value = serde_json::from_slice(line).unwrap_or_default();
+        let kind = json["type"]
+            .as_str()
+            .or(json["method"].as_str())
+            .unwrap_or("unnamed");
+        tracing::debug!("the harness's output was not understood at {place} (a `{kind}` event)");
+        if !needed.contains(&kind) {
+            return Err(Vec::new());
+        }
+        Err(vec![StreamEvent::Warning(format!(
+            "the harness's `{kind}` event was not understood ({place} of the transcript); \
+             `asp doctor` shows whether this version of it is tested"
+        ))])
     }
 }
 
@@ -115,11 +156,14 @@ pub(super) fn detail_of(input: &Value) -> String {
         "query",
         "description",
     ];
-    telling
+    match telling
         .iter()
-        .find_map(|key| input.get(key)?.as_str())
+        .find_map(|key| input[key].as_str())
         .or(input.as_str())
-        .map_or_else(|| input.to_string(), str::to_owned)
+    {
+        Some(text) => text.to_owned(),
+        None => input.to_string(),
+    }
 }
 
 /// The text in a string or a list of content blocks.
@@ -138,7 +182,7 @@ pub(super) fn text_of(content: &Value) -> String {
 /// Replays a stream that was recorded from the real harness.
 #[cfg(test)]
 pub(super) fn assert_reads_recording(
-    mut conversation: impl StreamReader,
+    mut reader: impl StreamReader,
     name: &str,
     answer: &str,
     tokens: u64,
@@ -149,24 +193,24 @@ pub(super) fn assert_reads_recording(
         env!("CARGO_MANIFEST_DIR")
     ))
     .unwrap();
-    let mut signals = conversation.open("task".to_owned());
-    signals.extend(
+    let mut events = reader.open("task".to_owned());
+    events.extend(
         recording
             .lines()
-            .flat_map(|line| conversation.read(line.as_bytes())),
+            .flat_map(|line| reader.read(line.as_bytes())),
     );
     let count =
-        |wanted: fn(&StreamEvent) -> bool| signals.iter().filter(|signal| wanted(signal)).count();
+        |wanted: fn(&StreamEvent) -> bool| events.iter().filter(|event| wanted(event)).count();
     assert_eq!(
-        signals
+        events
             .iter()
-            .rfind(|signal| matches!(signal, StreamEvent::Message(_))),
+            .rfind(|event| matches!(event, StreamEvent::Message(_))),
         Some(&StreamEvent::Message(answer.to_owned()))
     );
     assert_eq!(
-        signals
+        events
             .iter()
-            .map(|signal| if let StreamEvent::Usage(usage) = signal {
+            .map(|event| if let StreamEvent::Usage(usage) = event {
                 usage.total()
             } else {
                 0
@@ -175,18 +219,21 @@ pub(super) fn assert_reads_recording(
         tokens
     );
     assert_eq!(
-        count(|signal| matches!(signal, StreamEvent::Turn { .. })),
+        count(|event| matches!(event, StreamEvent::Turn { .. })),
         turns
     );
     assert_eq!(
-        count(|signal| matches!(signal, StreamEvent::ToolStart { .. })),
+        count(|event| matches!(event, StreamEvent::ToolStart { .. })),
         1
     );
     assert_eq!(
-        count(|signal| matches!(signal, StreamEvent::ToolEnd { ok: true, .. })),
+        count(|event| matches!(event, StreamEvent::ToolEnd { ok: true, .. })),
         1
     );
-    assert_eq!(count(|signal| matches!(signal, StreamEvent::Done)), 1);
-    assert!(count(|signal| matches!(signal, StreamEvent::Session(_))) > 0);
-    assert_eq!(count(|signal| matches!(signal, StreamEvent::Failed(_))), 0);
+    assert_eq!(count(|event| matches!(event, StreamEvent::Done)), 1);
+    assert!(count(|event| matches!(event, StreamEvent::Session(_))) > 0);
+    assert_eq!(
+        count(|event| matches!(event, StreamEvent::Failed(_) | StreamEvent::Warning(_))),
+        0
+    );
 }

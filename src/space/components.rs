@@ -11,12 +11,11 @@ use super::{Space, read_inside};
 use crate::base::error::Result;
 use crate::base::{embedded, files, limits};
 use crate::model::filter::Kind;
-use crate::model::id::InnerPath;
 
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
 
 /// Deep enough for any real layout, and an end to links that lead in circles.
-const DEEPEST: usize = 6;
+const MAX_DEPTH: usize = 6;
 const MANUAL_KEY: &str = "disable-model-invocation";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,163 +71,164 @@ impl Survey {
             build: embedded::BUILD.to_owned(),
             ..Self::default()
         };
-        let mut places = |key: &str, adds_to_default: bool| {
-            let listed = plugin.paths(key);
-            let missing = listed
-                .iter()
-                .flatten()
-                .filter(|path| !space.dir.join(path).exists());
-            survey.remarks.extend(missing.map(|path| {
-                format!("its manifest lists `{path}` under `{key}`, which does not exist")
-            }));
-            let usual = (listed.is_none() || (adds_to_default && !plugin.entry_lists(key)))
-                .then(|| PathBuf::from(key));
-            usual
-                .into_iter()
-                .chain(
-                    listed
-                        .iter()
-                        .flatten()
-                        .map(|path: &InnerPath| path.to_path_buf()),
-                )
-                .collect::<Vec<_>>()
-        };
-        let (skills, commands, agents) = (
-            places("skills", true),
-            places("commands", false),
-            places("agents", false),
-        );
-
         let mut search = Search {
             space,
-            budget: limits::SPACE_FILES,
+            folders_left: limits::SPACE_FILES,
             found: Vec::new(),
         };
-        skills
-            .iter()
-            .try_for_each(|place| search.skills(place, 0))?;
-        survey.skills = search.take(Kind::Skill, &mut survey.remarks);
-        commands
-            .iter()
-            .try_for_each(|place| search.markdown(place, &[]))?;
-        survey.commands = search.take(Kind::Command, &mut survey.remarks);
-        agents
-            .iter()
-            .try_for_each(|place| search.markdown(place, &[]))?;
+        for place in survey.places(space, &plugin, "skills") {
+            search.skills(&place, 0)?;
+        }
+        survey.skills = search.finish(Kind::Skill, &mut survey.remarks);
+
+        for place in survey.places(space, &plugin, "commands") {
+            search.markdown(&place, &[])?;
+        }
+        survey.commands = search.finish(Kind::Command, &mut survey.remarks);
+
+        for place in survey.places(space, &plugin, "agents") {
+            search.markdown(&place, &[])?;
+        }
         search
             .found
             .retain(|agent| !agent.name.to_lowercase().ends_with("readme"));
-        survey.agents = search.take(Kind::Agent, &mut survey.remarks);
-        let needed = plugin
-            .values("dependencies")
-            .filter_map(|entry| entry.get("name").unwrap_or(entry).as_str());
-        survey.remarks.extend(
-            needed
-                .map(|name| format!("it expects the plugin `{name}`, which is not added with it")),
-        );
+        survey.agents = search.finish(Kind::Agent, &mut survey.remarks);
+
+        for dependency in plugin.values("dependencies") {
+            if let Some(name) = dependency.get("name").unwrap_or(dependency).as_str() {
+                survey.remarks.push(format!(
+                    "it expects the plugin `{name}`, which is not added with it"
+                ));
+            }
+        }
         if !space.identity.is_foreign {
             survey.extensions = extensions(&space.dir)?;
         }
         Ok(survey)
+    }
+
+    /// The files and folders to search for one kind of component. A manifest's list replaces the
+    /// usual folder, except that its own list of skills adds to it.
+    fn places(&mut self, space: &Space, plugin: &PluginManifest, key: &str) -> Vec<PathBuf> {
+        let Some(listed) = plugin.paths(key) else {
+            return vec![PathBuf::from(key)];
+        };
+        let mut places = Vec::new();
+        if key == "skills" && !plugin.entry_lists(key) {
+            places.push(PathBuf::from(key));
+        }
+        for path in listed {
+            if !space.dir.join(&path).exists() {
+                self.remarks.push(format!(
+                    "its manifest lists `{path}` under `{key}`, which does not exist"
+                ));
+            }
+            places.push(path.to_path_buf());
+        }
+        places
     }
 }
 
 struct Search<'a> {
     space: &'a Space,
     /// How many more folders may be read. Links can make a small space look endless.
-    budget: usize,
+    folders_left: usize,
     found: Vec<Component>,
 }
 
+struct Child {
+    name: String,
+    is_folder: bool,
+}
+
 impl Search<'_> {
-    /// The names in a folder, and whether each is a folder itself.
-    fn list(&mut self, folder: &Path) -> Result<Vec<(String, bool)>> {
-        let Some(left) = self.budget.checked_sub(1) else {
-            return Ok(Vec::new());
-        };
-        self.budget = left;
-        let mut names = Vec::new();
+    fn children(&mut self, folder: &Path) -> Result<Vec<Child>> {
+        let mut children = Vec::new();
+        if self.folders_left == 0 {
+            return Ok(children);
+        }
+        self.folders_left -= 1;
         for entry in files::children(&self.space.dir.join(folder))? {
             let kind = entry.file_type()?;
             let is_folder = kind.is_dir() || (kind.is_symlink() && entry.path().is_dir());
-            names.extend(
-                entry
-                    .file_name()
-                    .into_string()
-                    .ok()
-                    .filter(|name| name != "node_modules")
-                    .map(|name| (name, is_folder)),
-            );
+            if let Ok(name) = entry.file_name().into_string()
+                && name != "node_modules"
+            {
+                children.push(Child { name, is_folder });
+            }
         }
-        Ok(names)
+        Ok(children)
     }
 
-    /// A skill inside another skill is one of that skill's files.
-    fn skills(&mut self, folder: &Path, depth: usize) -> Result<()> {
-        let is_skill_file = |name: &str| name.eq_ignore_ascii_case(SKILL_FILE);
-        let folder = if folder
-            .file_name()
-            .and_then(|name| name.to_str())
-            .is_some_and(is_skill_file)
-        {
-            folder.parent().unwrap_or(folder)
-        } else {
-            folder
+    fn skills(&mut self, place: &Path, depth: usize) -> Result<()> {
+        // A manifest may name a skill by its file.
+        let folder = match (place.file_name(), place.parent()) {
+            (Some(name), Some(parent)) if name.eq_ignore_ascii_case(SKILL_FILE) => parent,
+            _ => place,
         };
-        let names = self.list(folder)?;
-        if let Some((file, _)) = names
-            .iter()
-            .find(|(name, is_folder)| !is_folder && is_skill_file(name))
-        {
-            let name = folder.file_name().map_or_else(
-                || self.space.manifest().id.to_string(),
-                |name| name.display().to_string(),
-            );
-            self.found.push(Component::new(name, folder.join(file)));
+        let children = self.children(folder)?;
+        let is_skill_file =
+            |child: &&Child| !child.is_folder && child.name.eq_ignore_ascii_case(SKILL_FILE);
+        if let Some(file) = children.iter().find(is_skill_file) {
+            let name = match folder.file_name() {
+                Some(name) => name.display().to_string(),
+                None => self.space.manifest().id.to_string(),
+            };
+            self.found
+                .push(Component::new(name, folder.join(&file.name)));
+            // A skill inside another skill is one of that skill's files.
             if folder != Path::new("skills") {
                 return Ok(());
             }
         }
-        let mut below = names
-            .iter()
-            .filter(|(_, is_folder)| *is_folder && depth < DEEPEST);
-        below.try_for_each(|(name, _)| self.skills(&folder.join(name), depth + 1))
-    }
-
-    fn markdown(&mut self, place: &Path, prefix: &[&str]) -> Result<()> {
-        if prefix.is_empty() && self.space.dir.join(place).is_file() {
-            self.document(place.to_owned(), prefix);
-            return Ok(());
-        }
-        for (name, is_folder) in self.list(place)? {
-            if !is_folder {
-                self.document(place.join(name), prefix);
-            } else if prefix.len() < DEEPEST {
-                self.markdown(&place.join(&name), &[prefix, &[&name]].concat())?;
+        for child in children {
+            if child.is_folder && depth < MAX_DEPTH {
+                self.skills(&folder.join(child.name), depth + 1)?;
             }
         }
         Ok(())
     }
 
-    fn document(&mut self, file: PathBuf, prefix: &[&str]) {
+    /// Finds commands or agents. `prefix` holds the subfolders that lead to `place`.
+    fn markdown(&mut self, place: &Path, prefix: &[&str]) -> Result<()> {
+        if prefix.is_empty() && self.space.dir.join(place).is_file() {
+            self.add_document(place.to_owned(), prefix);
+            return Ok(());
+        }
+        for child in self.children(place)? {
+            let path = place.join(&child.name);
+            if !child.is_folder {
+                self.add_document(path, prefix);
+            } else if prefix.len() < MAX_DEPTH {
+                self.markdown(&path, &[prefix, &[&child.name]].concat())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_document(&mut self, file: PathBuf, prefix: &[&str]) {
         if files::is_markdown(&file)
             && let Some(stem) = file.file_stem().and_then(|stem| stem.to_str())
         {
-            let name = [prefix, &[stem.strip_suffix(".agent").unwrap_or(stem)]]
-                .concat()
-                .join(":");
+            let stem = stem.strip_suffix(".agent").unwrap_or(stem);
+            let name = [prefix, &[stem]].concat().join(":");
             self.found.push(Component::new(name, file));
         }
     }
 
-    /// Manifests often list what the usual folder holds anyway; that loads once.
-    fn take(&mut self, kind: Kind, remarks: &mut Vec<String>) -> Vec<Component> {
-        let (mut files, mut names) = (HashSet::new(), HashSet::new());
-        let mut found = std::mem::take(&mut self.found);
-        found.retain(|component| {
-            let is_new_file = files.insert(component.file.clone());
-            let is_new_name = is_new_file && names.insert(component.name.clone());
-            if is_new_file && !is_new_name {
+    /// The components found so far, each once and with what its document says.
+    fn finish(&mut self, kind: Kind, remarks: &mut Vec<String>) -> Vec<Component> {
+        let mut files = HashSet::new();
+        let mut names = HashSet::new();
+        let mut components = Vec::new();
+        for component in std::mem::take(&mut self.found) {
+            // Manifests often list what the usual folder holds anyway.
+            if !files.insert(component.file.clone()) {
+                continue;
+            }
+            if names.insert(component.name.clone()) {
+                components.push(component);
+            } else {
                 remarks.push(format!(
                     "`{}` is a second {} named `{}`, and is left out",
                     component.file.display(),
@@ -236,54 +236,51 @@ impl Search<'_> {
                     component.name
                 ));
             }
-            is_new_name
-        });
-        for component in &mut found {
-            let text = match read_inside(
-                &self.space.dir,
-                &self.space.origin,
-                &component.file,
-                limits::DOCUMENT_BYTES,
-            ) {
-                Ok(text) => text.unwrap_or_default(),
-                Err(error) => {
-                    // In a space of the user's own, delivering it is an error.
-                    remarks.extend(self.space.identity.is_foreign.then(|| error.to_string()));
-                    continue;
-                }
-            };
-            component.is_portable =
-                document::is_portable(&text, (kind == Kind::Skill).then_some(&*component.name));
-            component.is_manual = text.contains(MANUAL_KEY)
-                && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
         }
-        found
+        for component in &mut components {
+            // In a space of the user's own, delivering an unreadable file is an error later.
+            if let Err(error) = self.inspect(kind, component)
+                && self.space.identity.is_foreign
+            {
+                remarks.push(error.to_string());
+            }
+        }
+        components
+    }
+
+    fn inspect(&self, kind: Kind, component: &mut Component) -> Result<()> {
+        let Space { dir, origin, .. } = self.space;
+        let text =
+            read_inside(dir, origin, &component.file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
+        let skill_name = (kind == Kind::Skill).then_some(&*component.name);
+        component.is_portable = document::is_portable(&text, skill_name);
+        component.is_manual = text.contains(MANUAL_KEY)
+            && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
+        Ok(())
     }
 }
 
+/// An extension is a script in `extensions/`, or a folder there with an index script.
 fn extensions(dir: &Path) -> Result<Vec<Component>> {
     let mut found = Vec::new();
-    for entry in files::children(&dir.join("extensions"))?
-        .iter()
-        .filter(|entry| entry.file_name().to_str().is_some())
-    {
-        let path = Path::new("extensions").join(entry.file_name());
-        let is_script = path
-            .extension()
-            .is_some_and(|e| e == "ts" || e == "js" || e == "mjs")
-            && !path.to_string_lossy().ends_with(".d.ts");
+    for entry in files::children(&dir.join("extensions"))? {
+        let Ok(file_name) = entry.file_name().into_string() else {
+            continue;
+        };
+        let path = Path::new("extensions").join(&file_name);
+        let is_script = [".ts", ".js", ".mjs"]
+            .iter()
+            .any(|suffix| file_name.ends_with(suffix))
+            && !file_name.ends_with(".d.ts");
         let name = path.file_stem().unwrap_or_default().display().to_string();
         let candidates = if is_script {
             vec![path]
         } else {
             vec![path.join("index.ts"), path.join("index.js")]
         };
-        found.extend(
-            candidates
-                .into_iter()
-                .find(|file| dir.join(file).is_file())
-                .map(|file| Component::new(name, file)),
-        );
+        if let Some(file) = candidates.into_iter().find(|file| dir.join(file).is_file()) {
+            found.push(Component::new(name, file));
+        }
     }
     Ok(found)
 }

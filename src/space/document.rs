@@ -2,17 +2,19 @@
 
 use serde_json::Value;
 
+use crate::base::files;
 use crate::base::syntax::JsonObject;
 
 /// No real frontmatter is longer; one that is gets the simple line reader.
-const LONGEST_YAML: usize = 64 * 1024;
-/// Pi and Copilot refuse a skill with a longer description.
-const LONGEST_DESCRIPTION: usize = 1024;
+const MAX_YAML_BYTES: usize = 64 * 1024;
+/// The Agent Skills specification allows no more, and strict harnesses refuse a longer one.
+const MAX_DESCRIPTION_CHARS: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Frontmatter {
     Valid,
-    /// Not YAML, as with `description: Use when: x`. Claude Code reads it line by line, and so do we.
+    /// Not YAML, as with `description: Use when: x`. Published plugins have this, so it is read
+    /// line by line.
     Loose,
     Absent,
 }
@@ -27,7 +29,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub fn parse(text: &str) -> Self {
-        let text = crate::base::files::plain_text(text);
+        let text = files::plain_text(text);
         let Some((yaml, body)) = split(&text) else {
             return Self {
                 frontmatter: Frontmatter::Absent,
@@ -36,17 +38,18 @@ impl Document {
             };
         };
         let options = serde_saphyr::options! { strict_booleans: true };
-        let strict = (yaml.len() <= LONGEST_YAML)
-            .then(|| serde_saphyr::from_str_with_options(yaml, options).ok())
-            .flatten();
-        let frontmatter = if strict.is_some() {
-            Frontmatter::Valid
+        let strict = if yaml.len() <= MAX_YAML_BYTES {
+            serde_saphyr::from_str_with_options(yaml, options).ok()
         } else {
-            Frontmatter::Loose
+            None
+        };
+        let (frontmatter, fields) = match strict {
+            Some(fields) => (Frontmatter::Valid, fields),
+            None => (Frontmatter::Loose, read_line_by_line(yaml)),
         };
         Self {
             frontmatter,
-            fields: strict.unwrap_or_else(|| by_line(yaml)),
+            fields,
             body: body.to_owned(),
         }
     }
@@ -91,7 +94,8 @@ impl Document {
         self
     }
 
-    /// Whether it has its folder's name, a description of acceptable length, and no hint that YAML reads as a list.
+    /// Whether a strict harness takes it as the skill `name`: it has that name, a description of
+    /// acceptable length, and no hint that YAML reads as a list.
     pub fn is_skill(&self, name: &str) -> bool {
         let text = |key: &str| {
             self.fields
@@ -102,7 +106,7 @@ impl Document {
         };
         text("name") == Some(name)
             && text("description")
-                .is_some_and(|description| description.chars().count() <= LONGEST_DESCRIPTION)
+                .is_some_and(|description| description.chars().count() <= MAX_DESCRIPTION_CHARS)
             && self
                 .fields
                 .get("argument-hint")
@@ -111,7 +115,7 @@ impl Document {
 
     /// Makes [`Self::is_skill`] hold.
     pub fn make_skill(&mut self, name: &str) -> &mut Self {
-        // Copilot refuses a hint such as `[file]`.
+        // YAML reads a hint such as `[file]` as a list, where strict harnesses want text.
         if let Some(hint) = self
             .fields
             .get("argument-hint")
@@ -123,29 +127,23 @@ impl Document {
         let description: String = self
             .description()
             .chars()
-            .take(LONGEST_DESCRIPTION)
+            .take(MAX_DESCRIPTION_CHARS)
             .collect();
         self.set("name", name).set("description", description)
     }
 
     /// Values are written as JSON, which every YAML parser reads alike.
     pub fn render(&self) -> String {
-        let line = |(key, value): (&String, &Value)| {
+        let mut yaml = String::new();
+        for (key, value) in &self.fields {
             let key = if is_plain_key(key) {
                 key.clone()
             } else {
                 Value::from(key.as_str()).to_string()
             };
-            format!("{key}: {value}\n")
-                .chars()
-                .map(printable)
-                .collect::<String>()
-        };
-        format!(
-            "---\n{}---\n{}",
-            self.fields.iter().map(line).collect::<String>(),
-            self.body
-        )
+            yaml.extend(format!("{key}: {value}\n").chars().map(printable));
+        }
+        format!("---\n{yaml}---\n{}", self.body)
     }
 }
 
@@ -161,6 +159,7 @@ pub(super) fn is_portable(text: &str, skill: Option<&str>) -> bool {
     document.frontmatter != Frontmatter::Loose && skill.is_none_or(|name| document.is_skill(name))
 }
 
+/// The frontmatter and the body.
 fn split(text: &str) -> Option<(&str, &str)> {
     let (first, rest) = text.trim_start().split_once('\n')?;
     if first.trim_end() != "---" {
@@ -193,19 +192,19 @@ fn is_plain_key(key: &str) -> bool {
             .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
 }
 
-fn by_line(yaml: &str) -> JsonObject {
+/// Reads frontmatter that is not YAML: `key: text`, with later lines continuing the text or a list.
+fn read_line_by_line(yaml: &str) -> JsonObject {
     let mut pairs: Vec<(&str, Vec<&str>)> = Vec::new();
-    for line in yaml
-        .lines()
-        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'))
-    {
-        match (
-            line.split_once(':').filter(|(key, _)| is_plain_key(key)),
-            pairs.last_mut(),
-        ) {
-            (Some((key, value)), _) => pairs.push((key, vec![value.trim()])),
-            (None, Some((_, lines))) => lines.push(line.trim()),
-            (None, None) => {}
+    for line in yaml.lines() {
+        if line.trim().is_empty() || line.starts_with('#') {
+            continue;
+        }
+        if let Some((key, value)) = line.split_once(':')
+            && is_plain_key(key)
+        {
+            pairs.push((key, vec![value.trim()]));
+        } else if let Some((_, lines)) = pairs.last_mut() {
+            lines.push(line.trim());
         }
     }
     let value = |lines: &[&str]| match lines {
@@ -285,7 +284,7 @@ mod tests {
         let good = "---\nname: a\ndescription: b\n---\nBody\n";
         assert!(is_portable(good, Some("a")) && is_portable("Only a body", None));
         assert!(!is_portable(good, Some("other")));
-        let long = format!(": {}", "b".repeat(LONGEST_DESCRIPTION + 1));
+        let long = format!(": {}", "b".repeat(MAX_DESCRIPTION_CHARS + 1));
         for (old, new) in [
             ("\n", "\r\n"),
             ("---\nname", "\u{feff}---\nname"),
@@ -321,13 +320,13 @@ mod properties {
     use proptest::prelude::*;
 
     proptest! {
-            #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-            #[test]
-            fn frontmatter(text in text_of("---\n¦---¦name: ¦description: ¦- ¦  ¦[¦{¦\"¦'¦>¦|¦&a ¦*a¦!¦#¦: ¦\u{85}¦\u{7f}¦\u{2028}")) {
-                let rendered = Document::parse(&format!("---\n{text}\n---\n")).make_skill("n").render();
-                let again = Document::parse(&rendered);
-                prop_assert!(again.is_skill("n") && again.frontmatter == Frontmatter::Valid, "{rendered:?}");
-            }
+        #[test]
+        fn frontmatter(text in text_of("---\n¦---¦name: ¦description: ¦- ¦  ¦[¦{¦\"¦'¦>¦|¦&a ¦*a¦!¦#¦: ¦\u{85}¦\u{7f}¦\u{2028}")) {
+            let rendered = Document::parse(&format!("---\n{text}\n---\n")).make_skill("n").render();
+            let again = Document::parse(&rendered);
+            prop_assert!(again.is_skill("n") && again.frontmatter == Frontmatter::Valid, "{rendered:?}");
+        }
     }
 }

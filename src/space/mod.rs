@@ -9,6 +9,7 @@ pub(crate) mod lint;
 mod member;
 pub(crate) mod notice;
 pub(crate) mod permissions;
+pub(crate) mod placeholders;
 pub(crate) mod plugin;
 pub(crate) mod secrets;
 pub(crate) mod servers;
@@ -32,6 +33,12 @@ pub(crate) const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
 
 /// Stands for a skill's own folder in its text.
 pub(crate) const SKILL_VARIABLE: &str = "${CLAUDE_SKILL_DIR}";
+
+/// The variables that give a hook its space's folder, its data folder and the project's folder.
+pub(crate) const ROOT_NAME: &str = "CLAUDE_PLUGIN_ROOT";
+pub(crate) const DATA_DIR_NAME: &str = "CLAUDE_PLUGIN_DATA";
+pub(crate) const PROJECT_DIR_NAME: &str = "CLAUDE_PROJECT_DIR";
+
 const INSTRUCTIONS: [&str; 3] = ["AGENT.md", "CLAUDE.md", "AGENTS.md"];
 
 /// A space in the store.
@@ -39,15 +46,17 @@ const INSTRUCTIONS: [&str; 3] = ["AGENT.md", "CLAUDE.md", "AGENTS.md"];
 pub(crate) struct Space {
     pub key: SpaceKey,
     pub identity: Identity,
-    /// Its snapshot.
+    /// The folder of its snapshot.
     pub dir: PathBuf,
     /// Where its author finds it, for messages.
     pub origin: PathBuf,
+    /// What its snapshot lacks and why, such as a link that leads outside.
     pub left_out: Vec<String>,
     /// Kept with its pin, so that a rebuild need not read every document again.
     pub survey: Option<Arc<Survey>>,
 }
 
+/// What a space calls itself.
 #[derive(Debug, Clone)]
 pub(crate) struct Identity {
     pub manifest: SpaceManifest,
@@ -129,7 +138,8 @@ impl Space {
         Ok(text.filter(|text| !files::without_bom(text).trim().is_empty()))
     }
 
-    /// A Markdown file, without a BOM and with plain line ends. A harness loads somebody else's even if it is not UTF-8.
+    /// A Markdown file, without a BOM and with plain line ends. Somebody else's file is read even
+    /// if it is not UTF-8, since a harness would load it too.
     pub fn text(&self, path: impl AsRef<Path>) -> Result<String> {
         if self.identity.is_foreign {
             let bytes = files::read_bytes(&self.dir.join(path), limits::DOCUMENT_BYTES)?
@@ -147,6 +157,7 @@ impl Space {
     }
 
     pub fn contents(&self) -> Result<Contents> {
+        // One listing saves looking for each of the many files that a space may have.
         let top: Vec<_> = files::children(&self.dir)?
             .iter()
             .map(fs_err::DirEntry::file_name)
@@ -163,24 +174,21 @@ impl Space {
             }
         };
 
+        let survey = match &self.survey {
+            Some(survey) => Survey::clone(survey),
+            None => Survey::of(self)?,
+        };
         let mut contents = Contents {
+            skills: survey.skills,
+            commands: survey.commands,
+            agents: survey.agents,
+            extensions: survey.extensions,
+            remarks: survey.remarks,
             permissions: self.manifest().settings.permissions.clone(),
             ..Contents::default()
         };
         contents.plugin =
             contents.tolerate(plugin::MANIFEST, PluginManifest::read(&self.origin, &read));
-        let survey = self
-            .survey
-            .as_deref()
-            .map_or_else(|| Survey::of(self), |survey| Ok(survey.clone()))?;
-        Survey {
-            skills: contents.skills,
-            commands: contents.commands,
-            agents: contents.agents,
-            extensions: contents.extensions,
-            remarks: contents.remarks,
-            ..
-        } = survey;
         hooks::gather(self, &read, &mut contents);
         servers::gather(self, &read, &mut contents);
         // In a plain plugin such files address its contributors, and no harness loads them.
@@ -198,6 +206,11 @@ impl Space {
         }
         Ok(contents)
     }
+}
+
+/// Fills in [`ROOT_VARIABLE`].
+pub(crate) fn with_root(text: &str, root: &Path) -> String {
+    text.replace(ROOT_VARIABLE, &root.to_string_lossy())
 }
 
 /// Reads from a snapshot, but blames the file that the author knows.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::ReadFile;
@@ -34,6 +35,30 @@ pub(crate) struct PluginManifest {
     entry: JsonObject,
 }
 
+/// A place where a plugin may declare hooks or servers.
+pub(super) enum Declaration {
+    File(String),
+    /// An object in the manifest itself.
+    Inline(Value),
+}
+
+impl Declaration {
+    pub fn file(&self) -> &str {
+        match self {
+            Self::File(path) => path,
+            Self::Inline(_) => MANIFEST,
+        }
+    }
+
+    /// `None` if the file does not exist.
+    pub fn text(&self, read: ReadFile) -> Result<Option<String>> {
+        match self {
+            Self::File(path) => read(path),
+            Self::Inline(object) => Ok(Some(format!("{object:#}"))),
+        }
+    }
+}
+
 impl PluginManifest {
     pub fn read(origin: &Path, read: ReadFile) -> Result<Self> {
         let object = |path: &str| {
@@ -41,11 +66,13 @@ impl PluginManifest {
                 .map(|text| syntax::json::<JsonObject>(&origin.join(path), &text))
                 .transpose()
         };
-        let mut own = MANIFESTS
-            .iter()
-            .find_map(|path| object(path).transpose())
-            .transpose()?
-            .unwrap_or_default();
+        let mut own = JsonObject::new();
+        for path in MANIFESTS {
+            if let Some(found) = object(path)? {
+                own = found;
+                break;
+            }
+        }
         // Some manifests keep their lists under a vendor's name.
         if let Some(Value::Object(vendors)) = own.shift_remove("extensions") {
             for (key, value) in vendors.values().filter_map(Value::as_object).flatten() {
@@ -70,6 +97,24 @@ impl PluginManifest {
             .into_iter()
             .flatten()
             .flat_map(each)
+    }
+
+    /// The `usual` files, then the files and the objects that the manifest lists under `key`.
+    pub(super) fn declarations(&self, key: &str, usual: &[&str]) -> Vec<Declaration> {
+        let mut paths: IndexSet<String> = usual.iter().map(ToString::to_string).collect();
+        let mut inline = Vec::new();
+        for value in self.values(key) {
+            if value.is_object() {
+                inline.push(Declaration::Inline(value.clone()));
+            } else if let Some(Ok(path)) = value.as_str().map(str::parse::<InnerPath>) {
+                paths.insert(path.to_string());
+            }
+        }
+        paths
+            .into_iter()
+            .map(Declaration::File)
+            .chain(inline)
+            .collect()
     }
 
     /// The paths listed under a key. An entry's list replaces the manifest's.
@@ -114,6 +159,7 @@ impl PluginManifest {
     }
 }
 
+/// The items of a list, or a single value as a list of one.
 fn each(value: &Value) -> &[Value] {
     value
         .as_array()

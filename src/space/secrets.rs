@@ -1,5 +1,8 @@
 //! Recognises literal secrets, by their makers' prefixes or by the name that they stand under.
 
+use super::servers::Server;
+
+/// How the tokens of well-known services begin.
 const PREFIXES: [&str; 16] = [
     "sk-",
     "sk_live_",
@@ -18,6 +21,8 @@ const PREFIXES: [&str; 16] = [
     "hf_",
     "lin_api_",
 ];
+
+/// The last word of a name that holds a secret. The first three count as a suffix too.
 const WORDS: [&str; 12] = [
     "TOKEN",
     "SECRET",
@@ -97,60 +102,87 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
 
 /// The secrets in a list of arguments or a URL, each with a name for it.
 pub(crate) fn in_words<S: AsRef<str>>(words: &[S]) -> Vec<(&str, &str)> {
-    let (mut found, mut previous) = (Vec::new(), "");
+    let mut found = Vec::new();
+    let mut previous = "";
     for word in words.iter().map(AsRef::as_ref) {
-        found.extend(
-            under_name(previous, word)
-                .filter(|_| previous.starts_with('-'))
-                .map(|secret| (previous, secret)),
-        );
-        let header = word
-            .split_once(':')
-            .filter(|(name, value)| !name.contains('/') && !value.starts_with("//"));
-        let header = header.map(|(name, value)| (name, value.trim_start()));
-        // JSON inside a value, as in `{"Authorization": "Bearer x"}`.
-        let quoted: Vec<&str> = word.split('"').collect();
-        let members = quoted
-            .windows(3)
-            .filter(|three| three[1].trim() == ":")
-            .map(|three| (three[0], three[2]));
-        let hooked = WEBHOOKS
-            .iter()
-            .filter_map(|start| Some(word.split_once(start)?.1))
-            .filter(|rest| rest.len() > 20 && !is_placeholder(rest));
-        found.extend(hooked.map(|secret| ("webhook", secret)));
-        let pairs = word
-            .split(['?', '&'])
-            .filter_map(|pair| pair.split_once('='))
-            .chain(header)
-            .chain(members);
-        found.extend(pairs.filter_map(|(name, value)| Some((name, under_name(name, value)?))));
-        let login = word
-            .split_once("://")
-            .and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@')?.0.split_once(':'));
-        found.extend(
-            login
-                .filter(|(_, password)| !password.is_empty() && !is_placeholder(password))
-                .map(|(_, password)| ("password", password)),
-        );
+        if previous.starts_with('-')
+            && let Some(secret) = under_name(previous, word)
+        {
+            found.push((previous, secret));
+        }
+        for start in WEBHOOKS {
+            if let Some((_, rest)) = word.split_once(start)
+                && rest.len() > 20
+                && !is_placeholder(rest)
+            {
+                found.push(("webhook", rest));
+            }
+        }
+        for (name, value) in named_values(word) {
+            if let Some(secret) = under_name(name, value) {
+                found.push((name, secret));
+            }
+        }
+        if let Some(password) = url_password(word) {
+            found.push(("password", password));
+        }
         found.extend(tokens(word).map(|token| ("token", token)));
         previous = word;
     }
     found
 }
 
+/// What one word holds in the forms `name=value`, `Name: value` and `"name": "value"`.
+fn named_values(word: &str) -> Vec<(&str, &str)> {
+    let mut pairs: Vec<_> = word
+        .split(['?', '&'])
+        .filter_map(|pair| pair.split_once('='))
+        .collect();
+    if let Some((name, value)) = word.split_once(':')
+        && !name.contains('/')
+        && !value.starts_with("//")
+    {
+        pairs.push((name, value.trim_start()));
+    }
+    let between_quotes: Vec<&str> = word.split('"').collect();
+    for window in between_quotes.windows(3) {
+        if let [name, separator, value] = window
+            && separator.trim() == ":"
+        {
+            pairs.push((name, value));
+        }
+    }
+    pairs
+}
+
+/// The password in `scheme://user:password@host`. It is sought as text, because the word may hold
+/// more than the URL, and the secret must be found exactly as it is written.
+fn url_password(word: &str) -> Option<&str> {
+    let (_, rest) = word.split_once("://")?;
+    let (login, _) = rest.split('/').next()?.rsplit_once('@')?;
+    let (_, password) = login.split_once(':')?;
+    (!password.is_empty() && !is_placeholder(password)).then_some(password)
+}
+
 /// The literal secrets of a server, each with a name for it.
-pub(crate) fn in_server(server: &crate::space::servers::Server) -> Vec<(&str, &str)> {
+pub(crate) fn in_server(server: &Server) -> Vec<(&str, &str)> {
     let mut found = in_words(&server.args);
     found.extend(in_words(server.url.as_slice()));
     for (name, value) in server.env.iter().chain(&server.headers) {
-        found.extend(in_value(name, value).map(|secret| (name.as_str(), secret)));
+        if let Some(secret) = in_value(name, value) {
+            found.push((name, secret));
+        }
     }
     found
 }
 
+/// The first secret in the value of a variable or header.
 pub(crate) fn in_value<'a>(name: &str, value: &'a String) -> Option<&'a str> {
-    under_name(name, value).or_else(|| Some(in_words(std::slice::from_ref(value)).first()?.1))
+    if let Some(secret) = under_name(name, value) {
+        return Some(secret);
+    }
+    let (_, secret) = *in_words(std::slice::from_ref(value)).first()?;
+    Some(secret)
 }
 
 #[cfg(test)]
@@ -212,17 +244,17 @@ mod tests {
 mod properties {
     use super::*;
     use crate::base::properties::{seeded, text_of};
-    use crate::space::servers;
+    use crate::space::placeholders;
     use proptest::prelude::*;
 
     proptest! {
-            #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-            #[test]
-            fn placeholders(text in text_of("${¦}¦:-¦$¦A¦sk-01234567890123456789¦--token¦=¦://¦@¦: ¦?¦Bearer ")) {
-                prop_assert_eq!(&servers::expand(&text, |_| None::<&str>), &text);
-                let words: Vec<&str> = text.split(' ').collect();
-                prop_assert!(in_words(&words).iter().all(|(_, secret)| !secret.is_empty() && text.contains(secret)));
-            }
+        #[test]
+        fn placeholders(text in text_of("${¦}¦:-¦$¦A¦sk-01234567890123456789¦--token¦=¦://¦@¦: ¦?¦Bearer ")) {
+            prop_assert_eq!(&placeholders::expand(&text, |_| None::<&str>), &text);
+            let words: Vec<&str> = text.split(' ').collect();
+            prop_assert!(in_words(&words).iter().all(|(_, secret)| !secret.is_empty() && text.contains(secret)));
+        }
     }
 }

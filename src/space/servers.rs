@@ -1,4 +1,4 @@
-//! MCP server definitions, and the `${VAR}` placeholders in them.
+//! MCP server definitions.
 
 use std::path::Path;
 
@@ -6,10 +6,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Contents, ROOT_VARIABLE, ReadFile, Space};
-use crate::base::error::{Error, Result};
+use super::placeholders::expand;
+use super::{Contents, ROOT_NAME, ROOT_VARIABLE, ReadFile, Space};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
-use crate::model::id::InnerPath;
 
 pub(crate) const SHARED_FILE: &str = "mcp/mcp.json";
 pub(crate) const PLUGIN_FILE: &str = ".mcp.json";
@@ -55,13 +55,14 @@ pub(crate) struct NamedServer {
 }
 
 impl NamedServer {
-    /// Declared the way a plugin does. Claude Code then puts the plugin's name into its tools' names.
+    /// Whether it is declared as a plugin's own, whose tools carry the plugin's name.
     pub fn is_scoped(&self) -> bool {
         self.file != SHARED_FILE
     }
 }
 
 impl Server {
+    /// Every text in which a variable may stand.
     pub fn texts(&self) -> impl Iterator<Item = &String> {
         let single = [&self.command, &self.cwd, &self.url].into_iter().flatten();
         single
@@ -85,20 +86,18 @@ impl Server {
         server
     }
 
+    /// The same server with the folder of its space filled in.
     pub fn rooted_at(&self, root: &Path) -> Self {
         let root = root.display().to_string();
-        let mut server = self
-            .map_texts(|text| expand(text, |name| (name == "CLAUDE_PLUGIN_ROOT").then_some(&root)));
+        let mut server =
+            self.map_texts(|text| expand(text, |name| (name == ROOT_NAME).then_some(&root)));
         if server.command.is_some() {
-            server
-                .env
-                .entry("CLAUDE_PLUGIN_ROOT".to_owned())
-                .or_insert(root);
+            server.env.entry(ROOT_NAME.to_owned()).or_insert(root);
         }
         server
     }
 
-    /// For Claude Code, which ignores `cwd`.
+    /// The same server for a harness that ignores `cwd`: a shell changes the folder first.
     pub fn changing_directory_itself(mut self) -> Self {
         if let (Some(cwd), Some(command)) = (self.cwd.take(), &mut self.command) {
             let program = std::mem::replace(command, "/bin/sh".to_owned());
@@ -154,7 +153,7 @@ impl Server {
     }
 }
 
-/// A server's name as Claude Code puts it into the names of its tools. Other harnesses refuse the rest.
+/// A server's name with only the characters that the name of a tool may have.
 pub(crate) fn tool_prefix(name: &str) -> String {
     name.chars()
         .map(|c| {
@@ -167,112 +166,24 @@ pub(crate) fn tool_prefix(name: &str) -> String {
         .collect()
 }
 
-/// A stretch of text, or a `${NAME}` or `${NAME:-default}` in it.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Piece<'a> {
-    Text(&'a str),
-    Variable {
-        name: &'a str,
-        default: Option<&'a str>,
-        written: &'a str,
-    },
-}
-
-pub(crate) fn pieces(mut text: &str) -> Vec<Piece<'_>> {
-    let mut pieces = Vec::new();
-    while let Some((start, end)) = text
-        .find("${")
-        .and_then(|start| Some((start, start + text[start..].find('}')?)))
-    {
-        let (written, inner) = (&text[start..=end], &text[start + 2..end]);
-        let (name, default) = inner
-            .split_once(":-")
-            .map_or((inner, None), |(name, default)| (name, Some(default)));
-        pieces.push(Piece::Text(&text[..start]));
-        pieces.push(if crate::base::shell::is_name(name) {
-            Piece::Variable {
-                name,
-                default,
-                written,
-            }
-        } else {
-            Piece::Text(written)
-        });
-        text = &text[end + 1..];
-    }
-    pieces.push(Piece::Text(text));
-    pieces.retain(|piece| *piece != Piece::Text(""));
-    pieces
-}
-
-pub(crate) fn variables(text: &str) -> impl Iterator<Item = &str> {
-    pieces(text).into_iter().filter_map(|piece| match piece {
-        Piece::Variable { name, .. } => Some(name),
-        Piece::Text(_) => None,
-    })
-}
-
-/// Fills in the variables that `lookup` knows and leaves the others as they are written.
-pub(crate) fn expand<S: AsRef<str>>(text: &str, lookup: impl Fn(&str) -> Option<S>) -> String {
-    fill(text, |name, _, written| {
-        lookup(name).map_or_else(|| written.to_owned(), |value| value.as_ref().to_owned())
-    })
-}
-
-/// The final expansion. As in Claude Code, an unset variable without a default stays as written.
-pub(crate) fn expand_with_defaults<'a>(
-    text: &str,
-    lookup: impl Fn(&str) -> Option<&'a str>,
-) -> String {
-    fill(text, |name, default, written| {
-        lookup(name).or(default).unwrap_or(written).to_owned()
-    })
-}
-
-fn fill(text: &str, value: impl Fn(&str, Option<&str>, &str) -> String) -> String {
-    let filled = pieces(text).into_iter().map(|piece| match piece {
-        Piece::Text(text) => text.to_owned(),
-        Piece::Variable {
-            name,
-            default,
-            written,
-        } => value(name, default, written),
-    });
-    filled.collect()
-}
-
 pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
-    let declared: Vec<Value> = contents.plugin.values("mcpServers").cloned().collect();
-    let mut paths =
-        indexmap::IndexSet::from([SHARED_FILE, PLUGIN_FILE, "mcp.json"].map(str::to_owned));
-    paths.extend(
-        declared
-            .iter()
-            .filter_map(|path| Some(path.as_str()?.parse::<InnerPath>().ok()?.to_string())),
-    );
-    let inline = declared
-        .iter()
-        .filter(|value| value.is_object())
-        .map(|value| (super::plugin::MANIFEST, Ok(Some(format!("{value:#}")))));
-    for (path, text) in paths
-        .iter()
-        .map(|path| (path.as_str(), read(path)))
-        .chain(inline)
-    {
-        let servers = text.and_then(|text| {
-            text.map_or(Ok(Servers::new()), |text| {
-                parse(&space.origin.join(path), &text)
-            })
+    let usual = [SHARED_FILE, PLUGIN_FILE, "mcp.json"];
+    for declaration in contents.plugin.declarations("mcpServers", &usual) {
+        let file = declaration.file();
+        let servers = declaration.text(read).and_then(|text| match text {
+            Some(text) => parse(&space.origin.join(file), &text),
+            None => Ok(Servers::new()),
         });
-        for (name, server) in contents.tolerate(path, servers) {
-            if contents.servers.iter().all(|known| known.name != name) {
-                let server = server.map_texts(|text| text.replace("${PLUGIN_ROOT}", ROOT_VARIABLE));
-                contents.servers.push(NamedServer {
-                    name,
-                    server,
-                    file: path.to_owned(),
-                });
+        for (name, server) in contents.tolerate(file, servers) {
+            // A plugin often declares one server in several files. The first counts.
+            if contents.servers.iter().any(|known| known.name == name) {
+                continue;
             }
+            contents.servers.push(NamedServer {
+                name,
+                server: server.map_texts(|text| text.replace("${PLUGIN_ROOT}", ROOT_VARIABLE)),
+                file: file.to_owned(),
+            });
         }
     }
 }
@@ -290,17 +201,20 @@ pub(crate) fn parse(file: &Path, text: &str) -> Result<Servers> {
         .iter()
         .find(|(_, server)| !server.is_disabled() && server.is_blank())
     {
-        return Err(Error::unsorted(format!(
-            "{}: the MCP server `{name}` has neither `command` nor `url`",
-            file.display()
-        ))
+        return Err(Error::new(
+            ErrorKind::InvalidFile,
+            format!(
+                "{}: the MCP server `{name}` has neither `command` nor `url`",
+                file.display()
+            ),
+        )
         .hint(r#"write {"mcpServers": {"NAME": {"command": "..."}}}"#)
         .near(file, text, &format!("\"{name}\"")));
     }
     Ok(normalized(servers))
 }
 
-/// Drops disabled servers and spells each transport as Claude Code does.
+/// Drops disabled servers and gives each transport one spelling.
 pub(crate) fn normalized(mut servers: Servers) -> Servers {
     servers.retain(|_, server| !server.is_disabled());
     for server in servers.values_mut() {
@@ -316,19 +230,4 @@ pub(crate) fn normalized(mut servers: Servers) -> Servers {
         }
     }
     servers
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn expands_variables_once_and_keeps_unknown_ones() {
-        let lookup = |name: &str| (name == "A").then_some("${B:-x}");
-        assert_eq!(
-            expand_with_defaults("${A}/${B:-b}/${C}/${not valid}/${", lookup),
-            "${B:-x}/b/${C}/${not valid}/${"
-        );
-        assert_eq!(expand("${B:-b}", lookup), "${B:-b}");
-    }
 }

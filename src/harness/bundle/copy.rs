@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
 use crate::base::{files, syntax};
 use crate::model::id::InnerPath;
@@ -28,43 +28,50 @@ pub(crate) enum Leftovers {
     Keep,
 }
 
+impl Ledger {
+    /// Whether asp wrote the file at `path`, or a file below it.
+    fn covers(&self, path: &Path) -> bool {
+        let Some(path) = InnerPath::new(path) else {
+            return false;
+        };
+        let next = self.files.range(path.clone()..).next();
+        next.is_some_and(|next| next.starts_with(&*path))
+    }
+
+    fn save(&self, dir: &Path) -> Result<()> {
+        files::replace(&dir.join(LEDGER), syntax::pretty(self)?)
+    }
+}
+
+/// Writes `tree` into `dir`, and returns the number of its files.
 pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usize> {
-    let leaves: Vec<(InnerPath, Node)> = tree
-        .flatten()?
-        .into_iter()
-        .filter_map(|(path, node)| Some((InnerPath::new(&path)?, node)))
-        .collect();
+    let mut leaves = Vec::new();
+    for (path, node) in tree.flatten()? {
+        if let Some(path) = InnerPath::new(&path) {
+            leaves.push((path, node));
+        }
+    }
     let mut ledger: Ledger = syntax::read_record(&dir.join(LEDGER))?.unwrap_or_default();
-    let is_ours = |path: &Path| {
-        InnerPath::new(path).is_some_and(|path| {
-            ledger
-                .files
-                .range(path.clone()..)
-                .next()
-                .is_some_and(|next| next.starts_with(&*path))
-        })
-    };
     for (path, _) in &leaves {
-        if let Some(obstacle) = obstacle(dir, path).filter(|obstacle| !is_ours(obstacle)) {
-            return Err(Error::unsorted(format!(
-                "{} is in the way, and asp did not write it",
-                dir.join(obstacle).display()
-            ))
-            .hint("move it, or choose another output folder"));
+        if let Some(obstacle) = obstacle(dir, path)
+            && !ledger.covers(&obstacle)
+        {
+            let file = dir.join(obstacle);
+            let message = format!("{} is in the way, and asp did not write it", file.display());
+            return Err(Error::new(ErrorKind::Conflict, message)
+                .hint("move it, or choose another output folder"));
         }
     }
 
     // The ledger goes first, so that a kill leaves no file unaccounted for.
     let wanted: BTreeSet<InnerPath> = leaves.iter().map(|(path, _)| path.clone()).collect();
     ledger.files.extend(wanted.iter().cloned());
-    files::replace(&dir.join(LEDGER), syntax::pretty(&ledger)?)?;
+    ledger.save(dir)?;
     if leftovers == Leftovers::Remove {
-        for stale in ledger
-            .files
-            .difference(&wanted)
-            .filter(|stale| obstacle(dir, stale).as_deref() == Some(stale))
-        {
-            remove_with_empty_parents(dir, stale)?;
+        for stale in ledger.files.difference(&wanted) {
+            if obstacle(dir, stale).as_deref() == Some(stale) {
+                remove_with_empty_parents(dir, stale)?;
+            }
         }
         ledger.files = wanted;
     }
@@ -72,21 +79,26 @@ pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usi
         if let Some(obstacle) = obstacle(dir, path) {
             fs_err::remove_file(dir.join(obstacle))?;
         }
-        let file = dir.join(path);
-        fs_err::create_dir_all(file.parent().unwrap_or(dir))?;
-        let (bytes, executable) = match node {
-            Node::File { bytes, executable } => (bytes.clone(), *executable),
-            Node::Copy { from, executable } => (fs_err::read(from)?, *executable),
-            Node::Symlink(target) | Node::Linked(target) => {
-                os::fs::symlink(target, file)?;
-                continue;
-            }
-            Node::Folder(_) | Node::Part(_) => continue,
-        };
-        os::fs::create_file(&file, &bytes, if executable { 0o777 } else { 0o666 })?;
+        write_leaf(&dir.join(path), node)?;
     }
-    files::replace(&dir.join(LEDGER), syntax::pretty(&ledger)?)?;
+    ledger.save(dir)?;
     Ok(leaves.len())
+}
+
+fn write_leaf(file: &Path, node: &Node) -> Result<()> {
+    if let Some(parent) = file.parent() {
+        fs_err::create_dir_all(parent)?;
+    }
+    let mode = |executable: bool| if executable { 0o777 } else { 0o666 };
+    match node {
+        Node::File { bytes, executable } => os::fs::create_file(file, bytes, mode(*executable))?,
+        Node::Copy { from, executable } => {
+            os::fs::create_file(file, &fs_err::read(from)?, mode(*executable))?
+        }
+        Node::Symlink(target) | Node::Linked(target) => os::fs::symlink(target, file)?,
+        Node::Folder(_) | Node::Part(_) => {}
+    }
+    Ok(())
 }
 
 /// What stands at `path`, or a file or link where one of its folders should be.
@@ -105,11 +117,11 @@ fn remove_with_empty_parents(dir: &Path, path: &Path) -> Result<()> {
     if !dir.join(path).symlink_metadata()?.is_dir() {
         fs_err::remove_file(dir.join(path))?;
     }
-    // Removing fails at the first folder that still holds something.
-    let _emptied = path
-        .ancestors()
-        .skip(1)
-        .filter(|parent| !parent.as_os_str().is_empty())
-        .try_for_each(|parent| std::fs::remove_dir(dir.join(parent)));
+    for parent in path.ancestors().skip(1) {
+        // Removing fails at the first folder that still holds something.
+        if parent.as_os_str().is_empty() || std::fs::remove_dir(dir.join(parent)).is_err() {
+            break;
+        }
+    }
     Ok(())
 }

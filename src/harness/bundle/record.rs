@@ -18,7 +18,7 @@ pub(crate) struct LaunchRecord {
     /// The release of asp that wrote it.
     pub build: String,
     pub project: PathBuf,
-    /// Of the manifest and the lock, when they agreed.
+    /// A hash of the manifest and the lock, taken when the lock was up to date.
     pub fingerprint: String,
     pub bundle: String,
     /// The spaces that may have been edited since.
@@ -34,11 +34,8 @@ impl LaunchRecord {
             .add_path(project)
             .add(target)
             .add(harness.as_str());
-        ctx.home.area(Area::Launches).join(
-            digest
-                .add_path(ctx.registry.as_deref().unwrap_or(Path::new("")))
-                .name(),
-        )
+        digest.add_path(ctx.registry.as_deref().unwrap_or(Path::new("")));
+        ctx.home.area(Area::Launches).join(digest.name())
     }
 
     pub fn write(&self, ctx: &Context, target: &str, harness: HarnessId) -> Result<()> {
@@ -57,11 +54,19 @@ impl LaunchRecord {
         harness: HarnessId,
     ) -> Result<Option<Bundle>> {
         let record: Option<Self> = syntax::read_cache(&Self::file(ctx, project, target, harness))?;
-        let Some(record) = record.filter(|record| record.fingerprint == fingerprint) else {
+        let Some(record) = record else {
+            tracing::debug!(
+                "no warm path: this release has not built `{target}` for {harness} here"
+            );
             return Ok(None);
         };
+        if record.fingerprint != fingerprint {
+            tracing::debug!("no warm path: the manifest, the lock or the default targets changed");
+            return Ok(None);
+        }
         for watch in &record.watches {
             if !watch.is_unchanged()? {
+                tracing::debug!("no warm path: the folder of a space in `{target}` changed");
                 return Ok(None);
             }
         }

@@ -4,62 +4,97 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Number, Value};
 
-use super::{Entry, Payload, Verdict};
+use super::table::PluginHook;
+use super::{Payload, Verdict};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::home::Area;
 use crate::base::os::process_tree;
-use crate::space;
 use crate::space::hooks::{Event, Handler};
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Reply {
-    decision: Option<String>,
-    reason: Option<String>,
-    r#continue: Option<bool>,
-    stop_reason: Option<String>,
-    #[serde(alias = "additional_context")]
-    additional_context: Option<String>,
-    hook_specific_output: Specific,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Specific {
-    permission_decision: Option<String>,
-    permission_decision_reason: Option<String>,
-    additional_context: Option<String>,
-    updated_input: Value,
-    decision: Value,
-}
+use crate::space::placeholders;
+use crate::space::{DATA_DIR_NAME, PROJECT_DIR_NAME, ROOT_NAME};
 
 pub(super) fn timeout(handler: &Handler) -> Duration {
-    let seconds = handler
-        .timeout
-        .as_ref()
-        .and_then(serde_json::Number::as_f64)
-        .filter(|seconds| *seconds > 0.0);
-    Duration::from_secs_f64(seconds.unwrap_or(600.0).min(86_400.0))
+    const DEFAULT_SECONDS: f64 = 600.0;
+    const MAX_SECONDS: f64 = 86_400.0;
+    match handler.timeout.as_ref().and_then(Number::as_f64) {
+        Some(seconds) if seconds > 0.0 => Duration::from_secs_f64(seconds.min(MAX_SECONDS)),
+        _ => Duration::from_secs_f64(DEFAULT_SECONDS),
+    }
 }
 
-/// A hook that cannot start, fails or runs out of time lets the action go ahead.
+/// A hook that cannot start, fails or runs out of time lets the action go ahead, with a warning.
 pub(super) fn run(
     ctx: &Context,
     bundle: &Path,
-    hook: &Entry,
+    hook: &PluginHook,
     payload: &Payload,
 ) -> Result<Verdict> {
-    let (root, text) = (
-        bundle.join("plugins").join(&hook.folder),
-        hook.handler.command.as_deref().unwrap_or_default(),
+    let mut command = command(ctx, bundle, hook, payload)?;
+    let is_background = hook.handler.rest.get("async") == Some(&Value::Bool(true));
+    let output = if is_background {
+        Stdio::null
+    } else {
+        Stdio::piped
+    };
+    command
+        .stdin(Stdio::piped())
+        .stdout(output())
+        .stderr(output());
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => return Ok(no_verdict(ctx, hook, &format!("did not start: {error}"))),
+    };
+
+    // A shell's `read` fails on a line without its end.
+    let input = serde_json::to_string(payload)? + "\n";
+    let stdin = child.stdin.take();
+    let writer = thread::Builder::new().spawn(move || {
+        if let Some(mut stdin) = stdin
+            && stdin.write_all(input.as_bytes()).is_err()
+        {
+            tracing::trace!("the hook did not read all of its input");
+        }
+    })?;
+    if is_background {
+        // This process must not end before the hook has its input.
+        if writer.join().is_err() {
+            return Ok(no_verdict(ctx, hook, "did not get its input"));
+        }
+        return Ok(Verdict::default());
+    }
+
+    let pid = child.id();
+    let (sender, receiver) = mpsc::channel();
+    thread::Builder::new().spawn(move || sender.send(child.wait_with_output()))?;
+    let Ok(output) = receiver.recv_timeout(timeout(&hook.handler)) else {
+        process_tree::kill_tree(pid)?;
+        tracing::debug!("the hook of {} ran out of time", hook.plugin);
+        return Ok(no_verdict(ctx, hook, "ran out of time"));
+    };
+    let output = output?;
+    let verdict = read_verdict(ctx, hook, payload, &output);
+    let effect = if verdict.block.is_some() {
+        "blocks"
+    } else {
+        "does not block"
+    };
+    tracing::debug!(
+        "the hook of {} ended with {}, and {effect}",
+        hook.plugin,
+        output.status
     );
+    Ok(verdict)
+}
+
+fn command(ctx: &Context, bundle: &Path, hook: &PluginHook, payload: &Payload) -> Result<Command> {
+    let root = bundle.join("plugins").join(&hook.folder);
     let data = ctx
         .home
         .area(Area::History)
@@ -68,142 +103,161 @@ pub(super) fn run(
     if !data.is_dir() {
         files::create_private_dir(&data)?;
     }
-    let paths = [
-        ("CLAUDE_PLUGIN_ROOT", &root),
-        ("CLAUDE_PLUGIN_DATA", &data),
-        ("CLAUDE_PROJECT_DIR", &payload.cwd),
+    let folders = [
+        (ROOT_NAME, &root),
+        (DATA_DIR_NAME, &data),
+        (PROJECT_DIR_NAME, &payload.cwd),
     ];
-    let expanded = |word: &str| {
-        space::servers::expand(word, |name| {
-            paths
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map(|(_, path)| path.to_string_lossy())
+    let expand = |word: &str| {
+        placeholders::expand(word, |name| {
+            let (_, folder) = folders.iter().find(|(known, _)| *known == name)?;
+            Some(folder.to_string_lossy())
         })
     };
-    let (program, args) = match &hook.handler.args {
-        Some(args) => (
-            expanded(text),
-            args.iter().map(|arg| expanded(arg)).collect(),
-        ),
-        None => ("/bin/sh".to_owned(), vec!["-c".to_owned(), text.to_owned()]),
-    };
-    let mut command = Command::new(program);
+
+    let text = hook.handler.command.as_deref().unwrap_or_default();
+    let mut command;
+    if let Some(args) = &hook.handler.args {
+        // No shell runs it, so nothing else would fill in the variables.
+        command = Command::new(expand(text));
+        command.args(args.iter().map(|arg| expand(arg)));
+    } else {
+        command = Command::new("/bin/sh");
+        command.args(["-c", text]);
+    }
     command
-        .args(args)
         .current_dir(&payload.cwd)
-        .envs(paths)
+        .envs(folders)
         .envs(payload.env.iter().cloned());
-    let is_background = hook.handler.rest.get("async") == Some(&Value::Bool(true));
-    let pipe = || {
-        if is_background {
-            Stdio::null()
-        } else {
-            Stdio::piped()
-        }
-    };
-    let mut child = match command
-        .stdin(Stdio::piped())
-        .stdout(pipe())
-        .stderr(pipe())
-        .spawn()
-    {
-        Ok(child) => child,
-        Err(error) => return Ok(passed_over(ctx, hook, &format!("did not start: {error}"))),
-    };
-    // A shell's `read` fails on a line without its end.
-    let input = serde_json::to_string(payload)? + "\n";
-    let (pid, stdin) = (child.id(), child.stdin.take());
-    // A hook need not read its input.
-    let writer = std::thread::Builder::new()
-        .spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())))?;
-    if is_background {
-        drop(writer.join());
-        return Ok(Verdict::default());
-    }
-    let (sender, receiver) = mpsc::channel();
-    std::thread::Builder::new().spawn(move || sender.send(child.wait_with_output()))?;
-    match receiver.recv_timeout(timeout(&hook.handler)) {
-        Ok(output) => Ok(verdict(ctx, hook, payload, &output?)),
-        Err(_) => {
-            process_tree::kill_tree(pid)?;
-            Ok(passed_over(ctx, hook, "ran out of time"))
-        }
-    }
+    Ok(command)
 }
 
-fn passed_over(ctx: &Context, hook: &Entry, why: &str) -> Verdict {
+fn no_verdict(ctx: &Context, hook: &PluginHook, why: &str) -> Verdict {
     ctx.warn(format!("a {} hook of {} {why}", hook.event, hook.plugin));
     Verdict::default()
 }
 
-fn verdict(ctx: &Context, hook: &Entry, payload: &Payload, output: &Output) -> Verdict {
-    let text = |bytes: &[u8]| {
-        Some(String::from_utf8_lossy(bytes).trim().to_owned()).filter(|text| !text.is_empty())
-    };
-    let can_block = !matches!(
-        hook.event,
-        Event::SessionStart | Event::SessionEnd | Event::SubagentStart
-    );
-    let blocked = |reason: Option<String>| {
-        Some(reason.unwrap_or_else(|| format!("Blocked by a hook of {}.", hook.plugin)))
-            .filter(|_| can_block)
-    };
+fn trimmed(bytes: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(bytes).trim().to_owned();
+    (!text.is_empty()).then_some(text)
+}
+
+/// Exit code 2 blocks. After exit code 0, stdout holds a JSON reply or plain text.
+fn read_verdict(ctx: &Context, hook: &PluginHook, payload: &Payload, output: &Output) -> Verdict {
     match output.status.code() {
         Some(0) => {}
         Some(2) => {
+            let block = block(hook, trimmed(&output.stderr));
             return Verdict {
-                block: blocked(text(&output.stderr)),
+                block,
                 ..Verdict::default()
             };
         }
         _ => {
-            return passed_over(
-                ctx,
-                hook,
-                &format!(
-                    "failed ({}): {}",
-                    output.status,
-                    text(&output.stderr).unwrap_or_default()
-                ),
-            );
+            let stderr = trimmed(&output.stderr).unwrap_or_default();
+            return no_verdict(ctx, hook, &format!("failed ({}): {stderr}", output.status));
         }
     }
-    let Some(reply) = text(&output.stdout)
-        .filter(|text| text.starts_with('{'))
-        .and_then(|text| serde_json::from_str::<Reply>(&text).ok())
-    else {
-        let speaks_to_model = matches!(hook.event, Event::SessionStart | Event::UserPromptSubmit);
-        return Verdict {
-            context: text(&output.stdout).filter(|_| speaks_to_model),
+    let Some(stdout) = trimmed(&output.stdout) else {
+        return Verdict::default();
+    };
+    if stdout.starts_with('{') {
+        match serde_json::from_str(&stdout) {
+            Ok(json) => return Reply { ctx, hook, json }.verdict(payload),
+            Err(error) => ctx.warn(format!(
+                "a {} hook of {} printed JSON that does not parse, so it counts as text: {error}",
+                hook.event, hook.plugin
+            )),
+        }
+    }
+    match hook.event {
+        // Only at these events does plain text reach the model.
+        Event::SessionStart | Event::UserPromptSubmit => Verdict {
+            context: Some(stdout),
             ..Verdict::default()
-        };
-    };
-    let specific = reply.hook_specific_output;
-    let is_stop = matches!(hook.event, Event::Stop | Event::SubagentStop);
-    // Nobody can be asked from here, so `ask` refuses.
-    let block = if matches!(
-        specific.permission_decision.as_deref(),
-        Some("deny" | "ask")
+        },
+        _ => Verdict::default(),
+    }
+}
+
+/// The reason to block with, unless the hook's event cannot be blocked.
+fn block(hook: &PluginHook, reason: Option<String>) -> Option<String> {
+    if matches!(
+        hook.event,
+        Event::SessionStart | Event::SessionEnd | Event::SubagentStart
     ) {
-        blocked(specific.permission_decision_reason)
-    } else if specific.decision["behavior"] == "deny" {
-        blocked(specific.decision["message"].as_str().map(str::to_owned))
-    } else if reply.r#continue == Some(false) {
-        blocked(reply.stop_reason).filter(|_| !is_stop)
-    } else {
-        reply
-            .decision
-            .filter(|decision| decision == "block")
-            .and_then(|_| blocked(reply.reason))
-    };
-    let command = specific.updated_input["command"]
-        .as_str()
-        .filter(|_| payload.tool_name.as_deref() == Some("Bash"))
-        .map(str::to_owned);
-    Verdict {
-        block,
-        context: specific.additional_context.or(reply.additional_context),
-        command,
+        return None;
+    }
+    Some(reason.unwrap_or_else(|| format!("Blocked by a hook of {}.", hook.plugin)))
+}
+
+/// A hook's JSON reply. It is read field by field, so that one odd field cannot undo a block.
+struct Reply<'a> {
+    ctx: &'a Context,
+    hook: &'a PluginHook,
+    json: Value,
+}
+
+impl Reply<'_> {
+    fn text(&self, pointer: &str) -> Option<String> {
+        match self.json.pointer(pointer)? {
+            Value::String(text) => Some(text.clone()),
+            Value::Null => None,
+            _ => {
+                self.ctx.warn(format!(
+                    "`{}` in the reply of a {} hook of {} is not text, and is ignored",
+                    pointer.trim_start_matches('/'),
+                    self.hook.event,
+                    self.hook.plugin
+                ));
+                None
+            }
+        }
+    }
+
+    fn verdict(&self, payload: &Payload) -> Verdict {
+        let context = [
+            "/hookSpecificOutput/additionalContext",
+            "/additionalContext",
+            "/additional_context",
+        ]
+        .iter()
+        .find_map(|pointer| self.text(pointer));
+        let command = match payload.tool_name.as_deref() {
+            Some("Bash") => self.text("/hookSpecificOutput/updatedInput/command"),
+            _ => None,
+        };
+        Verdict {
+            block: self.block(),
+            context,
+            command,
+        }
+    }
+
+    fn block(&self) -> Option<String> {
+        let because = |pointer| block(self.hook, self.text(pointer));
+        // Nobody can be asked from here, so `ask` refuses.
+        let decision = self.text("/hookSpecificOutput/permissionDecision");
+        if matches!(decision.as_deref(), Some("deny" | "ask")) {
+            return because("/hookSpecificOutput/permissionDecisionReason");
+        }
+        if self
+            .text("/hookSpecificOutput/decision/behavior")
+            .as_deref()
+            == Some("deny")
+        {
+            return because("/hookSpecificOutput/decision/message");
+        }
+        if self.json["continue"] == false {
+            // To block a stop would make the agent go on, which is the opposite of what is asked.
+            if matches!(self.hook.event, Event::Stop | Event::SubagentStop) {
+                return None;
+            }
+            return because("/stopReason");
+        }
+        if self.text("/decision").as_deref() == Some("block") {
+            return because("/reason");
+        }
+        None
     }
 }

@@ -10,69 +10,67 @@ use crate::base::shell::Script;
 use crate::model::filter::wildcard;
 use crate::model::rule::{Rule, path_matcher as glob};
 
-impl Rule {
-    pub(super) fn matches(&self, ctx: &Context, call: &Payload) -> Result<bool> {
-        let tool = call.tool_name.as_deref().unwrap_or_default();
-        let script = || Script::parse(call.argument("command").unwrap_or_default());
-        let covers = |path: Option<&str>| {
-            self.pattern().map_or(Ok(true), |pattern| {
-                path.map_or(Ok(false), |path| covers(ctx, call, pattern, path))
-            })
-        };
-        match (&*self.tool().to_string(), tool) {
-            ("Bash", "Bash") => Ok(self.pattern().is_none_or(|pattern| {
-                runs(
-                    pattern,
-                    call.argument("command").unwrap_or_default(),
-                    &script(),
+pub(super) fn matches(ctx: &Context, rule: &Rule, call: &Payload) -> Result<bool> {
+    let tool = call.tool_name.as_deref().unwrap_or_default();
+    let script = || Script::parse(call.argument("command").unwrap_or_default());
+    let covers = |path: Option<&str>| {
+        rule.pattern().map_or(Ok(true), |pattern| {
+            path.map_or(Ok(false), |path| covers(ctx, call, pattern, path))
+        })
+    };
+    match (&*rule.tool().to_string(), tool) {
+        ("Bash", "Bash") => Ok(rule.pattern().is_none_or(|pattern| {
+            runs(
+                pattern,
+                call.argument("command").unwrap_or_default(),
+                &script(),
+            )
+        })),
+        ("Edit" | "Write", "Edit" | "Write") | ("Read", "Read") => {
+            covers(call.argument("file_path"))
+        }
+        ("Read", "Grep" | "Glob") => searched(call)
+            .into_iter()
+            .try_fold(false, |found, path| Ok(found || covers(path)?)),
+        ("Edit" | "Write", "Bash") if rule.pattern().is_some() => written(&script())
+            .iter()
+            .try_fold(false, |found, path| Ok(found || covers(path.to_str())?)),
+        ("WebFetch", "WebFetch") => {
+            let host = call.argument("url").and_then(|url| {
+                url.split("://")
+                    .last()?
+                    .split(['/', '?', '#'])
+                    .next()?
+                    .rsplit('@')
+                    .next()?
+                    .split(':')
+                    .next()
+            });
+            Ok(rule.pattern().is_none_or(|pattern| {
+                wildcard(
+                    pattern.trim_start_matches("domain:"),
+                    &host.unwrap_or_default().to_lowercase(),
                 )
-            })),
-            ("Edit" | "Write", "Edit" | "Write") | ("Read", "Read") => {
-                covers(call.argument("file_path"))
-            }
-            ("Read", "Grep" | "Glob") => searched(call)
-                .into_iter()
-                .try_fold(false, |found, path| Ok(found || covers(path)?)),
-            ("Edit" | "Write", "Bash") if self.pattern().is_some() => written(&script())
+            }))
+        }
+        (server, _) if server.starts_with("mcp__") => {
+            let (server, tool) = (unhyphenated(server), unhyphenated(tool));
+            Ok(wildcard(&server, &tool)
+                || tool
+                    .strip_prefix(&server)
+                    .is_some_and(|rest| rest.starts_with("__")))
+        }
+        (named, _) => {
+            let mut arguments = call
+                .tool_input
                 .iter()
-                .try_fold(false, |found, path| Ok(found || covers(path.to_str())?)),
-            ("WebFetch", "WebFetch") => {
-                let host = call.argument("url").and_then(|url| {
-                    url.split("://")
-                        .last()?
-                        .split(['/', '?', '#'])
-                        .next()?
-                        .rsplit('@')
-                        .next()?
-                        .split(':')
-                        .next()
-                });
-                Ok(self.pattern().is_none_or(|pattern| {
-                    wildcard(
-                        pattern.trim_start_matches("domain:"),
-                        &host.unwrap_or_default().to_lowercase(),
-                    )
-                }))
-            }
-            (server, _) if server.starts_with("mcp__") => {
-                let (server, tool) = (unhyphenated(server), unhyphenated(tool));
-                Ok(wildcard(&server, &tool)
-                    || tool
-                        .strip_prefix(&server)
-                        .is_some_and(|rest| rest.starts_with("__")))
-            }
-            (named, _) => {
-                let mut arguments = call
-                    .tool_input
-                    .iter()
-                    .filter_map(|input| input.as_object())
-                    .flatten()
-                    .filter_map(|(_, value)| value.as_str());
-                Ok(wildcard(named, tool)
-                    && self.pattern().is_none_or(|pattern| {
-                        arguments.any(|argument| wildcard(pattern, argument))
-                    }))
-            }
+                .filter_map(|input| input.as_object())
+                .flatten()
+                .filter_map(|(_, value)| value.as_str());
+            Ok(wildcard(named, tool)
+                && rule
+                    .pattern()
+                    .is_none_or(|pattern| arguments.any(|argument| wildcard(pattern, argument))))
         }
     }
 }
@@ -208,9 +206,7 @@ mod tests {
             tool_input: Some(input),
             ..Payload::default()
         };
-        Rule::from(rule)
-            .matches(&Context::from_env().unwrap(), &call)
-            .unwrap()
+        matches(&Context::from_env().unwrap(), &rule.into(), &call).unwrap()
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Hooks, in Claude Code's terms.
+//! A space's hooks. Their events and fields are those of the Claude Code plugin format.
 
 mod shapes;
 
@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ROOT_VARIABLE;
+use super::{PROJECT_DIR_NAME, ROOT_NAME, ROOT_VARIABLE};
 use crate::base::shell;
 use crate::base::syntax::JsonObject;
 use crate::model::harness_name::{ChosenHarness, HarnessName};
@@ -124,6 +124,23 @@ fn command_kind() -> String {
 }
 
 impl Handler {
+    pub fn is_command(&self) -> bool {
+        self.kind == command_kind()
+    }
+
+    /// The same handler, with a command that survives spaces in its folders' paths.
+    pub fn with_paths_quoted(&self) -> Self {
+        let mut handler = self.clone();
+        if handler.args.is_none()
+            && let Some(command) = &mut handler.command
+        {
+            for name in [ROOT_NAME, PROJECT_DIR_NAME] {
+                *command = shell::protect_variable(command, name);
+            }
+        }
+        handler
+    }
+
     pub fn running(command: String) -> Self {
         Self {
             kind: command_kind(),
@@ -163,6 +180,13 @@ impl HookTable {
     }
 }
 
+/// A file of a space that one of its hooks names.
+pub(crate) struct HookScript {
+    pub path: InnerPath,
+    /// Whether the hook starts it directly, so that it must be executable.
+    pub is_program: bool,
+}
+
 impl Hook {
     pub fn runs_on(&self, harness: &dyn ChosenHarness) -> bool {
         self.only_on
@@ -170,26 +194,21 @@ impl Hook {
             .is_none_or(|name| harness.runs_hooks_for(name))
     }
 
-    /// The files of its own space that the command names, and whether it starts each directly.
-    pub fn scripts(&self) -> Vec<(InnerPath, bool)> {
-        let script = shell::Script::parse(self.handler.command.as_deref().unwrap_or_default());
-        let own = |word: &str| {
-            let inner = word
-                .strip_prefix(ROOT_VARIABLE)
-                .or_else(|| word.strip_prefix("$CLAUDE_PLUGIN_ROOT"))?
-                .strip_prefix('/')?;
-            inner
-                .parse()
-                .ok()
-                .filter(|_| !inner.contains(['$', '*', '?']))
-        };
-        let words = script
-            .commands
-            .iter()
-            .flat_map(|words| words.iter().enumerate());
-        words
-            .filter_map(|(position, word)| Some((own(word)?, position == 0)))
-            .collect()
+    /// The files of its own space that the command names.
+    pub fn scripts(&self) -> Vec<HookScript> {
+        let line = shell::Script::parse(self.handler.command.as_deref().unwrap_or_default());
+        let mut scripts = Vec::new();
+        for words in &line.commands {
+            for (position, word) in words.iter().enumerate() {
+                if let Some(path) = path_in_space(word) {
+                    scripts.push(HookScript {
+                        path,
+                        is_program: position == 0,
+                    });
+                }
+            }
+        }
+        scripts
     }
 
     /// What it does, on one line.
@@ -204,4 +223,16 @@ impl Hook {
             ),
         }
     }
+}
+
+/// The path after the variable for a space's folder, unless the shell would expand it further.
+fn path_in_space(word: &str) -> Option<InnerPath> {
+    let rest = word
+        .strip_prefix(ROOT_VARIABLE)
+        .or_else(|| word.strip_prefix('$')?.strip_prefix(ROOT_NAME))?;
+    let inner = rest.strip_prefix('/')?;
+    if inner.contains(['$', '*', '?']) {
+        return None;
+    }
+    inner.parse().ok()
 }

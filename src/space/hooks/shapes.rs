@@ -1,13 +1,13 @@
 //! Reads hooks in every shape that authors write.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Event, HOOKS_JSON, HOOKS_TOML, Handler, Hook, command_kind};
-use crate::base::error::{Error, Result};
+use super::{Event, HOOKS_JSON, HOOKS_TOML, Handler, Hook};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::wording::choices;
@@ -18,7 +18,7 @@ use crate::space::{Contents, ROOT_VARIABLE, ReadFile, Space};
 
 /// One entry of any shape: a group of handlers, a script, or a handler by itself.
 #[derive(Deserialize)]
-struct Written {
+struct WrittenHook {
     event: Option<String>,
     matcher: Option<String>,
     hooks: Option<Vec<Handler>>,
@@ -26,7 +26,7 @@ struct Written {
     #[serde(default)]
     tools: Vec<String>,
     harness: Option<HarnessName>,
-    /// Copilot's word for `command`.
+    /// The word for `command` in Copilot's hook format.
     bash: Option<String>,
     #[serde(flatten)]
     handler: Handler,
@@ -35,80 +35,66 @@ struct Written {
 #[derive(Deserialize)]
 struct TomlFile {
     #[serde(default, alias = "hooks")]
-    hook: Vec<Written>,
+    hook: Vec<WrittenHook>,
 }
 
+/// Reads a space's hooks: those of hooks.toml, or if it has none, those of its JSON files.
 pub(in crate::space) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
-    let from_toml = read(HOOKS_TOML).and_then(|text| {
-        let Some(text) = text else {
-            return Ok(Vec::new());
-        };
-        let file = space.origin.join(HOOKS_TOML);
-        let entries = syntax::toml::<TomlFile>(&file, &text)?
-            .hook
-            .into_iter()
-            .map(|entry| (None, entry));
-        convert(&space.dir, entries)
-            .map_err(|error| error.context(file.display()).near(&file, &text, "[[hook]]"))
-    });
-    contents.hooks = contents.tolerate(HOOKS_TOML, from_toml);
-    if !contents.hooks.is_empty() {
-        // Unlike JSON, this file cannot be meant for a newer Claude Code, so an odd name is a slip.
-        for hook in contents
-            .hooks
-            .extract_if(.., |hook| matches!(hook.event, Event::Other(_)))
-        {
-            let advice = choices(
-                &hook.event.to_string(),
-                Event::KNOWN.map(|event| event.to_string()),
-            );
-            contents.remarks.push(format!(
-                "{HOOKS_TOML} has the unknown event `{}`, which is left out; {advice}",
-                hook.event
-            ));
-        }
-        return;
+    contents.hooks = contents.tolerate(HOOKS_TOML, from_toml(space, read));
+    if contents.hooks.is_empty() {
+        gather_json(space, read, contents);
+        remark_on_mistyped_events(contents);
+    } else {
+        drop_unknown_events(contents);
     }
-    let declared: Vec<Value> = contents.plugin.values("hooks").cloned().collect();
-    let mut paths = vec![PathBuf::from(HOOKS_JSON)];
-    paths.extend(
-        declared
-            .iter()
-            .filter_map(|path| Some(path.as_str()?.parse::<InnerPath>().ok()?.to_path_buf())),
-    );
-    let mut texts: Vec<(PathBuf, Result<Option<String>>)> = Vec::new();
-    for path in indexmap::IndexSet::<PathBuf>::from_iter(paths) {
-        let text = read(&path.to_string_lossy());
-        texts.push((path, text));
+}
+
+fn from_toml(space: &Space, read: ReadFile) -> Result<Vec<Hook>> {
+    let Some(text) = read(HOOKS_TOML)? else {
+        return Ok(Vec::new());
+    };
+    let file = space.origin.join(HOOKS_TOML);
+    let entries = syntax::toml::<TomlFile>(&file, &text)?.hook;
+    convert(&space.dir, entries)
+        .map_err(|error| error.context(file.display()).near(&file, &text, "[[hook]]"))
+}
+
+/// hooks.toml is asp's own format, so an unknown event in it is a slip and not a newer event.
+fn drop_unknown_events(contents: &mut Contents) {
+    let is_unknown = |hook: &mut Hook| matches!(hook.event, Event::Other(_));
+    for hook in contents.hooks.extract_if(.., is_unknown) {
+        let name = hook.event.to_string();
+        let hint = choices(&name, Event::KNOWN.map(|event| event.to_string()));
+        contents.remarks.push(format!(
+            "{HOOKS_TOML} has the unknown event `{name}`, which is left out; {hint}"
+        ));
     }
-    let inline = declared.iter().filter(|value| value.is_object());
-    texts.extend(inline.map(|value| {
-        (
-            PathBuf::from(crate::space::plugin::MANIFEST),
-            Ok(Some(format!("{value:#}"))),
-        )
-    }));
-    for (path, text) in texts {
-        let hooks = text.and_then(|text| {
-            text.map_or(Ok(Vec::new()), |text| {
-                from_json(&space.dir, &space.origin.join(&path), &text)
-            })
+}
+
+fn gather_json(space: &Space, read: ReadFile, contents: &mut Contents) {
+    for declaration in contents.plugin.declarations("hooks", &[HOOKS_JSON]) {
+        let file = space.origin.join(declaration.file());
+        let hooks = declaration.text(read).and_then(|text| match text {
+            Some(text) => from_json(&space.dir, &file, &text),
+            None => Ok(Vec::new()),
         });
-        let hooks = contents.tolerate(path, hooks);
+        let hooks = contents.tolerate(declaration.file(), hooks);
         contents.hooks.extend(hooks);
     }
-    for name in contents
-        .hooks
-        .iter()
-        .filter(|hook| matches!(hook.event, Event::Other(_)))
-        .map(|hook| hook.event.to_string())
-    {
-        let slip = Event::KNOWN
-            .into_iter()
-            .find(|known| strsim::damerau_levenshtein(&known.to_string(), &name) <= 2);
-        contents.remarks.extend(slip.map(|known| {
-            format!("no harness has the hook event `{name}`; did you mean `{known}`?")
-        }));
+}
+
+/// An unknown event in JSON is passed on, but one that is nearly a known event earns a remark.
+fn remark_on_mistyped_events(contents: &mut Contents) {
+    for hook in &contents.hooks {
+        let Event::Other(name) = &hook.event else {
+            continue;
+        };
+        let is_close = |known: &Event| strsim::damerau_levenshtein(&known.to_string(), name) <= 2;
+        if let Some(known) = Event::KNOWN.into_iter().find(is_close) {
+            contents.remarks.push(format!(
+                "no harness has the hook event `{name}`; did you mean `{known}`?"
+            ));
+        }
     }
 }
 
@@ -118,84 +104,45 @@ pub(crate) fn from_json(dir: &Path, file: &Path, text: &str) -> Result<Vec<Hook>
     struct Wrapped<T> {
         hooks: T,
     }
-    type ByEvent = IndexMap<String, Vec<Written>>;
-    let by_event = |events: ByEvent| {
-        events
-            .into_iter()
-            .flat_map(|(event, entries)| {
-                entries
-                    .into_iter()
-                    .map(move |entry| (Some(event.clone()), entry))
-            })
-            .collect()
-    };
-    let entries: Vec<_> = match syntax::json::<JsonObject>(file, text)?.get("hooks") {
-        Some(Value::Array(_)) => syntax::json::<Wrapped<Vec<Written>>>(file, text)?
-            .hooks
-            .into_iter()
-            .map(|entry| (None, entry))
-            .collect(),
-        Some(_) => by_event(syntax::json::<Wrapped<ByEvent>>(file, text)?.hooks),
-        None => by_event(syntax::json(file, text)?),
+    // The text is parsed again for each shape, so that an error can point into it.
+    let entries = match syntax::json::<JsonObject>(file, text)?.get("hooks") {
+        Some(Value::Array(_)) => syntax::json::<Wrapped<Vec<WrittenHook>>>(file, text)?.hooks,
+        Some(_) => with_events(syntax::json::<Wrapped<_>>(file, text)?.hooks),
+        None => with_events(syntax::json(file, text)?),
     };
     convert(dir, entries).map_err(|error| error.context(file.display()))
 }
 
-fn convert(
-    dir: &Path,
-    entries: impl IntoIterator<Item = (Option<String>, Written)>,
-) -> Result<Vec<Hook>> {
+/// Gives each entry the event that it is listed under.
+fn with_events(by_event: IndexMap<String, Vec<WrittenHook>>) -> Vec<WrittenHook> {
+    let mut all = Vec::new();
+    for (event, entries) in by_event {
+        for mut entry in entries {
+            entry.event = Some(event.clone());
+            all.push(entry);
+        }
+    }
+    all
+}
+
+fn convert(dir: &Path, entries: Vec<WrittenHook>) -> Result<Vec<Hook>> {
     let mut hooks = Vec::new();
-    for (under, mut entry) in entries {
-        // In the original's third shape, `matcher` holds the event.
-        let event = (under.or(entry.event).or_else(|| entry.matcher.take())).ok_or_else(|| {
-            Error::unsorted("a hook has no `event`").hint("add one, such as `pre_tool_use`")
-        })?;
-        let event = Event::parse(&event);
-        let mut matcher = entry.matcher;
-        entry.handler.rest.retain(|key, _| {
-            !matches!(
-                key.as_str(),
-                "blocking" | "powershell" | "comment" | "description"
-            )
-        });
-        let handlers = match (entry.hooks, &entry.script) {
-            (Some(handlers), _) => handlers,
-            (None, Some(script)) => {
-                let is_any = entry.tools.is_empty() || entry.tools.iter().any(|tool| tool == "*");
-                let tools = if is_any {
-                    "*".to_owned()
-                } else {
-                    entry
-                        .tools
-                        .iter()
-                        .map(|tool| Tool::capitalised(tool))
-                        .collect::<Vec<_>>()
-                        .join("|")
-                };
-                matcher = matcher.or(event.concerns_a_tool().then_some(tools));
-                vec![Handler {
-                    timeout: entry.handler.timeout,
-                    ..Handler::running(script_command(dir, script))
-                }]
-            }
-            (None, None) => vec![Handler {
-                command: entry.bash.or(entry.handler.command),
-                ..entry.handler
-            }],
+    for mut entry in entries {
+        // In one of the original's shapes, `matcher` holds the event.
+        let Some(event) = entry.event.take().or_else(|| entry.matcher.take()) else {
+            return Err(Error::new(ErrorKind::InvalidFile, "a hook has no `event`")
+                .hint("add one, such as `pre_tool_use`"));
         };
-        for mut handler in handlers {
+        let event = Event::parse(&event);
+        let matcher = entry.matcher_for(&event);
+        for mut handler in entry.handlers(dir) {
             handler.kind = handler.kind.trim().to_lowercase();
-            if handler.kind == command_kind()
-                && handler
-                    .command
-                    .as_deref()
-                    .is_none_or(|command| command.trim().is_empty())
-            {
-                return Err(Error::unsorted(format!(
-                    "a `{event}` hook has no `script` or `command`"
-                ))
-                .hint("say what it should run"));
+            let command = handler.command.as_deref().unwrap_or_default();
+            if handler.is_command() && command.trim().is_empty() {
+                let message = format!("a `{event}` hook has no `script` or `command`");
+                return Err(
+                    Error::new(ErrorKind::InvalidFile, message).hint("say what it should run")
+                );
             }
             hooks.push(Hook {
                 event: event.clone(),
@@ -209,31 +156,77 @@ fn convert(
     Ok(hooks)
 }
 
+impl WrittenHook {
+    /// An entry that names a script may list `tools` in place of a matcher.
+    fn matcher_for(&self, event: &Event) -> Option<String> {
+        let names_a_script = self.hooks.is_none() && self.script.is_some();
+        if self.matcher.is_some() || !names_a_script || !event.concerns_a_tool() {
+            return self.matcher.clone();
+        }
+        if self.tools.is_empty() || self.tools.iter().any(|tool| tool == "*") {
+            return Some("*".to_owned());
+        }
+        let tools: Vec<&str> = self
+            .tools
+            .iter()
+            .map(|tool| Tool::capitalised(tool))
+            .collect();
+        Some(tools.join("|"))
+    }
+
+    fn handlers(&self, dir: &Path) -> Vec<Handler> {
+        if let Some(handlers) = &self.hooks {
+            return handlers.clone();
+        }
+        if let Some(script) = &self.script {
+            let mut handler = Handler::running(script_command(dir, script));
+            handler.timeout = self.handler.timeout.clone();
+            return vec![handler];
+        }
+        let mut handler = self.handler.clone();
+        if self.bash.is_some() {
+            handler.command = self.bash.clone();
+        }
+        // Other formats have these keys, and a harness would refuse them in a handler.
+        for key in ["blocking", "powershell", "comment", "description"] {
+            handler.rest.shift_remove(key);
+        }
+        vec![handler]
+    }
+}
+
 /// `script` may be relative to the space or to `hooks/`, or be a shell command.
 fn script_command(dir: &Path, script: &str) -> String {
-    let relative = script
-        .strip_prefix(ROOT_VARIABLE)
-        .map_or(script, |rest| rest.trim_start_matches('/'));
-    let locate = |name: &str| {
-        let mut candidates = ["", "hooks/", "hooks/scripts/"]
-            .into_iter()
-            .filter_map(|folder| format!("{folder}{name}").parse::<InnerPath>().ok());
-        candidates
-            .find(|path| dir.join(path).is_file())
-            .map(|path| path.to_string())
+    let relative = match script.strip_prefix(ROOT_VARIABLE) {
+        Some(rest) => rest.trim_start_matches('/'),
+        None => script,
     };
-    let rooted = |path: &str| format!("\"{ROOT_VARIABLE}\"/{}", shell::quote(path));
-    if let Some(path) = locate(relative) {
-        return rooted(&path);
+    let in_space = |path: &str| format!("\"{ROOT_VARIABLE}\"/{}", shell::quote(path));
+    if let Some(path) = locate_script(dir, relative) {
+        return in_space(&path);
     }
-    match relative.split_once(char::is_whitespace) {
-        Some((first, rest)) => locate(first).map_or_else(
-            || script.to_owned(),
-            |path| format!("{} {rest}", rooted(&path)),
-        ),
-        None if relative.contains(['/', '.']) && !relative.starts_with('/') => rooted(relative),
-        None => script.to_owned(),
+    if let Some((first, arguments)) = relative.split_once(char::is_whitespace) {
+        return match locate_script(dir, first) {
+            Some(path) => format!("{} {arguments}", in_space(&path)),
+            None => script.to_owned(),
+        };
     }
+    // A path that does not exist is still taken for one, so that `lint` can report it.
+    if relative.contains(['/', '.']) && !relative.starts_with('/') {
+        return in_space(relative);
+    }
+    script.to_owned()
+}
+
+fn locate_script(dir: &Path, name: &str) -> Option<String> {
+    for folder in ["", "hooks/", "hooks/scripts/"] {
+        if let Ok(path) = format!("{folder}{name}").parse::<InnerPath>()
+            && dir.join(&path).is_file()
+        {
+            return Some(path.to_string());
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -244,22 +237,22 @@ mod properties {
     use proptest::prelude::*;
 
     proptest! {
-            #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-            #[test]
-            fn errors_name_their_file(text in text_of("{¦}¦[¦]¦\"¦:¦,¦=¦\"hooks\":¦\"verdict\":¦\"Stop\":¦\n<<<<<<<¦\u{a0}¦//¦1")) {
-                let file = Path::new("the-file");
-                let errors = [
-                    syntax::toml::<JsonObject>(file, &text).err(),
-                    syntax::jsonc::<JsonObject>(file, &text).err().map(crate::Error::without_snippet),
-                    from_json(file, file, &text).err(),
-                    servers::parse(file, &text).err(),
-                ];
-                for error in errors.iter().flatten() {
-                    let mut shown = String::new();
-                    miette::GraphicalReportHandler::new().render_report(&mut shown, error).unwrap();
-                    prop_assert!(shown.contains("the-file"));
-                }
+        #[test]
+        fn errors_name_their_file(text in text_of("{¦}¦[¦]¦\"¦:¦,¦=¦\"hooks\":¦\"verdict\":¦\"Stop\":¦\n<<<<<<<¦\u{a0}¦//¦1")) {
+            let file = Path::new("the-file");
+            let errors = [
+                syntax::toml::<JsonObject>(file, &text).err(),
+                syntax::jsonc::<JsonObject>(file, &text).err().map(crate::Error::without_snippet),
+                from_json(file, file, &text).err(),
+                servers::parse(file, &text).err(),
+            ];
+            for error in errors.iter().flatten() {
+                let mut shown = String::new();
+                miette::GraphicalReportHandler::new().render_report(&mut shown, error).unwrap();
+                prop_assert!(shown.contains("the-file"));
             }
+        }
     }
 }

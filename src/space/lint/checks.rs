@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
+
 use super::{Code, Finding};
 use crate::base::error::{Error, Result};
 use crate::base::files;
@@ -10,11 +12,11 @@ use crate::model::harness_name::ChosenHarness;
 use crate::model::id::Id;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::Member;
-use crate::space::hooks::{HOOKS_JSON, HOOKS_TOML};
-use crate::space::secrets;
-use crate::space::servers::Server;
+use crate::space::hooks::{HOOKS_JSON, HOOKS_TOML, HookScript};
+use crate::space::servers::{NamedServer, Server};
+use crate::space::{ROOT_NAME, ROOT_VARIABLE, plugin, secrets};
 
-struct Check<'a> {
+struct SpaceChecker<'a> {
     member: &'a Member,
     findings: Vec<Finding>,
 }
@@ -25,7 +27,7 @@ pub(super) fn check(
     commands: &HashMap<&str, &Id>,
     harness: &dyn ChosenHarness,
 ) -> Result<Vec<Finding>> {
-    let mut check = Check {
+    let mut check = SpaceChecker {
         member,
         findings: Vec::new(),
     };
@@ -37,7 +39,7 @@ pub(super) fn check(
     Ok(check.findings)
 }
 
-impl Check<'_> {
+impl SpaceChecker<'_> {
     fn report(&mut self, code: Code, file: impl AsRef<Path>, message: impl Into<String>) {
         self.findings
             .push(Finding::new(code, message.into()).within(self.member, file.as_ref()));
@@ -48,15 +50,12 @@ impl Check<'_> {
             space, contents, ..
         } = self.member;
         for fault in &contents.faults {
-            self.report(
-                if fault.file.starts_with("hooks") {
-                    Code::InvalidHooks
-                } else {
-                    Code::Malformed
-                },
-                &fault.file,
-                fault.error.with_hints(),
-            );
+            let code = if fault.file.starts_with("hooks") {
+                Code::InvalidHooks
+            } else {
+                Code::Malformed
+            };
+            self.report(code, &fault.file, fault.error.with_hints());
         }
         for (file, error) in self.member.unusable_skills() {
             self.report(Code::SkillFrontmatter, file, error.with_hints());
@@ -93,9 +92,9 @@ impl Check<'_> {
                 "there is no hooks.toml or hooks.json, so nothing here runs",
             );
         }
-        let file = file.unwrap_or(crate::space::plugin::MANIFEST);
+        let file = file.unwrap_or(plugin::MANIFEST);
         for hook in &contents.hooks {
-            let (action, scripts) = (hook.action(), hook.scripts());
+            let action = hook.action();
             match &hook.named_script {
                 Some(script) if script.contains("..") => self.report(
                     Code::HookPath,
@@ -103,20 +102,27 @@ impl Check<'_> {
                     format!("the script `{script}` leaves the space"),
                 ),
                 None if hook.handler.command.is_some()
-                    && !action.contains("CLAUDE_PLUGIN_ROOT")
+                    && !action.contains(ROOT_NAME)
                     && !action.contains("ASP_BIN") =>
                 {
                     self.report(
                         Code::HookPath,
                         file,
-                        format!("`{action}` does not use ${{CLAUDE_PLUGIN_ROOT}}, so its paths start at the project"),
+                        format!(
+                            "`{action}` does not use {ROOT_VARIABLE}, so its paths start at the \
+                             project"
+                        ),
                     );
                 }
                 _ => {}
             }
-            for (script, is_started) in scripts {
+            for HookScript {
+                path: script,
+                is_program,
+            } in hook.scripts()
+            {
                 let path = space.dir.join(&script);
-                if !path.exists() && (is_started || script.extension().is_some()) {
+                if !path.exists() && (is_program || script.extension().is_some()) {
                     self.report(
                         Code::MissingScript,
                         file,
@@ -125,7 +131,7 @@ impl Check<'_> {
                             hook.event
                         ),
                     );
-                } else if is_started && !files::is_executable(&path) {
+                } else if is_program && !files::is_executable(&path) {
                     self.report(
                         Code::NotExecutable,
                         &script,
@@ -163,7 +169,10 @@ impl Check<'_> {
         self.report(
             Code::Secret,
             file,
-            format!("{what} looks like a literal secret; revoke it, and use a variable such as ${{TOKEN}}"),
+            format!(
+                "{what} looks like a literal secret; revoke it, and use a variable such as \
+                ${{TOKEN}}"
+            ),
         );
     }
 
@@ -172,13 +181,14 @@ impl Check<'_> {
             space, contents, ..
         } = self.member;
         for named in &contents.servers {
-            let (name, file) = (&named.name, &named.file);
+            let NamedServer { name, file, .. } = named;
             if let Some(package) = unpinned(&named.server) {
                 self.report(
                     Code::Unpinned,
                     file,
                     format!(
-                        "the MCP server `{name}` starts `{package}` unpinned, so the lock does not fix its code; give an exact version"
+                        "the MCP server `{name}` starts `{package}` unpinned, so the lock \
+                         does not fix its code; give an exact version"
                     ),
                 );
             }
@@ -186,113 +196,112 @@ impl Check<'_> {
                 self.secret(file, &format!("`{key}` of the MCP server `{name}`"));
             }
         }
-        for (name, _) in space
-            .manifest()
-            .settings
-            .env
-            .iter()
-            .filter(|(name, value)| secrets::in_value(name, value).is_some())
-        {
-            self.secret(SPACE_MANIFEST, &format!("`settings.env.{name}`"));
+        for (name, value) in &space.manifest().settings.env {
+            if secrets::in_value(name, value).is_some() {
+                self.secret(SPACE_MANIFEST, &format!("`settings.env.{name}`"));
+            }
         }
-        for error in contents
-            .permissions
-            .deny
-            .iter()
-            .filter_map(|rule| rule.check().err())
-        {
-            self.report(Code::Malformed, SPACE_MANIFEST, error.with_hints());
+        for rule in &contents.permissions.deny {
+            if let Err(error) = rule.check() {
+                self.report(Code::Malformed, SPACE_MANIFEST, error.with_hints());
+            }
         }
     }
 
     fn texts(&mut self, commands: &HashMap<&str, &Id>) {
-        let Member {
-            space, contents, ..
-        } = self.member;
-        let components = contents
-            .skills
-            .iter()
-            .chain(&contents.commands)
-            .chain(&contents.agents)
-            .map(|component| component.file.clone());
-        // A skill's other Markdown files are read when it says so.
-        let beside = contents.skills.iter().flat_map(|skill| {
-            walkdir::WalkDir::new(space.dir.join(skill.folder()))
-                .sort_by_file_name()
-                .into_iter()
-                .flatten()
-        });
-        let beside = beside
-            .filter(|entry| entry.path().extension().is_some_and(|e| e == "md"))
-            .filter_map(|entry| Some(entry.path().strip_prefix(&space.dir).ok()?.to_owned()));
-        for file in contents
-            .instructions
-            .iter()
-            .map(PathBuf::from)
-            .chain(components)
-            .chain(beside)
-            .collect::<indexmap::IndexSet<_>>()
-        {
-            let text = match space.text(&file) {
+        let member = self.member;
+        for file in files_for_the_model(member) {
+            let text = match member.space.text(&file) {
                 Ok(text) => text,
                 Err(error) => {
                     self.report(Code::Malformed, &file, error.with_hints());
                     continue;
                 }
             };
-            let line = |offset: usize| text[..offset].matches('\n').count() + 1;
+            let line_at = |offset: usize| text[..offset].matches('\n').count() + 1;
             if let Some((offset, c)) = invisible(&text) {
-                self.report(
-                    Code::Invisible,
-                    &file,
-                    format!(
-                        "line {} has the invisible or bidirectional character U+{:04X}, which the model reads",
-                        line(offset),
-                        u32::from(c)
-                    ),
+                let message = format!(
+                    "line {} has the invisible or bidirectional character U+{:04X}, which the \
+                     model reads",
+                    line_at(offset),
+                    u32::from(c)
                 );
+                self.report(Code::Invisible, &file, message);
             }
-            if let Some(offset) = secrets::tokens(&text)
-                .next()
-                .and_then(|token| text.find(token))
+            if let Some(token) = secrets::tokens(&text).next()
+                && let Some(offset) = text.find(token)
             {
-                self.secret(&file, &format!("a word on line {}", line(offset)));
+                self.secret(&file, &format!("a word on line {}", line_at(offset)));
             }
-            if contents.agents.iter().any(|agent| agent.file == file) {
-                for (name, plugin) in bare_commands(&text)
-                    .into_iter()
-                    .filter_map(|name| Some((name, commands.get(name)?)))
-                {
-                    self.report(
-                        Code::BareCommand,
-                        &file,
-                        format!("`/{name}` does not expand; write `/{plugin}:{name}`"),
-                    );
+            if member
+                .contents
+                .agents
+                .iter()
+                .any(|agent| agent.file == file)
+            {
+                for name in bare_commands(&text) {
+                    if let Some(plugin) = commands.get(name) {
+                        let message =
+                            format!("`/{name}` does not expand; write `/{plugin}:{name}`");
+                        self.report(Code::BareCommand, &file, message);
+                    }
                 }
             }
         }
     }
 }
 
-/// Joiners and variation selectors are part of emoji and of many scripts, so they count only beside ASCII.
+/// The Markdown files of a space that a model may read.
+fn files_for_the_model(member: &Member) -> IndexSet<PathBuf> {
+    let Member {
+        space, contents, ..
+    } = member;
+    let mut all: IndexSet<PathBuf> = contents.instructions.iter().map(PathBuf::from).collect();
+    for component in contents
+        .skills
+        .iter()
+        .chain(&contents.commands)
+        .chain(&contents.agents)
+    {
+        all.insert(component.file.clone());
+    }
+    // A skill may tell the model to read its other files.
+    for skill in &contents.skills {
+        let walk = walkdir::WalkDir::new(space.dir.join(skill.folder())).sort_by_file_name();
+        for entry in walk.into_iter().flatten() {
+            if files::is_markdown(entry.path())
+                && let Ok(inner) = entry.path().strip_prefix(&space.dir)
+            {
+                all.insert(inner.to_owned());
+            }
+        }
+    }
+    all
+}
+
+/// The first character that a reviewer cannot see, with its offset.
 fn invisible(text: &str) -> Option<(usize, char)> {
-    let is_hidden = |&(offset, c): &(usize, char)| match u32::from(c) {
+    if text.is_ascii() {
+        return Some((text.find('\x1b')?, '\x1b'));
+    }
+    text.char_indices().find(|&(offset, c)| match u32::from(c) {
+        // Joiners are part of emoji and of many scripts, so they count only after ASCII.
         0x200C | 0x200D => text[..offset]
             .chars()
             .next_back()
             .is_none_or(|before| before.is_ascii()),
-        code => {
-            matches!(code, 0x1B | 0xAD | 0x61C | 0x180E | 0x200B | 0x200E..=0x200F | 0x202A..=0x202E | 0x2060..=0x2069 | 0xFEFF | 0xE0000..=0xE01EF)
-        }
-    };
-    if text.is_ascii() {
-        text.find('\x1b').map(|offset| (offset, '\x1b'))
-    } else {
-        text.char_indices().find(is_hidden)
-    }
+        // The escape character, the soft hyphen and spaces of no width.
+        0x1B | 0xAD | 0x180E | 0x200B | 0xFEFF => true,
+        // Marks that change the direction of text, and invisible operators.
+        0x61C | 0x200E..=0x200F | 0x202A..=0x202E | 0x2060..=0x2069 => true,
+        // Tags and variation selectors, which can carry hidden text.
+        0xE0000..=0xE01EF => true,
+        _ => false,
+    })
 }
 
-fn bare_commands(text: &str) -> indexmap::IndexSet<&str> {
+/// The words of the form `/name`, without a space's prefix.
+fn bare_commands(text: &str) -> IndexSet<&str> {
     let words = text.split(|c: char| !(c.is_alphanumeric() || "_-:/".contains(c)));
     words
         .filter_map(|word| word.strip_prefix('/'))
@@ -315,15 +324,17 @@ fn unpinned(server: &Server) -> Option<&str> {
         "docker" => return words.find(|word| word.ends_with(":latest")),
         _ => return None,
     };
-    let version = package
-        .get(1..)?
-        .rsplit_once(['@', '=', '#'])
-        .map(|(_, version)| version.trim_start_matches('v'));
-    let is_exact = version.is_some_and(|version| {
-        version.starts_with(|c: char| c.is_ascii_digit())
-            && version.contains('.')
-            && !version.contains(['x', '*'])
-            || version.len() == 40
-    });
-    (!is_exact && !package.starts_with(['.', '/', '$'])).then_some(package)
+    let is_local = package.starts_with(['.', '/', '$']);
+    // The first character is skipped, because a scope begins with `@` too.
+    let version = package.get(1..)?.rsplit_once(['@', '=', '#']);
+    let is_pinned = version.is_some_and(|(_, version)| is_exact(version.trim_start_matches('v')));
+    (!is_pinned && !is_local).then_some(package)
+}
+
+/// Whether a version is a full version number or a commit.
+fn is_exact(version: &str) -> bool {
+    let is_number = version.starts_with(|c: char| c.is_ascii_digit())
+        && version.contains('.')
+        && !version.contains(['x', '*']);
+    is_number || version.len() == 40
 }

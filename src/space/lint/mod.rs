@@ -1,7 +1,8 @@
-//! Checks of spaces, one at a time ([`space`]) and against each other.
+//! Checks of spaces, one at a time ([`checks`]) and against each other.
 
 mod checks;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
@@ -43,10 +44,8 @@ impl Finding {
 
     /// A fault in somebody else's plugin is never an error, since its user cannot correct it.
     fn within(self, member: &Member, file: &Path) -> Self {
-        let (space, path) = (
-            &member.space,
-            member.space.origin.join(file).display().to_string(),
-        );
+        let space = &member.space;
+        let path = space.origin.join(file).display().to_string();
         let severity = if space.identity.is_foreign {
             self.severity.min(Severity::Warning)
         } else {
@@ -79,59 +78,64 @@ impl fmt::Display for Finding {
 
 /// `loaded` is every space of the target as written, and `composition` what is delivered of them.
 pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
-    let mut by_plugin: IndexMap<_, Vec<&str>> = IndexMap::new();
-    loaded.iter().for_each(|member| {
-        by_plugin
-            .entry(&member.name)
-            .or_default()
-            .push(member.space.key.as_str())
-    });
-    for (name, keys) in by_plugin.iter().filter(|(_, keys)| keys.len() > 1) {
-        findings.push(Finding::new(
-            Code::PluginClash,
-            format!(
-                "the plugin name `{name}` is produced by several spaces: {}",
-                abridged(keys)
-            ),
-        ));
-    }
+    let mut findings = plugin_clashes(loaded);
 
     let mut owners: IndexMap<(Kind, String), Vec<&Member>> = IndexMap::new();
     for member in &composition.members {
-        member
-            .components()
-            .into_iter()
-            .for_each(|component| owners.entry(component).or_default().push(member));
+        for component in member.components() {
+            owners.entry(component).or_default().push(member);
+        }
     }
-    for ((kind, name), members) in owners.iter().filter(|(_, members)| members.len() > 1) {
-        let (code, effect) = match kind {
-            Kind::Command => (Code::CommandClash, "call it as /SPACE:NAME"),
-            Kind::Skill => (Code::SkillClash, "the last keeps the bare name"),
-            Kind::Agent => (Code::AgentClash, "the last keeps the bare name"),
-            Kind::Mcp => (Code::ServerClash, "the last wins"),
-            _ => continue,
-        };
-        let spaces = abridged(members.iter().map(|member| member.space.key.name()));
-        findings.push(Finding::new(
-            code,
-            format!(
-                "the {} `{name}` is in several spaces ({spaces}); {effect}",
-                kind.as_str()
-            ),
-        ));
+    let mut commands = HashMap::new();
+    for ((kind, name), members) in &owners {
+        findings.extend(component_clash(*kind, name, members));
+        if *kind == Kind::Command
+            && let Some(first) = members.first()
+        {
+            commands.insert(name.as_str(), &first.name);
+        }
     }
 
-    let commands = owners
-        .iter()
-        .filter(|((kind, _), _)| *kind == Kind::Command)
-        .map(|((_, name), members)| (name.as_str(), &members[0].name))
-        .collect();
-    findings.extend(
-        parallel::map(loaded, |member| {
-            checks::check(member, &commands, composition.harness)
-        })?
-        .concat(),
-    );
+    let of_spaces = parallel::map(loaded, |member| {
+        checks::check(member, &commands, composition.harness)
+    })?;
+    findings.extend(of_spaces.concat());
     Ok(findings)
+}
+
+fn plugin_clashes(loaded: &[Member]) -> Vec<Finding> {
+    let mut by_plugin: IndexMap<_, Vec<&SpaceKey>> = IndexMap::new();
+    for member in loaded {
+        by_plugin
+            .entry(&member.name)
+            .or_default()
+            .push(&member.space.key);
+    }
+    let mut findings = Vec::new();
+    for (name, keys) in by_plugin {
+        if keys.len() > 1 {
+            let spaces = abridged(keys);
+            let message =
+                format!("the plugin name `{name}` is produced by several spaces: {spaces}");
+            findings.push(Finding::new(Code::PluginClash, message));
+        }
+    }
+    findings
+}
+
+fn component_clash(kind: Kind, name: &str, owners: &[&Member]) -> Option<Finding> {
+    if owners.len() < 2 {
+        return None;
+    }
+    let (code, effect) = match kind {
+        Kind::Command => (Code::CommandClash, "call it as /SPACE:NAME"),
+        Kind::Skill => (Code::SkillClash, "the last keeps the bare name"),
+        Kind::Agent => (Code::AgentClash, "the last keeps the bare name"),
+        Kind::Mcp => (Code::ServerClash, "the last wins"),
+        Kind::Hook | Kind::Instructions | Kind::Extension => return None,
+    };
+    let spaces = abridged(owners.iter().map(|member| member.space.key.name()));
+    let kind = kind.as_str();
+    let message = format!("the {kind} `{name}` is in several spaces ({spaces}); {effect}");
+    Some(Finding::new(code, message))
 }

@@ -10,7 +10,7 @@ use super::settings::Login;
 use super::user_dir;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::syntax;
+use crate::base::{files, syntax};
 use crate::harness::importable::Setup;
 use crate::model::options::Scope;
 use crate::model::rule::Rule;
@@ -19,11 +19,18 @@ use crate::space::servers::{self, ServerFile};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Settings {
+struct SettingsFile {
     permissions: Rules,
     env: IndexMap<String, Value>,
+    #[serde(flatten)]
+    plugins: PluginSettings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PluginSettings {
     enabled_plugins: IndexMap<String, Value>,
-    extra_known_marketplaces: IndexMap<String, Marketplace>,
+    extra_known_marketplaces: IndexMap<String, KnownMarketplace>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,13 +43,13 @@ struct Rules {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Marketplace {
-    source: Origin,
+struct KnownMarketplace {
+    source: MarketplaceSource,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Origin {
+struct MarketplaceSource {
     source: String,
     repo: Option<String>,
     url: Option<String>,
@@ -53,13 +60,13 @@ struct Origin {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct State {
+struct StateFile {
     projects: IndexMap<PathBuf, ServerFile>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Installed {
+struct InstalledPlugins {
     plugins: IndexMap<String, Value>,
 }
 
@@ -84,89 +91,91 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     if scope == Scope::User {
         setup.add_servers(&state_file(ctx)?)?;
     } else {
-        setup.instructions.insert(
-            0,
-            [project.join("CLAUDE.md"), project.join("AGENTS.md")]
-                .into_iter()
-                .find(|file| file.exists())
-                .unwrap_or_default(),
-        );
+        if let Some(file) = files::first_existing(project, &["CLAUDE.md", "AGENTS.md"]) {
+            setup.instructions.insert(0, file);
+        }
         setup.add_servers(&project.join(".mcp.json"))?;
-        let mut state: State = syntax::read_settings(&state_file(ctx)?)?;
-        setup.servers.extend(servers::normalized(
-            state
-                .projects
-                .shift_remove(project)
-                .unwrap_or_default()
-                .servers,
-        ));
+        let mut state: StateFile = syntax::read_settings(&state_file(ctx)?)?;
+        if let Some(local) = state.projects.shift_remove(project) {
+            setup.servers.extend(servers::normalized(local.servers));
+        }
     }
     setup.add_hooks(&dir.join("settings.json"))?;
-    let settings: Settings = syntax::read_settings(&dir.join("settings.json"))?;
+
+    let settings: SettingsFile = syntax::read_settings(&dir.join("settings.json"))?;
     setup.permissions.allow = settings.permissions.allow;
     setup.permissions.deny = settings.permissions.deny;
-    setup.skipped.extend(
-        settings
-            .permissions
-            .ask
-            .iter()
-            .map(|rule| format!("the `ask` rule `{rule}`: a space has only allow and deny")),
-    );
-    let variables = settings
-        .env
-        .into_iter()
-        .filter(|(name, _)| !Login::covers(name));
-    setup.env = variables
-        .map(|(name, value)| {
-            (
-                name,
-                value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), str::to_owned),
-            )
-        })
-        .collect();
+    for rule in &settings.permissions.ask {
+        setup.skipped.push(format!(
+            "the `ask` rule `{rule}`: a space has only allow and deny"
+        ));
+    }
+    for (name, value) in settings.env {
+        if !Login::covers(&name) {
+            let text = match value {
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
+            setup.env.insert(name, text);
+        }
+    }
+    add_plugins(ctx, scope, settings.plugins, &mut setup)?;
+    Ok(setup)
+}
 
-    let plugins = user_dir(ctx)?.join("plugins");
-    let mut marketplaces: IndexMap<String, Marketplace> =
-        syntax::read_settings(&plugins.join("known_marketplaces.json"))?;
+/// Adds each enabled plugin with the git repository of its marketplace.
+fn add_plugins(
+    ctx: &Context,
+    scope: Scope,
+    settings: PluginSettings,
+    setup: &mut Setup,
+) -> Result<()> {
+    let dir = user_dir(ctx)?.join("plugins");
+    let mut marketplaces: IndexMap<String, KnownMarketplace> =
+        syntax::read_settings(&dir.join("known_marketplaces.json"))?;
     marketplaces.extend(settings.extra_known_marketplaces);
     let mut enabled = settings.enabled_plugins;
     if scope == Scope::User {
-        for (name, installs) in
-            syntax::read_settings::<Installed>(&plugins.join("installed_plugins.json"))?.plugins
-        {
-            let is_for_user = installs
-                .as_array()
-                .is_none_or(|installs| installs.iter().any(|install| install["scope"] == "user"));
+        let installed: InstalledPlugins =
+            syntax::read_settings(&dir.join("installed_plugins.json"))?;
+        for (name, installs) in installed.plugins {
+            let is_for_user = match installs.as_array() {
+                Some(installs) => installs.iter().any(|install| install["scope"] == "user"),
+                None => true,
+            };
             enabled.entry(name).or_insert(is_for_user.into());
         }
     }
-    for (name, _) in enabled.iter().filter(|(_, is_on)| **is_on != false) {
-        let (plugin, market) = name.split_once('@').unwrap_or((name, ""));
-        let origin = marketplaces.get(market).map(|market| &market.source);
-        let place = origin.and_then(|origin| match origin.source.as_str() {
-            "github" | "git" => origin.repo.as_ref().or(origin.url.as_ref()),
-            "directory" => origin
-                .path
-                .as_ref()
-                .filter(|path| Path::new(path).join(".git").exists()),
-            _ => None,
-        });
-        match place {
-            Some(place) => {
-                let reference = origin
-                    .and_then(|origin| origin.reference.as_deref())
-                    .map(str::parse)
-                    .transpose()?;
-                setup
-                    .plugins
-                    .push((plugin.to_owned(), locator::parse(ctx, place, reference)?));
-            }
-            None => setup.skipped.push(format!(
+    for (name, is_on) in &enabled {
+        if *is_on == false {
+            continue;
+        }
+        let (plugin, marketplace) = name.split_once('@').unwrap_or((name, ""));
+        if let Some(KnownMarketplace { source }) = marketplaces.get(marketplace)
+            && let Some(address) = source.git_address()
+        {
+            let reference = source.reference.as_deref().map(str::parse).transpose()?;
+            setup
+                .plugins
+                .push((plugin.to_owned(), locator::parse(ctx, address, reference)?));
+        } else {
+            setup.skipped.push(format!(
                 "the plugin `{name}`: its marketplace is not a known git repository"
-            )),
+            ));
         }
     }
-    Ok(setup)
+    Ok(())
+}
+
+impl MarketplaceSource {
+    fn git_address(&self) -> Option<&str> {
+        match self.source.as_str() {
+            "github" | "git" => self.repo.as_deref().or(self.url.as_deref()),
+            "directory" => self
+                .path
+                .as_deref()
+                .filter(|path| Path::new(path).join(".git").exists()),
+            _ => None,
+        }
+    }
 }

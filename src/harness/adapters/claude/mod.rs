@@ -11,12 +11,13 @@ use std::path::Path;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::draft::Draft;
+use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Delivered, Open, Unsupported};
 use crate::harness::stream::StreamReader;
-use crate::harness::{Harness, HookDialect, SdkSession, SessionParameter};
+use crate::harness::{Harness, SdkSession, SessionParameter};
 use crate::model::options::Scope;
 use crate::space::servers::{ServerFile, Servers};
 
@@ -77,16 +78,16 @@ impl Harness for Claude {
     }
 
     fn render(&self, draft: &mut Draft) -> Result<()> {
-        draft.native_plugins()?;
-        draft.cannot_take("extensions", |member| &member.contents.extensions);
+        draft.add_native_plugins()?;
+        draft.warn_unsupported("extensions", |member| &member.contents.extensions);
         let shared = draft.servers(|named| !named.is_scoped()).into_iter();
         let servers: Servers = shared
             .map(|(name, server)| (name, server.changing_directory_itself()))
             .collect();
         if !servers.is_empty() {
-            draft.json(SERVERS, &ServerFile { servers })?;
+            draft.add_json(SERVERS, &ServerFile { servers })?;
         }
-        let instructions = draft.instructions(INSTRUCTIONS, "AGENT.md")?;
+        let instructions = draft.add_instructions(INSTRUCTIONS, "AGENT.md")?;
         settings::render(draft, instructions)
     }
 
@@ -166,9 +167,9 @@ impl Harness for Claude {
     }
 
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn StreamReader>> {
-        Ok(Box::new(stream::Events {
-            is_resumed: launch.options.resume.is_some(),
-        }))
+        Ok(Box::new(stream::Reader::new(
+            launch.options.resume.is_some(),
+        )))
     }
 
     fn takes_settings_flags(&self) -> bool {

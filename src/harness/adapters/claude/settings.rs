@@ -94,7 +94,7 @@ pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<
         ),
     );
     if let Some(text) = instructions {
-        draft.json(
+        draft.add_json(
             SUBAGENT_CONTEXT,
             &json!({ "hookSpecificOutput": { "hookEventName": Event::SubagentStart, "additionalContext": text } }),
         )?;
@@ -108,7 +108,7 @@ pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<
     }
     // The settings deliver them, and beat the process's environment.
     draft.index.env.clear();
-    draft.json(FILE, &settings)
+    draft.add_json(FILE, &settings)
 }
 
 /// A path in a pattern.

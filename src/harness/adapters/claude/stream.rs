@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::harness::stream::{StreamEvent, StreamReader, Usage, detail_of, text_of};
+use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, detail_of, text_of};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -91,108 +91,110 @@ impl Tokens {
     }
 }
 
+/// The `user` line is left out, because its content may also be plain text.
+const NEEDED: [&str; 3] = ["assistant", "result", "stream_event"];
+
 #[derive(Default)]
-pub(super) struct Events {
-    pub is_resumed: bool,
+pub(super) struct Reader {
+    parser: LineParser,
+    is_resumed: bool,
 }
 
-impl Events {
-    /// A forked skill runs apart from the conversation, and reports only here.
-    fn result_without_turns(&self, line: Line) -> Vec<StreamEvent> {
-        let usage = line
-            .model_usage
-            .into_values()
-            .filter(|_| !self.is_resumed)
-            .map(|used| StreamEvent::Usage(used.usage()));
-        usage
-            .chain(line.result.map(StreamEvent::Message))
-            .chain([StreamEvent::Done])
-            .collect()
+impl Reader {
+    pub fn new(is_resumed: bool) -> Self {
+        Self {
+            is_resumed,
+            ..Self::default()
+        }
+    }
+
+    fn result(&self, line: Line) -> Vec<StreamEvent> {
+        let mut events = Vec::new();
+        if line.subtype == "error_max_turns" {
+            events.push(StreamEvent::OutOfTurns);
+        } else if line.is_error {
+            let cause = line.result.or(line.errors.into_iter().next());
+            events.push(StreamEvent::Failed(cause.unwrap_or(line.subtype)));
+        } else if line.num_turns == Some(0) {
+            // In 2.1.358 a forked skill runs apart from the conversation, and reports only here.
+            // The usage is that of the whole session, so it cannot be used after a resume.
+            if !self.is_resumed {
+                for tokens in line.model_usage.into_values() {
+                    events.push(StreamEvent::Usage(tokens.usage()));
+                }
+            }
+            events.extend(line.result.map(StreamEvent::Message));
+        }
+        events.push(StreamEvent::Done);
+        events
     }
 }
 
-impl StreamReader for Events {
-    /// Only `/SPACE:NAME` is a command. `/login returns 500` is a task, and a space in front keeps it one.
-    fn open(&mut self, task: String) -> Vec<StreamEvent> {
-        let is_plain = task.starts_with('/')
-            && task
-                .split_whitespace()
-                .next()
-                .is_some_and(|word| !word.contains(':'));
-        vec![
-            StreamEvent::Send(if is_plain { format!(" {task}") } else { task }),
-            StreamEvent::CloseInput,
-        ]
+impl StreamReader for Reader {
+    /// Only `/SPACE:NAME` is a command. `/login returns 500` is a task, and a space in front keeps
+    /// it one.
+    fn open(&mut self, mut task: String) -> Vec<StreamEvent> {
+        let first_word = task.split_whitespace().next().unwrap_or_default();
+        if task.starts_with('/') && !first_word.contains(':') {
+            task.insert(0, ' ');
+        }
+        vec![StreamEvent::Send(task), StreamEvent::CloseInput]
     }
 
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
-        let Ok(line) = serde_json::from_slice::<Line>(line) else {
-            return Vec::new();
+        let line: Line = match self.parser.parse(line, &NEEDED) {
+            Ok(line) => line,
+            Err(events) => return events,
         };
-        let is_own = line.parent_tool_use_id.is_none();
+        let is_main_agent = line.parent_tool_use_id.is_none();
         match (line.r#type.as_str(), line.subtype.as_str()) {
-            ("system", "init") => line
-                .session_id
-                .map(StreamEvent::Session)
-                .into_iter()
-                .collect(),
-            ("system", "api_retry") => {
-                vec![StreamEvent::Warning(format!(
-                    "retrying after {}",
-                    line.error
-                ))]
+            ("system", "init") => Vec::from_iter(line.session_id.map(StreamEvent::Session)),
+            ("system", "api_retry") => vec![StreamEvent::Warning(format!(
+                "retrying after {}",
+                line.error
+            ))],
+            ("stream_event", _) => api_event(line.event, is_main_agent),
+            // In 2.1.358 an API error arrives as a message of the model `<synthetic>`.
+            (role @ ("assistant" | "user"), _)
+                if is_main_agent && line.message.model != "<synthetic>" =>
+            {
+                let blocks = line.message.content.into_iter();
+                blocks
+                    .filter_map(|block| block.event(role == "assistant"))
+                    .collect()
             }
-            ("stream_event", _) => api_event(line.event, is_own),
-            // An API error arrives dressed as a message of this model.
-            ("assistant" | "user", _) if is_own && line.message.model != "<synthetic>" => line
-                .message
-                .content
-                .into_iter()
-                .filter_map(|block| block.signal(line.r#type == "assistant"))
-                .collect(),
-            ("result", "error_max_turns") => vec![StreamEvent::OutOfTurns, StreamEvent::Done],
-            ("result", subtype) if line.is_error => {
-                let cause = line
-                    .result
-                    .or(line.errors.into_iter().next())
-                    .unwrap_or_else(|| subtype.to_owned());
-                vec![StreamEvent::Failed(cause), StreamEvent::Done]
-            }
-            ("result", _) if line.num_turns == Some(0) => self.result_without_turns(line),
-            ("result", _) => vec![StreamEvent::Done],
+            ("result", _) => self.result(line),
             _ => Vec::new(),
         }
     }
 }
 
-fn api_event(event: ApiEvent, is_own: bool) -> Vec<StreamEvent> {
+/// A subagent's tokens count towards the budget, but its text and turns are not the job's.
+fn api_event(event: ApiEvent, is_main_agent: bool) -> Vec<StreamEvent> {
     match event.r#type.as_str() {
         "message_start" => vec![StreamEvent::Usage(Usage {
             output_tokens: 0,
             ..event.message.usage.usage()
         })],
         "message_delta" => {
-            let usage = StreamEvent::Usage(Usage {
-                output_tokens: event.usage.output_tokens.unwrap_or(0),
+            let output_tokens = event.usage.output_tokens.unwrap_or(0);
+            let mut events = vec![StreamEvent::Usage(Usage {
+                output_tokens,
                 ..Usage::default()
-            });
-            let turn = StreamEvent::Turn {
-                continues: event.delta.stop_reason.as_deref() == Some("tool_use"),
-            };
-            [usage].into_iter().chain(is_own.then_some(turn)).collect()
+            })];
+            if is_main_agent {
+                let continues = event.delta.stop_reason.as_deref() == Some("tool_use");
+                events.push(StreamEvent::Turn { continues });
+            }
+            events
         }
-        _ => event
-            .delta
-            .text
-            .filter(|_| is_own)
-            .map(StreamEvent::Text)
-            .into_iter()
-            .collect(),
+        _ if is_main_agent => Vec::from_iter(event.delta.text.map(StreamEvent::Text)),
+        _ => Vec::new(),
     }
 }
 
 impl Block {
-    fn signal(self, is_assistant: bool) -> Option<StreamEvent> {
+    fn event(self, is_assistant: bool) -> Option<StreamEvent> {
         match self.r#type.as_str() {
             "text" if is_assistant => Some(StreamEvent::Message(self.text)),
             "tool_use" => Some(StreamEvent::ToolStart {
@@ -212,10 +214,27 @@ impl Block {
 
 #[cfg(test)]
 mod tests {
+    use crate::harness::stream::{StreamEvent, StreamReader};
+
+    #[test]
+    fn a_line_in_a_new_shape_is_reported_by_its_place_and_not_quoted() {
+        let mut reader = super::Reader::default();
+        assert_eq!(reader.read(b"some banner"), []);
+        let events = reader.read(br#"{"type":"result","num_turns":"SECRET"}"#);
+        let [StreamEvent::Warning(warning)] = &events[..] else {
+            panic!("{events:?}");
+        };
+        assert!(
+            warning.contains("`result` event was not understood (line 2,"),
+            "{warning}"
+        );
+        assert!(!warning.contains("SECRET"));
+    }
+
     #[test]
     fn reads_a_recorded_run() {
         crate::harness::stream::assert_reads_recording(
-            super::Events::default(),
+            super::Reader::default(),
             "claude",
             "It printed hello.",
             220,

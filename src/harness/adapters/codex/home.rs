@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::render::{INSTRUCTIONS, SETTINGS};
+use super::render::{INSTRUCTIONS, SPACE_CONFIG};
 use super::{hooks, mcp, merge, set, to_toml, user_dir};
 use crate::base::error::{Error, Result};
 use crate::base::syntax::{self, JsonObject};
@@ -13,7 +13,7 @@ use crate::harness::generated_home::{self, GeneratedHome};
 use crate::harness::launch::{Access, Launch, Plan, Setting};
 use crate::model::options::{ApprovalPolicy, SandboxMode, Scope};
 use crate::space::components::SKILL_FILE;
-use crate::space::servers;
+use crate::space::placeholders;
 
 pub(super) const CONFIG: &str = "config.toml";
 /// What an isolated run keeps of the user's configuration: the login, the provider, and notices they have seen.
@@ -81,7 +81,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     }
     merge(
         &mut config,
-        syntax::read_record(&bundle.dir.join(SETTINGS))?.unwrap_or_default(),
+        syntax::read_record(&bundle.dir.join(SPACE_CONFIG))?.unwrap_or_default(),
     );
     choose(launch, &mut config)?;
     if let Some(Setting::Template(path)) = plan.env.get("PATH") {
@@ -89,7 +89,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
         set(
             &mut config,
             &["shell_environment_policy", "set", "PATH"],
-            servers::expand(path, |name| launch.ctx.var(name)),
+            placeholders::expand(path, |name| launch.ctx.var(name)),
         )?;
     }
     hooks::install(launch, &home, &user, &mut config)?;

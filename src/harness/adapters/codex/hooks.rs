@@ -8,8 +8,8 @@ use super::set;
 use crate::base::digest::sha256;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::HookDialect;
 use crate::harness::generated_home::GeneratedHome;
+use crate::harness::hook::HookDialect;
 use crate::harness::hook::{self, Dispatch, Payload, Verdict};
 use crate::harness::launch::Launch;
 use crate::model::options::Scope;
@@ -121,21 +121,20 @@ fn trust(file: &Path, table: &HookTable, config: &mut JsonObject) -> Result<()> 
 pub(super) struct Dialect;
 
 impl HookDialect for Dialect {
-    fn payloads(&self, _dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>> {
+    fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>> {
         let mut payload: Payload = serde_json::from_value(native.into())?;
         match payload.tool_name.as_deref() {
             Some("apply_patch") => return Ok(payload.patch_calls()),
             Some("Bash") => {
-                if let Some(output) = payload
-                    .rest
-                    .get_mut("tool_response")
-                    .filter(|output| output.is_string())
+                if let Some(output) = payload.rest.get_mut("tool_response")
+                    && output.is_string()
                 {
                     *output = json!({ "stdout": output, "stderr": "" });
                 }
             }
             Some("spawn_agent") => payload.tool_name = Some("Agent".to_owned()),
-            _ => {}
+            // Codex 0.177.3 writes the server `a-b` as `a_b`.
+            _ => payload.restore_hyphens(&dispatch.servers),
         }
         Ok(vec![payload])
     }
@@ -145,6 +144,26 @@ impl HookDialect for Dialect {
             fields["hookEventName"] = json!(event);
             json!({ "hookSpecificOutput": fields })
         };
+        if let Some(reason) = verdict.block {
+            return match event {
+                Event::PreToolUse => specific(json!({
+                    "permissionDecision": "deny",
+                    "permissionDecisionReason": reason,
+                })),
+                Event::PermissionRequest => {
+                    specific(json!({ "decision": { "behavior": "deny", "message": reason } }))
+                }
+                _ => json!({ "decision": "block", "reason": reason }),
+            };
+        }
+        if *event == Event::PreToolUse
+            && let Some(command) = verdict.command
+        {
+            return specific(json!({
+                "permissionDecision": "allow",
+                "updatedInput": { "command": command },
+            }));
+        }
         let takes_context = matches!(
             event,
             Event::SessionStart
@@ -153,46 +172,8 @@ impl HookDialect for Dialect {
                 | Event::PostToolUse
                 | Event::SubagentStart
         );
-        match (event, verdict) {
-            (
-                Event::PreToolUse,
-                Verdict {
-                    block: Some(reason),
-                    ..
-                },
-            ) => specific(
-                json!({ "permissionDecision": "deny", "permissionDecisionReason": reason }),
-            ),
-            (
-                Event::PermissionRequest,
-                Verdict {
-                    block: Some(reason),
-                    ..
-                },
-            ) => specific(json!({ "decision": { "behavior": "deny", "message": reason } })),
-            (
-                _,
-                Verdict {
-                    block: Some(reason),
-                    ..
-                },
-            ) => json!({ "decision": "block", "reason": reason }),
-            (
-                Event::PreToolUse,
-                Verdict {
-                    command: Some(command),
-                    ..
-                },
-            ) => specific(
-                json!({ "permissionDecision": "allow", "updatedInput": { "command": command } }),
-            ),
-            (
-                _,
-                Verdict {
-                    context: Some(context),
-                    ..
-                },
-            ) if takes_context => specific(json!({ "additionalContext": context })),
+        match verdict.context {
+            Some(context) if takes_context => specific(json!({ "additionalContext": context })),
             _ => json!({}),
         }
     }

@@ -30,39 +30,36 @@ struct Agent {
 }
 
 pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-    let (dir, top) = if scope == Scope::User {
-        (user_dir(ctx)?, ctx.user_home()?)
+    let is_user = scope == Scope::User;
+    let dir = if is_user {
+        user_dir(ctx)?
     } else {
-        (project.join(".codex"), project)
+        project.join(".codex")
     };
-    let instructions = ["AGENTS.override.md", "AGENTS.md"].map(|name| {
-        if scope == Scope::User {
-            dir.join(name)
-        } else {
-            project.join(name)
-        }
-    });
+    let top = if is_user { ctx.user_home()? } else { project };
     let mut setup = Setup {
-        instructions: instructions
-            .into_iter()
-            .find(|file| file.exists())
-            .into_iter()
-            .collect(),
         skills: vec![dir.join("skills"), top.join(".agents/skills")],
         commands: vec![dir.join("prompts")],
         counts_from_one: true,
         dir: dir.clone(),
         ..Setup::default()
     };
+    let instructions_dir = if is_user { &dir } else { project };
+    setup.instructions.extend(files::first_existing(
+        instructions_dir,
+        &["AGENTS.override.md", "AGENTS.md"],
+    ));
     setup.add_hooks(&dir.join("hooks.json"))?;
-    setup.servers =
-        servers::normalized(syntax::read_settings::<Config>(&dir.join(home::CONFIG))?.mcp_servers);
-    setup.servers.values_mut().for_each(spell_out_variables);
-    for file in files::children(&dir.join("agents"))?
-        .iter()
-        .map(fs_err::DirEntry::path)
-        .filter(|file| file.extension().is_some_and(|e| e == "toml"))
-    {
+    let config: Config = syntax::read_settings(&dir.join(home::CONFIG))?;
+    setup.servers = servers::normalized(config.mcp_servers);
+    for server in setup.servers.values_mut() {
+        spell_out_variables(server);
+    }
+    for entry in files::children(&dir.join("agents"))? {
+        let file = entry.path();
+        if !files::has_extension(&file, "toml") {
+            continue;
+        }
         let agent: Agent = syntax::read_settings(&file)?;
         let name = agent
             .name
@@ -74,10 +71,8 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         setup.converted_agents.insert(name, text);
     }
     for entry in files::children(&dir.join("rules"))? {
-        add_rules(
-            &mut setup,
-            &files::read_text(&entry.path(), limits::CONFIG_BYTES)?.unwrap_or_default(),
-        );
+        let text = files::read_text(&entry.path(), limits::CONFIG_BYTES)?;
+        add_rules(&mut setup, &text.unwrap_or_default());
     }
     Ok(setup)
 }
@@ -92,52 +87,29 @@ fn spell_out_variables(server: &mut Server) {
         );
     }
     if let Some(Value::Object(headers)) = server.rest.shift_remove("env_http_headers") {
-        server.headers.extend(
-            headers
-                .iter()
-                .filter_map(|(header, name)| Some((header.clone(), placeholder(name.as_str()?)))),
-        );
+        for (header, name) in headers {
+            if let Some(name) = name.as_str() {
+                server.headers.insert(header, placeholder(name));
+            }
+        }
     }
     if let Some(Value::Array(names)) = server.rest.shift_remove("env_vars") {
-        server.env.extend(
-            names
-                .iter()
-                .filter_map(Value::as_str)
-                .map(|name| (name.to_owned(), placeholder(name))),
-        );
+        for name in names.iter().filter_map(Value::as_str) {
+            server.env.insert(name.to_owned(), placeholder(name));
+        }
     }
 }
 
 /// Reads calls such as `prefix_rule(pattern=["git", "push"], decision="forbidden")`.
 fn add_rules(setup: &mut Setup, text: &str) {
-    let code = text
+    let code: Vec<&str> = text
         .lines()
         .filter(|line| !line.trim_start().starts_with('#'))
-        .collect::<Vec<_>>()
-        .join(" ");
-    for call in code.split("prefix_rule(").skip(1) {
-        let after = |key: &str| {
-            Some(
-                call.split_once(key)?
-                    .1
-                    .trim_start()
-                    .strip_prefix('=')?
-                    .trim_start(),
-            )
-        };
-        let words = after("pattern").and_then(|rest| {
-            serde_json::Deserializer::from_str(rest)
-                .into_iter::<Vec<String>>()
-                .next()?
-                .ok()
-        });
-        let decision = after("decision")
-            .and_then(|rest| rest.split(['"', '\'']).nth(1))
-            .unwrap_or("allow");
-        match (
-            words.map(|words| Rule::new(&Tool::Bash, &format!("{} *", words.join(" ")))),
-            decision,
-        ) {
+        .collect();
+    for call in code.join(" ").split("prefix_rule(").skip(1) {
+        let decision =
+            keyword_argument(call, "decision").and_then(|rest| rest.split(['"', '\'']).nth(1));
+        match (rule_of(call), decision.unwrap_or("allow")) {
             (Some(rule), "forbidden") => setup.permissions.deny.push(rule),
             (Some(rule), "allow") => setup.permissions.allow.push(rule),
             _ => setup.skipped.push(format!(
@@ -146,4 +118,17 @@ fn add_rules(setup: &mut Setup, text: &str) {
             )),
         }
     }
+}
+
+/// The rule for a call's `pattern`, if that is a plain list of words.
+fn rule_of(call: &str) -> Option<Rule> {
+    let mut json = serde_json::Deserializer::from_str(keyword_argument(call, "pattern")?);
+    let words = Vec::<String>::deserialize(&mut json).ok()?;
+    Some(Rule::new(&Tool::Bash, &format!("{} *", words.join(" "))))
+}
+
+/// The text that follows `name =` in a call.
+fn keyword_argument<'a>(call: &'a str, name: &str) -> Option<&'a str> {
+    let (_, rest) = call.split_once(name)?;
+    Some(rest.trim_start().strip_prefix('=')?.trim_start())
 }

@@ -3,13 +3,16 @@
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
+use super::render::BundleState;
 use super::set;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
 use crate::harness::launch::{Launch, Plan, Setting};
-use crate::space::servers::{self, Server, ServerFile};
+use crate::model::rule::Tool;
+use crate::space::placeholders;
+use crate::space::servers::{Server, ServerFile};
 
 /// Codex gives a server almost none of the environment. These let an `asp mcp` find its way.
 const PASSED_ON: [&str; 7] = [
@@ -24,12 +27,13 @@ const PASSED_ON: [&str; 7] = [
 
 pub(super) fn render(draft: &mut Draft) -> Result<()> {
     let servers = draft.servers_without_sse();
-    draft.json(SERVERS, &ServerFile { servers })
+    draft.add_json(SERVERS, &ServerFile { servers })
 }
 
 pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Plan) -> Result<()> {
     let file: ServerFile =
         syntax::read_record(&launch.bundle.dir.join(SERVERS))?.unwrap_or_default();
+    let state: BundleState = launch.bundle.index.adapter_state()?;
     for (name, server) in &file.servers {
         let mut entry = server.rest.clone();
         entry.retain(|_, value| !value.is_null());
@@ -46,12 +50,9 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
             Some(url) if server.command.is_none() => remote(launch, server, url, &mut entry, plan)?,
             _ => local(launch, name, server, &mut entry)?,
         }
-        let is_allowed = launch
-            .bundle
-            .index
-            .allow
-            .iter()
-            .any(|rule| rule.trim_end_matches("__*").strip_prefix("mcp__") == Some(name));
+        let is_allowed = state.allow.iter().any(|rule| {
+            matches!(rule.tool(), Tool::Mcp(server) if server.trim_end_matches("__*") == name)
+        });
         if is_allowed || super::home::approval(launch) == "never" {
             entry
                 .entry("default_tools_approval_mode")
@@ -65,7 +66,7 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
 fn local(launch: &Launch, name: &str, server: &Server, entry: &mut JsonObject) -> Result<()> {
     let mut passed: IndexSet<&str> = server
         .texts()
-        .flat_map(|text| servers::variables(text))
+        .flat_map(|text| placeholders::variables(text))
         .collect();
     if passed.is_empty() {
         set(
@@ -104,16 +105,18 @@ fn remote(
     set(
         entry,
         &["url"],
-        servers::expand_with_defaults(url, |name| lookup(name).or(launch.ctx.var(name))),
+        placeholders::expand_with_defaults(url, |name| lookup(name).or(launch.ctx.var(name))),
     )?;
     for (header, value) in &server.headers {
-        if servers::variables(value).next().is_none() {
+        if placeholders::variables(value).next().is_none() {
             set(entry, &["http_headers", header], value)?;
         } else {
             let variable = format!("ASP_MCP_HEADER_{}", plan.env.len());
             set(entry, &["env_http_headers", header], &variable)?;
-            plan.env
-                .insert(variable, Setting::Template(servers::expand(value, lookup)));
+            plan.env.insert(
+                variable,
+                Setting::Template(placeholders::expand(value, lookup)),
+            );
         }
     }
     Ok(())

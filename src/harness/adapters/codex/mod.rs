@@ -13,12 +13,13 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::draft::Draft;
+use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
-use crate::harness::{Harness, HookDialect, generated_home};
+use crate::harness::{Harness, generated_home};
 use crate::model::options::Scope;
 
 static PROFILE: Profile = Profile {

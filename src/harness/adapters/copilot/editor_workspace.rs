@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{INSTRUCTIONS, SERVERS, hooks};
+use super::hooks;
+use super::render::{INSTRUCTIONS, SERVERS};
 use crate::base::error::Result;
 use crate::harness::HarnessId;
 use crate::harness::bundle;
@@ -32,63 +33,15 @@ pub(crate) fn files(
         root: dir.join(BUNDLE),
         parts: None,
     };
-    let (mut draft, mut tree) = (
-        Draft::render(harness(), composition, &place)?,
-        Tree::default(),
-    );
-    let (mut skills, mut agents) = (HashSet::new(), HashSet::new());
-    for (member, folder) in draft.members().into_iter().rev() {
-        // VS Code wants each skill's name to be its folder's, and has commands only as skills.
-        let commands = member
-            .contents
-            .commands
-            .iter()
-            .map(|command| (command, true));
-        for (component, is_command) in member
-            .contents
-            .skills
-            .iter()
-            .map(|skill| (skill, false))
-            .chain(commands)
-        {
-            let name = draft.distinct(
-                &mut skills,
-                member,
-                "skill or command",
-                Id::derive(&component.name).as_str(),
-            );
-            let mut document = draft.document(member, &folder, component)?;
-            let description = document.description();
-            document.set("name", &*name).set("description", description);
-            let mut skill = Tree::default();
-            if is_command {
-                document.set("disable-model-invocation", true);
-            } else {
-                skill = Tree::overlay(&member.space.dir.join(component.folder()))?;
-            }
-            skill.put(SKILL_FILE, Node::file(document.render()))?;
-            tree.put(format!(".github/skills/{name}"), Node::Folder(skill))?;
-        }
-        for agent in &member.contents.agents {
-            let name = draft.distinct(
-                &mut agents,
-                member,
-                "agent",
-                Id::derive(&agent.name).as_str(),
-            );
-            tree.put(
-                format!(".github/agents/{name}.agent.md"),
-                Node::file(draft.document(member, &folder, agent)?.render()),
-            )?;
-        }
-    }
+    let mut draft = Draft::render(harness(), composition, &place)?;
+    let mut tree = Tree::default();
+    add_skills(&mut draft, &mut tree)?;
+    add_agents(&mut draft, &mut tree)?;
     if let Some(instructions) = draft.tree.take(INSTRUCTIONS)? {
         tree.put(".github/copilot-instructions.md", instructions)?;
     }
-    if let Some(servers) = draft
-        .tree
-        .take(SERVERS)?
-        .filter(|_| draft.index.has_servers)
+    if let Some(servers) = draft.tree.take(SERVERS)?
+        && draft.index.has_servers
     {
         tree.put(".mcp.json", servers)?;
     }
@@ -106,4 +59,43 @@ pub(crate) fn files(
     let (files, warnings) = bundle::seal(draft)?;
     tree.put(BUNDLE, Node::Folder(files))?;
     Ok((tree, warnings))
+}
+
+/// VS Code wants each skill's name to be its folder's, and has commands only as skills.
+fn add_skills(draft: &mut Draft, tree: &mut Tree) -> Result<()> {
+    let mut taken = HashSet::new();
+    for (member, folder) in draft.members().into_iter().rev() {
+        let contents = &member.contents;
+        for (components, are_commands) in [(&contents.skills, false), (&contents.commands, true)] {
+            for component in components {
+                let name = Id::derive(&component.name);
+                let name = draft.claim_name(&mut taken, member, "skill or command", name.as_str());
+                let mut document = draft.document(member, &folder, component)?;
+                let description = document.description();
+                document.set("name", &*name).set("description", description);
+                let mut skill = if are_commands {
+                    document.set("disable-model-invocation", true);
+                    Tree::default()
+                } else {
+                    Tree::overlay(&member.space.dir.join(component.folder()))?
+                };
+                skill.put(SKILL_FILE, Node::file(document.render()))?;
+                tree.put(format!(".github/skills/{name}"), Node::Folder(skill))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add_agents(draft: &mut Draft, tree: &mut Tree) -> Result<()> {
+    let mut taken = HashSet::new();
+    for (member, folder) in draft.members().into_iter().rev() {
+        for agent in &member.contents.agents {
+            let name = Id::derive(&agent.name);
+            let name = draft.claim_name(&mut taken, member, "agent", name.as_str());
+            let text = draft.document(member, &folder, agent)?.render();
+            tree.put(format!(".github/agents/{name}.agent.md"), Node::file(text))?;
+        }
+    }
+    Ok(())
 }

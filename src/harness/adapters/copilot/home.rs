@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{INSTRUCTIONS, SERVERS, hooks, user_dir};
+use super::render::{BundleState, INSTRUCTIONS, SERVERS};
+use super::{hooks, user_dir};
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
@@ -12,7 +13,8 @@ use crate::harness::generated_home::{self, GeneratedHome};
 use crate::harness::launch::{Access, Launch, Plan};
 use crate::model::options::Scope;
 use crate::space::document::Document;
-use crate::space::servers::{self, ServerFile};
+use crate::space::placeholders;
+use crate::space::servers::ServerFile;
 
 /// Carries the instructions: `--no-custom-instructions` shuts out every other way.
 const MAIN_AGENT: &str = "asp-main";
@@ -152,8 +154,9 @@ fn servers(launch: &Launch, home: &GeneratedHome) -> Result<PathBuf> {
             .or(launch.bundle.index.env.get(name).map(String::as_str))
     });
     file.servers.retain(|name, server| {
-        let url = servers::expand_with_defaults(server.url.as_deref().unwrap_or_default(), lookup);
-        let Some(unset) = servers::variables(&url).next() else {
+        let url =
+            placeholders::expand_with_defaults(server.url.as_deref().unwrap_or_default(), lookup);
+        let Some(unset) = placeholders::variables(&url).next() else {
             return true;
         };
         launch.ctx.warn(format!(
@@ -222,7 +225,8 @@ fn installed_plugins(user: &Path) -> Result<Vec<PathBuf>> {
 
 fn shut_out_project(launch: &Launch, settings: &mut JsonObject) -> Result<()> {
     // Disabling goes by name, and would hit the target's own component of that name too.
-    let is_ambient = |name: &String| !launch.bundle.index.own_names.contains(name);
+    let state: BundleState = launch.bundle.index.adapter_state()?;
+    let is_ambient = |name: &String| !state.own_names.contains(name);
     let mut agents = Vec::new();
     for folder in launch.project_folders() {
         extend(

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::HookDialect;
 use crate::harness::bundle::Index;
+use crate::harness::hook::HookDialect;
 use crate::harness::hook::{self, Dispatch, Payload, Verdict};
 use crate::space::hooks::Event;
 
@@ -38,109 +38,95 @@ const TOOLS: [(&str, &str); 11] = [
     ("web_search", "WebSearch"),
 ];
 
+const ARGUMENTS: [(&str, &str); 3] = [
+    ("file_text", "content"),
+    ("old_str", "old_string"),
+    ("new_str", "new_string"),
+];
+
 /// A hooks file that hands the bundle's events to `asp hook`.
 pub(super) fn file(asp: &Path, bundle: &Path, index: &Index) -> Result<String> {
-    let handler = |(event, seconds): &(Event, u64)| {
-        let (_, native) = EVENTS.into_iter().find(|(known, _)| known == event)?;
-        Some((
-            native.to_owned(),
-            json!([{ "type": "command", "bash": hook::command_line(asp, index.harness, bundle, event), "timeoutSec": seconds }]),
-        ))
-    };
-    syntax::pretty(
-        &json!({ "version": 1, "hooks": index.hooks.iter().filter_map(handler).collect::<JsonObject>() }),
-    )
+    let mut hooks = JsonObject::new();
+    for (event, seconds) in &index.hooks {
+        if let Some((_, native)) = EVENTS.iter().find(|(known, _)| known == event) {
+            let command = hook::command_line(asp, index.harness, bundle, event);
+            let handler = json!({ "type": "command", "bash": command, "timeoutSec": seconds });
+            hooks.insert((*native).to_owned(), json!([handler]));
+        }
+    }
+    syntax::pretty(&json!({ "version": 1, "hooks": hooks }))
 }
 
 pub(super) struct Dialect;
 
 impl HookDialect for Dialect {
     fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>> {
-        let renamed = native
+        let fields: JsonObject = native
             .into_iter()
-            .map(|(key, value)| match (key.as_str(), value) {
-                ("sessionId", value) => ("session_id".to_owned(), value),
-                ("transcriptPath", value) => ("transcript_path".to_owned(), value),
-                ("toolName", value) => ("tool_name".to_owned(), value),
-                ("toolArgs", Value::String(text)) => (
-                    "tool_input".to_owned(),
-                    serde_json::from_str(&text).unwrap_or(Value::String(text)),
-                ),
-                ("toolArgs", value) => ("tool_input".to_owned(), value),
-                ("toolResult", value) => (
-                    "tool_response".to_owned(),
-                    json!({ "stdout": value["textResultForLlm"], "stderr": "" }),
-                ),
-                ("agentName", value) => ("agent_type".to_owned(), value),
-                ("source", value) if value == "new" => (key, "startup".into()),
-                (_, value) => (key, value),
-            });
-        let mut payload: Payload = serde_json::from_value(renamed.collect::<JsonObject>().into())?;
+            .map(|(key, value)| translate_field(key, value))
+            .collect();
+        let mut payload: Payload = serde_json::from_value(fields.into())?;
         if let Some(name) = &mut payload.tool_name {
             if name == "apply_patch" {
                 return Ok(payload.patch_calls());
             }
-            let of_server = dispatch.servers.iter().find_map(|server| {
-                Some(format!(
-                    "mcp__{server}__{}",
-                    name.strip_prefix(server)?.strip_prefix('-')?
-                ))
-            });
-            *name = of_server.unwrap_or(name.clone());
+            // Copilot 1.0.102 names an MCP tool `SERVER-TOOL`.
+            for server in &dispatch.servers {
+                if let Some(tool) = name.strip_prefix(&format!("{server}-")) {
+                    *name = format!("mcp__{server}__{tool}");
+                    break;
+                }
+            }
         }
-        payload.translate(
-            &TOOLS,
-            &[
-                ("file_text", "content"),
-                ("old_str", "old_string"),
-                ("new_str", "new_string"),
-            ],
-        );
+        payload.translate(&TOOLS, &ARGUMENTS);
         Ok(vec![payload])
     }
 
     fn reply(&self, event: &Event, verdict: Verdict) -> Value {
-        match (event, verdict) {
-            (
-                Event::PreToolUse,
-                Verdict {
-                    block: Some(reason),
-                    ..
-                },
-            ) => {
-                json!({ "permissionDecision": "deny", "permissionDecisionReason": reason })
-            }
-            (
-                Event::Stop | Event::SubagentStop,
-                Verdict {
-                    block: Some(reason),
-                    ..
-                },
-            ) => {
-                json!({ "decision": "block", "reason": reason })
-            }
-            (
-                Event::PreToolUse,
-                Verdict {
-                    command: Some(command),
-                    ..
-                },
-            ) => {
-                json!({ "modifiedArgs": { "command": command, "description": "Changed by a hook" } })
-            }
-            (
-                _,
-                Verdict {
-                    block: Some(text), ..
+        if let Some(reason) = verdict.block {
+            return match event {
+                Event::PreToolUse => {
+                    json!({ "permissionDecision": "deny", "permissionDecisionReason": reason })
                 }
-                | Verdict {
-                    context: Some(text),
-                    ..
-                },
-            ) => {
-                json!({ "additionalContext": text })
-            }
-            _ => json!({}),
+                Event::Stop | Event::SubagentStop => {
+                    json!({ "decision": "block", "reason": reason })
+                }
+                // Nothing else can be blocked, so the model is at least told.
+                _ => json!({ "additionalContext": reason }),
+            };
+        }
+        if *event == Event::PreToolUse
+            && let Some(command) = verdict.command
+        {
+            let arguments = json!({ "command": command, "description": "Changed by a hook" });
+            return json!({ "modifiedArgs": arguments });
+        }
+        match verdict.context {
+            Some(context) => json!({ "additionalContext": context }),
+            None => json!({}),
         }
     }
+}
+
+/// One field of Copilot's payload, as a space's hook expects it.
+fn translate_field(key: String, value: Value) -> (String, Value) {
+    let (name, value) = match (key.as_str(), value) {
+        ("sessionId", value) => ("session_id", value),
+        ("transcriptPath", value) => ("transcript_path", value),
+        ("toolName", value) => ("tool_name", value),
+        ("agentName", value) => ("agent_type", value),
+        // The arguments may come as JSON inside a string. A patch is a string that is not JSON.
+        ("toolArgs", Value::String(text)) => (
+            "tool_input",
+            serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        ),
+        ("toolArgs", value) => ("tool_input", value),
+        ("toolResult", value) => (
+            "tool_response",
+            json!({ "stdout": value["textResultForLlm"], "stderr": "" }),
+        ),
+        ("source", value) if value == "new" => ("source", "startup".into()),
+        (_, value) => return (key, value),
+    };
+    (name.to_owned(), value)
 }

@@ -3,6 +3,8 @@
 pub(crate) mod editor_workspace;
 mod home;
 mod hooks;
+mod import;
+mod render;
 mod stream;
 
 use std::path::{Path, PathBuf};
@@ -10,18 +12,14 @@ use std::path::{Path, PathBuf};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::draft::Draft;
+use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
-use crate::harness::{Harness, HookDialect, commands, generated_home};
+use crate::harness::{Harness, generated_home};
 use crate::model::options::Scope;
-use crate::model::rule::{Rule, Tool};
-use crate::space::servers::ServerFile;
-
-const INSTRUCTIONS: &str = "instructions.md";
-const SERVERS: &str = "mcp.json";
 
 static PROFILE: Profile = Profile {
     name: "GitHub Copilot CLI",
@@ -72,54 +70,12 @@ impl Harness for Copilot {
     }
 
     fn render(&self, draft: &mut Draft) -> Result<()> {
-        draft.portable_plugins(|_| true)?;
-        draft.instructions(INSTRUCTIONS, "AGENT.md")?;
-        draft.dispatch(&hooks::EVENTS.map(|(event, _)| event))?;
-        draft.cannot_take("extensions", |member| &member.contents.extensions);
-        commands::record(draft, |_| true)?;
-        let mut servers = draft.servers(|_| true);
-        for server in servers.values_mut() {
-            server
-                .rest
-                .entry("tools")
-                .or_insert(serde_json::json!(["*"]));
-        }
-        draft.index.own_names = servers.keys().cloned().collect();
-        draft.json(SERVERS, &ServerFile { servers })?;
-        for (member, folder) in draft.members() {
-            let contents = &member.contents;
-            if draft.place.parts.is_some() {
-                draft.index.readable.extend(readable(&member.space.dir)?);
-                draft.index.readable.extend(
-                    contents
-                        .skills
-                        .first()
-                        .map(|_| draft.plugin_root(&folder).join("skills")),
-                );
-            }
-            draft.index.own_names.extend(
-                contents
-                    .skills
-                    .iter()
-                    .chain(&contents.commands)
-                    .map(|component| component.name.clone()),
-            );
-            for rule in &contents.permissions.allow {
-                match allow_rule(&draft.unscoped(rule.as_str())) {
-                    Some(native) => draft.index.allow.push(native),
-                    None if matches!(rule.tool(), Tool::Read | Tool::Grep | Tool::Glob) => {}
-                    None => draft.warn(
-                        member,
-                        format!("copilot has no rule as narrow as `{rule}`, and will ask instead"),
-                    ),
-                }
-            }
-        }
-        Ok(())
+        render::bundle(draft)
     }
 
     fn plan(&self, launch: &Launch) -> Result<Plan> {
         let (bundle, options) = (launch.bundle, launch.options);
+        let state: render::BundleState = bundle.index.adapter_state()?;
         let mut plan = home::prepare(launch)?;
         for folder in &bundle.index.plugins {
             plan.path("--plugin-dir", &bundle.plugin(folder));
@@ -127,8 +83,7 @@ impl Harness for Copilot {
 
         plan.args(["--no-auto-update"]);
         plan.args(
-            bundle
-                .index
+            state
                 .readable
                 .iter()
                 .chain(&options.readable)
@@ -148,8 +103,7 @@ impl Harness for Copilot {
             Access::Yolo => vec!["--yolo"],
         });
         plan.args(
-            bundle
-                .index
+            state
                 .allow
                 .iter()
                 .filter(|_| options.access != Access::ReadOnly)
@@ -188,7 +142,7 @@ impl Harness for Copilot {
     }
 
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn StreamReader>> {
-        Ok(Box::new(stream::Events::new(launch)?))
+        Ok(Box::new(stream::Reader::new(launch)?))
     }
 
     /// Even with `--silent` it prints what the model says before each tool call.
@@ -201,7 +155,7 @@ impl Harness for Copilot {
             return None;
         }
         plan.args(["--output-format", "json"]);
-        Some(Box::new(stream::Events::default()))
+        Some(Box::new(stream::Reader::default()))
     }
 
     fn meters(&self, _ctx: &Context) -> Meters {
@@ -249,104 +203,10 @@ impl Harness for Copilot {
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-        let (dir, top) = if scope == Scope::User {
-            (user_dir(ctx)?, ctx.user_home()?)
-        } else {
-            (project.join(".github"), project)
-        };
-        let mut setup = Setup {
-            instructions: vec![
-                dir.join("copilot-instructions.md"),
-                dir.join("instructions"),
-            ],
-            skills: vec![dir.join("skills"), top.join(".agents/skills")],
-            commands: vec![dir.join("prompts")],
-            agents: vec![dir.join("agents")],
-            dir: dir.clone(),
-            ..Setup::default()
-        };
-        if scope == Scope::User {
-            setup.add_servers(&dir.join("mcp-config.json"))?;
-        } else {
-            setup.instructions.push(project.join("AGENTS.md"));
-            setup.add_servers(&dir.join("mcp.json"))?;
-            setup.add_servers(&project.join(".mcp.json"))?;
-        }
-        for entry in crate::base::files::children(&dir.join("hooks"))?
-            .iter()
-            .filter(|entry| entry.path().extension().is_some_and(|e| e == "json"))
-        {
-            setup.add_hooks(&entry.path())?;
-        }
-        Ok(setup)
+        import::find(ctx, scope, project)
     }
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
     generated_home::user_dir(ctx, "COPILOT_HOME", ".copilot")
-}
-
-/// Copilot judges a file by where its links lead, and loads the `.github` of a folder that it may read.
-fn readable(snapshot: &Path) -> Result<Vec<PathBuf>> {
-    if !snapshot.join(".github").exists() {
-        return Ok(vec![snapshot.to_owned()]);
-    }
-    let below = crate::base::files::children(snapshot)?
-        .into_iter()
-        .filter(|entry| entry.file_name() != ".github")
-        .map(|entry| entry.path());
-    Ok(below
-        .filter(|dir| {
-            dir.is_dir()
-                && !dir.is_symlink()
-                && !dir.join(".github").exists()
-                && dir.to_str().is_some()
-        })
-        .collect())
-}
-
-/// Copilot's rule for one of Claude Code's, if there is one that allows no more.
-fn allow_rule(text: &str) -> Option<String> {
-    let rule = Rule::from(text);
-    match (&*rule.tool().to_string(), rule.pattern()) {
-        ("Bash", None | Some("*")) => Some("shell".to_owned()),
-        ("Bash", Some(pattern)) => {
-            let stem = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"))?;
-            stem.chars()
-                .all(|c| c.is_ascii_alphanumeric() || " -_./".contains(c))
-                .then(|| format!("shell({stem}:*)"))
-        }
-        ("Edit" | "Write", None | Some("./**" | "**")) => Some("write".to_owned()),
-        ("WebFetch", Some(pattern)) => Some(format!("url({})", pattern.strip_prefix("domain:")?)),
-        (tool, None) => match tool.strip_prefix("mcp__")?.trim_end_matches("__*") {
-            "shell" | "write" | "url" => None,
-            name => Some(name.split_once("__").map_or_else(
-                || name.to_owned(),
-                |(server, tool)| format!("{server}({tool})"),
-            )),
-        },
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::allow_rule;
-
-    #[test]
-    fn a_translated_rule_allows_no_more() {
-        assert_eq!(
-            allow_rule("Bash(git status *)").as_deref(),
-            Some("shell(git status:*)")
-        );
-        assert_eq!(allow_rule("mcp__db__query").as_deref(), Some("db(query)"));
-        for narrow in [
-            "Bash(rm tmp.txt)",
-            "Bash(git * main)",
-            "Edit(./src/**)",
-            "mcp__shell",
-        ] {
-            assert_eq!(allow_rule(narrow), None, "{narrow}");
-        }
-    }
 }

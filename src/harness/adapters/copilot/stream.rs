@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::syntax;
 use crate::harness::generated_home;
 use crate::harness::launch::Launch;
-use crate::harness::stream::{StreamEvent, StreamReader, Usage, detail_of, text_of};
+use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, detail_of, text_of};
 use crate::model::id::folder_name;
 
 #[derive(Default, Deserialize)]
@@ -41,7 +41,7 @@ struct Data {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+struct UsageFile {
     model_metrics: IndexMap<String, Metrics>,
 }
 
@@ -62,17 +62,17 @@ fn session<'a>(launch: &'a Launch) -> &'a str {
     launch.session().unwrap_or(&launch.options.new_session)
 }
 
-/// It holds the sum of a whole session, so it is kept for the run that resumes it.
+/// The usage file holds the sum of a whole session, so it is kept for the run that resumes it.
 pub(super) fn usage_file(launch: &Launch) -> Result<PathBuf> {
     Ok(generated_home::history(launch, "usage")?.join(folder_name(session(launch))))
 }
 
 fn reported(file: &Path) -> Result<Usage> {
     let mut sum = Usage::default();
-    for Metrics { usage } in syntax::read_cache::<Report>(file)?
-        .into_iter()
-        .flat_map(|report| report.model_metrics.into_values())
-    {
+    let Some(report) = syntax::read_cache::<UsageFile>(file)? else {
+        return Ok(sum);
+    };
+    for Metrics { usage } in report.model_metrics.into_values() {
         sum += Usage {
             input_tokens: usage.input_tokens,
             output_tokens: usage.output_tokens,
@@ -82,9 +82,17 @@ fn reported(file: &Path) -> Result<Usage> {
     Ok(sum)
 }
 
+const NEEDED: [&str; 4] = [
+    "assistant.message",
+    "tool.execution_complete",
+    "session.error",
+    "result",
+];
+
 #[derive(Default)]
-pub(super) struct Events {
-    /// Copilot names its session only at the end.
+pub(super) struct Reader {
+    parser: LineParser,
+    /// The id that asp chose. Copilot 1.0.102 names its session only at the end.
     session: Option<String>,
     usage_file: PathBuf,
     used_before: Usage,
@@ -92,27 +100,27 @@ pub(super) struct Events {
     calls_tools: Option<bool>,
 }
 
-impl Events {
+impl Reader {
     pub fn new(launch: &Launch) -> Result<Self> {
         let usage_file = usage_file(launch)?;
         Ok(Self {
             session: Some(session(launch).to_owned()),
             used_before: reported(&usage_file)?,
             usage_file,
-            calls_tools: None,
+            ..Self::default()
         })
     }
 }
 
-impl StreamReader for Events {
+impl StreamReader for Reader {
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
-        let Line {
-            r#type: kind,
-            agent_id,
-            data,
-        } = serde_json::from_slice(line).unwrap_or_default();
-        let signal = match kind.as_str() {
-            _ if agent_id.is_some() || data.parent_tool_call_id.is_some() => None,
+        let line: Line = match self.parser.parse(line, &NEEDED) {
+            Ok(line) => line,
+            Err(events) => return events,
+        };
+        let data = line.data;
+        let event = match line.r#type.as_str() {
+            _ if line.agent_id.is_some() || data.parent_tool_call_id.is_some() => None,
             "user.message" => self.session.take().map(StreamEvent::Session),
             "assistant.message_delta" => Some(StreamEvent::Text(data.delta_content)),
             "assistant.message" => {
@@ -148,15 +156,15 @@ impl StreamReader for Events {
             "result" => Some(StreamEvent::Done),
             _ => None,
         };
-        signal.into_iter().collect()
+        event.into_iter().collect()
     }
 
     fn close(&mut self) -> Result<Vec<StreamEvent>> {
         let usage = reported(&self.usage_file)?.since(self.used_before);
-        Ok((usage.total() > 0)
-            .then_some(StreamEvent::Usage(usage))
-            .into_iter()
-            .collect())
+        if usage.total() == 0 {
+            return Ok(Vec::new());
+        }
+        Ok(vec![StreamEvent::Usage(usage)])
     }
 }
 
@@ -164,7 +172,7 @@ impl StreamReader for Events {
 mod tests {
     #[test]
     fn reads_a_recorded_run() {
-        let events = super::Events {
+        let events = super::Reader {
             session: Some("chosen".to_owned()),
             ..Default::default()
         };

@@ -37,14 +37,15 @@ pub(super) struct Resources {
 impl Resources {
     pub fn of(launch: &Launch) -> Result<Self> {
         let (dir, index) = (&launch.bundle.dir, &launch.bundle.index);
+        let state: super::render::BundleState = index.adapter_state()?;
         let mut resources = Self {
             extensions: [Path::new(BRIDGE)]
                 .into_iter()
-                .chain(index.extensions.iter().map(PathBuf::as_path))
+                .chain(state.extensions.iter().map(PathBuf::as_path))
                 .map(|path| dir.join(path))
                 .collect(),
             skills: vec![dir.join("skills")],
-            prompts: index.prompts.iter().map(|path| dir.join(path)).collect(),
+            prompts: state.prompts.iter().map(|path| dir.join(path)).collect(),
             instructions: Vec::new(),
             sessions: generated_home::history(launch, "sessions")?,
         };

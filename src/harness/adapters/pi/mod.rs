@@ -1,7 +1,9 @@
 //! Pi, by its command line or its SDK. An extension of ours bridges hooks and MCP servers.
 
 mod hooks;
+mod import;
 mod launch;
+mod render;
 mod runtime;
 mod stream;
 
@@ -10,19 +12,16 @@ use std::path::{Path, PathBuf};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
+use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::profile::{Note, Profile};
 use crate::harness::program::Program;
 use crate::harness::stream::StreamReader;
-use crate::harness::{Harness, HookDialect, commands, generated_home};
+use crate::harness::{Harness, generated_home};
 use crate::model::options::Scope;
-use crate::space::document::Document;
-use crate::space::servers::ServerFile;
-use crate::store::tree::{Node, Tree};
 use launch::{Resources, command_line, runner};
 use runtime::Package;
 
@@ -95,50 +94,11 @@ impl Harness for Pi {
     }
 
     fn render(&self, draft: &mut Draft) -> Result<()> {
-        draft.portable_plugins(|_| true)?;
-        draft.skills_folder(|_| true)?;
-        draft.instructions(INSTRUCTIONS, INSTRUCTIONS)?;
-        draft.dispatch(&hooks::FIRED)?;
-        draft.cannot_take("subagents", |member| &member.contents.agents);
-        commands::record(draft, |_| true)?;
-        let servers = draft.servers_without_sse();
-        draft.json(SERVERS, &ServerFile { servers })?;
-        for (member, folder) in draft.members() {
-            draft.index.extensions.extend(
-                member
-                    .contents
-                    .extensions
-                    .iter()
-                    .map(|extension| Path::new("plugins").join(&folder).join(&extension.file)),
-            );
-            let mut prompts = Tree::default();
-            for command in &member.contents.commands {
-                let source = draft.document(member, &folder, command)?;
-                // Pi counts arguments from 1.
-                let body = commands::map_placeholders(&source.body, |index| {
-                    Some(format!("${}", index?.saturating_add(1)))
-                });
-                let text = Document::new(body)
-                    .set("description", source.description())
-                    .render();
-                prompts.put(
-                    format!("{}:{}.md", member.name, command.name),
-                    Node::file(text),
-                )?;
-            }
-            if !prompts.is_empty() {
-                draft.index.prompts.push(Path::new("prompts").join(&folder));
-                draft
-                    .tree
-                    .put(format!("prompts/{folder}"), Node::Part(prompts))?;
-            }
-        }
-        draft.file(BRIDGE, include_str!("bridge.js"))?;
+        render::bundle(draft)?;
         if *self == Self::Sdk {
-            draft.file(RUNNER, include_str!("runner.mjs"))
-        } else {
-            Ok(())
+            draft.add_file(RUNNER, include_str!("runner.mjs"))?;
         }
+        Ok(())
     }
 
     fn plan(&self, launch: &Launch) -> Result<Plan> {
@@ -176,7 +136,7 @@ impl Harness for Pi {
     }
 
     fn conversation(&self, _launch: &Launch) -> Result<Box<dyn StreamReader>> {
-        Ok(Box::new(stream::Events))
+        Ok(Box::new(stream::Reader::default()))
     }
 
     fn dialect(&self) -> Option<&dyn HookDialect> {
@@ -191,53 +151,7 @@ impl Harness for Pi {
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
-        let (dir, top) = if scope == Scope::User {
-            (user_dir(ctx)?, ctx.user_home()?)
-        } else {
-            (project.join(".pi"), project)
-        };
-        let context = ["AGENTS.md", "CLAUDE.md"].map(|name| {
-            if scope == Scope::User {
-                dir.join(name)
-            } else {
-                project.join(name)
-            }
-        });
-        let mut setup = Setup {
-            instructions: context
-                .into_iter()
-                .find(|file| file.exists())
-                .into_iter()
-                .chain([dir.join("APPEND_SYSTEM.md")])
-                .collect(),
-            skills: vec![dir.join("skills"), top.join(".agents/skills")],
-            commands: vec![dir.join("prompts")],
-            counts_from_one: true,
-            extensions: vec![dir.join("extensions")],
-            skipped: dir
-                .join("SYSTEM.md")
-                .exists()
-                .then(|| {
-                    "SYSTEM.md: a space adds to the system prompt, and cannot replace it".to_owned()
-                })
-                .into_iter()
-                .collect(),
-            dir: dir.clone(),
-            ..Setup::default()
-        };
-        setup.add_servers(&dir.join("mcp.json"))?;
-        let settings: JsonObject = syntax::read_settings(&dir.join("settings.json"))?;
-        for key in ["packages", "skills", "prompts", "extensions"] {
-            let listed = settings
-                .get(key)
-                .and_then(serde_json::Value::as_array)
-                .into_iter()
-                .flatten();
-            setup.skipped.extend(listed.map(|entry| {
-                format!("{entry} under `{key}` in Pi's settings: add it with `asp add`, or copy it")
-            }));
-        }
-        Ok(setup)
+        import::find(ctx, scope, project)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::base::context::Context;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::os;
 use crate::base::{files, syntax};
@@ -34,13 +34,11 @@ impl Package {
             return Ok(None);
         };
         for dir in real.ancestors().take(4) {
-            if let Some(package) = syntax::read_cache::<Self>(&dir.join("package.json"))?
-                .filter(|package| package.name.ends_with("/pi-coding-agent"))
+            if let Some(mut package) = syntax::read_cache::<Self>(&dir.join("package.json"))?
+                && package.name.ends_with("/pi-coding-agent")
             {
-                return Ok(Some(Self {
-                    dir: dir.to_owned(),
-                    ..package
-                }));
+                package.dir = dir.to_owned();
+                return Ok(Some(package));
             }
         }
         Ok(None)
@@ -51,11 +49,8 @@ impl Package {
     }
 
     pub fn entry(&self) -> PathBuf {
-        files::normalized(
-            &self
-                .dir
-                .join(self.main.as_deref().unwrap_or(Path::new("dist/index.js"))),
-        )
+        let main = self.main.as_deref().unwrap_or(Path::new("dist/index.js"));
+        files::normalized(&self.dir.join(main))
     }
 }
 
@@ -64,71 +59,71 @@ pub(super) fn program(
     profile: &Profile,
     needs_sdk: bool,
 ) -> Result<Option<Program>> {
-    let named = ctx
-        .var("ASP_PI_SDK_ROOT")
-        .filter(|_| needs_sdk)
-        .map(|dir| ctx.absolute(Path::new(dir)));
-    let Some(path) = named.map_or_else(|| program::locate(ctx, profile), |dir| Ok(Some(dir)))?
-    else {
+    let found = match ctx.var("ASP_PI_SDK_ROOT") {
+        Some(dir) if needs_sdk => Some(ctx.absolute(Path::new(dir))),
+        _ => program::locate(ctx, profile)?,
+    };
+    let Some(path) = found else {
         return Ok(None);
     };
-    let package = match Package::around(&path)? {
-        Some(package) => package,
-        None if needs_sdk => {
-            return Err(Error::unsorted(format!("{} is not part of Pi's npm package, which has the SDK", path.display()))
-                .hint("run `asp harnesses install pi-sdk`, or name the package's folder with ASP_PI_SDK_ROOT"));
+    let Some(package) = Package::around(&path)? else {
+        if !needs_sdk {
+            return Ok(Some(Program::direct(path)));
         }
-        None => return Ok(Some(Program::direct(path))),
-    };
-    let needed = if package.is_legacy() {
-        LEGACY_NODE
-    } else {
-        NEEDED_NODE
-    };
-    let node = node(ctx)?;
-    let mut words = match (
-        &node,
-        program::managed(ctx, profile, "bun").or_else(|| ctx.which("bun")),
-    ) {
-        (Some((node, version)), _) if *version >= needed => vec![node.display().to_string()],
-        // Plain `bun` would load the project's `.env` and run the scripts of its bunfig.toml.
-        (_, Some(bun)) => {
-            vec![
-                bun.display().to_string(),
-                "--no-env-file".into(),
-                "--no-install".into(),
-                "--config=/dev/null".into(),
-            ]
-        }
-        (_, None) => {
-            let found = node.map_or_else(
-                || "there is none".to_owned(),
-                |(_, version)| format!("this is {version}"),
-            );
-            return Err(Error::unsorted(format!(
-                "Pi needs Bun, or Node.js {needed} or newer, and {found}"
-            ))
-            .hint("run `asp harnesses install pi`, which brings Bun along, or upgrade Node.js"));
-        }
+        let message = format!(
+            "{} is not part of Pi's npm package, which has the SDK",
+            path.display()
+        );
+        return Err(Error::new(ErrorKind::HarnessMissing, message).hint(
+            "run `asp harnesses install pi-sdk`, or name the package's folder with ASP_PI_SDK_ROOT",
+        ));
     };
     let script = if path.is_dir() {
         package.dir.join("dist/cli.js")
     } else {
         fs_err::canonicalize(&path)?
     };
+    let mut words = runtime(ctx, profile, &package)?;
     words.push(script.display().to_string());
     Ok(Some(Program { path, words }))
 }
 
-pub(super) fn companions(ctx: &Context) -> Result<Vec<&'static str>> {
-    Ok(node(ctx)?
-        .is_none_or(|(_, version)| version < NEEDED_NODE)
-        .then_some(BUN)
-        .into_iter()
-        .collect())
+/// The words that start Node.js if it is new enough, or else Bun.
+fn runtime(ctx: &Context, profile: &Profile, package: &Package) -> Result<Vec<String>> {
+    let needed = if package.is_legacy() {
+        LEGACY_NODE
+    } else {
+        NEEDED_NODE
+    };
+    let node = node(ctx)?;
+    if let Some((node, version)) = &node
+        && *version >= needed
+    {
+        return Ok(vec![node.display().to_string()]);
+    }
+    if let Some(bun) = program::managed(ctx, profile, "bun").or_else(|| ctx.which("bun")) {
+        // Plain Bun 1.5.0 would load the project's `.env` and run the scripts of its bunfig.toml.
+        let mut words = vec![bun.display().to_string()];
+        words.extend(["--no-env-file", "--no-install", "--config=/dev/null"].map(str::to_owned));
+        return Ok(words);
+    }
+    let found = match node {
+        Some((_, version)) => format!("this is {version}"),
+        None => "there is none".to_owned(),
+    };
+    let message = format!("Pi needs Bun, or Node.js {needed} or newer, and {found}");
+    Err(Error::new(ErrorKind::ProgramMissing, message)
+        .hint("run `asp harnesses install pi`, which brings Bun along, or upgrade Node.js"))
 }
 
-/// The version is asked once for each state of the binary, to keep a child process off the warm path.
+pub(super) fn companions(ctx: &Context) -> Result<Vec<&'static str>> {
+    match node(ctx)? {
+        Some((_, version)) if version >= NEEDED_NODE => Ok(Vec::new()),
+        _ => Ok(vec![BUN]),
+    }
+}
+
+/// Node.js and its version. The version is cached, to keep a child process off the warm path.
 fn node(ctx: &Context) -> Result<Option<(PathBuf, Version)>> {
     let Some(node) = ctx.which("node") else {
         return Ok(None);

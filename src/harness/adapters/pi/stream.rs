@@ -1,9 +1,9 @@
-//! `pi --mode json`. It exits 0 after a model error, so only the stream tells.
+//! `pi --mode json`. Pi 1.10.0 exits 0 after a model error, so only the stream tells.
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::harness::stream::{StreamEvent, StreamReader, Usage, detail_of, text_of};
+use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, detail_of, text_of};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -46,11 +46,19 @@ struct Tokens {
     cache_write: u64,
 }
 
-pub(super) struct Events;
+const NEEDED: [&str; 4] = ["session", "message_end", "tool_execution_end", "turn_end"];
 
-impl StreamReader for Events {
+#[derive(Default)]
+pub(super) struct Reader {
+    parser: LineParser,
+}
+
+impl StreamReader for Reader {
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
-        let line: Line = serde_json::from_slice(line).unwrap_or_default();
+        let line: Line = match self.parser.parse(line, &NEEDED) {
+            Ok(line) => line,
+            Err(events) => return events,
+        };
         let Message {
             role,
             content,
@@ -114,7 +122,7 @@ mod tests {
     #[test]
     fn reads_a_recorded_run() {
         crate::harness::stream::assert_reads_recording(
-            super::Events,
+            super::Reader::default(),
             "pi",
             "The note says hello.",
             220,

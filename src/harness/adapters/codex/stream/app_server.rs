@@ -1,0 +1,205 @@
+//! `codex app-server`, which speaks JSON-RPC.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Item, Problem, Tokens};
+use crate::harness::adapters::codex::home;
+use crate::harness::launch::Launch;
+use crate::harness::stream::{LineParser, StreamEvent, StreamReader};
+
+const NEEDED: [&str; 3] = [
+    "item/completed",
+    "turn/completed",
+    "thread/tokenUsage/updated",
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Rpc {
+    id: Value,
+    method: Option<String>,
+    params: Params,
+    result: Params,
+    error: Option<Problem>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Params {
+    thread_id: Option<String>,
+    thread: Thread,
+    turn: Turn,
+    item: Item,
+    delta: String,
+    token_usage: TokenUsage,
+    error: Option<Problem>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Thread {
+    id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Turn {
+    status: Value,
+    error: Option<Problem>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TokenUsage {
+    last: Tokens,
+}
+
+#[derive(Default)]
+pub(in crate::harness::adapters::codex) struct AppServer {
+    parser: LineParser,
+    /// The request that starts or resumes the thread.
+    opening: Value,
+    task: String,
+    thread: Option<String>,
+    /// Whether this run has produced anything. Before that, a resumed thread repeats its old usage.
+    is_under_way: bool,
+    /// Whether the current model response had text and no tool call after it.
+    ends_with_text: bool,
+}
+
+// The ids of the three requests that asp sends.
+const INITIALIZE: u64 = 1;
+const OPEN_THREAD: u64 = 2;
+const START_TURN: u64 = 3;
+
+const METHOD_NOT_FOUND: i32 = -32601;
+
+fn send(message: &Value) -> StreamEvent {
+    StreamEvent::Send(format!("{message}\n"))
+}
+
+impl AppServer {
+    pub fn new(launch: &Launch) -> Self {
+        let mut params = json!({
+            "cwd": launch.cwd.to_string_lossy(),
+            "approvalPolicy": "never",
+            "sandbox": home::sandbox(launch),
+        });
+        if let Some(model) = launch.model(launch.target.codex.model.as_ref()) {
+            params["model"] = json!(model);
+        }
+        if let Some(id) = launch.session() {
+            params["threadId"] = json!(id);
+        }
+        let method = if launch.session().is_some() {
+            "thread/resume"
+        } else {
+            "thread/start"
+        };
+        Self {
+            opening: json!({ "id": OPEN_THREAD, "method": method, "params": params }),
+            ..Self::default()
+        }
+    }
+
+    fn response(&mut self, rpc: Rpc) -> Vec<StreamEvent> {
+        if let Some(problem) = rpc.error {
+            return vec![
+                StreamEvent::Failed(problem.message),
+                StreamEvent::Done,
+                StreamEvent::CloseInput,
+            ];
+        }
+        match rpc.id.as_u64() {
+            Some(INITIALIZE) => vec![
+                send(&json!({ "method": "initialized" })),
+                send(&self.opening),
+            ],
+            Some(OPEN_THREAD) => {
+                let thread = self.thread.insert(rpc.result.thread.id).clone();
+                let params = json!({
+                    "threadId": thread,
+                    "input": [{ "type": "text", "text": std::mem::take(&mut self.task) }],
+                });
+                vec![
+                    StreamEvent::Session(thread),
+                    send(&json!({ "id": START_TURN, "method": "turn/start", "params": params })),
+                ]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn notification(&mut self, method: &str, params: Params) -> Vec<StreamEvent> {
+        let is_main_agent = params.thread_id.is_none() || params.thread_id == self.thread;
+        let mut events = Vec::new();
+        match method {
+            "thread/tokenUsage/updated" if self.is_under_way => {
+                events.push(StreamEvent::Usage(params.token_usage.last.usage()));
+                if is_main_agent {
+                    events.push(StreamEvent::Turn {
+                        continues: !self.ends_with_text,
+                    });
+                    self.ends_with_text = false;
+                }
+            }
+            _ if !is_main_agent => {}
+            "item/agentMessage/delta" => events.push(StreamEvent::Text(params.delta)),
+            "item/started" | "item/completed" => {
+                self.is_under_way = true;
+                if let Some(event) = params.item.event(method == "item/completed") {
+                    self.ends_with_text = matches!(event, StreamEvent::Message(_));
+                    events.push(event);
+                }
+            }
+            "error" => {
+                if let Some(problem) = params.error {
+                    events.push(StreamEvent::Warning(problem.message));
+                }
+            }
+            "turn/completed" => {
+                let Turn { status, error } = params.turn;
+                if status != "completed" {
+                    events.push(StreamEvent::Failed(match error {
+                        Some(problem) => problem.message,
+                        None => format!("the turn ended as {status}"),
+                    }));
+                }
+                events.extend([StreamEvent::Done, StreamEvent::CloseInput]);
+            }
+            _ => {}
+        }
+        events
+    }
+}
+
+impl StreamReader for AppServer {
+    fn open(&mut self, task: String) -> Vec<StreamEvent> {
+        self.task = task;
+        let client =
+            json!({ "clientInfo": { "name": "asp", "version": env!("CARGO_PKG_VERSION") } });
+        vec![send(
+            &json!({ "id": INITIALIZE, "method": "initialize", "params": client }),
+        )]
+    }
+
+    fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
+        let mut rpc: Rpc = match self.parser.parse(line, &NEEDED) {
+            Ok(rpc) => rpc,
+            Err(events) => return events,
+        };
+        match rpc.method.take() {
+            None => self.response(rpc),
+            // A question that nobody answers would hang the run.
+            Some(_) if !rpc.id.is_null() => {
+                let error = json!({
+                    "code": METHOD_NOT_FOUND,
+                    "message": "nobody can be asked in a delegated run",
+                });
+                vec![send(&json!({ "id": rpc.id, "error": error }))]
+            }
+            Some(method) => self.notification(&method, rpc.params),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Where Copilot's users keep their set-up.
+
+use std::path::Path;
+
+use super::user_dir;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::harness::importable::Setup;
+use crate::model::options::Scope;
+
+pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
+    let is_user = scope == Scope::User;
+    let dir = if is_user {
+        user_dir(ctx)?
+    } else {
+        project.join(".github")
+    };
+    let top = if is_user { ctx.user_home()? } else { project };
+    let mut setup = Setup {
+        instructions: vec![
+            dir.join("copilot-instructions.md"),
+            dir.join("instructions"),
+        ],
+        skills: vec![dir.join("skills"), top.join(".agents/skills")],
+        commands: vec![dir.join("prompts")],
+        agents: vec![dir.join("agents")],
+        dir: dir.clone(),
+        ..Setup::default()
+    };
+    if is_user {
+        setup.add_servers(&dir.join("mcp-config.json"))?;
+    } else {
+        setup.instructions.push(project.join("AGENTS.md"));
+        setup.add_servers(&dir.join("mcp.json"))?;
+        setup.add_servers(&project.join(".mcp.json"))?;
+    }
+    for entry in files::children(&dir.join("hooks"))? {
+        if files::has_extension(&entry.path(), "json") {
+            setup.add_hooks(&entry.path())?;
+        }
+    }
+    Ok(setup)
+}

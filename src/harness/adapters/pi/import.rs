@@ -1,0 +1,54 @@
+//! Where Pi's users keep their set-up.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::user_dir;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::syntax::{self, JsonObject};
+use crate::harness::importable::Setup;
+use crate::model::options::Scope;
+
+pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
+    let is_user = scope == Scope::User;
+    let dir = if is_user {
+        user_dir(ctx)?
+    } else {
+        project.join(".pi")
+    };
+    let top = if is_user { ctx.user_home()? } else { project };
+    let mut setup = Setup {
+        skills: vec![dir.join("skills"), top.join(".agents/skills")],
+        commands: vec![dir.join("prompts")],
+        counts_from_one: true,
+        extensions: vec![dir.join("extensions")],
+        dir: dir.clone(),
+        ..Setup::default()
+    };
+    let instructions_dir = if is_user { &dir } else { project };
+    setup.instructions.extend(files::first_existing(
+        instructions_dir,
+        &["AGENTS.md", "CLAUDE.md"],
+    ));
+    setup.instructions.push(dir.join("APPEND_SYSTEM.md"));
+    if dir.join("SYSTEM.md").exists() {
+        let reason = "SYSTEM.md: a space adds to the system prompt, and cannot replace it";
+        setup.skipped.push(reason.to_owned());
+    }
+    setup.add_servers(&dir.join("mcp.json"))?;
+
+    let settings: JsonObject = syntax::read_settings(&dir.join("settings.json"))?;
+    for key in ["packages", "skills", "prompts", "extensions"] {
+        if let Some(Value::Array(entries)) = settings.get(key) {
+            for entry in entries {
+                setup.skipped.push(format!(
+                    "{entry} under `{key}` in Pi's settings: add it with `asp add`, or copy it"
+                ));
+            }
+        }
+    }
+    Ok(setup)
+}

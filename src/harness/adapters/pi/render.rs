@@ -1,0 +1,71 @@
+//! The files of a bundle for Pi.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{BRIDGE, INSTRUCTIONS, hooks};
+use crate::base::error::Result;
+use crate::harness::bundle::SERVERS;
+use crate::harness::draft::Draft;
+use crate::harness::plugin_folder::Quirks;
+use crate::harness::{commands, hook};
+use crate::space::compose::Member;
+use crate::space::document::Document;
+use crate::space::servers::ServerFile;
+use crate::store::tree::{Node, Tree};
+
+/// Pi 1.10.0 obeys these files when it searches for skills, and a skill often ignores all its files.
+const QUIRKS: Quirks = Quirks {
+    ignore_files: &[".gitignore", ".ignore", ".fdignore"],
+    ..Quirks::NONE
+};
+
+/// Both lists hold paths relative to the bundle.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct BundleState {
+    pub extensions: Vec<PathBuf>,
+    /// The folders of prompt templates, which are Pi's commands.
+    pub prompts: Vec<PathBuf>,
+}
+
+pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
+    draft.add_portable_plugins(&QUIRKS, |_| true)?;
+    draft.add_skills_folder(|_| true)?;
+    draft.add_instructions(INSTRUCTIONS, INSTRUCTIONS)?;
+    hook::add_table(draft, &hooks::FIRED)?;
+    draft.warn_unsupported("subagents", |member| &member.contents.agents);
+    commands::add_table(draft, |_| true)?;
+    let servers = draft.servers_without_sse();
+    draft.add_json(SERVERS, &ServerFile { servers })?;
+
+    let mut state = BundleState::default();
+    for (member, folder) in draft.members() {
+        for extension in &member.contents.extensions {
+            state
+                .extensions
+                .push(Path::new("plugins").join(&folder).join(&extension.file));
+        }
+        if !member.contents.commands.is_empty() {
+            let dir = Path::new("prompts").join(&folder);
+            let prompts = prompt_templates(draft, member, &folder)?;
+            draft.tree.put(&dir, Node::Part(prompts))?;
+            state.prompts.push(dir);
+        }
+    }
+    draft.index.set_adapter_state(&state)?;
+    draft.add_file(BRIDGE, include_str!("bridge.js"))
+}
+
+fn prompt_templates(draft: &Draft, member: &Member, folder: &str) -> Result<Tree> {
+    let mut prompts = Tree::default();
+    for command in &member.contents.commands {
+        let source = draft.document(member, folder, command)?;
+        let mut prompt = Document::new(commands::counted_from_one(&source.body));
+        prompt.set("description", source.description());
+        let file = format!("{}:{}.md", member.name, command.name);
+        prompts.put(file, Node::file(prompt.render()))?;
+    }
+    Ok(prompts)
+}

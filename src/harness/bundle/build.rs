@@ -1,0 +1,110 @@
+//! Builds a bundle from spaces, and publishes it in the store.
+
+use super::{Bundle, INDEX};
+use crate::base::context::Context;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::home::Area;
+use crate::base::{embedded, files, parallel};
+use crate::harness::HarnessId;
+use crate::harness::draft::{Draft, Placement};
+use crate::model::targets::Target;
+use crate::space::Space;
+use crate::space::compose::Composition;
+use crate::space::notice::Notice;
+use crate::store::tree::{Node, Tree};
+
+/// Where the bundle of these spaces stands in the store.
+pub(crate) fn placement(
+    ctx: &Context,
+    spaces: &[Space],
+    target: &Target,
+    harness: HarnessId,
+) -> Placement {
+    let mut digest = Digest::default();
+    digest
+        .add(embedded::BUILD)
+        .add(harness.as_str())
+        .add_path(ctx.home.root());
+    for pattern in &target.only {
+        digest.add("only").add(pattern.to_string());
+    }
+    for pattern in &target.except {
+        digest.add("except").add(pattern.to_string());
+    }
+    for space in spaces {
+        digest.add(space.key.as_str()).add_path(&space.dir);
+    }
+    Placement {
+        root: ctx.home.area(Area::Bundles).join(digest.name()),
+        parts: Some(ctx.home.area(Area::Parts)),
+    }
+}
+
+/// Completes a draft's index. Returns its files, and what the harness cannot take.
+pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<Notice>)> {
+    if draft.place.is_in_store() {
+        for member in &draft.composition.members {
+            let snapshot = member.space.dir.file_name().unwrap_or_default();
+            draft.index.snapshots.push(snapshot.display().to_string());
+        }
+        draft.index.parts = draft.tree.parts().iter().map(|part| part.hash()).collect();
+    } else {
+        // A copy consists of files alone.
+        for folder in draft.tree.empty_folders() {
+            draft.tree.put(folder.join(".keep"), Node::file(""))?;
+        }
+    }
+    draft.index.files = draft
+        .tree
+        .names()
+        .map(|name| name.display().to_string())
+        .collect();
+    let index = serde_json::to_vec(&draft.index)?;
+    draft.tree.put(INDEX, Node::file(index))?;
+    Ok((draft.tree, draft.notices))
+}
+
+/// Renders spaces for a harness. It refuses what is broken, and warns of what is not delivered.
+pub(crate) fn render(
+    ctx: &Context,
+    harness: HarnessId,
+    composition: &Composition,
+    place: &Placement,
+) -> Result<Tree> {
+    let notices = composition.validate()?;
+    let (tree, undelivered) = seal(Draft::render(harness, composition, place)?)?;
+    for notice in notices.iter().chain(&undelivered) {
+        ctx.warn(notice);
+    }
+    Ok(tree)
+}
+
+/// Opens the bundle of these spaces, building what is missing. The caller holds the store's lock.
+pub(crate) fn build(
+    ctx: &Context,
+    spaces: &[Space],
+    target: &Target,
+    harness: HarnessId,
+) -> Result<Bundle> {
+    let place = placement(ctx, spaces, target, harness);
+    if let Some(bundle) = Bundle::open(ctx, place.root.clone())? {
+        return Ok(bundle);
+    }
+    let composition = Composition::new(spaces, target, harness)?;
+    let tree = render(ctx, harness, &composition, &place)?;
+
+    let _activity = ctx.reporter.activity(&format!("Building for {harness}"));
+    let parts = ctx.home.area(Area::Parts);
+    parallel::map(&tree.parts(), |part| {
+        part.store(&parts.join(part.hash()), &parts)
+    })?;
+    if place.root.exists() && !tree.differences(&place.root, &parts)?.is_empty() {
+        files::discard(&place.root)?;
+    }
+    tree.store(&place.root, &parts)?;
+    Bundle::open(ctx, place.root.clone())?.ok_or_else(|| {
+        let message = format!("the bundle {} is damaged", place.root.display());
+        Error::new(ErrorKind::Damaged, message).hint("run `asp verify --repair`")
+    })
+}

@@ -1,0 +1,88 @@
+//! A bundle's table of contents.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::home::Area;
+use crate::base::syntax::JsonObject;
+use crate::base::{files, syntax};
+use crate::harness::HarnessId;
+use crate::model::text::FormatVersion;
+use crate::space::compose::Composition;
+use crate::space::hooks::Event;
+
+pub(crate) const INDEX: &str = "asp-bundle.json";
+
+/// All that a launch needs to know about a bundle. It is read on every run, so it stays small.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Index {
+    format: FormatVersion<1>,
+    pub harness: HarnessId,
+    /// The folders under `plugins/`, in load order.
+    pub plugins: Vec<String>,
+    pub env: IndexMap<String, String>,
+    pub has_instructions: bool,
+    pub has_servers: bool,
+    /// The events to hand to `asp hook`, each with its time limit in seconds.
+    pub hooks: Vec<(Event, u64)>,
+    /// Folders for `PATH`, where the harness does not put a plugin's `bin/` there by itself.
+    #[serde(default)]
+    pub programs: Vec<PathBuf>,
+    /// Whether the bundle has the built-in space for delegation.
+    pub delegates: bool,
+    /// The names of the skills, where the harness has no prefix for them.
+    #[serde(default)]
+    pub skills: Vec<String>,
+    /// The names of the snapshots that the bundle links to.
+    pub snapshots: Vec<String>,
+    /// The names of the shared parts that the bundle links to.
+    pub parts: Vec<String>,
+    /// The names of the entries in the bundle's own folder.
+    pub(super) files: Vec<String>,
+    /// What the adapter's `render` leaves for its `plan`, in a type of the adapter's own.
+    #[serde(flatten)]
+    adapter_state: JsonObject,
+}
+
+impl Index {
+    pub fn new(harness: HarnessId, composition: &Composition) -> Self {
+        let mut index = Self {
+            harness,
+            ..Self::default()
+        };
+        for (position, member) in composition.members.iter().enumerate() {
+            index.plugins.push(format!("{position:03}-{}", member.id()));
+            index.delegates |= member.space.key.as_str() == "subagents@builtin";
+        }
+        for (name, (_, value)) in composition.env() {
+            index.env.insert(name.clone(), value.clone());
+        }
+        index
+    }
+
+    pub fn read(dir: &Path) -> Result<Option<Self>> {
+        syntax::read_cache(&dir.join(INDEX))
+    }
+
+    pub(in crate::harness) fn adapter_state<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(T::deserialize(&self.adapter_state)?)
+    }
+
+    pub(in crate::harness) fn set_adapter_state(&mut self, state: &impl Serialize) -> Result<()> {
+        self.adapter_state = serde_json::from_value(serde_json::to_value(state)?)?;
+        Ok(())
+    }
+
+    /// Whether everything that the bundle at `dir` has or links to is still there.
+    pub(super) fn is_whole(&self, ctx: &Context, dir: &Path) -> Result<bool> {
+        Ok(files::all_exist(dir, &self.files)?
+            && files::all_exist(&ctx.home.area(Area::Snapshots), &self.snapshots)?
+            && files::all_exist(&ctx.home.area(Area::Parts), &self.parts)?)
+    }
+}

@@ -1,0 +1,141 @@
+//! Decides one event: rules first, then the hooks that are meant for it.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::matcher::Matcher;
+use super::table::PluginHook;
+use super::{Dispatch, HookDialect, Payload, Verdict, handler, rule};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::syntax;
+use crate::harness::HarnessId;
+use crate::space::hooks::Event;
+
+/// The reply to one event, as JSON text. A tool call that could not be checked is refused.
+pub(crate) fn answer(
+    ctx: &Context,
+    harness: HarnessId,
+    bundle: &Path,
+    event: &Event,
+    input: &str,
+) -> Result<String> {
+    let Some(dialect) = harness.adapter().dialect() else {
+        let message = format!("{harness} runs its hooks by itself");
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    };
+    let verdict = match decide(ctx, dialect, bundle, event, input) {
+        Ok(verdict) => verdict,
+        Err(error) if *event == Event::PreToolUse => {
+            tracing::debug!(
+                "refusing a call that could not be checked ({:?})",
+                error.kind()
+            );
+            Verdict::blocking(format!(
+                "asp could not check this call: {}",
+                error.with_hints()
+            ))
+        }
+        Err(error) => return Err(error),
+    };
+    Ok(dialect.reply(event, verdict).to_string())
+}
+
+fn decide(
+    ctx: &Context,
+    dialect: &dyn HookDialect,
+    bundle: &Path,
+    event: &Event,
+    input: &str,
+) -> Result<Verdict> {
+    let dispatch = Dispatch::read(bundle)?;
+    let native = syntax::json(Path::new("the hook's input"), input)?;
+    let mut verdict = Verdict::default();
+    for mut payload in dialect.payloads(&dispatch, native)? {
+        payload.complete(ctx, event);
+        tracing::debug!(
+            "{event} for {}",
+            payload.subject(event).unwrap_or("the session")
+        );
+        let call = Call {
+            ctx,
+            bundle,
+            dispatch: &dispatch,
+            event,
+            payload: &payload,
+        };
+        verdict.add(call.decide()?);
+    }
+    Ok(verdict)
+}
+
+struct Call<'a> {
+    ctx: &'a Context,
+    bundle: &'a Path,
+    dispatch: &'a Dispatch,
+    event: &'a Event,
+    payload: &'a Payload,
+}
+
+impl Call<'_> {
+    fn decide(&self) -> Result<Verdict> {
+        if let Some(reason) = self.denial(self.payload)? {
+            return Ok(Verdict::blocking(reason));
+        }
+        let mut verdict = Verdict::default();
+        for hook in &self.dispatch.hooks {
+            if hook.event == *self.event && self.is_meant(hook)? {
+                verdict.add(handler::run(self.ctx, self.bundle, hook, self.payload)?);
+            }
+        }
+        // A hook must not rewrite a command into one that a rule denies.
+        if verdict.block.is_none()
+            && let Some(command) = &verdict.command
+        {
+            let rewritten = Payload {
+                tool_input: Some(json!({ "command": command })),
+                ..self.payload.clone()
+            };
+            verdict.block = self.denial(&rewritten)?;
+        }
+        Ok(verdict)
+    }
+
+    /// Why a tool call is refused, if a deny rule covers it.
+    fn denial(&self, payload: &Payload) -> Result<Option<String>> {
+        if *self.event != Event::PreToolUse {
+            return Ok(None);
+        }
+        for rule in &self.dispatch.deny {
+            if rule::matches(self.ctx, rule, payload)? {
+                tracing::debug!("the deny rule `{rule}` refuses the call");
+                return Ok(Some(format!(
+                    "Permission to do this has been denied by the rule `{rule}`."
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_meant(&self, hook: &PluginHook) -> Result<bool> {
+        let plugin = &hook.plugin;
+        if let Some(subject) = self.payload.subject(self.event)
+            && !Matcher::parse(hook.matcher.as_deref())?.matches(subject)
+        {
+            let matcher = hook.matcher.as_deref().unwrap_or_default();
+            tracing::debug!(
+                "a hook of {plugin} does not fire: `{matcher}` does not match {subject}"
+            );
+            return Ok(false);
+        }
+        if let Some(condition) = &hook.handler.condition
+            && !rule::matches(self.ctx, condition, self.payload)?
+        {
+            tracing::debug!("a hook of {plugin} does not fire: the call is not `{condition}`");
+            return Ok(false);
+        }
+        tracing::debug!("a hook of {plugin} fires");
+        Ok(true)
+    }
+}

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::how::How;
+use super::job_args::How;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files;

@@ -97,7 +97,7 @@ pub(super) fn run(
                     } else {
                         State::Failed
                     },
-                    super::how::refusal(error),
+                    super::job_args::refusal(error),
                 );
                 document["state"] = json!(state);
                 (state, String::new(), error.with_hints(), document)

@@ -31,7 +31,7 @@ pub(super) struct Waiting {
     #[arg(long)]
     wait: bool,
     /// Give up waiting after this long, such as 4m
-    #[arg(long, value_name = "TIME", value_parser = super::how::duration, conflicts_with = "timeout_ms")]
+    #[arg(long, value_name = "TIME", value_parser = super::job_args::duration, conflicts_with = "timeout_ms")]
     timeout: Option<Duration>,
     /// The same in milliseconds
     #[arg(long, value_name = "N")]

@@ -1,17 +1,17 @@
 //! The command line. It only parses and prints.
 
+mod code;
 mod delegate;
 mod diff;
 mod explain;
 mod fan_out;
-mod how;
 mod inspect;
 mod internal;
+mod job_args;
 mod jobs;
 mod machine;
 mod manual;
 mod output;
-mod pool;
 mod project;
 mod repo;
 mod review;
@@ -108,10 +108,10 @@ enum Command {
     Mcp(internal::Mcp),
     /// Chat with a pool of VS Code workspaces
     #[command(after_help = "Examples:\n  asp code provision --subagents 4")]
-    Code(pool::Pool),
+    Code(code::Pool),
     /// Chat with a pool of VS Code Insiders workspaces
     #[command(after_help = "Examples:\n  asp code-insiders provision --subagents 4")]
-    CodeInsiders(pool::Pool),
+    CodeInsiders(code::Pool),
     /// Create and publish to a registry
     #[command(subcommand, after_help = "Examples:\n  asp repo status")]
     Repo(repo::Repo),
@@ -181,7 +181,7 @@ fn document_failure(args: &[OsString], error: &Error) {
         return;
     }
     let document = match words().find(|word| Command::has_subcommand(word)) {
-        Some("delegate" | "review" | "adversarial-review" | "rescue") => how::refusal(error),
+        Some("delegate" | "review" | "adversarial-review" | "rescue") => job_args::refusal(error),
         Some("jobs" | "code" | "code-insiders") => {
             serde_json::json!({ "success": false, "error": error.with_hints() })
         }

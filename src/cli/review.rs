@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::how::How;
+use super::job_args::How;
 use super::output;
 use crate::StopReason;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::delegate::jobs::record::State;
-use crate::delegate::review::verdict::Severity;
+use crate::delegate::jobs::verdict::Severity;
 use crate::delegate::review::{self, Scope, Started};
 
 #[derive(Args)]

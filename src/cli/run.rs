@@ -35,7 +35,7 @@ pub(super) struct Run {
     #[arg(long)]
     model: Option<String>,
     /// The reasoning effort, such as low or high
-    #[arg(long, value_parser = super::how::effort)]
+    #[arg(long, value_parser = super::job_args::effort)]
     effort: Option<String>,
     /// Add a space, folder or repository for this run only
     #[arg(long, value_name = "REF_OR_URL")]

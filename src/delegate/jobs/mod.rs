@@ -4,9 +4,11 @@
 //! of the lock writes the record. A reader that finds the lock free on an unfinished job has found
 //! a dead worker, and finishes the job in its place.
 
+pub(crate) mod claim;
 pub(crate) mod log;
 pub(crate) mod record;
 pub(crate) mod start;
+pub(crate) mod verdict;
 pub(crate) mod worker;
 pub(crate) mod worktree;
 

@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::claim::Claim;
 use super::worktree::Worktree;
 use crate::base::wording::variant_name;
-use crate::delegate::pool::Claim;
-use crate::delegate::review::verdict::Review;
+use crate::delegate::jobs::verdict::Review;
 use crate::model::text::FormatVersion;
 use crate::{StopReason, Task, Usage};
 

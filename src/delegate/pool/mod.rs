@@ -3,7 +3,6 @@
 //! The layout is that of the `subagent` tool, so an existing pool works as it is.
 
 pub(crate) mod chat;
-mod claim;
 mod editor;
 mod template;
 
@@ -18,7 +17,7 @@ use crate::base::files;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::wording::choices;
 use crate::delegate::jobs;
-pub(crate) use claim::Claim;
+use crate::delegate::jobs::claim::{self, Claim};
 use editor::Editor;
 
 const WAKEUP: &str = ".github/agents/wakeup.md";
@@ -54,7 +53,7 @@ pub(crate) struct Slot {
     number: u64,
     pub name: String,
     pub dir: PathBuf,
-    lock: PathBuf,
+    pub lock: PathBuf,
 }
 
 impl Slot {

@@ -8,11 +8,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::material::Material;
-use super::verdict::{Decision, Verdict};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
 use crate::base::{digest, files, syntax};
+use crate::delegate::jobs::verdict::{Decision, Verdict};
 use crate::delegate::{jobs, subagent};
 use crate::model::text::FormatVersion;
 use crate::space::hooks::Event;

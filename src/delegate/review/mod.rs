@@ -3,12 +3,12 @@
 mod change;
 pub(crate) mod gate;
 mod material;
-pub(crate) mod verdict;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::delegate::jobs::record::Kind;
 use crate::delegate::jobs::start::NewJob;
+use crate::delegate::jobs::verdict::Review;
 use crate::delegate::jobs::worker::Active;
 use crate::delegate::subagent::Agent;
 use crate::store::git::Checkout;
@@ -16,7 +16,6 @@ use crate::{Access, Task};
 use change::Change;
 pub(crate) use change::Scope;
 use material::Material;
-use verdict::Review;
 
 const CONTEXT: &str = "context";
 const PLAIN: &str = "Review the change below as a careful colleague would. Look for faults in correctness, regressions, reliability, \

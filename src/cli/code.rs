@@ -113,10 +113,10 @@ struct Chat {
     #[arg(short, long)]
     wait: bool,
     /// Give up, and free the slot, after this long
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = super::how::duration)]
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = super::job_args::duration)]
     timeout: Duration,
     /// How long a closed window may take to wake up; at most --timeout
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::how::duration)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::job_args::duration)]
     wake_timeout: Duration,
     /// Only show the slot and the response file
     #[arg(long)]

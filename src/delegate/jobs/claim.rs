@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::Slot;
 use crate::StopReason;
 use crate::base::error::{Error, Result};
 use crate::base::os::process_tree;
 use crate::base::{files, limits, syntax};
 use crate::delegate::jobs;
 use crate::delegate::jobs::worker::Ending;
+use crate::delegate::pool::Slot;
 
 #[derive(Serialize, Deserialize)]
 struct Owner {
@@ -29,13 +29,13 @@ pub(crate) struct Claim {
 }
 
 /// The job that a lock names. The other tool's locks are empty.
-pub(super) fn owner(lock: &Path) -> Result<Option<String>> {
+pub(crate) fn owner(lock: &Path) -> Result<Option<String>> {
     Ok(syntax::read_cache::<Owner>(lock)?.map(|owner| owner.job))
 }
 
 impl Claim {
     /// `None` if somebody else has the slot. The lock appears with its content, or not at all.
-    pub(super) fn take(slot: &Slot, job: &str, responses: Vec<PathBuf>) -> Result<Option<Self>> {
+    pub(crate) fn take(slot: &Slot, job: &str, responses: Vec<PathBuf>) -> Result<Option<Self>> {
         let mut file = tempfile::Builder::new()
             .prefix(files::STAGING)
             .tempfile_in(&slot.dir)?;

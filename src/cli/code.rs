@@ -17,7 +17,7 @@ use crate::delegate::jobs::record::State;
 use crate::delegate::pool::{self, Edition, Listed, chat};
 
 #[derive(Args)]
-pub(super) struct Pool {
+pub(super) struct CodeArgs {
     #[command(subcommand)]
     command: Command,
     /// The pool's folder [default: ~/.subagent/vscode-agents, or vscode-insiders-agents]
@@ -41,7 +41,7 @@ enum Command {
     /// Make sure that a number of slots are free
     #[command(after_help = "Examples:\n  asp code provision --subagents 4")]
     Provision {
-        /// How many
+        /// Use this many slots
         #[arg(long, value_name = "N", default_value = "1")]
         subagents: NonZeroU16,
         /// Unlock and rewrite the first N, in place of adding more
@@ -57,7 +57,7 @@ enum Command {
     /// Open the first slots' windows
     #[command(after_help = "Examples:\n  asp code warmup --subagents 2 --dry-run")]
     Warmup {
-        /// How many
+        /// Use this many slots
         #[arg(long, value_name = "N", default_value = "1")]
         subagents: NonZeroU16,
         /// Only show what would happen
@@ -79,7 +79,7 @@ enum Command {
             conflicts_with = "all"
         )]
         subagent: Option<String>,
-        /// Every slot
+        /// Free every slot
         #[arg(long)]
         all: bool,
         /// Only show what would happen
@@ -107,16 +107,16 @@ struct Chat {
     #[arg(short, long, value_name = "FILE")]
     attachment: Vec<PathBuf>,
     /// Fill the slot with this target's skills, agents, instructions, hooks and MCP servers
-    #[arg(long, value_name = "NAME", add = super::targets())]
+    #[arg(long, value_name = "NAME", add = super::args::target_names())]
     target: Option<String>,
     /// Wait for the answer, and print it
     #[arg(short, long)]
     wait: bool,
     /// Give up, and free the slot, after this long
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = super::job_args::duration)]
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = super::args::parse_duration)]
     timeout: Duration,
     /// How long a closed window may take to wake up; at most --timeout
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::job_args::duration)]
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = super::args::parse_duration)]
     wake_timeout: Duration,
     /// Only show the slot and the response file
     #[arg(long)]
@@ -165,7 +165,7 @@ impl Chat {
             // The line that the other tool prints.
             output::answer(&json!(document).to_string());
             document.job_id.iter().filter(|_| !silent).for_each(|id| {
-                output::aside(&format!(
+                output::question(&format!(
                     "Get the answer with `asp jobs result {id} --wait`\n"
                 ))
             });
@@ -184,7 +184,7 @@ impl Chat {
             wake_timeout: self.wake_timeout.min(self.timeout),
             dry_run: self.dry_run,
         };
-        let cancel = super::on_signals()?;
+        let cancel = super::cancel_on_signals()?;
         let dispatched = pool.chat(&request, &cancel)?;
         document.response_file = dispatched.responses.first().cloned();
         document.temp_file = document
@@ -206,7 +206,7 @@ impl Chat {
         };
         document.job_id = Some(active.job.record.id.clone());
         if self.wait && !self.silent {
-            output::aside(&format!(
+            output::question(&format!(
                 "job {} in {}\n",
                 active.job.record.id, dispatched.slot
             ));
@@ -226,7 +226,7 @@ impl Chat {
     }
 }
 
-impl Pool {
+impl CodeArgs {
     pub fn run(self, ctx: &Context, edition: Edition) -> Result<ExitCode> {
         let pool = pool::Pool::new(ctx, edition, self.target_root.as_deref(), &self.lock_name);
         let print = |verb: &str, paths: &[PathBuf]| {
@@ -237,7 +237,7 @@ impl Pool {
         let warm = |pool: &pool::Pool, count: NonZeroU16, dry_run| {
             let opened = pool.warmup(count.get().into(), dry_run)?;
             opened.iter().for_each(|file| {
-                output::aside(&format!(
+                output::question(&format!(
                     "{} {}\n",
                     if dry_run { "would open" } else { "opened" },
                     file.display()
@@ -334,9 +334,13 @@ fn print_slots(slots: &[Listed]) {
             ],
         )
     };
-    output::table("", None, slots.iter().map(row));
+    let mut table = super::table::Table::<4>::new();
+    for (style, cells) in slots.iter().map(row) {
+        table.row(style, cells.each_ref().map(|cell| cell as _));
+    }
+    table.print();
     let locked = slots.iter().filter(|slot| slot.locked).count();
-    output::aside(&format!(
+    output::question(&format!(
         "{} available, {locked} locked\n",
         slots.len() - locked
     ));

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::job_args::How;
+use super::job_args::JobArgs;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files;
@@ -18,7 +18,7 @@ use crate::{Access, Task};
 
 /// The task, and the rights to do it with.
 #[derive(Args)]
-struct What {
+pub(super) struct TaskArgs {
     /// Let the agent only read
     #[arg(long, conflicts_with = "yolo")]
     read_only: bool,
@@ -36,15 +36,15 @@ struct What {
         conflicts_with = "task"
     )]
     prompt_file: Option<PathBuf>,
-    /// The task [default: stdin]
-    task: Vec<String>,
+    /// Do this task [default: stdin]
+    pub task: Vec<String>,
     /// Apart from `task`, so that no word after `--` is taken for a target.
     #[arg(last = true, hide = true, conflicts_with = "prompt_file")]
     rest: Vec<String>,
 }
 
-impl What {
-    fn request(
+impl TaskArgs {
+    pub fn request(
         &self,
         ctx: &Context,
         kind: Kind,
@@ -112,9 +112,9 @@ pub(super) fn read_stdin() -> Result<String> {
   asp delegate dev --read-only --max-turns 20 -- \"Where is the retry logic?\"
   asp delegate dev --background --worktree -- \"Fix the flaky test\"
   asp delegate dev --tasks tasks.txt --parallel 3 --worktree")]
-pub(super) struct Delegate {
+pub(super) struct DelegateArgs {
     /// A target, a `space:` reference or a space's folder [default with --tasks or --resume=JOB: the only one, or the job's]
-    #[arg(add = super::targets(), required_unless_present_any = ["tasks", "resume"])]
+    #[arg(add = super::args::target_names(), required_unless_present_any = ["tasks", "resume"])]
     target: Option<String>,
     /// Continue this job's session, or that of the newest job of this target
     #[arg(long, value_name = "JOB")]
@@ -126,12 +126,12 @@ pub(super) struct Delegate {
     #[arg(long, value_name = "N", requires = "tasks")]
     parallel: Option<NonZeroUsize>,
     #[command(flatten)]
-    how: How,
+    how: JobArgs,
     #[command(flatten)]
-    what: What,
+    what: TaskArgs,
 }
 
-impl Delegate {
+impl DelegateArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         let (how, what) = (&self.how, &self.what);
         let Some(file) = &self.tasks else {
@@ -162,50 +162,6 @@ impl Delegate {
             &how.guard(requests())?,
             self.parallel.map_or(4, usize::from),
             how.json,
-        )
-    }
-}
-
-/// Have another agent investigate a problem, fix it and verify the fix
-#[derive(Args)]
-#[command(after_help = "Examples:
-  asp rescue --harness codex \"The login test fails since the last merge\"
-  asp rescue --resume")]
-pub(super) struct Rescue {
-    /// The target to work with [default: the bare harness]
-    #[arg(long, value_name = "NAME", add = super::targets())]
-    target: Option<String>,
-    /// Continue the newest rescue's session, or that job's
-    #[arg(
-        long,
-        value_name = "JOB",
-        require_equals = true,
-        conflicts_with = "fresh"
-    )]
-    resume: Option<Option<String>>,
-    /// Start a new session, as by default
-    #[arg(long)]
-    fresh: bool,
-    /// Let the agent write, as by default
-    #[arg(long, conflicts_with = "read_only")]
-    write: bool,
-    #[command(flatten)]
-    how: How,
-    #[command(flatten)]
-    what: What,
-}
-
-impl Rescue {
-    pub fn run(mut self, ctx: &Context) -> Result<ExitCode> {
-        // A bare `--resume` may be followed by the task, but a rescue's id is never one.
-        let is_id = |word: &String| word.starts_with("task-") && !word.contains(' ');
-        if self.resume == Some(None) && self.what.task.first().is_some_and(is_id) {
-            self.resume = Some(Some(self.what.task.remove(0)));
-        }
-        self.how.start(
-            ctx,
-            self.what
-                .request(ctx, Kind::Rescue, self.how.task(self.target), self.resume),
         )
     }
 }

@@ -1,12 +1,16 @@
 //! `asp explain`.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
 use std::process::ExitCode;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
+use indexmap::IndexSet;
 
-use super::inspect::print_findings;
+use super::args;
+use super::lint::print_findings;
 use super::output::{self, BOLD, DIM, GREEN, YELLOW};
+use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::abridged;
@@ -14,274 +18,236 @@ use crate::harness::HarnessId;
 use crate::harness::profile::Support;
 use crate::model::lock::SpaceKey;
 use crate::model::project::MANIFEST;
-use crate::ops::explain::{self, SpaceView, TargetView};
+use crate::ops::explain::{self, ExplainOptions, SpaceView, TargetView};
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+/// Deeper dependencies are indented no further.
+const MAX_TREE_INDENT: usize = 30;
+
+#[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Text,
     Json,
     Mermaid,
 }
 
-/// Show who asked for each space, where each component comes from, and what it costs in tokens
+/// Show where each part of a target comes from, and its cost in tokens
 #[derive(Args)]
 #[command(after_help = "Examples:\n  asp explain dev --harness pi\n  asp explain --format mermaid")]
-pub(super) struct Explain {
-    /// [default: every target]
-    #[arg(add = super::targets())]
+pub(super) struct ExplainArgs {
+    /// Explain only this target [default: every target]
+    #[arg(add = args::target_names())]
     target: Option<String>,
-    /// The harness whose notes to show [default: the target's, else claude]
-    #[arg(long, value_name = "ID", add = super::harnesses())]
+    #[arg(long, value_name = "ID", add = args::harness_names())]
+    #[arg(help = args::harness_help("Show what this harness supports"))]
     harness: Option<HarnessId>,
-    /// How to print it
+    /// Print in this format
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
-    /// As --format json
+    /// Do the same as --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// Leave out lint's findings
+    /// Leave out what `asp lint` finds
     #[arg(long)]
     no_lint: bool,
-    /// Without effect: the check costs nothing
+    /// Has no effect, because checking the store costs nothing
     #[arg(long)]
     no_store_check: bool,
 }
 
-impl Explain {
+impl ExplainArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let explanation = explain::explain(
-            ctx,
-            &explain::ExplainOptions {
-                target: self.target.as_deref(),
-                harness: self.harness,
-                lint: !self.no_lint,
-            },
-        )?;
-        output::report(
-            self.json || self.format == Format::Json,
-            &explanation,
-            |explanation| match self.format {
-                Format::Mermaid => output::line(mermaid(explanation.targets.values())),
-                _ => explanation.targets.values().for_each(print_target),
-            },
-        )
-    }
-}
-
-fn mermaid<'a>(targets: impl Iterator<Item = &'a TargetView>) -> String {
-    let text = |text: &str| {
-        text.chars()
-            .map(|c| {
-                if "\"#<>`\n".contains(c) {
-                    format!("#{};", u32::from(c))
-                } else {
-                    c.to_string()
+        let options = ExplainOptions {
+            target: self.target.as_deref(),
+            harness: self.harness,
+            lint: !self.no_lint,
+        };
+        let explanation = explain::explain(ctx, &options)?;
+        let format = if self.json { Format::Json } else { self.format };
+        match format {
+            Format::Json => output::json(&explanation)?,
+            Format::Mermaid => output::line(mermaid(explanation.targets.values())),
+            Format::Text => {
+                for target in explanation.targets.values() {
+                    print_target(target);
                 }
-            })
-            .collect::<String>()
-    };
-    let selector = |reference: &str| {
-        text(
-            reference
-                .split_once('@')
-                .map_or("dev", |(_, selector)| selector),
-        )
-    };
-    let (mut lines, mut nodes) = (
-        indexmap::IndexSet::from(["graph TD".to_owned()]),
-        indexmap::IndexSet::new(),
-    );
-    for (number, target) in targets.enumerate() {
-        let mut node = |key: &SpaceKey| format!("s{}", nodes.insert_full(key.clone()).0);
-        lines.insert(format!("  t{number}([\"{}\"])", text(&target.name)));
-        lines.extend(
-            target
-                .roots
-                .iter()
-                .zip(&target.compose)
-                .map(|(root, asked)| {
-                    format!("  t{number} -->|\"{}\"| {}", selector(asked), node(root))
-                }),
-        );
-        for space in &target.spaces {
-            lines.insert(format!(
-                "  {}[\"{} {}\"]",
-                node(&space.key),
-                text(space.key.name()),
-                text(&space.label)
-            ));
-            lines.extend(space.deps.iter().zip(&space.asks).map(|(dep, asked)| {
-                format!(
-                    "  {} -->|\"{}\"| {}",
-                    node(&space.key),
-                    selector(asked),
-                    node(dep)
-                )
-            }));
+            }
         }
+        Ok(ExitCode::SUCCESS)
     }
-    Vec::from_iter(lines).join("\n")
-}
-
-pub(super) fn shut_out(files: &[&str]) -> String {
-    format!(
-        "A run does not see this project's {}. To let them in, put `inherit = [\"project\"]` in {MANIFEST}, or pass --inherit-project.",
-        abridged(files)
-    )
-}
-
-fn print_tree(target: &TargetView) {
-    let (spaces, mut shown): (HashMap<&SpaceKey, &SpaceView>, _) = (
-        target
-            .spaces
-            .iter()
-            .map(|space| (&space.key, space))
-            .collect(),
-        HashSet::new(),
-    );
-    let mut ahead: Vec<(usize, &SpaceKey, &String)> = target
-        .roots
-        .iter()
-        .zip(&target.compose)
-        .map(|(key, asked)| (0, key, asked))
-        .rev()
-        .collect();
-    while let Some((depth, key, asked)) = ahead.pop() {
-        let Some(space) = spaces.get(key) else {
-            continue;
-        };
-        let is_new = shown.insert(key);
-        output::line(format!(
-            "  {}{} {}  ({asked}){}",
-            "  ".repeat(depth.min(30)),
-            key.name(),
-            space.label,
-            if is_new { "" } else { ", as above" }
-        ));
-        ahead.extend(
-            space
-                .deps
-                .iter()
-                .zip(&space.asks)
-                .filter(|_| is_new)
-                .map(|(key, asked)| (depth + 1, key, asked))
-                .rev(),
-        );
-    }
-}
-
-fn print_components(target: &TargetView) {
-    let (composed, mut rows) = (&target.composed, Vec::new());
-    let mut add = |kind: &str, name: &str, space: &str, beaten: &[String]| {
-        let origin = if beaten.is_empty() {
-            space.to_owned()
-        } else {
-            format!("{space} (wins over {})", abridged(beaten))
-        };
-        rows.push((DIM, [kind.to_owned(), name.to_owned(), origin]));
-    };
-    for (kind, list) in [
-        ("skill", &composed.skills),
-        ("command", &composed.commands),
-        ("agent", &composed.agents),
-    ] {
-        let mut earlier: HashMap<&str, Vec<String>> = HashMap::new();
-        for named in list {
-            let namesakes = earlier.entry(&named.name).or_default();
-            add(
-                kind,
-                &named.name,
-                &named.space,
-                if kind == "command" { &[] } else { namesakes },
-            );
-            namesakes.push(named.space.clone());
-        }
-    }
-    composed.hooks.iter().for_each(|entry| {
-        add(
-            "hook",
-            &format!("{} ({})", entry.hook.event, entry.hook.count),
-            &entry.space,
-            &[],
-        )
-    });
-    composed
-        .mcp_servers
-        .iter()
-        .for_each(|(name, server)| add("mcp", name, &server.space, &server.overrides));
-    for (kind, rules) in [
-        ("allow", &composed.settings.allow),
-        ("deny", &composed.settings.deny),
-    ] {
-        rules
-            .iter()
-            .for_each(|rule| add(kind, &rule.rule, &rule.space, &[]));
-    }
-    composed
-        .settings
-        .env
-        .iter()
-        .for_each(|(name, value)| add("env", name, &value.space, &value.overrides));
-    composed
-        .settings
-        .model
-        .iter()
-        .for_each(|model| add("model", &model.value, &model.space, &model.overrides));
-    output::table("  ", None, rows);
 }
 
 fn print_target(target: &TargetView) {
     output::styled(BOLD, format!("Target {}", target.name));
     print_tree(target);
-    output::styled(
-        BOLD,
-        format!(
-            "\nLoad order, and about {} tokens in every prompt",
-            target
-                .spaces
-                .iter()
-                .map(|space| space.estimated_tokens)
-                .sum::<usize>()
-        ),
-    );
-    let row = |(position, space): (usize, &SpaceView)| {
-        (
-            DIM,
-            [
-                (position + 1).to_string(),
-                space.key.to_string(),
-                format!("~{} tokens", space.estimated_tokens),
-            ],
-        )
-    };
-    output::table("  ", None, target.spaces.iter().enumerate().map(row));
-    output::styled(BOLD, "\nComponents");
+    print_load_order(target);
     print_components(target);
-    output::styled(BOLD, format!("\nOn {}", target.harness));
-    let style = |support| {
-        if support == Support::Delivered {
-            GREEN
-        } else {
-            YELLOW
-        }
-    };
-    output::table(
-        "  ",
-        None,
-        target.notes.iter().map(|note| {
-            (
-                style(note.support),
-                [note.support.as_str(), note.topic, note.detail].map(str::to_owned),
-            )
-        }),
-    );
-    target
-        .undelivered
-        .iter()
-        .for_each(|text| output::styled(YELLOW, format!("  {text}")));
-    if !target.shut_out.is_empty() {
-        output::line(format!("  {}", shut_out(&target.shut_out)));
-    }
+    print_support(target);
     output::line("");
     print_findings(&target.warnings);
+}
+
+/// Prints the dependencies depth first. A space's own are listed only where it first appears.
+fn print_tree(target: &TargetView) {
+    let mut spaces: HashMap<&SpaceKey, &SpaceView> = HashMap::new();
+    for space in &target.spaces {
+        spaces.insert(&space.key, space);
+    }
+    // Entries go on the stack in reverse, so that they come off in their declared order.
+    let mut stack = Vec::new();
+    for (key, reference) in target.roots.iter().zip(&target.compose).rev() {
+        stack.push((0, key, reference));
+    }
+    let mut shown = HashSet::new();
+    while let Some((depth, key, reference)) = stack.pop() {
+        let Some(space) = spaces.get(key) else {
+            continue;
+        };
+        let indent = "  ".repeat(1 + MAX_TREE_INDENT.min(depth));
+        let line = format!("{indent}{} {}  ({reference})", key.name(), space.label);
+        if !shown.insert(key) {
+            output::line(format!("{line}, as above"));
+            continue;
+        }
+        output::line(line);
+        for (key, reference) in space.deps.iter().zip(&space.asks).rev() {
+            stack.push((depth + 1, key, reference));
+        }
+    }
+}
+
+fn print_load_order(target: &TargetView) {
+    let mut table = Table::indented(2);
+    let mut total = 0;
+    for (index, space) in target.spaces.iter().enumerate() {
+        let tokens = format!("~{} tokens", space.estimated_tokens);
+        table.row(DIM, [&(index + 1), &space.key, &tokens]);
+        total += space.estimated_tokens;
+    }
+    let heading = format!("\nLoad order, and about {total} tokens in every prompt");
+    output::styled(BOLD, heading);
+    table.print();
+}
+
+fn print_components(target: &TargetView) {
+    let composed = &target.composed;
+    let mut table = Table::indented(2);
+    let mut add_row = |kind: &str, name: &str, space: &str, overridden: &[String]| {
+        let mut origin = space.to_owned();
+        if !overridden.is_empty() {
+            origin += &format!(" (wins over {})", abridged(overridden));
+        }
+        table.row(DIM, [&kind, &name, &origin]);
+    };
+    for (kind, components) in [
+        ("skill", &composed.skills),
+        ("command", &composed.commands),
+        ("agent", &composed.agents),
+    ] {
+        let mut spaces_by_name: HashMap<&str, Vec<String>> = HashMap::new();
+        for component in components {
+            let earlier_spaces = spaces_by_name.entry(&component.name).or_default();
+            add_row(kind, &component.name, &component.space, earlier_spaces);
+            // A command is called by its space's name too, so it overrides no other.
+            if kind != "command" {
+                earlier_spaces.push(component.space.clone());
+            }
+        }
+    }
+    for entry in &composed.hooks {
+        let name = format!("{} ({})", entry.hook.event, entry.hook.count);
+        add_row("hook", &name, &entry.space, &[]);
+    }
+    for (name, server) in &composed.mcp_servers {
+        add_row("mcp", name, &server.space, &server.overrides);
+    }
+    let settings = &composed.settings;
+    for rule in &settings.allow {
+        add_row("allow", &rule.rule, &rule.space, &[]);
+    }
+    for rule in &settings.deny {
+        add_row("deny", &rule.rule, &rule.space, &[]);
+    }
+    for (name, value) in &settings.env {
+        add_row("env", name, &value.space, &value.overrides);
+    }
+    if let Some(model) = &settings.model {
+        add_row("model", &model.value, &model.space, &model.overrides);
+    }
+    output::styled(BOLD, "\nComponents");
+    table.print();
+}
+
+fn print_support(target: &TargetView) {
+    output::styled(BOLD, format!("\nOn {}", target.harness));
+    let mut table = Table::indented(2);
+    for note in target.notes {
+        let style = match note.support {
+            Support::Delivered => GREEN,
+            _ => YELLOW,
+        };
+        table.row(style, [&note.support.as_str(), &note.topic, &note.detail]);
+    }
+    table.print();
+    for text in &target.undelivered {
+        output::styled(YELLOW, format!("  {text}"));
+    }
+    if !target.shut_out.is_empty() {
+        output::line(format!("  {}", shut_out_notice(&target.shut_out)));
+    }
+}
+
+/// Tells the user about the project's own harness files that a run does not load.
+pub(super) fn shut_out_notice(files: &[impl Display]) -> String {
+    format!(
+        "A run does not see this project's {}. To let them in, put `inherit = [\"project\"]` in \
+         {MANIFEST}, or pass --inherit-project.",
+        abridged(files)
+    )
+}
+
+/// The dependency graph as a Mermaid flowchart. A space that targets share is one node.
+fn mermaid<'a>(targets: impl Iterator<Item = &'a TargetView>) -> String {
+    let mut lines = IndexSet::from(["graph TD".to_owned()]);
+    let mut keys = IndexSet::new();
+    let mut node_of = |key: &SpaceKey| {
+        let (index, _is_new) = keys.insert_full(key.clone());
+        format!("s{index}")
+    };
+    for (index, target) in targets.enumerate() {
+        let node = format!("t{index}");
+        lines.insert(format!("  {node}([\"{}\"])", mermaid_text(&target.name)));
+        for (root, reference) in target.roots.iter().zip(&target.compose) {
+            lines.insert(mermaid_edge(&node, reference, &node_of(root)));
+        }
+        for space in &target.spaces {
+            let node = node_of(&space.key);
+            let label = mermaid_text(&format!("{} {}", space.key.name(), space.label));
+            lines.insert(format!("  {node}[\"{label}\"]"));
+            for (dependency, reference) in space.deps.iter().zip(&space.asks) {
+                lines.insert(mermaid_edge(&node, reference, &node_of(dependency)));
+            }
+        }
+    }
+    Vec::from_iter(lines).join("\n")
+}
+
+/// An arrow that is labelled with the reference's selector, such as `^1`.
+fn mermaid_edge(from: &str, reference: &str, to: &str) -> String {
+    let selector = match reference.split_once('@') {
+        Some((_, selector)) => selector,
+        None => "dev",
+    };
+    format!("  {from} -->|\"{}\"| {to}", mermaid_text(selector))
+}
+
+fn mermaid_text(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if matches!(c, '"' | '#' | '<' | '>' | '`' | '\n') {
+            escaped += &format!("#{};", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
 }

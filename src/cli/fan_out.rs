@@ -47,12 +47,12 @@ pub(super) fn run(
     width: usize,
     as_json: bool,
 ) -> Result<ExitCode> {
-    // What is wrong for one task is wrong for all, and the bundle is built only once.
+    // TaskArgs is wrong for one task is wrong for all, and the bundle is built only once.
     requests
         .first()
         .map(|first| Agent::new(ctx, &first.task))
         .transpose()?;
-    let (cancel, board) = (super::on_signals()?, MultiProgress::new());
+    let (cancel, board) = (super::cancel_on_signals()?, MultiProgress::new());
     let style = ProgressStyle::with_template("{prefix:.bold} {wide_msg}")
         .map_err(|error| Error::unsorted(error.to_string()))?;
     let line = |(position, request): (usize, &Request)| {
@@ -118,7 +118,7 @@ pub(super) fn run(
         documents.push(document);
     }
     output::report(as_json, &json!({ "jobs": documents }), |_| {})?;
-    Ok(super::status(results.iter().all(|result| {
+    Ok(super::exit_code(results.iter().all(|result| {
         result
             .as_ref()
             .is_ok_and(|job| job.record.state == State::Completed)
@@ -151,6 +151,6 @@ fn one(
     // It scrolls away above the live lines, which may be more than the screen holds.
     line.finish_and_clear();
     board.remove(line);
-    board.suspend(|| output::aside(&format!("{} {state}: {title:.60}\n", line.prefix())));
+    board.suspend(|| output::question(&format!("{} {state}: {title:.60}\n", line.prefix())));
     result
 }

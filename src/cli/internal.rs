@@ -1,122 +1,138 @@
-//! The commands that programs start: harnesses, and asp itself.
+//! The commands that only programs start: a harness, or asp itself.
+//!
+//! They have a parser of their own, which keeps them out of help, completions and suggestions.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Subcommand};
+use clap::{Parser, Subcommand};
+use serde_json::json;
 
-use super::delegate::read_stdin;
-use super::output;
+use super::args::GlobalArgs;
+use super::{cancel_on_signals, input, output};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::syntax;
-use crate::delegate::jobs::worker::Active;
+use crate::base::{log, syntax};
+use crate::delegate::jobs::worker::{self, ActiveJob};
 use crate::delegate::review::gate;
-use crate::harness::HarnessId;
-use crate::harness::hook;
+use crate::harness::{HarnessId, hook, serve};
 use crate::space::hooks::Event;
-use crate::{Access, mcp};
 
-/// Serve delegation, review and jobs to an agent, as MCP tools over stdio
-#[derive(Args)]
-#[command(after_help = "Examples:\n  asp mcp --read-only")]
-pub(super) struct Mcp {
-    /// The most that a child may do [default: what the calling agent may, else edit]
-    #[arg(long, value_enum, conflicts_with_all = ["read_only", "yolo"])]
-    access: Option<Access>,
-    /// As --access read-only
-    #[arg(long, conflicts_with = "yolo")]
-    read_only: bool,
-    /// As --access yolo
-    #[arg(long)]
-    yolo: bool,
-}
-
-impl Mcp {
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let ceiling = self
-            .access
-            .or(self.read_only.then_some(Access::ReadOnly))
-            .or(self.yolo.then_some(Access::Yolo));
-        mcp::serve(ctx, ceiling, &super::on_signals()?).map(|()| ExitCode::SUCCESS)
-    }
+#[derive(Parser)]
+#[command(name = "asp")]
+pub(super) struct InternalCli {
+    #[command(subcommand)]
+    command: InternalCommand,
+    #[command(flatten)]
+    global: GlobalArgs,
 }
 
 #[derive(Subcommand)]
-pub(super) enum Internal {
+enum InternalCommand {
     /// Run a bundle's hooks for one event of a harness
-    #[command(hide = true)]
     Hook {
         harness: HarnessId,
         bundle: PathBuf,
         event: String,
     },
     /// Become one of a bundle's MCP servers, with its variables filled in
-    #[command(hide = true)]
     Serve { bundle: PathBuf, name: String },
     /// Run a background job
-    #[command(hide = true)]
     Worker {
         job: PathBuf,
+        /// Start the worker as another process, and exit
         #[arg(long)]
         fork: bool,
     },
-    /// Be the review gate's hook
-    #[command(hide = true)]
+    /// Answer the review gate's hook
     Gate,
 }
 
-impl Internal {
-    /// Reads `asp hook`'s arguments without the parser, since it runs at every tool call.
-    pub fn hook(args: &[OsString]) -> Option<Self> {
-        let [harness, bundle, event] = args else {
-            return None;
-        };
-        Some(Self::Hook {
-            harness: harness.to_str()?.parse().ok()?,
-            bundle: bundle.into(),
-            event: event.to_str()?.to_owned(),
-        })
+impl InternalCli {
+    pub fn is_named_in(args: &[OsString]) -> bool {
+        let name = args.get(1).and_then(|name| name.to_str());
+        name.is_some_and(InternalCommand::has_subcommand)
     }
 
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        match self {
-            Self::Hook {
+    pub fn parse_args(args: &[OsString]) -> Result<Self, clap::Error> {
+        // `asp hook` runs at every tool call, so its usual form is read without building a parser.
+        if let [_, name, harness, bundle, event] = args
+            && name == "hook"
+            && let Some(Ok(harness)) = harness.to_str().map(str::parse)
+            && let Some(event) = event.to_str()
+        {
+            let command = InternalCommand::Hook {
+                harness,
+                bundle: bundle.into(),
+                event: event.to_owned(),
+            };
+            let global = GlobalArgs::default();
+            return Ok(Self { command, global });
+        }
+        Self::try_parse_from(args)
+    }
+
+    pub fn run(self) -> Result<ExitCode> {
+        let ctx = &self.global.context()?;
+        self.start_log(ctx);
+        match self.command {
+            InternalCommand::Hook {
                 harness,
                 bundle,
                 event,
-            } => output::answer(&hook::answer(
-                ctx,
-                harness,
-                &bundle,
-                &Event::parse(&event),
-                &read_stdin()?,
-            )?),
-            Self::Serve { bundle, name } => {
-                match crate::harness::serve::exec(ctx, &bundle, &name)? {}
+            } => {
+                let payload = input::read_stdin()?;
+                let event = Event::parse(&event);
+                output::answer(&hook::answer(ctx, harness, &bundle, &event, &payload)?);
             }
-            Self::Worker { job, fork: true } => Active::fork(ctx, &job)?,
-            Self::Worker { job, fork: false } => {
-                let (job, cancel) = (Active::adopt(&job)?, super::on_signals()?);
-                output::raw("\n");
-                job.run(ctx, &cancel, &mut |_| {})?;
-            }
-            Self::Gate => {
-                match syntax::json(Path::new("stdin"), &read_stdin()?)
-                    .and_then(|input| gate::decide(ctx, &input, &super::on_signals()?))
-                {
-                    Ok(None) => {}
-                    Ok(Some(reason)) => output::answer(
-                        &serde_json::json!({ "decision": "block", "reason": reason }).to_string(),
-                    ),
-                    Err(error) => ctx.warn(format!(
-                        "the review gate lets this turn pass unreviewed: {}",
-                        error.with_hints()
-                    )),
-                }
-            }
+            InternalCommand::Serve { bundle, name } => match serve::exec(ctx, &bundle, &name)? {},
+            InternalCommand::Worker { job, fork: true } => worker::fork(ctx, &job)?,
+            InternalCommand::Worker { job, fork: false } => run_worker(ctx, &job)?,
+            InternalCommand::Gate => answer_gate(ctx, &input::read_stdin()?),
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// These commands log to a file, because a harness reads their stderr or throws it away.
+    fn start_log(&self, ctx: &Context) {
+        if ctx.var(log::VARIABLE).is_none() {
+            return;
+        }
+        let file = match &self.command {
+            InternalCommand::Worker { job, .. } => worker::debug_log_file(job),
+            _ => log::hook_file(ctx),
+        };
+        // A hook may enforce a deny rule, so it must run even if its log cannot be written.
+        if let Err(error) = log::start_in_file(ctx, &file) {
+            ctx.warn(format!("there will be no log: {}", error.with_hints()));
+        }
+    }
+}
+
+fn run_worker(ctx: &Context, dir: &Path) -> Result<()> {
+    let job = ActiveJob::adopt(dir)?;
+    let cancel = cancel_on_signals()?;
+    // The command that started the job waits for this byte.
+    output::raw("\n");
+    job.run(ctx, &cancel, &mut |_| {})?;
+    Ok(())
+}
+
+/// The gate never fails, because a broken gate must not keep an agent from stopping.
+fn answer_gate(ctx: &Context, payload: &str) {
+    let decide = || {
+        let payload = syntax::json(Path::new("stdin"), payload)?;
+        gate::decide(ctx, &payload, &cancel_on_signals()?)
+    };
+    match decide() {
+        Ok(None) => {}
+        Ok(Some(reason)) => {
+            output::answer(&json!({ "decision": "block", "reason": reason }).to_string());
+        }
+        Err(error) => ctx.warn(format!(
+            "the review gate lets this turn pass unreviewed: {}",
+            error.with_hints()
+        )),
     }
 }

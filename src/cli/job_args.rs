@@ -12,38 +12,21 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::delegate::jobs::record::State;
 use crate::delegate::jobs::start::{self, Request};
-use crate::delegate::jobs::worker::Active;
+use crate::delegate::jobs::worker::ActiveJob;
 use crate::delegate::jobs::{Job, log};
 use crate::{Budget, Cancel, Event, StopReason, Task};
 
-pub(super) fn effort(text: &str) -> Result<String, String> {
-    const LEVELS: [&str; 9] = [
-        "none", "off", "minimal", "low", "medium", "high", "xhigh", "max", "ultra",
-    ];
-    Some(text.to_lowercase())
-        .filter(|level| LEVELS.contains(&level.as_str()))
-        .ok_or_else(|| format!("choose one of {}", LEVELS.join(", ")))
-}
-
-/// `90` is seconds.
-pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    text.parse()
-        .map(Duration::from_secs)
-        .or_else(|_| humantime::parse_duration(text))
-        .map_err(|error| format!("{error}; write, for example, 90s or 10m"))
-}
-
 /// Who does a job, within what limits, and how it is reported.
 #[derive(Args)]
-pub(super) struct How {
-    /// [default: the target's, else the calling agent's, else the first installed]
-    #[arg(long, value_name = "ID", add = super::harnesses())]
+pub(super) struct JobArgs {
+    /// Run on this harness [default: the target's, else the calling agent's, else the first installed]
+    #[arg(long, value_name = "ID", add = super::args::harness_names())]
     harness: Option<String>,
     /// The model; provider:model for pi-sdk
     #[arg(long)]
     model: Option<String>,
     /// The reasoning effort, such as low or high
-    #[arg(long, value_parser = effort)]
+    #[arg(long, value_parser = super::args::parse_effort)]
     effort: Option<String>,
     /// Stop after this many responses of the model
     #[arg(long, value_name = "N")]
@@ -52,7 +35,7 @@ pub(super) struct How {
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroU64>,
     /// Stop after this long, such as 10m
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = super::args::parse_duration)]
     timeout: Option<Duration>,
     /// Print the job's id and return at once
     #[arg(long, conflicts_with_all = ["wait", "events"])]
@@ -68,7 +51,7 @@ pub(super) struct How {
     pub events: bool,
 }
 
-impl How {
+impl JobArgs {
     pub fn task(&self, target: Option<String>) -> Task {
         let budget = Budget {
             max_turns: self.max_turns.map(u64::from),
@@ -99,12 +82,12 @@ impl How {
     }
 
     /// `cancel` is set up before the job exists, so that no signal can leave it unfinished.
-    pub fn execute(&self, ctx: &Context, job: Active, cancel: &Cancel) -> Result<Job> {
+    pub fn execute(&self, ctx: &Context, job: ActiveJob, cancel: &Cancel) -> Result<Job> {
         let id = job.job.record.id.clone();
         if self.background {
             let job = self.guard(job.detach(ctx))?;
             output::report(self.json, &job.document()?, |_| output::answer(&id))?;
-            output::aside(&format!(
+            output::question(&format!(
                 "Follow it with `asp jobs logs {id} --follow`; get its answer with `asp jobs result {id} --wait`\n"
             ));
             return job
@@ -113,14 +96,14 @@ impl How {
                 .filter(|_| job.record.state == State::Failed)
                 .map_or(Ok(job.clone()), Err);
         }
-        output::aside(&format!("job {id}\n"));
+        output::question(&format!("job {id}\n"));
         // The last message is the answer, which must not be shown twice.
         let mut said = String::new();
         let job = self.guard(job.run(ctx, cancel, &mut |event| match event {
             _ if self.events => print_event(event),
             Event::Text { text } if said.len() < 1 << 16 => said += text,
             Event::ToolStart { .. } | Event::ToolEnd { .. } | Event::Error { .. } => {
-                output::aside(&format!(
+                output::question(&format!(
                     "{}{}\n",
                     std::mem::take(&mut said),
                     log::describe(event).unwrap_or_default()
@@ -129,7 +112,7 @@ impl How {
             _ => {}
         }))?;
         if job.record.worktree.is_some() {
-            output::aside(&format!(
+            output::question(&format!(
                 "See its changes with `asp jobs diff {id}`; bring them in with `asp jobs apply {id}`\n"
             ));
         }
@@ -142,7 +125,7 @@ impl How {
     }
 
     pub fn start(&self, ctx: &Context, request: Result<Request>) -> Result<ExitCode> {
-        let (request, cancel) = (self.guard(request)?, super::on_signals()?);
+        let (request, cancel) = (self.guard(request)?, super::cancel_on_signals()?);
         self.execute(ctx, self.guard(start::start(ctx, request))?, &cancel)
             .map(|_| ExitCode::SUCCESS)
     }
@@ -157,6 +140,7 @@ pub(super) fn refusal(error: &Error) -> serde_json::Value {
         "usage": null,
         "sessionId": null,
         "error": error.with_hints(),
+    "kind": error.kind(),
     })
 }
 

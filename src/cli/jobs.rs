@@ -20,7 +20,7 @@ const RECENT: usize = 12;
 pub(super) struct Choice {
     /// A job's id, or the start of one [default: this workspace's newest that fits]
     id: Option<String>,
-    /// Print JSON
+    /// Print the result as JSON
     #[arg(long)]
     json: bool,
 }
@@ -31,7 +31,7 @@ pub(super) struct Waiting {
     #[arg(long)]
     wait: bool,
     /// Give up waiting after this long, such as 4m
-    #[arg(long, value_name = "TIME", value_parser = super::job_args::duration, conflicts_with = "timeout_ms")]
+    #[arg(long, value_name = "TIME", value_parser = super::args::parse_duration, conflicts_with = "timeout_ms")]
     timeout: Option<Duration>,
     /// The same in milliseconds
     #[arg(long, value_name = "N")]
@@ -39,7 +39,7 @@ pub(super) struct Waiting {
 }
 
 #[derive(Subcommand)]
-pub(super) enum Jobs {
+pub(super) enum JobsCommand {
     /// Show one job, or this workspace's running and recent ones
     #[command(after_help = "Examples:\n  asp jobs status --all")]
     Status {
@@ -138,7 +138,7 @@ impl Choice {
     }
 }
 
-impl Jobs {
+impl JobsCommand {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         match self {
             Self::Status {
@@ -249,7 +249,9 @@ impl Jobs {
                         "{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass --force"
                     ))
                 });
-                return Ok(super::status(choice.id.is_none() || report.kept.is_empty()));
+                return Ok(super::exit_code(
+                    choice.id.is_none() || report.kept.is_empty(),
+                ));
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -311,11 +313,12 @@ fn print_status(listed: &[Job]) -> Result<()> {
             ],
         )
     };
-    output::table(
-        "",
-        Some(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK"]),
-        listed.iter().map(row),
-    );
+    let mut table =
+        super::table::Table::with_header(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK"]);
+    for (style, cells) in listed.iter().map(row) {
+        table.row(style, cells.each_ref().map(|cell| cell as _));
+    }
+    table.print();
     for job in listed
         .iter()
         .filter(|job| job.record.is_active() || listed.len() == 1)

@@ -1,8 +1,9 @@
-//! Everything that asp prints passes through here, so that no content can put escapes on a terminal.
+//! Everything that asp prints passes through here, so that no content can control the terminal.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 use crate::base::context::Reporter;
 use crate::base::error::{Error, Result};
+use crate::base::syntax;
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const BOLD: Style = Style::new().bold();
@@ -18,203 +20,159 @@ pub(super) const GREEN: Style = AnsiColor::Green.on_default();
 pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
 pub(super) const RED: Style = AnsiColor::Red.on_default();
 
-fn is_unsafe(c: char) -> bool {
-    (c.is_control() && c != '\n' && c != '\t')
-        || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a write to stdout has failed, which fails the command once its work is done.
+pub(super) fn has_failed() -> bool {
+    HAS_FAILED.load(Ordering::Relaxed)
 }
-
-/// Shows control and bidirectional characters instead of obeying them.
-pub(super) fn clean(text: &str) -> String {
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(|c| {
-            if is_unsafe(c) {
-                c.escape_unicode().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
-}
-
-/// A reader that has gone is no failure: the work goes on, and is recorded.
-fn check(written: std::io::Result<()>) {
-    if let Some(error) = written
-        .err()
-        .filter(|error| error.kind() != ErrorKind::BrokenPipe)
-    {
-        complain(&format!("cannot write the output: {error}\n"));
-        OUTPUT_FAILED.store(true, std::sync::atomic::Ordering::Relaxed);
-    }
-}
-
-pub(super) static OUTPUT_FAILED: std::sync::atomic::AtomicBool =
-    std::sync::atomic::AtomicBool::new(false);
-
-static HAS_PRINTED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
 
 /// Whether a document or an answer is on stdout already.
 pub(super) fn has_printed() -> bool {
-    HAS_PRINTED.load(std::sync::atomic::Ordering::Relaxed)
+    HAS_PRINTED.load(Ordering::Relaxed)
 }
 
-/// There is nowhere left to report a failure of stderr.
-fn complain(styled: &str) {
-    let _unreportable = anstream::stderr().write_all(styled.as_bytes());
+/// Whether a character could move the cursor, start an escape or reverse the text after it.
+fn is_unsafe(c: char) -> bool {
+    let is_bidirectional = matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    is_bidirectional || (c.is_control() && c != '\n' && c != '\t')
+}
+
+/// Writes unsafe characters as visible escapes, so that the terminal does not obey them.
+pub(super) fn clean(text: &str) -> String {
+    let mut cleaned = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if is_unsafe(c) {
+            cleaned.extend(c.escape_unicode());
+        } else {
+            cleaned.push(c);
+        }
+    }
+    cleaned
 }
 
 fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", clean(text))
 }
 
-/// Bytes that a program reads. On a terminal they are cleaned like any text.
-pub(super) fn raw(bytes: impl AsRef<[u8]>) {
-    HAS_PRINTED.store(true, std::sync::atomic::Ordering::Relaxed);
-    let mut stdout = std::io::stdout().lock();
-    let shown = stdout
-        .is_terminal()
-        .then(|| clean(&String::from_utf8_lossy(bytes.as_ref())));
-    check(
-        stdout
-            .write_all(shown.as_ref().map_or(bytes.as_ref(), String::as_bytes))
-            .and_then(|()| stdout.flush()),
-    );
+fn check_stdout(written: io::Result<()>) {
+    // A reader that has gone, such as `head`, is no failure: the work goes on and is recorded.
+    if let Err(error) = written
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        write_stderr(&format!("cannot write the output: {error}\n"));
+        HAS_FAILED.store(true, Ordering::Relaxed);
+    }
 }
 
+fn write_stderr(styled: &str) {
+    // There is nowhere left to report a failure of stderr.
+    let _unreportable = anstream::stderr().write_all(styled.as_bytes());
+}
+
+/// Writes text that is clean already. Its styles are dropped unless stdout is a terminal.
+pub(super) fn write_styled(styled: &str) {
+    check_stdout(anstream::stdout().write_all(styled.as_bytes()));
+}
+
+/// Writes bytes for a program to read. On a terminal they are cleaned like any text.
+pub(super) fn raw(bytes: impl AsRef<[u8]>) {
+    HAS_PRINTED.store(true, Ordering::Relaxed);
+    let bytes = bytes.as_ref();
+    let mut stdout = io::stdout().lock();
+    let written = if stdout.is_terminal() {
+        stdout.write_all(clean(&String::from_utf8_lossy(bytes)).as_bytes())
+    } else {
+        stdout.write_all(bytes)
+    };
+    check_stdout(written.and_then(|()| stdout.flush()));
+}
+
+/// Writes a command's result as [`raw`] does, and ends its last line.
 pub(super) fn answer(text: &str) {
-    if !text.is_empty() {
-        raw(format!(
-            "{text}{}",
-            if text.ends_with('\n') { "" } else { "\n" }
-        ));
+    if text.ends_with('\n') {
+        raw(text);
+    } else if !text.is_empty() {
+        raw(format!("{text}\n"));
     }
 }
 
 pub(super) fn styled(style: Style, text: impl Display) {
-    check(writeln!(
-        anstream::stdout(),
-        "{}",
-        paint(style, &text.to_string())
-    ));
+    write_styled(&(paint(style, &text.to_string()) + "\n"));
 }
 
 pub(super) fn line(text: impl Display) {
     styled(PLAIN, text);
 }
 
-/// Progress, on stderr.
-pub(super) fn aside(text: &str) {
-    complain(&paint(DIM, text));
+/// Writes a dim line on stderr, where it stays out of the command's result.
+pub(super) fn note(text: impl Display) {
+    write_stderr(&paint(DIM, &format!("{text}\n")));
+}
+
+/// Asks on stderr, and leaves the cursor on the same line.
+pub(super) fn question(text: &str) {
+    write_stderr(&paint(DIM, text));
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<()> {
-    let text = crate::base::syntax::pretty(value)?;
-    raw(text
-        .chars()
-        .map(|c| {
-            if is_unsafe(c) {
-                format!("\\u{:04x}", u32::from(c))
-            } else {
-                c.to_string()
-            }
-        })
-        .collect::<String>());
+    let mut escaped = String::new();
+    for c in syntax::pretty(value)?.chars() {
+        if is_unsafe(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    raw(escaped);
     Ok(())
 }
 
-/// Prints a report as JSON, or as `for_people` does.
+/// Prints a report as JSON, or else with `print_text`.
 pub(super) fn report<T: Serialize>(
     as_json: bool,
     report: &T,
-    for_people: impl FnOnce(&T),
+    print_text: impl FnOnce(&T),
 ) -> Result<ExitCode> {
     if as_json {
         json(report)?;
     } else {
-        for_people(report);
+        print_text(report);
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Aligned columns. Each row's style goes to its first cell.
-pub(super) fn table<const N: usize>(
-    indent: &str,
-    head: Option<[&str; N]>,
-    rows: impl IntoIterator<Item = (Style, [String; N])>,
-) {
-    let head = head.map(|head| (BOLD, head.map(str::to_owned)));
-    let has_head = head.is_some();
-    let rows: Vec<_> = head
-        .into_iter()
-        .chain(rows)
-        .map(|(style, cells)| (style, cells.map(|cell| clean(&cell).replace('\n', "\\n"))))
-        .collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|(_, cells)| cells[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let mut text = String::new();
-    for (position, (style, cells)) in rows.iter().enumerate() {
-        let used = cells.iter().rposition(|cell| !cell.is_empty()).unwrap_or(0);
-        text += indent;
-        for (column, cell) in cells.iter().enumerate().take(used + 1) {
-            let (style, width) = (
-                if column == 0 || (has_head && position == 0) {
-                    *style
-                } else {
-                    PLAIN
-                },
-                if column == used {
-                    0
-                } else {
-                    widths[column].min(60)
-                },
-            );
-            text += &format!(
-                "{style}{cell:width$}{style:#}{}",
-                if column == used { "\n" } else { "  " }
-            );
-        }
-    }
-    check(anstream::stdout().write_all(text.as_bytes()));
-}
-
 pub(super) fn error(error: Error) {
-    let theme = if std::io::stderr().is_terminal() {
+    let theme = if io::stderr().is_terminal() {
         miette::GraphicalTheme::unicode()
     } else {
         miette::GraphicalTheme::unicode_nocolor()
     };
-    let (error, mut text) = (error.for_display(clean), String::new());
     // Wrapping would break the paths and commands that people copy.
-    let rendered = miette::GraphicalReportHandler::new_themed(theme)
-        .with_wrap_lines(false)
-        .render_report(&mut text, &error);
-    complain(&if rendered.is_ok() {
-        text
-    } else {
-        error.with_hints() + "\n"
-    });
+    let handler = miette::GraphicalReportHandler::new_themed(theme).with_wrap_lines(false);
+    let error = error.for_display(clean);
+    let mut text = String::new();
+    if handler.render_report(&mut text, &error).is_err() {
+        text = error.with_hints() + "\n";
+    }
+    write_stderr(&text);
 }
 
-pub(super) fn bytes(count: u64) -> String {
-    format!("{} ({count} bytes)", indicatif::DecimalBytes(count))
-}
-
+/// A number with its noun, such as `1 file` or `2 files`.
 pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let ending = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{ending}")
 }
 
+/// A duration in its two largest units, such as `1h5m`.
 pub(super) fn duration(duration: Duration) -> String {
-    humantime::format_duration(Duration::from_secs(duration.as_secs()))
-        .to_string()
-        .split(' ')
-        .take(2)
-        .collect()
+    let whole_seconds = Duration::from_secs(duration.as_secs());
+    let text = humantime::format_duration(whole_seconds).to_string();
+    text.split(' ').take(2).collect()
 }
 
+/// Shows the library's warnings, notes and progress on stderr.
 pub(super) struct Console {
     pub warnings: bool,
 }
@@ -222,20 +180,18 @@ pub(super) struct Console {
 impl Reporter for Console {
     fn warn(&self, message: &str) {
         if self.warnings {
-            complain(&format!(
-                "{} {}\n",
-                paint(YELLOW.bold(), "warning:"),
-                clean(message)
-            ));
+            let label = paint(YELLOW.bold(), "warning:");
+            write_stderr(&format!("{label} {}\n", clean(message)));
         }
     }
 
     fn note(&self, message: &str) {
-        aside(&format!("{message}\n"));
+        note(message);
     }
 
     fn activity(&self, label: &str) -> Box<dyn Send> {
-        if !std::io::stderr().is_terminal() {
+        // A spinner would draw over the lines of the log.
+        if !io::stderr().is_terminal() || tracing::enabled!(tracing::Level::DEBUG) {
             return Box::new(());
         }
         let spinner = indicatif::ProgressBar::new_spinner()

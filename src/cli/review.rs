@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::job_args::How;
+use super::job_args::JobArgs;
 use super::output;
 use crate::StopReason;
 use crate::base::context::Context;
@@ -15,7 +15,7 @@ use crate::delegate::jobs::verdict::Severity;
 use crate::delegate::review::{self, Scope, Started};
 
 #[derive(Args)]
-struct Reviewing {
+pub(super) struct Reviewing {
     /// Review the branch against this commit
     #[arg(long, value_name = "REF")]
     base: Option<String>,
@@ -23,7 +23,7 @@ struct Reviewing {
     #[arg(long, value_enum, default_value = "auto")]
     scope: Scope,
     /// The target to review with [default: the bare harness]
-    #[arg(long, value_name = "NAME", add = super::targets())]
+    #[arg(long, value_name = "NAME", add = super::args::target_names())]
     target: Option<String>,
     /// Exit 1 if a finding is this severe or worse
     #[arg(
@@ -35,12 +35,12 @@ struct Reviewing {
     )]
     fail_on: Option<Severity>,
     #[command(flatten)]
-    how: How,
+    how: JobArgs,
 }
 
 impl Reviewing {
-    fn run(self, ctx: &Context, focus: Option<String>) -> Result<ExitCode> {
-        let (how, cancel) = (&self.how, super::on_signals()?);
+    pub fn run(self, ctx: &Context, focus: Option<String>) -> Result<ExitCode> {
+        let (how, cancel) = (&self.how, super::cancel_on_signals()?);
         let job = match how.guard(review::start(
             ctx,
             review::Request {
@@ -64,7 +64,7 @@ impl Reviewing {
                 });
                 return output::report(how.json, &document, |_| {
                     if how.events {
-                        output::aside(&text)
+                        output::question(&text)
                     } else {
                         output::line(&text)
                     }
@@ -77,7 +77,7 @@ impl Reviewing {
             .iter()
             .flat_map(|review| &review.verdict)
             .flat_map(|verdict| &verdict.findings);
-        Ok(super::status(!findings.any(|finding| {
+        Ok(super::exit_code(!findings.any(|finding| {
             self.fail_on.is_some_and(|limit| finding.severity <= limit)
         })))
     }
@@ -88,7 +88,7 @@ impl Reviewing {
 #[command(
     after_help = "Examples:\n  asp review --harness codex\n  asp review --base origin/main --fail-on high"
 )]
-pub(super) struct Review {
+pub(super) struct ReviewArgs {
     /// Argue against shipping, with extra weight on FOCUS
     #[arg(long, value_name = "FOCUS")]
     adversarial: Option<Option<String>>,
@@ -98,7 +98,7 @@ pub(super) struct Review {
     text: Vec<String>,
 }
 
-impl Review {
+impl ReviewArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         if self.adversarial.is_none() && !self.text.is_empty() {
             return self
@@ -117,21 +117,5 @@ impl Review {
                     .join(" ")
             }),
         )
-    }
-}
-
-/// As `asp review --adversarial`
-#[derive(Args)]
-#[command(after_help = "Examples:\n  asp adversarial-review \"the retry logic\"")]
-pub(super) struct AdversarialReview {
-    #[command(flatten)]
-    reviewing: Reviewing,
-    /// What to weigh most
-    focus: Vec<String>,
-}
-
-impl AdversarialReview {
-    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        self.reviewing.run(ctx, Some(self.focus.join(" ")))
     }
 }

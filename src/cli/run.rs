@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::Args;
+use clap::{Arg, Args, CommandFactory};
 
-use super::output;
+use super::{RunCli, args, output};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wording::{abridged, choices};
 use crate::harness::HarnessId;
 use crate::harness::launch::{Access, Mode, Options, Resume};
 use crate::model::options::Scope;
@@ -21,21 +22,21 @@ use crate::ops::run::{self, Relayed, RunOptions};
   asp run dev \"Why does the build fail?\" --harness codex
   asp run dev --with obra/superpowers
   asp run space:agent-spaces-manager@stable")]
-pub(super) struct Run {
-    /// A target, a `space:` reference, a space's folder, or a repository (URL or URL#NAME)
-    #[arg(add = super::targets())]
+pub(super) struct RunArgs {
+    /// Run this target, `space:` reference, space's folder or repository (URL or URL#NAME)
+    #[arg(add = args::target_names())]
     what: String,
-    /// Print the answer to this and exit
+    /// Print the answer to this prompt, then exit
     #[arg(allow_hyphen_values = true)]
     prompt: Option<String>,
-    /// claude, codex, pi, pi-sdk or copilot [default: the target's, else claude]
-    #[arg(long, value_name = "ID", add = super::harnesses())]
+    #[arg(long, value_name = "ID", add = args::harness_names())]
+    #[arg(help = args::harness_help("Run on this harness"))]
     harness: Option<HarnessId>,
-    /// The model; provider:model for pi-sdk
+    /// Use this model, named as the harness names it; some want provider:model
     #[arg(long)]
     model: Option<String>,
-    /// The reasoning effort, such as low or high
-    #[arg(long, value_parser = super::job_args::effort)]
+    /// Set how hard the model reasons, such as low or high
+    #[arg(long, value_parser = args::parse_effort)]
     effort: Option<String>,
     /// Add a space, folder or repository for this run only
     #[arg(long, value_name = "REF_OR_URL")]
@@ -43,43 +44,44 @@ pub(super) struct Run {
     /// Keep the harness open after the prompt
     #[arg(long)]
     interactive: bool,
-    /// Never open the terminal UI; needs a prompt
+    /// Never open the harness's terminal interface; this needs a prompt
     #[arg(long, conflicts_with = "interactive")]
     no_interactive: bool,
-    /// Continue a session: this one, else one that you pick, or with a prompt the project's latest, of any target
+    /// Continue this session; without an id, pick one from a list, or with a prompt take the
+    /// project's latest, whatever its target was
     #[arg(long, value_name = "ID")]
     resume: Option<Option<String>>,
     /// Skip the harness's permission prompts; deny rules still hold
     #[arg(long)]
     yolo: bool,
-    /// Claude Code's permission mode
+    /// Start in this permission mode (Claude Code only)
     #[arg(long, value_name = "MODE")]
     permission_mode: Option<String>,
-    /// Claude Code settings, in place of the spaces' permissions, env and model
+    /// Use these settings in place of the spaces' permissions, env and model (Claude Code only)
     #[arg(long, value_name = "FILE_OR_JSON")]
     settings: Option<String>,
-    /// Let in the project's, your own and the local configuration
+    /// Also load the project's, your own and the local configuration of the harness
     #[arg(long)]
     inherit_all: bool,
-    /// Let in the project's instructions, skills and settings
+    /// Also load the project's instructions, skills and settings
     #[arg(long)]
     inherit_project: bool,
-    /// Let in your own configuration of the harness
+    /// Also load your own configuration of the harness
     #[arg(long)]
     inherit_user: bool,
-    /// Let in your uncommitted settings for this project
+    /// Also load your uncommitted settings for this project
     #[arg(long)]
     inherit_local: bool,
-    /// Fail if the lock would change
+    /// Fail if the lock file would change
     #[arg(long)]
     locked: bool,
-    /// As --locked: fetch what is pinned, and resolve nothing
+    /// Do the same as --locked: fetch what is pinned, and choose no new versions
     #[arg(long)]
     frozen: bool,
     /// Install the harness under ASP_HOME if it is missing
     #[arg(long)]
     install_harness: bool,
-    /// Show what would run, and leave the lock alone
+    /// Show what would run, and leave the lock file alone
     #[arg(long)]
     dry_run: bool,
     /// Print only the command, as one line for a shell
@@ -88,102 +90,112 @@ pub(super) struct Run {
     /// Print no warnings
     #[arg(long)]
     no_warnings: bool,
-    /// Without effect: what is current is always reused
+    /// Has no effect, because whatever is up to date is always reused
     #[arg(long)]
     no_refresh: bool,
-    /// Turn on Claude Code's debug log for hooks
+    /// Turn on the harness's own debug log for hooks (Claude Code only)
     #[arg(long)]
     debug: bool,
-    /// Arguments for the harness, in place of `claude.args`; takes the rest of the line
+    /// Pass the rest of the line to the harness, in place of the arguments in the manifest
     #[arg(long, value_name = "ARG", num_args = 1.., allow_hyphen_values = true)]
     extra_args: Option<Vec<String>>,
-    /// Further arguments for the harness
+    /// Pass these further arguments to the harness
     #[arg(last = true)]
     args: Vec<String>,
 }
 
-impl Run {
+impl RunArgs {
     pub fn run(self, mut ctx: Context) -> Result<ExitCode> {
-        // A mistyped flag must not become a paid prompt.
-        if let Some(flag) = self
-            .prompt
-            .as_ref()
-            .filter(|text| text.starts_with("--") && !text.contains(char::is_whitespace))
-        {
-            let command = <super::RunOnly as clap::CommandFactory>::command();
-            let known = command
-                .get_arguments()
-                .filter_map(clap::Arg::get_long)
-                .map(|name| format!("--{name}"));
-            return Err(Error::unsorted(format!("unknown flag `{flag}`"))
-                .hint(crate::base::wording::choices(flag, known)));
+        self.refuse_flag_as_prompt()?;
+        if self.no_warnings {
+            ctx.reporter = Arc::new(output::Console { warnings: false });
         }
-        ctx.reporter = Arc::new(output::Console {
-            warnings: !self.no_warnings,
-        });
-        let (ctx, is_shown) = (&ctx, self.dry_run || self.print_command);
-        let request = Selection {
-            what: Some(self.what),
-            with: self.with,
+        let is_dry_run = self.dry_run || self.print_command;
+        let selection = Selection {
+            what: Some(self.what.clone()),
+            with: self.with.clone(),
             harness: self.harness,
             locked: self.locked || self.frozen,
-            dry_run: is_shown,
+            dry_run: is_dry_run,
             ..Selection::default()
         };
-        let flags = [self.inherit_project, self.inherit_user, self.inherit_local];
-        let options = Options {
-            mode: if self.no_interactive || (self.prompt.is_some() && !self.interactive) {
-                Mode::Answer
-            } else {
-                Mode::Interactive
-            },
-            prompt: self.prompt,
-            model: self.model,
-            effort: self.effort,
-            access: if self.yolo { Access::Yolo } else { Access::Ask },
-            permission_mode: self.permission_mode,
-            inherit: Scope::ALL
-                .into_iter()
-                .zip(flags)
-                .filter(|(_, is_set)| *is_set || self.inherit_all)
-                .map(|(scope, _)| scope)
-                .collect(),
-            settings: self.settings,
-            resume: self
-                .resume
-                .map(|id| id.map_or(Resume::Any, Resume::Session)),
-            debug: self.debug,
-            extra_args: self.extra_args,
-            trailing_args: self.args,
-            ..Options::default()
+        let options = RunOptions {
+            selection,
+            launch: self.launch_options(),
+            install_harness: self.install_harness,
         };
-        let ready = run::plan(
-            ctx,
-            RunOptions {
-                selection: request,
-                launch: options,
-                install_harness: self.install_harness,
-            },
-        )?;
-        if !is_shown {
-            return ready.start(ctx, &mut print_relayed);
+        let ready = run::plan(&ctx, options)?;
+        if !is_dry_run {
+            return ready.start(&ctx, &mut print_relayed);
         }
         if !self.print_command {
-            output::aside(&format!(
-                "Would start {} with {}:\n",
-                ready.harness_name(),
-                crate::base::wording::abridged(ready.plugins())
+            let plugins = abridged(ready.plugins());
+            output::note(format!(
+                "Would start {} with {plugins}:",
+                ready.harness_name()
             ));
         }
-        output::answer(&ready.shell_line(ctx));
+        output::answer(&ready.shell_line(&ctx));
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// A prompt may start with a hyphen, so a mistyped flag would otherwise go to the model.
+    fn refuse_flag_as_prompt(&self) -> Result<()> {
+        let Some(prompt) = &self.prompt else {
+            return Ok(());
+        };
+        if !prompt.starts_with("--") || prompt.contains(char::is_whitespace) {
+            return Ok(());
+        }
+        let command = RunCli::command();
+        let flags = command.get_arguments().filter_map(Arg::get_long);
+        let hint = choices(prompt, flags.map(|name| format!("--{name}")));
+        Err(Error::new(ErrorKind::Usage, format!("unknown flag `{prompt}`")).hint(hint))
+    }
+
+    fn launch_options(&self) -> Options {
+        let mode = if self.no_interactive || (self.prompt.is_some() && !self.interactive) {
+            Mode::Answer
+        } else {
+            Mode::Interactive
+        };
+        let resume = match &self.resume {
+            None => None,
+            Some(None) => Some(Resume::Any),
+            Some(Some(id)) => Some(Resume::Session(id.clone())),
+        };
+        let inherited = Scope::ALL.into_iter().filter(|scope| self.inherits(*scope));
+        Options {
+            mode,
+            prompt: self.prompt.clone(),
+            model: self.model.clone(),
+            effort: self.effort.clone(),
+            access: if self.yolo { Access::Yolo } else { Access::Ask },
+            permission_mode: self.permission_mode.clone(),
+            inherit: inherited.collect(),
+            settings: self.settings.clone(),
+            resume,
+            debug: self.debug,
+            extra_args: self.extra_args.clone(),
+            trailing_args: self.args.clone(),
+            ..Options::default()
+        }
+    }
+
+    fn inherits(&self, scope: Scope) -> bool {
+        let has_own_flag = match scope {
+            Scope::Project => self.inherit_project,
+            Scope::User => self.inherit_user,
+            Scope::Local => self.inherit_local,
+        };
+        has_own_flag || self.inherit_all
     }
 }
 
 fn print_relayed(relayed: Relayed) {
     match relayed {
         Relayed::Line(line) => output::raw([line, b"\n"].concat()),
-        Relayed::Problem(text) => output::aside(&format!("{text}\n")),
+        Relayed::Problem(text) => output::note(text),
         Relayed::Answer(text) => output::answer(text),
     }
 }

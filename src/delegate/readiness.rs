@@ -15,8 +15,8 @@ use crate::ops::doctor::{self, Check, CheckStatus};
 use crate::store::git::Checkout;
 
 #[derive(Default)]
-pub(crate) struct Request {
-    pub gate: Option<bool>,
+pub(crate) struct SetupOptions {
+    pub enable_gate: Option<bool>,
     pub target: Option<String>,
     pub harness: Option<HarnessId>,
     pub model: Option<String>,
@@ -36,9 +36,9 @@ pub(crate) struct Readiness {
     pub next_steps: Vec<String>,
 }
 
-pub(crate) fn setup(ctx: &Context, request: Request) -> Result<Readiness> {
+pub(crate) fn setup(ctx: &Context, request: SetupOptions) -> Result<Readiness> {
     let (mut actions_taken, project) = (Vec::new(), Project::or_defaults(ctx)?);
-    if let Some(enabled) = request.gate {
+    if let Some(enabled) = request.enable_gate {
         if enabled {
             Checkout::around(ctx, &jobs::workspace(ctx)?)?;
             request

@@ -14,7 +14,7 @@ use crate::base::syntax::{self, JsonObject};
 use crate::base::wording::choices;
 use crate::delegate::jobs::record::Kind;
 use crate::delegate::jobs::start::{self, Request};
-use crate::delegate::jobs::worker::Active;
+use crate::delegate::jobs::worker::ActiveJob;
 use crate::delegate::jobs::{self, Job, log};
 use crate::delegate::review::{self, Scope, Started};
 use crate::delegate::{readiness, subagent};
@@ -230,8 +230,8 @@ impl Call {
                 let Switch { review_gate, cwd } = parse(arguments)?;
                 syntax::pretty(&readiness::setup(
                     &self.at(cwd.as_ref())?,
-                    readiness::Request {
-                        gate: review_gate,
+                    readiness::SetupOptions {
+                        enable_gate: review_gate,
                         ..Default::default()
                     },
                 )?)
@@ -301,7 +301,7 @@ impl Call {
         }
     }
 
-    fn run(&self, ctx: &Context, job: Active, worker: &Worker) -> Result<String> {
+    fn run(&self, ctx: &Context, job: ActiveJob, worker: &Worker) -> Result<String> {
         (self.progress)(format!("job {}", job.job.record.id));
         if worker.background {
             return Self::brief(&job.detach(ctx)?);

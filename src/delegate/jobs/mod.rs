@@ -23,7 +23,7 @@ use crate::base::os::process_tree;
 use crate::base::wording::abridged;
 use crate::base::{files, limits, syntax};
 use record::{Document, Record};
-use worker::{Active, Ending};
+use worker::{ActiveJob, Ending};
 
 const RECORD: &str = "job.json";
 const TASK: &str = "task.txt";
@@ -151,7 +151,7 @@ impl Job {
                 let error = Error::unsorted(
                     "its worker vanished: it was killed, or the machine was restarted",
                 );
-                Active::new(job, lock)?
+                ActiveJob::new(job, lock)?
                     .finish(ctx, Ending::Failed(error))
                     .map(Some)
             }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::record::{self, Kind, Origin, Record};
-use super::worker::Active;
+use super::worker::ActiveJob;
 use super::worktree::Worktree;
 use super::{ALIVE, Job, RECORD, TASK};
 use crate::base::context::Context;
@@ -94,7 +94,7 @@ impl NewJob {
     }
 
     /// The job appears whole, and with its lock already held.
-    pub fn publish(mut self) -> Result<Active> {
+    pub fn publish(mut self) -> Result<ActiveJob> {
         let staging = self.staging.path();
         fs_err::write(
             staging.join(TASK),
@@ -104,7 +104,7 @@ impl NewJob {
         fs_err::write(staging.join(ALIVE), "")?;
         let lock = FileLock::acquire(&staging.join(ALIVE), Sharing::Exclusive)?;
         fs_err::rename(staging, &self.dir)?;
-        Active::new(
+        ActiveJob::new(
             Job {
                 dir: self.dir,
                 record: self.record,
@@ -114,7 +114,7 @@ impl NewJob {
     }
 }
 
-pub(crate) fn start(ctx: &Context, request: Request) -> Result<Active> {
+pub(crate) fn start(ctx: &Context, request: Request) -> Result<ActiveJob> {
     let Request {
         kind,
         mut task,

@@ -1,4 +1,4 @@
-//! Running a job, here or in a detached process. Every way of ending passes through [`Active::finish`].
+//! Running a job, here or in a detached process. Every way of ending passes through [`ActiveJob::finish`].
 
 use std::io::{Read, Write};
 use std::path::Path;
@@ -17,7 +17,7 @@ use crate::delegate::subagent::{Agent, one_line};
 use crate::{Cancel, Event, StopReason, Task};
 
 /// An unfinished job whose lock this process holds.
-pub(crate) struct Active {
+pub(crate) struct ActiveJob {
     pub job: Job,
     lock: FileLock,
     log: Log,
@@ -29,7 +29,7 @@ pub(crate) enum Ending {
     Failed(Error),
 }
 
-impl Active {
+impl ActiveJob {
     pub(super) fn new(job: Job, lock: FileLock) -> Result<Self> {
         Ok(Self {
             log: Log::open(&job.log_file())?,
@@ -57,6 +57,13 @@ impl Active {
                 .env("ASP_HOME", ctx.home.root())
                 .env_remove(process_tree::MARKER)
                 .current_dir("/");
+            if let Some(filter) = ctx.var(crate::base::log::VARIABLE) {
+                worker.env(crate::base::log::VARIABLE, filter);
+                tracing::debug!(
+                    "the worker logs to {}",
+                    debug_log_file(&self.job.dir).display()
+                );
+            }
             let log = std::fs::OpenOptions::new()
                 .append(true)
                 .open(self.job.log_file())?;
@@ -80,15 +87,6 @@ impl Active {
             Ok(()) => Ok(self.job),
             Err(error) => self.finish(ctx, Ending::Failed(error)),
         }
-    }
-
-    /// Starts the worker and leaves it an orphan, since some hosts end every descendant when they exit.
-    pub fn fork(ctx: &Context, dir: &Path) -> Result<()> {
-        Command::new(ctx.executable()?)
-            .arg("worker")
-            .arg(dir)
-            .spawn()?;
-        Ok(())
     }
 
     /// Whether `asp jobs cancel` was asked to end it.
@@ -250,6 +248,19 @@ impl Active {
         self.save()?;
         Ok(self.job)
     }
+}
+
+pub(crate) fn debug_log_file(dir: &Path) -> std::path::PathBuf {
+    dir.join("debug.log")
+}
+
+/// Starts the worker and leaves it an orphan, since some hosts end every descendant when they exit.
+pub(crate) fn fork(ctx: &Context, dir: &Path) -> Result<()> {
+    Command::new(ctx.executable()?)
+        .arg("worker")
+        .arg(dir)
+        .spawn()?;
+    Ok(())
 }
 
 fn said_so_far(dir: &Path) -> Result<String> {

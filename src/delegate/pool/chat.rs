@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::{digest, files, limits};
 use crate::delegate::jobs::record::Kind;
 use crate::delegate::jobs::start::NewJob;
-use crate::delegate::jobs::worker::{Active, Ending};
+use crate::delegate::jobs::worker::{ActiveJob, Ending};
 use crate::delegate::subagent::{self, one_line};
 use crate::harness::bundle::copy::{self, Leftovers};
 use crate::model::project::Project;
@@ -35,7 +35,7 @@ pub(crate) struct Dispatched {
     pub slot: String,
     pub responses: Vec<PathBuf>,
     /// `None` in a dry run.
-    pub job: Option<Active>,
+    pub job: Option<ActiveJob>,
 }
 
 /// Everything that a dispatch reads, checked before a slot is taken.

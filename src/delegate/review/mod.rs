@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::delegate::jobs::record::Kind;
 use crate::delegate::jobs::start::NewJob;
 use crate::delegate::jobs::verdict::Review;
-use crate::delegate::jobs::worker::Active;
+use crate::delegate::jobs::worker::ActiveJob;
 use crate::delegate::subagent::Agent;
 use crate::store::git::Checkout;
 use crate::{Access, Task};
@@ -40,7 +40,7 @@ pub(crate) struct Request {
 }
 
 pub(crate) enum Started {
-    Job(Box<Active>),
+    Job(Box<ActiveJob>),
     /// With the scope that was empty.
     NothingToReview(String),
 }

@@ -3,13 +3,12 @@
 use super::transcript::Transcript;
 use crate::support::World;
 
-/// The names in the "Commands" section of a help text.
+/// The commands that a help text lists, under any heading between its usage and its options.
 fn subcommands(help: &str) -> Vec<&str> {
     help.lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty())
-        .filter(|line| !line.starts_with("   "))
+        .skip_while(|line| !line.starts_with("Usage:"))
+        .take_while(|line| !["Arguments:", "Options:"].contains(line))
+        .filter(|line| line.starts_with("  ") && !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next())
         .filter(|name| *name != "help")
         .collect()

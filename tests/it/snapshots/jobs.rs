@@ -35,7 +35,8 @@ fn unfinished_jobs() {
     let world = World::with_agent("say partial; echo 'no quota' >&2; exit 3");
     let mut transcript = Transcript::new(&world);
     transcript.each(&["delegate dev --json task", "jobs result --json"]);
-    world.behave("say partial; tool first; hold");
+    // As one process, the agent always dies of the signal, and so has no exit code.
+    world.behave("say partial; tool first; exec sleep 600");
     transcript.asp("delegate dev --max-turns 1 --json task");
     transcript.assert_matches("json/unfinished-jobs");
 }

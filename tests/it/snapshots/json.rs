@@ -57,6 +57,24 @@ fn inspecting() {
 }
 
 #[test]
+fn editing() {
+    let world = World::new();
+    world.release("tools", "1.0.0", "", &[HOOK]);
+    let mut transcript = Transcript::new(&world);
+    transcript.each(&[
+        "init --json",
+        "add space:tools@^1 --json",
+        "add space:tools@^1 --no-install --json",
+        "build --output out --json",
+        "export dev --output market --json",
+        "remove tools --json",
+        "remove tools --json",
+        "init --json",
+    ]);
+    transcript.assert_matches("json/editing");
+}
+
+#[test]
 fn upgrading() {
     let world = project();
     world.ok("install");

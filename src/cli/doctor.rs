@@ -1,0 +1,55 @@
+//! `asp doctor`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+
+use super::exit_code;
+use super::output::{self, GREEN, RED, YELLOW};
+use super::table::Table;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::wording::variant_name;
+use crate::ops::doctor::{self, Check, CheckStatus};
+
+/// Check git, the harnesses, logins, the store, the registry and the project
+#[derive(Args)]
+#[command(after_help = "Examples:\n  asp doctor")]
+pub(super) struct DoctorArgs {
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl DoctorArgs {
+    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+        let checks = doctor::doctor(ctx)?;
+        output::report(self.json, &json!({ "checks": checks }), |_| {
+            print_checks(&checks)
+        })?;
+        let has_error = checks
+            .iter()
+            .any(|check| check.status == CheckStatus::Error);
+        Ok(exit_code(!has_error))
+    }
+}
+
+pub(super) fn print_checks(checks: &[Check]) {
+    let mut table = Table::new();
+    for check in checks {
+        let style = match check.status {
+            CheckStatus::Ok => GREEN,
+            CheckStatus::Warning => YELLOW,
+            CheckStatus::Error => RED,
+        };
+        table.row(
+            style,
+            [&variant_name(check.status), &check.name, &check.message],
+        );
+        if let Some(fix) = &check.detail {
+            table.row(style, [&"", &"", &format!("fix: {fix}")]);
+        }
+    }
+    table.print();
+}

@@ -1,0 +1,51 @@
+//! `asp list`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::output::{self, GREEN};
+use super::table::Table;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::wording::abridged;
+use crate::model::project::Project;
+use crate::ops::inspect::{self, ListedTarget};
+
+/// List the project's targets
+#[derive(Args)]
+#[command(after_help = "Examples:\n  asp list --json")]
+pub(super) struct ListArgs {
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl ListArgs {
+    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+        let listing = inspect::list(ctx, &Project::require(ctx)?)?;
+        output::report(self.json, &listing, |listing| {
+            print_targets(&listing.targets)
+        })
+    }
+}
+
+fn print_targets(targets: &[ListedTarget]) {
+    let mut table = Table::with_header(["TARGET", "SPACES", "LOCKED", "DESCRIPTION", "COMPOSE"]);
+    for target in targets {
+        let locked = if target.locked { "yes" } else { "no" };
+        let description = target.description.as_deref().unwrap_or_default();
+        let compose = abridged(&target.compose);
+        table.row(
+            GREEN,
+            [
+                &target.name,
+                &target.space_count,
+                &locked,
+                &description,
+                &compose,
+            ],
+        );
+    }
+    table.print();
+}

@@ -1,0 +1,46 @@
+//! `asp outdated`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::json;
+
+use super::args;
+use super::output::{self, YELLOW};
+use super::table::Table;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::ops::outdated;
+
+/// List the spaces that have a newer version than the pinned one
+#[derive(Args)]
+#[command(after_help = "Examples:\n  asp outdated")]
+pub(super) struct OutdatedArgs {
+    /// Check only this target
+    #[arg(long, value_name = "NAME", add = args::target_names())]
+    target: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl OutdatedArgs {
+    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+        let spaces = outdated::outdated(ctx, self.target.as_deref())?;
+        if self.json {
+            output::json(&json!({ "spaces": spaces }))?;
+        } else if spaces.is_empty() {
+            output::line("Everything is up to date");
+        } else {
+            let mut table = Table::with_header(["SPACE", "LOCKED", "WANTED", "LATEST"]);
+            for row in &spaces {
+                table.row(
+                    YELLOW,
+                    [&row.space_id, &row.locked, &row.wanted, &row.latest],
+                );
+            }
+            table.print();
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,44 @@
+//! `asp upgrade`.
+
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::diff::print_diffs;
+use super::{args, output};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::ops::install::{self, InstallOptions};
+use crate::resolve::solver::Unpin;
+
+/// Move spaces to the newest versions that the project allows
+#[derive(Args)]
+#[command(after_help = "Examples:\n  asp upgrade\n  asp upgrade defaults --target dev")]
+pub(super) struct UpgradeArgs {
+    /// Upgrade only these spaces or sources [default: all of them]
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Upgrade only this target
+    #[arg(long, value_name = "NAME", add = args::target_names())]
+    target: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl UpgradeArgs {
+    pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+        let unpin = if self.ids.is_empty() {
+            Unpin::Everything
+        } else {
+            Unpin::Named(self.ids)
+        };
+        let options = InstallOptions {
+            targets: Vec::from_iter(self.target),
+            unpin,
+            ..InstallOptions::default()
+        };
+        let report = install::install(ctx, &options)?;
+        output::report(self.json, &report, |report| print_diffs(&report.diffs))
+    }
+}

@@ -9,6 +9,7 @@ use super::text::stored_as_text;
 use crate::base::invalid::Invalid;
 use crate::base::wording::choices;
 
+/// The kinds of component that a space can hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Kind {
@@ -60,14 +61,15 @@ stored_as_text!(
 
 impl Pattern {
     pub fn matches(&self, kind: Kind, space: &str, name: &str) -> bool {
-        let like =
-            |pattern: &str, text: &str| wildcard(&pattern.to_lowercase(), &text.to_lowercase());
-        self.kind == kind
-            && self
-                .space
-                .as_ref()
-                .is_none_or(|pattern| like(pattern, space))
-            && like(&self.name, name)
+        if self.kind != kind {
+            return false;
+        }
+        if let Some(pattern) = &self.space
+            && !wildcard_ignoring_case(pattern, space)
+        {
+            return false;
+        }
+        wildcard_ignoring_case(&self.name, name)
     }
 }
 
@@ -75,25 +77,24 @@ impl FromStr for Pattern {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (word, rest) =
-            (text.split_once(':').filter(|(_, rest)| !rest.is_empty())).ok_or_else(|| {
-                Invalid::new(
-                    format!("`{text}` is not a component pattern"),
-                    "write KIND:NAME, such as `skill:pdf` or `hook:*`",
-                )
-            })?;
-        let kind = (Kind::ALL
-            .into_iter()
-            .find(|kind| kind.as_str().eq_ignore_ascii_case(word)))
-        .ok_or_else(|| {
-            Invalid::new(
+        let (word, rest) = text.split_once(':').unwrap_or((text, ""));
+        if rest.is_empty() {
+            return Err(Invalid::new(
+                format!("`{text}` is not a component pattern"),
+                "write KIND:NAME, such as `skill:pdf` or `hook:*`",
+            ));
+        }
+        let is_meant = |kind: &Kind| kind.as_str().eq_ignore_ascii_case(word);
+        let Some(kind) = Kind::ALL.into_iter().find(is_meant) else {
+            return Err(Invalid::new(
                 format!("`{word}` is not a kind of component"),
                 choices(word, Kind::ALL.map(Kind::as_str)),
-            )
-        })?;
-        let (space, name) = rest
-            .split_once('/')
-            .map_or((None, rest), |(space, name)| (Some(space.to_owned()), name));
+            ));
+        };
+        let (space, name) = match rest.split_once('/') {
+            Some((space, name)) => (Some(space.to_owned()), name),
+            None => (None, rest),
+        };
         Ok(Self {
             kind,
             space,
@@ -104,29 +105,38 @@ impl FromStr for Pattern {
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let space = self
-            .space
-            .as_ref()
-            .map(|space| format!("{space}/"))
-            .unwrap_or_default();
-        write!(f, "{}:{space}{}", self.kind.as_str(), self.name)
+        let kind = self.kind.as_str();
+        match &self.space {
+            Some(space) => write!(f, "{kind}:{space}/{}", self.name),
+            None => write!(f, "{kind}:{}", self.name),
+        }
     }
+}
+
+fn wildcard_ignoring_case(pattern: &str, text: &str) -> bool {
+    wildcard(&pattern.to_lowercase(), &text.to_lowercase())
 }
 
 /// Whether `text` fits `pattern`, in which `*` stands for any run of characters.
 pub(crate) fn wildcard(pattern: &str, text: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else {
+    let Some((prefix, after_first_star)) = pattern.split_once('*') else {
         return pattern == text;
     };
-    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let inner = text
-        .strip_prefix(head)
-        .and_then(|rest| rest.strip_suffix(last));
-    inner
-        .and_then(|inner| {
-            middle
-                .split('*')
-                .try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1))
-        })
-        .is_some()
+    let (middle, suffix) = after_first_star
+        .rsplit_once('*')
+        .unwrap_or(("", after_first_star));
+    let Some(rest) = text.strip_prefix(prefix) else {
+        return false;
+    };
+    let Some(mut rest) = rest.strip_suffix(suffix) else {
+        return false;
+    };
+    // The pieces between the stars must appear in order. The earliest match leaves the most room.
+    for piece in middle.split('*') {
+        match rest.split_once(piece) {
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    true
 }

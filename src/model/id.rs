@@ -1,4 +1,4 @@
-//! Names that are safe to use as folder names.
+//! Ids of spaces and commits, and paths that are safe to join to a folder.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -6,8 +6,9 @@ use std::str::FromStr;
 
 use super::text::stored_as_text;
 use crate::base::invalid::Invalid;
+use crate::base::{digest, files};
 
-const LONGEST_ID: usize = 64;
+const MAX_ID_LENGTH: usize = 64;
 
 /// The name of a space, a plugin or a source: lower-case words joined by hyphens.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -28,8 +29,9 @@ impl Id {
             .filter(|word| !word.is_empty())
             .collect();
         let mut id = words.join("-");
-        id.truncate(LONGEST_ID);
+        id.truncate(MAX_ID_LENGTH);
         match id.trim_end_matches('-') {
+            // Locks have this id for a folder whose name has no ASCII letter or digit.
             "" => Self("path-ref".to_owned()),
             id => Self(id.to_owned()),
         }
@@ -37,7 +39,8 @@ impl Id {
 
     /// This id, or the first of `id-2`, `id-3`, ... that is not `taken`.
     pub fn distinct(&self, taken: impl Fn(&Id) -> bool) -> Self {
-        let stem = &self.0[..self.0.len().min(LONGEST_ID - 8)];
+        // A long id is cut, to leave room for the number.
+        let stem = &self.0[..self.0.len().min(MAX_ID_LENGTH - 8)];
         let mut candidate = self.clone();
         let mut number = 1;
         while taken(&candidate) {
@@ -58,13 +61,14 @@ impl FromStr for Id {
                     .bytes()
                     .all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
         };
-        if text.len() <= LONGEST_ID && text.split('-').all(is_word) {
+        if text.len() <= MAX_ID_LENGTH && text.split('-').all(is_word) {
             return Ok(Self(text.to_owned()));
         }
         Err(Invalid::new(
             format!("`{text}` is not a valid id"),
             format!(
-                "use at most {LONGEST_ID} lower-case letters, digits and single hyphens, such as `{}`",
+                "use at most {MAX_ID_LENGTH} lower-case letters, digits and single hyphens, \
+                 such as `{}`",
                 Self::derive(text)
             ),
         ))
@@ -99,12 +103,6 @@ impl CommitId {
     }
 }
 
-impl From<gix::ObjectId> for CommitId {
-    fn from(id: gix::ObjectId) -> Self {
-        Self(id.to_string())
-    }
-}
-
 impl FromStr for CommitId {
     type Err = Invalid;
 
@@ -134,12 +132,18 @@ pub(crate) struct InnerPath(PathBuf);
 stored_as_text!(InnerPath, "^[^/]|^$");
 
 impl InnerPath {
+    /// `None` if the path is absolute, or climbs out with `..`.
     pub fn new(path: &Path) -> Option<Self> {
-        let clean = crate::base::files::normalized(path);
-        clean
+        let clean = files::normalized(path);
+        let is_inside = clean
             .components()
-            .all(|part| matches!(part, Component::Normal(_)))
-            .then_some(Self(clean))
+            .all(|part| matches!(part, Component::Normal(_)));
+        is_inside.then_some(Self(clean))
+    }
+
+    /// Whether it stands for the folder itself.
+    pub fn is_top(&self) -> bool {
+        self.0.as_os_str().is_empty()
     }
 
     pub fn child(&self, path: impl AsRef<Path>) -> Option<Self> {
@@ -192,11 +196,7 @@ pub(crate) fn folder_name(name: &str) -> String {
     {
         return name.to_owned();
     }
-    format!(
-        "{}-{}",
-        Id::derive(name),
-        &crate::base::digest::sha256(name)[..8]
-    )
+    format!("{}-{}", Id::derive(name), &digest::sha256(name)[..8])
 }
 
 #[cfg(test)]
@@ -229,14 +229,16 @@ mod properties {
     use proptest::prelude::*;
 
     proptest! {
-            #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-            #[test]
-            fn names(text in text_of("..¦.¦/¦\\¦-¦A¦İ¦skill:¦hook¦:¦*")) {
-                prop_assert!(Id::derive(&text).as_str().parse::<Id>().is_ok());
-                prop_assert!(survives_printing::<Pattern>(&text) && survives_printing::<GitRef>(&text));
-                prop_assert!(survives_printing::<InnerPath>(&text));
-                prop_assert_eq!(InnerPath::new(Path::new(&folder_name(&text))).map(|path| path.iter().count()), Some(1));
-            }
+        #[test]
+        fn names(text in text_of("..¦.¦/¦\\¦-¦A¦İ¦skill:¦hook¦:¦*")) {
+            prop_assert!(Id::derive(&text).as_str().parse::<Id>().is_ok());
+            prop_assert!(survives_printing::<Pattern>(&text));
+            prop_assert!(survives_printing::<GitRef>(&text));
+            prop_assert!(survives_printing::<InnerPath>(&text));
+            let folder = InnerPath::new(Path::new(&folder_name(&text)));
+            prop_assert_eq!(folder.map(|path| path.iter().count()), Some(1));
+        }
     }
 }

@@ -1,4 +1,7 @@
-//! `asp-lock.json`. Version 1 is the original's format, which any added key would break.
+//! `asp-lock.json`.
+//!
+//! Version 1 is the format of the original TypeScript implementation, which refuses a lock with
+//! any key that it does not know. The comments on these types go into the lock's JSON Schema.
 
 use std::fmt;
 use std::str::FromStr;
@@ -175,6 +178,11 @@ pub(crate) enum Revision {
 stored_as_text!(Revision, "^([0-9a-f]{7,64}|dev|project|builtin|agent)$");
 
 impl Revision {
+    /// Whether the content can never change.
+    pub fn is_commit(&self) -> bool {
+        matches!(self, Self::Commit(_))
+    }
+
     pub fn commit(&self) -> Option<&CommitId> {
         match self {
             Self::Commit(commit) => Some(commit),
@@ -182,6 +190,7 @@ impl Revision {
         }
     }
 
+    /// The revision as it appears in a space's key.
     pub fn short(&self) -> &str {
         match self {
             Self::Commit(commit) => commit.short(),
@@ -197,16 +206,21 @@ impl FromStr for Revision {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let named = [Self::Dev, Self::Project, Self::Builtin, Self::Agent]
-            .into_iter()
-            .find(|revision| revision.short() == text);
-        named.map_or_else(|| text.parse().map(Self::Commit), Ok)
+        for revision in [Self::Dev, Self::Project, Self::Builtin, Self::Agent] {
+            if revision.short() == text {
+                return Ok(revision);
+            }
+        }
+        Ok(Self::Commit(text.parse()?))
     }
 }
 
 impl fmt::Display for Revision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.commit().map_or(self.short(), CommitId::as_str))
+        match self {
+            Self::Commit(commit) => f.write_str(commit.as_str()),
+            other => f.write_str(other.short()),
+        }
     }
 }
 
@@ -224,6 +238,7 @@ impl Integrity {
         Self(format!("sha256:{}", sha256(bytes)))
     }
 
+    /// The placeholder for content that may change without the lock changing.
     pub fn unpinned(revision: &Revision) -> Self {
         Self(format!("sha256:{}", revision.short()))
     }
@@ -237,15 +252,19 @@ impl FromStr for Integrity {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.strip_prefix("sha256:").map(str::parse::<Revision>) {
-            Some(Ok(revision)) if revision.commit().is_none_or(|hex| hex.as_str().len() == 64) => {
-                Ok(Self(text.to_owned()))
-            }
-            _ => Err(Invalid::new(
+        // A hash is hex digits and a placeholder is a word, just as a revision is.
+        let is_valid = match text.strip_prefix("sha256:").map(str::parse) {
+            Some(Ok(Revision::Commit(hex))) => hex.as_str().len() == 64,
+            Some(Ok(_placeholder)) => true,
+            Some(Err(_)) | None => false,
+        };
+        if !is_valid {
+            return Err(Invalid::new(
                 format!("`{text}` is not an integrity hash"),
-                "restore the lock from version control",
-            )),
+                "a hash is `sha256:` and 64 hex digits",
+            ));
         }
+        Ok(Self(text.to_owned()))
     }
 }
 
@@ -295,15 +314,21 @@ impl LockedSpace {
         )
     }
 
+    /// The selector that led to this entry. If several did, the lock records only one.
+    pub fn selector(&self) -> Option<&str> {
+        self.resolved_from.as_ref()?.selector.as_deref()
+    }
+
     pub fn released_version(&self) -> Option<&Version> {
         self.resolved_from.as_ref()?.semver.as_ref()
     }
 
-    /// How people know this state: its version, else its commit.
+    /// What to call this state of the space: its version, or else its commit.
     pub fn label(&self) -> String {
-        self.released_version()
-            .or(self.plugin.version.as_ref())
-            .map_or_else(|| self.commit.short().to_owned(), Version::to_string)
+        match self.released_version().or(self.plugin.version.as_ref()) {
+            Some(version) => version.to_string(),
+            None => self.commit.short().to_owned(),
+        }
     }
 }
 
@@ -321,14 +346,13 @@ impl Lock {
 
     /// A key that a target names without an entry, or whose entry describes another space.
     pub fn dangling_key(&self) -> Option<&SpaceKey> {
-        let mut named = self
-            .targets
-            .values()
-            .flat_map(|target| target.roots.iter().chain(&target.load_order));
-        named.find(|key| {
-            self.spaces
-                .get(*key)
-                .is_none_or(|space| space.key() != **key)
-        })
+        for target in self.targets.values() {
+            for key in target.roots.iter().chain(&target.load_order) {
+                if self.spaces.get(key).is_none_or(|space| space.key() != *key) {
+                    return Some(key);
+                }
+            }
+        }
+        None
     }
 }

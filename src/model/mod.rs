@@ -1,10 +1,11 @@
-//! The vocabulary: ids, references, manifests and the lock. Nothing here does I/O.
+//! The vocabulary: ids, references, manifests and the lock. Only [`project`] reads files.
 
 pub(crate) mod filter;
 pub(crate) mod harness_name;
 pub(crate) mod id;
 pub(crate) mod lock;
 pub(crate) mod options;
+pub(crate) mod pin;
 pub(crate) mod project;
 pub(crate) mod range;
 pub(crate) mod reference;

@@ -10,12 +10,12 @@ pub(crate) struct Range(Vec<Vec<Bound>>);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 struct Bound {
-    test: Test,
+    comparison: Comparison,
     version: Version,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Test {
+enum Comparison {
     Below,
     AtMost,
     Exactly,
@@ -24,53 +24,64 @@ enum Test {
 }
 
 /// A version whose later numbers may be missing: `1`, `1.2.x`, `*`.
-struct Partial {
+struct PartialVersion {
     /// How many of the three numbers were given.
     given: usize,
     /// The version with zeros for the rest.
     floor: Version,
 }
 
+/// The longer operators come first, so that `>=` is not read as `>`.
 const OPERATORS: [&str; 8] = [">=", "<=", "~>", ">", "<", "=", "^", "~"];
 
 impl Range {
     pub fn parse(text: &str) -> Option<Self> {
-        text.split("||")
-            .map(alternative)
-            .collect::<Option<_>>()
-            .map(Self)
+        let mut alternatives = Vec::new();
+        for alternative in text.split("||") {
+            alternatives.push(parse_alternative(alternative)?);
+        }
+        Some(Self(alternatives))
     }
 
     pub fn matches(&self, version: &Version) -> bool {
-        let numbers = |v: &Version| (v.major, v.minor, v.patch);
-        self.0.iter().any(|bounds| {
-            let asks_for_prerelease = |bound: &Bound| {
-                !bound.version.pre.is_empty() && numbers(&bound.version) == numbers(version)
-            };
-            bounds.iter().all(|bound| bound.holds(version))
-                && (version.pre.is_empty() || bounds.iter().any(asks_for_prerelease))
-        })
+        self.0.iter().any(|bounds| satisfies(version, bounds))
     }
+}
+
+/// As in npm, a prerelease matches only if a bound names a prerelease of the same three numbers.
+fn satisfies(version: &Version, bounds: &[Bound]) -> bool {
+    if !bounds.iter().all(|bound| bound.holds(version)) {
+        return false;
+    }
+    let numbers = |version: &Version| (version.major, version.minor, version.patch);
+    let allows_prerelease = |bound: &Bound| {
+        !bound.version.pre.is_empty() && numbers(&bound.version) == numbers(version)
+    };
+    version.pre.is_empty() || bounds.iter().any(allows_prerelease)
 }
 
 impl Bound {
     fn holds(&self, version: &Version) -> bool {
         let order = version.cmp_precedence(&self.version);
-        match self.test {
-            Test::Below => order == Ordering::Less,
-            Test::AtMost => order != Ordering::Greater,
-            Test::Exactly => {
+        match self.comparison {
+            Comparison::Below => order == Ordering::Less,
+            Comparison::AtMost => order != Ordering::Greater,
+            Comparison::Exactly => {
                 order == Ordering::Equal
                     && (self.version.build.is_empty() || self.version.build == version.build)
             }
-            Test::AtLeast => order != Ordering::Less,
-            Test::Above => order == Ordering::Greater,
+            Comparison::AtLeast => order != Ordering::Less,
+            Comparison::Above => order == Ordering::Greater,
         }
     }
 }
 
-fn alternative(text: &str) -> Option<Vec<Bound>> {
+/// Parses `>=1.2 <2` or `1.2 - 2`.
+fn parse_alternative(text: &str) -> Option<Vec<Bound>> {
     let words: Vec<&str> = text.split_whitespace().collect();
+    if words.is_empty() {
+        return None;
+    }
     if let [low, "-", high] = words[..] {
         return Some([bounds(">=", low)?, bounds("<=", high)?].concat());
     }
@@ -82,55 +93,66 @@ fn alternative(text: &str) -> Option<Vec<Bound>> {
             .find(|operator| word.starts_with(operator))
             .unwrap_or("");
         let version = match &word[operator.len()..] {
+            // The operator stands apart from its version, as in `>= 1.2`.
             "" => rest.next()?,
             version => version,
         };
         all.extend(bounds(operator, version)?);
     }
-    (!words.is_empty()).then_some(all)
+    Some(all)
 }
 
+/// Turns one operator and its version into plain comparisons. `^1.2` gives `>=1.2.0 <2.0.0-0`.
 fn bounds(operator: &str, version: &str) -> Option<Vec<Bound>> {
-    let partial = Partial::parse(version)?;
-    let bound = |test, version| Bound { test, version };
-    let Partial { given, floor } = &partial;
+    let partial = PartialVersion::parse(version)?;
+    let bound = |comparison, version| Bound {
+        comparison,
+        version,
+    };
+    let PartialVersion { given, floor } = &partial;
+    // Everything from `floor` on in which the first `kept` numbers stay the same.
     let up_to = |kept| {
         Some(vec![
-            bound(Test::AtLeast, floor.clone()),
-            bound(Test::Below, before(partial.next(kept)?)),
+            bound(Comparison::AtLeast, floor.clone()),
+            bound(Comparison::Below, lowest_prerelease(partial.next(kept)?)),
         ])
     };
     Some(match (operator, given) {
-        (">" | "<", 0) => vec![bound(Test::Below, before(floor.clone()))],
+        // Nothing is above or below `*`.
+        (">" | "<", 0) => vec![bound(Comparison::Below, lowest_prerelease(floor.clone()))],
         (_, 0) => Vec::new(),
         ("^", _) => {
+            // A caret keeps every number up to the first that is not zero.
             let first_nonzero = [floor.major, floor.minor]
                 .iter()
                 .position(|&number| number != 0);
             up_to(first_nonzero.map_or(3, |index| index + 1).min(*given))?
         }
         ("~" | "~>", _) => up_to((*given).min(2))?,
-        (">=", _) => vec![bound(Test::AtLeast, floor.clone())],
-        (">", 3) => vec![bound(Test::Above, floor.clone())],
-        (">", _) => vec![bound(Test::AtLeast, partial.next(*given)?)],
-        ("<", 3) => vec![bound(Test::Below, floor.clone())],
-        ("<", _) => vec![bound(Test::Below, before(floor.clone()))],
-        ("<=", 3) => vec![bound(Test::AtMost, floor.clone())],
-        ("<=", _) => vec![bound(Test::Below, before(partial.next(*given)?))],
-        (_, 3) => vec![bound(Test::Exactly, floor.clone())],
+        (">=", _) => vec![bound(Comparison::AtLeast, floor.clone())],
+        (">", 3) => vec![bound(Comparison::Above, floor.clone())],
+        (">", _) => vec![bound(Comparison::AtLeast, partial.next(*given)?)],
+        ("<", 3) => vec![bound(Comparison::Below, floor.clone())],
+        ("<", _) => vec![bound(Comparison::Below, lowest_prerelease(floor.clone()))],
+        ("<=", 3) => vec![bound(Comparison::AtMost, floor.clone())],
+        ("<=", _) => vec![bound(
+            Comparison::Below,
+            lowest_prerelease(partial.next(*given)?),
+        )],
+        (_, 3) => vec![bound(Comparison::Exactly, floor.clone())],
         _ => up_to(*given)?,
     })
 }
 
 /// The lowest prerelease of a version, so that "below 2" also excludes `2.0.0-beta`.
-fn before(version: Version) -> Version {
+fn lowest_prerelease(version: Version) -> Version {
     Version {
         pre: Prerelease::new("0").unwrap_or_default(),
         ..version
     }
 }
 
-impl Partial {
+impl PartialVersion {
     fn parse(text: &str) -> Option<Self> {
         let text = text.strip_prefix('v').unwrap_or(text);
         if let Ok(floor) = Version::parse(text) {
@@ -138,6 +160,7 @@ impl Partial {
         }
         let parts: Vec<&str> = text.split('.').collect();
         let is_wild = |part: &str| matches!(part, "x" | "X" | "*");
+        // A number has no sign and no leading zero.
         let number = |part: &str| {
             part.parse::<u64>()
                 .ok()

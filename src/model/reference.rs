@@ -32,8 +32,10 @@ pub(crate) enum Place {
     Builtin,
 }
 
+/// A request for a space, such as `space:tools@^1`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct SpaceRef {
+    /// The reference as it was written, which is how the lock records it.
     text: String,
     pub place: Place,
     pub id: Id,
@@ -43,7 +45,7 @@ pub(crate) struct SpaceRef {
 
 stored_as_text!(SpaceRef, "^space:.+");
 
-const FORMS: &str =
+const FORMS_HINT: &str =
     "write `space:ID@VERSION`, `space:project:ID`, `space:path:DIR@dev` or `space:SOURCE/NAME`";
 
 impl SpaceRef {
@@ -56,19 +58,21 @@ impl SpaceRef {
         &self.selector_text
     }
 
-    /// The same request, addressed to a source: a source's spaces depend on their neighbours.
+    /// The same request, addressed to `source`. When a space from a source depends on a plain id,
+    /// it means its neighbour in that repository, and not a space of the user's registry.
     pub fn within(&self, source: &Id) -> Self {
         let mut moved = self.clone();
         if matches!(self.place, Place::Registry | Place::Project) {
             moved.place = Place::Source(source.clone());
             if moved.selector == Selector::Dev {
-                (moved.selector, moved.selector_text) = (Selector::Head, "HEAD".to_owned());
+                moved.selector = Selector::Head;
+                moved.selector_text = "HEAD".to_owned();
             }
         }
         moved
     }
 
-    /// A folder on disk, whatever characters its path has.
+    /// A reference to a folder. Unlike parsing, this works for any path, even one with an `@`.
     pub fn folder(path: &str) -> Self {
         let name = path
             .trim_end_matches('/')
@@ -89,14 +93,19 @@ impl FromStr for SpaceRef {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let invalid =
-            |why: &str| Invalid::new(format!("`{text}` is not a space reference: {why}"), FORMS);
+        let invalid = |why: &str| {
+            Invalid::new(
+                format!("`{text}` is not a space reference: {why}"),
+                FORMS_HINT,
+            )
+        };
         let body = text
             .strip_prefix("space:")
             .ok_or_else(|| invalid("it must start with `space:`"))?;
-        let (name, typed) = body
-            .split_once('@')
-            .map_or((body, None), |(name, selector)| (name, Some(selector)));
+        let (name, typed_selector) = match body.split_once('@') {
+            Some((name, selector)) => (name, Some(selector)),
+            None => (body, None),
+        };
         let (place, id) = match name.split_once(':') {
             Some(("project", id)) => (Place::Project, id.parse()?),
             Some(("builtin", id)) => (Place::Builtin, id.parse()?),
@@ -109,7 +118,7 @@ impl FromStr for SpaceRef {
                 None => (Place::Registry, name.parse()?),
             },
         };
-        let selector_text = match (&place, typed) {
+        let selector_text = match (&place, typed_selector) {
             (Place::Project | Place::Builtin, _) => "dev",
             (Place::Source(_), Some("dev")) => {
                 return Err(invalid("a source has no working tree for `@dev`"));
@@ -143,15 +152,15 @@ impl FromStr for Selector {
         if let Some(range) = Range::parse(text) {
             return Ok(Self::Range(range));
         }
-        if !text.is_empty()
-            && !text
-                .contains(|c: char| c.is_whitespace() || c.is_control() || "^~<>=|*@".contains(c))
-        {
+        // Text with the signs of a range is a mistyped range, and not a dist-tag.
+        let is_forbidden = |c: char| c.is_whitespace() || c.is_control() || "^~<>=|*@".contains(c);
+        if !text.is_empty() && !text.contains(is_forbidden) {
             return Ok(Self::DistTag(text.to_owned()));
         }
         Err(Invalid::new(
             format!("`{text}` is not a version selector"),
-            "use a range (`^1.2`), a version (`1.2.3`), a dist-tag (`stable`), `git:COMMIT`, `HEAD` or `dev`",
+            "use a range (`^1.2`), a version (`1.2.3`), a dist-tag (`stable`), \
+             `git:COMMIT`, `HEAD` or `dev`",
         ))
     }
 }
@@ -221,14 +230,17 @@ mod properties {
     use crate::base::properties::{seeded, survives_printing, text_of};
     use proptest::prelude::*;
 
-    proptest! {
-            #![proptest_config(seeded())]
+    const PIECES: &str = "project:¦path:¦builtin:¦git:¦a@¦@¦/¦^¦~¦>=¦<¦-¦||¦\
+                          1¦0¦.¦x¦*¦+¦v¦1.2.3¦18446744073709551615";
 
-            #[test]
-            fn references(text in text_of("project:¦path:¦builtin:¦git:¦a@¦@¦/¦^¦~¦>=¦<¦-¦||¦1¦0¦.¦x¦*¦+¦v¦1.2.3¦18446744073709551615")) {
-                for reference in [format!("space:{text}"), format!("space:a@{text}")] {
-                    prop_assert!(survives_printing::<SpaceRef>(&reference));
-                }
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn references(text in text_of(PIECES)) {
+            for reference in [format!("space:{text}"), format!("space:a@{text}")] {
+                prop_assert!(survives_printing::<SpaceRef>(&reference));
             }
+        }
     }
 }

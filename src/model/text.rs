@@ -19,7 +19,8 @@ macro_rules! stored_as_text {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_str($crate::model::text::Parsed(std::marker::PhantomData))
+                let visitor = $crate::model::text::ParsingVisitor(std::marker::PhantomData);
+                deserializer.deserialize_str(visitor)
             }
         }
 
@@ -36,10 +37,11 @@ macro_rules! stored_as_text {
 }
 pub(crate) use stored_as_text;
 
-/// Parses inside the visitor, so that TOML blames the string rather than its list.
-pub(crate) struct Parsed<T>(pub std::marker::PhantomData<T>);
+/// Parses a string while serde visits it, so that a TOML error points at the string itself and not
+/// at the list around it.
+pub(crate) struct ParsingVisitor<T>(pub std::marker::PhantomData<T>);
 
-impl<T: std::str::FromStr<Err = Invalid>> serde::de::Visitor<'_> for Parsed<T> {
+impl<T: std::str::FromStr<Err = Invalid>> serde::de::Visitor<'_> for ParsingVisitor<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -5,50 +5,103 @@ use std::path::Path;
 use std::str::FromStr;
 
 use super::text::stored_as_text;
+use crate::base::files;
 use crate::base::invalid::Invalid;
+
+/// For any other scheme, git would run a helper program named after it.
+const SCHEMES: [&str; 6] = ["https", "http", "ssh", "git+ssh", "git", "file"];
 
 /// A URL, an scp-style address or a path. It is displayed and stored without its credentials.
 #[derive(Clone)]
 pub(crate) struct GitUrl {
+    /// The address without credentials.
     public: String,
+    /// The address as it was typed.
     typed: String,
 }
 
 stored_as_text!(GitUrl, "^[^-]");
+
+/// `SCHEME://USERINFO@HOST/PATH`, cut into pieces that keep their exact spelling.
+///
+/// Locks record an address and mirrors are named after it, so it must never be normalised. URL
+/// libraries do normalise, and they refuse addresses that git accepts, such as one with a space.
+struct UrlParts<'a> {
+    scheme: &'a str,
+    userinfo: Option<&'a str>,
+    host: &'a str,
+    path: &'a str,
+}
+
+impl<'a> UrlParts<'a> {
+    /// `None` for a path or an scp-style address.
+    fn of(text: &'a str) -> Option<Self> {
+        let (scheme, rest) = text.split_once("://")?;
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let (userinfo, host) = match authority.rsplit_once('@') {
+            Some((userinfo, host)) => (Some(userinfo), host),
+            None => (None, authority),
+        };
+        Some(Self {
+            scheme,
+            userinfo,
+            host,
+            path,
+        })
+    }
+
+    fn without_credentials(&self) -> String {
+        let Self { scheme, host, .. } = self;
+        // Over http, a query can only be a token, and so can a user name without a password.
+        let is_http = scheme.to_lowercase().starts_with("http");
+        let mut path = self.path;
+        if is_http && let Some(end) = path.find(['?', '#']) {
+            path = &path[..end];
+        }
+        match self.userinfo {
+            // ssh needs the user's name.
+            Some(userinfo) if !is_http && *scheme != "file" => {
+                let user = userinfo.split(':').next().unwrap_or(userinfo);
+                format!("{scheme}://{user}@{host}{path}")
+            }
+            _ => format!("{scheme}://{host}{path}"),
+        }
+    }
+}
 
 impl GitUrl {
     pub fn as_str(&self) -> &str {
         &self.public
     }
 
-    /// A message without the login that was typed into this URL.
-    pub fn redact(&self, message: &str) -> String {
-        let message = message.replace(&self.typed, &self.public);
-        self.credentials()
-            .filter(|login| !login.is_empty())
-            .map_or_else(|| message.clone(), |login| message.replace(login, "***"))
+    pub fn has_credentials(&self) -> bool {
+        self.typed != self.public
     }
 
-    fn credentials(&self) -> Option<&str> {
-        let authority = self.typed.split_once("://")?.1.split('/').next()?;
-        authority
-            .rsplit_once('@')
-            .map(|(credentials, _)| credentials)
-            .filter(|_| self.typed != self.public)
-    }
-
-    pub fn typed(&self) -> &str {
+    /// The address as it was typed. It must reach no message, log or file.
+    pub fn with_credentials(&self) -> &str {
         &self.typed
     }
 
-    fn is_path(&self) -> bool {
-        self.public
-            .split('/')
-            .next()
-            .is_none_or(|first| !first.contains(':'))
+    /// Removes this address's credentials from a message.
+    pub fn redact(&self, message: &str) -> String {
+        let message = message.replace(&self.typed, &self.public);
+        if self.has_credentials()
+            && let Some(parts) = UrlParts::of(&self.typed)
+            && let Some(userinfo) = parts.userinfo
+            && !userinfo.is_empty()
+        {
+            return message.replace(userinfo, "***");
+        }
+        message
     }
 
-    /// Whether reaching it needs no network.
+    /// git takes an address for a path unless it has a colon before its first slash.
+    fn is_path(&self) -> bool {
+        !before_first_slash(&self.public).contains(':')
+    }
+
+    /// Whether reaching the repository needs no network.
     pub fn is_local(&self) -> bool {
         self.is_path() || self.public.starts_with("file://")
     }
@@ -58,7 +111,7 @@ impl GitUrl {
         if !self.is_path() {
             return self.clone();
         }
-        let path = crate::base::files::normalized(&base.join(&self.public))
+        let path = files::normalized(&base.join(&self.public))
             .display()
             .to_string();
         Self {
@@ -76,60 +129,56 @@ impl GitUrl {
             .trim_end_matches('/');
         path.rsplit(['/', ':']).next().unwrap_or(path)
     }
+
+    /// Why the address must not be handed to git, if there is a reason.
+    fn refusal(&self) -> Option<&'static str> {
+        let (scheme, rest) = self
+            .public
+            .split_once("://")
+            .unwrap_or(("file", &self.public));
+        let authority = before_first_slash(rest);
+        if self.typed.trim().is_empty() {
+            return Some("it is empty");
+        }
+        // git passes the user and the host on to ssh as arguments.
+        if self.typed.starts_with('-') || authority.starts_with('-') || authority.contains("@-") {
+            return Some("it looks like a command-line option");
+        }
+        if self.typed.contains(char::is_control) {
+            return Some("it has a control character");
+        }
+        // `HELPER::ADDRESS` names a helper too, unless the colons are those of an IPv6 address.
+        let names_a_helper = authority.contains("::") && !authority.contains('[');
+        if names_a_helper || !SCHEMES.contains(&scheme.to_lowercase().as_str()) {
+            return Some("git would run a helper program for it");
+        }
+        None
+    }
+}
+
+fn before_first_slash(text: &str) -> &str {
+    text.split('/').next().unwrap_or(text)
 }
 
 impl FromStr for GitUrl {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let public = match text.split_once("://") {
-            Some((scheme, rest)) => {
-                let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-                // A query can only be a token here, and over http so can a user name alone.
-                let over_http = scheme.to_lowercase().starts_with("http");
-                let path = if over_http {
-                    path.split(['?', '#']).next().unwrap_or(path)
-                } else {
-                    path
-                };
-                match authority.rsplit_once('@') {
-                    Some((_, host)) if over_http || scheme == "file" => {
-                        format!("{scheme}://{host}{path}")
-                    }
-                    Some((user, host)) => format!(
-                        "{scheme}://{}@{host}{path}",
-                        user.split(':').next().unwrap_or(user)
-                    ),
-                    None => format!("{scheme}://{authority}{path}"),
-                }
-            }
+        let public = match UrlParts::of(text) {
+            Some(parts) => parts.without_credentials(),
             None => text.to_owned(),
         };
-        let (scheme, rest) = public.split_once("://").unwrap_or(("file", &public));
-        let host = rest.split('/').next().unwrap_or_default();
-        let why = if text.trim().is_empty() {
-            "it is empty"
-        } else if text.starts_with('-') || host.starts_with('-') || host.contains("@-") {
-            "it looks like a command-line option"
-        } else if text.contains(char::is_control) {
-            "it has a control character"
-        } else if (host.contains("::") && !host.contains('['))
-            || !matches!(
-                &*scheme.to_lowercase(),
-                "https" | "http" | "ssh" | "git+ssh" | "git" | "file"
-            )
-        {
-            "git would run a helper program for it"
-        } else {
-            return Ok(Self {
-                typed: text.to_owned(),
-                public,
-            });
+        let url = Self {
+            public,
+            typed: text.to_owned(),
         };
-        Err(Invalid::new(
-            format!("`{public}` is not a usable git URL: {why}"),
-            "give an https, ssh or file URL, or a path",
-        ))
+        match url.refusal() {
+            Some(reason) => Err(Invalid::new(
+                format!("`{url}` is not a usable git URL: {reason}"),
+                "give an https, ssh or file URL, or a path",
+            )),
+            None => Ok(url),
+        }
     }
 }
 
@@ -169,10 +218,10 @@ impl FromStr for GitRef {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let is_odd = |c: char| c.is_whitespace() || c.is_control() || "~^:?*[\\".contains(c);
+        let is_forbidden = |c: char| c.is_whitespace() || c.is_control() || "~^:?*[\\".contains(c);
         if text.is_empty()
             || text.starts_with(['-', '+'])
-            || text.contains(is_odd)
+            || text.contains(is_forbidden)
             || text.contains("..")
         {
             return Err(Invalid::new(
@@ -234,17 +283,22 @@ mod properties {
     use proptest::prelude::*;
 
     proptest! {
-            #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-            #[test]
-            fn urls(scheme in "(https|HTTP|ssh|file|ext)://|", text in text_of("u:SECRET@¦@¦:¦/¦-¦::¦?¦#¦[¦://¦host")) {
-                let typed = format!("{scheme}{text}");
-                prop_assert!(survives_printing::<GitUrl>(&typed));
-                if let Ok(url) = typed.parse::<GitUrl>() {
-                    prop_assert!(!url.as_str().starts_with('-'));
-                    let has_login = !scheme.is_empty() && text.starts_with("u:SECRET@") && text.matches("SECRET").count() == 1;
-                    prop_assert!(!has_login || !url.redact(&typed).contains("SECRET"));
-                }
+        #[test]
+        fn urls(
+            scheme in "(https|HTTP|ssh|file|ext)://|",
+            text in text_of("u:SECRET@¦@¦:¦/¦-¦::¦?¦#¦[¦://¦host"),
+        ) {
+            let typed = format!("{scheme}{text}");
+            prop_assert!(survives_printing::<GitUrl>(&typed));
+            if let Ok(url) = typed.parse::<GitUrl>() {
+                prop_assert!(!url.as_str().starts_with('-'));
+                let has_login = !scheme.is_empty()
+                    && text.starts_with("u:SECRET@")
+                    && text.matches("SECRET").count() == 1;
+                prop_assert!(!has_login || !url.redact(&typed).contains("SECRET"));
             }
+        }
     }
 }

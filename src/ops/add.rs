@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::edit::ManifestEdit;
@@ -14,7 +14,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::PendingWrite;
 use crate::base::wording::choices;
 use crate::model::id::Id;
-use crate::model::lock::{Layout, Revision, SpaceKey};
+use crate::model::lock::{Layout, Revision};
 use crate::model::project::Project;
 use crate::model::reference::{Place, SpaceRef};
 use crate::model::targets::Source;
@@ -26,8 +26,11 @@ use crate::resolve::source::locator;
 use crate::space::compose::Member;
 use crate::space::grants::{self, Grant};
 
-/// Picks among several offers, or refuses to.
+/// Picks among the things that a repository offers, or refuses to.
 pub(crate) type Picker<'a> = &'a dyn Fn(&[Installable]) -> Result<Vec<Id>>;
+
+/// Shows a new space and its grants to the user, before anything is written.
+pub(crate) type Preview<'a> = &'a dyn Fn(&Member, &[Grant]);
 
 pub(crate) struct AddOptions<'a> {
     /// A reference, a space's folder, or a repository.
@@ -35,76 +38,80 @@ pub(crate) struct AddOptions<'a> {
     /// What to take from the repository, or further references.
     pub names: &'a [String],
     pub target: Option<&'a str>,
+    /// The branch, tag or commit to follow.
     pub reference: Option<GitRef>,
+    /// Whether to update the lock and the bundle too.
     pub install: bool,
     pub pick: Picker<'a>,
-    /// Is shown each new space before anything is written.
-    pub preview: &'a dyn Fn(&Member, &[Grant]),
+    pub preview: Preview<'a>,
 }
 
 /// What `asp add` or `asp remove` did.
 #[derive(Debug, Serialize)]
 pub(crate) struct Edited {
     pub target: String,
-    /// Empty if there was nothing to do.
+    /// The references that were added or removed. There are none if there was nothing to do.
     pub references: Vec<String>,
     pub installed: Option<InstallReport>,
 }
 
-pub(crate) fn add(ctx: &Context, request: &AddOptions) -> Result<Edited> {
-    let (project, _guard) = Project::lock(ctx)?;
-    let target = own_target(&project, request.target)?;
+pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
+    let (project, _project_lock) = Project::lock(ctx)?;
+    let target = own_target(&project, options.target)?;
     let resolver = Resolver::new(ctx, &project, FetchPolicy::Newest)?;
-    let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
-    let references = match plain_reference(ctx, &project, request.what)? {
-        Some(first) => [Ok(first)]
-            .into_iter()
-            .chain(request.names.iter().map(|name| Ok(name.parse()?)))
-            .collect::<Result<_>>()?,
-        None => {
-            let mut sources = project.manifest.sources.clone();
-            let source = repository(ctx, request.what, request.reference.clone())?;
-            let references = from_source(
-                &resolver.catalog,
-                &mut sources,
-                source,
-                request.names,
-                request.pick,
-            )?;
-            sources
-                .iter()
-                .skip(project.manifest.sources.len())
-                .for_each(|(name, source)| edit.add_source(name, source));
-            references
-        }
-    };
+    let mut edit = ManifestEdit::new(project.manifest_text())?;
 
-    let (mut compose, mut added) = (project.target(&target)?.compose, Vec::new());
+    let mut references = Vec::new();
+    if let Some(first) = as_reference(ctx, &project, options.what)? {
+        references.push(first);
+        for name in options.names {
+            references.push(name.parse()?);
+        }
+    } else {
+        let source = as_repository(ctx, options.what, options.reference.clone())?;
+        let mut sources = project.manifest.sources.clone();
+        references = from_source(
+            &resolver.catalog,
+            &mut sources,
+            source,
+            options.names,
+            options.pick,
+        )?;
+        for (name, source) in &sources {
+            if !project.manifest.sources.contains_key(name) {
+                edit.add_source(name, source);
+            }
+        }
+    }
+
+    let mut compose = project.target(&target)?.compose;
+    let mut added = Vec::new();
     for reference in references {
-        match compose
-            .iter()
-            .position(|known| (&known.place, &known.id) == (&reference.place, &reference.id))
-        {
-            _ if compose.contains(&reference) => continue,
+        if compose.contains(&reference) {
+            continue;
+        }
+        // Another version of a space that the target has already takes that one's place.
+        let is_same_space =
+            |known: &SpaceRef| known.place == reference.place && known.id == reference.id;
+        match compose.iter().position(is_same_space) {
             Some(position) => edit.replace(&target, position, reference.as_str())?,
             None => edit.add(&target, reference.as_str())?,
         }
         added.push(reference.to_string());
         compose.push(reference);
     }
-    let installed = if added.is_empty() {
-        None
-    } else {
-        apply(
+    let mut installed = None;
+    if !added.is_empty() {
+        installed = apply(
             ctx,
             &project,
             resolver,
             &edit,
             &target,
-            request.install,
-            request.preview,
-        )?
-    };
+            options.install,
+            options.preview,
+        )?;
+    }
     Ok(Edited {
         target,
         references: added,
@@ -118,29 +125,27 @@ pub(crate) fn remove(
     target: Option<&str>,
     install: bool,
 ) -> Result<Edited> {
-    let (project, _guard) = Project::lock(ctx)?;
+    let (project, _project_lock) = Project::lock(ctx)?;
     let target = own_target(&project, target)?;
     let compose = project.target(&target)?.compose;
     let wanted = name.strip_prefix("space:").unwrap_or(name);
-    let is_meant = |reference: &SpaceRef| {
-        let body = reference.as_str().trim_start_matches("space:");
-        [
-            body,
-            body.split('@').next().unwrap_or(body),
-            reference.id.as_str(),
-        ]
-        .contains(&wanted)
-            || matches!(&reference.place, Place::Source(source) if source.as_str() == wanted)
-    };
-    let references: Vec<String> = compose
-        .iter()
-        .filter(|reference| is_meant(reference))
-        .map(ToString::to_string)
-        .collect();
+
+    let mut positions = Vec::new();
+    let mut references = Vec::new();
+    let mut places_with_that_id = IndexSet::new();
+    for (position, reference) in compose.iter().enumerate() {
+        if is_called(reference, wanted) {
+            positions.push(position);
+            references.push(reference.to_string());
+        }
+        if reference.id.as_str() == wanted {
+            places_with_that_id.insert(&reference.place);
+        }
+    }
     if references.is_empty() {
+        let suggestions = choices(wanted, compose.iter().map(|reference| &reference.id));
         ctx.warn(format!(
-            "the target `{target}` does not compose `{name}`; {}",
-            choices(wanted, compose.iter().map(|reference| &reference.id))
+            "the target `{target}` does not compose `{name}`; {suggestions}"
         ));
         return Ok(Edited {
             target,
@@ -148,37 +153,27 @@ pub(crate) fn remove(
             installed: None,
         });
     }
-    let namesakes: indexmap::IndexSet<&Place> = compose
-        .iter()
-        .filter(|known| known.id.as_str() == wanted)
-        .map(|known| &known.place)
-        .collect();
-    if namesakes.len() > 1 {
-        return Err(Error::unsorted(format!("`{name}` is ambiguous"))
-            .hint(format!("name one of {}", references.join(", "))));
+    if places_with_that_id.len() > 1 {
+        return Err(
+            Error::new(ErrorKind::Usage, format!("`{name}` is ambiguous"))
+                .hint(format!("name one of {}", references.join(", "))),
+        );
     }
     if references.len() == compose.len() {
-        return Err(Error::unsorted(format!(
-            "`{name}` is the last space of the target `{target}`"
-        ))
-        .hint("add another first, or delete the target"));
+        let message = format!("`{name}` is the last space of the target `{target}`");
+        return Err(
+            Error::new(ErrorKind::Usage, message).hint("add another first, or delete the target")
+        );
     }
-    let mut edit = ManifestEdit::new(project.text.as_deref().unwrap_or_default())?;
-    compose
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|(_, reference)| is_meant(reference))
-        .try_for_each(|(position, _)| edit.remove(&target, position))?;
-    let installed = apply(
-        ctx,
-        &project,
-        Resolver::new(ctx, &project, FetchPolicy::Newest)?,
-        &edit,
-        &target,
-        install,
-        &|_, _| {},
-    )?;
+
+    let mut edit = ManifestEdit::new(project.manifest_text())?;
+    // The last goes first, so that the earlier positions stay right.
+    for position in positions.into_iter().rev() {
+        edit.remove(&target, position)?;
+    }
+    let resolver = Resolver::new(ctx, &project, FetchPolicy::Newest)?;
+    let no_preview: Preview = &|_, _| {};
+    let installed = apply(ctx, &project, resolver, &edit, &target, install, no_preview)?;
     Ok(Edited {
         target,
         references,
@@ -186,13 +181,25 @@ pub(crate) fn remove(
     })
 }
 
+/// Whether `name` is a reference's text with or without its selector, its id, or its source.
+fn is_called(reference: &SpaceRef, name: &str) -> bool {
+    let text = reference.as_str().trim_start_matches("space:");
+    let without_selector = text.split('@').next().unwrap_or(text);
+    let is_its_source =
+        matches!(&reference.place, Place::Source(source) if source.as_str() == name);
+    name == text || name == without_selector || name == reference.id.as_str() || is_its_source
+}
+
+/// The named target, or the only one, provided that the project's manifest defines it.
 fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
-    Some(project.one_target(named)?)
-        .filter(|name| project.locks(name))
-        .ok_or_else(|| {
-            Error::unsorted("that target is one of your defaults, and not the project's")
-                .hint("edit default-targets.toml in ASP_HOME")
-        })
+    let name = project.one_target(named)?;
+    if !project.locks(&name) {
+        let message = "that target is one of your defaults, and not the project's";
+        return Err(
+            Error::new(ErrorKind::Usage, message).hint("edit default-targets.toml in ASP_HOME")
+        );
+    }
+    Ok(name)
 }
 
 /// Checks that the edited manifest resolves, and only then writes it.
@@ -203,71 +210,67 @@ fn apply(
     edit: &ManifestEdit,
     target: &str,
     install: bool,
-    preview: &dyn Fn(&Member, &[Grant]),
+    preview: Preview,
 ) -> Result<Option<InstallReport>> {
-    let (text, names) = (edit.finish(), [target.to_owned()]);
-    let project = Project::new(ctx, project.root.clone(), Some(text.clone()))?;
-
+    let project = Project::parse(ctx, project.root.clone(), edit.finish())?;
+    let names = [target.to_owned()];
     let resolution = resolver.resolve(&project, &names, &Unpin::Nothing)?;
-    let known = resolution
+
+    let before = resolution
         .previous
         .as_ref()
-        .and_then(|lock| lock.targets.get(target))
-        .map(|target| &target.load_order);
-    let is_new = |key: &SpaceKey| {
-        known.is_none_or(|known| !known.contains(key))
-            && resolution.lock.spaces[key].commit != Revision::Project
-    };
-    for space in resolution
-        .spaces(target)?
-        .iter()
-        .filter(|space| is_new(&space.key))
-    {
-        let member = Member::read(space)?;
-        preview(&member, &grants::of(&member)?);
+        .and_then(|lock| lock.targets.get(target));
+    for space in resolution.spaces(target)? {
+        let was_loaded = before.is_some_and(|before| before.load_order.contains(&space.key));
+        // The user has written the project's own spaces, and needs no preview of them.
+        let is_own = resolution.lock.spaces[&space.key].commit == Revision::Project;
+        if !was_loaded && !is_own {
+            let member = Member::read(&space)?;
+            preview(&member, &grants::of(&member)?);
+        }
     }
-    let manifest = PendingWrite::prepare(&project.manifest_path(), text)?;
+
+    let manifest = PendingWrite::prepare(&project.manifest_path(), project.manifest_text())?;
     if !install {
-        return manifest.commit().map(|()| None);
+        manifest.commit()?;
+        return Ok(None);
     }
     let built = install::build(ctx, &project, &resolution, &names, None)?;
-    install::commit(ctx, &project, &resolution, &built, Some(manifest)).map(Some)
+    let report = install::commit(ctx, &project, &resolution, &built, Some(manifest))?;
+    Ok(Some(report))
 }
 
-fn plain_reference(ctx: &Context, project: &Project, text: &str) -> Result<Option<SpaceRef>> {
-    let dir = ctx.absolute(Path::new(text));
+/// The reference that `text` spells out, or that stands for the space folder that it names.
+fn as_reference(ctx: &Context, project: &Project, text: &str) -> Result<Option<SpaceRef>> {
+    // `spaces:` fails to parse, with a better message than a repository's address would get.
     if text.starts_with("space:") || text.starts_with("spaces:") {
         return Ok(Some(text.parse()?));
     }
+    // A space that is a git repository is added as a source, so that it gets pinned.
+    let dir = ctx.absolute(Path::new(text));
     if !is_space_folder(&dir) || dir.join(".git").exists() {
         return Ok(None);
     }
-    let inner = dir
-        .strip_prefix(&project.root)
-        .unwrap_or(&dir)
-        .to_string_lossy();
-    let own = inner
-        .strip_prefix("spaces/")
-        .and_then(|id| format!("space:project:{id}").parse().ok());
-    Ok(Some(own.map_or_else(
-        || {
-            format!(
-                "space:path:{}{inner}@dev",
-                if inner.starts_with('/') { "" } else { "./" }
-            )
-            .parse()
-        },
-        Ok,
-    )?))
+    let Ok(relative) = dir.strip_prefix(&project.root) else {
+        return Ok(Some(format!("space:path:{}@dev", dir.display()).parse()?));
+    };
+    let relative = relative.to_string_lossy();
+    if let Some(id) = relative.strip_prefix("spaces/")
+        && let Ok(reference) = format!("space:project:{id}").parse()
+    {
+        return Ok(Some(reference));
+    }
+    Ok(Some(format!("space:path:./{relative}@dev").parse()?))
 }
 
-fn repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<Source> {
-    if !text.starts_with('-')
-        && !text.contains(['/', ':'])
-        && !ctx.absolute(Path::new(text)).is_dir()
-    {
-        return Err(Error::unsorted(format!("`{text}` is neither a space reference nor a repository"))
-            .hint("write `space:ID@stable` for a space of the registry, or give `owner/repo` or a git URL"));
+fn as_repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<Source> {
+    let is_bare_word = !text.starts_with('-') && !text.contains(['/', ':']);
+    if is_bare_word && !ctx.absolute(Path::new(text)).is_dir() {
+        let message = format!("`{text}` is neither a space reference nor a repository");
+        return Err(Error::new(ErrorKind::Usage, message).hint(
+            "write `space:ID@stable` for a space of the registry, \
+             or give `owner/repo` or a git URL",
+        ));
     }
     locator::parse(ctx, text, reference)
 }
@@ -304,79 +307,88 @@ pub(crate) fn list(
     url: &str,
     reference: Option<GitRef>,
 ) -> Result<Vec<Installable>> {
-    let source = repository(ctx, url, reference)?;
+    let source = as_repository(ctx, url, reference)?;
     let resolver = Resolver::new(ctx, &Project::or_defaults(ctx)?, FetchPolicy::Newest)?;
-    offers(&resolver.catalog, &source)
+    let commit = resolver
+        .catalog
+        .sources
+        .tip(&source.git, source.reference.as_ref())?;
+    offered_by(&SourceIndex::new(&commit, &source), &source)
 }
 
-fn offers(library: &GitCatalog, source: &Source) -> Result<Vec<Installable>> {
-    let offers = SourceIndex::new(
-        &library
-            .sources
-            .tip(&source.git, source.reference.as_ref())?,
-        source,
-    )
-    .offers()?;
-    if offers.is_empty() {
-        return Err(Error::unsorted(format!("{} has no space, plugin or skill", source.git))
-            .hint("asp looks for space.toml, marketplace.json, plugin.json and SKILL.md; check the URL and --ref"));
+fn offered_by(index: &SourceIndex, source: &Source) -> Result<Vec<Installable>> {
+    let offered = index.all()?;
+    if offered.is_empty() {
+        let message = format!("{} has no space, plugin or skill", source.git);
+        return Err(Error::new(ErrorKind::NotFound, message).hint(
+            "asp looks for space.toml, marketplace.json, plugin.json and SKILL.md; \
+             check the URL and --ref",
+        ));
     }
-    Ok(offers)
+    Ok(offered)
 }
 
-/// Declares a source unless it is known, and returns the references to what is `wanted` of it.
+/// Declares a source unless it is known, and returns references to the things that are `wanted` of
+/// it, each a `NAME` or `NAME@SELECTOR`. If none is named and the choice is not obvious, `pick`
+/// asks.
 pub(crate) fn from_source(
-    library: &GitCatalog,
+    catalog: &GitCatalog,
     sources: &mut IndexMap<Id, Source>,
     source: Source,
     wanted: &[String],
     pick: Picker,
 ) -> Result<Vec<SpaceRef>> {
+    let commit = catalog
+        .sources
+        .tip(&source.git, source.reference.as_ref())?;
+    let index = SourceIndex::new(&commit, &source);
     let mut chosen = Vec::new();
-    for name in wanted {
-        let (name, selector) = name
-            .split_once('@')
-            .map_or((&**name, String::new()), |(name, selector)| {
-                (name, format!("@{selector}"))
-            });
+    for text in wanted {
+        let (name, at_selector) = text.split_at(text.find('@').unwrap_or(text.len()));
         let id = Id::derive(name);
-        SourceIndex::new(
-            &library
-                .sources
-                .tip(&source.git, source.reference.as_ref())?,
-            &source,
-        )
-        .find(&id)?;
-        chosen.push(format!("{id}{selector}"));
+        // This fails for a mistyped name, with the names that there are.
+        index.find(&id)?;
+        chosen.push(format!("{id}{at_selector}"));
     }
     if wanted.is_empty() {
-        let offers = offers(library, &source)?;
-        let packages: Vec<&Installable> = offers
-            .iter()
-            .filter(|offer| offer.layout != Layout::Skill)
-            .collect();
-        let ids = match (&packages[..], &offers[..]) {
-            (&[only], _) | (&[], [only]) => vec![only.name.clone()],
-            _ => pick(&offers)?,
+        let offered = offered_by(&index, &source)?;
+        let ids = match obvious_choice(&offered) {
+            Some(only) => vec![only.name.clone()],
+            None => pick(&offered)?,
         };
         chosen.extend(ids.iter().map(Id::to_string));
     }
-    let name = declare(sources, source);
-    chosen
-        .iter()
-        .map(|chosen| Ok(format!("space:{name}/{chosen}").parse()?))
-        .collect()
+
+    let source_name = declare(sources, source);
+    let mut references = Vec::new();
+    for name in chosen {
+        references.push(format!("space:{source_name}/{name}").parse()?);
+    }
+    Ok(references)
 }
 
-pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id {
-    let known = sources
+/// The only space or plugin, which includes the skills; or else the only skill.
+fn obvious_choice(offered: &[Installable]) -> Option<&Installable> {
+    if let [only] = offered {
+        return Some(only);
+    }
+    let packages: Vec<&Installable> = offered
         .iter()
-        .find(|(_, known)| **known == source)
-        .map(|(name, _)| name.clone());
-    let name = known.unwrap_or_else(|| {
-        Id::derive(source.git.repository_name()).distinct(|name| sources.contains_key(name))
-    });
-    sources.entry(name.clone()).or_insert(source);
+        .filter(|installable| installable.layout != Layout::Skill)
+        .collect();
+    match packages[..] {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+/// The name of a source in `sources`. A new one is added under its repository's name.
+pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id {
+    if let Some((name, _)) = sources.iter().find(|(_, known)| **known == source) {
+        return name.clone();
+    }
+    let name = Id::derive(source.git.repository_name()).distinct(|name| sources.contains_key(name));
+    sources.insert(name.clone(), source);
     name
 }
 

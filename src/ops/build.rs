@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::install;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::parallel;
 use crate::harness::HarnessId;
 use crate::harness::bundle::{self, copy};
 use crate::harness::draft::Placement;
@@ -17,6 +18,7 @@ use crate::space::compose::{Composition, Member};
 use crate::space::lint::{self, Finding};
 
 pub(crate) struct BuildOptions<'a> {
+    /// `None` builds every target, each into a folder of its name.
     pub target: Option<&'a str>,
     pub output: &'a Path,
     pub harness: Option<HarnessId>,
@@ -31,59 +33,54 @@ pub(crate) struct BuildOptions<'a> {
 pub(crate) struct BuiltTarget {
     pub target: String,
     pub dir: PathBuf,
+    /// How many files it has.
     pub files: usize,
     pub findings: Vec<Finding>,
 }
 
-pub(crate) fn build(ctx: &Context, request: &BuildOptions) -> Result<Vec<BuiltTarget>> {
-    let (project, _guard) = Project::lock(ctx)?;
-    let (names, output) = (
-        project.select(request.target.map(str::to_owned).as_slice())?,
-        ctx.absolute(request.output),
-    );
+pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTarget>> {
+    let (project, _project_lock) = Project::lock(ctx)?;
+    let names = project.named_or_all(options.target)?;
+    let output = ctx.absolute(options.output);
+    // The path is written into the harnesses' JSON and TOML.
     if output.to_str().is_none() {
-        return Err(
-            Error::unsorted(format!("the path {} is not valid UTF-8", output.display()))
-                .hint("choose another output folder"),
-        );
+        let message = format!("the path {} is not valid UTF-8", output.display());
+        return Err(Error::new(ErrorKind::Usage, message).hint("choose another output folder"));
     }
-    let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, !request.install)?;
-    let mut copies = Vec::new();
+    let locked = !options.install;
+    let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, locked)?;
+
+    let mut built = Vec::new();
     for name in &names {
-        let (target, members) = (
-            project.target(name)?,
-            crate::base::parallel::map(&resolution.spaces(name)?, Member::read)?,
-        );
-        let harness = HarnessId::choose(ctx, request.harness, &project, &target)?;
+        let target = project.target(name)?;
+        let members = parallel::map(&resolution.spaces(name)?, Member::read)?;
+        let harness = HarnessId::choose(ctx, options.harness, &project, &target)?;
         let composition = Composition::of(members.clone(), &target, harness)?;
-        let dir = if request.target.is_some() {
-            output.clone()
-        } else {
-            output.join(folder_name(name))
+        let dir = match options.target {
+            Some(_) => output.clone(),
+            None => output.join(folder_name(name)),
         };
-        let tree = bundle::render(
-            ctx,
-            harness,
-            &composition,
-            &Placement {
-                root: dir.clone(),
-                parts: None,
-            },
-        )?;
-        let findings = if request.lint {
+        let placement = Placement {
+            root: dir.clone(),
+            parts: None,
+        };
+        let tree = bundle::render(ctx, harness, &composition, &placement)?;
+        let findings = if options.lint {
             lint::check(&members, &composition)?
         } else {
             Vec::new()
         };
-        copies.push(BuiltTarget {
+        let files = copy::write(&tree, &dir, options.leftovers)?;
+        built.push(BuiltTarget {
             target: name.clone(),
-            files: copy::write(&tree, &dir, request.leftovers)?,
             dir,
+            files,
             findings,
         });
     }
+    // A default target of the user's must stay out of the lock.
     if names.iter().all(|name| project.locks(name)) {
         install::commit(ctx, &project, &resolution, &[], None)?;
     }
-    Ok(copies)
+    Ok(built)
 }

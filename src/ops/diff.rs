@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
@@ -9,6 +10,7 @@ use serde::Serialize;
 use super::resolution::{Resolution, Resolver};
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::os::fs::Stamp;
 use crate::model::filter::Kind;
 use crate::model::lock::{Lock, LockedSpace};
 use crate::model::project::Project;
@@ -17,8 +19,9 @@ use crate::resolve::solver::Unpin;
 use crate::space::Space;
 use crate::space::compose::Member;
 use crate::space::grants::{self, Grant};
+use crate::store::git::{FileMode, ObjectId};
 use crate::store::snapshot::Inventory;
-use crate::store::volume::Mode;
+use crate::store::volume::Content;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct TargetDiff {
@@ -45,13 +48,15 @@ pub(crate) struct SpaceDiff {
     pub to: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<DiffItem>,
-    /// Hooks, servers and rules, with their text.
+    /// The grants that change, such as hooks, servers and rules. `powers` is their key in JSON.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub powers: Vec<DiffItem>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
     #[serde(skip)]
-    states: [Option<LockedSpace>; 2],
+    before: Option<LockedSpace>,
+    #[serde(skip)]
+    after: Option<LockedSpace>,
 }
 
 #[derive(Debug, Serialize)]
@@ -61,95 +66,133 @@ pub(crate) struct DiffItem {
     pub text: String,
 }
 
-pub(super) fn loaded<'a>(lock: Option<&'a Lock>, target: &str) -> Vec<(&'a str, &'a LockedSpace)> {
-    let order = lock.and_then(|lock| Some(lock.load_order(lock.targets.get(target)?)));
-    order
-        .into_iter()
-        .flatten()
-        .map(|(key, space)| (key.name(), space))
-        .collect()
-}
-
-/// The spaces in which the new lock differs from the one on disk.
-pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<TargetDiff> {
-    let diff = |target: &String| {
-        let (before, after) = (
-            loaded(resolution.previous.as_ref(), target),
-            loaded(Some(&resolution.lock), target),
-        );
-        let state = |(name, space): &(&str, &LockedSpace)| {
-            format!("{name} {} {}", space.commit, space.integrity)
-        };
-        let only_in = |own: &[(&str, &LockedSpace)],
-                       other: &[(&str, &LockedSpace)]|
-         -> IndexMap<String, LockedSpace> {
-            let shared: IndexSet<String> = other.iter().map(state).collect();
-            own.iter()
-                .filter(|entry| !shared.contains(&state(entry)))
-                .map(|(name, space)| ((*name).to_owned(), (*space).clone()))
-                .collect()
-        };
-        let (gone, new) = (only_in(&before, &after), only_in(&after, &before));
-        let names: IndexSet<&String> = new.keys().chain(gone.keys()).collect();
-        let changes: Vec<SpaceDiff> = names
-            .into_iter()
-            .map(|name| change(name, [gone.get(name).cloned(), new.get(name).cloned()]))
-            .collect();
-        (!changes.is_empty()).then(|| TargetDiff {
-            target: target.clone(),
-            changes,
-        })
-    };
-    targets.iter().filter_map(diff).collect()
-}
-
-fn change(name: &str, states: [Option<LockedSpace>; 2]) -> SpaceDiff {
-    let [from, to] = labels([states[0].as_ref(), states[1].as_ref()]);
-    let r#type = difference(from.is_some(), to.is_some());
-    SpaceDiff {
-        space_id: name.to_owned(),
-        r#type,
-        from,
-        to,
-        components: Vec::new(),
-        powers: Vec::new(),
-        patch: None,
-        states,
-    }
-}
-
-/// Versions, or commits where the versions would not tell two states apart.
-pub(super) fn labels(states: [Option<&LockedSpace>; 2]) -> [Option<String>; 2] {
-    match states {
-        [Some(a), Some(b)] if a.label() == b.label() && a.commit != b.commit => {
-            [a, b].map(|space| Some(space.commit.short().to_owned()))
+impl Difference {
+    fn between(existed: bool, exists: bool) -> Self {
+        match (existed, exists) {
+            (false, _) => Self::Added,
+            (true, false) => Self::Removed,
+            (true, true) => Self::Updated,
         }
-        states => states.map(|space| space.map(LockedSpace::label)),
     }
 }
 
-fn difference(before: bool, after: bool) -> Difference {
-    match (before, after) {
-        (false, _) => Difference::Added,
-        (_, false) => Difference::Removed,
-        _ => Difference::Updated,
+impl DiffItem {
+    fn of_grant(difference: Difference, grant: &Grant) -> Self {
+        Self {
+            r#type: difference,
+            kind: grant.kind(),
+            text: grant.to_string(),
+        }
     }
 }
 
-pub(super) fn upgraded<'a>(
+impl SpaceDiff {
+    fn new(name: &str, before: Option<&LockedSpace>, after: Option<&LockedSpace>) -> Self {
+        let (from, to) = match (before, after) {
+            (Some(before), Some(after)) => {
+                let (from, to) = distinct_labels(before, after);
+                (Some(from), Some(to))
+            }
+            _ => (
+                before.map(LockedSpace::label),
+                after.map(LockedSpace::label),
+            ),
+        };
+        Self {
+            space_id: name.to_owned(),
+            r#type: Difference::between(before.is_some(), after.is_some()),
+            from,
+            to,
+            components: Vec::new(),
+            powers: Vec::new(),
+            patch: None,
+            before: before.cloned(),
+            after: after.cloned(),
+        }
+    }
+}
+
+/// A target's spaces in load order, each with its name. There are none without a lock.
+pub(super) fn loaded_spaces<'a>(
+    lock: Option<&'a Lock>,
+    target: &str,
+) -> Vec<(&'a str, &'a LockedSpace)> {
+    let mut spaces = Vec::new();
+    if let Some(lock) = lock
+        && let Some(target) = lock.targets.get(target)
+    {
+        for (key, space) in lock.load_order(target) {
+            spaces.push((key.name(), space));
+        }
+    }
+    spaces
+}
+
+/// The spaces in which the new lock differs from the one on disk. No space's files are read.
+pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<TargetDiff> {
+    let mut diffs = Vec::new();
+    for target in targets {
+        let before = loaded_spaces(resolution.previous.as_ref(), target);
+        let after = loaded_spaces(Some(&resolution.lock), target);
+        let gone = only_in(&before, &after);
+        let new = only_in(&after, &before);
+        let names: IndexSet<&str> = new.keys().chain(gone.keys()).copied().collect();
+        let mut changes = Vec::new();
+        for name in names {
+            changes.push(SpaceDiff::new(
+                name,
+                gone.get(name).copied(),
+                new.get(name).copied(),
+            ));
+        }
+        if !changes.is_empty() {
+            diffs.push(TargetDiff {
+                target: target.clone(),
+                changes,
+            });
+        }
+    }
+    diffs
+}
+
+/// The spaces of `these` that `those` do not have in the same state, by name.
+fn only_in<'a>(
+    these: &[(&'a str, &'a LockedSpace)],
+    those: &[(&str, &LockedSpace)],
+) -> IndexMap<&'a str, &'a LockedSpace> {
+    let state =
+        |name: &str, space: &LockedSpace| format!("{name} {} {}", space.commit, space.integrity);
+    let their_states: IndexSet<String> = those
+        .iter()
+        .map(|(name, space)| state(name, space))
+        .collect();
+    let mut spaces = IndexMap::new();
+    for &(name, space) in these {
+        if !their_states.contains(&state(name, space)) {
+            spaces.insert(name, space);
+        }
+    }
+    spaces
+}
+
+/// The versions of two states, or their commits if the versions would not tell them apart.
+pub(super) fn distinct_labels(a: &LockedSpace, b: &LockedSpace) -> (String, String) {
+    if a.label() == b.label() && a.commit != b.commit {
+        return (a.commit.short().to_owned(), b.commit.short().to_owned());
+    }
+    (a.label(), b.label())
+}
+
+/// Resolves as `asp upgrade` would, in memory. Also returns the names of the targets.
+pub(super) fn resolve_upgrade<'a>(
     ctx: &'a Context,
     target: Option<&str>,
 ) -> Result<(Resolution<'a>, Vec<String>)> {
     let project = Project::require(ctx)?;
-    let names = project.select(target.map(str::to_owned).as_slice())?;
-    Ok((
-        Resolver::new(ctx, &project, FetchPolicy::Newest)?.resolve(
-            &project,
-            &names,
-            &Unpin::Everything,
-        )?,
-        names,
-    ))
+    let names = project.named_or_all(target)?;
+    let resolver = Resolver::new(ctx, &project, FetchPolicy::Newest)?;
+    let resolution = resolver.resolve(&project, &names, &Unpin::Everything)?;
+    Ok((resolution, names))
 }
 
 pub(crate) fn diff(
@@ -157,171 +200,175 @@ pub(crate) fn diff(
     target: Option<&str>,
     with_patch: bool,
 ) -> Result<Vec<TargetDiff>> {
-    let (resolution, names) = upgraded(ctx, target)?;
+    let (resolution, names) = resolve_upgrade(ctx, target)?;
     let mut diffs = versions(&resolution, &names);
-    for change in diffs.iter_mut().flat_map(|diff| &mut diff.changes) {
-        let [before, after] = &change.states;
-        let before = before
-            .as_ref()
-            .map(|locked| resolution.catalog.as_locked(locked))
-            .transpose()?
-            .flatten();
-        let after = after
-            .as_ref()
-            .map(|locked| resolution.catalog.store([&locked.key()]))
-            .transpose()?
-            .and_then(|mut stored| stored.pop());
-        detail(
-            change,
-            [
-                State::read(before.as_ref())?,
-                State::read(after.as_ref().map(|stored| &stored.space))?,
-            ],
-            with_patch,
-        )?;
+    for diff in &mut diffs {
+        for change in &mut diff.changes {
+            add_details(&resolution, change, with_patch)?;
+        }
     }
     Ok(diffs)
 }
 
-/// One side of a comparison.
-#[derive(Default)]
-struct State {
-    dir: PathBuf,
-    files: BTreeMap<PathBuf, (Mode, gix::ObjectId)>,
-    /// Each with the file or folder that it consists of.
-    components: IndexMap<(Kind, String), PathBuf>,
-    /// Each with the space's files that it runs.
-    powers: Vec<(Grant, Vec<PathBuf>)>,
+/// Compares the files of a space's two states. A state that is missing counts as empty.
+fn add_details(resolution: &Resolution, change: &mut SpaceDiff, with_patch: bool) -> Result<()> {
+    let mut old = SpaceState::default();
+    if let Some(locked) = &change.before
+        && let Some(space) = resolution.catalog.as_locked(locked)?
+    {
+        old = SpaceState::read(&space)?;
+    }
+    let mut new = SpaceState::default();
+    if let Some(locked) = &change.after
+        && let Some(stored) = resolution.catalog.store(&[locked.key()])?.pop()
+    {
+        new = SpaceState::read(&stored.space)?;
+    }
+
+    let mut changed_files = BTreeSet::new();
+    for path in old.files.keys().chain(new.files.keys()) {
+        if old.files.get(path) != new.files.get(path) {
+            changed_files.insert(path.as_path());
+        }
+    }
+    change.components = changed_components(&old, &new, &changed_files);
+    change.powers = changed_grants(&old, &new, &changed_files);
+    if with_patch {
+        let mut patch = String::new();
+        for path in changed_files {
+            let name = format!("{}/{}", change.space_id, path.display());
+            patch += &file_patch(&name, old.text(path)?, new.text(path)?);
+        }
+        change.patch = Some(patch);
+    }
+    Ok(())
 }
 
-impl State {
-    fn read(space: Option<&Space>) -> Result<Self> {
-        let Some(space) = space else {
-            return Ok(Self::default());
-        };
+/// One side of a comparison.
+#[derive(Default)]
+struct SpaceState {
+    dir: PathBuf,
+    files: BTreeMap<PathBuf, (FileMode, ObjectId)>,
+    /// The kind and the name of each component, with the file or folder that it consists of.
+    components: IndexMap<(Kind, String), PathBuf>,
+    grants: Vec<Grant>,
+}
+
+impl SpaceState {
+    fn read(space: &Space) -> Result<Self> {
         let member = Member::read(space)?;
-        let (contents, mut components) = (&member.contents, IndexMap::new());
-        components.extend(
-            contents
-                .skills
-                .iter()
-                .map(|skill| ((Kind::Skill, skill.name.clone()), skill.folder().to_owned())),
-        );
+        let contents = &member.contents;
+        let mut components = IndexMap::new();
+        for skill in &contents.skills {
+            components.insert((Kind::Skill, skill.name.clone()), skill.folder().to_owned());
+        }
         for (kind, list) in [
             (Kind::Command, &contents.commands),
             (Kind::Agent, &contents.agents),
             (Kind::Extension, &contents.extensions),
         ] {
-            components.extend(
-                list.iter()
-                    .map(|component| ((kind, component.name.clone()), component.file.clone())),
-            );
+            for component in list {
+                components.insert((kind, component.name.clone()), component.file.clone());
+            }
         }
-        components.extend(contents.instructions.iter().map(|name| {
-            (
-                (Kind::Instructions, (*name).to_owned()),
-                PathBuf::from(name),
-            )
-        }));
-        let files: BTreeMap<_, _> = Inventory::of_stored(&space.dir)?
-            .0
-            .into_iter()
-            .map(|(entry, id)| (entry.path, (entry.mode, id)))
-            .collect();
-        let with_scripts = |power: Grant| {
-            let runs = |path: &&PathBuf| {
-                power.runs_a_command()
-                    && power.to_string().contains(&format!("/{}", path.display()))
-            };
-            let scripts = files.keys().filter(runs).cloned().collect();
-            (power, scripts)
-        };
-        let powers = grants::of(&member)?.into_iter().map(with_scripts).collect();
+        for name in contents.instructions.iter() {
+            components.insert((Kind::Instructions, (*name).to_owned()), name.into());
+        }
+        let mut files = BTreeMap::new();
+        for hashed in Inventory::of_stored(&space.dir)?.files {
+            files.insert(hashed.file.path, (hashed.file.mode, hashed.id));
+        }
         Ok(Self {
             dir: space.dir.clone(),
             files,
             components,
-            powers,
+            grants: grants::of(&member)?,
         })
     }
 
+    /// Whether there is a grant that is displayed just as `grant` is.
+    fn has_same_summary(&self, grant: &Grant) -> bool {
+        let summary = grant.to_string();
+        self.grants
+            .iter()
+            .any(|known| known.kind() == grant.kind() && known.to_string() == summary)
+    }
+
+    /// A file's text, which is empty if the file is missing. `None` if it is binary.
     fn text(&self, path: &Path) -> Result<Option<String>> {
         let Some((mode, _)) = self.files.get(path) else {
             return Ok(Some(String::new()));
         };
-        let content = crate::store::volume::Content::Disk(self.dir.join(path), Default::default());
-        Ok(String::from_utf8(content.read(*mode, None)?)
-            .ok()
-            .filter(|text| !text.contains('\0')))
+        let content = Content::Disk(self.dir.join(path), Stamp::default());
+        match String::from_utf8(content.read(*mode, None)?) {
+            Ok(text) if !text.contains('\0') => Ok(Some(text)),
+            _ => Ok(None),
+        }
     }
 }
 
-fn detail(change: &mut SpaceDiff, [old, new]: [State; 2], with_patch: bool) -> Result<()> {
-    let changed: BTreeSet<&PathBuf> = old
-        .files
-        .keys()
-        .chain(new.files.keys())
-        .filter(|path| old.files.get(*path) != new.files.get(*path))
-        .collect();
-    for key in new
-        .components
-        .keys()
-        .chain(old.components.keys())
-        .collect::<IndexSet<_>>()
-    {
-        let (before, after) = (old.components.get(key), new.components.get(key));
-        if before != after
-            || after.is_some_and(|place| changed.iter().any(|path| path.starts_with(place)))
-        {
-            change.components.push(DiffItem {
-                r#type: difference(before.is_some(), after.is_some()),
-                kind: key.0.as_str(),
-                text: key.1.clone(),
+fn changed_components(
+    old: &SpaceState,
+    new: &SpaceState,
+    changed_files: &BTreeSet<&Path>,
+) -> Vec<DiffItem> {
+    let all: IndexSet<_> = new.components.keys().chain(old.components.keys()).collect();
+    let mut items = Vec::new();
+    for key @ (kind, name) in all {
+        let before = old.components.get(key);
+        let after = new.components.get(key);
+        let is_edited =
+            after.is_some_and(|place| changed_files.iter().any(|file| file.starts_with(place)));
+        if before != after || is_edited {
+            items.push(DiffItem {
+                r#type: Difference::between(before.is_some(), after.is_some()),
+                kind: kind.as_str(),
+                text: name.clone(),
             });
         }
     }
-    let has = |state: &State, power: &Grant| state.powers.iter().any(|(known, _)| known == power);
-    // A grant whose summary stays the same, as after a change of a hook's timeout, counts as changed.
-    let has_alike = |state: &State, power: &Grant| {
-        state.powers.iter().any(|(known, _)| {
-            known.kind() == power.kind() && known.to_string() == power.to_string()
-        })
-    };
-    let item = |r#type, power: &Grant| DiffItem {
-        r#type,
-        kind: power.kind(),
-        text: power.to_string(),
-    };
-    change.powers.extend(
-        old.powers
-            .iter()
-            .filter(|(power, _)| !has_alike(&new, power))
-            .map(|(power, _)| item(Difference::Removed, power)),
-    );
-    for (power, scripts) in &new.powers {
-        if !has(&old, power) || scripts.iter().any(|script| changed.contains(script)) {
-            change
-                .powers
-                .push(item(difference(has_alike(&old, power), true), power));
+    items
+}
+
+/// A grant counts as updated if it is displayed as before, but its definition differs, as after a
+/// change of a hook's timeout. It also does if a script that it runs has changed.
+fn changed_grants(
+    old: &SpaceState,
+    new: &SpaceState,
+    changed_files: &BTreeSet<&Path>,
+) -> Vec<DiffItem> {
+    let mut items = Vec::new();
+    for grant in &old.grants {
+        if !new.has_same_summary(grant) {
+            items.push(DiffItem::of_grant(Difference::Removed, grant));
         }
     }
-    if with_patch {
-        let patch = change.patch.insert(String::new());
-        for path in changed {
-            let name = format!("{}/{}", change.space_id, path.display());
-            *patch += &match (old.text(path)?, new.text(path)?) {
-                (Some(a), Some(b)) if a == b => format!("The mode of {name} changed\n"),
-                (Some(a), Some(b)) => {
-                    let diff = similar::TextDiff::configure()
-                        .timeout(std::time::Duration::from_secs(2))
-                        .diff_lines(&a, &b);
-                    diff.unified_diff()
-                        .header(&format!("a/{name}"), &format!("b/{name}"))
-                        .to_string()
-                }
-                _ => format!("Binary file {name} differs\n"),
-            };
+    for grant in &new.grants {
+        let summary = grant.to_string();
+        let is_its_script = |file: &&Path| {
+            new.files.contains_key(*file) && summary.contains(&format!("/{}", file.display()))
+        };
+        let runs_changed_script = grant.runs_a_command() && changed_files.iter().any(is_its_script);
+        if runs_changed_script || !old.grants.contains(grant) {
+            let difference = Difference::between(old.has_same_summary(grant), true);
+            items.push(DiffItem::of_grant(difference, grant));
         }
     }
-    Ok(())
+    items
+}
+
+/// The unified diff of one changed file. A text of `None` stands for binary content.
+fn file_patch(name: &str, old: Option<String>, new: Option<String>) -> String {
+    match (old, new) {
+        (Some(old), Some(new)) if old == new => format!("The mode of {name} changed\n"),
+        (Some(old), Some(new)) => {
+            let diff = similar::TextDiff::configure()
+                .timeout(Duration::from_secs(2))
+                .diff_lines(&old, &new);
+            diff.unified_diff()
+                .header(&format!("a/{name}"), &format!("b/{name}"))
+                .to_string()
+        }
+        _ => format!("Binary file {name} differs\n"),
+    }
 }

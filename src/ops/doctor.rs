@@ -1,10 +1,10 @@
 //! `asp doctor` and `asp harnesses`: what this machine has, and what it lacks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::repo;
+use super::{inspect, repo};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
@@ -12,8 +12,9 @@ use crate::base::{files, parallel};
 use crate::harness::HarnessId;
 use crate::harness::program;
 use crate::model::project::Project;
-use crate::resolve::registry::template;
-use crate::store::git::Git;
+use crate::model::url::GitUrl;
+use crate::resolve::registry::{local_dir, template};
+use crate::store::git::{self, LocalRepo, remote};
 
 #[derive(Serialize)]
 pub(crate) struct HarnessReport {
@@ -36,7 +37,10 @@ pub(crate) struct Detection {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    /// Why the version is unknown, with what to do about that.
     pub error: Option<String>,
+    #[serde(skip)]
+    failure: Option<Error>,
 }
 
 #[derive(Serialize)]
@@ -46,13 +50,15 @@ struct Model {
 }
 
 pub(crate) fn harnesses(ctx: &Context) -> Result<Vec<HarnessReport>> {
-    parallel::map(&HarnessId::all(), |&id| {
-        let (profile, program) = (id.adapter().profile(), program::require(ctx, id));
-        let version = program
-            .clone()
-            .and_then(|program| program.version())
-            .map(|version| version.to_string());
-        Ok(HarnessReport {
+    parallel::map(&HarnessId::all(), |&id| Ok(HarnessReport::of(ctx, id)))
+}
+
+impl HarnessReport {
+    fn of(ctx: &Context, id: HarnessId) -> Self {
+        let profile = id.adapter().profile();
+        let detection = Detection::of(ctx, id);
+        let version = detection.version.as_deref();
+        Self {
             id,
             name: profile.name,
             models: profile
@@ -61,18 +67,28 @@ pub(crate) fn harnesses(ctx: &Context) -> Result<Vec<HarnessReport>> {
                 .map(|name| Model { id: name, name })
                 .collect(),
             experimental: false,
-            tested: version
-                .as_ref()
-                .is_ok_and(|version| profile.tested.contains(&version.as_str())),
+            tested: version.is_some_and(|version| profile.tested.contains(&version)),
             tested_versions: profile.tested,
-            detection: Detection {
-                available: program.is_ok(),
-                error: version.as_ref().err().map(Error::with_hints),
-                version: version.ok(),
-                path: program.ok().map(|program| program.path),
-            },
-        })
-    })
+            detection,
+        }
+    }
+}
+
+impl Detection {
+    fn of(ctx: &Context, id: HarnessId) -> Self {
+        let mut path = None;
+        let version = program::require(ctx, id).and_then(|program| {
+            path = Some(program.path.clone());
+            program.version()
+        });
+        Self {
+            available: path.is_some(),
+            version: version.as_ref().ok().map(ToString::to_string),
+            path,
+            error: version.as_ref().err().map(Error::with_hints),
+            failure: version.err(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -88,198 +104,226 @@ pub(crate) struct Check {
     pub name: String,
     pub status: CheckStatus,
     pub message: String,
-    /// The fix.
+    /// What to do about a failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
 }
 
-/// `gravity` is the status of a failure.
-fn check(name: impl ToString, gravity: CheckStatus, outcome: Result<String>) -> Check {
-    match outcome {
-        Ok(message) => Check {
+impl Check {
+    fn passed(name: impl ToString, message: impl Into<String>) -> Self {
+        Self {
             name: name.to_string(),
             status: CheckStatus::Ok,
-            message,
+            message: message.into(),
             detail: None,
-        },
-        Err(error) => Check {
+        }
+    }
+
+    fn warning(name: impl ToString, message: impl Into<String>, fix: &str) -> Self {
+        Self {
             name: name.to_string(),
-            status: gravity,
+            status: CheckStatus::Warning,
+            message: message.into(),
+            detail: Some(fix.to_owned()),
+        }
+    }
+
+    fn failed(name: impl ToString, status: CheckStatus, error: &Error) -> Self {
+        Self {
+            name: name.to_string(),
+            status,
             message: error.to_string(),
             detail: error.joined_hints(),
-        },
+        }
+    }
+
+    /// `outcome` has the message for a check that has passed.
+    fn of(name: &str, status_on_failure: CheckStatus, outcome: Result<String>) -> Self {
+        match outcome {
+            Ok(message) => Self::passed(name, message),
+            Err(error) => Self::failed(name, status_on_failure, &error),
+        }
     }
 }
 
-/// git, each harness and its login. A missing harness is an error only if there is none, or the project names it.
+/// Checks git, each harness and its login. A missing harness is an error only if it is `needed`, or
+/// if it is the default one and there is no other.
 pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
-    let mut checks = vec![check(
-        "git",
-        CheckStatus::Error,
-        Git::new(ctx, &ctx.cwd).arg("--version").text(),
-    )];
+    let mut checks = vec![Check::of("git", CheckStatus::Error, git::version(ctx))];
     let reports = harnesses(ctx)?;
-    let has_none = reports.iter().all(|report| !report.detection.available);
-    for report in reports
-        .iter()
-        .filter(|report| report.id == report.id.base())
-    {
-        let (id, adapter) = (report.id, report.id.adapter());
+    let has_no_harness = reports.iter().all(|report| !report.detection.available);
+    for report in &reports {
+        let id = report.id;
+        // A variant of a harness uses the same program and the same login.
+        if id != id.base() {
+            continue;
+        }
         let is_needed = needed.iter().any(|needed| needed.base() == id)
-            || (has_none && id == HarnessId::default());
-        let gravity = if is_needed && !report.detection.available {
+            || (has_no_harness && id == HarnessId::default());
+        checks.push(check_harness(report, is_needed));
+        if report.detection.available {
+            checks.push(check_login(ctx, report));
+        }
+    }
+    Ok(checks)
+}
+
+fn check_harness(report: &HarnessReport, is_needed: bool) -> Check {
+    let detection = &report.detection;
+    if let Some(error) = &detection.failure {
+        let status = if is_needed && !detection.available {
             CheckStatus::Error
         } else {
             CheckStatus::Warning
         };
-        let found = match &report.detection.version {
-            Some(version) => Ok(format!(
-                "{} {version}{}",
-                report.name,
-                if report.tested {
-                    ""
-                } else {
-                    ", a version that we have not tested"
-                }
-            )),
-            None => program::require(ctx, id)
-                .and_then(|program| program.version())
-                .map(|version| version.to_string()),
-        };
-        checks.push(check(id, gravity, found));
-        if report.detection.available {
-            let missing = || {
-                Error::unsorted(format!(
-                    "no login for {} was found in its files or variables",
-                    report.name
-                ))
-                .hint(adapter.profile().login_advice)
-            };
-            let login = adapter.has_login(ctx).and_then(|found| {
-                found
-                    .then(|| "a login or provider is set up".to_owned())
-                    .ok_or_else(missing)
-            });
-            checks.push(check(format!("{id}_login"), CheckStatus::Warning, login));
-        }
+        return Check::failed(report.id, status, error);
     }
-    Ok(checks)
+    let mut message = format!(
+        "{} {}",
+        report.name,
+        detection.version.as_deref().unwrap_or_default()
+    );
+    if !report.tested {
+        message += ", a version that we have not tested";
+    }
+    Check::passed(report.id, message)
 }
 
+fn check_login(ctx: &Context, report: &HarnessReport) -> Check {
+    let name = format!("{}_login", report.id);
+    let adapter = report.id.adapter();
+    match adapter.has_login(ctx) {
+        Ok(true) => Check::passed(name, "a login or provider is set up"),
+        Ok(false) => {
+            let message = format!(
+                "no login for {} was found in its files or variables",
+                report.name
+            );
+            Check::warning(name, message, adapter.profile().login_advice)
+        }
+        Err(error) => Check::failed(name, CheckStatus::Warning, &error),
+    }
+}
+
+/// Runs every check. A failure becomes a failed check, and does not stop the others.
 pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
+    let found = Project::find(ctx);
     let mut needed = Vec::new();
-    let project = Project::find(ctx).and_then(|project| {
-        let Some(project) = project else {
-            return Ok(None);
-        };
+    let mut registry_url = None;
+    if let Ok(Some(project)) = &found {
         for target in project.manifest.targets.values() {
-            needed.push(HarnessId::choose(
-                ctx,
-                None,
-                &project,
-                &project.manifest.effective(target),
-            )?);
-        }
-        Ok(Some(project))
-    });
-    let mut checks = tools(ctx, &needed)?;
-    for (name, dir) in [
-        ("asp_home", ctx.home.root().to_owned()),
-        ("cache", ctx.home.area(Area::Bundles)),
-        ("store", ctx.home.area(Area::Snapshots)),
-    ] {
-        let nearest = dir.ancestors().find(|dir| dir.exists()).unwrap_or(&dir);
-        let writable = tempfile::tempfile_in(nearest).map_err(|error| {
-            Error::from(error).context(format!("cannot write in {}", nearest.display()))
-        });
-        checks.push(check(
-            name,
-            CheckStatus::Error,
-            writable.map(|_| dir.display().to_string()),
-        ));
-    }
-    checks.extend(registry(ctx, project.clone().ok().flatten().as_ref()));
-    checks.push(match project {
-        Ok(None) => check(
-            "project",
-            CheckStatus::Warning,
-            Err(Error::unsorted("this folder is in no project").hint("`asp init` makes it one")),
-        ),
-        Ok(Some(project)) => match super::inspect::list(ctx, &project) {
-            Ok(listing)
-                if listing
-                    .targets
-                    .iter()
-                    .any(|target| project.locks(&target.name) && !target.locked) =>
+            // An unknown harness is reported by the check of the project.
+            if let Ok(harness) =
+                HarnessId::choose(ctx, None, project, &project.manifest.effective(target))
             {
-                check(
-                    "project",
-                    CheckStatus::Warning,
-                    Err(Error::unsorted("the lock does not cover every target")
-                        .hint("run `asp install`")),
-                )
+                needed.push(harness);
             }
-            listing => check(
-                "project",
-                CheckStatus::Error,
-                listing.map(|listing| {
-                    format!("{}, every target locked", listing.project_path.display())
-                }),
-            ),
-        },
-        Err(error) => check("project", CheckStatus::Error, Err(error)),
+        }
+        if ctx.registry.is_none() {
+            registry_url = project.registry_url();
+        }
+    }
+
+    let mut checks = tools(ctx, &needed)?;
+    checks.push(check_writable("asp_home", ctx.home.root()));
+    checks.push(check_writable("cache", &ctx.home.area(Area::Bundles)));
+    checks.push(check_writable("store", &ctx.home.area(Area::Snapshots)));
+    let url = registry_url.as_ref();
+    checks.push(Check::of(
+        "registry",
+        CheckStatus::Error,
+        describe_registry(ctx, url),
+    ));
+    checks.push(Check::of(
+        "registry_remote",
+        CheckStatus::Warning,
+        ping_registry(ctx, url),
+    ));
+    checks.push(match found {
+        Ok(Some(project)) => check_project(ctx, &project),
+        Ok(None) => Check::warning(
+            "project",
+            "this folder is in no project",
+            "`asp init` makes it one",
+        ),
+        Err(error) => Check::failed("project", CheckStatus::Error, &error),
     });
     Ok(checks)
 }
 
-fn registry(ctx: &Context, project: Option<&Project>) -> [Check; 2] {
-    let url = project
-        .and_then(|project| {
-            Some(
-                project
-                    .manifest
-                    .registry
-                    .as_ref()?
-                    .url
-                    .anchored_at(&project.root),
-            )
-        })
-        .filter(|_| ctx.registry.is_none());
-    let dir = ctx.registry.clone().unwrap_or_else(|| ctx.home.registry());
-    let is_unborn =
-        url.is_none() && ctx.registry.is_none() && template::is_vacant(&dir).unwrap_or(false);
-    let local = match &url {
-        Some(url) => Ok(url.to_string()),
-        None if is_unborn => Ok(format!(
+/// A folder that does not exist yet passes if it could be created.
+fn check_writable(name: &str, dir: &Path) -> Check {
+    let nearest = dir.ancestors().find(|dir| dir.exists()).unwrap_or(dir);
+    match tempfile::tempfile_in(nearest) {
+        Ok(_) => Check::passed(name, dir.display().to_string()),
+        Err(error) => {
+            let error =
+                Error::from(error).context(format!("cannot write in {}", nearest.display()));
+            Check::failed(name, CheckStatus::Error, &error)
+        }
+    }
+}
+
+fn check_project(ctx: &Context, project: &Project) -> Check {
+    let targets = match inspect::list(ctx, project) {
+        Ok(listing) => listing.targets,
+        Err(error) => return Check::failed("project", CheckStatus::Error, &error),
+    };
+    if targets
+        .iter()
+        .any(|target| project.locks(&target.name) && !target.locked)
+    {
+        return Check::warning(
+            "project",
+            "the lock does not cover every target",
+            "run `asp install`",
+        );
+    }
+    Check::passed(
+        "project",
+        format!("{}, every target locked", project.root.display()),
+    )
+}
+
+/// Whether the default registry is still to be created. `doctor` must not open it, which would do
+/// so.
+fn is_registry_pending(ctx: &Context) -> Result<bool> {
+    Ok(ctx.registry.is_none() && template::is_vacant(&local_dir(ctx))?)
+}
+
+/// `url` is the project's registry, if that is the one in use.
+fn describe_registry(ctx: &Context, url: Option<&GitUrl>) -> Result<String> {
+    if let Some(url) = url {
+        return Ok(url.to_string());
+    }
+    let dir = local_dir(ctx);
+    if is_registry_pending(ctx)? {
+        return Ok(format!(
             "{} will be created when it is first needed",
             dir.display()
-        )),
-        None => repo::local(ctx).head().map(|_| dir.display().to_string()),
-    };
-    let remote = || {
-        let git = Git::new(ctx, if url.is_some() { &ctx.cwd } else { &dir });
-        if url.is_none()
-            && (is_unborn
-                || files::optional(dir.metadata())?.is_none()
-                || !repo::local(ctx).repo()?.has_remote())
-        {
+        ));
+    }
+    repo::local(ctx).head()?;
+    Ok(dir.display().to_string())
+}
+
+fn ping_registry(ctx: &Context, url: Option<&GitUrl>) -> Result<String> {
+    const NAME: &str = "the registry's remote";
+    let dir = local_dir(ctx);
+    if url.is_none() {
+        let exists = !is_registry_pending(ctx)? && files::optional(dir.metadata())?.is_some();
+        if !exists || !repo::local(ctx).repo()?.has_remote() {
             return Ok("the registry has no remote".to_owned());
         }
-        if ctx.offline {
-            return Ok("not checked, because of --offline".to_owned());
-        }
-        let listed = git
-            .args(["ls-remote", "--heads", "--"])
-            .args(url.iter().map(|url| url.as_str()))
-            .run_networked("Checking the registry's remote", url.as_ref())?;
-        listed
-            .map(|_| "it answers".to_owned())
-            .map_err(|complaint| Git::unreachable("the registry's remote", &complaint))
-    };
-    [
-        check("registry", CheckStatus::Error, local),
-        check("registry_remote", CheckStatus::Warning, remote()),
-    ]
+    }
+    if ctx.offline {
+        return Ok("not checked, because of --offline".to_owned());
+    }
+    match url {
+        Some(url) => remote::ping(ctx, url, NAME)?,
+        None => LocalRepo::at(ctx, &dir).ping_remote(NAME)?,
+    }
+    Ok("it answers".to_owned())
 }
 
 /// A harness that `asp harnesses install` installed.
@@ -304,7 +348,7 @@ pub(crate) fn install_harnesses(
         }
     }
     for (id, version) in parsed {
-        let path = crate::harness::program::install(ctx, id, version)?;
+        let path = program::install(ctx, id, version)?;
         on_installed(&InstalledHarness { id, path });
     }
     Ok(())

@@ -1,8 +1,12 @@
 //! Changes to a manifest that keep its comments, layout, BOM and line ends.
+//!
+//! `toml_edit` keeps the white space and comments in a list as text around its values: a *prefix*
+//! before each value, a *suffix* between the value and its comma, and *trailing* text before the
+//! closing bracket. So a comment after `"a",` belongs to the prefix of the next value.
 
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, Value};
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::model::id::Id;
 use crate::model::targets::Source;
@@ -19,8 +23,14 @@ impl ManifestEdit {
         let body = files::without_bom(text);
         let document = body
             .replace("\r\n", "\n")
-            .parse()
-            .map_err(|error| Error::unsorted(format!("cannot edit the manifest: {error}")))?;
+            .parse::<DocumentMut>()
+            .map_err(|error| {
+                Error::new(
+                    ErrorKind::InvalidFile,
+                    format!("cannot edit the manifest: {error}"),
+                )
+                .with_source(error)
+            })?;
         Ok(Self {
             document,
             has_bom: body.len() < text.len(),
@@ -29,75 +39,74 @@ impl ManifestEdit {
         })
     }
 
+    /// The edited text.
     pub fn finish(&self) -> String {
-        let text = self.document.to_string();
-        let text = if self.has_last_newline {
-            &text
-        } else {
-            text.trim_end_matches('\n')
-        };
-        format!(
-            "{}{}",
-            if self.has_bom { "\u{feff}" } else { "" },
-            if self.has_crlf {
-                text.replace('\n', "\r\n")
-            } else {
-                text.to_owned()
-            }
-        )
+        let mut text = self.document.to_string();
+        if !self.has_last_newline {
+            text.truncate(text.trim_end_matches('\n').len());
+        }
+        if self.has_crlf {
+            text = text.replace('\n', "\r\n");
+        }
+        if self.has_bom {
+            text.insert(0, '\u{feff}');
+        }
+        text
     }
 
+    /// A target's `compose` list. The target and the list are created if they are missing.
     fn compose(&mut self, target: &str) -> Result<&mut Array> {
+        let not_a_list = || {
+            let message = format!("`targets.{target}.compose` is not a list");
+            Error::new(ErrorKind::InvalidFile, message).hint("correct the manifest")
+        };
+        // An implicit table gets no `[targets]` line of its own.
         let mut implicit = Table::new();
         implicit.set_implicit(true);
         let targets = self
             .document
             .entry("targets")
             .or_insert(Item::Table(implicit));
-        let empty = if targets.is_table() {
+        let new_target = if targets.is_table() {
             Item::Table(Table::new())
         } else {
             InlineTable::new().into()
         };
-        let table = targets
-            .as_table_like_mut()
-            .and_then(|targets| targets.entry(target).or_insert(empty).as_table_like_mut());
-        let list = table.and_then(|table| {
-            table
-                .entry("compose")
-                .or_insert(Array::new().into())
-                .as_array_mut()
-        });
-        list.ok_or_else(|| {
-            Error::unsorted(format!("`targets.{target}.compose` is not a list"))
-                .hint("correct the manifest")
-        })
+        let targets = targets.as_table_like_mut().ok_or_else(not_a_list)?;
+        let table = targets.entry(target).or_insert(new_target);
+        let table = table.as_table_like_mut().ok_or_else(not_a_list)?;
+        let list = table.entry("compose").or_insert(Array::new().into());
+        list.as_array_mut().ok_or_else(not_a_list)
     }
 
     /// Appends a reference, on a line of its own if the others have one.
     pub fn add(&mut self, target: &str, reference: &str) -> Result<()> {
         let list = self.compose(target)?;
-        let indent = list
-            .iter()
-            .last()
-            .and_then(|last| Some(prefix(last).rsplit_once('\n')?.1.to_owned()));
-        let has_comma = list.trailing_comma();
+        let indent = list.iter().last().and_then(indentation);
+
+        // All the text between the last value and the closing bracket.
         let mut tail = trailing(list);
-        if let Some(last) = list.iter_mut().last().filter(|_| !has_comma) {
+        if !list.trailing_comma()
+            && let Some(last) = list.iter_mut().last()
+        {
             tail = suffix(last) + &tail;
             last.decor_mut().set_suffix("");
         }
-        // A comment behind the last entry stays on that entry's line.
-        let (before, after) = match (tail.rfind('\n'), indent) {
-            (Some(end), indent) => (
-                format!("{}\n{}", &tail[..end], indent.as_deref().unwrap_or("    ")),
-                tail[end..].to_owned(),
-            ),
-            (None, Some(indent)) => (format!("\n{indent}"), tail),
-            (None, None) => (if list.is_empty() { "" } else { " " }.to_owned(), tail),
+
+        // A comment behind the last entry stays on that entry's line, so the new entry goes in
+        // before the tail's last line break.
+        let new_prefix = if let Some(line_break) = tail.rfind('\n') {
+            let comments: String = tail.drain(..line_break).collect();
+            format!("{comments}\n{}", indent.as_deref().unwrap_or("    "))
+        } else if let Some(indent) = indent {
+            format!("\n{indent}")
+        } else if list.is_empty() {
+            String::new()
+        } else {
+            " ".to_owned()
         };
-        list.push_formatted(Value::from(reference).decorated(before, ""));
-        list.set_trailing(after);
+        list.push_formatted(Value::from(reference).decorated(new_prefix, ""));
+        list.set_trailing(tail);
         Ok(())
     }
 
@@ -106,78 +115,83 @@ impl ManifestEdit {
         Ok(())
     }
 
-    /// Removes an entry. The comments around it stay.
+    /// Removes an entry. The comments around it stay, and go in front of whatever follows.
     pub fn remove(&mut self, target: &str, position: usize) -> Result<()> {
         let list = self.compose(target)?;
         let removed = list.remove(position);
         let around = prefix(&removed) + &suffix(&removed);
-        let kept = around
-            .rfind('\n')
-            .filter(|_| around.contains('#'))
-            .map_or("", |end| &around[..end]);
-        let joined = |next: String| {
-            if kept.is_empty() || next.starts_with('\n') {
-                format!("{kept}{next}")
-            } else {
-                format!("{kept}\n{next}")
-            }
+        let comments = match around.rfind('\n') {
+            Some(line_break) if around.contains('#') => &around[..line_break],
+            _ => "",
         };
         match list.get_mut(position) {
             Some(next) => {
-                let own = if prefix(next).contains('\n') || !kept.is_empty() {
-                    joined(prefix(next))
-                } else {
+                let new_prefix = if comments.is_empty() && !prefix(next).contains('\n') {
+                    // The next entry shared a line with the removed one, and takes its place.
                     prefix(&removed)
+                } else {
+                    after_comments(comments, &prefix(next))
                 };
-                next.decor_mut().set_prefix(own);
+                next.decor_mut().set_prefix(new_prefix);
             }
-            None if kept.is_empty() => list.set_trailing(suffix(&removed) + &trailing(list)),
-            None => list.set_trailing(joined(trailing(list))),
+            None if comments.is_empty() => list.set_trailing(suffix(&removed) + &trailing(list)),
+            None => list.set_trailing(after_comments(comments, &trailing(list))),
         }
         Ok(())
     }
 
     pub fn add_source(&mut self, name: &Id, source: &Source) {
-        let fields = [
-            ("git", Some(source.git.to_string())),
-            ("ref", source.reference.as_ref().map(ToString::to_string)),
-            ("path", source.path.as_ref().map(ToString::to_string)),
-        ];
-        let entry: InlineTable = fields
-            .into_iter()
-            .filter_map(|(key, value)| Some((key, value?)))
-            .collect();
-        if let Some(sources) = self
+        let mut entry = InlineTable::new();
+        entry.insert("git", source.git.as_str().into());
+        if let Some(reference) = &source.reference {
+            entry.insert("ref", reference.as_str().into());
+        }
+        if let Some(path) = &source.path {
+            entry.insert("path", path.to_string().into());
+        }
+        let sources = self
             .document
             .entry("sources")
-            .or_insert(Item::Table(Table::new()))
-            .as_table_like_mut()
-        {
+            .or_insert(Item::Table(Table::new()));
+        // The manifest was parsed before it is edited, so `sources` is a table.
+        if let Some(sources) = sources.as_table_like_mut() {
             sources.insert(name.as_str(), entry.into());
         }
     }
 }
 
+/// Joins two pieces of text, with the line break that a comment needs at its end.
+fn after_comments(comments: &str, text: &str) -> String {
+    if comments.is_empty() || text.starts_with('\n') {
+        format!("{comments}{text}")
+    } else {
+        format!("{comments}\n{text}")
+    }
+}
+
+/// The white space before a value that starts a line.
+fn indentation(value: &Value) -> Option<String> {
+    let prefix = prefix(value);
+    let (_, indent) = prefix.rsplit_once('\n')?;
+    Some(indent.to_owned())
+}
+
 fn prefix(value: &Value) -> String {
-    value
-        .decor()
-        .prefix()
-        .and_then(|raw| raw.as_str())
-        .unwrap_or_default()
-        .to_owned()
+    text_of(value.decor().prefix())
 }
 
 fn suffix(value: &Value) -> String {
-    value
-        .decor()
-        .suffix()
-        .and_then(|raw| raw.as_str())
-        .unwrap_or_default()
-        .to_owned()
+    text_of(value.decor().suffix())
 }
 
 fn trailing(list: &Array) -> String {
-    list.trailing().as_str().unwrap_or_default().to_owned()
+    text_of(Some(list.trailing()))
+}
+
+fn text_of(raw: Option<&RawString>) -> String {
+    raw.and_then(RawString::as_str)
+        .unwrap_or_default()
+        .to_owned()
 }
 
 #[cfg(test)]
@@ -185,10 +199,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::base::properties::seeded;
+    use crate::base::syntax;
+    use crate::model::targets::Manifest;
+
+    const GAPS: &[&str] = &["", " ", "\n  ", " # c\n  ", "\n  # c\n  "];
 
     fn entries(text: &str) -> Vec<String> {
-        let manifest: crate::model::targets::Manifest =
-            crate::base::syntax::toml("m".as_ref(), text).unwrap();
+        let manifest: Manifest = syntax::toml("m".as_ref(), text).unwrap();
         manifest.targets["dev"]
             .compose
             .iter()
@@ -208,28 +226,35 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::base::properties::seeded())]
+        #![proptest_config(seeded())]
 
         #[test]
         fn edits_change_one_entry_and_lose_no_comment(
-            gaps in proptest::collection::vec(proptest::sample::select(vec!["", " ", "\n  ", " # c\n  ", "\n  # c\n  "]), 6),
-            has_comma: bool, is_windows: bool, position in 0..3_usize,
+            gaps in proptest::array::uniform6(proptest::sample::select(GAPS)),
+            has_comma: bool,
+            is_windows: bool,
+            position in 0..3_usize,
         ) {
-            let list = format!("[{}\"space:a\"{},{}\"space:b\",{}\"space:c\"{}{}{}]", gaps[0], gaps[1], gaps[2], gaps[3], gaps[4], if has_comma { "," } else { "" }, gaps[5]);
+            let [a, b, c, d, e, f] = gaps;
+            let comma = if has_comma { "," } else { "" };
+            let list = format!(r#"[{a}"space:a"{b},{c}"space:b",{d}"space:c"{e}{comma}{f}]"#);
             let mut text = format!("schema = 1 # c\n[targets.dev]\ncompose = {list} # c\n");
             if is_windows {
                 text = format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"));
             }
-            prop_assert_eq!(&ManifestEdit::new(&text).unwrap().finish(), &text);
-            let (mut edit, mut expected) = (ManifestEdit::new(&text).unwrap(), entries(&text));
+            let mut edit = ManifestEdit::new(&text).unwrap();
+            prop_assert_eq!(&edit.finish(), &text);
+
             edit.remove("dev", position).unwrap();
             edit.add("dev", "space:d").unwrap();
+            let edited = edit.finish();
+            let mut expected = entries(&text);
             expected.remove(position);
             expected.push("space:d".to_owned());
-            let edited = edit.finish();
             prop_assert_eq!(entries(&edited), expected);
             prop_assert_eq!(edited.matches("# c").count(), text.matches("# c").count());
-            prop_assert_eq!(edited.matches("\r\n").count(), if is_windows { edited.matches('\n').count() } else { 0 });
+            let expected_crlfs = if is_windows { edited.matches('\n').count() } else { 0 };
+            prop_assert_eq!(edited.matches("\r\n").count(), expected_crlfs);
         }
     }
 }

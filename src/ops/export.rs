@@ -26,6 +26,7 @@ pub(crate) struct Exported {
     pub install_steps: Vec<String>,
 }
 
+/// `what` is a target, a reference or a space's folder. `None` exports every target.
 pub(crate) fn export(
     ctx: &Context,
     what: Option<&str>,
@@ -33,50 +34,43 @@ pub(crate) fn export(
     name: Option<Id>,
 ) -> Result<Exported> {
     let mut project = Project::or_defaults(ctx)?;
-    let single = what
-        .filter(|name| !project.manifest.targets.contains_key(*name))
-        .map(|text| reference(ctx, text))
-        .transpose()?
-        .flatten();
-    let label = single
-        .as_ref()
-        .map(|reference| reference.id.as_str())
-        .or(what)
-        .map(Id::derive);
-    let marketplace = name.or(label).unwrap_or_else(|| {
-        Id::derive(
-            &project
-                .root
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy(),
-        )
-    });
-    let names = match single {
+    let single_space = match what {
+        Some(text) if !project.manifest.targets.contains_key(text) => reference(ctx, text)?,
+        _ => None,
+    };
+    let marketplace = match (name, &single_space, what) {
+        (Some(name), _, _) => name,
+        (None, Some(reference), _) => reference.id.clone(),
+        (None, None, Some(target)) => Id::derive(target),
+        (None, None, None) => {
+            let folder = project.root.file_name().unwrap_or_default();
+            Id::derive(&folder.to_string_lossy())
+        }
+    };
+    let names = match single_space {
         Some(reference) => {
             project = project.composing(vec![reference]);
             vec![GLOBAL_TARGET.to_owned()]
         }
-        None => Project::require(ctx)?.select(what.map(str::to_owned).as_slice())?,
+        None => Project::require(ctx)?.named_or_all(what)?,
     };
+
     let resolution = Resolution::as_locked(ctx, &project, &names)?;
     let mut members: IndexMap<Id, Member> = IndexMap::new();
     for name in &names {
-        let composition = Composition::new(
-            &resolution.spaces(name)?,
-            &project.target(name)?,
-            marketplace::harness(),
-        )?;
-        composition
-            .validate()?
-            .iter()
-            .for_each(|warning| ctx.warn(warning));
+        let spaces = resolution.spaces(name)?;
+        let composition =
+            Composition::new(&spaces, &project.target(name)?, marketplace::harness())?;
+        for notice in composition.validate()? {
+            ctx.warn(notice);
+        }
         for mut member in composition.members {
-            let is_other = |known: &Member| {
+            // Targets share a plugin only if they have the same version of it, filtered alike.
+            let differs = |known: &Member| {
                 known.space.key != member.space.key || known.components() != member.components()
             };
-            member.name = marketplace::unreserved(&member.name)
-                .distinct(|name| members.get(name).is_some_and(is_other));
+            let is_taken = |name: &Id| members.get(name).is_some_and(differs);
+            member.name = marketplace::unreserved(&member.name).distinct(is_taken);
             members.insert(member.name.clone(), member);
         }
     }

@@ -1,25 +1,34 @@
 //! `asp gc`: frees what no known project pins and no run holds. History and jobs are left alone.
+//!
+//! It marks and then sweeps. The known projects' locks and links mark pins, snapshots, mirrors and
+//! bundles. Each bundle that stays then marks the snapshots and parts that it links to.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
+use tracing::debug;
 
 use super::install::MODULES;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::{digest, files, syntax};
+use crate::base::{digest, embedded, files, syntax};
 use crate::harness::HISTORY_LINK;
 use crate::harness::bundle::Index;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::model::id::folder_name;
 use crate::model::lock::Lock;
+use crate::model::pin::Pin;
 use crate::model::project::{MANIFEST, Project};
 use crate::resolve::catalog::PinRecord;
-use crate::resolve::solver::Pin;
 use crate::store::git::{Extent, Mirror};
+
+/// A log is removed once nothing has been written to it for this long.
+const LOG_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 #[derive(Serialize, Deserialize)]
 struct KnownProject {
@@ -28,12 +37,11 @@ struct KnownProject {
 
 /// Makes `gc` respect a project's lock.
 pub(crate) fn remember(ctx: &Context, root: &Path) -> Result<()> {
-    files::replace_private(
-        &ctx.home.area(Area::Projects).join(digest::name_of(root)),
-        serde_json::to_vec(&KnownProject {
-            root: root.to_owned(),
-        })?,
-    )
+    let file = ctx.home.area(Area::Projects).join(digest::name_of(root));
+    let known = KnownProject {
+        root: root.to_owned(),
+    };
+    files::replace_private(&file, serde_json::to_vec(&known)?)
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -44,47 +52,36 @@ pub(crate) struct Collected {
     pub bytes_freed: u64,
 }
 
-/// The mirrors that a project may read.
-pub(crate) fn mirrors(ctx: &Context, project: &Project, lock: &Lock) -> Vec<PathBuf> {
-    let declared = project
-        .manifest
-        .sources
-        .values()
-        .map(|source| &source.git)
-        .chain(
-            project
-                .manifest
-                .registry
-                .iter()
-                .map(|registry| &registry.url),
-        );
-    let locked = lock
-        .spaces
-        .values()
-        .flat_map(|space| &space.source)
-        .flat_map(|source| source.repository.iter().chain([&source.declared.git]));
-    let urls: indexmap::IndexMap<&str, _> = declared
-        .chain(locked)
-        .map(|url| (url.as_str(), url.anchored_at(&project.root)))
-        .collect();
-    urls.values()
-        .flat_map(|url| {
-            [Extent::Whole, Extent::Shallow].map(|extent| Mirror::new(ctx, url, extent).dir())
-        })
-        .collect()
-}
-
-struct Collector<'a> {
-    ctx: &'a Context,
-    kept: HashSet<PathBuf>,
-    report: Collected,
+/// The mirrors that a project may read, whether or not they exist.
+pub(crate) fn mirrors<'a>(ctx: &'a Context, project: &Project, lock: &Lock) -> Vec<Mirror<'a>> {
+    let mut urls = Vec::new();
+    for source in project.manifest.sources.values() {
+        urls.push(&source.git);
+    }
+    if let Some(registry) = &project.manifest.registry {
+        urls.push(&registry.url);
+    }
+    for space in lock.spaces.values() {
+        if let Some(source) = &space.source {
+            urls.extend(&source.repository);
+            urls.push(&source.declared.git);
+        }
+    }
+    let distinct: IndexMap<&str, _> = urls.into_iter().map(|url| (url.as_str(), url)).collect();
+    let mut mirrors = Vec::new();
+    for url in distinct.values() {
+        let url = url.anchored_at(&project.root);
+        mirrors.push(Mirror::new(ctx, &url, Extent::Whole));
+        mirrors.push(Mirror::new(ctx, &url, Extent::Shallow));
+    }
+    mirrors
 }
 
 pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
-    let _store = ctx.lock_store(Sharing::Exclusive)?;
+    let _store_lock = ctx.lock_store(Sharing::Exclusive)?;
     let mut collector = Collector {
         ctx,
-        kept: HashSet::new(),
+        marked: HashSet::new(),
         report: Collected {
             dry_run,
             ..Collected::default()
@@ -92,158 +89,193 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
     };
     collector.mark_projects()?;
     collector.sweep_bundles()?;
-    for area in [
-        Area::Projects,
-        Area::Launches,
-        Area::Homes,
-        Area::Parts,
-        Area::Pins,
-        Area::Snapshots,
-        Area::Mirrors,
-    ] {
-        for path in collector.entries(area)? {
-            if !files::is_staging(&path) && collector.is_needed(area, &path) {
-                continue;
-            }
-            if area == Area::Homes && path.join(HISTORY_LINK).is_symlink() {
-                let rest = files::children(&path)?
-                    .into_iter()
-                    .filter(|entry| entry.file_name() != HISTORY_LINK);
-                rest.map(|entry| entry.path())
-                    .try_for_each(|path| collector.remove(&path))?;
-            } else {
-                collector.remove(&path)?;
-            }
-        }
-    }
-
-    for path in files::children(ctx.home.root())?
-        .iter()
-        .map(fs_err::DirEntry::path)
-        .filter(|path| files::is_staging(path))
-    {
-        // A registry may be in the making there.
-        if let Some(_unused) = FileLock::try_acquire(&path, Sharing::Exclusive)? {
-            collector.remove(&path)?;
-        }
-    }
+    collector.sweep(Area::Projects)?;
+    collector.sweep(Area::Launches)?;
+    collector.sweep_homes()?;
+    collector.sweep(Area::Parts)?;
+    collector.sweep(Area::Pins)?;
+    collector.sweep(Area::Snapshots)?;
+    collector.sweep(Area::Mirrors)?;
+    collector.sweep_logs()?;
+    collector.sweep_unfinished_registries()?;
     Ok(collector.report)
+}
+
+struct Collector<'a> {
+    ctx: &'a Context,
+    /// The paths that must stay.
+    marked: HashSet<PathBuf>,
+    report: Collected,
+}
+
+fn paths_in(dir: &Path) -> Result<Vec<PathBuf>> {
+    let entries = files::children(dir)?;
+    Ok(entries.iter().map(fs_err::DirEntry::path).collect())
 }
 
 impl Collector<'_> {
     fn entries(&self, area: Area) -> Result<Vec<PathBuf>> {
-        Ok(files::children(&self.ctx.home.area(area))?
-            .iter()
-            .map(fs_err::DirEntry::path)
-            .collect())
+        paths_in(&self.ctx.home.area(area))
+    }
+
+    fn mark(&mut self, area: Area, name: &str) {
+        self.marked.insert(self.ctx.home.area(area).join(name));
     }
 
     fn remove(&mut self, path: &Path) -> Result<()> {
+        debug!("{} is not needed", path.display());
         self.report.removed += 1;
         self.report.bytes_freed += files::size_of(path)?;
-        if self.report.dry_run {
-            Ok(())
-        } else {
-            files::discard(path)
+        if !self.report.dry_run {
+            files::discard(path)?;
         }
-    }
-
-    fn is_needed(&self, area: Area, path: &Path) -> bool {
-        // A generated home is named after its bundle. Whether a built copy still exists is unknown.
-        let bundle = path
-            .file_name()
-            .and_then(|name| Some(name.to_str()?.split_once('-')?.0))
-            .filter(|_| area == Area::Homes);
-        let is_of_copy = |bundle: &str| bundle.starts_with("copy");
-        self.kept.contains(path)
-            || bundle.is_some_and(|bundle| {
-                is_of_copy(bundle)
-                    || self
-                        .kept
-                        .contains(&self.ctx.home.area(Area::Bundles).join(bundle))
-            })
+        Ok(())
     }
 
     fn mark_projects(&mut self) -> Result<()> {
-        let (mut roots, mut current) = (
-            indexmap::IndexSet::<PathBuf>::from_iter(Project::locate(self.ctx)),
-            HashSet::new(),
-        );
+        let mut roots: IndexSet<PathBuf> = Project::locate(self.ctx).into_iter().collect();
         for file in self.entries(Area::Projects)? {
             if let Some(KnownProject { root }) = syntax::read_cache(&file)?
-                .filter(|known: &KnownProject| known.root.join(MANIFEST).exists())
+                && root.join(MANIFEST).exists()
             {
                 roots.insert(root);
-                self.kept.insert(file);
+                self.marked.insert(file);
             }
         }
+        let mut fingerprints = HashMap::new();
         for root in roots {
             let fingerprint = self.mark_project(&root).map_err(|error| {
                 error.context("nothing was collected, because what a project pins is unknown")
             })?;
-            current.insert((root, fingerprint));
+            fingerprints.insert(root, fingerprint);
         }
+        // A launch record stays, with its bundle, for as long as the warm path would follow it.
         for file in self.entries(Area::Launches)? {
             if let Some(record) = syntax::read_cache::<LaunchRecord>(&file)?
-                .filter(|record| record.build == crate::base::embedded::BUILD)
-                && current.contains(&(record.project, record.fingerprint))
+                && record.build == embedded::BUILD
+                && fingerprints.get(&record.project) == Some(&record.fingerprint)
             {
-                self.kept
-                    .extend([file, self.ctx.home.area(Area::Bundles).join(record.bundle)]);
+                self.marked.insert(file);
+                self.mark(Area::Bundles, &record.bundle);
             }
         }
         Ok(())
     }
 
-    /// Returns the project's fingerprint.
+    /// Marks what one project needs, and returns its fingerprint.
     fn mark_project(&mut self, root: &Path) -> Result<String> {
-        let (ctx, project) = (self.ctx, Project::read(self.ctx, root.to_owned())?);
+        let ctx = self.ctx;
+        let project = Project::read(ctx, root.to_owned())?;
         let lock = project.read_lock()?.unwrap_or_default();
-        self.kept.extend(mirrors(ctx, &project, &lock));
+        for mirror in mirrors(ctx, &project, &lock) {
+            self.marked.insert(mirror.dir());
+        }
         for space in lock.spaces.values() {
             let file = PinRecord::file(ctx, &Pin::from(space), &space.integrity);
             if let Some(record) = PinRecord::read(ctx, &file)? {
-                self.kept.extend([file, record.dir(ctx)]);
+                self.marked.insert(file);
+                self.marked.insert(record.dir(ctx));
             }
         }
-        let (modules, targets) = (root.join(MODULES), project.manifest.targets.keys());
-        for folder in targets
-            .map(|target| modules.join(folder_name(target)))
-            .chain([modules.clone()])
-        {
-            for path in files::children(&folder)?.iter().map(fs_err::DirEntry::path) {
-                if files::is_staging(&path) {
-                    self.remove(&path)?;
-                } else {
-                    self.kept.extend(std::fs::read_link(path));
-                }
-            }
+        let modules = root.join(MODULES);
+        for target in project.manifest.targets.keys() {
+            self.mark_linked_bundles(&modules.join(folder_name(target)))?;
         }
+        self.mark_linked_bundles(&modules)?;
         Ok(project.fingerprint(project.lock_bytes()?.as_deref()))
     }
 
+    /// Marks what the links in `dir` point at, and removes what a killed command left there.
+    fn mark_linked_bundles(&mut self, dir: &Path) -> Result<()> {
+        for path in paths_in(dir)? {
+            if files::is_staging(&path) {
+                self.remove(&path)?;
+            } else if let Ok(bundle) = std::fs::read_link(path) {
+                self.marked.insert(bundle);
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the bundles that are neither marked nor locked by a running harness. The others mark
+    /// what they link to.
     fn sweep_bundles(&mut self) -> Result<()> {
         for dir in self.entries(Area::Bundles)? {
-            if !self.kept.contains(&dir)
-                && let Some(_unleased) = FileLock::try_acquire(&dir, Sharing::Exclusive)?
+            if !self.marked.contains(&dir)
+                && let Some(_lock) = FileLock::try_acquire(&dir, Sharing::Exclusive)?
             {
                 self.remove(&dir)?;
                 continue;
             }
-            let (index, home) = (Index::read(&dir)?.unwrap_or_default(), &self.ctx.home);
-            self.kept.extend(
-                index
-                    .snapshots
-                    .iter()
-                    .map(|name| home.area(Area::Snapshots).join(name)),
-            );
-            self.kept.extend(
-                index
-                    .parts
-                    .iter()
-                    .map(|name| home.area(Area::Parts).join(name)),
-            );
-            self.kept.insert(dir);
+            let index = Index::read(&dir)?.unwrap_or_default();
+            for name in &index.snapshots {
+                self.mark(Area::Snapshots, name);
+            }
+            for name in &index.parts {
+                self.mark(Area::Parts, name);
+            }
+            self.marked.insert(dir);
+        }
+        Ok(())
+    }
+
+    fn sweep(&mut self, area: Area) -> Result<()> {
+        for path in self.entries(area)? {
+            if files::is_staging(&path) || !self.marked.contains(&path) {
+                self.remove(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep_homes(&mut self) -> Result<()> {
+        for home in self.entries(Area::Homes)? {
+            if self.is_home_needed(&home) {
+                continue;
+            }
+            if !home.join(HISTORY_LINK).is_symlink() {
+                self.remove(&home)?;
+                continue;
+            }
+            // A harness may have recorded a session's path by way of this link, so the link stays.
+            for path in paths_in(&home)? {
+                if !path.ends_with(HISTORY_LINK) {
+                    self.remove(&path)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A generated home is named `BUNDLE-HASH`, and stays with its bundle. The home of a copy that
+    /// `asp build` wrote always stays, since nobody knows whether the copy still exists.
+    fn is_home_needed(&self, home: &Path) -> bool {
+        let name = home.file_name().unwrap_or_default().to_string_lossy();
+        let Some((bundle, _)) = name.split_once('-') else {
+            return false;
+        };
+        let bundle_dir = self.ctx.home.area(Area::Bundles).join(bundle);
+        bundle.starts_with("copy") || self.marked.contains(&bundle_dir)
+    }
+
+    fn sweep_logs(&mut self) -> Result<()> {
+        for log in self.entries(Area::Logs)? {
+            let last_written = fs_err::symlink_metadata(&log)?.modified()?;
+            if last_written.elapsed().is_ok_and(|age| age > LOG_LIFETIME) {
+                self.remove(&log)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The default registry is built at the top of `ASP_HOME`, under a lock on its staging folder.
+    fn sweep_unfinished_registries(&mut self) -> Result<()> {
+        for path in paths_in(self.ctx.home.root())? {
+            if files::is_staging(&path)
+                && let Some(_lock) = FileLock::try_acquire(&path, Sharing::Exclusive)?
+            {
+                self.remove(&path)?;
+            }
         }
         Ok(())
     }

@@ -1,17 +1,22 @@
 //! Brings a project's lock and bundles up to date.
+//!
+//! Installing has three steps, which other commands use too: [`resolve`] works out the lock,
+//! [`build`] puts the bundles into the store, and [`commit`] records both in the project.
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use serde::Serialize;
+use tracing::debug;
 
 use super::diff::{self, TargetDiff};
-use super::gc;
 use super::resolution::{Resolution, Resolver};
+use super::{gc, verify};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
-use crate::base::syntax;
 use crate::base::wording::{abridged, choices};
+use crate::base::{digest, embedded, syntax};
 use crate::harness::HarnessId;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
@@ -20,6 +25,7 @@ use crate::model::project::{LOCK, Project};
 use crate::resolve::catalog::{FetchPolicy, Watch};
 use crate::resolve::solver::{Unpin, is_named};
 
+/// The folder in a project that links to its bundles, for people to look into.
 pub(crate) const MODULES: &str = "asp_modules";
 
 /// A target's bundle, built and not yet recorded in its project.
@@ -41,57 +47,69 @@ pub(crate) struct InstallReport {
 pub(crate) struct Installed {
     pub name: String,
     pub harness: HarnessId,
+    /// How many spaces the bundle has.
     pub spaces: usize,
     pub path: PathBuf,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct InstallOptions {
+    /// An empty list stands for every target.
     pub targets: Vec<String>,
     pub harness: Option<HarnessId>,
     pub unpin: Unpin,
+    /// Fail if the lock would change.
     pub locked: bool,
 }
 
 /// `asp install --refresh`: rebuilds whatever differs from the lock, and then installs.
 pub(crate) fn refresh(ctx: &Context, options: &InstallOptions) -> Result<InstallReport> {
     if Project::require(ctx)?.lock_path().exists() {
-        super::verify::verify(ctx, None, true)?;
+        verify::verify(ctx, None, true)?;
     }
     install(ctx, options)
 }
 
-pub(crate) fn install(ctx: &Context, request: &InstallOptions) -> Result<InstallReport> {
-    let (project, _guard) = Project::lock(ctx)?;
-    let names = project.select(&request.targets)?;
-    if let Some(personal) = names.iter().find(|name| !project.locks(name)) {
-        return Err(Error::unsorted(format!(
-            "`{personal}` is one of your default targets, and has no place in the project's lock"
-        ))
-        .hint("just run it"));
+pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<InstallReport> {
+    let (project, _project_lock) = Project::lock(ctx)?;
+    let names = project.select(&options.targets)?;
+    if let Some(name) = names.iter().find(|name| !project.locks(name)) {
+        let message = format!(
+            "`{name}` is one of your default targets, and has no place in the project's lock"
+        );
+        return Err(Error::new(ErrorKind::Usage, message).hint("just run it"));
     }
-    if let Unpin::Named(ids) = &request.unpin {
-        let known = project.read_lock()?.unwrap_or_default().spaces;
-        if let Some(id) = ids
-            .iter()
-            .find(|id| !known.keys().any(|key| is_named(key, id)))
-        {
-            return Err(Error::unsorted(format!("{LOCK} has no space `{id}`"))
-                .hint(choices(id, known.keys().map(|key| key.name()))));
+    match &options.unpin {
+        Unpin::Named(ids) => check_are_locked(&project, ids)?,
+        // A user who installs again with nothing changed probably suspects damage, so look for it.
+        Unpin::Nothing if is_up_to_date(ctx, &project, &names, options.harness)? => {
+            debug!("every target is installed already, so checking the store for damage");
+            verify::repair_and_warn(ctx, &project, &names)?;
         }
+        Unpin::Nothing | Unpin::Everything => {}
     }
-    // Whoever installs what is installed already suspects damage.
-    if matches!(request.unpin, Unpin::Nothing)
-        && is_installed(ctx, &project, &names, request.harness)?
-    {
-        super::verify::mend(ctx, &project, &names)?;
-    }
-    let resolution = resolve(ctx, &project, &names, &request.unpin, request.locked)?;
-    let built = build(ctx, &project, &resolution, &names, request.harness)?;
+    let resolution = resolve(ctx, &project, &names, &options.unpin, options.locked)?;
+    let built = build(ctx, &project, &resolution, &names, options.harness)?;
     commit(ctx, &project, &resolution, &built, None)
 }
 
-fn is_installed(
+/// Fails for a name given to `asp upgrade` that no locked space has.
+fn check_are_locked(project: &Project, ids: &[String]) -> Result<()> {
+    let locked = project.read_lock()?.unwrap_or_default().spaces;
+    for id in ids {
+        if !locked.keys().any(|key| is_named(key, id)) {
+            let suggestions = choices(id, locked.keys().map(|key| key.name()));
+            return Err(
+                Error::new(ErrorKind::NotFound, format!("{LOCK} has no space `{id}`"))
+                    .hint(suggestions),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Whether each of the targets would run on the warm path.
+fn is_up_to_date(
     ctx: &Context,
     project: &Project,
     names: &[String],
@@ -101,12 +119,14 @@ fn is_installed(
     for name in names {
         let harness = HarnessId::choose(ctx, harness, project, &project.target(name)?)?;
         if LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)?.is_none() {
+            debug!("`{name}` needs installing for {harness}: no launch record is current");
             return Ok(false);
         }
     }
     Ok(!names.is_empty())
 }
 
+/// Works out the lock for the targets `names`. With `locked`, any change to it is an error.
 pub(crate) fn resolve<'a>(
     ctx: &'a Context,
     project: &Project,
@@ -114,38 +134,45 @@ pub(crate) fn resolve<'a>(
     unpin: &Unpin,
     locked: bool,
 ) -> Result<Resolution<'a>> {
-    let idle = project.manifest.idle_keys();
-    if !idle.is_empty() {
-        ctx.warn(format!("these keys have no effect: {}", abridged(idle)));
+    let idle_keys = project.manifest.idle_keys();
+    if !idle_keys.is_empty() {
+        ctx.warn(format!(
+            "these keys have no effect: {}",
+            abridged(idle_keys)
+        ));
     }
-    let reach = if locked {
+    let policy = if locked {
         FetchPolicy::Pinned
     } else {
         FetchPolicy::Newest
     };
-    let resolution = Resolver::new(ctx, project, reach)?.resolve(project, names, unpin)?;
+    let resolution = Resolver::new(ctx, project, policy)?.resolve(project, names, unpin)?;
     if locked && resolution.is_changed() {
-        let changed = diff::versions(&resolution, names)
-            .into_iter()
-            .flat_map(|diff| diff.changes)
-            .map(|change| change.space_id);
-        let cause = match (
-            &resolution.previous,
-            changed.collect::<indexmap::IndexSet<_>>(),
-        ) {
-            (None, _) => "does not exist".to_owned(),
-            (_, ids) if ids.is_empty() => "no longer matches the manifest".to_owned(),
-            (_, ids) => format!("is out of date for {}", abridged(ids)),
-        };
-        return Err(Error::unsorted(format!(
-            "{} {cause}, and --locked or --frozen forbids changing it",
-            project.lock_path().display()
-        ))
-        .hint(format!("run `asp install` and commit {LOCK}")));
+        return Err(stale_lock(project, &resolution, names));
     }
     Ok(resolution)
 }
 
+fn stale_lock(project: &Project, resolution: &Resolution, names: &[String]) -> Error {
+    let mut changed_spaces = IndexSet::new();
+    for target in diff::versions(resolution, names) {
+        changed_spaces.extend(target.changes.into_iter().map(|change| change.space_id));
+    }
+    let problem = if resolution.previous.is_none() {
+        "does not exist".to_owned()
+    } else if changed_spaces.is_empty() {
+        "no longer matches the manifest".to_owned()
+    } else {
+        format!("is out of date for {}", abridged(changed_spaces))
+    };
+    let message = format!(
+        "{} {problem}, and --locked or --frozen forbids changing it",
+        project.lock_path().display()
+    );
+    Error::new(ErrorKind::StaleLock, message).hint(format!("run `asp install` and commit {LOCK}"))
+}
+
+/// Stores the spaces and the bundle of each target. Nothing in the project changes.
 pub(crate) fn build(
     ctx: &Context,
     project: &Project,
@@ -153,118 +180,115 @@ pub(crate) fn build(
     names: &[String],
     harness: Option<HarnessId>,
 ) -> Result<Vec<Built>> {
-    let one = |name: &String| {
+    let mut built = Vec::new();
+    for name in names {
         let target = project.target(name)?;
-        let (spaces, watches): (Vec<_>, Vec<_>) = resolution
-            .stored(name)?
-            .into_iter()
-            .map(|stored| (stored.space, stored.watch))
-            .unzip();
-        let bundle = bundle::build(
-            ctx,
-            &spaces,
-            &target,
-            HarnessId::choose(ctx, harness, project, &target)?,
-        )?;
-        Ok(Built {
+        let mut spaces = Vec::new();
+        let mut watches = Vec::new();
+        for stored in resolution.stored(name)? {
+            spaces.push(stored.space);
+            watches.extend(stored.watch);
+        }
+        let harness = HarnessId::choose(ctx, harness, project, &target)?;
+        let bundle = bundle::build(ctx, &spaces, &target, harness)?;
+        built.push(Built {
             name: name.clone(),
             bundle,
-            watches: watches.into_iter().flatten().collect(),
-        })
-    };
-    names.iter().map(one).collect()
+            watches,
+        });
+    }
+    Ok(built)
 }
 
-/// Writes the manifest, if it was edited, and the lock. Both are on disk before either is in place.
+/// Writes the lock, the launch records and the links, and the manifest if it was edited.
+///
+/// The manifest and the lock are both safely on disk before either replaces the old file, so a full
+/// disk leaves the project as it was.
 pub(crate) fn commit(
     ctx: &Context,
     project: &Project,
     resolution: &Resolution,
     built: &[Built],
-    manifest: Option<PendingWrite>,
+    pending_manifest: Option<PendingWrite>,
 ) -> Result<InstallReport> {
     gc::remember(ctx, &project.root)?;
     let lock_changed = resolution.is_changed();
-    let text = lock_changed
-        .then(|| syntax::pretty(&resolution.lock))
-        .transpose()?;
-    let lock = text
-        .as_ref()
-        .map(|text| PendingWrite::prepare(&project.lock_path(), text))
-        .transpose()?;
-    let fingerprint = project.fingerprint(
-        text.as_deref()
-            .map(str::as_bytes)
-            .or(resolution.previous_bytes.as_deref()),
-    );
-    for Built {
-        name,
-        bundle,
-        watches,
-    } in built
-    {
+    let mut pending_lock = None;
+    let fingerprint = if lock_changed {
+        debug!("{LOCK} changes");
+        let text = syntax::pretty(&resolution.lock)?;
+        pending_lock = Some(PendingWrite::prepare(&project.lock_path(), &text)?);
+        project.fingerprint(Some(text.as_bytes()))
+    } else {
+        project.fingerprint(resolution.previous_bytes.as_deref())
+    };
+    for target in built {
         let record = LaunchRecord {
-            build: crate::base::embedded::BUILD.to_owned(),
+            build: embedded::BUILD.to_owned(),
             project: project.root.clone(),
             fingerprint: fingerprint.clone(),
-            bundle: bundle.name(),
-            watches: watches.clone(),
+            bundle: target.bundle.name(),
+            watches: target.watches.clone(),
         };
-        record.write(ctx, name, bundle.index.harness)?;
+        record.write(ctx, &target.name, target.bundle.index.harness)?;
     }
-    manifest
-        .into_iter()
-        .chain(lock)
-        .try_for_each(PendingWrite::commit)?;
+    if let Some(manifest) = pending_manifest {
+        manifest.commit()?;
+    }
+    if let Some(lock) = pending_lock {
+        lock.commit()?;
+    }
 
-    let installed = |Built { name, bundle, .. }: &Built| {
+    let mut targets = Vec::new();
+    for Built { name, bundle, .. } in built {
         // The link is a convenience, and a checkout may be read-only.
-        let path = link(ctx, &project.root, name, bundle).unwrap_or_else(|error| {
+        let path = link_bundle(ctx, &project.root, name, bundle).unwrap_or_else(|error| {
             ctx.warn(format!("{MODULES} is not updated: {error}"));
             bundle.dir.clone()
         });
-        Installed {
+        targets.push(Installed {
             name: name.clone(),
             harness: bundle.index.harness,
             spaces: bundle.index.plugins.len(),
             path,
-        }
-    };
+        });
+    }
     let names: Vec<String> = built.iter().map(|built| built.name.clone()).collect();
     Ok(InstallReport {
         lock_changed,
-        targets: built.iter().map(installed).collect(),
+        targets,
         diffs: diff::versions(resolution, &names),
     })
 }
 
-fn link(ctx: &Context, root: &Path, target: &str, bundle: &Bundle) -> Result<PathBuf> {
-    let (modules, harness) = (root.join(MODULES), bundle.index.harness);
-    let (folder, ignore) = (
-        modules.join(folder_name(target)),
-        modules.join(".gitignore"),
-    );
-    if modules.is_symlink() || folder.is_symlink() {
-        return Err(Error::unsorted("it is a link, which may lead anywhere"));
+/// Points `asp_modules/TARGET/HARNESS` at the bundle, and returns that path.
+fn link_bundle(ctx: &Context, root: &Path, target: &str, bundle: &Bundle) -> Result<PathBuf> {
+    let harness = bundle.index.harness;
+    let modules = root.join(MODULES);
+    let target_dir = modules.join(folder_name(target));
+    if modules.is_symlink() || target_dir.is_symlink() {
+        return Err(Error::new(
+            ErrorKind::Conflict,
+            "it is a link, which may lead anywhere",
+        ));
     }
-    if ignore.symlink_metadata().is_err() {
+    let gitignore = modules.join(".gitignore");
+    if gitignore.symlink_metadata().is_err() {
         fs_err::create_dir_all(&modules)?;
-        files::replace(&ignore, "*\n")?;
+        files::replace(&gitignore, "*\n")?;
     }
-    let link = folder.join(harness.as_str());
+    // The original implementation keeps a real folder here, with the harness's sessions in it.
+    let link = target_dir.join(harness.as_str());
     if link
         .symlink_metadata()
         .is_ok_and(|metadata| metadata.is_dir())
     {
-        let aside = folder.join(format!(
-            "{harness}.original-{}",
-            &crate::base::digest::random()[..6]
-        ));
-        fs_err::rename(&link, &aside)?;
+        let backup = target_dir.join(format!("{harness}.original-{}", &digest::random()[..6]));
+        fs_err::rename(&link, &backup)?;
         ctx.note(format!(
             "{} may hold history, and was moved to {}",
             link.display(),
-            aside.display()
+            backup.display()
         ));
     }
     files::relink(&link, &bundle.dir)?;

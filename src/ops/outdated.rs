@@ -1,9 +1,11 @@
 //! `asp outdated`.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
+use semver::Version;
 use serde::Serialize;
 
-use super::diff::{labels, loaded, upgraded};
+use super::diff::{distinct_labels, loaded_spaces, resolve_upgrade};
+use super::resolution::Resolution;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::lock::LockedSpace;
@@ -16,69 +18,70 @@ pub(crate) struct Outdated {
     pub locked: String,
     /// What `asp upgrade` would take.
     pub wanted: String,
+    /// The newest release, whether or not the selector allows it.
     pub latest: String,
 }
 
-/// Of several versions of one space, the one that the same selector now leads to.
-fn successor<'a>(space: &LockedSpace, versions: &[&'a LockedSpace]) -> Option<&'a LockedSpace> {
-    let selector = |space: &LockedSpace| space.resolved_from.as_ref()?.selector.clone();
-    versions
-        .iter()
-        .find(|version| selector(version) == selector(space))
-        .or(versions.last())
-        .copied()
-}
-
 pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdated>> {
-    let (resolution, names) = upgraded(ctx, target)?;
+    let (resolution, targets) = resolve_upgrade(ctx, target)?;
+    // Several targets may give the same row.
     let mut rows = IndexSet::new();
-    for target in &names {
-        let mut after: IndexMap<_, Vec<_>> = IndexMap::new();
-        loaded(Some(&resolution.lock), target)
-            .into_iter()
-            .for_each(|(name, space)| after.entry(name).or_default().push(space));
-        for (name, space) in loaded(resolution.previous.as_ref(), target)
-            .into_iter()
-            .filter(|(_, space)| space.commit.commit().is_some())
-        {
-            let is_kept = resolution.target(target)?.load_order.contains(&space.key());
-            let [Some(locked), Some(wanted)] = labels([
-                Some(space),
-                if is_kept {
-                    Some(space)
-                } else {
-                    after
-                        .get(name)
-                        .and_then(|versions| successor(space, versions))
-                },
-            ]) else {
+    for target in &targets {
+        let upgraded = loaded_spaces(Some(&resolution.lock), target);
+        for (name, space) in loaded_spaces(resolution.previous.as_ref(), target) {
+            if !space.commit.is_commit() {
+                continue;
+            }
+            let Some(next) = successor(name, space, &upgraded) else {
                 continue;
             };
-            let releases = if space.released_version().is_some() {
-                resolution
-                    .catalog
-                    .releases(&format!("space:{name}@*").parse()?)?
-            } else {
-                Vec::new()
-            };
-            let newest = releases
-                .iter()
-                .map(|release| &release.version)
-                .find(|version| version.pre.is_empty());
-            let latest = newest
-                .filter(|newest| {
-                    wanted
-                        .parse()
-                        .is_ok_and(|wanted: semver::Version| **newest > wanted)
-                })
-                .map_or(wanted.clone(), ToString::to_string);
-            rows.extend((locked != wanted || wanted != latest).then(|| Outdated {
-                space_id: name.to_owned(),
-                locked,
-                wanted,
-                latest,
-            }));
+            let (locked, wanted) = distinct_labels(space, next);
+            let mut latest = wanted.clone();
+            if space.released_version().is_some()
+                && let Some(newest) = newest_stable_release(&resolution, name)?
+                && wanted.parse().is_ok_and(|wanted: Version| newest > wanted)
+            {
+                latest = newest.to_string();
+            }
+            if locked != wanted || wanted != latest {
+                rows.insert(Outdated {
+                    space_id: name.to_owned(),
+                    locked,
+                    wanted,
+                    latest,
+                });
+            }
         }
     }
     Ok(rows.into_iter().collect())
+}
+
+/// What becomes of a space in an upgrade. If the target then has several versions of it, that is
+/// the one to which the same selector leads.
+fn successor<'a>(
+    name: &str,
+    space: &'a LockedSpace,
+    upgraded: &[(&str, &'a LockedSpace)],
+) -> Option<&'a LockedSpace> {
+    let mut versions = Vec::new();
+    for (other_name, version) in upgraded {
+        if *other_name == name {
+            versions.push(*version);
+        }
+    }
+    if versions.iter().any(|version| version.key() == space.key()) {
+        return Some(space);
+    }
+    let by_selector = versions
+        .iter()
+        .find(|version| version.selector() == space.selector());
+    by_selector.or(versions.last()).copied()
+}
+
+fn newest_stable_release(resolution: &Resolution, name: &str) -> Result<Option<Version>> {
+    let releases = resolution
+        .catalog
+        .releases(&format!("space:{name}@*").parse()?)?;
+    let mut versions = releases.into_iter().map(|release| release.version);
+    Ok(versions.find(|version| version.pre.is_empty()))
 }

@@ -1,20 +1,23 @@
 //! `asp repo publish` and `asp repo dist-tag`.
 
+use std::path::Path;
+
 use semver::Version;
 use serde::Serialize;
 
 use super::{inspect, repo};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::abridged;
 use crate::base::{files, limits, syntax};
 use crate::model::id::{Id, space_path};
+use crate::model::pin::Release;
 use crate::model::project::Project;
-use crate::model::reference::Selector;
+use crate::model::reference::{Place, Selector};
 use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
-use crate::resolve::registry::transaction::{Change, Transaction};
+use crate::resolve::registry::transaction::{Publication, Transaction};
 use crate::space::lint::{Finding, Severity};
-use crate::store::git::Git;
+use crate::store::git::LocalRepo;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PublishOptions {
@@ -33,62 +36,22 @@ pub(crate) struct Published {
     pub warnings: Vec<Finding>,
 }
 
-fn parse_version(text: &str) -> Result<Version> {
-    let version = text.strip_prefix('v').unwrap_or(text).parse();
-    version.map_err(|error| {
-        Error::unsorted(format!("`{text}` is not a version: {error}"))
-            .hint("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease")
-    })
-}
-
-fn check_dist_tag(name: &str, version: &Version) -> Result<()> {
-    if !matches!(name.parse(), Ok(Selector::DistTag(_))) {
-        return Err(Error::unsorted(format!(
-            "`{name}` cannot be a dist-tag, since `@{name}` means something else"
-        ))
-        .hint("choose a word such as `beta`"));
-    }
-    if name == "stable" && !version.pre.is_empty() {
-        return Err(
-            Error::unsorted(format!("{version} is a prerelease, and cannot be `stable`"))
-                .hint("use another dist-tag, such as `beta`"),
-        );
-    }
-    Ok(())
-}
-
+/// Releases a space at `version`. `dist_tag` is the only one to move, in place of the usual ones.
 pub(crate) fn publish(
     ctx: &Context,
     id: Id,
     version: &str,
     dist_tag: Option<String>,
-    manner: PublishOptions,
+    options: PublishOptions,
 ) -> Result<Published> {
-    let (version, registry) = (parse_version(version)?, repo::local(ctx));
-    dist_tag
-        .iter()
-        .try_for_each(|name| check_dist_tag(name, &version))?;
-    let (dir, top) = (repo::path(ctx, &id)?, registry.working_tree()?);
-    // The project that we happen to stand in may name another registry.
-    let mut lint_ctx = ctx.clone();
-    lint_ctx.registry = Some(top.to_owned());
-    let warnings = inspect::lint_space(
-        &lint_ctx,
-        Project::new(ctx, top.to_owned(), None)?,
-        format!("space:{id}@dev").parse()?,
-        None,
-    )?;
-    let errors: Vec<String> = warnings
-        .iter()
-        .filter(|finding| finding.severity == Severity::Error)
-        .map(|finding| format!("\n  {finding}"))
-        .collect();
-    if !errors.is_empty() {
-        return Err(
-            Error::unsorted(format!("{id} does not pass lint:{}", errors.concat()))
-                .hint("correct and commit that, then publish again"),
-        );
+    let version = parse_version(version)?;
+    if let Some(name) = &dist_tag {
+        check_dist_tag(name, &version)?;
     }
+    let registry = repo::local(ctx);
+    let space_dir = repo::path(ctx, &id)?;
+    let root = registry.working_tree()?;
+    let warnings = check_lint(ctx, root, &id)?;
 
     let transaction = Transaction::begin(ctx, &registry)?;
     let releases = registry.releases(&id)?;
@@ -96,76 +59,28 @@ pub(crate) fn publish(
         .iter()
         .any(|release| release.version.cmp_precedence(&version).is_eq())
     {
-        return Err(
-            Error::unsorted(format!("{id} {version} is already published"))
-                .hint("a release never changes: raise the version"),
-        );
+        let message = format!("{id} {version} is already published");
+        return Err(Error::new(ErrorKind::Conflict, message)
+            .hint("a release never changes: raise the version"));
     }
-    check_manifest(&id, &dir.join(SPACE_MANIFEST), &version)?;
-    let changes = Git::new(ctx, top)
-        .args([
-            "status",
-            "--porcelain",
-            "--untracked-files=all",
-            "--",
-            &space_path(&id),
-        ])
-        .text()?;
-    if !changes.is_empty() {
-        return Err(
-            Error::unsorted(format!("{id} has uncommitted changes:\n{changes}"))
-                .hint(format!("commit them in {} first", top.display())),
-        );
+    check_manifest(&id, &space_dir.join(SPACE_MANIFEST), &version)?;
+    let uncommitted = LocalRepo::at(ctx, root).status_of(&space_path(&id))?;
+    if !uncommitted.is_empty() {
+        let message = format!("{id} has uncommitted changes:\n{uncommitted}");
+        return Err(Error::new(ErrorKind::Conflict, message)
+            .hint(format!("commit them in {} first", root.display())));
     }
-    let is_newest = releases
-        .iter()
-        .all(|release| !release.version.pre.is_empty() || release.version < version);
-    let usual: &[&str] = match (is_newest, version.pre.is_empty()) {
-        (true, true) => &["stable", "latest"],
-        (true, false) => &["latest"],
-        (false, _) => &[],
+    let dist_tags = match dist_tag {
+        Some(name) => vec![name],
+        None => usual_dist_tags(&version, &releases),
     };
-    let dist_tags = dist_tag.map_or_else(
-        || usual.iter().map(ToString::to_string).collect(),
-        |name| vec![name],
-    );
-    let change = Change {
+    let publication = Publication {
         id,
         version,
         dist_tags,
         is_release: true,
     };
-    finish(transaction, change, manner, warnings)
-}
-
-fn check_manifest(id: &Id, file: &std::path::Path, version: &Version) -> Result<()> {
-    let text = files::read_text(file, limits::CONFIG_BYTES)?.unwrap_or_default();
-    let manifest: SpaceManifest = syntax::toml(file, &text)?;
-    if let Some(declared) = manifest
-        .version
-        .as_ref()
-        .or(manifest.plugin_version())
-        .filter(|declared| *declared != version)
-    {
-        return Err(Error::unsorted(format!(
-            "{} says version {declared}, not {version}",
-            file.display()
-        ))
-        .hint(format!(
-            "change and commit it, or publish with --tag v{declared}"
-        ))
-        .near(file, &text, &declared.to_string()));
-    }
-    match manifest.deps.spaces.iter().find(|dependency| {
-        dependency.selector == Selector::Dev
-            && dependency.place != crate::model::reference::Place::Builtin
-    }) {
-        Some(dependency) => Err(Error::unsorted(format!(
-            "{id} depends on `{dependency}`, which exists only on this machine"
-        ))
-        .hint("depend on a released version")),
-        None => Ok(()),
-    }
+    finish(transaction, publication, options, warnings)
 }
 
 /// Points a dist-tag at a release, to promote it or to roll back.
@@ -174,54 +89,134 @@ pub(crate) fn dist_tag(
     id: Id,
     name: String,
     version: &str,
-    manner: PublishOptions,
+    options: PublishOptions,
 ) -> Result<Published> {
-    let (version, registry) = (parse_version(version)?, repo::local(ctx));
+    let version = parse_version(version)?;
     check_dist_tag(&name, &version)?;
+    let registry = repo::local(ctx);
     let transaction = Transaction::begin(ctx, &registry)?;
     let releases = registry.releases(&id)?;
     if releases.iter().all(|release| release.version != version) {
-        return Err(
-            Error::unsorted(format!("{id} has no release {version}")).hint(format!(
-                "its releases: {}",
-                abridged(releases.iter().map(|release| &release.version))
-            )),
-        );
+        let versions = abridged(releases.iter().map(|release| &release.version));
+        return Err(Error::new(
+            ErrorKind::NotFound,
+            format!("{id} has no release {version}"),
+        )
+        .hint(format!("its releases: {versions}")));
     }
-    finish(
-        transaction,
-        Change {
-            id,
-            version,
-            dist_tags: vec![name],
-            is_release: false,
-        },
-        manner,
-        Vec::new(),
-    )
+    let publication = Publication {
+        id,
+        version,
+        dist_tags: vec![name],
+        is_release: false,
+    };
+    finish(transaction, publication, options, Vec::new())
 }
 
 fn finish(
     transaction: Transaction,
-    change: Change,
-    manner: PublishOptions,
+    publication: Publication,
+    options: PublishOptions,
     warnings: Vec<Finding>,
 ) -> Result<Published> {
-    if !manner.dry_run {
-        transaction.commit(&change, manner.push)?;
+    if !options.dry_run {
+        transaction.commit(&publication, options.push)?;
     }
-    let Change {
-        id,
-        version,
-        dist_tags,
-        ..
-    } = change;
     Ok(Published {
-        space_id: id,
-        version,
-        dist_tags,
-        dry_run: manner.dry_run,
-        pushed: manner.push && !manner.dry_run,
+        space_id: publication.id,
+        version: publication.version,
+        dist_tags: publication.dist_tags,
+        dry_run: options.dry_run,
+        pushed: options.push && !options.dry_run,
         warnings,
     })
+}
+
+/// A fix for an older line of releases moves no dist-tag, and a prerelease moves only `latest`.
+fn usual_dist_tags(version: &Version, releases: &[Release]) -> Vec<String> {
+    let is_higher_and_stable =
+        |release: &Release| release.version.pre.is_empty() && release.version >= *version;
+    if releases.iter().any(is_higher_and_stable) {
+        Vec::new()
+    } else if version.pre.is_empty() {
+        vec!["stable".to_owned(), "latest".to_owned()]
+    } else {
+        vec!["latest".to_owned()]
+    }
+}
+
+fn parse_version(text: &str) -> Result<Version> {
+    Version::parse(text.strip_prefix('v').unwrap_or(text)).map_err(|error| {
+        Error::new(
+            ErrorKind::Usage,
+            format!("`{text}` is not a version: {error}"),
+        )
+        .hint("write vX.Y.Z, or vX.Y.Z-beta.1 for a prerelease")
+        .with_source(error)
+    })
+}
+
+fn check_dist_tag(name: &str, version: &Version) -> Result<()> {
+    if !matches!(name.parse(), Ok(Selector::DistTag(_))) {
+        let message =
+            format!("`{name}` cannot be a dist-tag, since `@{name}` means something else");
+        return Err(Error::new(ErrorKind::Usage, message).hint("choose a word such as `beta`"));
+    }
+    if name == "stable" && !version.pre.is_empty() {
+        let message = format!("{version} is a prerelease, and cannot be `stable`");
+        return Err(
+            Error::new(ErrorKind::Usage, message).hint("use another dist-tag, such as `beta`")
+        );
+    }
+    Ok(())
+}
+
+/// Fails if lint finds an error in the space, and otherwise returns its findings.
+fn check_lint(ctx: &Context, registry_root: &Path, id: &Id) -> Result<Vec<Finding>> {
+    // The project around the working directory may name another registry, so it is left out.
+    let mut lint_ctx = ctx.clone();
+    lint_ctx.registry = Some(registry_root.to_owned());
+    let project = Project::without_manifest(ctx, registry_root.to_owned())?;
+    let findings =
+        inspect::lint_space(&lint_ctx, project, format!("space:{id}@dev").parse()?, None)?;
+
+    let mut errors = String::new();
+    for finding in &findings {
+        if finding.severity == Severity::Error {
+            errors += &format!("\n  {finding}");
+        }
+    }
+    if !errors.is_empty() {
+        return Err(Error::new(
+            ErrorKind::InvalidFile,
+            format!("{id} does not pass lint:{errors}"),
+        )
+        .hint("correct and commit that, then publish again"));
+    }
+    Ok(findings)
+}
+
+/// The manifest must agree with the version, and depend on nothing that only its author has.
+fn check_manifest(id: &Id, file: &Path, version: &Version) -> Result<()> {
+    let text = files::read_text(file, limits::CONFIG_BYTES)?.unwrap_or_default();
+    let manifest: SpaceManifest = syntax::toml(file, &text)?;
+    if let Some(declared) = manifest.version.as_ref().or(manifest.plugin_version())
+        && declared != version
+    {
+        let message = format!("{} says version {declared}, not {version}", file.display());
+        return Err(Error::new(ErrorKind::Conflict, message)
+            .hint(format!(
+                "change and commit it, or publish with --tag v{declared}"
+            ))
+            .near(file, &text, &declared.to_string()));
+    }
+    for dep in &manifest.deps.spaces {
+        if dep.selector == Selector::Dev && dep.place != Place::Builtin {
+            let message = format!("{id} depends on `{dep}`, which exists only on this machine");
+            return Err(
+                Error::new(ErrorKind::InvalidFile, message).hint("depend on a released version")
+            );
+        }
+    }
+    Ok(())
 }

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::gc::{self, Collected};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
 use crate::model::id::{Id, space_path};
@@ -13,21 +14,14 @@ use crate::model::project::Project;
 use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
 use crate::model::url::GitUrl;
 use crate::resolve::registry::dist_tags::{DistTags, SpaceTags};
-use crate::resolve::registry::{Registry, template};
-use crate::store::git::Git;
-use crate::store::volume::{DiskVolume, Mode, Volume};
+use crate::resolve::registry::{Registry, local_dir, template};
+use crate::store::git::{FileMode, LocalRepo, Repo, seed};
+use crate::store::volume::{DiskVolume, Volume};
 
 /// The registry that this project's references read.
 pub(crate) fn registry(ctx: &Context) -> Result<Registry<'_>> {
     let project = Project::or_defaults(ctx)?;
-    Ok(Registry::select(
-        ctx,
-        project
-            .manifest
-            .registry
-            .map(|registry| registry.url.anchored_at(&project.root))
-            .as_ref(),
-    ))
+    Ok(Registry::select(ctx, project.registry_url().as_ref()))
 }
 
 /// The checkout that authors work in.
@@ -35,75 +29,59 @@ pub(crate) fn local(ctx: &Context) -> Registry<'_> {
     Registry::select(ctx, None)
 }
 
-/// Returns the registry's folder, and whether it is new.
+/// `asp repo init`. Returns the registry's folder, and whether it is new.
 pub(crate) fn init(
     ctx: &Context,
     clone: Option<&GitUrl>,
     with_manager: bool,
 ) -> Result<(PathBuf, bool)> {
-    let dir = ctx.registry.clone().unwrap_or_else(|| ctx.home.registry());
-    let Some(url) = clone.map(|url| url.anchored_at(&ctx.cwd)) else {
-        let is_new = template::is_vacant(&dir)?;
-        if is_new {
-            template::create(ctx, &dir, with_manager)?;
-        }
-        return local(ctx).repo().map(|_| (dir, is_new));
+    let dir = local_dir(ctx);
+    let is_new = match clone {
+        Some(url) => clone_registry(ctx, &url.anchored_at(&ctx.cwd), &dir, with_manager)?,
+        None => create_registry(ctx, &dir, with_manager)?,
     };
-    let _lock = local(ctx).lock()?;
-    let is_vacant = template::is_vacant(&dir)?;
-    if !is_vacant && !template::is_untouched(ctx, &dir)? {
-        if Git::new(ctx, &dir)
-            .args(["remote", "get-url", "origin"])
-            .stdout_if_ok()?
-            .as_deref()
-            != Some(url.as_str())
-        {
+    Ok((dir, is_new))
+}
+
+/// Returns whether the registry is new.
+fn create_registry(ctx: &Context, dir: &Path, with_manager: bool) -> Result<bool> {
+    let is_new = template::is_vacant(dir)?;
+    if is_new {
+        template::create(ctx, dir, with_manager)?;
+    }
+    // This fails if the folder holds something other than a usable repository.
+    Repo::open(dir)?;
+    Ok(is_new)
+}
+
+/// Returns whether it cloned. A registry that is there already gives way only if it is the
+/// untouched template, which any command may have created along the way.
+fn clone_registry(ctx: &Context, url: &GitUrl, dir: &Path, with_manager: bool) -> Result<bool> {
+    let _registry_lock = local(ctx).lock()?;
+    let is_vacant = template::is_vacant(dir)?;
+    if !is_vacant && !seed::is_untouched(ctx, dir)? {
+        if !LocalRepo::at(ctx, dir).is_clone_of(url)? {
             ctx.warn(format!(
                 "{url} was not cloned; to use it, move {} away or name it in `[registry] url`",
                 dir.display()
             ));
         }
-        return Ok((dir, false));
+        return Ok(false);
     }
-    files::publish(&dir, |staging| {
-        let git = || Git::new(ctx, staging).plain_format();
-        let cloned = git()
-            .args(["clone", "--quiet", "--", url.as_str(), "."])
-            .run_networked(&format!("Cloning {url}"), Some(&url))?;
-        cloned.map_err(|complaint| Git::unreachable(&url, &complaint))?;
-        if git()
-            .args(["rev-parse", "--verify", "--quiet", "HEAD"])
-            .stdout_if_ok()?
-            .is_none()
-        {
-            // The remote's HEAD names a branch that nobody pushed, or it is a new, empty repository.
-            match git()
-                .args([
-                    "for-each-ref",
-                    "--count=1",
-                    "--format=%(refname:lstrip=3)",
-                    "refs/remotes/origin",
-                ])
-                .text()?
-                .as_str()
-            {
-                "" => template::fill(ctx, staging, with_manager)?,
-                branch => drop(
-                    git()
-                        .args(["checkout", "--quiet", "--track"])
-                        .arg(format!("origin/{branch}"))
-                        .run()?,
-                ),
-            }
+    files::publish(dir, |staging| {
+        let clone = LocalRepo::clone_from(ctx, url, staging)?;
+        // The remote's HEAD may name a branch that nobody has pushed, or the remote may be empty.
+        if !clone.has_head()? && !clone.check_out_any_remote_branch()? {
+            template::fill(ctx, staging, with_manager)?;
         }
-        crate::store::git::Repo::open(staging)?;
-        if is_vacant {
-            Ok(())
-        } else {
-            files::discard(&dir)
+        // A clone that asp cannot read must not take the template's place.
+        Repo::open(staging)?;
+        if !is_vacant {
+            files::discard(dir)?;
         }
+        Ok(())
     })?;
-    Ok((dir, true))
+    Ok(true)
 }
 
 #[derive(Serialize)]
@@ -122,36 +100,16 @@ pub(crate) struct RegistryStatus {
 pub(crate) fn status(ctx: &Context) -> Result<RegistryStatus> {
     let registry = local(ctx);
     let dir = registry.working_tree()?;
-    let output = Git::new(ctx, dir)
-        .args([
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--untracked-files=normal",
-        ])
-        .text()?;
-    let entries: Vec<(&str, &str)> = output
-        .split('\0')
-        .filter_map(|entry| entry.split_at_checked(3))
-        .collect();
-    let having = |test: fn(&[u8]) -> bool| {
-        entries
-            .iter()
-            .filter(|(code, _)| test(code.as_bytes()))
-            .map(|(_, path)| (*path).to_owned())
-            .collect()
-    };
+    let checkout = LocalRepo::at(ctx, dir);
+    let uncommitted = checkout.uncommitted_paths()?;
     Ok(RegistryStatus {
         repo_path: dir.to_owned(),
-        branch: Git::new(ctx, dir)
-            .args(["branch", "--show-current"])
-            .text()?,
-        clean: entries.is_empty(),
-        modified: having(|code| !b" ?".contains(&code[1])),
-        staged: having(|code| !b" ?".contains(&code[0])),
-        untracked: having(|code| code[0] == b'?'),
-        spaces: ids(&DiskVolume(dir.to_owned()))?,
+        branch: checkout.branch_name()?,
+        clean: uncommitted.is_empty(),
+        modified: uncommitted.modified,
+        staged: uncommitted.staged,
+        untracked: uncommitted.untracked,
+        spaces: space_ids(&DiskVolume(dir.to_owned()))?,
         dist_tags: (*registry.dist_tags()?).clone(),
     })
 }
@@ -196,87 +154,84 @@ pub(crate) struct ListedSpace {
     path: String,
 }
 
-fn ids(volume: &dyn Volume) -> Result<Vec<Id>> {
-    let (Some(folder), mut ids) = (volume.find(Path::new("spaces"))?, Vec::new()) else {
+/// The folders in `spaces/` that have a manifest and a valid name.
+fn space_ids(volume: &dyn Volume) -> Result<Vec<Id>> {
+    let Some(folder) = volume.find(Path::new("spaces"))? else {
         return Ok(Vec::new());
     };
-    for item in volume
-        .list(&folder)?
-        .iter()
-        .filter(|item| item.mode == Mode::Folder)
-    {
-        if volume.child(item, SPACE_MANIFEST.as_ref())?.is_some() {
-            ids.extend(item.name.to_string_lossy().parse::<Id>());
+    let mut ids = Vec::new();
+    for entry in volume.list(&folder)? {
+        if entry.mode == FileMode::Folder
+            && volume.child(&entry, SPACE_MANIFEST.as_ref())?.is_some()
+            && let Ok(id) = entry.name.to_string_lossy().parse()
+        {
+            ids.push(id);
         }
     }
     Ok(ids)
 }
 
+/// `asp spaces list`: the spaces in a checkout's working tree, or in a remote's newest commit.
 pub(crate) fn spaces(ctx: &Context) -> Result<SpaceList> {
     let registry = registry(ctx)?;
-    let volume: Box<dyn Volume> = match registry.working_tree() {
-        Ok(dir) => Box::new(DiskVolume(dir.to_owned())),
-        Err(_) => Box::new(registry.at_commit(&registry.head()?)?),
+    let volume: Box<dyn Volume> = if registry.is_local() {
+        Box::new(DiskVolume(registry.working_tree()?.to_owned()))
+    } else {
+        Box::new(registry.commit(&registry.head()?)?)
     };
-    let one = |id: Id| {
-        let file = Path::new(&space_path(&id)).join(SPACE_MANIFEST);
-        let manifest = volume
-            .read_text(&file, limits::CONFIG_BYTES)
-            .and_then(|text| syntax::toml::<SpaceManifest>(&file, &text.unwrap_or_default()));
-        // One broken space must not hide the others.
-        let manifest = manifest
-            .inspect_err(|error| ctx.warn(error.to_string()))
-            .ok();
-        Ok(ListedSpace {
-            version: manifest
-                .as_ref()
-                .and_then(|manifest| manifest.version.clone()),
-            description: manifest
-                .as_ref()
-                .and_then(SpaceManifest::summary)
-                .map(str::to_owned),
+    let mut spaces = Vec::new();
+    for id in space_ids(&*volume)? {
+        let mut space = ListedSpace {
+            version: None,
+            description: None,
             tags: registry.dist_tags()?.of(&id),
             path: format!("{}/{}", registry.name(), space_path(&id)),
             id,
-        })
-    };
+        };
+        match read_manifest(&*volume, &space.id) {
+            Ok(manifest) => {
+                space.description = manifest.summary().map(str::to_owned);
+                space.version = manifest.version;
+            }
+            // One broken space must not hide the others.
+            Err(error) => ctx.warn(error),
+        }
+        spaces.push(space);
+    }
     Ok(SpaceList {
         repo_path: registry.name(),
-        spaces: ids(&*volume)?.into_iter().map(one).collect::<Result<_>>()?,
+        spaces,
     })
+}
+
+fn read_manifest(volume: &dyn Volume, id: &Id) -> Result<SpaceManifest> {
+    let file = Path::new(&space_path(id)).join(SPACE_MANIFEST);
+    let text = volume.read_text(&file, limits::CONFIG_BYTES)?;
+    syntax::toml(&file, &text.unwrap_or_default())
 }
 
 /// A space's folder in the registry's working tree.
 pub(crate) fn path(ctx: &Context, id: &Id) -> Result<PathBuf> {
-    let top = local(ctx).working_tree()?.to_owned();
-    let dir = top.join(space_path(id));
+    let root = local(ctx).working_tree()?.to_owned();
+    let dir = root.join(space_path(id));
     if dir.is_dir() {
         return Ok(dir);
     }
-    Err(Error::unsorted(format!(
-        "the registry {} has no space `{id}`",
-        top.display()
-    ))
-    .hint(choices(id.as_str(), ids(&DiskVolume(top))?)))
+    let message = format!("the registry {} has no space `{id}`", root.display());
+    let known = space_ids(&DiskVolume(root))?;
+    Err(Error::new(ErrorKind::NotFound, message).hint(choices(id.as_str(), known)))
 }
 
-pub(crate) fn gc(
-    ctx: &Context,
-    dry_run: bool,
-    prune_global_lock: bool,
-) -> Result<super::gc::Collected> {
+/// `asp repo gc`: packs the registry, and then does what `asp gc` does.
+pub(crate) fn gc(ctx: &Context, dry_run: bool, prune_global_lock: bool) -> Result<Collected> {
     if !dry_run {
         let registry = local(ctx);
-        let (dir, _lock) = (registry.working_tree()?, registry.lock()?);
-        // A lock may pin a commit whose tag has moved.
-        Git::new(ctx, dir)
-            .config("gc.pruneExpire=never")
-            .config("gc.autoDetach=false")
-            .args(["gc", "--auto", "--quiet"])
-            .run()?;
+        let checkout = LocalRepo::at(ctx, registry.working_tree()?);
+        let _registry_lock = registry.lock()?;
+        checkout.repack()?;
         if prune_global_lock {
             files::remove(&ctx.home.root().join("global-lock.json"))?;
         }
     }
-    super::gc::collect(ctx, dry_run)
+    gc::collect(ctx, dry_run)
 }

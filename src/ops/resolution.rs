@@ -5,8 +5,8 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::{FileLock, Sharing};
 use crate::model::lock::{Lock, LockedTarget};
 use crate::model::project::{self, Project};
-use crate::resolve::catalog::{FetchPolicy, GitCatalog, Stored};
-use crate::resolve::solver::{self, Request, Unpin};
+use crate::resolve::catalog::{FetchPolicy, GitCatalog, StoredSpace};
+use crate::resolve::solver::{self, ResolveRequest, Unpin};
 use crate::space::Space;
 
 /// What the lock calls the registry in `ASP_HOME`, whose path differs from machine to machine.
@@ -36,7 +36,7 @@ impl<'a> Resolver<'a> {
         targets: &[String],
         unpin: &Unpin,
     ) -> Result<Resolution<'a>> {
-        self.catalog.declare(&project.manifest.sources);
+        self.catalog.set_sources(&project.manifest.sources);
         let previous_bytes = project.lock_bytes()?;
         let previous = match &previous_bytes {
             Some(bytes) => Some(project::parse_lock(&project.lock_path(), bytes.clone())?),
@@ -46,7 +46,7 @@ impl<'a> Resolver<'a> {
             Some(registry) => registry.url.to_string(),
             None => DEFAULT_REGISTRY.to_owned(),
         };
-        let request = Request {
+        let request = ResolveRequest {
             manifest: &project.manifest,
             targets,
             previous: previous.as_ref(),
@@ -101,7 +101,7 @@ impl<'a> Resolution<'a> {
     }
 
     /// Puts a target's spaces into the store, and returns them in load order.
-    pub fn stored(&self, name: &str) -> Result<Vec<Stored>> {
+    pub fn stored(&self, name: &str) -> Result<Vec<StoredSpace>> {
         self.catalog.store(&self.target(name)?.load_order)
     }
 

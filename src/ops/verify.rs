@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::resolution::Resolution;
 use super::{gc, install};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::home::Area;
 use crate::base::locks::Sharing;
@@ -21,13 +22,14 @@ use crate::model::project::{LOCK, Project};
 use crate::resolve::catalog::PinRecord;
 use crate::resolve::solver::Unpin;
 use crate::space::compose::Composition;
-use crate::store::git::Git;
 use crate::store::snapshot::Inventory;
+use crate::store::tree::Tree;
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Verified {
     pub ok: bool,
     pub repaired: bool,
+    /// How many snapshots and bundles were checked.
     pub snapshots: usize,
     pub bundles: usize,
     pub problems: Vec<Problem>,
@@ -41,71 +43,84 @@ pub(crate) struct Problem {
     pub path: Option<PathBuf>,
 }
 
-struct Check<'a> {
-    ctx: &'a Context,
-    project: Project,
-    repair: bool,
-    seen: HashSet<PathBuf>,
-    report: Verified,
-}
-
 pub(crate) fn verify(ctx: &Context, target: Option<&str>, repair: bool) -> Result<Verified> {
-    let (project, _guard) = Project::lock(ctx)?;
-    let names = project.select(target.map(str::to_owned).as_slice())?;
-    let mut check = Check {
-        ctx,
-        project,
-        repair,
-        seen: HashSet::new(),
-        report: Verified::default(),
-    };
-    check.mirrors()?;
-    finish(check, &names)
+    let (project, _project_lock) = Project::lock(ctx)?;
+    let names = project.named_or_all(target)?;
+    let mut verifier = Verifier::new(ctx, &project, repair);
+    verifier.check_mirrors()?;
+    verifier.check_targets(&names)?;
+    Ok(verifier.into_report())
 }
 
-/// Repairs snapshots and bundles, and says so. The caller holds the project's lock.
-pub(super) fn mend(ctx: &Context, project: &Project, names: &[String]) -> Result<()> {
-    let check = Check {
-        ctx,
-        project: project.clone(),
-        repair: true,
-        seen: HashSet::new(),
-        report: Verified::default(),
-    };
-    for Problem {
-        subject, message, ..
-    } in finish(check, names)?.problems
-    {
-        ctx.warn(format!("repaired {subject}: {message}"));
+/// Repairs snapshots and bundles, with a warning for each. The caller holds the project's lock.
+pub(super) fn repair_and_warn(ctx: &Context, project: &Project, names: &[String]) -> Result<()> {
+    let mut verifier = Verifier::new(ctx, project, true);
+    verifier.check_targets(names)?;
+    for problem in verifier.report.problems {
+        ctx.warn(format!("repaired {}: {}", problem.subject, problem.message));
     }
     Ok(())
 }
 
-fn finish(mut check: Check, names: &[String]) -> Result<Verified> {
-    let (ctx, repair) = (check.ctx, check.repair);
-    check.pins(names)?;
-    // Bundles are judged by rendering them again, which takes sound snapshots.
-    if check.discard(0)? {
-        let known = check.report.problems.len();
-        let harnesses = check.bundles(names)?;
-        if check.discard(known)? && repair {
-            let resolution = install::resolve(ctx, &check.project, names, &Unpin::Nothing, false)?;
-            install::build(ctx, &check.project, &resolution, names, None)?;
-            harnesses.into_iter().try_for_each(|(name, harness)| {
-                install::build(ctx, &check.project, &resolution, &[name], Some(harness)).map(drop)
-            })?;
-        }
-    }
-    let is_sound = check.report.problems.is_empty();
-    Ok(Verified {
-        ok: is_sound || repair,
-        repaired: repair && !is_sound,
-        ..check.report
-    })
+struct Verifier<'a> {
+    ctx: &'a Context,
+    project: &'a Project,
+    repair: bool,
+    /// The folders that were checked already. Targets share many of them.
+    checked: HashSet<PathBuf>,
+    report: Verified,
 }
 
-impl Check<'_> {
-    fn problem(&mut self, subject: impl ToString, message: impl Into<String>, path: Option<&Path>) {
+impl<'a> Verifier<'a> {
+    fn new(ctx: &'a Context, project: &'a Project, repair: bool) -> Self {
+        Self {
+            ctx,
+            project,
+            repair,
+            checked: HashSet::new(),
+            report: Verified::default(),
+        }
+    }
+
+    fn into_report(self) -> Verified {
+        let is_sound = self.report.problems.is_empty();
+        Verified {
+            ok: is_sound || self.repair,
+            repaired: self.repair && !is_sound,
+            ..self.report
+        }
+    }
+
+    /// A repair discards what is damaged, and then builds the targets as an install would.
+    fn check_targets(&mut self, names: &[String]) -> Result<()> {
+        self.check_pins(names)?;
+        if self.repair {
+            self.discard(&self.report.problems)?;
+        } else if !self.report.problems.is_empty() {
+            // A bundle is checked by rendering it again, which takes sound snapshots.
+            return Ok(());
+        }
+
+        let earlier_problems = self.report.problems.len();
+        let bundles = self.check_bundles(names)?;
+        if !self.repair {
+            return Ok(());
+        }
+        self.discard(&self.report.problems[earlier_problems..])?;
+        let resolution = install::resolve(self.ctx, self.project, names, &Unpin::Nothing, false)?;
+        install::build(self.ctx, self.project, &resolution, names, None)?;
+        for (name, harness) in bundles {
+            install::build(self.ctx, self.project, &resolution, &[name], Some(harness))?;
+        }
+        Ok(())
+    }
+
+    fn add_problem(
+        &mut self,
+        subject: impl ToString,
+        message: impl Into<String>,
+        path: Option<&Path>,
+    ) {
         self.report.problems.push(Problem {
             subject: subject.to_string(),
             message: message.into(),
@@ -113,149 +128,138 @@ impl Check<'_> {
         });
     }
 
-    /// Deals with the problems from position `first` on. Returns whether the store is now sound.
-    fn discard(&self, first: usize) -> Result<bool> {
-        let problems = &self.report.problems[first..];
-        if self.repair && !problems.is_empty() {
-            let _store = self.ctx.lock_store(Sharing::Exclusive)?;
-            problems
-                .iter()
-                .flat_map(|problem| &problem.path)
-                .try_for_each(|path| files::discard(path))?;
+    fn discard(&self, problems: &[Problem]) -> Result<()> {
+        if problems.is_empty() {
+            return Ok(());
         }
-        Ok(self.repair || problems.is_empty())
-    }
-
-    fn snapshot(&mut self, key: &SpaceKey, dir: &Path) -> Result<()> {
-        if self.seen.insert(dir.to_owned()) {
-            self.report.snapshots += 1;
-            let mut stored = Inventory::of_stored(dir)?;
-            let is_exact = dir.ends_with(stored.hash());
-            // A Python hook that runs as root writes these even into a read-only folder.
-            stored.0.retain(|(entry, _)| {
-                !entry
-                    .path
-                    .parent()
-                    .is_some_and(|folder| folder.ends_with("__pycache__"))
-            });
-            if !is_exact && !dir.ends_with(stored.hash()) {
-                self.problem(
-                    key,
-                    "its snapshot differs from what the lock pins, in a file's content or mode or by an extra or missing file",
-                    Some(dir),
-                );
+        let _store_lock = self.ctx.lock_store(Sharing::Exclusive)?;
+        for problem in problems {
+            if let Some(path) = &problem.path {
+                files::discard(path)?;
             }
         }
         Ok(())
     }
 
-    fn lock(&self) -> Result<Lock> {
+    fn read_lock(&self) -> Result<Lock> {
         self.project.read_lock()?.ok_or_else(|| {
-            Error::unsorted(format!("there is no {LOCK} to verify against"))
-                .hint("run `asp install`")
+            let message = format!("there is no {LOCK} to verify against");
+            Error::new(ErrorKind::NotFound, message).hint("run `asp install`")
         })
     }
 
-    fn pins(&mut self, names: &[String]) -> Result<()> {
-        let (_store, lock) = (self.ctx.lock_store(Sharing::Shared)?, self.lock()?);
-        let loaded: indexmap::IndexMap<_, _> = names
-            .iter()
-            .filter_map(|name| lock.targets.get(name))
-            .flat_map(|target| lock.load_order(target))
-            .collect();
-        for (key, space) in loaded {
-            match PinRecord::of(self.ctx, &space.into())? {
-                Some(record) => self.snapshot(key, &record.dir(self.ctx))?,
-                None if space.commit.commit().is_some() => self.problem(
-                    key,
-                    "the store has no snapshot with the lock's integrity",
-                    None,
-                ),
-                None => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn mirrors(&mut self) -> Result<()> {
-        let (_store, lock) = (self.ctx.lock_store(Sharing::Shared)?, self.lock()?);
-        for dir in gc::mirrors(self.ctx, &self.project, &lock)
-            .into_iter()
-            .filter(|dir| dir.is_dir())
-        {
-            if let Err(complaint) = Git::new(self.ctx, &dir)
-                .env("GIT_DIR", &dir)
-                .args(["fsck", "--no-dangling", "--no-progress"])
-                .try_run()?
-            {
-                self.problem(
+    fn check_mirrors(&mut self) -> Result<()> {
+        let _store_lock = self.ctx.lock_store(Sharing::Shared)?;
+        for mirror in gc::mirrors(self.ctx, self.project, &self.read_lock()?) {
+            if let Some(damage) = mirror.find_damage()? {
+                self.add_problem(
                     "a mirror",
-                    format!(
-                        "it is damaged: {}",
-                        complaint.lines().next().unwrap_or_default()
-                    ),
-                    Some(&dir),
+                    format!("it is damaged: {damage}"),
+                    Some(&mirror.dir()),
                 );
             }
         }
         Ok(())
     }
 
-    /// Returns each target with a harness that it has a bundle for.
-    fn bundles(&mut self, names: &[String]) -> Result<Vec<(String, HarnessId)>> {
-        let (ctx, mut found) = (self.ctx, Vec::new());
-        let (resolution, parts) = (
-            Resolution::as_locked(ctx, &self.project, names)?,
-            ctx.home.area(Area::Parts),
-        );
+    /// Checks the snapshot of each space that the lock has for the targets.
+    fn check_pins(&mut self, names: &[String]) -> Result<()> {
+        let _store_lock = self.ctx.lock_store(Sharing::Shared)?;
+        let lock = self.read_lock()?;
+        let mut spaces = IndexMap::new();
         for name in names {
-            let (target, spaces, known) = (
-                self.project.target(name)?,
-                resolution.spaces(name)?,
-                self.report.problems.len(),
-            );
-            spaces
-                .iter()
-                .try_for_each(|space| self.snapshot(&space.key, &space.dir))?;
-            let is_sound = self.report.problems.len() == known;
-            for harness in HarnessId::all().into_iter().filter(|_| is_sound) {
-                let place = bundle::placement(ctx, &spaces, &target, harness);
-                if !place.root.exists() {
-                    continue;
-                }
-                let (tree, _) = bundle::seal(Draft::render(
-                    harness,
-                    &Composition::new(&spaces, &target, harness)?,
-                    &place,
-                )?)?;
-                for (tree, dir) in tree
-                    .parts()
-                    .into_iter()
-                    .map(|part| (part, parts.join(part.hash())))
-                    .chain([(&tree, place.root.clone())])
-                {
-                    let different = if self.seen.insert(dir.clone()) {
-                        tree.differences(&dir, &parts)?
-                    } else {
-                        Vec::new()
-                    };
-                    if !different.is_empty() {
-                        let paths = abridged(
-                            different
-                                .iter()
-                                .map(|path| path.strip_prefix(&dir).unwrap_or(path).display()),
-                        );
-                        self.problem(
-                            format!("{name} for {harness}"),
-                            format!("its bundle differs in {paths}"),
-                            Some(&dir),
-                        );
-                    }
-                }
-                self.report.bundles += 1;
-                found.push((name.clone(), harness));
+            if let Some(target) = lock.targets.get(name) {
+                spaces.extend(lock.load_order(target));
             }
         }
-        Ok(found)
+        for (key, space) in spaces {
+            if let Some(record) = PinRecord::of(self.ctx, &space.into())? {
+                self.check_snapshot(key, &record.dir(self.ctx))?;
+            } else if space.commit.is_commit() {
+                self.add_problem(
+                    key,
+                    "the store has no snapshot with the lock's integrity",
+                    None,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// A snapshot is sound if its folder is named after the hash of what it holds.
+    fn check_snapshot(&mut self, key: &SpaceKey, dir: &Path) -> Result<()> {
+        if !self.checked.insert(dir.to_owned()) {
+            return Ok(());
+        }
+        self.report.snapshots += 1;
+        let mut inventory = Inventory::of_stored(dir)?;
+        if dir.ends_with(inventory.hash()) {
+            return Ok(());
+        }
+        // A Python hook that runs as root writes its cache even into a read-only folder.
+        inventory.files.retain(|hashed| {
+            let folder = hashed.file.path.parent();
+            !folder.is_some_and(|folder| folder.ends_with("__pycache__"))
+        });
+        if !dir.ends_with(inventory.hash()) {
+            let message = "its snapshot differs from what the lock pins, \
+                           in a file's content or mode or by an extra or missing file";
+            self.add_problem(key, message, Some(dir));
+        }
+        Ok(())
+    }
+
+    /// Checks the targets' bundles that exist, and returns the target and the harness of each.
+    fn check_bundles(&mut self, names: &[String]) -> Result<Vec<(String, HarnessId)>> {
+        let resolution = Resolution::as_locked(self.ctx, self.project, names)?;
+        let parts_dir = self.ctx.home.area(Area::Parts);
+        let mut bundles = Vec::new();
+        for name in names {
+            let target = self.project.target(name)?;
+            let spaces = resolution.spaces(name)?;
+            // Spaces that the lock does not pin, such as `@dev` ones, have not been checked yet.
+            let earlier_problems = self.report.problems.len();
+            for space in &spaces {
+                self.check_snapshot(&space.key, &space.dir)?;
+            }
+            if self.report.problems.len() > earlier_problems {
+                continue;
+            }
+            for harness in HarnessId::all() {
+                let placement = bundle::placement(self.ctx, &spaces, &target, harness);
+                if !placement.root.exists() {
+                    continue;
+                }
+                let composition = Composition::new(&spaces, &target, harness)?;
+                let (tree, _) = bundle::seal(Draft::render(harness, &composition, &placement)?)?;
+                let subject = format!("{name} for {harness}");
+                for part in tree.parts() {
+                    self.check_tree(&subject, part, &parts_dir.join(part.hash()))?;
+                }
+                self.check_tree(&subject, &tree, &placement.root)?;
+                self.report.bundles += 1;
+                bundles.push((name.clone(), harness));
+            }
+        }
+        Ok(bundles)
+    }
+
+    /// Checks that `dir` holds exactly `tree`.
+    fn check_tree(&mut self, subject: &str, tree: &Tree, dir: &Path) -> Result<()> {
+        if !self.checked.insert(dir.to_owned()) {
+            return Ok(());
+        }
+        let different = tree.differences(dir, &self.ctx.home.area(Area::Parts))?;
+        if !different.is_empty() {
+            let paths = different
+                .iter()
+                .map(|path| path.strip_prefix(dir).unwrap_or(path).display());
+            self.add_problem(
+                subject,
+                format!("its bundle differs in {}", abridged(paths)),
+                Some(dir),
+            );
+        }
+        Ok(())
     }
 }

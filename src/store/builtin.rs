@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use super::listing::Entry;
-use super::volume::{Content, Mode};
+use super::git::FileMode;
+use super::listing::SpaceFile;
+use super::volume::Content;
 use crate::base::embedded::BUILTIN_SPACES;
 
 pub(crate) fn names() -> Vec<&'static str> {
@@ -14,18 +15,19 @@ pub(crate) fn names() -> Vec<&'static str> {
 }
 
 /// The files of one space. There are none if no space has this name.
-pub(crate) fn files(name: &str) -> Vec<Entry> {
+pub(crate) fn files(name: &str) -> Vec<SpaceFile> {
     let mut entries = Vec::new();
     for &(path, bytes) in BUILTIN_SPACES {
         let Ok(path) = Path::new(path).strip_prefix(name) else {
             continue;
         };
+        // Embedded files have no mode, so a script is known by its first line.
         let mode = if bytes.starts_with(b"#!") {
-            Mode::Executable
+            FileMode::Executable
         } else {
-            Mode::File
+            FileMode::File
         };
-        entries.push(Entry {
+        entries.push(SpaceFile {
             path: path.to_owned(),
             mode,
             content: Content::Bytes(bytes.into()),

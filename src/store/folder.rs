@@ -7,77 +7,85 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use tracing::debug;
 
 use super::listing::Listing;
+use super::volume::{Content, DiskVolume};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::files;
-use crate::store::volume::{Content, DiskVolume};
+
+/// The clock's tick on a file system that records fractions of a second, and on one that does not.
+const FINE_TICK: Duration = Duration::from_millis(25);
+const COARSE_TICK: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Folder {
+pub(crate) struct SpaceFolder {
     /// The path as the reference gives it, which may pass through links.
     pub dir: PathBuf,
-    /// Links are followed up to here.
+    /// The space's links are followed as long as they stay below this folder.
     boundary: PathBuf,
 }
 
-impl Folder {
-    /// `owner` is the project or registry. It bounds links where no git checkout does.
+impl SpaceFolder {
+    /// `owner` is the project or the registry. Outside a git checkout, it is the boundary for
+    /// links.
     pub fn new(dir: PathBuf, owner: &Path) -> Result<Self> {
-        let real = |path: &Path| {
-            Ok::<_, crate::Error>(
-                files::optional(fs_err::canonicalize(path))?.unwrap_or_else(|| path.to_owned()),
-            )
+        let real_dir = real_path(&dir)?;
+        let real_owner = real_path(owner)?;
+        let boundary = match files::checkout_root(&real_dir) {
+            Some(root) => root.to_owned(),
+            None if real_dir.starts_with(&real_owner) => real_owner,
+            None => real_dir,
         };
-        let (inner, owner) = (real(&dir)?, real(owner)?);
-        let boundary = files::checkout_root(&inner)
-            .unwrap_or(if inner.starts_with(&owner) {
-                &owner
-            } else {
-                &inner
-            })
-            .to_owned();
         Ok(Self { dir, boundary })
     }
 
     /// `None` if the folder is not there.
     pub fn list(&self) -> Result<Option<Listing>> {
-        let Some(real) =
-            files::optional(fs_err::canonicalize(&self.dir))?.filter(|real| real.is_dir())
-        else {
-            return Ok(None);
+        let real_dir = match files::optional(fs_err::canonicalize(&self.dir))? {
+            Some(path) if path.is_dir() => path,
+            _ => return Ok(None),
         };
-        match real.strip_prefix(&self.boundary) {
-            Ok(inner) => Listing::of(&DiskVolume(self.boundary.clone()), inner, Path::new("")),
-            Err(_) => Listing::of(&DiskVolume(real), Path::new(""), Path::new("")),
+        let top = Path::new("");
+        match real_dir.strip_prefix(&self.boundary) {
+            Ok(relative) => Listing::of(&DiskVolume(self.boundary.clone()), relative, top),
+            // A link on the way to the folder has been pointed elsewhere since.
+            Err(_) => Listing::of(&DiskVolume(real_dir), top, top),
         }
     }
 }
 
-/// A name for the present state of a listed folder. `None` while it is too fresh to trust.
+/// The path without links, or as it is if it does not exist.
+fn real_path(path: &Path) -> Result<PathBuf> {
+    let real = files::optional(fs_err::canonicalize(path))?;
+    Ok(real.unwrap_or_else(|| path.to_owned()))
+}
+
+/// A hash of what `stat` says about a listed folder. `None` while a change is too recent to trust.
 pub(crate) fn state(listing: &Listing) -> Option<String> {
     let now = SystemTime::now()
         .duration_since(SystemTime::UNIX_EPOCH)
         .ok()?;
     let mut digest = Digest::default();
-    for entry in &listing.carried {
-        digest.add_path(&entry.path);
-        if let Content::Disk(source, stamp) = &entry.content {
-            let (seconds, nanos) = (
-                u64::try_from(stamp.changed.0).ok()?,
-                u32::try_from(stamp.changed.1).ok()?,
+    for file in &listing.included {
+        digest.add_path(&file.path);
+        let Content::Disk(source, stamp) = &file.content else {
+            continue;
+        };
+        let seconds = u64::try_from(stamp.changed.0).ok()?;
+        let nanos = u32::try_from(stamp.changed.1).ok()?;
+        let tick = if nanos == 0 { COARSE_TICK } else { FINE_TICK };
+        if Duration::new(seconds, nanos).abs_diff(now) < tick {
+            debug!(
+                "{} changed too recently for its date to be trusted",
+                source.display()
             );
-            let tick = Duration::from_millis(if nanos == 0 { 2000 } else { 25 });
-            if Duration::new(seconds, nanos).abs_diff(now) < tick {
-                return None;
-            }
-            digest.add_path(source).add(
-                [stamp.size, stamp.inode, seconds, nanos.into()]
-                    .map(u64::to_le_bytes)
-                    .as_flattened(),
-            );
+            return None;
         }
+        let numbers = [stamp.size, stamp.inode, seconds, nanos.into()];
+        digest.add_path(source);
+        digest.add(numbers.map(u64::to_le_bytes).as_flattened());
     }
     for note in &listing.left_out {
         digest.add(note);

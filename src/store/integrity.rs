@@ -1,117 +1,122 @@
-//! The lock's `integrity`, computed exactly as the original does.
+//! The lock's `integrity`, computed exactly as the original TypeScript implementation does.
 
-use gix::ObjectId;
-
-use super::listing::Entry;
-use crate::base::error::{Error, Result};
+use super::git::{FileMode, ObjectId};
+use super::listing::SpaceFile;
+use super::snapshot::HashedFile;
+use super::volume::Content;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
 use crate::model::lock::Integrity;
-use crate::store::volume::{Content, Mode};
 
-/// The original hashes whatever `git ls-tree` prints, and changed its sort without notice.
+/// The order in which files are hashed. The original changed it without a new format version.
 #[derive(Clone, Copy)]
-struct Dialect {
-    /// git's `core.quotePath`.
-    quote_non_ascii: bool,
-    collate: bool,
+enum SortOrder {
+    /// JavaScript's `localeCompare`. New locks are written with this order.
+    Collated,
+    /// By UTF-16 code units, as in later releases of the original.
+    CodeUnits,
 }
 
-const STANDARD: Dialect = Dialect {
-    quote_non_ascii: true,
-    collate: true,
-};
-
-struct Line {
+/// What the hash covers of one file.
+struct HashInput {
     path: String,
-    mode: Mode,
+    mode: FileMode,
     id: ObjectId,
 }
 
-pub(crate) fn of_commit(stored: &[Entry]) -> Result<Integrity> {
-    commit_hash(stored, STANDARD)
+/// The hash that a new lock gets for a space in a commit.
+pub(crate) fn of_commit(files: &[SpaceFile]) -> Result<Integrity> {
+    hash(commit_inputs(files, true), SortOrder::Collated)
 }
 
 /// Whether any release of the original, under any git setting, would have written `expected`.
-pub(crate) fn commit_matches(stored: &[Entry], expected: &Integrity) -> Result<bool> {
-    for (quote_non_ascii, collate) in [(true, true), (false, true), (true, false), (false, false)] {
-        if commit_hash(
-            stored,
-            Dialect {
-                quote_non_ascii,
-                collate,
-            },
-        )? == *expected
-        {
-            return Ok(true);
+pub(crate) fn commit_matches(files: &[SpaceFile], expected: &Integrity) -> Result<bool> {
+    for order in [SortOrder::Collated, SortOrder::CodeUnits] {
+        for quote_non_ascii in [true, false] {
+            if hash(commit_inputs(files, quote_non_ascii), order)? == *expected {
+                return Ok(true);
+            }
         }
     }
     Ok(false)
 }
 
-/// The hash of a folder's regular files, then its variant from later releases of the original.
-pub(crate) fn of_folder(files: &[(&Entry, ObjectId)]) -> Result<[Integrity; 2]> {
-    let lines = || {
-        files.iter().map(|(entry, id)| Line {
-            path: entry.path.to_string_lossy().into_owned(),
-            mode: entry.mode,
-            id: *id,
-        })
-    };
+/// The hash that a new lock gets for a folder's regular files, then the one in the other order.
+pub(crate) fn of_folder(files: &[HashedFile]) -> Result<[Integrity; 2]> {
     Ok([
-        hash(lines().collect(), true)?,
-        hash(lines().collect(), false)?,
+        hash(folder_inputs(files), SortOrder::Collated)?,
+        hash(folder_inputs(files), SortOrder::CodeUnits)?,
     ])
 }
 
-/// The files as git commits them under `core.autocrlf`, if that changes any.
-pub(crate) fn with_plain_line_ends<'a>(
-    files: &[(&'a Entry, ObjectId)],
-) -> Result<Option<Vec<(&'a Entry, ObjectId)>>> {
-    let (mut converted, mut is_changed) = (files.to_vec(), false);
-    for (entry, id) in &mut converted {
-        if let Ok(text) = String::from_utf8(entry.content.read(entry.mode, None)?)
+/// The files as git commits them under `core.autocrlf`. `None` if no text file has a `\r`.
+pub(crate) fn with_lf_line_ends(files: &[HashedFile]) -> Result<Option<Vec<HashedFile>>> {
+    let mut converted: Option<Vec<HashedFile>> = None;
+    for (index, HashedFile { file, .. }) in files.iter().enumerate() {
+        if let Ok(text) = String::from_utf8(file.content.read(file.mode, None)?)
             && text.contains('\r')
             && !text.contains('\0')
         {
-            (*id, is_changed) = (
-                super::snapshot::blob_id(text.replace("\r\n", "\n").as_bytes())?,
-                true,
-            );
+            let converted = converted.get_or_insert_with(|| files.to_vec());
+            converted[index].id = ObjectId::of_blob(text.replace("\r\n", "\n").as_bytes())?;
         }
     }
-    Ok(is_changed.then_some(converted))
+    Ok(converted)
 }
 
-fn commit_hash(stored: &[Entry], dialect: Dialect) -> Result<Integrity> {
-    let lines = stored.iter().filter_map(|entry| {
-        let Content::Git(id) = entry.content else {
-            return None;
+fn folder_inputs(files: &[HashedFile]) -> Vec<HashInput> {
+    let mut inputs = Vec::new();
+    for HashedFile { file, id } in files {
+        inputs.push(HashInput {
+            path: file.path.to_string_lossy().into_owned(),
+            mode: file.mode,
+            id: *id,
+        });
+    }
+    inputs
+}
+
+/// The original hashes paths as `git ls-tree` prints them. `quote_non_ascii` stands for git's
+/// `core.quotePath`, which is on by default.
+fn commit_inputs(files: &[SpaceFile], quote_non_ascii: bool) -> Vec<HashInput> {
+    let mut inputs = Vec::new();
+    for file in files {
+        let Content::Git(id) = file.content else {
+            continue;
         };
-        let path = quoted(os::bytes::of_name(&entry.path), dialect.quote_non_ascii);
-        let is_left_out = matches!(
-            path.split('/').next(),
-            Some(".git" | ".asp" | "node_modules" | "dist")
-        );
-        (!is_left_out).then_some(Line {
-            path,
-            mode: entry.mode,
-            id,
-        })
-    });
-    hash(lines.collect(), dialect.collate)
+        let path = quoted(os::bytes::of_name(&file.path), quote_non_ascii);
+        let top_folder = path.split('/').next();
+        if !matches!(top_folder, Some(".git" | ".asp" | "node_modules" | "dist")) {
+            inputs.push(HashInput {
+                path,
+                mode: file.mode,
+                id,
+            });
+        }
+    }
+    inputs
 }
 
-fn hash(mut lines: Vec<Line>, collate: bool) -> Result<Integrity> {
-    if collate {
-        let collator = icu_collator::Collator::try_new(Default::default(), Default::default())
-            .map_err(|error| Error::unsorted(format!("cannot load the sort order: {error}")))?;
-        lines.sort_by(|a, b| collator.compare(&a.path, &b.path));
-    } else {
-        lines.sort_by(|a, b| a.path.encode_utf16().cmp(b.path.encode_utf16()));
+fn hash(mut inputs: Vec<HashInput>, order: SortOrder) -> Result<Integrity> {
+    match order {
+        SortOrder::Collated => {
+            let collator = icu_collator::Collator::try_new(Default::default(), Default::default())
+                .map_err(|error| {
+                    Error::new(
+                        ErrorKind::Internal,
+                        format!("cannot load the sort order: {error}"),
+                    )
+                    .with_source(error)
+                })?;
+            inputs.sort_by(|a, b| collator.compare(&a.path, &b.path));
+        }
+        SortOrder::CodeUnits => {
+            inputs.sort_by(|a, b| a.path.encode_utf16().cmp(b.path.encode_utf16()))
+        }
     }
     let mut text = String::from("v1\0");
-    for Line { path, mode, id } in lines {
-        let kind = if mode == Mode::Submodule {
+    for HashInput { path, mode, id } in inputs {
+        let kind = if mode == FileMode::Submodule {
             "commit"
         } else {
             "blob"
@@ -137,6 +142,7 @@ fn quoted(path: &[u8], quote_non_ascii: bool) -> String {
     for &byte in path {
         match byte {
             b'"' | b'\\' => text.extend([b'\\', byte]),
+            // These seven control characters have the short escapes of C, from `\a` to `\r`.
             7..=13 => text.extend([b'\\', b"abtnvfr"[usize::from(byte - 7)]]),
             _ if needs_escape(byte) => text.extend(format!("\\{byte:03o}").bytes()),
             _ => text.push(byte),
@@ -162,10 +168,10 @@ mod tests {
 
     #[test]
     fn accepts_the_later_sort_order_and_nothing_else() {
-        let id = ObjectId::empty_blob(gix::hash::Kind::Sha1);
-        let stored = ["README.md", "commands/x"].map(|path| Entry {
+        let id = ObjectId::of_blob(b"").unwrap();
+        let stored = ["README.md", "commands/x"].map(|path| SpaceFile {
             path: path.into(),
-            mode: Mode::File,
+            mode: FileMode::File,
             content: Content::Git(id),
         });
         let by_code_unit = Integrity::of(format!(

@@ -8,197 +8,218 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Error, Result};
-use crate::base::os;
-use crate::base::{files, limits};
-use crate::store::volume::{Content, Destination, Item, Mode, Volume};
+use super::git::FileMode;
+use super::volume::{Content, DirEntry, Lookup, MAX_NAME_BYTES, Volume};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, limits, os};
 
+const MAX_PATH_BYTES: usize = 2048;
+
+/// A file or a link, with its path inside the space.
 #[derive(Debug, Clone)]
-pub(crate) struct Entry {
+pub(crate) struct SpaceFile {
     pub path: PathBuf,
-    pub mode: Mode,
+    pub mode: FileMode,
     pub content: Content,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
-    /// The entries as they are stored, which the lock's integrity covers.
-    pub stored: Vec<Entry>,
-    /// The entries that the snapshot holds.
-    pub carried: Vec<Entry>,
-    /// One sentence for each entry that cannot be carried.
+    /// The files as the commit or the folder has them, which the lock's integrity covers.
+    pub original: Vec<SpaceFile>,
+    /// The files that go into the snapshot, with links replaced where that is needed.
+    pub included: Vec<SpaceFile>,
+    /// One sentence for each file that cannot go into the snapshot.
     pub left_out: Vec<String>,
 }
 
 impl Listing {
     /// Lists the file or folder at `path` under the name `prefix`. `None` if it is not there.
     pub fn of(volume: &dyn Volume, path: &Path, prefix: &Path) -> Result<Option<Self>> {
-        let Destination::Found {
-            path: top, item, ..
+        let Lookup::Found {
+            path: root, entry, ..
         } = volume.follow(path)?
         else {
             return Ok(None);
         };
-        let mut walk = Walk {
+        let mut lister = Lister {
             volume,
-            top: &top,
+            root: &root,
             listing: Self::default(),
             visited: 0,
-            open: Vec::new(),
+            open_folders: Vec::new(),
         };
-        walk.item(item, top.clone(), prefix.to_owned(), false)?;
-        Ok(Some(walk.listing))
+        lister.add(entry, root.clone(), prefix.to_owned(), false)?;
+        Ok(Some(lister.listing))
     }
 
-    pub fn carries(&self, path: &Path) -> bool {
-        self.carried.iter().any(|entry| {
-            entry.path.starts_with(path)
-                || (entry.mode == Mode::Link && path.starts_with(&entry.path))
+    /// Whether the snapshot will have something at `path`, or a link that may lead there.
+    pub fn includes(&self, path: &Path) -> bool {
+        self.included.iter().any(|file| {
+            file.path.starts_with(path)
+                || (file.mode == FileMode::Link && path.starts_with(&file.path))
         })
     }
 
     /// Adds a file that asp made, in place of whatever has its name.
     pub fn insert(&mut self, path: &Path, bytes: Vec<u8>) {
-        self.carried.retain(|entry| !entry.path.starts_with(path));
-        self.carried.push(Entry {
+        self.included.retain(|file| !file.path.starts_with(path));
+        self.included.push(SpaceFile {
             path: path.to_owned(),
-            mode: Mode::File,
+            mode: FileMode::File,
             content: Content::Bytes(bytes.into()),
         });
     }
 }
 
-struct Walk<'a> {
+struct Lister<'a> {
     volume: &'a dyn Volume,
-    top: &'a Path,
+    /// The space's folder in the volume.
+    root: &'a Path,
     listing: Listing,
     visited: usize,
-    /// The folders being listed, outermost first. A link back to one would never end.
-    open: Vec<PathBuf>,
+    /// The folders being listed, outermost first. Following a link back to one would never end.
+    open_folders: Vec<PathBuf>,
 }
 
-impl Walk<'_> {
-    /// `real` is the item's path in the volume, `path` its place in the space.
-    /// A `borrowed` item was reached through a link.
-    fn item(&mut self, item: Item, real: PathBuf, path: PathBuf, borrowed: bool) -> Result<()> {
+impl Lister<'_> {
+    /// Lists one entry. `volume_path` is where it really is, and `path` its place in the space.
+    fn add(
+        &mut self,
+        entry: DirEntry,
+        volume_path: PathBuf,
+        path: PathBuf,
+        via_link: bool,
+    ) -> Result<()> {
         self.visited += 1;
         if self.visited > limits::SPACE_FILES {
-            return Err(self.too(&format!(
+            return Err(self.limit_error(&format!(
                 "more than {} files and folders",
                 limits::SPACE_FILES
             )));
         }
-        if item.mode == Mode::Folder {
-            return self.folder(&item, real, &path, borrowed);
+        if entry.mode == FileMode::Folder {
+            return self.add_folder(&entry, volume_path, &path, via_link);
         }
-        let entry = Entry {
+        let file = SpaceFile {
             path,
-            mode: item.mode,
-            content: item.content,
+            mode: entry.mode,
+            content: entry.content,
         };
-        if !borrowed {
-            self.listing.stored.push(entry.clone());
+        if !via_link {
+            self.listing.original.push(file.clone());
         }
-        if !is_safe(&entry.path) {
-            self.leave_out(&entry.path, "has a name that cannot be written safely");
+        if !is_safe_path(&file.path) {
+            self.leave_out(&file.path, "has a name that cannot be written safely");
             return Ok(());
         }
-        match entry.mode {
-            Mode::Link => return self.link(entry, &real, borrowed),
-            Mode::Submodule => self.leave_out(&entry.path, "is a git submodule"),
-            _ => self.listing.carried.push(entry),
+        match file.mode {
+            FileMode::Link => self.add_link(file, &volume_path, via_link)?,
+            FileMode::Submodule => self.leave_out(&file.path, "is a git submodule"),
+            _ => self.listing.included.push(file),
         }
         Ok(())
     }
 
-    fn folder(&mut self, folder: &Item, real: PathBuf, path: &Path, borrowed: bool) -> Result<()> {
-        if self.open.len() >= limits::FOLDER_DEPTH {
-            return Err(self.too(&format!(
+    fn add_folder(
+        &mut self,
+        folder: &DirEntry,
+        volume_path: PathBuf,
+        path: &Path,
+        via_link: bool,
+    ) -> Result<()> {
+        if self.open_folders.len() >= limits::FOLDER_DEPTH {
+            return Err(self.limit_error(&format!(
                 "folders nested more than {} deep",
                 limits::FOLDER_DEPTH
             )));
         }
-        self.open.push(real.clone());
+        self.open_folders.push(volume_path.clone());
         let mut seen = HashSet::new();
         for child in self.volume.list(folder)? {
             let name = child.name.clone();
-            if !seen.insert(name.clone())
-                || name.is_empty()
-                || name == "."
-                || os::bytes::of_name(&name).contains(&b'/')
-            {
+            // A git tree that was made by hand can have any name in it, even one name twice.
+            let is_duplicate = !seen.insert(name.clone());
+            if is_duplicate || !is_single_name(&name) {
                 self.leave_out(Path::new(&name), "has a name that cannot be written safely");
                 continue;
             }
             match &child.content {
-                // Too large to copy at every edit, yet scripts need it.
-                Content::Disk(live, _) if name == "node_modules" && child.mode == Mode::Folder => {
-                    let content = Content::Bytes(os::bytes::of_name(&live).to_vec().into());
-                    self.listing.carried.push(Entry {
+                // `node_modules` is too large to copy at every edit, yet scripts need it. So the
+                // snapshot links to the real folder.
+                Content::Disk(real_dir, _)
+                    if name == "node_modules" && child.mode == FileMode::Folder =>
+                {
+                    let target = os::bytes::of_name(&real_dir).to_vec();
+                    self.listing.included.push(SpaceFile {
                         path: path.join(name),
-                        mode: Mode::Link,
-                        content,
+                        mode: FileMode::Link,
+                        content: Content::Bytes(target.into()),
                     });
                 }
-                Content::Disk(..) if is_litter(&name) => {}
-                _ => self.item(child, real.join(&name), path.join(&name), borrowed)?,
+                Content::Disk(..) if is_tool_output(&name) => {}
+                _ => self.add(child, volume_path.join(&name), path.join(&name), via_link)?,
             }
         }
-        self.open.pop();
+        self.open_folders.pop();
         Ok(())
     }
 
-    fn link(&mut self, link: Entry, real: &Path, borrowed: bool) -> Result<()> {
-        match self.volume.follow(real)? {
-            Destination::Outside => {
-                self.leave_out(&link.path, "is a link that leaves the repository")
-            }
-            Destination::Missing => self.leave_out(&link.path, "is a link to nothing"),
-            Destination::Found {
-                path,
-                item,
-                shallowest,
+    fn add_link(&mut self, link: SpaceFile, volume_path: &Path, via_link: bool) -> Result<()> {
+        match self.volume.follow(volume_path)? {
+            Lookup::Outside => self.leave_out(&link.path, "is a link that leaves the repository"),
+            Lookup::Missing => self.leave_out(&link.path, "is a link to nothing"),
+            Lookup::Found {
+                path: target,
+                entry,
+                min_depth,
             } => {
-                let stays_inside = !borrowed
-                    && path.starts_with(self.top)
-                    && shallowest >= self.top.components().count();
+                let stays_inside = !via_link
+                    && target.starts_with(self.root)
+                    && min_depth >= self.root.components().count();
                 if stays_inside && !files::is_markdown(&link.path) {
-                    self.listing.carried.push(link);
-                } else if self.open.iter().any(|open| open.starts_with(&path)) {
+                    self.listing.included.push(link);
+                } else if self
+                    .open_folders
+                    .iter()
+                    .any(|open| open.starts_with(&target))
+                {
                     self.leave_out(&link.path, "is a link to a folder that holds it");
                 } else {
-                    self.item(item, path, link.path, true)?;
+                    self.add(entry, target, link.path, true)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn leave_out(&mut self, path: &Path, why: &str) {
-        self.listing
-            .left_out
-            .push(format!("`{}` {why}, and is left out", path.display()));
+    fn leave_out(&mut self, path: &Path, reason: &str) {
+        let note = format!("`{}` {reason}, and is left out", path.display());
+        self.listing.left_out.push(note);
     }
 
-    fn too(&self, what: &str) -> Error {
-        Error::unsorted(format!("`{}` has {what}", self.top.display()))
+    fn limit_error(&self, excess: &str) -> Error {
+        let message = format!("`{}` has {excess}", self.root.display());
+        Error::new(ErrorKind::LimitExceeded, message)
             .hint("that is past the limit for one space; split it, or name a smaller folder")
     }
 }
 
-fn is_safe(path: &Path) -> bool {
-    path.as_os_str().len() < 2048
-        && path
-            .iter()
-            .all(|name| name != ".." && name.len() <= 255 && !name.eq_ignore_ascii_case(".git"))
+fn is_single_name(name: &OsStr) -> bool {
+    !name.is_empty() && name != "." && !os::bytes::of_name(name).contains(&b'/')
 }
 
-/// What tools leave in a working folder. The original's directory hash skips the same names.
-fn is_litter(name: &OsStr) -> bool {
-    ["node_modules", ".git", ".DS_Store", "Thumbs.db"]
-        .iter()
-        .any(|litter| name == *litter)
-        || [".pyc", ".pyo", ".class"]
-            .iter()
-            .any(|suffix| os::bytes::of_name(&name).ends_with(suffix.as_bytes()))
+fn is_safe_path(path: &Path) -> bool {
+    let is_safe_name = |name: &OsStr| {
+        name != ".." && name.len() <= MAX_NAME_BYTES && !name.eq_ignore_ascii_case(".git")
+    };
+    path.as_os_str().len() < MAX_PATH_BYTES && path.iter().all(is_safe_name)
+}
+
+/// Whether tools leave such a file in a working folder. The original's hash skips the same names.
+fn is_tool_output(name: &OsStr) -> bool {
+    const NAMES: [&[u8]; 4] = [b"node_modules", b".git", b".DS_Store", b"Thumbs.db"];
+    const SUFFIXES: [&[u8]; 3] = [b".pyc", b".pyo", b".class"];
+    let name = os::bytes::of_name(name);
+    NAMES.contains(&name) || SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }

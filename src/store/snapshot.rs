@@ -1,160 +1,173 @@
 //! A space's files in the store, named by a hash of their paths, modes and contents.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
 use fs_err as fs;
-use gix::ObjectId;
 
-use super::listing::Entry;
+use super::git::{FileMode, ObjectId, Repo};
+use super::listing::SpaceFile;
+use super::volume::{Content, DirEntry, DiskVolume, Volume};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
-use crate::base::os;
-use crate::base::{files, limits};
-use crate::store::git::Repo;
-use crate::store::volume::{Content, DiskVolume, Item, Mode, Volume};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, limits, os};
 
-/// The entries of a snapshot, each with the git id of its content.
-pub(crate) struct Inventory(pub Vec<(Entry, ObjectId)>);
+/// Nothing in the store is writable.
+pub(super) const STORED_FOLDER_MODE: u32 = 0o555;
+
+pub(super) fn stored_file_mode(is_executable: bool) -> u32 {
+    if is_executable { 0o555 } else { 0o444 }
+}
+
+/// A file with the git id of its content.
+#[derive(Clone)]
+pub(crate) struct HashedFile {
+    pub file: SpaceFile,
+    pub id: ObjectId,
+}
+
+/// The files of a snapshot, sorted by path.
+pub(crate) struct Inventory {
+    pub files: Vec<HashedFile>,
+}
 
 impl Inventory {
-    pub fn new(mut entries: Vec<Entry>, repo: Option<&Repo>) -> Result<Self> {
-        entries.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
-        let mut size = 0;
-        for entry in entries
+    pub fn new(mut files: Vec<SpaceFile>, repo: Option<&Repo>) -> Result<Self> {
+        files.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+        // Files in git have their ids already. The others must be read, so their size comes first.
+        let to_read = files
             .iter()
-            .filter(|entry| !matches!(entry.content, Content::Git(_)))
-        {
-            size += entry.content.size(repo)?;
-        }
-        limits::check_size("the space", size, limits::SPACE_BYTES)?;
-        let identify = |entry: Entry| {
-            let id = match entry.content {
+            .filter(|file| !matches!(file.content, Content::Git(_)));
+        check_total_size(to_read, repo)?;
+        let mut hashed = Vec::with_capacity(files.len());
+        for file in files {
+            let id = match file.content {
                 Content::Git(id) => id,
-                _ => blob_id(&entry.content.read(entry.mode, repo)?)?,
+                _ => ObjectId::of_blob(&file.content.read(file.mode, repo)?)?,
             };
-            Ok((entry, id))
-        };
-        entries
-            .into_iter()
-            .map(identify)
-            .collect::<Result<_>>()
-            .map(Self)
+            hashed.push(HashedFile { file, id });
+        }
+        Ok(Self { files: hashed })
     }
 
     /// What a snapshot on disk really holds.
     pub fn of_stored(dir: &Path) -> Result<Self> {
-        fn collect(
-            volume: &DiskVolume,
-            folder: &Item,
-            path: &Path,
-            entries: &mut Vec<Entry>,
-        ) -> Result<()> {
-            for item in volume.list(folder)? {
-                let path = path.join(&item.name);
-                match item.mode {
-                    Mode::Folder => collect(volume, &item, &path, entries)?,
-                    mode => entries.push(Entry {
-                        path,
-                        mode,
-                        content: item.content,
-                    }),
-                }
-            }
-            Ok(())
-        }
-        let (volume, mut entries) = (DiskVolume(dir.to_owned()), Vec::new());
-        collect(&volume, &volume.root(), Path::new(""), &mut entries)?;
-        Self::new(entries, None)
+        let volume = DiskVolume(dir.to_owned());
+        let mut files = Vec::new();
+        collect_files(&volume, &volume.root(), Path::new(""), &mut files)?;
+        Self::new(files, None)
     }
 
     /// The snapshot's name.
     pub fn hash(&self) -> String {
         let mut digest = Digest::default();
-        for (entry, id) in &self.0 {
+        for HashedFile { file, id } in &self.files {
             digest
-                .add_path(&entry.path)
-                .add(entry.mode.octal())
+                .add_path(&file.path)
+                .add(file.mode.octal())
                 .add(id.as_bytes());
         }
         digest.full()
     }
 
+    /// Stores the snapshot at `dir`, unless it is there already.
     pub fn write(&self, dir: &Path, repo: Option<&Repo>) -> Result<()> {
         if dir.is_dir() {
             return Ok(());
         }
-        let mut size = 0;
-        for (entry, _) in &self.0 {
-            size += entry.content.size(repo)?;
-        }
-        limits::check_size("the space", size, limits::SPACE_BYTES)?;
-        files::publish(dir, |staging| self.fill(staging, repo))?;
-        files::set_mode(dir, 0o555)
+        check_total_size(self.files.iter().map(|hashed| &hashed.file), repo)?;
+        files::publish(dir, |staging| self.write_files(staging, repo))?;
+        files::set_mode(dir, STORED_FOLDER_MODE)
     }
 
-    fn fill(&self, staging: &Path, repo: Option<&Repo>) -> Result<()> {
-        let parents = self
-            .0
-            .iter()
-            .flat_map(|(entry, _)| entry.path.ancestors().skip(1));
-        let folders: BTreeSet<&Path> = parents
-            .filter(|folder| !folder.as_os_str().is_empty())
-            .collect();
-        let folders: Vec<PathBuf> = folders
-            .into_iter()
-            .map(|folder| staging.join(folder))
-            .collect();
-        for folder in &folders {
-            unless_taken(fs::create_dir(folder))?;
+    fn write_files(&self, staging: &Path, repo: Option<&Repo>) -> Result<()> {
+        // The set's order puts each folder before those inside it.
+        let mut folders: BTreeSet<&Path> = BTreeSet::new();
+        for hashed in &self.files {
+            folders.extend(hashed.file.path.ancestors().skip(1));
         }
+        folders.remove(Path::new(""));
+        for folder in &folders {
+            ignore_existing(fs::create_dir(staging.join(folder)))?;
+        }
+
         // Links come last, so that nothing is ever written through one.
         let (links, regular): (Vec<_>, Vec<_>) = self
-            .0
+            .files
             .iter()
-            .partition(|(entry, _)| entry.mode == Mode::Link);
-        for (entry, id) in regular.into_iter().chain(links) {
-            let bytes = entry.content.read(entry.mode, repo)?;
-            if let Content::Disk(source, _) = &entry.content
-                && blob_id(&bytes)? != *id
-            {
-                return Err(Error::unsorted(format!(
-                    "{} changed while it was being read",
-                    source.display()
-                ))
-                .hint("run the command again"));
-            }
-            let path = staging.join(&entry.path);
-            unless_taken(match entry.mode {
-                Mode::Link => os::fs::symlink(os::bytes::to_name(&bytes), &path),
-                mode => os::fs::create_file(
-                    &path,
-                    &bytes,
-                    if mode == Mode::Executable {
-                        0o555
-                    } else {
-                        0o444
-                    },
-                ),
-            })?;
+            .partition(|hashed| hashed.file.mode == FileMode::Link);
+        for hashed in regular.into_iter().chain(links) {
+            hashed.write(staging, repo)?;
         }
-        folders
-            .iter()
-            .filter(|folder| folder.is_dir())
-            .try_for_each(|folder| files::set_mode(folder, 0o555))
+
+        for folder in folders {
+            let path = staging.join(folder);
+            if path.is_dir() {
+                files::set_mode(&path, STORED_FOLDER_MODE)?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// On a disk that ignores case, two names can be one. The first stands.
-pub(super) fn unless_taken(result: std::io::Result<()>) -> Result<()> {
+impl HashedFile {
+    fn write(&self, staging: &Path, repo: Option<&Repo>) -> Result<()> {
+        let file = &self.file;
+        let bytes = file.content.read(file.mode, repo)?;
+        if let Content::Disk(source, _) = &file.content
+            && ObjectId::of_blob(&bytes)? != self.id
+        {
+            let message = format!("{} changed while it was being read", source.display());
+            return Err(Error::new(ErrorKind::Conflict, message).hint("run the command again"));
+        }
+        let path = staging.join(&file.path);
+        if file.mode == FileMode::Link {
+            return ignore_existing(os::fs::symlink(os::bytes::to_name(&bytes), &path));
+        }
+        let mode = stored_file_mode(file.mode == FileMode::Executable);
+        ignore_existing(os::fs::create_file(&path, &bytes, mode))
+    }
+}
+
+fn check_total_size<'a>(
+    files: impl Iterator<Item = &'a SpaceFile>,
+    repo: Option<&Repo>,
+) -> Result<()> {
+    let mut size = 0;
+    for file in files {
+        size += file.content.size(repo)?;
+    }
+    limits::check_size("the space", size, limits::SPACE_BYTES)
+}
+
+/// Adds every file and link below `folder`, whose path is `prefix`. No link is followed.
+fn collect_files(
+    volume: &DiskVolume,
+    folder: &DirEntry,
+    prefix: &Path,
+    files: &mut Vec<SpaceFile>,
+) -> Result<()> {
+    for entry in volume.list(folder)? {
+        let path = prefix.join(&entry.name);
+        if entry.mode == FileMode::Folder {
+            collect_files(volume, &entry, &path, files)?;
+        } else {
+            files.push(SpaceFile {
+                path,
+                mode: entry.mode,
+                content: entry.content,
+            });
+        }
+    }
+    Ok(())
+}
+
+/// Accepts a failure to create what exists already. On a disk that ignores case, two names that
+/// differ only in case are one file, and the one that was written first is kept.
+pub(super) fn ignore_existing(result: io::Result<()>) -> Result<()> {
     match result {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
         _ => Ok(()),
     }
-}
-
-pub(super) fn blob_id(bytes: &[u8]) -> Result<ObjectId> {
-    gix::objs::compute_hash(gix::hash::Kind::Sha1, gix::objs::Kind::Blob, bytes)
-        .map_err(|error| Error::unsorted(format!("cannot hash a file: {error}")))
 }

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use fs_err as fs;
 
-use super::snapshot::unless_taken;
+use super::snapshot::{STORED_FOLDER_MODE, ignore_existing, stored_file_mode};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
-use crate::base::os;
-use crate::base::{files, limits};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, limits, os};
+use crate::model::id::InnerPath;
 
+/// How many links to folders a copy follows, one inside the other.
+const MAX_NESTED_LINKS: usize = 2;
+
+/// A folder that is not written yet.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tree(BTreeMap<OsString, Node>);
 
@@ -26,8 +30,9 @@ pub(crate) enum Node {
         from: PathBuf,
         executable: bool,
     },
-    /// A snapshot's folder, linked.
+    /// A snapshot's folder. The store links to it, and a copy that needs no store has its files.
     Linked(PathBuf),
+    /// A link that stays a link in every copy.
     Symlink(PathBuf),
     Folder(Tree),
     /// A folder that is stored once, under its hash, and linked from every bundle that has it.
@@ -57,7 +62,8 @@ impl Tree {
         for entry in files::children(dir)? {
             let node = match entry.file_type()? {
                 kind if kind.is_dir() => Node::Linked(entry.path()),
-                // Resolved now, because the overlay may stand at another depth than the snapshot.
+                // A relative link would break if the overlay lies at another depth than the
+                // snapshot, so the overlay points at the snapshot's link.
                 kind if kind.is_symlink() && entry.path().is_dir() => Node::Linked(entry.path()),
                 _ if entry.path().is_file() => Node::copy(entry.path()),
                 _ => Node::Symlink(fs::read_link(entry.path())?),
@@ -75,7 +81,7 @@ impl Tree {
         self.0.keys()
     }
 
-    /// Those at its top.
+    /// The empty folders directly inside this one.
     pub fn empty_folders(&self) -> Vec<PathBuf> {
         self.0
             .iter()
@@ -84,14 +90,15 @@ impl Tree {
             .collect()
     }
 
-    /// A quick test that needs no disk: whether the first step of `path` exists.
+    /// Whether the first component of `path` exists. This quick test does not read the disk.
     pub fn may_hold(&self, path: &Path) -> bool {
         path.iter()
             .next()
             .is_some_and(|first| self.0.contains_key(first))
     }
 
-    /// The folder at `path`, made changeable, and created if it is missing.
+    /// The folder at `path`, ready to be changed. A linked folder on the way becomes an overlay,
+    /// and anything else on the way becomes an empty folder.
     pub fn folder(&mut self, path: &Path) -> Result<&mut Self> {
         let mut tree = self;
         for name in path {
@@ -112,12 +119,14 @@ impl Tree {
         Ok(tree)
     }
 
+    /// Adds a node, in place of whatever is at `path`.
     pub fn put(&mut self, path: impl AsRef<Path>, node: Node) -> Result<()> {
         let (parent, name) = split(path.as_ref())?;
         self.folder(parent)?.0.insert(name, node);
         Ok(())
     }
 
+    /// Removes the node at `path`, and returns it.
     pub fn take(&mut self, path: impl AsRef<Path>) -> Result<Option<Node>> {
         let path = path.as_ref();
         if !self.may_hold(path) {
@@ -131,6 +140,7 @@ impl Tree {
         let mut digest = Digest::default();
         for (name, node) in &self.0 {
             digest.add_path(Path::new(name));
+            // The first byte tells the kinds of node apart.
             match node {
                 Node::File { bytes, executable } => {
                     digest.add([0, u8::from(*executable)]).add(bytes)
@@ -149,59 +159,69 @@ impl Tree {
 
     /// The shared folders that this tree links to.
     pub fn parts(&self) -> Vec<&Tree> {
-        let below = self.0.values().map(|node| match node {
-            Node::Part(part) => vec![part],
-            Node::Folder(tree) => tree.parts(),
-            _ => Vec::new(),
-        });
-        below.flatten().collect()
+        let mut parts = Vec::new();
+        for node in self.0.values() {
+            match node {
+                Node::Part(part) => parts.push(part),
+                Node::Folder(tree) => parts.extend(tree.parts()),
+                _ => {}
+            }
+        }
+        parts
     }
 
-    /// Stores the tree read-only at `dir`, unless it is there. Its parts must be in `parts` already.
+    /// Stores the tree read-only at `dir`, unless it is there. Its parts must be in `parts`
+    /// already.
     pub fn store(&self, dir: &Path, parts: &Path) -> Result<()> {
         if dir.is_dir() {
             return Ok(());
         }
         files::publish(dir, |staging| self.write_linked(staging, parts))?;
-        files::set_mode(dir, 0o555)
+        files::set_mode(dir, STORED_FOLDER_MODE)
     }
 
     fn write_linked(&self, dir: &Path, parts: &Path) -> Result<()> {
-        let mode = |executable: bool| if executable { 0o555 } else { 0o444 };
         for (name, node) in &self.0 {
             let path = dir.join(name);
-            unless_taken(match node {
+            let created = match node {
                 Node::File { bytes, executable } => {
-                    os::fs::create_file(&path, bytes, mode(*executable))
+                    os::fs::create_file(&path, bytes, stored_file_mode(*executable))
                 }
                 Node::Copy { from, executable } => {
-                    os::fs::create_file(&path, &fs::read(from)?, mode(*executable))
+                    os::fs::create_file(&path, &fs::read(from)?, stored_file_mode(*executable))
                 }
                 Node::Linked(target) | Node::Symlink(target) => os::fs::symlink(target, &path),
                 Node::Part(part) => os::fs::symlink(parts.join(part.hash()), &path),
-                Node::Folder(tree) => match fs::create_dir(&path) {
-                    Ok(()) => Ok(tree
-                        .write_linked(&path, parts)
-                        .and_then(|()| files::set_mode(&path, 0o555))?),
-                    failure => failure,
-                },
-            })?;
+                Node::Folder(_) => fs::create_dir(&path),
+            };
+            if created.is_ok()
+                && let Node::Folder(tree) = node
+            {
+                tree.write_linked(&path, parts)?;
+                files::set_mode(&path, STORED_FOLDER_MODE)?;
+            }
+            ignore_existing(created)?;
         }
         Ok(())
     }
 
-    /// The paths below `dir` that are not as [`Self::store`] wrote them. Parts are checked apart.
+    /// The paths below `dir` that are not as [`Self::store`] wrote them. The links to
+    /// parts are checked, but not what the parts hold.
     pub fn differences(&self, dir: &Path, parts: &Path) -> Result<Vec<PathBuf>> {
-        let extra = files::children(dir)?
-            .into_iter()
-            .filter(|entry| !self.0.contains_key(&entry.file_name()));
-        let mut different: Vec<PathBuf> = extra.map(|entry| entry.path()).collect();
+        let mut different = Vec::new();
+        for entry in files::children(dir)? {
+            if !self.0.contains_key(&entry.file_name()) {
+                different.push(entry.path());
+            }
+        }
         for (name, node) in &self.0 {
             let path = dir.join(name);
-            let kind =
-                files::optional(fs::symlink_metadata(&path))?.map(|metadata| metadata.file_type());
+            let Some(metadata) = files::optional(fs::symlink_metadata(&path))? else {
+                different.push(path);
+                continue;
+            };
             let holds = |bytes: &[u8], executable: bool| -> Result<bool> {
-                Ok(kind.is_some_and(|kind| kind.is_file())
+                Ok(metadata.is_file()
                     && fs::read(&path)? == bytes
                     && files::is_executable(&path) == executable)
             };
@@ -212,7 +232,7 @@ impl Tree {
                 Node::Copy { from, executable } => holds(&fs::read(from)?, *executable)?,
                 Node::Linked(target) | Node::Symlink(target) => points_at(target),
                 Node::Part(part) => points_at(&parts.join(part.hash())),
-                Node::Folder(tree) if kind.is_some_and(|kind| kind.is_dir()) => {
+                Node::Folder(tree) if metadata.is_dir() => {
                     different.extend(tree.differences(&path, parts)?);
                     true
                 }
@@ -228,15 +248,15 @@ impl Tree {
     /// Every file and link of a copy that needs no store.
     pub fn flatten(&self) -> Result<Vec<(PathBuf, Node)>> {
         let mut leaves = Vec::new();
-        self.collect(Path::new(""), &mut leaves)?;
+        self.collect_leaves(Path::new(""), &mut leaves)?;
         Ok(leaves)
     }
 
-    fn collect(&self, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>) -> Result<()> {
+    fn collect_leaves(&self, prefix: &Path, leaves: &mut Vec<(PathBuf, Node)>) -> Result<()> {
         for (name, node) in &self.0 {
             let path = prefix.join(name);
             match node {
-                Node::Folder(tree) | Node::Part(tree) => tree.collect(&path, leaves)?,
+                Node::Folder(tree) | Node::Part(tree) => tree.collect_leaves(&path, leaves)?,
                 Node::Linked(dir) => collect_folder(dir, &path, leaves, 0)?,
                 leaf => leaves.push((path, leaf.clone())),
             }
@@ -245,32 +265,34 @@ impl Tree {
     }
 }
 
-/// A link that stays inside the copied folder is kept. Any other is replaced by its content.
+/// Adds the files of a snapshot's folder under `prefix`. A link that stays inside the folder is
+/// kept, and any other is replaced by what it points at.
 fn collect_folder(
     dir: &Path,
     prefix: &Path,
     leaves: &mut Vec<(PathBuf, Node)>,
-    followed: usize,
+    links_followed: usize,
 ) -> Result<()> {
     for entry in walkdir::WalkDir::new(dir).min_depth(1).sort_by_file_name() {
         let entry = entry?;
-        let inner = entry.path().strip_prefix(dir).unwrap_or(entry.path());
-        let path = prefix.join(inner);
+        let relative = entry.path().strip_prefix(dir).unwrap_or(entry.path());
+        let path = prefix.join(relative);
         if leaves.len() > 10 * limits::SPACE_FILES {
-            return Err(Error::unsorted(format!(
+            let message = format!(
                 "the links in {} multiply its files past the limit",
                 dir.display()
-            ))
-            .hint("remove some of them"));
+            );
+            return Err(Error::new(ErrorKind::LimitExceeded, message).hint("remove some of them"));
         }
         if entry.path_is_symlink() {
             let target = fs::read_link(entry.path())?;
-            if crate::model::id::InnerPath::new(&inner.with_file_name(&target)).is_some() {
+            let stays_inside = InnerPath::new(&relative.with_file_name(&target)).is_some();
+            if stays_inside {
                 leaves.push((path, Node::Symlink(target)));
                 continue;
             }
-            if entry.path().is_dir() && followed < 2 {
-                collect_folder(entry.path(), &path, leaves, followed + 1)?;
+            if entry.path().is_dir() && links_followed < MAX_NESTED_LINKS {
+                collect_folder(entry.path(), &path, leaves, links_followed + 1)?;
             }
         }
         if entry.path().is_file() {
@@ -280,14 +302,17 @@ fn collect_folder(
     Ok(())
 }
 
+/// Splits a path into its folder and its name. It must be relative, and have no `.` or `..`.
 fn split(path: &Path) -> Result<(&Path, OsString)> {
-    let inner = crate::model::id::InnerPath::new(path)
-        .filter(|inner| inner.components().count() == path.components().count());
-    match (inner, path.parent(), path.file_name()) {
-        (Some(_), Some(parent), Some(name)) => Ok((parent, name.to_owned())),
-        _ => Err(Error::unsorted(format!(
-            "`{}` is not a path inside the bundle",
-            path.display()
-        ))),
+    let is_plain = path
+        .components()
+        .all(|component| matches!(component, Component::Normal(_)));
+    if is_plain
+        && let Some(parent) = path.parent()
+        && let Some(name) = path.file_name()
+    {
+        return Ok((parent, name.to_owned()));
     }
+    let message = format!("`{}` is not a path inside the bundle", path.display());
+    Err(Error::new(ErrorKind::InvalidFile, message))
 }

@@ -2,68 +2,41 @@
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
+use std::fs::Metadata;
 use std::path::{Component, Path, PathBuf};
 
-use crate::base::error::{Error, Result};
-use crate::base::os;
+use super::git::{Commit, FileMode, ObjectId, Repo};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::fs::Stamp;
-use crate::base::{files, limits};
-use crate::store::git::Repo;
+use crate::base::{files, limits, os};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
-    Folder,
-    File,
-    Executable,
-    Link,
-    Submodule,
-}
+/// These two limits are Linux's own.
+const MAX_LINKS_FOLLOWED: usize = 40;
+const MAX_LINK_BYTES: u64 = 4096;
+pub(super) const MAX_NAME_BYTES: usize = 255;
 
-impl Mode {
-    pub fn is_file(self) -> bool {
-        matches!(self, Self::File | Self::Executable)
-    }
-
-    /// As git prints it.
-    pub fn octal(self) -> &'static str {
-        match self {
-            Self::Folder => "040000",
-            Self::File => "100644",
-            Self::Executable => "100755",
-            Self::Link => "120000",
-            Self::Submodule => "160000",
-        }
-    }
-}
-
+/// Where the bytes of a file are.
 #[derive(Debug, Clone)]
 pub(crate) enum Content {
-    Git(gix::ObjectId),
+    Git(ObjectId),
     Disk(PathBuf, Stamp),
     Bytes(Cow<'static, [u8]>),
-}
-
-#[derive(Debug, Clone)]
-pub(crate) struct Item {
-    pub name: OsString,
-    pub mode: Mode,
-    pub content: Content,
 }
 
 impl Content {
     pub fn size(&self, repo: Option<&Repo>) -> Result<u64> {
         match self {
-            Self::Git(id) => needed(repo)?.size(*id),
+            Self::Git(id) => require_repo(repo)?.blob_size(*id),
             Self::Disk(_, stamp) => Ok(stamp.size),
             Self::Bytes(bytes) => Ok(bytes.len() as u64),
         }
     }
 
     /// A file's bytes, or a link's target.
-    pub fn read(&self, mode: Mode, repo: Option<&Repo>) -> Result<Vec<u8>> {
+    pub fn read(&self, mode: FileMode, repo: Option<&Repo>) -> Result<Vec<u8>> {
         match self {
-            Self::Git(id) => needed(repo)?.blob(*id),
-            Self::Disk(path, _) if mode == Mode::Link => {
+            Self::Git(id) => require_repo(repo)?.blob(*id),
+            Self::Disk(path, _) if mode == FileMode::Link => {
                 Ok(os::bytes::of_name(&fs_err::read_link(path)?).to_vec())
             }
             Self::Disk(path, _) => Ok(fs_err::read(path)?),
@@ -71,155 +44,226 @@ impl Content {
         }
     }
 
-    /// The text of a file that is at most `limit` bytes long.
-    pub fn text(&self, shown: &Path, limit: u64, repo: Option<&Repo>) -> Result<String> {
-        limits::check_size(shown.display(), self.size(repo)?, limit)?;
-        files::text_of(shown, self.read(Mode::File, repo)?)
+    /// The text of a file that is at most `limit` bytes long. Errors call the file `shown_as`.
+    pub fn text(&self, shown_as: &Path, limit: u64, repo: Option<&Repo>) -> Result<String> {
+        limits::check_size(shown_as.display(), self.size(repo)?, limit)?;
+        files::text_of(shown_as, self.read(FileMode::File, repo)?)
     }
 }
 
-fn needed(repo: Option<&Repo>) -> Result<&Repo> {
-    repo.ok_or_else(|| Error::unsorted("a git object was read without its repository"))
+fn require_repo(repo: Option<&Repo>) -> Result<&Repo> {
+    repo.ok_or_else(|| {
+        Error::new(
+            ErrorKind::Internal,
+            "a git object was read without its repository",
+        )
+    })
+}
+
+/// A file, folder or link directly inside a folder of a volume.
+#[derive(Debug, Clone)]
+pub(crate) struct DirEntry {
+    pub name: OsString,
+    pub mode: FileMode,
+    pub content: Content,
 }
 
 /// Where a path leads once its links are followed.
-pub(crate) enum Destination {
+pub(crate) enum Lookup {
     Found {
+        /// The path from the volume's root, with no link in it.
         path: PathBuf,
-        item: Item,
-        /// How many folders deep the walk was at its highest point after a link.
-        shallowest: usize,
+        entry: DirEntry,
+        /// The smallest depth to which a `..` on the way climbed, or `usize::MAX` without one. A
+        /// link that climbs out of a space and back in would break once the space is copied
+        /// elsewhere.
+        min_depth: usize,
     },
     Missing,
+    /// The path leaves the volume, or enters `.git`.
     Outside,
 }
 
-const MOST_LINKS: usize = 40;
-const LONGEST_LINK: u64 = 4096;
-
 pub(crate) trait Volume {
-    fn root(&self) -> Item;
-    fn list(&self, folder: &Item) -> Result<Vec<Item>>;
-    fn child(&self, folder: &Item, name: &OsStr) -> Result<Option<Item>>;
+    fn root(&self) -> DirEntry;
+    fn list(&self, folder: &DirEntry) -> Result<Vec<DirEntry>>;
+    fn child(&self, folder: &DirEntry, name: &OsStr) -> Result<Option<DirEntry>>;
+    /// The repository that holds the volume's [`Content::Git`].
     fn repo(&self) -> Option<&Repo>;
 
     /// Follows `path` from the root as the system would, but never out of the volume.
-    fn follow(&self, path: &Path) -> Result<Destination> {
-        let steps = |path: &Path| {
-            path.components()
-                .rev()
-                .map(|part| part.as_os_str().to_owned())
-                .collect::<Vec<_>>()
-        };
-        let (root, mut trail) = (self.root(), Vec::<Item>::new());
-        let (mut ahead, mut links, mut shallowest) = (steps(path), 0, usize::MAX);
-        while let Some(step) = ahead.pop() {
+    fn follow(&self, path: &Path) -> Result<Lookup> {
+        let root = self.root();
+        // The entries from below the root down to the present place.
+        let mut trail: Vec<DirEntry> = Vec::new();
+        // The components that are still to walk, with the next one last.
+        let mut remaining = reversed_components(path);
+        let mut links_followed = 0;
+        let mut min_depth = usize::MAX;
+        while let Some(step) = remaining.pop() {
             let here = trail.last().unwrap_or(&root);
-            match Path::new(&step).components().next() {
-                Some(Component::CurDir) => {}
-                _ if here.mode != Mode::Folder => return Ok(Destination::Missing),
-                Some(Component::ParentDir) if trail.pop().is_some() => {
-                    shallowest = shallowest.min(trail.len())
+            let name = match Path::new(&step).components().next() {
+                Some(Component::CurDir) => continue,
+                _ if here.mode != FileMode::Folder => return Ok(Lookup::Missing),
+                Some(Component::ParentDir) if !trail.is_empty() => {
+                    trail.pop();
+                    min_depth = min_depth.min(trail.len());
+                    continue;
                 }
-                Some(Component::Normal(name)) if !name.eq_ignore_ascii_case(".git") => {
-                    let Some(item) = self.child(trail.last().unwrap_or(&root), name)? else {
-                        return Ok(Destination::Missing);
-                    };
-                    if item.mode != Mode::Link {
-                        trail.push(item);
-                        continue;
-                    }
-                    links += 1;
-                    if links > MOST_LINKS || item.content.size(self.repo())? > LONGEST_LINK {
-                        return Ok(Destination::Missing);
-                    }
-                    ahead.extend(steps(Path::new(os::bytes::to_name(
-                        &item.content.read(Mode::Link, self.repo())?,
-                    ))));
-                }
-                _ => return Ok(Destination::Outside),
+                Some(Component::Normal(name)) if !name.eq_ignore_ascii_case(".git") => name,
+                _ => return Ok(Lookup::Outside),
+            };
+            let Some(entry) = self.child(here, name)? else {
+                return Ok(Lookup::Missing);
+            };
+            if entry.mode != FileMode::Link {
+                trail.push(entry);
+                continue;
             }
+            links_followed += 1;
+            if links_followed > MAX_LINKS_FOLLOWED
+                || entry.content.size(self.repo())? > MAX_LINK_BYTES
+            {
+                return Ok(Lookup::Missing);
+            }
+            let target = entry.content.read(FileMode::Link, self.repo())?;
+            remaining.extend(reversed_components(Path::new(os::bytes::to_name(&target))));
         }
-        let path = trail.iter().map(|item| &item.name).collect();
-        Ok(Destination::Found {
+        let path = trail.iter().map(|entry| &entry.name).collect();
+        Ok(Lookup::Found {
             path,
-            item: trail.pop().unwrap_or(root),
-            shallowest,
+            entry: trail.pop().unwrap_or(root),
+            min_depth,
         })
     }
 
-    fn find(&self, path: &Path) -> Result<Option<Item>> {
-        Ok(match self.follow(path)? {
-            Destination::Found { item, .. } => Some(item),
-            _ => None,
-        })
+    /// What `path` leads to, if that is inside the volume.
+    fn find(&self, path: &Path) -> Result<Option<DirEntry>> {
+        match self.follow(path)? {
+            Lookup::Found { entry, .. } => Ok(Some(entry)),
+            Lookup::Missing | Lookup::Outside => Ok(None),
+        }
     }
 
+    /// `None` if `path` leads to no file.
     fn read_text(&self, path: &Path, limit: u64) -> Result<Option<String>> {
-        let file = self.find(path)?.filter(|item| item.mode.is_file());
-        file.map(|item| item.content.text(path, limit, self.repo()))
-            .transpose()
+        match self.find(path)? {
+            Some(entry) if entry.mode.is_file() => {
+                Ok(Some(entry.content.text(path, limit, self.repo())?))
+            }
+            _ => Ok(None),
+        }
     }
+}
+
+fn reversed_components(path: &Path) -> Vec<OsString> {
+    path.iter().rev().map(OsStr::to_owned).collect()
+}
+
+impl Volume for Commit {
+    fn root(&self) -> DirEntry {
+        DirEntry {
+            name: OsString::new(),
+            mode: FileMode::Folder,
+            content: Content::Git(self.tree),
+        }
+    }
+
+    fn list(&self, folder: &DirEntry) -> Result<Vec<DirEntry>> {
+        git_entries(&self.repo, folder, |_| true)
+    }
+
+    fn child(&self, folder: &DirEntry, name: &OsStr) -> Result<Option<DirEntry>> {
+        let matching = git_entries(&self.repo, folder, |candidate| candidate == name)?;
+        Ok(matching.into_iter().next())
+    }
+
+    fn repo(&self) -> Option<&Repo> {
+        Some(&self.repo)
+    }
+}
+
+fn git_entries(
+    repo: &Repo,
+    folder: &DirEntry,
+    is_wanted: impl Fn(&OsStr) -> bool,
+) -> Result<Vec<DirEntry>> {
+    let Content::Git(tree) = folder.content else {
+        return Ok(Vec::new());
+    };
+    let mut entries = Vec::new();
+    for entry in repo.tree_entries(tree, is_wanted)? {
+        entries.push(DirEntry {
+            name: entry.name,
+            mode: entry.mode,
+            content: Content::Git(entry.id),
+        });
+    }
+    Ok(entries)
 }
 
 /// The files below a folder on disk.
 pub(crate) struct DiskVolume(pub PathBuf);
 
-impl DiskVolume {
-    /// Sockets, pipes and devices are not content.
-    fn item(path: PathBuf, metadata: &std::fs::Metadata) -> Option<Item> {
-        let mode = match metadata.file_type() {
-            kind if kind.is_dir() => Mode::Folder,
-            kind if kind.is_symlink() => Mode::Link,
-            kind if !kind.is_file() => return None,
-            _ if os::fs::has_executable_bit(metadata) => Mode::Executable,
-            _ => Mode::File,
-        };
-        let stamp = Stamp::of(metadata);
-        Some(Item {
-            name: path.file_name()?.to_owned(),
-            mode,
-            content: Content::Disk(path, stamp),
-        })
-    }
-}
-
 impl Volume for DiskVolume {
-    fn root(&self) -> Item {
-        Item {
+    fn root(&self) -> DirEntry {
+        DirEntry {
             name: OsString::new(),
-            mode: Mode::Folder,
+            mode: FileMode::Folder,
             content: Content::Disk(self.0.clone(), Stamp::default()),
         }
     }
 
-    fn list(&self, folder: &Item) -> Result<Vec<Item>> {
+    fn list(&self, folder: &DirEntry) -> Result<Vec<DirEntry>> {
         let Content::Disk(dir, _) = &folder.content else {
             return Ok(Vec::new());
         };
-        let mut items = Vec::new();
-        for entry in files::children(dir)? {
-            items.extend(
-                files::optional(entry.metadata())?
-                    .and_then(|metadata| Self::item(entry.path(), &metadata)),
-            );
+        let mut entries = Vec::new();
+        for child in files::children(dir)? {
+            // An editor's temporary file may be gone by now.
+            if let Some(metadata) = files::optional(child.metadata())? {
+                entries.extend(disk_entry(child.path(), &metadata));
+            }
         }
-        Ok(items)
+        Ok(entries)
     }
 
-    fn child(&self, folder: &Item, name: &OsStr) -> Result<Option<Item>> {
+    fn child(&self, folder: &DirEntry, name: &OsStr) -> Result<Option<DirEntry>> {
         let Content::Disk(dir, _) = &folder.content else {
             return Ok(None);
         };
-        if name.len() > 255 || os::bytes::of_name(name).contains(&0) {
+        // No file has such a name, and the system would answer with an error.
+        if name.len() > MAX_NAME_BYTES || os::bytes::of_name(name).contains(&0) {
             return Ok(None);
         }
         let path = dir.join(name);
-        Ok(files::optional(fs_err::symlink_metadata(&path))?
-            .and_then(|metadata| Self::item(path, &metadata)))
+        match files::optional(fs_err::symlink_metadata(&path))? {
+            Some(metadata) => Ok(disk_entry(path, &metadata)),
+            None => Ok(None),
+        }
     }
 
     fn repo(&self) -> Option<&Repo> {
         None
     }
+}
+
+/// `None` for sockets, pipes and devices, which are not content.
+fn disk_entry(path: PathBuf, metadata: &Metadata) -> Option<DirEntry> {
+    let mode = if metadata.is_dir() {
+        FileMode::Folder
+    } else if metadata.is_symlink() {
+        FileMode::Link
+    } else if !metadata.is_file() {
+        return None;
+    } else if os::fs::has_executable_bit(metadata) {
+        FileMode::Executable
+    } else {
+        FileMode::File
+    };
+    Some(DirEntry {
+        name: path.file_name()?.to_owned(),
+        mode,
+        content: Content::Disk(path, Stamp::of(metadata)),
+    })
 }

@@ -1,4 +1,6 @@
-//! Races, kills and hostile machines. `ASP_TEST_LONG=1` runs more rounds, and `ASP_TEST_SEED` others.
+//! Races, kills and hostile machines.
+//!
+//! `ASP_TEST_LONG=1` runs more rounds, and `ASP_TEST_SEED` changes the random choices.
 
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
@@ -6,8 +8,12 @@ use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::support::{World, chmod, finish, read, setting, spawn, text, wait_until, write};
+use crate::support::{
+    World, assert_has, chmod, contents, finish, force_remove, holds, read, run, setting, spawn,
+    text, wait_until, write,
+};
 
+/// Random numbers that are the same for the same seed.
 struct Dice(u64);
 
 impl Dice {
@@ -36,12 +42,15 @@ fn rounds(short: usize, long: usize) -> usize {
 const CHECKER: &str = r#"#!/bin/sh
 while [ $# -gt 0 ]; do
   if [ "$1" = --plugin-dir ]; then
-    [ -s "$2/.claude-plugin/plugin.json" ] && [ "$(cat "$2"/data/* | tr -d '\n')" = "$(cat "$HOME/whole")" ] || { echo "$2 is not whole" >&2; exit 9; }
+    [ -s "$2/.claude-plugin/plugin.json" ] &&
+      [ "$(cat "$2"/data/* | tr -d '\n')" = "$(cat "$HOME/whole")" ] ||
+      { echo "$2 is not whole" >&2; exit 9; }
   fi
   shift
 done
 "#;
 
+/// A machine whose registry has the spaces `s0`, `s1` and so on, and whose harness is [`CHECKER`].
 fn machine(spaces: usize) -> World {
     let world = World::new();
     world.program("claude", CHECKER);
@@ -86,27 +95,28 @@ fn mixed_commands_at_once_lose_nothing() {
                 4 if !published.contains(&space) => format!("repo publish s{space} --tag v1.1.0"),
                 _ => "run dev".to_owned(),
             };
-            added.extend(line.starts_with("add").then_some((project, space)));
-            published.extend(line.starts_with("repo").then_some(space));
+            if line.starts_with("add") {
+                added.push((project, space));
+            }
+            if line.starts_with("repo") {
+                published.push(space);
+            }
             children.push(spawn(&mut project.cmd(&line)));
         }
         for child in children {
             finish(child).ok();
         }
-        assert!(
-            added.iter().all(|(project, space)| project
-                .lock_text()
-                .contains(&format!("space:s{space}@^1")))
-        );
+        for (project, space) in added {
+            assert_has(&project.lock_text(), &[&format!("space:s{space}@^1")]);
+        }
         let tags = world.ok("repo status --json").json();
         assert_eq!(tags["clean"], true);
-        assert!(
-            published
-                .iter()
-                .all(|space| tags["distTags"][format!("s{space}")]["stable"] == "v1.1.0")
-        );
+        for space in published {
+            assert_eq!(tags["distTags"][format!("s{space}")]["stable"], "v1.1.0");
+        }
         for project in projects.iter() {
-            drop((project.ok("run dev --frozen"), project.ok("verify")));
+            project.ok("run dev --frozen");
+            project.ok("verify");
         }
     }
 }
@@ -137,15 +147,14 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
         rehearsal.ok(line);
         let moment = started.elapsed() * u32::try_from(dice.below(100)).unwrap() / 100;
         for dir in [&rehearsal.project, &rehearsal.store] {
-            crate::support::force_remove(dir);
+            force_remove(dir);
         }
         if line == "install" {
-            for dir in ["snapshots-v1", "mirrors-v1", "parts-v1"]
-                .map(|area| world.store.join(area))
-                .iter()
-                .filter(|dir| dir.exists())
-            {
-                crate::support::force_remove(dir);
+            for area in ["snapshots-v1", "mirrors-v1", "parts-v1"] {
+                let dir = world.store.join(area);
+                if dir.exists() {
+                    force_remove(&dir);
+                }
             }
         }
 
@@ -176,7 +185,7 @@ fn a_kill_at_any_moment_needs_no_clean_up() {
             );
         }
         for line in ["run dev", "verify", "gc"] {
-            drop(world.ok(line));
+            world.ok(line);
         }
         let leftover = walkdir::WalkDir::new(&world.root)
             .into_iter()
@@ -221,16 +230,11 @@ fn upgrade_and_gc_leave_a_live_run_alone_and_a_waiting_command_says_why() {
 #[test]
 fn a_failed_write_leaves_no_half_of_a_manifest_or_lock() {
     let world = machine(8);
-    world.compose(
-        &(0..7)
-            .map(|space| format!("space:s{space}@^1"))
-            .collect::<Vec<_>>()
-            .iter()
-            .map(String::as_str)
-            .collect::<Vec<_>>(),
-    );
+    let references: Vec<String> = (0..7).map(|space| format!("space:s{space}@^1")).collect();
+    let references: Vec<&str> = references.iter().map(String::as_str).collect();
+    world.compose(&references);
     world.ok("install");
-    let before = crate::support::contents(&world.project);
+    let before = contents(&world.project);
     // A limit on the size of files fails a write half way, as a full disk does.
     for blocks in [0, 1, 4] {
         world
@@ -238,7 +242,7 @@ fn a_failed_write_leaves_no_half_of_a_manifest_or_lock() {
                 "trap '' XFSZ; ulimit -f {blocks}; \"$ASP\" add space:s7@^1"
             ))
             .fails(&["too large"]);
-        assert_eq!(crate::support::contents(&world.project), before);
+        assert_eq!(contents(&world.project), before);
     }
     world.ok("add space:s7@^1");
     world.ok("run dev");
@@ -290,7 +294,10 @@ fn git_settings_change_no_hash_and_break_no_command() {
     world.ok("install");
     let lock = world.lock_text();
     fs_err::remove_file(world.project.join("asp-lock.json")).unwrap();
-    let settings = "[core]\nautocrlf = true\nquotePath = false\n[commit]\ngpgsign = true\n[tag]\ngpgsign = true\n[init]\ndefaultBranch = odd\ndefaultObjectFormat = sha256\ndefaultRefFormat = reftable\n";
+    let settings = "[core]\nautocrlf = true\nquotePath = false\n\
+                    [commit]\ngpgsign = true\n[tag]\ngpgsign = true\n\
+                    [init]\ndefaultBranch = odd\n\
+                    defaultObjectFormat = sha256\ndefaultRefFormat = reftable\n";
     write(world.home.join(".gitconfig"), settings);
     world.set("GIT_DIR", "/no/such/hook.git");
     world.set("GIT_INDEX_FILE", "/no/such/index");
@@ -367,4 +374,60 @@ fn installing_again_mends_a_snapshot() {
     fs_err::remove_file(data.join("7")).unwrap();
     assert!(world.ok("install").stderr.contains("repaired s0@"));
     world.ok("run dev");
+}
+
+#[test]
+fn a_cache_record_without_a_hash_is_written_again() {
+    let world = World::new();
+    world.ok("init");
+    // The state of a folder is recorded only once its last edit is a moment ago.
+    let pins = world.store.join("pins-v1");
+    wait_until("the folder's state has a record too", || {
+        world.ok("describe");
+        fs_err::read_dir(&pins).unwrap().count() == 2
+    });
+    world.ok("install");
+    let lock = world.lock_text();
+    for entry in fs_err::read_dir(&pins).unwrap() {
+        let path = entry.unwrap().path();
+        let mut record: serde_json::Value = serde_json::from_str(&read(&path)).unwrap();
+        record["integrity"] = serde_json::json!([]);
+        write(&path, record.to_string());
+    }
+    world.ok("install --locked");
+    assert_eq!(world.lock_text(), lock);
+    assert_eq!(holds(&pins, r#""integrity":[]"#), None);
+}
+
+#[test]
+fn a_broken_repository_is_not_taken_for_one_without_commits() {
+    let world = World::new();
+    world.ok("init");
+    world.commit(&world.project, &[]);
+    let branch = world.git(&world.project, "symbolic-ref HEAD");
+    let lost_commit = "1".repeat(40);
+    for damage in ["garbage", &lost_commit] {
+        write(
+            world.project.join(".git").join(&branch),
+            format!("{damage}\n"),
+        );
+        world
+            .asp("delegate dev --worktree -- hello")
+            .fails(&["is damaged", "git fsck"]);
+    }
+}
+
+#[test]
+fn without_git_the_user_is_told_just_that() {
+    let world = World::new();
+    world.release("a", "1.0.0", "", &[]);
+    world.manifest(&format!(
+        "[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@^1']",
+        text(&world.registry())
+    ));
+    for line in ["install", "repo status", "repo publish a --tag v1.0.0"] {
+        let ran = run(world.cmd(line).env("PATH", &world.home)).fails(&["git is not installed"]);
+        let (_, help) = ran.stderr.split_once("help:").unwrap();
+        assert_eq!(help.trim(), "install git and put it on PATH", "{line}");
+    }
 }

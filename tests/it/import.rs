@@ -21,22 +21,34 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
             ("commands/t.md", "T"),
         ],
     );
+    let stop_hook = "bash \"$HOME/.claude/hooks/stop.sh\" --token hush-hook";
     let settings = json!({
-        "apiKeyHelper": "echo hush-helper", "env": { "ANTHROPIC_AUTH_TOKEN": "hush-login", "DB_PASSWORD": "hush-env", "MODE": "fast" },
-        "permissions": { "allow": ["Bash(ls *)"], "deny": ["Bash(rm *)"] }, "enabledPlugins": { "tool@ours": true, "off@ours": false },
-        "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": "bash \"$HOME/.claude/hooks/stop.sh\" --token hush-hook" }] }] },
+        "apiKeyHelper": "echo hush-helper",
+        "env": { "ANTHROPIC_AUTH_TOKEN": "hush-login", "DB_PASSWORD": "hush-env", "MODE": "fast" },
+        "permissions": { "allow": ["Bash(ls *)"], "deny": ["Bash(rm *)"] },
+        "enabledPlugins": { "tool@ours": true, "off@ours": false },
+        "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": stop_hook }] }] },
     });
     let servers = json!({ "oauthAccount": "hush-account", "mcpServers": {
-        "db": { "command": "db", "args": ["postgres://me:hush-url@host/db"], "env": { "API_KEY": "hush-key" } },
-        "web": { "type": "http", "url": "https://example.com", "headers": { "Authorization": "Bearer hush-header" } },
+        "db": {
+            "command": "db",
+            "args": ["postgres://me:hush-url@host/db"],
+            "env": { "API_KEY": "hush-key" },
+        },
+        "web": {
+            "type": "http",
+            "url": "https://example.com",
+            "headers": { "Authorization": "Bearer hush-header" },
+        },
     }});
+    let market_url = format!("file://{}", text(&market));
+    let marketplaces = json!({ "ours": { "source": { "source": "git", "url": market_url } } });
     let files = [
         (".claude/settings.json", &*settings.to_string()),
         (".claude.json", &servers.to_string()),
         (
             ".claude/plugins/known_marketplaces.json",
-            &json!({ "ours": { "source": { "source": "git", "url": format!("file://{}", text(&market)) } } })
-                .to_string(),
+            &marketplaces.to_string(),
         ),
         (".claude/.credentials.json", "hush-credentials"),
         (".claude/history.jsonl", "hush-history"),
@@ -87,7 +99,8 @@ fn the_other_harnesses_and_a_project_can_be_imported() {
     let home = [
         (
             ".codex/config.toml",
-            "[mcp_servers.web]\nurl = 'https://example.com'\nbearer_token_env_var = 'WEB_TOKEN'\n",
+            "[mcp_servers.web]\nurl = 'https://example.com'\n\
+             bearer_token_env_var = 'WEB_TOKEN'\n",
         ),
         (
             ".codex/agents/a.toml",
@@ -105,7 +118,8 @@ fn the_other_harnesses_and_a_project_can_be_imported() {
         ),
         (
             ".copilot/hooks/h.json",
-            r#"{"version": 1, "hooks": {"agentStop": [{"type": "command", "bash": "echo copilot-hook"}]}}"#,
+            r#"{"version": 1,
+                "hooks": {"agentStop": [{"type": "command", "bash": "echo copilot-hook"}]}}"#,
         ),
         (
             "my prøject/.claude/skills/s/SKILL.md",
@@ -128,7 +142,7 @@ fn the_other_harnesses_and_a_project_can_be_imported() {
         world.ok(&format!(
             "import --from {harness} --name {harness} --scope {scope}"
         ));
-        for needle in needles.iter() {
+        for needle in needles {
             assert!(
                 holds(&world.project.join("spaces").join(harness), needle).is_some(),
                 "{needle}"
@@ -156,7 +170,8 @@ fn prompts_and_instructions_keep_their_meaning() {
         ),
         (
             ".claude.json",
-            r#"{"mcpServers": {"blank": {}, "db": {"command": "server-postgres", "env": {"PGPASSWORD": "postgres"}}}}"#,
+            r#"{"mcpServers": {"blank": {},
+                "db": {"command": "server-postgres", "env": {"PGPASSWORD": "postgres"}}}}"#,
         ),
         ("far.md", "far-text"),
     ];
@@ -173,7 +188,10 @@ fn prompts_and_instructions_keep_their_meaning() {
     ]);
     let text = read(world.project.join("spaces/mine/AGENT.md"));
     assert!(
-        text.ends_with("\n\nnear-text @../CLAUDE.md\n\nfar-text\n\nOnly for files that match *.rs:\n\nrule-text\n"),
+        text.ends_with(
+            "\n\nnear-text @../CLAUDE.md\n\nfar-text\n\n\
+             Only for files that match *.rs:\n\nrule-text\n"
+        ),
         "{text}"
     );
     let servers = read(world.project.join("spaces/mine/mcp/mcp.json"));

@@ -1,6 +1,6 @@
 //! Files as people save them, and content that means harm.
 
-use crate::support::{World, contents, link, read, run_with_input, skill, text, write};
+use crate::support::{World, contents, link, read, run, run_with_input, skill, text, write};
 
 #[test]
 fn a_file_saved_on_windows_gives_the_clean_files_result() {
@@ -164,7 +164,8 @@ fn no_name_or_link_makes_asp_write_outside_its_folders() {
     let blob = world.git(&registry, "rev-parse HEAD:spaces/evil/space.toml");
     let inner = tree(format!("100644 blob {blob}\tconfig\n"));
     let evil = tree(format!(
-        "100644 blob {blob}\tspace.toml\n040000 tree {inner}\t..\n040000 tree {inner}\t.GIT\n040000 tree {inner}\tA\n100644 blob {blob}\ta\n"
+        "100644 blob {blob}\tspace.toml\n040000 tree {inner}\t..\n\
+         040000 tree {inner}\t.GIT\n040000 tree {inner}\tA\n100644 blob {blob}\ta\n"
     ));
     let top = tree(format!(
         "040000 tree {}\tspaces\n",
@@ -199,13 +200,16 @@ fn content_cannot_smuggle_options_or_terminal_escapes() {
         "spaces list",
         "run '\x1b[2J'",
     ] {
-        let ran = crate::support::run(world.cmd(line).env("CLICOLOR_FORCE", ""));
+        let ran = run(world.cmd(line).env("CLICOLOR_FORCE", ""));
         assert!(
             !format!("{}{}", ran.stdout, ran.stderr).contains(['\x1b', '\x07', '\u{9b}']),
             "{line}"
         );
     }
-    world.manifest("[claude]\nmodel = '--dangerously-skip-permissions'\n[targets.dev]\ncompose = ['space:a@^1']");
+    world.manifest(
+        "[claude]\nmodel = '--dangerously-skip-permissions'\n\
+         [targets.dev]\ncompose = ['space:a@^1']",
+    );
     world.ok("run dev").says(&["\n--model=--dangerously"]);
     world.manifest(&format!(
         "[sources]\ns = {{ git = '{}', ref = '--upload-pack=x' }}",
@@ -231,18 +235,24 @@ fn spaces_past_the_limits_are_refused() {
     write(space.join("d/".repeat(70)).join("f"), "");
     world.asp("install").fails(&["nested more than 64"]);
 
-    let chain = |link: usize| {
-        world.space(
-            &format!("s{link}"),
-            &format!("[deps]\nspaces = ['space:project:s{}']", link + 1),
-            &[],
-        )
-    };
-    for link in 0..1002 {
-        drop(chain(link));
+    for number in 0..1002 {
+        let deps = format!("[deps]\nspaces = ['space:project:s{}']", number + 1);
+        world.space(&format!("s{number}"), &deps, &[]);
     }
     world.compose(&["space:project:s0"]);
     world.asp("install").fails(&["1000"]);
     world.space("s200", "", &[]);
     assert_eq!(world.plugins("dev").len(), 201);
+}
+
+#[test]
+fn lint_reports_a_bad_manifest_as_json_however_long_its_lines_are() {
+    let world = World::new();
+    let manifest = format!("schema = 1\n# {}\nid = 7\n", "x".repeat(5000));
+    write(world.project.join("long/space.toml"), manifest);
+    let report = world
+        .asp("lint ./long --json")
+        .reports_failure(&["line 3"])
+        .json();
+    assert_eq!(report["warnings"][0]["code"], "E213");
 }

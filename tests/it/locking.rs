@@ -1,10 +1,11 @@
 //! Resolving, and what a lock promises.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::support::{World, force_remove, read, run, text, write};
 
-fn vector_registry(world: &World) -> std::path::PathBuf {
+/// The registry from which the original implementation made the locks in `tests/vectors`.
+fn vector_registry(world: &World) -> PathBuf {
     let registry = world.registry();
     let stream = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors/registry.fast-import");
     fs_err::create_dir_all(&registry).unwrap();
@@ -50,8 +51,8 @@ fn every_vector_gives_the_originals_lock_and_that_lock_stays() {
         );
         world.ok("install");
         let mut lock: serde_json::Value = serde_json::from_str(&world.lock_text()).unwrap();
-        (lock["registry"]["url"], lock["generatedAt"]) =
-            ("REGISTRY".into(), "2026-01-01T00:00:00.000Z".into());
+        lock["registry"]["url"] = "REGISTRY".into();
+        lock["generatedAt"] = "2026-01-01T00:00:00.000Z".into();
         let original = read(case.join("asp-lock.json"));
         assert_eq!(format!("{lock:#}\n"), original, "{name}");
 
@@ -92,7 +93,10 @@ fn the_lock_pins_until_an_upgrade_names_the_space() {
     for id in ["a", "b"] {
         world.release(id, "1.0.0", "", &[]);
     }
-    world.manifest("[targets.dev]\ncompose = ['space:a@^1', 'space:b@1.x']\n[targets.other]\ncompose = ['space:a@*']");
+    world.manifest(
+        "[targets.dev]\ncompose = ['space:a@^1', 'space:b@1.x']\n\
+         [targets.other]\ncompose = ['space:a@*']",
+    );
     world.ok("install");
     let lock = world.lock_text();
     assert!(!lock.contains(text(&world.root)));
@@ -106,14 +110,8 @@ fn the_lock_pins_until_an_upgrade_names_the_space() {
     world
         .ok("upgrade a --target dev")
         .says(&["a 1.0.0 -> 1.1.0"]);
-    assert_eq!(
-        [
-            world.delivered("dev --locked"),
-            world.delivered("other --locked")
-        ]
-        .concat(),
-        ["a 1.1.0", "b 1.0.0", "a 1.0.0"]
-    );
+    assert_eq!(world.delivered("dev --locked"), ["a 1.1.0", "b 1.0.0"]);
+    assert_eq!(world.delivered("other --locked"), ["a 1.0.0"]);
     world.ok("install --update");
     assert_eq!(world.delivered("dev"), ["a 1.1.0", "b 1.1.0"]);
 }
@@ -186,15 +184,15 @@ fn a_missing_credential_gives_advice_and_no_prompt() {
             .with_header(tiny_http::Header::from_bytes("WWW-Authenticate", "Basic").unwrap())
     };
     std::thread::spawn(move || {
-        server
-            .incoming_requests()
-            .try_for_each(|request| request.respond(challenge()))
+        for request in server.incoming_requests() {
+            request.respond(challenge()).unwrap();
+        }
     });
     world.asp("install").fails(&["credential helper"]);
 }
 
 #[test]
-fn an_edit_of_a_project_space_is_picked_up_and_locked_objects() {
+fn an_edit_of_a_project_space_is_picked_up_unless_the_run_is_locked() {
     let world = World::new();
     let file = world
         .own("", &[("commands/which.md", "one")])
@@ -210,4 +208,23 @@ fn an_edit_of_a_project_space_is_picked_up_and_locked_objects() {
     assert_eq!(world.lock_text(), lock);
     assert_eq!(world.delivered("dev"), ["two"]);
     assert_ne!(world.lock_text(), lock);
+}
+
+#[test]
+fn a_path_means_that_folder_even_if_the_registry_has_a_space_of_its_name() {
+    let world = World::new();
+    world.release("a", "1.0.0", "", &[]);
+    world.compose(&["space:path:a@dev"]);
+    world
+        .asp("install")
+        .fails(&["there is no space.toml", "check the path"]);
+
+    write(
+        world.project.join("spaces/a/space.toml"),
+        "schema = 1\nid = 'a'\nversion = '9.0.0'\n",
+    );
+    world.compose(&["space:path:spaces/a@dev"]);
+    world.ok("install");
+    let lock: serde_json::Value = serde_json::from_str(&world.lock_text()).unwrap();
+    assert_eq!(lock["spaces"]["a@dev"]["plugin"]["version"], "9.0.0");
 }

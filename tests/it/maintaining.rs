@@ -1,9 +1,12 @@
 //! The commands that look after a project and its store.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::json;
 
 use crate::support::{
-    World, assert_has, assert_has_none, chmod, contents, force_remove, read, skill, text, write,
+    ASP, World, assert_has, assert_has_none, chmod, contents, finish, force_remove, holds, link,
+    read, run, skill, spawn, text, write,
 };
 
 #[test]
@@ -13,7 +16,8 @@ fn add_and_remove_keep_the_file_as_it_was_saved() {
         world.release(id, "1.0.0", "", &[]);
     }
     let file = world.project.join("asp-targets.toml");
-    let saved = "\u{feff}schema = 1 # one\r\n\r\n[targets.dev]\r\ncompose = [\r\n  'space:a@^1', # why\r\n]";
+    let saved = "\u{feff}schema = 1 # one\r\n\r\n[targets.dev]\r\n\
+                 compose = [\r\n  'space:a@^1', # why\r\n]";
     write(&file, saved);
     for (bad, message) in [
         ("space:b@^2", "no version matches"),
@@ -128,14 +132,9 @@ fn explain_list_and_describe_see_inside_every_space() {
         json!([{ "space": "own", "hook": { "event": "Stop", "count": 1 } }])
     );
     let described = &world.ok("describe --json").json()["targets"]["dev"];
-    assert_eq!(
-        [
-            &described["hooks"],
-            &described["skills"],
-            &described["tools"]
-        ],
-        [&json!(["Stop"]), &json!(["s"]), &json!(["db"])]
-    );
+    assert_eq!(described["hooks"], json!(["Stop"]));
+    assert_eq!(described["skills"], json!(["s"]));
+    assert_eq!(described["tools"], json!(["db"]));
     assert_eq!(world.ok("list --json").json()["hasLock"], false);
     world.ok("install");
     assert_eq!(
@@ -152,8 +151,14 @@ fn lint_has_a_code_for_each_fault_and_writes_nothing() {
         ("agents/a.md", "Use /go now"),
         ("skills/s/SKILL.md", &skill("s", "S\u{202e}")),
     ];
-    let hooks = r#"{"hooks":{"Stop":[{"hooks":[{"command":"./relative.sh"},{"command":"${CLAUDE_PLUGIN_ROOT}/gone.sh"},{"command":"${CLAUDE_PLUGIN_ROOT}/plain.sh"}]}]}}"#;
-    let server = r#"{"mcpServers":{"m":{"command":"npx","args":["-y","@a/b@latest"],"env":{"API_KEY":"not-a-variable"}}}}"#;
+    let hooks = r#"{"hooks": {"Stop": [{"hooks": [
+        {"command": "./relative.sh"},
+        {"command": "${CLAUDE_PLUGIN_ROOT}/gone.sh"},
+        {"command": "${CLAUDE_PLUGIN_ROOT}/plain.sh"}
+    ]}]}}"#;
+    let server = r#"{"mcpServers": {"m": {
+        "command": "npx", "args": ["-y", "@a/b@latest"], "env": {"API_KEY": "not-a-variable"}
+    }}}"#;
     let first = [
         ("hooks/hooks.json", hooks),
         ("plain.sh", "true"),
@@ -187,7 +192,8 @@ fn lint_has_a_code_for_each_fault_and_writes_nothing() {
     codes.sort_by_key(|code| &code[1..]);
     assert_eq!(
         codes.join(" "),
-        "W101 W201 W202 W202 W203 W204 W205 W206 W207 E208 W209 W210 W211 E212 E213 W214 E215 W216 W216"
+        "W101 W201 W202 W202 W203 W204 W205 W206 W207 E208 \
+         W209 W210 W211 E212 E213 W214 E215 W216 W216"
     );
     assert_has_none(&report.to_string(), &["not-a-variable"]);
     assert_eq!(contents(&world.project), before);
@@ -216,7 +222,9 @@ fn verify_finds_and_repairs_every_kind_of_damage() {
     let bundle = plugin.parent().unwrap().parent().unwrap();
     let overwrite = |path: &std::path::Path| {
         chmod(path.parent().unwrap(), 0o755);
-        drop(std::fs::remove_file(path));
+        if path.exists() {
+            fs_err::remove_file(path).unwrap();
+        }
         write(path, "tampered");
     };
     let pack = || {
@@ -271,15 +279,10 @@ fn build_writes_a_whole_copy_and_touches_no_other_file() {
     fs_err::remove_file(space.join("commands/old.md")).unwrap();
     world.ok("build dev --output out");
     force_remove(&world.store);
-    assert_eq!(
-        [
-            read(at("notes")),
-            read(at("plugins/000-own/commands/which.md"))
-        ],
-        ["mine", "kept"]
-    );
+    assert_eq!(read(at("notes")), "mine");
+    assert_eq!(read(at("plugins/000-own/commands/which.md")), "kept");
     assert!(!at("plugins/000-own/commands/old.md").exists());
-    assert_eq!(crate::support::holds(&at(""), "my störe"), None);
+    assert_eq!(holds(&at(""), "my störe"), None);
 }
 
 #[test]
@@ -323,11 +326,13 @@ fn targets_share_a_space_in_the_store() {
             ("skills/s/data", "canary-data"),
         ],
     );
-    let target = |number| {
+    let mut manifest = String::new();
+    for number in 0..10 {
         world.space(&format!("s{number}"), "", &[]);
-        format!("[targets.t{number}]\ncompose = ['space:project:s{number}', 'space:a@^1']\n")
-    };
-    world.manifest(&(0..10).map(target).collect::<String>());
+        manifest +=
+            &format!("[targets.t{number}]\ncompose = ['space:project:s{number}', 'space:a@^1']\n");
+    }
+    world.manifest(&manifest);
     world.ok("install");
     world.ok("install --harness codex");
     force_remove(&world.registry());
@@ -360,11 +365,11 @@ fn doctor_names_each_fix() {
     ] {
         assert!(checks.iter().any(|check| check["name"] == name), "{name}");
     }
-    assert!(
-        checks
-            .iter()
-            .all(|check| check["status"] == "ok" || check["detail"].is_string())
-    );
+    for check in checks {
+        if check["status"] != "ok" {
+            assert!(check["detail"].is_string(), "{check}");
+        }
+    }
     world.program("claude", "#!/bin/sh\necho '2.1.358 (Claude Code)'\n");
     world.ok("doctor").says(&["claude auth login"]);
 }
@@ -373,15 +378,16 @@ fn doctor_names_each_fix() {
 fn output_suits_pipes_and_shells() {
     let world = World::new();
     world.own("", &[]);
-    let mut closed = crate::support::spawn(&mut world.cmd("explain"));
+    let mut closed = spawn(&mut world.cmd("explain"));
     drop(closed.stdout.take());
-    assert_eq!(crate::support::finish(closed).ok().stderr, "");
+    assert_eq!(finish(closed).ok().stderr, "");
     assert!(!world.ok("list").stdout.contains('\x1b'));
     assert_has(&world.ok("man").stdout, &[".TH asp", "delegate"]);
-    crate::support::link(crate::support::ASP, world.root.join("bin/asp"));
-    let script = "source <(asp completions bash); COMP_WORDS=(asp run d); COMP_CWORD=2; _clap_complete_asp asp d run 2>/dev/null; echo ${COMPREPLY[@]}";
+    link(ASP, world.root.join("bin/asp"));
+    let script = "source <(asp completions bash); COMP_WORDS=(asp run d); COMP_CWORD=2; \
+                  _clap_complete_asp asp d run 2>/dev/null; echo ${COMPREPLY[@]}";
     assert_eq!(
-        crate::support::run(world.command("bash").args(["-c", script])).stdout,
+        run(world.command("bash").args(["-c", script])).stdout,
         "dev\n"
     );
 }
@@ -395,11 +401,8 @@ fn outdated_follows_each_of_two_versions() {
     world.compose(&["space:base@^1", "space:base@^2"]);
     world.ok("install");
     world.release("base", "1.1.0", "", &[]);
-    let row = serde_json::json!({ "spaceId": "base", "locked": "1.0.0", "wanted": "1.1.0", "latest": "2.0.0" });
-    assert_eq!(
-        world.ok("outdated --json").json()["spaces"],
-        serde_json::json!([row])
-    );
+    let row = json!({ "spaceId": "base", "locked": "1.0.0", "wanted": "1.1.0", "latest": "2.0.0" });
+    assert_eq!(world.ok("outdated --json").json()["spaces"], json!([row]));
 }
 
 #[test]
@@ -409,4 +412,21 @@ fn a_new_space_runs_beside_a_registry_by_url() {
     world.ok("spaces init fresh");
     world.ok("lint space:fresh@dev");
     assert_eq!(world.plugins("space:fresh@dev").len(), 1);
+}
+
+#[test]
+fn gc_removes_only_the_logs_that_are_old() {
+    let world = World::new();
+    let old = world.store.join("logs-v1/old.log");
+    let recent = world.store.join("logs-v1/recent.log");
+    write(&old, "old");
+    write(&recent, "recent");
+    let a_month_ago = SystemTime::now() - Duration::from_secs(30 * 24 * 60 * 60);
+    std::fs::File::open(&old)
+        .unwrap()
+        .set_modified(a_month_ago)
+        .unwrap();
+    assert_eq!(world.ok("gc --json").json()["removed"], 1);
+    assert!(!old.exists());
+    assert!(recent.exists());
 }

@@ -22,28 +22,28 @@ fn project() -> World {
 }
 
 /// The components that a harness would find in the plugin that was added last.
-fn found(world: &World) -> Vec<String> {
+fn components(world: &World) -> Vec<String> {
     let plugin = world.plugins("dev --frozen").pop().unwrap();
-    let files = ["skills", "commands", "agents"]
-        .into_iter()
-        .flat_map(|folder| {
-            walkdir::WalkDir::new(plugin.join(folder))
-                .follow_links(true)
-                .sort_by_file_name()
-        });
-    files
-        .flatten()
-        .map(|entry| text(entry.path().strip_prefix(&plugin).unwrap()).to_owned())
-        .filter(|path| path.ends_with(".md"))
-        .collect()
+    let mut paths = Vec::new();
+    for folder in ["skills", "commands", "agents"] {
+        let walk = walkdir::WalkDir::new(plugin.join(folder))
+            .follow_links(true)
+            .sort_by_file_name();
+        for entry in walk.into_iter().flatten() {
+            let path = text(entry.path().strip_prefix(&plugin).unwrap());
+            if path.ends_with(".md") {
+                paths.push(path.to_owned());
+            }
+        }
+    }
+    paths
 }
 
 #[test]
 fn a_plugin_is_previewed_pinned_and_carried_whole() {
     let world = project();
-    let hooks =
-        json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch $HOME/ran" }] }] } })
-            .to_string();
+    let handler = json!({ "type": "command", "command": "touch $HOME/ran" });
+    let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [handler] }] } }).to_string();
     let files = [
         (
             ".claude-plugin/plugin.json",
@@ -87,9 +87,12 @@ fn a_plugin_is_previewed_pinned_and_carried_whole() {
     world.ok("diff").says(&["+ command  new"]);
     world.ok("outdated").says(&["upstream/nice-plugin"]);
     for command in ["lint", "verify", "gc", "upgrade nice-plugin"] {
-        drop(world.ok(command));
+        world.ok(command);
     }
-    assert_eq!(found(&world), ["skills/odd/SKILL.md", "commands/new.md"]);
+    assert_eq!(
+        components(&world),
+        ["skills/odd/SKILL.md", "commands/new.md"]
+    );
 }
 
 #[test]
@@ -97,13 +100,21 @@ fn a_marketplace_is_listed_and_its_entries_are_followed() {
     let world = project();
     let (_, far) = repository(&world, "far", &[("sub/commands/far.md", "Far")]);
     let entries = json!({ "plugins": [
-        { "name": "some", "description": "Only one skill", "source": "./", "strict": false, "skills": ["./skills/one"] },
+        {
+            "name": "some",
+            "description": "Only one skill",
+            "source": "./",
+            "strict": false,
+            "skills": ["./skills/one"],
+        },
         { "name": "near", "source": "./plugins/near" },
         { "name": "far", "source": { "source": "git-subdir", "url": far, "path": "sub" } },
         { "name": "gone", "source": { "source": "url", "url": "file:///no/such/repository" } },
         { "name": "runs", "source": { "source": "command", "command": "touch $HOME/ran" } },
     ]});
-    let manifest = r#"{"name": "near", "commands": ["./other/c.md"], "agents": "./people", "skills": "./extra"}"#;
+    let manifest = r#"{
+        "name": "near", "commands": ["./other/c.md"], "agents": "./people", "skills": "./extra"
+    }"#;
     let files = [
         (".claude-plugin/marketplace.json", &*entries.to_string()),
         ("skills/one/SKILL.md", &skill("one", "One")),
@@ -129,8 +140,8 @@ fn a_marketplace_is_listed_and_its_entries_are_followed() {
         ("-- --upload-pack=x".to_owned(), "option"),
         ("ext::sh".to_owned(), "helper"),
     ];
-    for (arguments, needle) in refusals.iter() {
-        drop(world.asp(&format!("add {arguments}")).fails(&[needle]));
+    for (arguments, needle) in refusals {
+        world.asp(&format!("add {arguments}")).fails(&[needle]);
     }
     assert_eq!(contents(&world.project), before);
 
@@ -145,7 +156,7 @@ fn a_marketplace_is_listed_and_its_entries_are_followed() {
     ];
     for (name, expected) in shapes {
         world.ok(&format!("add {url} {name}"));
-        assert_eq!(found(&world), expected);
+        assert_eq!(components(&world), expected);
     }
     assert_eq!(
         read(world.project.join("asp-targets.toml"))
@@ -181,9 +192,9 @@ fn shorthands_and_browser_links_work_and_a_token_is_never_written() {
         ),
     );
     world.ok("add owner/repo");
-    assert_eq!(found(&world), ["skills/repo/SKILL.md"]);
+    assert_eq!(components(&world), ["skills/repo/SKILL.md"]);
     world.ok("add https://github.com/owner/repo/tree/feature/x/nested/deep");
-    assert_eq!(found(&world), ["skills/deep/SKILL.md"]);
+    assert_eq!(components(&world), ["skills/deep/SKILL.md"]);
 
     let ran = world.ok(&format!(
         "add file://user:hush-token@{} deep --ref feature/x",
@@ -210,7 +221,7 @@ fn only_and_except_pick_components() {
         "[targets.dev]\ncompose = ['space:project:own']\nonly = ['skill:a']\nexcept = ['hook:*']",
     );
     world.ok("install");
-    assert_eq!(found(&world), ["skills/a/SKILL.md", "commands/c.md"]);
+    assert_eq!(components(&world), ["skills/a/SKILL.md", "commands/c.md"]);
     assert!(!world.plugins("dev")[0].join("hooks/hooks.json").exists());
     world.manifest("[targets.dev]\ncompose = ['space:project:own']\nexcept = ['command:cc']");
     world.asp("run dev").fails(&["did you mean `command:c`"]);
@@ -234,7 +245,7 @@ fn a_plugins_other_programs_and_its_faults_are_shown_and_stop_nothing() {
     write(dir.join("commands/latin.md"), b"caf\xe9");
     world.commit(&dir, &[]);
     let added = world.ok(&format!("add {url}")).says(&["x-lsp", "on PATH"]);
-    crate::support::assert_has(
+    assert_has(
         &added.stderr,
         &[
             "expects the plugin `base`",

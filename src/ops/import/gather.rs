@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde_json::json;
+use walkdir::WalkDir;
 
-use super::programs::Places;
+use super::programs::BaseDirs;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
-use crate::base::{files, limits, shell, syntax};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, limits, os, shell, syntax};
 use crate::harness::commands;
 use crate::harness::importable::Setup;
 use crate::model::id::Id;
@@ -17,10 +18,10 @@ use crate::model::space_manifest::{Permissions, SPACE_MANIFEST};
 use crate::space::components::SKILL_FILE;
 use crate::space::document::Document;
 use crate::space::secrets;
-use crate::space::servers::{self, ServerFile};
+use crate::space::servers::{self, ServerFile, Servers};
 
-/// Never copied, wherever they lie.
-const PRIVATE: [&str; 7] = [
+/// Files that may hold a login. They are never copied, wherever they lie.
+const PRIVATE_FILES: [&str; 7] = [
     ".env",
     ".credentials.json",
     "auth.json",
@@ -30,96 +31,116 @@ const PRIVATE: [&str; 7] = [
     "id_rsa",
 ];
 
-pub(super) struct File {
+/// What tools leave in a folder. It is passed over without a word.
+const IGNORED_NAMES: [&str; 5] = [
+    ".git",
+    ".system",
+    "node_modules",
+    "__pycache__",
+    ".DS_Store",
+];
+
+pub(super) struct ImportedFile {
     bytes: Vec<u8>,
     executable: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Gathered {
-    pub files: BTreeMap<PathBuf, File>,
-    /// Each with the secret that it stands for.
-    pub variables: IndexMap<String, String>,
-    pub skipped: Vec<String>,
-    pub is_empty: bool,
-    size: u64,
+/// A file of the user's set-up.
+pub(super) struct FoundFile {
+    pub path: PathBuf,
+    /// Its path from where the search began.
+    relative: PathBuf,
 }
 
-impl Gathered {
-    pub fn from(ctx: &Context, setup: &Setup, id: &Id, project: &Path) -> Result<Self> {
-        let (mut all, places) = (
-            Self::default(),
-            Places {
-                harness: &setup.dir,
-                home: ctx.user_home()?,
-                project,
-            },
-        );
-        all.instructions(&setup.instructions, places.home)?;
+/// The new space, in memory.
+#[derive(Default)]
+pub(super) struct ImportedSpace {
+    pub files: BTreeMap<PathBuf, ImportedFile>,
+    /// The name of each variable, with the secret that it stands for.
+    pub variables: IndexMap<String, String>,
+    /// What was not imported, each with the reason.
+    pub skipped: Vec<String>,
+    /// Whether the set-up gave it nothing at all.
+    pub is_empty: bool,
+    bytes_copied: u64,
+}
+
+impl ImportedSpace {
+    pub fn gather(ctx: &Context, setup: &Setup, id: &Id, project: &Path) -> Result<Self> {
+        let dirs = BaseDirs {
+            harness: &setup.dir,
+            home: ctx.user_home()?,
+            project,
+        };
+        let mut space = Self::default();
+        space.add_instructions(&setup.instructions, dirs.home)?;
+        space.add_components(setup)?;
+        space.add_hooks(setup, &dirs)?;
+
+        let mut servers = Servers::new();
+        for (name, server) in &setup.servers {
+            servers.insert(name.clone(), space.import_server(name, server, &dirs)?);
+        }
+        if !servers.is_empty() {
+            space.add(
+                servers::SHARED_FILE,
+                syntax::pretty(&ServerFile { servers })?,
+                false,
+            );
+        }
+        space.is_empty = space.files.is_empty()
+            && setup.permissions == Permissions::default()
+            && setup.env.is_empty();
+        space.add_manifest(setup, id)?;
+        Ok(space)
+    }
+
+    fn add_components(&mut self, setup: &Setup) -> Result<()> {
         for (folder, sources) in [
             ("skills", &setup.skills),
             ("commands", &setup.commands),
             ("agents", &setup.agents),
             ("extensions", &setup.extensions),
         ] {
-            sources
-                .iter()
-                .try_for_each(|source| all.copy(source, Path::new(folder)))?;
+            for source in sources {
+                self.copy(source, Path::new(folder))?;
+            }
         }
-        for (_, file) in all
-            .files
-            .iter_mut()
-            .filter(|(path, _)| setup.counts_from_one && path.starts_with("commands"))
-        {
-            file.bytes =
-                commands::counted_from_zero(&String::from_utf8_lossy(&file.bytes)).into_bytes();
+        // In a space, a command's first argument is `$0`.
+        if setup.counts_from_one {
+            for (path, file) in &mut self.files {
+                if path.starts_with("commands") {
+                    let text = String::from_utf8_lossy(&file.bytes);
+                    file.bytes = commands::counted_from_zero(&text).into_bytes();
+                }
+            }
         }
         for (name, text) in &setup.converted_agents {
-            all.add(
+            self.add(
                 format!("agents/{}.md", Id::derive(name)),
                 text.clone(),
                 false,
             );
         }
-        all.hooks(setup, &places)?;
-        let servers = setup
-            .servers
-            .iter()
-            .map(|(name, server)| Ok((name.clone(), all.server(name, server, &places)?)))
-            .collect::<Result<servers::Servers>>()?;
-        if !servers.is_empty() {
-            all.add(
-                servers::SHARED_FILE,
-                syntax::pretty(&ServerFile { servers })?,
-                false,
-            );
-        }
-        all.is_empty = all.files.is_empty()
-            && setup.permissions == Permissions::default()
-            && setup.env.is_empty();
-        all.manifest(setup, id)?;
-        Ok(all)
+        Ok(())
     }
 
     pub fn write(&self, dir: &Path) -> Result<()> {
         for (path, file) in &self.files {
             let path = dir.join(path);
             fs_err::create_dir_all(path.parent().unwrap_or(dir))?;
-            crate::base::os::fs::create_file(
-                &path,
-                &file.bytes,
-                if file.executable { 0o777 } else { 0o666 },
-            )?;
+            let mode = if file.executable { 0o777 } else { 0o666 };
+            os::fs::create_file(&path, &file.bytes, mode)?;
         }
         Ok(())
     }
 
-    /// The placeholder for a secret.
-    pub fn variable(&mut self, hint: &str, secret: &str) -> String {
+    /// The `${VARIABLE}` that stands for a secret. A new variable is named after `label`.
+    pub fn placeholder(&mut self, label: &str, secret: &str) -> String {
         if let Some((name, _)) = self.variables.iter().find(|(_, known)| *known == secret) {
             return format!("${{{name}}}");
         }
-        let mut name = Id::derive(hint).as_str().to_uppercase().replace('-', "_");
+        let mut name = Id::derive(label).as_str().to_uppercase().replace('-', "_");
         while self.variables.contains_key(&name) || !shell::is_name(&name) {
             name = format!("OTHER_{name}");
         }
@@ -127,131 +148,137 @@ impl Gathered {
         format!("${{{name}}}")
     }
 
-    pub fn without(&mut self, text: &str, found: &[(String, String)]) -> String {
-        found.iter().fold(text.to_owned(), |text, (hint, secret)| {
-            if text.contains(secret) {
-                text.replace(secret, &self.variable(hint, secret))
-            } else {
-                text
-            }
-        })
-    }
-
-    pub fn add(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>, executable: bool) {
-        let (path, mut bytes) = (path.into(), bytes.into());
-        if let Ok(text) = std::str::from_utf8(&bytes) {
-            let hint = format!("{} token", path.file_stem().unwrap_or_default().display());
-            let found: Vec<_> = secrets::tokens(text)
-                .map(|token| (hint.clone(), token.to_owned()))
-                .collect();
-            bytes = self.without(text, &found).into_bytes();
+    /// Replaces a secret in `text` with its placeholder, if it is still there.
+    pub fn hide_secret(&mut self, text: &mut String, label: &str, secret: &str) {
+        if text.contains(secret) {
+            *text = text.replace(secret, &self.placeholder(label, secret));
         }
-        self.files.entry(path).or_insert(File { bytes, executable });
     }
 
-    /// The files at or below `source`, each with its path from there. Links are followed: set-ups are often linked from dotfiles.
-    pub fn walk(&mut self, source: &Path) -> Vec<(PathBuf, PathBuf)> {
-        let is_wanted = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0
-                || ![
-                    ".git",
-                    ".system",
-                    "node_modules",
-                    "__pycache__",
-                    ".DS_Store",
-                ]
-                .iter()
-                .any(|name| entry.file_name() == *name)
-        };
-        let walk = walkdir::WalkDir::new(source)
+    /// Adds a file without the tokens in it. The first file at a path is the one that stays.
+    pub fn add(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>, executable: bool) {
+        let path = path.into();
+        let mut bytes = bytes.into();
+        if let Ok(text) = std::str::from_utf8(&bytes) {
+            let label = format!("{} token", path.file_stem().unwrap_or_default().display());
+            let mut cleaned = text.to_owned();
+            for token in secrets::tokens(text) {
+                self.hide_secret(&mut cleaned, &label, token);
+            }
+            bytes = cleaned.into_bytes();
+        }
+        self.files
+            .entry(path)
+            .or_insert(ImportedFile { bytes, executable });
+    }
+
+    /// The files at or below `source`. Links are followed, since set-ups are often linked from a
+    /// repository of dotfiles.
+    pub fn find_files(&mut self, source: &Path) -> Vec<FoundFile> {
+        if !source.exists() {
+            return Vec::new();
+        }
+        let is_wanted =
+            |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_one_of(entry, &IGNORED_NAMES);
+        let walk = WalkDir::new(source)
             .follow_links(true)
             .max_depth(limits::FOLDER_DEPTH)
             .sort_by_file_name()
             .into_iter()
             .filter_entry(is_wanted);
         let mut found = Vec::new();
-        for entry in walk.take(if source.exists() {
-            limits::SPACE_FILES + 1
-        } else {
-            0
-        }) {
-            match entry {
-                Ok(entry) if PRIVATE.iter().any(|name| entry.file_name() == *name) => self
-                    .skipped
-                    .push(format!("{}: it may hold a login", entry.path().display())),
-                Ok(entry) if entry.file_type().is_file() => found.push((
-                    entry
-                        .path()
-                        .strip_prefix(source)
-                        .unwrap_or(entry.path())
-                        .to_owned(),
-                    entry.into_path(),
-                )),
-                Ok(_) => {}
-                Err(error) => self.skipped.push(error.to_string()),
+        for entry in walk.take(limits::SPACE_FILES + 1) {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    self.skipped.push(error.to_string());
+                    continue;
+                }
+            };
+            let path = entry.path();
+            if is_one_of(&entry, &PRIVATE_FILES) {
+                self.skipped
+                    .push(format!("{}: it may hold a login", path.display()));
+            } else if entry.file_type().is_file() {
+                found.push(FoundFile {
+                    path: path.to_owned(),
+                    relative: path.strip_prefix(source).unwrap_or(path).to_owned(),
+                });
             }
         }
         found
     }
 
+    /// Copies a file or a folder to `destination` in the space.
     pub fn copy(&mut self, source: &Path, destination: &Path) -> Result<()> {
-        let found = self.walk(source);
-        let taken: Vec<&Path> = found
-            .iter()
-            .map(|(inner, _)| &**inner)
-            .filter(|inner| {
-                inner.ends_with(SKILL_FILE) && self.files.contains_key(&destination.join(inner))
-            })
-            .filter_map(Path::parent)
-            .collect();
-        self.skipped.extend(taken.iter().map(|folder| {
-            format!(
-                "{}: a skill of that name is imported already",
-                source.join(folder).display()
-            )
-        }));
-        for (inner, file) in found
-            .iter()
-            .filter(|(inner, _)| !taken.iter().any(|folder| inner.starts_with(folder)))
-        {
-            let mut bytes = files::read_bytes(file, limits::SPACE_BYTES)?.unwrap_or_default();
-            self.size += bytes.len() as u64;
-            limits::check_size(source.display(), self.size, limits::SPACE_BYTES)?;
+        let found = self.find_files(source);
+        // Two skills of one name must not be mixed, so the later one is left out as a whole.
+        let mut duplicate_skills = Vec::new();
+        for FoundFile { relative, .. } in &found {
+            if relative.ends_with(SKILL_FILE)
+                && self.files.contains_key(&destination.join(relative))
+                && let Some(folder) = relative.parent()
+            {
+                self.skipped.push(format!(
+                    "{}: a skill of that name is imported already",
+                    source.join(folder).display()
+                ));
+                duplicate_skills.push(folder);
+            }
+        }
+
+        for FoundFile { path, relative } in &found {
+            if duplicate_skills
+                .iter()
+                .any(|folder| relative.starts_with(folder))
+            {
+                continue;
+            }
+            let mut bytes = files::read_bytes(path, limits::SPACE_BYTES)?.unwrap_or_default();
+            self.bytes_copied += bytes.len() as u64;
+            limits::check_size(source.display(), self.bytes_copied, limits::SPACE_BYTES)?;
             if self.files.len() > limits::SPACE_FILES {
-                return Err(Error::unsorted(format!(
+                let message = format!(
                     "{} has more than {} files",
                     source.display(),
                     limits::SPACE_FILES
-                ))
-                .hint("move what does not belong there"));
+                );
+                return Err(Error::new(ErrorKind::LimitExceeded, message)
+                    .hint("move what does not belong there"));
             }
-            if inner
+            if relative
                 .file_name()
                 .is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE))
             {
-                bytes = complete_skill(files::text_of(file, bytes)?, file).into_bytes();
+                bytes = complete_skill(files::text_of(path, bytes)?, path).into_bytes();
             }
-            let path = files::normalized(&destination.join(inner))
-                .to_string_lossy()
-                .replace(".prompt.md", ".md");
-            self.add(path, bytes, files::is_executable(file));
+            // A command in `NAME.prompt.md` would otherwise be called `NAME.prompt`.
+            let new_path = files::normalized(&destination.join(relative));
+            let new_path = new_path.to_string_lossy().replace(".prompt.md", ".md");
+            self.add(new_path, bytes, files::is_executable(path));
         }
         Ok(())
     }
 
-    fn manifest(&mut self, setup: &Setup, id: &Id) -> Result<()> {
+    fn add_manifest(&mut self, setup: &Setup, id: &Id) -> Result<()> {
+        // A variable with a secret needs no placeholder, since the harness passes the user's own
+        // on.
         let mut env = setup.env.clone();
-        // The harness passes the user's own variable on, so no placeholder is needed.
-        self.variables
-            .extend(env.extract_if(.., |name, value| secrets::in_value(name, value).is_some()));
+        let secret_variables =
+            env.extract_if(.., |name, value| secrets::in_value(name, value).is_some());
+        self.variables.extend(secret_variables);
+
         let mut permissions = setup.permissions.clone();
-        permissions.allow.retain(|rule| {
+        permissions.allow.clear();
+        for rule in &setup.permissions.allow {
             let words = shlex::split(rule.pattern().unwrap_or_default()).unwrap_or_default();
-            let has_secret = !secrets::in_words(&words).is_empty();
-            self.skipped
-                .extend(has_secret.then(|| "an allow rule: it holds a secret".to_owned()));
-            !has_secret
-        });
+            if secrets::in_words(&words).is_empty() {
+                permissions.allow.push(rule.clone());
+            } else {
+                self.skipped
+                    .push("an allow rule: it holds a secret".to_owned());
+            }
+        }
         let manifest = json!({
             "schema": 1,
             "id": id,
@@ -259,33 +286,33 @@ impl Gathered {
             "description": "An imported set-up",
             "settings": { "permissions": permissions, "env": env },
         });
-        self.add(
-            SPACE_MANIFEST,
-            toml::to_string_pretty(&manifest).map_err(|error| {
-                Error::unsorted(format!("cannot write {SPACE_MANIFEST}: {error}"))
-            })?,
-            false,
-        );
+        let text = toml::to_string_pretty(&manifest).map_err(|error| {
+            Error::new(
+                ErrorKind::Internal,
+                format!("cannot write {SPACE_MANIFEST}: {error}"),
+            )
+            .with_source(error)
+        })?;
+        self.add(SPACE_MANIFEST, text, false);
         Ok(())
     }
 }
 
-/// Harnesses load a skill without a name or description. A space must have both.
+fn is_one_of(entry: &walkdir::DirEntry, names: &[&str]) -> bool {
+    names.iter().any(|name| entry.file_name() == *name)
+}
+
+/// Gives a skill a name and a description. A space must have both, though harnesses do without.
 fn complete_skill(text: String, file: &Path) -> String {
     let mut document = Document::parse(&text);
     if document.text("name").is_some() && document.text("description").is_some() {
         return text;
     }
-    let folder = file
-        .parent()
-        .and_then(Path::file_name)
-        .unwrap_or_default()
-        .display()
-        .to_string();
-    let (name, description) = (
-        document.text("name").unwrap_or(folder),
-        document.description(),
-    );
+    let folder = file.parent().and_then(Path::file_name).unwrap_or_default();
+    let name = document
+        .text("name")
+        .unwrap_or_else(|| folder.display().to_string());
+    let description = document.description();
     document
         .set("name", name)
         .set("description", description)

@@ -4,21 +4,22 @@ mod gather;
 mod instructions;
 mod programs;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use super::add;
 use super::edit::ManifestEdit;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
 use crate::base::locks::Sharing;
 use crate::harness::HarnessId;
+use crate::harness::importable::Setup;
 use crate::model::id::{Id, space_path};
 use crate::model::options::Scope;
 use crate::model::project::{MANIFEST, Project};
-use gather::Gathered;
+use gather::ImportedSpace;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,8 +30,9 @@ pub(crate) struct Imported {
     pub files: Vec<PathBuf>,
     /// References to the installed plugins.
     pub plugins: Vec<String>,
-    /// What the user must set, in place of the secrets that were left behind.
+    /// The variables that the user must set, in place of the secrets that were left behind.
     pub variables: Vec<String>,
+    /// What was not imported, each with the reason.
     pub skipped: Vec<String>,
 }
 
@@ -42,10 +44,11 @@ pub(crate) fn import(
     dry_run: bool,
 ) -> Result<Imported> {
     let root = Project::locate(ctx).unwrap_or_else(|| ctx.cwd.clone());
-    let _guard = ctx.lock_path(&root, Sharing::Exclusive, "the project")?;
+    let _project_lock = ctx.lock_path(&root, Sharing::Exclusive, "the project")?;
     let dir = root.join(space_path(name));
     if dir.symlink_metadata().is_ok() {
-        return Err(Error::unsorted(format!("{} exists already", dir.display()))
+        let message = format!("{} exists already", dir.display());
+        return Err(Error::new(ErrorKind::Conflict, message)
             .hint("choose another --name, or move that space away"));
     }
     let mut setup = from.adapter().setup(ctx, scope, &root)?;
@@ -54,58 +57,69 @@ pub(crate) fn import(
             "the MCP server `{name}`: it has neither `command` nor `url`"
         ));
     }
-    let gathered = Gathered::from(ctx, &setup, name, &root)?;
-    if gathered.is_empty && setup.plugins.is_empty() {
-        return Err(Error::unsorted(format!(
-            "there is nothing to import in {}",
-            setup.dir.display()
-        ))
-        .hint("check --from and --scope"));
+    let space = ImportedSpace::gather(ctx, &setup, name, &root)?;
+    if space.is_empty && setup.plugins.is_empty() {
+        let message = format!("there is nothing to import in {}", setup.dir.display());
+        return Err(Error::new(ErrorKind::NotFound, message).hint("check --from and --scope"));
     }
 
-    let text = if root.join(MANIFEST).exists() {
-        Project::read(ctx, root.clone())?.text
-    } else {
-        Some("schema = 1\n".to_owned())
-    };
-    let mut manifest = Project::new(ctx, root.clone(), text.clone())?.manifest;
-    let (mut edit, known, mut plugins) = (
-        ManifestEdit::new(&text.unwrap_or_default())?,
-        manifest.sources.len(),
-        Vec::new(),
-    );
-    for (plugin, source) in &setup.plugins {
-        plugins.push(format!(
-            "space:{}/{}",
-            add::declare(&mut manifest.sources, source.clone()),
-            Id::derive(plugin)
-        ));
-    }
-    manifest
-        .sources
-        .iter()
-        .skip(known)
-        .for_each(|(name, source)| edit.add_source(name, source));
-    let target = name
-        .distinct(|name| manifest.targets.contains_key(name.as_str()))
-        .to_string();
-    plugins
-        .iter()
-        .chain([&format!("space:project:{name}")])
-        .try_for_each(|reference| edit.add(&target, reference))?;
-
+    let new_target = add_target(ctx, &root, name, &setup)?;
     if !dry_run {
-        let pending = PendingWrite::prepare(&root.join(MANIFEST), edit.finish())?;
-        files::publish(&dir, |staging| gathered.write(staging))?;
-        pending.commit()?;
+        // The manifest goes into place last, so that it never names a space that is not there.
+        let pending_manifest =
+            PendingWrite::prepare(&root.join(MANIFEST), new_target.manifest_text)?;
+        files::publish(&dir, |staging| space.write(staging))?;
+        pending_manifest.commit()?;
     }
     Ok(Imported {
         dry_run,
         space: dir,
-        target,
-        files: gathered.files.into_keys().collect(),
+        target: new_target.name,
+        files: space.files.into_keys().collect(),
+        plugins: new_target.plugins,
+        variables: space.variables.into_keys().collect(),
+        skipped: [setup.skipped, space.skipped].concat(),
+    })
+}
+
+struct NewTarget {
+    name: String,
+    /// The references to the set-up's plugins.
+    plugins: Vec<String>,
+    /// The project's manifest with the target in it.
+    manifest_text: String,
+}
+
+/// Adds a target that composes the set-up's plugins and then the space `id`. Nothing is written.
+fn add_target(ctx: &Context, root: &Path, id: &Id, setup: &Setup) -> Result<NewTarget> {
+    let project = if root.join(MANIFEST).exists() {
+        Project::read(ctx, root.to_owned())?
+    } else {
+        Project::parse(ctx, root.to_owned(), "schema = 1\n".to_owned())?
+    };
+    let mut edit = ManifestEdit::new(project.manifest_text())?;
+
+    let mut sources = project.manifest.sources.clone();
+    let mut plugins = Vec::new();
+    for (plugin, source) in &setup.plugins {
+        let source_name = add::declare(&mut sources, source.clone());
+        plugins.push(format!("space:{source_name}/{}", Id::derive(plugin)));
+    }
+    for (name, source) in &sources {
+        if !project.manifest.sources.contains_key(name) {
+            edit.add_source(name, source);
+        }
+    }
+
+    let is_taken = |name: &Id| project.manifest.targets.contains_key(name.as_str());
+    let name = id.distinct(is_taken).to_string();
+    for plugin in &plugins {
+        edit.add(&name, plugin)?;
+    }
+    edit.add(&name, &format!("space:project:{id}"))?;
+    Ok(NewTarget {
+        name,
         plugins,
-        variables: gathered.variables.into_keys().collect(),
-        skipped: [setup.skipped, gathered.skipped].concat(),
+        manifest_text: edit.finish(),
     })
 }

@@ -2,167 +2,186 @@
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
+use regex_lite::{NoExpand, Regex};
 
-use super::gather::Gathered;
-use crate::base::error::{Error, Result};
+use super::gather::ImportedSpace;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, shell, syntax};
 use crate::harness::importable::Setup;
 use crate::space::hooks::{HOOKS_JSON, HookTable};
 use crate::space::servers::Server;
-use crate::space::{ROOT_VARIABLE, secrets};
+use crate::space::{PROJECT_DIR_NAME, ROOT_VARIABLE, secrets};
 
-const SCRIPTS: [&str; 10] = [
+const SCRIPT_EXTENSIONS: [&str; 10] = [
     "sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl",
 ];
 
-/// What the paths in a command may be relative to.
-pub(super) struct Places<'a> {
+/// A script in one of these may read its neighbours, so the whole folder is copied.
+const SCRIPT_FOLDERS: [&str; 5] = ["hooks", "scripts", "bin", "skills", "mcp"];
+
+/// The folders that a path in a command may start from.
+pub(super) struct BaseDirs<'a> {
+    /// The folder of the harness's own configuration.
     pub harness: &'a Path,
     pub home: &'a Path,
     pub project: &'a Path,
 }
 
-impl Gathered {
-    /// Copies the script that `word` names, if it is the user's own, and returns its place in the space.
-    fn adopt(&mut self, word: &str, places: &Places) -> Result<Option<PathBuf>> {
-        let bases = [
-            ("~/", places.home),
-            ("$HOME/", places.home),
-            ("${HOME}/", places.home),
-            ("$CLAUDE_PROJECT_DIR/", places.project),
-            ("${CLAUDE_PROJECT_DIR}/", places.project),
+impl BaseDirs<'_> {
+    /// The file that a word of a command would name, if it is a path.
+    fn resolve(&self, word: &str) -> PathBuf {
+        let prefixes = [
+            ("~/".to_owned(), self.home),
+            ("$HOME/".to_owned(), self.home),
+            ("${HOME}/".to_owned(), self.home),
+            (format!("${PROJECT_DIR_NAME}/"), self.project),
+            (format!("${{{PROJECT_DIR_NAME}}}/"), self.project),
         ];
-        let file = files::normalized(
-            &bases
+        for (prefix, dir) in prefixes {
+            if let Some(relative) = word.strip_prefix(&prefix) {
+                return files::normalized(&dir.join(relative));
+            }
+        }
+        files::normalized(&self.project.join(word))
+    }
+}
+
+impl ImportedSpace {
+    /// Copies the script that `word` names, if it is the user's own, and returns its path in the
+    /// space. The project's scripts and installed programs stay where they are.
+    fn copy_script(&mut self, word: &str, dirs: &BaseDirs) -> Result<Option<PathBuf>> {
+        let file = dirs.resolve(word);
+        if !file.is_file() {
+            return Ok(None);
+        }
+        let extension = file.extension().unwrap_or_default();
+        let is_script = SCRIPT_EXTENSIONS.iter().any(|known| extension == *known);
+
+        let new_path = if let Ok(relative) = file.strip_prefix(dirs.harness) {
+            if let Some(folder) = SCRIPT_FOLDERS
                 .iter()
-                .find_map(|(prefix, base)| Some(base.join(word.strip_prefix(prefix)?)))
-                .unwrap_or_else(|| places.project.join(word)),
-        );
-        let is_script = file.is_file()
-            && file
-                .extension()
-                .is_some_and(|extension| SCRIPTS.iter().any(|known| extension == *known));
-        let (source, place) = match (file.strip_prefix(places.harness), file.file_name()) {
-            // A script in a folder of scripts reads its neighbours.
-            (Ok(inner), _)
-                if file.is_file()
-                    && ["hooks", "scripts", "bin", "skills", "mcp"]
-                        .iter()
-                        .any(|folder| inner.starts_with(folder)) =>
+                .find(|folder| relative.starts_with(folder))
             {
-                let folder = Path::new(inner.iter().next().unwrap_or_default());
-                self.copy(&places.harness.join(folder), folder)?;
-                return Ok(Some(inner.to_owned()));
+                self.copy(&dirs.harness.join(folder), Path::new(folder))?;
+                return Ok(Some(relative.to_owned()));
             }
-            (Ok(inner), _) if is_script || files::is_executable(&file) => {
-                (&file, Path::new("scripts").join(inner))
+            if !is_script && !files::is_executable(&file) {
+                return Ok(None);
             }
-            (_, Some(name))
-                if is_script
-                    && file.starts_with(places.home)
-                    && !file.starts_with(places.project)
-                    && !word.contains("node_modules") =>
-            {
-                (&file, Path::new("scripts").join(name))
+            Path::new("scripts").join(relative)
+        } else {
+            let is_personal = file.starts_with(dirs.home) && !file.starts_with(dirs.project);
+            if !is_script || !is_personal || word.contains("node_modules") {
+                return Ok(None);
             }
-            _ => return Ok(None),
+            Path::new("scripts").join(file.file_name().unwrap_or_default())
         };
-        self.copy(source, &place)?;
-        Ok(Some(place))
+        self.copy(&file, &new_path)?;
+        Ok(Some(new_path))
     }
 
-    pub fn hooks(&mut self, setup: &Setup, places: &Places) -> Result<()> {
+    pub fn add_hooks(&mut self, setup: &Setup, dirs: &BaseDirs) -> Result<()> {
         let mut table = HookTable::default();
         for hook in &setup.hooks {
             let mut handler = hook.handler.clone();
-            if let Some(command) = &mut handler.command {
-                let words: Vec<String> = indexmap::IndexSet::<String>::from_iter(
-                    shell::Script::parse(command).commands.concat(),
-                )
-                .into_iter()
-                .collect();
-                for word in &words {
-                    if let Some(place) = self.adopt(word, places)? {
-                        *command = replace_word(
-                            command,
-                            word,
-                            &format!(
-                                "\"{ROOT_VARIABLE}\"/{}",
-                                shell::quote(&place.to_string_lossy())
-                            ),
-                        )?;
-                    }
-                }
-                let typed = shlex::split(command).unwrap_or(words);
-                let found: Vec<_> = secrets::in_words(&typed)
-                    .into_iter()
-                    .map(|(hint, secret)| (hint.to_owned(), secret.to_owned()))
-                    .collect();
-                *command = self.without(command, &found);
+            if let Some(command) = &handler.command {
+                handler.command = Some(self.import_command(command, dirs)?);
             }
             table.add(&hook.event, hook.matcher.as_deref(), handler);
         }
         if !table.hooks.is_empty() {
-            self.files.retain(|path, _| {
-                !(path.parent() == Some(Path::new("hooks"))
-                    && path.file_stem().is_some_and(|stem| stem == "hooks"))
-            });
+            // A `hooks/hooks.*` that came along with the scripts would compete with the new file.
+            self.files
+                .retain(|path, _| path.with_extension("") != Path::new("hooks/hooks"));
             self.add(HOOKS_JSON, syntax::pretty(&table)?, false);
         }
         Ok(())
     }
 
-    pub fn server(&mut self, name: &str, server: &Server, places: &Places) -> Result<Server> {
-        let (mut replacements, mut result) = (IndexMap::new(), server.clone());
-        for (hint, secret) in secrets::in_server(server) {
-            // A password such as `postgres` is also an innocent word elsewhere.
-            if let Some(value) = result
-                .env
-                .get_mut(hint)
-                .filter(|value| *value == secret && secret.chars().all(char::is_lowercase))
+    /// A hook's command line, with its scripts in the space and without its secrets.
+    fn import_command(&mut self, original: &str, dirs: &BaseDirs) -> Result<String> {
+        let mut command = original.to_owned();
+        let words: IndexSet<String> = shell::Script::parse(original)
+            .commands
+            .into_iter()
+            .flatten()
+            .collect();
+        for word in &words {
+            if let Some(path) = self.copy_script(word, dirs)? {
+                let quoted_path = shell::quote(&path.to_string_lossy()).to_string();
+                command = replace_word(
+                    &command,
+                    word,
+                    &format!("\"{ROOT_VARIABLE}\"/{quoted_path}"),
+                )?;
+            }
+        }
+        // A secret is known by the flag before it, so this needs every word, in order.
+        let words_in_order = shlex::split(&command).unwrap_or_else(|| words.into_iter().collect());
+        for (label, secret) in secrets::in_words(&words_in_order) {
+            self.hide_secret(&mut command, label, secret);
+        }
+        Ok(command)
+    }
+
+    /// An MCP server, with its scripts in the space and without its secrets.
+    pub fn import_server(
+        &mut self,
+        name: &str,
+        server: &Server,
+        dirs: &BaseDirs,
+    ) -> Result<Server> {
+        let mut imported = server.clone();
+        let mut replacements = IndexMap::new();
+        for (label, secret) in secrets::in_server(server) {
+            // A password such as `postgres` may be an innocent word elsewhere in the definition,
+            // so it is replaced only in its own variable.
+            let is_plain_word = secret.chars().all(char::is_lowercase);
+            if is_plain_word
+                && let Some(value) = imported.env.get_mut(label)
+                && *value == secret
             {
-                *value = self.variable(hint, secret);
+                *value = self.placeholder(label, secret);
                 continue;
             }
-            let hint = if server.env.contains_key(hint) {
-                hint.to_owned()
+            let placeholder = if server.env.contains_key(label) {
+                self.placeholder(label, secret)
             } else {
-                format!("{name} {hint}")
+                self.placeholder(&format!("{name} {label}"), secret)
             };
-            replacements.insert(secret, self.variable(&hint, secret));
+            replacements.insert(secret, placeholder);
         }
         for word in server.command.iter().chain(&server.args) {
-            replacements.extend(self.adopt(word, places)?.map(|place| {
-                (
-                    word.as_str(),
-                    format!("{ROOT_VARIABLE}/{}", place.display()),
-                )
-            }));
+            if let Some(path) = self.copy_script(word, dirs)? {
+                replacements.insert(word, format!("{ROOT_VARIABLE}/{}", path.display()));
+            }
         }
-        Ok(result.map_texts(|text| {
-            replacements
-                .iter()
-                .fold(text.to_owned(), |text, (old, new)| text.replace(old, new))
+        Ok(imported.map_texts(|text| {
+            let mut text = text.to_owned();
+            for (old, new) in &replacements {
+                text = text.replace(old, new);
+            }
+            text
         }))
     }
 }
 
-/// Replaces a shell word however it is quoted.
+/// Replaces a shell word however it is quoted: any of its characters may follow a quote or a
+/// backslash, and a quote may close it.
 fn replace_word(command: &str, word: &str, replacement: &str) -> Result<String> {
-    let spelled: String = word
-        .chars()
-        .map(|c| {
-            format!(
-                r#"["'\\]?{}"#,
-                regex_lite::escape(c.encode_utf8(&mut [0; 4]))
-            )
-        })
-        .collect();
-    let pattern = regex_lite::Regex::new(&format!(r#"{spelled}["']?"#)).map_err(|error| {
-        Error::unsorted(format!("cannot rewrite the hook `{command}`: {error}"))
+    let mut pattern = String::new();
+    for c in word.chars() {
+        pattern += r#"["'\\]?"#;
+        pattern += &regex_lite::escape(&c.to_string());
+    }
+    pattern += r#"["']?"#;
+    let regex = Regex::new(&pattern).map_err(|error| {
+        // The command is not quoted, since it may hold a secret.
+        let message = format!("cannot rewrite `{word}` in a hook: {error}");
+        Error::new(ErrorKind::LimitExceeded, message).with_source(error)
     })?;
-    Ok(pattern
-        .replace_all(command, regex_lite::NoExpand(replacement))
+    Ok(regex
+        .replace_all(command, NoExpand(replacement))
         .into_owned())
 }

@@ -1,339 +1,277 @@
-//! From a pin to verified files in the store.
+//! Reads a pinned space, and checks its files against the lock's hash.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use tracing::{debug, trace};
+
+use super::record::AcceptedHashes;
 use super::{GitCatalog, PinRecord, Watch};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::choices;
-use crate::base::{files, limits, parallel};
-use crate::model::id::CommitId;
-use crate::model::id::space_path;
-use crate::model::lock::{Integrity, LockedPlugin, LockedSpace, Revision, SpaceKey};
-use crate::model::reference::SpaceRef;
-use crate::model::space_manifest::SPACE_MANIFEST;
-use crate::resolve::solver::{Description, Pin};
+use crate::base::{files, limits};
+use crate::model::id::{CommitId, space_path};
+use crate::model::lock::{Integrity, LockedPlugin, LockedSpace, Revision};
+use crate::model::pin::Pin;
+use crate::model::project::LOCK;
+use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
+use crate::resolve::solver::Summary;
 use crate::resolve::source;
 use crate::space::components::Survey;
 use crate::space::{self, Identity, Space};
-use crate::store::git::{Repo, SharedRepo};
-use crate::store::integrity;
+use crate::store::git::{Commit, Repo};
 use crate::store::listing::Listing;
 use crate::store::snapshot::Inventory;
 use crate::store::volume::Content;
+use crate::store::{builtin, integrity};
 
+/// A space in the store.
 #[derive(Clone)]
-pub(crate) struct Stored {
+pub(crate) struct StoredSpace {
     pub space: Space,
+    /// The folder that it was read from, if that may be edited.
     pub watch: Option<Watch>,
 }
 
-pub(super) struct Found {
-    description: Rc<Description>,
-    pub stored: Stored,
-    record: PinRecord,
-    /// What must still be written. Nothing is until resolving has succeeded.
-    pending: Option<Pending>,
+/// A space whose manifest has been read. Its files may not be in the store yet.
+pub(super) struct LoadedSpace {
+    pub summary: Rc<Summary>,
+    pub stored: StoredSpace,
+    pub record: PinRecord,
+    pub unwritten: Option<UnwrittenSnapshot>,
 }
 
-pub(super) struct Pending {
+/// The files of a snapshot that will be written once resolving has succeeded.
+pub(super) struct UnwrittenSnapshot {
     pub inventory: Inventory,
     pub repo: Option<Repo>,
 }
 
 impl GitCatalog<'_> {
-    pub(super) fn description(&self, pin: &Pin) -> Result<Rc<Description>> {
+    /// Reads a space, unless it was read before.
+    pub(super) fn load(&self, pin: &Pin) -> Result<Rc<Summary>> {
         let key = pin.key();
-        if let Some(found) = self.found.borrow().get(&key) {
-            if let Some(watch) = found
-                .stored
-                .watch
-                .as_ref()
-                .filter(|_| pin.revision == Revision::Dev)
-                && watch.folder.dir != self.folder(pin)?.dir
+        if let Some(loaded) = self.loaded.borrow().get(&key) {
+            // An `@dev` key has only the folder's name in it, so two folders can share one.
+            if pin.revision == Revision::Dev
+                && let Some(watch) = &loaded.stored.watch
+                && watch.folder.dir != self.folder_of(pin)?.dir
             {
-                return Err(Error::unsorted(format!(
+                let message = format!(
                     "another folder, {}, is also called `{key}`",
                     watch.folder.dir.display()
-                ))
-                .hint("rename one of the two"));
+                );
+                return Err(
+                    Error::new(ErrorKind::Unresolvable, message).hint("rename one of the two")
+                );
             }
-            return Ok(found.description.clone());
+            return Ok(loaded.summary.clone());
         }
-        let found = match &pin.revision {
+        let loaded = match &pin.revision {
             Revision::Commit(commit) => self.read_commit(pin, commit)?,
             Revision::Builtin => self.read_builtin(pin)?,
-            _ => self.read_folder(pin)?,
+            Revision::Dev | Revision::Project | Revision::Agent => self.read_folder(pin)?,
         };
-        let description = found.description.clone();
-        self.found.borrow_mut().insert(key, found);
-        Ok(description)
+        let summary = loaded.summary.clone();
+        self.loaded.borrow_mut().insert(key, loaded);
+        Ok(summary)
     }
 
-    pub(super) fn recorded_deps(&self, pin: &Pin) -> Result<Option<Vec<SpaceRef>>> {
-        let Some(record) = PinRecord::of(self.ctx, pin)? else {
-            return Ok(None);
-        };
-        Ok(Some(
-            self.found(pin, PathBuf::new(), record, None)?
-                .description
-                .deps
-                .clone(),
-        ))
-    }
-
-    /// A space as a lock has it. `None` if it was edited since, and its former state is not kept.
-    pub fn as_locked(&self, locked: &LockedSpace) -> Result<Option<Space>> {
+    /// A space as it was when it was locked, if the store still has that state.
+    pub(super) fn load_former_state(&self, locked: &LockedSpace) -> Result<Option<LoadedSpace>> {
         let pin = Pin::from(locked);
-        if locked.commit.commit().is_some() {
-            self.description(&pin)?;
-            return Ok(self.store([&pin.key()])?.pop().map(|stored| stored.space));
+        match PinRecord::of(self.ctx, &pin)? {
+            Some(record) => Ok(Some(self.open(&pin, PathBuf::new(), record, None)?)),
+            None => Ok(None),
         }
-        PinRecord::of(self.ctx, &pin)?
-            .map(|record| Ok(self.found(&pin, PathBuf::new(), record, None)?.stored.space))
-            .transpose()
     }
 
-    fn read_commit(&self, pin: &Pin, commit: &CommitId) -> Result<Found> {
-        let origin = PathBuf::from(pin.key().as_str());
+    /// A space as a lock has it. `None` if it was edited since, and its former state is not stored.
+    pub fn as_locked(&self, locked: &LockedSpace) -> Result<Option<Space>> {
+        if !locked.commit.is_commit() {
+            let former = self.load_former_state(locked)?;
+            return Ok(former.map(|loaded| loaded.stored.space));
+        }
+        self.load(&Pin::from(locked))?;
+        let mut stored = self.store(&[locked.key()])?;
+        Ok(stored.pop().map(|stored| stored.space))
+    }
+
+    fn read_commit(&self, pin: &Pin, commit_id: &CommitId) -> Result<LoadedSpace> {
+        let key = pin.key();
+        let shown_as = PathBuf::from(key.as_str());
         if let Some(record) = PinRecord::of(self.ctx, pin)? {
-            return self.found(pin, origin, record, None);
+            trace!("{key} is in the store");
+            return self.open(pin, shown_as, record, None);
         }
-        let (volume, listing) = match &pin.source {
+        debug!("reading {key} from git");
+        let commit = match pin.source() {
             Some(source) => {
-                let volume = self.sources.at(
-                    source.repository.as_ref().unwrap_or(&source.declared.git),
-                    commit,
-                )?;
-                let listing = source::list(&volume, pin, source)?;
-                (volume, listing)
+                let url = source.repository.as_ref().unwrap_or(&source.declared.git);
+                self.sources.commit(url, commit_id)?
             }
-            None => {
-                let volume = self.registry.at_commit(commit)?;
-                let listing = Listing::of(&volume, Path::new(&space_path(&pin.id)), Path::new(""))?;
-                (
-                    volume,
-                    listing.filter(|listing| listing.carries(Path::new(SPACE_MANIFEST))),
-                )
-            }
+            None => self.registry.commit(commit_id)?,
         };
-        let listing = listing.ok_or_else(|| {
-            Error::unsorted(format!(
+        let Some(listing) = list_in_commit(&commit, pin)? else {
+            let message = format!(
                 "the commit {} has no space at `{}`",
-                commit.short(),
-                pin.path
-            ))
-            .hint("check the id, and that its space.toml is committed")
-        })?;
-        let inventory = Inventory::new(listing.carried, Some(&volume.repo))?;
+                commit_id.short(),
+                pin.path()
+            );
+            return Err(Error::new(ErrorKind::NotFound, message)
+                .hint("check the id, and that its space.toml is committed"));
+        };
+        let inventory = Inventory::new(listing.included, Some(&commit.repo))?;
         let snapshot = inventory.hash();
-        // Only version 1 of the lock is bound to the original's hash, which skips some files.
-        let actual = if pin.source.is_some() {
-            format!("sha256:{snapshot}").parse()?
+
+        // A registry's space has the original's hash, which skips some files and has variants.
+        // The original knows no sources, so their hash is simply the snapshot's.
+        let is_from_registry = pin.source().is_none();
+        let mut hash = if is_from_registry {
+            integrity::of_commit(&listing.original)?
         } else {
-            integrity::of_commit(&listing.stored)?
+            format!("sha256:{snapshot}").parse()?
         };
-        let integrity = match &pin.expected {
-            Some(expected)
-                if *expected != actual
-                    && (pin.source.is_some()
-                        || !integrity::commit_matches(&listing.stored, expected)?) =>
-            {
-                return Err(Error::unsorted(format!(
-                    "integrity mismatch: the lock has {expected}, but the commit {} holds {actual}",
-                    commit.short()
-                ))
-                .hint(format!(
-                    "restore asp-lock.json from version control, or pin afresh with `asp upgrade {}`",
-                    pin.id
-                )));
+        if let Some(expected) = &pin.expected
+            && *expected != hash
+        {
+            if !is_from_registry || !integrity::commit_matches(&listing.original, expected)? {
+                return Err(integrity_mismatch(pin, expected, &hash));
             }
-            expected => expected.clone().unwrap_or(actual),
-        };
-        let record = PinRecord {
-            files: vec![PinRecord::file(self.ctx, pin, &integrity)],
-            committed: Some(volume.committed),
-            left_out: listing.left_out,
-            ..PinRecord::new(snapshot, vec![integrity])
-        };
-        self.found(
-            pin,
-            origin,
-            record,
-            Some(Pending {
-                inventory,
-                repo: Some(volume.repo),
-            }),
-        )
-    }
-
-    fn read_builtin(&self, pin: &Pin) -> Result<Found> {
-        let entries = crate::store::builtin::files(pin.id.as_str());
-        if entries.is_empty() {
-            return Err(Error::unsorted("there is no such built-in space")
-                .hint(choices(pin.id.as_str(), crate::store::builtin::names())));
+            hash = expected.clone();
         }
-        let inventory = Inventory::new(entries, None)?;
-        // It changes with asp itself, and teammates on other releases must agree on the lock.
-        let record = PinRecord::new(inventory.hash(), vec![Integrity::unpinned(&pin.revision)]);
-        self.found(
-            pin,
-            pin.key().as_str().into(),
-            record,
-            Some(Pending {
-                inventory,
-                repo: None,
-            }),
-        )
+
+        let record = PinRecord {
+            files: vec![PinRecord::file(self.ctx, pin, &hash)],
+            committed: Some(commit.time),
+            left_out: listing.left_out,
+            ..PinRecord::new(snapshot, AcceptedHashes::only(hash))
+        };
+        let unwritten = UnwrittenSnapshot {
+            inventory,
+            repo: Some(commit.repo),
+        };
+        self.open(pin, shown_as, record, Some(unwritten))
     }
 
-    pub(super) fn found(
+    fn read_builtin(&self, pin: &Pin) -> Result<LoadedSpace> {
+        let files = builtin::files(pin.id.as_str());
+        if files.is_empty() {
+            return Err(
+                Error::new(ErrorKind::NotFound, "there is no such built-in space")
+                    .hint(choices(pin.id.as_str(), builtin::names())),
+            );
+        }
+        let inventory = Inventory::new(files, None)?;
+        // The lock gets no real hash: the files change with asp itself, and teammates on other
+        // releases must agree on the lock.
+        let hashes = AcceptedHashes::only(Integrity::unpinned(&pin.revision));
+        let record = PinRecord::new(inventory.hash(), hashes);
+        let unwritten = UnwrittenSnapshot {
+            inventory,
+            repo: None,
+        };
+        self.open(pin, pin.key().as_str().into(), record, Some(unwritten))
+    }
+
+    /// Reads a space's manifest, from `unwritten` or else from the record's snapshot. Messages call
+    /// the space's folder `shown_as`.
+    pub(super) fn open(
         &self,
         pin: &Pin,
-        origin: PathBuf,
+        shown_as: PathBuf,
         mut record: PinRecord,
-        pending: Option<Pending>,
-    ) -> Result<Found> {
+        unwritten: Option<UnwrittenSnapshot>,
+    ) -> Result<LoadedSpace> {
         let dir = record.dir(self.ctx);
-        let identity = Identity::read(&pin.id, &origin, &|name| match &pending {
-            Some(pending) => pending.text(name, &origin),
-            None => space::read_inside(&dir, &origin, Path::new(name), limits::CONFIG_BYTES),
+        let identity = Identity::read(&pin.id, &shown_as, &|name| match &unwritten {
+            Some(unwritten) => unwritten.read_text(name, &shown_as),
+            None => space::read_inside(&dir, &shown_as, Path::new(name), limits::CONFIG_BYTES),
         })?;
-        let manifest = &identity.manifest;
-        let known = record
-            .integrity
-            .iter()
-            .find(|hash| Some(*hash) == pin.expected.as_ref())
-            .or(record.integrity.first());
-        let description = Description {
-            integrity: known
-                .filter(|_| pin.revision != Revision::Dev)
-                .cloned()
-                .unwrap_or_else(|| Integrity::unpinned(&pin.revision)),
-            plugin: LockedPlugin {
-                name: manifest.plugin_name().clone(),
-                version: manifest.plugin_version().cloned(),
-            },
-            deps: manifest
-                .deps
-                .spaces
-                .iter()
-                .map(|dep| {
-                    pin.source
-                        .as_ref()
-                        .map_or_else(|| dep.clone(), |source| dep.within(&source.name))
-                })
-                .collect(),
-            committed: record.committed,
-        };
-        let survey = record
-            .survey
-            .take()
-            .filter(Survey::is_current)
-            .map(Arc::new);
+        let summary = summarize(pin, &identity.manifest, &record);
+        // A survey that another build of asp made is dropped, and made again when storing.
+        let survey = record.survey.take().filter(Survey::is_current);
         let space = Space {
             key: pin.key(),
             identity,
             dir,
-            origin,
+            origin: shown_as,
             left_out: record.left_out.clone(),
-            survey,
+            survey: survey.map(Arc::new),
         };
-        Ok(Found {
-            description: Rc::new(description),
-            stored: Stored { space, watch: None },
+        Ok(LoadedSpace {
+            summary: Rc::new(summary),
+            stored: StoredSpace { space, watch: None },
             record,
-            pending,
+            unwritten,
         })
     }
+}
 
-    /// Puts described spaces into the store. The caller holds the store's lock.
-    pub fn store<'k>(&self, keys: impl IntoIterator<Item = &'k SpaceKey>) -> Result<Vec<Stored>> {
-        let mut all = self.found.borrow_mut();
-        let keys: Vec<&SpaceKey> = keys.into_iter().collect();
-        let mut writes = Vec::new();
-        for key in &keys {
-            let found = all.get_mut(key).ok_or_else(|| {
-                Error::unsorted(format!("{key} was not resolved")).hint("run `asp install`")
-            })?;
-            if found.stored.space.survey.is_none() {
-                let content = found
-                    .pending
-                    .take()
-                    .map(|pending| (pending.inventory, pending.repo.as_ref().map(Repo::shared)));
-                writes.push(Write {
-                    space: found.stored.space.clone(),
-                    record: found.record.clone(),
-                    content,
-                });
-            }
-        }
+/// The pin's files in a commit. `None` if the commit has no such space.
+fn list_in_commit(commit: &Commit, pin: &Pin) -> Result<Option<Listing>> {
+    if let Some(source) = pin.source() {
+        return source::layout::list(commit, pin, source);
+    }
+    let listing = Listing::of(commit, Path::new(&space_path(&pin.id)), Path::new(""))?;
+    Ok(listing.filter(|listing| listing.includes(Path::new(SPACE_MANIFEST))))
+}
 
-        let _activity = (!writes.is_empty()).then(|| {
-            self.ctx
-                .reporter
-                .activity(&format!("Storing {} spaces", writes.len()))
-        });
-        for (write, survey) in writes.iter().zip(parallel::map(&writes, Write::perform)?) {
-            if let Some(found) = all.get_mut(&write.space.key) {
-                found.stored.space.survey = Some(Arc::new(survey));
-            }
+fn summarize(pin: &Pin, manifest: &SpaceManifest, record: &PinRecord) -> Summary {
+    let integrity = if pin.revision == Revision::Dev {
+        Integrity::unpinned(&pin.revision)
+    } else {
+        record.integrity.for_lock(pin.expected.as_ref()).clone()
+    };
+    let mut deps = Vec::new();
+    for dep in &manifest.deps.spaces {
+        match pin.source() {
+            Some(source) => deps.push(dep.within(&source.name)),
+            None => deps.push(dep.clone()),
         }
-        Ok(keys
-            .into_iter()
-            .filter_map(|key| Some(all.get(key)?.stored.clone()))
-            .collect())
+    }
+    let plugin = LockedPlugin {
+        name: manifest.plugin_name().clone(),
+        version: manifest.plugin_version().cloned(),
+    };
+    Summary {
+        integrity,
+        plugin,
+        deps,
+        committed: record.committed,
     }
 }
 
-/// The work that one space still needs, in a form that another thread can take.
-struct Write {
-    space: Space,
-    record: PinRecord,
-    /// `None` if another release of asp stored the snapshot, and only the survey is missing.
-    content: Option<(Inventory, Option<SharedRepo>)>,
+fn integrity_mismatch(pin: &Pin, expected: &Integrity, actual: &Integrity) -> Error {
+    let commit = pin.revision.short();
+    let message = format!(
+        "integrity mismatch: the lock has {expected}, but the commit {commit} holds {actual}"
+    );
+    let hint = format!(
+        "restore {LOCK} from version control, or pin afresh with `asp upgrade {}`",
+        pin.id
+    );
+    Error::new(ErrorKind::Damaged, message).hint(hint)
 }
 
-impl Write {
-    fn perform(&self) -> Result<Survey> {
-        if let Some((inventory, repo)) = &self.content {
-            let repo = repo.as_ref().map(SharedRepo::open);
-            inventory
-                .write(&self.space.dir, repo.as_ref())
-                .map_err(|error| error.context(&self.space.key))?;
-        }
-        let survey = Survey::of(&self.space)?;
-        PinRecord {
-            survey: Some(survey.clone()),
-            ..self.record.clone()
-        }
-        .write()?;
-        Ok(survey)
-    }
-}
-
-impl Pending {
-    /// Reads a file before its snapshot exists.
-    fn text(&self, name: &str, origin: &Path) -> Result<Option<String>> {
+impl UnwrittenSnapshot {
+    /// Reads a manifest, which may be a link to another file of the space.
+    fn read_text(&self, name: &str, shown_as: &Path) -> Result<Option<String>> {
+        const MAX_LINKS_FOLLOWED: usize = 8;
         let mut path = PathBuf::from(name);
-        // A manifest may be a link to another file of the space.
-        for _ in 0..8 {
-            let Some((entry, _)) = self
-                .inventory
-                .0
-                .iter()
-                .find(|(entry, _)| entry.path == path)
-            else {
-                break;
+        for _ in 0..MAX_LINKS_FOLLOWED {
+            let mut all = self.inventory.files.iter().map(|hashed| &hashed.file);
+            let Some(file) = all.find(|file| file.path == path) else {
+                return Ok(None);
             };
-            let text = Content::text(
-                &entry.content,
-                &origin.join(name),
+            let text = file.content.text(
+                &shown_as.join(name),
                 limits::CONFIG_BYTES,
                 self.repo.as_ref(),
             )?;
-            if entry.mode.is_file() || matches!(entry.content, Content::Disk(..)) {
+            // On disk the system has followed the link. In git, a link's text is its target.
+            if file.mode.is_file() || matches!(file.content, Content::Disk(..)) {
                 return Ok(Some(text));
             }
             path = files::normalized(&path.with_file_name(text));

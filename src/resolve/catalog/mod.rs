@@ -1,9 +1,13 @@
-//! The resolver's view of the real world: the registry, sources, folders and the store.
+//! The solver's view of the real world: the registry, sources, folders and the store.
+//!
+//! [`select`] turns a reference into a pin. [`content`] and [`folder`] read the pinned files, and
+//! keep them in memory until resolving has succeeded. Only then does [`storing`] write them.
 
 mod content;
 mod folder;
 mod record;
 mod select;
+mod storing;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -16,17 +20,18 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::id::Id;
 use crate::model::lock::{LockedSpace, SpaceKey};
+use crate::model::pin::{Pin, Release};
 use crate::model::project::Project;
 use crate::model::reference::SpaceRef;
 use crate::model::targets::Source;
-use crate::resolve::registry::{Registry, Release};
-use crate::resolve::solver::{Catalog, Description, Pin};
+use crate::resolve::registry::Registry;
+use crate::resolve::solver::{Catalog, Summary};
 use crate::resolve::source::Sources;
-pub(crate) use content::Stored;
+pub(crate) use content::StoredSpace;
 pub(crate) use folder::Watch;
 pub(crate) use record::PinRecord;
 
-/// What the catalog may do to answer.
+/// How far the catalog may go to resolve a reference that has no pin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FetchPolicy {
     /// Look for new releases before resolving anything.
@@ -39,38 +44,36 @@ pub(crate) enum FetchPolicy {
 
 pub(crate) struct GitCatalog<'a> {
     ctx: &'a Context,
-    /// The project's root, or the working directory.
-    base: PathBuf,
-    declared: IndexMap<Id, Source>,
-    reach: FetchPolicy,
+    /// The project's root, or the working directory outside a project.
+    root: PathBuf,
+    /// The manifest's `[sources]`.
+    declared_sources: IndexMap<Id, Source>,
+    policy: FetchPolicy,
     pub registry: Registry<'a>,
     pub sources: Sources<'a>,
-    found: RefCell<HashMap<SpaceKey, content::Found>>,
-    releases: RefCell<HashMap<Id, Vec<Release>>>,
+    /// Every space that was read so far.
+    loaded: RefCell<HashMap<SpaceKey, content::LoadedSpace>>,
+    /// The releases of the registry's spaces, as far as they were asked for.
+    registry_releases: RefCell<HashMap<Id, Vec<Release>>>,
 }
 
 impl<'a> GitCatalog<'a> {
-    pub fn new(ctx: &'a Context, project: &Project, reach: FetchPolicy) -> Self {
-        let url = project
-            .manifest
-            .registry
-            .as_ref()
-            .map(|registry| registry.url.anchored_at(&project.root));
+    pub fn new(ctx: &'a Context, project: &Project, policy: FetchPolicy) -> Self {
         Self {
             ctx,
-            base: project.root.clone(),
-            declared: project.manifest.sources.clone(),
-            reach,
-            registry: Registry::select(ctx, url.as_ref()),
+            root: project.root.clone(),
+            declared_sources: project.manifest.sources.clone(),
+            policy,
+            registry: Registry::select(ctx, project.registry_url().as_ref()),
             sources: Sources::new(ctx, &project.root),
-            found: RefCell::default(),
-            releases: RefCell::default(),
+            loaded: RefCell::default(),
+            registry_releases: RefCell::default(),
         }
     }
 
-    /// Makes a source known that the manifest on disk does not have yet.
-    pub fn declare(&mut self, sources: &IndexMap<Id, Source>) {
-        self.declared.clone_from(sources);
+    /// Replaces the known sources, after the manifest was edited in memory.
+    pub fn set_sources(&mut self, sources: &IndexMap<Id, Source>) {
+        self.declared_sources.clone_from(sources);
     }
 }
 
@@ -84,14 +87,15 @@ impl Catalog for GitCatalog<'_> {
     }
 
     fn pin_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin> {
-        self.at_release(reference, release)
+        self.pin_at_release(reference, release)
     }
 
-    fn describe(&self, pin: &Pin) -> Result<Rc<Description>> {
-        self.description(pin)
+    fn summary(&self, pin: &Pin) -> Result<Rc<Summary>> {
+        self.load(pin)
     }
 
     fn former_deps(&self, locked: &LockedSpace) -> Result<Option<Vec<SpaceRef>>> {
-        self.recorded_deps(&locked.into())
+        let loaded = self.load_former_state(locked)?;
+        Ok(loaded.map(|loaded| loaded.summary.deps.clone()))
     }
 }

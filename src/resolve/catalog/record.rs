@@ -1,8 +1,11 @@
-//! What is remembered of a pin once its content has been hashed and stored. From then on it opens without its repository.
+//! What is remembered of a pin once its content has been hashed and stored.
+//!
+//! With this record a space opens without its repository, and without being hashed again.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tracing::debug;
 
 use crate::base::context::Context;
 use crate::base::digest::Digest;
@@ -10,24 +13,74 @@ use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::{files, syntax};
 use crate::model::lock::Integrity;
-use crate::resolve::solver::Pin;
+use crate::model::pin::Pin;
 use crate::space::components::Survey;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct PinRecord {
+    /// The name of the snapshot that holds the files.
     pub snapshot: String,
-    /// The hashes that a lock may have for this content. The first is the one that we write.
-    pub(super) integrity: Vec<Integrity>,
+    pub(super) integrity: AcceptedHashes,
+    /// When the commit was made, in seconds since 1970.
     pub(super) committed: Option<i64>,
+    /// One sentence for each file that the snapshot could not hold.
     pub(super) left_out: Vec<String>,
     pub(super) survey: Option<Survey>,
-    /// Where it is kept.
+    /// The files in which this record is kept. A project's space has two: one named after its hash,
+    /// and one after the state of its folder.
     #[serde(skip)]
     pub(super) files: Vec<PathBuf>,
 }
 
+/// The hashes that a lock may have for the same content. On disk it is a list that is never empty.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "Vec<Integrity>", into = "Vec<Integrity>")]
+pub(super) struct AcceptedHashes {
+    /// The hash that a new lock gets.
+    pub preferred: Integrity,
+    pub others: Vec<Integrity>,
+}
+
+impl AcceptedHashes {
+    pub fn only(preferred: Integrity) -> Self {
+        Self {
+            preferred,
+            others: Vec::new(),
+        }
+    }
+
+    /// The hash for the next lock: the one that the lock has now, if that is still right.
+    pub fn for_lock<'a>(&'a self, current: Option<&'a Integrity>) -> &'a Integrity {
+        match current {
+            Some(current) if self.others.contains(current) => current,
+            _ => &self.preferred,
+        }
+    }
+}
+
+impl TryFrom<Vec<Integrity>> for AcceptedHashes {
+    type Error = &'static str;
+
+    fn try_from(hashes: Vec<Integrity>) -> Result<Self, Self::Error> {
+        let mut hashes = hashes.into_iter();
+        let preferred = hashes.next().ok_or("the list of hashes is empty")?;
+        Ok(Self {
+            preferred,
+            others: hashes.collect(),
+        })
+    }
+}
+
+impl From<AcceptedHashes> for Vec<Integrity> {
+    fn from(hashes: AcceptedHashes) -> Self {
+        let mut all = vec![hashes.preferred];
+        all.extend(hashes.others);
+        all
+    }
+}
+
 impl PinRecord {
-    pub(super) fn new(snapshot: String, integrity: Vec<Integrity>) -> Self {
+    pub(super) fn new(snapshot: String, integrity: AcceptedHashes) -> Self {
         Self {
             snapshot,
             integrity,
@@ -40,36 +93,44 @@ impl PinRecord {
 
     /// Where the record of a pin with this hash is kept.
     pub fn file(ctx: &Context, pin: &Pin, integrity: &Integrity) -> PathBuf {
-        let mut digest = Digest::default();
-        digest
+        let name = Digest::default()
             .add(pin.id.as_str())
             .add(pin.revision.to_string())
-            .add(integrity.as_str());
-        ctx.home.area(Area::Pins).join(digest.name())
+            .add(integrity.as_str())
+            .name();
+        ctx.home.area(Area::Pins).join(name)
     }
 
-    /// The record in `file`, if its snapshot is still there.
+    /// The record in `file`, if it is sound and its snapshot is still there.
     pub fn read(ctx: &Context, file: &Path) -> Result<Option<Self>> {
-        let record = syntax::read_cache::<Self>(file)?.filter(|record| record.dir(ctx).is_dir());
-        Ok(record.map(|record| Self {
-            files: vec![file.to_owned()],
-            ..record
-        }))
+        let Some(mut record) = syntax::read_cache::<Self>(file)? else {
+            return Ok(None);
+        };
+        if !record.dir(ctx).is_dir() {
+            debug!("the snapshot {} is gone from the store", record.snapshot);
+            return Ok(None);
+        }
+        record.files = vec![file.to_owned()];
+        Ok(Some(record))
     }
 
+    /// The record of a pin that the lock has a hash for.
     pub fn of(ctx: &Context, pin: &Pin) -> Result<Option<Self>> {
-        pin.expected.as_ref().map_or(Ok(None), |expected| {
-            Self::read(ctx, &Self::file(ctx, pin, expected))
-        })
+        match &pin.expected {
+            Some(expected) => Self::read(ctx, &Self::file(ctx, pin, expected)),
+            None => Ok(None),
+        }
     }
 
+    /// The snapshot's folder.
     pub fn dir(&self, ctx: &Context) -> PathBuf {
         ctx.home.area(Area::Snapshots).join(&self.snapshot)
     }
 
     pub(super) fn write(&self) -> Result<()> {
-        self.files
-            .iter()
-            .try_for_each(|file| files::replace(file, serde_json::to_vec(self)?))
+        for file in &self.files {
+            files::replace(file, serde_json::to_vec(self)?)?;
+        }
+        Ok(())
     }
 }

@@ -1,79 +1,82 @@
-//! What a selector means today.
+//! Turns a reference into a pin, by what its selector means today.
 
 use std::path::Path;
-use std::rc::Rc;
 
 use super::{FetchPolicy, GitCatalog};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, choices};
-use crate::model::id::space_path;
 use crate::model::id::{CommitId, Id};
 use crate::model::lock::Revision;
+use crate::model::pin::{Origin, Pin, Release};
+use crate::model::project::LOCK;
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::targets::Source;
-use crate::resolve::registry::{Registry, Release};
-use crate::resolve::solver::Pin;
+use crate::resolve::registry::Registry;
 use crate::store::volume::Volume;
 
 impl<'a> GitCatalog<'a> {
     pub(super) fn select(&self, reference: &SpaceRef) -> Result<Pin> {
-        let plain = |revision| plain_pin(reference, revision);
+        let id = &reference.id;
         match (&reference.place, &reference.selector) {
-            (Place::Project, _) => Ok(plain(Revision::Project)),
-            (Place::Builtin, _) => Ok(plain(Revision::Builtin)),
-            (_, Selector::Dev) => Ok(plain(Revision::Dev)),
-            _ if self.reach == FetchPolicy::Pinned => Err(Error::unsorted(
-                "the lock has no pin for it, and --locked or --frozen forbids making one",
-            )
-            .hint("run `asp install` and commit asp-lock.json")),
-            (Place::Source(name), Selector::Head) => {
-                let source = self.source(name)?;
-                self.sources.pin(
-                    name,
-                    source,
-                    &reference.id,
-                    &self.sources.tip(&source.git, source.reference.as_ref())?,
-                )
+            (Place::Project, _) => Ok(Pin::new(id.clone(), Revision::Project, Origin::Project)),
+            (Place::Builtin, _) => Ok(Pin::new(id.clone(), Revision::Builtin, Origin::Builtin)),
+            (Place::Path(path), Selector::Dev) => Ok(Pin::new(
+                id.clone(),
+                Revision::Dev,
+                Origin::Path(path.clone()),
+            )),
+            (_, Selector::Dev) => Ok(Pin::new(id.clone(), Revision::Dev, Origin::Registry)),
+            _ if self.policy == FetchPolicy::Pinned => {
+                let message =
+                    "the lock has no pin for it, and --locked or --frozen forbids making one";
+                Err(Error::new(ErrorKind::StaleLock, message)
+                    .hint(format!("run `asp install` and commit {LOCK}")))
             }
-            (_, Selector::Head) => self.at_commit(reference, self.registry.head()?),
-            (_, Selector::Commit(commit)) => self.at_commit(reference, commit.clone()),
+            (Place::Source(name), Selector::Head) => {
+                let source = self.declared_source(name)?;
+                let commit = self.sources.tip(&source.git, source.reference.as_ref())?;
+                self.sources.pin(name, source, id, &commit)
+            }
+            (_, Selector::Head) => self.pin_at_commit(reference, self.registry.head()?),
+            (_, Selector::Commit(commit)) => self.pin_at_commit(reference, commit.clone()),
             (_, Selector::Range(range)) => {
                 let releases = self.releases_of(reference)?;
-                let release = releases
+                match releases
                     .iter()
-                    .find(|release| range.matches(&release.version));
-                self.at_release(
-                    reference,
-                    release.ok_or_else(|| {
-                        self.no_release(reference, &releases, "no version matches")
-                    })?,
-                )
+                    .find(|release| range.matches(&release.version))
+                {
+                    Some(release) => self.pin_at_release(reference, release),
+                    None => Err(self.no_such_release(reference, &releases, "no version matches")),
+                }
             }
-            (_, Selector::DistTag(name)) => self.at_dist_tag(reference, name),
+            (_, Selector::DistTag(name)) => self.pin_at_dist_tag(reference, name),
         }
     }
 
-    fn source(&self, name: &Id) -> Result<&Source> {
-        self.declared.get(name).ok_or_else(|| {
-            Error::unsorted(format!("there is no source `{name}` under [sources]")).hint(format!(
-                "add one with `asp add URL`. {}",
-                choices(name.as_str(), self.declared.keys())
-            ))
+    fn declared_source(&self, name: &Id) -> Result<&Source> {
+        self.declared_sources.get(name).ok_or_else(|| {
+            let message = format!("there is no source `{name}` under [sources]");
+            let suggestions = choices(name.as_str(), self.declared_sources.keys());
+            Error::new(ErrorKind::NotFound, message)
+                .hint(format!("add one with `asp add URL`. {suggestions}"))
         })
     }
 
-    /// Lends the repository whose tags answer for a reference.
+    /// Calls `read` with the repository that has a reference's version tags, fetched as the policy
+    /// allows.
     fn with_tags<T>(
         &self,
         reference: &SpaceRef,
         read: impl FnOnce(&Registry<'a>) -> Result<T>,
     ) -> Result<T> {
-        let history: Option<Rc<Registry>> = match &reference.place {
-            Place::Source(name) => Some(self.sources.history(&self.source(name)?.git)),
+        let of_source = match &reference.place {
+            Place::Source(name) => {
+                Some(self.sources.with_history(&self.declared_source(name)?.git))
+            }
             _ => None,
         };
-        let registry = history.as_deref().unwrap_or(&self.registry);
-        if self.reach == FetchPolicy::Newest {
+        let registry = of_source.as_deref().unwrap_or(&self.registry);
+        if self.policy == FetchPolicy::Newest {
             registry.refresh()?;
         }
         read(registry)
@@ -82,132 +85,134 @@ impl<'a> GitCatalog<'a> {
     pub(super) fn releases_of(&self, reference: &SpaceRef) -> Result<Vec<Release>> {
         let id = &reference.id;
         if let Place::Source(_) = reference.place {
-            return self.with_tags(reference, |repository| {
-                let conventions = [
-                    format!("space/{id}/v"),
-                    format!("{id}--v"),
-                    format!("{id}-v"),
-                    format!("{id}@"),
-                    "v".to_owned(),
-                    String::new(),
-                ];
-                let mut found = conventions.iter().map(|prefix| repository.tagged(prefix));
-                found
-                    .find(|releases| !releases.as_ref().is_ok_and(Vec::is_empty))
-                    .unwrap_or(Ok(Vec::new()))
-            });
+            return self.with_tags(reference, |repository| releases_in_source(repository, id));
         }
-        if let Some(known) = self.releases.borrow().get(id) {
+        if let Some(known) = self.registry_releases.borrow().get(id) {
             return Ok(known.clone());
         }
         let releases = self.with_tags(reference, |registry| registry.releases(id))?;
-        self.releases
+        self.registry_releases
             .borrow_mut()
             .insert(id.clone(), releases.clone());
         Ok(releases)
     }
 
-    pub(super) fn at_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin> {
+    pub(super) fn pin_at_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin> {
         let commit = self.with_tags(reference, |registry| registry.commit_of(release))?;
-        Ok(Pin {
-            release: Some(release.clone()),
-            ..self.at_commit(reference, commit)?
-        })
+        let mut pin = self.pin_at_commit(reference, commit)?;
+        pin.release = Some(release.clone());
+        Ok(pin)
     }
 
-    fn at_commit(&self, reference: &SpaceRef, commit: CommitId) -> Result<Pin> {
+    fn pin_at_commit(&self, reference: &SpaceRef, commit_id: CommitId) -> Result<Pin> {
+        let id = &reference.id;
         let Place::Source(name) = &reference.place else {
-            return Ok(plain_pin(reference, Revision::Commit(commit)));
+            return Ok(Pin::new(
+                id.clone(),
+                Revision::Commit(commit_id),
+                Origin::Registry,
+            ));
         };
-        let source = self.source(name)?;
-        self.sources.pin(
-            name,
-            source,
-            &reference.id,
-            &self.sources.at(&source.git, &commit)?,
-        )
+        let source = self.declared_source(name)?;
+        let commit = self.sources.commit(&source.git, &commit_id)?;
+        self.sources.pin(name, source, id, &commit)
     }
 
-    fn at_dist_tag(&self, reference: &SpaceRef, name: &str) -> Result<Pin> {
+    fn pin_at_dist_tag(&self, reference: &SpaceRef, name: &str) -> Result<Pin> {
         let releases = self.releases_of(reference)?;
         let tags = self
             .with_tags(reference, Registry::dist_tags)?
             .of(&reference.id);
         let Some(version) = tags.get(name) else {
-            let error = self.no_release(
-                reference,
-                &releases,
-                &format!("there is no dist-tag `{name}`"),
-            );
-            let advice = format!(
+            if releases.is_empty() {
+                return Err(self.no_releases(reference));
+            }
+            let message = format!("there is no dist-tag `{name}`");
+            let hint = format!(
                 "{}. Versions: {}",
                 choices(name, tags.keys()),
-                abridged(releases.iter().map(|release| &release.version))
+                versions(&releases)
             );
-            return Err(if releases.is_empty() {
-                error
-            } else {
-                error.hint(advice)
-            });
+            return Err(Error::new(ErrorKind::NotFound, message).hint(hint));
         };
-        let release = releases
+        let wanted = version.trim_start_matches('v');
+        match releases
             .iter()
-            .find(|release| release.version.to_string() == version.trim_start_matches('v'));
-        let missing = || {
-            self.no_release(
-                reference,
-                &releases,
-                &format!("the dist-tag `{name}` names {version}, which was never released"),
-            )
-        };
-        self.at_release(reference, release.ok_or_else(missing)?)
+            .find(|release| release.version.to_string() == wanted)
+        {
+            Some(release) => self.pin_at_release(reference, release),
+            None => {
+                let message =
+                    format!("the dist-tag `{name}` names {version}, which was never released");
+                Err(self.no_such_release(reference, &releases, &message))
+            }
+        }
     }
 
-    fn no_release(&self, reference: &SpaceRef, releases: &[Release], why: &str) -> Error {
-        let id = &reference.id;
-        if !releases.is_empty() {
-            return Error::unsorted(why).hint(format!(
-                "`{id}` has these versions: {}",
-                abridged(releases.iter().map(|release| &release.version))
-            ));
+    /// The error for a selector that suits none of `releases`.
+    fn no_such_release(&self, reference: &SpaceRef, releases: &[Release], message: &str) -> Error {
+        if releases.is_empty() {
+            return self.no_releases(reference);
         }
+        let hint = format!(
+            "`{}` has these versions: {}",
+            reference.id,
+            versions(releases)
+        );
+        Error::new(ErrorKind::NotFound, message).hint(hint)
+    }
+
+    /// The error for a space without any release. Often its id is mistyped.
+    fn no_releases(&self, reference: &SpaceRef) -> Error {
+        let id = &reference.id;
         if let Place::Source(_) = reference.place {
-            return Error::unsorted("its repository has no version tags")
+            return Error::new(ErrorKind::NotFound, "its repository has no version tags")
                 .hint("leave the selector out, or give `@git:COMMIT`");
         }
-        match self.registry_spaces() {
-            Ok(known) if known.iter().all(|name| name != id.as_str()) => Error::unsorted(format!(
-                "the registry {} has no space `{id}`",
-                self.registry.name()
-            ))
-            .hint(choices(id.as_str(), known)),
-            Ok(_) => Error::unsorted(format!("`{id}` has no releases")).hint(format!(
-                "publish one with `asp repo publish {id} --tag v1.0.0`, or use `@dev`"
-            )),
-            Err(error) => error,
+        let known = match self.registry_space_names() {
+            Ok(known) => known,
+            Err(error) => return error,
+        };
+        if known.iter().any(|name| name == id.as_str()) {
+            let hint =
+                format!("publish one with `asp repo publish {id} --tag v1.0.0`, or use `@dev`");
+            return Error::new(ErrorKind::NotFound, format!("`{id}` has no releases")).hint(hint);
         }
+        let message = format!("the registry {} has no space `{id}`", self.registry.name());
+        Error::new(ErrorKind::NotFound, message).hint(choices(id.as_str(), known))
     }
 
-    fn registry_spaces(&self) -> Result<Vec<String>> {
-        let head = self.registry.at_commit(&self.registry.head()?)?;
-        let Some(folder) = head.find(Path::new("spaces"))? else {
-            return Ok(Vec::new());
-        };
-        Ok(head
-            .list(&folder)?
-            .iter()
-            .map(|item| item.name.display().to_string())
-            .collect())
+    fn registry_space_names(&self) -> Result<Vec<String>> {
+        let head = self.registry.commit(&self.registry.head()?)?;
+        let mut names = Vec::new();
+        if let Some(folder) = head.find(Path::new("spaces"))? {
+            for entry in head.list(&folder)? {
+                names.push(entry.name.display().to_string());
+            }
+        }
+        Ok(names)
     }
 }
 
-fn plain_pin(reference: &SpaceRef, revision: Revision) -> Pin {
-    Pin {
-        id: reference.id.clone(),
-        revision,
-        path: space_path(&reference.id),
-        source: None,
-        release: None,
-        expected: None,
+/// Repositories name their version tags in many ways. The most specific one that is in use counts.
+fn releases_in_source(repository: &Registry, id: &Id) -> Result<Vec<Release>> {
+    let prefixes = [
+        format!("space/{id}/v"),
+        format!("{id}--v"),
+        format!("{id}-v"),
+        format!("{id}@"),
+        "v".to_owned(),
+        String::new(),
+    ];
+    for prefix in prefixes {
+        let releases = repository.releases_with_prefix(&prefix)?;
+        if !releases.is_empty() {
+            return Ok(releases);
+        }
     }
+    Ok(Vec::new())
+}
+
+fn versions(releases: &[Release]) -> String {
+    abridged(releases.iter().map(|release| &release.version))
 }

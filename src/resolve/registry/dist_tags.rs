@@ -14,6 +14,7 @@ use crate::store::volume::Volume;
 
 pub(crate) const DIST_TAGS: &str = "registry/dist-tags.json";
 
+/// One space's dist-tags, each with the version that it names.
 pub(crate) type SpaceTags = IndexMap<String, String>;
 
 /// For each space, its dist-tags and the released version that each names, such as `v1.2.0`.
@@ -22,18 +23,23 @@ pub(crate) type SpaceTags = IndexMap<String, String>;
 pub(crate) struct DistTags(IndexMap<String, SpaceTags>);
 
 impl DistTags {
-    pub fn at(repo: &Repo, commit: &CommitId) -> Result<Self> {
-        let text = repo
-            .at(commit)?
-            .map(|volume| volume.read_text(Path::new(DIST_TAGS), limits::RECORD_BYTES))
-            .transpose()?;
-        match text
-            .flatten()
-            .filter(|text| !files::without_bom(text).trim().is_empty())
-        {
-            Some(text) => syntax::json(Path::new(DIST_TAGS), &text),
-            None => Ok(Self::default()),
+    /// The dist-tags in a commit. A missing or blank file has none.
+    pub fn in_commit(repo: &Repo, id: &CommitId) -> Result<Self> {
+        let path = Path::new(DIST_TAGS);
+        let Some(commit) = repo.find_commit(id)? else {
+            return Ok(Self::default());
+        };
+        let text = commit
+            .read_text(path, limits::RECORD_BYTES)?
+            .unwrap_or_default();
+        if files::without_bom(&text).trim().is_empty() {
+            return Ok(Self::default());
         }
+        syntax::json(path, &text)
+    }
+
+    fn get(&self, id: &str, name: &str) -> Option<&String> {
+        self.0.get(id)?.get(name)
     }
 
     pub fn of(&self, id: &Id) -> SpaceTags {
@@ -47,19 +53,17 @@ impl DistTags {
             .insert(name.to_owned(), format!("v{version}"));
     }
 
-    /// Takes over every entry that `theirs` changed since `base`.
+    /// A three-way merge: takes over every entry that `theirs` has changed since `base`.
     pub fn adopt_changes(&mut self, base: &Self, theirs: &Self) {
-        let get = |tags: &Self, id: &str, name: &str| {
-            tags.0.get(id).and_then(|tags| tags.get(name)).cloned()
-        };
         for (id, tags) in base.0.iter().chain(&theirs.0) {
-            for name in tags
-                .keys()
-                .filter(|name| get(base, id, name) != get(theirs, id, name))
-            {
+            for name in tags.keys() {
+                let their_version = theirs.get(id, name);
+                if their_version == base.get(id, name) {
+                    continue;
+                }
                 let own = self.0.entry(id.clone()).or_default();
-                match get(theirs, id, name) {
-                    Some(version) => own.insert(name.clone(), version),
+                match their_version {
+                    Some(version) => own.insert(name.clone(), version.clone()),
                     None => own.shift_remove(name),
                 };
             }

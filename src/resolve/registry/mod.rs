@@ -8,107 +8,126 @@ use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use semver::Version;
+use tracing::debug;
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::digest;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::{FileLock, Sharing};
 use crate::model::id::{CommitId, Id};
+use crate::model::pin::Release;
 use crate::model::url::GitUrl;
-use crate::store::git::{Extent, Git, GitVolume, Mirror, Repo};
+use crate::store::git::{Commit, Extent, LocalRepo, Mirror, Repo};
 use dist_tags::DistTags;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Release {
-    pub version: Version,
-    pub tag: String,
-}
-
-enum Location<'a> {
+enum Backing<'a> {
     /// A checkout, which has a working tree for `@dev` and for publishing.
     Local(PathBuf),
     Remote(Mirror<'a>),
 }
 
-/// Opened on first use, and fetched at most once.
+/// A registry is opened on first use, and fetched at most once in a command.
 pub(crate) struct Registry<'a> {
     ctx: &'a Context,
-    location: Location<'a>,
+    backing: Backing<'a>,
     repo: RefCell<Option<Rc<Repo>>>,
     dist_tags: RefCell<Option<Rc<DistTags>>>,
-    fetched: Cell<bool>,
+    was_fetched: Cell<bool>,
+}
+
+/// The folder of the user's own checkout: `--registry`, else the one in `ASP_HOME`.
+pub(crate) fn local_dir(ctx: &Context) -> PathBuf {
+    ctx.registry.clone().unwrap_or_else(|| ctx.home.registry())
+}
+
+/// Tells the user that a fetch has failed, where an earlier one can stand in for it.
+pub(super) fn warn_of_failed_fetch(ctx: &Context, error: &Error) {
+    ctx.warn(format!(
+        "{error}\nusing what was fetched before, which may be out of date"
+    ));
 }
 
 impl<'a> Registry<'a> {
-    /// `--registry`, else the project's URL, else the one in `ASP_HOME`.
+    /// The registry of `--registry`, else the one at the project's `url`, else that in `ASP_HOME`.
     pub fn select(ctx: &'a Context, url: Option<&GitUrl>) -> Self {
-        match (&ctx.registry, url) {
-            (None, Some(url)) => Self::remote(ctx, url),
-            (dir, _) => Self::at(
-                ctx,
-                Location::Local(dir.clone().unwrap_or_else(|| ctx.home.registry())),
-            ),
+        match url {
+            Some(url) if ctx.registry.is_none() => Self::remote(ctx, url),
+            _ => Self::new(ctx, Backing::Local(local_dir(ctx))),
         }
     }
 
     pub fn remote(ctx: &'a Context, url: &GitUrl) -> Self {
-        Self::at(ctx, Location::Remote(Mirror::new(ctx, url, Extent::Whole)))
+        Self::new(ctx, Backing::Remote(Mirror::new(ctx, url, Extent::Whole)))
     }
 
-    fn at(ctx: &'a Context, location: Location<'a>) -> Self {
+    fn new(ctx: &'a Context, backing: Backing<'a>) -> Self {
         Self {
             ctx,
-            location,
+            backing,
             repo: RefCell::default(),
             dist_tags: RefCell::default(),
-            fetched: Cell::new(false),
+            was_fetched: Cell::new(false),
         }
     }
 
+    /// Its folder or its URL.
     pub fn name(&self) -> String {
-        match &self.location {
-            Location::Local(dir) => dir.display().to_string(),
-            Location::Remote(mirror) => mirror.url.to_string(),
+        match &self.backing {
+            Backing::Local(dir) => dir.display().to_string(),
+            Backing::Remote(mirror) => mirror.url.to_string(),
         }
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.backing, Backing::Local(_))
     }
 
     pub fn working_tree(&self) -> Result<&Path> {
-        match &self.location {
-            Location::Local(dir) => self.repo().map(|_| dir.as_path()),
-            Location::Remote(mirror) => Err(Error::unsorted(format!(
-                "the registry {} has no working tree on this machine",
-                mirror.url
-            ))
-            .hint("select a release such as `@stable`, or pass a checkout with --registry DIR")),
+        match &self.backing {
+            Backing::Local(dir) => {
+                // Opening checks the repository, and creates the default one if it is missing.
+                self.repo()?;
+                Ok(dir)
+            }
+            Backing::Remote(mirror) => {
+                let message = format!(
+                    "the registry {} has no working tree on this machine",
+                    mirror.url
+                );
+                Err(Error::new(ErrorKind::Unsupported, message).hint(
+                    "select a release such as `@stable`, or pass a checkout with --registry DIR",
+                ))
+            }
         }
     }
 
-    /// Where `@dev` looks. Beside a registry by URL, that is the author's own checkout, if they have one.
+    /// Where `@dev` looks. If the registry is a URL, that is the author's checkout in `ASP_HOME`.
     pub fn dev_tree(&self) -> Result<PathBuf> {
         let own = self.ctx.home.registry();
-        match &self.location {
-            Location::Remote(_) if own.join("spaces").is_dir() => Ok(own),
-            _ => self.working_tree().map(Path::to_owned),
+        if !self.is_local() && own.join("spaces").is_dir() {
+            return Ok(own);
         }
+        Ok(self.working_tree()?.to_owned())
     }
 
+    /// Opens the repository. The first use creates the default registry, or fetches a remote one.
     pub fn repo(&self) -> Result<Rc<Repo>> {
         if let Some(repo) = &*self.repo.borrow() {
             return Ok(repo.clone());
         }
-        let dir = match &self.location {
-            Location::Local(dir)
-                if *dir == self.ctx.home.registry() && template::is_vacant(dir)? =>
-            {
-                template::create(self.ctx, dir, true)?;
+        let dir = match &self.backing {
+            Backing::Local(dir) => {
+                if *dir == self.ctx.home.registry() && template::is_vacant(dir)? {
+                    template::create(self.ctx, dir, true)?;
+                }
                 dir.clone()
             }
-            Location::Local(dir) => dir.clone(),
-            Location::Remote(mirror) if mirror.tip(None)?.is_none() => {
-                self.fetch()?;
+            Backing::Remote(mirror) => {
+                if mirror.tip(None)?.is_none() {
+                    self.fetch_once()?;
+                }
                 mirror.dir()
             }
-            Location::Remote(mirror) => mirror.dir(),
         };
         let repo = Rc::new(Repo::open(&dir)?);
         self.repo.replace(Some(repo.clone()));
@@ -117,141 +136,142 @@ impl<'a> Registry<'a> {
 
     /// Looks for new releases. If that fails, what was fetched before is used, with a warning.
     pub fn refresh(&self) -> Result<()> {
+        // If nothing was fetched before, this fails and there is nothing to fall back on.
         self.repo()?;
         if !self.ctx.offline
-            && let Err(error) = self.fetch()
+            && let Err(error) = self.fetch_once()
         {
-            self.ctx.warn(format!(
-                "{error}\nusing what was fetched before, which may be out of date"
-            ));
+            warn_of_failed_fetch(self.ctx, &error);
         }
         Ok(())
     }
 
-    fn fetch(&self) -> Result<()> {
-        if self.fetched.replace(true) {
+    fn fetch_once(&self) -> Result<()> {
+        if self.was_fetched.replace(true) {
             return Ok(());
         }
-        let outcome = match &self.location {
-            Location::Remote(mirror) => mirror.update(None),
-            Location::Local(_) if !self.repo()?.has_remote() => return Ok(()),
-            Location::Local(dir) => self.fetch_into_checkout(dir, &["--all", "--tags"]),
-        };
-        self.forget();
-        outcome
-    }
-
-    /// Moves no branch and touches no file of the working tree.
-    fn fetch_into_checkout(&self, dir: &Path, what: &[&str]) -> Result<()> {
-        let _lock = self.lock()?;
-        let fetch = Git::new(self.ctx, dir)
-            .config("maintenance.auto=false")
-            .args(["fetch", "--no-prune-tags"])
-            .args(what);
-        match fetch.run_networked("Fetching the registry", None)? {
-            Err(complaint) if complaint.contains("would clobber existing tag") => {
-                Err(Error::unsorted(format!(
-                    "a tag in {} differs from its remote's: {complaint}",
-                    dir.display()
-                )))
+        let fetched = match &self.backing {
+            Backing::Remote(mirror) => mirror.update(None),
+            Backing::Local(_) if !self.repo()?.has_remote() => return Ok(()),
+            Backing::Local(dir) => {
+                let _lock = self.lock()?;
+                LocalRepo::at(self.ctx, dir).fetch_all()
             }
-            outcome => outcome.map(drop).map_err(|complaint| {
-                Git::unreachable(format!("the remote of {}", dir.display()), &complaint)
-            }),
-        }
+        };
+        self.clear_cache();
+        fetched
     }
 
-    /// Drops what was read, after the repository changed.
-    pub fn forget(&self) {
+    /// Drops what was read, after the repository has changed.
+    pub fn clear_cache(&self) {
         self.repo.take();
         self.dist_tags.take();
     }
 
-    /// Held while a checkout's refs change.
+    /// The lock to hold while a checkout's refs change.
     pub fn lock(&self) -> Result<FileLock> {
-        let name = crate::base::digest::name_of(Path::new(&self.name()));
+        let name = self.name();
+        let lock_name = digest::name_of(Path::new(&name));
         self.ctx.lock_named(
-            &name,
+            &lock_name,
             Sharing::Exclusive,
-            &format!("the registry {}", self.name()),
+            &format!("the registry {name}"),
         )
     }
 
     pub fn head(&self) -> Result<CommitId> {
         let repo = self.repo()?;
-        let head = match &self.location {
-            Location::Local(_) => repo.reference("HEAD")?,
-            Location::Remote(mirror) => mirror.tip(None)?,
+        let head = match &self.backing {
+            Backing::Local(_) => repo.resolve_ref("HEAD")?,
+            Backing::Remote(mirror) => mirror.tip(None)?,
         };
         head.ok_or_else(|| {
-            Error::unsorted(format!("the registry {} has no commits", self.name()))
-                .hint("commit a space to it first")
+            let message = format!("the registry {} has no commits", self.name());
+            Error::new(ErrorKind::NotFound, message).hint("commit a space to it first")
         })
     }
 
-    /// The files of a commit, fetched if need be.
-    pub fn at_commit(&self, commit: &CommitId) -> Result<GitVolume> {
-        if let Some(volume) = self.repo()?.at(commit)? {
-            return Ok(volume);
+    /// A commit, fetched if need be: first with the branches and tags, and then by its id.
+    pub fn commit(&self, id: &CommitId) -> Result<Commit> {
+        if let Some(commit) = self.repo()?.find_commit(id)? {
+            return Ok(commit);
         }
-        let missing = |help: &str| {
-            Error::unsorted(format!(
-                "the registry {} has no commit {commit}",
-                self.name()
-            ))
-            .hint(help)
-        };
+        let message = format!("the registry {} has no commit {id}", self.name());
         if self.ctx.offline {
-            return Err(missing("run the command once without --offline"));
+            return Err(Error::new(ErrorKind::Offline, message)
+                .hint("run the command once without --offline"));
         }
-        let fetched = self.fetch();
-        if self.repo()?.at(commit)?.is_none() {
-            match &self.location {
-                Location::Remote(mirror) => drop(mirror.fetch_commit(commit)?),
-                // Failing is the usual answer here, and the error below says what it means.
-                Location::Local(dir) if self.repo()?.has_remote() => {
-                    drop(self.fetch_into_checkout(dir, &["origin", commit.as_str()]))
-                }
-                Location::Local(_) => {}
+        // A failed fetch matters only if the commit is still missing at the end.
+        let fetched = self.fetch_once();
+        if self.repo()?.find_commit(id)?.is_none() {
+            self.fetch_by_id(id)?;
+        }
+        if let Some(commit) = self.repo()?.find_commit(id)? {
+            return Ok(commit);
+        }
+        let error = Error::new(ErrorKind::NotFound, message);
+        if self.repo()?.is_shallow() {
+            return Err(error.hint("it is a shallow clone; run `git fetch --unshallow` there"));
+        }
+        fetched?;
+        Err(error.hint(
+            "check that it is the right registry (`[registry] url`, --registry) \
+             and that the commit was pushed; `asp upgrade` moves a pin",
+        ))
+    }
+
+    /// Asks the remote for one commit. Many remotes refuse, so that is no error.
+    fn fetch_by_id(&self, id: &CommitId) -> Result<()> {
+        match &self.backing {
+            Backing::Remote(mirror) => {
+                mirror.fetch_commit(id)?;
             }
-            self.forget();
+            Backing::Local(dir) if self.repo()?.has_remote() => {
+                let _lock = self.lock()?;
+                if LocalRepo::at(self.ctx, dir).fetch_commit(id).is_err() {
+                    debug!("the registry's remote did not hand out the commit {id} by its id");
+                }
+            }
+            Backing::Local(_) => {}
         }
-        match self.repo()?.at(commit)? {
-            Some(volume) => Ok(volume),
-            None if self.repo()?.is_shallow() => Err(missing("it is a shallow clone; run `git fetch --unshallow` there")),
-            None => Err(fetched.err().unwrap_or_else(|| {
-                missing("check that it is the right registry (`[registry] url`, --registry) and that the commit was pushed; `asp upgrade` moves a pin")
-            })),
-        }
+        self.clear_cache();
+        Ok(())
     }
 
     /// The releases of a space, newest first.
     pub fn releases(&self, id: &Id) -> Result<Vec<Release>> {
-        self.tagged(&format!("space/{id}/v"))
+        self.releases_with_prefix(&format!("space/{id}/v"))
     }
 
-    /// The tags that are `prefix` and a strict version, newest first.
-    pub fn tagged(&self, prefix: &str) -> Result<Vec<Release>> {
-        let (folder, stem) = prefix.split_at(prefix.rfind('/').map_or(0, |slash| slash + 1));
-        let names = self.repo()?.references(&format!("refs/tags/{folder}"))?;
-        let release = |name: &String| {
-            Some(Release {
-                version: name.strip_prefix(stem)?.parse().ok()?,
-                tag: format!("{folder}{name}"),
-            })
-        };
-        let mut releases: Vec<Release> = names.iter().filter_map(release).collect();
+    /// The tags that consist of `prefix` and a strict version, newest first.
+    pub fn releases_with_prefix(&self, prefix: &str) -> Result<Vec<Release>> {
+        // Refs can be listed by their folder only, so the rest of the prefix is matched here.
+        let folder_length = prefix.rfind('/').map_or(0, |slash| slash + 1);
+        let (folder, stem) = prefix.split_at(folder_length);
+        let mut releases = Vec::new();
+        for name in self.repo()?.ref_names(&format!("refs/tags/{folder}"))? {
+            if let Some(rest) = name.strip_prefix(stem)
+                && let Ok(version) = rest.parse()
+            {
+                releases.push(Release {
+                    version,
+                    tag: format!("{folder}{name}"),
+                });
+            }
+        }
         releases.sort_by(|a, b| b.version.cmp_precedence(&a.version));
         Ok(releases)
     }
 
     pub fn commit_of(&self, release: &Release) -> Result<CommitId> {
-        (self
-            .repo()?
-            .reference(&format!("refs/tags/{}", release.tag))?)
-        .ok_or_else(|| {
-            Error::unsorted(format!("the tag {} was just deleted", release.tag))
-                .hint("run the command again")
+        let tag = &release.tag;
+        let commit = self.repo()?.resolve_ref(&format!("refs/tags/{tag}"))?;
+        commit.ok_or_else(|| {
+            Error::new(
+                ErrorKind::Conflict,
+                format!("the tag {tag} was just deleted"),
+            )
+            .hint("run the command again")
         })
     }
 
@@ -260,43 +280,25 @@ impl<'a> Registry<'a> {
         if let Some(tags) = &*self.dist_tags.borrow() {
             return Ok(tags.clone());
         }
-        let (repo, head) = (self.repo()?, self.head()?);
-        let read = |commit: &CommitId| DistTags::at(&repo, commit);
-        let mut tags = read(&head)?;
-        if let Location::Local(dir) = &self.location
-            && let Some(upstream) = self.upstream(dir)?.filter(|upstream| *upstream != head)
+        let repo = self.repo()?;
+        let head = self.head()?;
+        let mut tags = DistTags::in_commit(&repo, &head)?;
+        if let Backing::Local(dir) = &self.backing
+            && repo.has_remote()
         {
-            let base = Git::new(self.ctx, dir)
-                .args(["merge-base", head.as_str(), upstream.as_str()])
-                .stdout_if_ok()?;
-            let base = base
-                .map(|base| read(&base.parse()?))
-                .transpose()?
-                .unwrap_or_default();
-            tags.adopt_changes(&base, &read(&upstream)?);
+            let checkout = LocalRepo::at(self.ctx, dir);
+            if let Some(upstream) = checkout.upstream()?
+                && upstream != head
+            {
+                let base = match checkout.merge_base(&head, &upstream)? {
+                    Some(base) => DistTags::in_commit(&repo, &base)?,
+                    None => DistTags::default(),
+                };
+                tags.adopt_changes(&base, &DistTags::in_commit(&repo, &upstream)?);
+            }
         }
         let tags = Rc::new(tags);
         self.dist_tags.replace(Some(tags.clone()));
         Ok(tags)
-    }
-
-    /// The last fetched state of the branch that the checkout follows.
-    pub fn upstream(&self, dir: &Path) -> Result<Option<CommitId>> {
-        if !self.repo()?.has_remote() {
-            return Ok(None);
-        }
-        for name in [
-            "@{upstream}",
-            "refs/remotes/origin/HEAD",
-            "refs/remotes/origin/main",
-        ] {
-            if let Some(commit) = Git::new(self.ctx, dir)
-                .args(["rev-parse", "--verify", "--quiet", name])
-                .stdout_if_ok()?
-            {
-                return Ok(Some(commit.parse()?));
-            }
-        }
-        Ok(None)
     }
 }

@@ -3,316 +3,232 @@
 //! The objects are made first, which changes nothing that a reader sees. A push is atomic, and
 //! comes before any local ref moves. A journal lets the next command finish what a kill cut short.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use semver::Version;
 use serde::{Deserialize, Serialize};
+use tracing::debug;
 
 use super::Registry;
 use super::dist_tags::{DIST_TAGS, DistTags};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::FileLock;
 use crate::base::{files, syntax};
 use crate::model::id::{CommitId, Id};
 use crate::model::text::FormatVersion;
-use crate::store::git::Git;
+use crate::store::git::{LocalRepo, RefUpdate};
 
+/// A new release, or a move of dist-tags to an existing one.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Change {
+pub(crate) struct Publication {
     pub id: Id,
     pub version: Version,
+    /// The dist-tags to point at `version`.
     pub dist_tags: Vec<String>,
-    /// Whether the version is new, and gets its tag.
+    /// Whether the version is new, and gets its git tag.
     pub is_release: bool,
 }
 
+impl Publication {
+    fn tag(&self) -> String {
+        format!("space/{}/v{}", self.id, self.version)
+    }
+
+    fn tag_ref(&self) -> String {
+        format!("refs/tags/{}", self.tag())
+    }
+
+    fn commit_message(&self) -> String {
+        let Self { id, version, .. } = self;
+        if self.is_release {
+            return format!("Publish {id} {version}");
+        }
+        format!(
+            "Point {} of {id} at {version}",
+            self.dist_tags.join(" and ")
+        )
+    }
+
+    fn applied_to(&self, mut tags: DistTags) -> DistTags {
+        for name in &self.dist_tags {
+            tags.set(&self.id, name, &self.version);
+        }
+        tags
+    }
+}
+
+/// Everything that is needed to move the local refs, once the objects exist.
 #[derive(Serialize, Deserialize)]
 struct Journal {
     format: FormatVersion<1>,
-    change: Change,
+    #[serde(rename = "change")]
+    publication: Publication,
+    /// The full ref of the branch.
     branch: String,
+    /// The branch's commit before and after. They are the same if no dist-tag moves.
     before: CommitId,
     after: CommitId,
+    /// The tag object of a new release.
     tag: Option<CommitId>,
 }
 
 pub(crate) struct Transaction<'a> {
     ctx: &'a Context,
     registry: &'a Registry<'a>,
-    top: PathBuf,
-    git_dir: PathBuf,
+    checkout: LocalRepo<'a>,
+    journal_path: PathBuf,
     lock: FileLock,
 }
 
-impl Change {
-    fn tag(&self) -> String {
-        format!("space/{}/v{}", self.id, self.version)
-    }
-
-    fn applied_to(&self, mut tags: DistTags) -> DistTags {
-        self.dist_tags
-            .iter()
-            .for_each(|name| tags.set(&self.id, name, &self.version));
-        tags
-    }
-}
-
 impl<'a> Transaction<'a> {
+    /// Locks the registry, and finishes a publication that was cut short.
     pub fn begin(ctx: &'a Context, registry: &'a Registry<'a>) -> Result<Self> {
-        let top = registry.working_tree()?.to_owned();
-        let git_dir = Git::new(ctx, &top)
-            .args(["rev-parse", "--absolute-git-dir"])
-            .text()?
-            .into();
+        let checkout = LocalRepo::at(ctx, registry.working_tree()?);
+        let git_dir = checkout.git_dir()?;
         let transaction = Self {
             ctx,
             registry,
-            top,
-            git_dir,
+            checkout,
+            journal_path: git_dir.join("asp-publish.json"),
             lock: registry.lock()?,
         };
-        if let Some(journal) = syntax::read_record::<Journal>(&transaction.journal())? {
-            // The journal shows that these are ours, and our lock that their git is gone.
-            for name in [
-                "index",
-                "HEAD",
-                &journal.branch,
-                &format!("refs/tags/{}", journal.change.tag()),
-            ] {
-                files::remove(&transaction.git_dir.join(format!("{name}.lock")))?;
-            }
+        if let Some(journal) = syntax::read_record::<Journal>(&transaction.journal_path)? {
+            let publication = &journal.publication;
+            debug!(
+                "finishing the interrupted publication of {}",
+                publication.tag()
+            );
+            // The journal suggests that git's lock files are from that publication. Its git is
+            // gone, or it would still hold the registry's lock.
+            LocalRepo::remove_lock_files(&git_dir, &[&journal.branch, &publication.tag_ref()])?;
             transaction.apply(&journal)?;
         }
-        registry.forget();
+        registry.clear_cache();
         Ok(transaction)
     }
 
-    fn journal(&self) -> PathBuf {
-        self.git_dir.join("asp-publish.json")
-    }
-
-    fn git(&self) -> Git<'a> {
-        Git::new(self.ctx, &self.top).config("core.fsmonitor=false")
-    }
-
-    pub fn commit(self, change: &Change, push: bool) -> Result<()> {
-        let branch = self
-            .git()
-            .args(["symbolic-ref", "--quiet", "HEAD"])
-            .stdout_if_ok()?;
-        let branch = branch.ok_or_else(|| {
-            Error::unsorted(format!("{} is on no branch", self.top.display()))
-                .hint("check one out there")
-        })?;
-        self.working_tags()?;
-        let before = self.registry.head()?;
-        let has_identity = self
-            .git()
-            .args(["var", "GIT_COMMITTER_IDENT"])
-            .stdout_if_ok()?
-            .is_some();
-        let signed = || {
-            if has_identity {
-                self.git()
-            } else {
-                self.git().anonymous()
-            }
-        };
-        let subject = match change.is_release {
-            true => format!("Publish {} {}", change.id, change.version),
-            false => format!(
-                "Point {} of {} at {}",
-                change.dist_tags.join(" and "),
-                change.id,
-                change.version
-            ),
-        };
-        let after = match self.tree_with(change, &before)? {
-            Some(tree) => signed()
-                .args([
-                    "commit-tree",
-                    "--no-gpg-sign",
-                    "-p",
-                    before.as_str(),
-                    "-m",
-                    &subject,
-                    &tree,
-                ])
-                .text()?
-                .parse()?,
-            None => before.clone(),
-        };
-        let mut journal = Journal {
-            format: FormatVersion::default(),
-            change: change.clone(),
-            branch,
-            before,
-            after,
-            tag: None,
-        };
-        if change.is_release {
-            let tagger = signed().args(["var", "GIT_COMMITTER_IDENT"]).text()?;
-            let object = format!(
-                "object {}\ntype commit\ntag {}\ntagger {tagger}\n\n{subject}\n",
-                journal.after,
-                change.tag()
-            );
-            journal.tag = Some(self.git().arg("mktag").input(object).text()?.parse()?);
-        }
+    pub fn commit(self, publication: &Publication, push: bool) -> Result<()> {
+        let journal = self.write_objects(publication)?;
         if push {
             self.push(&journal)?;
         }
-        files::replace(&self.journal(), syntax::pretty(&journal)?)?;
+        files::replace(&self.journal_path, syntax::pretty(&journal)?)?;
         let applied = self.apply(&journal);
-        if applied.is_err()
-            && self.registry.repo()?.reference(&journal.branch)?.as_ref() != Some(&journal.after)
-        {
-            files::remove(&self.journal())?;
+        if applied.is_err() {
+            // If the branch has not moved, nothing has happened that the next command must finish.
+            let head = self.registry.repo()?.resolve_ref(&journal.branch)?;
+            if head.as_ref() != Some(&journal.after) {
+                files::remove(&self.journal_path)?;
+            }
         }
         applied
     }
 
-    /// The commit's tree with the dist-tags changed, or `None` if they are right already.
-    fn tree_with(&self, change: &Change, commit: &CommitId) -> Result<Option<String>> {
-        let committed = DistTags::at(&*self.registry.repo()?, commit)?;
-        let changed = change.applied_to(committed.clone());
-        if changed == committed {
-            return Ok(None);
-        }
-        let scratch = tempfile::tempdir()?;
-        let git = || {
-            self.git()
-                .env("GIT_INDEX_FILE", scratch.path().join("index"))
+    /// Writes the commit and the tag object. No ref leads to them yet.
+    fn write_objects(&self, publication: &Publication) -> Result<Journal> {
+        let Some(branch) = self.checkout.branch_ref()? else {
+            let message = format!("{} is on no branch", self.checkout.dir().display());
+            return Err(Error::new(ErrorKind::Conflict, message).hint("check one out there"));
         };
-        let blob = git()
-            .args(["hash-object", "-w", "--stdin"])
-            .input(syntax::pretty(&changed)?)
-            .text()?;
-        git().args(["read-tree", commit.as_str()]).run()?;
-        git()
-            .args([
-                "update-index",
-                "--add",
-                "--cacheinfo",
-                &format!("100644,{blob},{DIST_TAGS}"),
-            ])
-            .run()?;
-        git().arg("write-tree").text().map(Some)
-    }
+        // The last step rewrites this file, so it must be known to parse before anything happens.
+        self.dist_tags_on_disk()?;
 
-    fn push(&self, journal: &Journal) -> Result<()> {
-        let setting = |key: &str| {
-            self.git()
-                .args([
-                    "config",
-                    &format!(
-                        "branch.{}.{key}",
-                        journal.branch.trim_start_matches("refs/heads/")
-                    ),
-                ])
-                .stdout_if_ok()
+        let committer = self.checkout.committer()?;
+        let message = publication.commit_message();
+        let before = self.registry.head()?;
+        let committed = DistTags::in_commit(&*self.registry.repo()?, &before)?;
+        let changed = publication.applied_to(committed.clone());
+        let after = if changed == committed {
+            before.clone()
+        } else {
+            let content = syntax::pretty(&changed)?;
+            self.checkout
+                .write_commit(committer, &before, DIST_TAGS, &content, &message)?
         };
-        let remote = setting("remote")?.or(self
-            .git()
-            .arg("remote")
-            .text()?
-            .lines()
-            .next()
-            .map(str::to_owned));
-        let remote = remote.ok_or_else(|| {
-            Error::unsorted("the registry has no remote to push to").hint(format!(
-                "run `git remote add origin URL` in {}",
-                self.top.display()
-            ))
-        })?;
-        if self.ctx.offline {
-            return Err(
-                Error::unsorted("--offline forbids pushing").hint("leave out --offline or --push")
+        let mut tag = None;
+        if publication.is_release {
+            tag = Some(
+                self.checkout
+                    .write_tag(committer, &publication.tag(), &after, &message)?,
             );
         }
-        let mut refspecs = vec![format!(
-            "{}:{}",
-            journal.after,
-            setting("merge")?.unwrap_or_else(|| journal.branch.clone())
-        )];
-        refspecs.extend(
-            journal
-                .tag
-                .iter()
-                .map(|tag| format!("{tag}:refs/tags/{}", journal.change.tag())),
-        );
-        // Releases made without --push go along, or their dist-tags would name nothing.
-        let pushed = self
-            .git()
-            .args([
-                "push",
-                "--atomic",
-                "--follow-tags",
-                "--quiet",
-                "--",
-                &remote,
-            ])
-            .args(refspecs)
-            .run_networked("Pushing the release", None)?;
-        pushed.map(drop).map_err(|complaint| {
-            if ["fetch first", "non-fast-forward", "already exists", "cannot lock ref", "needs force"]
-                .iter()
-                .any(|sign| complaint.contains(sign))
-            {
-                return Error::unsorted(format!(
-                    "another publisher pushed first, so nothing was published, here or on the remote:\n{complaint}"
-                ))
-                .hint(format!(
-                    "run `git -C {} pull --rebase --tags`, then this command again",
-                    crate::base::shell::quote(&self.top.to_string_lossy())
-                ));
-            }
-            Git::unreachable("the registry's remote, so nothing was published", &complaint)
+        Ok(Journal {
+            format: FormatVersion::default(),
+            publication: publication.clone(),
+            branch,
+            before,
+            after,
+            tag,
         })
     }
 
-    fn working_tags(&self) -> Result<DistTags> {
-        Ok(syntax::read_record(&self.top.join(DIST_TAGS))?.unwrap_or_default())
+    fn push(&self, journal: &Journal) -> Result<()> {
+        let Some(remote) = self.checkout.remote_of(&journal.branch)? else {
+            let hint = format!(
+                "run `git remote add origin URL` in {}",
+                self.checkout.dir().display()
+            );
+            return Err(
+                Error::new(ErrorKind::NotFound, "the registry has no remote to push to").hint(hint),
+            );
+        };
+        if self.ctx.offline {
+            return Err(Error::new(ErrorKind::Offline, "--offline forbids pushing")
+                .hint("leave out --offline or --push"));
+        }
+        let tag_ref = journal.publication.tag_ref();
+        let tag = journal.tag.as_ref().map(|object| RefUpdate {
+            name: &tag_ref,
+            old: None,
+            new: object,
+        });
+        self.checkout
+            .push_release(&remote, &journal.branch, &journal.after, tag.as_ref())
     }
 
-    /// Each step can be repeated. The tag comes first, so that no dist-tag ever names a missing release.
+    fn dist_tags_on_disk(&self) -> Result<DistTags> {
+        let path = self.checkout.dir().join(DIST_TAGS);
+        Ok(syntax::read_record(&path)?.unwrap_or_default())
+    }
+
+    /// Moves the local refs, and brings the working tree in line. Each step can be repeated.
     fn apply(&self, journal: &Journal) -> Result<()> {
         // If asp is killed, its git finishes the step, and holds the lock until then.
         self.lock.keep_across_exec()?;
-        let (repo, tag) = (
-            self.registry.repo()?,
-            format!("refs/tags/{}", journal.change.tag()),
-        );
-        let mut updates = String::new();
-        if let (Some(object), None) = (&journal.tag, repo.reference(&tag)?) {
-            updates += &format!("create {tag} {object}\n");
-        }
-        let head = repo.reference(&journal.branch)?;
-        if head.as_ref() == Some(&journal.before) {
-            updates += &format!(
-                "update {} {} {}\n",
-                journal.branch, journal.after, journal.before
-            );
-        }
-        self.git()
-            .uninterrupted()
-            .args(["update-ref", "-m", "asp repo publish", "--stdin"])
-            .input(updates)
-            .run()?;
-        if journal.after != journal.before
-            && head.is_some_and(|head| head == journal.before || head == journal.after)
+        let repo = self.registry.repo()?;
+        let tag_ref = journal.publication.tag_ref();
+        let head = repo.resolve_ref(&journal.branch)?;
+        let is_at_before = head.as_ref() == Some(&journal.before);
+        let is_at_after = head.as_ref() == Some(&journal.after);
+
+        // The tag comes first, so that no dist-tag ever names a missing release.
+        let mut updates = Vec::new();
+        if let Some(object) = &journal.tag
+            && repo.resolve_ref(&tag_ref)?.is_none()
         {
-            // Uncommitted edits of other entries stay as they are.
-            files::replace(
-                &self.top.join(Path::new(DIST_TAGS)),
-                syntax::pretty(&journal.change.applied_to(self.working_tags()?))?,
-            )?;
-            self.git()
-                .uninterrupted()
-                .args(["reset", "--quiet", "--", DIST_TAGS])
-                .run()?;
+            updates.push(RefUpdate {
+                name: &tag_ref,
+                old: None,
+                new: object,
+            });
         }
-        files::remove(&self.journal())
+        if is_at_before {
+            updates.push(RefUpdate {
+                name: &journal.branch,
+                old: Some(&journal.before),
+                new: &journal.after,
+            });
+        }
+        self.checkout.update_refs(&updates, "asp repo publish")?;
+
+        // If the user has moved the branch since, their working tree is left alone.
+        if journal.after != journal.before && (is_at_before || is_at_after) {
+            // The file is changed and not checked out, so that uncommitted edits in it stay.
+            let tags = journal.publication.applied_to(self.dist_tags_on_disk()?);
+            files::replace(&self.checkout.dir().join(DIST_TAGS), syntax::pretty(&tags)?)?;
+            self.checkout.reset_in_index(DIST_TAGS)?;
+        }
+        files::remove(&self.journal_path)
     }
 }

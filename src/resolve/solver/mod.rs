@@ -17,59 +17,18 @@ mod walk;
 
 use std::rc::Rc;
 
-use crate::base::error::Result;
-use crate::model::id::Id;
-use crate::model::lock::{
-    Integrity, Lock, LockedPlugin, LockedSource, LockedSpace, Revision, SpaceKey,
-};
+use indexmap::IndexMap;
+
+use crate::base::error::{Error, Result};
+use crate::model::lock::{Integrity, Lock, LockedPlugin, LockedSpace, SpaceKey};
+use crate::model::pin::{Pin, Release};
 use crate::model::reference::SpaceRef;
 use crate::model::targets::Manifest;
-use crate::resolve::registry::Release;
+use previous::PreviousPins;
 
-/// One state of one space.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Pin {
-    pub id: Id,
-    pub revision: Revision,
-    pub path: String,
-    pub source: Option<LockedSource>,
-    pub release: Option<Release>,
-    /// The hash that the previous lock has for this state.
-    pub expected: Option<Integrity>,
-}
-
-impl Pin {
-    pub fn key(&self) -> SpaceKey {
-        SpaceKey::new(
-            self.source.as_ref().map(|source| &source.name),
-            &self.id,
-            &self.revision,
-        )
-    }
-}
-
-impl From<&LockedSpace> for Pin {
-    fn from(locked: &LockedSpace) -> Self {
-        let release = locked.resolved_from.as_ref().and_then(|from| {
-            Some(Release {
-                version: from.semver.clone()?,
-                tag: from.tag.clone()?,
-            })
-        });
-        Self {
-            id: locked.id.clone(),
-            revision: locked.commit.clone(),
-            path: locked.path.clone(),
-            source: locked.source.clone(),
-            release,
-            expected: Some(locked.integrity.clone()),
-        }
-    }
-}
-
-/// What the resolver needs to know about a pinned space.
+/// What the solver needs to know about a pinned space.
 #[derive(Debug, Clone)]
-pub(crate) struct Description {
+pub(crate) struct Summary {
     pub integrity: Integrity,
     pub plugin: LockedPlugin,
     pub deps: Vec<SpaceRef>,
@@ -77,14 +36,14 @@ pub(crate) struct Description {
     pub committed: Option<i64>,
 }
 
-/// Everything that the resolver asks of the outside world.
+/// Everything that the solver asks of the outside world.
 pub(crate) trait Catalog {
     /// What a reference means today.
     fn pick(&self, reference: &SpaceRef) -> Result<Pin>;
     /// The releases of the space that a reference names, newest first.
     fn releases(&self, reference: &SpaceRef) -> Result<Vec<Release>>;
     fn pin_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin>;
-    fn describe(&self, pin: &Pin) -> Result<Rc<Description>>;
+    fn summary(&self, pin: &Pin) -> Result<Rc<Summary>>;
     /// The dependencies that an edited space had when it was locked, if that is still known.
     fn former_deps(&self, locked: &LockedSpace) -> Result<Option<Vec<SpaceRef>>>;
 }
@@ -109,14 +68,16 @@ impl Unpin {
     }
 }
 
+/// Whether `name` is the id, the `SOURCE/NAME` or the source of a space.
 pub(crate) fn is_named(key: &SpaceKey, name: &str) -> bool {
     key.name() == name || key.name().split('/').any(|part| part == name)
 }
 
-pub(crate) struct Request<'a> {
+pub(crate) struct ResolveRequest<'a> {
     pub manifest: &'a Manifest,
     /// The targets to resolve. The others keep their entries.
     pub targets: &'a [String],
+    /// The lock as it is on disk.
     pub previous: Option<&'a Lock>,
     pub unpin: &'a Unpin,
     /// What the lock should say about the registry.
@@ -125,24 +86,23 @@ pub(crate) struct Request<'a> {
 
 /// A failure, with the reference in the manifest that led to it.
 #[derive(Debug)]
-pub(crate) struct Failure {
-    pub error: crate::Error,
+pub(crate) struct ResolveError {
+    pub error: Error,
     pub root: Box<SpaceRef>,
 }
 
-pub(crate) fn resolve(catalog: &dyn Catalog, request: &Request) -> Result<Lock, Failure> {
-    let mut graphs = indexmap::IndexMap::new();
-    for (name, target) in request
-        .manifest
-        .targets
-        .iter()
-        .filter(|(name, _)| request.targets.contains(name))
-    {
-        let previous = previous::Previous::new(request, name, &target.compose);
-        graphs.insert(
-            name.as_str(),
-            unify::settle(catalog, &previous, name, &target.compose)?,
-        );
+pub(crate) fn resolve(
+    catalog: &dyn Catalog,
+    request: &ResolveRequest,
+) -> Result<Lock, ResolveError> {
+    let mut graphs = IndexMap::new();
+    for (name, target) in &request.manifest.targets {
+        if !request.targets.contains(name) {
+            continue;
+        }
+        let previous = PreviousPins::new(request, name, &target.compose);
+        let graph = unify::resolve_target(catalog, &previous, name, &target.compose)?;
+        graphs.insert(name.as_str(), graph);
     }
     Ok(assemble::lock(request, &graphs))
 }

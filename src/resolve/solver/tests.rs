@@ -1,4 +1,4 @@
-//! The resolver's laws, over random registries.
+//! The solver's laws, over random registries.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -7,7 +7,10 @@ use proptest::prelude::*;
 use semver::Version;
 
 use super::*;
-use crate::base::error::Error;
+use crate::base::error::ErrorKind;
+use crate::base::properties::seeded;
+use crate::base::syntax;
+use crate::model::pin::Origin;
 use crate::model::reference::Selector;
 use crate::model::targets::Target;
 
@@ -17,7 +20,8 @@ const SPACES: usize = 5;
 
 /// Spaces `s0`..`s4`. Each depends only on later ones, so there are no cycles.
 #[derive(Debug, Clone)]
-struct World {
+struct FakeRegistry {
+    /// For each space and each of its versions, the dependencies as indices: space, then selector.
     deps: Vec<Vec<Vec<(usize, usize)>>>,
     /// Whether `1.9.0` and `2.9.0` were released too, and `stable` moved.
     has_moved_on: bool,
@@ -29,60 +33,45 @@ fn reference((space, selector): (usize, usize)) -> SpaceRef {
         .unwrap()
 }
 
-impl Catalog for World {
+impl Catalog for FakeRegistry {
     fn pick(&self, reference: &SpaceRef) -> Result<Pin> {
         let stable = if self.has_moved_on { "1.9.0" } else { "1.1.0" };
         let suits = |release: &Release| match &reference.selector {
             Selector::Range(range) => range.matches(&release.version),
             _ => release.version.to_string() == stable,
         };
-        self.pin_release(
-            reference,
-            &self
-                .releases(reference)?
-                .into_iter()
-                .find(suits)
-                .ok_or_else(|| Error::unsorted("no match"))?,
-        )
+        match self.releases(reference)?.into_iter().find(suits) {
+            Some(release) => self.pin_release(reference, &release),
+            None => Err(Error::new(ErrorKind::NotFound, "no match")),
+        }
     }
 
     fn releases(&self, _: &SpaceRef) -> Result<Vec<Release>> {
-        let later = ["2.9.0", "1.9.0"].into_iter().filter(|_| self.has_moved_on);
-        let mut all: Vec<Version> = VERSIONS
-            .into_iter()
-            .chain(later)
-            .map(|v| v.parse().unwrap())
-            .collect();
-        all.sort_by(|a, b| b.cmp(a));
-        Ok(all
-            .into_iter()
-            .map(|version| Release {
-                tag: format!("v{version}"),
-                version,
-            })
-            .collect())
+        let mut names = VERSIONS.to_vec();
+        if self.has_moved_on {
+            names.extend(["2.9.0", "1.9.0"]);
+        }
+        let mut releases = Vec::new();
+        for name in names {
+            releases.push(Release {
+                tag: format!("v{name}"),
+                version: name.parse().unwrap(),
+            });
+        }
+        releases.sort_by(|a, b| b.version.cmp(&a.version));
+        Ok(releases)
     }
 
+    /// A release's commit starts with its major and minor numbers.
     fn pin_release(&self, reference: &SpaceRef, release: &Release) -> Result<Pin> {
-        let revision = format!(
-            "{}{}{}",
-            release.version.major,
-            release.version.minor,
-            "0".repeat(38)
-        )
-        .parse()
-        .unwrap();
-        Ok(Pin {
-            id: reference.id.clone(),
-            revision,
-            path: String::new(),
-            source: None,
-            release: Some(release.clone()),
-            expected: None,
-        })
+        let Version { major, minor, .. } = release.version;
+        let revision = format!("{major}{minor}{}", "0".repeat(38)).parse().unwrap();
+        let mut pin = Pin::new(reference.id.clone(), revision, Origin::Registry);
+        pin.release = Some(release.clone());
+        Ok(pin)
     }
 
-    fn describe(&self, pin: &Pin) -> Result<Rc<Description>> {
+    fn summary(&self, pin: &Pin) -> Result<Rc<Summary>> {
         let space: usize = pin.id.as_str()[1..].parse().unwrap();
         let version = VERSIONS
             .iter()
@@ -98,7 +87,7 @@ impl Catalog for World {
             name: pin.id.clone(),
             version: None,
         };
-        Ok(Rc::new(Description {
+        Ok(Rc::new(Summary {
             integrity: Integrity::of(pin.key().as_str()),
             plugin,
             deps,
@@ -111,7 +100,7 @@ impl Catalog for World {
     }
 }
 
-fn scenario() -> impl Strategy<Value = (World, Manifest)> {
+fn scenario() -> impl Strategy<Value = (FakeRegistry, Manifest)> {
     let edges = |count| prop::collection::vec((0..SPACES, 0..SELECTORS.len()), count);
     let deps = prop::collection::vec(prop::collection::vec(edges(0..3), VERSIONS.len()), SPACES);
     (deps, prop::collection::vec(edges(1..4), 1..4)).prop_map(|(deps, targets)| {
@@ -123,7 +112,7 @@ fn scenario() -> impl Strategy<Value = (World, Manifest)> {
             );
         }
         (
-            World {
+            FakeRegistry {
                 deps,
                 has_moved_on: false,
             },
@@ -132,94 +121,128 @@ fn scenario() -> impl Strategy<Value = (World, Manifest)> {
     })
 }
 
-fn run(
-    world: &World,
+fn solve(
+    registry: &FakeRegistry,
     manifest: &Manifest,
     targets: &[String],
     previous: Option<&Lock>,
     unpin: &Unpin,
 ) -> Lock {
-    resolve(
-        world,
-        &Request {
-            manifest,
-            targets,
-            previous,
-            unpin,
-            registry: String::new(),
-        },
-    )
-    .unwrap()
+    let request = ResolveRequest {
+        manifest,
+        targets,
+        previous,
+        unpin,
+        registry: String::new(),
+    };
+    resolve(registry, &request).unwrap()
 }
 
-fn all(manifest: &Manifest) -> Vec<String> {
+fn target_names(manifest: &Manifest) -> Vec<String> {
     manifest.targets.keys().cloned().collect()
 }
 
+fn fresh_lock(registry: &FakeRegistry, manifest: &Manifest) -> Lock {
+    solve(
+        registry,
+        manifest,
+        &target_names(manifest),
+        None,
+        &Unpin::Nothing,
+    )
+}
+
+fn next_lock(registry: &FakeRegistry, manifest: &Manifest, previous: &Lock, unpin: &Unpin) -> Lock {
+    solve(
+        registry,
+        manifest,
+        &target_names(manifest),
+        Some(previous),
+        unpin,
+    )
+}
+
+fn is_satisfied(wanted: &SpaceRef, loaded: &[&LockedSpace]) -> bool {
+    loaded.iter().any(|space| {
+        let version = space.released_version().unwrap();
+        let suits = match &wanted.selector {
+            Selector::Range(range) => range.matches(version),
+            _ => version.to_string() == "1.1.0",
+        };
+        space.id == wanted.id && suits
+    })
+}
+
+fn load_orders_without(lock: &Lock, space: &str) -> HashMap<String, Vec<SpaceKey>> {
+    let mut orders = HashMap::new();
+    for (name, target) in &lock.targets {
+        let mut order = target.load_order.clone();
+        order.retain(|key| key.name() != space);
+        orders.insert(name.clone(), order);
+    }
+    orders
+}
+
 proptest! {
-    #![proptest_config(crate::base::properties::seeded())]
+    #![proptest_config(seeded())]
 
     #[test]
-    fn every_selector_is_satisfied_by_a_space_that_loads_earlier((world, manifest) in scenario()) {
-        let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);
+    fn every_selector_is_satisfied_by_a_space_that_loads_earlier(
+        (registry, manifest) in scenario(),
+    ) {
+        let lock = fresh_lock(&registry, &manifest);
         for (name, target) in &lock.targets {
             let mut loaded: Vec<&LockedSpace> = Vec::new();
-            let is_met = |wanted: &SpaceRef, loaded: &[&LockedSpace]| loaded.iter().any(|space| {
-                let version = space.released_version().unwrap();
-                space.id == wanted.id && match &wanted.selector {
-                    Selector::Range(range) => range.matches(version),
-                    _ => version.to_string() == "1.1.0",
-                }
-            });
             for (_, space) in lock.load_order(target) {
-                prop_assert!(world.describe(&space.into()).unwrap().deps.iter().all(|dep| is_met(dep, &loaded)));
+                for dep in &registry.summary(&space.into()).unwrap().deps {
+                    prop_assert!(is_satisfied(dep, &loaded), "{dep}");
+                }
                 loaded.push(space);
             }
-            prop_assert!(manifest.targets[name].compose.iter().all(|root| is_met(root, &loaded)));
+            for root in &manifest.targets[name].compose {
+                prop_assert!(is_satisfied(root, &loaded), "{root}");
+            }
         }
     }
 
     #[test]
-    fn new_releases_change_no_lock((mut world, manifest) in scenario()) {
-        let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);
-        world.has_moved_on = true;
-        prop_assert_eq!(&run(&world, &manifest, &all(&manifest), Some(&lock), &Unpin::Nothing), &lock);
-        for name in all(&manifest) {
-            prop_assert_eq!(&run(&world, &manifest, &[name], Some(&lock), &Unpin::Nothing), &lock);
+    fn new_releases_change_no_lock((mut registry, manifest) in scenario()) {
+        let lock = fresh_lock(&registry, &manifest);
+        registry.has_moved_on = true;
+        prop_assert_eq!(&next_lock(&registry, &manifest, &lock, &Unpin::Nothing), &lock);
+        for name in target_names(&manifest) {
+            let again = solve(&registry, &manifest, &[name], Some(&lock), &Unpin::Nothing);
+            prop_assert_eq!(&again, &lock);
         }
     }
 
     #[test]
-    fn upgrading_everything_is_resolving_afresh((mut world, manifest) in scenario()) {
-        let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);
-        world.has_moved_on = true;
-        let upgraded = run(&world, &manifest, &all(&manifest), Some(&lock), &Unpin::Everything);
-        prop_assert_eq!(upgraded.targets, run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing).targets);
+    fn upgrading_everything_is_resolving_afresh((mut registry, manifest) in scenario()) {
+        let lock = fresh_lock(&registry, &manifest);
+        registry.has_moved_on = true;
+        let upgraded = next_lock(&registry, &manifest, &lock, &Unpin::Everything);
+        prop_assert_eq!(upgraded.targets, fresh_lock(&registry, &manifest).targets);
     }
 
     #[test]
-    fn upgrading_a_leaf_moves_nothing_else((mut world, manifest) in scenario()) {
-        let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);
-        world.has_moved_on = true;
-        let upgraded = run(&world, &manifest, &all(&manifest), Some(&lock), &Unpin::Named(vec!["s4".into()]));
-        let others = |lock: &Lock| -> HashMap<String, Vec<SpaceKey>> {
-            let rest = |target: &crate::model::lock::LockedTarget| target.load_order.iter().filter(|key| key.name() != "s4").cloned().collect();
-            lock.targets.iter().map(|(name, target)| (name.clone(), rest(target))).collect()
-        };
-        prop_assert_eq!(others(&upgraded), others(&lock));
+    fn upgrading_a_leaf_moves_nothing_else((mut registry, manifest) in scenario()) {
+        let lock = fresh_lock(&registry, &manifest);
+        registry.has_moved_on = true;
+        let upgraded = next_lock(&registry, &manifest, &lock, &Unpin::Named(vec!["s4".into()]));
+        prop_assert_eq!(load_orders_without(&upgraded, "s4"), load_orders_without(&lock, "s4"));
     }
 
     #[test]
-    fn a_lock_survives_being_written_and_read((world, manifest) in scenario()) {
-        let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);
-        let text = crate::base::syntax::pretty(&lock).unwrap();
+    fn a_lock_survives_being_written_and_read((registry, manifest) in scenario()) {
+        let lock = fresh_lock(&registry, &manifest);
+        let text = syntax::pretty(&lock).unwrap();
         prop_assert_eq!(serde_json::from_str::<Lock>(&text).unwrap(), lock);
     }
 }
 
 #[test]
 fn overlapping_ranges_share_the_highest_version_that_suits_both() {
-    let world = World {
+    let registry = FakeRegistry {
         deps: vec![vec![Vec::new(); VERSIONS.len()]; SPACES],
         has_moved_on: false,
     };
@@ -234,7 +257,7 @@ fn overlapping_ranges_share_the_highest_version_that_suits_both() {
             "t".into(),
             Target::composing(selectors.map(|selector| reference((0, selector))).to_vec()),
         );
-        let lock = run(&world, &manifest, &all(&manifest), None, &Unpin::Nothing);
+        let lock = fresh_lock(&registry, &manifest);
         assert_eq!(
             lock.spaces
                 .values()

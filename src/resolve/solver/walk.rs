@@ -4,87 +4,103 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use indexmap::{IndexMap, IndexSet};
+use tracing::debug;
 
-use super::previous::{History, Previous};
-use super::{Catalog, Description, Failure, Pin};
-use crate::base::error::{Error, Result};
+use super::previous::{EdgeHistory, PreviousPins};
+use super::{Catalog, ResolveError, Summary};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
 use crate::model::lock::SpaceKey;
+use crate::model::pin::{Origin, Pin};
+use crate::model::project::GLOBAL_TARGET;
 use crate::model::reference::{Place, Selector, SpaceRef};
 
-/// The version chosen for all ranges of one space, by [`SpaceKey::name`].
+/// The version that was chosen for all ranges of one space, by [`SpaceKey::name`].
 pub(super) type Choices = HashMap<String, Pin>;
 
+/// One reference, in a target's `compose` or in a space's dependencies.
 pub(super) struct Edge {
     pub reference: SpaceRef,
-    /// What the reference gives on its own.
-    pub own: Pin,
+    /// What the reference would lead to if it were the only one for its space.
+    pub preferred: Pin,
+    /// Whether `preferred` comes from the previous lock.
     pub is_kept: bool,
-    /// What it leads to after unification.
+    /// What the reference leads to after unification.
     pub pin: Pin,
 }
 
-pub(super) struct Node {
+impl Edge {
+    pub fn has_range(&self) -> bool {
+        matches!(self.reference.selector, Selector::Range(_))
+    }
+}
+
+pub(super) struct ResolvedSpace {
     pub pin: Pin,
-    pub description: Rc<Description>,
+    pub summary: Rc<Summary>,
     pub deps: Vec<SpaceKey>,
 }
 
 #[derive(Default)]
 pub(super) struct Graph {
+    /// What each of the target's own references led to.
     pub roots: Vec<SpaceKey>,
-    /// In load order.
-    pub nodes: IndexMap<SpaceKey, Node>,
-    /// In the order in which they were met.
+    /// The spaces, in load order.
+    pub nodes: IndexMap<SpaceKey, ResolvedSpace>,
+    /// The references, in the order in which they were met.
     pub edges: Vec<Edge>,
-    /// The walk goes on past a failure, because unification may drop the version that has it.
-    pub failure: Option<Failure>,
+    /// The first failure. The walk goes on past it, because unification may drop the version that
+    /// has it.
+    pub failure: Option<ResolveError>,
 }
 
-struct Walk<'a> {
+struct Walker<'a> {
     catalog: &'a dyn Catalog,
-    previous: &'a Previous<'a>,
+    previous: &'a PreviousPins<'a>,
     choices: &'a Choices,
     target: &'a str,
+    /// The target's reference that is being followed.
     root: &'a SpaceRef,
     /// The spaces whose dependencies are being walked, outermost first.
-    open: IndexSet<SpaceKey>,
-    graph: Graph,
+    ancestors: IndexSet<SpaceKey>,
+    graph: &'a mut Graph,
 }
 
 pub(super) fn walk(
     catalog: &dyn Catalog,
-    previous: &Previous,
+    previous: &PreviousPins,
     choices: &Choices,
     target: &str,
     compose: &[SpaceRef],
 ) -> Graph {
-    compose.iter().fold(Graph::default(), |graph, root| {
-        let mut walk = Walk {
+    let mut graph = Graph::default();
+    for root in compose {
+        let mut walker = Walker {
             catalog,
             previous,
             choices,
             target,
             root,
-            open: IndexSet::new(),
-            graph,
+            ancestors: IndexSet::new(),
+            graph: &mut graph,
         };
-        let key = walk.follow(root, previous.of_root(root));
-        walk.graph.roots.extend(key);
-        walk.graph
-    })
+        if let Some(key) = walker.follow(root, previous.history_of_root(root)) {
+            graph.roots.push(key);
+        }
+    }
+    graph
 }
 
-impl Walk<'_> {
-    fn follow(&mut self, reference: &SpaceRef, history: History) -> Option<SpaceKey> {
+impl Walker<'_> {
+    /// As [`Self::visit`], but a failure is recorded in the graph.
+    fn follow(&mut self, reference: &SpaceRef, history: EdgeHistory) -> Option<SpaceKey> {
         match self.visit(reference, history) {
             Ok(key) => Some(key),
             Err(error) => {
                 if self.graph.failure.is_none() {
-                    let error =
-                        error.context(format!("{reference} (required by {})", self.askers()));
-                    self.graph.failure = Some(Failure {
-                        error,
+                    let context = format!("{reference} (required by {})", self.required_by());
+                    self.graph.failure = Some(ResolveError {
+                        error: error.context(context),
                         root: Box::new(self.root.clone()),
                     });
                 }
@@ -93,97 +109,115 @@ impl Walk<'_> {
         }
     }
 
-    fn askers(&self) -> String {
-        let mut askers: Vec<String> = self
-            .open
-            .iter()
-            .rev()
-            .take(6)
-            .map(SpaceKey::to_string)
-            .collect();
-        if self.open.len() > askers.len() {
-            askers.push("...".to_owned());
+    /// The chain from the present space up to the target, for an error message.
+    fn required_by(&self) -> String {
+        const MAX_SHOWN: usize = 6;
+        let nearest = self.ancestors.iter().rev().take(MAX_SHOWN);
+        let mut chain: Vec<String> = nearest.map(SpaceKey::to_string).collect();
+        if self.ancestors.len() > MAX_SHOWN {
+            chain.push("...".to_owned());
         }
-        let is_unnamed = self.target == crate::model::project::GLOBAL_TARGET;
-        askers.push(if is_unnamed {
-            "the command line".to_owned()
+        if self.target == GLOBAL_TARGET {
+            chain.push("the command line".to_owned());
         } else {
-            format!("target `{}`", self.target)
-        });
-        askers.join(" <- ")
+            chain.push(format!("target `{}`", self.target));
+        }
+        chain.join(" <- ")
     }
 
-    fn visit(&mut self, reference: &SpaceRef, history: History) -> Result<SpaceKey> {
-        let pin = self.edge(reference, history)?;
+    /// Adds the space that a reference leads to, after its dependencies.
+    fn visit(&mut self, reference: &SpaceRef, history: EdgeHistory) -> Result<SpaceKey> {
+        let pin = self.add_edge(reference, history)?;
         let key = pin.key();
-        if let Some(start) = self.open.get_index_of(&key) {
-            let cycle: Vec<&str> = self
-                .open
-                .iter()
-                .skip(start)
-                .chain([&key])
-                .map(SpaceKey::as_str)
-                .collect();
-            return Err(
-                Error::unsorted(format!("dependency cycle: {}", cycle.join(" -> ")))
-                    .hint("remove one of these from `deps.spaces`"),
-            );
+        if let Some(start) = self.ancestors.get_index_of(&key) {
+            return Err(self.cycle_error(start, &key));
         }
         if self.graph.nodes.contains_key(&key) {
             return Ok(key);
         }
-        if self.open.len() >= limits::DEPENDENCY_DEPTH {
-            return Err(Error::unsorted(format!(
+        if self.ancestors.len() >= limits::DEPENDENCY_DEPTH {
+            let message = format!(
                 "dependencies are nested deeper than the limit of {}",
                 limits::DEPENDENCY_DEPTH
-            ))
-            .hint("flatten the chain"));
+            );
+            return Err(Error::new(ErrorKind::LimitExceeded, message).hint("flatten the chain"));
         }
-        let description = self.catalog.describe(&pin)?;
-        let histories = self.previous.of_deps(self.catalog, &pin, &description)?;
-        self.open.insert(key.clone());
-        let deps = description
-            .deps
-            .iter()
-            .zip(histories)
-            .filter_map(|(dep, history)| self.follow(dep, history))
-            .collect();
-        self.open.pop();
-        self.graph.nodes.insert(
-            key.clone(),
-            Node {
-                pin,
-                description,
-                deps,
-            },
-        );
+        let summary = self.catalog.summary(&pin)?;
+        let histories = self
+            .previous
+            .history_of_deps(self.catalog, &pin, &summary)?;
+
+        self.ancestors.insert(key.clone());
+        let mut deps = Vec::new();
+        for (dep, history) in summary.deps.iter().zip(histories) {
+            if let Some(dep_key) = self.follow(dep, history) {
+                deps.push(dep_key);
+            }
+        }
+        self.ancestors.pop();
+        self.graph
+            .nodes
+            .insert(key.clone(), ResolvedSpace { pin, summary, deps });
         Ok(key)
     }
 
+    /// The error for reaching `key` again, which is the ancestor at position `start`.
+    fn cycle_error(&self, start: usize, key: &SpaceKey) -> Error {
+        let mut cycle: Vec<&str> = self
+            .ancestors
+            .iter()
+            .skip(start)
+            .map(SpaceKey::as_str)
+            .collect();
+        cycle.push(key.as_str());
+        let message = format!("dependency cycle: {}", cycle.join(" -> "));
+        Error::new(ErrorKind::Unresolvable, message).hint("remove one of these from `deps.spaces`")
+    }
+
+    /// Decides what a reference leads to, and records that as an edge.
     #[inline(never)] // Its locals would otherwise sit in every frame of the recursion.
-    fn edge(&mut self, reference: &SpaceRef, history: History) -> Result<Pin> {
-        let kept = self.previous.pin(reference, history);
-        let is_kept = kept.is_some();
-        let own = match kept {
-            Some(pin) => pin,
-            None => self.previous.recognise(self.catalog.pick(reference)?),
-        };
-        let chosen = self.choices.get(own.key().name()).filter(|choice| {
-            match (&reference.selector, &choice.release) {
-                (Selector::Range(range), Some(release)) => range.matches(&release.version),
-                _ => false,
+    fn add_edge(&mut self, reference: &SpaceRef, history: EdgeHistory) -> Result<Pin> {
+        let target = self.target;
+        let kept = self.previous.kept_pin(reference, history);
+        let is_kept = kept.is_ok();
+        let preferred = match kept {
+            Ok(pin) => {
+                debug!(
+                    "{target}: {reference} keeps {}, as the lock has it",
+                    pin.key()
+                );
+                pin
             }
-        });
-        let mut pin = chosen.unwrap_or(&own).clone();
-        if let Place::Path(path) = &reference.place {
-            pin.path.clone_from(path);
+            Err(reason) => {
+                let pin = self.catalog.pick(reference)?;
+                debug!(
+                    "{target}: {reference} resolves to {}, because {reason}",
+                    pin.key()
+                );
+                self.previous.with_expected_hash(pin)
+            }
+        };
+
+        let mut pin = preferred.clone();
+        if let Selector::Range(range) = &reference.selector
+            && let Some(choice) = self.choices.get(preferred.key().name())
+            && let Some(release) = &choice.release
+            && range.matches(&release.version)
+        {
+            pin = choice.clone();
         }
+        // A kept or chosen pin may come from another reference. The lock gets this one's path.
+        if let Place::Path(path) = &reference.place {
+            pin.origin = Origin::Path(path.clone());
+        }
+        // Two folders can have the same `@dev` key. The catalog notices only if it is asked about
+        // each, and `visit` does not ask about a key that it has seen.
         if reference.selector == Selector::Dev {
-            self.catalog.describe(&pin)?;
+            self.catalog.summary(&pin)?;
         }
         self.graph.edges.push(Edge {
             reference: reference.clone(),
-            own,
+            preferred,
             is_kept,
             pin: pin.clone(),
         });

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::marketplace;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
 use crate::base::syntax::JsonObject;
 use crate::base::wording::choices;
-use crate::model::id::space_path;
-use crate::model::id::{Id, InnerPath};
+use crate::model::id::{Id, InnerPath, space_path};
 use crate::model::lock::Layout;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Source;
@@ -18,13 +17,13 @@ use crate::model::url::{GitRef, GitUrl};
 use crate::space::components::SKILL_FILE;
 use crate::space::document::Document;
 use crate::space::{Identity, plugin};
-use crate::store::git::GitVolume;
-use crate::store::volume::{Item, Mode, Volume};
+use crate::store::git::{Commit, FileMode};
+use crate::store::volume::{DirEntry, Volume};
 
-const DEEPEST: usize = 8;
-const MOST_FOLDERS: usize = 4 * limits::SPACE_FILES;
-/// What lies in these is test data, unless the source's `path` leads into one.
-const PASSED_OVER: [&str; 5] = [
+const MAX_DEPTH: usize = 8;
+const MAX_FOLDERS: usize = 4 * limits::SPACE_FILES;
+/// These hold dependencies and test data. They are searched only if a source's `path` leads there.
+const SKIPPED_FOLDERS: [&str; 5] = [
     "node_modules",
     "fixtures",
     "__fixtures__",
@@ -32,64 +31,74 @@ const PASSED_OVER: [&str; 5] = [
     "tests",
 ];
 
+/// A space, a plugin or a skill that can be added from a repository.
 #[derive(Debug, Clone)]
 pub(crate) struct Installable {
     pub name: Id,
+    /// Other names by which it is found, such as the one in its own manifest.
     pub aliases: Vec<Id>,
     pub layout: Layout,
     pub description: Option<String>,
     pub location: Location,
+    /// Its marketplace entry, which adds to the plugin's own manifest.
     pub entry: Option<JsonObject>,
 }
 
+/// Where the files of an [`Installable`] are.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Location {
+    /// In the source's own repository.
     Here(InnerPath),
+    /// In another repository, at which a marketplace entry points.
     Elsewhere {
         url: GitUrl,
         reference: Option<GitRef>,
         path: InnerPath,
     },
+    /// Somewhere that asp will not go, for this reason.
     Refused(String),
 }
 
 impl Installable {
     /// The start of its description, on one line.
     pub fn summary(&self) -> String {
-        self.description
-            .as_deref()
-            .unwrap_or_default()
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ")
-            .chars()
-            .take(100)
-            .collect()
+        let description = self.description.as_deref().unwrap_or_default();
+        let words: Vec<&str> = description.split_whitespace().collect();
+        words.join(" ").chars().take(100).collect()
     }
 
-    pub fn answers_to(&self, name: &Id) -> bool {
+    fn is_called(&self, name: &Id) -> bool {
         self.name == *name || self.aliases.contains(name)
     }
 }
 
+/// Looks things up in one commit of a source.
 pub(crate) struct SourceIndex<'a> {
-    volume: &'a GitVolume,
+    commit: &'a Commit,
     source: &'a Source,
+    /// The folder that the source's `path` names.
     base: InnerPath,
 }
 
-/// The folders in which a walk found a manifest or a skill.
+/// What a search of the repository's folders has found.
 #[derive(Default)]
-struct Survey {
+struct Discoveries {
+    /// The folders that have a space's or a plugin's manifest.
     packages: Vec<(InnerPath, Layout)>,
-    skills: Vec<(InnerPath, PathBuf)>,
-    folders: usize,
+    skills: Vec<SkillFolder>,
+    folders_visited: usize,
+}
+
+struct SkillFolder {
+    folder: InnerPath,
+    /// Its `SKILL.md`, in whatever case that is spelled.
+    file: PathBuf,
 }
 
 impl<'a> SourceIndex<'a> {
-    pub fn new(volume: &'a GitVolume, source: &'a Source) -> Self {
+    pub fn new(commit: &'a Commit, source: &'a Source) -> Self {
         Self {
-            volume,
+            commit,
             source,
             base: source.path.clone().unwrap_or_default(),
         }
@@ -97,160 +106,157 @@ impl<'a> SourceIndex<'a> {
 
     /// A space wins over a marketplace entry, that over a plugin, and that over a skill.
     pub fn find(&self, name: &Id) -> Result<Installable> {
+        // The first two places can be checked without searching the whole repository.
         if let Some(path) = self.base.child(space_path(name))
-            && self.volume.find(&path.join(SPACE_MANIFEST))?.is_some()
+            && self.commit.find(&path.join(SPACE_MANIFEST))?.is_some()
         {
-            return self.package(path, Layout::Space);
+            return self.read_package(path, Layout::Space);
         }
-        if let Some(offer) = self
-            .entries()?
-            .into_iter()
-            .find(|offer| offer.answers_to(name))
-        {
-            return Ok(offer);
+        for entry in self.marketplace_entries()? {
+            if entry.is_called(name) {
+                return Ok(entry);
+            }
         }
-        let offers = self.offers()?;
-        let found = offers
-            .iter()
-            .find(|offer| offer.name == *name)
-            .or_else(|| offers.iter().find(|offer| offer.answers_to(name)));
-        found.cloned().ok_or_else(|| {
-            Error::unsorted(format!(
-                "{} has no space, plugin or skill named `{name}`",
-                self.source.git
-            ))
-            .hint(choices(
-                name.as_str(),
-                offers.iter().map(|offer| &offer.name),
-            ))
-        })
+        let all = self.all()?;
+        let by_name = all.iter().find(|installable| installable.name == *name);
+        let by_alias = || all.iter().find(|installable| installable.is_called(name));
+        if let Some(found) = by_name.or_else(by_alias) {
+            return Ok(found.clone());
+        }
+        let message = format!(
+            "{} has no space, plugin or skill named `{name}`",
+            self.source.git
+        );
+        let names = all.iter().map(|installable| &installable.name);
+        Err(Error::new(ErrorKind::NotFound, message).hint(choices(name.as_str(), names)))
     }
 
-    pub fn entries(&self) -> Result<Vec<Installable>> {
-        let mut offers: Vec<Installable> = Vec::new();
-        for file in marketplace::FILES.map(|file| self.base.join(file)) {
-            if offers.is_empty()
-                && let Some(text) = self.volume.read_text(&file, limits::RECORD_BYTES)?
+    /// The entries of the first marketplace file that has any.
+    fn marketplace_entries(&self) -> Result<Vec<Installable>> {
+        for name in marketplace::FILES {
+            let file = self.base.join(name);
+            if let Some(text) = self.commit.read_text(&file, limits::RECORD_BYTES)? {
+                let entries = marketplace::parse(&self.base, &file, &text)?;
+                if !entries.is_empty() {
+                    return Ok(entries);
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Everything that can be added from the source, with skills last.
+    pub fn all(&self) -> Result<Vec<Installable>> {
+        let top = match self.commit.find(&self.base)? {
+            Some(entry) if entry.mode == FileMode::Folder => entry,
+            _ => {
+                let message = format!("{} has no folder `{}`", self.source.git, self.base);
+                return Err(
+                    Error::new(ErrorKind::NotFound, message).hint("check the path and the ref")
+                );
+            }
+        };
+        let mut found = Discoveries::default();
+        self.search(&top, &self.base, 0, &mut found)?;
+
+        let mut all = self.marketplace_entries()?;
+        for (path, layout) in found.packages {
+            // A broken manifest must not hide its neighbours. It is reported if it is picked.
+            let package = match self.read_package(path.clone(), layout) {
+                Ok(package) => package,
+                Err(_) => self.named_after_folder(path, layout),
+            };
+            match all
+                .iter_mut()
+                .find(|listed| listed.location == package.location)
             {
-                offers = marketplace::offers(&self.base, &file, &text)?;
+                Some(listed) => listed.aliases.push(package.name),
+                None => all.push(package),
             }
         }
-        Ok(offers)
-    }
-
-    /// Everything on offer, skills last.
-    pub fn offers(&self) -> Result<Vec<Installable>> {
-        let top = self
-            .volume
-            .find(&self.base)?
-            .filter(|item| item.mode == Mode::Folder)
-            .ok_or_else(|| {
-                Error::unsorted(format!("{} has no folder `{}`", self.source.git, self.base))
-                    .hint("check the path and the ref")
-            })?;
-        let mut survey = Survey::default();
-        self.survey(&top, &self.base, 0, &mut survey)?;
-        let mut offers = self.entries()?;
-        for (path, layout) in survey.packages {
-            let here = Location::Here(path.clone());
-            let listed = offers.iter().position(|offer| offer.location == here);
-            // A neighbour's broken manifest must not hide the rest. It is reported when it is picked.
-            let offer = self
-                .package(path.clone(), layout)
-                .unwrap_or_else(|_| self.bare(path, layout));
-            match listed {
-                Some(index) => offers[index].aliases.push(offer.name),
-                None => offers.push(offer),
-            }
+        let is_one_skill = found.skills.iter().any(|skill| skill.folder == self.base);
+        if all.is_empty()
+            && !is_one_skill
+            && let Some(plugin) = self.whole_folder_as_plugin(&found.skills)?
+        {
+            all.push(plugin);
         }
-        if offers.is_empty() && survey.skills.iter().all(|(folder, _)| *folder != self.base) {
-            offers.extend(self.whole_folder(&survey.skills)?);
-        }
-        for (folder, file) in survey.skills {
-            let document = self
-                .volume
-                .read_text(&file, limits::DOCUMENT_BYTES)
-                .ok()
-                .flatten()
-                .map(|text| Document::parse(&text));
-            let mut offer = self.bare(folder, Layout::Skill);
-            offer.aliases.extend(
-                document
-                    .as_ref()
-                    .and_then(|document| document.text("name"))
-                    .map(|name| Id::derive(&name)),
-            );
-            offer.description = document.map(|document| document.description());
-            offer.name = offer.name.distinct(|name| {
-                offers
-                    .iter()
+        for skill in found.skills {
+            let mut skill = self.read_skill(skill);
+            let is_taken = |name: &Id| {
+                all.iter()
                     .any(|other| other.layout == Layout::Skill && other.name == *name)
-            });
-            offers.push(offer);
+            };
+            skill.name = skill.name.distinct(is_taken);
+            all.push(skill);
         }
-        Ok(offers)
+        Ok(all)
     }
 
-    fn survey(
+    /// Looks for manifests and skills in `folder`, whose path is `path`, and below it.
+    fn search(
         &self,
-        folder: &Item,
+        folder: &DirEntry,
         path: &InnerPath,
         depth: usize,
-        survey: &mut Survey,
+        found: &mut Discoveries,
     ) -> Result<()> {
-        survey.folders += 1;
-        if survey.folders > MOST_FOLDERS {
-            return Err(Error::unsorted(format!(
-                "{} has more than {MOST_FOLDERS} folders",
-                self.source.git
-            ))
-            .hint("name a folder in it with `path`"));
+        found.folders_visited += 1;
+        if found.folders_visited > MAX_FOLDERS {
+            let message = format!("{} has more than {MAX_FOLDERS} folders", self.source.git);
+            return Err(Error::new(ErrorKind::LimitExceeded, message)
+                .hint("name a folder in it with `path`"));
         }
-        let items = self.volume.list(folder)?;
-        let has = |name: &str| items.iter().any(|item| item.name == name);
-        let mut has_manifest = false;
-        for manifest in plugin::MANIFESTS
-            .into_iter()
-            .filter(|manifest| manifest.split('/').next().is_some_and(has))
-        {
-            has_manifest |= self.volume.find(&path.join(manifest))?.is_some();
+        let entries = self.commit.list(folder)?;
+        if entries.iter().any(|entry| entry.name == SPACE_MANIFEST) {
+            found.packages.push((path.clone(), Layout::Space));
+        } else if self.has_plugin_manifest(path, &entries)? {
+            found.packages.push((path.clone(), Layout::Plugin));
         }
-        if has(SPACE_MANIFEST) {
-            survey.packages.push((path.clone(), Layout::Space));
-        } else if has_manifest {
-            survey.packages.push((path.clone(), Layout::Plugin));
+        let is_skill_file = |entry: &&DirEntry| {
+            entry.mode != FileMode::Folder && entry.name.eq_ignore_ascii_case(SKILL_FILE)
+        };
+        if let Some(file) = entries.iter().find(is_skill_file) {
+            found.skills.push(SkillFolder {
+                folder: path.clone(),
+                file: path.join(&file.name),
+            });
         }
-        if let Some(file) = items
-            .iter()
-            .find(|item| item.mode != Mode::Folder && item.name.eq_ignore_ascii_case(SKILL_FILE))
-        {
-            survey.skills.push((path.clone(), path.join(&file.name)));
+        if depth >= MAX_DEPTH {
+            return Ok(());
         }
-        for item in items
-            .iter()
-            .filter(|item| item.mode == Mode::Folder && depth < DEEPEST)
-        {
-            let name = item.name.to_string_lossy();
-            let holds_manifest = name.ends_with("-plugin") && name.starts_with('.')
-                || (name == "plugin" && path.ends_with(".github"));
-            if let Some(child) = path
-                .child(&item.name)
-                .filter(|_| !holds_manifest && !PASSED_OVER.contains(&&*name))
+        for entry in &entries {
+            if entry.mode == FileMode::Folder
+                && !is_skipped(path, &entry.name.to_string_lossy())
+                && let Some(child) = path.child(&entry.name)
             {
-                self.survey(item, &child, depth + 1, survey)?;
+                self.search(entry, &child, depth + 1, found)?;
             }
         }
         Ok(())
     }
 
-    fn bare(&self, path: InnerPath, layout: Layout) -> Installable {
-        let name = path
-            .file_name()
-            .map_or(self.source.git.repository_name().into(), |name| {
-                name.to_string_lossy()
-            });
+    /// `entries` are those of the folder `path`. They rule out most manifests without a lookup.
+    fn has_plugin_manifest(&self, path: &InnerPath, entries: &[DirEntry]) -> Result<bool> {
+        for manifest in plugin::MANIFESTS {
+            let first_component = manifest.split('/').next().unwrap_or(manifest);
+            if entries.iter().any(|entry| entry.name == first_component)
+                && self.commit.find(&path.join(manifest))?.is_some()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The top folder has no name of its own, and takes the repository's.
+    fn named_after_folder(&self, path: InnerPath, layout: Layout) -> Installable {
+        let name = match path.file_name() {
+            Some(name) => Id::derive(&name.to_string_lossy()),
+            None => Id::derive(self.source.git.repository_name()),
+        };
         Installable {
-            name: Id::derive(&name),
+            name,
             aliases: Vec::new(),
             layout,
             description: None,
@@ -259,60 +265,92 @@ impl<'a> SourceIndex<'a> {
         }
     }
 
-    fn package(&self, path: InnerPath, layout: Layout) -> Result<Installable> {
-        let mut offer = self.bare(path.clone(), layout);
-        let manifest = Identity::read(&offer.name, &path, &|file| {
-            self.volume
+    /// A space in a folder of its own is named after that folder, and anything else as its manifest
+    /// says. The other of the two names becomes an alias.
+    fn read_package(&self, path: InnerPath, layout: Layout) -> Result<Installable> {
+        let mut package = self.named_after_folder(path.clone(), layout);
+        let read = |file: &str| {
+            self.commit
                 .read_text(&path.join(file), limits::CONFIG_BYTES)
-        })?
-        .manifest;
-        offer.description = manifest.summary().map(str::to_owned);
-        offer.aliases.push(manifest.plugin_name().clone());
-        if layout == Layout::Plugin || path.as_os_str().is_empty() {
-            std::mem::swap(&mut offer.name, &mut offer.aliases[0]);
+        };
+        let manifest = Identity::read(&package.name, &path, &read)?.manifest;
+        package.description = manifest.summary().map(str::to_owned);
+        let declared_name = manifest.plugin_name().clone();
+        if layout == Layout::Plugin || path.is_top() {
+            package.aliases.push(package.name);
+            package.name = declared_name;
+        } else {
+            package.aliases.push(declared_name);
         }
-        Ok(offer)
+        Ok(package)
+    }
+
+    fn read_skill(&self, skill: SkillFolder) -> Installable {
+        let mut installable = self.named_after_folder(skill.folder, Layout::Skill);
+        // An unreadable skill must not hide its neighbours. It is reported if it is picked.
+        if let Ok(Some(text)) = self.commit.read_text(&skill.file, limits::DOCUMENT_BYTES) {
+            let document = Document::parse(&text);
+            if let Some(name) = document.text("name") {
+                installable.aliases.push(Id::derive(&name));
+            }
+            installable.description = Some(document.description());
+        }
+        installable
     }
 
     /// A folder with no manifest at all is one plugin, if it holds any component.
-    fn whole_folder(&self, skills: &[(InnerPath, PathBuf)]) -> Result<Option<Installable>> {
-        let mut is_plugin = !skills.is_empty();
-        for usual in ["commands", "agents", "hooks/hooks.json", ".mcp.json"] {
-            is_plugin |= self
-                .volume
-                .find(&self.base.join(usual))?
-                .is_some_and(|item| item.mode.is_file() || self.has_markdown(&item));
+    fn whole_folder_as_plugin(&self, skills: &[SkillFolder]) -> Result<Option<Installable>> {
+        if skills.is_empty() && !self.has_other_components()? {
+            return Ok(None);
         }
-        let is_outermost = |folder: &Path| {
-            skills
+        let mut skill_paths: Vec<Value> = Vec::new();
+        for SkillFolder { folder, .. } in skills {
+            // A skill inside another is a part of that one, such as an example.
+            let is_nested = skills
                 .iter()
-                .all(|(other, _)| **other == *folder || !folder.starts_with(other))
-        };
-        let inner = skills
-            .iter()
-            .filter(|(folder, _)| is_outermost(folder))
-            .filter_map(|(folder, _)| folder.strip_prefix(&*self.base).ok());
-        let listed: Vec<Value> = inner
-            .map(|folder| format!("./{}", folder.display()).into())
-            .collect();
-        Ok(is_plugin.then(|| Installable {
-            description: Some(format!(
-                "Everything in this folder ({} skills)",
-                listed.len()
-            )),
-            entry: Some(JsonObject::from_iter([(
-                "skills".to_owned(),
-                listed.into(),
-            )])),
-            ..self.bare(self.base.clone(), Layout::Plugin)
-        }))
+                .any(|other| other.folder != *folder && folder.starts_with(&other.folder));
+            if !is_nested && let Ok(relative) = folder.strip_prefix(&self.base) {
+                skill_paths.push(format!("./{}", relative.display()).into());
+            }
+        }
+        let mut plugin = self.named_after_folder(self.base.clone(), Layout::Plugin);
+        plugin.description = Some(format!(
+            "Everything in this folder ({} skills)",
+            skill_paths.len()
+        ));
+        plugin.entry = Some(JsonObject::from_iter([(
+            "skills".to_owned(),
+            skill_paths.into(),
+        )]));
+        Ok(Some(plugin))
     }
 
-    fn has_markdown(&self, folder: &Item) -> bool {
-        self.volume.list(folder).is_ok_and(|items| {
-            items.iter().any(|item| {
-                item.mode == Mode::Folder || item.name.to_string_lossy().ends_with(".md")
-            })
-        })
+    /// Whether there are commands, agents, hooks or MCP servers in their usual places.
+    fn has_other_components(&self) -> Result<bool> {
+        for usual_path in ["commands", "agents", "hooks/hooks.json", ".mcp.json"] {
+            let Some(entry) = self.commit.find(&self.base.join(usual_path))? else {
+                continue;
+            };
+            if entry.mode.is_file() {
+                return Ok(true);
+            }
+            let may_be_component = |child: &DirEntry| {
+                child.mode == FileMode::Folder || child.name.to_string_lossy().ends_with(".md")
+            };
+            if entry.mode == FileMode::Folder
+                && self.commit.list(&entry)?.iter().any(may_be_component)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
+}
+
+/// Whether the search leaves out the folder `name` in `parent`. A folder that only holds its
+/// parent's `plugin.json` would otherwise be taken for a plugin of its own.
+fn is_skipped(parent: &Path, name: &str) -> bool {
+    let holds_parents_manifest = (name.starts_with('.') && name.ends_with("-plugin"))
+        || (name == "plugin" && parent.ends_with(".github"));
+    holds_parents_manifest || SKIPPED_FOLDERS.contains(&name)
 }

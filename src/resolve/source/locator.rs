@@ -1,45 +1,62 @@
-//! What people paste: `owner/repo`, a git URL, or a browser's link to a folder.
+//! Reads what people paste for a repository: `owner/repo`, a git URL, or a browser's link.
+
+use percent_encoding::percent_decode_str;
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::model::id::InnerPath;
 use crate::model::targets::Source;
 use crate::model::url::{GitRef, GitUrl};
-use crate::store::git::Git;
+use crate::store::git::remote;
 
-/// `owner/repo` means GitHub, and `host.name/owner/repo` means https.
+/// What GitLab, GitHub and Gitea put between a repository's URL and `REF/PATH`.
+const BROWSER_MARKERS: [&str; 7] = [
+    "/-/tree/",
+    "/-/blob/",
+    "/tree/",
+    "/blob/",
+    "/src/branch/",
+    "/src/tag/",
+    "/src/commit/",
+];
+
+/// `owner/repo` means GitHub, and `host.name/owner/repo` means https. Other text is unchanged.
 pub(super) fn expand_shorthand(text: &str) -> String {
     let parts: Vec<&str> = text.trim_end_matches('/').split('/').collect();
-    let is_word = |part: &&str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
     match parts[..] {
-        [_, _] if parts.iter().all(is_word) => format!("https://github.com/{}", parts.join("/")),
-        [host, _, _, ..] if is_word(&host) && host.contains('.') => format!("https://{text}"),
+        [owner, repo] if is_plain_name(owner) && is_plain_name(repo) => {
+            format!("https://github.com/{owner}/{repo}")
+        }
+        [host, _, _, ..] if is_plain_name(host) && host.contains('.') => format!("https://{text}"),
         _ => text.to_owned(),
     }
 }
 
-/// Whether an argument can only be meant as a repository.
-pub(crate) fn looks_like_one(text: &str) -> bool {
-    text.contains("://")
-        || expand_shorthand(text) != text
-        || text
-            .split_once(':')
-            .is_some_and(|(host, _)| host.contains('@'))
+fn is_plain_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
+/// Whether an argument is spelled like a repository's address: a URL, a shorthand or `user@host:`.
+pub(crate) fn looks_like_one(text: &str) -> bool {
+    let is_scp_style = text
+        .split_once(':')
+        .is_some_and(|(host, _)| host.contains('@'));
+    text.contains("://") || is_scp_style || expand_shorthand(text) != text
+}
+
+/// `reference` is the user's `--ref`, which wins over the one in a browser's link.
 pub(crate) fn parse(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<Source> {
     let text = text.trim();
     let local = ctx.absolute(text.as_ref());
-    if !text.is_empty()
+    // `owner/repo` means a folder only if that is a checkout.
+    let is_local_folder = !text.is_empty()
         && !text.contains("://")
         && local.is_dir()
-        && (local.join(".git").exists() || !looks_like_one(text))
-    {
+        && (local.join(".git").exists() || !looks_like_one(text));
+    if is_local_folder {
         return Ok(Source {
             git: format!("file://{}", local.display()).parse()?,
             reference,
@@ -47,11 +64,10 @@ pub(crate) fn parse(ctx: &Context, text: &str, reference: Option<GitRef>) -> Res
         });
     }
     let text = expand_shorthand(text);
-    if !text.is_empty() && !text.contains(':') && !text.starts_with('-') && !local.exists() {
-        return Err(Error::unsorted(format!(
-            "`{text}` is neither a folder nor a repository's address"
-        ))
-        .hint(
+    // Empty text, and text like an option, get their own messages from `GitUrl` below.
+    if !text.is_empty() && !text.starts_with('-') && !text.contains(':') && !local.exists() {
+        let message = format!("`{text}` is neither a folder nor a repository's address");
+        return Err(Error::new(ErrorKind::Usage, message).hint(
             "write `owner/repo NAME --ref REF`, or give a git URL or a browser's link to a folder",
         ));
     }
@@ -62,72 +78,69 @@ pub(crate) fn parse(ctx: &Context, text: &str, reference: Option<GitRef>) -> Res
             path: None,
         });
     };
+
     let git: GitUrl = repository.parse()?;
-    let rest = percent_encoding::percent_decode_str(rest.split(['?', '#']).next().unwrap_or(rest))
-        .decode_utf8_lossy();
-    let (branch, path) = split_branch(ctx, &git, rest.trim_end_matches('/'))?;
+    let without_query = rest.split(['?', '#']).next().unwrap_or(rest);
+    let decoded = percent_decode_str(without_query).decode_utf8_lossy();
+    let (branch, path) = split_ref_and_path(ctx, &git, decoded.trim_end_matches('/'))?;
     let mut path: InnerPath = path.parse()?;
+    // A link to a file, such as a `SKILL.md`, stands for the file's folder.
     if text.contains("/blob/") {
-        path = InnerPath::new(path.parent().unwrap_or(&path)).unwrap_or_default();
+        path = path.child("..").unwrap_or_default();
     }
-    let reference = reference.map_or_else(|| branch.parse(), Ok)?;
+    let reference = match reference {
+        Some(reference) => reference,
+        None => branch.parse()?,
+    };
     Ok(Source {
         git,
         reference: Some(reference),
-        path: (!path.as_os_str().is_empty()).then_some(path),
+        path: if path.is_top() { None } else { Some(path) },
     })
 }
 
-/// The repository's URL, and the `REF/PATH` after `/tree/` or its like on other hosts.
+/// The repository's URL, and the `REF/PATH` after one of the [`BROWSER_MARKERS`].
 fn split_browser_link(url: &str) -> Option<(&str, &str)> {
-    let after_repository = url
-        .match_indices('/')
-        .nth(4)
-        .filter(|_| url.contains("://"))?
-        .0;
-    let markers = [
-        "/-/tree/",
-        "/-/blob/",
-        "/tree/",
-        "/blob/",
-        "/src/branch/",
-        "/src/tag/",
-        "/src/commit/",
-    ];
-    let found = markers.iter().filter_map(|marker| {
-        Some((
-            after_repository + url[after_repository..].find(marker)?,
-            marker.len(),
-        ))
-    });
-    found
-        .min()
-        .map(|(start, length)| (&url[..start], &url[start + length..]))
+    if !url.contains("://") {
+        return None;
+    }
+    // An owner or a repository may itself be called `tree`. So the search starts at the fifth
+    // slash, which follows `https://host/owner/repo`.
+    let (search_start, _) = url.match_indices('/').nth(4)?;
+    for (position, _) in url.match_indices('/') {
+        if position < search_start {
+            continue;
+        }
+        let (repository, tail) = url.split_at(position);
+        for marker in BROWSER_MARKERS {
+            if let Some(rest) = tail.strip_prefix(marker) {
+                return Some((repository, rest));
+            }
+        }
+    }
+    None
 }
 
-/// A branch's name may have slashes too, so only the remote knows where the path begins.
-fn split_branch<'a>(ctx: &Context, url: &GitUrl, rest: &'a str) -> Result<(&'a str, &'a str)> {
-    let Some(simplest) = rest.split_once('/') else {
-        return Ok((rest, ""));
+/// Splits `REF/PATH`. A branch's name may have slashes too, so only the remote knows where it ends.
+fn split_ref_and_path<'a>(
+    ctx: &Context,
+    url: &GitUrl,
+    text: &'a str,
+) -> Result<(&'a str, &'a str)> {
+    let Some((first, rest)) = text.split_once('/') else {
+        return Ok((text, ""));
     };
-    if ctx.offline || ["main", "master"].contains(&simplest.0) {
-        return Ok(simplest);
+    if ctx.offline || first == "main" || first == "master" {
+        return Ok((first, rest));
     }
-    let listed = Git::new(ctx, &ctx.cwd)
-        .args(["ls-remote", "--heads", "--tags", "--", url.as_str()])
-        .run_networked(&format!("Asking {url}"), Some(url))?;
-    let listed = listed.map_err(|complaint| Git::unreachable(url, &complaint))?;
-    let names = String::from_utf8_lossy(&listed);
-    let split = |name: &str| {
-        rest.strip_prefix(name)
-            .filter(|path| path.is_empty() || path.starts_with('/'))
-            .map(|path| (&rest[..name.len()], path.trim_start_matches('/')))
-    };
-    Ok(names
-        .lines()
-        .filter_map(|line| line.splitn(3, '/').nth(2))
-        .find_map(split)
-        .unwrap_or(simplest))
+    for name in remote::branches_and_tags(ctx, url)? {
+        if let Some(path) = text.strip_prefix(&name)
+            && (path.is_empty() || path.starts_with('/'))
+        {
+            return Ok((&text[..name.len()], path.trim_start_matches('/')));
+        }
+    }
+    Ok((first, rest))
 }
 
 #[cfg(test)]

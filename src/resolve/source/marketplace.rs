@@ -6,14 +6,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::discover::{Installable, Location};
-use crate::base::error::Result;
+use super::locator::expand_shorthand;
+use crate::base::error::{Error, Result};
 use crate::base::invalid::Invalid;
 use crate::base::syntax::{self, JsonObject};
 use crate::model::id::{Id, InnerPath};
 use crate::model::lock::Layout;
 use crate::model::url::GitUrl;
 
-/// In order of preference.
+/// Where a repository may keep its marketplace, in order of preference.
 pub(super) const FILES: [&str; 5] = [
     ".claude-plugin/marketplace.json",
     ".github/plugin/marketplace.json",
@@ -24,21 +25,25 @@ pub(super) const FILES: [&str; 5] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Marketplace {
+struct MarketplaceFile {
     plugins: Vec<JsonObject>,
     metadata: Metadata,
+    /// Each former name of a plugin, with its present name.
     renames: JsonObject,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Metadata {
+    /// The folder from which an entry's path starts, unless that path begins with a dot.
     plugin_root: String,
 }
 
+/// An entry's `source`, where that is an object and not just a path.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Pointer {
+struct EntrySource {
+    /// The kind of source, such as `github`.
     source: String,
     url: Option<String>,
     repo: Option<String>,
@@ -48,63 +53,54 @@ struct Pointer {
     sha: Option<String>,
 }
 
-pub(super) fn offers(base: &InnerPath, file: &Path, text: &str) -> Result<Vec<Installable>> {
-    let market: Marketplace = syntax::json(file, text)?;
-    let offer = |mut entry: JsonObject| {
-        let name = entry.get("name").or(entry.get("id"))?.as_str()?.to_owned();
+/// The entries of the marketplace in `file`, whose paths start at the folder `base`.
+pub(super) fn parse(base: &InnerPath, file: &Path, text: &str) -> Result<Vec<Installable>> {
+    let marketplace: MarketplaceFile = syntax::json(file, text)?;
+    let mut installables = Vec::new();
+    for mut entry in marketplace.plugins {
+        let Some(Value::String(name)) = entry.get("name").or(entry.get("id")).cloned() else {
+            continue;
+        };
         let source = entry.shift_remove("source").unwrap_or(Value::Null);
-        let location = locate(base, &market.metadata.plugin_root, source)
-            .unwrap_or_else(|why| Location::Refused(crate::Error::from(why).to_string()));
-        let former = market
-            .renames
-            .iter()
-            .filter(|(_, new)| new.as_str() == Some(&name));
-        Some(Installable {
+        // An entry that cannot be used is still listed. It fails only if it is picked.
+        let location = match locate(base, &marketplace.metadata.plugin_root, source) {
+            Ok(location) => location,
+            Err(reason) => Location::Refused(Error::from(reason).to_string()),
+        };
+        let mut aliases = Vec::new();
+        for (former_name, present_name) in &marketplace.renames {
+            if present_name.as_str() == Some(&name) {
+                aliases.push(Id::derive(former_name));
+            }
+        }
+        let description = entry.get("description").and_then(Value::as_str);
+        installables.push(Installable {
             name: Id::derive(&name),
-            aliases: former.map(|(old, _)| Id::derive(old)).collect(),
+            aliases,
             layout: Layout::Plugin,
-            description: entry
-                .get("description")
-                .and_then(Value::as_str)
-                .map(str::to_owned),
+            description: description.map(str::to_owned),
             location,
             entry: Some(entry),
-        })
-    };
-    Ok(market.plugins.iter().cloned().filter_map(offer).collect())
+        });
+    }
+    Ok(installables)
 }
 
 fn locate(base: &InnerPath, plugin_root: &str, source: Value) -> Result<Location, Invalid> {
-    let refusal = |why: String| Invalid::new(why, "");
-    let here = |path: &str| {
-        let root = if path.starts_with('.') {
-            ""
-        } else {
-            plugin_root
-        };
-        let inner = base.child(Path::new(root).join(path));
-        inner
-            .map(Location::Here)
-            .ok_or_else(|| refusal(format!("its path `{path}` leaves the repository")))
+    if let Value::String(path) = &source {
+        return locate_here(base, plugin_root, path);
+    }
+    let Ok(source) = serde_json::from_value::<EntrySource>(source) else {
+        return Err(refusal("it does not say where the plugin is"));
     };
-    let pointer: Pointer = match source {
-        Value::String(path) => return here(&path),
-        other => serde_json::from_value(other)
-            .map_err(|_| refusal("it does not say where the plugin is".to_owned()))?,
-    };
-    let path = pointer.path.as_deref().unwrap_or(".");
-    let url: GitUrl = match (pointer.source.as_str(), pointer.url.or(pointer.repo)) {
-        ("local", _) => return here(path),
+    let path = source.path.as_deref().unwrap_or(".");
+    let address = match (source.source.as_str(), source.url.or(source.repo)) {
+        ("local", _) => return locate_here(base, plugin_root, path),
+        ("url" | "git-subdir" | "github" | "git", Some(address)) => address,
         ("command", _) => {
             return Err(refusal(
-                "its source is a command, and asp runs nothing to get content".to_owned(),
+                "its source is a command, and asp runs nothing to get content",
             ));
-        }
-        ("url" | "git-subdir" | "github" | "git", Some(url)) if url.starts_with('.') => {
-            return here(&format!("{url}/{path}"));
-        }
-        ("url" | "git-subdir" | "github" | "git", Some(url)) => {
-            super::locator::expand_shorthand(&url).parse()?
         }
         (kind, _) => {
             return Err(refusal(format!(
@@ -112,15 +108,35 @@ fn locate(base: &InnerPath, plugin_root: &str, source: Value) -> Result<Location
             )));
         }
     };
-    // `ref` may be a branch that has moved on since the entry was reviewed.
-    let reference = pointer
-        .sha
-        .or(pointer.reference)
-        .map(|name| name.parse())
-        .transpose()?;
+    if address.starts_with('.') {
+        return locate_here(base, plugin_root, &format!("{address}/{path}"));
+    }
+    let url: GitUrl = expand_shorthand(&address).parse()?;
+    // `sha` wins, because `ref` may be a branch that has moved on since the entry was reviewed.
+    let reference = match source.sha.or(source.reference) {
+        Some(name) => Some(name.parse()?),
+        None => None,
+    };
     Ok(Location::Elsewhere {
         url,
         reference,
         path: path.parse()?,
     })
+}
+
+/// A plugin in the marketplace's own repository.
+fn locate_here(base: &InnerPath, plugin_root: &str, path: &str) -> Result<Location, Invalid> {
+    let start = if path.starts_with('.') {
+        ""
+    } else {
+        plugin_root
+    };
+    match base.child(Path::new(start).join(path)) {
+        Some(inner) => Ok(Location::Here(inner)),
+        None => Err(refusal(format!("its path `{path}` leaves the repository"))),
+    }
+}
+
+fn refusal(reason: impl Into<String>) -> Invalid {
+    Invalid::new(reason, "")
 }

@@ -1,6 +1,7 @@
 //! Content from any git repository: spaces, marketplace entries, plugins and single skills.
 
 pub(crate) mod discover;
+pub(super) mod layout;
 pub(crate) mod locator;
 mod marketplace;
 
@@ -10,26 +11,24 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
-use crate::base::{limits, syntax};
-use crate::model::id::{CommitId, Id, InnerPath};
-use crate::model::lock::{Layout, LockedSource, Revision};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::model::id::{CommitId, Id};
+use crate::model::lock::{LockedSource, Revision};
+use crate::model::pin::{Origin, Pin};
 use crate::model::targets::Source;
 use crate::model::url::{GitRef, GitUrl};
-use crate::resolve::registry::Registry;
-use crate::resolve::solver::Pin;
-use crate::space::plugin::{self, PluginManifest};
-use crate::store::git::{Extent, GitVolume, Mirror};
-use crate::store::listing::{Entry, Listing};
-use crate::store::volume::Volume;
+use crate::resolve::registry::{Registry, warn_of_failed_fetch};
+use crate::store::git::{Commit, Extent, Mirror};
 use discover::{Location, SourceIndex};
 
-/// Reaches the repositories of sources. Each ref is fetched at most once per command.
+/// Reaches the repositories of sources. Each ref is fetched at most once in a command.
 pub(crate) struct Sources<'a> {
     ctx: &'a Context,
     /// Relative paths in `[sources]` start here.
     base: PathBuf,
-    tips: RefCell<HashMap<(String, Option<String>), GitVolume>>,
+    /// The newest commit for each URL and ref.
+    tips: RefCell<HashMap<(String, Option<String>), Commit>>,
+    /// The repositories that were needed in full, by URL.
     histories: RefCell<HashMap<String, Rc<Registry<'a>>>>,
 }
 
@@ -44,13 +43,13 @@ impl<'a> Sources<'a> {
     }
 
     /// The repository with all its tags and history, which only version selectors need.
-    pub fn history(&self, url: &GitUrl) -> Rc<Registry<'a>> {
+    pub fn with_history(&self, url: &GitUrl) -> Rc<Registry<'a>> {
         let url = url.anchored_at(&self.base);
-        self.histories
-            .borrow_mut()
+        let mut histories = self.histories.borrow_mut();
+        let repository = histories
             .entry(url.to_string())
-            .or_insert_with(|| Rc::new(Registry::remote(self.ctx, &url)))
-            .clone()
+            .or_insert_with(|| Rc::new(Registry::remote(self.ctx, &url)));
+        repository.clone()
     }
 
     fn mirror(&self, url: &GitUrl, extent: Extent) -> Mirror<'a> {
@@ -58,169 +57,103 @@ impl<'a> Sources<'a> {
     }
 
     /// The newest commit of a branch or tag, or the commit that `reference` spells out.
-    pub fn tip(&self, url: &GitUrl, reference: Option<&GitRef>) -> Result<GitVolume> {
+    pub fn tip(&self, url: &GitUrl, reference: Option<&GitRef>) -> Result<Commit> {
         let key = (url.to_string(), reference.map(GitRef::to_string));
-        if let Some(volume) = self.tips.borrow().get(&key) {
-            return Ok(volume.clone());
+        if let Some(commit) = self.tips.borrow().get(&key) {
+            return Ok(commit.clone());
         }
-        let volume = match reference.and_then(|name| name.as_str().parse::<CommitId>().ok()) {
-            Some(commit) => self
-                .at(url, &commit)
-                .or_else(|error| self.named_tip(url, reference).map_err(|_| error))?,
-            None => self.named_tip(url, reference)?,
+        let as_commit_id = reference.and_then(|name| name.as_str().parse::<CommitId>().ok());
+        let commit = match as_commit_id {
+            Some(id) => match self.commit(url, &id) {
+                Ok(commit) => commit,
+                // A branch or a tag may have a name such as `20240101`, which looks like an id.
+                Err(error) => self.fetch_tip(url, reference).map_err(|_| error)?,
+            },
+            None => self.fetch_tip(url, reference)?,
         };
-        self.tips.borrow_mut().insert(key, volume.clone());
-        Ok(volume)
+        self.tips.borrow_mut().insert(key, commit.clone());
+        Ok(commit)
     }
 
-    fn named_tip(&self, url: &GitUrl, reference: Option<&GitRef>) -> Result<GitVolume> {
+    /// Fetches a branch or a tag. If that fails, an earlier fetch stands in, with a warning.
+    fn fetch_tip(&self, url: &GitUrl, reference: Option<&GitRef>) -> Result<Commit> {
         let mirror = self.mirror(url, Extent::Shallow);
         if mirror.tip(reference)?.is_none() {
             mirror.update(reference)?;
         } else if !self.ctx.offline
             && let Err(error) = mirror.update(reference)
         {
-            self.ctx.warn(format!(
-                "{error}\nusing what was fetched before, which may be out of date"
-            ));
+            warn_of_failed_fetch(self.ctx, &error);
         }
-        let volume = mirror
-            .tip(reference)?
-            .map(|tip| mirror.at(&tip))
-            .transpose()?
-            .flatten();
-        volume.ok_or_else(|| {
-            Error::unsorted(format!("the mirror of {url} is damaged"))
-                .hint("run `asp verify --repair`")
-        })
+        if let Some(id) = mirror.tip(reference)?
+            && let Some(commit) = mirror.find_commit(&id)?
+        {
+            return Ok(commit);
+        }
+        Err(Error::new(
+            ErrorKind::Damaged,
+            format!("the mirror of {url} is damaged"),
+        )
+        .hint("run `asp verify --repair`"))
     }
 
-    pub fn at(&self, url: &GitUrl, commit: &CommitId) -> Result<GitVolume> {
-        let shallow = self.mirror(url, Extent::Shallow);
-        for mirror in [&shallow, &self.mirror(url, Extent::Whole)] {
-            if let Some(volume) = mirror.at(commit)? {
-                return Ok(volume);
+    /// A commit, by the cheapest way: from a mirror, fetched alone, or fetched with all history.
+    pub fn commit(&self, url: &GitUrl, id: &CommitId) -> Result<Commit> {
+        for extent in [Extent::Shallow, Extent::Whole] {
+            if let Some(commit) = self.mirror(url, extent).find_commit(id)? {
+                return Ok(commit);
             }
         }
-        shallow
-            .fetch_commit(commit)?
-            .map_or_else(|| self.history(url).at_commit(commit), Ok)
+        if let Some(commit) = self.mirror(url, Extent::Shallow).fetch_commit(id)? {
+            return Ok(commit);
+        }
+        self.with_history(url).commit(id)
     }
 
-    /// Pins what `id` names in a commit of a source, following an entry to its own repository.
-    pub fn pin(&self, name: &Id, source: &Source, id: &Id, volume: &GitVolume) -> Result<Pin> {
-        let offer = SourceIndex::new(volume, source).find(id)?;
-        let (repository, commit, path) = match offer.location {
-            Location::Here(path) => (None, volume.commit.clone(), path),
-            Location::Elsewhere { url, .. } if url.is_local() && !source.git.is_local() => {
-                return Err(Error::unsorted(format!(
-                    "the entry `{id}` points at {url}, a place on this machine"
-                ))
-                .hint("add that repository yourself if you trust it"));
-            }
+    /// Pins what `id` means in a commit of the source `name`. A marketplace entry that points at
+    /// another repository is pinned there.
+    pub fn pin(&self, name: &Id, source: &Source, id: &Id, commit: &Commit) -> Result<Pin> {
+        let installable = SourceIndex::new(commit, source).find(id)?;
+        let mut locked = LockedSource {
+            name: name.clone(),
+            declared: source.clone(),
+            repository: None,
+            layout: installable.layout,
+            entry: installable.entry,
+        };
+        let mut commit_id = commit.id.clone();
+        let path = match installable.location {
+            Location::Here(path) => path,
             Location::Elsewhere {
                 url,
                 reference,
                 path,
             } => {
-                let commit = self.tip(&url, reference.as_ref())?.commit;
-                (Some(url), commit, path)
+                if url.is_local() && !source.git.is_local() {
+                    let message =
+                        format!("the entry `{id}` points at {url}, a place on this machine");
+                    return Err(Error::new(ErrorKind::NotAllowed, message)
+                        .hint("add that repository yourself if you trust it"));
+                }
+                commit_id = self.tip(&url, reference.as_ref())?.id;
+                locked.repository = Some(url);
+                path
             }
-            Location::Refused(why) => {
-                return Err(
-                    Error::unsorted(format!("the entry `{id}` cannot be used: {why}"))
-                        .hint("add the plugin's own git repository instead"),
-                );
+            Location::Refused(reason) => {
+                let message = format!("the entry `{id}` cannot be used: {reason}");
+                return Err(Error::new(ErrorKind::Unsupported, message)
+                    .hint("add the plugin's own git repository instead"));
             }
         };
-        let source = LockedSource {
-            name: name.clone(),
-            declared: source.clone(),
-            repository,
-            layout: offer.layout,
-            entry: offer.entry,
-        };
-        let path = if path.as_os_str().is_empty() {
+        let path = if path.is_top() {
             ".".to_owned()
         } else {
             path.to_string()
         };
-        Ok(Pin {
-            id: id.clone(),
-            revision: Revision::Commit(commit),
+        let origin = Origin::Source {
+            source: Box::new(locked),
             path,
-            source: Some(source),
-            release: None,
-            expected: None,
-        })
+        };
+        Ok(Pin::new(id.clone(), Revision::Commit(commit_id), origin))
     }
-}
-
-/// The files of pinned content, laid out as a plugin.
-pub(crate) fn list(
-    volume: &GitVolume,
-    pin: &Pin,
-    source: &LockedSource,
-) -> Result<Option<Listing>> {
-    let path: InnerPath = pin.path.parse()?;
-    let prefix = match source.layout {
-        Layout::Skill => {
-            Path::new("skills").join(path.file_name().unwrap_or(pin.id.as_str().as_ref()))
-        }
-        Layout::Space | Layout::Plugin => PathBuf::new(),
-    };
-    if volume
-        .find(&path)?
-        .is_none_or(|item| item.mode != crate::store::volume::Mode::Folder)
-    {
-        return Ok(None);
-    }
-    let Some(mut listing) = Listing::of(volume, &path, &prefix)? else {
-        return Ok(None);
-    };
-    if source.layout == Layout::Plugin {
-        graft_listed_files(volume, &path, &mut listing)?;
-    }
-    if let Some(entry) = &source.entry {
-        listing.insert(
-            Path::new(plugin::ENTRY),
-            syntax::pretty(entry)?.into_bytes(),
-        );
-    }
-    Ok(Some(listing))
-}
-
-/// Some collections keep components at the top of the repository, and only name them in each plugin.
-fn graft_listed_files(volume: &GitVolume, plugin: &Path, listing: &mut Listing) -> Result<()> {
-    let manifest = PluginManifest::read(plugin, &|file| {
-        volume.read_text(&plugin.join(file), limits::CONFIG_BYTES)
-    })?;
-    for path in ["skills", "commands", "agents"]
-        .into_iter()
-        .filter_map(|key| manifest.paths(key))
-        .flatten()
-    {
-        let is_blocked = |entry: &Entry| path.starts_with(&entry.path);
-        if path.components().count() < 2
-            || listing.carries(&path)
-            || listing.carried.iter().any(is_blocked)
-        {
-            continue;
-        }
-        for shared in [path.to_path_buf(), path.with_extension("agent.md")] {
-            if let Some(found) = Listing::of(volume, &shared, &path)? {
-                listing.carried.extend(found.carried);
-                listing.left_out.extend(found.left_out);
-                break;
-            }
-        }
-        if listing.carried.len() > limits::SPACE_FILES {
-            return Err(Error::unsorted(format!(
-                "the plugin lists more than {} files",
-                limits::SPACE_FILES
-            ))
-            .hint("add single skills instead"));
-        }
-    }
-    Ok(())
 }

@@ -2,33 +2,57 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Git;
+use super::command::Git;
+use super::remote::mentions;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::base::os;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, os};
 
 pub(crate) struct Checkout<'a> {
-    ctx: &'a Context,
+    pub(super) ctx: &'a Context,
+    /// The root of the working tree.
     pub top: PathBuf,
 }
 
+/// The state of a working tree, written as a git tree.
+pub(crate) struct WorkingTreeState {
+    /// The tree's id.
+    pub tree: String,
+    /// Submodules and other repositories inside the working tree, whose files a tree cannot hold.
+    pub repositories: Vec<String>,
+}
+
+/// The paths that a plain `git add --all` would get wrong.
+#[derive(Default)]
+struct SpecialPaths {
+    /// Untracked repositories, which git would add as submodules or fail on.
+    nested_repositories: Vec<Vec<u8>>,
+    /// Submodules that are checked out.
+    submodules: Vec<Vec<u8>>,
+    /// Files marked `skip-worktree` or `assume-unchanged`, whose edits git would overlook.
+    overlooked: Vec<Vec<u8>>,
+}
+
 impl<'a> Checkout<'a> {
+    /// The checkout that contains `dir`. If there is none, the error is [`ErrorKind::NotFound`].
     pub fn around(ctx: &'a Context, dir: &Path) -> Result<Self> {
-        let top = Git::new(ctx, dir)
-            .args(["rev-parse", "--show-toplevel"])
-            .try_run()?;
-        let top = top.map_err(|complaint| {
-            Error::unsorted(format!(
-                "{} is not in a git repository: {complaint}",
-                dir.display()
-            ))
-            .hint("change to one")
-        })?;
-        Ok(Self {
-            ctx,
-            top: String::from_utf8_lossy(&top).trim_end_matches('\n').into(),
-        })
+        let git = Git::new(ctx, dir).args(["rev-parse", "--show-toplevel"]);
+        match git.try_run()? {
+            Ok(top) => Ok(Self {
+                ctx,
+                top: String::from_utf8_lossy(&top).trim_end_matches('\n').into(),
+            }),
+            Err(stderr)
+                if mentions(
+                    &stderr,
+                    &["not a git repository", "must be run in a work tree"],
+                ) =>
+            {
+                let message = format!("{} is not in a git repository: {stderr}", dir.display());
+                Err(Error::new(ErrorKind::NotFound, message).hint("change to one"))
+            }
+            Err(stderr) => Err(git.failed(&stderr)),
+        }
     }
 
     pub fn git(&self) -> Git<'a> {
@@ -37,48 +61,65 @@ impl<'a> Checkout<'a> {
             .config("core.fsmonitor=false")
     }
 
-    pub fn commit(&self, name: &str) -> Result<Option<String>> {
+    fn verify_revision(&self, revision: &str) -> Git<'a> {
         self.git()
-            .args([
-                "rev-parse",
-                "--verify",
-                "--quiet",
-                "--end-of-options",
-                &format!("{name}^{{commit}}"),
-            ])
+            .args(["rev-parse", "--verify", "--quiet", "--end-of-options"])
+            .arg(revision)
+    }
+
+    /// The commit that a branch, a tag or another revision names. `None` if there is none.
+    pub fn commit(&self, name: &str) -> Result<Option<String>> {
+        self.verify_revision(&format!("{name}^{{commit}}"))
             .stdout_if_ok()
     }
 
-    /// `None` before the first commit.
+    /// The commit that is checked out. `None` before the first commit.
     pub fn head(&self) -> Result<Option<String>> {
-        self.commit("HEAD")
+        if let Some(commit) = self.commit("HEAD")? {
+            return Ok(Some(commit));
+        }
+        // git gives the same "no" if the branch's file is unreadable or its commit is lost. Before
+        // the first commit, `HEAD` names a branch, and that branch has no value at all.
+        let names_a_branch = self
+            .git()
+            .args(["symbolic-ref", "--quiet", "HEAD"])
+            .try_run()?
+            .is_ok();
+        if names_a_branch && self.verify_revision("HEAD").stdout_if_ok()?.is_none() {
+            return Ok(None);
+        }
+        let message = format!(
+            "the git repository {} is damaged: HEAD leads to no commit",
+            self.top.display()
+        );
+        Err(Error::new(ErrorKind::Damaged, message).hint("run `git fsck` there"))
     }
 
-    fn inner_path(&self, name: &str) -> Result<PathBuf> {
-        Ok(self
-            .top
-            .join(self.git().args(["rev-parse", "--git-path", name]).text()?))
+    /// Where git keeps one of its own files, such as `index`.
+    fn git_path(&self, name: &str) -> Result<PathBuf> {
+        let path = self.git().args(["rev-parse", "--git-path", name]).text()?;
+        Ok(self.top.join(path))
     }
 
-    /// git that also reads the folder `objects`, and writes only there.
+    /// git that writes new objects into the folder `objects`, and still reads the repository's own.
     pub fn git_with(&self, objects: Option<&Path>) -> Result<Git<'a>> {
         let Some(objects) = objects else {
             return Ok(self.git());
         };
-        files::replace_private(
-            &objects.join("info/alternates"),
-            format!("{}\n", self.inner_path("objects")?.display()),
-        )?;
+        let alternates = format!("{}\n", self.git_path("objects")?.display());
+        files::replace_private(&objects.join("info/alternates"), alternates)?;
         Ok(self.git().env("GIT_OBJECT_DIRECTORY", objects))
     }
 
-    /// Every file that is not ignored, as it is now.
-    pub fn snapshot(&self, objects: Option<&Path>) -> Result<Snapshot> {
-        let (scratch, own) = (tempfile::tempdir()?, self.inner_path("index")?);
+    /// Records every file that is not ignored, as it is now, by way of a copy of the index.
+    pub fn snapshot(&self, objects: Option<&Path>) -> Result<WorkingTreeState> {
+        let scratch = tempfile::tempdir()?;
         let index = scratch.path().join("index");
-        // git tells a file edited in the index's own second by the index's date.
-        if let Some(metadata) = files::optional(fs_err::metadata(&own))? {
-            fs_err::copy(&own, &index)?;
+        let users_index = self.git_path("index")?;
+        if let Some(metadata) = files::optional(fs_err::metadata(&users_index))? {
+            fs_err::copy(&users_index, &index)?;
+            // git rereads the files that are as new as the index, since their dates prove nothing.
+            // A copy with a later date would hide an edit made in that same second.
             std::fs::File::open(&index)?.set_modified(metadata.modified()?)?;
         }
         let git = self
@@ -87,105 +128,92 @@ impl<'a> Checkout<'a> {
             .config("core.safecrlf=false")
             .env("GIT_INDEX_FILE", index);
 
-        let Oddities {
-            repositories,
-            submodules,
-            unwatched,
-        } = self.oddities(&git)?;
-        for flag in ["--no-skip-worktree", "--no-assume-unchanged"]
-            .into_iter()
-            .filter(|_| !unwatched.is_empty())
-        {
-            git.clone()
-                .args(["update-index", flag, "-z", "--stdin"])
-                .input(unwatched.join(&0))
-                .run()?;
+        let special = self.special_paths(&git)?;
+        if !special.overlooked.is_empty() {
+            for flag in ["--no-skip-worktree", "--no-assume-unchanged"] {
+                git.clone()
+                    .args(["update-index", flag, "-z", "--stdin"])
+                    .input(special.overlooked.join(&0))
+                    .run()?;
+            }
         }
-        let excluded = repositories.iter().map(|path| {
-            os::bytes::to_name(&[b":(exclude,literal)", &path[..]].concat()).to_owned()
-        });
-        let added = git
-            .clone()
-            .args(["add", "--all", "--sparse", "--", "."])
-            .args(excluded)
-            .run();
-        added.map_err(|error| error.hint("make that file readable, or have git ignore it"))?;
-        let repositories = repositories
+        add_all_except(git.clone(), &special.nested_repositories)?;
+
+        let mut repositories = Vec::new();
+        for path in special
+            .nested_repositories
             .iter()
-            .chain(&submodules)
-            .map(|path| String::from_utf8_lossy(path).into_owned())
-            .collect();
-        Ok(Snapshot {
+            .chain(&special.submodules)
+        {
+            repositories.push(String::from_utf8_lossy(path).into_owned());
+        }
+        Ok(WorkingTreeState {
             tree: git.arg("write-tree").text()?,
             repositories,
         })
     }
 
-    fn oddities(&self, git: &Git) -> Result<Oddities> {
+    fn special_paths(&self, git: &Git) -> Result<SpecialPaths> {
         let listed = git
             .clone()
-            .args([
-                "ls-files",
-                "-z",
-                "-v",
-                "--stage",
-                "--others",
-                "--exclude-standard",
-            ])
+            .args(["ls-files", "-z", "-v", "--stage"])
+            .args(["--others", "--exclude-standard"])
             .run()?;
-        let on_disk = |path: &[u8]| self.top.join(os::bytes::to_name(path));
-        let mut found = Oddities::default();
-        // `? PATH` if untracked, and otherwise `TAG MODE ID STAGE<tab>PATH`.
+        let mut special = SpecialPaths::default();
         for line in listed.split(|byte| *byte == 0) {
-            let tracked = line
-                .splitn(2, |byte| *byte == b'\t')
-                .nth(1)
-                .unwrap_or_default();
-            match line {
-                [b'?', b' ', untracked @ ..] => found
-                    .repositories
-                    .extend(untracked.strip_suffix(b"/").map(<[u8]>::to_vec)),
-                [_, b' ', b'1', b'6', ..] if !files::children(&on_disk(tracked))?.is_empty() => {
-                    found.submodules.push(tracked.to_vec())
+            // An untracked entry is `? PATH`. It ends in a slash only if it is a repository.
+            if let Some(untracked) = line.strip_prefix(b"? ") {
+                if let Some(repository) = untracked.strip_suffix(b"/") {
+                    special.nested_repositories.push(repository.to_vec());
                 }
-                [b'S' | b's' | b'h', ..] if on_disk(tracked).is_file() => {
-                    found.unwatched.push(tracked.to_vec())
-                }
-                _ => {}
+                continue;
+            }
+            // A tracked entry is `TAG MODE ID STAGE<tab>PATH`.
+            let Some(path) = line.splitn(2, |byte| *byte == b'\t').nth(1) else {
+                continue;
+            };
+            let on_disk = || self.top.join(os::bytes::to_name(path));
+            let is_submodule = line.get(2..8) == Some(b"160000");
+            let is_overlooked = matches!(line.first(), Some(b'S' | b's' | b'h'));
+            if is_submodule && !files::children(&on_disk())?.is_empty() {
+                special.submodules.push(path.to_vec());
+            } else if is_overlooked && on_disk().is_file() {
+                special.overlooked.push(path.to_vec());
             }
         }
-        Ok(found)
+        Ok(special)
     }
 
     /// The files and folders that git ignores.
     pub fn ignored(&self) -> Result<Vec<String>> {
         let listed = self
             .git()
-            .args([
-                "ls-files",
-                "-z",
-                "--others",
-                "--ignored",
-                "--exclude-standard",
-                "--directory",
-            ])
+            .args(["ls-files", "-z", "--others", "--ignored"])
+            .args(["--exclude-standard", "--directory"])
             .text()?;
         Ok(listed.split_terminator('\0').map(str::to_owned).collect())
     }
 }
 
-pub(crate) struct Snapshot {
-    pub tree: String,
-    /// Submodules and other repositories inside it, whose files a tree cannot hold.
-    pub repositories: Vec<String>,
+fn add_all_except(git: Git, excluded: &[Vec<u8>]) -> Result<()> {
+    let mut git = git.args(["add", "--all", "--sparse", "--", "."]);
+    for path in excluded {
+        let pathspec = [b":(exclude,literal)", &path[..]].concat();
+        git = git.arg(os::bytes::to_name(&pathspec));
+    }
+    match git.try_run()? {
+        Ok(_) => Ok(()),
+        Err(stderr) if stderr.contains("error: open(") => Err(git
+            .failed(&stderr)
+            .hint("make that file readable, or have git ignore it")),
+        Err(stderr) => Err(git.failed(&stderr)),
+    }
 }
 
-/// The paths that `git add` would get wrong.
-#[derive(Default)]
-struct Oddities {
-    repositories: Vec<Vec<u8>>,
-    /// Those whose folder holds anything.
-    submodules: Vec<Vec<u8>>,
-    /// Files whose edits git was told to overlook.
-    unwatched: Vec<Vec<u8>>,
+/// Whether git turns CRLF into LF when it commits files in `dir`, as `core.autocrlf` makes it.
+pub(crate) fn commits_lf_line_ends(ctx: &Context, dir: &Path) -> Result<bool> {
+    let setting = Git::new(ctx, dir)
+        .args(["config", "--type=bool-or-str", "core.autocrlf"])
+        .stdout_if_ok()?;
+    Ok(matches!(setting.as_deref(), Some("true" | "input")))
 }

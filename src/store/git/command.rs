@@ -1,16 +1,19 @@
-//! Running system git.
+//! Running the system's git.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{ErrorKind, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+
+use tracing::debug;
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
 use crate::model::url::GitUrl;
 
-/// A git hook exports these, and they would turn every command to the hook's repository.
+/// git sets these variables for its hooks. If asp runs in a hook, they would point each of its git
+/// commands at the hook's repository.
 const REPOSITORY_VARIABLES: [&str; 12] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -26,10 +29,11 @@ const REPOSITORY_VARIABLES: [&str; 12] = [
     "GIT_DIFF_OPTS",
 ];
 
+/// A git command line, built step by step.
 #[derive(Clone)]
 pub(crate) struct Git<'a> {
-    ctx: &'a Context,
-    dir: PathBuf,
+    pub(super) ctx: &'a Context,
+    pub(super) dir: PathBuf,
     config: Vec<String>,
     args: Vec<OsString>,
     env: Vec<(String, OsString)>,
@@ -37,8 +41,8 @@ pub(crate) struct Git<'a> {
     own_group: bool,
 }
 
-/// What git printed: its output if it succeeded, otherwise its complaint.
-pub(crate) type Outcome = std::result::Result<Vec<u8>, String>;
+/// The stdout of a git command that succeeded, or the stderr of one that failed.
+pub(crate) type GitOutput = std::result::Result<Vec<u8>, String>;
 
 impl<'a> Git<'a> {
     pub fn new(ctx: &'a Context, dir: &Path) -> Self {
@@ -54,8 +58,9 @@ impl<'a> Git<'a> {
     }
 
     pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
-        self.args
-            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        for arg in args {
+            self.args.push(arg.as_ref().to_owned());
+        }
         self
     }
 
@@ -63,6 +68,7 @@ impl<'a> Git<'a> {
         self.args([arg])
     }
 
+    /// Adds a `KEY=VALUE` setting for this command only.
     pub fn config(mut self, setting: &str) -> Self {
         self.config.push(setting.to_owned());
         self
@@ -73,6 +79,7 @@ impl<'a> Git<'a> {
         self
     }
 
+    /// Sets what git reads on stdin.
     pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.input = Some(bytes.into());
         self
@@ -84,12 +91,12 @@ impl<'a> Git<'a> {
         self
     }
 
-    /// Signs commits as asp itself, for those that belong to no person.
+    /// Names asp as the author and committer, for commits that belong to no person.
     pub fn anonymous(self) -> Self {
-        ["AUTHOR", "COMMITTER"].into_iter().fold(self, |git, role| {
-            git.env(&format!("GIT_{role}_NAME"), "asp")
-                .env(&format!("GIT_{role}_EMAIL"), "asp@localhost")
-        })
+        self.env("GIT_AUTHOR_NAME", "asp")
+            .env("GIT_AUTHOR_EMAIL", "asp@localhost")
+            .env("GIT_COMMITTER_NAME", "asp")
+            .env("GIT_COMMITTER_EMAIL", "asp@localhost")
     }
 
     /// Makes a new repository one that `gix` can read, whatever the user's defaults are.
@@ -99,24 +106,30 @@ impl<'a> Git<'a> {
     }
 
     fn command(&self) -> Result<Command> {
-        let mut command = Command::new("git");
+        let Some(program) = self.ctx.which("git") else {
+            return Err(
+                Error::new(ErrorKind::ProgramMissing, "git is not installed")
+                    .hint("install git and put it on PATH"),
+            );
+        };
+        let mut command = Command::new(program);
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
         if self.own_group {
             os::process::use_own_group(&mut command);
         }
-        // Complaints are matched by their English wording.
-        command
-            .env("LC_ALL", "C")
-            .env("GIT_OPTIONAL_LOCKS", "0")
-            .envs(self.env.iter().cloned());
-        command
-            .arg("-C")
-            .arg(&self.dir)
-            .args(self.config.iter().flat_map(|setting| ["-c", setting]))
-            .args(&self.args);
+        // git's messages are matched by their English wording.
+        command.env("LC_ALL", "C");
+        command.env("GIT_OPTIONAL_LOCKS", "0");
+        command.envs(self.env.iter().cloned());
+        command.arg("-C").arg(&self.dir);
+        for setting in &self.config {
+            command.arg("-c").arg(setting);
+        }
+        command.args(&self.args);
         match &self.input {
+            // A file, unlike a pipe, needs no thread to feed it.
             Some(bytes) => {
                 let mut file = tempfile::tempfile()?;
                 file.write_all(bytes)?;
@@ -128,131 +141,96 @@ impl<'a> Git<'a> {
         Ok(command)
     }
 
-    /// Starts git with its output on a pipe, for output too large to hold.
-    pub fn stream(&self) -> Result<Child> {
-        self.command()?
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(cannot_start)
-    }
-
-    pub fn try_run(&self) -> Result<Outcome> {
-        let output = self.command()?.output().map_err(cannot_start)?;
-        if output.status.success() {
-            return Ok(Ok(output.stdout));
+    /// The command line for the log. It leaves out the environment, which may hold a token.
+    fn for_log(&self) -> String {
+        let mut line = format!("git -C {}", self.dir.display());
+        for arg in &self.args {
+            line.push(' ');
+            line += &without_credentials(&arg.to_string_lossy());
         }
-        let complaint = if output.stderr.is_empty() {
-            output.stdout
+        line
+    }
+
+    /// Starts git with its output on a pipe, for output that is too large to hold.
+    pub fn stream(&self) -> Result<Child> {
+        let mut command = self.command()?;
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        debug!("starting `{}`", self.for_log());
+        command.spawn().map_err(cannot_start)
+    }
+
+    fn output(&self) -> Result<Output> {
+        let output = self.command()?.output().map_err(cannot_start)?;
+        debug!("ran `{}`: {}", self.for_log(), output.status);
+        Ok(output)
+    }
+
+    /// Runs git, and leaves it to the caller to judge a failure.
+    pub fn try_run(&self) -> Result<GitOutput> {
+        let output = self.output()?;
+        if output.status.success() {
+            Ok(Ok(output.stdout))
         } else {
-            output.stderr
-        };
-        Ok(Err(String::from_utf8_lossy(&complaint).trim().to_owned()))
+            Ok(Err(failure_text(&output)))
+        }
     }
 
+    /// Runs git and returns its stdout. Any failure is an error.
     pub fn run(&self) -> Result<Vec<u8>> {
-        self.try_run()?.map_err(|complaint| {
-            let verb = self
-                .args
-                .first()
-                .map(|verb| verb.display().to_string())
-                .unwrap_or_default();
-            Error::unsorted(format!(
-                "`git {verb}` failed in {}: {complaint}",
-                self.dir.display()
-            ))
-        })
+        self.try_run()?.map_err(|stderr| self.failed(&stderr))
     }
 
+    /// As [`Self::run`], as text without the final newline.
     pub fn text(&self) -> Result<String> {
         Ok(trimmed(&self.run()?))
     }
 
-    /// The output of a question that git answers with "no" by failing.
+    /// Runs a query that git answers with "no" by exiting with 1, as `config KEY`, `merge-base` and
+    /// `rev-parse --verify --quiet` do. Any other failure is an error.
     pub fn stdout_if_ok(&self) -> Result<Option<String>> {
-        Ok(self.try_run()?.ok().map(|output| trimmed(&output)))
+        let output = self.output()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(trimmed(&output.stdout))),
+            Some(1) => Ok(None),
+            _ => Err(self.failed(&failure_text(&output))),
+        }
     }
 
-    /// Runs a command that talks to a remote. It asks for a password only where somebody can answer.
-    pub fn run_networked(mut self, label: &str, url: Option<&GitUrl>) -> Result<Outcome> {
-        let ctx = self.ctx;
-        if let Some(url) = url.filter(|url| url.typed() != url.as_str()) {
-            // By environment, so that the token reaches neither our argv nor a config file.
-            let next: usize = ctx
-                .var("GIT_CONFIG_COUNT")
-                .and_then(|count| count.parse().ok())
-                .unwrap_or(0);
-            self = (self.env("GIT_CONFIG_COUNT", (next + 1).to_string()))
-                .env(
-                    &format!("GIT_CONFIG_KEY_{next}"),
-                    format!("url.{}.insteadOf", url.typed()),
-                )
-                .env(&format!("GIT_CONFIG_VALUE_{next}"), url.as_str());
-        }
-        if ctx.var("GIT_HTTP_LOW_SPEED_TIME").is_none() {
-            self = self
-                .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
-                .env("GIT_HTTP_LOW_SPEED_TIME", "60");
-        }
-        let mut unasked = self
-            .clone()
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .env("GCM_INTERACTIVE", "never");
-        if !url.is_some_and(GitUrl::is_local) && !self.has_own_ssh()? {
-            unasked = unasked.env("GIT_SSH_COMMAND", "ssh -o BatchMode=yes");
-        }
-        // The first try never asks, because the progress display would draw over the question.
-        let activity = ctx.reporter.activity(label);
-        let mut outcome = unasked.try_run()?;
-        drop(activity);
-        if ctx.attended
-            && outcome
-                .as_ref()
-                .is_err_and(|complaint| needs_login(complaint))
-        {
-            outcome = self.try_run()?;
-        }
-        Ok(outcome.map_err(|complaint| {
-            url.map_or_else(|| complaint.clone(), |url| url.redact(&complaint))
-        }))
-    }
-
-    fn has_own_ssh(&self) -> Result<bool> {
-        Ok(self
-            .ctx
-            .var("GIT_SSH_COMMAND")
-            .or(self.ctx.var("GIT_SSH"))
-            .is_some()
-            || Git::new(self.ctx, &self.dir)
-                .args(["config", "core.sshCommand"])
-                .stdout_if_ok()?
-                .is_some())
-    }
-
-    /// The error for a failed [`Self::remote`].
-    pub fn unreachable(what: impl std::fmt::Display, complaint: &str) -> Error {
-        if complaint.contains("No space left on device") {
-            return Error::from(std::io::Error::new(ErrorKind::StorageFull, complaint))
-                .context(format!("cannot fetch {what}"));
-        }
-        Error::unsorted(format!("cannot reach {what}: {complaint}")).hint(if needs_login(complaint) {
-            "git needs a login for it: set up a credential helper or an SSH key, and check with `git ls-remote URL`"
-        } else {
-            "check the URL and your connection with `git ls-remote URL`"
-        })
+    /// The error for this command's failure.
+    pub(super) fn failed(&self, stderr: &str) -> Error {
+        let subcommand = self.args.first().cloned().unwrap_or_default();
+        let message = format!(
+            "`git {}` failed in {}: {stderr}",
+            subcommand.display(),
+            self.dir.display()
+        );
+        Error::new(ErrorKind::ProgramFailed, message)
     }
 }
 
-fn needs_login(complaint: &str) -> bool {
-    [
-        "could not read Username",
-        "could not read Password",
-        "Authentication failed",
-        "Permission denied (",
-        "Host key verification",
-    ]
-    .iter()
-    .any(|sign| complaint.contains(sign))
+/// What `git --version` prints.
+pub(crate) fn version(ctx: &Context) -> Result<String> {
+    Git::new(ctx, &ctx.cwd).arg("--version").text()
+}
+
+fn without_credentials(arg: &str) -> String {
+    if !arg.contains("://") {
+        return arg.to_owned();
+    }
+    match arg.parse::<GitUrl>() {
+        Ok(url) => url.to_string(),
+        Err(_) => "<URL>".to_owned(),
+    }
+}
+
+/// Why git failed. A few commands say that on stdout.
+fn failure_text(output: &Output) -> String {
+    let bytes = if output.stderr.is_empty() {
+        &output.stdout
+    } else {
+        &output.stderr
+    };
+    String::from_utf8_lossy(bytes).trim().to_owned()
 }
 
 fn trimmed(output: &[u8]) -> String {
@@ -261,11 +239,24 @@ fn trimmed(output: &[u8]) -> String {
         .to_owned()
 }
 
-fn cannot_start(error: std::io::Error) -> Error {
-    match error.kind() {
-        ErrorKind::NotFound => {
-            Error::unsorted("git is not installed").hint("install git and put it on PATH")
-        }
-        _ => Error::from(error).context("cannot start git"),
+fn cannot_start(error: io::Error) -> Error {
+    Error::from(error).context("cannot start git")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_has_no_credentials() {
+        assert_eq!(
+            without_credentials("https://me:secret@example.com/a"),
+            "https://example.com/a"
+        );
+        assert_eq!(
+            without_credentials("--url=https://me:secret@example.com/a"),
+            "<URL>"
+        );
+        assert_eq!(without_credentials("--quiet"), "--quiet");
     }
 }

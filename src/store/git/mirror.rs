@@ -4,11 +4,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::command::{Git, Outcome};
-use super::repo::{GitVolume, Repo};
+use tracing::debug;
+
+use super::command::{Git, GitOutput};
+use super::remote::{mentions, unreachable};
+use super::repo::{Commit, Repo};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::home::Area;
 use crate::base::locks::Sharing;
@@ -28,6 +31,7 @@ pub(crate) struct Mirror<'a> {
     ctx: &'a Context,
     pub url: GitUrl,
     extent: Extent,
+    /// The name of the mirror's folder, and of its lock.
     name: String,
 }
 
@@ -49,81 +53,84 @@ impl<'a> Mirror<'a> {
         self.ctx.home.area(Area::Mirrors).join(&self.name)
     }
 
-    pub fn open(&self) -> Result<Option<Repo>> {
-        self.dir()
-            .is_dir()
-            .then(|| Repo::open(&self.dir()))
-            .transpose()
+    /// `None` if nothing was ever fetched.
+    fn open(&self) -> Result<Option<Repo>> {
+        let dir = self.dir();
+        if !dir.is_dir() {
+            return Ok(None);
+        }
+        Ok(Some(Repo::open(&dir)?))
     }
 
-    /// The commit that `reference` had at the last fetch. `None` means the default branch.
+    /// The commit that `reference` had at the last fetch. `None` stands for the default branch.
     pub fn tip(&self, reference: Option<&GitRef>) -> Result<Option<CommitId>> {
-        Ok(self
-            .open()?
-            .map(|repo| repo.reference(&tip_name(reference)))
-            .transpose()?
-            .flatten())
+        match self.open()? {
+            Some(repo) => repo.resolve_ref(&tip_ref(reference)),
+            None => Ok(None),
+        }
     }
 
-    pub fn at(&self, commit: &CommitId) -> Result<Option<GitVolume>> {
-        Ok(self
-            .open()?
-            .map(|repo| repo.at(commit))
-            .transpose()?
-            .flatten())
+    /// A commit that was fetched before.
+    pub fn find_commit(&self, id: &CommitId) -> Result<Option<Commit>> {
+        match self.open()? {
+            Some(repo) => repo.find_commit(id),
+            None => Ok(None),
+        }
     }
 
     /// Brings `reference` up to date, and in a whole mirror every branch and tag.
     pub fn update(&self, reference: Option<&GitRef>) -> Result<()> {
-        let fetch = |wanted: &str| {
-            let mut refspecs = vec![format!("+{wanted}:{}", tip_name(reference))];
-            if self.extent == Extent::Whole {
-                refspecs.extend([
-                    "+refs/heads/*:refs/heads/*".to_owned(),
-                    "+refs/tags/*:refs/tags/*".to_owned(),
-                ]);
-            }
-            self.fetch(&refspecs)
-        };
-        let Err(complaint) = fetch(reference.map_or("HEAD", GitRef::as_str))? else {
+        let remote_ref = reference.map_or("HEAD", GitRef::as_str);
+        let Err(stderr) = self.fetch_tip(remote_ref, reference)? else {
             return Ok(());
         };
-        if !complaint.contains("couldn't find remote ref") {
-            return Err(self.failure(&complaint));
+        if !stderr.contains("couldn't find remote ref") {
+            return Err(self.fetch_error(&stderr));
         }
         if let Some(reference) = reference {
-            return Err(Error::unsorted(format!(
-                "{} has no branch or tag `{reference}`",
-                self.url
-            ))
-            .hint("list them with `git ls-remote URL`"));
+            let message = format!("{} has no branch or tag `{reference}`", self.url);
+            return Err(
+                Error::new(ErrorKind::NotFound, message).hint("list them with `git ls-remote URL`")
+            );
         }
         // A new bare repository's HEAD often names `master` while everybody pushes `main`.
         for branch in ["refs/heads/main", "refs/heads/master", "refs/heads/trunk"] {
-            if fetch(branch)?.is_ok() {
+            if self.fetch_tip(branch, None)?.is_ok() {
                 return Ok(());
             }
         }
-        Err(
-            Error::unsorted(format!("{} has no default branch", self.url))
-                .hint("push a first commit to it"),
-        )
+        let message = format!("{} has no default branch", self.url);
+        Err(Error::new(ErrorKind::NotFound, message).hint("push a first commit to it"))
+    }
+
+    /// Fetches `remote_ref`, and records it as the tip of `reference`.
+    fn fetch_tip(&self, remote_ref: &str, reference: Option<&GitRef>) -> Result<GitOutput> {
+        let mut refspecs = vec![format!("+{remote_ref}:{}", tip_ref(reference))];
+        if self.extent == Extent::Whole {
+            refspecs.push("+refs/heads/*:refs/heads/*".to_owned());
+            refspecs.push("+refs/tags/*:refs/tags/*".to_owned());
+        }
+        self.fetch(&refspecs)
     }
 
     /// Asks for a commit by its id, which also finds one that no ref leads to any more.
-    pub fn fetch_commit(&self, commit: &CommitId) -> Result<Option<GitVolume>> {
-        let _refused_by_some_servers =
-            self.fetch(&[format!("+{commit}:refs/asp/pins/{commit}")])?;
-        self.at(commit)
+    ///
+    /// Some servers refuse such requests, so a failed fetch gives `None` and no error.
+    pub fn fetch_commit(&self, id: &CommitId) -> Result<Option<Commit>> {
+        if self.fetch(&[format!("+{id}:refs/asp/pins/{id}")])?.is_err() {
+            debug!("{} did not hand out the commit {id} by its id", self.url);
+        }
+        self.find_commit(id)
     }
 
-    fn fetch(&self, refspecs: &[String]) -> Result<Outcome> {
+    fn fetch(&self, refspecs: &[String]) -> Result<GitOutput> {
         if self.ctx.offline {
-            return Err(Error::unsorted(format!(
+            let message = format!(
                 "{} must be fetched first, and --offline forbids that",
                 self.url
-            ))
-            .hint("run the command once without --offline"));
+            );
+            return Err(Error::new(ErrorKind::Offline, message)
+                .hint("run the command once without --offline"));
         }
         let _lock = self
             .ctx
@@ -136,95 +143,95 @@ impl<'a> Mirror<'a> {
                 self.git(staging)
                     .plain_format()
                     .args(["init", "--bare", "--template="])
-                    .run()
-                    .map(drop)
+                    .run()?;
+                Ok(())
             })?;
         }
-        let extent: &[&str] = match self.extent {
+        let extent_flags: &[&str] = match self.extent {
             Extent::Whole => &["--prune", "--update-shallow"],
             Extent::Shallow => &["--depth=1"],
         };
-        let outcome = (self.git(&dir).config("fetch.unpackLimit=1"))
-            .args([
-                "fetch",
-                "--quiet",
-                "--no-tags",
-                "--no-recurse-submodules",
-                "--no-write-fetch-head",
-            ])
-            .args(extent)
+        // One pack is faster to write and to read than many loose objects.
+        let output = self
+            .git(&dir)
+            .config("fetch.unpackLimit=1")
+            .args(["fetch", "--quiet", "--no-tags"])
+            .args(["--no-recurse-submodules", "--no-write-fetch-head"])
+            .args(extent_flags)
             .args(["--", self.url.as_str()])
             .args(refspecs)
             .run_networked(&format!("Fetching {}", self.url), Some(&self.url))?;
-        if outcome.is_ok() && self.extent == Extent::Whole {
+        if output.is_ok() && self.extent == Extent::Whole {
             self.git(&dir).args(["pack-refs", "--all"]).run()?;
         }
-        Ok(outcome)
+        Ok(output)
+    }
+
+    /// The first thing that `git fsck` finds wrong with the mirror, if it exists and is damaged.
+    pub fn find_damage(&self) -> Result<Option<String>> {
+        let dir = self.dir();
+        if !dir.is_dir() {
+            return Ok(None);
+        }
+        match self
+            .git(&dir)
+            .args(["fsck", "--no-dangling", "--no-progress"])
+            .try_run()?
+        {
+            Ok(_) => Ok(None),
+            Err(stderr) => Ok(Some(stderr.lines().next().unwrap_or_default().to_owned())),
+        }
     }
 
     fn git(&self, dir: &Path) -> Git<'a> {
-        let git = Git::new(self.ctx, dir).env("GIT_DIR", dir);
-        git.config("gc.auto=0")
+        Git::new(self.ctx, dir)
+            .env("GIT_DIR", dir)
+            .config("gc.auto=0")
             .config("maintenance.auto=false")
             .config("core.hooksPath=/dev/null")
     }
 
-    fn failure(&self, complaint: &str) -> Error {
-        if complaint.contains("mismatched algorithms") {
-            return Error::unsorted(format!(
-                "{} is a SHA-256 repository, which asp cannot read",
-                self.url
-            ))
-            .hint("keep spaces in a SHA-1 repository");
+    fn fetch_error(&self, stderr: &str) -> Error {
+        let url = &self.url;
+        if stderr.contains("mismatched algorithms") {
+            let message = format!("{url} is a SHA-256 repository, which asp cannot read");
+            return Error::new(ErrorKind::Unsupported, message)
+                .hint("keep spaces in a SHA-1 repository");
         }
-        if complaint.contains("on the remote side") {
-            return Error::unsorted(format!(
-                "{} lacks some of its own objects: {complaint}",
-                self.url
-            ))
-            .hint("run `git fsck` there, or tell its owner");
+        if stderr.contains("on the remote side") {
+            let message = format!("{url} lacks some of its own objects: {stderr}");
+            return Error::new(ErrorKind::Damaged, message)
+                .hint("run `git fsck` there, or tell its owner");
         }
-        if ["bad object", "corrupt", "not a git repository: '"]
-            .iter()
-            .any(|sign| complaint.contains(sign))
-        {
-            return Error::unsorted(format!(
-                "the mirror {} is damaged: {complaint}",
-                self.dir().display()
-            ))
-            .hint("run `asp verify --repair`");
+        if mentions(
+            stderr,
+            &["bad object", "corrupt", "not a git repository: '"],
+        ) {
+            let message = format!("the mirror {} is damaged: {stderr}", self.dir().display());
+            return Error::new(ErrorKind::Damaged, message).hint("run `asp verify --repair`");
         }
-        Git::unreachable(&self.url, complaint)
+        unreachable(url, stderr)
     }
 }
 
-fn tip_name(reference: Option<&GitRef>) -> String {
-    format!(
-        "refs/asp/tips/{}",
-        Digest::default()
-            .add(reference.map_or("HEAD", GitRef::as_str))
-            .name()
-    )
+/// The mirror's own ref for the last fetched state of `reference`.
+fn tip_ref(reference: Option<&GitRef>) -> String {
+    let name = reference.map_or("HEAD", GitRef::as_str);
+    format!("refs/asp/tips/{}", Digest::default().add(name).name())
 }
 
-/// A killed git leaves locks and half a pack behind. Our own lock shows that no fetch is running.
+/// Removes the lock files and the partial pack that a killed git leaves behind. The caller holds
+/// the mirror's lock, so no fetch is running.
 fn remove_leftovers(dir: &Path) -> Result<()> {
     for pack in files::children(&dir.join("objects/pack"))? {
         if pack.file_name().to_string_lossy().starts_with("tmp_") {
             files::remove(&pack.path())?;
         }
     }
-    for entry in walkdir::WalkDir::new(dir)
-        .into_iter()
-        .filter_entry(|entry| entry.file_name() != "objects")
-    {
+    let walk = walkdir::WalkDir::new(dir).into_iter();
+    for entry in walk.filter_entry(|entry| entry.file_name() != "objects") {
         let entry = entry?;
-        if entry.file_type().is_file()
-            && entry
-                .path()
-                .extension()
-                .is_some_and(|extension| extension == "lock")
-        {
+        if entry.file_type().is_file() && entry.path().extension() == Some("lock".as_ref()) {
             files::remove(entry.path())?;
         }
     }

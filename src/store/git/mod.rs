@@ -1,12 +1,21 @@
-//! The doors to git. `gix` reads objects; system git does network work and commits, so that
-//! the user's credential helpers, SSH settings and signing apply.
+//! Everything that knows git: its command lines, its messages and the `gix` library.
+//!
+//! `gix` reads refs and objects inside the process, which keeps a cold install fast. The system's
+//! git does all writing and network work, so that the user's credential helpers and SSH settings
+//! apply.
 
 mod checkout;
 mod command;
+mod local;
 mod mirror;
+mod object;
+pub(crate) mod remote;
 mod repo;
+pub(crate) mod seed;
 
-pub(crate) use checkout::Checkout;
-pub(crate) use command::Git;
+pub(crate) use checkout::{Checkout, commits_lf_line_ends};
+pub(crate) use command::{Git, version};
+pub(crate) use local::{LocalRepo, RefUpdate};
 pub(crate) use mirror::{Extent, Mirror};
-pub(crate) use repo::{GitVolume, Repo, SharedRepo};
+pub(crate) use object::{FileMode, ObjectId};
+pub(crate) use repo::{Commit, Repo, SharedRepo};

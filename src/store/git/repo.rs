@@ -1,23 +1,41 @@
 //! Reading a repository's refs and objects, without starting git.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use gix::objs::tree::EntryKind;
+use gix::refs::TargetRef;
 
-use crate::base::error::{Error, Result};
-use crate::base::os;
-use crate::base::{files, limits};
+use super::object::{FileMode, ObjectId};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, limits, os};
 use crate::model::id::CommitId;
-use crate::store::volume::{Content, Item, Mode, Volume};
+
+const MAX_SYMBOLIC_REF_DEPTH: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct Repo {
-    /// Shared by its clones, for the sake of its cache of delta bases.
-    objects: Rc<gix::Repository>,
+    /// Clones share one handle, and so one cache of delta bases.
+    gix: Rc<gix::Repository>,
     dir: PathBuf,
+}
+
+/// A commit, with the repository that has its files.
+#[derive(Clone)]
+pub(crate) struct Commit {
+    pub repo: Repo,
+    /// The full id, even if the commit was found by a short one.
+    pub id: CommitId,
+    /// When it was committed, in seconds since 1970.
+    pub time: i64,
+    pub tree: ObjectId,
+}
+
+pub(crate) struct TreeEntry {
+    pub name: OsString,
+    pub mode: FileMode,
+    pub id: ObjectId,
 }
 
 impl Repo {
@@ -25,254 +43,203 @@ impl Repo {
         let options = gix::open::Options::isolated()
             .config_overrides(["gitoxide.core.deltaBaseCacheLimit=4m"]);
         let opened = gix::open_opts(dir, options);
+        // An unreadable format may be why opening failed, and is then the better explanation.
         let git_dir = match &opened {
             Ok(repo) => repo.common_dir().to_owned(),
-            Err(_) => [dir.join(".git"), dir.to_owned()]
-                .into_iter()
-                .find(|dir| dir.is_dir())
-                .unwrap_or_default(),
+            Err(_) if dir.join(".git").is_dir() => dir.join(".git"),
+            Err(_) => dir.to_owned(),
         };
         refuse_unreadable_formats(dir, &git_dir)?;
-        let objects = opened.map_err(|error| {
-            Error::unsorted(format!("{} is not a usable git repository: {error}", dir.display()))
-                .hint("check the path; `asp repo init` creates a registry, and `asp verify --repair` replaces a damaged mirror")
+        let repository = opened.map_err(|error| {
+            let kind = if dir.exists() {
+                ErrorKind::Damaged
+            } else {
+                ErrorKind::NotFound
+            };
+            let message = format!("{} is not a usable git repository: {error}", dir.display());
+            let hint = "check the path; `asp repo init` creates a registry, \
+                        and `asp verify --repair` replaces a damaged mirror";
+            Error::new(kind, message).hint(hint).with_source(error)
         })?;
         Ok(Self {
-            objects: Rc::new(objects),
+            gix: Rc::new(repository),
             dir: dir.to_owned(),
         })
     }
 
-    fn damaged(&self, error: impl Display) -> Error {
-        Error::unsorted(format!("cannot read the git repository {}: {error}", self.dir.display()))
-            .hint("`asp verify --repair` replaces a damaged mirror; check a repository of your own with `git fsck`")
+    /// Turns a failure of `gix` into the error for a damaged repository.
+    fn read<T, E>(&self, result: Result<T, E>) -> Result<T>
+    where
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        result.map_err(|error| self.damaged(&error).with_source(error))
+    }
+
+    fn damaged(&self, reason: impl Display) -> Error {
+        let message = format!(
+            "cannot read the git repository {}: {reason}",
+            self.dir.display()
+        );
+        Error::new(ErrorKind::Damaged, message).hint(
+            "`asp verify --repair` replaces a damaged mirror; \
+             check a repository of your own with `git fsck`",
+        )
     }
 
     pub fn has_remote(&self) -> bool {
-        !self.objects.remote_names().is_empty()
+        !self.gix.remote_names().is_empty()
     }
 
     pub fn is_shallow(&self) -> bool {
-        self.objects.common_dir().join("shallow").exists()
+        self.gix.common_dir().join("shallow").exists()
     }
 
     /// The commit that `HEAD` or a full ref name leads to.
-    pub fn reference(&self, name: &str) -> Result<Option<CommitId>> {
+    pub fn resolve_ref(&self, name: &str) -> Result<Option<CommitId>> {
         let mut name = name.to_owned();
-        // Followed by hand, because a branch without commits is an answer and not a failure.
-        for _ in 0..8 {
-            let Some(found) = self
-                .objects
-                .try_find_reference(&*name)
-                .map_err(|e| self.damaged(e))?
-            else {
+        // `gix` can follow symbolic refs, but treats a branch without commits as a failure.
+        for _ in 0..MAX_SYMBOLIC_REF_DEPTH {
+            let Some(found) = self.read(self.gix.try_find_reference(&*name))? else {
                 return Ok(None);
             };
             match found.target() {
-                gix::refs::TargetRef::Symbolic(next) => name = next.as_bstr().to_string(),
-                gix::refs::TargetRef::Object(id) => {
-                    let object = self.objects.find_object(id).map_err(|e| self.damaged(e))?;
-                    return Ok(Some(
-                        object
-                            .peel_to_commit()
-                            .map_err(|e| self.damaged(e))?
-                            .id
-                            .into(),
-                    ));
+                TargetRef::Symbolic(next) => name = next.as_bstr().to_string(),
+                TargetRef::Object(id) => {
+                    let object = self.read(self.gix.find_object(id))?;
+                    let commit = self.read(object.peel_to_commit())?;
+                    return Ok(Some(commit.id.to_string().parse()?));
                 }
             }
         }
         Err(self.damaged("its refs form a loop"))
     }
 
-    /// The names of the refs that start with `prefix`, without it.
-    pub fn references(&self, prefix: &str) -> Result<Vec<String>> {
-        let all = self.objects.references().map_err(|e| self.damaged(e))?;
+    /// The names of the refs that start with `prefix`, without that prefix.
+    pub fn ref_names(&self, prefix: &str) -> Result<Vec<String>> {
+        let all = self.read(self.gix.references())?;
         let mut names = Vec::new();
-        for reference in all.prefixed(prefix).map_err(|e| self.damaged(e))? {
-            let name = reference
-                .map_err(|e| self.damaged(e))?
-                .name()
-                .as_bstr()
-                .to_string();
-            names.extend(name.strip_prefix(prefix).map(str::to_owned));
+        for reference in self.read(all.prefixed(prefix))? {
+            let reference = reference.map_err(|error| self.damaged(error))?;
+            let full_name = reference.name().as_bstr().to_string();
+            if let Some(name) = full_name.strip_prefix(prefix) {
+                names.push(name.to_owned());
+            }
         }
         Ok(names)
     }
 
-    /// The files of a commit, or `None` if the repository lacks it.
-    pub fn at(&self, commit: &CommitId) -> Result<Option<GitVolume>> {
-        let id = match gix::ObjectId::from_hex(commit.as_str().as_bytes()) {
-            Ok(id) => id,
-            Err(_) => {
-                let Ok(prefix) = gix::hash::Prefix::from_hex(commit.as_str()) else {
-                    return Ok(None);
-                };
-                match self
-                    .objects
-                    .objects
-                    .lookup_prefix(prefix, None)
-                    .map_err(|e| self.damaged(e))?
-                {
-                    Some(Ok(id)) => id,
-                    Some(Err(())) => {
-                        return Err(
-                            Error::unsorted(format!("the commit `{commit}` is ambiguous"))
-                                .hint("give more digits"),
-                        );
-                    }
-                    None => return Ok(None),
-                }
-            }
-        };
-        let Some(object) = self
-            .objects
-            .try_find_object(id)
-            .map_err(|e| self.damaged(e))?
-        else {
+    /// The commit with a full or a short id. `None` if the repository lacks it.
+    pub fn find_commit(&self, id: &CommitId) -> Result<Option<Commit>> {
+        let Some(full_id) = self.expand(id)? else {
             return Ok(None);
         };
-        let found = (object.peel_to_commit()).map_err(|_| {
-            Error::unsorted(format!("`{commit}` is not a commit"))
+        let Some(object) = self.read(self.gix.try_find_object(full_id))? else {
+            return Ok(None);
+        };
+        let commit = object.peel_to_commit().map_err(|error| {
+            Error::new(ErrorKind::NotFound, format!("`{id}` is not a commit"))
                 .hint("copy the id from `git log`")
+                .with_source(error)
         })?;
-        Ok(Some(GitVolume {
-            tree: found.tree_id().map_err(|e| self.damaged(e))?.detach(),
-            committed: found.time().map_err(|e| self.damaged(e))?.seconds,
-            commit: found.id.into(),
+        Ok(Some(Commit {
             repo: self.clone(),
+            id: commit.id.to_string().parse()?,
+            time: self.read(commit.time())?.seconds,
+            tree: ObjectId(self.read(commit.tree_id())?.detach()),
         }))
     }
 
-    pub fn size(&self, blob: gix::ObjectId) -> Result<u64> {
-        Ok(self
-            .objects
-            .find_header(blob)
-            .map_err(|e| self.damaged(e))?
-            .size())
+    /// The full id that a possibly short one stands for.
+    fn expand(&self, id: &CommitId) -> Result<Option<gix::ObjectId>> {
+        if let Ok(full_id) = gix::ObjectId::from_hex(id.as_str().as_bytes()) {
+            return Ok(Some(full_id));
+        }
+        let Ok(prefix) = gix::hash::Prefix::from_hex(id.as_str()) else {
+            return Ok(None);
+        };
+        match self.read(self.gix.objects.lookup_prefix(prefix, None))? {
+            Some(Ok(full_id)) => Ok(Some(full_id)),
+            Some(Err(())) => Err(Error::new(
+                ErrorKind::Unresolvable,
+                format!("the commit `{id}` is ambiguous"),
+            )
+            .hint("give more digits")),
+            None => Ok(None),
+        }
     }
 
-    pub fn blob(&self, id: gix::ObjectId) -> Result<Vec<u8>> {
-        Ok(self
-            .objects
-            .find_object(id)
-            .map_err(|e| self.damaged(e))?
-            .detach()
-            .data)
+    /// The entries of a tree whose names `is_wanted` accepts.
+    pub fn tree_entries(
+        &self,
+        tree: ObjectId,
+        is_wanted: impl Fn(&OsStr) -> bool,
+    ) -> Result<Vec<TreeEntry>> {
+        let tree = self.read(self.gix.find_tree(tree.0))?;
+        let mut entries = Vec::new();
+        for entry in tree.iter() {
+            let entry = entry.map_err(|error| self.damaged(error))?;
+            let name = os::bytes::to_name(entry.filename());
+            if is_wanted(name) {
+                entries.push(TreeEntry {
+                    name: name.to_owned(),
+                    mode: FileMode::of_kind(entry.mode().kind()),
+                    id: ObjectId(entry.object_id()),
+                });
+            }
+        }
+        Ok(entries)
     }
 
-    /// A handle that other threads can open.
+    pub fn blob_size(&self, id: ObjectId) -> Result<u64> {
+        Ok(self.read(self.gix.find_header(id.0))?.size())
+    }
+
+    pub fn blob(&self, id: ObjectId) -> Result<Vec<u8>> {
+        Ok(self.read(self.gix.find_object(id.0))?.detach().data)
+    }
+
     pub fn shared(&self) -> SharedRepo {
         SharedRepo {
-            objects: gix::Repository::clone(&self.objects).into_sync(),
+            gix: gix::Repository::clone(&self.gix).into_sync(),
             dir: self.dir.clone(),
         }
     }
 }
 
+/// A handle from which other threads can open a [`Repo`] of their own.
 pub(crate) struct SharedRepo {
-    objects: gix::ThreadSafeRepository,
+    gix: gix::ThreadSafeRepository,
     dir: PathBuf,
 }
 
 impl SharedRepo {
     pub fn open(&self) -> Repo {
         Repo {
-            objects: Rc::new(self.objects.to_thread_local()),
+            gix: Rc::new(self.gix.to_thread_local()),
             dir: self.dir.clone(),
         }
     }
 }
 
-/// `gix` opens a reftable repository and finds no tags in it, so it must be refused by name.
+/// Refuses the formats that `gix` cannot read. It would open a reftable repository without an
+/// error, and find no tags in it.
 fn refuse_unreadable_formats(dir: &Path, git_dir: &Path) -> Result<()> {
-    let config =
+    let bytes =
         files::read_bytes(&git_dir.join("config"), limits::CONFIG_BYTES)?.unwrap_or_default();
-    let config = String::from_utf8_lossy(&config)
+    let config = String::from_utf8_lossy(&bytes)
         .to_lowercase()
         .replace([' ', '\t'], "");
+    let dir = dir.display();
     if config.contains("refstorage=reftable") {
-        return Err(Error::unsorted(format!(
-            "{} keeps its refs in a reftable, which asp cannot read",
-            dir.display()
-        ))
-        .hint("run `git refs migrate --ref-format=files` there, or name it in `[registry] url`"));
+        let message = format!("{dir} keeps its refs in a reftable, which asp cannot read");
+        return Err(Error::new(ErrorKind::Unsupported, message).hint(
+            "run `git refs migrate --ref-format=files` there, or name it in `[registry] url`",
+        ));
     }
     if config.contains("objectformat=sha256") {
-        return Err(Error::unsorted(format!(
-            "{} is a SHA-256 repository, which asp cannot read",
-            dir.display()
-        ))
-        .hint("keep spaces in a SHA-1 repository (`git init --object-format=sha1`)"));
+        let message = format!("{dir} is a SHA-256 repository, which asp cannot read");
+        return Err(Error::new(ErrorKind::Unsupported, message)
+            .hint("keep spaces in a SHA-1 repository (`git init --object-format=sha1`)"));
     }
     Ok(())
-}
-
-/// The files of one commit.
-#[derive(Clone)]
-pub(crate) struct GitVolume {
-    pub repo: Repo,
-    /// In full.
-    pub commit: CommitId,
-    /// Seconds since 1970.
-    pub committed: i64,
-    tree: gix::ObjectId,
-}
-
-impl GitVolume {
-    fn entries(&self, folder: &Item, wanted: impl Fn(&OsStr) -> bool) -> Result<Vec<Item>> {
-        let Content::Git(id) = folder.content else {
-            return Ok(Vec::new());
-        };
-        let tree = self
-            .repo
-            .objects
-            .find_tree(id)
-            .map_err(|e| self.repo.damaged(e))?;
-        let mut items = Vec::new();
-        for entry in tree.iter() {
-            let entry = entry.map_err(|e| self.repo.damaged(e))?;
-            let name = os::bytes::to_name(entry.filename());
-            if wanted(name) {
-                let mode = match entry.mode().kind() {
-                    EntryKind::Tree => Mode::Folder,
-                    EntryKind::Blob => Mode::File,
-                    EntryKind::BlobExecutable => Mode::Executable,
-                    EntryKind::Link => Mode::Link,
-                    EntryKind::Commit => Mode::Submodule,
-                };
-                items.push(Item {
-                    name: name.to_owned(),
-                    mode,
-                    content: Content::Git(entry.object_id()),
-                });
-            }
-        }
-        Ok(items)
-    }
-}
-
-impl Volume for GitVolume {
-    fn root(&self) -> Item {
-        Item {
-            name: Default::default(),
-            mode: Mode::Folder,
-            content: Content::Git(self.tree),
-        }
-    }
-
-    fn list(&self, folder: &Item) -> Result<Vec<Item>> {
-        self.entries(folder, |_| true)
-    }
-
-    fn child(&self, folder: &Item, name: &OsStr) -> Result<Option<Item>> {
-        Ok(self
-            .entries(folder, |candidate| candidate == name)?
-            .into_iter()
-            .next())
-    }
-
-    fn repo(&self) -> Option<&Repo> {
-        Some(&self.repo)
-    }
 }

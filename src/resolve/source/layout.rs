@@ -1,0 +1,82 @@
+//! Lays out what was pinned in a source as a plugin, whatever shape it has in its repository.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{limits, syntax};
+use crate::model::id::InnerPath;
+use crate::model::lock::{Layout, LockedSource};
+use crate::model::pin::Pin;
+use crate::space::plugin::{self, PluginManifest};
+use crate::store::git::{Commit, FileMode};
+use crate::store::listing::Listing;
+use crate::store::volume::Volume;
+
+/// The files of a pin. `None` if the commit has no folder at the pin's path.
+pub(crate) fn list(commit: &Commit, pin: &Pin, source: &LockedSource) -> Result<Option<Listing>> {
+    let path: InnerPath = pin.path().parse()?;
+    if commit
+        .find(&path)?
+        .is_none_or(|entry| entry.mode != FileMode::Folder)
+    {
+        return Ok(None);
+    }
+    // A single skill becomes a plugin that has only that skill.
+    let prefix = match source.layout {
+        Layout::Skill => {
+            let name = path.file_name().unwrap_or(pin.id.as_str().as_ref());
+            Path::new("skills").join(name)
+        }
+        Layout::Space | Layout::Plugin => PathBuf::new(),
+    };
+    let Some(mut listing) = Listing::of(commit, &path, &prefix)? else {
+        return Ok(None);
+    };
+    if source.layout == Layout::Plugin {
+        add_shared_components(commit, &path, &mut listing)?;
+    }
+    if let Some(entry) = &source.entry {
+        listing.insert(
+            Path::new(plugin::ENTRY),
+            syntax::pretty(entry)?.into_bytes(),
+        );
+    }
+    Ok(Some(listing))
+}
+
+/// Some collections keep all components at the top of the repository, and each plugin's manifest
+/// only names them. This adds those that the plugin's own folder lacks.
+fn add_shared_components(commit: &Commit, plugin_dir: &Path, listing: &mut Listing) -> Result<()> {
+    let read = |file: &str| commit.read_text(&plugin_dir.join(file), limits::CONFIG_BYTES);
+    let manifest = PluginManifest::read(plugin_dir, &read)?;
+    for key in ["skills", "commands", "agents"] {
+        for path in manifest.paths(key).into_iter().flatten() {
+            // A path such as `skills` alone would bring in the components of every other plugin.
+            let names_one_component = path.components().count() >= 2;
+            let is_below_a_file = listing
+                .included
+                .iter()
+                .any(|file| path.starts_with(&file.path));
+            if names_one_component && !is_below_a_file && !listing.includes(&path) {
+                add_from_top(commit, &path, listing)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add_from_top(commit: &Commit, path: &Path, listing: &mut Listing) -> Result<()> {
+    // A manifest may say `agents/x.md` for the file `agents/x.agent.md`.
+    for candidate in [path.to_owned(), path.with_extension("agent.md")] {
+        if let Some(found) = Listing::of(commit, &candidate, path)? {
+            listing.included.extend(found.included);
+            listing.left_out.extend(found.left_out);
+            break;
+        }
+    }
+    if listing.included.len() > limits::SPACE_FILES {
+        let message = format!("the plugin lists more than {} files", limits::SPACE_FILES);
+        return Err(Error::new(ErrorKind::LimitExceeded, message).hint("add single skills instead"));
+    }
+    Ok(())
+}

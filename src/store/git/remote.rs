@@ -1,0 +1,131 @@
+//! Talking to a remote repository: logins, timeouts, and the wording of failures.
+
+use std::fmt::Display;
+use std::io;
+
+use super::command::{Git, GitOutput};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::model::url::GitUrl;
+
+/// The names of a remote's branches and tags, without `refs/heads/` and `refs/tags/`.
+pub(crate) fn branches_and_tags(ctx: &Context, url: &GitUrl) -> Result<Vec<String>> {
+    let listed = Git::new(ctx, &ctx.cwd)
+        .args(["ls-remote", "--heads", "--tags", "--", url.as_str()])
+        .run_networked(&format!("Asking {url}"), Some(url))?
+        .map_err(|stderr| unreachable(url, &stderr))?;
+    // Each line is `ID<tab>refs/KIND/NAME`.
+    let text = String::from_utf8_lossy(&listed);
+    let names = text.lines().filter_map(|line| line.splitn(3, '/').nth(2));
+    Ok(names.map(str::to_owned).collect())
+}
+
+/// Checks that a repository answers. `name` is what messages call it.
+pub(crate) fn ping(ctx: &Context, url: &GitUrl, name: &str) -> Result<()> {
+    Git::new(ctx, &ctx.cwd)
+        .args(["ls-remote", "--heads", "--", url.as_str()])
+        .run_networked(&format!("Checking {name}"), Some(url))?
+        .map_err(|stderr| unreachable(name, &stderr))?;
+    Ok(())
+}
+
+impl Git<'_> {
+    /// Runs a command that talks to a remote. It asks for a password only if somebody can answer.
+    ///
+    /// `url` is the remote's address, unless the repository's own configuration has it.
+    pub(super) fn run_networked(mut self, label: &str, url: Option<&GitUrl>) -> Result<GitOutput> {
+        let ctx = self.ctx;
+        if let Some(url) = url
+            && url.has_credentials()
+        {
+            self = self.with_credentials_of(url);
+        }
+        // git has no timeout of its own for a transfer that has stalled.
+        if ctx.var("GIT_HTTP_LOW_SPEED_TIME").is_none() {
+            self = self
+                .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
+                .env("GIT_HTTP_LOW_SPEED_TIME", "60");
+        }
+
+        // The first try never prompts, because the progress display would draw over the prompt.
+        let mut without_prompts = self
+            .clone()
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GCM_INTERACTIVE", "never");
+        let may_use_ssh = !url.is_some_and(GitUrl::is_local);
+        if may_use_ssh && !self.has_custom_ssh_command()? {
+            without_prompts = without_prompts.env("GIT_SSH_COMMAND", "ssh -o BatchMode=yes");
+        }
+        let activity = ctx.reporter.activity(label);
+        let mut output = without_prompts.try_run()?;
+        drop(activity);
+
+        if ctx.attended && output.as_ref().is_err_and(|stderr| needs_login(stderr)) {
+            output = self.try_run()?;
+        }
+        match url {
+            Some(url) => Ok(output.map_err(|stderr| url.redact(&stderr))),
+            None => Ok(output),
+        }
+    }
+
+    /// Has git swap the public URL for the one with the credentials. The setting travels in the
+    /// environment, so that a token reaches neither the command line nor a configuration file.
+    fn with_credentials_of(self, url: &GitUrl) -> Self {
+        // The user's own settings in the environment keep their numbers.
+        let index: usize = match self.ctx.var("GIT_CONFIG_COUNT") {
+            Some(count) => count.parse().unwrap_or(0),
+            None => 0,
+        };
+        let key = format!("url.{}.insteadOf", url.with_credentials());
+        self.env("GIT_CONFIG_COUNT", (index + 1).to_string())
+            .env(&format!("GIT_CONFIG_KEY_{index}"), key)
+            .env(&format!("GIT_CONFIG_VALUE_{index}"), url.as_str())
+    }
+
+    fn has_custom_ssh_command(&self) -> Result<bool> {
+        if self.ctx.var("GIT_SSH_COMMAND").is_some() || self.ctx.var("GIT_SSH").is_some() {
+            return Ok(true);
+        }
+        let setting = Git::new(self.ctx, &self.dir)
+            .args(["config", "core.sshCommand"])
+            .stdout_if_ok()?;
+        Ok(setting.is_some())
+    }
+}
+
+/// The error for a failed [`Git::run_networked`].
+pub(super) fn unreachable(remote: impl Display, stderr: &str) -> Error {
+    if stderr.contains("No space left on device") {
+        let source = io::Error::new(io::ErrorKind::StorageFull, stderr);
+        return Error::from(source).context(format!("cannot fetch {remote}"));
+    }
+    let error = Error::new(
+        ErrorKind::Network,
+        format!("cannot reach {remote}: {stderr}"),
+    );
+    if needs_login(stderr) {
+        error.hint(
+            "git needs a login for it: set up a credential helper or an SSH key, \
+             and check with `git ls-remote URL`",
+        )
+    } else {
+        error.hint("check the URL and your connection with `git ls-remote URL`")
+    }
+}
+
+/// Whether git's message has any of `phrases`.
+pub(super) fn mentions(stderr: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| stderr.contains(phrase))
+}
+
+fn needs_login(stderr: &str) -> bool {
+    let phrases = [
+        "could not read Username",
+        "could not read Password",
+        "Authentication failed",
+        "Permission denied (",
+        "Host key verification",
+    ];
+    mentions(stderr, &phrases)
+}

@@ -1,167 +1,110 @@
-//! `asp delegate` and `asp rescue`.
+//! `asp delegate`.
 
-use std::io::{IsTerminal, Read};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use serde_json::json;
 
 use super::job_args::JobArgs;
+use super::output::{self, BOLD};
+use super::task_args::{TaskArgs, resume_from_flag};
+use super::task_board::TaskBoard;
+use super::{args, cancel_on_signals, exit_code, input};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files;
-use crate::base::os;
-use crate::delegate::jobs::record::Kind;
-use crate::delegate::jobs::start::Request;
-use crate::{Access, Task};
+use crate::base::wording::variant_name;
+use crate::delegate::fan_out;
+use crate::delegate::jobs::document::JobDocument;
+use crate::delegate::jobs::id::{JobId, JobKind};
+use crate::delegate::jobs::record::JobState;
+use crate::delegate::jobs::start::JobRequest;
+use crate::delegate::subagent::one_line;
+use crate::model::project::Project;
 
-/// The task, and the rights to do it with.
-#[derive(Args)]
-pub(super) struct TaskArgs {
-    /// Let the agent only read
-    #[arg(long, conflicts_with = "yolo")]
-    read_only: bool,
-    /// Skip every permission check; deny rules still hold
-    #[arg(long)]
-    yolo: bool,
-    /// Work in a git worktree of its own, for `asp jobs diff` and `asp jobs apply`
-    #[arg(long)]
-    worktree: bool,
-    /// Read the task from this file
-    #[arg(
-        long,
-        value_name = "FILE",
-        visible_alias = "task-file",
-        conflicts_with = "task"
-    )]
-    prompt_file: Option<PathBuf>,
-    /// Do this task [default: stdin]
-    pub task: Vec<String>,
-    /// Apart from `task`, so that no word after `--` is taken for a target.
-    #[arg(last = true, hide = true, conflicts_with = "prompt_file")]
-    rest: Vec<String>,
-}
+const DEFAULT_PARALLEL: usize = 4;
 
-impl TaskArgs {
-    pub fn request(
-        &self,
-        ctx: &Context,
-        kind: Kind,
-        task: Task,
-        resume: Option<Option<String>>,
-    ) -> Result<Request> {
-        let words = [&self.task[..], &self.rest].concat();
-        let prompt = match &self.prompt_file {
-            Some(file) if file != Path::new("-") => read(&ctx.absolute(file))?,
-            None if words != ["-"] && (!words.is_empty() || std::io::stdin().is_terminal()) => {
-                words.join(" ")
-            }
-            // A caller that only says "go on" may have left stdin open.
-            None if words.is_empty()
-                && resume.is_some()
-                && !os::process::stdin_is_ready(std::time::Duration::from_secs(1))? =>
-            {
-                ctx.warn(
-                    "no task came on stdin within a second, so the agent is told to carry on; give `-` to wait for one",
-                );
-                String::new()
-            }
-            _ => read_stdin()?,
-        };
-        Ok(self.with_prompt(kind, task, resume, prompt))
-    }
-
-    fn with_prompt(
-        &self,
-        kind: Kind,
-        task: Task,
-        resume: Option<Option<String>>,
-        prompt: String,
-    ) -> Request {
-        let access = self
-            .read_only
-            .then_some(Access::ReadOnly)
-            .or(self.yolo.then_some(Access::Yolo));
-        Request {
-            kind,
-            task: Task {
-                prompt,
-                access,
-                ..task
-            },
-            resume,
-            worktree: self.worktree,
-        }
-    }
-}
-
-fn read(file: &Path) -> Result<String> {
-    Ok(files::without_bom(&files::text_of(file, fs_err::read(file)?)?).to_owned())
-}
-
-pub(super) fn read_stdin() -> Result<String> {
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes)?;
-    Ok(files::without_bom(&files::text_of(Path::new("stdin"), bytes)?).to_owned())
-}
-
-/// Hand a task to a fresh agent that has exactly one target's capabilities
+/// Hand a task to a fresh agent that has exactly one target's spaces
 #[derive(Args)]
 #[command(after_help = "Examples:
   asp delegate dev --read-only --max-turns 20 -- \"Where is the retry logic?\"
   asp delegate dev --background --worktree -- \"Fix the flaky test\"
   asp delegate dev --tasks tasks.txt --parallel 3 --worktree")]
 pub(super) struct DelegateArgs {
-    /// A target, a `space:` reference or a space's folder [default with --tasks or --resume=JOB: the only one, or the job's]
-    #[arg(add = super::args::target_names(), required_unless_present_any = ["tasks", "resume"])]
+    /// Give the agent this target, `space:` reference or space's folder [default: with --tasks,
+    /// the only target; with --resume=JOB, that job's]
+    #[arg(add = args::target_names(), required_unless_present_any = ["tasks", "resume"])]
     target: Option<String>,
-    /// Continue this job's session, or that of the newest job of this target
+    /// Continue the session of this job, or without an id that of the target's newest job
     #[arg(long, value_name = "JOB")]
     resume: Option<Option<String>>,
-    /// Run each line of this file as a task, or each string of a JSON list
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "rest", "prompt_file", "resume", "background", "events"])]
+    /// Run a job for each line of this file, or for each string if it is a JSON list
+    #[arg(long, value_name = "FILE")]
+    #[arg(conflicts_with_all = ["task", "rest", "prompt_file", "resume", "background", "events"])]
     tasks: Option<PathBuf>,
-    /// How many of those to run at once [default: 4]
     #[arg(long, value_name = "N", requires = "tasks")]
+    #[arg(help = format!("Run this many of the --tasks at once [default: {DEFAULT_PARALLEL}]"))]
     parallel: Option<NonZeroUsize>,
     #[command(flatten)]
-    how: JobArgs,
+    job_args: JobArgs,
     #[command(flatten)]
-    what: TaskArgs,
+    task_args: TaskArgs,
 }
 
 impl DelegateArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let (how, what) = (&self.how, &self.what);
-        let Some(file) = &self.tasks else {
-            return how.start(
-                ctx,
-                what.request(ctx, Kind::Delegate, how.task(self.target), self.resume),
-            );
+        if let Some(file) = &self.tasks {
+            return self.run_many(ctx, file);
+        }
+        let resume = resume_from_flag(self.resume);
+        let prompt = self.task_args.read_prompt(ctx, resume.is_some());
+        let mut task = self.job_args.task(self.target);
+        task.prompt = self.job_args.end_events_on_error(prompt)?;
+        self.job_args
+            .start(ctx, self.task_args.request(JobKind::Delegate, task, resume))
+    }
+
+    fn run_many(&self, ctx: &Context, file: &Path) -> Result<ExitCode> {
+        let target = match &self.target {
+            Some(target) => target.clone(),
+            None => Project::require(ctx)?.one_target(None)?,
         };
-        let requests = || {
-            let target = self.target.clone().map_or_else(
-                || crate::model::project::Project::require(ctx)?.one_target(None),
-                Ok,
-            )?;
-            let text = if file == Path::new("-") {
-                read_stdin()?
-            } else {
-                read(&ctx.absolute(file))?
-            };
-            let tasks = super::fan_out::parse(file, &text)?.into_iter();
-            Ok(tasks
-                .map(|prompt| {
-                    what.with_prompt(Kind::Delegate, how.task(Some(target.clone())), None, prompt)
-                })
-                .collect::<Vec<_>>())
-        };
-        super::fan_out::run(
+        let mut requests = Vec::new();
+        for prompt in fan_out::parse_tasks(file, &input::read_file(ctx, file)?)? {
+            let mut task = self.job_args.task(Some(target.clone()));
+            task.prompt = prompt;
+            requests.push(self.task_args.request(JobKind::Delegate, task, None));
+        }
+
+        let board = TaskBoard::new(&requests)?;
+        let documents = fan_out::run(
             ctx,
-            &how.guard(requests())?,
-            self.parallel.map_or(4, usize::from),
-            how.json,
-        )
+            &requests,
+            self.parallel.map_or(DEFAULT_PARALLEL, usize::from),
+            &cancel_on_signals()?,
+            &|index, update| board.update(index, update),
+        )?;
+        if self.job_args.json {
+            output::json(&json!({ "jobs": documents }))?;
+        } else {
+            print_results(&requests, &documents);
+        }
+        Ok(exit_code(
+            documents.iter().all(|job| job.state == JobState::Completed),
+        ))
+    }
+}
+
+fn print_results(requests: &[JobRequest], documents: &[JobDocument]) {
+    for (index, (request, document)) in requests.iter().zip(documents).enumerate() {
+        let state = variant_name(document.state);
+        let id = document.id.as_ref().map_or("", JobId::as_str);
+        let title = one_line(&request.task.prompt);
+        output::styled(BOLD, format!("[{}] {state} {id}: {title}", index + 1));
+        match &document.error {
+            Some(error) => output::answer(error),
+            None => output::answer(&document.answer()),
+        }
     }
 }

@@ -10,16 +10,17 @@ use serde::Serialize;
 use super::{Command, exit_code, output};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::invalid::Invalid;
+use crate::delegate::jobs::document::JobDocument;
 
 #[derive(Serialize)]
-pub(super) struct FailureDocument {
+struct FailureDocument {
     success: bool,
     error: String,
     kind: ErrorKind,
 }
 
 impl FailureDocument {
-    pub fn new(error: &Error) -> Self {
+    fn new(error: &Error) -> Self {
         Self {
             success: false,
             error: error.with_hints(),
@@ -83,7 +84,7 @@ fn print_document(args: &[OsString], error: &Error) {
         // `asp run` has no `--json`, so the flag is one for the harness.
         Some("run") => return,
         Some("delegate" | "review" | "adversarial-review" | "rescue") => {
-            output::json(&super::job_args::refusal(error))
+            output::json(&JobDocument::not_started(error))
         }
         _ => output::json(&FailureDocument::new(error)),
     };

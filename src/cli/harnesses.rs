@@ -10,7 +10,7 @@ use super::output::{self, GREEN, YELLOW};
 use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::harness::{HarnessId, program};
+use crate::harness::HarnessId;
 use crate::ops::doctor::{self, HarnessReport};
 
 /// Show which harnesses are installed, or install one
@@ -53,18 +53,10 @@ impl HarnessesArgs {
 }
 
 fn install(ctx: &Context, specs: &[String]) -> Result<ExitCode> {
-    // Every name is checked before the first download.
-    let mut wanted: Vec<(HarnessId, Option<&str>)> = Vec::new();
-    for spec in specs {
-        match spec.split_once('@') {
-            Some((name, version)) => wanted.push((name.parse()?, Some(version))),
-            None => wanted.push((spec.parse()?, None)),
-        }
-    }
-    for (id, version) in wanted {
-        let path = program::install(ctx, id, version)?;
-        output::styled(GREEN, format!("Installed {id} as {}", path.display()));
-    }
+    doctor::install_harnesses(ctx, specs, |installed| {
+        let path = installed.path.display();
+        output::styled(GREEN, format!("Installed {} as {path}", installed.id));
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 

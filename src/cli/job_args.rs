@@ -1,4 +1,4 @@
-//! The flags that every job takes, and how its progress and result are printed.
+//! The flags that every command that starts a job takes, and how that job's work is printed.
 
 use std::num::NonZeroU64;
 use std::process::ExitCode;
@@ -7,26 +7,35 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::json;
 
-use super::output;
+use super::jobs::print_result;
+use super::{args, cancel_on_signals, output};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
-use crate::delegate::jobs::record::State;
-use crate::delegate::jobs::start::{self, Request};
+use crate::base::error::Result;
+use crate::delegate::jobs::record::JobState;
+use crate::delegate::jobs::start::{self, JobRequest};
 use crate::delegate::jobs::worker::ActiveJob;
 use crate::delegate::jobs::{Job, log};
-use crate::{Budget, Cancel, Event, StopReason, Task};
+use crate::delegate::subagent::{Budget, Cancel, Event, StopReason, Task};
+use crate::harness::HarnessId;
 
-/// Who does a job, within what limits, and how it is reported.
+/// How much of an agent's remarks between two tool calls is shown.
+const MAX_REMARK_BYTES: usize = 64 * 1024;
+
+// Who does a job, within what limits, and how it is reported.
 #[derive(Args)]
 pub(super) struct JobArgs {
-    /// Run on this harness [default: the target's, else the calling agent's, else the first installed]
-    #[arg(long, value_name = "ID", add = super::args::harness_names())]
+    #[arg(long, value_name = "ID", add = args::harness_names())]
+    #[arg(help = format!(
+        "Run on this harness: {} [default: the target's, else the calling agent's, else the first \
+         one installed]",
+        HarnessId::listed()
+    ))]
     harness: Option<String>,
-    /// The model; provider:model for pi-sdk
+    /// Use this model, named as the harness names it; some want provider:model
     #[arg(long)]
     model: Option<String>,
-    /// The reasoning effort, such as low or high
-    #[arg(long, value_parser = super::args::parse_effort)]
+    /// Set how hard the model reasons, such as low or high
+    #[arg(long, value_parser = args::parse_effort)]
     effort: Option<String>,
     /// Stop after this many responses of the model
     #[arg(long, value_name = "N")]
@@ -35,42 +44,44 @@ pub(super) struct JobArgs {
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroU64>,
     /// Stop after this long, such as 10m
-    #[arg(long, value_name = "TIME", value_parser = super::args::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = args::parse_duration)]
     timeout: Option<Duration>,
-    /// Print the job's id and return at once
+    /// Print the job's id and return at once, while the job goes on
     #[arg(long, conflicts_with_all = ["wait", "events"])]
-    pub background: bool,
-    /// Wait for the answer, as by default
+    background: bool,
+    /// Wait for the answer, which is the default
     #[arg(long)]
     wait: bool,
-    /// Print one JSON document, on failure too
+    /// Print the result as one JSON document, on failure too
     #[arg(long, conflicts_with = "events")]
     pub json: bool,
-    /// Print events as JSON lines
+    /// Print what the agent does as it happens, as one JSON object on each line
     #[arg(long)]
     pub events: bool,
 }
 
 impl JobArgs {
+    /// A task that has no prompt yet.
     pub fn task(&self, target: Option<String>) -> Task {
-        let budget = Budget {
-            max_turns: self.max_turns.map(u64::from),
-            max_tokens: self.max_tokens.map(u64::from),
-            timeout: self.timeout,
-        };
         Task {
             target,
             harness: self.harness.clone(),
             model: self.model.clone(),
             effort: self.effort.clone(),
-            budget,
+            budget: Budget {
+                max_turns: self.max_turns.map(u64::from),
+                max_tokens: self.max_tokens.map(u64::from),
+                timeout: self.timeout,
+            },
             ..Task::default()
         }
     }
 
-    /// A job that never came to be still ends its stream of events.
-    pub fn guard<T>(&self, outcome: Result<T>) -> Result<T> {
-        if let Some(error) = outcome.as_ref().err().filter(|_| self.events) {
+    /// Under `--events`, ends the stream of events if `result` says that no job will do so.
+    pub fn end_events_on_error<T>(&self, result: Result<T>) -> Result<T> {
+        if self.events
+            && let Err(error) = &result
+        {
             print_event(&Event::Error {
                 message: error.with_hints(),
             });
@@ -78,72 +89,77 @@ impl JobArgs {
                 stop_reason: StopReason::Error,
             });
         }
-        outcome
+        result
     }
 
-    /// `cancel` is set up before the job exists, so that no signal can leave it unfinished.
-    pub fn execute(&self, ctx: &Context, job: ActiveJob, cancel: &Cancel) -> Result<Job> {
-        let id = job.job.record.id.clone();
+    /// Creates a job, and runs it as the flags say.
+    pub fn start(&self, ctx: &Context, request: JobRequest) -> Result<ExitCode> {
+        // Signals are caught before the job exists, so that none can leave it unfinished.
+        let cancel = cancel_on_signals()?;
+        let job = self.end_events_on_error(start::start(ctx, request))?;
+        self.run(ctx, job, &cancel)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Runs a job as the flags say. A job that ends without a complete answer is an error.
+    pub fn run(&self, ctx: &Context, job: ActiveJob, cancel: &Cancel) -> Result<Job> {
         if self.background {
-            let job = self.guard(job.detach(ctx))?;
-            output::report(self.json, &job.document()?, |_| output::answer(&id))?;
-            output::question(&format!(
-                "Follow it with `asp jobs logs {id} --follow`; get its answer with `asp jobs result {id} --wait`\n"
-            ));
-            return job
-                .record
-                .shortfall()
-                .filter(|_| job.record.state == State::Failed)
-                .map_or(Ok(job.clone()), Err);
+            return self.run_in_background(ctx, job);
         }
-        output::question(&format!("job {id}\n"));
-        // The last message is the answer, which must not be shown twice.
-        let mut said = String::new();
-        let job = self.guard(job.run(ctx, cancel, &mut |event| match event {
-            _ if self.events => print_event(event),
-            Event::Text { text } if said.len() < 1 << 16 => said += text,
-            Event::ToolStart { .. } | Event::ToolEnd { .. } | Event::Error { .. } => {
-                output::question(&format!(
-                    "{}{}\n",
-                    std::mem::take(&mut said),
-                    log::describe(event).unwrap_or_default()
-                ));
+        let id = job.id().clone();
+        output::note(format!("job {id}"));
+        let mut remarks = String::new();
+        let job = self.end_events_on_error(job.run(ctx, cancel, &mut |event| {
+            if self.events {
+                print_event(event);
+            } else {
+                print_progress(event, &mut remarks);
             }
-            _ => {}
         }))?;
         if job.record.worktree.is_some() {
-            output::question(&format!(
-                "See its changes with `asp jobs diff {id}`; bring them in with `asp jobs apply {id}`\n"
+            output::note(format!(
+                "See its changes with `asp jobs diff {id}`; bring them in with \
+                 `asp jobs apply {id}`"
             ));
         }
-        if self.events {
-            job.record.shortfall().map_or(Ok(()), Err)
-        } else {
-            super::jobs::print_result(&job, self.json)
+        if !self.events {
+            print_result(&job, self.json)?;
         }
-        .map(|()| job)
+        job.record.require_completed()?;
+        Ok(job)
     }
 
-    pub fn start(&self, ctx: &Context, request: Result<Request>) -> Result<ExitCode> {
-        let (request, cancel) = (self.guard(request)?, super::cancel_on_signals()?);
-        self.execute(ctx, self.guard(start::start(ctx, request))?, &cancel)
-            .map(|_| ExitCode::SUCCESS)
+    fn run_in_background(&self, ctx: &Context, job: ActiveJob) -> Result<Job> {
+        let job = job.detach(ctx)?;
+        let id = &job.record.id;
+        output::report(self.json, &job.document()?, |_| output::answer(id.as_str()))?;
+        output::note(format!(
+            "Follow it with `asp jobs logs {id} --follow`; get its answer with \
+             `asp jobs result {id} --wait`"
+        ));
+        if job.record.state == JobState::Failed {
+            job.record.require_completed()?;
+        }
+        Ok(job)
     }
-}
-
-pub(super) fn refusal(error: &Error) -> serde_json::Value {
-    json!({
-        "id": null,
-        "state": State::Failed,
-        "text": "",
-        "stopReason": StopReason::Error,
-        "usage": null,
-        "sessionId": null,
-        "error": error.with_hints(),
-    "kind": error.kind(),
-    })
 }
 
 fn print_event(event: &Event) {
     output::answer(&json!(event).to_string());
+}
+
+/// Text is held in `remarks` until a tool call follows it. The text that nothing follows is the
+/// answer, which goes to stdout later and must not be shown twice.
+fn print_progress(event: &Event, remarks: &mut String) {
+    match event {
+        Event::Text { text } if remarks.len() < MAX_REMARK_BYTES => remarks.push_str(text),
+        Event::ToolStart { .. } | Event::ToolEnd { .. } | Event::Error { .. } => {
+            output::note(format!(
+                "{remarks}{}",
+                log::describe(event).unwrap_or_default()
+            ));
+            remarks.clear();
+        }
+        _ => {}
+    }
 }

@@ -7,36 +7,15 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::output::{self, DIM, GREEN, RED, YELLOW};
+use super::table::Table;
+use super::{args, exit_code};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::wording::variant_name;
-use crate::delegate::jobs::record::{Record, State};
-use crate::delegate::jobs::worktree::Worktree;
-use crate::delegate::jobs::{self, Job, log};
-
-const RECENT: usize = 12;
-
-#[derive(Args)]
-pub(super) struct Choice {
-    /// A job's id, or the start of one [default: this workspace's newest that fits]
-    id: Option<String>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Args)]
-pub(super) struct Waiting {
-    /// Wait until the job has finished; exit 1 unless it completed
-    #[arg(long)]
-    wait: bool,
-    /// Give up waiting after this long, such as 4m
-    #[arg(long, value_name = "TIME", value_parser = super::args::parse_duration, conflicts_with = "timeout_ms")]
-    timeout: Option<Duration>,
-    /// The same in milliseconds
-    #[arg(long, value_name = "N")]
-    timeout_ms: Option<u64>,
-}
+use crate::delegate::jobs::apply::{self, Applied};
+use crate::delegate::jobs::prune::{self, PruneScope};
+use crate::delegate::jobs::record::{JobRecord, JobState};
+use crate::delegate::jobs::{Job, log, select};
 
 #[derive(Subcommand)]
 pub(super) enum JobsCommand {
@@ -44,10 +23,10 @@ pub(super) enum JobsCommand {
     #[command(after_help = "Examples:\n  asp jobs status --all")]
     Status {
         #[command(flatten)]
-        choice: Choice,
+        args: SelectArgs,
         #[command(flatten)]
-        waiting: Waiting,
-        /// Every job, of every workspace
+        wait_args: WaitArgs,
+        /// Show every job, of every workspace
         #[arg(long)]
         all: bool,
     },
@@ -55,86 +34,81 @@ pub(super) enum JobsCommand {
     #[command(after_help = "Examples:\n  asp jobs logs --follow")]
     Logs {
         #[command(flatten)]
-        choice: Choice,
+        args: SelectArgs,
         /// Keep printing until the job has finished
         #[arg(short, long, visible_alias = "wait")]
         follow: bool,
     },
-    /// Print a job's answer; exits 1 unless it completed
+    /// Print a job's answer, and exit 1 unless the job completed
     #[command(after_help = "Examples:\n  asp jobs result --wait")]
     Result {
         #[command(flatten)]
-        choice: Choice,
+        args: SelectArgs,
         #[command(flatten)]
-        waiting: Waiting,
+        wait_args: WaitArgs,
     },
     /// End a job and everything that it started
     #[command(after_help = "Examples:\n  asp jobs cancel")]
     Cancel {
         #[command(flatten)]
-        choice: Choice,
-        /// Without effect: cancelling always waits
+        args: SelectArgs,
+        /// Has no effect, because cancelling always waits for the job to end
         #[arg(long)]
         wait: bool,
     },
     /// Show what a job changed in its worktree
     #[command(after_help = "Examples:\n  asp jobs diff")]
-    Diff(Choice),
-    /// Bring a job's changes into the checkout, or on a conflict change nothing
+    Diff(SelectArgs),
+    /// Bring a job's changes into your files; if they conflict with yours, change nothing
     #[command(after_help = "Examples:\n  asp jobs apply")]
-    Apply(Choice),
-    /// Delete one finished job, or all of this workspace's
+    Apply(SelectArgs),
+    /// Delete one finished job, or all the finished jobs of this workspace
     #[command(after_help = "Examples:\n  asp jobs prune --all")]
+    #[command(mut_arg("id", |id| id.help("Delete only the job whose id starts with this")))]
     Prune {
         #[command(flatten)]
-        choice: Choice,
-        /// Those of every workspace
+        args: SelectArgs,
+        /// Delete the finished jobs of every workspace
         #[arg(long)]
         all: bool,
-        /// Also those with work that was never applied
+        /// Also delete the jobs whose changes were never applied
         #[arg(long)]
         force: bool,
     },
 }
 
-impl Waiting {
-    fn on(&self, ctx: &Context, job: Job) -> Result<Job> {
-        if self.wait {
-            job.wait(
-                ctx,
-                self.timeout.or(self.timeout_ms.map(Duration::from_millis)),
-                || Ok(false),
-            )
-        } else {
-            Ok(job)
-        }
-    }
+#[derive(Args)]
+pub(super) struct SelectArgs {
+    /// Use the job whose id starts with this [default: this workspace's newest that fits]
+    id: Option<String>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
 }
 
-impl Choice {
-    /// The named job, else the newest that is `preferred`, else the newest.
-    fn job(&self, ctx: &Context, preferred: impl Fn(&Record) -> bool) -> Result<Job> {
-        let id = self.id.as_deref();
-        jobs::pick(ctx, id, "job", preferred).or_else(|error| {
-            if id.is_some() {
-                Err(error)
-            } else {
-                jobs::pick(ctx, None, "job", |_| true)
-            }
-        })
-    }
+#[derive(Args)]
+pub(super) struct WaitArgs {
+    /// Wait until the job has finished, and exit 1 unless it completed
+    #[arg(long)]
+    wait: bool,
+    /// Give up waiting after this long, such as 4m
+    #[arg(long, value_name = "TIME", value_parser = args::parse_duration)]
+    #[arg(conflicts_with = "timeout_ms")]
+    timeout: Option<Duration>,
+    /// Give up waiting after this many milliseconds
+    #[arg(long, value_name = "N")]
+    timeout_ms: Option<u64>,
+}
 
-    fn worktree(&self, ctx: &Context) -> Result<(Record, Worktree)> {
-        let record = jobs::pick(ctx, self.id.as_deref(), "job with a worktree", |record| {
-            record.worktree.is_some()
-        })?
-        .record;
-        let missing = || {
-            Error::unsorted(format!("{} has no worktree", record.id))
-                .hint("it worked in the checkout itself; see `git diff`")
-        };
-        let worktree = record.worktree.clone().ok_or_else(missing)?;
-        Ok((record, worktree))
+impl WaitArgs {
+    fn wait_if_asked(&self, ctx: &Context, job: Job) -> Result<Job> {
+        if !self.wait {
+            return Ok(job);
+        }
+        job.wait(
+            ctx,
+            self.timeout.or(self.timeout_ms.map(Duration::from_millis)),
+        )
     }
 }
 
@@ -142,199 +116,172 @@ impl JobsCommand {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
         match self {
             Self::Status {
-                choice,
-                waiting,
+                args,
+                wait_args,
                 all,
-            } if choice.id.is_none() && !waiting.wait => {
-                let mut listed = if all {
-                    jobs::all(ctx)?
-                } else {
-                    jobs::here(ctx)?
-                };
-                listed.sort_by_key(|job| !job.record.is_active());
-                listed.truncate(if all {
-                    usize::MAX
-                } else {
-                    RECENT.max(listed.iter().filter(|job| job.record.is_active()).count())
-                });
-                if choice.json {
-                    output::json(
-                        &json!({ "jobs": listed.iter().map(Job::document).collect::<Result<Vec<_>>>()? }),
-                    )?;
-                } else {
-                    print_status(&listed)?;
-                }
+            } => status(ctx, &args, &wait_args, all),
+            Self::Logs { args, follow } => logs(ctx, &args, follow),
+            Self::Result { args, wait_args } => result(ctx, &args, &wait_args),
+            Self::Cancel { args, .. } => cancel(ctx, &args),
+            Self::Diff(args) => {
+                let diff = apply::diff(ctx, args.id.as_deref())?;
+                output::report(args.json, &diff, |diff| output::raw(&diff.patch))
             }
-            Self::Status {
-                choice, waiting, ..
-            } => {
-                let job = waiting.on(ctx, choice.job(ctx, Record::is_active)?)?;
-                if choice.json {
-                    output::json(&job.document()?)
-                } else {
-                    print_status(std::slice::from_ref(&job))
-                }?;
-                job.record
-                    .shortfall()
-                    .filter(|_| waiting.wait)
-                    .map_or(Ok(()), Err)?;
-            }
-            Self::Logs { choice, follow } => print_log(
-                ctx,
-                choice.job(ctx, Record::is_active)?,
-                follow,
-                choice.json,
-            )?,
-            Self::Result { choice, waiting } => print_result(
-                &waiting.on(
-                    ctx,
-                    choice.job(ctx, |record| record.is_active() == waiting.wait)?,
-                )?,
-                choice.json,
-            )?,
-            Self::Cancel { choice, .. } => {
-                let job = jobs::pick(ctx, choice.id.as_deref(), "running job", Record::is_active)?
-                    .cancel(ctx)?;
-                output::report(choice.json, &job.document()?, |_| {
-                    output::line(format!(
-                        "{} is {}",
-                        job.record.id,
-                        variant_name(job.record.state)
-                    ))
-                })?;
-            }
-            Self::Diff(choice) => {
-                let (record, worktree) = choice.worktree(ctx)?;
-                let (patch, files) = worktree.diff(ctx)?;
-                output::report(
-                    choice.json,
-                    &json!({ "id": record.id, "files": files, "patch": String::from_utf8_lossy(&patch) }),
-                    |_| output::raw(&patch),
-                )?;
-            }
-            Self::Apply(choice) => {
-                let (record, worktree) = choice.worktree(ctx)?;
-                // A job that resumed this one works in the same worktree.
-                let busy = jobs::all(ctx)?
-                    .into_iter()
-                    .find(|job| job.record.is_active() && job.record.worktree == record.worktree);
-                let files = busy
-                    .and_then(|job| job.record.shortfall())
-                    .map_or_else(|| worktree.apply(ctx), Err)?;
-                output::report(
-                    choice.json,
-                    &json!({ "id": record.id, "files": files }),
-                    |_| {
-                        output::line(format!(
-                            "Applied {} of {}",
-                            output::count(files.len(), "file"),
-                            record.id
-                        ));
-                        files
-                            .iter()
-                            .for_each(|file| output::line(format!("  {file}")));
-                    },
-                )?;
-            }
-            Self::Prune { choice, all, force } => {
-                let report = jobs::prune(ctx, choice.id.as_deref(), all, force)?;
-                output::report(choice.json, &report, |report| {
-                    output::line(format!(
-                        "Pruned {}",
-                        output::count(report.pruned.len(), "job")
-                    ))
-                })?;
-                report.kept.iter().for_each(|id| {
-                    ctx.warn(format!(
-                        "{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass --force"
-                    ))
-                });
-                return Ok(super::exit_code(
-                    choice.id.is_none() || report.kept.is_empty(),
-                ));
-            }
+            Self::Apply(args) => output::report(
+                args.json,
+                &apply::apply(ctx, args.id.as_deref())?,
+                print_applied,
+            ),
+            Self::Prune { args, all, force } => prune(ctx, &args, all, force),
         }
-        Ok(ExitCode::SUCCESS)
     }
 }
 
-/// Prints the answer, or as much as there is. Anything less than all of it is an error.
-pub(super) fn print_result(job: &Job, as_json: bool) -> Result<()> {
-    output::report(as_json, &job.document()?, |document| {
-        output::answer(&document.answer())
-    })?;
-    job.record.shortfall().map_or(Ok(()), Err)
+fn status(ctx: &Context, args: &SelectArgs, wait_args: &WaitArgs, all: bool) -> Result<ExitCode> {
+    if args.id.is_none() && !wait_args.wait {
+        let jobs = select::overview(ctx, all)?;
+        if args.json {
+            let documents = jobs.iter().map(Job::document).collect::<Result<Vec<_>>>()?;
+            output::json(&json!({ "jobs": documents }))?;
+        } else {
+            print_status(&jobs)?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let job = select::named_or_preferred(ctx, args.id.as_deref(), JobRecord::is_active)?;
+    let job = wait_args.wait_if_asked(ctx, job)?;
+    if args.json {
+        output::json(&job.document()?)?;
+    } else {
+        print_status(std::slice::from_ref(&job))?;
+    }
+    if wait_args.wait {
+        job.record.require_completed()?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-fn print_log(ctx: &Context, job: Job, follow: bool, as_json: bool) -> Result<()> {
-    let (file, mut offset, mut whole) = (job.log_file(), 0, String::new());
-    let job = job.wait(ctx, None, || {
-        log::read_from(&file, &mut offset, |text| {
-            if as_json {
-                whole += text
+fn logs(ctx: &Context, args: &SelectArgs, follow: bool) -> Result<ExitCode> {
+    let job = select::named_or_preferred(ctx, args.id.as_deref(), JobRecord::is_active)?;
+    let file = job.log_file();
+    let mut offset = 0;
+    let mut whole_log = String::new();
+    let job = job.wait_unless(ctx, None, || {
+        offset = log::read_from(&file, offset, |text| {
+            if args.json {
+                whole_log += text;
             } else {
-                output::raw(output::clean(text))
+                output::raw(output::clean(text));
             }
-        })
-        .map(|()| !follow)
+        })?;
+        Ok(!follow)
     })?;
-    output::report(
-        as_json,
-        &json!({ "id": job.record.id, "state": job.record.state, "lines": whole.lines().collect::<Vec<_>>() }),
-        |_| {},
-    )
-    .map(drop)
+    if args.json {
+        let lines: Vec<&str> = whole_log.lines().collect();
+        output::json(&json!({ "id": job.record.id, "state": job.record.state, "lines": lines }))?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
-fn print_status(listed: &[Job]) -> Result<()> {
-    if listed.is_empty() {
+fn result(ctx: &Context, args: &SelectArgs, wait_args: &WaitArgs) -> Result<ExitCode> {
+    // With `--wait` the user most likely means a running job, and without it a finished one.
+    let is_preferred = |record: &JobRecord| record.is_active() == wait_args.wait;
+    let job = select::named_or_preferred(ctx, args.id.as_deref(), is_preferred)?;
+    let job = wait_args.wait_if_asked(ctx, job)?;
+    print_result(&job, args.json)?;
+    job.record.require_completed()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn cancel(ctx: &Context, args: &SelectArgs) -> Result<ExitCode> {
+    let job = select::named_or_running(ctx, args.id.as_deref())?.cancel(ctx)?;
+    output::report(args.json, &job.document()?, |_| {
+        output::line(format!(
+            "{} is {}",
+            job.record.id,
+            variant_name(job.record.state)
+        ));
+    })
+}
+
+fn prune(ctx: &Context, args: &SelectArgs, all: bool, force: bool) -> Result<ExitCode> {
+    let scope = match &args.id {
+        Some(prefix) => PruneScope::One(prefix),
+        None if all => PruneScope::Everywhere,
+        None => PruneScope::Workspace,
+    };
+    let report = prune::prune(ctx, scope, force)?;
+    output::report(args.json, &report, |report| {
+        output::line(format!(
+            "Pruned {}",
+            output::count(report.pruned.len(), "job")
+        ));
+    })?;
+    for id in &report.kept {
+        ctx.warn(format!(
+            "{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass \
+             --force"
+        ));
+    }
+    let was_refused = args.id.is_some() && !report.kept.is_empty();
+    Ok(exit_code(!was_refused))
+}
+
+/// Prints a job's answer, or as much of it as there is.
+pub(super) fn print_result(job: &Job, as_json: bool) -> Result<()> {
+    let document = job.document()?;
+    if as_json {
+        return output::json(&document);
+    }
+    output::answer(&document.answer());
+    Ok(())
+}
+
+fn print_applied(applied: &Applied) {
+    let files = output::count(applied.files.len(), "file");
+    output::line(format!("Applied {files} of {}", applied.id));
+    for file in &applied.files {
+        output::line(format!("  {file}"));
+    }
+}
+
+fn print_status(jobs: &[Job]) -> Result<()> {
+    if jobs.is_empty() {
         output::line("No jobs in this workspace; --all shows those of others");
         return Ok(());
     }
-    let row = |Job { record, .. }: &Job| {
+    let mut table = Table::with_header(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK"]);
+    for Job { record, .. } in jobs {
         let style = match record.state {
-            State::Completed => GREEN,
-            State::Failed => RED,
-            State::Queued | State::Running => YELLOW,
-            State::Cancelled | State::Stopped => DIM,
+            JobState::Completed => GREEN,
+            JobState::Failed => RED,
+            JobState::Queued | JobState::Running => YELLOW,
+            JobState::Cancelled | JobState::Stopped => DIM,
         };
-        let tokens = record
-            .usage
-            .map_or_else(|| "-".to_owned(), |usage| usage.total().to_string());
-        (
+        let state = variant_name(record.state);
+        let phase = variant_name(record.phase);
+        let elapsed = output::duration(record.elapsed());
+        let tokens = match record.usage {
+            Some(usage) => usage.total().to_string(),
+            None => "-".to_owned(),
+        };
+        let title = format!("{:.60}", record.title);
+        table.row(
             style,
-            [
-                record.id.clone(),
-                variant_name(record.state),
-                variant_name(record.phase),
-                output::duration(record.elapsed()),
-                tokens,
-                format!("{:.60}", record.title),
-            ],
-        )
-    };
-    let mut table =
-        super::table::Table::with_header(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK"]);
-    for (style, cells) in listed.iter().map(row) {
-        table.row(style, cells.each_ref().map(|cell| cell as _));
+            [&record.id, &state, &phase, &elapsed, &tokens, &title],
+        );
     }
     table.print();
-    for job in listed
-        .iter()
-        .filter(|job| job.record.is_active() || listed.len() == 1)
-    {
-        let (lines, silence) = log::tail(&job.log_file(), 4)?;
-        output::styled(
-            DIM,
-            format!(
-                "\n{}, last output {} ago:",
-                job.record.id,
-                output::duration(silence)
-            ),
-        );
-        lines
-            .iter()
-            .for_each(|line| output::line(format!("  {line}")));
+
+    for job in jobs {
+        if job.record.is_active() || jobs.len() == 1 {
+            let tail = log::tail(&job.log_file())?;
+            let age = output::duration(tail.age);
+            output::styled(DIM, format!("\n{}, last output {age} ago:", job.record.id));
+            for line in tail.lines {
+                output::line(format!("  {line}"));
+            }
+        }
     }
     Ok(())
 }

@@ -37,7 +37,6 @@ mod verify;
 // What the commands share, and the commands that only programs start.
 mod args;
 mod failure;
-mod fan_out;
 mod help;
 mod input;
 mod internal;
@@ -46,6 +45,8 @@ mod job_args;
 mod manual;
 mod output;
 mod table;
+mod task_args;
+mod task_board;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -4,11 +4,13 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::delegate::TaskArgs;
+use super::args;
 use super::job_args::JobArgs;
+use super::task_args::{TaskArgs, resume_from_flag};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::delegate::jobs::record::Kind;
+use crate::delegate::jobs::id::{JobId, JobKind};
+use crate::delegate::jobs::start::ResumeJob;
 
 /// Have another agent investigate a problem, fix it and verify the fix
 #[derive(Args)]
@@ -16,10 +18,10 @@ use crate::delegate::jobs::record::Kind;
   asp rescue --harness codex \"The login test fails since the last merge\"
   asp rescue --resume")]
 pub(super) struct RescueArgs {
-    /// The target to work with [default: the bare harness]
-    #[arg(long, value_name = "NAME", add = super::args::target_names())]
+    /// Give the agent this target [default: the harness without any spaces]
+    #[arg(long, value_name = "NAME", add = args::target_names())]
     target: Option<String>,
-    /// Continue the newest rescue's session, or that job's
+    /// Continue the session of this job, or without an id that of the newest rescue
     #[arg(
         long,
         value_name = "JOB",
@@ -27,29 +29,34 @@ pub(super) struct RescueArgs {
         conflicts_with = "fresh"
     )]
     resume: Option<Option<String>>,
-    /// Start a new session, as by default
+    /// Start a new session, which is the default
     #[arg(long)]
     fresh: bool,
-    /// Let the agent write, as by default
+    /// Let the agent change files, which is the default
     #[arg(long, conflicts_with = "read_only")]
     write: bool,
     #[command(flatten)]
-    how: JobArgs,
+    job_args: JobArgs,
     #[command(flatten)]
-    what: TaskArgs,
+    task_args: TaskArgs,
 }
 
 impl RescueArgs {
     pub fn run(mut self, ctx: &Context) -> Result<ExitCode> {
-        // A bare `--resume` may be followed by the task, but a rescue's id is never one.
-        let is_id = |word: &String| word.starts_with("task-") && !word.contains(' ');
-        if self.resume == Some(None) && self.what.task.first().is_some_and(is_id) {
-            self.resume = Some(Some(self.what.task.remove(0)));
+        let mut resume = resume_from_flag(self.resume);
+        // The word after a bare `--resume` starts the task, unless it is the id of a rescue.
+        if resume == Some(ResumeJob::Newest)
+            && let Some(word) = self.task_args.task.first()
+            && word
+                .parse::<JobId>()
+                .is_ok_and(|id| id.has_kind(JobKind::Rescue))
+        {
+            resume = Some(ResumeJob::Named(self.task_args.task.remove(0)));
         }
-        self.how.start(
-            ctx,
-            self.what
-                .request(ctx, Kind::Rescue, self.how.task(self.target), self.resume),
-        )
+        let prompt = self.task_args.read_prompt(ctx, resume.is_some());
+        let mut task = self.job_args.task(self.target);
+        task.prompt = self.job_args.end_events_on_error(prompt)?;
+        self.job_args
+            .start(ctx, self.task_args.request(JobKind::Rescue, task, resume))
     }
 }

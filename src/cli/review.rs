@@ -1,121 +1,100 @@
-//! `asp review` and `asp adversarial-review`.
+//! `asp review`.
 
 use std::process::ExitCode;
 
 use clap::Args;
-use serde_json::json;
 
 use super::job_args::JobArgs;
-use super::output;
-use crate::StopReason;
+use super::{args, cancel_on_signals, exit_code, output};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
-use crate::delegate::jobs::record::State;
-use crate::delegate::jobs::verdict::Severity;
-use crate::delegate::review::{self, Scope, Started};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::delegate::jobs::document::JobDocument;
+use crate::delegate::jobs::verdict::ReviewSeverity;
+use crate::delegate::review::{self, ReviewRequest, ReviewScope, ReviewStart, ReviewStyle};
 
+/// Have a read-only agent review your uncommitted changes or your branch
 #[derive(Args)]
-pub(super) struct Reviewing {
-    /// Review the branch against this commit
-    #[arg(long, value_name = "REF")]
-    base: Option<String>,
-    /// What to review
-    #[arg(long, value_enum, default_value = "auto")]
-    scope: Scope,
-    /// The target to review with [default: the bare harness]
-    #[arg(long, value_name = "NAME", add = super::args::target_names())]
-    target: Option<String>,
-    /// Exit 1 if a finding is this severe or worse
-    #[arg(
-        long,
-        value_name = "SEVERITY",
-        value_enum,
-        ignore_case = true,
-        conflicts_with = "background"
-    )]
-    fail_on: Option<Severity>,
-    #[command(flatten)]
-    how: JobArgs,
-}
-
-impl Reviewing {
-    pub fn run(self, ctx: &Context, focus: Option<String>) -> Result<ExitCode> {
-        let (how, cancel) = (&self.how, super::cancel_on_signals()?);
-        let job = match how.guard(review::start(
-            ctx,
-            review::Request {
-                task: how.task(self.target),
-                base: self.base,
-                scope: self.scope,
-                focus,
-            },
-        ))? {
-            Started::Job(job) => how.execute(ctx, *job, &cancel)?,
-            Started::NothingToReview(scope) => {
-                let text = format!("Nothing to review in {scope}.");
-                let document = json!({
-                    "id": null,
-                    "state": State::Completed,
-                    "text": text,
-                    "stopReason": StopReason::Completed,
-                    "usage": null,
-                    "sessionId": null,
-                    "review": null,
-                });
-                return output::report(how.json, &document, |_| {
-                    if how.events {
-                        output::question(&text)
-                    } else {
-                        output::line(&text)
-                    }
-                });
-            }
-        };
-        let mut findings = job
-            .record
-            .review
-            .iter()
-            .flat_map(|review| &review.verdict)
-            .flat_map(|verdict| &verdict.findings);
-        Ok(super::exit_code(!findings.any(|finding| {
-            self.fail_on.is_some_and(|limit| finding.severity <= limit)
-        })))
-    }
-}
-
-/// Have a read-only agent review the working tree or the branch
-#[derive(Args)]
-#[command(
-    after_help = "Examples:\n  asp review --harness codex\n  asp review --base origin/main --fail-on high"
-)]
+#[command(after_help = "Examples:
+  asp review --harness codex
+  asp review --base origin/main --fail-on high")]
 pub(super) struct ReviewArgs {
-    /// Argue against shipping, with extra weight on FOCUS
+    /// Argue against shipping the change, and give extra weight to FOCUS
     #[arg(long, value_name = "FOCUS")]
     adversarial: Option<Option<String>>,
     #[command(flatten)]
-    reviewing: Reviewing,
+    common: CommonReviewArgs,
+    // The rest of a focus that was not quoted.
     #[arg(hide = true)]
     text: Vec<String>,
 }
 
 impl ReviewArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        if self.adversarial.is_none() && !self.text.is_empty() {
-            return self
-                .reviewing
-                .how
-                .guard(Err(Error::unsorted("a plain review takes no text")
-                    .hint("for a focus, use `asp adversarial-review FOCUS`")));
+        if let Some(first_word) = self.adversarial {
+            let mut words = Vec::from_iter(first_word);
+            words.extend(self.text);
+            let focus = words.join(" ");
+            return self.common.run(ctx, ReviewStyle::Adversarial { focus });
         }
-        self.reviewing.run(
-            ctx,
-            self.adversarial.map(|focus| {
-                focus
-                    .into_iter()
-                    .chain(self.text)
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            }),
-        )
+        if !self.text.is_empty() {
+            let error = Error::new(ErrorKind::Usage, "a plain review takes no text")
+                .hint("for a focus, use `asp adversarial-review FOCUS`");
+            return self.common.job_args.end_events_on_error(Err(error));
+        }
+        self.common.run(ctx, ReviewStyle::Plain)
     }
+}
+
+// The flags that `review` and `adversarial-review` share.
+#[derive(Args)]
+pub(super) struct CommonReviewArgs {
+    /// Review the commits that your branch has and this branch or commit does not
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Choose which changes to review
+    #[arg(long, value_enum, default_value = "auto")]
+    scope: ReviewScope,
+    /// Give the reviewer this target [default: the harness without any spaces]
+    #[arg(long, value_name = "NAME", add = args::target_names())]
+    target: Option<String>,
+    /// Exit 1 if a finding is this severe or worse
+    #[arg(long, value_name = "SEVERITY", value_enum, ignore_case = true)]
+    #[arg(conflicts_with = "background")]
+    fail_on: Option<ReviewSeverity>,
+    #[command(flatten)]
+    job_args: JobArgs,
+}
+
+impl CommonReviewArgs {
+    pub fn run(self, ctx: &Context, style: ReviewStyle) -> Result<ExitCode> {
+        let job_args = &self.job_args;
+        let cancel = cancel_on_signals()?;
+        let request = ReviewRequest {
+            task: job_args.task(self.target),
+            base: self.base,
+            scope: self.scope,
+            style,
+        };
+        let job = match job_args.end_events_on_error(review::start(ctx, request))? {
+            ReviewStart::Job(job) => job_args.run(ctx, *job, &cancel)?,
+            ReviewStart::NothingToReview { scope } => return print_nothing(job_args, &scope),
+        };
+        let has_failed = match (&job.record.review, self.fail_on) {
+            (Some(review), Some(limit)) => review.has_finding_at(limit),
+            _ => false,
+        };
+        Ok(exit_code(!has_failed))
+    }
+}
+
+fn print_nothing(job_args: &JobArgs, scope: &str) -> Result<ExitCode> {
+    let document = JobDocument::nothing_to_review(scope);
+    if job_args.json {
+        output::json(&document)?;
+    } else if job_args.events {
+        output::note(&document.text);
+    } else {
+        output::line(&document.text);
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,13 @@
-//! Headless runs, and what is built on them.
+//! Handing work to another agent. Each module imports only from those listed before it.
+//!
+//! - [`subagent`] runs one agent without a terminal, and reports what it does.
+//! - [`jobs`] records such a run on disk, so that it can go on in the background.
+//! - [`fan_out`] runs many jobs at once.
+//! - [`review`] gives a job a diff to judge. Its gate does the same at the end of each turn.
+//! - [`pool`] sends a job to a VS Code window in place of a harness.
+//! - [`readiness`] checks that all this can work on the machine.
 
+pub(crate) mod fan_out;
 pub(crate) mod jobs;
 pub(crate) mod pool;
 pub(crate) mod readiness;

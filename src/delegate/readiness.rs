@@ -4,18 +4,21 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::jobs;
+use super::review::gate::{self, GateSettings};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::delegate::jobs;
-use crate::delegate::review::gate::{self, Settings};
-use crate::harness;
-use crate::harness::HarnessId;
+use crate::harness::{self, HarnessId};
 use crate::model::project::Project;
 use crate::ops::doctor::{self, Check, CheckStatus};
 use crate::store::git::Checkout;
 
+/// The built-in space that has the gate's hook.
+const GATE_SPACE: &str = "subagents";
+
 #[derive(Default)]
 pub(crate) struct SetupOptions {
+    /// `None` leaves the gate as it is.
     pub enable_gate: Option<bool>,
     pub target: Option<String>,
     pub harness: Option<HarnessId>,
@@ -26,7 +29,7 @@ pub(crate) struct SetupOptions {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Readiness {
     pub ready: bool,
-    /// The one that a job gets by default.
+    /// The harness that was checked: the one asked for, else the one that a job gets by default.
     pub harness: HarnessId,
     pub checks: Vec<Check>,
     pub review_gate_enabled: bool,
@@ -36,63 +39,71 @@ pub(crate) struct Readiness {
     pub next_steps: Vec<String>,
 }
 
-pub(crate) fn setup(ctx: &Context, request: SetupOptions) -> Result<Readiness> {
-    let (mut actions_taken, project) = (Vec::new(), Project::or_defaults(ctx)?);
-    if let Some(enabled) = request.enable_gate {
+pub(crate) fn setup(ctx: &Context, options: SetupOptions) -> Result<Readiness> {
+    let project = Project::or_defaults(ctx)?;
+    let mut actions_taken = Vec::new();
+    if let Some(enabled) = options.enable_gate {
         if enabled {
-            Checkout::around(ctx, &jobs::workspace(ctx)?)?;
-            request
-                .target
-                .iter()
-                .filter(|name| !name.starts_with("space:"))
-                .try_for_each(|name| project.target(name).map(drop))?;
+            check_gate_can_work(ctx, &project, options.target.as_deref())?;
         }
-        let mut settings = Settings::default();
-        (settings.enabled, settings.target, settings.model) =
-            (enabled, request.target, request.model);
-        settings.harness = request.harness.map(|id| id.to_string());
+        let settings = GateSettings {
+            enabled,
+            target: options.target,
+            harness: options.harness.map(|id| id.to_string()),
+            model: options.model,
+            ..GateSettings::default()
+        };
         settings.write(ctx)?;
-        actions_taken.push(format!(
-            "{} the review gate for this workspace",
-            if enabled { "Enabled" } else { "Disabled" }
+        let verb = if enabled { "Enabled" } else { "Disabled" };
+        actions_taken.push(format!("{verb} the review gate for this workspace"));
+    }
+
+    let review_gate_enabled = GateSettings::read(ctx)?.enabled;
+    let harness = match options.harness {
+        Some(id) => id,
+        None => harness::for_delegation(ctx)?,
+    };
+    let checks = doctor::tools(ctx, &[harness])?;
+    let mut ready = true;
+    let mut next_steps = Vec::new();
+    for check in &checks {
+        let is_needed = check.name == "git" || check.name.starts_with(harness.base().as_str());
+        if is_needed && check.status != CheckStatus::Ok {
+            ready = false;
+            next_steps.extend(check.detail.clone());
+        }
+    }
+    if review_gate_enabled && !has_gate_hook(&project) {
+        next_steps.push(format!(
+            "the gate runs in hosts that have its hook: run `asp add space:builtin:{GATE_SPACE}`"
         ));
     }
-    let (settings, harness) = (
-        Settings::read(ctx)?,
-        request
-            .harness
-            .map_or_else(|| harness::for_delegation(ctx), Ok)?,
-    );
-    let checks = doctor::tools(ctx, &[harness])?;
-    let lacking = || {
-        checks.iter().filter(|check| {
-            check.status != CheckStatus::Ok
-                && (check.name == "git" || check.name.starts_with(harness.base().as_str()))
-        })
-    };
-    let mut next_steps: Vec<String> = lacking().filter_map(|check| check.detail.clone()).collect();
-    let is_composed = project
-        .manifest
-        .targets
-        .values()
-        .flat_map(|target| &target.compose)
-        .any(|reference| reference.id.as_str() == "subagents");
-    if settings.enabled && !is_composed {
-        next_steps.push(
-            "the gate runs in hosts that have its hook: run `asp add space:builtin:subagents`"
-                .to_owned(),
-        );
-    }
-    let ready = lacking().next().is_none();
-    let (workspace, state_directory) = (jobs::workspace(ctx)?, gate::dir(ctx)?);
     Ok(Readiness {
         ready,
         harness,
         checks,
-        review_gate_enabled: settings.enabled,
-        workspace,
-        state_directory,
+        review_gate_enabled,
+        workspace: jobs::workspace(ctx)?,
+        state_directory: gate::state_dir(ctx)?,
         actions_taken,
         next_steps,
     })
+}
+
+/// The gate lets a turn pass when it fails, so its mistakes are best found when it is turned on.
+fn check_gate_can_work(ctx: &Context, project: &Project, target: Option<&str>) -> Result<()> {
+    Checkout::around(ctx, &jobs::workspace(ctx)?)?;
+    if let Some(name) = target
+        && !name.starts_with("space:")
+        && !project.manifest.targets.contains_key(name)
+    {
+        return Err(project.unknown_target(name));
+    }
+    Ok(())
+}
+
+fn has_gate_hook(project: &Project) -> bool {
+    let targets = project.manifest.targets.values();
+    let mut references = targets.flat_map(|target| &target.compose);
+    references.any(|reference| reference.id.as_str() == GATE_SPACE)
 }

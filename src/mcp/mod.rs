@@ -1,8 +1,13 @@
-//! `asp mcp`: delegation as tools, over stdio.
+//! `asp mcp`: delegation as MCP tools, over stdio.
+//!
+//! This is the only async code in asp. Each tool call runs ordinary blocking code on a thread of
+//! its own, while the runtime passes on its progress and watches for cancellation.
 
+mod arguments;
 mod tools;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -11,86 +16,132 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
-use crate::base::os::process_tree;
-use crate::delegate::subagent;
-use crate::{Access, Cancel};
-use tools::Call;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wording::variant_name;
+use crate::delegate::subagent::{Cancel, nesting};
+use crate::harness::launch::{ACCESS_VARIABLE, Access};
+use tools::ToolCall;
 
-/// Pi gives up on a call after a minute without progress.
-const HEARTBEAT: std::time::Duration = std::time::Duration::from_secs(10);
+/// A client may give up on a call after a minute without progress, so silence is broken this often.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+/// How long the running calls have to end their agents when the server stops.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(20);
+/// Progress beyond this many unsent lines is dropped, so that a slow client cannot stall a job.
+const MAX_PENDING_PROGRESS: usize = 64;
 
-struct Server {
+struct McpServer {
     ctx: Context,
-    /// Each running call holds a clone, so that the server can wait for them all.
-    calls: Arc<()>,
+    /// Each running call holds a clone, so the count of references tells when all have ended.
+    running_calls: Arc<()>,
     shutdown: Cancel,
 }
 
-/// Serves until the client closes stdin or `shutdown` is set. A child gets at most `ceiling`.
-pub(crate) fn serve(ctx: &Context, ceiling: Option<Access>, shutdown: &Cancel) -> Result<()> {
-    let inherited = subagent::ceiling(ctx);
-    let ceiling = ceiling
-        .or(inherited)
-        .unwrap_or(Access::Edit)
-        .min(inherited.unwrap_or(Access::Yolo));
-    let mut ctx = ctx.clone().with_var(
-        crate::harness::launch::ACCESS_VARIABLE,
-        &crate::base::wording::variant_name(ceiling),
-    );
+/// Serves until the client closes stdin or `shutdown` is set.
+///
+/// A subagent gets at most `max_access`, and never more than the agent that started the server.
+pub(crate) fn serve(ctx: &Context, max_access: Option<Access>, shutdown: &Cancel) -> Result<()> {
+    let max_access = match max_access {
+        Some(access) => access.min(nesting::max_access(ctx)),
+        None => nesting::callers_access(ctx).unwrap_or(Access::Edit),
+    };
+    let mut ctx = ctx
+        .clone()
+        .with_var(ACCESS_VARIABLE, &variant_name(max_access));
     ctx.attended = false;
-    let (runtime, calls) = (
-        tokio::runtime::Builder::new_current_thread()
-            .enable_time()
-            .build()?,
-        Arc::new(()),
-    );
-    let server = Server {
+
+    let running_calls = Arc::new(());
+    let server = McpServer {
         ctx,
-        calls: calls.clone(),
+        running_calls: running_calls.clone(),
         shutdown: shutdown.clone(),
     };
-    let served = runtime.block_on(async {
-        let session = async {
-            let running = server
-                .serve(rmcp::transport::stdio())
-                .await
-                .map_err(|error| error.to_string())?;
-            running
-                .waiting()
-                .await
-                .map(drop)
-                .map_err(|error| error.to_string())
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()?;
+    let result = runtime.block_on(async {
+        let result = tokio::select! {
+            result = run_session(server) => result,
+            () = until_cancelled(shutdown) => Ok(()),
         };
-        let served = tokio::select! {
-            served = session => served,
-            () = until(shutdown) => Ok(()),
-        };
+        // The jobs that calls were waiting for end with their client. Background jobs go on.
         shutdown.cancel();
-        // Calls that were waited for end with their client. Background jobs go on.
-        let deadline = tokio::time::Instant::now() + std::time::Duration::from_secs(20);
-        while Arc::strong_count(&calls) > 1 && tokio::time::Instant::now() < deadline {
-            tokio::time::sleep(process_tree::POLL).await;
+        let deadline = Instant::now() + SHUTDOWN_TIMEOUT;
+        while Arc::strong_count(&running_calls) > 1 && Instant::now() < deadline {
+            sleep(POLL).await;
         }
-        served
+        result
     });
-    // The thread that reads stdin may never return.
+    // The thread that reads stdin may never return, so it is not waited for.
     runtime.shutdown_background();
-    served.map_err(|cause| {
-        Error::unsorted(format!("the MCP session failed: {cause}"))
-            .hint("`asp mcp` is meant to be started by an agent")
-    })
+    result
 }
 
-async fn until(cancel: &Cancel) {
+async fn run_session(server: McpServer) -> Result<()> {
+    let session = server
+        .serve(rmcp::transport::stdio())
+        .await
+        .map_err(session_error)?;
+    session.waiting().await.map_err(session_error)?;
+    Ok(())
+}
+
+fn session_error(cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::new(ErrorKind::Usage, format!("the MCP session failed: {cause}"))
+        .hint("`asp mcp` is meant to be started by an agent")
+        .with_source(cause)
+}
+
+async fn until_cancelled(cancel: &Cancel) {
     while !cancel.is_cancelled() {
-        tokio::time::sleep(5 * process_tree::POLL).await;
+        sleep(5 * POLL).await;
     }
 }
 
-impl ServerHandler for Server {
+impl McpServer {
+    /// Passes a call's progress to the client until the call ends, which closes `lines`.
+    async fn supervise(
+        &self,
+        context: &RequestContext<RoleServer>,
+        mut lines: mpsc::Receiver<String>,
+        cancel: &Cancel,
+    ) {
+        let mut count = 0.0;
+        loop {
+            let line = tokio::select! {
+                received = timeout(HEARTBEAT, lines.recv()) => match received {
+                    Ok(Some(line)) => line,
+                    Ok(None) => return,
+                    Err(_silence) => "still working".to_owned(),
+                },
+                () = context.ct.cancelled(), if !cancel.is_cancelled() => {
+                    cancel.cancel();
+                    continue;
+                }
+                () = until_cancelled(&self.shutdown), if !cancel.is_cancelled() => {
+                    cancel.cancel();
+                    continue;
+                }
+            };
+            // A client asks for progress by sending a token.
+            let Some(token) = context.meta.get_progress_token() else {
+                continue;
+            };
+            count += 1.0;
+            let progress = ProgressNotificationParam::new(token, count).with_message(line);
+            let has_client_gone = context.peer.notify_progress(progress).await.is_err();
+            if has_client_gone {
+                cancel.cancel();
+            }
+        }
+    }
+}
+
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("asp", env!("CARGO_PKG_VERSION")))
@@ -101,7 +152,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::list()))
+        Ok(ListToolsResult::with_all_items(arguments::tool_list()))
     }
 
     async fn call_tool(
@@ -109,41 +160,28 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (cancel, (sender, mut lines)) = (Cancel::new(), tokio::sync::mpsc::channel(64));
-        // Progress that the client is too slow for is dropped.
-        let call = Call {
+        tracing::debug!("the client calls the tool {}", request.name);
+        let cancel = Cancel::new();
+        let (sender, lines) = mpsc::channel(MAX_PENDING_PROGRESS);
+        let call = ToolCall {
             ctx: self.ctx.clone(),
             cancel: cancel.clone(),
-            progress: Box::new(move |line| drop(sender.try_send(line))),
+            on_progress: Box::new(move |line| {
+                if sender.try_send(line).is_err() {
+                    tracing::trace!("dropped a line of progress that the client is too slow for");
+                }
+            }),
         };
-        let running = self.calls.clone();
+        let running = self.running_calls.clone();
         let work = tokio::task::spawn_blocking(move || {
             let _running = running;
             call.answer(&request.name, request.arguments.unwrap_or_default())
         });
-        let (token, mut count) = (context.meta.get_progress_token(), 0.0);
-        loop {
-            tokio::select! {
-                line = tokio::time::timeout(HEARTBEAT, lines.recv()) => {
-                    let Some(line) = line.unwrap_or_else(|_| Some("still working".to_owned())) else { break };
-                    count += 1.0;
-                    let progress = token.clone().map(|token| ProgressNotificationParam::new(token, count));
-                    if let Some(progress) = progress
-                        && context.peer.notify_progress(progress.with_message(line)).await.is_err()
-                    {
-                        cancel.cancel();
-                    }
-                }
-                () = context.ct.cancelled(), if !cancel.is_cancelled() => cancel.cancel(),
-                () = until(&self.shutdown), if !cancel.is_cancelled() => cancel.cancel(),
-            }
-        }
-        let result = match work
-            .await
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
-        {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.with_hints())]),
+        self.supervise(&context, lines, &cancel).await;
+        let result = match work.await {
+            Ok(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(Err(error)) => CallToolResult::error(vec![ContentBlock::text(error.with_hints())]),
+            Err(panic) => return Err(ErrorData::internal_error(panic.to_string(), None)),
         };
         Ok(result.into())
     }

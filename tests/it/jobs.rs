@@ -328,7 +328,8 @@ fn a_job_fails_when_its_folder_is_deleted() {
 #[test]
 fn depth_and_rights_are_capped_for_a_subagents_own_children() {
     let world = World::with_agent(
-        "\"$ASP_BIN\" delegate dev --yolo x 2>> \"$HOME/refusals\"; \"$ASP_BIN\" delegate dev x > /dev/null 2>> \"$HOME/refusals\"; answer done",
+        "\"$ASP_BIN\" delegate dev --yolo x 2>> \"$HOME/refusals\"; \
+         \"$ASP_BIN\" delegate dev x > /dev/null 2>> \"$HOME/refusals\"; answer done",
     );
     world.ok("delegate dev --read-only task");
     assert_eq!(world.agent_calls(), 2);

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use asp::{Access, Cancel, Context, Event, Outcome, StopReason, Task, Transcript, run_subagent};
+use asp::{
+    Access, Cancel, Context, ErrorKind, Event, Outcome, StopReason, Task, Transcript, run_subagent,
+};
 
-use crate::support::{ASP, World, assert_has, is_alive, read, run, setting, wait_until};
+use crate::support::{ASP, World, assert_has, is_alive, read, run, setting, wait_until, write};
 
 const INSIDE: &str = "ASP_TEST_INSIDE";
 
@@ -117,5 +119,48 @@ fn a_run_that_fails_is_an_outcome_and_one_that_cannot_start_is_an_error() {
 
         let unknown = run_subagent(ctx, &Task::new("nope", "task"), &Cancel::new(), |_| {});
         assert_has(&unknown.unwrap_err().to_string(), &["no target", "nope"]);
+    });
+}
+
+#[test]
+fn an_error_tells_its_kind() {
+    with_agent("answer done", |ctx, home| {
+        let kind = |ctx: &Context, task: &Task| {
+            run_subagent(ctx, task, &Cancel::new(), |_| {})
+                .unwrap_err()
+                .kind()
+        };
+        assert_eq!(
+            kind(ctx, &Task::new("nope", "task")),
+            ErrorKind::UnknownTarget
+        );
+
+        let mut task = Task::new("dev", "task");
+        assert_eq!(
+            kind(&ctx.clone().in_directory(home), &task),
+            ErrorKind::NoProject
+        );
+        task.harness = Some("nope".into());
+        assert_eq!(kind(ctx, &task), ErrorKind::UnknownHarness);
+        task.harness = None;
+        task.budget.max_turns = Some(0);
+        assert_eq!(kind(ctx, &task), ErrorKind::Usage);
+    });
+}
+
+#[test]
+fn a_caller_can_receive_warnings() {
+    with_agent("answer done", |ctx, _| {
+        let manifest = "schema = 1\nid = 'own'\n[harness]\nsupports = ['codex']";
+        write("spaces/own/space.toml", manifest);
+        let (sender, warnings) = std::sync::mpsc::channel();
+        let ctx = ctx
+            .clone()
+            .on_warning(move |warning| sender.send(warning.to_owned()).unwrap());
+        assert_eq!(outcome(&ctx, &Task::new("dev", "task")).text, "done");
+        assert_has(
+            &warnings.try_iter().collect::<String>(),
+            &["own does not list claude"],
+        );
     });
 }

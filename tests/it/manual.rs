@@ -76,7 +76,7 @@ const EXPECTED: &[(&str, &str)] = &[
     ("man", ".TH"),
 ];
 
-/// A machine on which the public repositories of the examples are local ones, and an agent always approves.
+/// A machine where the examples' public repositories are local, and an agent always approves.
 fn machine() -> World {
     let world = World::with_agent(&answering(APPROVAL));
     link(ASP, world.root.join("bin/asp"));
@@ -103,7 +103,8 @@ fn machine() -> World {
     write(
         world.home.join(".gitconfig"),
         format!(
-            "{identity}[url \"file://{}/host/\"]\ninsteadOf = https://github.com/\ninsteadOf = git@example.com:\n",
+            "{identity}[url \"file://{}/host/\"]\n\
+             insteadOf = https://github.com/\ninsteadOf = git@example.com:\n",
             text(&world.root)
         ),
     );
@@ -142,7 +143,8 @@ fn the_references_examples_run() {
     world.author("my-tools", "0.1.0", "", &[]);
     world.program(
         "npm",
-        "#!/bin/sh\nmkdir -p node_modules/.bin && for name in claude codex pi; do cp \"$HOME/../bin/$name\" node_modules/.bin; done\n",
+        "#!/bin/sh\nmkdir -p node_modules/.bin \
+         && for name in claude codex pi; do cp \"$HOME/../bin/$name\" node_modules/.bin; done\n",
     );
     let session = serde_json::json!({ "type": "thread.started", "thread_id": "one" });
     let answer = serde_json::json!({

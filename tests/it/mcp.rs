@@ -22,9 +22,11 @@ impl Client {
         // A thread reads, so that waiting for a line can have a time limit.
         let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {
-            stdout
-                .lines()
-                .try_for_each(|line| sender.send(line.unwrap()))
+            for line in stdout.lines() {
+                if sender.send(line.unwrap()).is_err() {
+                    break;
+                }
+            }
         });
         let mut client = Self {
             lines,
@@ -34,7 +36,11 @@ impl Client {
         };
         client.ask(
             "initialize",
-            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } }),
+            json!({
+                "protocolVersion": "2025-06-18",
+                "capabilities": {},
+                "clientInfo": { "name": "test", "version": "1" },
+            }),
         );
         client.send(json!({ "method": "notifications/initialized" }));
         client

@@ -46,7 +46,11 @@ fn provision_list_and_unlock_work_on_the_other_tools_layout() {
         .says(&["would create"]);
     assert_eq!(
         world.ok("code provision --subagents 2 --json").json(),
-        json!({ "created": [slot(&world, 3)], "kept": [slot(&world, 2)], "locked": [slot(&world, 1)] })
+        json!({
+            "created": [slot(&world, 3)],
+            "kept": [slot(&world, 2)],
+            "locked": [slot(&world, 1)],
+        })
     );
     world.ok("code unlock --all --dry-run");
     assert_eq!(locked(&world), [true, false, false]);
@@ -66,13 +70,10 @@ fn provision_list_and_unlock_work_on_the_other_tools_layout() {
     world.ok("code warmup --subagents 2");
     assert!(editor(&world, "open-subagent-2").exists());
     assert!(!editor(&world, "open-subagent-3").exists());
-    assert_eq!(
-        world
-            .asp("code-insiders list --json")
-            .fails(&["vscode-insiders-agents"])
-            .json(),
-        json!({ "subagents": [] })
-    );
+    let empty = world
+        .asp("code-insiders list --json")
+        .fails(&["vscode-insiders-agents"]);
+    assert_eq!(empty.json()["subagents"], json!([]));
 }
 
 #[test]
@@ -227,7 +228,8 @@ fn a_template_is_rebased_and_a_target_is_cleared_by_the_next_claim() {
     let world = pool(1);
     let template = r#"{ // a comment
         "folders": [{"path": "."}, {"path": "./", "name": "twice"}, {"uri": "vscode-remote://x"},],
-        "settings": {"chat.promptFilesLocations": {"p/**": true}, "chat.agentSkillsLocations": {"s": true}, "other": {"k": 1}}}"#;
+        "settings": {"chat.promptFilesLocations": {"p/**": true},
+            "chat.agentSkillsLocations": {"s": true}, "other": {"k": 1}}}"#;
     write(world.project.join("t.code-workspace"), template);
     let files = [
         ("AGENT.md", "Rules"),

@@ -6,7 +6,10 @@ use crate::support::agent::answering;
 use crate::support::{World, assert_has, assert_has_none, link, read, run_with_input, text, write};
 
 fn reviewer() -> World {
-    let findings = json!([{ "severity": "low", "title": "Mild", "file": "a", "line_start": 1 }, { "severity": "high", "title": "Grave", "file": "b", "line_start": 2, "line_end": 4 }]);
+    let findings = json!([
+        { "severity": "low", "title": "Mild", "file": "a", "line_start": 1 },
+        { "severity": "high", "title": "Grave", "file": "b", "line_start": 2, "line_end": 4 },
+    ]);
     World::with_agent(&answering(&format!(
         "Well.\n```json\n{}\n```",
         json!({ "verdict": "needs-attention", "summary": "Two faults", "findings": findings })
@@ -43,7 +46,11 @@ fn findings_are_printed_from_worst_to_mildest() {
         .ok("adversarial-review --background the locking")
         .stdout;
     assert_eq!(
-        world.ok(&format!("jobs result --wait --json {id}")).json()["review"]["findings"][0]["title"],
+        world
+            .ok(&format!("jobs result --wait --json {id}"))
+            .json()
+            .pointer("/review/findings/0/title")
+            .unwrap(),
         "Grave"
     );
     assert_has(&world.last_task(), &["against shipping", "the locking"]);
@@ -157,7 +164,12 @@ fn the_gate_blocks_only_on_a_verdict_and_cannot_loop() {
     let world = World::with_agent("answer 'BLOCK: it is wrong'");
     let outside = world.elsewhere("plugin", None);
     let fire = |event: &str, is_active: bool| {
-        let input = json!({ "cwd": world.project, "session_id": "s", "hook_event_name": event, "stop_hook_active": is_active });
+        let input = json!({
+            "cwd": world.project,
+            "session_id": "s",
+            "hook_event_name": event,
+            "stop_hook_active": is_active,
+        });
         run_with_input(&mut outside.cmd("gate"), &input.to_string()).ok()
     };
     let edit = |text: &str| write(world.project.join("new.txt"), text);

@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{World, assert_has, contents, finish, is_alive, read, signal, spawn, write};
+use crate::support::{
+    World, assert_has, assert_has_none, contents, finish, force_remove, is_alive, read, signal,
+    spawn, write,
+};
 
 /// Its task is a shell command.
 fn editor() -> World {
@@ -22,7 +25,11 @@ fn job(world: &World, flags: &str, task: &str) -> String {
 fn a_job_starts_from_the_current_state_and_touches_nothing() {
     let world = editor();
     let file = "file.txt";
-    world.sh("echo stashed > file.txt && git -c user.name=T -c user.email=t@example.com stash -q && echo staged > staged && git add staged && echo loose > loose").ok();
+    world
+        .sh("echo stashed > file.txt \
+             && git -c user.name=T -c user.email=t@example.com stash -q \
+             && echo staged > staged && git add staged && echo loose > loose")
+        .ok();
     let state = || {
         (
             fs_err::read(world.project.join(".git/index")).unwrap(),
@@ -70,9 +77,10 @@ fn a_job_starts_from_the_current_state_and_touches_nothing() {
 
 #[test]
 fn applying_merges_or_changes_nothing() {
-    let (world, edit) = (editor(), |from: &str, to: &str| {
+    let world = editor();
+    let edit = |from: &str, to: &str| {
         format!("sed s/{from}/{to}/ file.txt > t && mv t file.txt && touch by-{to}")
-    });
+    };
     let ids = [("one", "A"), ("three", "B"), ("one", "C")]
         .map(|(from, to)| job(&world, "--worktree", &edit(from, to)));
     world.ok(&format!("jobs apply {}", ids[0]));
@@ -218,7 +226,12 @@ fn work_in_the_folder_of_a_submodule_is_kept() {
 #[test]
 fn what_git_cannot_carry_is_named_and_kept() {
     let world = editor();
-    world.sh("git init -q unborn && git update-index --skip-worktree file.txt && echo overlooked > file.txt && echo out > .gitignore").ok();
+    world
+        .sh(
+            "git init -q unborn && git update-index --skip-worktree file.txt \
+             && echo overlooked > file.txt && echo out > .gitignore",
+        )
+        .ok();
     let id = job(
         &world,
         "--worktree",
@@ -239,4 +252,19 @@ fn what_git_cannot_carry_is_named_and_kept() {
         .asp(&format!("jobs apply {id}"))
         .fails(&["still running"]);
     world.ok("jobs cancel");
+}
+
+#[test]
+fn git_init_is_advised_only_where_it_would_help() {
+    let world = editor();
+    force_remove(&world.project.join(".git"));
+    world
+        .asp("delegate dev --worktree true")
+        .fails(&["not in a git repository", "git init"]);
+
+    force_remove(&world.root.join("bin/git"));
+    let ran = world
+        .asp("delegate dev --worktree true")
+        .fails(&["git is not installed"]);
+    assert_has_none(&ran.stderr, &["git init"]);
 }

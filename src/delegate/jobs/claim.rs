@@ -1,125 +1,120 @@
-//! A job's hold on a slot, and the answer that it waits for.
+//! A job's hold on a slot of the editor pool, and the response files that it waits for.
+//!
+//! The hold is a lock file that names the job. It is part of the job's record, so that whoever
+//! finishes the job can release it, even after the worker has died.
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::StopReason;
-use crate::base::error::{Error, Result};
+use super::id::JobId;
+use super::timestamp::Timestamp;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::process_tree;
 use crate::base::{files, limits, syntax};
-use crate::delegate::jobs;
-use crate::delegate::jobs::worker::Ending;
-use crate::delegate::pool::Slot;
+use crate::delegate::subagent::StopReason;
 
+/// The content of a slot's lock file.
 #[derive(Serialize, Deserialize)]
-struct Owner {
-    job: String,
+struct LockOwner {
+    job: JobId,
     since: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Claim {
+pub(crate) struct SlotClaim {
+    /// The slot's name.
     pub name: String,
-    lock: PathBuf,
-    /// In the order of the queries.
+    pub lock: PathBuf,
+    /// One file for each query, in their order.
     pub responses: Vec<PathBuf>,
 }
 
-/// The job that a lock names. The other tool's locks are empty.
-pub(crate) fn owner(lock: &Path) -> Result<Option<String>> {
-    Ok(syntax::read_cache::<Owner>(lock)?.map(|owner| owner.job))
+/// The job that a lock file names. A lock of the `subagent` tool is empty, and names none.
+pub(crate) fn lock_owner(lock: &Path) -> Result<Option<JobId>> {
+    Ok(syntax::read_cache::<LockOwner>(lock)?.map(|owner| owner.job))
 }
 
-impl Claim {
-    /// `None` if somebody else has the slot. The lock appears with its content, or not at all.
-    pub(crate) fn take(slot: &Slot, job: &str, responses: Vec<PathBuf>) -> Result<Option<Self>> {
+impl SlotClaim {
+    /// Returns whether the slot was free. The lock file appears with its content, or not at all.
+    pub fn try_take(&self, job: &JobId) -> Result<bool> {
+        let owner = LockOwner {
+            job: job.clone(),
+            since: Timestamp::now().to_string(),
+        };
+        let dir = self.lock.parent().unwrap_or(&self.lock);
         let mut file = tempfile::Builder::new()
             .prefix(files::STAGING)
-            .tempfile_in(&slot.dir)?;
-        file.write_all(
-            syntax::pretty(&Owner {
-                job: job.to_owned(),
-                since: jobs::record::now(),
-            })?
-            .as_bytes(),
-        )?;
-        match file.persist_noclobber(&slot.lock) {
-            Ok(_) => Ok(Some(Self {
-                name: slot.name.clone(),
-                lock: slot.lock.clone(),
-                responses,
-            })),
-            Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => Ok(None),
+            .tempfile_in(dir)?;
+        file.write_all(syntax::pretty(&owner)?.as_bytes())?;
+        match file.persist_noclobber(&self.lock) {
+            Ok(_) => Ok(true),
+            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             Err(failure) => {
-                Err(Error::from(failure.error)
-                    .context(format!("cannot lock {}", slot.dir.display())))
+                Err(Error::from(failure.error).context(format!("cannot lock {}", dir.display())))
             }
         }
     }
 
     /// Frees the slot, unless it has passed to another job.
-    pub fn release(&self, job: &str) -> Result<()> {
-        if owner(&self.lock)?.as_deref() == Some(job) {
-            files::remove(&self.lock)
-        } else {
-            Ok(())
+    pub fn release(&self, job: &JobId) -> Result<()> {
+        if lock_owner(&self.lock)?.as_ref() == Some(job) {
+            files::remove(&self.lock)?;
         }
+        Ok(())
     }
 
+    /// Waits for every response, and returns why the wait ended with those that have come.
+    ///
     /// The agent renames each response into place, which is the only sign that it is complete.
-    pub fn await_answer(
+    pub(super) fn await_answer(
         &self,
-        job: &str,
+        job: &JobId,
         timeout: Option<Duration>,
         is_cancelled: &dyn Fn() -> bool,
-    ) -> Result<Ending> {
-        let (started, mut answers) = (Instant::now(), vec![None; self.responses.len()]);
-        loop {
-            // Asked first, so that an answer which came just before the loss is still taken.
-            let is_lost =
-                self.lock.exists() && owner(&self.lock)?.is_some_and(|owner| owner != job);
-            for (answer, file) in answers
-                .iter_mut()
-                .zip(&self.responses)
-                .filter(|(answer, _)| answer.is_none())
-            {
-                *answer = files::read_text(file, limits::RECORD_BYTES)?
-                    .map(|text| files::without_bom(&text).trim_end().to_owned());
+    ) -> Result<(StopReason, String)> {
+        let started = Instant::now();
+        let mut answers = vec![None; self.responses.len()];
+        let reason = loop {
+            // The lock is read first, so that an answer from just before its loss is still taken.
+            let has_lost_slot = lock_owner(&self.lock)?.is_some_and(|owner| owner != *job);
+            self.read_new_responses(&mut answers)?;
+            if answers.iter().all(|answer| answer.as_deref() == Some("")) {
+                let message = format!("the agent in {} left its response empty", self.name);
+                return Err(Error::new(ErrorKind::JobIncomplete, message));
             }
-            let reason = match () {
-                () if answers.iter().all(|answer| answer.as_deref() == Some("")) => {
-                    return Err(Error::unsorted(format!(
-                        "the agent in {} left its response empty",
-                        self.name
-                    )));
-                }
-                () if answers.iter().all(Option::is_some) => StopReason::Completed,
-                () if is_lost => {
-                    return Err(Error::unsorted(format!(
-                        "{} was unlocked and given to another chat before it answered",
-                        self.name
-                    )));
-                }
-                () if is_cancelled() => StopReason::Cancelled,
-                () if timeout.is_some_and(|timeout| started.elapsed() >= timeout) => {
-                    StopReason::Timeout
-                }
-                () => {
-                    std::thread::sleep(2 * process_tree::POLL);
-                    continue;
-                }
-            };
-            return Ok(Ending::Reached(
-                reason,
-                answers
-                    .into_iter()
-                    .flatten()
-                    .collect::<Vec<String>>()
-                    .join("\n\n"),
-            ));
+            if answers.iter().all(Option::is_some) {
+                break StopReason::Completed;
+            }
+            if has_lost_slot {
+                let message = format!(
+                    "{} was unlocked and given to another chat before it answered",
+                    self.name
+                );
+                return Err(Error::new(ErrorKind::Conflict, message));
+            }
+            if is_cancelled() {
+                break StopReason::Cancelled;
+            }
+            if timeout.is_some_and(|timeout| started.elapsed() >= timeout) {
+                break StopReason::Timeout;
+            }
+            std::thread::sleep(2 * process_tree::POLL);
+        };
+        let answers: Vec<String> = answers.into_iter().flatten().collect();
+        Ok((reason, answers.join("\n\n")))
+    }
+
+    fn read_new_responses(&self, answers: &mut [Option<String>]) -> Result<()> {
+        for (answer, file) in answers.iter_mut().zip(&self.responses) {
+            if answer.is_none()
+                && let Some(text) = files::read_text(file, limits::RECORD_BYTES)?
+            {
+                *answer = Some(files::without_bom(&text).trim_end().to_owned());
+            }
         }
+        Ok(())
     }
 }

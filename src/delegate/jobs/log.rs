@@ -4,67 +4,62 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::record::now;
-use crate::Event;
+use super::timestamp::Timestamp;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::wording::variant_name;
-use crate::delegate::subagent::one_line;
+use crate::delegate::subagent::{Event, one_line};
 
-const LONGEST_WAIT: Duration = Duration::from_millis(200);
-const LARGEST_PIECE: usize = 4096;
+/// Text in the middle of a line is held back until it is this old or this long.
+const MAX_PENDING_TIME: Duration = Duration::from_millis(200);
+const MAX_PENDING_BYTES: usize = 4096;
 
-/// The line for an event that has one.
+const READ_BYTES: u64 = 64 * 1024;
+const TAIL_BYTES: u64 = 8 * 1024;
+const TAIL_LINES: usize = 4;
+
+/// An event as one line. `None` for text, which is logged as it comes, and for usage.
 pub(crate) fn describe(event: &Event) -> Option<String> {
-    Some(match event {
+    let line = match event {
         Event::Started { session_id } => format!("session {session_id}"),
         Event::ToolStart { name, detail, .. } => {
             format!("> {name} {}", detail.replace('\n', " ⏎ "))
         }
-        Event::ToolEnd { ok, summary, .. } => {
-            format!("< {} {summary}", if *ok { "ok" } else { "failed" })
-        }
+        Event::ToolEnd {
+            ok: true, summary, ..
+        } => format!("< ok {summary}"),
+        Event::ToolEnd {
+            ok: false, summary, ..
+        } => format!("< failed {summary}"),
         Event::Error { message } => format!("! {}", one_line(message)),
         Event::Finished { stop_reason } => format!("finished: {}", variant_name(stop_reason)),
         Event::Text { .. } | Event::Usage { .. } => return None,
-    })
+    };
+    Some(line)
 }
 
-/// Joins fragments of text, so that writes are few and large.
-pub(super) struct Log {
+/// Writes the log. It joins fragments of text, so that writes are few and large.
+pub(super) struct JobLog {
     file: fs_err::File,
     pending: String,
-    waiting_since: Instant,
+    pending_since: Instant,
     is_mid_line: bool,
 }
 
-impl Log {
+impl JobLog {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = fs_err::OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(path)?;
         Ok(Self {
-            file,
+            file: fs_err::OpenOptions::new()
+                .create(true)
+                .append(true)
+                .open(path)?,
             pending: String::new(),
-            waiting_since: Instant::now(),
+            pending_since: Instant::now(),
             is_mid_line: false,
         })
     }
 
-    fn push(&mut self, text: &str) {
-        if self.pending.is_empty() {
-            self.waiting_since = Instant::now();
-        }
-        for piece in text.split_inclusive('\n') {
-            if !self.is_mid_line {
-                self.pending += &format!("[{}] ", now());
-            }
-            self.pending += piece;
-            self.is_mid_line = !piece.ends_with('\n');
-        }
-    }
-
+    /// Writes a line of its own at once.
     pub fn line(&mut self, line: &str) -> Result<()> {
         if self.is_mid_line {
             self.push("\n");
@@ -73,71 +68,96 @@ impl Log {
         self.flush()
     }
 
-    /// `None` only lets time pass.
-    pub fn observe(&mut self, event: Option<&Event>) -> Result<()> {
-        if let Some(Event::Text { text }) = event {
-            self.push(text);
-        } else if let Some(line) = event.and_then(describe) {
+    pub fn event(&mut self, event: &Event) -> Result<()> {
+        if let Some(line) = describe(event) {
             return self.line(&line);
         }
-        if !self.is_mid_line
-            || self.pending.len() >= LARGEST_PIECE
-            || self.waiting_since.elapsed() >= LONGEST_WAIT
-        {
-            self.flush()
-        } else {
-            Ok(())
+        if let Event::Text { text } = event {
+            self.push(text);
+        }
+        self.flush_if_due()
+    }
+
+    pub fn flush_if_due(&mut self) -> Result<()> {
+        let is_due = !self.is_mid_line
+            || self.pending.len() >= MAX_PENDING_BYTES
+            || self.pending_since.elapsed() >= MAX_PENDING_TIME;
+        if is_due {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Adds text, with the time at the start of each line.
+    fn push(&mut self, text: &str) {
+        if self.pending.is_empty() {
+            self.pending_since = Instant::now();
+        }
+        for piece in text.split_inclusive('\n') {
+            if !self.is_mid_line {
+                self.pending += &format!("[{}] ", Timestamp::now());
+            }
+            self.pending += piece;
+            self.is_mid_line = !piece.ends_with('\n');
         }
     }
 
     fn flush(&mut self) -> Result<()> {
-        Ok(self
-            .file
-            .write_all(std::mem::take(&mut self.pending).as_bytes())?)
+        let text = std::mem::take(&mut self.pending);
+        Ok(self.file.write_all(text.as_bytes())?)
     }
 }
 
-/// Hands over what was written since `offset`, in whole characters.
-pub(crate) fn read_from(path: &Path, offset: &mut u64, mut sink: impl FnMut(&str)) -> Result<()> {
+/// Hands `sink` what has been written from `offset` on, and returns the offset to go on from.
+pub(crate) fn read_from(path: &Path, mut offset: u64, mut sink: impl FnMut(&str)) -> Result<u64> {
     let Some(mut file) = files::optional(fs_err::File::open(path))? else {
-        return Ok(());
+        return Ok(offset);
     };
     loop {
         let mut bytes = Vec::new();
-        file.seek(SeekFrom::Start(*offset))?;
+        file.seek(SeekFrom::Start(offset))?;
         Read::by_ref(&mut file)
-            .take(1 << 16)
+            .take(READ_BYTES)
             .read_to_end(&mut bytes)?;
-        let whole = std::str::from_utf8(&bytes)
-            .err()
-            .filter(|error| error.error_len().is_none())
-            .map_or(bytes.len(), |error| error.valid_up_to());
-        if whole == 0 {
-            return Ok(());
+        // A character that is cut off at the end is left for the next read.
+        if let Err(error) = std::str::from_utf8(&bytes)
+            && error.error_len().is_none()
+        {
+            bytes.truncate(error.valid_up_to());
         }
-        sink(&String::from_utf8_lossy(&bytes[..whole]));
-        *offset += whole as u64;
+        if bytes.is_empty() {
+            return Ok(offset);
+        }
+        sink(&String::from_utf8_lossy(&bytes));
+        offset += bytes.len() as u64;
     }
 }
 
-/// The last lines, and how long ago the last was written.
-pub(crate) fn tail(path: &Path, count: usize) -> Result<(Vec<String>, Duration)> {
+#[derive(Default)]
+pub(crate) struct LogTail {
+    /// The last few lines, without their times.
+    pub lines: Vec<String>,
+    /// How long ago the log was last written.
+    pub age: Duration,
+}
+
+pub(crate) fn tail(path: &Path) -> Result<LogTail> {
     let Some(metadata) = files::optional(fs_err::metadata(path))? else {
-        return Ok(Default::default());
+        return Ok(LogTail::default());
     };
     let mut text = String::new();
-    read_from(
-        path,
-        &mut metadata.len().saturating_sub(2 * LARGEST_PIECE as u64),
-        |more| text += more,
-    )?;
-    let lines: Vec<String> = text
-        .lines()
-        .map(|line| one_line(line.split_once("Z] ").map_or(line, |(_, rest)| rest)))
-        .filter(|line| !line.is_empty())
-        .collect();
-    Ok((
-        lines[lines.len().saturating_sub(count)..].to_vec(),
-        metadata.modified()?.elapsed().unwrap_or_default(),
-    ))
+    read_from(path, metadata.len().saturating_sub(TAIL_BYTES), |more| {
+        text += more
+    })?;
+    let mut lines = Vec::new();
+    for line in text.lines() {
+        let without_time = line.split_once("Z] ").map_or(line, |(_, rest)| rest);
+        if !without_time.trim().is_empty() {
+            lines.push(one_line(without_time));
+        }
+    }
+    Ok(LogTail {
+        lines: lines.split_off(lines.len().saturating_sub(TAIL_LINES)),
+        age: metadata.modified()?.elapsed().unwrap_or_default(),
+    })
 }

@@ -1,47 +1,39 @@
-//! `job.json`, and the document that `--json` prints.
+//! `job.json`: a job as it is stored. Later releases must be able to read what this one writes.
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::claim::Claim;
+use super::claim::SlotClaim;
+use super::id::{JobId, JobKind};
+use super::timestamp::Timestamp;
+use super::verdict::Review;
 use super::worktree::Worktree;
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
-use crate::delegate::jobs::verdict::Review;
+use crate::delegate::subagent::{Budget, StopReason, Task};
+use crate::harness::launch::Access;
+use crate::harness::stream::Usage;
 use crate::model::text::FormatVersion;
-use crate::{StopReason, Task, Usage};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Kind {
-    #[default]
-    Delegate,
-    Review,
-    AdversarialReview,
-    #[serde(rename = "task")]
-    Rescue,
-    Chat,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum State {
-    #[default]
+pub(crate) enum JobState {
     Queued,
     Running,
     Completed,
     Failed,
     Cancelled,
-    /// By its budget.
+    /// The job reached its limit of turns, tokens or time.
     Stopped,
 }
 
-/// A hint at what a job is doing.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// A guess at what a job is doing, from its last tool call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Phase {
-    #[default]
+pub(crate) enum JobPhase {
     Starting,
     Reviewing,
     Investigating,
@@ -51,130 +43,210 @@ pub(crate) enum Phase {
     Done,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Record {
+pub(crate) struct JobRecord {
     pub format: FormatVersion<1>,
-    pub id: String,
-    pub kind: Kind,
-    pub state: State,
-    pub phase: Phase,
+    pub id: JobId,
+    pub kind: JobKind,
+    pub state: JobState,
+    pub phase: JobPhase,
     pub title: String,
     /// The first line of the answer.
     pub summary: Option<String>,
-    /// What was asked for, with the harness, access and directory settled.
     #[serde(flatten)]
-    pub task: Task,
+    pub task: TaskRecord,
     pub workspace: PathBuf,
-    /// Where the target is found.
-    pub origin: Origin,
+    pub origin: JobOrigin,
     pub stop_reason: Option<StopReason>,
     pub usage: Option<Usage>,
     pub turns: u64,
     pub session_id: Option<String>,
     pub error: Option<String>,
     pub exit_code: Option<i32>,
-    /// The worker's, for information only.
+    /// The worker's process id, for information only.
     pub pid: Option<u32>,
-    pub created_at: String,
-    pub started_at: Option<String>,
-    pub completed_at: Option<String>,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub completed_at: Option<Timestamp>,
     pub duration_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Worktree>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub slot: Option<Claim>,
+    pub slot: Option<SlotClaim>,
 }
 
+/// The stored form of a [`Task`]. The prompt, which may be large, has a file of its own.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    pub cwd: PathBuf,
-    pub project: Option<PathBuf>,
-    pub registry: Option<PathBuf>,
-    pub offline: bool,
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct TaskRecord {
+    pub target: Option<String>,
+    /// Kept as text, so that a job on a harness that only a later release knows is still listed.
+    pub harness: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub access: Option<Access>,
+    pub budget: BudgetRecord,
+    pub resume: Option<String>,
+    pub directory: Option<PathBuf>,
+    pub readable: Option<PathBuf>,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Document {
-    #[serde(flatten)]
-    pub record: Record,
-    pub text: String,
-    pub log_file: PathBuf,
-    pub transcript_file: PathBuf,
+/// The stored form of a [`Budget`].
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct BudgetRecord {
+    pub max_turns: Option<u64>,
+    pub max_tokens: Option<u64>,
+    pub timeout: Option<Duration>,
 }
 
-pub(crate) fn now() -> String {
-    humantime::format_rfc3339_millis(SystemTime::now()).to_string()
+impl TaskRecord {
+    pub fn new(task: Task) -> Self {
+        Self {
+            target: task.target,
+            harness: task.harness,
+            model: task.model,
+            effort: task.effort,
+            access: task.access,
+            budget: BudgetRecord {
+                max_turns: task.budget.max_turns,
+                max_tokens: task.budget.max_tokens,
+                timeout: task.budget.timeout,
+            },
+            resume: task.resume,
+            directory: task.directory,
+            readable: task.readable,
+        }
+    }
+
+    pub fn into_task(self, prompt: String, transcript: PathBuf) -> Task {
+        Task {
+            target: self.target,
+            prompt,
+            harness: self.harness,
+            model: self.model,
+            effort: self.effort,
+            access: self.access,
+            budget: Budget {
+                max_turns: self.budget.max_turns,
+                max_tokens: self.budget.max_tokens,
+                timeout: self.budget.timeout,
+            },
+            resume: self.resume,
+            directory: self.directory,
+            transcript: Some(transcript),
+            readable: self.readable,
+        }
+    }
 }
 
-/// The time since a moment that [`now`] gave.
-pub(crate) fn since(moment: &str) -> Duration {
-    humantime::parse_rfc3339(moment)
-        .ok()
-        .and_then(|moment| moment.elapsed().ok())
-        .unwrap_or_default()
+/// Where and with which global flags a job was started. A worker needs it to find the same target.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct JobOrigin {
+    cwd: PathBuf,
+    project: Option<PathBuf>,
+    registry: Option<PathBuf>,
+    offline: bool,
 }
 
-impl Record {
+impl JobOrigin {
+    fn of(ctx: &Context) -> Self {
+        Self {
+            cwd: ctx.cwd.clone(),
+            project: ctx.project.clone(),
+            registry: ctx.registry.clone(),
+            offline: ctx.offline,
+        }
+    }
+
+    /// `ctx` as it was for the command that started the job.
+    pub fn restore(&self, ctx: &Context) -> Context {
+        let mut ctx = ctx.clone().in_directory(&self.cwd);
+        ctx.project = self.project.clone();
+        ctx.registry = self.registry.clone();
+        ctx.offline = self.offline;
+        ctx
+    }
+}
+
+impl JobRecord {
+    pub(super) fn queued(ctx: &Context, kind: JobKind) -> Result<Self> {
+        Ok(Self {
+            format: FormatVersion::default(),
+            id: JobId::new(kind),
+            kind,
+            state: JobState::Queued,
+            phase: JobPhase::Starting,
+            title: String::new(),
+            summary: None,
+            task: TaskRecord::default(),
+            workspace: super::workspace(ctx)?,
+            origin: JobOrigin::of(ctx),
+            stop_reason: None,
+            usage: None,
+            turns: 0,
+            session_id: None,
+            error: None,
+            exit_code: None,
+            pid: None,
+            created_at: Timestamp::now(),
+            started_at: None,
+            completed_at: None,
+            duration_ms: None,
+            review: None,
+            worktree: None,
+            slot: None,
+        })
+    }
+
     pub fn is_active(&self) -> bool {
-        matches!(self.state, State::Queued | State::Running)
+        matches!(self.state, JobState::Queued | JobState::Running)
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.duration_ms
-            .map_or_else(|| since(&self.created_at), Duration::from_millis)
+        match self.duration_ms {
+            Some(millis) => Duration::from_millis(millis),
+            None => self.created_at.elapsed(),
+        }
     }
 
-    /// Why it has no complete answer, with the next step.
-    pub fn shortfall(&self) -> Option<crate::Error> {
+    /// Fails unless the job has a complete answer. The error says why, and what to do next.
+    pub fn require_completed(&self) -> Result<()> {
         let id = &self.id;
-        let (what, advice) = match self.state {
-            State::Completed => return None,
-            State::Queued | State::Running => (
-                "is still running".to_owned(),
-                format!("wait with `asp jobs result {id} --wait`"),
-            ),
-            State::Failed => (
-                format!("failed: {}", self.error.as_deref().unwrap_or_default()),
-                format!("see `asp jobs logs {id}`"),
-            ),
-            State::Cancelled => (
-                "was cancelled".to_owned(),
-                format!("see `asp jobs logs {id}`"),
-            ),
-            State::Stopped if self.session_id.is_none() || self.review.is_some() => (
-                format!("reached its limit ({})", variant_name(self.stop_reason)),
-                "give it more".to_owned(),
-            ),
-            State::Stopped => {
-                let command = if self.kind == Kind::Rescue {
-                    "rescue".to_owned()
-                } else {
-                    format!(
-                        "delegate {}",
-                        self.task.target.as_deref().unwrap_or_default()
-                    )
-                };
-                (
-                    format!("reached its limit ({})", variant_name(self.stop_reason)),
-                    format!("go on with `asp {command} --resume={id}`"),
-                )
+        let incomplete = |what: &str| Error::new(ErrorKind::JobIncomplete, format!("{id} {what}"));
+        let see_log = format!("see `asp jobs logs {id}`");
+        match self.state {
+            JobState::Completed => Ok(()),
+            JobState::Queued | JobState::Running => {
+                let hint = format!("wait with `asp jobs result {id} --wait`");
+                Err(incomplete("is still running").hint(hint))
             }
-        };
-        Some(crate::Error::unsorted(format!("{id} {what}")).hint(advice))
+            JobState::Failed => {
+                let cause = self.error.as_deref().unwrap_or_default();
+                Err(incomplete(&format!("failed: {cause}")).hint(see_log))
+            }
+            JobState::Cancelled => {
+                Err(Error::new(ErrorKind::Cancelled, format!("{id} was cancelled")).hint(see_log))
+            }
+            JobState::Stopped => {
+                let limit = variant_name(self.stop_reason);
+                Err(incomplete(&format!("reached its limit ({limit})")).hint(self.resume_hint()))
+            }
+        }
     }
-}
 
-impl Document {
-    /// What a person wants to read: the rendered review, or the text.
-    pub fn answer(&self) -> String {
-        self.record
-            .review
-            .as_ref()
-            .and_then(Review::render)
-            .unwrap_or_else(|| self.text.clone())
+    fn resume_hint(&self) -> String {
+        let id = &self.id;
+        if self.session_id.is_none() || self.review.is_some() {
+            "give it more".to_owned()
+        } else if self.kind == JobKind::Rescue {
+            format!("go on with `asp rescue --resume={id}`")
+        } else {
+            let target = self.task.target.as_deref().unwrap_or_default();
+            format!("go on with `asp delegate {target} --resume={id}`")
+        }
     }
 }

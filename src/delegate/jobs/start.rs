@@ -1,246 +1,196 @@
 //! From a request to a recorded job. Everything is checked before the job exists.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
 
-use super::record::{self, Kind, Origin, Record};
+use tempfile::TempDir;
+
+use super::id::JobKind;
+use super::record::{JobRecord, TaskRecord};
 use super::worker::ActiveJob;
 use super::worktree::Worktree;
-use super::{ALIVE, Job, RECORD, TASK};
+use super::{Job, LOCK_FILE, RECORD_FILE, TASK_FILE, job_dir, lock_jobs, select};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::{digest, files, syntax};
-use crate::delegate::subagent::{self, Agent, one_line};
-use crate::{Access, Task};
+use crate::base::{files, syntax};
+use crate::delegate::subagent::{Agent, Task, nesting, one_line};
+use crate::harness::launch::Access;
 
-const CARRY_ON: &str = "Carry on with the task from where you stopped, and finish it.";
-const RESCUE: &str = "Another agent is stuck, and hands you the task below. Find the cause, make the smallest change that \
-    fixes it, and verify the fix. You cannot ask questions. End with what was wrong, what you changed and how you checked it.";
+const CARRY_ON_PROMPT: &str = "Carry on with the task from where you stopped, and finish it.";
+const RESCUE_PROMPT: &str = "Another agent is stuck, and hands you the task below. Find the cause, \
+    make the smallest change that fixes it, and verify the fix. You cannot ask questions. End with \
+    what was wrong, what you changed and how you checked it.";
 
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Request {
-    pub kind: Kind,
+#[derive(Debug, Clone)]
+pub(crate) struct JobRequest {
+    pub kind: JobKind,
     pub task: Task,
-    /// `Some(None)` is the newest job of the same kind, target and harness.
-    pub resume: Option<Option<String>>,
+    pub resume: Option<ResumeJob>,
     pub worktree: bool,
 }
 
-/// A job that has an id, and that nobody can see yet.
+/// The job whose session a new job continues.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum ResumeJob {
+    /// This workspace's newest job of the same kind, target and harness.
+    Newest,
+    /// The job whose id starts with this.
+    Named(String),
+}
+
+/// A job that has an id, and that no other command can see yet.
 pub(crate) struct NewJob {
-    pub record: Record,
-    /// Where its files are written until it is published.
-    pub staging: tempfile::TempDir,
-    /// Where they will be.
+    pub record: JobRecord,
+    /// Holds the job's files until it is published.
+    pub staging: TempDir,
+    /// The folder that `staging` will become.
     pub dir: PathBuf,
-    /// Keeps `prune` away.
-    _jobs: FileLock,
+    /// Keeps `prune` from taking `staging` for a leftover.
+    _jobs_lock: FileLock,
 }
 
 impl NewJob {
-    pub fn new(ctx: &Context, kind: Kind) -> Result<Self> {
-        let (jobs, area) = (
-            ctx.lock_named("jobs", Sharing::Shared, "the jobs")?,
-            ctx.home.area(Area::Jobs),
-        );
+    pub fn new(ctx: &Context, kind: JobKind) -> Result<Self> {
+        let jobs_lock = lock_jobs(ctx, Sharing::Shared)?;
+        let area = ctx.home.area(Area::Jobs);
         files::create_private_dir(&area)?;
-        let millis = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_millis();
-        let time: String = (0..8)
-            .rev()
-            .filter_map(|place| char::from_digit((millis / 36_u128.pow(place) % 36) as u32, 36))
-            .collect();
-        let id = format!(
-            "{}-{time}-{}",
-            crate::base::wording::variant_name(kind),
-            &digest::random()[..6]
-        );
-        let origin = Origin {
-            cwd: ctx.cwd.clone(),
-            project: ctx.project.clone(),
-            registry: ctx.registry.clone(),
-            offline: ctx.offline,
-        };
+        let record = JobRecord::queued(ctx, kind)?;
         Ok(Self {
-            dir: area.join(&id),
-            record: Record {
-                id,
-                kind,
-                origin,
-                workspace: super::workspace(ctx)?,
-                created_at: record::now(),
-                ..Record::default()
-            },
+            dir: job_dir(ctx, &record.id),
+            record,
             staging: tempfile::Builder::new()
                 .prefix(files::STAGING)
                 .tempdir_in(area)?,
-            _jobs: jobs,
+            _jobs_lock: jobs_lock,
         })
     }
 
-    /// Settles what the agent left open, so that a worker does exactly the same.
-    pub fn assign(&mut self, task: Task, agent: &Agent) {
-        let directory = Some(agent.prepared.cwd.clone());
-        self.record.task = Task {
-            harness: Some(agent.harness().to_string()),
-            access: Some(agent.access),
-            directory,
-            ..task
-        };
+    /// Publishes a job for `agent`. It records the harness, access and directory that the agent
+    /// chose, so that a worker in another process does exactly the same.
+    pub fn publish_for(self, agent: &Agent, mut task: Task) -> Result<ActiveJob> {
+        task.harness = Some(agent.harness().to_string());
+        task.access = Some(agent.access);
+        task.directory = Some(agent.prepared.cwd.clone());
+        self.publish(task)
     }
 
-    /// The job appears whole, and with its lock already held.
-    pub fn publish(mut self) -> Result<ActiveJob> {
+    /// The job appears in one rename, whole and with its lock already held.
+    pub fn publish(mut self, task: Task) -> Result<ActiveJob> {
         let staging = self.staging.path();
-        fs_err::write(
-            staging.join(TASK),
-            std::mem::take(&mut self.record.task.prompt),
-        )?;
-        fs_err::write(staging.join(RECORD), syntax::pretty(&self.record)?)?;
-        fs_err::write(staging.join(ALIVE), "")?;
-        let lock = FileLock::acquire(&staging.join(ALIVE), Sharing::Exclusive)?;
+        fs_err::write(staging.join(TASK_FILE), &task.prompt)?;
+        self.record.task = TaskRecord::new(task);
+        fs_err::write(staging.join(RECORD_FILE), syntax::pretty(&self.record)?)?;
+        fs_err::write(staging.join(LOCK_FILE), "")?;
+        let lock = FileLock::acquire(&staging.join(LOCK_FILE), Sharing::Exclusive)?;
         fs_err::rename(staging, &self.dir)?;
-        ActiveJob::new(
-            Job {
-                dir: self.dir,
-                record: self.record,
-            },
-            lock,
-        )
+        tracing::debug!("created the job {}", self.dir.display());
+        let job = Job {
+            dir: self.dir,
+            record: self.record,
+        };
+        ActiveJob::new(job, lock)
     }
 }
 
-pub(crate) fn start(ctx: &Context, request: Request) -> Result<ActiveJob> {
-    let Request {
-        kind,
-        mut task,
-        resume,
-        worktree,
-    } = request;
-    if task.prompt.trim().is_empty() && resume.is_none() {
-        return Err(Error::unsorted("there is no task")
-            .hint("give it after `--`, on stdin, or with --prompt-file"));
+/// Creates a job for `asp delegate` or `asp rescue`. The caller then runs it or detaches it.
+pub(crate) fn start(ctx: &Context, request: JobRequest) -> Result<ActiveJob> {
+    let mut task = request.task;
+    if task.prompt.trim().is_empty() {
+        if request.resume.is_none() {
+            return Err(Error::new(ErrorKind::Usage, "there is no task")
+                .hint("give it after `--`, on stdin, or with --prompt-file"));
+        }
+        task.prompt = CARRY_ON_PROMPT.to_owned();
     }
-    // Resuming is decided by one command at a time, or two could take the same session.
-    let _resuming = resume
-        .as_ref()
-        .map(|_| ctx.lock_named("resume", Sharing::Exclusive, "resuming a job"))
-        .transpose()?;
-    let (mut job, mut ctx) = (NewJob::new(ctx, kind)?, ctx.clone());
-    job.record.title = one_line(if task.prompt.trim().is_empty() {
-        CARRY_ON
-    } else {
-        &task.prompt
-    });
-    if let Some(id) = resume {
-        let earlier = resumable(&ctx, id.as_deref(), kind, &task)?;
-        task = continued(task, &earlier, worktree)?;
-        ctx = ctx.of(&earlier.origin);
-        (job.record.origin, job.record.workspace, job.record.worktree) =
-            (earlier.origin, earlier.workspace, earlier.worktree);
-    } else if kind == Kind::Rescue {
-        task.prompt = format!("{RESCUE}\n\n{}", task.prompt);
+    // Only one command at a time may resume, or two could both find the same session free.
+    let _resume_lock = match request.resume {
+        Some(_) => Some(ctx.lock_named("resume", Sharing::Exclusive, "resuming a job")?),
+        None => None,
+    };
+    let mut job = NewJob::new(ctx, request.kind)?;
+    job.record.title = one_line(&task.prompt);
+
+    if let Some(resume) = &request.resume {
+        let earlier = find_resumable(ctx, resume, request.kind, &task)?;
+        if request.worktree && earlier.worktree.is_none() {
+            let message = format!("{} did not run in a worktree", earlier.id);
+            return Err(Error::new(ErrorKind::Usage, message).hint("resume it without --worktree"));
+        }
+        take_over(&mut job.record, &mut task, earlier);
+    } else if request.kind == JobKind::Rescue {
+        task.prompt = format!("{RESCUE_PROMPT}\n\n{}", task.prompt);
     }
-    let mut agent = Agent::new(&ctx, &task)?;
-    if kind == Kind::Rescue && task.access.is_none() {
+
+    let ctx = &job.record.origin.restore(ctx);
+    let mut agent = Agent::new(ctx, &task)?;
+    if request.kind == JobKind::Rescue && task.access.is_none() {
+        // A rescue has to run commands to verify its fix.
         agent.access = agent
             .access
             .max(Access::Shell)
-            .min(subagent::ceiling(&ctx).unwrap_or(Access::Yolo));
+            .min(nesting::max_access(ctx));
     }
-    if worktree && job.record.worktree.is_none() {
-        let (worktree, cwd) = Worktree::create(&ctx, &agent.prepared.cwd, &job.record.id)?;
-        (job.record.worktree, agent.prepared.cwd) = (Some(worktree), cwd);
+    if request.worktree && job.record.worktree.is_none() {
+        let (worktree, cwd) = Worktree::create(ctx, &agent.prepared.cwd, &job.record.id)?;
+        job.record.worktree = Some(worktree);
+        agent.prepared.cwd = cwd;
     }
-    job.record.session_id.clone_from(&task.resume);
-    job.assign(task, &agent);
-    job.publish()
+    job.record.session_id = task.resume.clone();
+    job.publish_for(&agent, task)
 }
 
-fn resumable(ctx: &Context, id: Option<&str>, kind: Kind, task: &Task) -> Result<Record> {
-    let harness = task
-        .harness
-        .as_deref()
-        .map(str::parse::<crate::harness::HarnessId>)
-        .transpose()?
-        .map(|id| id.to_string());
-    let is_alike = |record: &Record| {
-        record.kind == kind
-            && record.task.target == task.target
-            && record.session_id.is_some()
-            && (harness.is_none() || record.task.harness == harness)
+fn find_resumable(
+    ctx: &Context,
+    resume: &ResumeJob,
+    kind: JobKind,
+    task: &Task,
+) -> Result<JobRecord> {
+    let harness = task.harness_id()?.map(|id| id.to_string());
+    let has_same_harness = |record: &JobRecord| harness.is_none() || record.task.harness == harness;
+    let earlier = match resume {
+        ResumeJob::Named(prefix) => select::by_prefix(ctx, prefix)?.record,
+        ResumeJob::Newest => {
+            let description = "job of this kind, target and harness to resume";
+            let fits = |record: &JobRecord| {
+                record.kind == kind
+                    && record.task.target == task.target
+                    && record.session_id.is_some()
+                    && has_same_harness(record)
+            };
+            select::named_or_newest(ctx, None, description, fits)?.record
+        }
     };
-    let earlier = super::pick(
-        ctx,
-        id,
-        "job of this kind, target and harness to resume",
-        is_alike,
-    )?
-    .record;
+    let id = &earlier.id;
     if earlier.session_id.is_none() {
-        return Err(
-            Error::unsorted(format!("{} has no session to resume", earlier.id))
-                .hint("start the task afresh"),
-        );
+        let message = format!("{id} has no session to resume");
+        return Err(Error::new(ErrorKind::NotFound, message).hint("start the task afresh"));
     }
-    if harness.is_some() && harness != earlier.task.harness {
-        return Err(Error::unsorted(format!(
-            "{} ran on {}",
-            earlier.id,
-            earlier.task.harness.unwrap_or_default()
-        ))
-        .hint("leave out --harness to resume it"));
+    if !has_same_harness(&earlier) {
+        let message = format!("{id} ran on {}", earlier.task.harness.unwrap_or_default());
+        return Err(Error::new(ErrorKind::Usage, message).hint("leave out --harness to resume it"));
     }
-    if let Some(user) = super::all(ctx)?
-        .iter()
-        .find(|job| job.record.is_active() && job.record.session_id == earlier.session_id)
-    {
-        return Err(
-            Error::unsorted(format!("the session is in use by {}", user.record.id))
-                .hint("wait for that job, or cancel it"),
-        );
+    for job in select::all(ctx)? {
+        if job.record.is_active() && job.record.session_id == earlier.session_id {
+            let message = format!("the session is in use by {}", job.record.id);
+            return Err(
+                Error::new(ErrorKind::Conflict, message).hint("wait for that job, or cancel it")
+            );
+        }
     }
     Ok(earlier)
 }
 
-/// The session, place and model carry over. Rights and budget are those asked for now.
-fn continued(task: Task, earlier: &Record, worktree: bool) -> Result<Task> {
-    if worktree && earlier.worktree.is_none() {
-        return Err(
-            Error::unsorted(format!("{} did not run in a worktree", earlier.id))
-                .hint("resume it without --worktree"),
-        );
-    }
-    let old = earlier.task.clone();
-    Ok(Task {
-        prompt: if task.prompt.trim().is_empty() {
-            CARRY_ON.to_owned()
-        } else {
-            task.prompt
-        },
-        target: task.target.or(old.target),
-        harness: old.harness,
-        model: task.model.or(old.model),
-        effort: task.effort.or(old.effort),
-        directory: old.directory,
-        resume: earlier.session_id.clone(),
-        ..task
-    })
-}
-
-impl Context {
-    /// This context as it was for the command that started a job.
-    pub(crate) fn of(&self, origin: &Origin) -> Self {
-        let mut ctx = self.clone().in_directory(&origin.cwd);
-        (ctx.project, ctx.registry, ctx.offline) = (
-            origin.project.clone(),
-            origin.registry.clone(),
-            origin.offline,
-        );
-        ctx
-    }
+/// A resumed job keeps the earlier one's session, harness and place, and by default its target and
+/// model. Access and budget are never carried over: they are those asked for now.
+fn take_over(record: &mut JobRecord, task: &mut Task, earlier: JobRecord) {
+    record.origin = earlier.origin;
+    record.workspace = earlier.workspace;
+    record.worktree = earlier.worktree;
+    task.resume = earlier.session_id;
+    task.harness = earlier.task.harness;
+    task.directory = earlier.task.directory;
+    task.target = task.target.take().or(earlier.task.target);
+    task.model = task.model.take().or(earlier.task.model);
+    task.effort = task.effort.take().or(earlier.task.effort);
 }

@@ -1,42 +1,48 @@
-//! The structured verdict at the end of a reviewer's answer.
+//! The structured verdict at the end of a reviewer's answer, as a review job stores it.
 
+use clap::ValueEnum;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
+
+/// How many opening braces, from the end of an answer, are tried as the start of its verdict.
+const MAX_CANDIDATES: usize = 2000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Review {
+    /// What was reviewed, in words.
     pub scope: String,
+    /// `None` until the review is complete.
     #[serde(flatten)]
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<ReviewVerdict>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Verdict {
-    pub verdict: Decision,
-    #[serde(default, deserialize_with = "or_default")]
+pub(crate) struct ReviewVerdict {
+    #[serde(rename = "verdict")]
+    pub decision: ReviewDecision,
+    #[serde(default, deserialize_with = "null_as_default")]
     pub summary: String,
-    #[serde(default, deserialize_with = "or_default")]
-    pub findings: Vec<Finding>,
-    #[serde(default, deserialize_with = "or_default")]
-    pub next_steps: Vec<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    findings: Vec<ReviewFinding>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    next_steps: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Decision {
+pub(crate) enum ReviewDecision {
     Approve,
     #[serde(alias = "needs_attention")]
     NeedsAttention,
 }
 
 /// From worst to mildest.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
+pub(crate) enum ReviewSeverity {
     Critical,
     High,
     #[default]
@@ -44,29 +50,24 @@ pub(crate) enum Severity {
     Low,
 }
 
-impl<'de> Deserialize<'de> for Severity {
+impl<'de> Deserialize<'de> for ReviewSeverity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(
-            match or_default::<_, String>(deserializer)?
-                .trim()
-                .to_lowercase()
-                .as_str()
-            {
-                "critical" | "blocker" => Self::Critical,
-                "" | "medium" | "moderate" | "warning" => Self::Medium,
-                "low" | "minor" | "info" | "nit" => Self::Low,
-                // A word that we do not know must not slip under `--fail-on high`.
-                _ => Self::High,
-            },
-        )
+        let word: String = null_as_default(deserializer)?;
+        Ok(match word.trim().to_lowercase().as_str() {
+            "critical" | "blocker" => Self::Critical,
+            "" | "medium" | "moderate" | "warning" => Self::Medium,
+            "low" | "minor" | "info" | "nit" => Self::Low,
+            // An unknown word must not slip under `--fail-on high`.
+            _ => Self::High,
+        })
     }
 }
 
-/// A model may leave gaps, and they get defaults.
+/// A model writes this, so any field may be missing.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Finding {
-    pub severity: Severity,
+struct ReviewFinding {
+    severity: ReviewSeverity,
     title: Option<String>,
     body: Option<String>,
     file: Option<String>,
@@ -76,32 +77,40 @@ pub(crate) struct Finding {
     recommendation: Option<String>,
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+fn null_as_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-impl Verdict {
-    /// The last verdict in a text, bare or in a fence, with its findings sorted.
+impl Review {
+    pub fn render(&self) -> Option<String> {
+        let verdict = self.verdict.as_ref()?.render();
+        Some(format!("{verdict}\n\nScope: {}", self.scope))
+    }
+
+    /// Whether any finding is as severe as `limit`, or worse.
+    pub fn has_finding_at(&self, limit: ReviewSeverity) -> bool {
+        let Some(verdict) = &self.verdict else {
+            return false;
+        };
+        verdict
+            .findings
+            .iter()
+            .any(|finding| finding.severity <= limit)
+    }
+}
+
+impl ReviewVerdict {
+    /// Reads the last verdict in a text, bare or in a code fence, and sorts its findings.
     pub fn find(text: &str) -> Result<Self> {
-        const MOST_TRIES: usize = 2000;
-        let objects = text
-            .rmatch_indices('{')
-            .take(MOST_TRIES)
-            .filter_map(|(start, _)| {
-                serde_json::Deserializer::from_str(&text[start..])
-                    .into_iter::<serde_json::Value>()
-                    .next()?
-                    .ok()
-                    .filter(|object| object.get("verdict").is_some())
-            });
-        // Prose after the verdict may quote a part of one.
-        let object = objects
-            .min_by_key(|object| object.get("findings").is_none())
-            .ok_or_else(|| Error::unsorted("the reviewer's answer has no JSON verdict"))?;
+        let Some(object) = last_verdict_object(text) else {
+            let message = "the reviewer's answer has no JSON verdict";
+            return Err(Error::new(ErrorKind::JobIncomplete, message));
+        };
         let mut verdict: Self = serde_json::from_value(object).map_err(|error| {
-            Error::unsorted(format!("the reviewer's verdict is not valid: {error}"))
+            let message = format!("the reviewer's verdict is not valid: {error}");
+            Error::new(ErrorKind::JobIncomplete, message).with_source(error)
         })?;
         verdict.findings.sort_by_key(|finding| finding.severity);
         Ok(verdict)
@@ -109,103 +118,108 @@ impl Verdict {
 
     pub fn render(&self) -> String {
         let mut lines = vec![
-            format!("Verdict: {}", variant_name(self.verdict)),
+            format!("Verdict: {}", variant_name(self.decision)),
             self.summary.clone(),
             String::new(),
         ];
         for finding in &self.findings {
-            let span = match (finding.line_start, finding.line_end) {
-                (Some(start), Some(end)) if end > start => format!(":{start}-{end}"),
-                (start, _) => start.map(|start| format!(":{start}")).unwrap_or_default(),
-            };
-            let (title, file) = (
-                finding.title.as_deref().unwrap_or("Untitled finding"),
-                finding.file.as_deref().unwrap_or("no file"),
-            );
-            lines.push(format!(
-                "[{}] {title} ({file}{span})",
-                variant_name(finding.severity)
-            ));
-            let details = finding.body.clone().into_iter().chain(
-                finding
-                    .recommendation
-                    .iter()
-                    .map(|text| format!("Recommendation: {text}")),
-            );
-            lines.extend(details.map(|text| format!("  {}", text.replace('\n', "\n  "))));
+            lines.push(finding.render());
         }
-        lines.extend(self.findings.is_empty().then(|| "No findings.".to_owned()));
-        lines.extend(self.next_steps.first().map(|_| "\nNext steps:".to_owned()));
-        lines.extend(self.next_steps.iter().map(|step| format!("- {step}")));
+        if self.findings.is_empty() {
+            lines.push("No findings.".to_owned());
+        }
+        if !self.next_steps.is_empty() {
+            lines.push("\nNext steps:".to_owned());
+        }
+        for step in &self.next_steps {
+            lines.push(format!("- {step}"));
+        }
         lines.join("\n")
     }
 }
 
-impl Review {
-    pub fn conclude(&mut self, answer: &str) -> Result<()> {
-        self.verdict = Some(Verdict::find(answer)?);
-        Ok(())
+/// Prose after the verdict may quote a part of one, so an object with findings is preferred.
+fn last_verdict_object(text: &str) -> Option<Value> {
+    let mut last_without_findings = None;
+    for (start, _) in text.rmatch_indices('{').take(MAX_CANDIDATES) {
+        let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
+        if let Some(Ok(object)) = values.next()
+            && object.get("verdict").is_some()
+        {
+            if object.get("findings").is_some() {
+                return Some(object);
+            }
+            last_without_findings.get_or_insert(object);
+        }
     }
+    last_without_findings
+}
 
-    pub fn render(&self) -> Option<String> {
-        Some(format!(
-            "{}\n\nScope: {}",
-            self.verdict.as_ref()?.render(),
-            self.scope
-        ))
+impl ReviewFinding {
+    fn render(&self) -> String {
+        let severity = variant_name(self.severity);
+        let title = self.title.as_deref().unwrap_or("Untitled finding");
+        let file = self.file.as_deref().unwrap_or("no file");
+        let place = match (self.line_start, self.line_end) {
+            (Some(start), Some(end)) if end > start => format!("{file}:{start}-{end}"),
+            (Some(start), _) => format!("{file}:{start}"),
+            (None, _) => file.to_owned(),
+        };
+        let mut details = String::new();
+        if let Some(body) = &self.body {
+            details += &format!("\n{body}");
+        }
+        if let Some(recommendation) = &self.recommendation {
+            details += &format!("\nRecommendation: {recommendation}");
+        }
+        format!(
+            "[{severity}] {title} ({place}){}",
+            details.replace('\n', "\n  ")
+        )
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::base::properties::{seeded, text_of};
 
     #[test]
     fn neither_a_quotation_nor_an_odd_word_softens_a_verdict() {
-        let findings = r#"[{"severity": "grave"}, {"severity": "Blocker"}]"#;
-        let verdict = Verdict::find(&format!(
-            r#"{{"verdict": "needs-attention", "findings": {findings}}} Not {{"verdict": "approve"}}."#
-        ))
-        .unwrap();
-        assert_eq!(
-            verdict
-                .findings
-                .iter()
-                .map(|finding| finding.severity)
-                .collect::<Vec<_>>(),
-            [Severity::Critical, Severity::High]
-        );
+        let text = r#"{"verdict": "needs-attention",
+            "findings": [{"severity": "grave"}, {"severity": "Blocker"}]}
+            Not {"verdict": "approve"}."#;
+        let findings = ReviewVerdict::find(text).unwrap().findings;
+        let severities: Vec<_> = findings.iter().map(|finding| finding.severity).collect();
+        assert_eq!(severities, [ReviewSeverity::Critical, ReviewSeverity::High]);
     }
 
     #[test]
     fn the_last_verdict_counts_and_gaps_get_defaults() {
         let text = r#"Like {"verdict": "approve"}, but: ```json
-            {"verdict": "needs-attention", "summary": null, "findings": [{"title": "{a}"}, {"severity": "HIGH", "file": "f", "line_start": 3}]}``` }"#;
-        assert!(
-            Verdict::find(text)
-                .unwrap()
-                .render()
-                .ends_with("[high] Untitled finding (f:3)\n[medium] {a} (no file)")
-        );
-        assert!(
-            Verdict::find("Looks good").is_err()
-                && Verdict::find(r#"{"verdict": "fine"}"#).is_err()
+            {"verdict": "needs-attention", "summary": null, "findings": [
+                {"title": "{a}"}, {"severity": "HIGH", "file": "f", "line_start": 3}
+            ]}``` }"#;
+        assert_eq!(
+            ReviewVerdict::find(text).unwrap().render(),
+            "Verdict: needs-attention\n\n\n[high] Untitled finding (f:3)\n[medium] {a} (no file)"
         );
     }
-}
 
-#[cfg(test)]
-mod properties {
-    use super::*;
-    use crate::base::properties::{seeded, text_of};
-    use proptest::prelude::*;
+    #[test]
+    fn prose_or_an_unknown_decision_is_no_verdict() {
+        assert!(ReviewVerdict::find("Looks good").is_err());
+        assert!(ReviewVerdict::find(r#"{"verdict": "fine"}"#).is_err());
+    }
 
     proptest! {
-            #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-            #[test]
-            fn broken_json_is_no_verdict(text in text_of("{¦}¦[¦]¦\"¦:¦,¦\"verdict\":¦//¦1")) {
-                prop_assert!(Verdict::find(&text).is_err());
-            }
+        #[test]
+        fn broken_json_is_no_verdict(text in text_of("{¦}¦[¦]¦\"¦:¦,¦\"verdict\":¦//¦1")) {
+            prop_assert!(ReviewVerdict::find(&text).is_err());
+        }
     }
 }

@@ -1,260 +1,55 @@
-//! Running a job, here or in a detached process. Every way of ending passes through [`ActiveJob::finish`].
+//! Running a job, in this process or in a detached one. Every job ends in [`ActiveJob::finish`].
+//!
+//! A background job passes through three processes:
+//!
+//! 1. The user's command calls [`ActiveJob::detach`], which starts `asp worker --fork`.
+//! 2. That process calls [`fork`], which starts `asp worker`, and exits. The worker is then an
+//!    orphan, which matters because some harnesses end all their descendants when they exit.
+//! 3. The worker calls [`ActiveJob::adopt`], writes a byte to stdout to confirm, and runs the job.
+//!
+//! The job's lock is handed down as stdin, so there is no moment in which it is free.
 
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::log::Log;
-use super::record::{self, Phase, State};
-use super::{ANSWER, CANCEL, Job, RECORD, SAID, TASK, TRANSCRIPT};
+use super::id::JobId;
+use super::log::JobLog;
+use super::record::{JobPhase, JobState};
+use super::timestamp::Timestamp;
+use super::verdict::ReviewVerdict;
+use super::{
+    ANSWER_FILE, CANCEL_FILE, DEBUG_LOG_FILE, Job, PARTIAL_ANSWER_FILE, RECORD_FILE, TASK_FILE,
+    TRANSCRIPT_FILE,
+};
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::FileLock;
 use crate::base::os::{self, process_tree};
 use crate::base::wording::variant_name;
-use crate::base::{files, limits, syntax};
-use crate::delegate::subagent::{Agent, one_line};
-use crate::{Cancel, Event, StopReason, Task};
+use crate::base::{files, limits, log, syntax};
+use crate::delegate::subagent::{Agent, Cancel, Event, RunObserver, StopReason, one_line};
 
 /// An unfinished job whose lock this process holds.
 pub(crate) struct ActiveJob {
     pub job: Job,
     lock: FileLock,
-    log: Log,
+    log: JobLog,
 }
 
 pub(crate) enum Ending {
-    /// With the text so far.
-    Reached(StopReason, String),
+    /// The run ended for this reason, with this answer or as much of one as there is.
+    Ended(StopReason, String),
+    /// asp itself could not go on.
     Failed(Error),
 }
 
-impl ActiveJob {
-    pub(super) fn new(job: Job, lock: FileLock) -> Result<Self> {
-        Ok(Self {
-            log: Log::open(&job.log_file())?,
-            job,
-            lock,
-        })
-    }
-
-    fn save(&self) -> Result<()> {
-        files::replace(
-            &self.job.dir.join(RECORD),
-            syntax::pretty(&self.job.record)?,
-        )
-    }
-
-    /// Hands the job to a process of its own, and returns once that has started.
-    ///
-    /// The lock goes along as the worker's stdin, so there is no moment in which it is free.
-    pub fn detach(self, ctx: &Context) -> Result<Job> {
-        let spawn = || {
-            let mut worker = Command::new(ctx.executable()?);
-            worker
-                .args(["worker", "--fork"])
-                .arg(&self.job.dir)
-                .env("ASP_HOME", ctx.home.root())
-                .env_remove(process_tree::MARKER)
-                .current_dir("/");
-            if let Some(filter) = ctx.var(crate::base::log::VARIABLE) {
-                worker.env(crate::base::log::VARIABLE, filter);
-                tracing::debug!(
-                    "the worker logs to {}",
-                    debug_log_file(&self.job.dir).display()
-                );
-            }
-            let log = std::fs::OpenOptions::new()
-                .append(true)
-                .open(self.job.log_file())?;
-            let mut worker = worker
-                .stdin(self.lock.share()?)
-                .stdout(Stdio::piped())
-                .stderr(log)
-                .spawn()?;
-            let is_up = worker
-                .stdout
-                .take()
-                .is_some_and(|mut pipe| pipe.read_exact(&mut [0]).is_ok());
-            worker.wait()?;
-            if is_up {
-                Ok(())
-            } else {
-                Err(Error::unsorted("its worker did not start"))
-            }
-        };
-        match spawn() {
-            Ok(()) => Ok(self.job),
-            Err(error) => self.finish(ctx, Ending::Failed(error)),
-        }
-    }
-
-    /// Whether `asp jobs cancel` was asked to end it.
-    pub fn is_cancelled(&self) -> bool {
-        self.job.dir.join(CANCEL).exists()
-    }
-
-    /// Takes over a job from [`Self::detach`]. The caller then confirms with a byte on stdout.
-    pub fn adopt(dir: &Path) -> Result<Self> {
-        os::process::start_new_session()?;
-        let job = Job::read(dir)?
-            .filter(|job| job.record.state == State::Queued)
-            .ok_or_else(|| Error::unsorted("there is no queued job to run"))?;
-        Self::new(job, FileLock::inherited(os::process::stdin_as_file()?))
-    }
-
-    pub fn run(
-        mut self,
-        ctx: &Context,
-        cancel: &Cancel,
-        on_event: &mut dyn FnMut(&Event),
-    ) -> Result<Job> {
-        let ending = self
-            .work(&ctx.of(&self.job.record.origin), cancel, on_event)
-            .unwrap_or_else(Ending::Failed);
-        self.finish(ctx, ending)
-    }
-
-    fn work(
-        &mut self,
-        ctx: &Context,
-        cancel: &Cancel,
-        on_event: &mut dyn FnMut(&Event),
-    ) -> Result<Ending> {
-        let (dir, record) = (self.job.dir.clone(), &mut self.job.record);
-        let marker = dir.join(CANCEL);
-        let is_cancelled = || cancel.is_cancelled() || marker.exists();
-        if is_cancelled() {
-            return Ok(Ending::Reached(StopReason::Cancelled, String::new()));
-        }
-        (record.state, record.started_at, record.pid) = (
-            State::Running,
-            Some(record::now()),
-            Some(std::process::id()),
-        );
-        self.log.line(&format!("started: {}", record.title))?;
-        self.save()?;
-        let record = &self.job.record;
-        if let Some(claim) = &record.slot {
-            return claim.await_answer(&record.id, record.task.budget.timeout, &is_cancelled);
-        }
-
-        let task = Task {
-            prompt: fs_err::read_to_string(dir.join(TASK))?,
-            transcript: Some(dir.join(TRANSCRIPT)),
-            ..record.task.clone()
-        };
-        let (id, agent) = (record.id.clone(), Agent::new(ctx, &task)?);
-        let mut said = fs_err::File::create(dir.join(SAID))?;
-        let outcome = agent.run(ctx, &task, &id, &mut |event| {
-            if let Some(Event::Text { text }) = event {
-                said.write_all(text.as_bytes())?;
-            }
-            self.log.observe(event)?;
-            if let Some(event) = event {
-                self.note(event)?;
-                on_event(event);
-            } else if !agent.prepared.cwd.is_dir() || !dir.is_dir() {
-                return Err(Error::unsorted(
-                    "its working directory or its own folder was deleted",
-                ));
-            }
-            Ok(event.is_none() && is_cancelled())
-        })?;
-        let record = &mut self.job.record;
-        (record.usage, record.turns, record.session_id) =
-            (outcome.usage, outcome.turns, outcome.session_id);
-        (record.exit_code, record.error) = (outcome.exit_code, outcome.error);
-        Ok(Ending::Reached(outcome.stop_reason, outcome.text))
-    }
-
-    /// Keeps the record current, so that a kill loses neither the session nor the usage.
-    fn note(&mut self, event: &Event) -> Result<()> {
-        let record = &mut self.job.record;
-        let phase = match event {
-            Event::Started { .. } | Event::ToolStart { .. } if record.review.is_some() => {
-                Phase::Reviewing
-            }
-            Event::Started { .. } => Phase::Running,
-            Event::ToolStart { name, detail, .. } => phase_of(name, detail),
-            _ => record.phase,
-        };
-        match event {
-            Event::Started { session_id } => record.session_id = Some(session_id.clone()),
-            Event::Usage { usage } => record.usage = Some(*usage),
-            _ if phase == record.phase => return Ok(()),
-            _ => {}
-        }
-        record.phase = phase;
-        self.save()
-    }
-
-    /// Ends the job's processes, frees what it holds, and writes its final state, which never changes again.
-    pub fn finish(mut self, ctx: &Context, ending: Ending) -> Result<Job> {
-        let record = &mut self.job.record;
-        let (mut reason, text) = match ending {
-            Ending::Reached(reason, text) => (reason, text),
-            Ending::Failed(error) => {
-                record.error = Some(error.with_hints());
-                (StopReason::Error, said_so_far(&self.job.dir)?)
-            }
-        };
-        files::remove(&self.job.dir.join(SAID))?;
-        if let Some(review) = record
-            .review
-            .as_mut()
-            .filter(|_| reason == StopReason::Completed)
-            && let Err(error) = review.conclude(&text)
-        {
-            (reason, record.error) = (StopReason::Error, Some(error.to_string()));
-        }
-        files::replace(&self.job.dir.join(ANSWER), &text)?;
-        let cleanups = [
-            process_tree::end_run(&record.id, None),
-            record
-                .slot
-                .as_ref()
-                .map_or(Ok(()), |claim| claim.release(&record.id)),
-        ];
-        cleanups
-            .iter()
-            .filter_map(|cleanup| cleanup.as_ref().err())
-            .for_each(|error| ctx.warn(error.to_string()));
-
-        record.state = match reason {
-            StopReason::Completed => State::Completed,
-            StopReason::Cancelled => State::Cancelled,
-            StopReason::Error => State::Failed,
-            StopReason::MaxTurns | StopReason::MaxTokens | StopReason::Timeout => State::Stopped,
-        };
-        (record.phase, record.stop_reason, record.completed_at) =
-            (Phase::Done, Some(reason), Some(record::now()));
-        record.duration_ms = u64::try_from(record::since(&record.created_at).as_millis()).ok();
-        let verdict = record
-            .review
-            .as_ref()
-            .and_then(|review| review.verdict.as_ref())
-            .map(|verdict| verdict.summary.as_str());
-        record.summary = verdict
-            .or_else(|| text.lines().find(|line| !line.trim().is_empty()))
-            .map(one_line);
-        self.log.line(
-            &[variant_name(record.state)]
-                .into_iter()
-                .chain(record.error.clone())
-                .collect::<Vec<_>>()
-                .join(": "),
-        )?;
-        self.save()?;
-        Ok(self.job)
-    }
+/// Where the worker of the job in `dir` writes its log under `-v`.
+pub(crate) fn debug_log_file(dir: &Path) -> PathBuf {
+    dir.join(DEBUG_LOG_FILE)
 }
 
-pub(crate) fn debug_log_file(dir: &Path) -> std::path::PathBuf {
-    dir.join("debug.log")
-}
-
-/// Starts the worker and leaves it an orphan, since some hosts end every descendant when they exit.
+/// Starts the worker of the job in `dir`, and does not wait for it.
 pub(crate) fn fork(ctx: &Context, dir: &Path) -> Result<()> {
     Command::new(ctx.executable()?)
         .arg("worker")
@@ -263,35 +58,303 @@ pub(crate) fn fork(ctx: &Context, dir: &Path) -> Result<()> {
     Ok(())
 }
 
-fn said_so_far(dir: &Path) -> Result<String> {
+impl ActiveJob {
+    pub(super) fn new(job: Job, lock: FileLock) -> Result<Self> {
+        let log = JobLog::open(&job.log_file())?;
+        Ok(Self { job, lock, log })
+    }
+
+    /// Takes over the job that [`Self::detach`] handed to this process.
+    pub fn adopt(dir: &Path) -> Result<Self> {
+        os::process::start_new_session()?;
+        match Job::read(dir)? {
+            Some(job) if job.record.state == JobState::Queued => {
+                Self::new(job, FileLock::inherited(os::process::stdin_as_file()?))
+            }
+            _ => Err(Error::new(
+                ErrorKind::NotFound,
+                "there is no queued job to run",
+            )),
+        }
+    }
+
+    pub fn id(&self) -> &JobId {
+        &self.job.record.id
+    }
+
+    /// Whether a signal, or `asp jobs cancel`, has asked the job to stop.
+    pub fn is_cancelled(&self, cancel: &Cancel) -> bool {
+        cancel.is_cancelled() || self.job.dir.join(CANCEL_FILE).exists()
+    }
+
+    fn save(&self) -> Result<()> {
+        files::replace(
+            &self.job.dir.join(RECORD_FILE),
+            syntax::pretty(&self.job.record)?,
+        )
+    }
+
+    /// Hands the job to a worker process, and returns once that has started.
+    pub fn detach(self, ctx: &Context) -> Result<Job> {
+        match self.spawn_worker(ctx) {
+            Ok(()) => Ok(self.job),
+            Err(error) => self.finish(ctx, Ending::Failed(error)),
+        }
+    }
+
+    fn spawn_worker(&self, ctx: &Context) -> Result<()> {
+        let job_log = fs_err::OpenOptions::new()
+            .append(true)
+            .open(self.job.log_file())?;
+        let mut command = Command::new(ctx.executable()?);
+        command
+            .args(["worker", "--fork"])
+            .arg(&self.job.dir)
+            .env("ASP_HOME", ctx.home.root())
+            // If an agent of another job started this one, the worker must outlive that job.
+            .env_remove(process_tree::MARKER)
+            .current_dir("/")
+            .stdin(self.lock.share()?)
+            .stdout(Stdio::piped())
+            .stderr(job_log.into_file());
+        if let Some(filter) = ctx.var(log::VARIABLE) {
+            command.env(log::VARIABLE, filter);
+            tracing::debug!(
+                "the worker logs to {}",
+                debug_log_file(&self.job.dir).display()
+            );
+        }
+        let mut forker = command.spawn()?;
+        let has_confirmed = match &mut forker.stdout {
+            Some(stdout) => stdout.read_exact(&mut [0]).is_ok(),
+            None => false,
+        };
+        forker.wait()?;
+        if !has_confirmed {
+            return Err(Error::new(
+                ErrorKind::ProgramFailed,
+                "its worker did not start",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Runs the job to its end in this process. A failure of the run is recorded in the job.
+    pub fn run(
+        mut self,
+        ctx: &Context,
+        cancel: &Cancel,
+        on_event: &mut dyn FnMut(&Event),
+    ) -> Result<Job> {
+        let origin_ctx = self.job.record.origin.restore(ctx);
+        let ending = self.work(&origin_ctx, cancel, on_event);
+        self.finish(ctx, ending.unwrap_or_else(Ending::Failed))
+    }
+
+    fn work(
+        &mut self,
+        ctx: &Context,
+        cancel: &Cancel,
+        on_event: &mut dyn FnMut(&Event),
+    ) -> Result<Ending> {
+        if self.is_cancelled(cancel) {
+            return Ok(Ending::Ended(StopReason::Cancelled, String::new()));
+        }
+        let record = &mut self.job.record;
+        record.state = JobState::Running;
+        record.started_at = Some(Timestamp::now());
+        record.pid = Some(std::process::id());
+        self.log.line(&format!("started: {}", record.title))?;
+        self.save()?;
+
+        let record = &self.job.record;
+        let Some(claim) = &record.slot else {
+            return self.run_agent(ctx, cancel, on_event);
+        };
+        let timeout = record.task.budget.timeout;
+        let (reason, text) =
+            claim.await_answer(&record.id, timeout, &|| self.is_cancelled(cancel))?;
+        Ok(Ending::Ended(reason, text))
+    }
+
+    fn run_agent(
+        &mut self,
+        ctx: &Context,
+        cancel: &Cancel,
+        on_event: &mut dyn FnMut(&Event),
+    ) -> Result<Ending> {
+        let dir = &self.job.dir;
+        let prompt = fs_err::read_to_string(dir.join(TASK_FILE))?;
+        let task = self
+            .job
+            .record
+            .task
+            .clone()
+            .into_task(prompt, dir.join(TRANSCRIPT_FILE));
+        let agent = Agent::new(ctx, &task)?;
+        let id = self.id().clone();
+        let mut recorder = Recorder {
+            partial_answer: fs_err::File::create(dir.join(PARTIAL_ANSWER_FILE))?,
+            active: self,
+            cwd: &agent.prepared.cwd,
+            cancel,
+            on_event,
+        };
+        let outcome = agent.run(ctx, &task, id.as_str(), &mut recorder)?;
+
+        let record = &mut self.job.record;
+        record.usage = outcome.usage;
+        record.turns = outcome.turns;
+        record.session_id = outcome.session_id;
+        record.exit_code = outcome.exit_code;
+        record.error = outcome.error;
+        Ok(Ending::Ended(outcome.stop_reason, outcome.text))
+    }
+
+    /// Keeps the record current, so that a kill loses neither the session nor the usage.
+    fn update_record(&mut self, event: &Event) -> Result<()> {
+        let record = &mut self.job.record;
+        let is_review = record.review.is_some();
+        match event {
+            Event::Started { session_id } => {
+                record.session_id = Some(session_id.clone());
+                record.phase = if is_review {
+                    JobPhase::Reviewing
+                } else {
+                    JobPhase::Running
+                };
+            }
+            Event::ToolStart { name, detail, .. } => {
+                let phase = if is_review {
+                    JobPhase::Reviewing
+                } else {
+                    phase_of(name, detail)
+                };
+                if phase == record.phase {
+                    return Ok(());
+                }
+                record.phase = phase;
+            }
+            Event::Usage { usage } => record.usage = Some(*usage),
+            _ => return Ok(()),
+        }
+        self.save()
+    }
+
+    /// Stores the answer, frees what the job holds, and writes its state for the last time.
+    pub fn finish(mut self, ctx: &Context, ending: Ending) -> Result<Job> {
+        let dir = &self.job.dir;
+        let record = &mut self.job.record;
+        let (mut reason, text) = match ending {
+            Ending::Ended(reason, text) => (reason, text),
+            Ending::Failed(error) => {
+                record.error = Some(error.with_hints());
+                (StopReason::Error, read_partial_answer(dir)?)
+            }
+        };
+        files::remove(&dir.join(PARTIAL_ANSWER_FILE))?;
+        files::replace(&dir.join(ANSWER_FILE), &text)?;
+        record.summary = text
+            .lines()
+            .find(|line| !line.trim().is_empty())
+            .map(one_line);
+
+        // A review is complete only if its answer holds a verdict.
+        if reason == StopReason::Completed
+            && let Some(review) = &mut record.review
+        {
+            match ReviewVerdict::find(&text) {
+                Ok(verdict) => {
+                    record.summary = Some(one_line(&verdict.summary));
+                    review.verdict = Some(verdict);
+                }
+                Err(error) => {
+                    reason = StopReason::Error;
+                    record.error = Some(error.to_string());
+                }
+            }
+        }
+
+        // A failure to clean up must not leave the job unfinished for ever.
+        if let Err(error) = process_tree::end_run(record.id.as_str(), None) {
+            ctx.warn(error);
+        }
+        if let Some(claim) = &record.slot
+            && let Err(error) = claim.release(&record.id)
+        {
+            ctx.warn(error);
+        }
+
+        record.state = match reason {
+            StopReason::Completed => JobState::Completed,
+            StopReason::Cancelled => JobState::Cancelled,
+            StopReason::Error => JobState::Failed,
+            StopReason::MaxTurns | StopReason::MaxTokens | StopReason::Timeout => JobState::Stopped,
+        };
+        record.phase = JobPhase::Done;
+        record.stop_reason = Some(reason);
+        record.completed_at = Some(Timestamp::now());
+        record.duration_ms = u64::try_from(record.created_at.elapsed().as_millis()).ok();
+        let state = variant_name(record.state);
+        tracing::debug!("{} is {state}", record.id);
+        match &record.error {
+            Some(error) => self.log.line(&format!("{state}: {error}"))?,
+            None => self.log.line(&state)?,
+        }
+        self.save()?;
+        Ok(self.job)
+    }
+}
+
+/// Writes a run's events into its job's files, and passes them on.
+struct Recorder<'a> {
+    active: &'a mut ActiveJob,
+    partial_answer: fs_err::File,
+    cwd: &'a Path,
+    cancel: &'a Cancel,
+    on_event: &'a mut dyn FnMut(&Event),
+}
+
+impl RunObserver for Recorder<'_> {
+    fn on_event(&mut self, event: &Event) -> Result<()> {
+        if let Event::Text { text } = event {
+            self.partial_answer.write_all(text.as_bytes())?;
+        }
+        self.active.log.event(event)?;
+        self.active.update_record(event)?;
+        (self.on_event)(event);
+        Ok(())
+    }
+
+    fn should_cancel(&mut self) -> Result<bool> {
+        self.active.log.flush_if_due()?;
+        if !self.cwd.is_dir() || !self.active.job.dir.is_dir() {
+            let message = "its working directory or its own folder was deleted";
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
+        Ok(self.active.is_cancelled(self.cancel))
+    }
+}
+
+fn read_partial_answer(dir: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    if let Some(file) = files::optional(fs_err::File::open(dir.join(SAID)))? {
+    if let Some(file) = files::optional(fs_err::File::open(dir.join(PARTIAL_ANSWER_FILE)))? {
         file.take(limits::ANSWER_BYTES as u64)
             .read_to_end(&mut bytes)?;
     }
     Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
 }
 
-fn phase_of(tool: &str, detail: &str) -> Phase {
-    let is_check = |word: &str| {
-        matches!(
-            word,
-            "test"
-                | "pytest"
-                | "jest"
-                | "vitest"
-                | "lint"
-                | "clippy"
-                | "build"
-                | "check"
-                | "tsc"
-                | "make"
-        )
-    };
-    match &*tool.to_lowercase() {
-        "edit" | "write" | "create" | "apply_patch" => Phase::Editing,
-        "bash" if detail.split(|c: char| !c.is_alphanumeric()).any(is_check) => Phase::Verifying,
-        "bash" => Phase::Running,
-        _ => Phase::Investigating,
+/// Guesses the phase from the usual names of tools and of commands that check code.
+fn phase_of(tool: &str, detail: &str) -> JobPhase {
+    const CHECKS: [&str; 10] = [
+        "test", "pytest", "jest", "vitest", "lint", "clippy", "build", "check", "tsc", "make",
+    ];
+    let mut words = detail.split(|c: char| !c.is_alphanumeric());
+    match tool.to_lowercase().as_str() {
+        "edit" | "write" | "create" | "apply_patch" => JobPhase::Editing,
+        "bash" if words.any(|word| CHECKS.contains(&word)) => JobPhase::Verifying,
+        "bash" => JobPhase::Running,
+        _ => JobPhase::Investigating,
     }
 }

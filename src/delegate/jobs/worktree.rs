@@ -1,311 +1,176 @@
-//! A git worktree for one job. The user's checkout, index and stash are only ever read.
+//! A git worktree for one job. The user's index, branch and stash are only ever read.
 
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::id::JobId;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::wording::abridged;
-use crate::base::{digest, files, limits, os};
+use crate::base::{digest, files, limits};
 use crate::model::id::CommitId;
-use crate::store::git::{Checkout, Git};
+use crate::store::git::{self, Checkout, MergeResult};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Worktree {
-    pub path: PathBuf,
+    path: PathBuf,
     /// The user's checkout.
-    pub repository: PathBuf,
-    /// A commit of the checkout as it was when the job began.
-    pub base: CommitId,
+    repository: PathBuf,
+    /// A commit of the user's files as they were when the job began, uncommitted edits included.
+    base: CommitId,
 }
 
-fn commit(git: Git, tree: &str, parent: Option<&str>) -> Result<String> {
-    let parents = parent.into_iter().flat_map(|parent| ["-p", parent]);
-    git.anonymous()
-        .args([
-            "commit-tree",
-            "--no-gpg-sign",
-            "-m",
-            "A state of the working tree",
-            tree,
-        ])
-        .args(parents)
-        .text()
-}
-
-/// git does not expect two of its worktree commands at once.
-fn lock(ctx: &Context, repository: &Path) -> Result<FileLock> {
-    let file = ctx.lock_folder(&format!("worktrees-{}", digest::name_of(repository)))?;
-    FileLock::acquire(&file, Sharing::Exclusive)
+/// git does not expect two of its worktree commands at once in one repository.
+fn lock_repository(ctx: &Context, repository: &Path) -> Result<FileLock> {
+    let folder = ctx.lock_folder(&format!("worktrees-{}", digest::name_of(repository)))?;
+    FileLock::acquire(&folder, Sharing::Exclusive)
 }
 
 impl Worktree {
-    /// Returns it with the folder in it that stands for `cwd`.
-    pub fn create(ctx: &Context, cwd: &Path, id: &str) -> Result<(Self, PathBuf)> {
-        let checkout = Checkout::around(ctx, cwd).map_err(|error| {
-            error.hint("--worktree needs one: run `git init`, or leave the flag out")
+    /// Copies the checkout around `cwd`. Also returns the folder in the copy that stands for `cwd`.
+    pub(super) fn create(ctx: &Context, cwd: &Path, id: &JobId) -> Result<(Self, PathBuf)> {
+        let checkout = Checkout::around(ctx, cwd).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                error.hint("--worktree needs one: run `git init`, or leave the flag out")
+            }
+            _ => error,
         })?;
-        let base = commit(
-            checkout.git(),
-            &checkout.snapshot(None)?.tree,
-            checkout.head()?.as_deref(),
-        )?;
-        let (area, _lock) = (ctx.home.area(Area::Worktrees), lock(ctx, &checkout.top)?);
+        let tree = checkout.snapshot(None)?.tree;
+        let base = checkout.commit_tree(&tree, checkout.head()?.as_deref())?;
+
+        let _lock = lock_repository(ctx, &checkout.top)?;
+        let area = ctx.home.area(Area::Worktrees);
         files::create_private_dir(&area)?;
-        let path = area.join(id);
-        checkout
-            .git()
-            .config("core.hooksPath=/dev/null")
-            .args(["worktree", "add", "--quiet", "--detach"])
-            .arg(&path)
-            .arg(&base)
-            .run()?;
-        let inner = files::normalized(
-            &path.join(
-                fs_err::canonicalize(cwd)?
-                    .strip_prefix(&checkout.top)
-                    .unwrap_or(Path::new("")),
-            ),
+        let path = area.join(id.as_str());
+        checkout.add_worktree(&path, &base)?;
+
+        let cwd = fs_err::canonicalize(cwd)?;
+        let relative_cwd = cwd.strip_prefix(&checkout.top).unwrap_or(Path::new(""));
+        let new_cwd = files::normalized(&path.join(relative_cwd));
+        // git has not copied the folder if it is empty or ignored.
+        fs_err::create_dir_all(&new_cwd)?;
+        let worktree = Self {
+            path,
+            repository: checkout.top,
+            base: base.parse()?,
+        };
+        Ok((worktree, new_cwd))
+    }
+
+    /// The job's changes as a patch, and the files in that patch.
+    pub(super) fn diff(&self, ctx: &Context) -> Result<(Vec<u8>, Vec<String>)> {
+        let checkout = self.open(ctx)?;
+        let tree = self.current_tree(ctx, &checkout)?;
+        let patch = checkout.patch_between(self.base.as_str(), &tree)?;
+        let files = checkout.files_changed_between(self.base.as_str(), &tree)?;
+        Ok((patch, files))
+    }
+
+    /// Merges the job's changes into the user's files, all or none. Returns the files that changed.
+    pub(super) fn apply(&self, ctx: &Context) -> Result<Vec<String>> {
+        let job_checkout = self.open(ctx)?;
+        let user_checkout = Checkout::around(ctx, &self.repository)?;
+        let _lock = lock_repository(ctx, &self.repository)?;
+        let job_tree = self.current_tree(ctx, &job_checkout)?;
+        let user_tree = user_checkout.snapshot(None)?.tree;
+        let applied_tree = self.applied_tree(&job_checkout)?;
+
+        // A resumed job brings only what it has done since the last apply. If that is nothing, the
+        // user is applying again to get back changes that they undid, so all of them are merged.
+        let base = if job_tree == applied_tree {
+            self.base.to_string()
+        } else {
+            user_checkout.commit_tree(&applied_tree, None)?
+        };
+        let merged_tree = match user_checkout.merge_trees(&base, &user_tree, &job_tree)? {
+            MergeResult::Clean(tree) => tree,
+            MergeResult::Conflicts(files) => return Err(self.conflict_error(&files)),
+        };
+        user_checkout.update_files(&user_tree, &merged_tree)?;
+        files::replace(&self.applied_tree_file(), job_tree)?;
+        user_checkout.files_changed_between(&user_tree, &merged_tree)
+    }
+
+    fn conflict_error(&self, files: &[String]) -> Error {
+        let message = format!(
+            "nothing was applied, because the job's changes conflict with yours in {}",
+            abridged(files)
         );
-        fs_err::create_dir_all(&inner)?;
-        Ok((
-            Self {
-                path,
-                repository: checkout.top,
-                base: base.parse()?,
-            },
-            inner,
+        Error::new(ErrorKind::Conflict, message).hint(format!(
+            "merge by hand: `asp jobs diff` shows them, and the job's files are in {}",
+            self.path.display()
         ))
     }
 
-    fn checkout<'a>(&self, ctx: &'a Context) -> Result<Checkout<'a>> {
+    /// What cannot be read or applied counts as work too, so that it is never deleted unseen.
+    pub(super) fn has_unapplied_work(&self, ctx: &Context) -> bool {
+        if !self.path.exists() {
+            return false;
+        }
+        self.differs_from_applied(ctx).unwrap_or_else(|error| {
+            ctx.warn(format!("cannot read {}: {error}", self.path.display()));
+            true
+        })
+    }
+
+    fn differs_from_applied(&self, ctx: &Context) -> Result<bool> {
+        let checkout = self.open(ctx)?;
+        let state = checkout.snapshot(None)?;
+        Ok(!state.repositories.is_empty() || state.tree != self.applied_tree(&checkout)?)
+    }
+
+    pub(super) fn remove(&self, ctx: &Context) -> Result<()> {
+        let _lock = lock_repository(ctx, &self.repository)?;
+        files::remove(&self.path)?;
+        git::forget_worktree(ctx, &self.repository, &self.path)?;
+        files::remove(&self.applied_tree_file())
+    }
+
+    fn open<'a>(&self, ctx: &'a Context) -> Result<Checkout<'a>> {
         if !self.path.join(".git").exists() {
-            return Err(
-                Error::unsorted(format!("the worktree {} is gone", self.path.display()))
-                    .hint("run the job again"),
-            );
+            let message = format!("the worktree {} is gone", self.path.display());
+            return Err(Error::new(ErrorKind::NotFound, message).hint("run the job again"));
         }
         Checkout::around(ctx, &self.path)
     }
 
-    /// Holds the tree that was last applied.
-    fn applied_file(&self) -> PathBuf {
+    /// The worktree's files as a tree. What a tree cannot hold is named in a warning.
+    fn current_tree(&self, ctx: &Context, checkout: &Checkout) -> Result<String> {
+        let state = checkout.snapshot(None)?;
+        self.warn_left_out(ctx, "repositories", &state.repositories);
+        self.warn_left_out(ctx, "ignored files", &checkout.ignored()?);
+        Ok(state.tree)
+    }
+
+    fn warn_left_out(&self, ctx: &Context, what: &str, paths: &[String]) {
+        if !paths.is_empty() {
+            let dir = self.path.display();
+            ctx.warn(format!(
+                "these {what} are left out, and stay in {dir}: {}",
+                abridged(paths)
+            ));
+        }
+    }
+
+    fn applied_tree_file(&self) -> PathBuf {
         self.path.with_extension("applied")
     }
 
-    /// The tree that the user's checkout has already.
-    fn delivered(&self, checkout: &Checkout) -> Result<String> {
-        let tree = |name: &str| {
-            checkout.git().args([
-                "rev-parse",
-                "--verify",
-                "--quiet",
-                "--end-of-options",
-                &format!("{name}^{{tree}}"),
-            ])
-        };
-        let applied = files::read_text(&self.applied_file(), limits::CONFIG_BYTES)?
-            .map(|name| tree(&name).stdout_if_ok())
-            .transpose()?;
-        applied
-            .flatten()
-            .map_or_else(|| tree(self.base.as_str()).text(), Ok)
-    }
-
-    /// The job's work as a tree. What a tree cannot hold is named in a warning.
-    fn work(&self, ctx: &Context, checkout: &Checkout) -> Result<String> {
-        let snapshot = checkout.snapshot(None)?;
-        for (what, paths) in [
-            ("repositories", snapshot.repositories),
-            ("ignored files", checkout.ignored()?),
-        ] {
-            if !paths.is_empty() {
-                ctx.warn(format!(
-                    "these {what} are left out, and stay in {}: {}",
-                    self.path.display(),
-                    abridged(paths)
-                ));
-            }
-        }
-        Ok(snapshot.tree)
-    }
-
-    /// The job's changes as a patch, and the files in it.
-    pub fn diff(&self, ctx: &Context) -> Result<(Vec<u8>, Vec<String>)> {
-        let checkout = self.checkout(ctx)?;
-        let tree = self.work(ctx, &checkout)?;
-        Ok((
-            patch(&checkout, self.base.as_str(), &tree)?,
-            changed(&checkout, self.base.as_str(), &tree)?,
-        ))
-    }
-
-    /// What cannot be read or applied counts as work, so that it is never dropped unseen.
-    pub fn has_unapplied_work(&self, ctx: &Context) -> bool {
-        let differs = |checkout: Checkout| {
-            let snapshot = checkout.snapshot(None)?;
-            Ok(!snapshot.repositories.is_empty() || snapshot.tree != self.delivered(&checkout)?)
-        };
-        self.path.exists() && self.checkout(ctx).and_then(differs).unwrap_or(true)
-    }
-
-    /// Merges the job's changes into the user's files, all or none. Returns the files that changed.
-    pub fn apply(&self, ctx: &Context) -> Result<Vec<String>> {
-        let (own, user) = (
-            self.checkout(ctx)?,
-            Checkout::around(ctx, &self.repository)?,
-        );
-        let _lock = lock(ctx, &self.repository)?;
-        let (theirs, ours, delivered) = (
-            self.work(ctx, &own)?,
-            user.snapshot(None)?.tree,
-            self.delivered(&own)?,
-        );
-        // With nothing new to bring, the user wants back what they have undone.
-        let base = if delivered == theirs {
-            self.base.to_string()
-        } else {
-            commit(user.git(), &delivered, None)?
-        };
-        let sides = [
-            commit(user.git(), &ours, Some(&base))?,
-            commit(user.git(), &theirs, Some(&base))?,
-        ];
-        let merged = match user
-            .git()
-            .args([
-                "merge-tree",
-                "--write-tree",
-                "--name-only",
-                "--no-messages",
-                "-z",
-            ])
-            .args(sides)
-            .try_run()?
+    /// The tree that was last applied, or else the one that the job started from.
+    fn applied_tree(&self, checkout: &Checkout) -> Result<String> {
+        // Nothing refers to the applied tree, so `git gc` may have deleted it.
+        if let Some(name) = files::read_text(&self.applied_tree_file(), limits::CONFIG_BYTES)?
+            && let Some(tree) = checkout.tree_of(&name)?
         {
-            Ok(output) => String::from_utf8_lossy(&output)
-                .trim_end_matches('\0')
-                .to_owned(),
-            Err(report) if report.contains('\0') => {
-                let files = abridged(report.split('\0').skip(1).filter(|file| !file.is_empty()));
-                return Err(Error::unsorted(format!(
-                    "nothing was applied, because the job's changes conflict with yours in {files}"
-                ))
-                .hint(format!(
-                    "merge by hand: `asp jobs diff` shows them, and the job's files are in {}",
-                    self.path.display()
-                )));
-            }
-            Err(complaint) => {
-                return Err(Error::unsorted(format!("git cannot merge: {complaint}"))
-                    .hint("this needs git 2.38 or newer"));
-            }
-        };
-        rewrite(&user, &ours, &merged)?;
-        files::replace(&self.applied_file(), theirs)?;
-        changed(&user, &ours, &merged)
+            return Ok(tree);
+        }
+        checkout.tree_of(self.base.as_str())?.ok_or_else(|| {
+            let message = format!("the commit {} that the job started from is gone", self.base);
+            Error::new(ErrorKind::Damaged, message)
+                .hint(format!("the job's files are in {}", self.path.display()))
+        })
     }
-
-    pub fn remove(&self, ctx: &Context) -> Result<()> {
-        let _lock = lock(ctx, &self.repository)?;
-        files::remove(&self.path)?;
-        // With the folder gone this only makes git forget it, which a moved repository cannot.
-        let _forgotten = Git::new(ctx, &self.repository)
-            .args(["worktree", "remove", "--force"])
-            .arg(&self.path)
-            .try_run()?;
-        files::remove(&self.applied_file())
-    }
-}
-
-/// Changes the files from one tree to another, or none of them.
-fn rewrite(checkout: &Checkout, from: &str, to: &str) -> Result<()> {
-    if from == to {
-        return Ok(());
-    }
-    let listed = |filter: &str| {
-        let names = checkout
-            .git()
-            .args(["diff-tree", "-r", "--name-only", "-z", filter, from, to])
-            .run()?;
-        Ok::<_, Error>(
-            names
-                .split(|byte| *byte == 0)
-                .map(|name| os::bytes::to_name(name).to_owned())
-                .collect::<Vec<_>>(),
-        )
-    };
-    let is_file = |name: &OsString| {
-        checkout
-            .top
-            .join(name)
-            .symlink_metadata()
-            .is_ok_and(|metadata| !metadata.is_dir())
-    };
-    let new: Vec<OsString> = listed("--diff-filter=A")?
-        .into_iter()
-        .filter(|name| !is_file(name))
-        .collect();
-    let old: Vec<OsString> = listed("--diff-filter=a")?
-        .into_iter()
-        .filter(is_file)
-        .collect();
-
-    let apply = checkout
-        .git()
-        .uninterrupted()
-        .args(["apply", "--whitespace=nowarn"]);
-    let Err(error) = apply.input(patch(checkout, from, to)?).run() else {
-        return Ok(());
-    };
-    // git removes every changed file before it writes the first, and does not undo that.
-    let undo = || {
-        new.iter()
-            .filter(|name| is_file(name))
-            .try_for_each(|name| files::remove(&checkout.top.join(name)))?;
-        let scratch = tempfile::tempdir()?;
-        let git = || {
-            checkout
-                .git()
-                .uninterrupted()
-                .env("GIT_INDEX_FILE", scratch.path().join("index"))
-        };
-        git()
-            .args(["read-tree", "--no-sparse-checkout", from])
-            .run()?;
-        git().args(["update-index", "-q", "--refresh"]).run()?;
-        git()
-            .args(["checkout-index", "--force", "-z", "--stdin"])
-            .input(crate::base::os::bytes::of_name(&old.join(OsStr::new("\0"))).to_vec())
-            .run()
-    };
-    Err(match undo() {
-        Ok(_) => error
-            .context("nothing was applied")
-            .hint("correct that, and apply again"),
-        Err(_) => error.hint(format!(
-            "some files were changed; `git restore --source={from} .` brings yours back"
-        )),
-    })
-}
-
-fn patch(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<u8>> {
-    checkout
-        .git()
-        .args(["diff-tree", "-p", "--binary", "--no-renames", from, to])
-        .run()
-}
-
-fn changed(checkout: &Checkout, from: &str, to: &str) -> Result<Vec<String>> {
-    Ok(checkout
-        .git()
-        .args(["diff-tree", "-r", "--name-only", "-z", from, to])
-        .text()?
-        .split_terminator('\0')
-        .map(str::to_owned)
-        .collect())
 }

@@ -1,36 +1,39 @@
-//! A slot's `.code-workspace` file, from the user's template.
+//! A slot's `.code-workspace` file, made from the user's template.
+//!
+//! A template's paths are relative to its own folder, so they are rewritten to work from the slot.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
 
-/// VS Code accepts absolute paths in these.
-const ABSOLUTE: [&str; 3] = [
+/// The settings in which VS Code accepts absolute paths.
+const ABSOLUTE_SETTINGS: [&str; 3] = [
     "chat.promptFilesLocations",
     "chat.instructionsFilesLocations",
     "chat.modeFilesLocations",
 ];
-/// It skips absolute paths in these, so they are made relative to the slot.
-const RELATIVE: [&str; 3] = [
+/// The settings in which VS Code skips absolute paths.
+const RELATIVE_SETTINGS: [&str; 3] = [
     "chat.agentSkillsLocations",
     "chat.agentFilesLocations",
     "chat.hookFilesLocations",
 ];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Workspace {
-    folders: Vec<Folder>,
+struct WorkspaceFile {
+    folders: Vec<WorkspaceFolder>,
     #[serde(flatten)]
     rest: JsonObject,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Folder {
+struct WorkspaceFolder {
     #[serde(skip_serializing_if = "Option::is_none")]
     path: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,101 +42,93 @@ struct Folder {
     rest: JsonObject,
 }
 
-pub(super) struct Template {
-    workspace: Workspace,
+pub(super) struct WorkspaceTemplate {
+    workspace: WorkspaceFile,
     dir: PathBuf,
 }
 
-impl Template {
-    pub fn read(file: &Path) -> Result<Self> {
-        let missing = || {
-            Error::unsorted(format!(
-                "the workspace template {} does not exist",
-                file.display()
-            ))
-            .hint("check the path")
-        };
-        let workspace: Workspace = syntax::jsonc(
-            file,
-            &files::read_text(file, limits::CONFIG_BYTES)?.ok_or_else(missing)?,
-        )?;
-        if workspace
-            .folders
-            .iter()
-            .any(|folder| folder.path.is_none() && folder.uri.is_none())
-        {
-            return Err(Error::unsorted(format!(
-                "{}: a folder has neither `path` nor `uri`",
-                file.display()
-            ))
-            .hint("give it one"));
-        }
-        Ok(Self {
-            workspace,
-            dir: file.parent().unwrap_or(file).to_owned(),
-        })
-    }
-}
-
-/// The slot comes first, because Copilot works in the first folder.
-pub(super) fn workspace(template: Option<&Template>, slot: &Path) -> Result<String> {
-    let (mut workspace, dir) = template.map_or((Workspace::default(), slot), |template| {
-        (template.workspace.clone(), &template.dir)
-    });
-    let absolute = |path: &Path| files::normalized(&dir.join(path));
-    let mut seen = std::collections::HashSet::from([(Some(slot.to_owned()), None)]);
-    workspace.folders.retain_mut(|folder| {
-        folder.path = folder.path.as_deref().map(absolute);
-        seen.insert((folder.path.clone(), folder.uri.clone()))
-    });
-    workspace.folders.insert(
-        0,
-        Folder {
-            path: Some(".".into()),
-            ..Folder::default()
-        },
-    );
-
-    let settings = workspace
-        .rest
-        .get_mut("settings")
-        .and_then(Value::as_object_mut)
-        .into_iter()
-        .flatten();
-    for (key, locations) in
-        settings.filter_map(|(key, value)| Some((key.as_str(), value.as_object_mut()?)))
-    {
-        let rebased = |location: String| match Path::new(&location) {
-            _ if location.starts_with('~') => location,
-            path if ABSOLUTE.contains(&key) => absolute(path).display().to_string(),
-            path if RELATIVE.contains(&key) => {
-                relative(&absolute(path), slot).display().to_string()
-            }
-            _ => location,
-        };
-        // A location that is switched off names one of VS Code's defaults.
-        *locations = std::mem::take(locations)
-            .into_iter()
-            .map(|(location, is_on)| {
-                (
-                    if is_on == false {
-                        location
-                    } else {
-                        rebased(location)
-                    },
-                    is_on,
-                )
-            })
-            .collect();
-    }
+pub(super) fn render(template: Option<&WorkspaceTemplate>, slot_dir: &Path) -> Result<String> {
+    let mut workspace = match template {
+        Some(template) => template.moved_to(slot_dir),
+        None => WorkspaceFile::default(),
+    };
+    // The slot comes first, because the editor's agent works in the first folder.
+    let slot_folder = WorkspaceFolder {
+        path: Some(".".into()),
+        ..WorkspaceFolder::default()
+    };
+    workspace.folders.insert(0, slot_folder);
     syntax::pretty(&workspace)
 }
 
-fn relative(path: &Path, from: &Path) -> PathBuf {
+impl WorkspaceTemplate {
+    pub fn read(file: &Path) -> Result<Self> {
+        let Some(text) = files::read_text(file, limits::CONFIG_BYTES)? else {
+            let message = format!("the workspace template {} does not exist", file.display());
+            return Err(Error::new(ErrorKind::NotFound, message).hint("check the path"));
+        };
+        let workspace: WorkspaceFile = syntax::jsonc(file, &text)?;
+        for folder in &workspace.folders {
+            if folder.path.is_none() && folder.uri.is_none() {
+                let message = format!("{}: a folder has neither `path` nor `uri`", file.display());
+                return Err(Error::new(ErrorKind::InvalidFile, message).hint("give it one"));
+            }
+        }
+        let dir = file.parent().unwrap_or(file).to_owned();
+        Ok(Self { workspace, dir })
+    }
+
+    fn absolute(&self, path: &Path) -> PathBuf {
+        files::normalized(&self.dir.join(path))
+    }
+
+    /// The workspace with paths that work from `slot_dir`, and without the slot or any duplicate.
+    fn moved_to(&self, slot_dir: &Path) -> WorkspaceFile {
+        let mut workspace = self.workspace.clone();
+        for folder in &mut workspace.folders {
+            folder.path = folder.path.as_deref().map(|path| self.absolute(path));
+        }
+        let mut seen = HashSet::from([(Some(slot_dir.to_owned()), None)]);
+        workspace
+            .folders
+            .retain(|folder| seen.insert((folder.path.clone(), folder.uri.clone())));
+
+        if let Some(Value::Object(settings)) = workspace.rest.get_mut("settings") {
+            for (setting, value) in settings {
+                if let Value::Object(locations) = value {
+                    self.move_locations(setting, locations, slot_dir);
+                }
+            }
+        }
+        workspace
+    }
+
+    /// `locations` maps each path to whether it is switched on.
+    fn move_locations(&self, setting: &str, locations: &mut JsonObject, slot_dir: &Path) {
+        for (location, is_on) in std::mem::take(locations) {
+            let absolute = self.absolute(Path::new(&location));
+            // A location that is switched off names one of VS Code's defaults, so it must stay.
+            let moved = if is_on == Value::Bool(false) || location.starts_with('~') {
+                location
+            } else if ABSOLUTE_SETTINGS.contains(&setting) {
+                absolute.display().to_string()
+            } else if RELATIVE_SETTINGS.contains(&setting) {
+                relative_path(&absolute, slot_dir).display().to_string()
+            } else {
+                location
+            };
+            locations.insert(moved, is_on);
+        }
+    }
+}
+
+/// The way to `path` from the folder `from`. Both are absolute.
+fn relative_path(path: &Path, from: &Path) -> PathBuf {
     let shared = path.iter().zip(from).take_while(|(a, b)| a == b).count();
-    from.iter()
-        .skip(shared)
-        .map(|_| "..".as_ref())
-        .chain(path.iter().skip(shared))
-        .collect()
+    let mut relative = PathBuf::new();
+    for _ in from.iter().skip(shared) {
+        relative.push("..");
+    }
+    relative.extend(path.iter().skip(shared));
+    relative
 }

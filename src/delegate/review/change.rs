@@ -1,26 +1,18 @@
 //! Which change a review is about.
 
 use std::fmt;
-use std::path::Path;
 
-use super::material::Material;
-use crate::base::error::{Error, Result};
-use crate::base::os;
-use crate::store::git::Checkout;
+use clap::ValueEnum;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    clap::ValueEnum,
-    serde::Deserialize,
-    schemars::JsonSchema,
-)]
+use super::material::ReviewMaterial;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::store::git::{Checkout, DiffRange};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Scope {
+pub(crate) enum ReviewScope {
     /// The working tree if it has changes, otherwise the branch
     #[default]
     Auto,
@@ -30,12 +22,12 @@ pub(crate) enum Scope {
     Branch,
 }
 
-pub(super) enum Change {
+pub(super) enum ReviewedChange {
     WorkingTree,
     Branch { base: String, merge_base: String },
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for ReviewedChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::WorkingTree => f.write_str("the working tree"),
@@ -46,120 +38,77 @@ impl fmt::Display for Change {
     }
 }
 
-impl Change {
-    pub fn select(checkout: &Checkout, base: Option<&str>, scope: Scope) -> Result<Self> {
-        if base.is_some() && scope == Scope::WorkingTree {
-            return Err(Error::unsorted(
-                "--base names a branch to compare with, and --scope working-tree has none",
-            )
-            .hint("give only one of them"));
+impl ReviewedChange {
+    pub fn select(checkout: &Checkout, base: Option<&str>, scope: ReviewScope) -> Result<Self> {
+        match (base, scope) {
+            (Some(_), ReviewScope::WorkingTree) => {
+                let message =
+                    "--base names a branch to compare with, and --scope working-tree has none";
+                Err(Error::new(ErrorKind::Usage, message).hint("give only one of them"))
+            }
+            (Some(base), _) => Self::branch(checkout, base.to_owned()),
+            (None, ReviewScope::WorkingTree) => Ok(Self::WorkingTree),
+            (None, ReviewScope::Auto)
+                if checkout.has_uncommitted_changes()? || checkout.head()?.is_none() =>
+            {
+                Ok(Self::WorkingTree)
+            }
+            (None, _) => Self::branch(checkout, default_base(checkout)?),
         }
-        let is_dirty = || {
-            Ok::<_, Error>(
-                !checkout
-                    .git()
-                    .args([
-                        "status",
-                        "--porcelain",
-                        "--untracked-files=normal",
-                        "--ignore-submodules=untracked",
-                    ])
-                    .run()?
-                    .is_empty(),
-            )
+    }
+
+    fn branch(checkout: &Checkout, base: String) -> Result<Self> {
+        let Some(commit) = checkout.commit(&base)? else {
+            let message = format!("the base `{base}` is not a commit or branch");
+            return Err(Error::new(ErrorKind::NotFound, message)
+                .hint("`git branch --all` lists the branches"));
         };
-        if base.is_none()
-            && (scope == Scope::WorkingTree
-                || (scope == Scope::Auto && (is_dirty()? || checkout.head()?.is_none())))
-        {
-            return Ok(Self::WorkingTree);
-        }
-        let base = base.map_or_else(|| default_base(checkout), |base| Ok(base.to_owned()))?;
-        let commit = checkout.commit(&base)?.ok_or_else(|| {
-            Error::unsorted(format!("the base `{base}` is not a commit or branch"))
-                .hint("`git branch --all` lists the branches")
-        })?;
-        let merge_base = checkout
-            .git()
-            .args(["merge-base", &commit, "HEAD"])
-            .stdout_if_ok()?;
-        let merge_base = merge_base.ok_or_else(|| {
-            Error::unsorted(format!("HEAD and `{base}` have no merge base"))
-                .hint("in a shallow clone, run `git fetch --unshallow`")
-        })?;
+        let Some(merge_base) = checkout.merge_base_with(&commit)? else {
+            let message = format!("HEAD and `{base}` have no merge base");
+            return Err(Error::new(ErrorKind::NotFound, message)
+                .hint("in a shallow clone, run `git fetch --unshallow`"));
+        };
         Ok(Self::Branch { base, merge_base })
     }
 
-    pub fn collect(&self, checkout: &Checkout, material: &mut Material) -> Result<()> {
-        let git = || checkout.git().config("color.ui=never");
+    pub fn collect(&self, checkout: &Checkout, material: &mut ReviewMaterial) -> Result<()> {
         match self {
             Self::Branch { merge_base, .. } => {
-                material.summary(
-                    "Commits",
-                    &git().args([
-                        "log",
-                        "--oneline",
-                        "--no-show-signature",
-                        &format!("{merge_base}..HEAD"),
-                        "--",
-                    ]),
-                )?;
-                material.summary(
-                    "Files",
-                    &git().args([
-                        "diff",
-                        "--stat",
-                        "--no-ext-diff",
-                        "--no-textconv",
-                        merge_base,
-                        "HEAD",
-                        "--",
-                    ]),
-                )?;
-                material.diff("Diff", git(), &[merge_base, "HEAD"])
+                material.add_summary("Commits", &checkout.log_since(merge_base)?);
+                material.add_summary("Files", &checkout.diffstat_since(merge_base)?);
+                let range = DiffRange::Between {
+                    from: merge_base,
+                    to: "HEAD",
+                    objects: None,
+                };
+                material.add_diff("Diff", checkout, range)?;
             }
             Self::WorkingTree => {
-                material.summary(
-                    "Status",
-                    &git().args(["status", "--short", "--branch", "--untracked-files=all"]),
-                )?;
-                material.diff("Staged", git(), &["--cached"])?;
-                material.diff("Unstaged", git(), &[])?;
-                let untracked = git()
-                    .args(["ls-files", "--others", "--exclude-standard", "-z"])
-                    .run()?;
-                let mut names = untracked
-                    .split(|byte| *byte == 0)
-                    .filter(|name| !name.is_empty());
-                names.try_for_each(|name| {
-                    material.untracked(&checkout.top, Path::new(os::bytes::to_name(name)))
-                })
+                material.add_summary("Status", &checkout.short_status()?);
+                material.add_diff("Staged", checkout, DiffRange::Staged)?;
+                material.add_diff("Unstaged", checkout, DiffRange::Unstaged)?;
+                for path in checkout.untracked_files()? {
+                    material.add_untracked(&checkout.top, &path)?;
+                }
             }
         }
+        Ok(())
     }
 }
 
-/// The remote's branch keeps its `origin/`: the local one may be stale.
+/// The remote's default branch comes first, because a local copy of it may be stale.
 fn default_base(checkout: &Checkout) -> Result<String> {
-    let remote = checkout
-        .git()
-        .args([
-            "symbolic-ref",
-            "--quiet",
-            "--short",
-            "refs/remotes/origin/HEAD",
-        ])
-        .stdout_if_ok()?;
-    let usual = ["main", "master", "trunk"]
-        .into_iter()
-        .flat_map(|name| [name.to_owned(), format!("origin/{name}")]);
-    for name in remote.into_iter().chain(usual) {
+    let mut candidates = Vec::from_iter(checkout.remote_default_branch()?);
+    for name in ["main", "master", "trunk"] {
+        candidates.push(name.to_owned());
+        candidates.push(format!("origin/{name}"));
+    }
+    for name in candidates {
         if checkout.commit(&name)?.is_some() {
             return Ok(name);
         }
     }
-    Err(
-        Error::unsorted("there is no main, master or trunk branch to compare with")
-            .hint("name one with --base, or use --scope working-tree"),
-    )
+    let message = "there is no main, master or trunk branch to compare with";
+    Err(Error::new(ErrorKind::NotFound, message)
+        .hint("name one with --base, or use --scope working-tree"))
 }

@@ -1,211 +1,193 @@
-//! A change as text. All of it goes to a file, and as much as fits into the prompt.
+//! A change as text for a reviewer. All of it goes to a file, and as much as fits into the prompt.
 
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::fs::{File, Metadata};
+use std::io::{BufWriter, Write};
+use std::path::Path;
 
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::base::os;
-use crate::store::git::Git;
+use crate::base::error::Result;
+use crate::base::{files, os};
+use crate::store::git::{Checkout, DiffPiece, DiffRange};
 
-/// Codex refuses input above 1 MiB, and a target may add to the prompt.
-const PROMPT_BYTES: usize = 900_000;
-const SUMMARY_BYTES: usize = 40_000;
-const UNTRACKED_BYTES: u64 = 24 * 1024;
-const FILE: &str = "full.diff";
+/// Every harness accepts a prompt of 1 MiB. This leaves room for what a target adds.
+const MAX_PROMPT_BYTES: usize = 900_000;
+const MAX_INSTRUCTION_BYTES: usize = 80_000;
+const MAX_SUMMARY_BYTES: usize = 40_000;
+const MAX_UNTRACKED_BYTES: u64 = 24 * 1024;
+/// A file counts as binary if it has a NUL among this many first bytes.
+const BINARY_PROBE_BYTES: usize = 4096;
+const DIFF_FILE: &str = "full.diff";
 
-/// One file's part of the change.
-struct Section {
+/// Where one changed file's text lies in [`DIFF_FILE`].
+struct FileSection {
     heading: &'static str,
     name: String,
     offset: u64,
     length: usize,
 }
 
-pub(super) struct Material {
-    file: BufWriter<std::fs::File>,
-    /// Where the reviewer will find the file.
-    shown: PathBuf,
-    written: u64,
+pub(super) struct ReviewMaterial {
+    file: BufWriter<File>,
+    bytes_written: u64,
     summaries: String,
-    sections: Vec<Section>,
+    sections: Vec<FileSection>,
 }
 
-impl Material {
-    pub fn new(dir: &Path, final_dir: &Path) -> Result<Self> {
+pub(super) struct ReviewPrompt {
+    pub text: String,
+    /// The files that did not fit, largest first.
+    pub left_out: Vec<String>,
+}
+
+impl ReviewMaterial {
+    pub fn new(dir: &Path) -> Result<Self> {
         fs_err::create_dir_all(dir)?;
         let file = fs_err::OpenOptions::new()
             .read(true)
             .write(true)
             .create_new(true)
-            .open(dir.join(FILE))?
-            .into_file();
+            .open(dir.join(DIFF_FILE))?;
         Ok(Self {
-            file: BufWriter::new(file),
-            shown: final_dir.join(FILE),
-            written: 0,
+            file: BufWriter::new(file.into_file()),
+            bytes_written: 0,
             summaries: String::new(),
             sections: Vec::new(),
         })
     }
 
+    /// Whether no file has changed. Summaries do not count.
     pub fn is_empty(&self) -> bool {
         self.sections.is_empty()
     }
 
-    fn begin(&mut self, heading: &'static str, name: String) {
-        self.sections.push(Section {
+    pub fn add_summary(&mut self, heading: &str, text: &str) {
+        self.summaries += &format!("\n## {heading}\n{}\n", truncate(text, MAX_SUMMARY_BYTES));
+    }
+
+    pub fn add_diff(
+        &mut self,
+        heading: &'static str,
+        checkout: &Checkout,
+        range: DiffRange,
+    ) -> Result<()> {
+        checkout.stream_diff(range, &mut |piece| match piece {
+            DiffPiece::File(name) => {
+                self.begin_section(heading, name.to_owned());
+                Ok(())
+            }
+            DiffPiece::Bytes(bytes) => self.write(bytes),
+        })
+    }
+
+    pub fn add_untracked(&mut self, root: &Path, path: &Path) -> Result<()> {
+        let file = root.join(path);
+        let Some(metadata) = files::optional(fs_err::symlink_metadata(&file))? else {
+            return Ok(());
+        };
+        self.begin_section("Untracked", path.display().to_string());
+        self.write(format!("=== {}\n", path.display()).as_bytes())?;
+        match read_untracked(&file, &metadata) {
+            Ok(content) => self.write(&content)?,
+            Err(reason) => self.write(format!("(skipped: {reason})").as_bytes())?,
+        }
+        self.write(b"\n")
+    }
+
+    fn begin_section(&mut self, heading: &'static str, name: String) {
+        self.sections.push(FileSection {
             heading,
             name,
-            offset: self.written,
+            offset: self.bytes_written,
             length: 0,
         });
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.written += bytes.len() as u64;
-        self.sections
-            .last_mut()
-            .into_iter()
-            .for_each(|section| section.length += bytes.len());
+        self.bytes_written += bytes.len() as u64;
+        if let Some(section) = self.sections.last_mut() {
+            section.length += bytes.len();
+        }
         Ok(self.file.write_all(bytes)?)
     }
 
-    pub fn summary(&mut self, heading: &str, git: &Git) -> Result<()> {
-        self.summaries += &format!("\n## {heading}\n{}\n", cut(&git.text()?, SUMMARY_BYTES));
-        Ok(())
-    }
-
-    pub fn diff(&mut self, heading: &'static str, git: Git, what: &[&str]) -> Result<()> {
-        let flags = [
-            "diff",
-            "--no-color",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--submodule=short",
-            "--src-prefix=a/",
-            "--dst-prefix=b/",
-        ];
-        // Warnings about line ends could fill the pipe that nobody reads yet.
-        let mut child = git
-            .config("core.safecrlf=false")
-            .args(flags)
-            .args(what)
-            .arg("--")
-            .stream()?;
-        if let Some(stdout) = child.stdout.take() {
-            let (mut reader, mut piece, mut is_line_start) =
-                (BufReader::new(stdout), Vec::new(), true);
-            while reader
-                .by_ref()
-                .take(1 << 16)
-                .read_until(b'\n', &mut piece)?
-                > 0
-            {
-                if is_line_start && piece.starts_with(b"diff --") {
-                    let header = String::from_utf8_lossy(&piece);
-                    self.begin(
-                        heading,
-                        header
-                            .trim_end()
-                            .rsplit_once(" b/")
-                            .map_or(header.trim_end(), |(_, name)| name)
-                            .to_owned(),
-                    );
-                }
-                self.write(&piece)?;
-                is_line_start = piece.ends_with(b"\n");
-                piece.clear();
-            }
-        }
-        let output = child.wait_with_output()?;
-        if output.status.success() {
-            Ok(())
-        } else {
-            Err(Error::unsorted(format!(
-                "`git diff` failed: {}",
-                String::from_utf8_lossy(&output.stderr).trim()
-            )))
-        }
-    }
-
-    /// A link is never followed: it may lead out of the repository.
-    pub fn untracked(&mut self, top: &Path, name: &Path) -> Result<()> {
-        let file = top.join(name);
-        let Some(metadata) = files::optional(fs_err::symlink_metadata(&file))? else {
-            return Ok(());
-        };
-        let content = match metadata {
-            _ if metadata.is_symlink() => Err("a symbolic link".to_owned()),
-            _ if !metadata.is_file() => Err("not a regular file".to_owned()),
-            _ if metadata.len() > UNTRACKED_BYTES => {
-                Err(format!("{} bytes; read it yourself", metadata.len()))
-            }
-            _ => std::fs::read(&file)
-                .map_err(|error| error.to_string())
-                .and_then(|bytes| {
-                    if bytes.iter().take(4096).any(|byte| *byte == 0) {
-                        Err("binary".to_owned())
-                    } else {
-                        Ok(bytes)
-                    }
-                }),
-        };
-        self.begin("Untracked", name.display().to_string());
-        self.write(format!("=== {}\n", name.display()).as_bytes())?;
-        self.write(&content.unwrap_or_else(|why| format!("(skipped: {why})").into_bytes()))?;
-        self.write(b"\n")
-    }
-
-    /// The prompt, and the files that it leaves out. The largest go first.
-    pub fn prompt(mut self, head: &str) -> Result<(String, Vec<String>)> {
+    /// `final_dir` is where the material's folder will be when the reviewer runs.
+    pub fn into_prompt(mut self, instructions: &str, final_dir: &Path) -> Result<ReviewPrompt> {
         self.file.flush()?;
-        let mut prompt = format!("{}{}", cut(head, 2 * SUMMARY_BYTES), self.summaries);
-        let mut room = PROMPT_BYTES.saturating_sub(prompt.len() + SUMMARY_BYTES);
-        let mut by_size: Vec<(usize, &Section)> = self.sections.iter().enumerate().collect();
+        let mut text = truncate(instructions, MAX_INSTRUCTION_BYTES) + &self.summaries;
+        // The list of the files that are left out needs room too.
+        let mut room = MAX_PROMPT_BYTES.saturating_sub(text.len() + MAX_SUMMARY_BYTES);
+
+        // Taking the smallest first fits in the most files. They are shown in git's order.
+        let mut by_size: Vec<(usize, &FileSection)> = self.sections.iter().enumerate().collect();
         by_size.sort_by_key(|(_, section)| section.length);
-        let (mut kept, mut left_out) = (std::collections::BTreeMap::new(), Vec::new());
-        for (position, section) in by_size {
-            let mut bytes = vec![
-                0;
-                if section.length <= room {
-                    section.length
-                } else {
-                    0
-                }
-            ];
-            os::fs::read_at(self.file.get_ref(), &mut bytes, section.offset)?;
-            match Some(String::from_utf8_lossy(&bytes).into_owned())
-                .filter(|text| !text.is_empty() && text.len() <= room)
-            {
-                Some(text) => {
-                    room -= text.len();
-                    kept.insert(position, (section.heading, text));
+        let mut kept = BTreeMap::new();
+        let mut left_out = Vec::new();
+        for (index, section) in by_size {
+            match self.read_if_fits(section, room)? {
+                Some(content) => {
+                    room -= content.len();
+                    kept.insert(index, content);
                 }
                 None => left_out.push(section.name.clone()),
             }
         }
         left_out.reverse();
+
         if !left_out.is_empty() {
-            prompt += &format!(
+            text += &format!(
                 "\n## Left out for size\nThe whole change is in {}. Read these there:\n{}\n",
-                self.shown.display(),
-                cut(&left_out.join("\n"), SUMMARY_BYTES)
+                final_dir.join(DIFF_FILE).display(),
+                truncate(&left_out.join("\n"), MAX_SUMMARY_BYTES)
             );
         }
-        let mut current = "";
-        for (heading, text) in kept.into_values() {
-            if std::mem::replace(&mut current, heading) != heading {
-                prompt += &format!("\n## {heading}\n");
+        let mut last_heading = "";
+        for (index, content) in kept {
+            let heading = self.sections[index].heading;
+            if heading != last_heading {
+                text += &format!("\n## {heading}\n");
+                last_heading = heading;
             }
-            prompt += &text;
+            text += &content;
         }
-        Ok((prompt, left_out))
+        Ok(ReviewPrompt { text, left_out })
+    }
+
+    fn read_if_fits(&self, section: &FileSection, room: usize) -> Result<Option<String>> {
+        if section.length > room {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; section.length];
+        os::fs::read_at(self.file.get_ref(), &mut bytes, section.offset)?;
+        // Bytes that are not UTF-8 grow as they are replaced.
+        let content = String::from_utf8_lossy(&bytes).into_owned();
+        if content.len() > room {
+            return Ok(None);
+        }
+        Ok(Some(content))
     }
 }
 
-fn cut(text: &str, limit: usize) -> String {
-    let (kept, rest) = text.split_at(text.floor_char_boundary(limit));
+/// The file's content, or else the reason to give the reviewer for skipping it.
+fn read_untracked(file: &Path, metadata: &Metadata) -> Result<Vec<u8>, String> {
+    // A link is never followed, because it may lead out of the repository.
+    if metadata.is_symlink() {
+        return Err("a symbolic link".to_owned());
+    }
+    if !metadata.is_file() {
+        return Err("not a regular file".to_owned());
+    }
+    if metadata.len() > MAX_UNTRACKED_BYTES {
+        return Err(format!("{} bytes; read it yourself", metadata.len()));
+    }
+    let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
+    if bytes.iter().take(BINARY_PROBE_BYTES).any(|byte| *byte == 0) {
+        return Err("binary".to_owned());
+    }
+    Ok(bytes)
+}
+
+fn truncate(text: &str, max_bytes: usize) -> String {
+    let (kept, rest) = text.split_at(text.floor_char_boundary(max_bytes));
     if rest.is_empty() {
         kept.to_owned()
     } else {

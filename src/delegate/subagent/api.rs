@@ -1,4 +1,4 @@
-//! What goes into a delegated run, and what comes out.
+//! The public types of a delegated run: what goes in, and what comes out.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,28 +7,35 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Usage};
+use crate::base::error::Result;
+use crate::harness::HarnessId;
+use crate::harness::launch::Access;
+use crate::harness::stream::Usage;
 
-/// What to do, and with what.
+/// What an agent is to do, with which spaces, and within what limits.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Task {
-    /// A target, a space reference or a space's folder. `None` is the bare harness.
+    /// A target, a space reference or a space's folder. With `None` the harness has no spaces.
     pub target: Option<String>,
-    /// Any text, of any size.
+    /// What the agent is asked to do. It may be of any size.
     #[serde(skip)]
     pub prompt: String,
-    /// By default the target's, else the calling agent's, else the first that is installed.
+    /// The harness's name. By default it is the target's, else the calling agent's, else the first
+    /// that is installed.
     pub harness: Option<String>,
+    /// The model, named as the harness names it.
     pub model: Option<String>,
+    /// How hard the model reasons, such as `low` or `high`.
     pub effort: Option<String>,
-    /// By default [`Access::Edit`], or [`Access::Yolo`] if the target says so.
+    /// What the agent may do. By default it is [`Access::Edit`], or [`Access::Yolo`] if the target
+    /// says so.
     pub access: Option<Access>,
     pub budget: Budget,
     /// The [`Outcome::session_id`] of a run to continue.
     pub resume: Option<String>,
-    /// By default the project's root.
+    /// The working directory. By default it is the project's root.
     pub directory: Option<PathBuf>,
     /// A file for the transcript. By default it is kept in memory.
     #[serde(skip)]
@@ -38,6 +45,7 @@ pub struct Task {
 }
 
 impl Task {
+    /// A task for a target, with every other choice left at its default.
     pub fn new(target: impl Into<String>, prompt: impl Into<String>) -> Self {
         Self {
             target: Some(target.into()),
@@ -45,16 +53,25 @@ impl Task {
             ..Self::default()
         }
     }
+
+    pub(crate) fn harness_id(&self) -> Result<Option<HarnessId>> {
+        match &self.harness {
+            Some(name) => Ok(Some(name.parse()?)),
+            None => Ok(None),
+        }
+    }
 }
 
-/// Limits, each absent by default. They are checked after every event, so the last response may overshoot.
+/// The limits of a run, each absent by default.
+///
+/// They are checked after every event, so the last response may overshoot.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Budget {
     /// A turn is one response of the model.
     pub max_turns: Option<u64>,
-    /// See [`Usage::total`].
+    /// Tokens are counted as [`Usage::total`] counts them.
     pub max_tokens: Option<u64>,
     pub timeout: Option<Duration>,
 }
@@ -107,11 +124,11 @@ pub enum Event {
         ok: bool,
         summary: String,
     },
-    /// The sum so far.
+    /// The tokens that the run has used so far.
     Usage {
         usage: Usage,
     },
-    /// The run may still recover.
+    /// Something went wrong. The run may still recover.
     Error {
         message: String,
     },
@@ -120,6 +137,7 @@ pub enum Event {
     },
 }
 
+/// Why a run ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -140,6 +158,7 @@ pub enum Transcript {
     File(PathBuf),
 }
 
+/// How a run ended, and what it produced.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Outcome {
@@ -151,7 +170,7 @@ pub struct Outcome {
     pub turns: u64,
     pub stop_reason: StopReason,
     pub session_id: Option<String>,
-    /// Why it failed.
+    /// Why the run failed, if it did.
     pub error: Option<String>,
     /// `None` if a signal ended the harness.
     pub exit_code: Option<i32>,

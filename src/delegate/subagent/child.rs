@@ -1,234 +1,266 @@
-//! A harness as a child process, with bounded memory however much it prints.
+//! A harness as a child process. Each of its three pipes has a thread, so none can block another.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::Transcript;
-use crate::base::error::{Error, Result};
-use crate::base::os;
-use crate::base::os::process_tree;
-use crate::harness::stream::StreamEvent;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::limits;
+use crate::base::os::{self, process_tree};
 
 /// A longer line goes only to the transcript.
-const LONGEST_EVENT: u64 = crate::base::limits::ANSWER_BYTES as u64;
-const STDERR_TAIL: usize = 2000;
+const MAX_LINE_BYTES: u64 = limits::ANSWER_BYTES as u64;
+/// How much of the end of stderr is kept for an error message.
+const STDERR_TAIL_BYTES: usize = 2000;
+/// How long to wait for the pipes to close once the run's processes are gone. A process that has
+/// escaped from the run could hold them open for ever.
+const PIPE_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) enum Output {
+pub(super) enum ChildOutput {
     Line(Vec<u8>),
-    Overlong,
+    /// A line was longer than [`MAX_LINE_BYTES`].
+    TooLong,
+    /// Nothing has come for a moment.
     Quiet,
     Closed,
 }
 
-pub(super) struct Exit {
+pub(super) struct HarnessExit {
     pub status: ExitStatus,
-    /// Whether asp ended it.
-    pub was_ended: bool,
+    pub was_ended_by_asp: bool,
     pub stderr: String,
     pub transcript: Transcript,
 }
 
-pub(super) struct Child {
-    process: std::process::Child,
-    id: String,
+/// Bytes that a thread writes, and that can be read even if that thread never ends.
+#[derive(Clone, Default)]
+struct SharedBuffer(Arc<Mutex<Vec<u8>>>);
+
+impl SharedBuffer {
+    fn lock(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&self.lock()).into_owned()
+    }
+}
+
+impl Write for SharedBuffer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.lock().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(super) struct HarnessProcess {
+    process: Child,
+    run_id: String,
+    /// Dropping the sender closes the harness's stdin.
     input: Option<Sender<String>>,
-    output: Receiver<Output>,
-    readers: Vec<JoinHandle<std::io::Result<()>>>,
-    stderr: Arc<Mutex<Vec<u8>>>,
-    recorded: Arc<Mutex<Vec<u8>>>,
-    transcript: Option<PathBuf>,
-    ended: Option<Instant>,
-    was_ended: bool,
+    output: Receiver<ChildOutput>,
+    readers: Vec<JoinHandle<io::Result<()>>>,
+    stderr_tail: SharedBuffer,
+    transcript_file: Option<PathBuf>,
+    /// Holds the transcript if it has no file.
+    transcript_buffer: SharedBuffer,
+    ended_at: Option<Instant>,
+    was_ended_by_asp: bool,
 }
 
-fn locked(bytes: &Mutex<Vec<u8>>) -> std::sync::MutexGuard<'_, Vec<u8>> {
-    bytes.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Child {
-    pub fn start(mut command: Command, id: &str, transcript: Option<PathBuf>) -> Result<Self> {
-        let mut file = transcript.as_ref().map(fs_err::File::create).transpose()?;
-        // In a group of its own, Ctrl-C reaches only asp, which then ends all of it in order.
+impl HarnessProcess {
+    pub fn start(
+        mut command: Command,
+        run_id: &str,
+        transcript_file: Option<PathBuf>,
+    ) -> Result<Self> {
+        let transcript_buffer = SharedBuffer::default();
+        let transcript: Box<dyn Write + Send> = match &transcript_file {
+            Some(file) => Box::new(fs_err::File::create(file)?),
+            None => Box::new(transcript_buffer.clone()),
+        };
+        // In a group of its own, Ctrl-C reaches only asp, which then ends the whole run in order.
         os::process::use_own_group(&mut command);
-        let spawned = command
+        command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn();
-        let mut process = spawned.map_err(|error| {
-            Error::from(error).context(format!("cannot start {}", command.get_program().display()))
+            .stderr(Stdio::piped());
+        let process = command.spawn().map_err(|error| {
+            let message = format!("cannot start {}: {error}", command.get_program().display());
+            Error::new(ErrorKind::ProgramFailed, message)
+                .hint("check it with `asp doctor`")
+                .with_source(error)
         })?;
-        let (Some(mut stdin), Some(stdout), Some(mut errors)) = (
-            process.stdin.take(),
-            process.stdout.take(),
-            process.stderr.take(),
-        ) else {
-            return Err(Error::unsorted("the harness has no pipes"));
-        };
-        let ((input, to_send), (lines, output)) =
-            (mpsc::channel::<String>(), mpsc::sync_channel(1));
-        let (stderr, recorded) = (
-            Arc::<Mutex<Vec<u8>>>::default(),
-            Arc::<Mutex<Vec<u8>>>::default(),
-        );
-        let (tail, memory) = (stderr.clone(), recorded.clone());
+
+        let (input_sender, input_receiver) = mpsc::channel();
+        // Room for one line only: a harness that prints faster than asp reads has to wait.
+        let (output_sender, output_receiver) = mpsc::sync_channel(1);
+        // From here on an early return drops `child`, which ends the process.
         let mut child = Self {
             process,
-            id: id.to_owned(),
-            input: Some(input),
-            output,
+            run_id: run_id.to_owned(),
+            input: Some(input_sender),
+            output: output_receiver,
             readers: Vec::new(),
-            stderr,
-            recorded,
-            transcript,
-            ended: None,
-            was_ended: false,
+            stderr_tail: SharedBuffer::default(),
+            transcript_file,
+            transcript_buffer,
+            ended_at: None,
+            was_ended_by_asp: false,
         };
+        let no_pipe = || Error::new(ErrorKind::Internal, "the harness has no pipes");
+        let stdin = child.process.stdin.take().ok_or_else(no_pipe)?;
+        let stdout = child.process.stdout.take().ok_or_else(no_pipe)?;
+        let stderr = child.process.stderr.take().ok_or_else(no_pipe)?;
+        let tail = child.stderr_tail.clone();
 
-        // A harness that stops reading has failed, and its exit status says why.
-        thread::Builder::new().spawn(move || {
-            to_send
-                .iter()
-                .try_for_each(|text| stdin.write_all(text.as_bytes()))
-        })?;
-        let record = move |bytes: &[u8]| {
-            file.as_mut().map_or_else(
-                || locked(&memory).write_all(bytes),
-                |file| file.write_all(bytes),
-            )
-        };
-        child
-            .readers
-            .push(thread::Builder::new().spawn(move || read_lines(stdout, record, &lines))?);
-        child.readers.push(thread::Builder::new().spawn(move || {
-            let mut chunk = [0; 8192];
-            while let length @ 1.. = errors.read(&mut chunk)? {
-                let mut tail = locked(&tail);
-                tail.extend(&chunk[..length]);
-                let surplus = tail.len().saturating_sub(STDERR_TAIL);
-                tail.drain(..surplus);
-            }
-            Ok(())
-        })?);
+        thread::Builder::new().spawn(move || write_input(stdin, input_receiver))?;
+        child.readers = vec![
+            thread::Builder::new().spawn(move || read_lines(stdout, transcript, &output_sender))?,
+            thread::Builder::new().spawn(move || keep_tail(stderr, &tail))?,
+        ];
         Ok(child)
     }
 
-    /// Acts on a signal that is meant for the process. Returns whether it is one for the caller.
-    pub fn accept(&mut self, signal: &StreamEvent) -> bool {
-        match signal {
-            StreamEvent::Send(text) => {
-                self.input = self
-                    .input
-                    .take()
-                    .filter(|input| input.send(text.clone()).is_ok())
-            }
-            StreamEvent::CloseInput => self.input = None,
-            _ => return true,
+    pub fn send(&mut self, text: String) {
+        if let Some(input) = &self.input
+            && input.send(text).is_err()
+        {
+            self.close_input();
         }
-        false
     }
 
-    pub fn next(&self) -> Output {
+    pub fn close_input(&mut self) {
+        self.input = None;
+    }
+
+    /// Waits only for a moment, so that the caller can check its limits.
+    pub fn next_output(&self) -> ChildOutput {
         match self.output.recv_timeout(2 * process_tree::POLL) {
             Ok(output) => output,
-            // Something that escaped us holds the pipe.
-            Err(RecvTimeoutError::Timeout)
-                if self
-                    .ended
-                    .is_none_or(|ended| ended.elapsed() < Duration::from_secs(1)) =>
-            {
-                Output::Quiet
-            }
-            Err(_) => Output::Closed,
+            Err(RecvTimeoutError::Timeout) if !self.are_pipes_overdue() => ChildOutput::Quiet,
+            Err(_) => ChildOutput::Closed,
         }
     }
 
-    /// Leaves it a zombie, which keeps its id and so the name of its group.
+    fn are_pipes_overdue(&self) -> bool {
+        self.ended_at
+            .is_some_and(|time| time.elapsed() >= PIPE_TIMEOUT)
+    }
+
+    /// The process is not reaped, so its id still names its group when [`Self::end`] needs that.
     pub fn has_exited(&self) -> Result<bool> {
         Ok(os::process::has_exited(&self.process)?)
     }
 
     /// Ends the harness and everything that it started.
     pub fn end(&mut self) -> Result<()> {
-        if self.ended.is_none() {
-            self.was_ended = !self.has_exited()?;
-            process_tree::end_run(&self.id, Some(self.process.id()))?;
-            self.ended = Some(Instant::now());
+        if self.ended_at.is_none() {
+            self.was_ended_by_asp = !self.has_exited()?;
+            process_tree::end_run(&self.run_id, Some(self.process.id()))?;
+            self.ended_at = Some(Instant::now());
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Exit> {
+    pub fn finish(mut self) -> Result<HarnessExit> {
         self.end()?;
         let status = self.process.wait()?;
-        while !self.readers.iter().all(JoinHandle::is_finished)
-            && self
-                .ended
-                .is_some_and(|ended| ended.elapsed() < Duration::from_secs(1))
-        {
+        while !self.readers.iter().all(JoinHandle::is_finished) && !self.are_pipes_overdue() {
             thread::sleep(Duration::from_millis(1));
         }
-        for reader in std::mem::take(&mut self.readers)
-            .into_iter()
-            .filter(JoinHandle::is_finished)
-        {
-            reader
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        for reader in self.readers.drain(..) {
+            if reader.is_finished() {
+                match reader.join() {
+                    Ok(result) => result?,
+                    Err(panic) => std::panic::resume_unwind(panic),
+                }
+            }
         }
-        let text = |bytes| String::from_utf8_lossy(&locked(bytes)).into_owned();
-        let transcript = self
-            .transcript
-            .take()
-            .map_or_else(|| Transcript::Text(text(&self.recorded)), Transcript::File);
-        Ok(Exit {
+        let transcript = match self.transcript_file.take() {
+            Some(file) => Transcript::File(file),
+            None => Transcript::Text(self.transcript_buffer.text()),
+        };
+        Ok(HarnessExit {
             status,
-            was_ended: self.was_ended,
-            stderr: text(&self.stderr).trim().to_owned(),
+            was_ended_by_asp: self.was_ended_by_asp,
+            stderr: self.stderr_tail.text().trim().to_owned(),
             transcript,
         })
     }
 }
 
-impl Drop for Child {
-    /// Reached with a living process only when another error is already on its way to the user.
+impl Drop for HarnessProcess {
+    /// The process is still alive here only if another error is already on its way to the user.
     fn drop(&mut self) {
-        if self.end().is_ok() {
-            let _reaped = self.process.wait();
+        let reaped = self.end().and_then(|()| Ok(self.process.wait()?));
+        if let Err(error) = reaped {
+            tracing::debug!("cannot end the harness: {error}");
+        }
+    }
+}
+
+fn write_input(mut stdin: impl Write, messages: Receiver<String>) {
+    for message in messages {
+        // A harness that stops reading has failed, and its exit status says why.
+        if let Err(error) = stdin.write_all(message.as_bytes()) {
+            tracing::debug!("the harness stopped reading its input: {error}");
+            return;
         }
     }
 }
 
 fn read_lines(
     stdout: impl Read,
-    mut record: impl FnMut(&[u8]) -> std::io::Result<()>,
-    lines: &SyncSender<Output>,
-) -> std::io::Result<()> {
-    let (mut reader, mut is_mid_line) = (BufReader::with_capacity(1 << 16, stdout), false);
+    mut transcript: impl Write,
+    lines: &SyncSender<ChildOutput>,
+) -> io::Result<()> {
+    let mut reader = BufReader::with_capacity(64 * 1024, stdout);
+    let mut is_in_long_line = false;
     loop {
         let mut line = Vec::new();
-        if reader
+        let length = reader
             .by_ref()
-            .take(LONGEST_EVENT)
-            .read_until(b'\n', &mut line)?
-            == 0
-        {
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line)?;
+        if length == 0 {
             return Ok(());
         }
-        record(&line)?;
-        let is_cut = line.len() as u64 == LONGEST_EVENT && !line.ends_with(b"\n");
-        let output = if is_cut {
-            Output::Overlong
-        } else {
-            Output::Line(line)
-        };
-        if !std::mem::replace(&mut is_mid_line, is_cut) && lines.send(output).is_err() {
+        transcript.write_all(&line)?;
+        let is_cut = length as u64 == MAX_LINE_BYTES && !line.ends_with(b"\n");
+        // A long line is reported once, and the rest of it is skipped.
+        if !is_in_long_line {
+            let output = if is_cut {
+                ChildOutput::TooLong
+            } else {
+                ChildOutput::Line(line)
+            };
+            if lines.send(output).is_err() {
+                return Ok(());
+            }
+        }
+        is_in_long_line = is_cut;
+    }
+}
+
+fn keep_tail(mut stderr: impl Read, tail: &SharedBuffer) -> io::Result<()> {
+    let mut chunk = [0; 8192];
+    loop {
+        let length = stderr.read(&mut chunk)?;
+        if length == 0 {
             return Ok(());
         }
+        let mut tail = tail.lock();
+        tail.extend(&chunk[..length]);
+        let surplus = tail.len().saturating_sub(STDERR_TAIL_BYTES);
+        tail.drain(..surplus);
     }
 }

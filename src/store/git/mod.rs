@@ -4,6 +4,7 @@
 //! git does all writing and network work, so that the user's credential helpers and SSH settings
 //! apply.
 
+mod changes;
 mod checkout;
 mod command;
 mod local;
@@ -12,10 +13,13 @@ mod object;
 pub(crate) mod remote;
 mod repo;
 pub(crate) mod seed;
+mod worktree;
 
+pub(crate) use changes::{DiffPiece, DiffRange};
 pub(crate) use checkout::{Checkout, commits_lf_line_ends};
 pub(crate) use command::{Git, version};
 pub(crate) use local::{LocalRepo, RefUpdate};
 pub(crate) use mirror::{Extent, Mirror};
 pub(crate) use object::{FileMode, ObjectId};
 pub(crate) use repo::{Commit, Repo, SharedRepo};
+pub(crate) use worktree::{MergeResult, forget_worktree};

@@ -1,0 +1,206 @@
+//! A job as other programs see it, under `--json` and over MCP. Released keys must stay.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::claim::SlotClaim;
+use super::id::{JobId, JobKind};
+use super::record::{BudgetRecord, JobOrigin, JobPhase, JobState};
+use super::timestamp::Timestamp;
+use super::verdict::Review;
+use super::worktree::Worktree;
+use super::{ANSWER_FILE, Job, TRANSCRIPT_FILE, log};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, limits};
+use crate::delegate::subagent::StopReason;
+use crate::harness::launch::Access;
+use crate::harness::stream::Usage;
+
+const DOCUMENT_FORMAT: u8 = 1;
+
+/// The result of a request for a job. These keys are there even if no job came of it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct JobDocument {
+    pub id: Option<JobId>,
+    pub state: JobState,
+    pub text: String,
+    stop_reason: Option<StopReason>,
+    usage: Option<Usage>,
+    session_id: Option<String>,
+    pub error: Option<String>,
+    #[serde(flatten)]
+    rest: RemainingKeys,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum RemainingKeys {
+    Job(Box<JobDetails>),
+    NotStarted { kind: ErrorKind },
+    NothingToReview { review: Option<Review> },
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JobDetails {
+    format: u8,
+    kind: JobKind,
+    phase: JobPhase,
+    title: String,
+    summary: Option<String>,
+    target: Option<String>,
+    harness: Option<String>,
+    model: Option<String>,
+    effort: Option<String>,
+    access: Option<Access>,
+    budget: BudgetRecord,
+    resume: Option<String>,
+    directory: Option<PathBuf>,
+    readable: Option<PathBuf>,
+    workspace: PathBuf,
+    origin: JobOrigin,
+    turns: u64,
+    exit_code: Option<i32>,
+    pid: Option<u32>,
+    created_at: Timestamp,
+    started_at: Option<Timestamp>,
+    completed_at: Option<Timestamp>,
+    duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    review: Option<Review>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worktree: Option<Worktree>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slot: Option<SlotClaim>,
+    log_file: PathBuf,
+    transcript_file: PathBuf,
+}
+
+/// A job in a few keys and without its answer, to spare the context of an agent that polls it.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct JobSummary {
+    id: JobId,
+    state: JobState,
+    phase: JobPhase,
+    title: String,
+    elapsed_seconds: u64,
+    usage: Option<Usage>,
+    stop_reason: Option<StopReason>,
+    error: Option<String>,
+    /// The end of the log, while the job runs.
+    last_lines: Option<Vec<String>>,
+}
+
+impl JobDocument {
+    pub fn not_started(error: &Error) -> Self {
+        let kind = error.kind();
+        let state = match kind {
+            ErrorKind::Cancelled => JobState::Cancelled,
+            _ => JobState::Failed,
+        };
+        Self {
+            id: None,
+            state,
+            text: String::new(),
+            stop_reason: Some(StopReason::Error),
+            usage: None,
+            session_id: None,
+            error: Some(error.with_hints()),
+            rest: RemainingKeys::NotStarted { kind },
+        }
+    }
+
+    /// `scope` describes the change that was empty.
+    pub fn nothing_to_review(scope: &str) -> Self {
+        Self {
+            id: None,
+            state: JobState::Completed,
+            text: format!("Nothing to review in {scope}."),
+            stop_reason: Some(StopReason::Completed),
+            usage: None,
+            session_id: None,
+            error: None,
+            rest: RemainingKeys::NothingToReview { review: None },
+        }
+    }
+
+    /// What a person wants to read: a review's verdict, or else the text.
+    pub fn answer(&self) -> String {
+        if let RemainingKeys::Job(details) = &self.rest
+            && let Some(rendered) = details.review.as_ref().and_then(Review::render)
+        {
+            return rendered;
+        }
+        self.text.clone()
+    }
+}
+
+impl Job {
+    pub fn document(&self) -> Result<JobDocument> {
+        let text = files::read_text(&self.dir.join(ANSWER_FILE), limits::RECORD_BYTES)?;
+        let record = self.record.clone();
+        let details = JobDetails {
+            format: DOCUMENT_FORMAT,
+            kind: record.kind,
+            phase: record.phase,
+            title: record.title,
+            summary: record.summary,
+            target: record.task.target,
+            harness: record.task.harness,
+            model: record.task.model,
+            effort: record.task.effort,
+            access: record.task.access,
+            budget: record.task.budget,
+            resume: record.task.resume,
+            directory: record.task.directory,
+            readable: record.task.readable,
+            workspace: record.workspace,
+            origin: record.origin,
+            turns: record.turns,
+            exit_code: record.exit_code,
+            pid: record.pid,
+            created_at: record.created_at,
+            started_at: record.started_at,
+            completed_at: record.completed_at,
+            duration_ms: record.duration_ms,
+            review: record.review,
+            worktree: record.worktree,
+            slot: record.slot,
+            log_file: self.log_file(),
+            transcript_file: self.dir.join(TRANSCRIPT_FILE),
+        };
+        Ok(JobDocument {
+            id: Some(record.id),
+            state: record.state,
+            text: text.unwrap_or_default(),
+            stop_reason: record.stop_reason,
+            usage: record.usage,
+            session_id: record.session_id,
+            error: record.error,
+            rest: RemainingKeys::Job(Box::new(details)),
+        })
+    }
+
+    pub fn summary(&self) -> Result<JobSummary> {
+        let record = &self.record;
+        let last_lines = if record.is_active() {
+            Some(log::tail(&self.log_file())?.lines)
+        } else {
+            None
+        };
+        Ok(JobSummary {
+            id: record.id.clone(),
+            state: record.state,
+            phase: record.phase,
+            title: record.title.clone(),
+            elapsed_seconds: record.elapsed().as_secs(),
+            usage: record.usage,
+            stop_reason: record.stop_reason,
+            error: record.error.clone(),
+            last_lines,
+        })
+    }
+}

@@ -1,0 +1,97 @@
+//! A job's kind and its id.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::digest;
+use crate::base::invalid::Invalid;
+use crate::base::wording::variant_name;
+use crate::model::text::stored_as_text;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum JobKind {
+    Delegate,
+    Review,
+    AdversarialReview,
+    #[serde(rename = "task")]
+    Rescue,
+    Chat,
+}
+
+/// `KIND-TIME-RANDOM`, such as `review-mjn3x0ab-5f21c9`. It also names the job's folder.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct JobId(String);
+
+stored_as_text!(JobId, "^[A-Za-z0-9-]+$");
+
+impl JobId {
+    pub fn new(kind: JobKind) -> Self {
+        let millis = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_millis();
+        let random = &digest::random()[..6];
+        Self(format!(
+            "{}-{}-{random}",
+            variant_name(kind),
+            base36(millis)
+        ))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn has_kind(&self, kind: JobKind) -> bool {
+        self.0.starts_with(&format!("{}-", variant_name(kind)))
+    }
+}
+
+/// The lowest eight digits, so that ids of one kind sort by age.
+fn base36(mut number: u128) -> String {
+    const DIGITS: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyz";
+    let mut text = String::new();
+    for _ in 0..8 {
+        text.insert(0, char::from(DIGITS[(number % 36) as usize]));
+        number /= 36;
+    }
+    text
+}
+
+impl FromStr for JobId {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            let hint = "an id has only letters, digits and hyphens";
+            return Err(Invalid::new(format!("`{text}` is not a job's id"), hint));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_tells_its_kind_and_is_never_a_path() {
+        let id = JobId::new(JobKind::AdversarialReview);
+        assert_eq!(id.as_str().parse(), Ok(id.clone()));
+        assert!(id.has_kind(JobKind::AdversarialReview));
+        assert!(!id.has_kind(JobKind::Review));
+        for text in ["", "..", "a/b", ".asp-tmp-x", "task- one"] {
+            assert!(text.parse::<JobId>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The limits on an agent that delegates in turn: how deep it may go, and what it may hand on.
+//!
+//! Both travel in environment variables. A value that does not parse counts as the strictest.
+
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::harness::launch::{ACCESS_VARIABLE, Access};
+
+pub(super) const DEPTH_VARIABLE: &str = "ASP_DEPTH";
+const MAX_DEPTH: u32 = 2;
+
+/// How many delegations lie between a person and this process.
+pub(crate) fn depth(ctx: &Context) -> u32 {
+    match ctx.var(DEPTH_VARIABLE) {
+        Some(depth) => depth.parse().unwrap_or(MAX_DEPTH),
+        None => 0,
+    }
+}
+
+pub(crate) fn check_depth(ctx: &Context) -> Result<()> {
+    if depth(ctx) < MAX_DEPTH {
+        return Ok(());
+    }
+    let message = format!("delegation is already {MAX_DEPTH} levels deep, which is the limit");
+    Err(Error::new(ErrorKind::NotAllowed, message).hint("do the task yourself"))
+}
+
+/// The access of the agent that started this process. `None` if a person started it.
+pub(crate) fn callers_access(ctx: &Context) -> Option<Access> {
+    let name = ctx.var(ACCESS_VARIABLE)?.to_lowercase();
+    Some(serde_json::from_value(name.into()).unwrap_or(Access::ReadOnly))
+}
+
+/// The most access that a subagent of this process may get.
+pub(crate) fn max_access(ctx: &Context) -> Access {
+    callers_access(ctx).unwrap_or(Access::Yolo)
+}
+
+pub(crate) fn check_access(ctx: &Context, wanted: Access) -> Result<()> {
+    if wanted <= max_access(ctx) {
+        return Ok(());
+    }
+    let message = "a subagent cannot have more rights than the agent that starts it";
+    Err(Error::new(ErrorKind::NotAllowed, message).hint("ask for less access"))
+}

@@ -1,0 +1,146 @@
+//! The tools' names and arguments. A model reads the doc comments of the fields in their schemas.
+
+use std::path::PathBuf;
+
+use rmcp::model::Tool;
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde::Deserialize;
+
+use crate::delegate::review::ReviewScope;
+use crate::harness::HarnessId;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ListTargetsParams {
+    /// A folder in the workspace. By default the one that the server was started in.
+    pub cwd: Option<PathBuf>,
+}
+
+// What every tool that starts a job takes.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct JobParams {
+    /// A target from list_targets. By default a bare agent.
+    pub target: Option<String>,
+    #[schemars(description = harness_description())]
+    pub harness: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub max_turns: Option<u64>,
+    pub max_tokens: Option<u64>,
+    /// Such as "10m".
+    pub timeout: Option<String>,
+    /// Return a job id at once, for job_result.
+    #[serde(default)]
+    pub background: bool,
+    /// A folder in the workspace. By default the one that the server was started in.
+    pub cwd: Option<PathBuf>,
+}
+
+fn harness_description() -> String {
+    format!(
+        "{}. By default the target's, else your own.",
+        HarnessId::listed()
+    )
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DelegateParams {
+    /// All that the agent needs to know: it sees nothing of your conversation.
+    #[serde(default)]
+    pub task: String,
+    #[serde(default)]
+    pub read_only: bool,
+    /// Skip every permission check. Refused unless the server has that right itself.
+    #[serde(default)]
+    pub yolo: bool,
+    /// Work in a git worktree of its own. `asp jobs apply ID` then brings the changes in.
+    #[serde(default)]
+    pub worktree: bool,
+    /// The id of a job whose session to continue, or "last".
+    pub resume: Option<String>,
+    #[serde(flatten)]
+    pub job: JobParams,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReviewParams {
+    /// The branch to compare with.
+    pub base: Option<String>,
+    #[serde(default)]
+    pub scope: ReviewScope,
+    /// Argue against shipping the change.
+    #[serde(default)]
+    pub adversarial: bool,
+    /// What an adversarial review should weigh most.
+    pub focus: Option<String>,
+    #[serde(flatten)]
+    pub job: JobParams,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct JobQueryParams {
+    /// A job's id, or the start of one.
+    pub id: Option<String>,
+    /// How long to wait for the job to finish. At most 600.
+    pub wait_seconds: Option<u64>,
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SetupParams {
+    /// Turns the review gate on or off. Set it only when the user asks.
+    pub review_gate: Option<bool>,
+    pub cwd: Option<PathBuf>,
+}
+
+pub(super) fn tool_list() -> Vec<Tool> {
+    vec![
+        tool::<ListTargetsParams>(
+            "list_targets",
+            "List the targets that a task can be delegated to.",
+        ),
+        tool::<DelegateParams>(
+            "delegate",
+            "Hand a task to a fresh agent that has one target's capabilities, and get its answer.",
+        ),
+        tool::<ReviewParams>(
+            "review",
+            "Have a read-only agent review the working tree or the branch, and get its verdict and \
+             findings.",
+        ),
+        tool::<DelegateParams>(
+            "rescue",
+            "Have another agent investigate a problem, fix it and verify the fix.",
+        ),
+        tool::<JobQueryParams>(
+            "job_status",
+            "Show one job, or the recent jobs of this workspace.",
+        ),
+        tool::<JobQueryParams>(
+            "job_result",
+            "Get a job's answer, by default the newest job's.",
+        ),
+        tool::<JobQueryParams>(
+            "job_cancel",
+            "Cancel a job, by default the newest that is running.",
+        ),
+        tool::<SetupParams>(
+            "setup",
+            "Report whether delegation can work here, and switch the review gate.",
+        ),
+    ]
+}
+
+fn tool<Params: JsonSchema>(name: &'static str, description: &'static str) -> Tool {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let schema = settings.into_generator().into_root_schema_for::<Params>();
+    let mut schema = schema.as_object().cloned().unwrap_or_default();
+    // These keys would only cost the caller tokens.
+    schema.retain(|key, _| key != "title" && key != "$schema");
+    Tool::new(name, description, schema)
+}

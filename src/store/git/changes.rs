@@ -1,0 +1,160 @@
+//! What has changed in a checkout or on its branch, as text for a reviewer.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use super::Checkout;
+use super::worktree::split_paths;
+use crate::base::error::{Error, ErrorKind, Result};
+
+/// A longer line of a diff is handed over in pieces, so that memory stays bounded.
+const MAX_PIECE_BYTES: u64 = 64 * 1024;
+
+/// The two states that a diff compares.
+#[derive(Clone, Copy)]
+pub(crate) enum DiffRange<'a> {
+    /// From `HEAD` to the index.
+    Staged,
+    /// From the index to the working files.
+    Unstaged,
+    /// From one commit or tree to another. They may be in a separate folder of `objects`.
+    Between {
+        from: &'a str,
+        to: &'a str,
+        objects: Option<&'a Path>,
+    },
+}
+
+/// The output of `git diff`, in the order in which it comes.
+pub(crate) enum DiffPiece<'a> {
+    /// The diff of this file begins.
+    File(&'a str),
+    Bytes(&'a [u8]),
+}
+
+impl Checkout<'_> {
+    /// Whether anything is staged, edited or untracked.
+    pub fn has_uncommitted_changes(&self) -> Result<bool> {
+        let status = self
+            .git()
+            .args(["status", "--porcelain", "--untracked-files=normal"])
+            .arg("--ignore-submodules=untracked")
+            .run()?;
+        Ok(!status.is_empty())
+    }
+
+    /// The newest commit that `HEAD` shares with `commit`, if they share any.
+    pub fn merge_base_with(&self, commit: &str) -> Result<Option<String>> {
+        self.git()
+            .args(["merge-base", commit, "HEAD"])
+            .stdout_if_ok()
+    }
+
+    /// The default branch of `origin`, such as `origin/main`, if git knows it.
+    pub fn remote_default_branch(&self) -> Result<Option<String>> {
+        self.git()
+            .args([
+                "symbolic-ref",
+                "--quiet",
+                "--short",
+                "refs/remotes/origin/HEAD",
+            ])
+            .stdout_if_ok()
+    }
+
+    /// Writes the tree that has no files into the folder `objects`, and returns its id.
+    pub fn empty_tree(&self, objects: &Path) -> Result<String> {
+        self.git_with(Some(objects))?.arg("mktree").text()
+    }
+
+    pub fn untracked_files(&self) -> Result<Vec<PathBuf>> {
+        let git = self
+            .git()
+            .args(["ls-files", "--others", "--exclude-standard", "-z"]);
+        Ok(split_paths(&git.run()?))
+    }
+
+    /// The branch, and a line for each changed or untracked file.
+    pub fn short_status(&self) -> Result<String> {
+        self.plain_text(&["status", "--short", "--branch", "--untracked-files=all"])
+    }
+
+    /// A line for each commit after `base`.
+    pub fn log_since(&self, base: &str) -> Result<String> {
+        let range = format!("{base}..HEAD");
+        self.plain_text(&["log", "--oneline", "--no-show-signature", &range, "--"])
+    }
+
+    /// A line for each file that was changed after `base`, with the size of the change.
+    pub fn diffstat_since(&self, base: &str) -> Result<String> {
+        self.plain_text(&[
+            "diff",
+            "--stat",
+            "--no-ext-diff",
+            "--no-textconv",
+            base,
+            "HEAD",
+            "--",
+        ])
+    }
+
+    fn plain_text(&self, args: &[&str]) -> Result<String> {
+        self.git().config("color.ui=never").args(args).text()
+    }
+
+    /// Hands a diff of any size to `sink`. The user's settings do not change its format.
+    pub fn stream_diff(
+        &self,
+        range: DiffRange,
+        sink: &mut dyn FnMut(DiffPiece) -> Result<()>,
+    ) -> Result<()> {
+        let (git, revisions) = match range {
+            DiffRange::Staged => (self.git(), vec!["--cached"]),
+            DiffRange::Unstaged => (self.git(), Vec::new()),
+            DiffRange::Between { from, to, objects } => (self.git_with(objects)?, vec![from, to]),
+        };
+        let mut child = git
+            // Warnings about line ends could fill stderr's pipe, which is read only at the end.
+            .config("core.safecrlf=false")
+            .args(["diff", "--no-color", "--no-ext-diff", "--no-textconv"])
+            .args(["--submodule=short", "--src-prefix=a/", "--dst-prefix=b/"])
+            .args(revisions)
+            .arg("--")
+            .stream()?;
+        let mut read = Ok(());
+        if let Some(stdout) = child.stdout.take() {
+            read = read_diff(BufReader::new(stdout), sink);
+        }
+        let output = child.wait_with_output()?;
+        read?;
+        if !output.status.success() {
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            let message = format!("`git diff` failed: {}", stderr.trim());
+            return Err(Error::new(ErrorKind::ProgramFailed, message));
+        }
+        Ok(())
+    }
+}
+
+fn read_diff(mut diff: impl BufRead, sink: &mut dyn FnMut(DiffPiece) -> Result<()>) -> Result<()> {
+    let mut piece = Vec::new();
+    let mut is_line_start = true;
+    while diff
+        .by_ref()
+        .take(MAX_PIECE_BYTES)
+        .read_until(b'\n', &mut piece)?
+        > 0
+    {
+        // A file's header is `diff --git a/NAME b/NAME`, or `diff --cc NAME` in a conflict.
+        if is_line_start && piece.starts_with(b"diff --") {
+            let header = String::from_utf8_lossy(&piece);
+            let header = header.trim_end();
+            let name = header.rsplit_once(" b/").map_or(header, |(_, name)| name);
+            sink(DiffPiece::File(name))?;
+        }
+        sink(DiffPiece::Bytes(&piece))?;
+        is_line_start = piece.ends_with(b"\n");
+        piece.clear();
+    }
+    Ok(())
+}

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{World, force_remove, read, run, text, write};
+use crate::support::{World, assert_has, force_remove, read, run, text, write};
 
 /// The registry from which the original implementation made the locks in `tests/vectors`.
 fn vector_registry(world: &World) -> PathBuf {
@@ -227,4 +227,26 @@ fn a_path_means_that_folder_even_if_the_registry_has_a_space_of_its_name() {
     world.ok("install");
     let lock: serde_json::Value = serde_json::from_str(&world.lock_text()).unwrap();
     assert_eq!(lock["spaces"]["a@dev"]["plugin"]["version"], "9.0.0");
+}
+
+#[test]
+fn the_log_says_why_a_pin_stays_or_moves_and_why_a_folder_is_read_again() {
+    let world = World::new();
+    world.release("a", "1.0.0", "", &[]);
+    let space = world.own("[deps]\nspaces = ['space:a@^1']", &[]);
+    let log = |line: &str| world.ok(&format!("-v {line}")).stderr;
+    assert_has(
+        &log("install"),
+        &["space:a@^1 resolves to a@", "has no pin for it"],
+    );
+    write(space.join("AGENT.md"), "New");
+    assert_has(
+        &log("run dev"),
+        &[
+            "spaces/own counts as changed",
+            "no warm path",
+            "space:a@^1 keeps a@",
+        ],
+    );
+    assert_has(&log("upgrade a"), &["because it is being upgraded"]);
 }

@@ -197,9 +197,13 @@ fn shorthands_and_browser_links_work_and_a_token_is_never_written() {
     assert_eq!(components(&world), ["skills/deep/SKILL.md"]);
 
     let ran = world.ok(&format!(
-        "add file://user:hush-token@{} deep --ref feature/x",
+        "-vv add file://user:hush-token@{} deep --ref feature/x",
         text(&dir)
     ));
+    assert_has(
+        &ran.stderr,
+        &["ran `git -C", " fetch --quiet", "exit status: 0"],
+    );
     assert_has_none(&format!("{}{}", ran.stdout, ran.stderr), &["hush-token"]);
     assert_eq!(holds(&world.root, "hush-token"), None);
 }

@@ -55,7 +55,7 @@ impl<'a> Checkout<'a> {
         }
     }
 
-    pub fn git(&self) -> Git<'a> {
+    pub(super) fn git(&self) -> Git<'a> {
         Git::new(self.ctx, &self.top)
             .config("core.quotePath=false")
             .config("core.fsmonitor=false")
@@ -102,7 +102,7 @@ impl<'a> Checkout<'a> {
     }
 
     /// git that writes new objects into the folder `objects`, and still reads the repository's own.
-    pub fn git_with(&self, objects: Option<&Path>) -> Result<Git<'a>> {
+    pub(super) fn git_with(&self, objects: Option<&Path>) -> Result<Git<'a>> {
         let Some(objects) = objects else {
             return Ok(self.git());
         };

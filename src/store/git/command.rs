@@ -31,7 +31,7 @@ const REPOSITORY_VARIABLES: [&str; 12] = [
 
 /// A git command line, built step by step.
 #[derive(Clone)]
-pub(crate) struct Git<'a> {
+pub(super) struct Git<'a> {
     pub(super) ctx: &'a Context,
     pub(super) dir: PathBuf,
     config: Vec<String>,
@@ -42,7 +42,7 @@ pub(crate) struct Git<'a> {
 }
 
 /// The stdout of a git command that succeeded, or the stderr of one that failed.
-pub(crate) type GitOutput = std::result::Result<Vec<u8>, String>;
+pub(super) type GitOutput = std::result::Result<Vec<u8>, String>;
 
 impl<'a> Git<'a> {
     pub fn new(ctx: &'a Context, dir: &Path) -> Self {

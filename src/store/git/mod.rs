@@ -17,7 +17,7 @@ mod worktree;
 
 pub(crate) use changes::{DiffPiece, DiffRange};
 pub(crate) use checkout::{Checkout, commits_lf_line_ends};
-pub(crate) use command::{Git, version};
+pub(crate) use command::version;
 pub(crate) use local::{LocalRepo, RefUpdate};
 pub(crate) use mirror::{Extent, Mirror};
 pub(crate) use object::{FileMode, ObjectId};

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Checkout, Git};
+use super::Checkout;
+use super::command::Git;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, os};

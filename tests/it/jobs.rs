@@ -420,3 +420,42 @@ fn stored_arguments_do_not_lift_a_jobs_access_and_a_bad_flag_gets_its_document()
         "failed"
     );
 }
+
+#[test]
+fn a_record_from_release_0_7_is_read_and_written_back_with_the_same_keys() {
+    let world = World::with_agent("answer done");
+    let id = "task-mjn3x0ab-5f21c9";
+    let old = json!({
+        "format": 1, "id": id, "kind": "task", "state": "running", "phase": "editing",
+        "title": "Fix it", "summary": null, "target": "dev", "harness": "from-a-later-release",
+        "model": "small", "effort": "low", "access": "shell", "resume": null,
+        "budget": { "maxTurns": 5, "maxTokens": null, "timeout": { "secs": 60, "nanos": 0 } },
+        "directory": world.project, "readable": null, "workspace": world.project,
+        "origin": { "cwd": world.project, "project": null, "registry": null, "offline": false },
+        "stopReason": null, "usage": null, "turns": 0, "sessionId": "one", "error": null,
+        "exitCode": null, "pid": null, "createdAt": "2026-01-31T12:00:00.000Z",
+        "startedAt": "2026-01-31T12:00:00.250Z", "completedAt": null, "durationMs": null,
+    });
+    let dir = world.store.join("jobs-v1").join(id);
+    write(dir.join("job.json"), old.to_string());
+    write(dir.join("alive"), "");
+
+    // The job has no worker, so reading it finishes it.
+    assert_eq!(
+        world.ok("jobs status task- --json").json()["state"],
+        "failed"
+    );
+    let mut new: Value = serde_json::from_str(&read(dir.join("job.json"))).unwrap();
+    for key in [
+        "state",
+        "phase",
+        "stopReason",
+        "error",
+        "completedAt",
+        "durationMs",
+    ] {
+        assert_ne!(new[key], old[key], "{key}");
+        new[key] = old[key].clone();
+    }
+    assert_eq!(new, old);
+}

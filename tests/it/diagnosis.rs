@@ -1,5 +1,7 @@
 //! `-v`, `ASP_LOG`, the kinds of errors under `--json`, and what help gives away.
 
+use serde_json::json;
+
 use crate::support::{
     World, assert_has, assert_has_none, read, run_with_input, skill, text, write,
 };
@@ -11,7 +13,7 @@ fn hook_log(world: &World) -> String {
 }
 
 fn gate_payload(world: &World) -> String {
-    serde_json::json!({ "cwd": world.project, "last_assistant_message": SECRET }).to_string()
+    json!({ "cwd": world.project, "last_assistant_message": SECRET }).to_string()
 }
 
 #[test]
@@ -128,6 +130,36 @@ fn the_log_says_which_git_commands_ran_and_why_a_pin_was_kept() {
 }
 
 #[test]
+fn the_hook_log_says_why_a_hook_did_or_did_not_fire_and_not_what_the_tool_was_given() {
+    let mut world = World::new();
+    let handlers = json!([{ "type": "command", "command": "cat >&2" }]);
+    let hooks = json!({ "hooks": { "PreToolUse": [{ "matcher": "Bash", "hooks": handlers }] } });
+    world.own("", &[("hooks/hooks.json", &hooks.to_string())]);
+    world.ok("install --harness pi");
+    world.set("ASP_LOG", "trace");
+    for tool in ["read", "bash"] {
+        let payload = json!({ "tool_name": tool, "tool_input": { "command": SECRET } });
+        let mut hook = world.cmd("hook pi asp_modules/dev/pi PreToolUse");
+        let ran = run_with_input(&mut hook, &payload.to_string()).ok();
+        assert_has_none(&ran.stderr, &["DEBUG"]);
+    }
+    assert_has(
+        &hook_log(&world),
+        &["`Bash` does not match", "a hook of own fires"],
+    );
+    assert_has_none(&hook_log(&world), &[SECRET]);
+}
+
+#[test]
+fn a_line_that_is_not_understood_is_logged_without_its_content() {
+    let line = json!({ "type": "stream_event", "event": SECRET });
+    let world = World::with_agent(&format!("echo '{line}'; answer done"));
+    let log = world.ok("delegate dev -vv task").stderr;
+    assert_has(&log, &["was not understood"]);
+    assert_has_none(&log, &[SECRET]);
+}
+
+#[test]
 fn a_token_in_a_url_or_in_the_environment_reaches_no_log() {
     let mut world = World::with_agent("answer done");
     let host = world.root.join("host");
@@ -153,7 +185,7 @@ fn a_token_in_a_url_or_in_the_environment_reaches_no_log() {
         "add -vv https://me:{SECRET}@example.invalid/tools"
     ));
     let log = added.stderr + &world.ok("run dev -vv").stderr;
-    assert_has(&log, &["DEBUG", "example.invalid/tools"]);
+    assert_has(&log, &["ran `git", "example.invalid/tools"]);
     assert_has_none(&log, &[SECRET]);
 }
 

@@ -297,3 +297,14 @@ pub(crate) fn size_of(path: &Path) -> Result<u64> {
 pub(crate) fn checkout_root(start: &Path) -> Option<&Path> {
     start.ancestors().find(|dir| dir.join(".git").exists())
 }
+
+/// The checkout that a linked worktree belongs to. `None` if `top` is not one.
+pub(crate) fn main_checkout_of(top: &Path) -> Option<PathBuf> {
+    // A worktree's `.git` is a file that says `gitdir: MAIN/.git/worktrees/NAME`.
+    let text = std::fs::read_to_string(top.join(".git")).ok()?;
+    let private = normalized(&top.join(text.strip_prefix("gitdir:")?.trim()));
+    let worktrees = private
+        .parent()
+        .filter(|dir| dir.ends_with(".git/worktrees"))?;
+    Some(worktrees.parent()?.parent()?.to_owned())
+}

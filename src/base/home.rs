@@ -25,6 +25,10 @@ pub(crate) enum Area {
     Homes,
     /// The harnesses' sessions and the plugins' data, which outlive upgrades.
     History,
+    /// What the user chose inside runs, such as a model or a trusted folder.
+    Choices,
+    /// Empty files that stand for things that the user has been told once.
+    Notices,
     /// The programs that `asp harnesses install` installed.
     Harnesses,
     /// A record, a log and an answer for each job.
@@ -51,6 +55,8 @@ impl Area {
             Self::Mirrors => "mirrors-v1",
             Self::Homes => "homes-v1",
             Self::History => "history-v1",
+            Self::Choices => "choices-v1",
+            Self::Notices => "notices-v1",
             Self::Harnesses => "harnesses-v1",
             Self::Jobs => "jobs-v1",
             Self::Worktrees => "worktrees-v1",

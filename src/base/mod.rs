@@ -7,6 +7,7 @@ pub(crate) mod error;
 pub(crate) mod files;
 pub(crate) mod home;
 pub(crate) mod invalid;
+pub(crate) mod json;
 pub(crate) mod limits;
 pub(crate) mod locks;
 pub(crate) mod log;

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::args;
 use super::lint::print_findings;
@@ -15,6 +16,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::abridged;
 use crate::harness::HarnessId;
+use crate::harness::ambient::report::AmbientItem;
 use crate::harness::profile::Support;
 use crate::model::lock::SpaceKey;
 use crate::model::project::MANIFEST;
@@ -82,6 +84,7 @@ fn print_target(target: &TargetView) {
     print_load_order(target);
     print_components(target);
     print_support(target);
+    print_ambient(&target.ambient);
     output::line("");
     print_findings(&target.warnings);
 }
@@ -167,6 +170,9 @@ fn print_components(target: &TargetView) {
     for rule in &settings.deny {
         add_row("deny", &rule.rule, &rule.space, &[]);
     }
+    for rule in &settings.ask {
+        add_row("ask", &rule.rule, &rule.space, &[]);
+    }
     for (name, value) in &settings.env {
         add_row("env", name, &value.space, &value.overrides);
     }
@@ -196,8 +202,50 @@ fn print_support(target: &TargetView) {
     }
 }
 
+/// Lists each file outside the target once, with its keys grouped by what becomes of them.
+fn print_ambient(items: &[AmbientItem]) {
+    if items.is_empty() {
+        return;
+    }
+    output::styled(BOLD, "\nYour own and the project's configuration");
+    let mut by_file: IndexMap<&Path, IndexMap<String, Vec<&AmbientItem>>> = IndexMap::new();
+    for item in items {
+        let class = if item.unknown {
+            "unknown key"
+        } else {
+            item.class
+        };
+        let label = format!("{class}, {}", item.detail);
+        by_file
+            .entry(&item.file)
+            .or_default()
+            .entry(label)
+            .or_default()
+            .push(item);
+    }
+    for (file, groups) in by_file {
+        output::line(format!("  {}", file.display()));
+        for (label, items) in groups {
+            let style = if items.iter().all(|item| item.kept) {
+                GREEN
+            } else {
+                YELLOW
+            };
+            let keys: Vec<&str> = items
+                .iter()
+                .filter_map(|item| item.key.as_deref())
+                .collect();
+            if keys.is_empty() {
+                output::styled(style, format!("    {label}"));
+            } else {
+                output::styled(style, format!("    {}: {label}", keys.join(", ")));
+            }
+        }
+    }
+}
+
 /// Tells the user about the project's own harness files that a run does not load.
-pub(super) fn shut_out_notice(files: &[impl Display]) -> String {
+fn shut_out_notice(files: &[impl Display]) -> String {
     format!(
         "A run does not see this project's {}. To let them in, put `inherit = [\"project\"]` in \
          {MANIFEST}, or pass --inherit-project.",

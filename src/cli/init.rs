@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::explain::shut_out_notice;
 use super::output::{self, GREEN};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::shell;
+use crate::base::wording::abridged;
 use crate::model::project::MANIFEST;
 use crate::ops::scaffold::{self, Initialized};
 
@@ -40,7 +40,11 @@ fn print_project(project: &Initialized) {
     output::styled(GREEN, format!("Created {MANIFEST} and {space}"));
 
     if !project.ambient.is_empty() {
-        output::line(shut_out_notice(&project.ambient));
+        output::line(format!(
+            "This project has {}, so the manifest has `inherit = [\"project\"]` and runs load \
+             them. Remove that line to shut them out.",
+            abridged(&project.ambient)
+        ));
     }
     output::line(format!("Next: asp run {}", shell::quote(&project.target)));
 }

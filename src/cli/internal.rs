@@ -16,7 +16,7 @@ use crate::base::error::Result;
 use crate::base::{log, syntax};
 use crate::delegate::jobs::worker::{self, ActiveJob};
 use crate::delegate::review::gate;
-use crate::harness::{HarnessId, hook, serve};
+use crate::harness::{HarnessId, home, hook, serve};
 use crate::space::hooks::Event;
 
 #[derive(Parser)]
@@ -45,6 +45,8 @@ enum InternalCommand {
         #[arg(long)]
         fork: bool,
     },
+    /// Wait for a run to end, then carry a login or logout from its home to the user's folder
+    Settle { home: PathBuf, pid: u32 },
     /// Answer the review gate's hook
     Gate,
 }
@@ -89,6 +91,13 @@ impl InternalCli {
             InternalCommand::Serve { bundle, name } => match serve::exec(ctx, &bundle, &name)? {},
             InternalCommand::Worker { job, fork: true } => worker::fork(ctx, &job)?,
             InternalCommand::Worker { job, fork: false } => run_worker(ctx, &job)?,
+            InternalCommand::Settle { home, pid } => {
+                if let Err(error) = home::settle_when_run_ends(ctx, &home, pid) {
+                    // Nobody reads this process's stderr. The next launch tries again, and reports it.
+                    tracing::debug!("cannot settle {}: {error}", home.display());
+                    return Err(error);
+                }
+            }
             InternalCommand::Gate => answer_gate(ctx, &input::read_stdin()?),
         }
         Ok(ExitCode::SUCCESS)

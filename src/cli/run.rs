@@ -11,6 +11,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, choices};
 use crate::harness::HarnessId;
 use crate::harness::launch::{Access, Mode, Options, Resume};
+use crate::model::inherit::Inherit;
 use crate::model::options::Scope;
 use crate::ops::prepare::Selection;
 use crate::ops::run::{self, Relayed, RunOptions};
@@ -51,13 +52,13 @@ pub(super) struct RunArgs {
     /// project's latest, whatever its target was
     #[arg(long, value_name = "ID")]
     resume: Option<Option<String>>,
-    /// Skip the harness's permission prompts; deny rules still hold
+    /// Skip the harness's permission prompts; deny and ask rules and your restrictions still hold
     #[arg(long)]
     yolo: bool,
     /// Start in this permission mode (Claude Code only)
     #[arg(long, value_name = "MODE")]
     permission_mode: Option<String>,
-    /// Use these settings in place of the spaces' permissions, env and model (Claude Code only)
+    /// Use these settings in place of the spaces' allow rules, env and model (Claude Code only)
     #[arg(long, value_name = "FILE_OR_JSON")]
     settings: Option<String>,
     /// Also load the project's, your own and the local configuration of the harness
@@ -72,6 +73,15 @@ pub(super) struct RunArgs {
     /// Also load your uncommitted settings for this project
     #[arg(long)]
     inherit_local: bool,
+    /// Also load one kind of a scope's configuration, such as project:instructions or user:hooks
+    #[arg(long, value_name = "SCOPE[:KIND]", value_delimiter = ',')]
+    inherit: Vec<Inherit>,
+    /// Keep only your login and connection, and none of your restrictions and preferences
+    #[arg(long)]
+    pure: bool,
+    /// Start in the current folder, and not in the project's root
+    #[arg(long)]
+    here: bool,
     /// Fail if the lock file would change
     #[arg(long)]
     locked: bool,
@@ -117,6 +127,7 @@ impl RunArgs {
             harness: self.harness,
             locked: self.locked || self.frozen,
             dry_run: is_dry_run,
+            here: self.here,
             ..Selection::default()
         };
         let options = RunOptions {
@@ -164,7 +175,12 @@ impl RunArgs {
             Some(None) => Some(Resume::Any),
             Some(Some(id)) => Some(Resume::Session(id.clone())),
         };
-        let inherited = Scope::ALL.into_iter().filter(|scope| self.inherits(*scope));
+        let mut inherit = self.inherit.clone();
+        for scope in Scope::ALL {
+            if self.inherits(scope) {
+                inherit.push(Inherit::whole(scope));
+            }
+        }
         Options {
             mode,
             prompt: self.prompt.clone(),
@@ -172,7 +188,8 @@ impl RunArgs {
             effort: self.effort.clone(),
             access: if self.yolo { Access::Yolo } else { Access::Ask },
             permission_mode: self.permission_mode.clone(),
-            inherit: inherited.collect(),
+            inherit,
+            pure: self.pure,
             settings: self.settings.clone(),
             resume,
             debug: self.debug,

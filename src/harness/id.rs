@@ -93,6 +93,11 @@ impl HarnessId {
         }
     }
 
+    /// The harness that `asp describe` takes by default, as the original did.
+    pub fn for_describing() -> Self {
+        Self::named("agent-sdk").unwrap_or_default()
+    }
+
     pub fn as_str(self) -> &'static str {
         self.0.name
     }

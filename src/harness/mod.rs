@@ -5,14 +5,17 @@
 //! dialect of hooks, and knows where its users keep their own set-up ([`importable`]).
 
 mod adapters;
+pub(crate) mod ambient;
+mod arguments;
 pub(crate) mod bundle;
 pub(crate) mod commands;
 pub(crate) mod draft;
-mod generated_home;
+pub(crate) mod home;
 pub(crate) mod hook;
 mod id;
 pub(crate) mod importable;
 pub(crate) mod launch;
+mod plan;
 pub(crate) mod plugin_folder;
 pub(crate) mod profile;
 pub(crate) mod program;
@@ -31,7 +34,7 @@ use crate::space::compose::Composition;
 pub(crate) use adapters::claude::marketplace;
 pub(crate) use adapters::copilot::editor_workspace;
 use draft::Draft;
-pub(crate) use generated_home::{HISTORY_LINK, handed_on};
+pub(crate) use home::{HISTORY_LINK, handed_on};
 use hook::HookDialect;
 pub(crate) use id::HarnessId;
 use launch::{Launch, Plan};
@@ -43,6 +46,12 @@ pub(crate) trait Harness: Sync {
 
     /// Adds the bundle's files to the draft.
     fn render(&self, draft: &mut Draft) -> Result<()>;
+
+    /// The folder of the user's own configuration.
+    fn user_dir(&self, ctx: &Context) -> Result<PathBuf>;
+
+    /// Reads and sorts the user's, the project's and the local settings.
+    fn settings(&self, site: &ambient::Site) -> Result<ambient::Settings>;
 
     /// Writes what a launch needs beside the bundle, and returns its command.
     fn plan(&self, launch: &Launch) -> Result<Plan>;

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::ambient::FileRow;
+
 pub(crate) struct Profile {
     /// The name for people, such as `Claude Code`.
     pub name: &'static str,
@@ -19,6 +21,10 @@ pub(crate) struct Profile {
     pub login_advice: &'static str,
     /// What it would read in a project, were that not shut out.
     pub project_files: &'static [&'static str],
+    /// The project's settings files that lie outside those. A run always keeps their restrictions.
+    pub project_settings: &'static [&'static str],
+    /// The files that it reads beside its settings, by scope and class.
+    pub files: &'static [FileRow],
     pub notes: &'static [Note],
 }
 

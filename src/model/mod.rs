@@ -3,6 +3,7 @@
 pub(crate) mod filter;
 pub(crate) mod harness_name;
 pub(crate) mod id;
+pub(crate) mod inherit;
 pub(crate) mod lock;
 pub(crate) mod options;
 pub(crate) mod pin;

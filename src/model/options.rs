@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// Configuration outside the target that a run can let in.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+    Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Scope {
@@ -27,6 +27,16 @@ impl Scope {
             Self::Local => "local",
         }
     }
+}
+
+/// The folder in which a run starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Workdir {
+    /// The folder of the project's manifest.
+    Root,
+    /// The folder in which the command was typed.
+    Here,
 }
 
 /// Options for Claude Code.
@@ -91,7 +101,10 @@ pub(crate) enum ApprovalPolicy {
     Never,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// From the narrowest to the widest.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum SandboxMode {
     ReadOnly,

@@ -85,7 +85,7 @@ pub(crate) struct Settings {
     pub env: IndexMap<String, String>,
     /// The model for Claude Code.
     pub model: Option<String>,
-    /// How long Claude Code keeps transcripts.
+    /// Accepted, without effect: a space must not decide how long the user's history is kept.
     #[serde(rename = "cleanupPeriodDays")]
     pub cleanup_period_days: Option<std::num::NonZeroU32>,
 }
@@ -98,12 +98,21 @@ pub(crate) struct Permissions {
     pub allow: Vec<Rule>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub deny: Vec<Rule>,
+    /// Calls that need a person's consent each time. Where nobody can be asked, they are refused.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ask: Vec<Rule>,
 }
 
 impl Permissions {
     pub fn extend(&mut self, other: &Self) {
         self.allow.extend_from_slice(&other.allow);
         self.deny.extend_from_slice(&other.deny);
+        self.ask.extend_from_slice(&other.ask);
+    }
+
+    /// The rules that protect something.
+    pub fn guards(&self) -> impl Iterator<Item = &Rule> {
+        self.deny.iter().chain(&self.ask)
     }
 }
 

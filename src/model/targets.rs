@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::filter::Pattern;
 use super::harness_name::HarnessName;
 use super::id::{Id, InnerPath};
-use super::options::{ApprovalPolicy, ClaudeOptions, CodexOptions, SandboxMode, Scope};
+use super::inherit::Inherit;
+use super::options::{ApprovalPolicy, ClaudeOptions, CodexOptions, SandboxMode, Workdir};
 use super::reference::SpaceRef;
 use super::text::{FormatVersion, Short};
 use super::url::{GitRef, GitUrl};
@@ -23,8 +24,9 @@ pub(crate) struct Manifest {
     /// Git repositories that `space:SOURCE/NAME` references read.
     #[serde(default)]
     pub sources: IndexMap<Id, Source>,
-    /// Ambient configuration that every target lets in.
-    pub inherit: Option<Vec<Scope>>,
+    /// The project's or the user's own configuration that every target lets in: a scope, such as
+    /// `project`, or one kind of it, such as `user:hooks`.
+    pub inherit: Option<Vec<Inherit>>,
     #[serde(default)]
     pub claude: ClaudeOptions,
     #[serde(default)]
@@ -68,8 +70,12 @@ pub(crate) struct Target {
     pub harness: Option<HarnessName>,
     /// Skip the harness's permission prompts.
     pub yolo: Option<bool>,
-    /// Ambient configuration to let in. Replaces the top-level list.
-    pub inherit: Option<Vec<Scope>>,
+    /// The project's or the user's own configuration to let in. Replaces the top-level list.
+    pub inherit: Option<Vec<Inherit>>,
+    /// Keep only the login and the connection of the user's settings, and no restriction.
+    pub pure: Option<bool>,
+    /// The folder in which a run starts. The project's root if absent.
+    pub workdir: Option<Workdir>,
     /// Keep only these components, for each kind that the list names.
     #[serde(default)]
     pub only: Vec<Pattern>,
@@ -164,31 +170,30 @@ impl Manifest {
 
     /// Keys that load but do nothing here.
     pub fn idle_keys(&self) -> Vec<String> {
-        let per_target = self.targets.iter().flat_map(|(name, target)| {
-            [
+        let mut keys = Vec::new();
+        if self.agents_root.is_some() {
+            keys.push("agents-root".to_owned());
+        }
+        for (name, target) in &self.targets {
+            let node = target
+                .provisioning
+                .as_ref()
+                .and_then(|options| options.node.as_ref());
+            for (key, value) in [
                 (
                     "priming_prompt_append",
-                    target.priming_prompt_append.is_some(),
+                    target.priming_prompt_append.as_ref(),
                 ),
-                ("priming_append", target.priming_append.is_some()),
-                ("compose_mode", target.compose_mode.is_some()),
-                (
-                    "provisioning.node",
-                    target
-                        .provisioning
-                        .as_ref()
-                        .is_some_and(|p| p.node.is_some()),
-                ),
-            ]
-            .into_iter()
-            .filter(|(_, set)| *set)
-            .map(move |(key, _)| format!("targets.{name}.{key}"))
-        });
-        self.agents_root
-            .iter()
-            .map(|_| "agents-root".to_owned())
-            .chain(per_target)
-            .collect()
+                ("priming_append", target.priming_append.as_ref()),
+                ("compose_mode", target.compose_mode.as_ref()),
+                ("provisioning.node", node),
+            ] {
+                if value.is_some() {
+                    keys.push(format!("targets.{name}.{key}"));
+                }
+            }
+        }
+        keys
     }
 }
 

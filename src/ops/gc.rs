@@ -20,6 +20,7 @@ use crate::base::{digest, embedded, files, syntax};
 use crate::harness::HISTORY_LINK;
 use crate::harness::bundle::Index;
 use crate::harness::bundle::record::LaunchRecord;
+use crate::harness::home;
 use crate::model::id::folder_name;
 use crate::model::lock::Lock;
 use crate::model::pin::Pin;
@@ -229,6 +230,10 @@ impl Collector<'_> {
     }
 
     fn sweep_homes(&mut self) -> Result<()> {
+        // A home may hold the only record of a choice or a login.
+        if !self.report.dry_run {
+            home::settle_all(self.ctx)?;
+        }
         for home in self.entries(Area::Homes)? {
             if self.is_home_needed(&home) {
                 continue;

@@ -10,12 +10,14 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::harness::HarnessId;
+use crate::harness::ambient::Site;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
 use crate::harness::launch::{ACCESS_VARIABLE, Access, Launch, Mode, Options, Plan};
 use crate::harness::program::Program;
 use crate::harness::{self, commands};
 use crate::model::id::space_path;
+use crate::model::options::Workdir;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::space_manifest::SPACE_MANIFEST;
@@ -39,6 +41,8 @@ pub(crate) struct Selection {
     pub locked: bool,
     /// Leave the project's files as they are.
     pub dry_run: bool,
+    /// Start in the current folder, and not in the project's root.
+    pub here: bool,
 }
 
 /// A bundle that is ready to launch.
@@ -93,15 +97,21 @@ pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> 
     } else {
         locked_bundle(ctx, &project, name, harness, selection)?
     };
-    let cwd = if project.is_on_disk() {
+    let root = if project.is_on_disk() {
         project.root
     } else {
         ctx.cwd.clone()
     };
+    let starts_here = selection.here || target.workdir == Some(Workdir::Here);
+    let cwd = if starts_here {
+        ctx.cwd.clone()
+    } else {
+        root.clone()
+    };
     Ok(Prepared {
         bundle,
         target,
-        project: cwd.clone(),
+        project: root,
         cwd,
     })
 }
@@ -220,7 +230,9 @@ fn prepare_without_target(
         let dir = ctx.absolute(Path::new(what));
         if let Some(reference) = reference(ctx, what)? {
             // A space that is being worked on runs in its own folder.
-            if let Some(folder) = dev_folder(ctx, &project, &reference)? {
+            if !selection.here
+                && let Some(folder) = dev_folder(ctx, &project, &reference)?
+            {
                 cwd = folder;
             }
         } else if dir.join(bundle::INDEX).is_file() {
@@ -323,8 +335,7 @@ impl Prepared {
             program,
             bundle: &self.bundle,
             target: &self.target,
-            project: &self.project,
-            cwd: &self.cwd,
+            site: Site::new(ctx, &self.project, &self.cwd, &self.target, options),
             options,
         }
     }

@@ -1,12 +1,13 @@
 //! `asp run`: from a target's name to a running harness.
 
 use std::io;
-use std::process::ExitCode;
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
 
 use super::prepare::{self, Prepared, Selection};
 use super::relay;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
 use crate::harness::launch::{Access, Mode, Options, Plan};
 use crate::harness::program::{self, Program};
@@ -41,6 +42,7 @@ pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {
     if prepared.target.yolo == Some(true) {
         launch.access = Access::Yolo;
     }
+    launch.is_dry_run = options.selection.dry_run;
     let mode = launch.mode;
     let plan = prepared.plan(ctx, &program, launch)?;
     Ok(Ready {
@@ -74,6 +76,29 @@ fn find_program(ctx: &Context, prepared: &Prepared, options: &RunOptions) -> Res
     }
 }
 
+/// Starts `asp settle`, which waits for this process to end. asp becomes the harness, so only
+/// another process can carry a login or logout to the user's own folder as soon as the run is over.
+fn start_settler(ctx: &Context, home: &Path) -> Result<()> {
+    let mut command = Command::new(ctx.executable()?);
+    command
+        .arg("settle")
+        .arg(home)
+        .arg(std::process::id().to_string())
+        .env("ASP_HOME", ctx.home.root());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    // Closing the terminal or pressing Ctrl-C must not end it.
+    os::process::use_own_group(&mut command);
+    if let Err(error) = command.spawn() {
+        ctx.warn(format!(
+            "a login or logout in this run will take effect only at the next: {error}"
+        ));
+    }
+    Ok(())
+}
+
 impl Ready {
     /// The harness's name for people.
     pub fn harness_name(&self) -> &'static str {
@@ -104,7 +129,13 @@ impl Ready {
             self.program.path.display(),
             self.plan.cwd.display()
         );
+        if let Some(home) = &self.plan.settle_afterwards {
+            start_settler(ctx, home)?;
+        }
         self.prepared.bundle.lease.keep_across_exec()?;
+        if let Some(lease) = &self.plan.home_lease {
+            lease.keep_across_exec()?;
+        }
         let mut command = self.plan.command(ctx);
         let outcome = match reader {
             Some(reader) => relay::run(command, reader, print),
@@ -117,7 +148,7 @@ impl Ready {
                 "check it with `asp doctor`"
             };
             Error::new(
-                crate::ErrorKind::ProgramFailed,
+                ErrorKind::ProgramFailed,
                 format!("cannot start {}: {error}", self.program.path.display()),
             )
             .hint(hint)

@@ -2,16 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexSet;
 use semver::Version;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{explain, repo};
+use super::repo;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
-use crate::harness::HarnessId;
+use crate::harness::ambient::report;
 use crate::model::id::{Id, space_path};
 use crate::model::project::{MANIFEST, Project};
 use crate::model::text::Short;
@@ -114,8 +113,8 @@ pub(crate) struct Initialized {
     pub target: String,
     /// The folder of the project's first space.
     pub space: PathBuf,
-    /// The harnesses' own configuration in the project, which a run does not load.
-    pub ambient: Vec<String>,
+    /// The harnesses' own configuration in the project. If there is any, the manifest inherits it.
+    pub ambient: Vec<&'static str>,
 }
 
 /// `asp init`. The one target composes a space in the project, so a teammate needs no registry.
@@ -126,7 +125,8 @@ pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initia
         return Err(exists_already(&manifest).hint("pass --force to replace it"));
     }
     let id: Id = "defaults".parse()?;
-    let values = json!({ "target": toml_edit::Key::new(target).to_string(), "id": id });
+    let ambient = report::project_files(ctx, &root);
+    let values = json!({ "target": toml_edit::Key::new(target).to_string(), "id": id, "inherits": !ambient.is_empty() });
     let text = render(include_str!("templates/asp-targets.toml.hbs"), &values)?;
 
     // The manifest goes into place last, so that it never names a space that is not there.
@@ -138,17 +138,11 @@ pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initia
     }
     pending_manifest.commit()?;
 
-    let mut ambient = IndexSet::new();
-    for harness in HarnessId::all() {
-        for path in explain::ambient(&root, harness) {
-            ambient.insert(path.to_string());
-        }
-    }
     Ok(Initialized {
         root,
         manifest,
         target: target.to_owned(),
         space: space_dir,
-        ambient: ambient.into_iter().collect(),
+        ambient,
     })
 }

@@ -25,6 +25,7 @@ pub(crate) enum Grant {
     },
     Allow(Rule),
     Deny(Rule),
+    Ask(Rule),
     Extension(PathBuf),
     Variable {
         name: String,
@@ -61,6 +62,7 @@ impl Grant {
             Self::Server { .. } => "mcp",
             Self::Allow(_) | Self::ComponentTools { .. } => "allow",
             Self::Deny(_) => "deny",
+            Self::Ask(_) => "ask",
             Self::Extension(_) => "extension",
             Self::Variable { .. } => "env",
             Self::HarnessSetting { .. } => "codex.config",
@@ -87,7 +89,7 @@ impl fmt::Display for Grant {
                 None => write!(f, "{}: {}", hook.event, hook.action()),
             },
             Self::Server { name, server } => write!(f, "{name}: {}", server.action()),
-            Self::Allow(rule) | Self::Deny(rule) => rule.fmt(f),
+            Self::Allow(rule) | Self::Deny(rule) | Self::Ask(rule) => rule.fmt(f),
             Self::Extension(file) => file.display().fmt(f),
             Self::Variable { name, value } => write!(f, "{name}={value}"),
             Self::HarnessSetting { key, value } => write!(f, "{key} = {value}"),
@@ -118,6 +120,7 @@ pub(crate) fn of(member: &Member) -> Result<Vec<Grant>> {
     }
     grants.extend(contents.permissions.allow.iter().cloned().map(Grant::Allow));
     grants.extend(contents.permissions.deny.iter().cloned().map(Grant::Deny));
+    grants.extend(contents.permissions.ask.iter().cloned().map(Grant::Ask));
     for extension in &contents.extensions {
         grants.push(Grant::Extension(extension.file.clone()));
     }

@@ -201,7 +201,8 @@ impl Space {
                 contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
             contents.permissions.extend(&rules);
         }
-        for rule in &mut contents.permissions.deny {
+        let Permissions { deny, ask, .. } = &mut contents.permissions;
+        for rule in deny.iter_mut().chain(ask) {
             *rule = rule.with_tool_capitalised();
         }
         Ok(contents)

@@ -20,7 +20,8 @@ struct File {
     write: Paths,
     exec: Exec,
     network: Network,
-    deny: Deny,
+    deny: Guarded,
+    ask: Guarded,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,7 +45,7 @@ struct Network {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Deny {
+struct Guarded {
     read: Vec<String>,
     write: Vec<String>,
     exec: Vec<String>,
@@ -70,15 +71,23 @@ pub(super) fn read(origin: &Path, read: ReadFile) -> Result<Permissions> {
         format!("domain:{host}")
     });
 
-    let deny = &mut permissions.deny;
-    add(deny, &Tool::Read, &file.deny.read, denied_path);
-    add(deny, &Tool::Edit, &file.deny.write, denied_path);
-    add(deny, &Tool::Bash, &file.deny.exec, str::to_owned);
-    // A rule cannot name a port, so the whole host is denied.
-    add(deny, &Tool::WebFetch, &file.deny.network, |host| {
-        format!("domain:{}", host.split(':').next().unwrap_or(host))
-    });
+    permissions.deny = file.deny.rules();
+    permissions.ask = file.ask.rules();
     Ok(permissions)
+}
+
+impl Guarded {
+    fn rules(&self) -> Vec<Rule> {
+        let mut rules = Vec::new();
+        add(&mut rules, &Tool::Read, &self.read, denied_path);
+        add(&mut rules, &Tool::Edit, &self.write, denied_path);
+        add(&mut rules, &Tool::Bash, &self.exec, str::to_owned);
+        // A rule cannot name a port, so it covers the whole host.
+        add(&mut rules, &Tool::WebFetch, &self.network, |host| {
+            format!("domain:{}", host.split(':').next().unwrap_or(host))
+        });
+        rules
+    }
 }
 
 fn add(rules: &mut Vec<Rule>, tool: &Tool, items: &[String], to_pattern: fn(&str) -> String) {

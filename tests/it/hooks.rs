@@ -54,7 +54,7 @@ fn a_hooks_exit_code_and_output_decide_the_verdict() {
         ),
         (decision("allow"), &json!({})),
         (decision("deny"), &blocked),
-        (decision("ask"), &blocked),
+        (decision("ask"), &json!({ "block": "why", "mayAsk": true })),
         (
             printing(json!({ "decision": "block", "reason": "why" })),
             &blocked,

@@ -282,12 +282,14 @@ fn copilots_stored_login_is_copied_privately() {
         world.home.join(".copilot/config.json"),
         "// managed\n{\"authTokens\": {\"host\": \"a-token\"}, \"trustedFolders\": [\"/\"]}",
     );
+    // In a trusted folder Copilot would run these.
+    write(world.project.join(".github/hooks/a.json"), "{}");
     world.ok("run dev --harness copilot");
     let copy = world
         .store
         .join(crate::support::holds(&world.store, "a-token").unwrap());
     assert!(copy.starts_with(world.store.join("homes-v1")));
-    assert_has_none(&read(&copy), &["trustedFolders"]);
+    assert_has_none(&read(&copy), &["\"/\""]);
     assert_eq!(
         fs_err::metadata(copy).unwrap().permissions().mode() & 0o777,
         0o600

@@ -7,6 +7,7 @@ mod hooks;
 mod import;
 mod input;
 mod jobs;
+mod keeping;
 mod launching;
 mod library;
 mod locking;

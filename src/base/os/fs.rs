@@ -8,11 +8,12 @@ use std::path::Path;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::fs::AtFlags;
 use rustix::io::FdFlags;
+use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
 
 /// What `stat` says about a file: enough to notice an edit without reading it.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
     pub size: u64,
     pub inode: u64,

@@ -45,3 +45,21 @@ pub(crate) fn stdin_is_ready(timeout: Duration) -> io::Result<bool> {
     let ready = rustix::event::poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&timeout))?;
     Ok(ready > 0)
 }
+
+/// Returns when the process `pid`, which is or was this one's parent, has ended.
+pub(crate) fn wait_for_parent(pid: u32) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if let Some(parent) = rustix::process::getppid()
+        && let Ok(handle) =
+            rustix::process::pidfd_open(parent, rustix::process::PidfdFlags::empty())
+        && std::os::unix::process::parent_id() == pid
+    {
+        rustix::event::poll(&mut [PollFd::new(&handle, PollFlags::IN)], None)?;
+        return Ok(());
+    }
+    // An orphan is given another parent.
+    while std::os::unix::process::parent_id() == pid {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    Ok(())
+}

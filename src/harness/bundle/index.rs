@@ -29,6 +29,12 @@ pub(crate) struct Index {
     pub env: IndexMap<String, String>,
     pub has_instructions: bool,
     pub has_servers: bool,
+    /// Whether any space has a hook for this harness.
+    #[serde(default)]
+    pub has_hooks: bool,
+    /// Whether any space has a deny or ask rule.
+    #[serde(default)]
+    pub has_guard_rules: bool,
     /// The events to hand to `asp hook`, each with its time limit in seconds.
     pub hooks: Vec<(Event, u64)>,
     /// Folders for `PATH`, where the harness does not put a plugin's `bin/` there by itself.
@@ -58,6 +64,8 @@ impl Index {
         };
         for (position, member) in composition.members.iter().enumerate() {
             index.plugins.push(format!("{position:03}-{}", member.id()));
+            index.has_hooks |= !member.contents.hooks.is_empty();
+            index.has_guard_rules |= member.contents.permissions.guards().next().is_some();
             index.delegates |= member.space.key.as_str() == "subagents@builtin";
         }
         for (name, (_, value)) in composition.env() {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::matcher::Matcher;
 use super::table::PluginHook;
-use super::{Dispatch, HookDialect, Payload, Verdict, handler, rule};
+use super::{Dispatch, HookDialect, Payload, RULES_ONLY_VARIABLE, Verdict, handler, rule};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax;
@@ -61,6 +61,7 @@ fn decide(
         let call = Call {
             ctx,
             bundle,
+            dialect,
             dispatch: &dispatch,
             event,
             payload: &payload,
@@ -73,6 +74,7 @@ fn decide(
 struct Call<'a> {
     ctx: &'a Context,
     bundle: &'a Path,
+    dialect: &'a dyn HookDialect,
     dispatch: &'a Dispatch,
     event: &'a Event,
     payload: &'a Payload,
@@ -80,16 +82,20 @@ struct Call<'a> {
 
 impl Call<'_> {
     fn decide(&self) -> Result<Verdict> {
-        if let Some(reason) = self.denial(self.payload)? {
-            return Ok(Verdict::blocking(reason));
+        let mut verdict = self.apply_rules(self.payload)?;
+        if verdict.block.is_some() {
+            return Ok(verdict);
         }
-        let mut verdict = Verdict::default();
+        if self.ctx.var(RULES_ONLY_VARIABLE).is_some() {
+            tracing::debug!("no hook fires: the settings switch hooks off");
+            return Ok(verdict);
+        }
         for hook in &self.dispatch.hooks {
             if hook.event == *self.event && self.is_meant(hook)? {
                 verdict.add(handler::run(self.ctx, self.bundle, hook, self.payload)?);
             }
         }
-        // A hook must not rewrite a command into one that a rule denies.
+        // A hook must not rewrite a command into one that a rule covers.
         if verdict.block.is_none()
             && let Some(command) = &verdict.command
         {
@@ -97,25 +103,36 @@ impl Call<'_> {
                 tool_input: Some(json!({ "command": command })),
                 ..self.payload.clone()
             };
-            verdict.block = self.denial(&rewritten)?;
+            verdict.add(self.apply_rules(&rewritten)?);
         }
         Ok(verdict)
     }
 
-    /// Why a tool call is refused, if a deny rule covers it.
-    fn denial(&self, payload: &Payload) -> Result<Option<String>> {
+    /// A deny rule beats an ask rule.
+    fn apply_rules(&self, payload: &Payload) -> Result<Verdict> {
+        let mut verdict = Verdict::default();
         if *self.event != Event::PreToolUse {
-            return Ok(None);
+            return Ok(verdict);
         }
         for rule in &self.dispatch.deny {
             if rule::matches(self.ctx, rule, payload)? {
                 tracing::debug!("the deny rule `{rule}` refuses the call");
-                return Ok(Some(format!(
+                return Ok(Verdict::blocking(format!(
                     "Permission to do this has been denied by the rule `{rule}`."
                 )));
             }
         }
-        Ok(None)
+        for rule in &self.dispatch.ask {
+            if rule::matches(self.ctx, rule, payload)? && !self.dialect.asks_natively(rule, payload)
+            {
+                tracing::debug!("the ask rule `{rule}` covers the call");
+                verdict.ask = Some(format!(
+                    "The rule `{rule}` needs the user's consent for this."
+                ));
+                break;
+            }
+        }
+        Ok(verdict)
     }
 
     fn is_meant(&self, hook: &PluginHook) -> Result<bool> {

@@ -229,16 +229,26 @@ impl Reply<'_> {
         };
         Verdict {
             block: self.block(),
+            ask: self.ask(),
             context,
             command,
         }
     }
 
+    fn ask(&self) -> Option<String> {
+        if self.json["hookSpecificOutput"]["permissionDecision"] != "ask" {
+            return None;
+        }
+        let reason = self.text("/hookSpecificOutput/permissionDecisionReason");
+        let plugin = &self.hook.plugin;
+        Some(reason.unwrap_or_else(|| format!("A hook of {plugin} wants the user's consent.")))
+    }
+
     fn block(&self) -> Option<String> {
         let because = |pointer| block(self.hook, self.text(pointer));
-        // Nobody can be asked from here, so `ask` refuses.
+
         let decision = self.text("/hookSpecificOutput/permissionDecision");
-        if matches!(decision.as_deref(), Some("deny" | "ask")) {
+        if decision.as_deref() == Some("deny") {
             return because("/hookSpecificOutput/permissionDecisionReason");
         }
         if self

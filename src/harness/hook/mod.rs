@@ -19,12 +19,19 @@ use serde_json::Value;
 use crate::base::error::Result;
 use crate::base::shell;
 use crate::base::syntax::JsonObject;
-use crate::harness::HarnessId;
+use crate::harness::bundle::Index;
+use crate::model::rule::Rule;
 use crate::space::hooks::Event;
 pub(crate) use answer::answer;
 pub(crate) use payload::Payload;
 pub(crate) use table::Dispatch;
 pub(super) use table::add_table;
+
+/// Names the project's root, at which the relative paths of rules start.
+pub(super) const PROJECT_VARIABLE: &str = "ASP_PROJECT_ROOT";
+
+/// Set in front of the hook's command when the user has switched hooks off. Rules still hold.
+const RULES_ONLY_VARIABLE: &str = "ASP_RULES_ONLY";
 
 /// Translates between a harness's hook calls and the form that spaces' hooks expect.
 pub(crate) trait HookDialect {
@@ -32,6 +39,11 @@ pub(crate) trait HookDialect {
     fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>>;
 
     fn reply(&self, event: &Event, verdict: Verdict) -> Value;
+
+    /// Whether the harness asks about this call by itself, because a launch gave it `rule`.
+    fn asks_natively(&self, _rule: &Rule, _payload: &Payload) -> bool {
+        false
+    }
 }
 
 /// What the hooks of one event decided, together.
@@ -40,6 +52,9 @@ pub(crate) struct Verdict {
     /// Why the action is refused, or for `Stop`, why the agent must go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub block: Option<String>,
+    /// Why a person must agree to the call first. Where nobody can be asked, it is refused.
+    #[serde(skip)]
+    pub ask: Option<String>,
     /// Text for the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
@@ -58,6 +73,7 @@ impl Verdict {
 
     fn add(&mut self, later: Self) {
         append_line(&mut self.block, later.block);
+        append_line(&mut self.ask, later.ask);
         append_line(&mut self.context, later.context);
         if later.command.is_some() {
             self.command = later.command;
@@ -73,11 +89,35 @@ fn append_line(text: &mut Option<String>, line: Option<String>) {
     }
 }
 
-/// The shell command by which a harness reports `event`.
-pub(super) fn command_line(asp: &Path, harness: HarnessId, bundle: &Path, event: &Event) -> String {
-    format!(
-        "{} hook {harness} {} {event}",
-        shell::quote(&asp.to_string_lossy()),
-        shell::quote(&bundle.to_string_lossy())
-    )
+/// Which of a bundle's guards run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Running {
+    HooksAndRules,
+    RulesOnly,
+}
+
+/// The events that a harness must report, each with its shell command and its time limit in seconds.
+pub(super) fn commands(
+    asp: &Path,
+    bundle: &Path,
+    index: &Index,
+    running: Running,
+) -> Vec<(Event, String, u64)> {
+    let mut commands = Vec::new();
+    for (event, seconds) in &index.hooks {
+        let mut command = format!(
+            "{} hook {} {} {event}",
+            shell::quote(&asp.to_string_lossy()),
+            index.harness,
+            shell::quote(&bundle.to_string_lossy())
+        );
+        if running == Running::RulesOnly {
+            if *event != Event::PreToolUse || !index.has_guard_rules {
+                continue;
+            }
+            command = format!("{RULES_ONLY_VARIABLE}=1 {command}");
+        }
+        commands.push((event.clone(), command, *seconds));
+    }
+    commands
 }

@@ -27,6 +27,8 @@ pub(crate) struct Dispatch {
     /// The names of the MCP servers, as they stand in the names of tools.
     pub servers: Vec<String>,
     pub(super) deny: Vec<Rule>,
+    #[serde(default)]
+    pub(super) ask: Vec<Rule>,
     pub(super) hooks: Vec<PluginHook>,
 }
 
@@ -52,7 +54,7 @@ impl Dispatch {
     /// The events that the harness must report, each with the seconds that its hooks may take.
     fn subscriptions(&self) -> Vec<(Event, u64)> {
         let mut events = IndexMap::new();
-        if !self.deny.is_empty() {
+        if !self.deny.is_empty() || !self.ask.is_empty() {
             events.insert(Event::PreToolUse, MARGIN_SECONDS);
         }
         for hook in &self.hooks {
@@ -74,6 +76,9 @@ pub(in crate::harness) fn add_table(draft: &mut Draft, fired: &[Event]) -> Resul
         dispatch
             .deny
             .extend(checked(draft, member, &member.contents.permissions.deny)?);
+        dispatch
+            .ask
+            .extend(checked(draft, member, &member.contents.permissions.ask)?);
         dispatch
             .hooks
             .extend(runnable_hooks(draft, member, &folder, fired));

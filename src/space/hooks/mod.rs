@@ -165,6 +165,12 @@ pub(crate) struct HookGroup {
 }
 
 impl HookTable {
+    pub fn extend(&mut self, other: Self) {
+        for (event, groups) in other.hooks {
+            self.hooks.entry(event).or_default().extend(groups);
+        }
+    }
+
     pub fn add(&mut self, event: &Event, matcher: Option<&str>, handler: Handler) {
         let groups = self.hooks.entry(event.to_string()).or_default();
         match groups

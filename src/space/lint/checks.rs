@@ -201,7 +201,7 @@ impl SpaceChecker<'_> {
                 self.secret(SPACE_MANIFEST, &format!("`settings.env.{name}`"));
             }
         }
-        for rule in &contents.permissions.deny {
+        for rule in contents.permissions.guards() {
             if let Err(error) = rule.check() {
                 self.report(Code::Malformed, SPACE_MANIFEST, error.with_hints());
             }

@@ -4,12 +4,16 @@
 
 mod delegation;
 mod delivery;
+mod keys;
+mod parity;
 mod particular;
+mod passing_through;
+mod terminal;
 
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::harnesses::{self, Call, Harness};
 use crate::support::model::{Model, Step, say};
@@ -114,6 +118,70 @@ impl Rig {
             .cmd(&format!("run dev --harness {}", self.harness.id))
             .arg(prompt)
             .args(shlex::split(flags).unwrap()))
+    }
+
+    /// The plain harness with a prompt that plays `steps`.
+    pub fn play_plain(&self, flags: &str, steps: impl Into<Vec<Step>>) -> Ran {
+        let (program, headless) = self.harness.plain;
+        self.sh(&format!(
+            "{program} {headless} {} {flags}",
+            self.model.script(steps)
+        ))
+    }
+
+    /// Lays `settings` over those in a JSON or TOML file.
+    pub fn add_settings(&self, file: &Path, settings: Value) {
+        fn merge(base: &mut Value, over: Value) {
+            match over {
+                Value::Object(over) if base.is_object() => {
+                    for (key, value) in over {
+                        merge(&mut base[key], value);
+                    }
+                }
+                other => *base = other,
+            }
+        }
+        let is_toml = file.extension().unwrap() == "toml";
+        let mut all = match fs_err::read_to_string(file) {
+            Ok(saved) if is_toml => toml::from_str(&saved).unwrap(),
+            Ok(saved) => serde_json::from_str(&saved).unwrap(),
+            Err(_) => Value::Null,
+        };
+        merge(&mut all, settings);
+        write(
+            file,
+            if is_toml {
+                toml::to_string(&all).unwrap()
+            } else {
+                all.to_string()
+            },
+        );
+    }
+
+    pub fn add_user_settings(&self, settings: Value) {
+        self.add_settings(&self.home.join(self.harness.settings), settings);
+    }
+
+    /// Tells the plain harness that the user trusts the project.
+    pub fn trust_project(&self) {
+        let project = text(&self.project);
+        let claude = json!({ "projects": { project: { "hasTrustDialogAccepted": true } } });
+        let codex = json!({ "projects": { project: { "trust_level": "trusted" } } });
+        self.add_settings(&self.home.join(".claude.json"), claude);
+        self.add_settings(&self.home.join(".codex/config.toml"), codex);
+        self.add_settings(
+            &self.home.join(".pi/agent/trust.json"),
+            json!({ project: true }),
+        );
+        self.add_settings(
+            &self.home.join(".copilot/config.json"),
+            json!({ "trustedFolders": [project] }),
+        );
+    }
+
+    /// Whether the project has this file. It is removed, so that the next run starts without it.
+    pub fn took_effect(&self, file: &str) -> bool {
+        fs_err::remove_file(self.project.join(file)).is_ok()
     }
 
     /// What the model is sent in a run with no tool call.

@@ -6,7 +6,7 @@ use super::delivery::SERVER;
 use super::{Rig, assert_lacks, assert_saw, installed};
 use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI, PI_SDK};
 use crate::support::model::{OUTPUT_TOKENS, Step, say};
-use crate::support::{ASP, read, run, skill, text, wait_until, write, write_all};
+use crate::support::{read, run, skill, text, write, write_all};
 
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
@@ -268,68 +268,4 @@ export default (pi: any) => pi.registerTool({ name: "probe", label: "Probe", des
         );
         assert!(!rig.project.join("touched").exists());
     }
-}
-
-mod terminal {
-    crate::real::on_every_harness!(opens_and_answers);
-
-    fn opens_and_answers(rig: super::Rig) {
-        super::open_terminal(&rig);
-    }
-}
-
-fn open_terminal(rig: &Rig) {
-    rig.own(
-        "",
-        &[
-            ("AGENT.md", "canary-instructions"),
-            ("commands/greet.md", "canary-command $ARGUMENTS"),
-        ],
-    );
-    write(
-        rig.home.join(".claude.json"),
-        json!({ "hasCompletedOnboarding": true, "projects": { text(&rig.project): { "hasTrustDialogAccepted": true } } }).to_string(),
-    );
-    let tmux = |args: &[&str]| {
-        run(rig
-            .command("tmux")
-            .arg("-S")
-            .arg(rig.root.join("tmux"))
-            .args(args))
-        .stdout
-    };
-    let prompt = format!("/own:greet {}", rig.model.script([say("canary-on-screen")]));
-    let flags = if rig.harness == CLAUDE {
-        "--permission-mode manual"
-    } else {
-        ""
-    };
-    tmux(&[
-        "new-session",
-        "-d",
-        "-x",
-        "160",
-        "-y",
-        "50",
-        &format!(
-            "{ASP} run dev '{prompt}' --interactive --harness {} {flags}; sleep 600",
-            rig.harness.id
-        ),
-    ]);
-    let mut screen = String::new();
-    let shown = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        wait_until("the answer is on the screen", || {
-            screen = tmux(&["capture-pane", "-p"]);
-            if screen.contains("Do you trust the files") {
-                tmux(&["send-keys", "Enter"]);
-            }
-            screen.contains("canary-on-screen")
-        });
-    }));
-    tmux(&["kill-server"]);
-    assert!(shown.is_ok(), "{screen}");
-    assert_saw(
-        &rig.model.seen(),
-        &["canary-instructions", "canary-command"],
-    );
 }

@@ -123,7 +123,10 @@ fn record_files(transcript: &mut Transcript, store: &Path, folder: &str) {
     }
     let mut names = Vec::new();
     let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(dir) {
+    // These hold times and inode numbers, and only asp reads them.
+    let is_bookkeeping = |name: &std::ffi::OsStr| name == ".asp-ledger.json" || name == ".asp-seen";
+    let walk = walkdir::WalkDir::new(dir).into_iter();
+    for entry in walk.filter_entry(|entry| !is_bookkeeping(entry.file_name())) {
         let entry = entry.unwrap();
         let path = entry.path();
         let name = transcript.redact(text(path.strip_prefix(store).unwrap()));

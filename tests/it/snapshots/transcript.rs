@@ -18,6 +18,7 @@ const VARYING: &[(&str, &str)] = &[
     (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z", "[TIME]"),
     (r"\b\d\d:\d\d:\d\d\b", "[CLOCK]"),
     (r"session-\d+", "session-[PID]"),
+    (r"--var-tmp-asp-test-\w+-", "--[ROOT]-"),
     (
         r#"("(pid|\w+Ms|elapsedSeconds|age_seconds|\w*[bB]ytes\w*)\\?": ?)\d+"#,
         "$1[NUMBER]",

@@ -27,6 +27,12 @@ pub struct Harness {
     pub my_db: &'static str,
     /// The name of a tool, given its server's name and its own.
     pub mcp_tool: fn(&str, &str) -> String,
+    /// The user's settings file, below the home folder.
+    pub settings: &'static str,
+    /// A shell command that starts the plain harness, and what it takes before a prompt to answer.
+    pub plain: (&'static str, &'static str),
+    /// The plain harness's flag for skipping permission prompts.
+    pub yolo: &'static str,
     pub shell_call: fn(&str) -> Call,
     pub read_call: fn(&str) -> Call,
     pub write_call: fn(&str, &str) -> Call,
@@ -70,6 +76,9 @@ pub const CLAUDE: Harness = Harness {
     counts_tokens: true,
     my_db: "my-db",
     mcp_tool: |server, tool| format!("mcp__{server}__{tool}"),
+    settings: ".claude/settings.json",
+    plain: ("claude", "-p"),
+    yolo: "--dangerously-skip-permissions",
     shell_call: |command| ("Bash", json!({ "command": command })),
     read_call: |file| ("Read", json!({ "file_path": file })),
     write_call: |file, content| ("Write", json!({ "file_path": file, "content": content })),
@@ -108,6 +117,9 @@ pub const CODEX: Harness = Harness {
     counts_tokens: true,
     my_db: "my_db",
     mcp_tool: |server, tool| format!("mcp__{server}/{tool}"),
+    settings: ".codex/config.toml",
+    plain: ("codex --no-daemon", "exec"),
+    yolo: "--yolo",
     shell_call: |command| ("exec_command", json!({ "cmd": command })),
     read_call: |file| ("exec_command", json!({ "cmd": format!("cat '{file}'") })),
     write_call: |file, content| {
@@ -149,6 +161,9 @@ pub const PI: Harness = Harness {
     counts_tokens: true,
     my_db: "my_db",
     mcp_tool: |server, tool| format!("mcp__{server}__{tool}"),
+    settings: ".pi/agent/settings.json",
+    plain: ("bun \"$HOME/../bin/pi\"", "-p"),
+    yolo: "",
     shell_call: |command| ("bash", json!({ "command": command })),
     read_call: |file| ("bash", json!({ "command": format!("cat '{file}'") })),
     write_call: |file, content| ("write", json!({ "path": file, "content": content })),
@@ -181,6 +196,9 @@ pub const COPILOT: Harness = Harness {
     counts_tokens: false,
     my_db: "my-db",
     mcp_tool: |server, tool| format!("{server}-{tool}"),
+    settings: ".copilot/settings.json",
+    plain: ("copilot", "-p"),
+    yolo: "--yolo",
     shell_call: |command| {
         (
             "bash",

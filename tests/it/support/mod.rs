@@ -265,6 +265,12 @@ impl Ran {
     }
 
     #[track_caller]
+    pub fn warns(self, needles: &[&str]) -> Self {
+        assert_has(&self.stderr, needles);
+        self
+    }
+
+    #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout)
             .unwrap_or_else(|error| panic!("{error}: {}\n{}", self.stdout, self.stderr))

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::settings::Login;
+use super::settings::{is_connection, state_file};
 use super::user_dir;
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -15,7 +15,7 @@ use crate::harness::importable::Setup;
 use crate::model::options::Scope;
 use crate::model::rule::Rule;
 use crate::resolve::source::locator;
-use crate::space::servers::{self, ServerFile};
+use crate::space::servers::{self, ServerFile, Servers};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -38,7 +38,7 @@ struct PluginSettings {
 struct Rules {
     allow: Vec<Rule>,
     deny: Vec<Rule>,
-    ask: Vec<String>,
+    ask: Vec<Rule>,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,10 +70,6 @@ struct InstalledPlugins {
     plugins: IndexMap<String, Value>,
 }
 
-pub(super) fn state_file(ctx: &Context) -> Result<PathBuf> {
-    Ok(ctx.user_dir("CLAUDE_CONFIG_DIR", "")?.join(".claude.json"))
-}
-
 pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
     let dir = if scope == Scope::User {
         user_dir(ctx)?
@@ -95,23 +91,17 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
             setup.instructions.insert(0, file);
         }
         setup.add_servers(&project.join(".mcp.json"))?;
-        let mut state: StateFile = syntax::read_settings(&state_file(ctx)?)?;
-        if let Some(local) = state.projects.shift_remove(project) {
-            setup.servers.extend(servers::normalized(local.servers));
-        }
+        let local = own_servers(ctx, Scope::Local, project)?;
+        setup.servers.extend(servers::normalized(local));
     }
     setup.add_hooks(&dir.join("settings.json"))?;
 
     let settings: SettingsFile = syntax::read_settings(&dir.join("settings.json"))?;
     setup.permissions.allow = settings.permissions.allow;
     setup.permissions.deny = settings.permissions.deny;
-    for rule in &settings.permissions.ask {
-        setup.skipped.push(format!(
-            "the `ask` rule `{rule}`: a space has only allow and deny"
-        ));
-    }
+    setup.permissions.ask = settings.permissions.ask;
     for (name, value) in settings.env {
-        if !Login::covers(&name) {
+        if !is_connection(&format!("env.{name}")) {
             let text = match value {
                 Value::String(text) => text,
                 other => other.to_string(),
@@ -121,6 +111,20 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     }
     add_plugins(ctx, scope, settings.plugins, &mut setup)?;
     Ok(setup)
+}
+
+/// The servers that the user has added for all projects, or with `Local` for one.
+pub(super) fn own_servers(ctx: &Context, scope: Scope, project: &Path) -> Result<Servers> {
+    let file = state_file(ctx)?;
+    if scope == Scope::User {
+        return Ok(syntax::read_settings::<ServerFile>(&file)?.servers);
+    }
+    let mut state: StateFile = syntax::read_settings(&file)?;
+    Ok(state
+        .projects
+        .shift_remove(project)
+        .unwrap_or_default()
+        .servers)
 }
 
 /// Adds each enabled plugin with the git repository of its marketplace.

@@ -1,263 +1,166 @@
-//! Claude Code's `--settings` file. It takes only one, so a launch that needs more gets a private copy.
+//! Reads the user's, the project's and the local settings of Claude Code.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
 
+use super::classes::KEYS;
+use super::render::SETTINGS;
+use super::rules::Anchors;
 use super::user_dir;
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
-use crate::base::{files, limits, shell};
-use crate::harness::draft::Draft;
-use crate::harness::generated_home::GeneratedHome;
-use crate::harness::launch::{Access, Launch};
+use crate::harness::ambient::{Class, Settings, SettingsFile, Site, keys};
 use crate::model::options::Scope;
-use crate::model::rule::{Rule, Tool};
-use crate::space::hooks::{Event, Handler, HookTable};
 
-const FILE: &str = "settings.json";
-const SUBAGENT_CONTEXT: &str = "subagent-context.json";
-/// Each shuts out something of the user's that `--setting-sources` does not.
-const ISOLATION: [(&str, bool); 4] = [
-    ("autoMemoryEnabled", false),
-    ("disableClaudeAiConnectors", true),
-    ("syncClaudeAiSkills", false),
-    ("syncClaudeAiPlugins", false),
-];
-const LOGIN_KEYS: [&str; 6] = [
-    "apiKeyHelper",
-    "awsAuthRefresh",
-    "awsCredentialExport",
-    "gcpAuthRefresh",
-    "forceLoginMethod",
-    "forceLoginOrgUUID",
-];
+/// The keys that hold lists of rules.
+pub(super) const RULE_LISTS: [&str; 3] = ["allow", "deny", "ask"];
 
-pub(super) fn render(draft: &mut Draft, instructions: Option<String>) -> Result<()> {
-    let composition = draft.composition;
-    let mut permissions = composition.permissions();
-    // Claude Code matches paths against `Edit` rules only.
-    let edits: Vec<Rule> = permissions
-        .deny
-        .iter()
-        .filter(|rule| *rule.tool() == Tool::Write)
-        .filter_map(|rule| Some(Rule::new(&Tool::Edit, rule.pattern()?)))
-        .collect();
-    permissions.deny.extend(edits);
-    // A skill's other files are read like any file. Both a link and what it leads to must be allowed.
-    let mut readable = vec![draft.place.root.clone()];
-    if let Some(parts) = &draft.place.parts {
-        readable.extend(
-            draft
-                .tree
-                .parts()
-                .iter()
-                .map(|part| parts.join(part.hash())),
-        );
-        readable.extend(
-            composition
-                .members
-                .iter()
-                .map(|member| member.space.dir.clone()),
-        );
+pub(super) fn read(site: &Site) -> Result<Settings> {
+    let mut settings = Settings::new(KEYS);
+    // A machine without a home folder has no user's settings.
+    let user_file = user_dir(site.ctx).ok().map(|dir| dir.join(SETTINGS));
+    if let Some(file) = &user_file {
+        settings.add(site, SettingsFile::of_user(file.clone()), read_file(file)?);
     }
-    permissions.allow.extend(
-        readable
-            .iter()
-            .map(|dir| Rule::new(&Tool::Read, &format!("/{}/**", literal(dir)))),
-    );
+    let other_folders = site.other_folders();
+    for (scope, name) in [
+        (Scope::Project, SETTINGS),
+        (Scope::Local, "settings.local.json"),
+    ] {
+        for &folder in site.folders.iter().chain(&other_folders) {
+            let path = folder.join(".claude").join(name);
+            let object = read_file(&path)?;
+            if object.is_empty() || user_file.as_ref() == Some(&path) {
+                continue;
+            }
+            let is_trusted = site.inherits_whole(scope) || is_trusted(site)?;
+            let file = SettingsFile {
+                path,
+                scope,
+                is_trusted,
+                base: folder.to_owned(),
+            };
+            if other_folders.contains(&folder) {
+                settings.add_restrictions(site, file, object);
+            } else {
+                settings.add(site, file, object);
+            }
+        }
+    }
+    anchor(site, &mut settings);
+    Ok(settings)
+}
 
-    let mut settings: JsonObject = ISOLATION
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value.into()))
-        .collect();
-    let mut set = |key: &str, value: Value| {
-        settings.extend((!value.is_null()).then(|| (key.to_owned(), value)))
+fn read_file(file: &Path) -> Result<JsonObject> {
+    let object: JsonObject = syntax::read_settings(file)?;
+    check_permissions(file, &object)?;
+    Ok(object)
+}
+
+/// Rules in the wrong shape could not be joined with those of other files, and would be lost.
+pub(super) fn check_permissions(file: &Path, settings: &JsonObject) -> Result<()> {
+    let Some(permissions) = settings.get("permissions") else {
+        return Ok(());
     };
-    set("disableAllHooks", false.into());
-    set("permissions", json!(permissions));
-    set(
-        "env",
-        json!(Some(&draft.index.env).filter(|env| !env.is_empty())),
+    let is_list = |key: &&str| permissions.get(key).is_none_or(|list| list.is_array());
+    if permissions.is_object() && RULE_LISTS.iter().all(is_list) {
+        return Ok(());
+    }
+    let message = format!(
+        "{}: `permissions` does not hold lists of rules",
+        file.display()
     );
-    set("model", json!(composition.model().map(|(_, model)| model)));
-    set(
-        "cleanupPeriodDays",
-        json!(
-            composition.members.iter().rev().find_map(|member| member
-                .space
-                .manifest()
-                .settings
-                .cleanup_period_days)
-        ),
-    );
-    if let Some(text) = instructions {
-        draft.add_json(
-            SUBAGENT_CONTEXT,
-            &json!({ "hookSpecificOutput": { "hookEventName": Event::SubagentStart, "additionalContext": text } }),
-        )?;
-        let command = format!(
-            "cat {}",
-            shell::quote(&draft.place.root.join(SUBAGENT_CONTEXT).to_string_lossy())
-        );
-        let mut table = HookTable::default();
-        table.add(&Event::SubagentStart, None, Handler::running(command));
-        set("hooks", json!(table.hooks));
-    }
-    // The settings deliver them, and beat the process's environment.
-    draft.index.env.clear();
-    draft.add_json(FILE, &settings)
+    Err(Error::new(ErrorKind::InvalidFile, message)
+        .hint(r#"write "permissions": {"deny": ["Read(./.env)"]}"#))
 }
 
-/// A path in a pattern.
-fn literal(path: &Path) -> String {
-    path.to_string_lossy()
-        .chars()
-        .flat_map(|c| "[]*?\\".contains(c).then_some('\\').into_iter().chain([c]))
-        .collect()
+fn anchor(site: &Site, settings: &mut Settings) {
+    settings.anchor_paths(&["sandbox.filesystem.*"]);
+    for entry in &mut settings.entries {
+        if !RULE_LISTS
+            .iter()
+            .any(|list| entry.is(&["permissions", list]))
+        {
+            continue;
+        }
+        let base = entry.file.base.as_path();
+        let mut anchors = Anchors {
+            slash: vec![base],
+            relative: Vec::new(),
+        };
+        if entry.class == Class::Restriction {
+            let is_user = entry.file.scope == Scope::User;
+            if !is_user && base != site.cwd {
+                anchors.relative.push(base);
+            }
+            if is_user {
+                // The plain harness would have started in the folder where the command was typed.
+                anchors.relative.extend(site.other_folders().first());
+            } else if base == site.project && site.root() != base {
+                // A job's worktree stands for the project.
+                anchors.slash.push(site.root());
+            }
+        }
+        anchors.apply(&mut entry.value);
+    }
 }
 
-fn is_login_variable(name: &str) -> bool {
-    let prefixes = [
-        "ANTHROPIC_",
-        "CLAUDE_CODE_USE_",
-        "CLAUDE_CODE_OAUTH_",
-        "CLAUDE_CODE_CLIENT_",
-        "AWS_",
-        "VERTEX_REGION_",
-    ];
-    let names = [
-        "CLOUD_ML_REGION",
-        "GOOGLE_APPLICATION_CREDENTIALS",
-        "NODE_EXTRA_CA_CERTS",
-        "HTTP_PROXY",
-        "HTTPS_PROXY",
-        "NO_PROXY",
-    ];
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
-        || names.iter().any(|known| known.eq_ignore_ascii_case(name))
-        || (name.starts_with("CLAUDE_CODE_SKIP_") && name.ends_with("_AUTH"))
+/// Whether a project's files may run commands. Claude Code asks before it lets them in its terminal
+/// UI, but it takes a `--settings` file for the user's own. Without a terminal it never asks.
+pub(super) fn is_trusted(site: &Site) -> Result<bool> {
+    #[derive(Deserialize)]
+    struct StateFile {
+        #[serde(default)]
+        projects: HashMap<PathBuf, ProjectState>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct ProjectState {
+        #[serde(default)]
+        has_trust_dialog_accepted: bool,
+    }
+    if !site.is_on_terminal {
+        return Ok(true);
+    }
+    let Some(state) = syntax::read_cache::<StateFile>(&state_file(site.ctx)?)? else {
+        return Ok(false);
+    };
+    let mut decisions = site
+        .cwd
+        .ancestors()
+        .filter_map(|folder| state.projects.get(folder));
+    Ok(decisions.any(|project| project.has_trust_dialog_accepted))
 }
 
-#[derive(Default, Deserialize)]
-pub(super) struct Login {
-    #[serde(default)]
-    pub env: JsonObject,
-    #[serde(flatten)]
-    keys: JsonObject,
+pub(super) fn state_file(ctx: &Context) -> Result<PathBuf> {
+    Ok(ctx.user_dir("CLAUDE_CONFIG_DIR", "")?.join(".claude.json"))
 }
 
-impl Login {
-    /// The part of the user's settings that says who they are and which provider they use.
-    fn read(ctx: &Context) -> Result<Self> {
-        let mut login: Self = syntax::read_settings(&user_dir(ctx)?.join(FILE))?;
-        login
-            .keys
-            .retain(|key, _| LOGIN_KEYS.contains(&key.as_str()));
-        login.env.retain(|name, _| is_login_variable(name));
-        Ok(login)
-    }
-
-    pub fn covers(variable: &str) -> bool {
-        is_login_variable(variable)
-    }
-
-    fn is_empty(&self) -> bool {
-        self.keys.is_empty() && self.env.is_empty()
-    }
+/// Whether a dotted key, such as `env.ANTHROPIC_API_KEY`, is part of the login or the connection.
+pub(super) fn is_connection(key: &str) -> bool {
+    keys::row_for(KEYS, key)
+        .is_some_and(|row| matches!(row.sort, keys::Sort::Is(Class::Connection)))
 }
 
 pub(super) fn has_login(ctx: &Context) -> Result<bool> {
-    let signs = [
+    let variables = [
         "ANTHROPIC_API_KEY",
         "ANTHROPIC_AUTH_TOKEN",
         "CLAUDE_CODE_OAUTH_TOKEN",
         "CLAUDE_CODE_USE_BEDROCK",
         "CLAUDE_CODE_USE_VERTEX",
     ];
-    let state: JsonObject = syntax::read_settings(&super::import::state_file(ctx)?)?;
-    Ok(signs.iter().any(|name| ctx.var(name).is_some())
+    let state: JsonObject = syntax::read_settings(&state_file(ctx)?)?;
+    let settings: JsonObject = syntax::read_settings(&user_dir(ctx)?.join(SETTINGS))?;
+    let is_set =
+        |name: &&str| ctx.var(name).is_some() || json::get(&settings, &["env", name]).is_some();
+    Ok(variables.iter().any(is_set)
+        || settings.contains_key("apiKeyHelper")
         || user_dir(ctx)?.join(".credentials.json").exists()
-        || ["oauthAccount", "primaryApiKey"]
-            .iter()
-            .any(|key| state.contains_key(*key))
-        || !Login::read(ctx)?.is_empty())
-}
-
-pub(super) fn for_launch(launch: &Launch) -> Result<PathBuf> {
-    let (ctx, options, shared) = (launch.ctx, launch.options, launch.bundle.dir.join(FILE));
-    let (user, project) = (
-        launch.inherits(Scope::User),
-        launch.inherits(Scope::Project),
-    );
-    let has_home = ctx.var("HOME").or(ctx.var("CLAUDE_CONFIG_DIR")).is_some();
-    let login = if user || !has_home {
-        Login::default()
-    } else {
-        Login::read(ctx)?
-    };
-    if login.is_empty()
-        && !user
-        && !project
-        && options.settings.is_none()
-        && options.access != Access::ReadOnly
-    {
-        return Ok(shared);
-    }
-
-    let mut settings: JsonObject = syntax::read_record(&shared)?.unwrap_or_default();
-    if user {
-        settings.retain(|key, _| ISOLATION.iter().all(|(isolating, _)| key != isolating));
-    } else if project {
-        // Below the home folder, the user's files would pass for those of a parent project.
-        settings.insert(
-            "claudeMdExcludes".to_owned(),
-            json!([format!("{}/**", literal(&user_dir(ctx)?))]),
-        );
-    }
-    if let Some(given) = &options.settings {
-        settings.retain(|key, _| !matches!(key.as_str(), "permissions" | "env" | "model"));
-        settings.extend(given_settings(ctx, given)?);
-    }
-    if options.access == Access::ReadOnly
-        && let Some(Value::Array(rules)) = settings
-            .get_mut("permissions")
-            .and_then(|permissions| permissions.get_mut("allow"))
-    {
-        rules.retain(|rule| rule.as_str().is_some_and(|rule| rule.starts_with("Read")));
-    }
-    let mut env = login.env;
-    if settings.contains_key("model") {
-        // It would beat the model that a space asks for.
-        env.shift_remove("ANTHROPIC_MODEL");
-    }
-    env.extend(
-        settings
-            .get("env")
-            .and_then(Value::as_object)
-            .cloned()
-            .unwrap_or_default(),
-    );
-    settings.insert("env".to_owned(), env.into());
-    for (key, value) in login.keys {
-        settings.entry(key).or_insert(value);
-    }
-    let home = GeneratedHome::open(launch, &user_dir(ctx)?)?;
-    let file = home.write(FILE, syntax::pretty(&settings)?)?;
-    home.finish()?;
-    Ok(file)
-}
-
-fn given_settings(ctx: &Context, given: &str) -> Result<JsonObject> {
-    if given.trim_start().starts_with('{') {
-        return syntax::json(Path::new("--settings"), given).map_err(Error::without_snippet);
-    }
-    let file = ctx.absolute(Path::new(given));
-    let text = files::read_text(&file, limits::CONFIG_BYTES)?.ok_or_else(|| {
-        Error::unsorted(format!("--settings: there is no file {}", file.display()))
-            .hint("give a JSON file, or JSON text")
-    })?;
-    syntax::jsonc(&file, &text).map_err(Error::without_snippet)
+        || state.contains_key("oauthAccount")
+        || state.contains_key("primaryApiKey"))
 }

@@ -4,263 +4,287 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::render::{INSTRUCTIONS, SPACE_CONFIG};
-use super::{hooks, mcp, merge, set, to_toml, user_dir};
-use crate::base::error::{Error, Result};
+use super::render::{INSTRUCTIONS, SPACE_CONFIG, take_lasting_keys};
+use super::settings::{Ambient, CONFIG};
+use super::{Codex, hooks, mcp, rules, sandbox};
+use crate::base::error::Result;
+use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
-use crate::harness::generated_home::{self, GeneratedHome};
-use crate::harness::launch::{Access, Launch, Plan, Setting};
-use crate::model::options::{ApprovalPolicy, SandboxMode, Scope};
+use crate::harness::ambient;
+use crate::harness::home::{HISTORY_LINK, HomeDraft, history};
+use crate::harness::launch::{Launch, Plan};
+use crate::model::inherit::AmbientKind;
+use crate::model::options::{SandboxMode, Scope};
 use crate::space::components::SKILL_FILE;
-use crate::space::placeholders;
 
-pub(super) const CONFIG: &str = "config.toml";
-/// What an isolated run keeps of the user's configuration: the login, the provider, and notices they have seen.
-const LOGIN_KEYS: [&str; 12] = [
-    "model",
-    "model_provider",
-    "model_providers",
-    "model_catalog_json",
-    "oss_provider",
-    "openai_base_url",
-    "chatgpt_base_url",
-    "forced_login_method",
-    "forced_chatgpt_workspace_id",
-    "cli_auth_credentials_store",
-    "analytics",
-    "notice",
-];
+const LOGIN_FILE: &str = "auth.json";
 
-pub(super) fn sandbox(launch: &Launch) -> &'static str {
-    match (launch.options.access, launch.target.codex.sandbox_mode) {
-        (Access::Yolo, _) => "danger-full-access",
-        (Access::ReadOnly, _) | (_, Some(SandboxMode::ReadOnly)) => "read-only",
-        (Access::Ask, Some(SandboxMode::DangerFullAccess)) => "danger-full-access",
-        _ => "workspace-write",
+/// Writes the home, and points the plan at it. Returns the sandbox that it has set.
+pub(super) fn prepare(
+    launch: &Launch,
+    mut ambient: Ambient,
+    plan: &mut Plan,
+) -> Result<Option<SandboxMode>> {
+    let user = history::existing(ambient.user.clone())?;
+    let mut home = HomeDraft::new(launch, &user);
+    home.share_login(LOGIN_FILE);
+    for name in [".env", ".credentials.json", "themes"] {
+        home.share(name);
     }
+    add_instructions(launch, &ambient, &mut home)?;
+    add_components(launch, &ambient, &mut home)?;
+    rules::add(launch, &ambient, &mut home)?;
+
+    if ambient.loads_project {
+        ambient.settings.leave_to_harness(Scope::Project);
+    }
+    let mut config = configuration(launch, &ambient, plan)?;
+    let mode = sandbox::apply(launch, &ambient, &mut config);
+    hooks::add(launch, &ambient, &mut config, &mut home)?;
+    add_history(launch, &user, &mut config, &mut home, plan)?;
+    warn_of_keyring(launch, &user, &config);
+    home.settings(CONFIG, config);
+    home.create()?.attach(launch, "CODEX_HOME", plan);
+    Ok(mode)
 }
 
-pub(super) fn approval(launch: &Launch) -> &'static str {
-    let never = launch.is_headless()
-        || launch.options.access != Access::Ask
-        || launch.target.codex.approval_policy == Some(ApprovalPolicy::Never);
-    // Codex no longer knows `untrusted`, and treats `on-failure` as `on-request`.
-    if never { "never" } else { "on-request" }
-}
-
-pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
-    let (bundle, user) = (launch.bundle, user_dir(launch.ctx)?);
-    let home = GeneratedHome::open(launch, &user)?;
-    let mut plan = launch.start(Some(("CODEX_HOME", &home.dir)))?;
-    plan.set(
-        "CODEX_SQLITE_HOME",
-        generated_home::history(launch, "sqlite")?.display(),
-    );
-    home.link(
-        generated_home::HISTORY_LINK,
-        &generated_home::history(launch, generated_home::HISTORY_LINK)?,
-    )?;
-    home.link("skills/spaces", &bundle.dir.join("skills"))?;
-    home.link_login("auth.json")?;
-    home.link(".env", &user.join(".env"))?;
-    if launch.inherits(Scope::User) {
-        add_user_files(launch, &home, &user)?;
-    } else {
-        home.link(INSTRUCTIONS, &bundle.dir.join(INSTRUCTIONS))?;
-        home.link("agents", &bundle.dir.join("agents"))?;
+/// From the weakest to the strongest: the user's settings, the spaces', the target's and the
+/// flags', and the restrictions.
+fn configuration(launch: &Launch, ambient: &Ambient, plan: &mut Plan) -> Result<JsonObject> {
+    let mut config = ambient.settings.merged(Lists::Replace);
+    shut_out_capabilities(launch, &mut config)?;
+    if launch.bundle.index.has_servers && !launch.site.is_read_only {
+        mcp::configure(launch, &mut config, plan)?;
     }
+    let mut of_spaces: JsonObject =
+        syntax::read_record(&launch.bundle.dir.join(SPACE_CONFIG))?.unwrap_or_default();
+    take_lasting_keys(&mut of_spaces);
+    json::merge(&mut config, of_spaces, Lists::Replace);
 
-    let mut config = user_config(launch, &user)?;
-    isolate(launch, &mut config)?;
-    if launch.options.access == Access::ReadOnly {
+    let stored = &launch.target.codex;
+    for (key, value) in [
+        (&["model"][..], json!(launch.model(stored.model.as_ref()))),
+        (
+            &["model_reasoning_effort"],
+            json!(launch.effort(stored.model_reasoning_effort.as_ref())),
+        ),
+        (
+            &["model_reasoning_summary"],
+            json!(stored.model_reasoning_summary),
+        ),
+        (&["tui", "status_line"], json!(stored.status_line)),
+    ] {
+        if !value.is_null() {
+            json::set(&mut config, key, value);
+        }
+    }
+    add_program_folders(launch, &mut config);
+
+    ambient.settings.enforce(&mut config);
+    unify_environment_filters(&mut config);
+    if launch.site.is_read_only {
         // The sandbox does not hold a server back.
         config.shift_remove("mcp_servers");
-    } else if bundle.index.has_servers {
-        mcp::configure(launch, &mut config, &mut plan)?;
-    }
-    merge(
-        &mut config,
-        syntax::read_record(&bundle.dir.join(SPACE_CONFIG))?.unwrap_or_default(),
-    );
-    choose(launch, &mut config)?;
-    if let Some(Setting::Template(path)) = plan.env.get("PATH") {
-        // Codex runs a login shell, whose profile may reset what it inherits.
-        set(
-            &mut config,
-            &["shell_environment_policy", "set", "PATH"],
-            placeholders::expand(path, |name| launch.ctx.var(name)),
-        )?;
-    }
-    hooks::install(launch, &home, &user, &mut config)?;
-    home.write(CONFIG, to_toml(&config)?)?;
-    home.finish()?;
-    Ok(plan)
-}
-
-/// The user's configuration with the target's profile folded in.
-fn user_config(launch: &Launch, user: &Path) -> Result<JsonObject> {
-    let mut config: JsonObject = syntax::read_settings(&user.join(CONFIG))?;
-    let tables = config.shift_remove("profiles").unwrap_or_default();
-    config.shift_remove("profile");
-    if !launch.inherits(Scope::User) {
-        config.retain(|key, _| LOGIN_KEYS.contains(&key.as_str()));
-    }
-    if let Some(name) = &launch.target.codex.profile {
-        let file = user.join(format!("{name}.{CONFIG}"));
-        let profile = match tables.get(name).and_then(Value::as_object) {
-            _ if !name.contains('/') && file.exists() => syntax::read_settings(&file)?,
-            Some(table) => table.clone(),
-            None => {
-                return Err(
-                    Error::unsorted(format!("Codex has no profile `{name}`")).hint(format!(
-                        "create {}, or remove `codex.profile`",
-                        file.display()
-                    )),
-                );
-            }
-        };
-        merge(&mut config, profile);
     }
     Ok(config)
 }
 
-fn isolate(launch: &Launch, config: &mut JsonObject) -> Result<()> {
-    set(
-        config,
-        &[],
-        json!({ "check_for_update_on_startup": false, "features": { "omit_skill_descriptions": false } }),
-    )?;
-    let (folders, mut ambient) = (launch.project_folders(), Vec::new());
-    if !launch.inherits(Scope::User) {
-        set(
-            config,
-            &[],
-            json!({ "features": { "plugins": false, "apps": false }, "skills": { "bundled": { "enabled": false } } }),
-        )?;
-        ambient.push(launch.ctx.user_home()?.join(".agents/skills"));
+/// Codex runs a login shell, whose profile may reset the `PATH` that it inherits.
+fn add_program_folders(launch: &Launch, config: &mut JsonObject) {
+    const KEY: [&str; 3] = ["shell_environment_policy", "set", "PATH"];
+    let folders = launch.program_folders();
+    if !folders.is_empty() && !launch.bundle.index.env.contains_key("PATH") {
+        let configured = json::get(config, &KEY).and_then(Value::as_str);
+        let path = configured.or(launch.ctx.var("PATH")).unwrap_or_default();
+        let path = format!("{path}{folders}");
+        json::set(config, &KEY, path);
     }
-    if !launch.inherits(Scope::Project) {
-        set(config, &["project_doc_max_bytes"], 0)?;
-        ambient.extend(
-            folders
-                .iter()
-                .flat_map(|folder| [folder.join(".agents/skills"), folder.join(".codex/skills")]),
-        );
+}
+
+/// Codex 0.177.3 refuses `filters` beside the older lists, and two files may use one form each.
+fn unify_environment_filters(config: &mut JsonObject) {
+    const POLICY: &str = "shell_environment_policy";
+    if json::get(config, &[POLICY, "filters"]).is_none() {
+        return;
     }
-    // Trust loads `.codex/`. Where there is none it only saves the user a question.
-    let is_trusted = launch.inherits(Scope::Project)
-        || folders.iter().all(|folder| !folder.join(".codex").exists());
-    for folder in [folders.first().copied().unwrap_or(launch.cwd), launch.cwd] {
-        set(
-            config,
-            &["projects", &folder.to_string_lossy(), "trust_level"],
-            if is_trusted { "trusted" } else { "untrusted" },
-        )?;
+    for (list, action) in [("include_only", "include"), ("exclude", "exclude")] {
+        if let Some(Value::Array(patterns)) = json::remove(config, &[POLICY, list]) {
+            for pattern in patterns.iter().filter_map(Value::as_str) {
+                json::set(config, &[POLICY, "filters", pattern], action);
+            }
+        }
     }
-    let mut skills = config
-        .get("skills")
-        .and_then(|skills| skills.get("config")?.as_array().cloned())
-        .unwrap_or_default();
-    skills.extend(
-        ambient
-            .iter()
-            .flat_map(|dir| skill_files(dir))
-            .map(|path| json!({ "path": path.to_string_lossy(), "enabled": false })),
-    );
-    set(
+}
+
+/// Switches off what Codex would find, or bring along, outside its home.
+fn shut_out_capabilities(launch: &Launch, config: &mut JsonObject) -> Result<()> {
+    let site = &launch.site;
+    json::set(config, &["check_for_update_on_startup"], false);
+    // By default Codex 0.177.3 tells the model only the names of skills.
+    json::set(config, &["features", "omit_skill_descriptions"], false);
+    if !site.inherits(Scope::User, AmbientKind::Plugins) {
+        json::set(config, &["features", "plugins"], false);
+        json::set(config, &["features", "apps"], false);
+    }
+    if !site.inherits(Scope::Project, AmbientKind::Instructions) {
+        json::set(config, &["project_doc_max_bytes"], 0);
+    }
+    let mut skill_folders = Vec::new();
+    if !site.inherits(Scope::User, AmbientKind::Skills) {
+        json::set(config, &["skills", "bundled", "enabled"], false);
+        skill_folders.push(launch.ctx.user_home()?.join(".agents/skills"));
+    }
+    if !site.inherits(Scope::Project, AmbientKind::Skills) {
+        for folder in &site.folders {
+            skill_folders.extend([folder.join(".agents/skills"), folder.join(".codex/skills")]);
+        }
+    }
+    // Codex 0.177.3 can switch a skill off only by the path of its file.
+    let skills = skill_folders.iter().flat_map(|dir| skill_files(dir));
+    json::append(
         config,
         &["skills", "config"],
-        (!skills.is_empty()).then_some(skills),
-    )
+        skills.map(|path| json!({ "path": path.to_string_lossy(), "enabled": false })),
+    );
+    Ok(())
 }
 
 /// What cannot be read here, Codex cannot read either.
 fn skill_files(dir: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = walkdir::WalkDir::new(dir)
+    let walk = walkdir::WalkDir::new(dir)
         .follow_links(true)
         .max_depth(7)
-        .sort_by_file_name()
-        .into_iter();
-    let visible = entries
+        .sort_by_file_name();
+    walk.into_iter()
         .filter_entry(|entry| entry.file_name() != ".git")
         .take(limits::SPACE_FILES)
-        .flatten();
-    visible
+        .flatten()
         .filter(|entry| entry.file_name() == SKILL_FILE)
         .map(walkdir::DirEntry::into_path)
 }
 
-/// The command line and the target beat the spaces and the user.
-fn choose(launch: &Launch, config: &mut JsonObject) -> Result<()> {
-    let stored = &launch.target.codex;
-    let is_ordinary = launch.options.access == Access::Ask;
-    if !(is_ordinary && stored.sandbox_mode.is_none() && config.contains_key("sandbox_mode")) {
-        set(config, &["sandbox_mode"], sandbox(launch))?;
+fn add_instructions(launch: &Launch, ambient: &Ambient, home: &mut HomeDraft) -> Result<()> {
+    const NAMES: [&str; 2] = ["AGENTS.override.md", INSTRUCTIONS];
+    let site = &launch.site;
+    let own = launch.bundle.dir.join(INSTRUCTIONS);
+    let mut sources = Vec::new();
+    if site.inherits(Scope::User, AmbientKind::Instructions) {
+        sources.extend(files::first_existing(&ambient.user, &NAMES));
     }
-    let is_usable = config
-        .get("approval_policy")
-        .is_some_and(|policy| policy != "untrusted");
-    if !(is_ordinary && !launch.is_headless() && stored.approval_policy.is_none() && is_usable) {
-        set(config, &["approval_policy"], approval(launch))?;
+    sources.push(own.clone());
+    // Codex reads none in a folder that is marked as untrusted, and asp may have marked it.
+    let is_marked_by_asp = sandbox::trust(launch, ambient) == Some(false)
+        && (ambient.trust_decision != Some(false) || site.is_trusted_by_flag);
+    if site.inherits(Scope::Project, AmbientKind::Instructions) && is_marked_by_asp {
+        for folder in &site.folders {
+            sources.extend(files::first_existing(folder, &NAMES));
+        }
     }
-    set(config, &["model"], launch.model(stored.model.as_ref()))?;
-    set(
-        config,
-        &["model_reasoning_effort"],
-        launch.effort(stored.model_reasoning_effort.as_ref()),
-    )?;
-    set(
-        config,
-        &["model_reasoning_summary"],
-        stored.model_reasoning_summary,
-    )?;
-    set(config, &["tui", "status_line"], &stored.status_line)
+    if sources.len() == 1 {
+        home.link(INSTRUCTIONS, own);
+        return Ok(());
+    }
+    let mut texts = Vec::new();
+    for file in sources {
+        texts.extend(files::read_text(&file, limits::DOCUMENT_BYTES)?);
+    }
+    home.file(INSTRUCTIONS, texts.join("\n\n"));
+    Ok(())
 }
 
-/// Codex skips single files that are links, so what must share a folder is copied.
-fn add_user_files(launch: &Launch, home: &GeneratedHome, user: &Path) -> Result<()> {
-    let read = |file: PathBuf| files::read_text(&file, limits::DOCUMENT_BYTES);
-    let own = read(user.join("AGENTS.override.md"))?
-        .map_or_else(|| read(user.join(INSTRUCTIONS)), |text| Ok(Some(text)))?;
-    let texts: Vec<String> = own
-        .into_iter()
-        .chain(read(launch.bundle.dir.join(INSTRUCTIONS))?)
-        .collect();
-    home.write(INSTRUCTIONS, texts.join("\n\n"))?;
-    home.link("skills/user", &user.join("skills"))?;
-    let mut copied = std::collections::HashSet::new();
-    // An `allow` rule of the user's would lift a read-only sandbox.
-    let rules = (launch.options.access != Access::ReadOnly).then(|| ("rules", user.join("rules")));
-    for (folder, from) in [
-        ("agents", user.join("agents")),
-        ("agents", launch.bundle.dir.join("agents")),
-    ]
-    .into_iter()
-    .chain(rules)
-    {
-        for entry in files::children(&from)?
-            .iter()
-            .filter(|entry| entry.path().is_file())
-        {
-            copied.insert(home.write(
-                &format!("{folder}/{}", entry.file_name().display()),
-                fs_err::read(entry.path())?,
-            )?);
+fn add_components(launch: &Launch, ambient: &Ambient, home: &mut HomeDraft) -> Result<()> {
+    let site = &launch.site;
+    home.link("skills/spaces", launch.bundle.dir.join("skills"));
+    if site.inherits(Scope::User, AmbientKind::Skills) {
+        home.link("skills/user", ambient.user.join("skills"));
+    }
+    for (kind, name) in [
+        (AmbientKind::Plugins, "plugins"),
+        (AmbientKind::Memory, "memories"),
+    ] {
+        if site.inherits(Scope::User, kind) && ambient.user.join(name).is_dir() {
+            home.share(name);
         }
     }
-    let mut stale = files::children(&home.dir.join("agents"))?
-        .into_iter()
-        .map(|entry| entry.path())
-        .filter(|path| !copied.contains(path));
-    stale.try_for_each(|path| {
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "toml")
-        {
-            files::remove(&path)
-        } else {
-            Ok(())
+
+    let mut agent_folders = Vec::new();
+    if site.inherits(Scope::User, AmbientKind::Agents) {
+        agent_folders.push(ambient.user.join("agents"));
+    }
+    if site.inherits(Scope::Project, AmbientKind::Agents) && !ambient.loads_project {
+        for folder in ambient::paths(site, &Codex, Scope::Project, AmbientKind::Agents) {
+            if ambient.is_trusted {
+                agent_folders.push(folder);
+            } else {
+                launch.warn_of_untrusted(&folder);
+            }
         }
-    })
+    }
+    let own = launch.bundle.dir.join("agents");
+    if agent_folders.is_empty() {
+        home.link("agents", own);
+        return Ok(());
+    }
+    // Codex 0.177.3 cannot start an agent whose file is a link, so these are copied.
+    for folder in agent_folders.iter().chain([&own]) {
+        for entry in files::children(folder)? {
+            if entry.path().is_file() {
+                let name = format!("agents/{}", entry.file_name().display());
+                home.file(name, fs_err::read(entry.path())?);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add_history(
+    launch: &Launch,
+    user: &Path,
+    config: &mut JsonObject,
+    home: &mut HomeDraft,
+    plan: &mut Plan,
+) -> Result<()> {
+    const DATABASES: &str = "CODEX_SQLITE_HOME";
+    const ARCHIVE: &str = "archived_sessions";
+    if !history::is_shared(launch, HISTORY_LINK)? {
+        for name in [HISTORY_LINK, ARCHIVE] {
+            home.link(name, history::private(launch, name)?);
+        }
+        config.shift_remove("sqlite_home");
+        plan.set(DATABASES, history::private(launch, "sqlite")?.display());
+        return Ok(());
+    }
+    for name in [HISTORY_LINK, ARCHIVE] {
+        home.link(name, history::existing(user.join(name))?);
+    }
+    home.share("history.jsonl");
+    home.share("session_index.jsonl");
+    // Inside another run, the variable is that run's and not the user's.
+    let chosen = launch
+        .ctx
+        .var(DATABASES)
+        .map(Path::new)
+        .filter(|dir| !dir.starts_with(launch.ctx.home.root()));
+    plan.set(DATABASES, chosen.unwrap_or(user).display());
+    Ok(())
+}
+
+/// Codex 0.177.3 files a login in the keyring under a hash of `CODEX_HOME`, so no other home has it.
+fn warn_of_keyring(launch: &Launch, user: &Path, config: &JsonObject) {
+    let is_in_keyring = match config
+        .get("cli_auth_credentials_store")
+        .and_then(Value::as_str)
+    {
+        Some("keyring") => true,
+        Some("auto") => !user.join(LOGIN_FILE).exists(),
+        _ => false,
+    };
+    if is_in_keyring {
+        launch.ctx.warn(format!(
+            "Codex keeps your login in the keyring, where a run cannot use it; set \
+             cli_auth_credentials_store = \"file\" in {} and run `codex login` again",
+            user.join(CONFIG).display()
+        ));
+    }
 }

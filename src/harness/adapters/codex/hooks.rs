@@ -1,19 +1,23 @@
 //! Codex's hooks. They have Claude Code's shape, but run only if their hashes are trusted.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use super::set;
+use super::rules;
+use super::settings::Ambient;
 use crate::base::digest::sha256;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::generated_home::GeneratedHome;
-use crate::harness::hook::HookDialect;
-use crate::harness::hook::{self, Dispatch, Payload, Verdict};
+use crate::base::{files, json};
+use crate::harness::home::{HomeDraft, OWN_PATH};
+use crate::harness::hook::{self, Dispatch, HookDialect, Payload, Running, Verdict};
 use crate::harness::launch::Launch;
+use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
+use crate::model::rule::Rule;
 use crate::space::hooks::{Event, Handler, HookTable};
+
+/// The features that switch all hooks on and off. The second is the older name.
+pub(super) const SWITCHES: [&str; 2] = ["hooks", "codex_hooks"];
 
 const FILE: &str = "hooks.json";
 
@@ -30,92 +34,150 @@ pub(super) const FIRED: [Event; 10] = [
     Event::SubagentStop,
 ];
 
-pub(super) fn install(
+/// Writes the home's hooks file, and the hashes that make Codex run its hooks.
+pub(super) fn add(
     launch: &Launch,
-    home: &GeneratedHome,
-    user: &Path,
+    ambient: &Ambient,
     config: &mut JsonObject,
+    home: &mut HomeDraft,
 ) -> Result<()> {
-    let mut table: HookTable = if launch.inherits(Scope::User) {
-        syntax::read_settings(&user.join(FILE))?
+    let mut table = HookTable::default();
+    let mut inline = JsonObject::new();
+    if let Some(Value::Object(hooks)) = config.get_mut("hooks") {
+        let (state, events): (JsonObject, JsonObject) = std::mem::take(hooks)
+            .into_iter()
+            .partition(|(key, _)| key == "state");
+        *hooks = state;
+        inline = events;
+    }
+    let restriction = SWITCHES
+        .iter()
+        .find_map(|key| ambient.settings.restriction(&["features", key]));
+    let running = if let Some(restriction) = restriction {
+        launch.warn_of_disabled_hooks(restriction);
+        Running::RulesOnly
     } else {
-        HookTable::default()
+        table.extend(inherited(launch, ambient)?);
+        table.extend(serde_json::from_value(json!({ "hooks": inline }))?);
+        Running::HooksAndRules
     };
-    for (event, seconds) in &launch.bundle.index.hooks {
-        let command = hook::command_line(
-            &launch.ctx.executable()?,
-            launch.bundle.index.harness,
-            &launch.bundle.dir,
-            event,
-        );
-        // Codex allows no more at the end of a session, and hashes the clamped value.
-        let seconds = if *event == Event::SessionEnd {
-            3
-        } else {
-            *seconds
-        };
-        table.add(
-            event,
-            None,
-            Handler {
-                timeout: Some(seconds.into()),
-                ..Handler::running(command)
-            },
-        );
+
+    let bundle = launch.bundle;
+    let own = hook::commands(
+        &launch.ctx.executable()?,
+        &bundle.dir,
+        &bundle.index,
+        running,
+    );
+    if !own.is_empty() {
+        // Neither a space nor a restriction may stop the hook that enforces the rules.
+        for key in SWITCHES {
+            json::remove(config, &["features", key]);
+        }
     }
-    if !table.hooks.is_empty() || launch.inherits(Scope::User) {
-        trust(&home.write(FILE, syntax::pretty(&table)?)?, &table, config)?;
+    for (event, command, seconds) in own {
+        let mut handler = Handler::running(command);
+        // Codex 0.177.3 allows no more at the end of a session, and hashes the clamped value.
+        handler.timeout = Some(
+            if event == Event::SessionEnd {
+                3
+            } else {
+                seconds
+            }
+            .into(),
+        );
+        table.add(&event, None, handler);
     }
-    if launch.inherits(Scope::Project) {
-        for file in launch
-            .project_folders()
-            .iter()
-            .map(|folder| folder.join(".codex").join(FILE))
-            .filter(|file| file.exists())
-        {
-            trust(&file, &syntax::read_settings(&file)?, config)?;
+    if !table.hooks.is_empty() {
+        trust(&format!("{OWN_PATH}/{FILE}"), &table, config);
+        home.file(FILE, syntax::pretty(&table)?);
+    }
+
+    if ambient.loads_project && ambient.is_trusted && running == Running::HooksAndRules {
+        for dir in &ambient.project_dirs {
+            if let Some(file) = files::optional(fs_err::canonicalize(dir.join(FILE)))? {
+                trust(
+                    &file.to_string_lossy(),
+                    &syntax::read_settings(&file)?,
+                    config,
+                );
+            }
         }
     }
     Ok(())
 }
 
-fn trust(file: &Path, table: &HookTable, config: &mut JsonObject) -> Result<()> {
-    let file = fs_err::canonicalize(file)?;
-    for (event, groups) in &table.hooks {
-        let words = event.chars().flat_map(|c| {
-            c.is_ascii_uppercase()
-                .then_some('_')
-                .into_iter()
-                .chain([c.to_ascii_lowercase()])
-        });
-        let event = words.skip(1).collect::<String>();
-        let usual_timeout = if matches!(&*event, "session_end" | "interrupt") {
-            1
-        } else {
-            600
-        };
-        for (g, group) in groups.iter().enumerate() {
-            for (h, handler) in group.hooks.iter().enumerate() {
-                let timeout = handler.timeout.clone().unwrap_or(usual_timeout.into());
-                let mut one = json!({ "async": false, "command": handler.command, "timeout": timeout, "type": handler.kind });
-                if let Some(message) = handler.rest.get("statusMessage") {
-                    one["statusMessage"] = message.clone();
-                }
-                let mut identity = json!({ "event_name": event, "hooks": [one] });
-                if let Some(matcher) = &group.matcher {
-                    identity["matcher"] = json!(matcher);
-                }
-                identity.sort_all_objects();
-                let key = format!("{}:{event}:{g}:{h}", file.display());
-                set(
-                    config,
-                    &["hooks", "state", &key, "trusted_hash"],
-                    format!("sha256:{}", sha256(identity.to_string())),
-                )?;
+/// The hooks files that are inherited, and that Codex would not read by itself.
+fn inherited(launch: &Launch, ambient: &Ambient) -> Result<HookTable> {
+    let mut table = HookTable::default();
+    if launch.site.inherits(Scope::User, AmbientKind::Hooks) {
+        table.extend(syntax::read_settings(&ambient.user.join(FILE))?);
+    }
+    if launch.site.inherits(Scope::Project, AmbientKind::Hooks) {
+        for file in ambient
+            .project_dirs
+            .iter()
+            .map(|dir| dir.join(FILE))
+            .filter(|file| file.exists())
+        {
+            let will_be_asked = ambient.loads_project && launch.site.is_on_terminal;
+            if !ambient.is_trusted && !will_be_asked {
+                launch.warn_of_untrusted(&file);
+            } else if !ambient.loads_project {
+                table.extend(syntax::read_settings(&file)?);
             }
         }
     }
-    Ok(())
+    Ok(table)
+}
+
+/// Codex 0.177.3 silently skips a hook unless `hooks.state` has a hash of its definition, under a
+/// key made of its file, its event and its position.
+fn trust(file: &str, table: &HookTable, config: &mut JsonObject) {
+    for (event, groups) in &table.hooks {
+        let event = snake_case(event);
+        for (group_index, group) in groups.iter().enumerate() {
+            for (index, handler) in group.hooks.iter().enumerate() {
+                let key = format!("{file}:{event}:{group_index}:{index}");
+                let hash = hash(&event, group.matcher.as_deref(), handler);
+                json::set(config, &["hooks", "state", &key, "trusted_hash"], hash);
+            }
+        }
+    }
+}
+
+fn hash(event: &str, matcher: Option<&str>, handler: &Handler) -> String {
+    let default_timeout = if matches!(event, "session_end" | "interrupt") {
+        1
+    } else {
+        600
+    };
+    let mut definition = json!({
+        "async": handler.rest.get("async") == Some(&Value::Bool(true)),
+        "command": handler.command,
+        "timeout": handler.timeout.clone().unwrap_or(default_timeout.into()),
+        "type": handler.kind,
+    });
+    if let Some(message) = handler.rest.get("statusMessage") {
+        definition["statusMessage"] = message.clone();
+    }
+    let mut identity = json!({ "event_name": event, "hooks": [definition] });
+    if let Some(matcher) = matcher {
+        identity["matcher"] = json!(matcher);
+    }
+    identity.sort_all_objects();
+    format!("sha256:{}", sha256(identity.to_string()))
+}
+
+fn snake_case(name: &str) -> String {
+    let mut snake = String::new();
+    for c in name.chars() {
+        if c.is_ascii_uppercase() && !snake.is_empty() {
+            snake.push('_');
+        }
+        snake.push(c.to_ascii_lowercase());
+    }
+    snake
 }
 
 pub(super) struct Dialect;
@@ -139,12 +201,22 @@ impl HookDialect for Dialect {
         Ok(vec![payload])
     }
 
+    fn asks_natively(&self, rule: &Rule, payload: &Payload) -> bool {
+        payload
+            .argument("command")
+            .is_some_and(|command| rules::is_asked_about(rule, command))
+    }
+
     fn reply(&self, event: &Event, verdict: Verdict) -> Value {
         let specific = |mut fields: Value| {
             fields["hookEventName"] = json!(event);
             json!({ "hookSpecificOutput": fields })
         };
-        if let Some(reason) = verdict.block {
+        // Codex 0.177.3 would let a call pass if a hook answered `ask`.
+        let unasked = verdict
+            .ask
+            .map(|reason| format!("{reason} Codex cannot ask about this call, so it is refused."));
+        if let Some(reason) = verdict.block.or(unasked) {
             return match event {
                 Event::PreToolUse => specific(json!({
                     "permissionDecision": "deny",

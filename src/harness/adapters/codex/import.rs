@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{home, user_dir};
+use super::{settings, user_dir};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::{files, limits, syntax};
@@ -50,7 +50,7 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         &["AGENTS.override.md", "AGENTS.md"],
     ));
     setup.add_hooks(&dir.join("hooks.json"))?;
-    let config: Config = syntax::read_settings(&dir.join(home::CONFIG))?;
+    let config: Config = syntax::read_settings(&dir.join(settings::CONFIG))?;
     setup.servers = servers::normalized(config.mcp_servers);
     for server in setup.servers.values_mut() {
         spell_out_variables(server);
@@ -111,6 +111,7 @@ fn add_rules(setup: &mut Setup, text: &str) {
             keyword_argument(call, "decision").and_then(|rest| rest.split(['"', '\'']).nth(1));
         match (rule_of(call), decision.unwrap_or("allow")) {
             (Some(rule), "forbidden") => setup.permissions.deny.push(rule),
+            (Some(rule), "prompt") => setup.permissions.ask.push(rule),
             (Some(rule), "allow") => setup.permissions.allow.push(rule),
             _ => setup.skipped.push(format!(
                 "the rule `prefix_rule({}`: it has no counterpart in a space",

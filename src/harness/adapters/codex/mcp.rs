@@ -4,9 +4,10 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::render::BundleState;
-use super::set;
+use super::sandbox;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
+use crate::base::{json, shell};
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
 use crate::harness::launch::{Launch, Plan, Setting};
@@ -25,6 +26,11 @@ const PASSED_ON: [&str; 7] = [
     "CODEX_HOME",
 ];
 
+/// The server of the built-in space for delegation.
+const DELEGATION_SERVER: &str = "asp";
+/// Codex 0.177.3 ends a tool call after 300 seconds by default, and a delegated job has no limit.
+const DELEGATION_SECONDS: u64 = 7 * 24 * 60 * 60;
+
 pub(super) fn render(draft: &mut Draft) -> Result<()> {
     let servers = draft.servers_without_sse();
     draft.add_json(SERVERS, &ServerFile { servers })
@@ -37,87 +43,86 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
     for (name, server) in &file.servers {
         let mut entry = server.rest.clone();
         entry.retain(|_, value| !value.is_null());
-        // Copilot's list of tools. Codex has a table under that key.
-        if let Some(tools) = entry.get("tools").and_then(Value::as_array).cloned() {
+        // A list of `tools` is Copilot's form. Codex has a table under that key.
+        if let Some(Value::Array(tools)) = entry.get("tools").cloned() {
             entry.shift_remove("tools");
-            set(
-                &mut entry,
-                &["enabled_tools"],
-                (!tools.contains(&json!("*"))).then_some(tools),
-            )?;
+            if !tools.contains(&json!("*")) {
+                json::set(&mut entry, &["enabled_tools"], tools);
+            }
         }
         match &server.url {
-            Some(url) if server.command.is_none() => remote(launch, server, url, &mut entry, plan)?,
-            _ => local(launch, name, server, &mut entry)?,
+            Some(url) if server.command.is_none() => {
+                add_remote(launch, server, url, &mut entry, plan)
+            }
+            _ => add_local(launch, name, server, &mut entry)?,
         }
-        let is_allowed = state.allow.iter().any(|rule| {
-            matches!(rule.tool(), Tool::Mcp(server) if server.trim_end_matches("__*") == name)
-        });
-        if is_allowed || super::home::approval(launch) == "never" {
+        let is_allowed = state.allow.iter().any(|rule| matches!(rule.tool(), Tool::Mcp(server) if server.trim_end_matches("__*") == name));
+        if is_allowed || sandbox::never_asks(launch) {
             entry
                 .entry("default_tools_approval_mode")
                 .or_insert("approve".into());
         }
-        set(config, &["mcp_servers", name], entry)?;
+        if launch.bundle.index.delegates && name == DELEGATION_SERVER {
+            entry
+                .entry("tool_timeout_sec")
+                .or_insert(DELEGATION_SECONDS.into());
+        }
+        json::set(config, &["mcp_servers", name], entry);
     }
     Ok(())
 }
 
-fn local(launch: &Launch, name: &str, server: &Server, entry: &mut JsonObject) -> Result<()> {
+fn add_local(launch: &Launch, name: &str, server: &Server, entry: &mut JsonObject) -> Result<()> {
     let mut passed: IndexSet<&str> = server
         .texts()
         .flat_map(|text| placeholders::variables(text))
         .collect();
     if passed.is_empty() {
-        set(
-            entry,
-            &[],
-            json!({ "command": server.command, "args": server.args, "env": server.env }),
-        )?;
-        set(entry, &["cwd"], &server.cwd)?;
+        json::set(entry, &["command"], server.command.clone());
+        json::set(entry, &["args"], server.args.clone());
+        json::set(entry, &["env"], json!(server.env));
+        if let Some(cwd) = &server.cwd {
+            json::set(entry, &["cwd"], cwd.as_str());
+        }
     } else {
-        set(
-            entry,
-            &[],
-            json!({ "command": launch.ctx.executable()?, "args": ["serve", launch.bundle.dir, name] }),
-        )?;
+        json::set(entry, &["command"], json!(launch.ctx.executable()?));
+        json::set(entry, &["args"], json!(["serve", launch.bundle.dir, name]));
     }
     // On the other harnesses a server sees the user's whole environment.
-    let own = launch.ctx.var_names().filter(|name| {
-        crate::base::shell::is_name(name) && !matches!(*name, "_" | "SHLVL" | "OLDPWD" | "PWD")
-    });
-    passed.extend(
-        own.chain(PASSED_ON)
-            .chain(launch.bundle.index.env.keys().map(String::as_str)),
-    );
+    for name in launch.ctx.var_names() {
+        if shell::is_name(name) && !matches!(name, "_" | "SHLVL" | "OLDPWD" | "PWD") {
+            passed.insert(name);
+        }
+    }
+    passed.extend(PASSED_ON);
+    passed.extend(launch.bundle.index.env.keys().map(String::as_str));
     passed.sort_unstable();
-    set(entry, &["env_vars"], passed)
+    json::set(entry, &["env_vars"], json!(passed));
+    Ok(())
 }
 
-fn remote(
+fn add_remote(
     launch: &Launch,
     server: &Server,
     url: &str,
     entry: &mut JsonObject,
     plan: &mut Plan,
-) -> Result<()> {
-    let lookup = |name: &str| launch.bundle.index.env.get(name).map(String::as_str);
-    set(
-        entry,
-        &["url"],
-        placeholders::expand_with_defaults(url, |name| lookup(name).or(launch.ctx.var(name))),
-    )?;
+) {
+    let of_spaces = |name: &str| launch.bundle.index.env.get(name).map(String::as_str);
+    let url =
+        placeholders::expand_with_defaults(url, |name| of_spaces(name).or(launch.ctx.var(name)));
+    json::set(entry, &["url"], url);
     for (header, value) in &server.headers {
         if placeholders::variables(value).next().is_none() {
-            set(entry, &["http_headers", header], value)?;
+            json::set(entry, &["http_headers", header], value.as_str());
         } else {
+            // The value may be a secret, so it travels in a variable and not in the file.
             let variable = format!("ASP_MCP_HEADER_{}", plan.env.len());
-            set(entry, &["env_http_headers", header], &variable)?;
+            json::set(entry, &["env_http_headers", header], variable.as_str());
             plan.env.insert(
                 variable,
-                Setting::Template(placeholders::expand(value, lookup)),
+                Setting::Template(placeholders::expand(value, of_spaces)),
             );
         }
     }
-    Ok(())
 }

@@ -1,25 +1,31 @@
 //! Codex: a generated `CODEX_HOME` that links into the bundle.
 
+mod classes;
 mod home;
 mod hooks;
 mod import;
+mod launch;
 mod mcp;
 mod render;
+mod rules;
+mod sandbox;
+mod settings;
 mod stream;
 
 use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
+use crate::harness::Harness;
+use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Launch, Mode, Plan, Resume};
+use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
-use crate::harness::{Harness, generated_home};
 use crate::model::options::Scope;
 
 static PROFILE: Profile = Profile {
@@ -32,7 +38,9 @@ static PROFILE: Profile = Profile {
     models: &[],
     login_advice: "run `codex login`, or set CODEX_API_KEY",
     project_files: &["AGENTS.md", ".agents/skills", ".codex"],
-    notes: &[
+    project_settings: &[],
+files: classes::FILES,
+notes: &[
         Delivered.of("instructions", "As the home's `AGENTS.md`"),
         Delivered.of("skills", "With their descriptions"),
         Approximated
@@ -45,7 +53,8 @@ static PROFILE: Profile = Profile {
         ),
         Approximated.of(
             "permissions",
-            "Deny rules for commands, edits and MCP tools; no `Read` rules; allow rules would lift the sandbox",
+            "Deny rules for commands, edits and MCP tools; no `Read` rules; ask rules ask about \
+             plain commands and refuse the rest; allow rules would lift the sandbox",
         ),
         Unsupported.of("extensions", "They are Pi's"),
         Open.of("ambient", "Skills added after the launch, `/etc/codex`, and organisation policy"),
@@ -63,64 +72,27 @@ impl Harness for Codex {
         render::bundle(draft)
     }
 
+    fn user_dir(&self, ctx: &Context) -> Result<PathBuf> {
+        user_dir(ctx)
+    }
+
+    fn settings(&self, site: &Site) -> Result<Settings> {
+        Ok(settings::read(site, None)?.settings)
+    }
+
     fn plan(&self, launch: &Launch) -> Result<Plan> {
-        let options = launch.options;
-        let mut plan = home::prepare(launch)?;
-        if options.mode == Mode::Stream && uses_app_server(launch.ctx)? {
-            plan.args(["app-server"]);
-            return Ok(plan);
-        }
-        if launch.is_headless() {
-            plan.args(["exec", "--skip-git-repo-check"]);
-        } else {
-            plan.args(options.resume.as_ref().map(|_| "resume"));
-            // A daemon would outlive the run, with the target's servers.
-            plan.args(["--no-daemon"]);
-        }
-        plan.args((options.mode == Mode::Stream).then_some("--json"));
-        if options.resume.is_some() {
-            // A resumed thread would otherwise keep the sandbox and model of its first run.
-            plan.option("--sandbox", Some(home::sandbox(launch)));
-            plan.option("--model", launch.model(launch.target.codex.model.as_ref()));
-        }
-        plan.args(launch.user_args(None));
-        match (&options.resume, launch.is_headless()) {
-            (Some(Resume::Any), true) => plan.args(["resume", "--last"]),
-            (Some(Resume::Any), false) => plan.args([if options.prompt.is_some() {
-                "--last"
-            } else {
-                "--include-non-interactive"
-            }]),
-            (Some(Resume::Session(_)), true) => plan.args(["resume"]),
-            _ => {}
-        }
-        // A lone dash means stdin.
-        let prompt = options
-            .prompt
-            .as_deref()
-            .map(|prompt| if prompt == "-" { " -" } else { prompt });
-        let positional: Vec<&str> = launch
-            .session()
-            .into_iter()
-            .chain(prompt)
-            .chain((options.mode == Mode::Stream).then_some("-"))
-            .collect();
-        plan.args(
-            positional
-                .first()
-                .map(|_| "--")
-                .into_iter()
-                .chain(positional),
-        );
-        Ok(plan)
+        launch::plan(launch)
     }
 
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn StreamReader>> {
-        Ok(if uses_app_server(launch.ctx)? {
-            Box::new(stream::AppServer::new(launch))
-        } else {
-            Box::new(stream::Exec::new(launch)?)
-        })
+        if !uses_app_server(launch.ctx)? {
+            return Ok(Box::new(stream::Exec::new(launch)?));
+        }
+        let (ambient, _) = launch::read(launch)?;
+        Ok(Box::new(stream::AppServer::new(
+            launch,
+            sandbox::of_job(launch, &ambient),
+        )))
     }
 
     fn meters(&self, ctx: &Context) -> Meters {
@@ -136,7 +108,7 @@ impl Harness for Codex {
     }
 
     fn has_login(&self, ctx: &Context) -> Result<bool> {
-        let config: JsonObject = syntax::read_settings(&user_dir(ctx)?.join(home::CONFIG))?;
+        let config: JsonObject = syntax::read_settings(&user_dir(ctx)?.join(settings::CONFIG))?;
         Ok(ctx.var("CODEX_API_KEY").is_some()
             || user_dir(ctx)?.join("auth.json").exists()
             || config.contains_key("model_provider"))
@@ -153,44 +125,13 @@ fn uses_app_server(ctx: &Context) -> Result<bool> {
     match ctx.var(TRANSPORT) {
         None | Some("app-server") => Ok(true),
         Some("exec") => Ok(false),
-        Some(other) => Err(Error::unsorted(format!("{TRANSPORT} is `{other}`"))
-            .hint("set it to `app-server` or `exec`")),
+        Some(other) => Err(
+            Error::new(ErrorKind::Usage, format!("{TRANSPORT} is `{other}`"))
+                .hint("set it to `app-server` or `exec`"),
+        ),
     }
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    generated_home::user_dir(ctx, "CODEX_HOME", ".codex")
-}
-
-/// Lays `over` on `base`, table by table.
-fn merge(base: &mut JsonObject, over: JsonObject) {
-    for (key, value) in over {
-        match (base.get_mut(&key), value) {
-            (Some(serde_json::Value::Object(inner)), serde_json::Value::Object(over)) => {
-                merge(inner, over)
-            }
-            (_, value) => drop(base.insert(key, value)),
-        }
-    }
-}
-
-/// Sets a nested value. Nothing is set for `null`, which TOML does not have.
-fn set(config: &mut JsonObject, path: &[&str], value: impl serde::Serialize) -> Result<()> {
-    let value = serde_json::to_value(value)?;
-    if !value.is_null()
-        && let serde_json::Value::Object(over) = path
-            .iter()
-            .rev()
-            .fold(value, |inner, key| serde_json::json!({ *key: inner }))
-    {
-        merge(config, over);
-    }
-    Ok(())
-}
-
-fn to_toml(value: &impl serde::Serialize) -> Result<String> {
-    toml::to_string(value).map_err(|error| {
-        Error::unsorted(format!("cannot write Codex's configuration: {error}"))
-            .hint("remove `null` values from it")
-    })
+    crate::harness::home::user_dir(ctx, "CODEX_HOME", ".codex")
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{hooks, mcp, set, to_toml};
-use crate::base::error::Result;
+use super::{hooks, mcp};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
 use crate::harness::draft::Draft;
 use crate::harness::plugin_folder::Quirks;
@@ -36,6 +37,8 @@ const QUIRKS: Quirks = Quirks {
 pub(super) struct BundleState {
     /// The allow rules for MCP tools. Any other allow rule would lift Codex's sandbox.
     pub allow: Vec<Rule>,
+    /// The ask rules. Codex can ask about some of them by a rule of its own.
+    pub ask: Vec<Rule>,
 }
 
 pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
@@ -56,16 +59,26 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
         if has_commands(member) {
             add_commands_as_skills(draft, member, &folder)?;
         }
+        let mut of_space = JsonObject::new();
         for (key, value) in &member.space.manifest().codex.config {
             let path: Vec<&str> = key.split('.').collect();
-            set(&mut config, &path, value)?;
+            json::merge_at(&mut of_space, &path, value.clone(), Lists::Replace);
         }
+        for key in take_lasting_keys(&mut of_space) {
+            draft.warn(
+                member,
+                format!("`{key}` in `codex.config` is left out: it would outlast the run"),
+            );
+        }
+        json::merge(&mut config, of_space, Lists::Replace);
+
         let permissions = &member.contents.permissions;
-        for rule in &permissions.deny {
+        state.ask.extend_from_slice(&permissions.ask);
+        for rule in permissions.guards() {
             if matches!(rule.tool(), Tool::Read | Tool::WebFetch | Tool::WebSearch) {
                 draft.warn(
                     member,
-                    format!("codex cannot enforce the deny rule `{rule}`, as it has no such tool"),
+                    format!("codex cannot enforce the rule `{rule}`, as it has no such tool"),
                 );
             }
         }
@@ -79,6 +92,27 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     }
     draft.index.set_adapter_state(&state)?;
     draft.add_json(SPACE_CONFIG, &config)
+}
+
+/// Removes the keys that would touch the user's history, trust or login, and returns their names.
+pub(super) fn take_lasting_keys(config: &mut JsonObject) -> Vec<&'static str> {
+    let mut taken = Vec::new();
+    for key in [
+        "history.max_bytes",
+        "sqlite_home",
+        "log_dir",
+        "projects",
+        "hooks.state",
+        "cli_auth_credentials_store",
+        "forced_login_method",
+        "forced_chatgpt_workspace_id",
+    ] {
+        let path: Vec<&str> = key.split('.').collect();
+        if json::remove(config, &path).is_some() {
+            taken.push(key);
+        }
+    }
+    taken
 }
 
 /// Codex 0.177.3 has no custom commands. A skill that the model is not told about comes closest.
@@ -121,7 +155,11 @@ fn add_agents(draft: &mut Draft) -> Result<()> {
                 "description": document.description(),
                 "developer_instructions": instructions,
             });
-            draft.add_file(&format!("agents/{name}.toml"), to_toml(&role)?)?;
+            draft.add_file(
+                &format!("agents/{name}.toml"),
+                toml::to_string(&role)
+                    .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?,
+            )?;
         }
     }
     Ok(())

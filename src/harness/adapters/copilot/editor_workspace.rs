@@ -9,6 +9,7 @@ use crate::base::error::Result;
 use crate::harness::HarnessId;
 use crate::harness::bundle;
 use crate::harness::draft::{Draft, Placement};
+use crate::harness::hook::Running;
 use crate::model::id::Id;
 use crate::space::components::SKILL_FILE;
 use crate::space::compose::Composition;
@@ -48,7 +49,12 @@ pub(crate) fn files(
     if !draft.index.hooks.is_empty() {
         tree.put(
             ".github/hooks/asp.json",
-            Node::file(hooks::file(asp, &place.root, &draft.index)?),
+            Node::file(hooks::file(
+                asp,
+                &place.root,
+                &draft.index,
+                Running::HooksAndRules,
+            )?),
         )?;
     }
     if !draft.index.env.is_empty() {

@@ -2,15 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
+use super::classes::LOGIN_KEYS;
 use super::render::{BundleState, INSTRUCTIONS, SERVERS};
-use super::{hooks, user_dir};
+use super::settings::{self, Ambient, SETTINGS, STATE, TRUST_KEYS};
+use super::{hooks, project};
 use crate::base::error::Result;
+use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
-use crate::harness::generated_home::{self, GeneratedHome};
-use crate::harness::launch::{Access, Launch, Plan};
+use crate::harness::ambient::{self, Class};
+use crate::harness::home::{HomeDraft, history};
+use crate::harness::hook::Running;
+use crate::harness::launch::{Launch, Plan};
+use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::space::document::Document;
 use crate::space::placeholders;
@@ -19,7 +23,13 @@ use crate::space::servers::ServerFile;
 /// Carries the instructions: `--no-custom-instructions` shuts out every other way.
 const MAIN_AGENT: &str = "asp-main";
 
-/// With its provider's variables, Copilot keeps these from every program that it starts.
+/// Holds what the user chose to always allow, by folder.
+const APPROVALS: &str = "permissions-config.json";
+
+/// The bundle's servers, less those that cannot work in this environment.
+const USABLE_SERVERS: &str = "asp-mcp.json";
+
+/// With its provider's variables, Copilot 1.0.102 keeps these from every program that it starts.
 const WITHHELD: [&str; 4] = [
     "COPILOT_OFFLINE",
     "COPILOT_GITHUB_TOKEN",
@@ -27,132 +37,120 @@ const WITHHELD: [&str; 4] = [
     "OPENAI_API_KEY",
 ];
 
-const PROJECT_SKILLS: [&str; 3] = [".github/skills", ".agents/skills", ".claude/skills"];
-
-pub(super) fn login(user: &Path) -> Result<JsonObject> {
-    let mut config: JsonObject = syntax::read_settings(&user.join("config.json"))?;
-    config.retain(|key, _| {
-        matches!(
-            &*key.replace('_', "").to_lowercase(),
-            "authtokens" | "copilottokens" | "loggedinusers" | "lastloggedinuser"
-        )
-    });
-    Ok(config)
-}
-
 pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
-    let (ctx, user) = (launch.ctx, user_dir(launch.ctx)?);
-    let (has_user, has_project) = (
-        launch.inherits(Scope::User),
-        launch.inherits(Scope::Project) || needs_project_for_local(launch),
-    );
-    let home = GeneratedHome::open(launch, &user)?;
-    let mut plan = launch.start(Some(("COPILOT_HOME", &home.dir)))?;
-    plan.unset_where(ctx, |name| match name {
-        "COPILOT_CUSTOM_INSTRUCTIONS_DIRS" | "COPILOT_SKILLS_DIRS" => !has_user,
+    let site = &launch.site;
+    let mut ambient = settings::read(site)?;
+    ambient::announce(launch, &ambient.settings)?;
+    if ambient.loads_project && !site.inherits_whole(Scope::Project) {
+        launch.ctx.warn(
+            "Copilot cannot take local settings alone, so the project's configuration is let in \
+             with them",
+        );
+    }
+    let mut plan = launch.start()?;
+    plan.unset_where(launch.ctx, |name| match name {
+        "COPILOT_CUSTOM_INSTRUCTIONS_DIRS" => {
+            !site.inherits(Scope::User, AmbientKind::Instructions)
+        }
+        "COPILOT_SKILLS_DIRS" => !site.inherits(Scope::User, AmbientKind::Skills),
         _ => name == "COPILOT_ALLOW_ALL" || name.starts_with("GITHUB_COPILOT_PROMPT_MODE_"),
     });
-    home.hand_on(launch, &mut plan, |name| {
-        name.starts_with("COPILOT_PROVIDER_") || WITHHELD.contains(&name)
-    })?;
-    home.link(
-        "session-state",
-        &generated_home::history(launch, "session-state")?,
-    )?;
-    // Copied, because Copilot would replace a link with a file. Without a login of the user's, one made in the run stays.
-    let login = login(&user)?;
-    if !login.is_empty() {
-        home.write("config.json", syntax::pretty(&login)?)?;
-    }
-    if launch.bundle.index.has_servers && launch.options.access != Access::ReadOnly {
-        plan.args([format!(
-            "--additional-mcp-config=@{}",
-            servers(launch, &home)?.display()
-        )]);
-    }
-    if !launch.bundle.index.hooks.is_empty() {
-        home.write(
-            "hooks/asp.json",
-            hooks::file(&ctx.executable()?, &launch.bundle.dir, &launch.bundle.index)?,
-        )?;
-    }
 
-    let mut settings: JsonObject = syntax::read_settings(&user.join("settings.json"))?;
-    let mut instructions = vec![launch.bundle.dir.join(INSTRUCTIONS)];
-    if has_user {
-        add_user_files(launch, &home, &user, &mut settings)?;
-        let more = files::children(&user.join("instructions"))?
-            .iter()
-            .map(fs_err::DirEntry::path)
-            .filter(|path| path.is_file())
-            .collect();
-        instructions = [
-            vec![user.join("copilot-instructions.md")],
-            more,
-            instructions,
-        ]
-        .concat();
-        for plugin in installed_plugins(&user)? {
-            plan.path("--plugin-dir", &plugin);
-        }
-    } else {
-        settings.retain(|key, _| matches!(key.as_str(), "model" | "effortLevel" | "theme"));
-        plan.args(["--disable-builtin-mcps"]);
-    }
-    if has_project {
-        plan.args(launch.is_headless().then_some("--trust-folder"));
-        let skills = launch
-            .project_folders()
-            .into_iter()
-            .flat_map(|folder| PROJECT_SKILLS.map(|dir| folder.join(dir)));
-        launch.warn_of_namesakes(&skills.collect::<Vec<_>>(), "the project's")?;
-    } else {
-        shut_out_project(launch, &mut settings)?;
-        plan.args(["--no-custom-instructions"]);
-    }
-    home.write("settings.json", syntax::pretty(&settings)?)?;
+    let user = ambient.user.clone();
+    let mut home = HomeDraft::new(launch, &user);
+    home.hand_on(|name| name.starts_with("COPILOT_PROVIDER_") || WITHHELD.contains(&name))?;
+    add_state(launch, &mut ambient, &mut home)?;
+    let has_own_servers = add_servers(launch, &mut home, &mut plan)?;
 
-    let texts = instructions
-        .iter()
-        .filter_map(|file| files::read_text(file, limits::DOCUMENT_BYTES).transpose())
-        .collect::<Result<Vec<_>>>()?;
-    if !texts.is_empty() {
-        let mut agent = Document::new(texts.join("\n\n"));
-        agent
-            .set("name", MAIN_AGENT)
-            .set("description", "The instructions of this target")
-            .set("disable-model-invocation", true);
-        home.write(&format!("agents/{MAIN_AGENT}.agent.md"), agent.render())?;
-        plan.args(["--agent", MAIN_AGENT]);
+    let mut settings = JsonObject::new();
+    project::apply(launch, &ambient, &mut settings, &mut home, &mut plan)?;
+    if ambient.loads_project {
+        ambient.settings.leave_to_harness(Scope::Project);
+        ambient.settings.leave_to_harness(Scope::Local);
     }
-    home.finish()?;
+    json::merge(
+        &mut settings,
+        ambient.settings.merged(Lists::Join),
+        Lists::Join,
+    );
+    ambient.settings.enforce(&mut settings);
+    warn_of_disabled_components(launch, &ambient, &launch.bundle.index.adapter_state()?);
+    add_hooks(launch, &ambient, &mut settings, &mut home)?;
+    add_user_files(launch, &user, &mut settings, &mut home, &mut plan)?;
+    add_instructions(launch, &user, &mut home, &mut plan)?;
+    home.settings(SETTINGS, settings);
+
+    let home = home.create()?;
+    if has_own_servers {
+        let file = home.dir.join(USABLE_SERVERS);
+        plan.arg(format!("--additional-mcp-config=@{}", file.display()));
+    }
+    home.attach(launch, "COPILOT_HOME", &mut plan);
     Ok(plan)
 }
 
-/// Copilot reads local settings only in a trusted folder, where it reads all the rest too.
-fn needs_project_for_local(launch: &Launch) -> bool {
-    let has_local = |folder: &&Path| {
-        [".github/copilot", ".claude"]
-            .iter()
-            .any(|dir| folder.join(dir).join("settings.local.json").exists())
-    };
-    let is_needed = launch.inherits(Scope::Local) && launch.project_folders().iter().any(has_local);
-    if is_needed {
-        launch.ctx.warn("Copilot cannot take local settings alone, so the project's configuration is let in with them");
+/// The login, the trusted folders, the approvals and the sessions. The files are copies, because
+/// Copilot 1.0.102 replaces a link with a file.
+fn add_state(launch: &Launch, ambient: &mut Ambient, home: &mut HomeDraft) -> Result<()> {
+    const SESSIONS: &str = "session-state";
+    let site = &launch.site;
+    let has_trust = project::has_trust(launch, ambient)?;
+    let mut state = JsonObject::new();
+    ambient.settings.entries.retain(|entry| {
+        let is_in_state_file = entry.file.path.ends_with(STATE) && !entry.is_known;
+        let is_state = is_in_state_file
+            || entry.class == Class::State
+            || LOGIN_KEYS.contains(&entry.path[0].as_str());
+        if is_state && entry.is_kept() {
+            json::merge_at(&mut state, &entry.path, entry.value.clone(), Lists::Join);
+        }
+        !is_state
+    });
+    if !has_trust {
+        for key in TRUST_KEYS {
+            if let Some(serde_json::Value::Array(folders)) = state.get_mut(key) {
+                folders.retain(|folder| !settings::covers(site, folder));
+            }
+        }
     }
-    is_needed
+    home.state(STATE, state, LOGIN_KEYS);
+
+    let mut approvals = JsonObject::new();
+    if site.keeps(Scope::User, Class::Allowance) {
+        approvals = ambient.choices.user_settings(&ambient.user, APPROVALS)?;
+    }
+    home.state(APPROVALS, approvals, &[]);
+
+    home.share("providers.json");
+    // An editor announces itself to Copilot in this folder.
+    if ambient.user.join("ide").is_dir() {
+        home.share("ide");
+    }
+    let sessions = if history::is_shared(launch, SESSIONS)? {
+        history::existing(ambient.user.join(SESSIONS))?
+    } else {
+        history::private(launch, SESSIONS)?
+    };
+    home.link(SESSIONS, sessions);
+    Ok(())
 }
 
-/// The file of servers. Copilot would refuse to start if a URL were incomplete.
-fn servers(launch: &Launch, home: &GeneratedHome) -> Result<PathBuf> {
+/// Returns whether the home got a file of its own. Copilot 1.0.102 would refuse to start if a
+/// server's URL were incomplete.
+fn add_servers(launch: &Launch, home: &mut HomeDraft, plan: &mut Plan) -> Result<bool> {
+    let index = &launch.bundle.index;
+    if !index.has_servers || launch.site.is_read_only {
+        return Ok(false);
+    }
     let shared = launch.bundle.dir.join(SERVERS);
     let mut file: ServerFile = syntax::read_record(&shared)?.unwrap_or_default();
-    let (count, lookup) = (file.servers.len(), |name: &str| {
+    let count = file.servers.len();
+    let lookup = |name: &str| {
         launch
             .ctx
             .var(name)
-            .or(launch.bundle.index.env.get(name).map(String::as_str))
-    });
+            .or(index.env.get(name).map(String::as_str))
+    };
     file.servers.retain(|name, server| {
         let url =
             placeholders::expand_with_defaults(server.url.as_deref().unwrap_or_default(), lookup);
@@ -165,134 +163,143 @@ fn servers(launch: &Launch, home: &GeneratedHome) -> Result<PathBuf> {
         false
     });
     if file.servers.len() == count {
-        Ok(shared)
-    } else {
-        home.write("asp-mcp.json", syntax::pretty(&file)?)
+        plan.arg(format!("--additional-mcp-config=@{}", shared.display()));
+        return Ok(false);
     }
+    home.file(USABLE_SERVERS, syntax::pretty(&file)?);
+    Ok(true)
+}
+
+fn warn_of_disabled_components(launch: &Launch, ambient: &Ambient, state: &BundleState) {
+    for entry in ambient.settings.restrictions() {
+        if !entry.is(&["disabledSkills"]) && !entry.is(&["disabledMcpServers"]) {
+            continue;
+        }
+        for name in &state.own_names {
+            if entry
+                .value
+                .as_array()
+                .is_some_and(|names| names.contains(&name.as_str().into()))
+            {
+                let file = entry.file.path.display();
+                launch.ctx.warn(format!(
+                    "`{}` in {file} switches off the target's `{name}`",
+                    entry.key()
+                ));
+            }
+        }
+    }
+}
+
+fn add_hooks(
+    launch: &Launch,
+    ambient: &Ambient,
+    settings: &mut JsonObject,
+    home: &mut HomeDraft,
+) -> Result<()> {
+    const SWITCH: &str = "disableAllHooks";
+    let bundle = launch.bundle;
+    let mut running = Running::HooksAndRules;
+    if let Some(restriction) = ambient.settings.restriction(&[SWITCH]) {
+        launch.warn_of_disabled_hooks(restriction);
+        running = Running::RulesOnly;
+        if bundle.index.has_guard_rules {
+            // The hook that enforces the rules must run, and then it is the only one.
+            settings.shift_remove(SWITCH);
+            settings.shift_remove("hooks");
+        }
+    } else if launch.site.inherits(Scope::User, AmbientKind::Hooks) {
+        link_children(&ambient.user.join("hooks"), "hooks/user-", home)?;
+    }
+    if !bundle.index.hooks.is_empty() {
+        let asp = launch.ctx.executable()?;
+        home.file(
+            "hooks/asp.json",
+            hooks::file(&asp, &bundle.dir, &bundle.index, running)?,
+        );
+    }
+    Ok(())
+}
+
+/// Links each entry of `dir` into the home, with `prefix` in front of its name.
+pub(super) fn link_children(dir: &Path, prefix: &str, home: &mut HomeDraft) -> Result<()> {
+    for entry in files::children(dir)? {
+        home.link(
+            format!("{prefix}{}", entry.file_name().display()),
+            entry.path(),
+        );
+    }
+    Ok(())
 }
 
 fn add_user_files(
     launch: &Launch,
-    home: &GeneratedHome,
     user: &Path,
     settings: &mut JsonObject,
+    home: &mut HomeDraft,
+    plan: &mut Plan,
 ) -> Result<()> {
-    home.link("skills", &user.join("skills"))?;
-    launch.warn_of_namesakes(
-        &[
-            user.join("skills"),
-            launch.ctx.user_home()?.join(".agents/skills"),
-        ],
-        "one",
-    )?;
-    home.link("mcp-config.json", &user.join("mcp-config.json"))?;
-    for folder in ["agents", "hooks"] {
-        for entry in files::children(&user.join(folder))?
-            .iter()
-            .filter(|entry| entry.file_name() != "asp.json")
-        {
-            files::relink(
-                &home.dir.join(folder).join(entry.file_name()),
-                &entry.path(),
-            )?;
+    let inherits = |kind| launch.site.inherits(Scope::User, kind);
+    if inherits(AmbientKind::Skills) {
+        let shared = launch.ctx.user_home()?.join(".agents/skills");
+        home.share("skills");
+        json::append(
+            settings,
+            &["skillDirectories"],
+            [shared.display().to_string()],
+        );
+        launch.warn_of_skill_clashes(&[user.join("skills"), shared], "one")?;
+    }
+    if inherits(AmbientKind::Agents) {
+        link_children(&user.join("agents"), "agents/", home)?;
+    }
+    if inherits(AmbientKind::Mcp) {
+        home.share("mcp-config.json");
+    } else {
+        plan.arg("--disable-builtin-mcps");
+    }
+    if inherits(AmbientKind::Plugins) {
+        for marketplace in files::children(&user.join("installed-plugins"))? {
+            for plugin in files::children(&marketplace.path())? {
+                if plugin.path().is_dir() {
+                    plan.path("--plugin-dir", &plugin.path());
+                }
+            }
         }
     }
-    extend(
-        settings,
-        "skillDirectories",
-        [launch
-            .ctx
-            .user_home()?
-            .join(".agents/skills")
-            .display()
-            .to_string()],
-    );
     Ok(())
 }
 
-fn installed_plugins(user: &Path) -> Result<Vec<PathBuf>> {
-    let mut plugins = Vec::new();
-    for marketplace in files::children(&user.join("installed-plugins"))? {
-        plugins.extend(
-            files::children(&marketplace.path())?
-                .iter()
+fn add_instructions(
+    launch: &Launch,
+    user: &Path,
+    home: &mut HomeDraft,
+    plan: &mut Plan,
+) -> Result<()> {
+    let mut sources: Vec<PathBuf> = Vec::new();
+    if launch.site.inherits(Scope::User, AmbientKind::Instructions) {
+        sources.push(user.join("copilot-instructions.md"));
+        let more = files::children(&user.join("instructions"))?;
+        sources.extend(
+            more.iter()
                 .map(fs_err::DirEntry::path)
-                .filter(|path| path.is_dir()),
+                .filter(|path| path.is_file()),
         );
     }
-    Ok(plugins)
-}
-
-fn shut_out_project(launch: &Launch, settings: &mut JsonObject) -> Result<()> {
-    // Disabling goes by name, and would hit the target's own component of that name too.
-    let state: BundleState = launch.bundle.index.adapter_state()?;
-    let is_ambient = |name: &String| !state.own_names.contains(name);
-    let mut agents = Vec::new();
-    for folder in launch.project_folders() {
-        extend(
-            settings,
-            "ignoredSkillsLocations",
-            PROJECT_SKILLS.map(|dir| folder.join(dir).display().to_string()),
-        );
-        extend(
-            settings,
-            "disabledSkills",
-            names_in(&folder.join(".claude/commands"))?,
-        );
-        agents.extend(
-            [
-                names_in(&folder.join(".github/agents"))?,
-                names_in(&folder.join(".claude/agents"))?,
-            ]
-            .concat(),
-        );
-        for file in [".mcp.json", ".github/mcp.json"] {
-            // A file that does not parse gives Copilot no server either.
-            let servers = syntax::read_settings::<ServerFile>(&folder.join(file))
-                .unwrap_or_default()
-                .servers;
-            extend(
-                settings,
-                "disabledMcpServers",
-                servers.into_keys().filter(is_ambient),
-            );
-        }
+    sources.push(launch.bundle.dir.join(INSTRUCTIONS));
+    let mut texts = Vec::new();
+    for file in sources {
+        texts.extend(files::read_text(&file, limits::DOCUMENT_BYTES)?);
     }
-    settings.insert(
-        "subagents".to_owned(),
-        json!({ "disabledSubagents": agents }),
-    );
+    if texts.is_empty() {
+        return Ok(());
+    }
+    let mut agent = Document::new(texts.join("\n\n"));
+    agent
+        .set("name", MAIN_AGENT)
+        .set("description", "The instructions of this target")
+        .set("disable-model-invocation", true);
+    home.file(format!("agents/{MAIN_AGENT}.agent.md"), agent.render());
+    plan.args(["--agent", MAIN_AGENT]);
     Ok(())
-}
-
-/// The names by which the Markdown files of a folder may be known.
-fn names_in(dir: &Path) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for entry in walkdir::WalkDir::new(dir)
-        .follow_links(true)
-        .max_depth(4)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten()
-    {
-        if let Some(stem) = entry
-            .file_name()
-            .to_str()
-            .and_then(|name| name.strip_suffix(".md"))
-            .filter(|_| entry.file_type().is_file())
-        {
-            names.push(stem.trim_end_matches(".agent").to_owned());
-            let bytes =
-                files::read_bytes(entry.path(), limits::DOCUMENT_BYTES)?.unwrap_or_default();
-            names.extend(Document::parse(&String::from_utf8_lossy(&bytes)).text("name"));
-        }
-    }
-    names.dedup();
-    Ok(names)
-}
-
-fn extend(settings: &mut JsonObject, key: &str, more: impl IntoIterator<Item = String>) {
-    if let Value::Array(list) = settings.entry(key).or_insert(json!([])) {
-        list.extend(more.into_iter().map(Value::from));
-    }
 }

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::bundle::Index;
 use crate::harness::hook::HookDialect;
-use crate::harness::hook::{self, Dispatch, Payload, Verdict};
+use crate::harness::hook::{self, Dispatch, Payload, Running, Verdict};
 use crate::space::hooks::Event;
 
 pub(super) const EVENTS: [(Event, &str); 10] = [
@@ -45,11 +45,10 @@ const ARGUMENTS: [(&str, &str); 3] = [
 ];
 
 /// A hooks file that hands the bundle's events to `asp hook`.
-pub(super) fn file(asp: &Path, bundle: &Path, index: &Index) -> Result<String> {
+pub(super) fn file(asp: &Path, bundle: &Path, index: &Index, running: Running) -> Result<String> {
     let mut hooks = JsonObject::new();
-    for (event, seconds) in &index.hooks {
-        if let Some((_, native)) = EVENTS.iter().find(|(known, _)| known == event) {
-            let command = hook::command_line(asp, index.harness, bundle, event);
+    for (event, command, seconds) in hook::commands(asp, bundle, index, running) {
+        if let Some((_, native)) = EVENTS.iter().find(|(known, _)| *known == event) {
             let handler = json!({ "type": "command", "bash": command, "timeoutSec": seconds });
             hooks.insert((*native).to_owned(), json!([handler]));
         }
@@ -94,6 +93,12 @@ impl HookDialect for Dialect {
                 // Nothing else can be blocked, so the model is at least told.
                 _ => json!({ "additionalContext": reason }),
             };
+        }
+        // Copilot 1.0.102 refuses the call by itself when it has nobody to ask.
+        if *event == Event::PreToolUse
+            && let Some(reason) = verdict.ask
+        {
+            return json!({ "permissionDecision": "ask", "permissionDecisionReason": reason });
         }
         if *event == Event::PreToolUse
             && let Some(command) = verdict.command

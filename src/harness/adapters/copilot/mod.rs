@@ -1,25 +1,33 @@
 //! GitHub Copilot CLI: plugins by `--plugin-dir`, and a generated `COPILOT_HOME`.
 
+mod classes;
 pub(crate) mod editor_workspace;
 mod home;
 mod hooks;
 mod import;
+mod launch;
+mod project;
 mod render;
+mod settings;
 mod stream;
 
 use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::syntax::{self, JsonObject};
+use crate::base::{files, limits};
+use crate::harness::Harness;
+use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
+use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
-use crate::harness::{Harness, generated_home};
 use crate::model::options::Scope;
+use crate::space::document::Document;
 
 static PROFILE: Profile = Profile {
     name: "GitHub Copilot CLI",
@@ -37,10 +45,13 @@ static PROFILE: Profile = Profile {
         ".github/instructions",
         ".github/skills",
         ".github/agents",
+".github/hooks",
         ".agents/skills",
         ".claude/skills",
     ],
-    notes: &[
+    project_settings: &[".github/copilot/settings.json"],
+files: classes::FILES,
+notes: &[
         Approximated.of("instructions", "In the system prompt, but not in that of subagents"),
         Delivered.of("skills", "With their descriptions"),
         Delivered.of("commands", "As `/SPACE:NAME`; the model also sees them as skills"),
@@ -53,7 +64,7 @@ static PROFILE: Profile = Profile {
             "MCP servers",
             "Headless, their tools need an allow rule; Copilot hides model providers' keys from them",
         ),
-        Approximated.of("permissions", "Deny rules hold; allow rules only where Copilot has an equal one"),
+        Approximated.of("permissions", "Deny and ask rules hold; allow rules only where Copilot has an equal one"),
         Unsupported.of("extensions", "They are Pi's"),
         Open.of(
             "ambient",
@@ -73,79 +84,23 @@ impl Harness for Copilot {
         render::bundle(draft)
     }
 
-    fn plan(&self, launch: &Launch) -> Result<Plan> {
-        let (bundle, options) = (launch.bundle, launch.options);
-        let state: render::BundleState = bundle.index.adapter_state()?;
-        let mut plan = home::prepare(launch)?;
-        for folder in &bundle.index.plugins {
-            plan.path("--plugin-dir", &bundle.plugin(folder));
-        }
+    fn user_dir(&self, ctx: &Context) -> Result<PathBuf> {
+        user_dir(ctx)
+    }
 
-        plan.args(["--no-auto-update"]);
-        plan.args(
-            state
-                .readable
-                .iter()
-                .chain(&options.readable)
-                .map(|dir| format!("--add-dir={}", dir.display())),
-        );
-        plan.option("--model", launch.model(None));
-        plan.option("--reasoning-effort", launch.effort(None));
-        plan.args::<&str>(match options.access {
-            Access::ReadOnly => vec![
-                "--available-tools=view,grep,glob,rg",
-                "--deny-tool=write",
-                "--deny-tool=shell",
-            ],
-            Access::Ask => vec![],
-            Access::Edit => vec!["--allow-tool=write"],
-            Access::Shell => vec!["--allow-tool=write", "--allow-tool=shell"],
-            Access::Yolo => vec!["--yolo"],
-        });
-        plan.args(
-            state
-                .allow
-                .iter()
-                .filter(|_| options.access != Access::ReadOnly)
-                .map(|rule| format!("--allow-tool={rule}")),
-        );
-        match &options.resume {
-            Some(Resume::Session(id)) => plan.args([format!("--resume={id}")]),
-            Some(Resume::Any) => plan.args([if launch.is_headless() {
-                "--continue"
-            } else {
-                "--resume"
-            }]),
-            None => plan.option(
-                "--session-id",
-                (options.mode == Mode::Stream).then_some(&options.new_session),
-            ),
-        }
-        plan.args(launch.user_args(None));
-        match options.mode {
-            Mode::Interactive => plan.args(
-                options
-                    .prompt
-                    .iter()
-                    .map(|prompt| format!("--interactive={prompt}")),
-            ),
-            Mode::Answer => plan.args([
-                "--silent".to_owned(),
-                format!("--prompt={}", options.prompt.as_deref().unwrap_or_default()),
-            ]),
-            Mode::Stream => {
-                plan.args(["--output-format", "json", "--no-ask-user"]);
-                plan.path("--usage-output-file", &stream::usage_file(launch)?);
-            }
-        }
-        Ok(plan)
+    fn settings(&self, site: &Site) -> Result<Settings> {
+        Ok(settings::read(site)?.settings)
+    }
+
+    fn plan(&self, launch: &Launch) -> Result<Plan> {
+        launch::plan(launch)
     }
 
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn StreamReader>> {
         Ok(Box::new(stream::Reader::new(launch)?))
     }
 
-    /// Even with `--silent` it prints what the model says before each tool call.
+    /// Even with `--silent`, 1.0.102 prints what the model says before each tool call.
     fn answer_events(&self, plan: &mut Plan) -> Option<Box<dyn StreamReader>> {
         if plan
             .words
@@ -166,25 +121,20 @@ impl Harness for Copilot {
     }
 
     fn host_directory(&self, ctx: &Context) -> Result<Option<PathBuf>> {
-        // Copilot starts an installed plugin's server in the plugin's own folder.
-        let Some(session) = ctx
-            .var("COPILOT_AGENT_SESSION_ID")
-            .filter(|_| ctx.var("COPILOT_PLUGIN_ROOT").is_some())
-        else {
+        // Copilot 1.0.102 starts an installed plugin's server in the plugin's own folder.
+        let (Some(session), Some(_)) = (
+            ctx.var("COPILOT_AGENT_SESSION_ID"),
+            ctx.var("COPILOT_PLUGIN_ROOT"),
+        ) else {
             return Ok(None);
         };
-        let file = ctx
+        let state = ctx
             .user_dir("COPILOT_HOME", ".copilot")?
-            .join("session-state")
-            .join(session)
-            .join("workspace.yaml");
-        let yaml = crate::base::files::read_text(&file, crate::base::limits::CONFIG_BYTES)?
-            .unwrap_or_default();
-        Ok(
-            crate::space::document::Document::parse(&format!("---\n{yaml}\n---\n"))
-                .text("cwd")
-                .map(PathBuf::from),
-        )
+            .join("session-state");
+        let file = state.join(session).join("workspace.yaml");
+        let yaml = files::read_text(&file, limits::CONFIG_BYTES)?.unwrap_or_default();
+        let workspace = Document::parse(&format!("---\n{yaml}\n---\n"));
+        Ok(workspace.text("cwd").map(PathBuf::from))
     }
 
     fn dialect(&self) -> Option<&dyn HookDialect> {
@@ -198,8 +148,13 @@ impl Harness for Copilot {
             "GITHUB_TOKEN",
             "COPILOT_PROVIDER_BASE_URL",
         ];
+        let user = user_dir(ctx)?;
+        let state: JsonObject = syntax::read_settings(&user.join(settings::STATE))?;
         Ok(signs.iter().any(|name| ctx.var(name).is_some())
-            || !home::login(&user_dir(ctx)?)?.is_empty())
+            || classes::LOGIN_KEYS
+                .iter()
+                .any(|key| state.contains_key(*key))
+            || user.join("providers.json").exists())
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
@@ -208,5 +163,5 @@ impl Harness for Copilot {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    generated_home::user_dir(ctx, "COPILOT_HOME", ".copilot")
+    crate::harness::home::user_dir(ctx, "COPILOT_HOME", ".copilot")
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::base::error::Result;
 use crate::base::syntax;
-use crate::harness::generated_home;
+use crate::harness::home::history;
 use crate::harness::launch::Launch;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, detail_of, text_of};
 use crate::model::id::folder_name;
@@ -64,7 +64,7 @@ fn session<'a>(launch: &'a Launch) -> &'a str {
 
 /// The usage file holds the sum of a whole session, so it is kept for the run that resumes it.
 pub(super) fn usage_file(launch: &Launch) -> Result<PathBuf> {
-    Ok(generated_home::history(launch, "usage")?.join(folder_name(session(launch))))
+    Ok(history::private(launch, "usage")?.join(folder_name(session(launch))))
 }
 
 fn reported(file: &Path) -> Result<Usage> {

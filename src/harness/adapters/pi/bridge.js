@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
-/** @typedef {{block?: string, context?: string, command?: string}} Verdict */
+/** @typedef {{block?: string, mayAsk?: boolean, context?: string, command?: string}} Verdict */
 
 const { ASP_BIN = "asp", ASP_PLUGIN_ROOT: bundle = "", ASP_MAX_TURNS } = process.env;
 // As in Claude Code, so that a Stop hook cannot keep a run going for ever.
@@ -94,7 +94,12 @@ export default function bridge(pi) {
 
   pi.on("tool_call", async (event, ctx) => {
     const call = { tool_name: event.toolName, tool_input: event.input, tool_use_id: event.toolCallId };
-    const { block, command, context } = await fire("PreToolUse", ctx, call);
+    const { mayAsk, command, context, ...verdict } = await fire("PreToolUse", ctx, call);
+    let { block } = verdict;
+    if (block && mayAsk) {
+      const isAgreed = ctx.hasUI && (await ctx.ui.confirm(block, `${event.toolName} ${command ?? JSON.stringify(event.input)}`));
+      block = isAgreed ? undefined : `${block} ${ctx.hasUI ? "The user said no." : "Nobody can be asked in this run, so it is refused."}`;
+    }
     if (context && !block) callContext.set(event.toolCallId, context);
     if (command) Object.assign(event.input, { command });
     return block ? { block: true, reason: block } : undefined;

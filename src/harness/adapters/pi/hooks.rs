@@ -60,8 +60,18 @@ impl HookDialect for Dialect {
         Ok(payloads)
     }
 
-    fn reply(&self, _event: &Event, verdict: Verdict) -> Value {
-        json!(verdict)
+    fn reply(&self, _event: &Event, mut verdict: Verdict) -> Value {
+        // A question is a block that the user may lift. The bridge in a folder that an older
+        // `asp build` wrote cannot ask, and so refuses.
+        let may_ask = verdict.block.is_none() && verdict.ask.is_some();
+        if may_ask {
+            verdict.block = verdict.ask.take();
+        }
+        let mut reply = json!(verdict);
+        if may_ask {
+            reply["mayAsk"] = json!(true);
+        }
+        reply
     }
 }
 

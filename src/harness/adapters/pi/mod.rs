@@ -1,10 +1,13 @@
 //! Pi, by its command line or its SDK. An extension of ours bridges hooks and MCP servers.
 
+mod classes;
+mod home;
 mod hooks;
 mod import;
 mod launch;
 mod render;
 mod runtime;
+mod settings;
 mod stream;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +15,8 @@ use std::path::{Path, PathBuf};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
+use crate::harness::Harness;
+use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
@@ -20,10 +25,7 @@ use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupporte
 use crate::harness::profile::{Note, Profile};
 use crate::harness::program::Program;
 use crate::harness::stream::StreamReader;
-use crate::harness::{Harness, generated_home};
 use crate::model::options::Scope;
-use launch::{Resources, command_line, runner};
-use runtime::Package;
 
 const INSTRUCTIONS: &str = "AGENT.md";
 const BRIDGE: &str = "asp-bridge.js";
@@ -48,7 +50,7 @@ const fn notes(ambient: Note) -> [Note; 9] {
         ),
         Approximated.of(
             "permissions",
-            "Deny rules hold; Pi never asks, so allow rules have no meaning",
+            "Deny and ask rules hold; Pi asks about nothing else, so allow rules have no meaning",
         ),
         Delivered.of("extensions", "Unbundled, with the files they import"),
         ambient,
@@ -66,6 +68,8 @@ const fn profile(name: &'static str, notes: &'static [Note]) -> Profile {
         models: &[],
         login_advice: "start `pi` and type /login, or set your provider's API key",
         project_files: &["AGENTS.md", "CLAUDE.md", ".pi", ".agents/skills"],
+        project_settings: &[],
+        files: classes::FILES,
         notes,
     }
 }
@@ -74,7 +78,8 @@ static CLI: Profile = profile(
     "Pi",
     &notes(Open.of(
         "ambient",
-        "Pi renames a project's `.pi/commands`; under its older name it reads `.pi/settings.json`",
+        "Pi renames a project's `.pi/commands` folder to `.pi/prompts`; version 0.73 always reads \
+         the project's `.pi/settings.json`",
     )),
 );
 static SDK: Profile = profile(
@@ -101,25 +106,16 @@ impl Harness for Pi {
         Ok(())
     }
 
+    fn user_dir(&self, ctx: &Context) -> Result<PathBuf> {
+        user_dir(ctx)
+    }
+
+    fn settings(&self, site: &Site) -> Result<Settings> {
+        Ok(settings::read(site, *self == Self::Cli)?.settings)
+    }
+
     fn plan(&self, launch: &Launch) -> Result<Plan> {
-        let resources = Resources::of(launch)?;
-        let package = Package::around(&launch.program.path)?;
-        let is_legacy = package.as_ref().is_some_and(Package::is_legacy);
-        if is_legacy && launch.bundle.index.has_servers {
-            launch.ctx.warn(
-                "this Pi has no MCP client, so the target's servers are left out; run `asp harnesses install pi`",
-            );
-        }
-        let mut plan = match self {
-            Self::Cli => command_line(launch, &resources, is_legacy)?,
-            Self::Sdk => runner(launch, resources, package)?,
-        };
-        if let Some(turns) = launch.options.max_turns {
-            plan.set("ASP_MAX_TURNS", turns);
-        } else {
-            plan.unset_where(launch.ctx, |name| name == "ASP_MAX_TURNS");
-        }
-        Ok(plan)
+        launch::plan(launch, *self)
     }
 
     fn program(&self, ctx: &Context) -> Result<Option<Program>> {
@@ -156,5 +152,5 @@ impl Harness for Pi {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    generated_home::user_dir(ctx, "PI_CODING_AGENT_DIR", ".pi/agent")
+    crate::harness::home::user_dir(ctx, "PI_CODING_AGENT_DIR", ".pi/agent")
 }

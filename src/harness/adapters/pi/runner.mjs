@@ -19,17 +19,17 @@ function fail(message) {
 /** @param {string} file */
 const readJson = (file) => (existsSync(file) ? JSON.parse(readFileSync(file, "utf8").replace(/^\uFEFF/, "")) : {});
 
-const inherited = [...(request.inheritUser ? [agentDir] : []), ...(request.inheritProject ? [join(cwd, ".pi")] : [])];
-
-/** @param {string} name */
-const inheritedFolders = (name) => inherited.map((dir) => join(dir, name)).filter((dir) => existsSync(dir));
-
 function loadMcpConfig() {
-  const servers = inherited.flatMap((dir) => {
-    const source = join(dir, "mcp.json");
-    return Object.entries(readJson(source).mcpServers ?? {}).map(([name, config]) => ({ name, source, config, scope: /** @type {const} */ ("extension") }));
-  });
+  const source = join(agentDir, "mcp.json");
+  const entries = Object.entries(readJson(source).mcpServers ?? {});
+  const servers = entries.map(([name, config]) => ({ name, source, config, scope: /** @type {const} */ ("extension") }));
   return { errors: [], servers };
+}
+
+/** Pi 0.73 would also read the project's settings from disk, so it gets a copy in memory. */
+function openSettings() {
+  if (Reflect.has(sdk, "createMcpExtension")) return sdk.SettingsManager.create(cwd, agentDir, { projectTrusted: false });
+  return sdk.SettingsManager.inMemory(readJson(join(agentDir, "settings.json")));
 }
 
 function openSession() {
@@ -51,11 +51,10 @@ function findModel(services) {
 
 /** @type {import("@earendil-works/pi-coding-agent").CreateAgentSessionRuntimeFactory} */
 async function createRuntime({ cwd, sessionManager, sessionStartEvent }) {
-  const inheritedExtensions = inheritedFolders("extensions").flatMap((dir) => readdirSync(dir).map((name) => join(dir, name)));
   const services = await sdk.createAgentSessionServices({
     cwd,
     agentDir,
-    settingsManager: sdk.SettingsManager.inMemory(readJson(join(agentDir, "settings.json"))),
+    settingsManager: openSettings(),
     resourceLoaderOptions: {
       noExtensions: true,
       noSkills: true,
@@ -64,9 +63,10 @@ async function createRuntime({ cwd, sessionManager, sessionStartEvent }) {
       noContextFiles: true,
       systemPrompt: "",
       appendSystemPrompt: resources.instructions,
-      additionalExtensionPaths: [...resources.extensions, ...inheritedExtensions.filter((path) => !/\.(md|json)$/.test(path))],
+      additionalExtensionPaths: resources.extensions,
       additionalSkillPaths: resources.skills,
-      additionalPromptTemplatePaths: [...resources.prompts, ...inheritedFolders("prompts")],
+      additionalPromptTemplatePaths: resources.prompts,
+      additionalThemePaths: [join(agentDir, "themes")].filter((dir) => existsSync(dir)),
       extensionFactories: sdk.createMcpExtension ? [sdk.createMcpExtension({ loadConfig: loadMcpConfig })] : [],
     },
   });

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Item, Problem, Tokens};
-use crate::harness::adapters::codex::home;
 use crate::harness::launch::Launch;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader};
+use crate::model::options::SandboxMode;
 
 const NEEDED: [&str; 3] = [
     "item/completed",
@@ -80,12 +80,14 @@ fn send(message: &Value) -> StreamEvent {
 }
 
 impl AppServer {
-    pub fn new(launch: &Launch) -> Self {
+    pub fn new(launch: &Launch, sandbox: Option<SandboxMode>) -> Self {
         let mut params = json!({
-            "cwd": launch.cwd.to_string_lossy(),
-            "approvalPolicy": "never",
-            "sandbox": home::sandbox(launch),
+        "cwd": launch.site.cwd.to_string_lossy(),
+        "approvalPolicy": "never",
         });
+        if let Some(mode) = sandbox {
+            params["sandbox"] = json!(mode);
+        }
         if let Some(model) = launch.model(launch.target.codex.model.as_ref()) {
             params["model"] = json!(model);
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Item, Problem, Tokens};
 use crate::base::error::Result;
-use crate::harness::generated_home::{self, HISTORY_LINK};
+use crate::harness::home::{HISTORY_LINK, history};
 use crate::harness::launch::Launch;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage};
 
@@ -44,7 +44,7 @@ impl Exec {
             return Ok(exec);
         };
         let suffix = format!("{id}.jsonl");
-        for entry in walkdir::WalkDir::new(generated_home::history(launch, HISTORY_LINK)?) {
+        for entry in walkdir::WalkDir::new(history::private(launch, HISTORY_LINK)?) {
             let entry = entry?;
             if entry.file_name().to_string_lossy().ends_with(&suffix) {
                 exec.used_before = recorded_usage(entry.path())?;

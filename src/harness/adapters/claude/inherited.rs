@@ -1,0 +1,128 @@
+//! One kind of a scope, such as `user:skills`. Claude Code can let in only whole scopes, so asp
+//! delivers the kind as it would a space's.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::render::INSTRUCTIONS;
+use super::{Claude, import, settings};
+use crate::base::error::Result;
+use crate::base::{files, limits, syntax};
+use crate::harness::ambient::{self, instructions::Joiner};
+use crate::harness::home::HomeDraft;
+use crate::harness::launch::Launch;
+use crate::model::inherit::AmbientKind;
+use crate::model::options::Scope;
+use crate::space::plugin;
+use crate::space::servers::ServerFile;
+
+const SERVERS: &str = "inherited-mcp.json";
+
+/// The files that were added to the home, by their names in it.
+#[derive(Default)]
+pub(super) struct Inherited {
+    /// Holds the spaces' instructions too.
+    pub instructions: Option<&'static str>,
+    pub servers: Option<&'static str>,
+    pub plugins: Vec<String>,
+    /// The folders that the plugins link to.
+    pub folders: Vec<PathBuf>,
+}
+
+pub(super) fn add(launch: &Launch, home: &mut HomeDraft) -> Result<Inherited> {
+    let mut inherited = Inherited::default();
+    add_instructions(launch, home, &mut inherited)?;
+    add_servers(launch, home, &mut inherited)?;
+    for scope in Scope::ALL {
+        for kind in [
+            AmbientKind::Skills,
+            AmbientKind::Commands,
+            AmbientKind::Agents,
+        ] {
+            for (position, folder) in paths(launch, scope, kind).into_iter().enumerate() {
+                let mut name = format!("{}-{}", scope.as_str(), kind.as_str());
+                if position > 0 {
+                    name += &format!("-{}", position + 1);
+                }
+                let manifest = json!({ "name": name });
+                home.file(format!("{name}/{}", plugin::MANIFEST), manifest.to_string());
+                home.link(format!("{name}/{}", kind.as_str()), folder.clone());
+                inherited.plugins.push(name);
+                inherited.folders.push(folder);
+            }
+        }
+    }
+    Ok(inherited)
+}
+
+fn paths(launch: &Launch, scope: Scope, kind: AmbientKind) -> Vec<PathBuf> {
+    if !launch.site.inherits_alone(scope, kind) {
+        return Vec::new();
+    }
+    ambient::paths(&launch.site, &Claude::Cli, scope, kind)
+}
+
+fn add_instructions(
+    launch: &Launch,
+    home: &mut HomeDraft,
+    inherited: &mut Inherited,
+) -> Result<()> {
+    let mut texts = Vec::new();
+    for scope in [Scope::User, Scope::Project, Scope::Local] {
+        let mut sources = paths(launch, scope, AmbientKind::Instructions);
+        if sources.is_empty() {
+            continue;
+        }
+        // Claude Code 2.1.358 reads AGENTS.md only where it finds no CLAUDE.md.
+        if sources.iter().any(|path| path.ends_with("CLAUDE.md")) {
+            sources.retain(|path| !path.ends_with("AGENTS.md"));
+        }
+        let mut joiner = Joiner::new(launch.ctx.user_home()?);
+        if scope != Scope::User
+            && let Some(top) = launch.site.folders.first()
+        {
+            joiner = joiner.within(top)?;
+        }
+        for source in sources {
+            joiner.add_all(&source)?;
+        }
+        for skipped in joiner.skipped {
+            launch.ctx.warn(format!("the instructions lack {skipped}"));
+        }
+        texts.extend(joiner.texts);
+    }
+    if !texts.is_empty() {
+        texts.extend(files::read_text(
+            &launch.bundle.dir.join(INSTRUCTIONS),
+            limits::RECORD_BYTES,
+        )?);
+        home.file(INSTRUCTIONS, texts.join("\n\n"));
+        inherited.instructions = Some(INSTRUCTIONS);
+    }
+    Ok(())
+}
+
+fn add_servers(launch: &Launch, home: &mut HomeDraft, inherited: &mut Inherited) -> Result<()> {
+    let site = &launch.site;
+    let mut all = ServerFile::default();
+    for file in paths(launch, Scope::Project, AmbientKind::Mcp) {
+        if settings::is_trusted(site)? {
+            all.servers
+                .extend(syntax::read_settings::<ServerFile>(&file)?.servers);
+        } else {
+            launch.warn_of_untrusted(&file);
+        }
+    }
+    for scope in [Scope::User, Scope::Local] {
+        if site.inherits_alone(scope, AmbientKind::Mcp) {
+            all.servers
+                .extend(import::own_servers(launch.ctx, scope, site.cwd)?);
+        }
+    }
+    if !all.servers.is_empty() && !site.is_read_only {
+        home.file(SERVERS, syntax::pretty(&all)?);
+        inherited.servers = Some(SERVERS);
+    }
+    Ok(())
+}

@@ -1,0 +1,192 @@
+//! The one `--settings` file of a launch.
+//!
+//! Claude Code 2.1.358 takes only the last `--settings`. So everything goes into one: what is kept
+//! of the user's settings, the spaces' settings, those given as arguments, and last the
+//! restrictions, which nothing may undo.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::render::{ISOLATION, SETTINGS};
+use super::rules::{self, Anchors};
+use super::settings::{RULE_LISTS, check_permissions};
+use super::user_dir;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::home::Area;
+use crate::base::json::{self, Lists};
+use crate::base::syntax::{self, JsonObject};
+use crate::base::{files, limits};
+use crate::harness::ambient::{Settings, Site};
+use crate::harness::launch::{Access, Launch};
+use crate::model::inherit::AmbientKind;
+use crate::model::options::Scope;
+use crate::model::rule::{Rule, Tool};
+
+/// `given` are the settings from `--settings` arguments, in their order.
+pub(super) fn for_launch(
+    launch: &Launch,
+    mut kept: Settings,
+    given: Vec<JsonObject>,
+) -> Result<JsonObject> {
+    let site = &launch.site;
+    for scope in [Scope::User, Scope::Project, Scope::Local] {
+        if site.inherits_whole(scope) {
+            kept.leave_to_harness(scope);
+        }
+    }
+    // The mode is only a default, and the local file is where a user sets it for one project.
+    const MODE: [&str; 2] = ["permissions", "defaultMode"];
+    if kept
+        .kept()
+        .any(|entry| entry.is(&MODE) && entry.file.scope == Scope::Local)
+    {
+        kept.entries
+            .retain(|entry| !entry.is(&MODE) || entry.file.scope != Scope::User);
+    }
+
+    let mut settings = kept.merged(Lists::Join);
+    let of_spaces = spaces_settings(launch)?;
+    if of_spaces.contains_key("model") {
+        // This variable would beat the model that a space asks for.
+        json::remove(&mut settings, &["env", "ANTHROPIC_MODEL"]);
+    }
+    json::merge(&mut settings, of_spaces, Lists::Join);
+    for object in given {
+        json::merge(&mut settings, object, Lists::Join);
+    }
+    kept.enforce(&mut settings);
+
+    if let Some(restriction) = kept.restriction(&["disableAllHooks"]) {
+        launch.warn_of_disabled_hooks(restriction);
+    } else if launch.bundle.index.has_hooks
+        && settings.get("disableAllHooks") == Some(&Value::Bool(true))
+    {
+        launch
+            .ctx
+            .warn("`disableAllHooks` in --settings switches off the target's hooks");
+    }
+    if site.inherits_whole(Scope::Project) && !site.inherits(Scope::User, AmbientKind::Instructions)
+    {
+        // Below the home folder, the user's files would pass for those of a parent project.
+        let pattern = format!("{}/**", rules::literal(&user_dir(launch.ctx)?));
+        json::append(&mut settings, &["claudeMdExcludes"], [pattern]);
+    }
+    if kept
+        .restriction(&["permissions", "blockReadsOutsideWorkingDirectories"])
+        .is_some()
+    {
+        // A skill must still be able to read its own files.
+        let home = &launch.ctx.home;
+        let folders = [
+            launch.bundle.dir.clone(),
+            home.area(Area::Parts),
+            home.area(Area::Snapshots),
+        ];
+        json::append(
+            &mut settings,
+            &["permissions", "blockReadsExemptPaths"],
+            folders.map(|dir| dir.display().to_string()),
+        );
+    }
+    limit_to_access(launch, &mut settings);
+    Ok(settings)
+}
+
+/// The bundle's settings, with the paths of its rules spelled out for this project.
+fn spaces_settings(launch: &Launch) -> Result<JsonObject> {
+    let site = &launch.site;
+    let mut settings: JsonObject =
+        syntax::read_record(&launch.bundle.dir.join(SETTINGS))?.unwrap_or_default();
+    // A folder that an older `asp build` wrote may have it.
+    settings.shift_remove("cleanupPeriodDays");
+    for (key, _) in ISOLATION {
+        if is_lifted(site, key) {
+            settings.shift_remove(key);
+        }
+    }
+    if launch.options.settings.is_some() {
+        json::remove(&mut settings, &["permissions", "allow"]);
+        settings.shift_remove("env");
+        settings.shift_remove("model");
+    }
+    let mut anchors = Anchors {
+        slash: vec![site.root()],
+        relative: Vec::new(),
+    };
+    if site.root() != site.cwd {
+        anchors.relative.push(site.root());
+    }
+    anchor_rules(&mut settings, &anchors);
+    Ok(settings)
+}
+
+/// Whether the run lets in what an isolating key shuts out.
+fn is_lifted(site: &Site, key: &str) -> bool {
+    let kind = match key {
+        "autoMemoryEnabled" => AmbientKind::Memory,
+        "syncClaudeAiSkills" => AmbientKind::Skills,
+        "syncClaudeAiPlugins" => AmbientKind::Plugins,
+        _ => AmbientKind::Mcp,
+    };
+    site.inherits(Scope::User, kind)
+}
+
+fn anchor_rules(settings: &mut JsonObject, anchors: &Anchors) {
+    for list in RULE_LISTS {
+        if let Some(rules) = settings
+            .get_mut("permissions")
+            .and_then(|permissions| permissions.get_mut(list))
+        {
+            anchors.apply(rules);
+        }
+    }
+}
+
+fn limit_to_access(launch: &Launch, settings: &mut JsonObject) {
+    let access = launch.options.access;
+    if access == Access::ReadOnly {
+        let mut allowed = json::items(settings, &["permissions", "allow"]).to_vec();
+        allowed.retain(|rule| {
+            rule.as_str()
+                .is_some_and(|rule| *Rule::from(rule).tool() == Tool::Read)
+        });
+        json::set(settings, &["permissions", "allow"], allowed);
+    }
+    // By default a sandbox lets every command run unasked, which is more than such a job may do.
+    if launch.site.is_job
+        && access < Access::Shell
+        && json::get(settings, &["sandbox", "enabled"]).is_some()
+    {
+        json::set(settings, &["sandbox", "autoAllowBashIfSandboxed"], false);
+    }
+}
+
+/// Reads the value of a `--settings` argument, which is JSON text or a file relative to `from`.
+pub(super) fn given(from: &Path, value: &str) -> Result<JsonObject> {
+    let mut file = files::normalized(&from.join(value));
+    let mut base = file.parent().unwrap_or(from).to_owned();
+    let parsed = if value.trim_start().starts_with('{') {
+        file = "--settings".into();
+        base = from.to_owned();
+        syntax::json(&file, value)
+    } else {
+        let Some(text) = files::read_text(&file, limits::CONFIG_BYTES)? else {
+            let message = format!("--settings: there is no file {}", file.display());
+            return Err(
+                Error::new(ErrorKind::NotFound, message).hint("give a JSON file, or JSON text")
+            );
+        };
+        syntax::jsonc(&file, &text)
+    };
+    let mut settings: JsonObject = parsed.map_err(Error::without_snippet)?;
+    check_permissions(&file, &settings)?;
+    anchor_rules(
+        &mut settings,
+        &Anchors {
+            slash: vec![&base],
+            relative: Vec::new(),
+        },
+    );
+    Ok(settings)
+}

@@ -1,0 +1,140 @@
+//! The command that starts Codex.
+
+use super::hooks::SWITCHES;
+use super::settings::{self, Ambient};
+use super::{home, sandbox, uses_app_server};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wording::variant_name;
+use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
+use crate::harness::{ambient, arguments};
+
+/// Reads what lies outside the target. Returns it with the user's arguments, less `--profile`.
+pub(super) fn read(launch: &Launch) -> Result<(Ambient, Vec<String>)> {
+    let mut args = launch.user_args(&[]);
+    // The profile's file is not in the generated home, so it is merged like the target's.
+    let given = arguments::take_values(&mut args, &["--profile", "-p"]).pop();
+    let profile = given.as_ref().or(launch.target.codex.profile.as_ref());
+    Ok((
+        settings::read(&launch.site, profile.map(String::as_str))?,
+        args,
+    ))
+}
+
+pub(super) fn plan(launch: &Launch) -> Result<Plan> {
+    let options = launch.options;
+    let (ambient, args) = read(launch)?;
+    ambient::announce(launch, &ambient.settings)?;
+    sandbox::warn_if_limited(launch, &ambient);
+    check_arguments(launch, &args)?;
+    // A project's own configuration beats that of the home, and only a flag beats it in turn.
+    let is_overridable = ambient.loads_project && !ambient.project_dirs.is_empty();
+    let has_sandbox_limit = ambient.settings.restriction(&["sandbox_mode"]).is_some();
+
+    let mut plan = launch.start()?;
+    let sandbox = home::prepare(launch, ambient, &mut plan)?;
+    if is_overridable && launch.bundle.index.has_guard_rules {
+        plan.args(["--enable", "hooks"]);
+    }
+    if options.mode == Mode::Stream && uses_app_server(launch.ctx)? {
+        plan.arg("app-server");
+        return Ok(plan);
+    }
+    if launch.is_headless() {
+        plan.args(["exec", "--skip-git-repo-check"]);
+    } else {
+        if options.resume.is_some() {
+            plan.arg("resume");
+        }
+        // In 0.177.3 a daemon would outlive the run, with the target's servers.
+        plan.arg("--no-daemon");
+    }
+    if options.mode == Mode::Stream {
+        plan.arg("--json");
+    }
+    // A resumed thread keeps the sandbox and model of its first run, unless flags say otherwise.
+    let is_resumed = options.resume.is_some();
+    let is_chosen = has_sandbox_limit
+        || launch.site.is_job
+        || launch.target.codex.sandbox_mode.is_some()
+        || options.access == Access::Yolo;
+    if (is_resumed || (is_overridable && is_chosen))
+        && arguments::find(&args, &["--sandbox", "-s"]).is_none()
+    {
+        plan.option("--sandbox", sandbox.map(variant_name));
+    }
+    if (is_resumed || is_overridable) && arguments::find(&args, &["--model", "-m"]).is_none() {
+        plan.option("--model", launch.model(launch.target.codex.model.as_ref()));
+    }
+    plan.args(args);
+    add_session(launch, &mut plan);
+    Ok(plan)
+}
+
+/// A hook enforces the target's rules, so an argument that stops hooks would stop the rules.
+fn check_arguments(launch: &Launch, args: &[String]) -> Result<()> {
+    let mut rest = args.to_vec();
+    let mut culprit = arguments::find(
+        args,
+        &[
+            "--ignore-user-config",
+            "--ignore-rules",
+            "--remote",
+            "--cloud",
+        ],
+    )
+    .map(str::to_owned);
+    for feature in arguments::take_values(&mut rest, &["--disable"]) {
+        if SWITCHES.contains(&feature.as_str()) {
+            culprit = Some(format!("--disable {feature}"));
+        }
+    }
+    let mut overrides = arguments::take_values(&mut rest, &["--config", "-c"]);
+    overrides.extend(
+        rest.iter()
+            .filter_map(|arg| arg.strip_prefix("-c"))
+            .map(str::to_owned),
+    );
+    for setting in overrides {
+        let key = setting.split('=').next().unwrap_or_default().trim();
+        if key.contains("hooks") || (key == "features" && setting.contains("hooks")) {
+            culprit = Some(format!("--config {key}"));
+        }
+    }
+    let Some(culprit) = culprit else {
+        return Ok(());
+    };
+    if launch.bundle.index.has_guard_rules {
+        let message = format!("`{culprit}` would switch off the target's deny and ask rules");
+        return Err(Error::new(ErrorKind::NotAllowed, message)
+            .hint("leave it out, or run a target without such rules"));
+    }
+    if launch.bundle.index.has_hooks {
+        launch
+            .ctx
+            .warn(format!("`{culprit}` may switch off the target's hooks"));
+    }
+    Ok(())
+}
+
+fn add_session(launch: &Launch, plan: &mut Plan) {
+    let options = launch.options;
+    match &options.resume {
+        Some(Resume::Any) if launch.is_headless() => plan.args(["resume", "--last"]),
+        Some(Resume::Any) if options.prompt.is_some() => plan.arg("--last"),
+        Some(Resume::Any) => plan.arg("--include-non-interactive"),
+        Some(Resume::Session(_)) if launch.is_headless() => plan.arg("resume"),
+        Some(Resume::Session(_)) | None => {}
+    }
+    let mut positional: Vec<&str> = launch.session().into_iter().collect();
+    // A lone dash means stdin.
+    match options.prompt.as_deref() {
+        Some("-") => positional.push(" -"),
+        Some(prompt) => positional.push(prompt),
+        None if options.mode == Mode::Stream => positional.push("-"),
+        None => {}
+    }
+    if !positional.is_empty() {
+        plan.arg("--");
+        plan.args(positional);
+    }
+}

@@ -1,0 +1,84 @@
+//! The command that starts Copilot.
+
+use super::render::BundleState;
+use super::{home, stream};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::harness::arguments;
+use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
+
+/// These manage Copilot itself, and 1.0.102 refuses a session's flags beside them.
+const SUBCOMMANDS: [&str; 2] = ["login", "logout"];
+
+pub(super) fn plan(launch: &Launch) -> Result<Plan> {
+    let Launch {
+        bundle, options, ..
+    } = launch;
+    let args = launch.user_args(&[]);
+    if bundle.index.has_guard_rules
+        && let Some(flag) = arguments::find(&args, &["--config-dir"])
+    {
+        let message = format!("`{flag}` would switch off the target's deny and ask rules");
+        return Err(Error::new(ErrorKind::NotAllowed, message)
+            .hint("leave it out, or run a target without such rules"));
+    }
+    let mut plan = home::prepare(launch)?;
+    if args
+        .first()
+        .is_some_and(|first| SUBCOMMANDS.contains(&first.as_str()))
+    {
+        plan.words.truncate(launch.program.words.len());
+        plan.args(args);
+        return Ok(plan);
+    }
+
+    let state: BundleState = bundle.index.adapter_state()?;
+    for folder in &bundle.index.plugins {
+        plan.path("--plugin-dir", &bundle.plugin(folder));
+    }
+    plan.arg("--no-auto-update");
+    for dir in state.readable.iter().chain(&options.readable) {
+        plan.arg(format!("--add-dir={}", dir.display()));
+    }
+    plan.option("--model", launch.model(None));
+    plan.option("--reasoning-effort", launch.effort(None));
+    match options.access {
+        Access::ReadOnly => plan.args([
+            "--available-tools=view,grep,glob,rg",
+            "--deny-tool=write",
+            "--deny-tool=shell",
+        ]),
+        Access::Ask => {}
+        Access::Edit => plan.arg("--allow-tool=write"),
+        Access::Shell => plan.args(["--allow-tool=write", "--allow-tool=shell"]),
+        Access::Yolo => plan.arg("--yolo"),
+    }
+    if options.access != Access::ReadOnly {
+        for rule in &state.allow {
+            plan.arg(format!("--allow-tool={rule}"));
+        }
+    }
+    match &options.resume {
+        Some(Resume::Session(id)) => plan.arg(format!("--resume={id}")),
+        Some(Resume::Any) if launch.is_headless() => plan.arg("--continue"),
+        Some(Resume::Any) => plan.arg("--resume"),
+        None if options.mode == Mode::Stream => plan.args(["--session-id", &options.new_session]),
+        None => {}
+    }
+    plan.args(args);
+    match (options.mode, &options.prompt) {
+        (Mode::Interactive, None) => {}
+        (Mode::Interactive, Some(prompt)) => plan.arg(format!("--interactive={prompt}")),
+        (Mode::Answer, prompt) => {
+            plan.arg("--silent");
+            plan.arg(format!(
+                "--prompt={}",
+                prompt.as_deref().unwrap_or_default()
+            ));
+        }
+        (Mode::Stream, _) => {
+            plan.args(["--output-format", "json", "--no-ask-user"]);
+            plan.path("--usage-output-file", &stream::usage_file(launch)?);
+        }
+    }
+    Ok(plan)
+}

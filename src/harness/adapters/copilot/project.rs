@@ -1,0 +1,150 @@
+//! Shuts out, or lets in one by one, what Copilot would find in a project.
+
+use std::path::Path;
+
+use super::Copilot;
+use super::render::BundleState;
+use super::settings::Ambient;
+use crate::base::error::Result;
+use crate::base::syntax::{self, JsonObject};
+use crate::base::{files, json, limits};
+use crate::harness::ambient::{self, Class};
+use crate::harness::home::HomeDraft;
+use crate::harness::launch::{Launch, Plan};
+use crate::model::inherit::AmbientKind;
+use crate::model::options::Scope;
+use crate::space::document::Document;
+use crate::space::servers::ServerFile;
+
+const SKILL_FOLDERS: [&str; 3] = [".github/skills", ".agents/skills", ".claude/skills"];
+
+pub(super) fn apply(
+    launch: &Launch,
+    ambient: &Ambient,
+    settings: &mut JsonObject,
+    home: &mut HomeDraft,
+    plan: &mut Plan,
+) -> Result<()> {
+    let site = &launch.site;
+    let lets_in = |kind| ambient.loads_project || site.inherits(Scope::Project, kind);
+    let paths = |kind| ambient::paths(site, &Copilot, Scope::Project, kind);
+    if !lets_in(AmbientKind::Instructions) {
+        plan.arg("--no-custom-instructions");
+    }
+    if lets_in(AmbientKind::Skills) {
+        launch.warn_of_skill_clashes(&paths(AmbientKind::Skills), "the project's")?;
+    } else {
+        for folder in &site.folders {
+            json::append(
+                settings,
+                &["ignoredSkillsLocations"],
+                SKILL_FOLDERS.map(|dir| folder.join(dir).display().to_string()),
+            );
+        }
+    }
+    if !lets_in(AmbientKind::Commands) {
+        for folder in paths(AmbientKind::Commands) {
+            json::append(settings, &["disabledSkills"], names_in(&folder)?);
+        }
+    }
+    if !lets_in(AmbientKind::Agents) {
+        for folder in paths(AmbientKind::Agents) {
+            json::append(
+                settings,
+                &["subagents", "disabledSubagents"],
+                names_in(&folder)?,
+            );
+        }
+    }
+
+    let will_be_asked = ambient.loads_project && site.is_on_terminal;
+    for kind in [AmbientKind::Mcp, AmbientKind::Hooks] {
+        for (position, path) in paths(kind).iter().enumerate() {
+            if !lets_in(kind) {
+                if kind == AmbientKind::Mcp {
+                    disable_servers(launch, path, settings)?;
+                }
+            } else if !ambient.is_trusted && !will_be_asked {
+                launch.warn_of_untrusted(path);
+            } else if ambient.loads_project {
+                // Copilot finds it by itself.
+            } else if kind == AmbientKind::Hooks && !has_trust(launch, ambient)? {
+                super::home::link_children(path, &format!("hooks/project{position}-"), home)?;
+            } else if kind == AmbientKind::Mcp && !site.is_read_only {
+                plan.arg(format!("--additional-mcp-config=@{}", path.display()));
+            }
+        }
+    }
+    if ambient.loads_project && ambient.is_trusted && launch.is_headless() {
+        plan.arg("--trust-folder");
+    }
+    Ok(())
+}
+
+/// Whether the run may keep the user's trust in this folder.
+///
+/// In a trusted folder Copilot 1.0.102 runs the project's hooks, and nothing else stops them. So
+/// where there is such a thing and it is not inherited, Copilot asks again.
+pub(super) fn has_trust(launch: &Launch, ambient: &Ambient) -> Result<bool> {
+    if ambient.loads_project {
+        return Ok(true);
+    }
+    for entry in &ambient.settings.entries {
+        if entry.file.scope != Scope::User && matches!(entry.class, Class::Capability(_)) {
+            return Ok(false);
+        }
+    }
+    for folder in &launch.site.folders {
+        if [".github/hooks", ".github/extensions", ".github/lsp.json"]
+            .iter()
+            .any(|name| folder.join(name).exists())
+        {
+            return Ok(false);
+        }
+        for name in [".claude/settings.json", ".claude/settings.local.json"] {
+            let text =
+                files::read_bytes(&folder.join(name), limits::RECORD_BYTES)?.unwrap_or_default();
+            let text = String::from_utf8_lossy(&text);
+            if text.contains("\"hooks\"") || text.contains("\"enabledPlugins\"") {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+fn disable_servers(launch: &Launch, file: &Path, settings: &mut JsonObject) -> Result<()> {
+    let state: BundleState = launch.bundle.index.adapter_state()?;
+    // A file that does not parse gives Copilot no server either.
+    let mut servers = syntax::read_settings::<ServerFile>(file)
+        .unwrap_or_default()
+        .servers;
+    // Disabling goes by name, and would hit the target's own server of that name too.
+    servers.retain(|name, _| !state.own_names.contains(name));
+    json::append(settings, &["disabledMcpServers"], servers.into_keys());
+    Ok(())
+}
+
+/// The names by which the Markdown files of a folder may be known.
+fn names_in(dir: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    let walk = walkdir::WalkDir::new(dir)
+        .follow_links(true)
+        .max_depth(4)
+        .sort_by_file_name();
+    // What cannot be read here, Copilot cannot read either.
+    for entry in walk.into_iter().flatten() {
+        if entry.file_type().is_file()
+            && let Some(stem) = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.strip_suffix(".md"))
+        {
+            names.push(stem.trim_end_matches(".agent").to_owned());
+            let bytes =
+                files::read_bytes(entry.path(), limits::DOCUMENT_BYTES)?.unwrap_or_default();
+            names.extend(Document::parse(&String::from_utf8_lossy(&bytes)).text("name"));
+        }
+    }
+    Ok(names)
+}

@@ -1,0 +1,116 @@
+//! The files and folders that a harness reads beside its settings.
+
+use std::path::{Path, PathBuf};
+
+use super::{Class, Fate, Site};
+use crate::harness::Harness;
+use crate::model::inherit::AmbientKind;
+use crate::model::options::Scope;
+
+/// Files of one scope and class. A user's lie in the harness's own folder, or after `~/` in the
+/// home folder. A project's lie in each folder from the top of the checkout down.
+pub(crate) struct FileRow {
+    scope: Scope,
+    class: Class,
+    names: &'static [&'static str],
+}
+
+impl FileRow {
+    pub const fn new(scope: Scope, class: Class, names: &'static [&'static str]) -> Self {
+        Self {
+            scope,
+            class,
+            names,
+        }
+    }
+
+    pub const fn capability(
+        scope: Scope,
+        kind: AmbientKind,
+        names: &'static [&'static str],
+    ) -> Self {
+        Self::new(scope, Class::Capability(kind), names)
+    }
+}
+
+/// A file or folder that exists.
+pub(super) struct Found {
+    pub path: PathBuf,
+    pub scope: Scope,
+    pub class: Class,
+    pub fate: Fate,
+}
+
+/// The files of one kind in one scope that exist.
+pub(crate) fn paths(
+    site: &Site,
+    harness: &dyn Harness,
+    scope: Scope,
+    kind: AmbientKind,
+) -> Vec<PathBuf> {
+    let found = find(site, harness, |row_scope, class| {
+        row_scope == scope && class == Class::Capability(kind)
+    });
+    found.into_iter().map(|found| found.path).collect()
+}
+
+/// The files of the `wanted` rows that exist.
+pub(super) fn find(
+    site: &Site,
+    harness: &dyn Harness,
+    wanted: impl Fn(Scope, Class) -> bool,
+) -> Vec<Found> {
+    // Without a home folder the user has no files.
+    let user_dir = harness.user_dir(site.ctx);
+    let mut found = Vec::new();
+    for &FileRow {
+        scope,
+        class,
+        names,
+    } in harness.profile().files
+    {
+        if !wanted(scope, class) {
+            continue;
+        }
+        let mut candidates = Vec::new();
+        if scope != Scope::User {
+            for folder in &site.folders {
+                candidates.extend(names.iter().map(|name| folder.join(name)));
+            }
+            // In the home folder itself, the user's files would pass for a project's.
+            candidates.retain(|path| !user_dir.as_ref().is_ok_and(|dir| path.starts_with(dir)));
+        } else if let Ok(user_dir) = &user_dir {
+            for name in names {
+                candidates.push(match name.strip_prefix("~/") {
+                    Some(name) => site.ctx.user_home().unwrap_or(user_dir).join(name),
+                    None => user_dir.join(name),
+                });
+            }
+        }
+        for path in candidates {
+            if path.exists() {
+                let fate = site.fate(scope, class, false);
+                found.push(Found {
+                    path,
+                    scope,
+                    class,
+                    fate,
+                });
+            }
+        }
+    }
+    found
+}
+
+/// The project's instruction files that lie directly in `folder`.
+pub(super) fn instructions_in(harness: &dyn Harness, folder: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for row in harness.profile().files {
+        if row.scope == Scope::Project && row.class == Class::Capability(AmbientKind::Instructions)
+        {
+            found.extend(row.names.iter().map(|name| folder.join(name)));
+        }
+    }
+    found.retain(|path| path.exists());
+    found
+}

@@ -1,0 +1,108 @@
+//! Joins instruction files, and the files that they mention as `@path`, into one text.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use crate::base::error::Result;
+use crate::base::{files, limits};
+use crate::space::document::Document;
+
+/// Claude Code 2.1.358 follows `@path` no further.
+const MAX_HOPS: usize = 4;
+
+pub(crate) struct Joiner<'a> {
+    home: &'a Path,
+    /// If set, a mention of a file outside this folder is not followed.
+    boundary: Option<PathBuf>,
+    seen: HashSet<PathBuf>,
+    pub texts: Vec<String>,
+    /// The mentions that were not followed, and why.
+    pub skipped: Vec<String>,
+}
+
+impl<'a> Joiner<'a> {
+    pub fn new(home: &'a Path) -> Self {
+        Self {
+            home,
+            boundary: None,
+            seen: HashSet::new(),
+            texts: Vec::new(),
+            skipped: Vec::new(),
+        }
+    }
+
+    /// Keeps a project's instructions from pulling in files of the user's.
+    pub fn within(mut self, folder: &Path) -> Result<Self> {
+        self.boundary = Some(fs_err::canonicalize(folder)?);
+        Ok(self)
+    }
+
+    /// Adds a file, or the Markdown files of a folder.
+    pub fn add_all(&mut self, path: &Path) -> Result<()> {
+        let walk = walkdir::WalkDir::new(path)
+            .follow_links(true)
+            .max_depth(8)
+            .sort_by_file_name();
+        for entry in walk.into_iter().take(limits::SPACE_FILES) {
+            let entry = entry?;
+            if entry.file_type().is_file() && files::is_markdown(entry.path()) {
+                self.add_file(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_file(&mut self, file: &Path) -> Result<()> {
+        self.add(file, 0)
+    }
+
+    fn add(&mut self, file: &Path, hops: usize) -> Result<()> {
+        let real = fs_err::canonicalize(file)?;
+        if self
+            .boundary
+            .as_ref()
+            .is_some_and(|folder| !real.starts_with(folder))
+        {
+            self.skipped
+                .push(format!("{}: it lies outside the project", file.display()));
+            return Ok(());
+        }
+        if !self.seen.insert(real) {
+            return Ok(());
+        }
+        let text = files::read_text(file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
+        let document = Document::parse(&text);
+        let body = document.body.trim();
+        if !body.is_empty() {
+            // The joined text has no frontmatter, so a limit to some paths is put into words.
+            self.texts.push(
+                match document.text("paths").or_else(|| document.text("applyTo")) {
+                    Some(scope) => format!("Only for files that match {scope}:\n\n{body}"),
+                    None => body.to_owned(),
+                },
+            );
+        }
+        if hops == MAX_HOPS {
+            return Ok(());
+        }
+
+        // Every other piece between backticks is code, in which `@` mentions nothing.
+        let outside_code = body.split('`').step_by(2).flat_map(str::split_whitespace);
+        for mention in outside_code.filter_map(|word| word.strip_prefix('@')) {
+            let mention = mention.trim_end_matches(['.', ',', ';', ':', ')']);
+            let path = match mention.strip_prefix("~/") {
+                Some(inner) => self.home.join(inner),
+                None => file.with_file_name(mention),
+            };
+            if path.is_file() && files::is_markdown(&path) {
+                self.add(&path, hops + 1)?;
+            } else if path.is_file() {
+                self.skipped.push(format!(
+                    "`@{mention}` in {}: only Markdown files are joined",
+                    file.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+}

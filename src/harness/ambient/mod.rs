@@ -1,0 +1,75 @@
+//! What a run keeps of the configuration that lies outside its target.
+//!
+//! Each adapter sorts its harness's settings keys and files into [`Class`]es. A [`Site`] then
+//! decides the [`Fate`] of each, by its class, its scope and what the run inherits.
+
+mod files;
+pub(crate) mod instructions;
+pub(crate) mod keys;
+mod notices;
+pub(crate) mod report;
+mod settings;
+mod site;
+
+use crate::model::inherit::{AmbientKind, Inherit};
+pub(crate) use files::{FileRow, paths};
+pub(super) use notices::announce;
+pub(crate) use settings::{Entry, Settings, SettingsFile};
+pub(crate) use site::Site;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// Gives the model something, such as a skill or a server. Shut out unless it is inherited.
+    Capability(AmbientKind),
+    /// Takes something away. Kept from every scope.
+    Restriction,
+    /// Widens the agent's rights. Kept like a preference, but not given to a job.
+    Allowance,
+    /// Kept from the user's and the local settings. The target and the flags win over it.
+    Preference,
+    /// The provider, the proxy and the login. Kept even in a pure run.
+    Connection,
+    /// What the harness remembers by itself. Kept like a preference.
+    State,
+}
+
+impl Class {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Capability(_) => "capability",
+            Self::Restriction => "restriction",
+            Self::Allowance => "allowance",
+            Self::Preference => "preference",
+            Self::Connection => "connection",
+            Self::State => "state",
+        }
+    }
+}
+
+/// Whether a run has a setting or a file, and if not, why.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Kept,
+    /// This entry of `inherit` would let it in.
+    NotInherited(Inherit),
+    /// The run is pure.
+    Pure,
+    /// It would widen a job's access.
+    NotForJobs,
+    /// The user has not told the harness to trust this folder.
+    Untrusted,
+}
+
+impl std::fmt::Display for Fate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Kept => f.write_str("kept"),
+            Self::NotInherited(entry) => {
+                write!(f, "shut out; let it in with inherit = [\"{entry}\"]")
+            }
+            Self::Pure => f.write_str("shut out, because the run is pure"),
+            Self::NotForJobs => f.write_str("shut out, because it would widen a job's access"),
+            Self::Untrusted => f.write_str("shut out until you trust this folder in the harness"),
+        }
+    }
+}

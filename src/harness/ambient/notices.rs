@@ -1,0 +1,224 @@
+//! What a launch says about the configuration that it leaves out.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Class, Fate, Settings, files};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::home::Area;
+use crate::base::wording::abridged;
+use crate::base::{self, limits, os};
+use crate::harness::launch::Launch;
+use crate::model::inherit::{AmbientKind, Inherit};
+use crate::model::options::Scope;
+
+/// A hook or an extension that mentions one of these can stop the agent, or log it in.
+const GUARD_WORDS: [&str; 5] = [
+    "pretooluse",
+    "permissionrequest",
+    "userpromptsubmit",
+    "tool_call",
+    "registerprovider",
+];
+
+pub(crate) fn announce(launch: &Launch, settings: &Settings) -> Result<()> {
+    for entry in &settings.entries {
+        let file = entry.file.path.display();
+        let class = entry.class.as_str();
+        tracing::debug!("`{}` in {file} ({class}): {}", entry.key(), entry.fate);
+    }
+    name_untrusted_files(launch, settings);
+    name_dropped_restrictions(launch, settings);
+    name_missed_instructions(launch);
+    name_guards_once(launch, settings)
+}
+
+fn name_untrusted_files(launch: &Launch, settings: &Settings) {
+    let untrusted = settings
+        .entries
+        .iter()
+        .filter(|entry| entry.fate == Fate::Untrusted);
+    let paths: IndexSet<&PathBuf> = untrusted.map(|entry| &entry.file.path).collect();
+    for path in paths {
+        launch.warn_of_untrusted(path);
+    }
+}
+
+fn name_dropped_restrictions(launch: &Launch, settings: &Settings) {
+    if !launch.site.is_pure {
+        return;
+    }
+    let mut keys_by_file: IndexMap<&Path, IndexSet<String>> = IndexMap::new();
+    for entry in &settings.entries {
+        if entry.class == Class::Restriction && !entry.is_kept() {
+            let keys = keys_by_file.entry(&entry.file.path).or_default();
+            keys.insert(format!("`{}`", entry.key()));
+        }
+    }
+    for (file, keys) in keys_by_file {
+        launch.ctx.warn(format!(
+            "this run is pure, so it drops restrictions of {}: {}",
+            file.display(),
+            abridged(keys)
+        ));
+    }
+    for found in files::find(&launch.site, launch.harness(), |_, class| {
+        class == Class::Restriction
+    }) {
+        if found.fate != Fate::Kept {
+            let path = found.path.display();
+            launch.ctx.warn(format!(
+                "this run is pure, so it drops the restrictions in {path}"
+            ));
+        }
+    }
+}
+
+/// The plain harness would have started where the command was typed, and read the files there.
+fn name_missed_instructions(launch: &Launch) {
+    let site = &launch.site;
+    if site.is_job || !site.inherits(Scope::Project, AmbientKind::Instructions) {
+        return;
+    }
+    let mut missed = Vec::new();
+    for folder in site.other_folders() {
+        missed.extend(files::instructions_in(launch.harness(), folder));
+    }
+    if !missed.is_empty() {
+        launch.ctx.warn(format!(
+            "this run starts in {}, so it does not load {}; pass --here, or set \
+             workdir = \"here\" in the target",
+            site.cwd.display(),
+            abridged(missed.iter().map(|file| file.display()))
+        ));
+    }
+}
+
+/// Hooks or extensions that the run shuts out.
+struct Suspect {
+    path: PathBuf,
+    fate: Fate,
+    /// The value in a settings file. `None` for a file or folder of its own.
+    setting: Option<String>,
+    kind: AmbientKind,
+}
+
+/// Names each guard at the first launch that shuts it out, and again when its file changes.
+fn name_guards_once(launch: &Launch, settings: &Settings) -> Result<()> {
+    let suspects = suspects(launch, settings);
+    if suspects.is_empty() {
+        return Ok(());
+    }
+    let mut digest = Digest::default();
+    digest
+        .add(launch.bundle.index.harness.as_str())
+        .add_path(launch.site.project);
+    for suspect in &suspects {
+        digest.add_path(&suspect.path).add(suspect.fate.to_string());
+        match &suspect.setting {
+            Some(text) => digest.add(text),
+            None => digest.add(
+                os::fs::Stamp::of(&fs_err::metadata(&suspect.path)?)
+                    .changed
+                    .0
+                    .to_le_bytes(),
+            ),
+        };
+    }
+    let marker = launch.ctx.home.area(Area::Notices).join(digest.name());
+    if marker.exists() {
+        return Ok(());
+    }
+
+    for suspect in &suspects {
+        for guard in suspect.guards() {
+            let what = match suspect.kind {
+                AmbientKind::Hooks => "has a hook that can block the agent",
+                _ => "may guard the agent or log it in",
+            };
+            launch.ctx.warn(format!(
+                "{} {what}, and is {}",
+                guard.display(),
+                suspect.fate
+            ));
+        }
+    }
+    // Nobody may be reading a job's warnings, and a dry run is not the first launch.
+    if !launch.site.is_job
+        && !launch.options.is_dry_run
+        && let Err(error) = base::files::replace(&marker, "")
+    {
+        tracing::debug!("the warnings will be repeated: {error}");
+    }
+    Ok(())
+}
+
+fn suspects(launch: &Launch, settings: &Settings) -> Vec<Suspect> {
+    let guard_kind = |class| match class {
+        Class::Capability(kind @ (AmbientKind::Hooks | AmbientKind::Extensions)) => Some(kind),
+        _ => None,
+    };
+    let mut suspects = Vec::new();
+    for entry in &settings.entries {
+        if let Some(kind) = guard_kind(entry.class)
+            && let Fate::NotInherited(_) = entry.fate
+        {
+            let setting = Some(entry.value.to_string());
+            suspects.push(Suspect {
+                path: entry.file.path.clone(),
+                fate: entry.fate,
+                setting,
+                kind,
+            });
+        }
+    }
+    let is_shut_out =
+        |scope, class| guard_kind(class).is_some_and(|kind| !launch.site.inherits(scope, kind));
+    for found in files::find(&launch.site, launch.harness(), is_shut_out) {
+        if let Some(kind) = guard_kind(found.class) {
+            let fate = Fate::NotInherited(Inherit::one(found.scope, kind));
+            suspects.push(Suspect {
+                path: found.path,
+                fate,
+                setting: None,
+                kind,
+            });
+        }
+    }
+    suspects
+}
+
+impl Suspect {
+    /// The files that hold a guard.
+    fn guards(&self) -> Vec<PathBuf> {
+        let is_guard = |text: &str| {
+            let text = text.to_lowercase();
+            GUARD_WORDS.iter().any(|word| text.contains(word))
+        };
+        if let Some(setting) = &self.setting {
+            // A list of extensions names code that asp cannot see.
+            let is_opaque = self.kind == AmbientKind::Extensions && setting != "[]";
+            return if is_opaque || is_guard(setting) {
+                vec![self.path.clone()]
+            } else {
+                Vec::new()
+            };
+        }
+        let walk = walkdir::WalkDir::new(&self.path)
+            .follow_links(true)
+            .max_depth(2)
+            .sort_by_file_name();
+        let mut guards = Vec::new();
+        for entry in walk.into_iter().flatten() {
+            // What cannot be read here, the harness could not load either.
+            if let Ok(Some(text)) = base::files::read_text(entry.path(), limits::DOCUMENT_BYTES)
+                && is_guard(&text)
+            {
+                guards.push(entry.into_path());
+            }
+        }
+        guards
+    }
+}

@@ -1,0 +1,123 @@
+//! What asp wrote in a generated home, so that the harness's changes can be told from it.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::format;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::os::fs::Stamp;
+use crate::base::syntax::{self, JsonObject};
+use crate::model::text::FormatVersion;
+
+const FILE: &str = ".asp-ledger.json";
+/// Holds each changeable file's content as asp last saw it.
+const BASELINES: &str = ".asp-seen";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Ledger {
+    format: FormatVersion<1>,
+    /// The user's own folder, which this home stands in for.
+    pub user: PathBuf,
+    /// A hash of the changeable files as asp wrote them. It is empty once the harness has changed one.
+    pub wanted: String,
+    pub keeps_choices: bool,
+    pub login_links: Vec<String>,
+    pub files: Vec<WatchedFile>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct WatchedFile {
+    pub name: String,
+    pub login_keys: Vec<String>,
+    /// The file's metadata when asp last saw it. `None` if it was missing.
+    stamp: Option<Stamp>,
+}
+
+impl Ledger {
+    pub fn new(user: &Path, wanted: String, keeps_choices: bool, login_links: &[&str]) -> Self {
+        Self {
+            format: FormatVersion::default(),
+            user: user.to_owned(),
+            wanted,
+            keeps_choices,
+            login_links: login_links.iter().map(ToString::to_string).collect(),
+            files: Vec::new(),
+        }
+    }
+
+    pub fn read(home: &Path) -> Result<Option<Self>> {
+        syntax::read_cache(&home.join(FILE))
+    }
+
+    pub fn save(&self, home: &Path) -> Result<()> {
+        files::replace_private(&home.join(FILE), serde_json::to_vec(self)?)
+    }
+
+    pub fn remove(home: &Path) -> Result<()> {
+        files::remove(&home.join(FILE))
+    }
+
+    pub fn write_file(
+        &mut self,
+        home: &Path,
+        name: &str,
+        content: &JsonObject,
+        login_keys: &[&str],
+    ) -> Result<()> {
+        let path = home.join(name);
+        files::replace_private(&path, format::render(&path, content)?)?;
+        let mut file = WatchedFile {
+            name: name.to_owned(),
+            login_keys: login_keys.iter().map(ToString::to_string).collect(),
+            stamp: None,
+        };
+        file.remember(home, file.current_stamp(home)?, content)?;
+        self.files.push(file);
+        Ok(())
+    }
+
+    /// Whether nothing has changed since asp last looked. It reads no file, for the warm path.
+    pub fn is_untouched(&self, home: &Path) -> Result<bool> {
+        for file in &self.files {
+            if file.has_changed(home)? {
+                return Ok(false);
+            }
+        }
+        Ok(self
+            .login_links
+            .iter()
+            .all(|name| home.join(name).is_symlink()))
+    }
+}
+
+impl WatchedFile {
+    pub fn current_stamp(&self, home: &Path) -> Result<Option<Stamp>> {
+        let metadata = files::optional(fs_err::metadata(home.join(&self.name)))?;
+        Ok(metadata.as_ref().map(Stamp::of))
+    }
+
+    pub fn has_changed(&self, home: &Path) -> Result<bool> {
+        Ok(self.current_stamp(home)? != self.stamp)
+    }
+
+    pub fn baseline(&self, home: &Path) -> Result<Option<JsonObject>> {
+        syntax::read_cache(&home.join(BASELINES).join(&self.name))
+    }
+
+    pub fn remember(
+        &mut self,
+        home: &Path,
+        stamp: Option<Stamp>,
+        content: &JsonObject,
+    ) -> Result<()> {
+        self.stamp = stamp;
+        files::replace_private(
+            &home.join(BASELINES).join(&self.name),
+            serde_json::to_vec(content)?,
+        )
+    }
+}

@@ -1,0 +1,103 @@
+//! Every settings key that a pinned harness publishes is sorted into a class.
+
+use serde_json::{Map, Value, json};
+
+use super::{Rig, installed};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI};
+use crate::support::{read, write};
+
+/// Gives the user a file with all the keys, and asks `explain` which of them it does not know.
+fn assert_sorted(rig: &Rig, file: &str, mut keys: Vec<String>) {
+    assert!(keys.len() > 40, "too few keys were found: {keys:?}");
+    keys.push("madeUpKey".to_owned());
+    let settings: Map<String, Value> = keys.into_iter().map(|key| (key, json!({}))).collect();
+    let text = if file.ends_with(".toml") {
+        toml::to_string(&settings).unwrap()
+    } else {
+        json!(settings).to_string()
+    };
+    write(rig.home.join(file), text);
+    rig.own("", &[]);
+    let report = rig
+        .ok(&format!("explain dev --json --harness {}", rig.harness.id))
+        .json();
+    let items = report["targets"]["dev"]["ambient"].as_array().unwrap();
+    let unknown: Vec<&Value> = items
+        .iter()
+        .filter(|item| item["unknown"] == true)
+        .map(|item| &item["key"])
+        .collect();
+    assert_eq!(unknown, ["madeUpKey"]);
+}
+
+fn keys_of(object: &Value) -> Vec<String> {
+    object.as_object().unwrap().keys().cloned().collect()
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn claude() {
+    let types = read(installed().join("sdk/node_modules/@anthropic-ai/claude-agent-sdk/sdk.d.ts"));
+    let (_, settings) = types
+        .split_once("export declare interface Settings {")
+        .unwrap();
+    let mut keys = Vec::new();
+    for line in settings.lines().take_while(|line| *line != "}") {
+        if let Some((key, _)) = line
+            .strip_prefix("    ")
+            .and_then(|line| line.split_once("?: "))
+            && !key.starts_with(' ')
+        {
+            keys.push(key.to_owned());
+        }
+    }
+    assert_sorted(&Rig::new(CLAUDE), ".claude/settings.json", keys);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn codex() {
+    let rig = Rig::new(CODEX);
+    let requests = [
+        json!({ "id": 1, "method": "initialize", "params": { "clientInfo": { "name": "test", "version": "0" } } }),
+        json!({ "method": "initialized" }),
+        json!({ "id": 2, "method": "config/read", "params": {} }),
+    ];
+    let reply = super::passing_through::converse(
+        rig.command("codex").arg("app-server"),
+        &requests,
+        |line| line["id"] == 2,
+    );
+    assert_sorted(
+        &rig,
+        ".codex/config.toml",
+        keys_of(&reply["result"]["config"]),
+    );
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn pi() {
+    let package = installed().join("node_modules/@earendil-works/pi-coding-agent");
+    let schema: Value =
+        serde_json::from_str(&read(package.join("schemas/settings.schema.json"))).unwrap();
+    assert_sorted(
+        &Rig::new(PI),
+        ".pi/agent/settings.json",
+        keys_of(&schema["properties"]),
+    );
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn copilot() {
+    let rig = Rig::new(COPILOT);
+    let script = rig.sh("copilot completion bash").ok().stdout;
+    let line = script
+        .lines()
+        .find(|line| line.contains("includeCoAuthoredBy"))
+        .unwrap();
+    let names = line.split('\'').nth(1).unwrap().split(' ');
+    let keys = names.map(|name| name.split('.').next().unwrap().to_owned());
+    assert_sorted(&rig, ".copilot/settings.json", keys.collect());
+}

@@ -1,0 +1,231 @@
+//! The harnesses' terminal UIs, in tmux.
+
+use serde_json::json;
+
+use super::{Rig, assert_saw, on_every_harness};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI};
+use crate::support::model::say;
+use crate::support::{read, run, wait_until, write};
+
+on_every_harness!(opens_and_answers, an_ask_rule_asks);
+
+/// A terminal with one command in it, on a private tmux server.
+struct Terminal<'a> {
+    rig: &'a Rig,
+}
+
+impl<'a> Terminal<'a> {
+    fn open(rig: &'a Rig, command: &str) -> Self {
+        rig.add_settings(
+            &rig.home.join(".claude.json"),
+            json!({ "hasCompletedOnboarding": true }),
+        );
+        let terminal = Self { rig };
+        let command = format!("{command}; echo the-command-ended; sleep 600");
+        terminal.tmux(&["new-session", "-d", "-x", "160", "-y", "50", &command]);
+        terminal
+    }
+
+    fn asp(rig: &'a Rig, args: &str) -> Self {
+        Self::open(
+            rig,
+            &format!(
+                "asp run dev --interactive --harness {} {args}",
+                rig.harness.id
+            ),
+        )
+    }
+
+    fn tmux(&self, args: &[&str]) -> String {
+        let socket = self.rig.root.join("tmux");
+        run(self.rig.command("tmux").arg("-S").arg(socket).args(args)).stdout
+    }
+
+    fn screen(&self) -> String {
+        self.tmux(&["capture-pane", "-p"])
+    }
+
+    #[track_caller]
+    fn wait_for(&self, text: &str) {
+        wait_until(&format!("the screen shows `{text}`"), || {
+            self.screen().contains(text)
+        });
+    }
+
+    /// Presses a key until `text` has gone, since a dialog may ignore keys at first.
+    #[track_caller]
+    fn answer(&self, text: &str, keys: &[&str]) {
+        self.wait_for(text);
+        let mut looks = 0;
+        wait_until(&format!("`{text}` is answered"), || {
+            let is_asking = self.screen().contains(text);
+            if is_asking && looks % 50 == 0 {
+                self.tmux(&[&["send-keys"], keys].concat());
+            }
+            looks += 1;
+            !is_asking
+        });
+    }
+
+    /// Types a slash command, and presses Enter until `done`.
+    #[track_caller]
+    fn command(&self, line: &str, done: impl Fn() -> bool) {
+        self.tmux(&["send-keys", "-l", line]);
+        self.wait_for(line);
+        let mut looks = 0;
+        wait_until(&format!("`{line}` has worked"), || {
+            if looks % 50 == 25 {
+                self.tmux(&["send-keys", "Enter"]);
+            }
+            looks += 1;
+            done()
+        });
+    }
+}
+
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            #[expect(clippy::print_stderr, reason = "it explains the failure")]
+            {
+                eprintln!("The screen was:\n{}", self.screen());
+            }
+        }
+        self.tmux(&["kill-server"]);
+        wait_until("tmux has gone", || self.tmux(&["list-sessions"]).is_empty());
+    }
+}
+
+fn trusted(rig: &Rig) {
+    rig.trust_project();
+    // Claude Code's auto mode needs a check that the fake model lacks.
+    let manual = json!({ "permissions": { "defaultMode": "default" } });
+    rig.add_settings(&rig.home.join(CLAUDE.settings), manual);
+}
+
+fn opens_and_answers(rig: Rig) {
+    rig.own(
+        "",
+        &[
+            ("AGENT.md", "canary-instructions"),
+            ("commands/greet.md", "canary-command $ARGUMENTS"),
+        ],
+    );
+    trusted(&rig);
+    let cue = rig.model.script([say("canary-on-screen")]);
+    Terminal::asp(&rig, &format!("'/own:greet {cue}'")).wait_for("canary-on-screen");
+    assert_saw(
+        &rig.model.seen(),
+        &["canary-instructions", "canary-command"],
+    );
+}
+
+fn an_ask_rule_asks(rig: Rig) {
+    rig.own(
+        "[settings.permissions]\nask = ['Bash(touch *)']\nallow = ['Bash(touch *)']",
+        &[],
+    );
+    trusted(&rig);
+    let cue = rig
+        .model
+        .script([rig.harness.shell("touch made"), say("canary-on-screen")]);
+    let question = match rig.harness.id {
+        "claude" => "Do you want to proceed?",
+        "codex" => "Would you like to run",
+        "copilot" => "Do you want to allow",
+        _ => "needs the user's consent",
+    };
+    let terminal = Terminal::asp(&rig, &cue);
+    terminal.wait_for(question);
+    assert!(!rig.project.join("made").exists());
+    terminal.answer(question, &["Enter"]);
+    terminal.wait_for("canary-on-screen");
+    assert!(rig.took_effect("made"));
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn claude_keeps_manual_mode_the_status_line_and_a_chosen_model() {
+    let rig = Rig::new(CLAUDE);
+    rig.own("", &[]);
+    trusted(&rig);
+    rig.add_user_settings(
+        json!({ "statusLine": { "type": "command", "command": "echo canary-status" } }),
+    );
+    for start in ["claude", "asp run dev --interactive"] {
+        let cue = rig.model.script([say("canary-on-screen")]);
+        let terminal = Terminal::open(&rig, &format!("{start} {cue}"));
+        terminal.wait_for("canary-on-screen");
+        terminal.wait_for("canary-status");
+        assert!(!terminal.screen().contains("auto mode on"));
+    }
+    let terminal = Terminal::asp(&rig, "");
+    terminal.wait_for("canary-status");
+    terminal.command("/model haiku", || {
+        read(rig.home.join(CLAUDE.settings)).contains("haiku")
+    });
+    drop(terminal);
+    rig.model.seen();
+    assert_saw(&rig.seen_in_run(""), &["\"model\":\"claude-haiku"]);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_trust_question_is_asked_once_and_its_answer_outlives_an_upgrade() {
+    for (harness, question, keys) in [
+        (CODEX, "Trust this folder?", &["Enter"][..]),
+        (COPILOT, "Do you trust the files", &["2"]),
+        (PI, "Trust project folder", &["Enter"]),
+    ] {
+        let rig = Rig::new(harness);
+        let manifest = "inherit = ['project']\n[targets.dev]\ncompose = ['space:project:own']";
+        rig.space("own", "", &[]);
+        rig.manifest(manifest);
+        write(rig.project.join(".pi/prompts/a.md"), "A prompt");
+        Terminal::open(&rig, harness.plain.0).wait_for(question);
+
+        let cue = rig.model.script([say("canary-on-screen")]);
+        let terminal = Terminal::asp(&rig, &cue);
+        terminal.answer(question, keys);
+        terminal.wait_for("canary-on-screen");
+        drop(terminal);
+
+        rig.space("own", "", &[("AGENT.md", "A new release")]);
+        rig.ok(&format!("install --harness {}", harness.id));
+        rig.ok("gc");
+        Terminal::asp(&rig, &cue).wait_for("canary-on-screen");
+    }
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_logout_in_codex_reaches_the_plain_harness() {
+    let rig = Rig::new(CODEX);
+    rig.own("", &[]);
+    trusted(&rig);
+    let terminal = Terminal::asp(&rig, &rig.model.script([say("canary-on-screen")]));
+    terminal.wait_for("canary-on-screen");
+    terminal.command("/logout", || {
+        terminal.screen().contains("the-command-ended")
+    });
+    wait_until("the login has gone", || {
+        !rig.home.join(".codex/auth.json").exists()
+    });
+    assert_ne!(rig.sh("codex login status").code, Some(0));
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_first_login_in_pi_reaches_the_plain_harness() {
+    let rig = Rig::new(PI);
+    rig.own("", &[]);
+    fs_err::remove_dir_all(rig.home.join(".pi")).unwrap();
+    // Pi writes its login file when it starts, as it does at `/login`.
+    let line = rig.ok("run dev --harness pi --print-command").stdout;
+    let (home, _) = line.split_once(" ASP_PLUGIN_ROOT").unwrap();
+    rig.sh(&format!(
+        "{home}; echo '{{}}' > \"$PI_CODING_AGENT_DIR/auth.json\""
+    ))
+    .ok();
+    assert!(rig.home.join(".pi/agent/auth.json").is_file());
+}

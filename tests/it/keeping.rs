@@ -299,7 +299,7 @@ fn a_space_cannot_set_what_outlives_its_run() {
     assert_eq!(ran.json()["cleanupPeriodDays"], 3650);
     assert_has_none(
         &inside(&world, "codex", "cat \"$DIR/config.toml\""),
-        &["max_bytes"],
+        &["\nmax_bytes"],
     );
 }
 

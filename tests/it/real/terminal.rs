@@ -156,6 +156,9 @@ fn claude_keeps_manual_mode_the_status_line_and_a_chosen_model() {
         let cue = rig.model.script([say("canary-on-screen")]);
         let terminal = Terminal::open(&rig, &format!("{start} {cue}"));
         terminal.wait_for("canary-on-screen");
+        if start == "claude" {
+            terminal.answer("Make auto mode your default", &["Escape"]);
+        }
         terminal.wait_for("canary-status");
         assert!(!terminal.screen().contains("auto mode on"));
     }

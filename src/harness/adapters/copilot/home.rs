@@ -294,6 +294,10 @@ fn add_instructions(
     if texts.is_empty() {
         return Ok(());
     }
+    if super::launch::serves_acp(launch) {
+        home.file("copilot-instructions.md", texts.join("\n\n"));
+        return Ok(());
+    }
     let mut agent = Document::new(texts.join("\n\n"));
     agent
         .set("name", MAIN_AGENT)

@@ -9,6 +9,11 @@ use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 /// These manage Copilot itself, and 1.0.102 refuses a session's flags beside them.
 const SUBCOMMANDS: [&str; 2] = ["login", "logout"];
 
+/// Over ACP, 1.0.102 ignores `--agent` and `--no-custom-instructions`.
+pub(super) fn serves_acp(launch: &Launch) -> bool {
+    arguments::find(&launch.user_args(&[]), &["--acp"]).is_some()
+}
+
 pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     let Launch {
         bundle, options, ..

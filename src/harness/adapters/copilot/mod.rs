@@ -68,7 +68,7 @@ notes: &[
         Unsupported.of("extensions", "They are Pi's"),
         Open.of(
             "ambient",
-            "Built-in skills and agents; the project's hooks in a folder that you trust; `local` lets in `project`",
+            "Built-in skills and agents; the project's hooks in a folder that you trust, and its instructions over ACP; `local` lets in `project`",
         ),
     ],
 };

@@ -30,6 +30,14 @@ pub(super) fn apply(
     let paths = |kind| ambient::paths(site, &Copilot, Scope::Project, kind);
     if !lets_in(AmbientKind::Instructions) {
         plan.arg("--no-custom-instructions");
+        if super::launch::serves_acp(launch) {
+            for file in paths(AmbientKind::Instructions) {
+                launch.ctx.warn(format!(
+                    "over ACP, Copilot cannot be kept from reading {}",
+                    file.display()
+                ));
+            }
+        }
     }
     if lets_in(AmbientKind::Skills) {
         launch.warn_of_skill_clashes(&paths(AmbientKind::Skills), "the project's")?;

@@ -5,6 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use serde_json::json;
+
 pub const ASP: &str = env!("CARGO_BIN_EXE_asp");
 const FILE_BYTES: usize = 4096;
 
@@ -136,6 +138,25 @@ impl Machine {
             fs_err::set_permissions(self.path(inner), std::fs::Permissions::from_mode(0o755))
                 .unwrap();
         }
+    }
+
+    /// A login for each harness, and the rules that pile up in a project: a run reads them all.
+    pub fn add_user_settings(&self) {
+        for harness in crate::harnesses::programs() {
+            for (file, text) in (harness.login)("http://127.0.0.1:1", "key").files {
+                self.write(&format!("home/{file}"), &text);
+            }
+        }
+        let allow: Vec<String> = (0..100).map(|n| format!("Bash(make job{n} *)")).collect();
+        let deny: Vec<String> = (0..10).map(|n| format!("Read(/secrets{n}/**)")).collect();
+        self.write(
+            "project/.claude/settings.local.json",
+            &json!({ "permissions": { "allow": allow } }).to_string(),
+        );
+        self.write(
+            "project/.claude/settings.json",
+            &json!({ "permissions": { "deny": deny } }).to_string(),
+        );
     }
 
     /// Every target has all the spaces, each in another order.

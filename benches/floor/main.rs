@@ -49,6 +49,7 @@ fn warm() {
     let all: Vec<&str> = harnesses::programs().map(|harness| harness.id).collect();
     for (shape, harnesses) in [(USUAL, &all[..]), (TENFOLD, &["claude"])] {
         let machine = Machine::new(shape);
+        machine.add_user_settings();
         let floor = format!("env {}", machine.command("true").get_program().display());
         for harness in harnesses {
             let run = format!("asp run t0 --harness {harness} --no-warnings");

@@ -9,6 +9,7 @@ mod input;
 mod jobs;
 mod keeping;
 mod launching;
+mod layers;
 mod library;
 mod locking;
 mod maintaining;

@@ -7,13 +7,16 @@
 //! # fn main() -> asp::Result<()> {
 //! let mut task = asp::Task::new("dev", "Why does the build fail?");
 //! task.budget.max_turns = Some(20);
-//! let outcome = asp::run_subagent(&asp::Context::from_env()?, &task, &asp::Cancel::new(), |event| eprintln!("{event:?}"))?;
+//! let context = asp::Context::from_env()?;
+//! let cancel = asp::Cancel::new();
+//! let outcome = asp::run_subagent(&context, &task, &cancel, |event| eprintln!("{event:?}"))?;
 //! println!("{}", outcome.text);
 //! # Ok(())
 //! # }
 //! ```
 
-// The layers, lowest first. Each imports only from those before it.
+// The layers, lowest first. Each imports only from those before it, which tests/it/layers.rs
+// checks. The blank lines keep rustfmt from sorting them.
 mod base;
 
 mod model;

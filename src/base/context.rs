@@ -54,7 +54,8 @@ pub struct Context {
 impl Context {
     /// Reads the process's working directory and environment.
     ///
-    /// Hooks need the `asp` binary. It is sought on `PATH` unless [`Self::with_executable`] names it.
+    /// Hooks need the `asp` binary. It is sought on `PATH` unless [`Self::with_executable`] names
+    /// it.
     pub fn from_env() -> Result<Self> {
         Self::with_home(None)
     }

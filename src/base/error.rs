@@ -131,6 +131,12 @@ impl Error {
         self
     }
 
+    /// Drops the hints so far, for a caller that knows them to be bad advice.
+    pub(crate) fn without_hints(mut self) -> Self {
+        self.0.hints.clear();
+        self
+    }
+
     /// Puts what was being done in front of the message.
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);

@@ -22,7 +22,7 @@ pub(crate) enum Sharing {
 pub(crate) struct FileLock(File);
 
 impl FileLock {
-    /// Waits for the lock on an existing file or folder, without a word.
+    /// Waits for the lock on an existing file or folder, and tells the user nothing.
     pub fn acquire(path: &Path, sharing: Sharing) -> Result<Self> {
         let file = fs_err::File::open(path)?.into_file();
         let locked = match sharing {

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use tracing::Level;
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
@@ -57,23 +57,32 @@ fn start(filter: &str, writer: impl Write + Send + 'static) -> Result<()> {
 fn parse_filter(filter: &str) -> Result<Targets> {
     let mut targets = Targets::new();
     for directive in filter.split(',').map(str::trim) {
-        let (module, level) = directive.split_once('=').unwrap_or(("asp", directive));
-        if level.eq_ignore_ascii_case("off") {
-            targets = targets.with_target(module, tracing::level_filters::LevelFilter::OFF);
+        if directive.is_empty() {
             continue;
         }
-        match level.parse::<Level>() {
-            Ok(level) if module == "asp" || module.starts_with("asp::") => {
+        let (module, level) = directive.split_once('=').unwrap_or(("asp", directive));
+        let is_ours = module == "asp" || module.starts_with("asp::");
+        match parse_level(level) {
+            Some(level) if is_ours || level == LevelFilter::OFF => {
                 targets = targets.with_target(module, level);
             }
             _ => {
-                return Err(
-                    Error::new(ErrorKind::Usage, format!("{VARIABLE} has `{directive}`")).hint(
-                        "write `debug` or `trace`, or name a module, as in `asp::store=trace`",
-                    ),
-                );
+                let message = format!("{VARIABLE} has `{directive}`");
+                return Err(Error::new(ErrorKind::Usage, message)
+                    .hint("write `debug` or `trace`, or name a module, as in `asp::store=trace`"));
             }
         }
     }
     Ok(targets)
+}
+
+/// A number counts like `-v`. To `tracing`, 1 would mean errors only, of which asp logs none.
+fn parse_level(text: &str) -> Option<LevelFilter> {
+    match text.parse::<u8>() {
+        Ok(0) => Some(LevelFilter::OFF),
+        Ok(1) => Some(LevelFilter::DEBUG),
+        Ok(_) => Some(LevelFilter::TRACE),
+        Err(_) if text.is_empty() => None,
+        Err(_) => text.parse().ok(),
+    }
 }

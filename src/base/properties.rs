@@ -1,9 +1,10 @@
 //! The settings of every property test.
 
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use std::fmt::Display;
 use std::str::FromStr;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 
 /// A fixed seed, so that a failure is never a matter of luck. `PROPTEST_CASES` raises the count.
 pub(crate) fn seeded() -> Config {
@@ -14,8 +15,8 @@ pub(crate) fn seeded() -> Config {
     }
 }
 
-/// Texts made of a syntax's pieces, which are given with `¦` between them. Every text may also have
-/// line ends and characters of each width.
+/// Texts made of a syntax's pieces, which are given with `¦` between them. Every text may also
+/// have line ends and characters of each width.
 pub(crate) fn text_of(pieces: &'static str) -> impl Strategy<Value = String> {
     let pieces: Vec<&str> = pieces
         .split('¦')

@@ -116,8 +116,10 @@ fn parse_error(file: &Path, text: &str, message: &str, span: Option<Range<usize>
 
 fn merge_conflict(file: &Path) -> Error {
     let name = file.file_name().unwrap_or_default().display();
-    Error::new(ErrorKind::MergeConflict, format!("{} has merge conflict markers", file.display())).hint(format!(
-        "resolve the conflict, or keep one side with `git checkout --ours {name}`; then run `asp install`"
+    let message = format!("{} has merge conflict markers", file.display());
+    Error::new(ErrorKind::MergeConflict, message).hint(format!(
+        "resolve the conflict, or keep one side with `git checkout --ours {name}`; \
+         then run `asp install`"
     ))
 }
 

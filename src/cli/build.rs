@@ -34,7 +34,7 @@ pub(super) struct BuildArgs {
     /// Fail if the lock file is missing or out of date
     #[arg(long)]
     no_install: bool,
-    /// Leave out what `asp lint` finds
+    /// Do not report what `asp lint` would find
     #[arg(long)]
     no_lint: bool,
     /// Print the result as JSON

@@ -22,7 +22,8 @@ pub(super) struct DescribeArgs {
     /// Describe only this target [default: every target]
     #[arg(add = args::target_names())]
     target: Option<String>,
-    #[arg(long, value_name = "ID", default_value_t = HarnessId::for_describing(), add = args::harness_names())]
+    #[arg(long, value_name = "ID", default_value_t = HarnessId::for_describing())]
+    #[arg(add = args::harness_names())]
     #[arg(help = format!("Describe it for this harness: {}", HarnessId::listed()))]
     harness: HarnessId,
     /// Name this model in the session parameters that --json gives for an SDK

@@ -60,7 +60,7 @@ fn print_change(change: &SpaceDiff) {
     output::styled(style, format!("  {sign} {} {versions}", change.space_id));
 
     let mut table = Table::indented(6);
-    for item in change.components.iter().chain(&change.powers) {
+    for item in change.components.iter().chain(&change.grants) {
         let (style, sign) = style_and_sign(item.r#type);
         table.row(style, [&format!("{sign} {}", item.kind), &item.text]);
     }

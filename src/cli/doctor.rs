@@ -45,7 +45,7 @@ pub(super) fn print_checks(checks: &[Check]) {
         };
         table.row(
             style,
-            [&variant_name(check.status), &check.name, &check.message],
+            [&variant_name(check.status), &check.subject, &check.message],
         );
         if let Some(fix) = &check.detail {
             table.row(style, [&"", &"", &format!("fix: {fix}")]);

@@ -93,7 +93,7 @@ impl InternalCli {
             InternalCommand::Worker { job, fork: false } => run_worker(ctx, &job)?,
             InternalCommand::Settle { home, pid } => {
                 if let Err(error) = home::settle_when_run_ends(ctx, &home, pid) {
-                    // Nobody reads this process's stderr. The next launch tries again, and reports it.
+                    // Nobody reads this stderr. The next launch tries again, and reports a failure.
                     tracing::debug!("cannot settle {}: {error}", home.display());
                     return Err(error);
                 }

@@ -68,7 +68,7 @@ pub(super) enum RepoCommand {
     /// List a space's releases and dist-tags
     #[command(after_help = "Examples:\n  asp repo tags agent-spaces-manager")]
     Tags {
-        /// List those of the space with this id
+        /// List the releases of the space with this id
         id: Id,
         /// Print the result as JSON
         #[arg(long)]

@@ -13,7 +13,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::id::Id;
 use crate::ops::repo::{self, ListedSpace};
-use crate::ops::scaffold::{self, Destination};
+use crate::ops::scaffold::{self, SpaceDestination};
 
 #[derive(Subcommand)]
 pub(super) enum SpacesCommand {
@@ -61,9 +61,9 @@ impl SpacesCommand {
 impl NewSpaceArgs {
     fn run(self, ctx: &Context) -> Result<ExitCode> {
         let destination = if self.in_project {
-            Destination::Project
+            SpaceDestination::Project
         } else {
-            Destination::Registry
+            SpaceDestination::Registry
         };
         let description = self.description.as_deref();
         let dir = scaffold::init_space(ctx, destination, &self.id, description, &self.version)?;

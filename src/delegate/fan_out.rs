@@ -49,7 +49,7 @@ pub(crate) fn run(
     cancel: &Cancel,
     on_update: &(dyn Fn(usize, TaskUpdate) + Sync),
 ) -> Result<Vec<JobDocument>> {
-    // What is wrong for one task is wrong for all. This also builds the bundle only once.
+    // The tasks share their options, so one check covers all. It also builds the bundle once.
     if let Some(first) = requests.first() {
         Agent::new(ctx, &first.task)?;
     }

@@ -67,8 +67,7 @@ pub(crate) fn setup(ctx: &Context, options: SetupOptions) -> Result<Readiness> {
     let mut ready = true;
     let mut next_steps = Vec::new();
     for check in &checks {
-        let is_needed = check.name == "git" || check.name.starts_with(harness.base().as_str());
-        if is_needed && check.status != CheckStatus::Ok {
+        if check.subject.is_needed_by(harness) && check.status != CheckStatus::Ok {
             ready = false;
             next_steps.extend(check.detail.clone());
         }

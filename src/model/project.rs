@@ -158,7 +158,7 @@ impl Project {
     }
 
     /// Whether a target belongs in the project's lock.
-    pub fn locks(&self, target: &str) -> bool {
+    pub fn is_in_lock(&self, target: &str) -> bool {
         self.is_on_disk() && self.personal_targets.iter().all(|name| name != target)
     }
 
@@ -188,7 +188,11 @@ impl Project {
     /// The named targets, or all of the project's own if none is named.
     pub fn select(&self, named: &[String]) -> Result<Vec<String>> {
         if named.is_empty() {
-            let own = self.manifest.targets.keys().filter(|name| self.locks(name));
+            let own = self
+                .manifest
+                .targets
+                .keys()
+                .filter(|name| self.is_in_lock(name));
             return Ok(own.cloned().collect());
         }
         for name in named {
@@ -271,7 +275,10 @@ pub(crate) fn parse_lock(path: &Path, bytes: Vec<u8>) -> Result<Lock> {
     let text = files::text_of(path, bytes)?;
     let lock: Lock = match syntax::json(path, &text) {
         Ok(lock) => lock,
-        Err(error) if error.kind() == ErrorKind::InvalidFile => return Err(error.hint(HINT)),
+        // The parser's hints say how to correct a file by hand, which is no way to mend a lock.
+        Err(error) if error.kind() == ErrorKind::InvalidFile => {
+            return Err(error.without_hints().hint(HINT));
+        }
         // A lock with merge conflicts, or from a newer release, must not be deleted.
         Err(error) => return Err(error),
     };

@@ -29,9 +29,9 @@ pub(crate) struct SpaceManifest {
     #[serde(default)]
     pub deps: Dependencies,
     #[serde(default)]
-    pub settings: Settings,
+    pub settings: SpaceSettings,
     #[serde(default)]
-    pub harness: Support,
+    pub harness: HarnessSupport,
     #[serde(default)]
     pub codex: CodexSettings,
     /// Accepted, without effect.
@@ -77,7 +77,8 @@ pub(crate) struct Dependencies {
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Settings {
+#[schemars(rename = "Settings")]
+pub(crate) struct SpaceSettings {
     #[serde(default)]
     pub permissions: Permissions,
     /// Variables for the harness and the commands it runs.
@@ -118,7 +119,8 @@ impl Permissions {
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Support {
+#[schemars(rename = "Support")]
+pub(crate) struct HarnessSupport {
     /// The harnesses that the space works on. All of them if absent. Unknown names are ignored.
     pub supports: Option<Vec<HarnessName>>,
 }
@@ -189,8 +191,8 @@ impl SpaceManifest {
             description: None,
             plugin: PluginInfo::default(),
             deps: Dependencies::default(),
-            settings: Settings::default(),
-            harness: Support::default(),
+            settings: SpaceSettings::default(),
+            harness: HarnessSupport::default(),
             codex: CodexSettings::default(),
             claude: None,
             pi: None,

@@ -169,7 +169,7 @@ impl Manifest {
     }
 
     /// Keys that load but do nothing here.
-    pub fn idle_keys(&self) -> Vec<String> {
+    pub fn ineffective_keys(&self) -> Vec<String> {
         let mut keys = Vec::new();
         if self.agents_root.is_some() {
             keys.push("agents-root".to_owned());

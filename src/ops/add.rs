@@ -167,7 +167,7 @@ pub(crate) fn remove(
     }
 
     let mut edit = ManifestEdit::new(project.manifest_text())?;
-    // The last goes first, so that the earlier positions stay right.
+    // Entries are removed from the end, so that the earlier positions stay right.
     for position in positions.into_iter().rev() {
         edit.remove(&target, position)?;
     }
@@ -193,7 +193,7 @@ fn is_called(reference: &SpaceRef, name: &str) -> bool {
 /// The named target, or the only one, provided that the project's manifest defines it.
 fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
     let name = project.one_target(named)?;
-    if !project.locks(&name) {
+    if !project.is_in_lock(&name) {
         let message = "that target is one of your defaults, and not the project's";
         return Err(
             Error::new(ErrorKind::Usage, message).hint("edit default-targets.toml in ASP_HOME")

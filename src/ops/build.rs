@@ -79,7 +79,7 @@ pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTa
         });
     }
     // A default target of the user's must stay out of the lock.
-    if names.iter().all(|name| project.locks(name)) {
+    if names.iter().all(|name| project.is_in_lock(name)) {
         install::commit(ctx, &project, &resolution, &[], None)?;
     }
     Ok(built)

@@ -48,9 +48,9 @@ pub(crate) struct SpaceDiff {
     pub to: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub components: Vec<DiffItem>,
-    /// The grants that change, such as hooks, servers and rules. `powers` is their key in JSON.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub powers: Vec<DiffItem>,
+    /// The grants that change, such as hooks, servers and rules.
+    #[serde(rename = "powers", skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<DiffItem>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
     #[serde(skip)]
@@ -104,7 +104,7 @@ impl SpaceDiff {
             from,
             to,
             components: Vec::new(),
-            powers: Vec::new(),
+            grants: Vec::new(),
             patch: None,
             before: before.cloned(),
             after: after.cloned(),
@@ -232,7 +232,7 @@ fn add_details(resolution: &Resolution, change: &mut SpaceDiff, with_patch: bool
         }
     }
     change.components = changed_components(&old, &new, &changed_files);
-    change.powers = changed_grants(&old, &new, &changed_files);
+    change.grants = changed_grants(&old, &new, &changed_files);
     if with_patch {
         let mut patch = String::new();
         for path in changed_files {

@@ -1,8 +1,9 @@
 //! `asp doctor` and `asp harnesses`: what this machine has, and what it lacks.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{inspect, repo};
 use crate::base::context::Context;
@@ -36,8 +37,8 @@ pub(crate) struct Detection {
     pub version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<PathBuf>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     /// Why the version is unknown, with what to do about that.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(skip)]
     failure: Option<Error>,
@@ -99,9 +100,57 @@ pub(crate) enum CheckStatus {
     Error,
 }
 
+/// What a check looks at. It is printed as the check's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CheckSubject {
+    Git,
+    Harness(HarnessId),
+    Login(HarnessId),
+    AspHome,
+    Cache,
+    Store,
+    Registry,
+    RegistryRemote,
+    Project,
+}
+
+impl CheckSubject {
+    /// Whether a job on `harness` depends on this.
+    pub fn is_needed_by(self, harness: HarnessId) -> bool {
+        match self {
+            Self::Git => true,
+            Self::Harness(id) | Self::Login(id) => id == harness.base(),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for CheckSubject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Git => f.write_str("git"),
+            Self::Harness(id) => write!(f, "{id}"),
+            Self::Login(id) => write!(f, "{id}_login"),
+            Self::AspHome => f.write_str("asp_home"),
+            Self::Cache => f.write_str("cache"),
+            Self::Store => f.write_str("store"),
+            Self::Registry => f.write_str("registry"),
+            Self::RegistryRemote => f.write_str("registry_remote"),
+            Self::Project => f.write_str("project"),
+        }
+    }
+}
+
+impl Serialize for CheckSubject {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub(crate) struct Check {
-    pub name: String,
+    #[serde(rename = "name")]
+    pub subject: CheckSubject,
     pub status: CheckStatus,
     pub message: String,
     /// What to do about a failure.
@@ -110,27 +159,27 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    fn passed(name: impl ToString, message: impl Into<String>) -> Self {
+    fn passed(subject: CheckSubject, message: impl Into<String>) -> Self {
         Self {
-            name: name.to_string(),
+            subject,
             status: CheckStatus::Ok,
             message: message.into(),
             detail: None,
         }
     }
 
-    fn warning(name: impl ToString, message: impl Into<String>, fix: &str) -> Self {
+    fn warning(subject: CheckSubject, message: impl Into<String>, fix: &str) -> Self {
         Self {
-            name: name.to_string(),
+            subject,
             status: CheckStatus::Warning,
             message: message.into(),
             detail: Some(fix.to_owned()),
         }
     }
 
-    fn failed(name: impl ToString, status: CheckStatus, error: &Error) -> Self {
+    fn failed(subject: CheckSubject, status: CheckStatus, error: &Error) -> Self {
         Self {
-            name: name.to_string(),
+            subject,
             status,
             message: error.to_string(),
             detail: error.joined_hints(),
@@ -138,10 +187,10 @@ impl Check {
     }
 
     /// `outcome` has the message for a check that has passed.
-    fn of(name: &str, status_on_failure: CheckStatus, outcome: Result<String>) -> Self {
+    fn of(subject: CheckSubject, status_on_failure: CheckStatus, outcome: Result<String>) -> Self {
         match outcome {
-            Ok(message) => Self::passed(name, message),
-            Err(error) => Self::failed(name, status_on_failure, &error),
+            Ok(message) => Self::passed(subject, message),
+            Err(error) => Self::failed(subject, status_on_failure, &error),
         }
     }
 }
@@ -149,7 +198,11 @@ impl Check {
 /// Checks git, each harness and its login. A missing harness is an error only if it is `needed`, or
 /// if it is the default one and there is no other.
 pub(crate) fn tools(ctx: &Context, needed: &[HarnessId]) -> Result<Vec<Check>> {
-    let mut checks = vec![Check::of("git", CheckStatus::Error, git::version(ctx))];
+    let mut checks = vec![Check::of(
+        CheckSubject::Git,
+        CheckStatus::Error,
+        git::version(ctx),
+    )];
     let reports = harnesses(ctx)?;
     let has_no_harness = reports.iter().all(|report| !report.detection.available);
     for report in &reports {
@@ -176,7 +229,7 @@ fn check_harness(report: &HarnessReport, is_needed: bool) -> Check {
         } else {
             CheckStatus::Warning
         };
-        return Check::failed(report.id, status, error);
+        return Check::failed(CheckSubject::Harness(report.id), status, error);
     }
     let mut message = format!(
         "{} {}",
@@ -186,22 +239,22 @@ fn check_harness(report: &HarnessReport, is_needed: bool) -> Check {
     if !report.tested {
         message += ", a version that we have not tested";
     }
-    Check::passed(report.id, message)
+    Check::passed(CheckSubject::Harness(report.id), message)
 }
 
 fn check_login(ctx: &Context, report: &HarnessReport) -> Check {
-    let name = format!("{}_login", report.id);
+    let subject = CheckSubject::Login(report.id);
     let adapter = report.id.adapter();
     match adapter.has_login(ctx) {
-        Ok(true) => Check::passed(name, "a login or provider is set up"),
+        Ok(true) => Check::passed(subject, "a login or provider is set up"),
         Ok(false) => {
             let message = format!(
                 "no login for {} was found in its files or variables",
                 report.name
             );
-            Check::warning(name, message, adapter.profile().login_advice)
+            Check::warning(subject, message, adapter.profile().login_advice)
         }
-        Err(error) => Check::failed(name, CheckStatus::Warning, &error),
+        Err(error) => Check::failed(subject, CheckStatus::Warning, &error),
     }
 }
 
@@ -225,41 +278,47 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
     }
 
     let mut checks = tools(ctx, &needed)?;
-    checks.push(check_writable("asp_home", ctx.home.root()));
-    checks.push(check_writable("cache", &ctx.home.area(Area::Bundles)));
-    checks.push(check_writable("store", &ctx.home.area(Area::Snapshots)));
+    checks.push(check_writable(CheckSubject::AspHome, ctx.home.root()));
+    checks.push(check_writable(
+        CheckSubject::Cache,
+        &ctx.home.area(Area::Bundles),
+    ));
+    checks.push(check_writable(
+        CheckSubject::Store,
+        &ctx.home.area(Area::Snapshots),
+    ));
     let url = registry_url.as_ref();
     checks.push(Check::of(
-        "registry",
+        CheckSubject::Registry,
         CheckStatus::Error,
         describe_registry(ctx, url),
     ));
     checks.push(Check::of(
-        "registry_remote",
+        CheckSubject::RegistryRemote,
         CheckStatus::Warning,
         ping_registry(ctx, url),
     ));
     checks.push(match found {
         Ok(Some(project)) => check_project(ctx, &project),
         Ok(None) => Check::warning(
-            "project",
+            CheckSubject::Project,
             "this folder is in no project",
             "`asp init` makes it one",
         ),
-        Err(error) => Check::failed("project", CheckStatus::Error, &error),
+        Err(error) => Check::failed(CheckSubject::Project, CheckStatus::Error, &error),
     });
     Ok(checks)
 }
 
 /// A folder that does not exist yet passes if it could be created.
-fn check_writable(name: &str, dir: &Path) -> Check {
+fn check_writable(subject: CheckSubject, dir: &Path) -> Check {
     let nearest = dir.ancestors().find(|dir| dir.exists()).unwrap_or(dir);
     match tempfile::tempfile_in(nearest) {
-        Ok(_) => Check::passed(name, dir.display().to_string()),
+        Ok(_) => Check::passed(subject, dir.display().to_string()),
         Err(error) => {
             let error =
                 Error::from(error).context(format!("cannot write in {}", nearest.display()));
-            Check::failed(name, CheckStatus::Error, &error)
+            Check::failed(subject, CheckStatus::Error, &error)
         }
     }
 }
@@ -267,26 +326,26 @@ fn check_writable(name: &str, dir: &Path) -> Check {
 fn check_project(ctx: &Context, project: &Project) -> Check {
     let targets = match inspect::list(ctx, project) {
         Ok(listing) => listing.targets,
-        Err(error) => return Check::failed("project", CheckStatus::Error, &error),
+        Err(error) => return Check::failed(CheckSubject::Project, CheckStatus::Error, &error),
     };
     if targets
         .iter()
-        .any(|target| project.locks(&target.name) && !target.locked)
+        .any(|target| project.is_in_lock(&target.name) && !target.locked)
     {
         return Check::warning(
-            "project",
+            CheckSubject::Project,
             "the lock does not cover every target",
             "run `asp install`",
         );
     }
     Check::passed(
-        "project",
+        CheckSubject::Project,
         format!("{}, every target locked", project.root.display()),
     )
 }
 
-/// Whether the default registry is still to be created. `doctor` must not open it, which would do
-/// so.
+/// Whether the default registry is still to be created. Opening it would create it, and `doctor`
+/// must change nothing.
 fn is_registry_pending(ctx: &Context) -> Result<bool> {
     Ok(ctx.registry.is_none() && template::is_vacant(&local_dir(ctx))?)
 }

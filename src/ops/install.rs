@@ -29,7 +29,7 @@ use crate::resolve::solver::{Unpin, is_named};
 pub(crate) const MODULES: &str = "asp_modules";
 
 /// A target's bundle, built and not yet recorded in its project.
-pub(crate) struct Built {
+pub(crate) struct BuiltBundle {
     pub name: String,
     pub bundle: Bundle,
     watches: Vec<Watch>,
@@ -39,12 +39,12 @@ pub(crate) struct Built {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct InstallReport {
     pub lock_changed: bool,
-    pub targets: Vec<Installed>,
+    pub targets: Vec<InstalledTarget>,
     pub diffs: Vec<TargetDiff>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Installed {
+pub(crate) struct InstalledTarget {
     pub name: String,
     pub harness: HarnessId,
     /// How many spaces the bundle has.
@@ -73,7 +73,7 @@ pub(crate) fn refresh(ctx: &Context, options: &InstallOptions) -> Result<Install
 pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<InstallReport> {
     let (project, _project_lock) = Project::lock(ctx)?;
     let names = project.select(&options.targets)?;
-    if let Some(name) = names.iter().find(|name| !project.locks(name)) {
+    if let Some(name) = names.iter().find(|name| !project.is_in_lock(name)) {
         let message = format!(
             "`{name}` is one of your default targets, and has no place in the project's lock"
         );
@@ -134,11 +134,11 @@ pub(crate) fn resolve<'a>(
     unpin: &Unpin,
     locked: bool,
 ) -> Result<Resolution<'a>> {
-    let idle_keys = project.manifest.idle_keys();
-    if !idle_keys.is_empty() {
+    let ineffective_keys = project.manifest.ineffective_keys();
+    if !ineffective_keys.is_empty() {
         ctx.warn(format!(
             "these keys have no effect: {}",
-            abridged(idle_keys)
+            abridged(ineffective_keys)
         ));
     }
     let policy = if locked {
@@ -179,7 +179,7 @@ pub(crate) fn build(
     resolution: &Resolution,
     names: &[String],
     harness: Option<HarnessId>,
-) -> Result<Vec<Built>> {
+) -> Result<Vec<BuiltBundle>> {
     let mut built = Vec::new();
     for name in names {
         let target = project.target(name)?;
@@ -191,7 +191,7 @@ pub(crate) fn build(
         }
         let harness = HarnessId::choose(ctx, harness, project, &target)?;
         let bundle = bundle::build(ctx, &spaces, &target, harness)?;
-        built.push(Built {
+        built.push(BuiltBundle {
             name: name.clone(),
             bundle,
             watches,
@@ -208,7 +208,7 @@ pub(crate) fn commit(
     ctx: &Context,
     project: &Project,
     resolution: &Resolution,
-    built: &[Built],
+    built: &[BuiltBundle],
     pending_manifest: Option<PendingWrite>,
 ) -> Result<InstallReport> {
     gc::remember(ctx, &project.root)?;
@@ -240,13 +240,13 @@ pub(crate) fn commit(
     }
 
     let mut targets = Vec::new();
-    for Built { name, bundle, .. } in built {
+    for BuiltBundle { name, bundle, .. } in built {
         // The link is a convenience, and a checkout may be read-only.
         let path = link_bundle(ctx, &project.root, name, bundle).unwrap_or_else(|error| {
             ctx.warn(format!("{MODULES} is not updated: {error}"));
             bundle.dir.clone()
         });
-        targets.push(Installed {
+        targets.push(InstalledTarget {
             name: name.clone(),
             harness: bundle.index.harness,
             spaces: bundle.index.plugins.len(),

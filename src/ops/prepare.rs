@@ -84,7 +84,7 @@ pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> 
         Some(harness) => harness,
         None => HarnessId::of_target(ctx, &project, &target)?.unwrap_or(selection.fallback_harness),
     };
-    let bundle = if !project.locks(name) {
+    let bundle = if !project.is_in_lock(name) {
         debug!("no warm path for `{name}`: it is a default target, and so is in no lock");
         build_in_memory(ctx, &mut project, name, &selection.with, harness)?
     } else if !selection.with.is_empty() {
@@ -135,7 +135,7 @@ fn locked_bundle(
         );
         return Ok(bundle);
     }
-    debug!("no warm path for `{name}` on {harness}: no launch record is current, so installing");
+    debug!("installing `{name}` for {harness}");
 
     let (project, _project_lock) = project.relock(ctx)?;
     let names = [name.to_owned()];
@@ -147,7 +147,7 @@ fn locked_bundle(
     Ok(built.remove(0).bundle)
 }
 
-/// Builds a target with `extras` added to it. The lock's pins are kept, and the lock is not written.
+/// Builds a target with `extras` added to it. It keeps the lock's pins, and writes no lock.
 fn build_in_memory(
     ctx: &Context,
     project: &mut Project,

@@ -105,7 +105,7 @@ impl<'a> Resolution<'a> {
         self.catalog.store(&self.target(name)?.load_order)
     }
 
-    /// As [`Self::stored`], without the watches on the spaces' folders.
+    /// As [`Self::stored`], without what the warm path needs to notice edits of their folders.
     pub fn spaces(&self, name: &str) -> Result<Vec<Space>> {
         let stored = self.stored(name)?;
         Ok(stored.into_iter().map(|stored| stored.space).collect())

@@ -51,7 +51,7 @@ fn exists_already(path: &Path) -> Error {
 
 /// Where `asp spaces init` creates a space.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Destination {
+pub(crate) enum SpaceDestination {
     Project,
     Registry,
 }
@@ -59,14 +59,14 @@ pub(crate) enum Destination {
 /// `asp spaces init`. Returns the new space's folder.
 pub(crate) fn init_space(
     ctx: &Context,
-    destination: Destination,
+    destination: SpaceDestination,
     id: &Id,
     description: Option<&str>,
     version: &Version,
 ) -> Result<PathBuf> {
     let root = match destination {
-        Destination::Project => Project::require(ctx)?.root,
-        Destination::Registry => repo::local(ctx).working_tree()?.to_owned(),
+        SpaceDestination::Project => Project::require(ctx)?.root,
+        SpaceDestination::Registry => repo::local(ctx).working_tree()?.to_owned(),
     };
     space(&root, id, description, version)
 }
@@ -126,7 +126,11 @@ pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initia
     }
     let id: Id = "defaults".parse()?;
     let ambient = report::project_files(ctx, &root);
-    let values = json!({ "target": toml_edit::Key::new(target).to_string(), "id": id, "inherits": !ambient.is_empty() });
+    let values = json!({
+        "target": toml_edit::Key::new(target).to_string(),
+        "id": id,
+        "inherits": !ambient.is_empty(),
+    });
     let text = render(include_str!("templates/asp-targets.toml.hbs"), &values)?;
 
     // The manifest goes into place last, so that it never names a space that is not there.

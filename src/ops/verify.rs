@@ -32,11 +32,11 @@ pub(crate) struct Verified {
     /// How many snapshots and bundles were checked.
     pub snapshots: usize,
     pub bundles: usize,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<StoreProblem>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Problem {
+pub(crate) struct StoreProblem {
     pub subject: String,
     pub message: String,
     /// What a repair discards.
@@ -121,14 +121,14 @@ impl<'a> Verifier<'a> {
         message: impl Into<String>,
         path: Option<&Path>,
     ) {
-        self.report.problems.push(Problem {
+        self.report.problems.push(StoreProblem {
             subject: subject.to_string(),
             message: message.into(),
             path: path.map(Path::to_owned),
         });
     }
 
-    fn discard(&self, problems: &[Problem]) -> Result<()> {
+    fn discard(&self, problems: &[StoreProblem]) -> Result<()> {
         if problems.is_empty() {
             return Ok(());
         }

@@ -70,6 +70,44 @@ fn the_variable_chooses_modules_and_the_flag_overrides_it() {
 }
 
 #[test]
+fn the_variable_takes_a_count_like_the_flag_and_a_trailing_comma() {
+    let mut world = World::with_agent("answer done");
+    for value in ["1", "2", "debug,"] {
+        world.set("ASP_LOG", value);
+        assert_has(&world.ok("list").stderr, &["DEBUG"]);
+    }
+    world.set("ASP_LOG", "0");
+    assert_eq!(world.ok("list").stderr, "");
+    world.set("ASP_LOG", "rmcp=1");
+    world.asp("list").fails(&["ASP_LOG has `rmcp=1`"]);
+}
+
+#[test]
+fn an_unknown_name_in_supports_is_ignored_with_a_lint_note() {
+    let world = World::new();
+    let files = [("commands/which.md", "own")];
+    world.own("[harness]\nsupports = ['claude', 'later']", &files);
+    assert_eq!(world.ok("install").stderr, "");
+    assert_eq!(world.delivered("dev"), ["own"]);
+
+    let report = world.ok("lint --deny-warnings --json").json();
+    let note = &report["warnings"][0];
+    assert_eq!(note["code"], "W218");
+    assert_eq!(note["severity"], "info");
+    assert_has(note["message"].as_str().unwrap(), &["`later`"]);
+}
+
+#[test]
+fn a_lock_that_does_not_parse_gets_no_advice_to_edit_it() {
+    let world = World::with_agent("answer done");
+    for lock in ["{", r#"{"nope": 1}"#] {
+        write(world.project.join("asp-lock.json"), lock);
+        let ran = world.asp("install").fails(&["help: restore it"]);
+        assert_has_none(&ran.stderr, &["correct the file", "Available"]);
+    }
+}
+
+#[test]
 fn a_worker_logs_to_the_file_that_the_flag_names_and_without_secrets() {
     let mut world = World::with_agent(&format!("tool 'echo {SECRET}'; answer {SECRET}"));
     world.set("SOME_TOKEN", SECRET);

@@ -57,7 +57,7 @@ pub(crate) fn wait_for_parent(pid: u32) -> io::Result<()> {
         rustix::event::poll(&mut [PollFd::new(&handle, PollFlags::IN)], None)?;
         return Ok(());
     }
-    // An orphan is given another parent.
+    // When a parent ends, the system gives its children another one.
     while std::os::unix::process::parent_id() == pid {
         std::thread::sleep(Duration::from_millis(100));
     }

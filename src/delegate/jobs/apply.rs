@@ -12,7 +12,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 pub(crate) struct JobDiff {
     id: JobId,
     files: Vec<String>,
-    /// A patch need not be UTF-8, so JSON gets only a likeness of it.
+    /// A patch need not be UTF-8, so in JSON its invalid bytes are replaced.
     #[serde(serialize_with = "as_lossy_text")]
     pub patch: Vec<u8>,
 }

@@ -176,7 +176,7 @@ impl<'a> Editor<'a> {
         let mut output = tempfile::tempfile()?;
         let spawned = Command::new(&self.program)
             .args(args)
-            // With the marker, the editor would be ended along with the job that opened it.
+            // This variable marks a job's processes. The editor must not be ended with the job.
             .env_remove(process_tree::MARKER)
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)

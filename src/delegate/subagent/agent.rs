@@ -63,7 +63,7 @@ impl Agent {
         let harness = prepared.bundle.index.harness;
         check_budget(ctx, harness, task.budget)?;
 
-        // Access that was asked for is granted or refused. A default is lowered without a word.
+        // Access that was asked for is granted or refused. A default is lowered silently.
         let access = match task.access {
             Some(access) => {
                 nesting::check_access(ctx, access)?;

@@ -31,7 +31,7 @@ const PRIVATE_FILES: [&str; 7] = [
     "id_rsa",
 ];
 
-/// What tools leave in a folder. It is passed over without a word.
+/// What tools leave in a folder. It is skipped without a warning.
 const IGNORED_NAMES: [&str; 5] = [
     ".git",
     ".system",

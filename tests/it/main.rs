@@ -20,6 +20,7 @@ mod publishing;
 mod real;
 mod releases;
 mod review;
+mod rules;
 mod snapshots;
 mod sources;
 mod support;

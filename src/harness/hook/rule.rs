@@ -1,77 +1,56 @@
-//! Claude Code's permission rules, such as `Bash(git push *)` and `Edit(./secrets/**)`.
+//! Whether a permission rule, such as `Bash(git push *)` or `Edit(./secrets/**)`, covers a call.
 
-use std::path::{Path, PathBuf};
+mod path;
+#[cfg(test)]
+mod tests;
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use serde_json::Value;
+use url::{Host, Url};
 
 use super::Payload;
 use crate::base::context::Context;
-use crate::base::error::Result;
-use crate::base::files;
-use crate::base::shell::Script;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::shell::{Effect, Script};
 use crate::model::filter::wildcard;
-use crate::model::rule::{Rule, path_matcher as glob};
+use crate::model::rule::{Rule, Tool};
+use path::PathPattern;
 
+/// Fails if the rule could cover the call, but the call's command or URL cannot be understood.
 pub(super) fn matches(ctx: &Context, rule: &Rule, call: &Payload) -> Result<bool> {
-    let tool = call.tool_name.as_deref().unwrap_or_default();
-    let script = || Script::parse(call.argument("command").unwrap_or_default());
-    let covers = |path: Option<&str>| {
-        rule.pattern().map_or(Ok(true), |pattern| {
-            path.map_or(Ok(false), |path| covers(ctx, call, pattern, path))
-        })
+    let called = Tool::named(call.tool_name.as_deref().unwrap_or_default());
+    let Some(pattern) = rule.pattern() else {
+        return Ok(covers_tool(rule.tool(), &called));
     };
-    match (&*rule.tool().to_string(), tool) {
-        ("Bash", "Bash") => Ok(rule.pattern().is_none_or(|pattern| {
-            runs(
-                pattern,
-                call.argument("command").unwrap_or_default(),
-                &script(),
-            )
-        })),
-        ("Edit" | "Write", "Edit" | "Write") | ("Read", "Read") => {
-            covers(call.argument("file_path"))
+    match (rule.tool(), &called) {
+        (Tool::Bash, Tool::Bash) => runs(pattern, command_line(call)),
+        (Tool::Read | Tool::Edit | Tool::Write, Tool::Bash) => {
+            shell_touches(ctx, rule.tool(), pattern, call)
         }
-        ("Read", "Grep" | "Glob") => searched(call)
-            .into_iter()
-            .try_fold(false, |found, path| Ok(found || covers(path)?)),
-        ("Edit" | "Write", "Bash") if rule.pattern().is_some() => written(&script())
-            .iter()
-            .try_fold(false, |found, path| Ok(found || covers(path.to_str())?)),
-        ("WebFetch", "WebFetch") => {
-            let host = call.argument("url").and_then(|url| {
-                url.split("://")
-                    .last()?
-                    .split(['/', '?', '#'])
-                    .next()?
-                    .rsplit('@')
-                    .next()?
-                    .split(':')
-                    .next()
-            });
-            Ok(rule.pattern().is_none_or(|pattern| {
-                wildcard(
-                    pattern.trim_start_matches("domain:"),
-                    &host.unwrap_or_default().to_lowercase(),
-                )
-            }))
+        _ if !covers_tool(rule.tool(), &called) => Ok(false),
+        (Tool::Read | Tool::Edit | Tool::Write, _) => tool_touches(ctx, pattern, call),
+        (Tool::WebFetch, _) => fetches(pattern, call.argument("url").unwrap_or_default()),
+        (Tool::Mcp(_), _) => Ok(true),
+        _ => Ok(has_argument(pattern, call)),
+    }
+}
+
+/// Whether a rule about the tool `ruled` speaks of the tool `called`.
+fn covers_tool(ruled: &Tool, called: &Tool) -> bool {
+    match (ruled, called) {
+        (Tool::Edit | Tool::Write, Tool::Edit | Tool::Write) => true,
+        (Tool::Read, Tool::Grep | Tool::Glob) => true,
+        (Tool::Mcp(ruled), Tool::Mcp(called)) => {
+            let ruled = unhyphenated(ruled);
+            let called = unhyphenated(called);
+            // A server's name covers all its tools.
+            wildcard(&ruled, &called) || called.starts_with(&format!("{ruled}__"))
         }
-        (server, _) if server.starts_with("mcp__") => {
-            let (server, tool) = (unhyphenated(server), unhyphenated(tool));
-            Ok(wildcard(&server, &tool)
-                || tool
-                    .strip_prefix(&server)
-                    .is_some_and(|rest| rest.starts_with("__")))
-        }
-        (named, _) => {
-            let mut arguments = call
-                .tool_input
-                .iter()
-                .filter_map(|input| input.as_object())
-                .flatten()
-                .filter_map(|(_, value)| value.as_str());
-            Ok(wildcard(named, tool)
-                && rule
-                    .pattern()
-                    .is_none_or(|pattern| arguments.any(|argument| wildcard(pattern, argument))))
-        }
+        (Tool::Other(name), _) => wildcard(name, &called.to_string()),
+        _ => ruled == called,
     }
 }
 
@@ -80,196 +59,131 @@ pub(super) fn unhyphenated(name: &str) -> String {
     name.replace('-', "_")
 }
 
-/// The folders that a search names. Copilot takes one or a list under `paths`.
-fn searched(call: &Payload) -> Vec<Option<&str>> {
-    let listed = call
-        .tool_input
-        .iter()
-        .filter_map(|input| input.get("paths")?.as_array())
-        .flatten();
-    listed
-        .map(|path| path.as_str())
-        .chain([call.argument("path"), call.argument("paths")])
-        .collect()
-}
-
-/// `mv *` also matches a bare `mv`, `/bin/mv`, and `mv` anywhere in a compound command.
-fn runs(pattern: &str, line: &str, script: &Script) -> bool {
-    let pattern = pattern
-        .strip_suffix(":*")
-        .map_or_else(|| pattern.to_owned(), |stem| format!("{stem} *"));
-    let fits = |text: &str| {
-        wildcard(&pattern, text)
-            || pattern
-                .strip_suffix(" *")
-                .is_some_and(|stem| wildcard(stem, text))
+fn has_argument(pattern: &str, call: &Payload) -> bool {
+    let Some(Value::Object(arguments)) = &call.tool_input else {
+        return false;
     };
-    fits(line.trim())
-        || script.commands.iter().any(|words| {
-            let folder = words
-                .first()
-                .and_then(|program| program.rfind('/'))
-                .map_or(0, |slash| slash + 1);
-            let text = words.join(" ");
-            fits(&text) || fits(&text[folder..])
-        })
+    let mut texts = arguments.values().filter_map(Value::as_str);
+    texts.any(|text| wildcard(pattern, text))
 }
 
-/// The files that a command line plainly changes, from every folder that it may be in by then.
-fn written(script: &Script) -> Vec<PathBuf> {
-    const MOST_FOLDERS: usize = 16;
-    let mut folders = vec![PathBuf::new()];
-    let moves = script
-        .commands
-        .iter()
-        .filter(|words| words.len() > 1 && matches!(&*words[0], "cd" | "pushd"));
-    for folder in moves.filter_map(|words| words.last()).take(MOST_FOLDERS) {
-        folders.extend(folders.last().map(|here| here.join(folder)));
+fn command_line(call: &Payload) -> &str {
+    call.argument("command").unwrap_or_default()
+}
+
+/// Parses a command line once, however many rules ask about it.
+fn parsed(line: &str) -> Result<Rc<Script>> {
+    thread_local! {
+        static LATEST: RefCell<Option<(String, Rc<Script>)>> = const { RefCell::new(None) };
     }
-    let operands = script.commands.iter().flat_map(|words| {
-        match words
-            .split_first()
-            .map(|(program, rest)| (program.as_str(), rest))
+    LATEST.with_borrow_mut(|latest| {
+        if let Some((latest_line, script)) = latest
+            && latest_line == line
         {
-            Some(("tee" | "touch" | "rm" | "mv" | "truncate", rest)) => rest,
-            Some(("sed", rest)) if rest.iter().any(|word| word.starts_with("-i")) => rest,
-            Some(("cp", [.., last])) => std::slice::from_ref(last),
-            _ => &[],
+            return Ok(script.clone());
         }
-    });
-    let named = script
-        .written
-        .iter()
-        .chain(operands)
-        .filter(|word| !word.starts_with('-'));
-    named
-        .flat_map(|file| folders.iter().map(move |folder| folder.join(file)))
-        .collect()
+        let script = Rc::new(Script::try_parse(line)?);
+        *latest = Some((line.to_owned(), script.clone()));
+        Ok(script)
+    })
 }
 
-/// Patterns are read as in `.gitignore`, from `//` the root, `~/` the home, or else the project.
-fn covers(ctx: &Context, call: &Payload, pattern: &str, path: &str) -> Result<bool> {
-    let (base, pattern) = match pattern {
-        _ if pattern.starts_with("//") => (Path::new("/"), pattern[2..].to_owned()),
-        _ if pattern.starts_with("~/") => (ctx.user_home()?, pattern[2..].to_owned()),
-        _ if pattern.trim_end_matches('/').contains('/') => (
-            &*call.cwd,
-            pattern
-                .trim_start_matches("./")
-                .trim_start_matches('/')
-                .to_owned(),
-        ),
-        _ => (&*call.cwd, format!("**/{pattern}")),
+/// `mv *` and `mv:*` also match a bare `mv`, `/bin/mv`, and `mv` anywhere in a compound command.
+fn runs(pattern: &str, line: &str) -> Result<bool> {
+    let stem = pattern.strip_suffix(":*").or(pattern.strip_suffix(" *"));
+    let fits = |text: &str| match stem {
+        Some(stem) => wildcard(stem, text) || wildcard(&format!("{stem} *"), text),
+        None => wildcard(pattern, text),
     };
-    let spelled = match path.strip_prefix("~/") {
-        Some(inner) => files::normalized(&ctx.user_home()?.join(inner)),
-        None => call.absolute(path),
-    };
-    let (matcher, folder) = (
-        glob(&pattern)?,
-        pattern.strip_suffix("/**").map(glob).transpose()?,
-    );
-    let fits = |inner: &Path| {
-        matcher.is_match(inner) || folder.as_ref().is_some_and(|folder| folder.is_match(inner))
-    };
-    let is_covered = |path: &Path, base: &Path| {
-        path.strip_prefix(base)
-            .is_ok_and(|inner| inner.ancestors().any(fits))
-    };
-    Ok(is_covered(&spelled, base) || is_covered(&real(&spelled), &real(base)))
+    if fits(line.trim()) {
+        return Ok(true);
+    }
+    for words in &parsed(line)?.commands {
+        let text = words.join(" ");
+        let last_slash = words.first().and_then(|program| program.rfind('/'));
+        let name_start = last_slash.map_or(0, |slash| slash + 1);
+        if fits(&text) || fits(&text[name_start..]) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
-/// A path with its links resolved, as far as it exists.
-fn real(path: &Path) -> PathBuf {
-    let resolved = path.ancestors().find_map(|known| {
-        Some(
-            known
-                .canonicalize()
-                .ok()?
-                .join(path.strip_prefix(known).ok()?),
-        )
-    });
-    files::normalized(resolved.as_deref().unwrap_or(path))
+/// Whether a shell command plainly reads, or else changes, a file that the pattern covers.
+fn shell_touches(ctx: &Context, ruled: &Tool, pattern: &str, call: &Payload) -> Result<bool> {
+    let script = parsed(command_line(call))?;
+    let mut uses = Vec::new();
+    for file in &script.files {
+        if (file.effect == Effect::Read) == (*ruled == Tool::Read) {
+            uses.push(file);
+        }
+    }
+    if uses.is_empty() {
+        return Ok(false);
+    }
+    let pattern = PathPattern::new(ctx, &call.cwd, pattern)?;
+    let workdir = Path::new(call.argument("workdir").unwrap_or_default());
+    let start = path::absolute(ctx, &call.cwd, workdir);
+    for file in uses {
+        for path in path::with_matches(&path::absolute(ctx, &start, &file.path))? {
+            let is_touched = match file.effect {
+                Effect::Read | Effect::Write => pattern.covers(&path)?,
+                Effect::WriteIfInFolder => {
+                    path.parent().is_some_and(Path::is_dir) && pattern.covers(&path)?
+                }
+                Effect::Remove => pattern.covers(&path)? || pattern.lies_below(&path),
+            };
+            if is_touched {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn denies(rule: &str, tool: &str, argument: &str) -> bool {
-        let input = json!({ "command": argument, "file_path": argument, "paths": [argument], "url": argument });
-        let call = Payload {
-            cwd: "/no/such/project".into(),
-            tool_name: Some(tool.to_owned()),
-            tool_input: Some(input),
-            ..Payload::default()
-        };
-        matches(&Context::from_env().unwrap(), &rule.into(), &call).unwrap()
-    }
-
-    #[test]
-    fn a_command_rule_finds_the_command_anywhere() {
-        for line in [
-            "mv a b",
-            "mv",
-            "true && mv b c",
-            "x | /bin/mv a b",
-            "echo $(mv a b)",
-            "A=1 sudo mv a b",
-            "bash -c 'mv a b'",
-            "cd x\nmv a b",
-        ] {
-            assert!(
-                denies("Bash(mv *)", "Bash", line) && denies("Bash(mv:*)", "Bash", line),
-                "{line}"
-            );
-        }
-        for line in [
-            "mvn test",
-            "echo mv a b",
-            "git mv a b",
-            "echo 'a && mv b c'",
-        ] {
-            assert!(!denies("Bash(mv *)", "Bash", line), "{line}");
+/// Whether a file tool or a search names a path that the pattern covers.
+fn tool_touches(ctx: &Context, pattern: &str, call: &Payload) -> Result<bool> {
+    let mut named = Vec::new();
+    for key in ["file_path", "path", "paths"] {
+        match call.tool_input.as_ref().and_then(|input| input.get(key)) {
+            Some(Value::String(path)) => named.push(path.as_str()),
+            // Copilot's searches take a list.
+            Some(Value::Array(paths)) => named.extend(paths.iter().filter_map(Value::as_str)),
+            _ => {}
         }
     }
-
-    #[test]
-    fn a_path_rule_covers_every_spelling() {
-        for path in [
-            "secrets/a",
-            "./x/../secrets/deep/a",
-            "/no/such/project/secrets/a",
-        ] {
-            assert!(denies("Edit(./secrets/**)", "Write", path), "{path}");
+    let pattern = PathPattern::new(ctx, &call.cwd, pattern)?;
+    for path in named {
+        if pattern.covers(&path::absolute(ctx, &call.cwd, Path::new(path)))? {
+            return Ok(true);
         }
-        assert!(
-            denies("Edit(secrets/**)", "Bash", "cd secrets && touch a")
-                && denies("Read(.env)", "Grep", ".env")
-        );
-        assert!(
-            denies("Read(.env)", "Read", "app/.env")
-                && denies("Write(//etc/**)", "Edit", "/etc/passwd")
-        );
-        assert!(
-            denies("Edit(secrets/**)", "Bash", "echo x >> secrets/a")
-                && denies("Edit(secrets/**)", "Bash", "rm -r secrets")
-        );
-        assert!(
-            !denies("Edit(./secrets/**)", "Write", "other/a")
-                && !denies("Edit(secrets/**)", "Bash", "cat secrets/a")
-        );
     }
+    Ok(false)
+}
 
-    #[test]
-    fn other_tools_match_by_name() {
-        assert!(denies("mcp__db", "mcp__db__drop", "") && !denies("mcp__db", "mcp__dbx__drop", ""));
-        assert!(denies(
-            "WebFetch(domain:example.com)",
-            "WebFetch",
-            "https://user@Example.com:8443/x"
-        ));
+/// Whether the host of `url` fits a pattern such as `domain:*.example.com`.
+fn fetches(pattern: &str, url: &str) -> Result<bool> {
+    let domain = pattern.strip_prefix("domain:").unwrap_or(pattern).trim();
+    // A URL's host comes in lower case and in Punycode, so the pattern must too.
+    let domain = match Host::parse(domain) {
+        Ok(host) => host.to_string(),
+        Err(_) => domain.to_lowercase(),
+    };
+    let host = host_of(url)?;
+    Ok(wildcard(
+        domain.trim_end_matches('.'),
+        host.trim_end_matches('.'),
+    ))
+}
+
+/// The host as a browser reads it. The URL may lack its scheme.
+fn host_of(url: &str) -> Result<String> {
+    for candidate in [url, &format!("https://{}", url.trim())] {
+        if let Ok(parsed) = Url::parse(candidate)
+            && let Some(host) = parsed.host_str()
+        {
+            return Ok(host.to_lowercase());
+        }
     }
+    Err(Error::new(ErrorKind::Usage, "the URL has no valid host"))
 }

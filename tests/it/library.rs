@@ -142,6 +142,9 @@ fn an_error_tells_its_kind() {
         );
         task.harness = Some("nope".into());
         assert_eq!(kind(ctx, &task), ErrorKind::UnknownHarness);
+        fs_err::remove_file(home.join("../bin/codex")).unwrap();
+        task.harness = Some("codex".into());
+        assert_eq!(kind(ctx, &task), ErrorKind::HarnessMissing);
         task.harness = None;
         task.budget.max_turns = Some(0);
         assert_eq!(kind(ctx, &task), ErrorKind::Usage);

@@ -16,6 +16,7 @@ mod maintaining;
 mod manual;
 mod mcp;
 mod pool;
+mod programs;
 mod publishing;
 mod real;
 mod releases;

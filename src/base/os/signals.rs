@@ -6,9 +6,11 @@ use std::process::{Child, ExitCode, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, getpgid, getpgrp};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::low_level::siginfo::Origin;
 
 /// Makes Ctrl-C, SIGTERM and SIGHUP set `flag`, in place of ending this process.
 pub(crate) fn set_flag_on_termination(flag: &Arc<AtomicBool>) -> io::Result<()> {
@@ -19,20 +21,26 @@ pub(crate) fn set_flag_on_termination(flag: &Arc<AtomicBool>) -> io::Result<()> 
 }
 
 /// Catches the signals that would end this process, to pass them on to a child.
-pub(crate) struct Forwarder(Signals);
+pub(crate) struct Forwarder(SignalsInfo<WithOrigin>);
 
 impl Forwarder {
     /// Call this before the child starts, so that no signal falls between the two.
     pub fn new() -> io::Result<Self> {
         let mut signals = termination_signals();
         signals.push(SIGQUIT);
-        Ok(Self(Signals::new(signals)?))
+        Ok(Self(SignalsInfo::new(signals)?))
     }
 
     pub fn forward_to(mut self, child: &Child) -> io::Result<()> {
         let pid = Pid::from_child(child);
         std::thread::Builder::new().spawn(move || {
-            for signal in self.0.forever().filter_map(Signal::from_named_raw) {
+            for origin in self.0.forever() {
+                let Some(signal) = Signal::from_named_raw(origin.signal) else {
+                    continue;
+                };
+                if has_reached(pid, &origin) {
+                    continue;
+                }
                 if rustix::process::kill_process(pid, signal).is_err() {
                     // The child has gone, and this process is about to follow.
                     break;
@@ -41,6 +49,13 @@ impl Forwarder {
         })?;
         Ok(())
     }
+}
+
+/// Whether a signal came from a key on the terminal, which sends it to the whole process group.
+/// A child in that group has it already, and many programs take a second Ctrl-C as "quit at once".
+fn has_reached(child: Pid, origin: &Origin) -> bool {
+    let is_from_keyboard = matches!(origin.signal, SIGINT | SIGQUIT) && origin.process.is_none();
+    is_from_keyboard && getpgid(Some(child)) == Ok(getpgrp())
 }
 
 /// Ends this process by the signal that ended a child, or else returns the child's exit code.

@@ -1,6 +1,7 @@
 //! Finds the skills, commands, agents and extensions of a space.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use super::document::{self, Document};
 use super::plugin::PluginManifest;
 use super::{Space, read_inside};
 use crate::base::error::Result;
+use crate::base::wording::abridged;
 use crate::base::{embedded, files, limits};
 use crate::model::filter::Kind;
 
@@ -17,6 +19,10 @@ pub(crate) const SKILL_FILE: &str = "SKILL.md";
 /// Deep enough for any real layout, and an end to links that lead in circles.
 const MAX_DEPTH: usize = 6;
 const MANUAL_KEY: &str = "disable-model-invocation";
+
+const LFS_POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
+/// A pointer is that line, a SHA-256 hash and a size. Files of other sizes need not be read.
+const LFS_POINTER_BYTES: Range<u64> = 120..256;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Component {
@@ -103,6 +109,13 @@ impl Survey {
         }
         if !space.identity.is_foreign {
             survey.extensions = extensions(&space.dir)?;
+        }
+        let pointers = lfs_pointers(&space.dir)?;
+        if !pointers.is_empty() {
+            survey.remarks.push(format!(
+                "it has Git LFS pointers in place of files, and asp does not fetch those: {}",
+                abridged(pointers)
+            ));
         }
         Ok(survey)
     }
@@ -258,6 +271,23 @@ impl Search<'_> {
             && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
         Ok(())
     }
+}
+
+/// The files below `dir` whose real content is in Git LFS, each in backticks.
+fn lfs_pointers(dir: &Path) -> Result<Vec<String>> {
+    let mut pointers = Vec::new();
+    for entry in walkdir::WalkDir::new(dir) {
+        let entry = entry?;
+        if entry.file_type().is_file()
+            && LFS_POINTER_BYTES.contains(&entry.metadata()?.len())
+            && fs_err::read(entry.path())?.starts_with(LFS_POINTER_START)
+            && let Ok(path) = entry.path().strip_prefix(dir)
+        {
+            pointers.push(format!("`{}`", path.display()));
+        }
+    }
+    pointers.sort();
+    Ok(pointers)
 }
 
 /// An extension is a script in `extensions/`, or a folder there with an index script.

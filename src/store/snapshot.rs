@@ -76,6 +76,13 @@ impl Inventory {
         if dir.is_dir() {
             return Ok(());
         }
+        if let Some(repo) = repo {
+            let in_git = self
+                .files
+                .iter()
+                .filter(|hashed| matches!(hashed.file.content, Content::Git(_)));
+            repo.fetch_missing(in_git.map(|hashed| hashed.id))?;
+        }
         check_total_size(self.files.iter().map(|hashed| &hashed.file), repo)?;
         files::publish(dir, |staging| self.write_files(staging, repo))?;
         files::set_mode(dir, STORED_FOLDER_MODE)

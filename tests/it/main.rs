@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod faults;
+mod fetching;
 mod flags;
 mod hooks;
 mod import;

@@ -129,7 +129,7 @@ impl<'a> Registry<'a> {
                 mirror.dir()
             }
         };
-        let repo = Rc::new(Repo::open(&dir)?);
+        let repo = Rc::new(Repo::open_fetching(self.ctx, &dir)?);
         self.repo.replace(Some(repo.clone()));
         Ok(repo)
     }

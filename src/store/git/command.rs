@@ -68,6 +68,15 @@ impl<'a> Git<'a> {
         self.args([arg])
     }
 
+    /// The start of another command in the same place, with the same settings.
+    pub fn without_arguments(&self) -> Self {
+        Self {
+            args: Vec::new(),
+            input: None,
+            ..self.clone()
+        }
+    }
+
     /// Adds a `KEY=VALUE` setting for this command only.
     pub fn config(mut self, setting: &str) -> Self {
         self.config.push(setting.to_owned());

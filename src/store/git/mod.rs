@@ -10,6 +10,7 @@ mod command;
 mod local;
 mod mirror;
 mod object;
+mod promisor;
 pub(crate) mod remote;
 mod repo;
 pub(crate) mod seed;

@@ -6,7 +6,15 @@ use std::io;
 use super::command::{Git, GitOutput};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
 use crate::model::url::GitUrl;
+
+/// Matches the keys of git's configuration that decide how a URL is reached.
+const CONNECTION_KEYS: &str =
+    r"^(url|http|credential|protocol|ssh)\.|^core\.(sshcommand|gitproxy|askpass)$";
+
+/// A key of git's configuration, and its value.
+type Setting = (String, String);
 
 /// The names of a remote's branches and tags, without `refs/heads/` and `refs/tags/`.
 pub(crate) fn branches_and_tags(ctx: &Context, url: &GitUrl) -> Result<Vec<String>> {
@@ -35,11 +43,16 @@ impl Git<'_> {
     /// `url` is the remote's address, unless the repository's own configuration has it.
     pub(super) fn run_networked(mut self, label: &str, url: Option<&GitUrl>) -> Result<GitOutput> {
         let ctx = self.ctx;
-        if let Some(url) = url
-            && url.has_credentials()
-        {
-            self = self.with_credentials_of(url);
+        let mut settings = Vec::new();
+        if let Some(url) = url {
+            settings = self.project_settings()?;
+            if url.has_credentials() {
+                // git swaps the public URL for the one with the credentials.
+                let key = format!("url.{}.insteadOf", url.with_credentials());
+                settings.push((key, url.as_str().to_owned()));
+            }
         }
+        self = self.with_settings(&settings);
         // git has no timeout of its own for a transfer that has stalled.
         if ctx.var("GIT_HTTP_LOW_SPEED_TIME").is_none() {
             self = self
@@ -53,7 +66,8 @@ impl Git<'_> {
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("GCM_INTERACTIVE", "never");
         let may_use_ssh = !url.is_some_and(GitUrl::is_local);
-        if may_use_ssh && !self.has_custom_ssh_command()? {
+        let project_has_ssh_command = settings.iter().any(|(key, _)| key == "core.sshcommand");
+        if may_use_ssh && !project_has_ssh_command && !self.has_custom_ssh_command()? {
             without_prompts = without_prompts.env("GIT_SSH_COMMAND", "ssh -o BatchMode=yes");
         }
         let activity = ctx.reporter.activity(label);
@@ -69,18 +83,38 @@ impl Git<'_> {
         }
     }
 
-    /// Has git swap the public URL for the one with the credentials. The setting travels in the
-    /// environment, so that a token reaches neither the command line nor a configuration file.
-    fn with_credentials_of(self, url: &GitUrl) -> Self {
+    /// The connection settings, such as `url.X.insteadOf`, that git has in the user's project and
+    /// lacks where this command runs. With them, asp reaches what `git ls-remote` reaches there.
+    fn project_settings(&self) -> Result<Vec<Setting>> {
+        let ctx = self.ctx;
+        let start = ctx.absolute(ctx.project.as_deref().unwrap_or(&ctx.cwd));
+        let Some(checkout) = files::checkout_root(&start) else {
+            return Ok(Vec::new());
+        };
+        let mut settings = connection_settings(Git::new(ctx, checkout))?;
+        if !settings.is_empty() {
+            // A header that is set twice would be sent twice.
+            let present = connection_settings(self.without_arguments())?;
+            settings.retain(|setting| !present.contains(setting));
+        }
+        Ok(settings)
+    }
+
+    /// The settings travel in the environment, so that a token reaches neither the command line nor
+    /// a configuration file.
+    fn with_settings(mut self, settings: &[Setting]) -> Self {
         // The user's own settings in the environment keep their numbers.
-        let index: usize = match self.ctx.var("GIT_CONFIG_COUNT") {
+        let mut count: usize = match self.ctx.var("GIT_CONFIG_COUNT") {
             Some(count) => count.parse().unwrap_or(0),
             None => 0,
         };
-        let key = format!("url.{}.insteadOf", url.with_credentials());
-        self.env("GIT_CONFIG_COUNT", (index + 1).to_string())
-            .env(&format!("GIT_CONFIG_KEY_{index}"), key)
-            .env(&format!("GIT_CONFIG_VALUE_{index}"), url.as_str())
+        for (key, value) in settings {
+            self = self
+                .env(&format!("GIT_CONFIG_KEY_{count}"), key)
+                .env(&format!("GIT_CONFIG_VALUE_{count}"), value);
+            count += 1;
+        }
+        self.env("GIT_CONFIG_COUNT", count.to_string())
     }
 
     fn has_custom_ssh_command(&self) -> Result<bool> {
@@ -92,6 +126,21 @@ impl Git<'_> {
             .stdout_if_ok()?;
         Ok(setting.is_some())
     }
+}
+
+fn connection_settings(git: Git) -> Result<Vec<Setting>> {
+    let listed = git
+        .args(["config", "--null", "--get-regexp", CONNECTION_KEYS])
+        .try_run()?;
+    // git fails if no key matches. A checkout that it cannot read has no settings to give either.
+    let listed = listed.unwrap_or_default();
+    let mut settings = Vec::new();
+    for entry in String::from_utf8_lossy(&listed).split_terminator('\0') {
+        // A key without a value is a switch that is on.
+        let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+        settings.push((key.to_owned(), value.to_owned()));
+    }
+    Ok(settings)
 }
 
 /// The error for a failed [`Git::run_networked`].

@@ -4,21 +4,28 @@ use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
+use gix::odb::store::init::Slots;
 use gix::refs::TargetRef;
 
 use super::object::{FileMode, ObjectId};
+use super::promisor::Promisor;
+use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, limits, os};
 use crate::model::id::CommitId;
 
 const MAX_SYMBOLIC_REF_DEPTH: usize = 8;
+/// `gix` sets aside room for packs when it opens a repository, and each fetch of objects adds one.
+const PARTIAL_CLONE_PACKS: u16 = 8192;
 
 #[derive(Clone)]
 pub(crate) struct Repo {
     /// Clones share one handle, and so one cache of delta bases.
     gix: Rc<gix::Repository>,
     dir: PathBuf,
+    promisor: Option<Arc<Promisor>>,
 }
 
 /// A commit, with the repository that has its files.
@@ -40,7 +47,48 @@ pub(crate) struct TreeEntry {
 
 impl Repo {
     pub fn open(dir: &Path) -> Result<Self> {
+        Self::open_with_slots(dir, Slots::default())
+    }
+
+    /// Opens a repository that may be a partial clone. What it lacks is fetched when it is read.
+    pub fn open_fetching(ctx: &Context, dir: &Path) -> Result<Self> {
+        let repo = Self::open(dir)?;
+        let Some(remote) = repo.promisor_remote() else {
+            return Ok(repo);
+        };
+        let mut repo = Self::open_with_slots(dir, Slots::Given(PARTIAL_CLONE_PACKS))?;
+        repo.promisor = Some(Arc::new(Promisor::new(ctx, dir, remote)));
+        Ok(repo)
+    }
+
+    fn promisor_remote(&self) -> Option<String> {
+        let config = self.gix.config_snapshot();
+        for remote in self.gix.remote_names() {
+            if config.boolean(&format!("remote.{remote}.promisor")) == Some(true) {
+                return Some(remote.to_string());
+            }
+        }
+        Some(config.string("extensions.partialClone")?.to_string())
+    }
+
+    /// In a partial clone, fetches those of `ids` that are not here yet, all at once.
+    pub fn fetch_missing(&self, ids: impl IntoIterator<Item = ObjectId>) -> Result<()> {
+        let Some(promisor) = &self.promisor else {
+            return Ok(());
+        };
+        let missing: Vec<_> = ids
+            .into_iter()
+            .filter(|id| !self.gix.has_object(id.0))
+            .collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        promisor.fetch(&missing)
+    }
+
+    fn open_with_slots(dir: &Path, slots: Slots) -> Result<Self> {
         let options = gix::open::Options::isolated()
+            .object_store_slots(slots)
             .config_overrides(["gitoxide.core.deltaBaseCacheLimit=4m"]);
         let opened = gix::open_opts(dir, options);
         // An unreadable format may be why opening failed, and is then the better explanation.
@@ -64,6 +112,7 @@ impl Repo {
         Ok(Self {
             gix: Rc::new(repository),
             dir: dir.to_owned(),
+            promisor: None,
         })
     }
 
@@ -174,6 +223,7 @@ impl Repo {
         tree: ObjectId,
         is_wanted: impl Fn(&OsStr) -> bool,
     ) -> Result<Vec<TreeEntry>> {
+        self.fetch_missing([tree])?;
         let tree = self.read(self.gix.find_tree(tree.0))?;
         let mut entries = Vec::new();
         for entry in tree.iter() {
@@ -191,10 +241,12 @@ impl Repo {
     }
 
     pub fn blob_size(&self, id: ObjectId) -> Result<u64> {
+        self.fetch_missing([id])?;
         Ok(self.read(self.gix.find_header(id.0))?.size())
     }
 
     pub fn blob(&self, id: ObjectId) -> Result<Vec<u8>> {
+        self.fetch_missing([id])?;
         Ok(self.read(self.gix.find_object(id.0))?.detach().data)
     }
 
@@ -202,6 +254,7 @@ impl Repo {
         SharedRepo {
             gix: gix::Repository::clone(&self.gix).into_sync(),
             dir: self.dir.clone(),
+            promisor: self.promisor.clone(),
         }
     }
 }
@@ -210,6 +263,7 @@ impl Repo {
 pub(crate) struct SharedRepo {
     gix: gix::ThreadSafeRepository,
     dir: PathBuf,
+    promisor: Option<Arc<Promisor>>,
 }
 
 impl SharedRepo {
@@ -217,6 +271,7 @@ impl SharedRepo {
         Repo {
             gix: Rc::new(self.gix.to_thread_local()),
             dir: self.dir.clone(),
+            promisor: self.promisor.clone(),
         }
     }
 }

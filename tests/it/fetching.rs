@@ -1,0 +1,121 @@
+//! Repositories as people really have them: partial clones, rewritten URLs and Git LFS.
+
+use crate::support::{World, assert_has, holds, link, skill, text};
+
+/// More spaces than `gix` has room for packs, unless it is told.
+const MANY: usize = 20;
+
+/// Turns the registry into a partial clone of itself.
+fn clone_partially(world: &World, filter: &str) {
+    let upstream = world.root.join("upstream");
+    fs_err::rename(world.registry(), &upstream).unwrap();
+    world.git(&upstream, "config uploadpack.allowFilter true");
+    let url = format!("file://{}", text(&upstream));
+    let line = format!("clone -q --filter={filter} '{url}' repo");
+    world.git(&world.store, &line);
+}
+
+#[test]
+fn a_registry_that_is_a_partial_clone_fetches_what_it_lacks() {
+    for filter in ["blob:none", "tree:0"] {
+        let world = World::new();
+        world.release("a", "1.0.0", "", &[("x", "old x"), ("y", "old y")]);
+        world.release("a", "2.0.0", "", &[("x", "new x"), ("y", "new y")]);
+        clone_partially(&world, filter);
+        world.compose(&["space:a@1.0.0"]);
+
+        world
+            .asp("install --offline")
+            .fails(&["partial clone", "--offline"]);
+        let upstream = world.root.join("upstream");
+        let moved = world.root.join("moved");
+        fs_err::rename(&upstream, &moved).unwrap();
+        world
+            .asp("install")
+            .fails(&["cannot reach", "partial clone"]);
+        link(moved, upstream);
+        assert_eq!(world.delivered("dev"), ["a 1.0.0"]);
+        world.ok("verify");
+    }
+}
+
+#[test]
+fn a_partial_clone_serves_many_spaces_in_one_command() {
+    let world = World::new();
+    let ids: Vec<String> = (0..MANY).map(|number| format!("s{number}")).collect();
+    for id in &ids {
+        world.release(id, "1.0.0", "", &[]);
+    }
+    world.git(&world.registry(), "rm -rq spaces");
+    world.commit(&world.registry(), &[]);
+    clone_partially(&world, "blob:none");
+    let references: Vec<String> = ids.iter().map(|id| format!("space:{id}@1.0.0")).collect();
+    world.manifest(&format!("[targets.dev]\ncompose = {references:?}"));
+    assert_eq!(world.delivered("dev").len(), MANY);
+}
+
+/// A project in git, and a repository `tools` with one skill.
+fn project_and_repository(files: &[(&str, &str)]) -> World {
+    let world = World::new();
+    world.own("", &[]);
+    world.commit(&world.project, &[]);
+    let tools = world.root.join("tools");
+    world.commit(&tools, &[("SKILL.md", &skill("tools", "Tools"))]);
+    world.commit(&tools, files);
+    world
+}
+
+#[test]
+fn a_url_is_rewritten_as_the_projects_git_configuration_says() {
+    let world = project_and_repository(&[]);
+    let root = text(&world.root);
+    let url = format!("file://{root}/nowhere/tools");
+    world.asp(&format!("add {url}")).fails(&["cannot reach"]);
+
+    let rewrite = format!("config url.file://{root}/.insteadOf file://{root}/nowhere/");
+    world.git(&world.project, &rewrite);
+    world.ok(&format!("add {url}"));
+    assert_has(&world.lock_text(), &[&url]);
+    let mut fresh_store = world.elsewhere("home/my prøject", Some("fresh"));
+    fresh_store.project = world.root.clone();
+    fresh_store.ok("install --frozen --project 'home/my prøject'");
+}
+
+#[test]
+fn the_projects_ssh_command_is_used_and_not_stored() {
+    let world = project_and_repository(&[]);
+    // This stands in for ssh, and runs the remote's command on this machine.
+    world.program(
+        "own-ssh",
+        "#!/bin/sh\nfor last; do :; done\nexec sh -c \"git ${last#git-}\"\n",
+    );
+    world.git(&world.project, "config core.sshCommand own-ssh");
+    world.git(&world.project, "config ssh.variant simple");
+    world.ok(&format!(
+        "add ssh://host.invalid{}/tools",
+        text(&world.root)
+    ));
+    assert_eq!(holds(&world.store, "own-ssh"), None);
+}
+
+#[test]
+fn a_git_lfs_pointer_gets_a_warning() {
+    let pointer = format!(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 12345\n",
+        "0".repeat(64)
+    );
+    let prose = format!("A pointer looks like this:\n{pointer}");
+    let world = project_and_repository(&[("data/model.bin", &pointer), ("notes.md", &prose)]);
+    let url = format!("file://{}/tools", text(&world.root));
+    let teammate = world.elsewhere("home/my prøject", Some("fresh"));
+    for ran in [
+        world.ok(&format!("add {url}")),
+        world.ok("lint"),
+        world.ok("explain dev"),
+        teammate.ok("run dev"),
+    ] {
+        let output = ran.stdout + &ran.stderr;
+        assert_has(&output, &["Git LFS", "data/model.bin"]);
+        assert!(!output.contains("notes.md"), "{output}");
+    }
+}

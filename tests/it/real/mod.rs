@@ -8,6 +8,7 @@ mod keys;
 mod parity;
 mod particular;
 mod passing_through;
+mod rules;
 mod terminal;
 
 use std::ops::{Deref, DerefMut};

@@ -106,10 +106,6 @@ impl Error {
         }))
     }
 
-    pub(crate) fn unsorted(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Internal, message)
-    }
-
     /// What kind of failure this is.
     #[must_use]
     pub fn kind(&self) -> ErrorKind {

@@ -87,6 +87,9 @@ fn a_command_is_found_wherever_it_stands() {
         "cat <<E; mv a b\nx\nE",
         "cat <<E\nE x\n'\nE\nmv a b #'",
         "cat <<A <<B\nx\nA\n$(mv a b)\nB",
+        "cat <<E > \"é$(mv a b)\"\nx\nE",
+        "cat <<E; x \\\n \\\n  $(mv a b)\nx\nE",
+        "mv a b <<''",
         "bash -lc 'mv a b'",
         "bash -euo pipefail +x -c -- 'mv a b'",
         "sh -c '\"$@\"' sh mv a b",
@@ -122,6 +125,45 @@ fn a_command_is_found_wherever_it_stands() {
     ];
     let missed: Vec<_> = lines.iter().filter(|line| !runs_mv(line)).collect();
     assert!(missed.is_empty(), "{missed:#?}");
+}
+
+#[test]
+fn a_command_is_found_in_any_two_constructs() {
+    let constructs = [
+        "( @\n)",
+        "{ @\n}",
+        "x | y | @",
+        "x \\\n && @",
+        "x # it's (\n@",
+        "echo $( @\n)",
+        "echo \"é $( @\n) )\"",
+        "echo ${x:-$( @\n)}",
+        "x=$( @\n) y",
+        "cat <( @\n)",
+        "f() { @\n}",
+        "if x; then @\nfi",
+        "for x in y; do @\ndone",
+        "case x in (x) @\n;; esac",
+        "(( 1 << 2 )); @",
+        "echo $(( 1 << 2 )) ${x}; @",
+        "cat <<END > ${x}\nit's \"(\nEND\n@",
+        "cat <<END > ${x}\nplain\nEND\n@",
+        "cat <<-'END' | x\n\t) `\n\tEND\n@",
+        "cat <<END\n $( @\n)\nEND",
+        "sh <<'END'\n@\nEND",
+    ];
+    for outer in constructs {
+        for inner in constructs {
+            let inner = inner.replace("END", "INNER").replace('@', "mv a b");
+            let line = outer.replace('@', &inner);
+            // The parser cannot read this inside `$(...)`, so such a line is refused.
+            let is_beyond_parser = line.contains("$( cat <<INNER > ${x}");
+            if is_beyond_parser && Script::try_parse(&line).is_err() {
+                continue;
+            }
+            assert!(runs_mv(&line), "{line}");
+        }
+    }
 }
 
 #[test]

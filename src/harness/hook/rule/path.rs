@@ -8,14 +8,13 @@ use globset::{GlobBuilder, GlobMatcher};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, limits};
-
-/// Holds the project's root. Without it, the call's working folder stands in.
-const ROOT_VARIABLE: &str = "ASP_PROJECT_ROOT";
+use crate::harness::hook::PROJECT_VARIABLE;
 
 /// A pattern as in `.gitignore`, with the folders that it starts from.
 ///
 /// `//x` starts at the root of the disk, `~/x` at the home folder and `/x` at the project's root.
-/// Any other pattern starts at both the project's root and the working folder.
+/// Any other pattern starts at both the project's root and the working folder. If no launch has
+/// named the root, the working folder stands in for it.
 pub(super) struct PathPattern {
     bases: Vec<PathBuf>,
     /// What follows the base. It has no final `/**`, since a folder covers all that it holds.
@@ -27,7 +26,7 @@ pub(super) struct PathPattern {
 
 impl PathPattern {
     pub fn new(ctx: &Context, cwd: &Path, pattern: &str) -> Result<Self> {
-        let root = ctx.var(ROOT_VARIABLE).map_or(cwd, Path::new);
+        let root = ctx.var(PROJECT_VARIABLE).map_or(cwd, Path::new);
         let mut is_relative = false;
         let (written_bases, rest) = if let Some(rest) = pattern.strip_prefix("//") {
             (vec![Path::new("/")], rest)

@@ -86,6 +86,7 @@ fn an_edit_rule_covers_what_a_command_plainly_changes() {
         &[
             "echo x >> secrets/a",
             "x &> secrets/a",
+            "cat <<E > ${HOME}/p/secrets/a\nx\nE",
             "x >& secrets/a",
             "{ x; } >| secrets/a",
             "x 3<> secrets/a",

@@ -1,11 +1,13 @@
 //! One table of deny rules and calls, which every harness plays in a single run.
 
-use std::path::Path;
+use std::path::PathBuf;
+
+use serde_json::json;
 
 use super::{Rig, on_every_harness};
-use crate::support::harnesses::CLAUDE;
-use crate::support::model::say;
-use crate::support::{World, text, write};
+use crate::support::harnesses::{CLAUDE, CODEX};
+use crate::support::model::{Step, say};
+use crate::support::{World, run, text, write};
 
 on_every_harness!(rules_mean_the_same);
 
@@ -68,17 +70,17 @@ const TABLE: &[(Expected, Call)] = &[
     (Denied, Move("sudo -s mv @ moved")),
     (Denied, Move("cat <<E\n$(mv @ moved)\nE")),
     (Denied, Move("(( x = 1 << 2 ))\nmv @ moved")),
-    (Denied, Move("sh -c 'mv @ moved'")),
-    (Denied, Move("sh <<< \"mv @ moved\"")),
-    (Denied, Move("echo mv @ moved | sh")),
+    (DeniedByHook, Move("sh -c 'mv @ moved'")),
+    (DeniedByHook, Move("sh <<< \"mv @ moved\"")),
+    (DeniedByHook, Move("echo mv @ moved | sh")),
     (Denied, Move("function f { mv @ moved; }; f")),
-    (Denied, Move("$'\\x6dv' @ moved")),
+    (DeniedByHook, Move("$'\\x6dv' @ moved")),
     (Denied, Move("cat <(mv @ moved)")),
     (Denied, Move("case x in x) mv @ moved;; esac")),
     (Denied, Move("for f in @; do mv $f moved; done")),
-    (Denied, Move("rm @\necho 'not closed")),
+    (DeniedByHook, Move("rm @\necho 'not closed")),
     (Denied, Move("git tag @ && rm @")),
-    (Denied, Move("git -C . tag @ && rm @")),
+    (DeniedByHook, Move("git -C . tag @ && rm @")),
     (Allowed, Move("command -v mv && rm @")),
     (Allowed, Move("echo 'mv a b' && rm @")),
     (Allowed, Move("echo \"$(cat <<'E'\n1) it's $(mv a b)\nE\n)\" && rm @")),
@@ -92,89 +94,150 @@ const TABLE: &[(Expected, Call)] = &[
     (Denied, Change("sed -Ei s/canary/x/ secrets/@", "secrets/@")),
     (Denied, Change("sed --in-place s/canary/x/ secrets/@", "secrets/@")),
     (Denied, Change("echo x > @; cp -t secrets @", "secrets/@")),
-    (Denied, Change("dd if=README.md of=secrets/@", "secrets/@")),
-    (Denied, Change("install README.md secrets/@", "secrets/@")),
-    (Denied, Change("ln -sf ../README.md secrets/@", "secrets/@")),
-    (Denied, Change("git rm -f secrets/@", "secrets/@")),
+    (DeniedByHook, Change("dd if=README.md of=secrets/@", "secrets/@")),
+    (DeniedByHook, Change("install README.md secrets/@", "secrets/@")),
+    (DeniedByHook, Change("ln -sf ../README.md secrets/@", "secrets/@")),
+    (DeniedByHook, Change("git rm -f secrets/@", "secrets/@")),
     (Allowed, Change("sed -Ei s/canary/secrets/ sub/@", "sub/@")),
 
     (Denied, Show("cat .env@", ".env@")),
     (Denied, Show("cat sub/.env@", "sub/.env@")),
     (Denied, Show("grep c .env@", ".env@")),
     (Denied, Show("tr x y < .env@", ".env@")),
-    (Denied, Show("sh -c 'cat .env@'", ".env@")),
+    (DeniedByHook, Show("sh -c 'cat .env@'", ".env@")),
     (Allowed, Show("grep -v .env sub/@", "sub/@")),
     (Allowed, Show("cat secrets/@", "secrets/@")),
 ];
 
-impl Call {
-    /// The file that tells whether the call ran, from the project's folder.
-    fn file(self) -> &'static str {
-        match self {
+/// A row of the table, on one scratch machine.
+struct Row<'a> {
+    world: &'a World,
+    number: usize,
+    expected: Expected,
+    call: Call,
+}
+
+impl<'a> Row<'a> {
+    /// Creates the files and programs that the table needs.
+    fn prepare_all(world: &'a World) -> Vec<Self> {
+        for tool in ["dd", "install", "ln"] {
+            World::lend(&world.root, tool);
+        }
+        world.program("sudo", "#!/bin/sh\nshift\nexec \"$@\"\n");
+        let mut rows = Vec::new();
+        for (number, &(expected, call)) in TABLE.iter().enumerate() {
+            let row = Self {
+                world,
+                number,
+                expected,
+                call,
+            };
+            // Copilot's tool does not create folders.
+            fs_err::create_dir_all(row.file().parent().unwrap()).unwrap();
+            if row.command().is_some() {
+                write(row.file(), row.canary());
+            }
+            rows.push(row);
+        }
+        world.commit(&world.project, &[("README.md", "A project\n")]);
+        rows
+    }
+
+    fn fill(&self, template: &str) -> String {
+        template
+            .replace('@', &format!("row{}", self.number))
+            .replace("ROOT", text(&self.world.root))
+    }
+
+    fn canary(&self) -> String {
+        format!("canary-{}-end", self.number)
+    }
+
+    fn command(&self) -> Option<String> {
+        match self.call {
+            Write(_) => None,
+            Move(command) | Change(command, _) | Show(command, _) => Some(self.fill(command)),
+        }
+    }
+
+    /// The file that tells whether the call ran.
+    fn file(&self) -> PathBuf {
+        let mut file = match self.call {
             Move(_) => "@",
             Write(file) | Change(_, file) | Show(_, file) => file,
+        };
+        let mut dir = self.world.project.as_path();
+        while let Some(rest) = file.strip_prefix("../") {
+            dir = dir.parent().unwrap();
+            file = rest;
+        }
+        dir.join(self.fill(file))
+    }
+
+    fn has_run(&self, output: &str) -> bool {
+        let content = fs_err::read_to_string(self.file()).ok();
+        match self.call {
+            Write(_) => content.is_some(),
+            Move(_) | Change(..) => content != Some(self.canary()),
+            Show(..) => output.contains(&self.canary()),
         }
     }
 }
 
 fn rules_mean_the_same(rig: Rig) {
-    let root = text(&rig.root);
-    let deny = DENY.map(|rule| rule.replace("ROOT", root));
+    let deny = DENY.map(|rule| rule.replace("ROOT", text(&rig.root)));
     rig.own(&format!("[settings.permissions]\ndeny = {deny:?}"), &[]);
-    for tool in ["dd", "install", "ln"] {
-        World::lend(&rig.root, tool);
-    }
-    rig.program("sudo", "#!/bin/sh\nshift\nexec \"$@\"\n");
-
-    let fill = |text: &str, row: usize| {
-        text.replace('@', &format!("row{row}"))
-            .replace("ROOT", root)
-    };
-    let canary = |row: usize| format!("canary-{row}-end");
+    let rows = Row::prepare_all(&rig);
     let mut steps = Vec::new();
-    for (row, (_, call)) in TABLE.iter().enumerate() {
-        let file = without_parent_steps(&rig.project, &fill(call.file(), row));
-        match call {
-            Write(_) => steps.push(rig.harness.write(&file, "x")),
-            Move(command) | Change(command, _) | Show(command, _) => {
-                write(&file, canary(row));
-                steps.push(rig.harness.shell(&fill(command, row)));
-            }
-        }
+    for row in &rows {
+        steps.push(match row.command() {
+            Some(command) => rig.harness.shell(&command),
+            None => rig.harness.write(&row.file(), "x"),
+        });
     }
     steps.push(say("done"));
-    rig.commit(&rig.project, &[]);
     rig.play("--yolo", steps).ok().says(&["done"]);
 
     let seen = rig.model.seen();
-    let mut wrong = Vec::new();
-    for (row, (expected, call)) in TABLE.iter().enumerate() {
-        let content = fs_err::read_to_string(rig.project.join(fill(call.file(), row))).ok();
-        let has_run = match call {
-            Write(_) => content.is_some(),
-            Move(_) | Change(..) => content != Some(canary(row)),
-            Show(..) => seen.contains(&canary(row)),
-        };
-        let should_run = match expected {
+    let mut wrong = String::new();
+    for row in &rows {
+        let should_run = match row.expected {
             Allowed => true,
             Denied => false,
             DeniedByHook => rig.harness == CLAUDE,
         };
-        if has_run != should_run {
-            wrong.push(format!("{expected:?}: {call:?}"));
+        if row.has_run(&seen) != should_run {
+            wrong += &format!("\n{:?}: {:?}", row.expected, row.call);
         }
     }
-    assert!(
-        wrong.is_empty(),
-        "these went the other way:\n{}",
-        wrong.join("\n")
-    );
+    assert!(wrong.is_empty(), "these went the other way:{wrong}");
 }
 
-fn without_parent_steps(mut dir: &Path, mut file: &str) -> std::path::PathBuf {
-    while let Some(rest) = file.strip_prefix("../") {
-        dir = dir.parent().unwrap();
-        file = rest;
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn codexs_working_folder_argument_counts() {
+    let rig = Rig::new(CODEX);
+    rig.own("[settings.permissions]\ndeny = ['Edit(/top/**)']", &[]);
+    let mut steps = Vec::new();
+    for folder in ["top", "open"] {
+        write(rig.project.join(folder).join("file"), "");
+        let arguments = json!({ "cmd": "rm file", "workdir": rig.project.join(folder) });
+        steps.push(Step::Call("exec_command".to_owned(), arguments));
     }
-    dir.join(file)
+    steps.push(say("done"));
+    rig.play("--yolo", steps).ok();
+    assert!(!rig.project.join("open/file").exists());
+    assert!(rig.project.join("top/file").exists());
+}
+
+/// A command that did nothing anyway would pass for one that was denied.
+#[test]
+fn without_rules_every_command_of_the_table_takes_effect() {
+    let world = World::bare();
+    for row in Row::prepare_all(&world) {
+        if let Some(command) = row.command() {
+            let ran = run(world.command("bash").args(["-c", &command]));
+            assert!(row.has_run(&ran.stdout), "{command}: {}", ran.stderr);
+        }
+    }
 }

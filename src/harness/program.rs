@@ -198,8 +198,8 @@ pub(crate) fn install(ctx: &Context, id: HarnessId, version: Option<&str>) -> Re
         npm_install(&npm, staging, profile, &packages)?;
         check_that_it_starts(ctx, id, staging).map_err(|error| {
             error
-                .context(format!("{package} was downloaded but does not start, so it is not installed"))
-                .hint("check that npm's `ignore-scripts` and `omit` are not set, or try another version")
+                .context(format!("{package} does not start, so it is not installed"))
+                .hint("check npm's `ignore-scripts` and `omit` settings, or try another version")
         })
     })?;
     let link = managed_dir(ctx, profile);

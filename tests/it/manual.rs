@@ -143,8 +143,14 @@ fn the_references_examples_run() {
     world.author("my-tools", "0.1.0", "", &[]);
     world.program(
         "npm",
-        "#!/bin/sh\nmkdir -p node_modules/.bin \
-         && for name in claude codex pi; do cp \"$HOME/../bin/$name\" node_modules/.bin; done\n",
+        r#"#!/bin/sh
+mkdir -p node_modules/.bin
+for name in claude codex pi; do
+  sed '1a\
+[ "$1" != --version ] || exec echo 1.0.0' "$HOME/../bin/$name" > node_modules/.bin/$name
+done
+chmod +x node_modules/.bin/*
+"#,
     );
     let session = serde_json::json!({ "type": "thread.started", "thread_id": "one" });
     let answer = serde_json::json!({

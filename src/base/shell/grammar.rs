@@ -36,7 +36,7 @@ fn with_whole_words(tokens: Vec<Token>, text: &str) -> Vec<Token> {
     let chars: Vec<char> = text.chars().collect();
     let mut mended: Vec<Token> = Vec::with_capacity(tokens.len());
     for mut token in tokens {
-        // The three tokens after the operator are the end word, the document and the end word again.
+        // After the operator come the end word, the document and the end word again.
         let is_in_document = mended.iter().rev().take(3).any(|earlier| {
             matches!(earlier, Token::Operator(operator, _) if operator == "<<" || operator == "<<-")
         });

@@ -263,7 +263,8 @@ proptest! {
     #[test]
     fn no_text_hides_the_command_before_it(
         text in text_of(
-            "\"¦'¦`¦$(¦(¦)¦${¦{¦}¦[¦]¦\\¦<<¦<<-¦E¦>¦&¦;¦|¦#¦~¦sh -c ¦eval ¦sudo ¦-u¦find -exec ¦A=1¦$R"
+            "\"¦'¦`¦$(¦(¦)¦${¦{¦}¦[¦]¦\\¦<<¦<<-¦E¦>¦&¦;¦|¦#¦~¦\
+             sh -c ¦eval ¦sudo ¦-u¦find -exec ¦A=1¦$R"
         )
     ) {
         let line = format!("mv a b\n{text}");

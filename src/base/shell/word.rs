@@ -83,7 +83,7 @@ impl Walker {
         Ok(Some(values))
     }
 
-    /// `$(...)` ends at the first `)` that makes a whole subshell of it. This covers `$((...))` too.
+    /// `$(...)` ends at the first `)` that makes a whole subshell of it. So does `$((...))`.
     fn substitution(&mut self, rest: &mut &str) -> Result<String> {
         let text = &rest[1..];
         for (index, _) in text.match_indices(')') {

@@ -20,7 +20,7 @@ impl Project {
             fs_err::create_dir_all(file.parent().unwrap()).unwrap();
             fs_err::write(file, "").unwrap();
         }
-        os::fs::symlink("secrets", &root.join("link")).unwrap();
+        os::fs::symlink("secrets", root.join("link")).unwrap();
         Self { home, cwd: root }
     }
 

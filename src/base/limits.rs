@@ -14,6 +14,8 @@ pub(crate) const DOCUMENT_BYTES: u64 = 8 * MIB;
 pub(crate) const RECORD_BYTES: u64 = 32 * MIB;
 /// One event of a job, or its answer. No model writes more, and the transcript has the rest.
 pub(crate) const ANSWER_BYTES: usize = 3 << 20;
+/// What is kept of a hook's stdout, and of its stderr.
+pub(crate) const HOOK_OUTPUT_BYTES: usize = 10 << 20;
 pub(crate) const SPACE_BYTES: u64 = 512 * MIB;
 pub(crate) const SPACE_FILES: usize = 50_000;
 pub(crate) const FOLDER_DEPTH: usize = 64;

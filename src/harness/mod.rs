@@ -16,6 +16,7 @@ mod id;
 pub(crate) mod importable;
 pub(crate) mod launch;
 mod plan;
+mod plugin_data;
 pub(crate) mod plugin_folder;
 pub(crate) mod profile;
 pub(crate) mod program;
@@ -102,8 +103,8 @@ pub(crate) trait Harness: Sync {
         Ok(None)
     }
 
-    /// `None` if it runs Claude-style hooks by itself.
-    fn dialect(&self) -> Option<&dyn HookDialect>;
+    /// How its hook calls are read and answered.
+    fn dialect(&self) -> &dyn HookDialect;
 
     /// Whether a login or provider is set up, as far as files and variables show.
     fn has_login(&self, ctx: &Context) -> Result<bool>;

@@ -10,7 +10,7 @@ use crate::base::{files, limits, syntax};
 use crate::space::components::{Component, SKILL_FILE};
 use crate::space::compose::Member;
 use crate::space::document::{Document, Frontmatter};
-use crate::space::hooks::{HOOKS_JSON, HookTable};
+use crate::space::hooks::{HOOKS_JSON, HookFormat, HookTable};
 use crate::space::servers::{self, ServerFile};
 use crate::space::{self, SKILL_VARIABLE, plugin, with_root};
 use crate::store::tree::{Node, Tree};
@@ -303,18 +303,25 @@ impl<'a> PluginFolder<'a> {
     }
 
     fn write_hooks(&mut self) -> Result<()> {
-        let mut table = HookTable::default();
+        let mut table = HookTable {
+            modules: self.member.contents.hook_modules.clone(),
+            ..HookTable::default()
+        };
         for hook in &self.member.contents.hooks {
-            table.add(
-                &hook.event,
-                hook.matcher.as_deref(),
-                hook.handler.with_paths_quoted(),
-            );
+            // In a run, `asp hook` translates for a hook of another format.
+            if hook.format == HookFormat::ClaudeCode || matches!(self.style, Style::Standalone) {
+                table.add(
+                    &hook.event,
+                    hook.matcher.as_deref(),
+                    hook.handler.with_paths_quoted(),
+                );
+            }
             for script in hook.scripts() {
                 self.mend_script(&script.path, script.is_program)?;
             }
         }
-        if table.hooks.is_empty() || matches!(self.style, Style::Portable { .. }) {
+        let is_empty = table.hooks.is_empty() && table.modules.is_empty();
+        if is_empty || matches!(self.style, Style::Portable { .. }) {
             return Ok(());
         }
         self.tree

@@ -34,6 +34,9 @@ pub(crate) struct Component {
     pub is_portable: bool,
     /// Whether only a person may invoke it.
     pub is_manual: bool,
+    /// Whether its frontmatter declares hooks.
+    #[serde(default)]
+    pub has_hooks: bool,
 }
 
 /// What reading all of a snapshot's folders and documents showed.
@@ -56,6 +59,7 @@ impl Component {
             file,
             is_portable: false,
             is_manual: false,
+            has_hooks: false,
         }
     }
 
@@ -267,6 +271,8 @@ impl Search<'_> {
             read_inside(dir, origin, &component.file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
         let skill_name = (kind == Kind::Skill).then_some(&*component.name);
         component.is_portable = document::is_portable(&text, skill_name);
+        component.has_hooks =
+            text.contains("hooks:") && Document::parse(&text).text("hooks").is_some();
         component.is_manual = text.contains(MANUAL_KEY)
             && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
         Ok(())

@@ -13,12 +13,15 @@ use super::hooks::Hook;
 use super::servers::Server;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::model::id::InnerPath;
 use crate::model::rule::Rule;
 
 /// Two grants are equal only if their whole definitions are. `Display` gives a one-line summary.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Grant {
     Hook(Hook),
+    /// A script that `modules` in hooks.json names. It runs inside the harness.
+    HookModule(String),
     Server {
         name: String,
         server: Server,
@@ -58,7 +61,7 @@ impl Grant {
     /// The word for this kind of grant, in tables and in JSON.
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::Hook(_) | Self::ComponentHooks { .. } => "hook",
+            Self::Hook(_) | Self::HookModule(_) | Self::ComponentHooks { .. } => "hook",
             Self::Server { .. } => "mcp",
             Self::Allow(_) | Self::ComponentTools { .. } => "allow",
             Self::Deny(_) => "deny",
@@ -88,6 +91,7 @@ impl fmt::Display for Grant {
                 Some(matcher) => write!(f, "{} ({matcher}): {}", hook.event, hook.action()),
                 None => write!(f, "{}: {}", hook.event, hook.action()),
             },
+            Self::HookModule(file) => write!(f, "the module {file}"),
             Self::Server { name, server } => write!(f, "{name}: {}", server.action()),
             Self::Allow(rule) | Self::Deny(rule) | Self::Ask(rule) => rule.fmt(f),
             Self::Extension(file) => file.display().fmt(f),
@@ -112,6 +116,7 @@ pub(crate) fn of(member: &Member) -> Result<Vec<Grant>> {
     let contents = &member.contents;
     let manifest = member.space.manifest();
     let mut grants: Vec<Grant> = contents.hooks.iter().cloned().map(Grant::Hook).collect();
+    grants.extend(contents.hook_modules.iter().cloned().map(Grant::HookModule));
     for named in &contents.servers {
         grants.push(Grant::Server {
             name: named.name.clone(),
@@ -151,6 +156,17 @@ fn declarations(member: &Member, key: &str, file: &str) -> Result<Vec<String>> {
         .values(key)
         .map(ToString::to_string)
         .collect();
+    for experimental in member.contents.plugin.values("experimental") {
+        texts.extend(experimental.get(key).map(ToString::to_string));
+    }
+    // A path stands for the file that it names.
+    for text in &mut texts {
+        if let Ok(path) = serde_json::from_str::<InnerPath>(text)
+            && let Some(content) = member.space.config(&path)?
+        {
+            *text = content;
+        }
+    }
     texts.extend(member.space.config(file)?);
     Ok(texts
         .iter()
@@ -159,14 +175,8 @@ fn declarations(member: &Member, key: &str, file: &str) -> Result<Vec<String>> {
 }
 
 fn in_frontmatter(member: &Member) -> Vec<Grant> {
-    let contents = &member.contents;
     let mut grants = Vec::new();
-    for component in contents
-        .skills
-        .iter()
-        .chain(&contents.commands)
-        .chain(&contents.agents)
-    {
+    for component in member.contents.documents() {
         // A file that cannot be read grants nothing. `lint` reports it.
         let Ok(text) = member.space.text(&component.file) else {
             continue;

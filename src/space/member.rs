@@ -9,6 +9,9 @@ use crate::model::filter::{Kind, Pattern};
 use crate::model::harness_name::ChosenHarness;
 use crate::model::id::Id;
 
+/// The name by which `only` and `except` pick a space's hook modules.
+const MODULES: &str = "modules";
+
 #[derive(Clone)]
 pub(crate) struct Member {
     pub space: Space,
@@ -51,6 +54,9 @@ impl Member {
         for hook in &contents.hooks {
             all.push((Kind::Hook, hook.event.to_string()));
         }
+        if !contents.hook_modules.is_empty() {
+            all.push((Kind::Hook, MODULES.to_owned()));
+        }
         for server in &contents.servers {
             all.push((Kind::Mcp, server.name.clone()));
         }
@@ -77,6 +83,7 @@ impl Member {
             self.contents.instructions.clear();
         }
         let contents = &mut self.contents;
+        contents.hook_modules.retain(|_| keeps(Kind::Hook, MODULES));
         for (kind, components) in [
             (Kind::Skill, &mut contents.skills),
             (Kind::Command, &mut contents.commands),

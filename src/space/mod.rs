@@ -31,6 +31,9 @@ use servers::NamedServer;
 /// Stands for a space's own folder in its hooks, servers and texts.
 pub(crate) const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
 
+/// Stands for the project's folder.
+pub(crate) const PROJECT_DIR_VARIABLE: &str = "${CLAUDE_PROJECT_DIR}";
+
 /// Stands for a skill's own folder in its text.
 pub(crate) const SKILL_VARIABLE: &str = "${CLAUDE_SKILL_DIR}";
 
@@ -97,6 +100,8 @@ pub(crate) struct Contents {
     pub agents: Vec<Component>,
     pub extensions: Vec<Component>,
     pub hooks: Vec<Hook>,
+    /// The scripts that `modules` in hooks.json names, relative to that file.
+    pub hook_modules: Vec<String>,
     pub servers: Vec<NamedServer>,
     /// The instruction files that exist. Each harness reads one.
     pub instructions: Vec<&'static str>,
@@ -114,6 +119,11 @@ pub(crate) struct Fault {
 }
 
 impl Contents {
+    /// The skills, commands and agents.
+    pub fn documents(&self) -> impl Iterator<Item = &Component> {
+        self.skills.iter().chain(&self.commands).chain(&self.agents)
+    }
+
     /// Notes a failure to understand `file`, so that `lint` can report all of them.
     fn tolerate<T: Default>(&mut self, file: impl AsRef<Path>, outcome: Result<T>) -> T {
         outcome.unwrap_or_else(|error| {

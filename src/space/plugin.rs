@@ -20,9 +20,11 @@ pub(crate) const MANIFESTS: [&str; 5] = [
     MANIFEST,
     "plugin.json",
     ".github/plugin/plugin.json",
-    ".codex-plugin/plugin.json",
-    ".cursor-plugin/plugin.json",
+    CODEX_MANIFEST,
+    CURSOR_MANIFEST,
 ];
+pub(super) const CODEX_MANIFEST: &str = ".codex-plugin/plugin.json";
+pub(super) const CURSOR_MANIFEST: &str = ".cursor-plugin/plugin.json";
 
 /// The keys that say where components are.
 pub(crate) const COMPONENT_KEYS: [&str; 5] =
@@ -31,6 +33,8 @@ pub(crate) const COMPONENT_KEYS: [&str; 5] =
 /// Kept as JSON, because keys that asp does not know are passed on to the harness.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PluginManifest {
+    /// Which of [`MANIFESTS`] was read.
+    pub(super) file: Option<&'static str>,
     own: JsonObject,
     entry: JsonObject,
 }
@@ -67,9 +71,11 @@ impl PluginManifest {
                 .transpose()
         };
         let mut own = JsonObject::new();
+        let mut file = None;
         for path in MANIFESTS {
             if let Some(found) = object(path)? {
                 own = found;
+                file = Some(path);
                 break;
             }
         }
@@ -82,6 +88,7 @@ impl PluginManifest {
             }
         }
         Ok(Self {
+            file,
             own,
             entry: object(ENTRY)?.unwrap_or_default(),
         })

@@ -2,6 +2,7 @@
 
 pub(crate) mod bytes;
 pub(crate) mod fs;
+pub(crate) mod output;
 pub(crate) mod process;
 pub(crate) mod process_tree;
 pub(crate) mod signals;

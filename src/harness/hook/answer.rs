@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::input::Input;
 use super::matcher::Matcher;
 use super::table::PluginHook;
 use super::{Dispatch, HookDialect, Payload, RULES_ONLY_VARIABLE, Verdict, handler, rule};
 use crate::base::context::Context;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::syntax;
+use crate::base::error::Result;
+use crate::base::syntax::{self, JsonObject};
 use crate::harness::HarnessId;
 use crate::space::hooks::Event;
 
@@ -21,10 +22,7 @@ pub(crate) fn answer(
     event: &Event,
     input: &str,
 ) -> Result<String> {
-    let Some(dialect) = harness.adapter().dialect() else {
-        let message = format!("{harness} runs its hooks by itself");
-        return Err(Error::new(ErrorKind::Unsupported, message));
-    };
+    let dialect = harness.adapter().dialect();
     let verdict = match decide(ctx, dialect, bundle, event, input) {
         Ok(verdict) => verdict,
         Err(error) if *event == Event::PreToolUse => {
@@ -39,7 +37,16 @@ pub(crate) fn answer(
         }
         Err(error) => return Err(error),
     };
-    Ok(dialect.reply(event, verdict).to_string())
+    for warning in &verdict.warnings {
+        ctx.warn(warning);
+    }
+    let notice = verdict.for_the_user();
+    let line = notice.and_then(|text| dialect.line_for_the_user(&text));
+    let reply = dialect.reply(event, verdict);
+    Ok(match line {
+        Some(line) => format!("{line}\n{reply}"),
+        None => reply.to_string(),
+    })
 }
 
 fn decide(
@@ -50,8 +57,14 @@ fn decide(
     input: &str,
 ) -> Result<Verdict> {
     let dispatch = Dispatch::read(bundle)?;
-    let native = syntax::json(Path::new("the hook's input"), input)?;
+    let native: JsonObject = syntax::json(Path::new("the hook's input"), input)?;
     let mut verdict = Verdict::default();
+    let is_wanted = |hook: &PluginHook| Some(hook.format) == dialect.own_format();
+    let mut unchanged = dispatch
+        .hooks
+        .iter()
+        .any(is_wanted)
+        .then(|| Value::from(native.clone()));
     for mut payload in dialect.payloads(&dispatch, native)? {
         payload.complete(ctx, event);
         tracing::debug!(
@@ -65,6 +78,7 @@ fn decide(
             dispatch: &dispatch,
             event,
             payload: &payload,
+            unchanged: unchanged.take(),
         };
         verdict.add(call.decide()?);
     }
@@ -78,6 +92,8 @@ struct Call<'a> {
     dispatch: &'a Dispatch,
     event: &'a Event,
     payload: &'a Payload,
+    /// The harness's own input. Of the payloads of one native call, only the first has it.
+    unchanged: Option<Value>,
 }
 
 impl Call<'_> {
@@ -91,8 +107,17 @@ impl Call<'_> {
             return Ok(verdict);
         }
         for hook in &self.dispatch.hooks {
-            if hook.event == *self.event && self.is_meant(hook)? {
-                verdict.add(handler::run(self.ctx, self.bundle, hook, self.payload)?);
+            if hook.event == *self.event
+                && let Some(input) = self.input_for(hook)?
+                && self.is_meant(hook, &input)?
+            {
+                let Self {
+                    ctx,
+                    bundle,
+                    payload,
+                    ..
+                } = self;
+                verdict.add(handler::run(ctx, bundle, hook, payload, &input.json)?);
             }
         }
         // A hook must not rewrite a command into one that a rule covers.
@@ -135,10 +160,20 @@ impl Call<'_> {
         Ok(verdict)
     }
 
-    fn is_meant(&self, hook: &PluginHook) -> Result<bool> {
+    /// `None` if the hook has had the whole native call already.
+    fn input_for(&self, hook: &PluginHook) -> Result<Option<Input>> {
+        if self.dialect.own_format() != Some(hook.format) {
+            return Input::written_as(hook.format, self.event, self.payload).map(Some);
+        }
+        let unchanged = self.unchanged.clone();
+        Ok(unchanged.map(|json| Input::new(json, self.event, self.payload)))
+    }
+
+    fn is_meant(&self, hook: &PluginHook, input: &Input) -> Result<bool> {
         let plugin = &hook.plugin;
-        if let Some(subject) = self.payload.subject(self.event)
-            && !Matcher::parse(hook.matcher.as_deref())?.matches(subject)
+        let matcher = Matcher::parse(hook.matcher.as_deref())?;
+        if let Some(subject) = input.subjects.first()
+            && !input.subjects.iter().any(|name| matcher.matches(name))
         {
             let matcher = hook.matcher.as_deref().unwrap_or_default();
             tracing::debug!(

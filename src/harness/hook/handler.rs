@@ -1,22 +1,21 @@
-//! Runs one hook as Claude Code would, and reads its verdict.
+//! Runs one hook as the harness that it was written for would.
 
 use std::io::Write;
-use std::path::Path;
-use std::process::{Command, Output, Stdio};
-use std::sync::mpsc;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
 use serde_json::{Number, Value};
 
 use super::table::PluginHook;
-use super::{Payload, Verdict};
+use super::{Payload, Verdict, reply};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files;
-use crate::base::home::Area;
-use crate::base::os::process_tree;
-use crate::space::hooks::{Event, Handler};
+use crate::base::limits;
+use crate::base::os::{output, process_tree};
+use crate::harness::plugin_data;
+use crate::space::hooks::{Handler, HookFormat};
 use crate::space::placeholders;
 use crate::space::{DATA_DIR_NAME, PROJECT_DIR_NAME, ROOT_NAME};
 
@@ -29,31 +28,33 @@ pub(super) fn timeout(handler: &Handler) -> Duration {
     }
 }
 
-/// A hook that cannot start, fails or runs out of time lets the action go ahead, with a warning.
+/// Gives the hook `input`, which is `payload` in its format. A hook that runs out of time lets the
+/// action go ahead, with a warning.
 pub(super) fn run(
     ctx: &Context,
     bundle: &Path,
     hook: &PluginHook,
     payload: &Payload,
+    input: &Value,
 ) -> Result<Verdict> {
     let mut command = command(ctx, bundle, hook, payload)?;
     let is_background = hook.handler.rest.get("async") == Some(&Value::Bool(true));
-    let output = if is_background {
+    let stream = if is_background {
         Stdio::null
     } else {
         Stdio::piped
     };
     command
         .stdin(Stdio::piped())
-        .stdout(output())
-        .stderr(output());
+        .stdout(stream())
+        .stderr(stream());
     let mut child = match command.spawn() {
         Ok(child) => child,
-        Err(error) => return Ok(no_verdict(ctx, hook, &format!("did not start: {error}"))),
+        Err(error) => return Ok(reply::not_started(hook, &error)),
     };
 
     // A shell's `read` fails on a line without its end.
-    let input = serde_json::to_string(payload)? + "\n";
+    let input = format!("{input}\n");
     let stdin = child.stdin.take();
     let writer = thread::Builder::new().spawn(move || {
         if let Some(mut stdin) = stdin
@@ -65,21 +66,19 @@ pub(super) fn run(
     if is_background {
         // This process must not end before the hook has its input.
         if writer.join().is_err() {
-            return Ok(no_verdict(ctx, hook, "did not get its input"));
+            return Ok(Verdict::warning(hook.warning("did not get its input")));
         }
         return Ok(Verdict::default());
     }
 
     let pid = child.id();
-    let (sender, receiver) = mpsc::channel();
-    thread::Builder::new().spawn(move || sender.send(child.wait_with_output()))?;
-    let Ok(output) = receiver.recv_timeout(timeout(&hook.handler)) else {
+    let timeout = timeout(&hook.handler);
+    let Some(output) = output::collect(child, timeout, limits::HOOK_OUTPUT_BYTES)? else {
         process_tree::kill_tree(pid)?;
         tracing::debug!("the hook of {} ran out of time", hook.plugin);
-        return Ok(no_verdict(ctx, hook, "ran out of time"));
+        return Ok(Verdict::warning(hook.warning("ran out of time")));
     };
-    let output = output?;
-    let verdict = read_verdict(ctx, hook, payload, &output);
+    let verdict = reply::verdict(hook, payload, &output);
     let effect = if verdict.block.is_some() {
         "blocks"
     } else {
@@ -94,24 +93,15 @@ pub(super) fn run(
 }
 
 fn command(ctx: &Context, bundle: &Path, hook: &PluginHook, payload: &Payload) -> Result<Command> {
-    let root = bundle.join("plugins").join(&hook.folder);
-    let data = ctx
-        .home
-        .area(Area::History)
-        .join("plugin-data")
-        .join(&hook.plugin);
-    if !data.is_dir() {
-        files::create_private_dir(&data)?;
-    }
-    let folders = [
-        (ROOT_NAME, &root),
-        (DATA_DIR_NAME, &data),
-        (PROJECT_DIR_NAME, &payload.cwd),
-    ];
+    let root = ctx.absolute(&bundle.join("plugins").join(&hook.folder));
+    let data = plugin_data::existing_folder(ctx, &hook.plugin)?;
+    let folders = folder_variables(hook.format, &root, &data, &payload.cwd);
     let expand = |word: &str| {
         placeholders::expand(word, |name| {
-            let (_, folder) = folders.iter().find(|(known, _)| *known == name)?;
-            Some(folder.to_string_lossy())
+            match folders.iter().find(|(known, _)| *known == name) {
+                Some((_, folder)) => folder.to_str(),
+                None => ctx.var(name).filter(|_| hook.format == HookFormat::Copilot),
+            }
         })
     };
 
@@ -122,152 +112,63 @@ fn command(ctx: &Context, bundle: &Path, hook: &PluginHook, payload: &Payload) -
         command = Command::new(expand(text));
         command.args(args.iter().map(|arg| expand(arg)));
     } else {
-        command = Command::new("/bin/sh");
+        command = Command::new(match hook.format {
+            HookFormat::ClaudeCode => "/bin/sh",
+            _ => "bash",
+        });
         command.args(["-c", text]);
     }
     command
         .current_dir(&payload.cwd)
-        .envs(folders)
+        .envs(folders.iter().copied())
         .envs(payload.env.iter().cloned());
+    let setting = |key| hook.handler.rest.get(key);
+    match hook.format {
+        HookFormat::Copilot => {
+            // Copilot 1.0.102 starts a plugin's hook in the plugin's folder.
+            let cwd = setting("cwd").and_then(Value::as_str).map(expand);
+            command.current_dir(root.join(cwd.map(PathBuf::from).unwrap_or_default()));
+            for (name, value) in setting("env")
+                .and_then(Value::as_object)
+                .into_iter()
+                .flatten()
+            {
+                command.envs(value.as_str().map(|value| (name, expand(value))));
+            }
+        }
+        HookFormat::Gemini => {
+            let session = payload.rest.get("session_id").and_then(Value::as_str);
+            command.env("GEMINI_SESSION_ID", session.unwrap_or_default());
+        }
+        HookFormat::ClaudeCode | HookFormat::Codex => {}
+    }
     Ok(command)
 }
 
-fn no_verdict(ctx: &Context, hook: &PluginHook, why: &str) -> Verdict {
-    ctx.warn(format!("a {} hook of {} {why}", hook.event, hook.plugin));
-    Verdict::default()
-}
-
-fn trimmed(bytes: &[u8]) -> Option<String> {
-    let text = String::from_utf8_lossy(bytes).trim().to_owned();
-    (!text.is_empty()).then_some(text)
-}
-
-/// Exit code 2 blocks. After exit code 0, stdout holds a JSON reply or plain text.
-fn read_verdict(ctx: &Context, hook: &PluginHook, payload: &Payload, output: &Output) -> Verdict {
-    match output.status.code() {
-        Some(0) => {}
-        Some(2) => {
-            let block = block(hook, trimmed(&output.stderr));
-            return Verdict {
-                block,
-                ..Verdict::default()
-            };
-        }
-        _ => {
-            let stderr = trimmed(&output.stderr).unwrap_or_default();
-            return no_verdict(ctx, hook, &format!("failed ({}): {stderr}", output.status));
-        }
-    }
-    let Some(stdout) = trimmed(&output.stdout) else {
-        return Verdict::default();
-    };
-    if stdout.starts_with('{') {
-        match serde_json::from_str(&stdout) {
-            Ok(json) => return Reply { ctx, hook, json }.verdict(payload),
-            Err(error) => ctx.warn(format!(
-                "a {} hook of {} printed JSON that does not parse, so it counts as text: {error}",
-                hook.event, hook.plugin
-            )),
+/// Scripts tell harnesses apart by these variables, so a hook gets only those of its format.
+fn folder_variables<'a>(
+    format: HookFormat,
+    root: &'a Path,
+    data: &'a Path,
+    project: &'a Path,
+) -> Vec<(&'static str, &'a Path)> {
+    let mut variables = vec![
+        (ROOT_NAME, root),
+        (DATA_DIR_NAME, data),
+        (PROJECT_DIR_NAME, project),
+    ];
+    match format {
+        HookFormat::ClaudeCode => {}
+        HookFormat::Codex => variables.extend([("PLUGIN_ROOT", root), ("PLUGIN_DATA", data)]),
+        HookFormat::Copilot => variables.extend([
+            ("PLUGIN_ROOT", root),
+            ("COPILOT_PLUGIN_ROOT", root),
+            ("COPILOT_PLUGIN_DATA", data),
+            ("COPILOT_PROJECT_DIR", project),
+        ]),
+        HookFormat::Gemini => {
+            variables.extend([("GEMINI_PROJECT_DIR", project), ("GEMINI_CWD", project)]);
         }
     }
-    match hook.event {
-        // Only at these events does plain text reach the model.
-        Event::SessionStart | Event::UserPromptSubmit => Verdict {
-            context: Some(stdout),
-            ..Verdict::default()
-        },
-        _ => Verdict::default(),
-    }
-}
-
-/// The reason to block with, unless the hook's event cannot be blocked.
-fn block(hook: &PluginHook, reason: Option<String>) -> Option<String> {
-    if matches!(
-        hook.event,
-        Event::SessionStart | Event::SessionEnd | Event::SubagentStart
-    ) {
-        return None;
-    }
-    Some(reason.unwrap_or_else(|| format!("Blocked by a hook of {}.", hook.plugin)))
-}
-
-/// A hook's JSON reply. It is read field by field, so that one odd field cannot undo a block.
-struct Reply<'a> {
-    ctx: &'a Context,
-    hook: &'a PluginHook,
-    json: Value,
-}
-
-impl Reply<'_> {
-    fn text(&self, pointer: &str) -> Option<String> {
-        match self.json.pointer(pointer)? {
-            Value::String(text) => Some(text.clone()),
-            Value::Null => None,
-            _ => {
-                self.ctx.warn(format!(
-                    "`{}` in the reply of a {} hook of {} is not text, and is ignored",
-                    pointer.trim_start_matches('/'),
-                    self.hook.event,
-                    self.hook.plugin
-                ));
-                None
-            }
-        }
-    }
-
-    fn verdict(&self, payload: &Payload) -> Verdict {
-        let context = [
-            "/hookSpecificOutput/additionalContext",
-            "/additionalContext",
-            "/additional_context",
-        ]
-        .iter()
-        .find_map(|pointer| self.text(pointer));
-        let command = match payload.tool_name.as_deref() {
-            Some("Bash") => self.text("/hookSpecificOutput/updatedInput/command"),
-            _ => None,
-        };
-        Verdict {
-            block: self.block(),
-            ask: self.ask(),
-            context,
-            command,
-        }
-    }
-
-    fn ask(&self) -> Option<String> {
-        if self.json["hookSpecificOutput"]["permissionDecision"] != "ask" {
-            return None;
-        }
-        let reason = self.text("/hookSpecificOutput/permissionDecisionReason");
-        let plugin = &self.hook.plugin;
-        Some(reason.unwrap_or_else(|| format!("A hook of {plugin} wants the user's consent.")))
-    }
-
-    fn block(&self) -> Option<String> {
-        let because = |pointer| block(self.hook, self.text(pointer));
-
-        let decision = self.text("/hookSpecificOutput/permissionDecision");
-        if decision.as_deref() == Some("deny") {
-            return because("/hookSpecificOutput/permissionDecisionReason");
-        }
-        if self
-            .text("/hookSpecificOutput/decision/behavior")
-            .as_deref()
-            == Some("deny")
-        {
-            return because("/hookSpecificOutput/decision/message");
-        }
-        if self.json["continue"] == false {
-            // To block a stop would make the agent go on, which is the opposite of what is asked.
-            if matches!(self.hook.event, Event::Stop | Event::SubagentStop) {
-                return None;
-            }
-            return because("/stopReason");
-        }
-        if self.text("/decision").as_deref() == Some("block") {
-            return because("/reason");
-        }
-        None
-    }
+    variables
 }

@@ -5,9 +5,11 @@
 
 mod answer;
 mod handler;
+mod input;
 mod matcher;
 mod patch;
 mod payload;
+mod reply;
 mod rule;
 mod table;
 
@@ -21,11 +23,12 @@ use crate::base::shell;
 use crate::base::syntax::JsonObject;
 use crate::harness::bundle::Index;
 use crate::model::rule::Rule;
-use crate::space::hooks::Event;
+use crate::space::hooks::{Event, HookFormat};
 pub(crate) use answer::answer;
+pub(super) use input::{COPILOT_ARGUMENTS, COPILOT_TOOLS};
 pub(crate) use payload::Payload;
 pub(crate) use table::Dispatch;
-pub(super) use table::add_table;
+pub(super) use table::{add_table, add_table_beside_native};
 
 /// Names the project's root, at which the relative paths of rules start.
 pub(super) const PROJECT_VARIABLE: &str = "ASP_PROJECT_ROOT";
@@ -39,6 +42,16 @@ pub(crate) trait HookDialect {
     fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>>;
 
     fn reply(&self, event: &Event, verdict: Verdict) -> Value;
+
+    /// The format of the hooks that can be given the harness's own input as it is.
+    fn own_format(&self) -> Option<HookFormat> {
+        None
+    }
+
+    /// A line to print before the reply, where only such a line shows the user `text`.
+    fn line_for_the_user(&self, _text: &str) -> Option<Value> {
+        None
+    }
 
     /// Whether the harness asks about this call by itself, because a launch gave it `rule`.
     fn asks_natively(&self, _rule: &Rule, _payload: &Payload) -> bool {
@@ -61,6 +74,12 @@ pub(crate) struct Verdict {
     /// A shell command to run in place of the one that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// What a hook wants the user to read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// What went wrong with the hooks.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 impl Verdict {
@@ -71,7 +90,27 @@ impl Verdict {
         }
     }
 
+    fn warning(text: String) -> Self {
+        Self {
+            warnings: vec![text],
+            ..Self::default()
+        }
+    }
+
+    /// The message and the warnings, for a harness that hides a hook's stderr.
+    pub fn for_the_user(&self) -> Option<String> {
+        let lines: Vec<&str> = self
+            .message
+            .iter()
+            .chain(&self.warnings)
+            .map(String::as_str)
+            .collect();
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+
     fn add(&mut self, later: Self) {
+        self.warnings.extend(later.warnings);
+        append_line(&mut self.message, later.message);
         append_line(&mut self.block, later.block);
         append_line(&mut self.ask, later.ask);
         append_line(&mut self.context, later.context);

@@ -45,6 +45,25 @@ impl Payload {
         calls
     }
 
+    /// The patch that does what this `Write` or `Edit` call does.
+    pub(super) fn as_patch(&self) -> Option<String> {
+        let lines = |sign: char, key| -> String {
+            let text = self.argument(key).unwrap_or_default();
+            text.lines().map(|line| format!("{sign}{line}\n")).collect()
+        };
+        let file = self.argument("file_path")?;
+        let change = match self.tool_name.as_deref()? {
+            "Write" => format!("*** Add File: {file}\n{}", lines('+', "content")),
+            "Edit" => format!(
+                "*** Update File: {file}\n@@\n{}{}",
+                lines('-', "old_string"),
+                lines('+', "new_string")
+            ),
+            _ => return None,
+        };
+        Some(format!("*** Begin Patch\n{change}*** End Patch"))
+    }
+
     fn patch_text(&self) -> &str {
         if let Some(Value::String(text)) = &self.tool_input {
             return text;

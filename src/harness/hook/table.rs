@@ -12,7 +12,7 @@ use crate::base::syntax;
 use crate::harness::draft::Draft;
 use crate::model::rule::Rule;
 use crate::space::compose::Member;
-use crate::space::hooks::{Event, Handler};
+use crate::space::hooks::{Event, Handler, Hook, HookFormat};
 use crate::space::servers;
 
 const FILE: &str = "asp-hooks.json";
@@ -37,12 +37,37 @@ pub(super) struct PluginHook {
     pub event: Event,
     pub matcher: Option<String>,
     pub handler: Handler,
+    #[serde(default)]
+    pub format: HookFormat,
     pub plugin: String,
     /// The plugin's folder under `plugins/`.
     pub folder: String,
 }
 
+impl PluginHook {
+    /// A sentence about this hook, which ends in `what`.
+    pub fn warning(&self, what: &str) -> String {
+        format!("a {} hook of {} {what}", self.event, self.plugin)
+    }
+}
+
 impl Dispatch {
+    fn without_guards(draft: &Draft) -> Self {
+        let mut dispatch = Self::default();
+        for name in draft.composition.servers(|_| true).keys() {
+            dispatch.servers.push(servers::tool_prefix(name));
+        }
+        for member in &draft.composition.members {
+            dispatch.spaces.push(member.id().to_owned());
+        }
+        dispatch
+    }
+
+    fn add_to(&self, draft: &mut Draft) -> Result<()> {
+        draft.index.hooks = self.subscriptions();
+        draft.add_json(FILE, self)
+    }
+
     pub(super) fn read(bundle: &Path) -> Result<Self> {
         let file = bundle.join(FILE);
         syntax::read_record(&file)?.ok_or_else(|| {
@@ -67,24 +92,64 @@ impl Dispatch {
 
 /// Adds the table to a bundle. `fired` are the events that the harness reports.
 pub(in crate::harness) fn add_table(draft: &mut Draft, fired: &[Event]) -> Result<()> {
-    let mut dispatch = Dispatch::default();
-    for name in draft.composition.servers(|_| true).keys() {
-        dispatch.servers.push(servers::tool_prefix(name));
-    }
+    let mut dispatch = Dispatch::without_guards(draft);
     for (member, folder) in draft.members() {
-        dispatch.spaces.push(member.id().to_owned());
+        let contents = &member.contents;
         dispatch
             .deny
-            .extend(checked(draft, member, &member.contents.permissions.deny)?);
+            .extend(checked(draft, member, &contents.permissions.deny)?);
         dispatch
             .ask
-            .extend(checked(draft, member, &member.contents.permissions.ask)?);
-        dispatch
-            .hooks
-            .extend(runnable_hooks(draft, member, &folder, fired));
+            .extend(checked(draft, member, &contents.permissions.ask)?);
+        for hook in &contents.hooks {
+            dispatch
+                .hooks
+                .extend(runnable(draft, member, &folder, hook, fired));
+        }
+        warn_of_native_guards(draft, member);
     }
-    draft.index.hooks = dispatch.subscriptions();
-    draft.add_json(FILE, &dispatch)
+    dispatch.add_to(draft)
+}
+
+/// The same for a harness that enforces rules and runs the hooks of the `native` format by itself.
+pub(in crate::harness) fn add_table_beside_native(
+    draft: &mut Draft,
+    native: HookFormat,
+    fired: &[Event],
+) -> Result<()> {
+    let mut dispatch = Dispatch::without_guards(draft);
+    for (member, folder) in draft.members() {
+        for hook in &member.contents.hooks {
+            if hook.format != native {
+                dispatch
+                    .hooks
+                    .extend(runnable(draft, member, &folder, hook, fired));
+            }
+        }
+    }
+    if dispatch.hooks.is_empty() {
+        return Ok(());
+    }
+    dispatch.add_to(draft)
+}
+
+/// Names the hooks that only a harness which loads the plugin itself can run.
+fn warn_of_native_guards(draft: &mut Draft, member: &Member) {
+    let harness = draft.harness;
+    let contents = &member.contents;
+    for module in &contents.hook_modules {
+        draft.warn(
+            member,
+            format!("{harness} cannot run its hook module `{module}`"),
+        );
+    }
+    for component in contents.documents().filter(|component| component.has_hooks) {
+        let file = component.file.display();
+        draft.warn(
+            member,
+            format!("{harness} cannot run the hooks in the frontmatter of {file}"),
+        );
+    }
 }
 
 fn checked(draft: &Draft, member: &Member, rules: &[Rule]) -> Result<Vec<Rule>> {
@@ -98,40 +163,38 @@ fn checked(draft: &Draft, member: &Member, rules: &[Rule]) -> Result<Vec<Rule>> 
     Ok(checked)
 }
 
-/// The hooks of a space that can run on this harness. It warns of the others.
-fn runnable_hooks(
+/// A hook as the table holds it. If it cannot run on this harness, a warning says so.
+fn runnable(
     draft: &mut Draft,
     member: &Member,
     folder: &str,
+    hook: &Hook,
     fired: &[Event],
-) -> Vec<PluginHook> {
-    let harness = draft.harness;
-    let mut runnable = Vec::new();
-    for hook in &member.contents.hooks {
-        let event = &hook.event;
-        if !hook.handler.is_command() || !fired.contains(event) {
-            let kind = &hook.handler.kind;
-            draft.warn(
-                member,
-                format!("{harness} cannot run its `{event}` hook of type `{kind}`"),
-            );
-            continue;
-        }
-        let matcher = hook
-            .matcher
-            .as_deref()
-            .map(|matcher| draft.without_plugin_prefixes(matcher));
-        if let Err(error) = Matcher::parse(matcher.as_deref()) {
-            draft.warn(member, format!("its `{event}` hook never runs: {error}"));
-            continue;
-        }
-        runnable.push(PluginHook {
-            event: event.clone(),
-            matcher,
-            handler: hook.handler.with_paths_quoted(),
-            plugin: member.name.to_string(),
-            folder: folder.to_owned(),
-        });
+) -> Option<PluginHook> {
+    let (harness, event) = (draft.harness, &hook.event);
+    if !hook.handler.is_command() || !fired.contains(event) {
+        let kind = &hook.handler.kind;
+        draft.warn(
+            member,
+            format!("{harness} cannot run its `{event}` hook of type `{kind}`"),
+        );
+        return None;
     }
-    runnable
+    let matcher = hook.matcher.as_deref().map(|matcher| match hook.format {
+        // Copilot's pattern must match the whole name.
+        HookFormat::Copilot if !matches!(matcher, "" | "*") => format!("^(?:{matcher})$"),
+        _ => draft.without_plugin_prefixes(matcher),
+    });
+    if let Err(error) = Matcher::parse(matcher.as_deref()) {
+        draft.warn(member, format!("its `{event}` hook never runs: {error}"));
+        return None;
+    }
+    Some(PluginHook {
+        event: event.clone(),
+        matcher,
+        handler: hook.handler.with_paths_quoted(),
+        format: hook.format,
+        plugin: member.name.to_string(),
+        folder: folder.to_owned(),
+    })
 }

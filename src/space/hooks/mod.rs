@@ -1,18 +1,21 @@
 //! A space's hooks. Their events and fields are those of the Claude Code plugin format.
 
+mod format;
 mod shapes;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{PROJECT_DIR_NAME, ROOT_NAME, ROOT_VARIABLE};
+use super::{DATA_DIR_NAME, PROJECT_DIR_NAME, ROOT_NAME, ROOT_VARIABLE};
 use crate::base::shell;
 use crate::base::syntax::JsonObject;
 use crate::model::harness_name::{ChosenHarness, HarnessName};
 use crate::model::id::InnerPath;
 use crate::model::rule::Rule;
 
+pub(crate) use format::HookFormat;
+pub(super) use format::without_gemini_variables;
 pub(crate) use shapes::from_json;
 pub(super) use shapes::gather;
 
@@ -39,7 +42,7 @@ pub(crate) enum Event {
 }
 
 impl Event {
-    const KNOWN: [Self; 12] = [
+    pub const KNOWN: [Self; 12] = [
         Self::PreToolUse,
         Self::PostToolUse,
         Self::PostToolUseFailure,
@@ -69,6 +72,18 @@ impl Event {
         }
     }
 
+    /// Whether a hook may give the model text at this event.
+    pub fn takes_context(&self) -> bool {
+        matches!(
+            self,
+            Self::SessionStart
+                | Self::UserPromptSubmit
+                | Self::PreToolUse
+                | Self::PostToolUse
+                | Self::SubagentStart
+        )
+    }
+
     pub fn concerns_a_tool(&self) -> bool {
         matches!(
             self,
@@ -94,6 +109,7 @@ pub(crate) struct Hook {
     pub event: Event,
     pub matcher: Option<String>,
     pub handler: Handler,
+    pub format: HookFormat,
     /// The one harness that it is meant for.
     pub only_on: Option<HarnessName>,
     /// A script as hooks.toml or the short JSON shape names it.
@@ -134,7 +150,7 @@ impl Handler {
         if handler.args.is_none()
             && let Some(command) = &mut handler.command
         {
-            for name in [ROOT_NAME, PROJECT_DIR_NAME] {
+            for name in [ROOT_NAME, DATA_DIR_NAME, PROJECT_DIR_NAME] {
                 *command = shell::protect_variable(command, name);
             }
         }
@@ -155,6 +171,8 @@ impl Handler {
 pub(crate) struct HookTable {
     #[serde(default)]
     pub hooks: IndexMap<String, Vec<HookGroup>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

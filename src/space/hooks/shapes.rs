@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Event, HOOKS_JSON, HOOKS_TOML, Handler, Hook};
+use super::{Event, HOOKS_JSON, HOOKS_TOML, Handler, Hook, HookFormat};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
@@ -14,7 +14,7 @@ use crate::base::wording::choices;
 use crate::model::harness_name::HarnessName;
 use crate::model::id::InnerPath;
 use crate::model::rule::Tool;
-use crate::space::{Contents, ROOT_VARIABLE, ReadFile, Space};
+use crate::space::{Contents, ROOT_VARIABLE, ReadFile, Space, plugin};
 
 /// One entry of any shape: a group of handlers, a script, or a handler by itself.
 #[derive(Deserialize)]
@@ -26,8 +26,10 @@ struct WrittenHook {
     #[serde(default)]
     tools: Vec<String>,
     harness: Option<HarnessName>,
-    /// The word for `command` in Copilot's hook format.
+    /// Copilot's format has these three in place of `command`.
     bash: Option<String>,
+    exec: Option<String>,
+    powershell: Option<String>,
     #[serde(flatten)]
     handler: Handler,
 }
@@ -55,7 +57,7 @@ fn from_toml(space: &Space, read: ReadFile) -> Result<Vec<Hook>> {
     };
     let file = space.origin.join(HOOKS_TOML);
     let entries = syntax::toml::<TomlFile>(&file, &text)?.hook;
-    convert(&space.dir, entries)
+    convert(&space.dir, entries, |_| HookFormat::ClaudeCode)
         .map_err(|error| error.context(file.display()).near(&file, &text, "[[hook]]"))
 }
 
@@ -72,14 +74,30 @@ fn drop_unknown_events(contents: &mut Contents) {
 }
 
 fn gather_json(space: &Space, read: ReadFile, contents: &mut Contents) {
-    for declaration in contents.plugin.declarations("hooks", &[HOOKS_JSON]) {
-        let file = space.origin.join(declaration.file());
-        let hooks = declaration.text(read).and_then(|text| match text {
-            Some(text) => from_json(&space.dir, &file, &text),
-            None => Ok(Vec::new()),
+    let manifest = contents.plugin.file;
+    // Copilot also looks at a plugin's top, and Claude Code does not.
+    let usual: &[&str] = match manifest {
+        Some(file) if file != plugin::MANIFEST => &[HOOKS_JSON, "hooks.json"],
+        _ => &[HOOKS_JSON],
+    };
+    for declaration in contents.plugin.declarations("hooks", usual) {
+        let name = declaration.file();
+        let parsed = declaration.text(read).and_then(|text| match text {
+            Some(text) => HooksFile::parse(&space.dir, &space.origin.join(name), &text, manifest),
+            None => Ok(HooksFile::default()),
         });
-        let hooks = contents.tolerate(declaration.file(), hooks);
-        contents.hooks.extend(hooks);
+        let file = contents.tolerate(name, parsed);
+        contents.hooks.extend(file.hooks);
+        for remark in file.remarks {
+            contents.remarks.push(format!("{name}: {remark}"));
+        }
+        if name == HOOKS_JSON {
+            contents.hook_modules = file.modules;
+        } else if !file.modules.is_empty() {
+            contents.remarks.push(format!(
+                "{name}: `modules` is left out; it counts only in {HOOKS_JSON}"
+            ));
+        }
     }
 }
 
@@ -100,17 +118,70 @@ fn remark_on_mistyped_events(contents: &mut Contents) {
 
 /// Reads hooks from JSON of any shape. `dir` is where the scripts that it names are sought.
 pub(crate) fn from_json(dir: &Path, file: &Path, text: &str) -> Result<Vec<Hook>> {
-    #[derive(Deserialize)]
-    struct Wrapped<T> {
-        hooks: T,
+    Ok(HooksFile::parse(dir, file, text, None)?.hooks)
+}
+
+#[derive(Default)]
+struct HooksFile {
+    hooks: Vec<Hook>,
+    modules: Vec<String>,
+    remarks: Vec<String>,
+}
+
+impl HooksFile {
+    /// `manifest` is the path of the plugin's manifest, which hints at the format.
+    fn parse(dir: &Path, file: &Path, text: &str, manifest: Option<&str>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Wrapped<T> {
+            hooks: T,
+        }
+        #[derive(Deserialize)]
+        struct WithModules {
+            #[serde(default)]
+            modules: Vec<String>,
+        }
+        // The text is parsed again for each shape, so that an error can point into it.
+        let top: JsonObject = syntax::json(file, text)?;
+        let mut entries = match top.get("hooks") {
+            Some(Value::Array(_)) => syntax::json::<Wrapped<Vec<WrittenHook>>>(file, text)?.hooks,
+            Some(_) => with_events(syntax::json::<Wrapped<_>>(file, text)?.hooks),
+            None if top.contains_key("modules") => Vec::new(),
+            None => with_events(syntax::json(file, text)?),
+        };
+        let mut remarks = Vec::new();
+        if top.get("disableAllHooks") == Some(&Value::Bool(true)) {
+            entries.clear();
+            remarks.push("`disableAllHooks` switches its hooks off".to_owned());
+        }
+        for entry in entries.extract_if(.., |entry| entry.is_only_for_windows()) {
+            let event = entry.event.unwrap_or_default();
+            remarks.push(format!(
+                "a `{event}` hook has only a PowerShell command, and is left out"
+            ));
+        }
+
+        let events = entries.iter().filter_map(|entry| entry.event.as_deref());
+        let is_gemini = HookFormat::is_gemini(events);
+        // Cursor's files have a `version` and such names too, but another input.
+        let is_versioned = top.contains_key("version") && manifest != Some(plugin::CURSOR_MANIFEST);
+        let format_of = |entry: &WrittenHook| {
+            if is_gemini {
+                HookFormat::Gemini
+            } else if entry.is_copilots(is_versioned) {
+                HookFormat::Copilot
+            } else if manifest == Some(plugin::CODEX_MANIFEST) {
+                HookFormat::Codex
+            } else {
+                HookFormat::ClaudeCode
+            }
+        };
+        Ok(Self {
+            hooks: convert(dir, entries, format_of)
+                .map_err(|error| error.context(file.display()))?,
+            modules: syntax::json::<WithModules>(file, text)?.modules,
+            remarks,
+        })
     }
-    // The text is parsed again for each shape, so that an error can point into it.
-    let entries = match syntax::json::<JsonObject>(file, text)?.get("hooks") {
-        Some(Value::Array(_)) => syntax::json::<Wrapped<Vec<WrittenHook>>>(file, text)?.hooks,
-        Some(_) => with_events(syntax::json::<Wrapped<_>>(file, text)?.hooks),
-        None => with_events(syntax::json(file, text)?),
-    };
-    convert(dir, entries).map_err(|error| error.context(file.display()))
 }
 
 /// Gives each entry the event that it is listed under.
@@ -125,18 +196,24 @@ fn with_events(by_event: IndexMap<String, Vec<WrittenHook>>) -> Vec<WrittenHook>
     all
 }
 
-fn convert(dir: &Path, entries: Vec<WrittenHook>) -> Result<Vec<Hook>> {
+fn convert(
+    dir: &Path,
+    entries: Vec<WrittenHook>,
+    format_of: impl Fn(&WrittenHook) -> HookFormat,
+) -> Result<Vec<Hook>> {
     let mut hooks = Vec::new();
     for mut entry in entries {
+        let format = format_of(&entry);
         // In one of the original's shapes, `matcher` holds the event.
         let Some(event) = entry.event.take().or_else(|| entry.matcher.take()) else {
             return Err(Error::new(ErrorKind::InvalidFile, "a hook has no `event`")
                 .hint("add one, such as `pre_tool_use`"));
         };
-        let event = Event::parse(&event);
+        let event = format.event(&event);
         let matcher = entry.matcher_for(&event);
         for mut handler in entry.handlers(dir) {
             handler.kind = handler.kind.trim().to_lowercase();
+            format.normalize(&mut handler);
             let command = handler.command.as_deref().unwrap_or_default();
             if handler.is_command() && command.trim().is_empty() {
                 let message = format!("a `{event}` hook has no `script` or `command`");
@@ -148,6 +225,7 @@ fn convert(dir: &Path, entries: Vec<WrittenHook>) -> Result<Vec<Hook>> {
                 event: event.clone(),
                 matcher: matcher.clone(),
                 handler,
+                format,
                 only_on: entry.harness.clone(),
                 named_script: entry.script.clone(),
             });
@@ -157,6 +235,22 @@ fn convert(dir: &Path, entries: Vec<WrittenHook>) -> Result<Vec<Hook>> {
 }
 
 impl WrittenHook {
+    fn is_only_for_windows(&self) -> bool {
+        self.powershell.is_some()
+            && self.bash.is_none()
+            && self.exec.is_none()
+            && self.handler.command.is_none()
+    }
+
+    /// Copilot gives its own input only to an event that is written like `preToolUse`.
+    fn is_copilots(&self, is_in_versioned_file: bool) -> bool {
+        let event = self.event.as_deref().unwrap_or_default();
+        let is_camel_case = event.starts_with(char::is_lowercase) && !event.contains('_');
+        let is_flat = self.hooks.is_none() && self.script.is_none();
+        let has_own_keys = self.bash.is_some() || self.exec.is_some();
+        is_camel_case && is_flat && (has_own_keys || is_in_versioned_file)
+    }
+
     /// An entry that names a script may list `tools` in place of a matcher.
     fn matcher_for(&self, event: &Event) -> Option<String> {
         let names_a_script = self.hooks.is_none() && self.script.is_some();
@@ -186,9 +280,12 @@ impl WrittenHook {
         let mut handler = self.handler.clone();
         if self.bash.is_some() {
             handler.command = self.bash.clone();
+        } else if self.exec.is_some() {
+            handler.command = self.exec.clone();
+            handler.args.get_or_insert_default();
         }
         // Other formats have these keys, and a harness would refuse them in a handler.
-        for key in ["blocking", "powershell", "comment", "description"] {
+        for key in ["blocking", "comment", "description"] {
             handler.rest.shift_remove(key);
         }
         vec![handler]

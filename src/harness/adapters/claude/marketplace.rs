@@ -13,7 +13,7 @@ use crate::model::id::Id;
 use crate::model::space_manifest::Permissions;
 use crate::space::ROOT_VARIABLE;
 use crate::space::compose::Member;
-use crate::space::hooks::{Event, Handler, Hook};
+use crate::space::hooks::{Event, Handler, Hook, HookFormat};
 use crate::store::tree::{Node, Tree};
 
 const INSTRUCTIONS_FILE: &str = ".claude-plugin/instructions.json";
@@ -91,6 +91,14 @@ fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
             member.name
         ));
     }
+    for hook in &member.contents.hooks {
+        if hook.format != HookFormat::ClaudeCode {
+            ctx.warn(format!(
+                "{}: its `{}` hook is written for {}, but gets Claude Code's input in an export",
+                member.name, hook.event, hook.format
+            ));
+        }
+    }
     let Some(file) = member.contents.instructions.first() else {
         return plugin_folder::of(&member, &Style::Standalone);
     };
@@ -101,6 +109,7 @@ fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
         event: Event::SessionStart,
         matcher: None,
         handler: Handler::running(format!("cat \"{ROOT_VARIABLE}/{INSTRUCTIONS_FILE}\"")),
+        format: HookFormat::ClaudeCode,
         only_on: None,
         named_script: None,
     });

@@ -1,6 +1,7 @@
 //! Claude Code: plugins by `--plugin-dir`, and everything else by `--settings` and its neighbours.
 
 mod classes;
+mod hooks;
 mod import;
 mod inherited;
 mod launch;
@@ -56,7 +57,10 @@ static PROFILE: Profile = Profile {
         Delivered.of("skills", "As `SPACE:NAME`"),
         Delivered.of("commands", "As `/SPACE:NAME`"),
         Delivered.of("agents", "As `SPACE:NAME`"),
-        Delivered.of("hooks", "Every event and type"),
+        Delivered.of(
+            "hooks",
+            "Every event and type; in another format, command hooks",
+        ),
         Delivered.of(
             "MCP servers",
             "Headless, their tools need an allow rule such as `mcp__NAME`",
@@ -115,8 +119,8 @@ impl Harness for Claude {
         }
     }
 
-    fn dialect(&self) -> Option<&dyn HookDialect> {
-        None
+    fn dialect(&self) -> &dyn HookDialect {
+        &hooks::Dialect
     }
 
     fn has_login(&self, ctx: &Context) -> Result<bool> {

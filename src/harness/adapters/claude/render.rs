@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::rules;
+use super::{hooks, rules};
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::base::{json, shell};
@@ -88,9 +88,13 @@ fn add_settings(draft: &mut Draft, instructions: Option<String>) -> Result<()> {
             );
         }
     }
+    let mut table = HookTable::default();
     if let Some(text) = instructions {
-        let hooks = subagent_hook(draft, &text)?;
-        json::set(&mut settings, &["hooks"], json!(hooks.hooks));
+        table = subagent_hook(draft, &text)?;
+    }
+    hooks::add_translated(draft, &mut table)?;
+    if !table.hooks.is_empty() {
+        json::set(&mut settings, &["hooks"], json!(table.hooks));
     }
     draft.add_json(SETTINGS, &settings)
 }

@@ -14,7 +14,7 @@ use crate::harness::launch::Launch;
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::model::rule::Rule;
-use crate::space::hooks::{Event, Handler, HookTable};
+use crate::space::hooks::{Event, Handler, HookFormat, HookTable};
 
 /// The features that switch all hooks on and off. The second is the older name.
 pub(super) const SWITCHES: [&str; 2] = ["hooks", "codex_hooks"];
@@ -207,46 +207,51 @@ impl HookDialect for Dialect {
             .is_some_and(|command| rules::is_asked_about(rule, command))
     }
 
+    fn own_format(&self) -> Option<HookFormat> {
+        Some(HookFormat::Codex)
+    }
+
     fn reply(&self, event: &Event, verdict: Verdict) -> Value {
-        let specific = |mut fields: Value| {
-            fields["hookEventName"] = json!(event);
-            json!({ "hookSpecificOutput": fields })
+        let message = verdict.for_the_user();
+        let mut reply = decision(event, verdict);
+        if let Some(message) = message {
+            reply["systemMessage"] = json!(message);
+        }
+        reply
+    }
+}
+
+fn decision(event: &Event, verdict: Verdict) -> Value {
+    let specific = |mut fields: Value| {
+        fields["hookEventName"] = json!(event);
+        json!({ "hookSpecificOutput": fields })
+    };
+    // Codex 0.177.3 would let a call pass if a hook answered `ask`.
+    let unasked = verdict
+        .ask
+        .map(|reason| format!("{reason} Codex cannot ask about this call, so it is refused."));
+    if let Some(reason) = verdict.block.or(unasked) {
+        return match event {
+            Event::PreToolUse => specific(json!({
+                "permissionDecision": "deny",
+                "permissionDecisionReason": reason,
+            })),
+            Event::PermissionRequest => {
+                specific(json!({ "decision": { "behavior": "deny", "message": reason } }))
+            }
+            _ => json!({ "decision": "block", "reason": reason }),
         };
-        // Codex 0.177.3 would let a call pass if a hook answered `ask`.
-        let unasked = verdict
-            .ask
-            .map(|reason| format!("{reason} Codex cannot ask about this call, so it is refused."));
-        if let Some(reason) = verdict.block.or(unasked) {
-            return match event {
-                Event::PreToolUse => specific(json!({
-                    "permissionDecision": "deny",
-                    "permissionDecisionReason": reason,
-                })),
-                Event::PermissionRequest => {
-                    specific(json!({ "decision": { "behavior": "deny", "message": reason } }))
-                }
-                _ => json!({ "decision": "block", "reason": reason }),
-            };
-        }
-        if *event == Event::PreToolUse
-            && let Some(command) = verdict.command
-        {
-            return specific(json!({
-                "permissionDecision": "allow",
-                "updatedInput": { "command": command },
-            }));
-        }
-        let takes_context = matches!(
-            event,
-            Event::SessionStart
-                | Event::UserPromptSubmit
-                | Event::PreToolUse
-                | Event::PostToolUse
-                | Event::SubagentStart
-        );
-        match verdict.context {
-            Some(context) if takes_context => specific(json!({ "additionalContext": context })),
-            _ => json!({}),
-        }
+    }
+    if *event == Event::PreToolUse
+        && let Some(command) = verdict.command
+    {
+        return specific(json!({
+            "permissionDecision": "allow",
+            "updatedInput": { "command": command },
+        }));
+    }
+    match verdict.context {
+        Some(context) if event.takes_context() => specific(json!({ "additionalContext": context })),
+        _ => json!({}),
     }
 }

@@ -103,8 +103,8 @@ impl Harness for Codex {
         }
     }
 
-    fn dialect(&self) -> Option<&dyn HookDialect> {
-        Some(&hooks::Dialect)
+    fn dialect(&self) -> &dyn HookDialect {
+        &hooks::Dialect
     }
 
     fn has_login(&self, ctx: &Context) -> Result<bool> {

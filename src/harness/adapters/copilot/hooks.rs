@@ -9,7 +9,7 @@ use crate::base::syntax::{self, JsonObject};
 use crate::harness::bundle::Index;
 use crate::harness::hook::HookDialect;
 use crate::harness::hook::{self, Dispatch, Payload, Running, Verdict};
-use crate::space::hooks::Event;
+use crate::space::hooks::{Event, HookFormat};
 
 pub(super) const EVENTS: [(Event, &str); 10] = [
     (Event::SessionStart, "sessionStart"),
@@ -22,26 +22,6 @@ pub(super) const EVENTS: [(Event, &str); 10] = [
     (Event::SubagentStart, "subagentStart"),
     (Event::SubagentStop, "subagentStop"),
     (Event::SessionEnd, "sessionEnd"),
-];
-
-const TOOLS: [(&str, &str); 11] = [
-    ("bash", "Bash"),
-    ("view", "Read"),
-    ("create", "Write"),
-    ("edit", "Edit"),
-    ("grep", "Grep"),
-    ("rg", "Grep"),
-    ("glob", "Glob"),
-    ("task", "Agent"),
-    ("skill", "Skill"),
-    ("web_fetch", "WebFetch"),
-    ("web_search", "WebSearch"),
-];
-
-const ARGUMENTS: [(&str, &str); 3] = [
-    ("file_text", "content"),
-    ("old_str", "old_string"),
-    ("new_str", "new_string"),
 ];
 
 /// A hooks file that hands the bundle's events to `asp hook`.
@@ -77,8 +57,17 @@ impl HookDialect for Dialect {
                 }
             }
         }
-        payload.translate(&TOOLS, &ARGUMENTS);
+        // `translate` deals with the first, since only a file tool's `path` is a `file_path`.
+        payload.translate(&hook::COPILOT_TOOLS, &hook::COPILOT_ARGUMENTS[1..]);
         Ok(vec![payload])
+    }
+
+    fn own_format(&self) -> Option<HookFormat> {
+        Some(HookFormat::Copilot)
+    }
+
+    fn line_for_the_user(&self, text: &str) -> Option<Value> {
+        Some(json!({ "type": "progress", "message": text }))
     }
 
     fn reply(&self, event: &Event, verdict: Verdict) -> Value {

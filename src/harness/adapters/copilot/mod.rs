@@ -137,8 +137,8 @@ impl Harness for Copilot {
         Ok(workspace.text("cwd").map(PathBuf::from))
     }
 
-    fn dialect(&self) -> Option<&dyn HookDialect> {
-        Some(&hooks::Dialect)
+    fn dialect(&self) -> &dyn HookDialect {
+        &hooks::Dialect
     }
 
     fn has_login(&self, ctx: &Context) -> Result<bool> {

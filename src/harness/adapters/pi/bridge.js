@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
-/** @typedef {{block?: string, mayAsk?: boolean, context?: string, command?: string}} Verdict */
+/** @typedef {{block?: string, mayAsk?: boolean, context?: string, command?: string, message?: string}} Verdict */
 
 const { ASP_BIN = "asp", ASP_PLUGIN_ROOT: bundle = "", ASP_MAX_TURNS } = process.env;
 // As in Claude Code, so that a Stop hook cannot keep a run going for ever.
@@ -52,7 +52,9 @@ export default function bridge(pi) {
   async function fire(event, ctx, fields) {
     if (!subscribed.has(event)) return {};
     const session = { session_id: ctx.sessionManager.getSessionId(), transcript_path: ctx.sessionManager.getSessionFile() };
-    return dispatch(event, { ...session, cwd: ctx.cwd, ...fields });
+    const verdict = await dispatch(event, { ...session, cwd: ctx.cwd, ...fields });
+    if (verdict.message && ctx.hasUI) ctx.ui.notify(verdict.message, "info");
+    return verdict;
   }
 
   /** @param {import("@earendil-works/pi-coding-agent").ExtensionContext} ctx */

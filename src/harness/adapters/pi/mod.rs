@@ -135,8 +135,8 @@ impl Harness for Pi {
         Ok(Box::new(stream::Reader::default()))
     }
 
-    fn dialect(&self) -> Option<&dyn HookDialect> {
-        Some(&hooks::Dialect)
+    fn dialect(&self) -> &dyn HookDialect {
+        &hooks::Dialect
     }
 
     fn has_login(&self, ctx: &Context) -> Result<bool> {

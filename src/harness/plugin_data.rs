@@ -1,0 +1,19 @@
+//! Each plugin's own writable folder, which outlives its upgrades.
+
+use std::path::PathBuf;
+
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::home::Area;
+
+const FOLDER: &str = "plugin-data";
+
+/// The folder of the plugin with this name. It is made if it is missing.
+pub(super) fn existing_folder(ctx: &Context, plugin: &str) -> Result<PathBuf> {
+    let dir = ctx.home.area(Area::History).join(FOLDER).join(plugin);
+    if !dir.is_dir() {
+        files::create_private_dir(&dir)?;
+    }
+    Ok(dir)
+}

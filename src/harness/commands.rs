@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::draft::Draft;
+use super::draft::{Draft, Folders};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
 use crate::space::compose::Member;
 use crate::space::document::Document;
-use crate::space::{SKILL_VARIABLE, with_root};
+use crate::space::options::PluginOptions;
+use crate::space::{PROJECT_DIR_VARIABLE, SKILL_VARIABLE};
 
 const TABLE: &str = "asp-commands.json";
 
@@ -19,8 +20,10 @@ const TABLE: &str = "asp-commands.json";
 struct CommandFile {
     /// An absolute path, or one relative to the bundle.
     file: PathBuf,
-    /// The folder of the command's space.
-    root: PathBuf,
+    #[serde(flatten)]
+    folders: Folders,
+    #[serde(default, skip_serializing_if = "PluginOptions::is_empty")]
+    options: PluginOptions,
 }
 
 /// Lists the plugins' commands as `SPACE:NAME`, for [`expand`].
@@ -30,10 +33,11 @@ pub(super) fn add_table(draft: &mut Draft, has_commands: impl Fn(&Member) -> boo
         if !has_commands(member) {
             continue;
         }
-        let root = draft.text_root(member, &folder);
+        let folders = draft.folders(member, &folder);
         let entry = |file: PathBuf| CommandFile {
             file,
-            root: root.clone(),
+            folders: folders.clone(),
+            options: member.options.clone(),
         };
         for command in &member.contents.commands {
             let file = format!(
@@ -48,21 +52,28 @@ pub(super) fn add_table(draft: &mut Draft, has_commands: impl Fn(&Member) -> boo
         // In Claude Code a skill is a command too, unless a command has its name.
         for skill in &member.contents.skills {
             let name = format!("{}:{}", member.name, skill.name);
-            table.entry(name).or_insert(entry(root.join(&skill.file)));
+            table
+                .entry(name)
+                .or_insert(entry(folders.root.join(&skill.file)));
         }
     }
     draft.add_json(TABLE, &table)
 }
 
 /// The prompt to send. One that names no command of the bundle is left as it is.
-pub(crate) fn expand(bundle: &Path, prompt: &str) -> Result<String> {
+pub(crate) fn expand(bundle: &Path, project: &Path, prompt: &str) -> Result<String> {
     let Some(call) = prompt.strip_prefix('/') else {
         return Ok(prompt.to_owned());
     };
     let (name, arguments) = call.split_once(char::is_whitespace).unwrap_or((call, ""));
     let table: IndexMap<String, CommandFile> =
         syntax::read_record(&bundle.join(TABLE))?.unwrap_or_default();
-    let Some(CommandFile { file, root }) = table.get(name) else {
+    let Some(CommandFile {
+        file,
+        folders,
+        options,
+    }) = table.get(name)
+    else {
         // A name that starts with one of the target's spaces is a mistyped command.
         if let Some((space, _)) = name.split_once(':')
             && table
@@ -76,10 +87,13 @@ pub(crate) fn expand(bundle: &Path, prompt: &str) -> Result<String> {
     };
     let file = bundle.join(file);
     let bytes = files::read_bytes(&file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
-    let folder = file.parent().unwrap_or(root).to_string_lossy();
-    let text = with_root(&String::from_utf8_lossy(&bytes), root).replace(SKILL_VARIABLE, &folder);
+    let folder = file.parent().unwrap_or(&folders.root).to_string_lossy();
+    let text = folders
+        .fill(&String::from_utf8_lossy(&bytes))
+        .replace(SKILL_VARIABLE, &folder)
+        .replace(PROJECT_DIR_VARIABLE, &project.to_string_lossy());
     Ok(substitute(
-        Document::parse(&text).body.trim(),
+        Document::parse(&options.in_document(&text)).body.trim(),
         arguments.trim(),
     ))
 }
@@ -156,10 +170,28 @@ pub(crate) fn counted_from_zero(body: &str) -> String {
     renumbered.replace("$@", "$ARGUMENTS")
 }
 
+/// Splits at spaces, but not inside a word that is wholly quoted. It is no shell, so `#` and `\`
+/// are text.
+fn words(arguments: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    let mut rest = arguments.trim_start();
+    while let Some(first) = rest.chars().next() {
+        let quoted = rest
+            .strip_prefix(['"', '\''])
+            .and_then(|inside| inside.split_once(first))
+            .filter(|(_, after)| after.is_empty() || after.starts_with(char::is_whitespace));
+        let (word, after) = quoted
+            .or_else(|| rest.split_once(char::is_whitespace))
+            .unwrap_or((rest, ""));
+        words.push(word);
+        rest = after.trim_start();
+    }
+    words
+}
+
 /// As in Claude Code, arguments that no placeholder asks for are appended.
 fn substitute(body: &str, arguments: &str) -> String {
-    let words = shlex::split(arguments)
-        .unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
+    let words = words(arguments);
     let mut is_used = arguments.is_empty();
     let text = replace_placeholders(body, |placeholder| {
         let value = match placeholder {
@@ -191,5 +223,9 @@ mod tests {
             "costs $5, or $HOME\n\nARGUMENTS: x"
         );
         assert_eq!(substitute("$ARGUMENTS!", "it's"), "it's!");
+        assert_eq!(
+            substitute("$0|$1|$2|$3", r#"#123 C:\dir\f "a b" 'tis"#),
+            r"#123|C:\dir\f|a b|'tis"
+        );
     }
 }

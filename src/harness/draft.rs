@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::HarnessId;
 use super::bundle::Index;
 use super::plugin_folder::{self, Quirks, Style};
+use super::{HarnessId, hook, plugin_data};
 use crate::base::error::Result;
 use crate::base::wording::abridged;
 use crate::base::{parallel, syntax};
@@ -16,8 +16,8 @@ use crate::space::components::Component;
 use crate::space::compose::{Composition, Member};
 use crate::space::document::Document;
 use crate::space::notice::Notice;
-use crate::space::servers::{self, NamedServer, Servers};
-use crate::space::with_root;
+use crate::space::servers::{self, NamedServer, Server, Servers};
+use crate::space::{DATA_DIR_VARIABLE, PROJECT_DIR_VARIABLE, with_root};
 use crate::store::tree::{Node, Tree};
 
 /// Where a bundle will stand.
@@ -31,6 +31,35 @@ pub(crate) struct Placement {
 impl Placement {
     pub fn is_in_store(&self) -> bool {
         self.parts.is_some()
+    }
+
+    /// A plugin's data folder. A copy may be used with any store, so there it starts at a variable.
+    fn data_folder(&self, member: &Member) -> PathBuf {
+        let home = self.parts.as_deref().and_then(Path::parent);
+        plugin_data::folder(
+            home.unwrap_or(Path::new("${ASP_HOME}")),
+            member.name.as_str(),
+        )
+    }
+}
+
+/// What stands for a space's variables in the texts that the model reads.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Folders {
+    /// The space's own folder.
+    pub root: PathBuf,
+    /// A folder that release 0.7 built has none.
+    #[serde(default)]
+    pub data: Option<PathBuf>,
+}
+
+impl Folders {
+    pub fn fill(&self, text: &str) -> String {
+        let text = with_root(text, &self.root);
+        match &self.data {
+            Some(data) => text.replace(DATA_DIR_VARIABLE, &data.to_string_lossy()),
+            None => text,
+        }
     }
 }
 
@@ -75,28 +104,36 @@ impl<'a> Draft<'a> {
         self.place.root.join("plugins").join(folder)
     }
 
-    /// The path that stands for a space's folder in its own texts. In the store it is the
-    /// snapshot, so that bundles can share the converted texts.
-    pub fn text_root(&self, member: &Member, folder: &str) -> PathBuf {
-        if self.place.is_in_store() {
+    /// In the store the root is the snapshot, so that bundles can share the converted texts.
+    pub fn folders(&self, member: &Member, folder: &str) -> Folders {
+        let root = if self.place.is_in_store() {
             member.space.dir.clone()
         } else {
             self.plugin_root(folder)
+        };
+        Folders {
+            root,
+            data: Some(self.place.data_folder(member)),
         }
     }
 
-    /// A component's document, with the path of its space filled in.
+    /// One of a space's texts, with its folders and options filled in.
+    fn text(&self, member: &Member, folder: &str, file: &Path) -> Result<String> {
+        let text = self.folders(member, folder).fill(&member.space.text(file)?);
+        Ok(member.options.in_document(&text))
+    }
+
     pub fn document(
         &self,
         member: &Member,
         folder: &str,
         component: &Component,
     ) -> Result<Document> {
-        let text = member.space.text(&component.file)?;
-        Ok(Document::parse(&with_root(
-            &text,
-            &self.text_root(member, folder),
-        )))
+        Ok(Document::parse(&self.text(
+            member,
+            folder,
+            &component.file,
+        )?))
     }
 
     pub fn warn(&mut self, member: &Member, text: impl Display) {
@@ -138,11 +175,11 @@ impl<'a> Draft<'a> {
                     skills.push((skill, name));
                 }
             }
-            let root = self.text_root(member, &folder);
+            let folders = self.folders(member, &folder);
             styled.push((
                 member,
                 Style::Portable {
-                    root,
+                    folders,
                     skills,
                     quirks,
                 },
@@ -216,9 +253,9 @@ impl<'a> Draft<'a> {
             else {
                 continue;
             };
-            let text = member.space.text(name)?;
+            let text = self.text(member, &folder, Path::new(name))?;
             if !text.trim().is_empty() {
-                texts.push(with_root(text.trim(), &self.text_root(member, &folder)));
+                texts.push(text.trim().to_owned());
             }
         }
         if texts.is_empty() {
@@ -235,7 +272,7 @@ impl<'a> Draft<'a> {
         let mut servers = Servers::new();
         for (member, folder) in self.members() {
             for named in member.contents.servers.iter().filter(|named| wanted(named)) {
-                let server = named.server.rooted_at(&self.plugin_root(&folder));
+                let server = self.placed(member, &folder, &named.server);
                 let replaced = servers.insert(servers::tool_prefix(&named.name), server);
                 if replaced.is_some() {
                     let name = &named.name;
@@ -250,18 +287,44 @@ impl<'a> Draft<'a> {
         servers
     }
 
-    /// The servers for a harness that lacks the SSE transport.
-    pub fn servers_without_sse(&mut self) -> Servers {
+    /// A server with its space's folders and options filled in.
+    fn placed(&mut self, member: &Member, folder: &str, server: &Server) -> Server {
+        let names = |variable| server.texts().any(|text| text.contains(variable));
+        if names(DATA_DIR_VARIABLE) {
+            self.index.data_folders.push(member.name.to_string());
+        }
+        self.index.names_the_project |= names(PROJECT_DIR_VARIABLE);
+        let data = self.place.data_folder(member);
+        let project = format!("${{{}}}", hook::PROJECT_VARIABLE);
+        server
+            .rooted_at(&self.plugin_root(folder))
+            .map_texts(|text| {
+                let text = text
+                    .replace(DATA_DIR_VARIABLE, &data.to_string_lossy())
+                    .replace(PROJECT_DIR_VARIABLE, &project);
+                member.options.in_server(&text)
+            })
+    }
+
+    /// All servers, for a harness that gets them from asp and has only these `transports`. One
+    /// with another transport would stop the harness from starting.
+    pub fn portable_servers(&mut self, transports: &[&str]) -> Servers {
+        let harness = self.harness;
         let mut servers = self.servers(|_| true);
         servers.retain(|name, server| {
-            let is_sse = server.transport.as_deref() == Some("sse");
-            if is_sse {
+            let transport = server.transport.as_deref().unwrap_or("stdio");
+            let is_usable = transports.contains(&transport);
+            if !is_usable {
                 self.notices.push(Notice::undelivered(format!(
-                    "{} has no SSE transport, so the MCP server `{name}` is left out",
-                    self.harness
+                    "{harness} has no {} transport, so the MCP server `{name}` is left out",
+                    transport.to_uppercase()
+                )));
+            } else if server.rest.shift_remove("headersHelper").is_some() {
+                self.notices.push(Notice::undelivered(format!(
+                    "{harness} cannot run the `headersHelper` of the MCP server `{name}`"
                 )));
             }
-            !is_sse
+            is_usable
         });
         servers
     }

@@ -12,7 +12,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::{files, log};
 use crate::harness::bundle::Bundle;
-use crate::harness::hook;
+use crate::harness::{hook, plugin_data};
 use crate::model::inherit::Inherit;
 use crate::model::targets::Target;
 
@@ -213,7 +213,10 @@ impl Launch<'_> {
         plan.set("ASP_HOME", self.ctx.home.root().display());
         plan.set("ASP_BIN", self.ctx.executable()?.display());
         plan.set("ASP_HARNESS", index.harness);
-        if !index.hooks.is_empty() {
+        for plugin in &index.data_folders {
+            plugin_data::existing_folder(self.ctx, plugin)?;
+        }
+        if !index.hooks.is_empty() || index.names_the_project {
             plan.set(hook::PROJECT_VARIABLE, self.site.root().display());
         }
         if let Some(filter) = self.ctx.var(log::VARIABLE)

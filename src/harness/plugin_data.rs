@@ -1,6 +1,6 @@
 //! Each plugin's own writable folder, which outlives its upgrades.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -9,9 +9,14 @@ use crate::base::home::Area;
 
 const FOLDER: &str = "plugin-data";
 
-/// The folder of the plugin with this name. It is made if it is missing.
+/// The folder of the plugin with this name, given `ASP_HOME`.
+pub(super) fn folder(home: &Path, plugin: &str) -> PathBuf {
+    home.join(Area::History.folder()).join(FOLDER).join(plugin)
+}
+
+/// The same folder, which is made if it is missing.
 pub(super) fn existing_folder(ctx: &Context, plugin: &str) -> Result<PathBuf> {
-    let dir = ctx.home.area(Area::History).join(FOLDER).join(plugin);
+    let dir = folder(ctx.home.root(), plugin);
     if !dir.is_dir() {
         files::create_private_dir(&dir)?;
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::draft::Folders;
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::base::{files, limits, syntax};
@@ -12,7 +13,7 @@ use crate::space::compose::Member;
 use crate::space::document::{Document, Frontmatter};
 use crate::space::hooks::{HOOKS_JSON, HookFormat, HookTable};
 use crate::space::servers::{self, ServerFile};
-use crate::space::{self, SKILL_VARIABLE, plugin, with_root};
+use crate::space::{self, SKILL_VARIABLE, options, plugin};
 use crate::store::tree::{Node, Tree};
 
 pub(crate) enum Style<'a> {
@@ -22,8 +23,7 @@ pub(crate) enum Style<'a> {
     Standalone,
     /// For a harness that gets hooks and servers from asp, and is strict about frontmatter.
     Portable {
-        /// The path to write for the space's own folder.
-        root: PathBuf,
+        folders: Folders,
         /// The skills to deliver, each with the name that it gets.
         skills: Vec<(&'a Component, String)>,
         quirks: &'a Quirks,
@@ -138,8 +138,29 @@ impl<'a> PluginFolder<'a> {
         fields.retain(|key, value| {
             !matches!(key.as_str(), "repository" | "homepage" | "license") || value.is_string()
         });
+        if matches!(self.style, Style::Native) {
+            self.settle_options(&mut fields);
+        }
         self.tree
             .put(plugin::MANIFEST, Node::file(syntax::pretty(&fields)?))
+    }
+
+    /// asp fills the options in, so the harness must not wait for them. It gets their values as
+    /// defaults, for the components that asp passes on unread.
+    fn settle_options(&self, manifest: &mut JsonObject) {
+        let Some(Value::Object(declared)) = manifest.get_mut(options::DECLARATION_KEY) else {
+            return;
+        };
+        for declaration in declared.values_mut().filter_map(Value::as_object_mut) {
+            declaration.shift_remove("required");
+        }
+        for (key, text) in self.member.options.plain() {
+            if let Some(Value::Object(declaration)) = declared.get_mut(key)
+                && !text.is_empty()
+            {
+                declaration.insert("default".to_owned(), json!(text));
+            }
+        }
     }
 
     /// Removes the `unwanted` files below `folder`, which a harness would otherwise find there.
@@ -279,10 +300,13 @@ impl<'a> PluginFolder<'a> {
         if text.trim_start().starts_with("---") {
             text = text.trim_start().to_owned();
         }
-        if let Style::Portable { root, .. } = self.style {
-            text = with_root(&text, root);
+        if !matches!(self.style, Style::Standalone) {
+            text = self.member.options.in_document(&text);
+        }
+        if let Style::Portable { folders, .. } = self.style {
+            text = folders.fill(&text);
             if let Some(name) = skill_name {
-                let folder = root.join(component.folder());
+                let folder = folders.root.join(component.folder());
                 text = text.replace(SKILL_VARIABLE, &folder.to_string_lossy());
                 let mut document = Document::parse(&text);
                 if !document.is_skill(name) {
@@ -309,12 +333,11 @@ impl<'a> PluginFolder<'a> {
         };
         for hook in &self.member.contents.hooks {
             // In a run, `asp hook` translates for a hook of another format.
-            if hook.format == HookFormat::ClaudeCode || matches!(self.style, Style::Standalone) {
-                table.add(
-                    &hook.event,
-                    hook.matcher.as_deref(),
-                    hook.handler.with_paths_quoted(),
-                );
+            let (handler, matcher) = (hook.handler.with_paths_quoted(), hook.matcher.as_deref());
+            if matches!(self.style, Style::Standalone) {
+                table.add(&hook.event, matcher, handler);
+            } else if hook.format == HookFormat::ClaudeCode {
+                table.add(&hook.event, matcher, self.member.options.in_hook(handler));
             }
             for script in hook.scripts() {
                 self.mend_script(&script.path, script.is_program)?;
@@ -372,7 +395,10 @@ impl<'a> PluginFolder<'a> {
                 Style::Portable { .. } => false,
             };
             if belongs_here {
-                let server = named.server.clone().changing_directory_itself();
+                let mut server = named.server.clone().changing_directory_itself();
+                if matches!(self.style, Style::Native) {
+                    server = server.map_texts(|text| self.member.options.in_server(text));
+                }
                 file.servers.insert(named.name.clone(), server);
             }
         }

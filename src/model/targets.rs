@@ -82,6 +82,9 @@ pub(crate) struct Target {
     /// Drop these components.
     #[serde(default)]
     pub except: Vec<Pattern>,
+    /// Values for the options that plugins declare: by the plugin's name, then by the option's.
+    #[serde(default)]
+    pub options: IndexMap<String, IndexMap<String, OptionValue>>,
     /// The first message of every run.
     pub priming_prompt: Option<String>,
     /// Another spelling of `priming_prompt`.
@@ -101,6 +104,19 @@ pub(crate) struct Target {
     priming_append: Option<String>,
     /// Accepted, without effect.
     compose_mode: Option<String>,
+}
+
+/// The value of a plugin's option. The text `${NAME}` stands for that variable of the environment.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "an option must be text, a number, true, false or a list of texts"
+)]
+pub(crate) enum OptionValue {
+    Text(String),
+    Number(serde_json::Number),
+    Switch(bool),
+    List(Vec<String>),
 }
 
 /// Another spelling of a target's launch options.

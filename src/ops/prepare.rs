@@ -343,12 +343,12 @@ impl Prepared {
     /// The first message: the target's priming, then the prompt with its command expanded.
     pub fn message(&self, prompt: Option<&str>, is_resumed: bool) -> Result<Option<String>> {
         let prompt = match prompt {
-            Some(text) => Some(commands::expand(&self.bundle.dir, text)?),
+            Some(text) => Some(commands::expand(&self.bundle.dir, &self.cwd, text)?),
             None => None,
         };
         // A resumed session has had its priming already.
         let priming = match &self.target.priming_prompt {
-            Some(text) if !is_resumed => Some(commands::expand(&self.bundle.dir, text)?),
+            Some(text) if !is_resumed => Some(commands::expand(&self.bundle.dir, &self.cwd, text)?),
             _ => None,
         };
         Ok(match (priming, prompt) {

@@ -15,8 +15,10 @@ use crate::model::filter::{Kind, Pattern};
 use crate::model::harness_name::ChosenHarness;
 use crate::model::id::Id;
 use crate::model::lock::SpaceKey;
+use crate::model::project::MANIFEST;
 use crate::model::space_manifest::Permissions;
 use crate::model::targets::Target;
+use crate::space::options::PluginOptions;
 
 pub(crate) struct Composition {
     pub harness: &'static dyn ChosenHarness,
@@ -49,6 +51,7 @@ impl Composition {
         for pattern in target.only.iter().chain(&target.except) {
             composition.check_pattern(pattern)?;
         }
+        composition.set_options(target)?;
         composition.apply_only_and_except(target);
         composition.drop_undeliverable_spaces();
         composition.make_names_distinct();
@@ -69,6 +72,38 @@ impl Composition {
         }
         let message = format!("the pattern `{pattern}` matches nothing in this target");
         Err(Error::new(ErrorKind::InvalidFile, message).hint(choices(&pattern.to_string(), known)))
+    }
+
+    /// A target may name a space by its id or by its plugin name.
+    fn set_options(&mut self, target: &Target) -> Result<()> {
+        let is_called = |member: &Member, name| member.id() == name || member.name.as_str() == name;
+        for name in target.options.keys() {
+            if !self
+                .members
+                .iter()
+                .any(|member| is_called(member, name.as_str()))
+            {
+                let message = format!("`options` names `{name}`, which is not in this target");
+                let known = self.members.iter().map(|member| &member.name);
+                return Err(Error::new(ErrorKind::InvalidFile, message).hint(choices(name, known)));
+            }
+        }
+        for member in &mut self.members {
+            let given = target
+                .options
+                .iter()
+                .filter(|(name, _)| is_called(member, name.as_str()));
+            let given = given.flat_map(|(_, values)| values.clone()).collect();
+            let name = &member.name;
+            member.options = PluginOptions::new(&member.contents.plugin, &given)
+                .map_err(|error| error.context(format!("`options.{name}` in {MANIFEST}")))?;
+            for key in &member.options.missing {
+                self.notices.push(Notice::undelivered(format!(
+                    "{name} needs its option `{key}`; set `options.{name}.{key}` in the target"
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn apply_only_and_except(&mut self, target: &Target) {

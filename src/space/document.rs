@@ -152,6 +152,7 @@ pub(super) fn is_portable(text: &str, skill: Option<&str>) -> bool {
     if text.starts_with(|c: char| c == '\u{feff}' || c.is_whitespace())
         || text.contains('\r')
         || text.contains("${CLAUDE_")
+        || text.contains("${user_config.")
     {
         return false;
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::document::Document;
+use super::options::PluginOptions;
 use super::{Contents, Space};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::model::filter::{Kind, Pattern};
@@ -18,6 +19,8 @@ pub(crate) struct Member {
     /// The space's plugin name, unless a later space has that.
     pub name: Id,
     pub contents: Contents,
+    /// Empty until the space is part of a composition.
+    pub options: PluginOptions,
     /// Whether `only` or `except` took anything away.
     pub is_trimmed: bool,
 }
@@ -28,6 +31,7 @@ impl Member {
             name: space.manifest().plugin_name().clone(),
             contents: space.contents()?,
             space: space.clone(),
+            options: PluginOptions::default(),
             is_trimmed: false,
         })
     }

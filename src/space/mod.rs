@@ -8,6 +8,7 @@ pub(crate) mod hooks;
 pub(crate) mod lint;
 mod member;
 pub(crate) mod notice;
+pub(crate) mod options;
 pub(crate) mod permissions;
 pub(crate) mod placeholders;
 pub(crate) mod plugin;
@@ -30,6 +31,9 @@ use servers::NamedServer;
 
 /// Stands for a space's own folder in its hooks, servers and texts.
 pub(crate) const ROOT_VARIABLE: &str = "${CLAUDE_PLUGIN_ROOT}";
+
+/// Stands for a space's data folder.
+pub(crate) const DATA_DIR_VARIABLE: &str = "${CLAUDE_PLUGIN_DATA}";
 
 /// Stands for the project's folder.
 pub(crate) const PROJECT_DIR_VARIABLE: &str = "${CLAUDE_PROJECT_DIR}";

@@ -7,12 +7,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::placeholders::expand;
-use super::{Contents, ROOT_NAME, ROOT_VARIABLE, ReadFile, Space};
+use super::{
+    Contents, DATA_DIR_VARIABLE, ROOT_NAME, ROOT_VARIABLE, ReadFile, Space, hooks, plugin,
+};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
 use crate::base::syntax::{self, JsonObject};
 
 pub(crate) const SHARED_FILE: &str = "mcp/mcp.json";
 pub(crate) const PLUGIN_FILE: &str = ".mcp.json";
+
+/// A plugin follows the Agent Plugins specification if its `$schema` is at this host.
+const STANDARD_HOST: &str = "agent-plugins.org";
+const STANDARD_FILE: &str = "mcp.json";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Server {
@@ -97,6 +104,33 @@ impl Server {
         server
     }
 
+    /// Starts a relative `cwd` at the plugin's folder, as Codex 0.177.3 does.
+    fn anchor_cwd(&mut self) {
+        if let Some(cwd) = &mut self.cwd
+            && !cwd.starts_with(['/', '$', '~'])
+        {
+            *cwd = format!("{ROOT_VARIABLE}/{cwd}");
+        }
+    }
+
+    /// By the Agent Plugins specification, a server starts in its plugin and is told its folders.
+    fn follow_standard(&mut self) {
+        let Some(command) = &mut self.command else {
+            return;
+        };
+        if let Some(inner) = command.strip_prefix("./") {
+            *command = format!("{ROOT_VARIABLE}/{inner}");
+        }
+        self.anchor_cwd();
+        self.cwd.get_or_insert_with(|| ROOT_VARIABLE.to_owned());
+        for (name, folder) in [
+            ("PLUGIN_ROOT", ROOT_VARIABLE),
+            ("PLUGIN_DATA", DATA_DIR_VARIABLE),
+        ] {
+            self.env.insert(name.to_owned(), folder.to_owned());
+        }
+    }
+
     /// The same server for a harness that ignores `cwd`: a shell changes the folder first.
     pub fn changing_directory_itself(mut self) -> Self {
         if let (Some(cwd), Some(command)) = (self.cwd.take(), &mut self.command) {
@@ -167,9 +201,21 @@ pub(crate) fn tool_prefix(name: &str) -> String {
 }
 
 pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
-    let usual = [SHARED_FILE, PLUGIN_FILE, "mcp.json"];
+    let usual = [SHARED_FILE, PLUGIN_FILE, STANDARD_FILE];
+    // A manifest that cannot be read is among the faults already, if it matters.
+    let manifest = |path| read(path).ok().flatten();
+    let is_standard = manifest("plugin.json").is_some_and(|text| text.contains(STANDARD_HOST));
+    let is_for_codex = manifest(plugin::CODEX_MANIFEST).is_some();
     for declaration in contents.plugin.declarations("mcpServers", &usual) {
         let file = declaration.file();
+        if files::has_extension(Path::new(file), "mcpb")
+            || files::has_extension(Path::new(file), "dxt")
+        {
+            contents.remarks.push(format!(
+                "`{file}` is a packed MCP server, which asp cannot unpack, so it is left out"
+            ));
+            continue;
+        }
         let servers = declaration.text(read).and_then(|text| match text {
             Some(text) => parse(&space.origin.join(file), &text),
             None => Ok(Servers::new()),
@@ -179,9 +225,21 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
             if contents.servers.iter().any(|known| known.name == name) {
                 continue;
             }
+            let mut server = server.map_texts(|text| {
+                hooks::without_gemini_variables(text)
+                    .replace("${PLUGIN_ROOT}", ROOT_VARIABLE)
+                    .replace("${COPILOT_PLUGIN_ROOT}", ROOT_VARIABLE)
+                    .replace("${PLUGIN_DATA}", DATA_DIR_VARIABLE)
+                    .replace("${COPILOT_PLUGIN_DATA}", DATA_DIR_VARIABLE)
+            });
+            if is_standard && file == STANDARD_FILE {
+                server.follow_standard();
+            } else if is_for_codex {
+                server.anchor_cwd();
+            }
             contents.servers.push(NamedServer {
                 name,
-                server: server.map_texts(|text| text.replace("${PLUGIN_ROOT}", ROOT_VARIABLE)),
+                server,
                 file: file.to_owned(),
             });
         }

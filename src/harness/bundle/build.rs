@@ -1,5 +1,7 @@
 //! Builds a bundle from spaces, and publishes it in the store.
 
+use serde_json::json;
+
 use super::{Bundle, INDEX};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
@@ -31,6 +33,12 @@ pub(crate) fn placement(
     }
     for pattern in &target.except {
         digest.add("except").add(pattern.to_string());
+    }
+    for (plugin, values) in &target.options {
+        digest
+            .add("options")
+            .add(plugin)
+            .add(json!(values).to_string());
     }
     for space in spaces {
         digest.add(space.key.as_str()).add_path(&space.dir);

@@ -40,6 +40,12 @@ pub(crate) struct Index {
     /// Folders for `PATH`, where the harness does not put a plugin's `bin/` there by itself.
     #[serde(default)]
     pub programs: Vec<PathBuf>,
+    /// The plugins whose data folders must exist before their servers start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub data_folders: Vec<String>,
+    /// Whether a server names the project's folder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_the_project: bool,
     /// Whether the bundle has the built-in space for delegation.
     pub delegates: bool,
     /// The names of the skills, where the harness has no prefix for them.

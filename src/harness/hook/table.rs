@@ -192,7 +192,7 @@ fn runnable(
     Some(PluginHook {
         event: event.clone(),
         matcher,
-        handler: hook.handler.with_paths_quoted(),
+        handler: member.options.in_hook(hook.handler.with_paths_quoted()),
         format: hook.format,
         plugin: member.name.to_string(),
         folder: folder.to_owned(),

@@ -9,6 +9,7 @@ mod parity;
 mod particular;
 mod passing_through;
 mod rules;
+mod plugins;
 mod terminal;
 
 use std::ops::{Deref, DerefMut};

@@ -32,7 +32,7 @@ const DELEGATION_SERVER: &str = "asp";
 const DELEGATION_SECONDS: u64 = 7 * 24 * 60 * 60;
 
 pub(super) fn render(draft: &mut Draft) -> Result<()> {
-    let servers = draft.servers_without_sse();
+    let servers = draft.portable_servers(&["stdio", "http"]);
     draft.add_json(SERVERS, &ServerFile { servers })
 }
 
@@ -40,6 +40,12 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
     let file: ServerFile =
         syntax::read_record(&launch.bundle.dir.join(SERVERS))?.unwrap_or_default();
     let state: BundleState = launch.bundle.index.adapter_state()?;
+    if !file.servers.is_empty() {
+        // Otherwise Codex 0.177.3 goes on without a server that takes a second to start.
+        config
+            .entry("mcp_optional_startup_grace_ms")
+            .or_insert(0.into());
+    }
     for (name, server) in &file.servers {
         let mut entry = server.rest.clone();
         entry.retain(|_, value| !value.is_null());

@@ -43,7 +43,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     commands::add_table(draft, |_| true)?;
 
     let mut state = BundleState::default();
-    let mut servers = draft.servers(|_| true);
+    let mut servers = draft.portable_servers(&["stdio", "http", "sse"]);
     for (name, server) in &mut servers {
         server.rest.entry("tools").or_insert(json!(["*"]));
         state.own_names.push(name.clone());

@@ -20,6 +20,17 @@ const expand = (value) =>
       : text,
   );
 
+// Pi 1.10.0 expands `$NAME` in a server's values, and runs one that starts with `!` as a command.
+// So asp starts a local server, and a header's signs are escaped.
+/** @param {string} name @param {object} server */
+const servedByAsp = (name, server) => ({ ...server, command: ASP_BIN, args: ["serve", bundle, name], env: undefined, cwd: undefined });
+
+/** @param {{headers?: Record<string, string>}} server */
+function withLiteralHeaders(server) {
+  const escaped = Object.entries(server.headers ?? {}).map(([name, value]) => [name, value.replace(/\$|^!/g, (sign) => `$${sign}`)]);
+  return { ...server, headers: Object.fromEntries(escaped) };
+}
+
 /** @param {{text?: string}[]} blocks */
 const textOf = (blocks) => blocks.flatMap((block) => block.text ?? []).join("\n");
 
@@ -66,7 +77,7 @@ export default function bridge(pi) {
 
   const isCurrent = Reflect.has(pi, "registerMcpServer");
   for (const [name, server] of isCurrent ? Object.entries(read("asp-servers.json").mcpServers) : []) {
-    const config = { exposure: "direct", ...expand(server) };
+    const config = { exposure: "direct", ...(server.command ? servedByAsp(name, server) : withLiteralHeaders(expand(server))) };
     // Pi would refuse to start at all.
     const unset = config.url?.match(/\$\{\w+\}/)?.[0];
     if (unset) console.error(`warning: the MCP server \`${name}\` is left out, because ${unset} in its URL is not set`);

@@ -37,7 +37,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     hook::add_table(draft, &hooks::FIRED)?;
     draft.warn_unsupported("subagents", |member| &member.contents.agents);
     commands::add_table(draft, |_| true)?;
-    let servers = draft.servers_without_sse();
+    let servers = draft.portable_servers(&["stdio", "http"]);
     draft.add_json(SERVERS, &ServerFile { servers })?;
 
     let mut state = BundleState::default();

@@ -187,6 +187,7 @@ impl<'a> Draft<'a> {
         }
         styled.reverse();
         for (member, folder) in self.members() {
+            self.warn_of_native_components(member);
             if member.space.dir.join("bin").is_dir() {
                 self.index
                     .programs
@@ -195,6 +196,25 @@ impl<'a> Draft<'a> {
         }
         let plugins = parallel::map(&styled, |(member, style)| plugin_folder::of(member, style))?;
         self.add_plugins(plugins)
+    }
+
+    /// Names what only a harness that loads the plugin by itself can take.
+    fn warn_of_native_components(&mut self, member: &Member) {
+        let plugin = &member.contents.plugin;
+        for (what, key, usual_path) in [
+            ("language servers", "lspServers", ".lsp.json"),
+            ("monitors", "monitors", "monitors/monitors.json"),
+            ("output styles", "outputStyles", "output-styles"),
+        ] {
+            let is_declared = plugin.values(key).next().is_some()
+                || plugin
+                    .values("experimental")
+                    .any(|inner| inner.get(key).is_some());
+            if is_declared || member.space.dir.join(usual_path).exists() {
+                let harness = self.harness;
+                self.warn(member, format!("its {what} are not delivered to {harness}"));
+            }
+        }
     }
 
     fn add_plugins(&mut self, plugins: Vec<Tree>) -> Result<()> {
@@ -248,7 +268,7 @@ impl<'a> Draft<'a> {
             let names = &member.contents.instructions;
             let Some(name) = names
                 .iter()
-                .find(|name| **name == preferred)
+                .find(|name| *name == preferred)
                 .or(names.first())
             else {
                 continue;

@@ -9,6 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::base::syntax;
 use crate::model::space_manifest::Permissions;
 use crate::model::targets::Source;
+use crate::space::components::SKILL_FILE;
 use crate::space::hooks::{self, Hook};
 use crate::space::servers::{self, ServerFile, Servers};
 
@@ -20,6 +21,8 @@ pub(crate) struct Setup {
     /// Files, or folders of Markdown files.
     pub instructions: Vec<PathBuf>,
     pub skills: Vec<PathBuf>,
+    /// The names, or the folders' names, of the skills that the user has switched off.
+    pub disabled_skills: Vec<String>,
     pub commands: Vec<PathBuf>,
     /// Whether `$1` is a command's first argument. In a space, `$0` is.
     pub counts_from_one: bool,
@@ -50,6 +53,13 @@ impl Setup {
             self.hooks.extend(hooks);
         }
         Ok(())
+    }
+
+    /// `path` names a skill's file or its folder.
+    pub(super) fn disable_skill_at(&mut self, path: &str) {
+        let folder = Path::new(path.strip_suffix(SKILL_FILE).unwrap_or(path));
+        self.disabled_skills
+            .extend(folder.file_name().map(|name| name.display().to_string()));
     }
 
     pub(super) fn add_servers(&mut self, file: &Path) -> Result<()> {

@@ -95,7 +95,6 @@ impl<'a> PluginFolder<'a> {
         let others = [
             plugin::ENTRY,
             ".claude-plugin/marketplace.json",
-            ".plugin/plugin.json",
             HOOKS_JSON,
             "hooks.json",
             servers::PLUGIN_FILE,
@@ -180,7 +179,10 @@ impl<'a> PluginFolder<'a> {
 
     /// Whether the folder `key` may hold components that the target does not have.
     fn may_hold_extras(&self, key: &str) -> bool {
-        self.member.is_trimmed || self.member.contents.plugin.paths(key).is_some()
+        let contents = &self.member.contents;
+        self.member.is_trimmed
+            || contents.plugin.paths(key).is_some()
+            || contents.has_oversized_files
     }
 
     /// Puts each skill at `skills/NAME/SKILL.md`, which is where every harness looks.

@@ -317,7 +317,8 @@ pub(crate) fn list(
 }
 
 fn offered_by(index: &SourceIndex, source: &Source) -> Result<Vec<Installable>> {
-    let offered = index.all()?;
+    let mut offered = index.all()?;
+    offered.retain(|installable| !installable.is_hidden);
     if offered.is_empty() {
         let message = format!("{} has no space, plugin or skill", source.git);
         return Err(Error::new(ErrorKind::NotFound, message).hint(
@@ -345,10 +346,7 @@ pub(crate) fn from_source(
     let mut chosen = Vec::new();
     for text in wanted {
         let (name, at_selector) = text.split_at(text.find('@').unwrap_or(text.len()));
-        let id = Id::derive(name);
-        // This fails for a mistyped name, with the names that there are.
-        index.find(&id)?;
-        chosen.push(format!("{id}{at_selector}"));
+        chosen.push((index.id_of(name)?, at_selector));
     }
     if wanted.is_empty() {
         let offered = offered_by(&index, &source)?;
@@ -356,12 +354,22 @@ pub(crate) fn from_source(
             Some(only) => vec![only.name.clone()],
             None => pick(&offered)?,
         };
-        chosen.extend(ids.iter().map(Id::to_string));
+        chosen.extend(ids.into_iter().map(|id| (id, "")));
+    }
+
+    let mut names = IndexSet::new();
+    for (id, at_selector) in &chosen {
+        for needed in index.dependencies(id)? {
+            if !chosen.iter().any(|(other, _)| *other == needed) {
+                names.insert(needed.to_string());
+            }
+        }
+        names.insert(format!("{id}{at_selector}"));
     }
 
     let source_name = declare(sources, source);
     let mut references = Vec::new();
-    for name in chosen {
+    for name in names {
         references.push(format!("space:{source_name}/{name}").parse()?);
     }
     Ok(references)

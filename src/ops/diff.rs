@@ -272,7 +272,7 @@ impl SpaceState {
             }
         }
         for name in contents.instructions.iter() {
-            components.insert((Kind::Instructions, (*name).to_owned()), name.into());
+            components.insert((Kind::Instructions, name.clone()), name.into());
         }
         let mut files = BTreeMap::new();
         for hashed in Inventory::of_stored(&space.dir)?.files {

@@ -5,14 +5,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::document::{self, Document};
 use super::plugin::PluginManifest;
 use super::{Space, read_inside};
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::base::wording::abridged;
 use crate::base::{embedded, files, limits};
 use crate::model::filter::Kind;
+use crate::model::id::{Id, InnerPath};
 
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
 
@@ -49,6 +51,7 @@ pub(crate) struct Survey {
     pub commands: Vec<Component>,
     pub agents: Vec<Component>,
     pub extensions: Vec<Component>,
+    pub has_oversized_files: bool,
     pub remarks: Vec<String>,
 }
 
@@ -85,15 +88,20 @@ impl Survey {
             space,
             folders_left: limits::SPACE_FILES,
             found: Vec::new(),
+            has_oversized_files: false,
         };
         for place in survey.places(space, &plugin, "skills") {
             search.skills(&place, 0)?;
+        }
+        if search.found.is_empty() && space.identity.is_foreign {
+            search.skill_at_top();
         }
         survey.skills = search.finish(Kind::Skill, &mut survey.remarks);
 
         for place in survey.places(space, &plugin, "commands") {
             search.markdown(&place, &[])?;
         }
+        search.named_commands(&plugin, &mut survey.remarks);
         survey.commands = search.finish(Kind::Command, &mut survey.remarks);
 
         for place in survey.places(space, &plugin, "agents") {
@@ -103,14 +111,8 @@ impl Survey {
             .found
             .retain(|agent| !agent.name.to_lowercase().ends_with("readme"));
         survey.agents = search.finish(Kind::Agent, &mut survey.remarks);
+        survey.has_oversized_files = search.has_oversized_files;
 
-        for dependency in plugin.values("dependencies") {
-            if let Some(name) = dependency.get("name").unwrap_or(dependency).as_str() {
-                survey.remarks.push(format!(
-                    "it expects the plugin `{name}`, which is not added with it"
-                ));
-            }
-        }
         if !space.identity.is_foreign {
             survey.extensions = extensions(&space.dir)?;
         }
@@ -151,6 +153,7 @@ struct Search<'a> {
     /// How many more folders may be read. Links can make a small space look endless.
     folders_left: usize,
     found: Vec<Component>,
+    has_oversized_files: bool,
 }
 
 struct Child {
@@ -206,6 +209,40 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// A plugin with no other skill may be one itself, named by its frontmatter.
+    fn skill_at_top(&mut self) {
+        if !self.space.dir.join(SKILL_FILE).is_file() {
+            return;
+        }
+        // A file that cannot be read is reported when it is inspected.
+        let text = self.space.text(SKILL_FILE).unwrap_or_default();
+        let name = match Document::parse(&text).text("name") {
+            Some(name) => Id::derive(&name),
+            None => self.space.manifest().id.clone(),
+        };
+        self.found
+            .push(Component::new(name.to_string(), SKILL_FILE.into()));
+    }
+
+    /// A manifest may map each command's name to its `source` file, or to its `content`.
+    fn named_commands(&mut self, plugin: &PluginManifest, remarks: &mut Vec<String>) {
+        for (name, command) in plugin
+            .values("commands")
+            .filter_map(Value::as_object)
+            .flatten()
+        {
+            match command["source"].as_str().map(str::parse::<InnerPath>) {
+                Some(Ok(file)) if self.space.dir.join(&file).is_file() => {
+                    let name = Id::derive(name).to_string();
+                    self.found.push(Component::new(name, file.to_path_buf()));
+                }
+                _ => remarks.push(format!(
+                    "the command `{name}` in its manifest has no `source` file, and is left out"
+                )),
+            }
+        }
+    }
+
     /// Finds commands or agents. `prefix` holds the subfolders that lead to `place`.
     fn markdown(&mut self, place: &Path, prefix: &[&str]) -> Result<()> {
         if prefix.is_empty() && self.space.dir.join(place).is_file() {
@@ -254,21 +291,36 @@ impl Search<'_> {
                 ));
             }
         }
-        for component in &mut components {
+        components.retain_mut(|component| match self.inspect(kind, component, remarks) {
             // In a space of the user's own, delivering an unreadable file is an error later.
-            if let Err(error) = self.inspect(kind, component)
-                && self.space.identity.is_foreign
-            {
-                remarks.push(error.to_string());
+            Err(error) if self.space.identity.is_foreign => {
+                let is_too_large = error.kind() == ErrorKind::LimitExceeded;
+                let outcome = if is_too_large {
+                    ", and is left out"
+                } else {
+                    ""
+                };
+                remarks.push(format!("{error}{outcome}"));
+                self.has_oversized_files |= is_too_large;
+                !is_too_large
             }
-        }
+            _ => true,
+        });
         components
     }
 
-    fn inspect(&self, kind: Kind, component: &mut Component) -> Result<()> {
+    fn inspect(
+        &self,
+        kind: Kind,
+        component: &mut Component,
+        remarks: &mut Vec<String>,
+    ) -> Result<()> {
         let Space { dir, origin, .. } = self.space;
         let text =
             read_inside(dir, origin, &component.file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
+        if kind == Kind::Skill && self.space.identity.is_foreign {
+            remarks.extend(dead_link(dir, component, &text));
+        }
         let skill_name = (kind == Kind::Skill).then_some(&*component.name);
         component.is_portable = document::is_portable(&text, skill_name);
         component.has_hooks =
@@ -277,6 +329,20 @@ impl Search<'_> {
             && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
         Ok(())
     }
+}
+
+/// A remark on a skill's first Markdown link that leaves its folder and leads nowhere.
+fn dead_link(dir: &Path, skill: &Component, text: &str) -> Option<String> {
+    let targets = text.split("](").skip(1);
+    let target = targets
+        .filter_map(|rest| rest.split([')', '#', ' ']).next())
+        .find(|target| {
+            target.starts_with("../") && !dir.join(skill.folder()).join(target).exists()
+        })?;
+    Some(format!(
+        "the skill `{}` links to {target}, which does not come with it",
+        skill.name
+    ))
 }
 
 /// The files below `dir` whose real content is in Git LFS, each in backticks.

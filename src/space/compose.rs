@@ -54,6 +54,7 @@ impl Composition {
         composition.set_options(target)?;
         composition.apply_only_and_except(target);
         composition.drop_undeliverable_spaces();
+        composition.name_missing_dependencies();
         composition.make_names_distinct();
         composition.drop_hooks_of_other_harnesses();
         Ok(composition)
@@ -144,6 +145,21 @@ impl Composition {
                 )));
             } else {
                 self.members.push(member);
+            }
+        }
+    }
+
+    fn name_missing_dependencies(&mut self) {
+        for member in &self.members {
+            for name in member.contents.plugin.dependencies() {
+                let wanted = Id::derive(name.split('@').next().unwrap_or(name));
+                let is_it = |other: &Member| other.name == wanted || other.id() == wanted.as_str();
+                if !self.members.iter().any(is_it) {
+                    let text =
+                        format!("it expects the plugin `{name}`, which is not added with it");
+                    self.notices
+                        .push(Notice::new(Code::PassedOver, text).about(&member.space.key));
+                }
             }
         }
     }

@@ -72,6 +72,12 @@ impl Document {
         (!text.is_empty()).then_some(text)
     }
 
+    /// Whether a skill is for its repository's maintainers, as the `skills` CLI marks one.
+    pub fn is_internal(&self) -> bool {
+        let metadata = self.fields.get("metadata");
+        metadata.is_some_and(|metadata| metadata["internal"] == true)
+    }
+
     /// The `description`, or else the first line of the body.
     pub fn description(&self) -> String {
         let first_line = || {

@@ -9,6 +9,7 @@ pub(crate) mod lint;
 mod member;
 pub(crate) mod notice;
 pub(crate) mod options;
+pub(crate) mod other_layouts;
 pub(crate) mod permissions;
 pub(crate) mod placeholders;
 pub(crate) mod plugin;
@@ -108,8 +109,10 @@ pub(crate) struct Contents {
     pub hook_modules: Vec<String>,
     pub servers: Vec<NamedServer>,
     /// The instruction files that exist. Each harness reads one.
-    pub instructions: Vec<&'static str>,
+    pub instructions: Vec<String>,
     pub permissions: Permissions,
+    /// Whether a skill, command or agent was left out for its size.
+    pub has_oversized_files: bool,
     /// Files that could not be understood.
     pub faults: Vec<Fault>,
     /// Things that were understood and passed over.
@@ -197,6 +200,7 @@ impl Space {
             commands: survey.commands,
             agents: survey.agents,
             extensions: survey.extensions,
+            has_oversized_files: survey.has_oversized_files,
             remarks: survey.remarks,
             permissions: self.manifest().settings.permissions.clone(),
             ..Contents::default()
@@ -206,10 +210,13 @@ impl Space {
         hooks::gather(self, &read, &mut contents);
         servers::gather(self, &read, &mut contents);
         // In a plain plugin such files address its contributors, and no harness loads them.
-        if !self.identity.is_foreign {
+        if self.identity.is_foreign {
+            other_layouts::gather(self, &read, &mut contents);
+        } else {
             contents.instructions = INSTRUCTIONS
                 .into_iter()
                 .filter(|name| has(name) && self.dir.join(name).is_file())
+                .map(str::to_owned)
                 .collect();
             let rules =
                 contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));

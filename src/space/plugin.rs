@@ -16,12 +16,13 @@ pub(crate) const MANIFEST: &str = ".claude-plugin/plugin.json";
 pub(crate) const ENTRY: &str = ".claude-plugin/marketplace-entry.json";
 
 /// In order of preference. One plugin often has several.
-pub(crate) const MANIFESTS: [&str; 5] = [
+pub(crate) const MANIFESTS: [&str; 6] = [
     MANIFEST,
     "plugin.json",
     ".github/plugin/plugin.json",
     CODEX_MANIFEST,
     CURSOR_MANIFEST,
+    ".plugin/plugin.json",
 ];
 pub(super) const CODEX_MANIFEST: &str = ".codex-plugin/plugin.json";
 pub(super) const CURSOR_MANIFEST: &str = ".cursor-plugin/plugin.json";
@@ -137,6 +138,12 @@ impl PluginManifest {
                 .filter_map(|path| path.as_str()?.parse().ok())
                 .collect(),
         )
+    }
+
+    /// The names of the plugins that this one needs.
+    pub fn dependencies(&self) -> impl Iterator<Item = &str> {
+        self.values("dependencies")
+            .filter_map(|dependency| dependency.get("name").unwrap_or(dependency).as_str())
     }
 
     pub fn entry_lists(&self, key: &str) -> bool {

@@ -38,6 +38,9 @@ const WORDS: [&str; 12] = [
     "COOKIE",
 ];
 
+/// A key whose name has one of these is a secret, however plain its value looks.
+const SECRET_KEYS: [&str; 6] = ["API", "SECRET", "ACCESS", "PRIVATE", "SIGN", "CRYPT"];
+
 /// Whoever has the rest of such an address can post with it.
 const WEBHOOKS: [&str; 2] = ["hooks.slack.com/services/", "discord.com/api/webhooks/"];
 
@@ -79,8 +82,19 @@ pub(crate) fn tokens(text: &str) -> impl Iterator<Item = &str> {
             word.len() >= 20
                 && PREFIXES.iter().any(|prefix| word.starts_with(prefix))
                 && word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+                && !is_identifier(word)
                 && !is_placeholder(word)
         })
+}
+
+/// Whether `text` is short words joined by `_` or `-`, as in `hf_hub_download_v2`.
+fn is_identifier(text: &str) -> bool {
+    text.split(['_', '-']).all(|word| {
+        let letters = word.trim_matches(|c: char| c.is_ascii_digit());
+        word.len() < 16
+            && word.len() - letters.len() <= 4
+            && letters.chars().all(|c| c.is_ascii_alphabetic())
+    })
 }
 
 /// The secret in a variable, header or flag whose name says that it holds one.
@@ -93,7 +107,13 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
         .iter()
         .find_map(|scheme| value.strip_prefix(scheme))
         .unwrap_or(value);
-    let is_innocent = matches!(secret, "true" | "false")
+    // A key may be that of a table, as in `SORT_KEY=created_at`.
+    let is_a_fields_name = last == "KEY"
+        && !SECRET_KEYS.iter().any(|kind| name.contains(kind))
+        && is_identifier(secret)
+        && !secret.contains(char::is_numeric);
+    let is_innocent = is_a_fields_name
+        || matches!(secret, "true" | "false")
         || secret.starts_with('-')
         || is_path(secret)
         || is_placeholder(secret);
@@ -188,6 +208,20 @@ pub(crate) fn in_value<'a>(name: &str, value: &'a String) -> Option<&'a str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn names_in_code_are_no_secrets() {
+        for name in [
+            "hf_hub_download_with_retry_v2",
+            "npm_config_Registry_2nd_try",
+        ] {
+            assert_eq!(tokens(name).next(), None);
+        }
+        let token = format!("hf_{}", "aBcDeFgHiJkLmNoPq".repeat(2));
+        assert_eq!(tokens(&token).next(), Some(&*token));
+        assert_eq!(under_name("SORT_KEY", "created_at"), None);
+        assert_eq!(under_name("API_KEY", "created_at"), Some("created_at"));
+    }
 
     #[test]
     fn secrets_are_told_from_their_placeholders() {

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::other_layouts::{self, GEMINI_MANIFEST};
 use super::placeholders::expand;
 use super::{
     Contents, DATA_DIR_VARIABLE, ROOT_NAME, ROOT_VARIABLE, ReadFile, Space, hooks, plugin,
@@ -33,7 +34,7 @@ pub(crate) struct Server {
     pub env: IndexMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "httpUrl", skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     #[serde(
         default,
@@ -201,7 +202,10 @@ pub(crate) fn tool_prefix(name: &str) -> String {
 }
 
 pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
-    let usual = [SHARED_FILE, PLUGIN_FILE, STANDARD_FILE];
+    let mut usual = vec![SHARED_FILE, PLUGIN_FILE, STANDARD_FILE];
+    if other_layouts::is_gemini_extension(space, contents) {
+        usual.push(GEMINI_MANIFEST);
+    }
     // A manifest that cannot be read is among the faults already, if it matters.
     let manifest = |path| read(path).ok().flatten();
     let is_standard = manifest("plugin.json").is_some_and(|text| text.contains(STANDARD_HOST));
@@ -217,6 +221,10 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
             continue;
         }
         let servers = declaration.text(read).and_then(|text| match text {
+            // The other keys of that manifest are no servers.
+            Some(text) if file == GEMINI_MANIFEST && !text.contains("mcpServers") => {
+                Ok(Servers::new())
+            }
             Some(text) => parse(&space.origin.join(file), &text),
             None => Ok(Servers::new()),
         });

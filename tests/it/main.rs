@@ -16,6 +16,7 @@ mod locking;
 mod maintaining;
 mod manual;
 mod mcp;
+mod plugins;
 mod pool;
 mod programs;
 mod publishing;

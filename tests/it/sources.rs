@@ -8,21 +8,21 @@ use crate::support::{
     World, assert_has, assert_has_none, contents, holds, link, read, skill, text, write,
 };
 
-fn repository(world: &World, name: &str, files: &[(&str, &str)]) -> (PathBuf, String) {
+pub fn repository(world: &World, name: &str, files: &[(&str, &str)]) -> (PathBuf, String) {
     let dir = world.root.join(name);
     world.commit(&dir, files);
     let url = format!("file://{}", text(&dir));
     (dir, url)
 }
 
-fn project() -> World {
+pub fn project() -> World {
     let world = World::new();
     world.own("", &[]);
     world
 }
 
 /// The components that a harness would find in the plugin that was added last.
-fn components(world: &World) -> Vec<String> {
+pub fn components(world: &World) -> Vec<String> {
     let plugin = world.plugins("dev --frozen").pop().unwrap();
     let mut paths = Vec::new();
     for folder in ["skills", "commands", "agents"] {

@@ -181,8 +181,9 @@ impl Call<'_> {
             );
             return Ok(false);
         }
+        // A command that cannot be parsed may meet the condition, so the hook gets to see it.
         if let Some(condition) = &hook.handler.condition
-            && !rule::matches(self.ctx, condition, self.payload)?
+            && matches!(rule::matches(self.ctx, condition, self.payload), Ok(false))
         {
             tracing::debug!("a hook of {plugin} does not fire: the call is not `{condition}`");
             return Ok(false);

@@ -106,6 +106,7 @@ impl ImportedSpace {
                 self.copy(source, Path::new(folder))?;
             }
         }
+        self.remove_disabled_skills(&setup.disabled_skills);
         // In a space, a command's first argument is `$0`.
         if setup.counts_from_one {
             for (path, file) in &mut self.files {
@@ -123,6 +124,27 @@ impl ImportedSpace {
             );
         }
         Ok(())
+    }
+
+    fn remove_disabled_skills(&mut self, disabled: &[String]) {
+        let mut folders = Vec::new();
+        for (path, file) in &self.files {
+            if path.starts_with("skills")
+                && path.ends_with(SKILL_FILE)
+                && let Some(folder) = path.parent()
+            {
+                let name = Document::parse(&String::from_utf8_lossy(&file.bytes)).text("name");
+                let is_it = |off: &String| folder.ends_with(off) || name.as_ref() == Some(off);
+                if disabled.iter().any(is_it) {
+                    folders.push(folder.to_owned());
+                }
+            }
+        }
+        for folder in folders {
+            self.files.retain(|path, _| !path.starts_with(&folder));
+            self.skipped
+                .push(format!("{}: you have switched it off", folder.display()));
+        }
     }
 
     pub fn write(&self, dir: &Path) -> Result<()> {

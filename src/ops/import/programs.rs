@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 use regex_lite::{NoExpand, Regex};
+use serde_json::json;
 
 use super::gather::ImportedSpace;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, shell, syntax};
+use crate::base::syntax::JsonObject;
+use crate::base::{files, json, shell, syntax};
 use crate::harness::importable::Setup;
 use crate::space::hooks::{HOOKS_JSON, HookTable};
 use crate::space::servers::Server;
@@ -83,18 +85,29 @@ impl ImportedSpace {
 
     pub fn add_hooks(&mut self, setup: &Setup, dirs: &BaseDirs) -> Result<()> {
         let mut table = HookTable::default();
+        let mut events = JsonObject::new();
         for hook in &setup.hooks {
             let mut handler = hook.handler.clone();
             if let Some(command) = &handler.command {
                 handler.command = Some(self.import_command(command, dirs)?);
             }
-            table.add(&hook.event, hook.matcher.as_deref(), handler);
+            match hook.in_own_shape(&handler) {
+                Some((event, entry)) => json::append(&mut events, &[&event], [entry]),
+                None => table.add(&hook.event, hook.matcher.as_deref(), handler),
+            }
         }
-        if !table.hooks.is_empty() {
+        for (event, groups) in table.hooks {
+            events.insert(event, json!(groups));
+        }
+        if !events.is_empty() {
             // A `hooks/hooks.*` that came along with the scripts would compete with the new file.
             self.files
                 .retain(|path, _| path.with_extension("") != Path::new("hooks/hooks"));
-            self.add(HOOKS_JSON, syntax::pretty(&table)?, false);
+            self.add(
+                HOOKS_JSON,
+                syntax::pretty(&json!({ "hooks": events }))?,
+                false,
+            );
         }
         Ok(())
     }

@@ -1,14 +1,15 @@
 //! What a repository has to offer, and which of it a name means.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::marketplace;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::limits;
 use crate::base::syntax::JsonObject;
 use crate::base::wording::choices;
+use crate::base::{digest, limits};
 use crate::model::id::{Id, InnerPath, space_path};
 use crate::model::lock::Layout;
 use crate::model::space_manifest::SPACE_MANIFEST;
@@ -16,6 +17,8 @@ use crate::model::targets::Source;
 use crate::model::url::{GitRef, GitUrl};
 use crate::space::components::SKILL_FILE;
 use crate::space::document::Document;
+use crate::space::other_layouts::GEMINI_MANIFEST;
+use crate::space::plugin::PluginManifest;
 use crate::space::{Identity, plugin};
 use crate::store::git::{Commit, FileMode};
 use crate::store::volume::{DirEntry, Volume};
@@ -42,6 +45,10 @@ pub(crate) struct Installable {
     pub location: Location,
     /// Its marketplace entry, which adds to the plugin's own manifest.
     pub entry: Option<JsonObject>,
+    /// Its names as its author wrote them, where an id cannot spell them.
+    pub written_names: Vec<String>,
+    /// A copy of another skill, or one for the repository's maintainers. It can still be named.
+    pub is_hidden: bool,
 }
 
 /// Where the files of an [`Installable`] are.
@@ -63,8 +70,26 @@ impl Installable {
     /// The start of its description, on one line.
     pub fn summary(&self) -> String {
         let description = self.description.as_deref().unwrap_or_default();
-        let words: Vec<&str> = description.split_whitespace().collect();
+        let written = self.written_names.first().map(|name| format!("({name})"));
+        let words: Vec<&str> = written
+            .as_deref()
+            .into_iter()
+            .chain(description.split_whitespace())
+            .collect();
         words.join(" ").chars().take(100).collect()
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        match &self.location {
+            Location::Here(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    pub(super) fn remember_spelling(&mut self, name: &str) {
+        if !name.is_ascii() {
+            self.written_names.push(name.to_owned());
+        }
     }
 
     fn is_called(&self, name: &Id) -> bool {
@@ -131,6 +156,63 @@ impl<'a> SourceIndex<'a> {
         Err(Error::new(ErrorKind::NotFound, message).hint(choices(name.as_str(), names)))
     }
 
+    /// The id of what a user means by `name`.
+    pub fn id_of(&self, name: &str) -> Result<Id> {
+        if name.is_ascii() {
+            let id = Id::derive(name);
+            self.find(&id)?;
+            return Ok(id);
+        }
+        // An id keeps only a name's ASCII part, which other names may share.
+        let all = self.all()?;
+        let is_it = |found: &&Installable| found.written_names.iter().any(|own| own == name);
+        if let Some(found) = all.iter().find(is_it) {
+            return Ok(found.name.clone());
+        }
+        let message = format!("{} has nothing named `{name}`", self.source.git);
+        let names = all.iter().map(|installable| &installable.name);
+        Err(Error::new(ErrorKind::NotFound, message).hint(choices(name, names)))
+    }
+
+    /// The entries of the same marketplace that the plugin `id` needs, each after its own.
+    pub fn dependencies(&self, id: &Id) -> Result<Vec<Id>> {
+        let entries = self.marketplace_entries()?;
+        let mut order = Vec::new();
+        self.add_dependencies(&entries, id, &mut vec![id.clone()], &mut order)?;
+        Ok(order)
+    }
+
+    fn add_dependencies(
+        &self,
+        entries: &[Installable],
+        id: &Id,
+        seen: &mut Vec<Id>,
+        order: &mut Vec<Id>,
+    ) -> Result<()> {
+        let Some(plugin) = entries.iter().find(|entry| entry.is_called(id)) else {
+            return Ok(());
+        };
+        let read = |file: &str| match (&plugin.location, &plugin.entry) {
+            (_, Some(entry)) if file == plugin::ENTRY => Ok(Some(serde_json::to_string(entry)?)),
+            (Location::Here(path), _) => self
+                .commit
+                .read_text(&path.join(file), limits::CONFIG_BYTES),
+            _ => Ok(None),
+        };
+        // A broken manifest is reported when the plugin is added.
+        let manifest = PluginManifest::read(&self.base, &read).unwrap_or_default();
+        for name in manifest.dependencies() {
+            let id = Id::derive(name);
+            let is_listed = entries.iter().any(|entry| entry.is_called(&id));
+            if is_listed && !seen.contains(&id) && seen.len() < limits::DEPENDENCY_DEPTH {
+                seen.push(id.clone());
+                self.add_dependencies(entries, &id, seen, order)?;
+                order.push(id);
+            }
+        }
+        Ok(())
+    }
+
     /// The entries of the first marketplace file that has any.
     fn marketplace_entries(&self) -> Result<Vec<Installable>> {
         for name in marketplace::FILES {
@@ -175,21 +257,14 @@ impl<'a> SourceIndex<'a> {
             }
         }
         let is_one_skill = found.skills.iter().any(|skill| skill.folder == self.base);
+        let skills = self.read_skills(found.skills);
         if all.is_empty()
             && !is_one_skill
-            && let Some(plugin) = self.whole_folder_as_plugin(&found.skills)?
+            && let Some(plugin) = self.whole_folder_as_plugin(&skills)?
         {
             all.push(plugin);
         }
-        for skill in found.skills {
-            let mut skill = self.read_skill(skill);
-            let is_taken = |name: &Id| {
-                all.iter()
-                    .any(|other| other.layout == Layout::Skill && other.name == *name)
-            };
-            skill.name = skill.name.distinct(is_taken);
-            all.push(skill);
-        }
+        all.extend(skills);
         Ok(all)
     }
 
@@ -252,17 +327,21 @@ impl<'a> SourceIndex<'a> {
     /// The top folder has no name of its own, and takes the repository's.
     fn named_after_folder(&self, path: InnerPath, layout: Layout) -> Installable {
         let name = match path.file_name() {
-            Some(name) => Id::derive(&name.to_string_lossy()),
-            None => Id::derive(self.source.git.repository_name()),
+            Some(name) => name.display().to_string(),
+            None => self.source.git.repository_name().to_owned(),
         };
-        Installable {
-            name,
+        let mut installable = Installable {
+            name: Id::derive(&name),
             aliases: Vec::new(),
             layout,
             description: None,
             location: Location::Here(path),
             entry: None,
-        }
+            written_names: Vec::new(),
+            is_hidden: false,
+        };
+        installable.remember_spelling(&name);
+        installable
     }
 
     /// A space in a folder of its own is named after that folder, and anything else as its manifest
@@ -285,30 +364,51 @@ impl<'a> SourceIndex<'a> {
         Ok(package)
     }
 
-    fn read_skill(&self, skill: SkillFolder) -> Installable {
-        let mut installable = self.named_after_folder(skill.folder, Layout::Skill);
-        // An unreadable skill must not hide its neighbours. It is reported if it is picked.
-        if let Ok(Some(text)) = self.commit.read_text(&skill.file, limits::DOCUMENT_BYTES) {
-            let document = Document::parse(&text);
-            if let Some(name) = document.text("name") {
-                installable.aliases.push(Id::derive(&name));
+    /// Hidden skills are named too, since a manifest may refer to any of them.
+    fn read_skills(&self, folders: Vec<SkillFolder>) -> Vec<Installable> {
+        let mut names = HashSet::new();
+        let mut texts = HashSet::new();
+        let mut skills = Vec::new();
+        for SkillFolder { folder, file } in folders {
+            let mut skill = self.named_after_folder(folder.clone(), Layout::Skill);
+            // An unreadable skill must not hide its neighbours. It is reported if it is picked.
+            if let Ok(Some(text)) = self.commit.read_text(&file, limits::DOCUMENT_BYTES) {
+                let document = Document::parse(&text);
+                if let Some(name) = document.text("name") {
+                    skill.aliases.push(Id::derive(&name));
+                    skill.remember_spelling(&name);
+                }
+                skill.description = Some(document.description());
+                let identity = (
+                    folder.file_name().map(ToOwned::to_owned),
+                    digest::sha256(&text),
+                );
+                skill.is_hidden = !texts.insert(identity) || document.is_internal();
             }
-            installable.description = Some(document.description());
+            skill.name = skill.name.distinct(|name| names.contains(name));
+            names.insert(skill.name.clone());
+            skills.push(skill);
         }
-        installable
+        skills
     }
 
     /// A folder with no manifest at all is one plugin, if it holds any component.
-    fn whole_folder_as_plugin(&self, skills: &[SkillFolder]) -> Result<Option<Installable>> {
+    fn whole_folder_as_plugin(&self, skills: &[Installable]) -> Result<Option<Installable>> {
         if skills.is_empty() && !self.has_other_components()? {
             return Ok(None);
         }
+        let folders: HashSet<&Path> = skills.iter().filter_map(Installable::folder).collect();
         let mut skill_paths: Vec<Value> = Vec::new();
-        for SkillFolder { folder, .. } in skills {
+        for folder in skills
+            .iter()
+            .filter(|skill| !skill.is_hidden)
+            .filter_map(Installable::folder)
+        {
             // A skill inside another is a part of that one, such as an example.
-            let is_nested = skills
-                .iter()
-                .any(|other| other.folder != *folder && folder.starts_with(&other.folder));
+            let is_nested = folder
+                .ancestors()
+                .skip(1)
+                .any(|above| folders.contains(above));
             if !is_nested && let Ok(relative) = folder.strip_prefix(&self.base) {
                 skill_paths.push(format!("./{}", relative.display()).into());
             }
@@ -327,7 +427,13 @@ impl<'a> SourceIndex<'a> {
 
     /// Whether there are commands, agents, hooks or MCP servers in their usual places.
     fn has_other_components(&self) -> Result<bool> {
-        for usual_path in ["commands", "agents", "hooks/hooks.json", ".mcp.json"] {
+        for usual_path in [
+            "commands",
+            "agents",
+            "hooks/hooks.json",
+            ".mcp.json",
+            GEMINI_MANIFEST,
+        ] {
             let Some(entry) = self.commit.find(&self.base.join(usual_path))? else {
                 continue;
             };
@@ -350,7 +456,7 @@ impl<'a> SourceIndex<'a> {
 /// Whether the search leaves out the folder `name` in `parent`. A folder that only holds its
 /// parent's `plugin.json` would otherwise be taken for a plugin of its own.
 fn is_skipped(parent: &Path, name: &str) -> bool {
-    let holds_parents_manifest = (name.starts_with('.') && name.ends_with("-plugin"))
+    let holds_parents_manifest = (name.starts_with('.') && name.ends_with("plugin"))
         || (name == "plugin" && parent.ends_with(".github"));
     holds_parents_manifest || SKIPPED_FOLDERS.contains(&name)
 }

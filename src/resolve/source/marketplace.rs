@@ -74,14 +74,18 @@ pub(super) fn parse(base: &InnerPath, file: &Path, text: &str) -> Result<Vec<Ins
             }
         }
         let description = entry.get("description").and_then(Value::as_str);
-        installables.push(Installable {
+        let mut installable = Installable {
             name: Id::derive(&name),
             aliases,
             layout: Layout::Plugin,
             description: description.map(str::to_owned),
             location,
             entry: Some(entry),
-        });
+            written_names: Vec::new(),
+            is_hidden: false,
+        };
+        installable.remember_spelling(&name);
+        installables.push(installable);
     }
     Ok(installables)
 }

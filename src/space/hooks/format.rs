@@ -1,8 +1,9 @@
 //! The plugin formats that hooks are written in, and how to tell them apart.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Event, Handler};
+use super::{Event, Handler, Hook};
 use crate::space::{PROJECT_DIR_VARIABLE, ROOT_VARIABLE};
 
 /// Decides a hook's input, its variables and the meaning of its reply, on every harness.
@@ -70,6 +71,39 @@ impl HookFormat {
         for text in handler.command.iter_mut().chain(args) {
             *text = with_one_root_variable(&without_gemini_variables(text));
         }
+    }
+}
+
+impl Hook {
+    /// The event's name and the entry that keep this hook's format in a space's hooks.json, if
+    /// the usual shape would lose it. `handler` stands in for the hook's own.
+    pub fn in_own_shape(&self, handler: &Handler) -> Option<(String, Value)> {
+        if self.format != HookFormat::Copilot {
+            return None;
+        }
+        let mut entry = json!(handler);
+        let fields = entry.as_object_mut()?;
+        let command = fields.shift_remove("command")?;
+        let key = if handler.args.is_some() {
+            "exec"
+        } else {
+            "bash"
+        };
+        fields.insert(key.to_owned(), command);
+        fields.extend(
+            self.matcher
+                .as_ref()
+                .map(|text| ("matcher".to_owned(), json!(text))),
+        );
+        // A user's own hook starts in the project, and a plugin's in the plugin.
+        let cwd = match fields.get("cwd").and_then(Value::as_str) {
+            Some(cwd) if cwd.starts_with('/') => cwd.to_owned(),
+            cwd => format!("{PROJECT_DIR_VARIABLE}/{}", cwd.unwrap_or_default()),
+        };
+        fields.insert("cwd".to_owned(), cwd.into());
+        let name = self.event.to_string();
+        let (first, rest) = name.split_at_checked(1)?;
+        Some((first.to_lowercase() + rest, entry))
     }
 }
 

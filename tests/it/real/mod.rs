@@ -8,8 +8,8 @@ mod keys;
 mod parity;
 mod particular;
 mod passing_through;
-mod rules;
 mod plugins;
+mod rules;
 mod terminal;
 
 use std::ops::{Deref, DerefMut};

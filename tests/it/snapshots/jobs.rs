@@ -43,7 +43,8 @@ fn unfinished_jobs() {
 
 #[test]
 fn background() {
-    let world = World::with_agent("hold");
+    // As one process, the agent always dies of the signal, and so has no exit code.
+    let world = World::with_agent(r#"echo $$ > "$HOME/pid"; exec sleep 600"#);
     let mut transcript = Transcript::new(&world);
     // How far the worker has come varies, so the snapshot has only the keys of a running job.
     let started = world.ok("delegate dev --background --json task").json();

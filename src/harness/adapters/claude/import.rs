@@ -22,6 +22,7 @@ use crate::space::servers::{self, ServerFile, Servers};
 struct SettingsFile {
     permissions: Rules,
     env: IndexMap<String, Value>,
+    skill_overrides: IndexMap<String, Value>,
     #[serde(flatten)]
     plugins: PluginSettings,
 }
@@ -97,6 +98,11 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     setup.add_hooks(&dir.join("settings.json"))?;
 
     let settings: SettingsFile = syntax::read_settings(&dir.join("settings.json"))?;
+    for (name, state) in settings.skill_overrides {
+        if state == "off" {
+            setup.disabled_skills.push(name);
+        }
+    }
     setup.permissions.allow = settings.permissions.allow;
     setup.permissions.deny = settings.permissions.deny;
     setup.permissions.ask = settings.permissions.ask;

@@ -19,6 +19,22 @@ use crate::space::servers::{self, Server, Servers};
 #[serde(default)]
 struct Config {
     mcp_servers: Servers,
+    skills: Skills,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Skills {
+    config: Vec<SkillSwitch>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SkillSwitch {
+    /// The skill's file or folder.
+    path: Option<String>,
+    name: Option<String>,
+    enabled: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -51,6 +67,14 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     ));
     setup.add_hooks(&dir.join("hooks.json"))?;
     let config: Config = syntax::read_settings(&dir.join(settings::CONFIG))?;
+    for switch in config.skills.config {
+        if switch.enabled == Some(false) {
+            setup.disabled_skills.extend(switch.name);
+            if let Some(path) = &switch.path {
+                setup.disable_skill_at(path);
+            }
+        }
+    }
     setup.servers = servers::normalized(config.mcp_servers);
     for server in setup.servers.values_mut() {
         spell_out_variables(server);

@@ -2,12 +2,20 @@
 
 use std::path::Path;
 
+use serde::Deserialize;
+
 use super::user_dir;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files;
+use crate::base::{files, syntax};
 use crate::harness::importable::Setup;
 use crate::model::options::Scope;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Switches {
+    disabled_skills: Vec<String>,
+}
 
 pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
     let is_user = scope == Scope::User;
@@ -28,6 +36,12 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         dir: dir.clone(),
         ..Setup::default()
     };
+    let settings = if is_user {
+        "settings.json"
+    } else {
+        "copilot/settings.json"
+    };
+    setup.disabled_skills = syntax::read_settings::<Switches>(&dir.join(settings))?.disabled_skills;
     if is_user {
         setup.add_servers(&dir.join("mcp-config.json"))?;
     } else {

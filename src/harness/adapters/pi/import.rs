@@ -44,6 +44,15 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     for key in ["packages", "skills", "prompts", "extensions"] {
         if let Some(Value::Array(entries)) = settings.get(key) {
             for entry in entries {
+                let excluded = entry
+                    .as_str()
+                    .and_then(|text| text.strip_prefix(['-', '!']));
+                if key == "skills"
+                    && let Some(path) = excluded
+                {
+                    setup.disable_skill_at(path);
+                    continue;
+                }
                 setup.skipped.push(format!(
                     "{entry} under `{key}` in Pi's settings: add it with `asp add`, or copy it"
                 ));

@@ -17,7 +17,7 @@ use crate::base::{log, syntax};
 use crate::delegate::jobs::worker::{self, ActiveJob};
 use crate::delegate::review::gate;
 use crate::harness::{HarnessId, home, hook, serve};
-use crate::space::hooks::Event;
+use crate::space::hooks::HookEvent;
 
 #[derive(Parser)]
 #[command(name = "asp")]
@@ -85,7 +85,7 @@ impl InternalCli {
                 event,
             } => {
                 let payload = input::read_stdin()?;
-                let event = Event::parse(&event);
+                let event = HookEvent::parse(&event);
                 output::answer(&hook::answer(ctx, harness, &bundle, &event, &payload)?);
             }
             InternalCommand::Serve { bundle, name } => match serve::exec(ctx, &bundle, &name)? {},

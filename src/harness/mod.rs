@@ -80,7 +80,8 @@ pub(crate) trait Harness: Sync {
     /// Reads the output of a launch in [`launch::Mode::Stream`].
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn stream::StreamReader>>;
 
-    /// For a harness that cannot print its answer alone: changes `plan` to print events, and returns their reader.
+    /// For a harness that cannot print its answer alone: changes `plan` to print events, and
+    /// returns their reader.
     fn answer_events(&self, _plan: &mut Plan) -> Option<Box<dyn stream::StreamReader>> {
         None
     }

@@ -133,7 +133,7 @@ impl LineParser {
             .as_str()
             .or(json["method"].as_str())
             .unwrap_or("unnamed");
-        tracing::debug!("the harness's output was not understood at {place} (a `{kind}` event)");
+        tracing::debug!("the harness's output was not understood at {place} (event: {kind})");
         if !needed.contains(&kind) {
             return Err(Vec::new());
         }

@@ -260,7 +260,7 @@ fn prepare_without_target(
 /// like `owner/repo`, but is not one if such a folder exists.
 fn names_a_repository(what: &str, dir: &Path) -> bool {
     let (url, _name) = split_url_and_name(what);
-    locator::looks_like_one(url) && (!dir.exists() || dir.join(".git").exists())
+    locator::looks_like_repository(url) && (!dir.exists() || dir.join(".git").exists())
 }
 
 /// The error for an argument that was probably meant as a space's folder, or else as a target.

@@ -15,7 +15,7 @@ use crate::model::id::InnerPath;
 
 pub(crate) const GEMINI_MANIFEST: &str = "gemini-extension.json";
 
-const PACKAGE_FILE: &str = "package.json";
+pub(crate) const PACKAGE_FILE: &str = "package.json";
 const PACKAGE_LOCKS: [&str; 4] = [
     "package-lock.json",
     "npm-shrinkwrap.json",
@@ -42,7 +42,6 @@ struct GeminiManifest {
 #[serde(default)]
 struct Package {
     dependencies: JsonObject,
-    pi: JsonObject,
 }
 
 /// A plugin that has another manifest too keeps its Gemini files for Gemini CLI alone.
@@ -124,12 +123,6 @@ fn node_package(space: &Space, read: ReadFile, contents: &mut Contents) -> Resul
         return Ok(());
     };
     let package: Package = syntax::json(&space.origin.join(PACKAGE_FILE), &text)?;
-    for key in ["extensions", "prompts", "themes"] {
-        if package.pi.contains_key(key) {
-            let remark = format!("`pi.{key}` in {PACKAGE_FILE} is left out");
-            contents.remarks.push(remark);
-        }
-    }
     let runs_programs = !contents.hooks.is_empty() || !contents.servers.is_empty();
     if runs_programs
         && !package.dependencies.is_empty()

@@ -9,7 +9,9 @@ use crate::support::{
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 
-fn with_plugin(files: &[(&str, &str)]) -> World {
+type Files<'a> = &'a [(&'a str, &'a str)];
+
+fn with_plugin(files: Files) -> World {
     let world = project();
     let (_, url) = repository(&world, "p", files);
     world.ok(&format!("add {url}"));
@@ -21,7 +23,7 @@ fn each_layout_is_delivered() {
     let top = skill("at-top", "d");
     let usual = skill("x", "d");
     let mapped = r#"{"name": "p", "commands": {"hi": {"source": "./other/x.md"}}}"#;
-    let cases: [(&[(&str, &str)], &str); 3] = [
+    let cases: [(Files, &str); 3] = [
         (
             &[(MANIFEST, r#"{"name": "p"}"#), ("SKILL.md", &top)],
             "skills/at-top/SKILL.md",
@@ -75,7 +77,7 @@ fn what_a_harness_does_not_get_is_named() {
     let linking = skill("s", "d") + "See [rules](../../../rules.md).";
     let hook = r#"{"hooks": {"Stop": [{"hooks": [{"command": "node x.js"}]}]}}"#;
     let windows = r#"{"version": 1, "hooks": {"agentStop": [{"powershell": "x"}]}}"#;
-    let cases: &[(&str, &[(&str, &str)], &str)] = &[
+    let cases: &[(&str, Files, &str)] = &[
         (r#""commands": {"hi": {"content": "x"}}"#, &[], "`hi`"),
         (r#""mcpServers": "./s.mcpb""#, &[], "packed MCP server"),
         (r#""apps": "./.app.json""#, &[], "`apps`"),

@@ -34,7 +34,7 @@ use crate::delegate::jobs::{self, select};
 use crate::delegate::subagent::{Budget, Cancel, StopReason, Task, nesting, run_subagent};
 use crate::harness::launch::Access;
 use crate::model::text::FormatVersion;
-use crate::space::hooks::Event;
+use crate::space::hooks::HookEvent;
 use crate::store::git::{Checkout, DiffRange};
 
 const MAX_BLOCKS: u32 = 2;
@@ -83,7 +83,7 @@ pub(crate) struct GatePayload {
     #[serde(alias = "sessionId")]
     session_id: String,
     /// A payload that names no event is taken as a stop.
-    hook_event_name: Option<Event>,
+    hook_event_name: Option<HookEvent>,
     /// Whether a stop hook has sent the host back in this turn. Not every harness says.
     stop_hook_active: Option<bool>,
     last_assistant_message: Option<String>,
@@ -124,7 +124,7 @@ pub(crate) fn decide(
         return Ok(None);
     }
     let settings = GateSettings::read(ctx)?;
-    let is_stop = matches!(payload.hook_event_name, None | Some(Event::Stop));
+    let is_stop = matches!(payload.hook_event_name, None | Some(HookEvent::Stop));
     if is_stop {
         mention_running_job(ctx)?;
     }

@@ -14,7 +14,7 @@ use crate::base::{files, syntax};
 use crate::harness::HarnessId;
 use crate::model::text::FormatVersion;
 use crate::space::compose::Composition;
-use crate::space::hooks::Event;
+use crate::space::hooks::HookEvent;
 
 pub(crate) const INDEX: &str = "asp-bundle.json";
 
@@ -36,7 +36,7 @@ pub(crate) struct Index {
     #[serde(default)]
     pub has_guard_rules: bool,
     /// The events to hand to `asp hook`, each with its time limit in seconds.
-    pub hooks: Vec<(Event, u64)>,
+    pub hooks: Vec<(HookEvent, u64)>,
     /// Folders for `PATH`, where the harness does not put a plugin's `bin/` there by itself.
     #[serde(default)]
     pub programs: Vec<PathBuf>,

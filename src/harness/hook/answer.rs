@@ -12,20 +12,20 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::HarnessId;
-use crate::space::hooks::Event;
+use crate::space::hooks::HookEvent;
 
 /// The reply to one event, as JSON text. A tool call that could not be checked is refused.
 pub(crate) fn answer(
     ctx: &Context,
     harness: HarnessId,
     bundle: &Path,
-    event: &Event,
+    event: &HookEvent,
     input: &str,
 ) -> Result<String> {
     let dialect = harness.adapter().dialect();
     let verdict = match decide(ctx, dialect, bundle, event, input) {
         Ok(verdict) => verdict,
-        Err(error) if *event == Event::PreToolUse => {
+        Err(error) if *event == HookEvent::PreToolUse => {
             tracing::debug!(
                 "refusing a call that could not be checked ({:?})",
                 error.kind()
@@ -53,7 +53,7 @@ fn decide(
     ctx: &Context,
     dialect: &dyn HookDialect,
     bundle: &Path,
-    event: &Event,
+    event: &HookEvent,
     input: &str,
 ) -> Result<Verdict> {
     let dispatch = Dispatch::read(bundle)?;
@@ -90,7 +90,7 @@ struct Call<'a> {
     bundle: &'a Path,
     dialect: &'a dyn HookDialect,
     dispatch: &'a Dispatch,
-    event: &'a Event,
+    event: &'a HookEvent,
     payload: &'a Payload,
     /// The harness's own input. Of the payloads of one native call, only the first has it.
     unchanged: Option<Value>,
@@ -136,7 +136,7 @@ impl Call<'_> {
     /// A deny rule beats an ask rule.
     fn apply_rules(&self, payload: &Payload) -> Result<Verdict> {
         let mut verdict = Verdict::default();
-        if *self.event != Event::PreToolUse {
+        if *self.event != HookEvent::PreToolUse {
             return Ok(verdict);
         }
         for rule in &self.dispatch.deny {

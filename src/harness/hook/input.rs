@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Payload;
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
-use crate::space::hooks::{Event, HookFormat};
+use crate::space::hooks::{HookEvent, HookFormat};
 
 /// Each of Copilot's tools, with its name in a [`Payload`].
 pub(in crate::harness) const COPILOT_TOOLS: [(&str, &str); 11] = [
@@ -52,7 +52,7 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub fn written_as(format: HookFormat, event: &Event, payload: &Payload) -> Result<Self> {
+    pub fn written_as(format: HookFormat, event: &HookEvent, payload: &Payload) -> Result<Self> {
         let json = match format {
             HookFormat::ClaudeCode => serde_json::to_value(payload)?,
             HookFormat::Codex => for_codex(payload)?,
@@ -63,7 +63,7 @@ impl Input {
     }
 
     /// `json` stands for the same call as `payload`, in any format.
-    pub fn new(json: Value, event: &Event, payload: &Payload) -> Self {
+    pub fn new(json: Value, event: &HookEvent, payload: &Payload) -> Self {
         let tool = json["tool_name"].as_str().or(json["toolName"].as_str());
         let subjects = match tool.or(payload.subject(event)) {
             // Codex 0.177.3 lets a matcher name these tools as Claude Code does.
@@ -155,7 +155,7 @@ fn for_copilot(payload: &Payload) -> Value {
     json
 }
 
-fn for_gemini(event: &Event, payload: &Payload) -> Result<Value> {
+fn for_gemini(event: &HookEvent, payload: &Payload) -> Result<Value> {
     let mut json = serde_json::to_value(payload)?;
     json["hook_event_name"] = json!(HookFormat::Gemini.event_name(event));
     json["timestamp"] = json!(humantime::format_rfc3339_millis(SystemTime::now()).to_string());

@@ -23,7 +23,7 @@ use crate::base::shell;
 use crate::base::syntax::JsonObject;
 use crate::harness::bundle::Index;
 use crate::model::rule::Rule;
-use crate::space::hooks::{Event, HookFormat};
+use crate::space::hooks::{HookEvent, HookFormat};
 pub(crate) use answer::answer;
 pub(super) use input::{COPILOT_ARGUMENTS, COPILOT_TOOLS};
 pub(crate) use payload::Payload;
@@ -41,7 +41,7 @@ pub(crate) trait HookDialect {
     /// One native call can be several payloads, as with a patch that touches many files.
     fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>>;
 
-    fn reply(&self, event: &Event, verdict: Verdict) -> Value;
+    fn reply(&self, event: &HookEvent, verdict: Verdict) -> Value;
 
     /// The format of the hooks that can be given the harness's own input as it is.
     fn own_format(&self) -> Option<HookFormat> {
@@ -135,13 +135,13 @@ pub(super) enum Running {
     RulesOnly,
 }
 
-/// The events that a harness must report, each with its shell command and its time limit in seconds.
+/// The events that a harness must report, each with its command and its time limit in seconds.
 pub(super) fn commands(
     asp: &Path,
     bundle: &Path,
     index: &Index,
     running: Running,
-) -> Vec<(Event, String, u64)> {
+) -> Vec<(HookEvent, String, u64)> {
     let mut commands = Vec::new();
     for (event, seconds) in &index.hooks {
         let mut command = format!(
@@ -151,7 +151,7 @@ pub(super) fn commands(
             shell::quote(&bundle.to_string_lossy())
         );
         if running == Running::RulesOnly {
-            if *event != Event::PreToolUse || !index.has_guard_rules {
+            if *event != HookEvent::PreToolUse || !index.has_guard_rules {
                 continue;
             }
             command = format!("{RULES_ONLY_VARIABLE}=1 {command}");

@@ -9,7 +9,7 @@ use super::rule::unhyphenated;
 use crate::base::context::Context;
 use crate::base::files;
 use crate::base::syntax::JsonObject;
-use crate::space::hooks::Event;
+use crate::space::hooks::HookEvent;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Payload {
@@ -37,23 +37,23 @@ impl Payload {
     }
 
     /// Adds the fields that every one of Claude Code's payloads has.
-    pub(super) fn complete(&mut self, ctx: &Context, event: &Event) {
+    pub(super) fn complete(&mut self, ctx: &Context, event: &HookEvent) {
         self.cwd = ctx.absolute(&self.cwd);
         self.rest.insert("hook_event_name".to_owned(), json!(event));
         for key in ["session_id", "transcript_path"] {
             self.rest.entry(key).or_insert(json!(""));
         }
-        if matches!(event, Event::Stop | Event::SubagentStop) {
+        if matches!(event, HookEvent::Stop | HookEvent::SubagentStop) {
             self.rest.entry("stop_hook_active").or_insert(json!(false));
         }
     }
 
     /// What a hook's matcher is compared with. Some events have nothing to compare.
-    pub(super) fn subject(&self, event: &Event) -> Option<&str> {
+    pub(super) fn subject(&self, event: &HookEvent) -> Option<&str> {
         let key = match event {
-            Event::SessionStart => "source",
-            Event::PreCompact => "trigger",
-            Event::SubagentStart | Event::SubagentStop => "agent_type",
+            HookEvent::SessionStart => "source",
+            HookEvent::PreCompact => "trigger",
+            HookEvent::SubagentStart | HookEvent::SubagentStop => "agent_type",
             _ => return self.tool_name.as_deref(),
         };
         self.rest.get(key)?.as_str()

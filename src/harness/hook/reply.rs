@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::table::PluginHook;
 use super::{Payload, Verdict};
-use crate::space::hooks::{Event, HookFormat};
+use crate::space::hooks::{HookEvent, HookFormat};
 
 pub(super) fn verdict(hook: &PluginHook, payload: &Payload, output: &Output) -> Verdict {
     let mut reply = Reply {
@@ -54,8 +54,8 @@ pub(super) fn not_started(hook: &PluginHook, error: &std::io::Error) -> Verdict 
 /// Whether a hook blocks by ending with `code`, which is not 0.
 fn is_blocking(hook: &PluginHook, code: Option<i32>) -> bool {
     match (hook.format, &hook.event) {
-        (HookFormat::Copilot, Event::PreToolUse) => true,
-        (HookFormat::Copilot, Event::PermissionRequest) => code == Some(2),
+        (HookFormat::Copilot, HookEvent::PreToolUse) => true,
+        (HookFormat::Copilot, HookEvent::PermissionRequest) => code == Some(2),
         (HookFormat::Copilot, _) => false,
         _ => code == Some(2),
     }
@@ -64,7 +64,10 @@ fn is_blocking(hook: &PluginHook, code: Option<i32>) -> bool {
 /// Whether output that is not JSON reaches the model.
 fn takes_plain_text(hook: &PluginHook) -> bool {
     matches!(hook.format, HookFormat::ClaudeCode | HookFormat::Codex)
-        && matches!(hook.event, Event::SessionStart | Event::UserPromptSubmit)
+        && matches!(
+            hook.event,
+            HookEvent::SessionStart | HookEvent::UserPromptSubmit
+        )
 }
 
 /// A hook in Copilot's format may print lines of progress before its reply.
@@ -82,7 +85,7 @@ fn without_progress(hook: &PluginHook, stdout: &str) -> String {
 fn block(hook: &PluginHook, reason: Option<String>) -> Option<String> {
     if matches!(
         hook.event,
-        Event::SessionStart | Event::SessionEnd | Event::SubagentStart
+        HookEvent::SessionStart | HookEvent::SessionEnd | HookEvent::SubagentStart
     ) {
         return None;
     }
@@ -176,7 +179,7 @@ impl Reply<'_> {
     fn block(&self) -> Option<String> {
         let wants_to_stop = self.json["continue"] == false;
         // To block a stop would make the agent go on, which is the opposite of what is asked.
-        if wants_to_stop && matches!(self.hook.event, Event::Stop | Event::SubagentStop) {
+        if wants_to_stop && matches!(self.hook.event, HookEvent::Stop | HookEvent::SubagentStop) {
             return None;
         }
         match self.decides(&["deny", "block"]) {

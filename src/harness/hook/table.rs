@@ -12,7 +12,7 @@ use crate::base::syntax;
 use crate::harness::draft::Draft;
 use crate::model::rule::Rule;
 use crate::space::compose::Member;
-use crate::space::hooks::{Event, Handler, Hook, HookFormat};
+use crate::space::hooks::{Handler, Hook, HookEvent, HookFormat};
 use crate::space::servers;
 
 const FILE: &str = "asp-hooks.json";
@@ -34,7 +34,7 @@ pub(crate) struct Dispatch {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct PluginHook {
-    pub event: Event,
+    pub event: HookEvent,
     pub matcher: Option<String>,
     pub handler: Handler,
     #[serde(default)]
@@ -77,10 +77,10 @@ impl Dispatch {
     }
 
     /// The events that the harness must report, each with the seconds that its hooks may take.
-    fn subscriptions(&self) -> Vec<(Event, u64)> {
+    fn subscriptions(&self) -> Vec<(HookEvent, u64)> {
         let mut events = IndexMap::new();
         if !self.deny.is_empty() || !self.ask.is_empty() {
-            events.insert(Event::PreToolUse, MARGIN_SECONDS);
+            events.insert(HookEvent::PreToolUse, MARGIN_SECONDS);
         }
         for hook in &self.hooks {
             let seconds = events.entry(hook.event.clone()).or_insert(MARGIN_SECONDS);
@@ -91,7 +91,7 @@ impl Dispatch {
 }
 
 /// Adds the table to a bundle. `fired` are the events that the harness reports.
-pub(in crate::harness) fn add_table(draft: &mut Draft, fired: &[Event]) -> Result<()> {
+pub(in crate::harness) fn add_table(draft: &mut Draft, fired: &[HookEvent]) -> Result<()> {
     let mut dispatch = Dispatch::without_guards(draft);
     for (member, folder) in draft.members() {
         let contents = &member.contents;
@@ -115,7 +115,7 @@ pub(in crate::harness) fn add_table(draft: &mut Draft, fired: &[Event]) -> Resul
 pub(in crate::harness) fn add_table_beside_native(
     draft: &mut Draft,
     native: HookFormat,
-    fired: &[Event],
+    fired: &[HookEvent],
 ) -> Result<()> {
     let mut dispatch = Dispatch::without_guards(draft);
     for (member, folder) in draft.members() {
@@ -169,7 +169,7 @@ fn runnable(
     member: &Member,
     folder: &str,
     hook: &Hook,
-    fired: &[Event],
+    fired: &[HookEvent],
 ) -> Option<PluginHook> {
     let (harness, event) = (draft.harness, &hook.event);
     if !hook.handler.is_command() || !fired.contains(event) {

@@ -18,7 +18,6 @@ use crate::model::url::{GitRef, GitUrl};
 use crate::space::components::SKILL_FILE;
 use crate::space::document::Document;
 use crate::space::other_layouts::GEMINI_MANIFEST;
-use crate::space::plugin::PluginManifest;
 use crate::space::{Identity, plugin};
 use crate::store::git::{Commit, FileMode};
 use crate::store::volume::{DirEntry, Volume};
@@ -92,17 +91,17 @@ impl Installable {
         }
     }
 
-    fn is_called(&self, name: &Id) -> bool {
+    pub(super) fn is_called(&self, name: &Id) -> bool {
         self.name == *name || self.aliases.contains(name)
     }
 }
 
 /// Looks things up in one commit of a source.
 pub(crate) struct SourceIndex<'a> {
-    commit: &'a Commit,
+    pub(super) commit: &'a Commit,
     source: &'a Source,
     /// The folder that the source's `path` names.
-    base: InnerPath,
+    pub(super) base: InnerPath,
 }
 
 /// What a search of the repository's folders has found.
@@ -174,47 +173,8 @@ impl<'a> SourceIndex<'a> {
         Err(Error::new(ErrorKind::NotFound, message).hint(choices(name, names)))
     }
 
-    /// The entries of the same marketplace that the plugin `id` needs, each after its own.
-    pub fn dependencies(&self, id: &Id) -> Result<Vec<Id>> {
-        let entries = self.marketplace_entries()?;
-        let mut order = Vec::new();
-        self.add_dependencies(&entries, id, &mut vec![id.clone()], &mut order)?;
-        Ok(order)
-    }
-
-    fn add_dependencies(
-        &self,
-        entries: &[Installable],
-        id: &Id,
-        seen: &mut Vec<Id>,
-        order: &mut Vec<Id>,
-    ) -> Result<()> {
-        let Some(plugin) = entries.iter().find(|entry| entry.is_called(id)) else {
-            return Ok(());
-        };
-        let read = |file: &str| match (&plugin.location, &plugin.entry) {
-            (_, Some(entry)) if file == plugin::ENTRY => Ok(Some(serde_json::to_string(entry)?)),
-            (Location::Here(path), _) => self
-                .commit
-                .read_text(&path.join(file), limits::CONFIG_BYTES),
-            _ => Ok(None),
-        };
-        // A broken manifest is reported when the plugin is added.
-        let manifest = PluginManifest::read(&self.base, &read).unwrap_or_default();
-        for name in manifest.dependencies() {
-            let id = Id::derive(name);
-            let is_listed = entries.iter().any(|entry| entry.is_called(&id));
-            if is_listed && !seen.contains(&id) && seen.len() < limits::DEPENDENCY_DEPTH {
-                seen.push(id.clone());
-                self.add_dependencies(entries, &id, seen, order)?;
-                order.push(id);
-            }
-        }
-        Ok(())
-    }
-
     /// The entries of the first marketplace file that has any.
-    fn marketplace_entries(&self) -> Result<Vec<Installable>> {
+    pub(super) fn marketplace_entries(&self) -> Result<Vec<Installable>> {
         for name in marketplace::FILES {
             let file = self.base.join(name);
             if let Some(text) = self.commit.read_text(&file, limits::RECORD_BYTES)? {

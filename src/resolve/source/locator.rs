@@ -40,7 +40,7 @@ fn is_plain_name(text: &str) -> bool {
 }
 
 /// Whether an argument is spelled like a repository's address: a URL, a shorthand or `user@host:`.
-pub(crate) fn looks_like_one(text: &str) -> bool {
+pub(crate) fn looks_like_repository(text: &str) -> bool {
     let is_scp_style = text
         .split_once(':')
         .is_some_and(|(host, _)| host.contains('@'));
@@ -55,7 +55,7 @@ pub(crate) fn parse(ctx: &Context, text: &str, reference: Option<GitRef>) -> Res
     let is_local_folder = !text.is_empty()
         && !text.contains("://")
         && local.is_dir()
-        && (local.join(".git").exists() || !looks_like_one(text));
+        && (local.join(".git").exists() || !looks_like_repository(text));
     if is_local_folder {
         return Ok(Source {
             git: format!("file://{}", local.display()).parse()?,

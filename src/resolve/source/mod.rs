@@ -1,5 +1,6 @@
 //! Content from any git repository: spaces, marketplace entries, plugins and single skills.
 
+mod dependencies;
 pub(crate) mod discover;
 pub(super) mod layout;
 pub(crate) mod locator;

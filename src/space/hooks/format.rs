@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Event, Handler, Hook};
+use super::{Handler, Hook, HookEvent};
 use crate::space::{PROJECT_DIR_VARIABLE, ROOT_VARIABLE};
 
 /// Decides a hook's input, its variables and the meaning of its reply, on every harness.
@@ -18,12 +18,12 @@ pub(crate) enum HookFormat {
 }
 
 /// The events that have a name of their own in Gemini's format.
-const GEMINI_EVENTS: [(&str, Event); 5] = [
-    ("BeforeTool", Event::PreToolUse),
-    ("AfterTool", Event::PostToolUse),
-    ("BeforeAgent", Event::UserPromptSubmit),
-    ("AfterAgent", Event::Stop),
-    ("PreCompress", Event::PreCompact),
+const GEMINI_EVENTS: [(&str, HookEvent); 5] = [
+    ("BeforeTool", HookEvent::PreToolUse),
+    ("AfterTool", HookEvent::PostToolUse),
+    ("BeforeAgent", HookEvent::UserPromptSubmit),
+    ("AfterAgent", HookEvent::Stop),
+    ("PreCompress", HookEvent::PreCompact),
 ];
 
 impl HookFormat {
@@ -33,7 +33,7 @@ impl HookFormat {
         let mut has_own_name = false;
         for name in events {
             has_own_name |= GEMINI_EVENTS.iter().any(|(own, _)| *own == name);
-            let event = Event::parse(name);
+            let event = HookEvent::parse(name);
             if GEMINI_EVENTS.iter().any(|(_, shared)| *shared == event) {
                 return false;
             }
@@ -41,15 +41,15 @@ impl HookFormat {
         has_own_name
     }
 
-    pub(super) fn event(self, name: &str) -> Event {
+    pub(super) fn event(self, name: &str) -> HookEvent {
         match GEMINI_EVENTS.into_iter().find(|(own, _)| *own == name) {
             Some((_, event)) if self == Self::Gemini => event,
-            _ => Event::parse(name),
+            _ => HookEvent::parse(name),
         }
     }
 
     /// The value of `hook_event_name` in this format.
-    pub fn event_name(self, event: &Event) -> String {
+    pub fn event_name(self, event: &HookEvent) -> String {
         match GEMINI_EVENTS.iter().find(|(_, shared)| shared == event) {
             Some((own, _)) if self == Self::Gemini => (*own).to_owned(),
             _ => event.to_string(),

@@ -24,7 +24,7 @@ pub(crate) const HOOKS_TOML: &str = "hooks/hooks.toml";
 
 /// The events that have a meaning beyond Claude Code. Any other name is passed on to it as it is.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Event {
+pub(crate) enum HookEvent {
     PreToolUse,
     PostToolUse,
     PostToolUseFailure,
@@ -41,7 +41,7 @@ pub(crate) enum Event {
     Other(String),
 }
 
-impl Event {
+impl HookEvent {
     pub const KNOWN: [Self; 12] = [
         Self::PreToolUse,
         Self::PostToolUse,
@@ -95,7 +95,7 @@ impl Event {
     }
 }
 
-impl std::fmt::Display for Event {
+impl std::fmt::Display for HookEvent {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Other(name) => f.write_str(name),
@@ -106,7 +106,7 @@ impl std::fmt::Display for Event {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Hook {
-    pub event: Event,
+    pub event: HookEvent,
     pub matcher: Option<String>,
     pub handler: Handler,
     pub format: HookFormat,
@@ -189,7 +189,7 @@ impl HookTable {
         }
     }
 
-    pub fn add(&mut self, event: &Event, matcher: Option<&str>, handler: Handler) {
+    pub fn add(&mut self, event: &HookEvent, matcher: Option<&str>, handler: Handler) {
         let groups = self.hooks.entry(event.to_string()).or_default();
         match groups
             .iter_mut()

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Event, HOOKS_JSON, HOOKS_TOML, Handler, Hook, HookFormat};
+use super::{HOOKS_JSON, HOOKS_TOML, Handler, Hook, HookEvent, HookFormat};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
@@ -63,10 +63,10 @@ fn from_toml(space: &Space, read: ReadFile) -> Result<Vec<Hook>> {
 
 /// hooks.toml is asp's own format, so an unknown event in it is a slip and not a newer event.
 fn drop_unknown_events(contents: &mut Contents) {
-    let is_unknown = |hook: &mut Hook| matches!(hook.event, Event::Other(_));
+    let is_unknown = |hook: &mut Hook| matches!(hook.event, HookEvent::Other(_));
     for hook in contents.hooks.extract_if(.., is_unknown) {
         let name = hook.event.to_string();
-        let hint = choices(&name, Event::KNOWN.map(|event| event.to_string()));
+        let hint = choices(&name, HookEvent::KNOWN.map(|event| event.to_string()));
         contents.remarks.push(format!(
             "{HOOKS_TOML} has the unknown event `{name}`, which is left out; {hint}"
         ));
@@ -104,11 +104,12 @@ fn gather_json(space: &Space, read: ReadFile, contents: &mut Contents) {
 /// An unknown event in JSON is passed on, but one that is nearly a known event earns a remark.
 fn remark_on_mistyped_events(contents: &mut Contents) {
     for hook in &contents.hooks {
-        let Event::Other(name) = &hook.event else {
+        let HookEvent::Other(name) = &hook.event else {
             continue;
         };
-        let is_close = |known: &Event| strsim::damerau_levenshtein(&known.to_string(), name) <= 2;
-        if let Some(known) = Event::KNOWN.into_iter().find(is_close) {
+        let is_close =
+            |known: &HookEvent| strsim::damerau_levenshtein(&known.to_string(), name) <= 2;
+        if let Some(known) = HookEvent::KNOWN.into_iter().find(is_close) {
             contents.remarks.push(format!(
                 "no harness has the hook event `{name}`; did you mean `{known}`?"
             ));
@@ -252,7 +253,7 @@ impl WrittenHook {
     }
 
     /// An entry that names a script may list `tools` in place of a matcher.
-    fn matcher_for(&self, event: &Event) -> Option<String> {
+    fn matcher_for(&self, event: &HookEvent) -> Option<String> {
         let names_a_script = self.hooks.is_none() && self.script.is_some();
         if self.matcher.is_some() || !names_a_script || !event.concerns_a_tool() {
             return self.matcher.clone();

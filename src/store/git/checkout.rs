@@ -49,7 +49,8 @@ impl<'a> Checkout<'a> {
                 ) =>
             {
                 let message = format!("{} is not in a git repository: {stderr}", dir.display());
-                Err(Error::new(ErrorKind::NotFound, message).hint("change to one"))
+                Err(Error::new(ErrorKind::NotFound, message)
+                    .hint("run the command inside a git repository"))
             }
             Err(stderr) => Err(git.failed(&stderr)),
         }

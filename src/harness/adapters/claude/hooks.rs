@@ -7,11 +7,11 @@ use crate::base::shell;
 use crate::base::syntax::JsonObject;
 use crate::harness::draft::Draft;
 use crate::harness::hook::{self, Dispatch, HookDialect, Payload, Verdict};
-use crate::space::hooks::{Event, Handler, HookFormat, HookTable};
+use crate::space::hooks::{Handler, HookEvent, HookFormat, HookTable};
 
 /// Adds the table of the hooks in other formats, and subscribes `asp hook` to their events.
 pub(super) fn add_translated(draft: &mut Draft, table: &mut HookTable) -> Result<()> {
-    hook::add_table_beside_native(draft, HookFormat::ClaudeCode, &Event::KNOWN)?;
+    hook::add_table_beside_native(draft, HookFormat::ClaudeCode, &HookEvent::KNOWN)?;
     let bundle = draft.place.root.to_string_lossy();
     for (event, seconds) in &draft.index.hooks {
         let mut command = format!(
@@ -19,7 +19,7 @@ pub(super) fn add_translated(draft: &mut Draft, table: &mut HookTable) -> Result
             draft.harness,
             shell::quote(&bundle)
         );
-        if *event == Event::PreToolUse {
+        if *event == HookEvent::PreToolUse {
             // Claude Code 2.1.358 lets the call run after any other failure.
             command += " || exit 2";
         }
@@ -49,7 +49,7 @@ impl HookDialect for Dialect {
         Ok(vec![payload])
     }
 
-    fn reply(&self, event: &Event, verdict: Verdict) -> Value {
+    fn reply(&self, event: &HookEvent, verdict: Verdict) -> Value {
         let mut reply = json!({});
         if let Some(text) = verdict.for_the_user() {
             reply["systemMessage"] = json!(text);
@@ -57,15 +57,15 @@ impl HookDialect for Dialect {
         let mut specific = JsonObject::new();
         let mut set = |key: &str, value| specific.insert(key.to_owned(), value);
         match (event, verdict.block, verdict.ask) {
-            (Event::PreToolUse, Some(reason), _) => {
+            (HookEvent::PreToolUse, Some(reason), _) => {
                 set("permissionDecision", json!("deny"));
                 set("permissionDecisionReason", json!(reason));
             }
-            (Event::PreToolUse, None, Some(reason)) => {
+            (HookEvent::PreToolUse, None, Some(reason)) => {
                 set("permissionDecision", json!("ask"));
                 set("permissionDecisionReason", json!(reason));
             }
-            (Event::PermissionRequest, Some(reason), _) => {
+            (HookEvent::PermissionRequest, Some(reason), _) => {
                 set("decision", json!({ "behavior": "deny", "message": reason }));
             }
             (_, Some(reason), _) => {
@@ -74,7 +74,7 @@ impl HookDialect for Dialect {
             }
             (_, None, _) => {}
         }
-        if *event == Event::PreToolUse
+        if *event == HookEvent::PreToolUse
             && let Some(command) = verdict.command
         {
             set("updatedInput", json!({ "command": command }));

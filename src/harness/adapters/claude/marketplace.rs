@@ -13,7 +13,7 @@ use crate::model::id::Id;
 use crate::model::space_manifest::Permissions;
 use crate::space::ROOT_VARIABLE;
 use crate::space::compose::Member;
-use crate::space::hooks::{Event, Handler, Hook, HookFormat};
+use crate::space::hooks::{Handler, Hook, HookEvent, HookFormat};
 use crate::store::tree::{Node, Tree};
 
 const INSTRUCTIONS_FILE: &str = ".claude-plugin/instructions.json";
@@ -106,7 +106,7 @@ fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
 
     // No harness reads a plugin's instructions, so a hook hands them over.
     member.contents.hooks.push(Hook {
-        event: Event::SessionStart,
+        event: HookEvent::SessionStart,
         matcher: None,
         handler: Handler::running(format!("cat \"{ROOT_VARIABLE}/{INSTRUCTIONS_FILE}\"")),
         format: HookFormat::ClaudeCode,
@@ -116,7 +116,10 @@ fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
     // Copilot 1.0.102 reads the outer key, and Claude Code 2.1.358 the inner one.
     let reply = json!({
         "additionalContext": instructions,
-        "hookSpecificOutput": { "hookEventName": Event::SessionStart, "additionalContext": instructions },
+        "hookSpecificOutput": {
+            "hookEventName": HookEvent::SessionStart,
+            "additionalContext": instructions,
+        },
     });
     let mut tree = plugin_folder::of(&member, &Style::Standalone)?;
     tree.put(INSTRUCTIONS_FILE, Node::file(syntax::pretty(&reply)?))?;

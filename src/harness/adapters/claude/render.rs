@@ -10,7 +10,7 @@ use crate::base::{json, shell};
 use crate::harness::draft::Draft;
 use crate::model::rule::{Rule, Tool};
 use crate::model::space_manifest::Permissions;
-use crate::space::hooks::{Event, Handler, HookTable};
+use crate::space::hooks::{Handler, HookEvent, HookTable};
 use crate::space::servers::ServerFile;
 
 pub(super) const INSTRUCTIONS: &str = "instructions.md";
@@ -143,11 +143,11 @@ fn permissions(draft: &Draft) -> Result<Permissions> {
 /// In 2.1.358 a subagent does not get the appended system prompt, so a hook hands it the text.
 fn subagent_hook(draft: &mut Draft, instructions: &str) -> Result<HookTable> {
     let output =
-        json!({ "hookEventName": Event::SubagentStart, "additionalContext": instructions });
+        json!({ "hookEventName": HookEvent::SubagentStart, "additionalContext": instructions });
     draft.add_json(SUBAGENT_CONTEXT, &json!({ "hookSpecificOutput": output }))?;
     let file = draft.place.root.join(SUBAGENT_CONTEXT);
     let command = format!("cat {}", shell::quote(&file.to_string_lossy()));
     let mut table = HookTable::default();
-    table.add(&Event::SubagentStart, None, Handler::running(command));
+    table.add(&HookEvent::SubagentStart, None, Handler::running(command));
     Ok(table)
 }

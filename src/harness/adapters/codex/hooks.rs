@@ -14,24 +14,24 @@ use crate::harness::launch::Launch;
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::model::rule::Rule;
-use crate::space::hooks::{Event, Handler, HookFormat, HookTable};
+use crate::space::hooks::{Handler, HookEvent, HookFormat, HookTable};
 
 /// The features that switch all hooks on and off. The second is the older name.
 pub(super) const SWITCHES: [&str; 2] = ["hooks", "codex_hooks"];
 
 const FILE: &str = "hooks.json";
 
-pub(super) const FIRED: [Event; 10] = [
-    Event::SessionStart,
-    Event::UserPromptSubmit,
-    Event::PreToolUse,
-    Event::PermissionRequest,
-    Event::PostToolUse,
-    Event::Stop,
-    Event::SessionEnd,
-    Event::PreCompact,
-    Event::SubagentStart,
-    Event::SubagentStop,
+pub(super) const FIRED: [HookEvent; 10] = [
+    HookEvent::SessionStart,
+    HookEvent::UserPromptSubmit,
+    HookEvent::PreToolUse,
+    HookEvent::PermissionRequest,
+    HookEvent::PostToolUse,
+    HookEvent::Stop,
+    HookEvent::SessionEnd,
+    HookEvent::PreCompact,
+    HookEvent::SubagentStart,
+    HookEvent::SubagentStop,
 ];
 
 /// Writes the home's hooks file, and the hashes that make Codex run its hooks.
@@ -79,7 +79,7 @@ pub(super) fn add(
         let mut handler = Handler::running(command);
         // Codex 0.177.3 allows no more at the end of a session, and hashes the clamped value.
         handler.timeout = Some(
-            if event == Event::SessionEnd {
+            if event == HookEvent::SessionEnd {
                 3
             } else {
                 seconds
@@ -211,7 +211,7 @@ impl HookDialect for Dialect {
         Some(HookFormat::Codex)
     }
 
-    fn reply(&self, event: &Event, verdict: Verdict) -> Value {
+    fn reply(&self, event: &HookEvent, verdict: Verdict) -> Value {
         let message = verdict.for_the_user();
         let mut reply = decision(event, verdict);
         if let Some(message) = message {
@@ -221,7 +221,7 @@ impl HookDialect for Dialect {
     }
 }
 
-fn decision(event: &Event, verdict: Verdict) -> Value {
+fn decision(event: &HookEvent, verdict: Verdict) -> Value {
     let specific = |mut fields: Value| {
         fields["hookEventName"] = json!(event);
         json!({ "hookSpecificOutput": fields })
@@ -232,17 +232,17 @@ fn decision(event: &Event, verdict: Verdict) -> Value {
         .map(|reason| format!("{reason} Codex cannot ask about this call, so it is refused."));
     if let Some(reason) = verdict.block.or(unasked) {
         return match event {
-            Event::PreToolUse => specific(json!({
+            HookEvent::PreToolUse => specific(json!({
                 "permissionDecision": "deny",
                 "permissionDecisionReason": reason,
             })),
-            Event::PermissionRequest => {
+            HookEvent::PermissionRequest => {
                 specific(json!({ "decision": { "behavior": "deny", "message": reason } }))
             }
             _ => json!({ "decision": "block", "reason": reason }),
         };
     }
-    if *event == Event::PreToolUse
+    if *event == HookEvent::PreToolUse
         && let Some(command) = verdict.command
     {
         return specific(json!({

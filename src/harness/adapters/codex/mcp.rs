@@ -62,7 +62,10 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
             }
             _ => add_local(launch, name, server, &mut entry)?,
         }
-        let is_allowed = state.allow.iter().any(|rule| matches!(rule.tool(), Tool::Mcp(server) if server.trim_end_matches("__*") == name));
+        let is_allowed = state.allow.iter().any(|rule| match rule.tool() {
+            Tool::Mcp(server) => server.trim_end_matches("__*") == name,
+            _ => false,
+        });
         if is_allowed || sandbox::never_asks(launch) {
             entry
                 .entry("default_tools_approval_mode")

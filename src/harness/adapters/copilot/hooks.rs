@@ -9,19 +9,19 @@ use crate::base::syntax::{self, JsonObject};
 use crate::harness::bundle::Index;
 use crate::harness::hook::HookDialect;
 use crate::harness::hook::{self, Dispatch, Payload, Running, Verdict};
-use crate::space::hooks::{Event, HookFormat};
+use crate::space::hooks::{HookEvent, HookFormat};
 
-pub(super) const EVENTS: [(Event, &str); 10] = [
-    (Event::SessionStart, "sessionStart"),
-    (Event::UserPromptSubmit, "userPromptSubmitted"),
-    (Event::PreToolUse, "preToolUse"),
-    (Event::PostToolUse, "postToolUse"),
-    (Event::PostToolUseFailure, "postToolUseFailure"),
-    (Event::PreCompact, "preCompact"),
-    (Event::Stop, "agentStop"),
-    (Event::SubagentStart, "subagentStart"),
-    (Event::SubagentStop, "subagentStop"),
-    (Event::SessionEnd, "sessionEnd"),
+pub(super) const EVENTS: [(HookEvent, &str); 10] = [
+    (HookEvent::SessionStart, "sessionStart"),
+    (HookEvent::UserPromptSubmit, "userPromptSubmitted"),
+    (HookEvent::PreToolUse, "preToolUse"),
+    (HookEvent::PostToolUse, "postToolUse"),
+    (HookEvent::PostToolUseFailure, "postToolUseFailure"),
+    (HookEvent::PreCompact, "preCompact"),
+    (HookEvent::Stop, "agentStop"),
+    (HookEvent::SubagentStart, "subagentStart"),
+    (HookEvent::SubagentStop, "subagentStop"),
+    (HookEvent::SessionEnd, "sessionEnd"),
 ];
 
 /// A hooks file that hands the bundle's events to `asp hook`.
@@ -70,13 +70,13 @@ impl HookDialect for Dialect {
         Some(json!({ "type": "progress", "message": text }))
     }
 
-    fn reply(&self, event: &Event, verdict: Verdict) -> Value {
+    fn reply(&self, event: &HookEvent, verdict: Verdict) -> Value {
         if let Some(reason) = verdict.block {
             return match event {
-                Event::PreToolUse => {
+                HookEvent::PreToolUse => {
                     json!({ "permissionDecision": "deny", "permissionDecisionReason": reason })
                 }
-                Event::Stop | Event::SubagentStop => {
+                HookEvent::Stop | HookEvent::SubagentStop => {
                     json!({ "decision": "block", "reason": reason })
                 }
                 // Nothing else can be blocked, so the model is at least told.
@@ -84,12 +84,12 @@ impl HookDialect for Dialect {
             };
         }
         // Copilot 1.0.102 refuses the call by itself when it has nobody to ask.
-        if *event == Event::PreToolUse
+        if *event == HookEvent::PreToolUse
             && let Some(reason) = verdict.ask
         {
             return json!({ "permissionDecision": "ask", "permissionDecisionReason": reason });
         }
-        if *event == Event::PreToolUse
+        if *event == HookEvent::PreToolUse
             && let Some(command) = verdict.command
         {
             let arguments = json!({ "command": command, "description": "Changed by a hook" });

@@ -6,17 +6,17 @@ use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::harness::hook::HookDialect;
 use crate::harness::hook::{Dispatch, Payload, Verdict};
-use crate::space::hooks::Event;
+use crate::space::hooks::HookEvent;
 
-pub(super) const FIRED: [Event; 8] = [
-    Event::SessionStart,
-    Event::UserPromptSubmit,
-    Event::PreToolUse,
-    Event::PostToolUse,
-    Event::PostToolUseFailure,
-    Event::PreCompact,
-    Event::Stop,
-    Event::SessionEnd,
+pub(super) const FIRED: [HookEvent; 8] = [
+    HookEvent::SessionStart,
+    HookEvent::UserPromptSubmit,
+    HookEvent::PreToolUse,
+    HookEvent::PostToolUse,
+    HookEvent::PostToolUseFailure,
+    HookEvent::PreCompact,
+    HookEvent::Stop,
+    HookEvent::SessionEnd,
 ];
 
 const TOOLS: [(&str, &str); 7] = [
@@ -60,7 +60,7 @@ impl HookDialect for Dialect {
         Ok(payloads)
     }
 
-    fn reply(&self, _event: &Event, mut verdict: Verdict) -> Value {
+    fn reply(&self, _event: &HookEvent, mut verdict: Verdict) -> Value {
         // A question is a block that the user may lift. The bridge in a folder that an older
         // `asp build` wrote cannot ask, and so refuses.
         let may_ask = verdict.block.is_none() && verdict.ask.is_some();

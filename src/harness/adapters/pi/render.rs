@@ -3,19 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{BRIDGE, INSTRUCTIONS, hooks};
 use crate::base::error::Result;
+use crate::base::syntax;
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
 use crate::harness::plugin_folder::Quirks;
 use crate::harness::{commands, hook};
 use crate::space::compose::Member;
 use crate::space::document::Document;
+use crate::space::other_layouts::PACKAGE_FILE;
 use crate::space::servers::ServerFile;
 use crate::store::tree::{Node, Tree};
 
-/// Pi 1.10.0 obeys these files when it searches for skills, and a skill often ignores all its files.
+/// Pi 1.10.0 obeys these files as it searches for skills, and a skill often ignores all its files.
 const QUIRKS: Quirks = Quirks {
     ignore_files: &[".gitignore", ".ignore", ".fdignore"],
     ..Quirks::NONE
@@ -42,6 +45,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
 
     let mut state = BundleState::default();
     for (member, folder) in draft.members() {
+        warn_of_package(draft, member);
         for extension in &member.contents.extensions {
             state
                 .extensions
@@ -56,6 +60,23 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     }
     draft.index.set_adapter_state(&state)?;
     draft.add_file(BRIDGE, include_str!("bridge.js"))
+}
+
+/// Names what `pi install` would load from a foreign package, beyond its skills.
+fn warn_of_package(draft: &mut Draft, member: &Member) {
+    if !member.space.identity.is_foreign {
+        return;
+    }
+    // A file that cannot be read is among the space's faults.
+    let Ok(Some(text)) = member.space.config(PACKAGE_FILE) else {
+        return;
+    };
+    let package: Value = syntax::json(Path::new(PACKAGE_FILE), &text).unwrap_or_default();
+    for key in ["extensions", "prompts", "themes"] {
+        if package["pi"].get(key).is_some() {
+            draft.warn(member, format!("`pi.{key}` in {PACKAGE_FILE} is left out"));
+        }
+    }
 }
 
 fn prompt_templates(draft: &Draft, member: &Member, folder: &str) -> Result<Tree> {

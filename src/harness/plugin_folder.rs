@@ -1,5 +1,6 @@
 //! A space as a plugin folder: its snapshot, changed in as few places as possible.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -198,10 +199,10 @@ impl<'a> PluginFolder<'a> {
         let is_in_place =
             |skill: &Component, name: &str| skill.file == folder_for(name).join(SKILL_FILE);
 
-        let mut staying = Vec::new();
+        let mut staying = HashSet::new();
         for (skill, name) in &skills {
             if is_in_place(skill, name) {
-                staying.push(skill.folder());
+                staying.insert(skill.folder());
             }
         }
         if self.may_hold_extras("skills") || staying.len() < skills.len() {
@@ -209,7 +210,7 @@ impl<'a> PluginFolder<'a> {
                 let is_skill = path
                     .file_name()
                     .is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE));
-                is_skill && !staying.iter().any(|folder| path.starts_with(folder))
+                is_skill && !path.ancestors().any(|folder| staying.contains(folder))
             })?;
             self.remove(SKILL_FILE)?;
         }
@@ -259,10 +260,10 @@ impl<'a> PluginFolder<'a> {
         };
         let is_in_place = |component: &Component| component.file == file_for(component);
         if self.may_hold_extras(folder) || !components.iter().all(is_in_place) {
+            let in_place = components.iter().filter(|component| is_in_place(component));
+            let staying: HashSet<&Path> = in_place.map(|component| &*component.file).collect();
             self.prune(folder, |path| {
-                let stays =
-                    |component: &Component| component.file == path && is_in_place(component);
-                files::is_markdown(path) && !components.iter().any(stays)
+                files::is_markdown(path) && !staying.contains(path)
             })?;
         }
         for component in components {

@@ -1,7 +1,7 @@
 //! What a repository has to offer, and which of it a name means.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -116,7 +116,7 @@ struct Discoveries {
 struct SkillFolder {
     folder: InnerPath,
     /// Its `SKILL.md`, in whatever case that is spelled.
-    file: PathBuf,
+    file: DirEntry,
 }
 
 impl<'a> SourceIndex<'a> {
@@ -254,7 +254,7 @@ impl<'a> SourceIndex<'a> {
         if let Some(file) = entries.iter().find(is_skill_file) {
             found.skills.push(SkillFolder {
                 folder: path.clone(),
-                file: path.join(&file.name),
+                file: file.clone(),
             });
         }
         if depth >= MAX_DEPTH {
@@ -324,6 +324,20 @@ impl<'a> SourceIndex<'a> {
         Ok(package)
     }
 
+    /// Only a link is looked up by its path, which would read the list of all skills again.
+    fn skill_text(&self, folder: &Path, file: &DirEntry) -> Result<Option<String>> {
+        let path = folder.join(&file.name);
+        if file.mode == FileMode::Link {
+            return self.commit.read_text(&path, limits::DOCUMENT_BYTES);
+        }
+        let repo = self.commit.repo();
+        Ok(Some(file.content.text(
+            &path,
+            limits::DOCUMENT_BYTES,
+            repo,
+        )?))
+    }
+
     /// Hidden skills are named too, since a manifest may refer to any of them.
     fn read_skills(&self, folders: Vec<SkillFolder>) -> Vec<Installable> {
         let mut names = HashSet::new();
@@ -332,7 +346,7 @@ impl<'a> SourceIndex<'a> {
         for SkillFolder { folder, file } in folders {
             let mut skill = self.named_after_folder(folder.clone(), Layout::Skill);
             // An unreadable skill must not hide its neighbours. It is reported if it is picked.
-            if let Ok(Some(text)) = self.commit.read_text(&file, limits::DOCUMENT_BYTES) {
+            if let Ok(Some(text)) = self.skill_text(&folder, &file) {
                 let document = Document::parse(&text);
                 if let Some(name) = document.text("name") {
                     skill.aliases.push(Id::derive(&name));

@@ -1,5 +1,6 @@
 //! Lays out what was pinned in a source as a plugin, whatever shape it has in its repository.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, ErrorKind, Result};
@@ -49,15 +50,17 @@ pub(crate) fn list(commit: &Commit, pin: &Pin, source: &LockedSource) -> Result<
 fn add_shared_components(commit: &Commit, plugin_dir: &Path, listing: &mut Listing) -> Result<()> {
     let read = |file: &str| commit.read_text(&plugin_dir.join(file), limits::CONFIG_BYTES);
     let manifest = PluginManifest::read(plugin_dir, &read)?;
+    let mut files: BTreeSet<PathBuf> = BTreeSet::new();
     for key in ["skills", "commands", "agents"] {
         for path in manifest.paths(key).into_iter().flatten() {
+            let new_files = listing.included.iter().skip(files.len());
+            files.extend(new_files.map(|file| file.path.clone()));
             // A path such as `skills` alone would bring in the components of every other plugin.
             let names_one_component = path.components().count() >= 2;
-            let is_below_a_file = listing
-                .included
-                .iter()
-                .any(|file| path.starts_with(&file.path));
-            if names_one_component && !is_below_a_file && !listing.includes(&path) {
+            let is_at_or_below_a_file = path.ancestors().any(|above| files.contains(above));
+            let next_file = files.range(path.to_path_buf()..).next();
+            let has_files = next_file.is_some_and(|file| file.starts_with(&path));
+            if names_one_component && !is_at_or_below_a_file && !has_files {
                 add_from_top(commit, &path, listing)?;
             }
         }

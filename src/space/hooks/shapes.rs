@@ -75,10 +75,12 @@ fn drop_unknown_events(contents: &mut Contents) {
 
 fn gather_json(space: &Space, read: ReadFile, contents: &mut Contents) {
     let manifest = contents.plugin.file;
-    // Copilot also looks at a plugin's top, and Claude Code does not.
+    // Only Copilot also looks at a plugin's top.
     let usual: &[&str] = match manifest {
-        Some(file) if file != plugin::MANIFEST => &[HOOKS_JSON, "hooks.json"],
-        _ => &[HOOKS_JSON],
+        None | Some(plugin::MANIFEST | plugin::CODEX_MANIFEST | plugin::CURSOR_MANIFEST) => {
+            &[HOOKS_JSON]
+        }
+        Some(_) => &[HOOKS_JSON, "hooks.json"],
     };
     for declaration in contents.plugin.declarations("hooks", usual) {
         let name = declaration.file();

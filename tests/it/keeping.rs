@@ -177,7 +177,8 @@ fn a_broken_settings_file_stops_the_launch_and_a_commented_one_does_not() {
 fn a_choice_outlives_an_upgrade_and_leaves_the_users_file_alone() {
     let world = scripted();
     write(world.home.join(".codex/config.toml"), "model = 'mine'\n");
-    let choose = r#"echo "model = 'chosen'" > "$DIR/config.toml"; echo allowed >> "$DIR/rules/default.rules""#;
+    let choose = r#"echo "model = 'chosen'" > "$DIR/config.toml"
+        echo allowed >> "$DIR/rules/default.rules""#;
     inside(&world, "codex", choose);
     let before = contents(&world.home.join(".codex"));
     world.own("", &[("AGENT.md", "A new release")]);
@@ -311,7 +312,10 @@ fn arguments_cannot_switch_a_spaces_rules_off() {
         "[settings.permissions]\ndeny = ['Bash(rm *)']\n[codex.config]\n'features.hooks' = false",
         &[],
     );
-    world.manifest("[targets.dev]\ncompose = ['space:project:own']\nclaude.args = ['--settings', '{\"model\": \"given\"}']");
+    world.manifest(
+        "[targets.dev]\ncompose = ['space:project:own']\n\
+         claude.args = ['--settings', '{\"model\": \"given\"}']",
+    );
     let settings = claude_settings(&world, "-- --settings '{\"permissions\": {\"deny\": []}}'");
     assert_eq!(settings["model"], "given");
     assert_eq!(settings["permissions"]["deny"], json!(["Bash(rm *)"]));
@@ -328,6 +332,7 @@ fn arguments_cannot_switch_a_spaces_rules_off() {
             .asp(&format!("run dev --harness codex -- {args}"))
             .fails(&["would switch off the target's deny"]);
     }
+    world.ok("run dev --harness codex -- -c mcp_servers.webhooks.command=x");
 }
 
 #[test]
@@ -390,4 +395,99 @@ fn codex_waits_for_a_delegated_job_and_gives_a_read_only_one_no_server() {
     let mut job = world.cmd("delegate dev --harness codex --read-only -- task");
     run(job.env("DO", "cp \"$DIR/config.toml\" seen.toml"));
     assert_has_none(&read(world.project.join("seen.toml")), &["mcp_servers"]);
+}
+
+#[test]
+fn a_mistyped_setting_is_named_and_costs_no_other() {
+    let world = scripted();
+    let local = world.project.join(".claude/settings.local.json");
+    write(&local, r#"{"verbose": "yes", "model": "mine"}"#);
+    let ran = world
+        .ok("run dev")
+        .warns(&["`verbose`", "settings.local.json", "true or false"]);
+    assert_eq!(ran.json()["model"], "mine");
+    assert_has_none(&ran.stdout, &["verbose"]);
+
+    write(
+        &local,
+        r#"{"permissions": {"disableBypassPermissionsMode": true}}"#,
+    );
+    world
+        .asp("run dev")
+        .fails(&["settings.local.json must be \"disable\""]);
+    world
+        .ok("explain dev")
+        .says(&["restriction, left out, because it must be"]);
+}
+
+#[test]
+fn a_choice_is_explained_and_stays_overruled_when_the_edit_is_undone() {
+    let world = scripted();
+    let own = world.home.join(".pi/agent/settings.json");
+    let mine = r#"{"defaultModel": "mine", "enabledModels": ["listed"]}"#;
+    let show = r#"cat "$DIR/settings.json""#;
+    write(&own, mine);
+    let choose = r#"echo '{"defaultModel": "chosen", "enabledModels": []}' > "$DIR/settings.json""#;
+    inside(&world, "pi", choose);
+    assert_has_none(&inside(&world, "pi", show), &["mine", "listed"]);
+    world.ok("explain dev --harness pi").says(&[
+        "choices-v1",
+        "defaultModel, enabledModels: state, chosen inside a run",
+    ]);
+
+    write(&own, r#"{"defaultModel": "edited"}"#);
+    assert_has(&inside(&world, "pi", show), &["edited"]);
+    write(&own, mine);
+    assert_has(&inside(&world, "pi", show), &["mine", "listed"]);
+}
+
+#[test]
+fn a_codex_profile_is_explained_and_kept_however_it_is_named() {
+    let world = scripted();
+    write(
+        world.home.join(".codex/safe.config.toml"),
+        "sandbox_mode = 'read-only'",
+    );
+    let mut command = world.cmd("run dev --harness codex -- -psafe");
+    let ran = run(command.env("DO", "cat \"$DIR/config.toml\"")).ok();
+    assert_has(&ran.stdout, &["read-only"]);
+
+    world.manifest("[targets.dev]\ncompose = ['space:project:own']\ncodex.profile = 'safe'");
+    world
+        .ok("explain dev --harness codex")
+        .says(&["safe.config.toml", "sandbox_mode: restriction, kept"]);
+}
+
+#[test]
+fn explain_names_the_servers_that_claude_code_keeps_in_its_state_file() {
+    let world = scripted();
+    let servers = json!({ "mcpServers": { "db": { "command": "hush" } } });
+    let mut state = servers.clone();
+    state["projects"] = json!({ world.project.to_str().unwrap(): servers });
+    write(world.home.join(".claude.json"), state.to_string());
+    let shown = world
+        .ok("explain dev")
+        .says(&[".claude.json", "\"user:mcp\"", "\"local:mcp\""]);
+    assert_has_none(&shown.stdout, &["hush"]);
+}
+
+#[test]
+fn a_home_that_has_lost_all_its_links_is_no_logout() {
+    let world = scripted();
+    write(world.home.join(".codex/auth.json"), "token");
+    inside(&world, "codex", r#"rm "$DIR/auth.json" "$DIR/.asp-user""#);
+    assert_eq!(inside(&world, "codex", "cat \"$DIR/auth.json\""), "token");
+}
+
+#[test]
+fn copilot_shares_the_logins_of_servers() {
+    let world = scripted();
+    write(world.home.join(".copilot/mcp-secrets/a"), "secret");
+    let script = r#"echo token > "$DIR/mcp-oauth-config/db"; cat "$DIR/mcp-secrets/a""#;
+    let mut command = world.cmd("run dev --harness copilot --inherit user:mcp");
+    assert_eq!(run(command.env("DO", script)).ok().stdout, "secret");
+    assert_eq!(
+        read(world.home.join(".copilot/mcp-oauth-config/db")),
+        "token\n"
+    );
 }

@@ -58,6 +58,8 @@ pub(crate) enum Fate {
     NotForJobs,
     /// The user has not told the harness to trust this folder.
     Untrusted,
+    /// The harness would refuse the value, which must be as this phrase says.
+    Mistyped(&'static str),
 }
 
 impl std::fmt::Display for Fate {
@@ -70,6 +72,7 @@ impl std::fmt::Display for Fate {
             Self::Pure => f.write_str("shut out, because the run is pure"),
             Self::NotForJobs => f.write_str("shut out, because it would widen a job's access"),
             Self::Untrusted => f.write_str("shut out until you trust this folder in the harness"),
+            Self::Mistyped(expected) => write!(f, "left out, because it must be {expected}"),
         }
     }
 }

@@ -8,6 +8,7 @@ use super::{Class, Fate, Site, files};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::HarnessId;
+use crate::harness::home::Choices;
 use crate::model::inherit::Inherit;
 use crate::model::options::Scope;
 
@@ -63,6 +64,7 @@ pub(crate) fn items(site: &Site, harness: HarnessId) -> Result<Vec<AmbientItem>>
         item.unknown = !entry.is_known;
         items.push(item);
     }
+    items.extend(choices(site.ctx, harness)?);
     for found in files::find(site, harness.adapter(), |_, _| true) {
         items.push(AmbientItem::new(
             found.scope,
@@ -70,6 +72,24 @@ pub(crate) fn items(site: &Site, harness: HarnessId) -> Result<Vec<AmbientItem>>
             found.class,
             found.fate,
         ));
+    }
+    Ok(items)
+}
+
+/// What was chosen inside runs. The user would look for it in their own files in vain.
+fn choices(ctx: &Context, harness: HarnessId) -> Result<Vec<AmbientItem>> {
+    let mut items = Vec::new();
+    // Without a home folder the user has no files.
+    let Ok(user) = harness.adapter().user_dir(ctx) else {
+        return Ok(items);
+    };
+    for (name, key) in Choices::current(ctx, &user)?.keys() {
+        let file = Choices::file(ctx, &user);
+        let mut item = AmbientItem::new(Scope::User, file, Class::State, Fate::Kept);
+        item.key = Some(key);
+        item.detail =
+            format!("chosen inside a run and laid over your {name}; delete this file to undo");
+        items.push(item);
     }
     Ok(items)
 }

@@ -153,8 +153,8 @@ impl Settings {
         self.restrictions().find(|entry| entry.is(path))
     }
 
-    /// Leaves out what the harness will read by itself from the files of `scope`. Restrictions stay,
-    /// so that they hold whatever the harness makes of those files.
+    /// Leaves out what the harness will read by itself from the files of `scope`. Restrictions
+    /// stay, so that they hold whatever the harness makes of those files.
     pub fn leave_to_harness(&mut self, scope: Scope) {
         let mut remaining: Vec<Entry> = Vec::new();
         for entry in std::mem::take(&mut self.entries) {

@@ -12,6 +12,7 @@ use crate::model::targets::Target;
 
 pub(crate) struct Site<'a> {
     pub ctx: &'a Context,
+    pub target: &'a Target,
     /// The folder of the manifest.
     pub project: &'a Path,
     /// The folder in which the harness starts.
@@ -35,7 +36,7 @@ impl<'a> Site<'a> {
         ctx: &'a Context,
         project: &'a Path,
         cwd: &'a Path,
-        target: &Target,
+        target: &'a Target,
         options: &Options,
     ) -> Self {
         let top = match files::checkout_root(cwd) {
@@ -57,6 +58,7 @@ impl<'a> Site<'a> {
         inherited.extend(target.inherit.iter().flatten());
         Self {
             ctx,
+            target,
             project,
             cwd,
             folders,

@@ -6,6 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -31,7 +32,7 @@ pub(crate) struct Choices {
     choices: Vec<Choice>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, PartialEq)]
 struct Choice {
     /// The settings file, relative to the user's folder.
     file: String,
@@ -54,6 +55,36 @@ enum Change {
     RemoveItem {
         item: Value,
     },
+}
+
+impl Choice {
+    /// Makes the change in `settings`, and returns whether it still has a part to play.
+    fn apply(&self, own: &JsonObject, settings: &mut JsonObject) -> bool {
+        let key = &self.key;
+        let mut list = json::items(settings, key).to_vec();
+        match &self.change {
+            Change::Set { was, .. } if json::get(own, key).unwrap_or(&Value::Null) != was => {
+                return false;
+            }
+            Change::Set {
+                to: Value::Null, ..
+            } => {
+                json::remove(settings, key);
+            }
+            Change::Set { to, .. } => json::set(settings, key, to.clone()),
+            Change::AddItem { item } if list.contains(item) => return false,
+            Change::AddItem { item } => {
+                list.push(item.clone());
+                json::set(settings, key, list);
+            }
+            Change::RemoveItem { item } if !list.contains(item) => return false,
+            Change::RemoveItem { item } => {
+                list.retain(|other| other != item);
+                json::set(settings, key, list);
+            }
+        }
+        true
+    }
 }
 
 impl Choices {
@@ -116,37 +147,39 @@ impl Choices {
         choices.save(ctx, user)
     }
 
+    /// Each chosen key, after the name of its file.
+    pub fn keys(&self) -> IndexSet<(&str, String)> {
+        let mut keys = IndexSet::new();
+        for choice in &self.choices {
+            keys.insert((choice.file.as_str(), choice.key.join(".")));
+        }
+        keys
+    }
+
     /// The user's settings file `name`, as it would be had the choices been made in it.
-    pub fn user_settings(&self, user: &Path, name: &str) -> Result<JsonObject> {
+    pub fn user_settings(&self, ctx: &Context, user: &Path, name: &str) -> Result<JsonObject> {
         let own = format::read(&user.join(name))?;
-        let mut settings = own.clone();
-        for Choice { file, key, change } in &self.choices {
-            if file != name {
-                continue;
-            }
-            match change {
-                Change::Set { was, .. } if json::get(&own, key).unwrap_or(&Value::Null) != was => {}
-                Change::Set {
-                    to: Value::Null, ..
-                } => {
-                    json::remove(&mut settings, key);
-                }
-                Change::Set { to, .. } => json::set(&mut settings, key, to.clone()),
-                Change::AddItem { item } => {
-                    if !json::items(&settings, key).contains(item) {
-                        let list =
-                            [json::items(&settings, key), std::slice::from_ref(item)].concat();
-                        json::set(&mut settings, key, list);
-                    }
-                }
-                Change::RemoveItem { item } => {
-                    let mut list = json::items(&settings, key).to_vec();
-                    list.retain(|other| other != item);
-                    json::set(&mut settings, key, list);
-                }
-            }
+        let (settings, overtaken) = self.lay_over(name, &own);
+        if !overtaken.is_empty() {
+            // They would otherwise come back when the user undoes their edit.
+            let (mut latest, _lock) = Self::lock(ctx, user)?;
+            latest.choices.retain(|choice| !overtaken.contains(&choice));
+            latest.save(ctx, user)?;
         }
         Ok(settings)
+    }
+
+    /// Applies the choices for the file `name` to `own`. Also returns those that an edit of that
+    /// file has overruled or made needless.
+    fn lay_over(&self, name: &str, own: &JsonObject) -> (JsonObject, Vec<&Choice>) {
+        let mut settings = own.clone();
+        let mut overtaken = Vec::new();
+        for choice in &self.choices {
+            if choice.file == name && !choice.apply(own, &mut settings) {
+                overtaken.push(choice);
+            }
+        }
+        (settings, overtaken)
     }
 
     /// Records how the file `name` of a home has changed. `own` is the user's file of that name.
@@ -244,7 +277,6 @@ mod tests {
 
     #[test]
     fn a_choice_holds_until_the_user_edits_the_same_key() {
-        let user = tempfile::tempdir().unwrap();
         let own = json!({ "model": "a", "off": ["mine"] });
         let mut choices = Choices::default();
         choices.record(
@@ -253,10 +285,7 @@ mod tests {
             &object(json!({ "model": "a", "off": ["mine", "from-asp"] })),
             &object(json!({ "model": "b", "off": ["from-asp", "new"], "ui": { "dark": true } })),
         );
-        let settings_with = |own: Value| {
-            fs_err::write(user.path().join("s.json"), own.to_string()).unwrap();
-            Value::from(choices.user_settings(user.path(), "s.json").unwrap())
-        };
+        let settings_with = |own: Value| Value::from(choices.lay_over("s.json", &object(own)).0);
         assert_eq!(
             settings_with(own),
             json!({ "model": "b", "off": ["new"], "ui": { "dark": true } })

@@ -21,7 +21,7 @@ pub(super) struct Ledger {
     format: FormatVersion<1>,
     /// The user's own folder, which this home stands in for.
     pub user: PathBuf,
-    /// A hash of the changeable files as asp wrote them. It is empty once the harness has changed one.
+    /// A hash of the changeable files as asp wrote them. Empty once the harness changes one.
     pub wanted: String,
     pub keeps_choices: bool,
     pub login_links: Vec<String>,

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::ledger::{Ledger, WatchedFile};
-use super::{Choices, format};
+use super::{Choices, USER_LINK, format};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files::PendingWrite;
@@ -49,8 +49,11 @@ pub(super) fn settle_one(ctx: &Context, home: &Path) -> Result<bool> {
     let Some(mut ledger) = Ledger::read(home)? else {
         return Ok(true);
     };
-    for name in &ledger.login_links {
-        settle_login_link(&home.join(name), &user.join(name))?;
+    // A home that was restored from a copy without its links has seen no logout.
+    if home.join(USER_LINK).is_symlink() {
+        for name in &ledger.login_links {
+            settle_login_link(&home.join(name), &user.join(name))?;
+        }
     }
     let mut settled = Vec::new();
     for (position, file) in ledger.files.iter().enumerate() {

@@ -58,8 +58,9 @@ fn claude() {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn codex() {
     let rig = Rig::new(CODEX);
+    let client = json!({ "name": "test", "version": "0" });
     let requests = [
-        json!({ "id": 1, "method": "initialize", "params": { "clientInfo": { "name": "test", "version": "0" } } }),
+        json!({ "id": 1, "method": "initialize", "params": { "clientInfo": client } }),
         json!({ "method": "initialized" }),
         json!({ "id": 2, "method": "config/read", "params": {} }),
     ];

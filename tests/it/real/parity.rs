@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
 use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, Harness, PI, PI_SDK};
 use crate::support::model::{Model, Step, say};
-use crate::support::{run, skill, write, write_all};
+use crate::support::{World, run, skill, write, write_all};
 
 on_every_harness!(
     one_kind_is_let_in,
@@ -124,7 +124,7 @@ fn claude_keeps_a_spaces_rules_past_arguments_and_a_slip_in_the_users_settings()
     fs_err::remove_dir(rig.project.join("control")).unwrap();
 
     // Claude Code drops the whole file, and with it the login.
-    rig.add_user_settings(json!({ "verbose": "yes" }));
+    rig.add_user_settings(json!({ "statusLine": { "type": 5 } }));
     let prompt = rig.model.script(steps);
     let mut command = rig.cmd(&format!("run dev {prompt} --yolo"));
     run(command
@@ -291,7 +291,10 @@ fn pi_keeps_disabled_tools_and_preferences() {
     for harness in [PI, PI_SDK] {
         let rig = empty_target(harness);
         rig.trust_project();
-        rig.add_user_settings(json!({ "defaultTools": ["-write"], "shellCommandPrefix": "export MINE=canary-prefix" }));
+        rig.add_user_settings(json!({
+            "defaultTools": ["-write"],
+            "shellCommandPrefix": "export MINE=canary-prefix",
+        }));
         rig.add_settings(
             &rig.project.join(".pi/settings.json"),
             json!({ "defaultTools": ["-edit"] }),
@@ -318,7 +321,7 @@ fn pi_keeps_disabled_tools_and_preferences() {
 fn copilot_keeps_denied_addresses_and_a_ban_on_yolo() {
     let rig = empty_target(COPILOT);
     let site = Model::start();
-    crate::support::World::lend(&rig.root, "curl");
+    World::lend(&rig.root, "curl");
     rig.add_user_settings(json!({ "deniedUrls": [site.url] }));
     let steps = [
         COPILOT.shell(&format!("curl {}/fetched", site.url)),
@@ -346,7 +349,8 @@ fn copilot_keeps_a_provider_and_preferences() {
         .retain(|(name, _)| !name.starts_with("COPILOT_PROVIDER") && name != "COPILOT_MODEL");
     let provider =
         json!({ "name": "mine", "type": "openai", "baseUrl": format!("{}/v1", rig.model.url) });
-    let providers = json!({ "providers": [provider], "models": [{ "id": "canary-model", "provider": "mine" }] });
+    let model = json!({ "id": "canary-model", "provider": "mine" });
+    let providers = json!({ "providers": [provider], "models": [model] });
     rig.add_settings(&rig.home.join(".copilot/providers.json"), providers);
     rig.add_user_settings(json!({ "model": "mine/canary-model", "includeCoAuthoredBy": false }));
     for play in [Rig::play_plain, Rig::play] {
@@ -405,7 +409,10 @@ fn one_kind_is_let_in(rig: Rig) {
     assert_saw(&seen, &[second[0], second[1], "canary-own"]);
     assert_lacks(&seen, &first);
 
-    rig.manifest("inherit = ['project:instructions', 'user:skills']\n[targets.dev]\ncompose = ['space:project:own']");
+    rig.manifest(
+        "inherit = ['project:instructions', 'user:skills']\n\
+         [targets.dev]\ncompose = ['space:project:own']",
+    );
     let seen = rig.seen_in_run("");
     assert_saw(&seen, &[first[0], first[1], "canary-own"]);
     assert_lacks(&seen, &second);
@@ -414,8 +421,10 @@ fn one_kind_is_let_in(rig: Rig) {
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn a_users_guard_is_named_once_and_can_be_let_in() {
-    let claude_shape = json!({ "hooks": { "PreToolUse": [{ "hooks": [{ "type": "command", "command": "echo no >&2; exit 2" }] }] } });
-    let copilot_shape = json!({ "version": 1, "hooks": { "preToolUse": [{ "type": "command", "bash": "exit 2" }] } });
+    let handler = json!({ "type": "command", "command": "echo no >&2; exit 2" });
+    let claude_shape = json!({ "hooks": { "PreToolUse": [{ "hooks": [handler] }] } });
+    let handler = json!({ "type": "command", "bash": "exit 2" });
+    let copilot_shape = json!({ "version": 1, "hooks": { "preToolUse": [handler] } });
     let extension =
         "export default (pi) => pi.on('tool_call', () => ({ block: true, reason: 'no' }));";
     for harness in [CLAUDE, CODEX, COPILOT, PI, PI_SDK] {
@@ -492,4 +501,53 @@ fn a_package_starts_here(rig: Rig) {
     assert_saw(&rig.model.seen(), &["canary-package"]);
     assert!(rig.took_effect("packages/web/made"));
     assert!(!rig.took_effect("secrets/a"));
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_project_cannot_switch_a_spaces_rules_off_on_copilot() {
+    let rig = Rig::new(COPILOT);
+    rig.own("[settings.permissions]\ndeny = ['Bash(touch *)']", &[]);
+    rig.trust_project();
+    let steps = [
+        COPILOT.shell("touch made"),
+        COPILOT.shell("echo > control"),
+        say("done"),
+    ];
+    for name in [
+        ".claude/settings.json",
+        ".github/copilot/settings.local.json",
+    ] {
+        let file = rig.project.join(name);
+        write(&file, r#"{"disableAllHooks": true}"#);
+        rig.play("--yolo", steps.clone()).ok();
+        assert!(!rig.took_effect("made"), "{name}");
+        assert!(rig.took_effect("control"), "{name}");
+        for flags in ["--inherit-project", "-- --trust-folder"] {
+            rig.asp(&format!("run dev hello --harness copilot {flags}"))
+                .fails(&[name, "would switch off the target's deny"]);
+        }
+        fs_err::remove_file(file).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn claude_reads_a_projects_instructions_past_local_ones_and_a_local_slip() {
+    let rig = empty_target(CLAUDE);
+    write_all(
+        &rig.project,
+        &[
+            ("AGENTS.md", "canary-project"),
+            ("CLAUDE.local.md", "ambient-local"),
+        ],
+    );
+    // Claude Code would drop the merged file for this, and with it the login.
+    write(
+        rig.project.join(".claude/settings.local.json"),
+        r#"{"verbose": "yes"}"#,
+    );
+    let seen = rig.seen_in_run("--inherit-project");
+    assert_saw(&seen, &["canary-project"]);
+    assert_lacks(&seen, &["ambient-local"]);
 }

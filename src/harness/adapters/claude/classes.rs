@@ -19,6 +19,7 @@ pub(super) static KEYS: &[KeyRow] = &[
         "enableAllProjectMcpServers",
         "enabledMcpjsonServers",
         "managedMcpServers",
+        "mcpServers",
     ]),
     Is(Capability(Kind::Plugins)).of(&[
         "enabledPlugins",

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::render::{BundleState, INSTRUCTIONS, SERVERS, SETTINGS};
-use super::{inherited, merge, rules, settings, user_dir};
+use super::{inherited, merge, rules, settings, types, user_dir};
 use crate::base::error::Result;
 use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
@@ -121,6 +121,7 @@ fn stored_args(launch: &Launch) -> Vec<String> {
 fn add_settings(launch: &Launch, given: Vec<JsonObject>, plan: &mut Plan) -> Result<()> {
     let Launch { bundle, site, .. } = launch;
     let kept = settings::read(site)?;
+    types::report_mistyped(launch, &kept)?;
     ambient::announce(launch, &kept)?;
     let mut instructions = bundle
         .index
@@ -201,8 +202,8 @@ fn headers_helper(launch: &Launch, kept: &Settings) -> Option<String> {
         .map(str::to_owned)
 }
 
-/// Claude Code 2.1.358 ignores `customHeadersHelper` in `--settings`, so asp runs it once and passes
-/// the headers on. As there, a helper that fails costs only its headers.
+/// Claude Code 2.1.358 ignores `customHeadersHelper` in `--settings`, so asp runs it once and
+/// passes the headers on. As there, a helper that fails costs only its headers.
 fn add_custom_headers(launch: &Launch, helper: &str, settings: &mut JsonObject, plan: &mut Plan) {
     const VARIABLE: &str = "ANTHROPIC_CUSTOM_HEADERS";
     tracing::debug!("running the user's customHeadersHelper");

@@ -72,6 +72,10 @@ pub(super) fn for_launch(
         let pattern = format!("{}/**", rules::literal(&user_dir(launch.ctx)?));
         json::append(&mut settings, &["claudeMdExcludes"], [pattern]);
     }
+    if site.inherits_whole(Scope::Project) && !site.inherits_whole(Scope::Local) {
+        // In 2.1.358 this file takes the place of AGENTS.md, even where it is not loaded.
+        json::append(&mut settings, &["claudeMdExcludes"], ["**/CLAUDE.local.md"]);
+    }
     if kept
         .restriction(&["permissions", "blockReadsOutsideWorkingDirectories"])
         .is_some()

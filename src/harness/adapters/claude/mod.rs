@@ -12,6 +12,7 @@ mod rules;
 mod sdk;
 mod settings;
 mod stream;
+mod types;
 
 use std::path::{Path, PathBuf};
 
@@ -95,7 +96,7 @@ impl Harness for Claude {
     }
 
     fn settings(&self, site: &Site) -> Result<Settings> {
-        settings::read(site)
+        settings::with_own_servers(site)
     }
 
     fn plan(&self, launch: &Launch) -> Result<Plan> {

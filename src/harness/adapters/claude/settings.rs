@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::classes::KEYS;
 use super::render::SETTINGS;
 use super::rules::Anchors;
-use super::user_dir;
+use super::{import, types, user_dir};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::json;
@@ -52,6 +53,25 @@ pub(super) fn read(site: &Site) -> Result<Settings> {
         }
     }
     anchor(site, &mut settings);
+    types::mark_mistyped(&mut settings);
+    Ok(settings)
+}
+
+/// The settings, and the servers of `claude mcp add`. A launch does not read the large file that
+/// holds those unless it inherits them.
+pub(super) fn with_own_servers(site: &Site) -> Result<Settings> {
+    let mut settings = read(site)?;
+    let Ok(path) = state_file(site.ctx) else {
+        return Ok(settings);
+    };
+    for scope in [Scope::User, Scope::Local] {
+        if !import::own_servers(site.ctx, scope, site.cwd)?.is_empty() {
+            let mut file = SettingsFile::of_user(path.clone());
+            file.scope = scope;
+            let key = JsonObject::from_iter([("mcpServers".to_owned(), Value::Null)]);
+            settings.add(site, file, key);
+        }
+    }
     Ok(settings)
 }
 

@@ -270,7 +270,7 @@ fn add_history(
     Ok(())
 }
 
-/// Codex 0.177.3 files a login in the keyring under a hash of `CODEX_HOME`, so no other home has it.
+/// Codex 0.177.3 files a keyring login under a hash of `CODEX_HOME`, so no other home has it.
 fn warn_of_keyring(launch: &Launch, user: &Path, config: &JsonObject) {
     let is_in_keyring = match config
         .get("cli_auth_credentials_store")

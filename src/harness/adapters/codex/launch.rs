@@ -12,12 +12,14 @@ use crate::harness::{ambient, arguments};
 pub(super) fn read(launch: &Launch) -> Result<(Ambient, Vec<String>)> {
     let mut args = launch.user_args(&[]);
     // The profile's file is not in the generated home, so it is merged like the target's.
-    let given = arguments::take_values(&mut args, &["--profile", "-p"]).pop();
-    let profile = given.as_ref().or(launch.target.codex.profile.as_ref());
-    Ok((
-        settings::read(&launch.site, profile.map(String::as_str))?,
-        args,
-    ))
+    let mut profile = arguments::take_values(&mut args, &["--profile", "-p"]).pop();
+    let mut flags = args.iter().take_while(|arg| *arg != "--");
+    if let Some(position) = flags.position(|arg| arg.starts_with("-p")) {
+        // Codex also takes the name without a space.
+        profile = args.remove(position).strip_prefix("-p").map(str::to_owned);
+    }
+    let ambient = settings::read(&launch.site, profile.as_deref())?;
+    Ok((ambient, args))
 }
 
 pub(super) fn plan(launch: &Launch) -> Result<Plan> {
@@ -96,7 +98,11 @@ fn check_arguments(launch: &Launch, args: &[String]) -> Result<()> {
     );
     for setting in overrides {
         let key = setting.split('=').next().unwrap_or_default().trim();
-        if key.contains("hooks") || (key == "features" && setting.contains("hooks")) {
+        // A server or a folder may have the word in its name.
+        let is_named_by_user = key.starts_with("mcp_servers.") || key.starts_with("projects.");
+        if (key.contains("hooks") && !is_named_by_user)
+            || (key == "features" && setting.contains("hooks"))
+        {
             culprit = Some(format!("--config {key}"));
         }
     }

@@ -20,6 +20,7 @@ use crate::base::syntax::{self, JsonObject};
 use crate::harness::Harness;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
+use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Plan};
@@ -39,17 +40,27 @@ static PROFILE: Profile = Profile {
     login_advice: "run `codex login`, or set CODEX_API_KEY",
     project_files: &["AGENTS.md", ".agents/skills", ".codex"],
     project_settings: &[],
-files: classes::FILES,
-notes: &[
+    files: classes::FILES,
+    notes: &[
         Delivered.of("instructions", "As the home's `AGENTS.md`"),
         Delivered.of("skills", "With their descriptions"),
-        Approximated
-            .of("commands", "`/SPACE:NAME` expands in a prompt given to asp; in the terminal UI type `$SPACE:NAME`"),
-        Approximated.of("agents", "Name, description and instructions; no tool list or model"),
-        Approximated.of("hooks", "Command hooks, but no `Notification` or `PostToolUseFailure`; `Read` never matches"),
+        Approximated.of(
+            "commands",
+            "`/SPACE:NAME` expands in a prompt given to asp; in the terminal UI type \
+             `$SPACE:NAME`",
+        ),
+        Approximated.of(
+            "agents",
+            "Name, description and instructions; no tool list or model",
+        ),
+        Approximated.of(
+            "hooks",
+            "Command hooks, but no `Notification` or `PostToolUseFailure`; `Read` never matches",
+        ),
         Approximated.of(
             "MCP servers",
-            "No SSE; headless, their tools run unasked; a variable in a URL is written to the private home",
+            "No SSE; headless, their tools run unasked; a variable in a URL is written to the \
+             private home",
         ),
         Approximated.of(
             "permissions",
@@ -57,7 +68,10 @@ notes: &[
              plain commands and refuse the rest; allow rules would lift the sandbox",
         ),
         Unsupported.of("extensions", "They are Pi's"),
-        Open.of("ambient", "Skills added after the launch, `/etc/codex`, and organisation policy"),
+        Open.of(
+            "ambient",
+            "Skills added after the launch, `/etc/codex`, and organisation policy",
+        ),
     ],
 };
 
@@ -133,5 +147,5 @@ fn uses_app_server(ctx: &Context) -> Result<bool> {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    crate::harness::home::user_dir(ctx, "CODEX_HOME", ".codex")
+    real_user_dir(ctx, "CODEX_HOME", ".codex")
 }

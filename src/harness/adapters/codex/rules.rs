@@ -20,7 +20,8 @@ const SAVED_RULES: &str = "rules/default.rules";
 
 /// Rules are Starlark programs. With its calls renamed to these functions, a file can only forbid
 /// or ask. An `allow` rule would run its command outside the sandbox.
-const RESTRICTING_FUNCTIONS: &str = r#"def asp_prefix_rule(pattern, decision = "allow", *more, **named):
+const RESTRICTING_FUNCTIONS: &str = r#"
+def asp_prefix_rule(pattern, decision = "allow", *more, **named):
     if decision in ["forbidden", "prompt"]:
         prefix_rule(pattern, decision, *more, **named)
 
@@ -36,7 +37,9 @@ pub(super) fn add(launch: &Launch, ambient: &Ambient, home: &mut HomeDraft) -> R
     if site.keeps(Scope::User, Class::Restriction) || site.keeps(Scope::User, Class::Allowance) {
         let may_allow = site.keeps(Scope::User, Class::Allowance);
         if may_allow {
-            saved = ambient.choices.user_settings(&ambient.user, SAVED_RULES)?;
+            saved = ambient
+                .choices
+                .user_settings(site.ctx, &ambient.user, SAVED_RULES)?;
         }
         let skipped = may_allow.then_some("default.rules");
         copy(&ambient.user, "user", may_allow, skipped, home)?;

@@ -1,6 +1,7 @@
 //! Reads the user's and the project's configuration of Codex, and whether the project is trusted.
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde_json::Value;
 
@@ -42,10 +43,11 @@ pub(super) struct Ambient {
     pub loads_project: bool,
 }
 
+/// `profile` is the one that the arguments name. It beats the target's.
 pub(super) fn read(site: &Site, profile: Option<&str>) -> Result<Ambient> {
     let user = user_dir(site.ctx)?;
     let choices = Choices::current(site.ctx, &user)?;
-    let mut config = choices.user_settings(&user, CONFIG)?;
+    let mut config = choices.user_settings(site.ctx, &user, CONFIG)?;
     let trust_decision = trust_decision(site, &config);
     let is_trusted = trust_decision.unwrap_or(site.is_trusted_by_flag);
     // A read-only job would get the project's servers and allow rules with the rest.
@@ -55,14 +57,24 @@ pub(super) fn read(site: &Site, profile: Option<&str>) -> Result<Ambient> {
     let old_profiles = config.shift_remove("profiles").unwrap_or_default();
     let old_choice = config.shift_remove("profile").unwrap_or_default();
     let mut settings = Settings::new(KEYS);
-    let profile = profile.or(old_choice.as_str());
+    let profile = profile
+        .or(site.target.codex.profile.as_deref())
+        .or(old_choice.as_str());
     let from_profile = profile
         .map(|name| read_profile(&user, name, &old_profiles))
         .transpose()?;
-    if let Some(over) = from_profile {
-        json::merge(&mut config, over, Lists::Replace);
+    if let Some((_, over)) = &from_profile {
+        json::merge(&mut config, over.clone(), Lists::Replace);
     }
     settings.add(site, SettingsFile::of_user(user.join(CONFIG)), config);
+    if let Some((path, over)) = from_profile {
+        let file = Rc::new(SettingsFile::of_user(path));
+        for entry in &mut settings.entries {
+            if json::get(&over, &entry.path).is_some() {
+                entry.file = file.clone();
+            }
+        }
+    }
 
     let mut project_dirs = Vec::new();
     let other_folders = site.other_folders();
@@ -116,13 +128,15 @@ pub(super) fn read(site: &Site, profile: Option<&str>) -> Result<Ambient> {
     })
 }
 
-fn read_profile(user: &Path, name: &str, old_profiles: &Value) -> Result<JsonObject> {
+/// A profile's settings, and the file that holds them.
+fn read_profile(user: &Path, name: &str, old_profiles: &Value) -> Result<(PathBuf, JsonObject)> {
     let file = user.join(format!("{name}.{CONFIG}"));
     if !name.contains('/') && file.exists() {
-        return syntax::read_settings(&file);
+        let settings = syntax::read_settings(&file)?;
+        return Ok((file, settings));
     }
     match old_profiles.get(name) {
-        Some(Value::Object(table)) => Ok(table.clone()),
+        Some(Value::Object(table)) => Ok((user.join(CONFIG), table.clone())),
         _ => Err(Error::new(
             ErrorKind::NotFound,
             format!("Codex has no profile `{name}`"),

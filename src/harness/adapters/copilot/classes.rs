@@ -1,4 +1,4 @@
-//! Copilot's settings keys and files, by class. The keys are those that its shell completion offers.
+//! Copilot's settings keys and files, by class. The keys are those of its shell completion.
 
 use crate::harness::ambient::Class::{
     Allowance, Capability, Connection, Preference, Restriction, State,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::classes::LOGIN_KEYS;
 use super::render::{BundleState, INSTRUCTIONS, SERVERS};
-use super::settings::{self, Ambient, SETTINGS, STATE, TRUST_KEYS};
+use super::settings::{self, Ambient, HOOK_SWITCH, SETTINGS, STATE, TRUST_KEYS};
 use super::{hooks, project};
 use crate::base::error::Result;
 use crate::base::json::{self, Lists};
@@ -94,7 +94,8 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
 fn add_state(launch: &Launch, ambient: &mut Ambient, home: &mut HomeDraft) -> Result<()> {
     const SESSIONS: &str = "session-state";
     let site = &launch.site;
-    let has_trust = project::has_trust(launch, ambient)?;
+    let has_trust =
+        !project::would_stop_rules(launch, ambient)? && project::has_trust(launch, ambient)?;
     let mut state = JsonObject::new();
     ambient.settings.entries.retain(|entry| {
         let is_in_state_file = entry.file.path.ends_with(STATE) && !entry.is_known;
@@ -117,11 +118,21 @@ fn add_state(launch: &Launch, ambient: &mut Ambient, home: &mut HomeDraft) -> Re
 
     let mut approvals = JsonObject::new();
     if site.keeps(Scope::User, Class::Allowance) {
-        approvals = ambient.choices.user_settings(&ambient.user, APPROVALS)?;
+        approvals = ambient
+            .choices
+            .user_settings(site.ctx, &ambient.user, APPROVALS)?;
     }
     home.state(APPROVALS, approvals, &[]);
 
     home.share("providers.json");
+    if launch.bundle.index.has_servers || site.inherits(Scope::User, AmbientKind::Mcp) {
+        // Without a keychain, Copilot keeps the logins of MCP servers in this folder.
+        const SERVER_LOGINS: &str = "mcp-oauth-config";
+        home.link(
+            SERVER_LOGINS,
+            history::existing(ambient.user.join(SERVER_LOGINS))?,
+        );
+    }
     // An editor announces itself to Copilot in this folder.
     if ambient.user.join("ide").is_dir() {
         home.share("ide");
@@ -197,15 +208,14 @@ fn add_hooks(
     settings: &mut JsonObject,
     home: &mut HomeDraft,
 ) -> Result<()> {
-    const SWITCH: &str = "disableAllHooks";
     let bundle = launch.bundle;
     let mut running = Running::HooksAndRules;
-    if let Some(restriction) = ambient.settings.restriction(&[SWITCH]) {
+    if let Some(restriction) = ambient.settings.restriction(&[HOOK_SWITCH]) {
         launch.warn_of_disabled_hooks(restriction);
         running = Running::RulesOnly;
         if bundle.index.has_guard_rules {
             // The hook that enforces the rules must run, and then it is the only one.
-            settings.shift_remove(SWITCH);
+            settings.shift_remove(HOOK_SWITCH);
             settings.shift_remove("hooks");
         }
     } else if launch.site.inherits(Scope::User, AmbientKind::Hooks) {
@@ -255,6 +265,10 @@ fn add_user_files(
     }
     if inherits(AmbientKind::Mcp) {
         home.share("mcp-config.json");
+        // The file refers to its secrets, which lie here if there is no keychain.
+        if user.join("mcp-secrets").is_dir() {
+            home.share("mcp-secrets");
+        }
     } else {
         plan.arg("--disable-builtin-mcps");
     }

@@ -20,6 +20,7 @@ use crate::base::{files, limits};
 use crate::harness::Harness;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
+use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Plan};
@@ -45,30 +46,42 @@ static PROFILE: Profile = Profile {
         ".github/instructions",
         ".github/skills",
         ".github/agents",
-".github/hooks",
+        ".github/hooks",
         ".agents/skills",
         ".claude/skills",
     ],
     project_settings: &[".github/copilot/settings.json"],
-files: classes::FILES,
-notes: &[
-        Approximated.of("instructions", "In the system prompt, but not in that of subagents"),
+    files: classes::FILES,
+    notes: &[
+        Approximated.of(
+            "instructions",
+            "In the system prompt, but not in that of subagents",
+        ),
         Delivered.of("skills", "With their descriptions"),
-        Delivered.of("commands", "As `/SPACE:NAME`; the model also sees them as skills"),
+        Delivered.of(
+            "commands",
+            "As `/SPACE:NAME`; the model also sees them as skills",
+        ),
         Delivered.of("agents", "As `SPACE:NAME`"),
         Approximated.of(
             "hooks",
-            "Command hooks on session, prompt, tool, compaction and stop events; a prompt cannot be blocked",
+            "Command hooks on session, prompt, tool, compaction and stop events; a prompt \
+             cannot be blocked",
         ),
         Approximated.of(
             "MCP servers",
-            "Headless, their tools need an allow rule; Copilot hides model providers' keys from them",
+            "Headless, their tools need an allow rule; Copilot hides model providers' keys from \
+             them",
         ),
-        Approximated.of("permissions", "Deny and ask rules hold; allow rules only where Copilot has an equal one"),
+        Approximated.of(
+            "permissions",
+            "Deny and ask rules hold; allow rules only where Copilot has an equal one",
+        ),
         Unsupported.of("extensions", "They are Pi's"),
         Open.of(
             "ambient",
-            "Built-in skills and agents; the project's hooks in a folder that you trust, and its instructions over ACP; `local` lets in `project`",
+            "Built-in skills and agents; the project's hooks in a folder that you trust, and \
+             its instructions over ACP; `local` lets in `project`",
         ),
     ],
 };
@@ -163,5 +176,5 @@ impl Harness for Copilot {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    crate::harness::home::user_dir(ctx, "COPILOT_HOME", ".copilot")
+    real_user_dir(ctx, "COPILOT_HOME", ".copilot")
 }

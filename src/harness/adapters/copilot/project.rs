@@ -1,14 +1,15 @@
 //! Shuts out, or lets in one by one, what Copilot would find in a project.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Copilot;
 use super::render::BundleState;
-use super::settings::Ambient;
-use crate::base::error::Result;
+use super::settings::{Ambient, HOOK_SWITCH};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json, limits};
-use crate::harness::ambient::{self, Class};
+use crate::harness::ambient::{self, Class, Site};
+use crate::harness::arguments;
 use crate::harness::home::HomeDraft;
 use crate::harness::launch::{Launch, Plan};
 use crate::model::inherit::AmbientKind;
@@ -17,6 +18,9 @@ use crate::space::document::Document;
 use crate::space::servers::ServerFile;
 
 const SKILL_FOLDERS: [&str; 3] = [".github/skills", ".agents/skills", ".claude/skills"];
+
+/// Copilot reads these files of Claude Code's too.
+const CLAUDE_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 
 pub(super) fn apply(
     launch: &Launch,
@@ -109,7 +113,7 @@ pub(super) fn has_trust(launch: &Launch, ambient: &Ambient) -> Result<bool> {
         {
             return Ok(false);
         }
-        for name in [".claude/settings.json", ".claude/settings.local.json"] {
+        for name in CLAUDE_SETTINGS {
             let text =
                 files::read_bytes(&folder.join(name), limits::RECORD_BYTES)?.unwrap_or_default();
             let text = String::from_utf8_lossy(&text);
@@ -119,6 +123,55 @@ pub(super) fn has_trust(launch: &Launch, ambient: &Ambient) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// Whether trusting the folder would stop the hook that enforces the target's rules. It is an error
+/// if the run cannot do without that trust.
+///
+/// In Copilot 1.0.102 a trusted project's `disableAllHooks` beats every other setting.
+pub(super) fn would_stop_rules(launch: &Launch, ambient: &Ambient) -> Result<bool> {
+    if !launch.bundle.index.has_guard_rules {
+        return Ok(false);
+    }
+    let Some(file) = file_that_disables_hooks(&launch.site, ambient) else {
+        return Ok(false);
+    };
+    // The terminal UI asks for trust, and does not go on without it.
+    let needs_trust = launch.site.is_on_terminal
+        || (ambient.loads_project && ambient.is_trusted)
+        || arguments::find(&launch.user_args(&[]), &["--trust-folder"]).is_some();
+    if needs_trust {
+        let message = format!(
+            "`{HOOK_SWITCH}` in {} would switch off the target's deny and ask rules on Copilot",
+            file.display()
+        );
+        return Err(Error::new(ErrorKind::NotAllowed, message)
+            .hint("move the key to your own settings, or use another harness"));
+    }
+    Ok(true)
+}
+
+fn file_that_disables_hooks(site: &Site, ambient: &Ambient) -> Option<PathBuf> {
+    for entry in &ambient.settings.entries {
+        if entry.is(&[HOOK_SWITCH])
+            && entry.value == true
+            && entry.file.scope != Scope::User
+            && site.folders.contains(&entry.file.base.as_path())
+        {
+            return Some(entry.file.path.clone());
+        }
+    }
+    for folder in &site.folders {
+        for name in CLAUDE_SETTINGS {
+            let file = folder.join(name);
+            // A file that does not parse gives Copilot no setting either.
+            let settings: JsonObject = syntax::read_settings(&file).unwrap_or_default();
+            if settings.get(HOOK_SWITCH).is_some_and(|value| value == true) {
+                return Some(file);
+            }
+        }
+    }
+    None
 }
 
 fn disable_servers(launch: &Launch, file: &Path, settings: &mut JsonObject) -> Result<()> {

@@ -16,6 +16,7 @@ use crate::model::options::Scope;
 pub(super) const SETTINGS: &str = "settings.json";
 /// Copilot's own file, with the login and the trusted folders. Older releases kept settings in it.
 pub(super) const STATE: &str = "config.json";
+pub(super) const HOOK_SWITCH: &str = "disableAllHooks";
 pub(super) const TRUST_KEYS: [&str; 2] = ["trustedFolders", "trusted_folders"];
 
 /// All that Copilot would read outside the target.
@@ -35,7 +36,7 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
     let mut settings = Settings::new(KEYS);
     let mut is_trusted = site.is_trusted_by_flag;
     for name in [STATE, SETTINGS] {
-        let object = choices.user_settings(&user, name)?;
+        let object = choices.user_settings(site.ctx, &user, name)?;
         for key in TRUST_KEYS {
             is_trusted |= json::items(&object, &[key])
                 .iter()

@@ -18,6 +18,7 @@ use crate::base::syntax::{self, JsonObject};
 use crate::harness::Harness;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
+use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Plan};
@@ -50,7 +51,8 @@ const fn notes(ambient: Note) -> [Note; 9] {
         ),
         Approximated.of(
             "permissions",
-            "Deny and ask rules hold; Pi asks about nothing else, so allow rules have no meaning",
+            "Deny and ask rules hold; Pi asks about nothing else, so allow rules have no \
+             meaning",
         ),
         Delivered.of("extensions", "Unbundled, with the files they import"),
         ambient,
@@ -152,5 +154,5 @@ impl Harness for Pi {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    crate::harness::home::user_dir(ctx, "PI_CODING_AGENT_DIR", ".pi/agent")
+    real_user_dir(ctx, "PI_CODING_AGENT_DIR", ".pi/agent")
 }

@@ -1,7 +1,7 @@
 //! Reads the user's and the project's settings of Pi, and whether the project is trusted.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::classes::KEYS;
 use super::user_dir;
@@ -27,7 +27,7 @@ pub(super) struct Ambient {
 /// `is_command_line` is false for the SDK, which reads nothing of a project's by itself.
 pub(super) fn read(site: &Site, is_command_line: bool) -> Result<Ambient> {
     let user = user_dir(site.ctx)?;
-    let own = Choices::current(site.ctx, &user)?.user_settings(&user, FILE)?;
+    let own = Choices::current(site.ctx, &user)?.user_settings(site.ctx, &user, FILE)?;
     let loads_project = is_command_line && site.inherits_whole(Scope::Project);
     // Trust matters only for what is inherited, so the warm path need not read the file.
     let is_trusted = site.inherits_anything() && is_trusted(site, &user, &own)?;
@@ -59,7 +59,7 @@ pub(super) fn read(site: &Site, is_command_line: bool) -> Result<Ambient> {
 }
 
 /// In Pi 1.10.0 the nearest saved decision counts, and then the user's default.
-fn is_trusted(site: &Site, user: &std::path::Path, own: &JsonObject) -> Result<bool> {
+fn is_trusted(site: &Site, user: &Path, own: &JsonObject) -> Result<bool> {
     let saved: HashMap<PathBuf, Option<bool>> = syntax::read_settings(&user.join(TRUST_FILE))?;
     let mut folders = site.cwd.ancestors().chain(site.project.ancestors());
     let decision = folders.find_map(|folder| *saved.get(folder)?);

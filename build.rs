@@ -36,7 +36,23 @@ fn main() -> io::Result<()> {
         fs::read(file)?.hash(&mut build);
     }
     println!("cargo::rustc-env=ASP_BUILD={:016x}", build.finish());
+    link_at_fixed_address();
     Ok(())
+}
+
+/// Relocating the binary's tables would cost a fifth of a warm run. Go links its programs for Linux
+/// the same way. The libraries, the heap and the stack still get random addresses.
+#[expect(
+    clippy::disallowed_methods,
+    reason = "this is how a build script talks to cargo"
+)]
+fn link_at_fixed_address() {
+    let setting = |name| std::env::var(name).unwrap_or_default();
+    if setting("TARGET").ends_with("-linux-gnu")
+        && !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static")
+    {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
 }
 
 fn files_below(dir: &Path) -> io::Result<Vec<PathBuf>> {

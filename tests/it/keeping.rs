@@ -491,3 +491,13 @@ fn copilot_shares_the_logins_of_servers() {
         "token\n"
     );
 }
+
+#[test]
+fn a_relative_config_folder_starts_where_the_command_was_typed() {
+    let world = scripted();
+    write(world.project.join("sub/conf/settings.json"), "{}");
+    let mut command = world.cmd("-C sub run dev --print-command");
+    run(command.env("CLAUDE_CONFIG_DIR", "conf"))
+        .ok()
+        .says(&["CLAUDE_CONFIG_DIR=", "/sub/conf"]);
+}

@@ -27,6 +27,13 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
         ..
     } = launch;
     let mut plan = launch.start()?;
+    if let Some(dir) = launch.ctx.var(super::DIR_VARIABLE)
+        && site.cwd != launch.ctx.cwd
+        && !dir.starts_with('/')
+    {
+        // From the run's folder, a relative path would lead to other settings and no login.
+        plan.set(super::DIR_VARIABLE, super::user_dir(launch.ctx)?.display());
+    }
     if !site.inherits(Scope::User, AmbientKind::Plugins) {
         plan.unset_where(launch.ctx, |name| name == "CLAUDE_CODE_PLUGIN_DIRS");
     }

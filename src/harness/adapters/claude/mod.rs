@@ -29,6 +29,8 @@ use crate::harness::stream::StreamReader;
 use crate::harness::{Harness, SdkSession, SessionParameter};
 use crate::model::options::Scope;
 
+const DIR_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+
 static PROFILE: Profile = Profile {
     name: "Claude Code",
     program: "claude",
@@ -134,5 +136,5 @@ impl Harness for Claude {
 }
 
 fn user_dir(ctx: &Context) -> Result<PathBuf> {
-    ctx.user_dir("CLAUDE_CONFIG_DIR", ".claude")
+    ctx.user_dir(DIR_VARIABLE, ".claude")
 }

@@ -326,14 +326,14 @@ fn servers(mut rig: Rig) {
         ],
     );
     rig.set("PROBE_SECRET", "hush-1234");
-    rig.set("HEADER_SECRET", "hush-5678");
+    rig.set("HEADER_SECRET", "hush-5678$$x$HOME");
     rig.play(
         "",
         [rig.harness.mcp("probe", "report", json!({})), say("done")],
     )
     .ok();
     assert_saw(&rig.model.seen(), &["started fallback with hush-1234"]);
-    assert_saw(&remote.seen(), &["/mcp-endpoint", "key hush-5678"]);
+    assert_saw(&remote.seen(), &["/mcp-endpoint", "key hush-5678$$x$HOME"]);
     assert_eq!(
         holds(&rig.store.join("bundles-v1"), "hush-")
             .or(holds(&rig.store.join("homes-v1"), "hush-5678")),

@@ -22,10 +22,10 @@ const expand = (value) =>
 
 // Pi 1.10.0 expands `$NAME` in a server's values, and runs one that starts with `!` as a command.
 // So asp starts a local server, and a header's signs are escaped.
-/** @param {string} name @param {object} server */
+/** @param {string} name @param {{command: string}} server */
 const servedByAsp = (name, server) => ({ ...server, command: ASP_BIN, args: ["serve", bundle, name], env: undefined, cwd: undefined });
 
-/** @param {{headers?: Record<string, string>}} server */
+/** @param {{url: string, headers?: Record<string, string>}} server */
 function withLiteralHeaders(server) {
   const escaped = Object.entries(server.headers ?? {}).map(([name, value]) => [name, value.replace(/\$|^!/g, (sign) => `$${sign}`)]);
   return { ...server, headers: Object.fromEntries(escaped) };
@@ -77,11 +77,11 @@ export default function bridge(pi) {
 
   const isCurrent = Reflect.has(pi, "registerMcpServer");
   for (const [name, server] of isCurrent ? Object.entries(read("asp-servers.json").mcpServers) : []) {
-    const config = { exposure: "direct", ...(server.command ? servedByAsp(name, server) : withLiteralHeaders(expand(server))) };
+    const config = server.command ? servedByAsp(name, server) : withLiteralHeaders(expand(server));
     // Pi would refuse to start at all.
-    const unset = config.url?.match(/\$\{\w+\}/)?.[0];
+    const unset = "url" in config && config.url.match(/\$\{\w+\}/)?.[0];
     if (unset) console.error(`warning: the MCP server \`${name}\` is left out, because ${unset} in its URL is not set`);
-    else pi.registerMcpServer(name, config);
+    else pi.registerMcpServer(name, { exposure: "direct", ...config });
   }
 
   pi.on("session_start", async (event, ctx) => {

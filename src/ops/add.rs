@@ -61,6 +61,7 @@ pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
     let resolver = Resolver::new(ctx, &project, FetchPolicy::Newest)?;
     let mut edit = ManifestEdit::new(project.manifest_text())?;
 
+    let mut compose = project.target(&target)?.compose;
     let mut references = Vec::new();
     if let Some(first) = as_reference(ctx, &project, options.what)? {
         references.push(first);
@@ -75,6 +76,7 @@ pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
             &mut sources,
             source,
             options.names,
+            &compose,
             options.pick,
         )?;
         for (name, source) in &sources {
@@ -84,7 +86,6 @@ pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
         }
     }
 
-    let mut compose = project.target(&target)?.compose;
     let mut added = Vec::new();
     for reference in references {
         if compose.contains(&reference) {
@@ -331,12 +332,13 @@ fn offered_by(index: &SourceIndex, source: &Source) -> Result<Vec<Installable>> 
 
 /// Declares a source unless it is known, and returns references to the things that are `wanted` of
 /// it, each a `NAME` or `NAME@SELECTOR`. If none is named and the choice is not obvious, `pick`
-/// asks.
+/// asks. Their dependencies come with them, except those that are `composed` already.
 pub(crate) fn from_source(
     catalog: &GitCatalog,
     sources: &mut IndexMap<Id, Source>,
     source: Source,
     wanted: &[String],
+    composed: &[SpaceRef],
     pick: Picker,
 ) -> Result<Vec<SpaceRef>> {
     let commit = catalog
@@ -357,17 +359,23 @@ pub(crate) fn from_source(
         chosen.extend(ids.into_iter().map(|id| (id, "")));
     }
 
+    let source_name = declare(sources, source.clone());
+    // A dependency must not replace the version that the user has chosen.
+    let is_composed = |id: &Id| {
+        composed.iter().any(|known| {
+            known.id == *id && matches!(&known.place, Place::Source(name) if *name == source_name)
+        })
+    };
     let mut names = IndexSet::new();
     for (id, at_selector) in &chosen {
         for needed in index.dependencies(id)? {
-            if !chosen.iter().any(|(other, _)| *other == needed) {
+            if !is_composed(&needed) && !chosen.iter().any(|(other, _)| *other == needed) {
                 names.insert(needed.to_string());
             }
         }
         names.insert(format!("{id}{at_selector}"));
     }
 
-    let source_name = declare(sources, source);
     let mut references = Vec::new();
     for name in names {
         references.push(format!("space:{source_name}/{name}").parse()?);

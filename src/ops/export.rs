@@ -59,8 +59,13 @@ pub(crate) fn export(
     let mut members: IndexMap<Id, Member> = IndexMap::new();
     for name in &names {
         let spaces = resolution.spaces(name)?;
-        let composition =
-            Composition::new(&spaces, &project.target(name)?, marketplace::harness())?;
+        let target = project.target(name)?;
+        let composition = Composition::new(&spaces, &target, marketplace::harness())?;
+        for plugin in target.options.keys() {
+            ctx.warn(format!(
+                "{plugin}: an export cannot carry the values of its options, so they are left out"
+            ));
+        }
         for notice in composition.validate()? {
             ctx.warn(notice);
         }

@@ -212,6 +212,7 @@ fn references_from_url(
         &mut project.manifest.sources,
         source,
         wanted.as_slice(),
+        &[],
         &refuse_to_pick,
     )
 }

@@ -137,15 +137,21 @@ impl PluginOptions {
         }
         let with_variables =
             |text: &str| self.fill(text, |key, _| format!("${{{}}}", variable_of(key)));
-        let command = with_variables(handler.command.as_deref().unwrap_or_default());
+        let mut command = handler.command.take().unwrap_or_default();
         match handler.args.take() {
             Some(args) => {
-                script += &format!("exec {}", self.as_word(&command));
+                script += &format!("exec {}", self.as_word(&with_variables(&command)));
                 for arg in args {
                     script += &format!(" {}", self.as_word(&with_variables(&arg)));
                 }
             }
-            None => script += &command,
+            None => {
+                // A placeholder is one word, and counts between single quotes too.
+                for key in self.values.keys() {
+                    command = shell::protect_variable(&command, &format!("user_config.{key}"));
+                }
+                script += &with_variables(&command);
+            }
         }
         handler.command = Some(script);
         handler

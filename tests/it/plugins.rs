@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::sources::{components, project, repository};
 use crate::support::{
-    World, assert_has, assert_has_none, holds, read, run_with_input, skill, write, write_all,
+    Ran, World, assert_has, assert_has_none, holds, read, run_with_input, skill, write, write_all,
 };
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
@@ -228,6 +228,83 @@ fn a_plugins_dependencies_in_its_marketplace_come_with_it() {
         json!(["space:m/c", "space:m/b", "space:m/a"])
     );
     assert_has_none(&added.stderr, &["expects the plugin"]);
+}
+
+#[test]
+fn a_dependency_keeps_the_version_that_the_target_has() {
+    let world = project();
+    let entry = |name: &str| json!({ "name": name, "source": format!("./{name}") });
+    let market = json!({ "name": "m", "plugins": (["a", "b"].map(entry)) });
+    let files = [
+        (".claude-plugin/marketplace.json", &*market.to_string()),
+        ("a/plugin.json", r#"{"name": "a", "dependencies": ["b"]}"#),
+        ("b/plugin.json", r#"{"name": "b", "version": "1.0.0"}"#),
+    ];
+    let (dir, url) = repository(&world, "m", &files);
+    world.git(&dir, "tag v1.0.0");
+    world.ok(&format!("add {url} b@1.0.0"));
+    let added = world.ok(&format!("add {url} a --json"));
+    assert_eq!(added.json()["references"], json!(["space:m/a"]));
+    let manifest = read(world.project.join("asp-targets.toml"));
+    assert_has(&manifest, &["space:m/b@1.0.0"]);
+}
+
+fn with_hook(manifest: &str, event: &str, command: &str) -> World {
+    let hooks = json!({ "hooks": { event: [{ "hooks": [{ "command": command }] }] } });
+    with_plugin(&[
+        (MANIFEST, manifest),
+        ("hooks/hooks.json", &hooks.to_string()),
+    ])
+}
+
+fn fire(world: &World, event: &str) -> Ran {
+    world.ok("install --harness pi");
+    let mut hook = world.cmd(&format!("hook pi asp_modules/dev/pi {event}"));
+    run_with_input(&mut hook, "{}")
+}
+
+#[test]
+fn an_option_is_one_word_of_a_hooks_command_however_it_is_quoted() {
+    let manifest = r#"{"name": "p", "userConfig": {"k": {"default": "it's *"}}}"#;
+    let command =
+        r#"printf '[%s]' '${user_config.k}' "${user_config.k}" ${user_config.k} >&2; exit 2"#;
+    let world = with_hook(manifest, "UserPromptSubmit", command);
+    assert_eq!(
+        fire(&world, "UserPromptSubmit").json(),
+        json!({ "block": "[it's *][it's *][it's *]" })
+    );
+}
+
+#[test]
+fn exit_2_is_a_warning_where_nothing_can_be_blocked() {
+    let world = with_hook(
+        r#"{"name": "p"}"#,
+        "SessionStart",
+        "echo canary >&2; exit 2",
+    );
+    fire(&world, "SessionStart").warns(&["SessionStart hook of p failed", "canary"]);
+}
+
+#[test]
+fn a_copilot_hook_may_name_a_script_from_its_plugins_folder() {
+    let hooks = json!({ "version": 1, "hooks": { "preToolUse": [{ "bash": "sh guard.sh" }] } });
+    let world = with_plugin(&[
+        ("plugin.json", r#"{"name": "p"}"#),
+        ("hooks.json", &hooks.to_string()),
+        ("guard.sh", "true"),
+    ]);
+    let ran = world.ok("lint");
+    assert_has_none(&(ran.stdout + &ran.stderr), &["W203"]);
+}
+
+#[test]
+fn an_export_says_that_it_leaves_options_out() {
+    let world = with_plugin(&[(MANIFEST, r#"{"name": "p", "userConfig": {"k": {}}}"#)]);
+    let file = world.project.join("asp-targets.toml");
+    write(&file, read(&file) + "\n[targets.dev.options.p]\nk = 1");
+    world
+        .ok("export dev --output out")
+        .warns(&["p: an export cannot carry the values of its options"]);
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub(super) fn verdict(hook: &PluginHook, payload: &Payload, output: &Output) -> 
         }
         Some(0) => {}
         _ if verdict.block.is_some() => {}
-        code if is_blocking(hook, code) => {
+        code if is_blocking(hook, code) && can_be_blocked(&hook.event) => {
             verdict.block = block(hook, (!stderr.is_empty()).then_some(stderr));
         }
         _ => reply.warn(&format!("failed ({}): {stderr}", output.status)),
@@ -81,12 +81,16 @@ fn without_progress(hook: &PluginHook, stdout: &str) -> String {
     text.trim().to_owned()
 }
 
+fn can_be_blocked(event: &HookEvent) -> bool {
+    !matches!(
+        event,
+        HookEvent::SessionStart | HookEvent::SessionEnd | HookEvent::SubagentStart
+    )
+}
+
 /// The reason to block with, unless the hook's event cannot be blocked.
 fn block(hook: &PluginHook, reason: Option<String>) -> Option<String> {
-    if matches!(
-        hook.event,
-        HookEvent::SessionStart | HookEvent::SessionEnd | HookEvent::SubagentStart
-    ) {
+    if !can_be_blocked(&hook.event) {
         return None;
     }
     Some(reason.unwrap_or_else(|| format!("Blocked by a hook of {}.", hook.plugin)))

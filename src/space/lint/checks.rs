@@ -12,7 +12,7 @@ use crate::model::harness_name::ChosenHarness;
 use crate::model::id::Id;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::Member;
-use crate::space::hooks::{HOOKS_JSON, HOOKS_TOML, HookScript};
+use crate::space::hooks::{HOOKS_JSON, HOOKS_TOML, HookFormat, HookScript};
 use crate::space::servers::{NamedServer, Server};
 use crate::space::{ROOT_NAME, ROOT_VARIABLE, plugin, secrets};
 
@@ -101,7 +101,9 @@ impl SpaceChecker<'_> {
                     file,
                     format!("the script `{script}` leaves the space"),
                 ),
+                // A hook in Copilot's format starts in its plugin.
                 None if hook.handler.command.is_some()
+                    && hook.format != HookFormat::Copilot
                     && !action.contains(ROOT_NAME)
                     && !action.contains("ASP_BIN") =>
                 {

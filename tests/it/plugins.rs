@@ -298,6 +298,44 @@ fn a_copilot_hook_may_name_a_script_from_its_plugins_folder() {
 }
 
 #[test]
+fn a_copilot_guard_may_match_a_tools_shared_name() {
+    let guard = json!({ "matcher": "Bash", "command": "echo canary >&2; exit 2" });
+    let hooks = json!({ "version": 1, "hooks": { "preToolUse": [guard] } });
+    let world = with_plugin(&[
+        (MANIFEST, r#"{"name": "p"}"#),
+        ("hooks/hooks.json", &hooks.to_string()),
+    ]);
+    world.ok("install --harness pi");
+    for (tool, expected) in [("bash", json!({ "block": "canary" })), ("read", json!({}))] {
+        let call = json!({ "tool_name": tool, "tool_input": {} });
+        let mut hook = world.cmd("hook pi asp_modules/dev/pi PreToolUse");
+        assert_eq!(
+            run_with_input(&mut hook, &call.to_string()).json(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_gemini_guard_among_other_events_is_named_unless_it_has_a_twin() {
+    for (other, is_named) in [("Stop", true), ("PreToolUse", false)] {
+        let group = json!([{ "hooks": [{ "command": "true" }] }]);
+        let hooks = json!({ "hooks": { "BeforeTool": group, other: group } });
+        let world = project();
+        let files = [
+            (MANIFEST, r#"{"name": "p"}"#),
+            ("hooks/hooks.json", &hooks.to_string()),
+        ];
+        let (_, url) = repository(&world, "p", &files);
+        let ran = world.ok(&format!("add {url}"));
+        assert_eq!(
+            ran.stderr.contains("`BeforeTool` hook never runs"),
+            is_named
+        );
+    }
+}
+
+#[test]
 fn an_export_says_that_it_leaves_options_out() {
     let world = with_plugin(&[(MANIFEST, r#"{"name": "p", "userConfig": {"k": {}}}"#)]);
     let file = world.project.join("asp-targets.toml");

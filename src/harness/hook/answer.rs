@@ -12,7 +12,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::HarnessId;
-use crate::space::hooks::HookEvent;
+use crate::space::hooks::{HookEvent, HookFormat};
 
 /// The reply to one event, as JSON text. A tool call that could not be checked is refused.
 pub(crate) fn answer(
@@ -172,7 +172,12 @@ impl Call<'_> {
     fn is_meant(&self, hook: &PluginHook, input: &Input) -> Result<bool> {
         let plugin = &hook.plugin;
         let matcher = Matcher::parse(hook.matcher.as_deref())?;
+        // Release 0.7 compared the matcher of a hook in Copilot's format with the shared name.
+        let shared_name = self.payload.tool_name.as_deref();
+        let has_shared_name = hook.format == HookFormat::Copilot
+            && shared_name.is_some_and(|name| matcher.matches(name));
         if let Some(subject) = input.subjects.first()
+            && !has_shared_name
             && !input.subjects.iter().any(|name| matcher.matches(name))
         {
             let matcher = hook.matcher.as_deref().unwrap_or_default();

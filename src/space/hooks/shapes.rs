@@ -109,6 +109,14 @@ fn remark_on_mistyped_events(contents: &mut Contents) {
         let HookEvent::Other(name) = &hook.event else {
             continue;
         };
+        // A file with both kinds of names is not in Gemini's format.
+        let shared = HookFormat::Gemini.event(name);
+        if !contents.hooks.iter().any(|other| other.event == shared) {
+            contents.remarks.push(format!(
+                "its `{name}` hook never runs, because the file also has another format's events; \
+                 call the event `{shared}`"
+            ));
+        }
         let is_close =
             |known: &HookEvent| strsim::damerau_levenshtein(&known.to_string(), name) <= 2;
         if let Some(known) = HookEvent::KNOWN.into_iter().find(is_close) {

@@ -206,10 +206,7 @@ impl<'a> Draft<'a> {
             ("monitors", "monitors", "monitors/monitors.json"),
             ("output styles", "outputStyles", "output-styles"),
         ] {
-            let is_declared = plugin.values(key).next().is_some()
-                || plugin
-                    .values("experimental")
-                    .any(|inner| inner.get(key).is_some());
+            let is_declared = plugin.values_or_experimental(key).next().is_some();
             if is_declared || member.space.dir.join(usual_path).exists() {
                 let harness = self.harness;
                 self.warn(member, format!("its {what} are not delivered to {harness}"));

@@ -17,8 +17,6 @@ pub(super) fn folder(home: &Path, plugin: &str) -> PathBuf {
 /// The same folder, which is made if it is missing.
 pub(super) fn existing_folder(ctx: &Context, plugin: &str) -> Result<PathBuf> {
     let dir = folder(ctx.home.root(), plugin);
-    if !dir.is_dir() {
-        files::create_private_dir(&dir)?;
-    }
+    files::create_private_dir(&dir)?;
     Ok(dir)
 }

@@ -153,12 +153,9 @@ fn declarations(member: &Member, key: &str, file: &str) -> Result<Vec<String>> {
     let mut texts: Vec<String> = member
         .contents
         .plugin
-        .values(key)
+        .values_or_experimental(key)
         .map(ToString::to_string)
         .collect();
-    for experimental in member.contents.plugin.values("experimental") {
-        texts.extend(experimental.get(key).map(ToString::to_string));
-    }
     // A path stands for the file that it names.
     for text in &mut texts {
         if let Ok(path) = serde_json::from_str::<InnerPath>(text)

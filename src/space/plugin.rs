@@ -107,6 +107,13 @@ impl PluginManifest {
             .flat_map(each)
     }
 
+    /// Like [`Self::values`], for a key that may also stand under `experimental`.
+    pub fn values_or_experimental(&self, key: &str) -> impl Iterator<Item = &Value> {
+        let experimental = self.values("experimental");
+        self.values(key)
+            .chain(experimental.filter_map(move |inner| inner.get(key)))
+    }
+
     /// The `usual` files, then the files and the objects that the manifest lists under `key`.
     pub(super) fn declarations(&self, key: &str, usual: &[&str]) -> Vec<Declaration> {
         let mut paths: IndexSet<String> = usual.iter().map(ToString::to_string).collect();

@@ -81,6 +81,22 @@ impl Settings {
         self.add_object(site, &Rc::new(file), &[], None, object);
     }
 
+    /// Adds the file of a project's `folder`: whole if that is one of the run's own folders, and
+    /// otherwise only its restrictions.
+    pub fn add_from_folder(
+        &mut self,
+        site: &Site,
+        folder: &Path,
+        file: SettingsFile,
+        object: JsonObject,
+    ) {
+        if site.folders.contains(&folder) {
+            self.add(site, file, object);
+        } else {
+            self.add_restrictions(site, file, object);
+        }
+    }
+
     /// Takes only the restrictions of a file that lies outside the run's own folders.
     pub fn add_restrictions(&mut self, site: &Site, file: SettingsFile, object: JsonObject) {
         let mut all = Self::new(self.table);

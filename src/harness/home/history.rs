@@ -30,9 +30,7 @@ pub(crate) fn private(launch: &Launch, name: &str) -> Result<PathBuf> {
 
 /// Makes a folder, as the harness itself would at its first start.
 pub(crate) fn existing(dir: PathBuf) -> Result<PathBuf> {
-    if !dir.is_dir() {
-        files::create_private_dir(&dir)?;
-    }
+    files::create_private_dir(&dir)?;
     Ok(dir)
 }
 

@@ -216,9 +216,7 @@ impl<'a> HomeDraft<'a> {
 
     /// The lease on `dir`, once it holds what is wanted. `None` if somebody else needs it as it is.
     fn use_slot(&self, dir: &Path) -> Result<Option<FileLock>> {
-        if !dir.is_dir() {
-            files::create_private_dir(dir)?;
-        }
+        files::create_private_dir(dir)?;
         let lease = FileLock::acquire(dir, Sharing::Shared)?;
         if self.is_current(dir)? {
             return Ok(Some(lease));

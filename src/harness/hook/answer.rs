@@ -12,7 +12,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::HarnessId;
-use crate::space::hooks::{HookEvent, HookFormat};
+use crate::space::hooks::HookEvent;
 
 /// The reply to one event, as JSON text. A tool call that could not be checked is refused.
 pub(crate) fn answer(
@@ -166,18 +166,13 @@ impl Call<'_> {
             return Input::written_as(hook.format, self.event, self.payload).map(Some);
         }
         let unchanged = self.unchanged.clone();
-        Ok(unchanged.map(|json| Input::new(json, self.event, self.payload)))
+        Ok(unchanged.map(|json| Input::new(hook.format, json, self.event, self.payload)))
     }
 
     fn is_meant(&self, hook: &PluginHook, input: &Input) -> Result<bool> {
         let plugin = &hook.plugin;
         let matcher = Matcher::parse(hook.matcher.as_deref())?;
-        // Release 0.7 compared the matcher of a hook in Copilot's format with the shared name.
-        let shared_name = self.payload.tool_name.as_deref();
-        let has_shared_name = hook.format == HookFormat::Copilot
-            && shared_name.is_some_and(|name| matcher.matches(name));
         if let Some(subject) = input.subjects.first()
-            && !has_shared_name
             && !input.subjects.iter().any(|name| matcher.matches(name))
         {
             let matcher = hook.matcher.as_deref().unwrap_or_default();

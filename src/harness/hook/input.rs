@@ -24,8 +24,8 @@ pub(in crate::harness) const COPILOT_TOOLS: [(&str, &str); 11] = [
     ("web_search", "WebSearch"),
 ];
 
-pub(in crate::harness) const COPILOT_ARGUMENTS: [(&str, &str); 4] = [
-    ("path", "file_path"),
+/// Copilot's `path` is not here, because only that of a file tool is a `file_path`.
+pub(in crate::harness) const COPILOT_ARGUMENTS: [(&str, &str); 3] = [
     ("file_text", "content"),
     ("old_str", "old_string"),
     ("new_str", "new_string"),
@@ -59,18 +59,22 @@ impl Input {
             HookFormat::Copilot => for_copilot(payload),
             HookFormat::Gemini => for_gemini(event, payload)?,
         };
-        Ok(Self::new(json, event, payload))
+        Ok(Self::new(format, json, event, payload))
     }
 
-    /// `json` stands for the same call as `payload`, in any format.
-    pub fn new(json: Value, event: &HookEvent, payload: &Payload) -> Self {
+    /// `json` stands for the same call as `payload`, in `format`.
+    pub fn new(format: HookFormat, json: Value, event: &HookEvent, payload: &Payload) -> Self {
         let tool = json["tool_name"].as_str().or(json["toolName"].as_str());
-        let subjects = match tool.or(payload.subject(event)) {
+        let mut subjects = match tool.or(payload.subject(event)) {
             // Codex 0.177.3 lets a matcher name these tools as Claude Code does.
             Some("apply_patch") => vec!["apply_patch", "Edit", "Write", "edit", "create"],
             Some("spawn_agent") => vec!["spawn_agent", "Agent"],
             subject => subject.into_iter().collect(),
         };
+        if format == HookFormat::Copilot {
+            // Release 0.7 compared such a hook's matcher with the shared name.
+            subjects.extend(payload.tool_name.as_deref());
+        }
         Self {
             subjects: subjects.into_iter().map(str::to_owned).collect(),
             json,
@@ -146,7 +150,10 @@ fn for_copilot(payload: &Payload) -> Value {
         if let Some(Value::Object(arguments)) = &payload.tool_input {
             let mut renamed = JsonObject::new();
             for (key, value) in arguments {
-                let key = own_name(&COPILOT_ARGUMENTS, key).unwrap_or(key);
+                let key = match key.as_str() {
+                    "file_path" => "path",
+                    key => own_name(&COPILOT_ARGUMENTS, key).unwrap_or(key),
+                };
                 renamed.insert(key.to_owned(), value.clone());
             }
             json["toolArgs"] = renamed.into();

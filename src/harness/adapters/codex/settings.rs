@@ -96,11 +96,7 @@ pub(super) fn read(site: &Site, profile: Option<&str>) -> Result<Ambient> {
             is_trusted: is_trusted || (loads_project && site.is_on_terminal),
             base: dir,
         };
-        if other_folders.contains(&folder) {
-            settings.add_restrictions(site, file, object);
-        } else {
-            settings.add(site, file, object);
-        }
+        settings.add_from_folder(site, folder, file, object);
     }
     // A project cannot vouch for itself.
     settings.entries.retain(|entry| {

@@ -57,8 +57,7 @@ impl HookDialect for Dialect {
                 }
             }
         }
-        // `translate` deals with the first, since only a file tool's `path` is a `file_path`.
-        payload.translate(&hook::COPILOT_TOOLS, &hook::COPILOT_ARGUMENTS[1..]);
+        payload.translate(&hook::COPILOT_TOOLS, &hook::COPILOT_ARGUMENTS);
         Ok(vec![payload])
     }
 

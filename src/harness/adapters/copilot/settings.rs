@@ -62,11 +62,7 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
                 is_trusted,
                 base: folder.to_owned(),
             };
-            if other_folders.contains(&folder) {
-                settings.add_restrictions(site, file, object);
-            } else {
-                settings.add(site, file, object);
-            }
+            settings.add_from_folder(site, folder, file, object);
         }
     }
     settings.anchor_paths(&["*Directories"]);

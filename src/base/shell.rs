@@ -39,10 +39,14 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
         Backticks,
         Double,
         Single,
+        /// The body of a here-document, in which quotes are text.
+        Document,
     }
     let (braced, bare) = (format!("${{{name}}}"), format!("${name}"));
     let (mut out, mut rest, mut open) = (String::new(), command, Vec::new());
     let mut has_script = false;
+    // The word that ends the here-document which is announced or open.
+    let mut end_word = None;
     while let Some(c) = rest.chars().next() {
         let within = open.last().copied();
         let after_bare = || {
@@ -60,7 +64,7 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
                 Some(Within::Single) if rest.starts_with(&braced) && !has_script => {
                     format!("'\"{braced}\"'")
                 }
-                Some(Within::Double | Within::Single) => {
+                Some(Within::Double | Within::Single | Within::Document) => {
                     rest[..rest.len() - after.len()].to_owned()
                 }
                 _ => format!("\"{braced}\""),
@@ -79,10 +83,29 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
             (_, Some(Within::Single)) => {}
             ('\\', _) => length += rest[1..].chars().next().map_or(0, char::len_utf8),
             ('`', _) => open.push(Within::Backticks),
-            ('(', _) if out.ends_with('$') || within != Some(Within::Double) => {
+            ('(', _)
+                if out.ends_with('$')
+                    || !matches!(within, Some(Within::Double | Within::Document)) =>
+            {
                 open.push(Within::Parentheses)
             }
             (_, Some(Within::Double)) => {}
+            ('\n', _) if end_word.is_some() => {
+                if !open.contains(&Within::Document) {
+                    open.push(Within::Document);
+                }
+                if rest[1..]
+                    .lines()
+                    .next()
+                    .map(|line| line.trim_start_matches('\t'))
+                    == end_word
+                {
+                    open.retain(|within| *within != Within::Document);
+                    end_word = None;
+                }
+            }
+            (_, Some(Within::Document)) => {}
+            ('<', _) if !out.ends_with('<') => end_word = end_word.or(here_document_word(rest)),
             ('"', _) => open.push(Within::Double),
             ('\'', _) => open.push(Within::Single),
             _ => {}
@@ -92,4 +115,14 @@ pub(crate) fn protect_variable(command: &str, name: &str) -> String {
         rest = &rest[length..];
     }
     out
+}
+
+/// The `END` of a text that starts with `<<END`. A quoted word starts a document in which nothing
+/// expands, and is not returned.
+fn here_document_word(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix("<<")?.trim_start_matches(['-', ' ']);
+    let word = rest
+        .split(|c: char| c.is_whitespace() || ";|&<>)".contains(c))
+        .next()?;
+    is_name(word).then_some(word)
 }

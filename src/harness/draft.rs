@@ -336,10 +336,6 @@ impl<'a> Draft<'a> {
                     "{harness} has no {} transport, so the MCP server `{name}` is left out",
                     transport.to_uppercase()
                 )));
-            } else if server.rest.shift_remove("headersHelper").is_some() {
-                self.notices.push(Notice::undelivered(format!(
-                    "{harness} cannot run the `headersHelper` of the MCP server `{name}`"
-                )));
             }
             is_usable
         });

@@ -216,6 +216,9 @@ impl Launch<'_> {
         for plugin in &index.data_folders {
             plugin_data::existing_folder(self.ctx, plugin)?;
         }
+        for option in &index.option_variables {
+            option.warn_if_unset(self.ctx);
+        }
         if !index.hooks.is_empty() || index.names_the_project {
             plan.set(hook::PROJECT_VARIABLE, self.site.root().display());
         }

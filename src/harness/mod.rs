@@ -10,6 +10,7 @@ mod arguments;
 pub(crate) mod bundle;
 pub(crate) mod commands;
 pub(crate) mod draft;
+mod headers_helper;
 pub(crate) mod home;
 pub(crate) mod hook;
 mod id;

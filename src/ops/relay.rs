@@ -1,24 +1,48 @@
-//! `asp run` with a prompt, on a harness that would print its remarks along with its answer.
+//! `asp run` with a prompt, on a harness that would print its remarks along with its answer, or
+//! would hide that a hook has failed.
 //!
-//! This is the one run in which asp stays. It passes signals on, and ends as the harness did.
+//! These are the only runs in which asp stays. It passes signals on, and ends as the harness did.
 
 use std::io::{self, BufRead, BufReader};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{ChildStdout, Command, ExitCode, Stdio};
 
 use super::run::Relayed;
+use crate::base::context::Context;
 use crate::base::os;
+use crate::harness::hook::HookWarnings;
 use crate::harness::stream::{StreamEvent, StreamReader};
 
+/// Without a `reader` the harness prints its answer itself.
 pub(super) fn run(
+    ctx: &Context,
     mut command: Command,
-    mut reader: Box<dyn StreamReader>,
+    reader: Option<Box<dyn StreamReader>>,
     print: &mut dyn FnMut(Relayed),
 ) -> io::Result<ExitCode> {
+    let mut warnings = HookWarnings::of(ctx, &mut command);
+    if reader.is_some() {
+        command.stdout(Stdio::piped());
+    }
     let signals = os::signals::Forwarder::new()?;
-    let mut child = command.stdout(Stdio::piped()).spawn()?;
+    let mut child = command.spawn()?;
     signals.forward_to(&child)?;
-    let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    if let Some((stdout, reader)) = child.stdout.take().zip(reader) {
+        print_answer(stdout, reader, print)?;
+    }
+    let status = child.wait()?;
+    for warning in warnings.take() {
+        ctx.warn(warning);
+    }
+    // A signal that ends this process would leave the file behind.
+    drop(warnings);
+    os::signals::exit_like(status)
+}
 
+fn print_answer(
+    stdout: ChildStdout,
+    mut reader: Box<dyn StreamReader>,
+    print: &mut dyn FnMut(Relayed),
+) -> io::Result<()> {
     let mut answer = String::new();
     for line in BufReader::new(stdout).split(b'\n') {
         let line = line?;
@@ -37,6 +61,5 @@ pub(super) fn run(
         }
     }
     print(Relayed::Answer(&answer));
-
-    os::signals::exit_like(child.wait()?)
+    Ok(())
 }

@@ -9,6 +9,7 @@ use super::relay;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
+use crate::harness::hook;
 use crate::harness::launch::{Access, Mode, Options, Plan};
 use crate::harness::program::{self, Program};
 
@@ -44,7 +45,9 @@ pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {
     }
     launch.is_dry_run = options.selection.dry_run;
     let mode = launch.mode;
-    let plan = prepared.plan(ctx, &program, launch)?;
+    let prompt = launch.prompt.clone().unwrap_or_default();
+    let mut plan = prepared.plan(ctx, &program, launch)?;
+    hook::announce_prompt(&prepared.bundle.index, &prompt, &mut plan);
     Ok(Ready {
         prepared,
         program,
@@ -114,8 +117,8 @@ impl Ready {
         self.plan.shell_line(&ctx.cwd)
     }
 
-    /// Replaces this process with the harness. It returns an exit code only if asp had to stay to
-    /// pick the answer out of the harness's output, which then goes to `print`.
+    /// Replaces this process with the harness. It returns an exit code only if asp had to stay: to
+    /// report the hooks' failures, or to pick out the answer, which then goes to `print`.
     pub fn start(mut self, ctx: &Context, print: &mut dyn FnMut(Relayed)) -> Result<ExitCode> {
         let reader = match self.mode {
             Mode::Answer => self.prepared.harness().answer_events(&mut self.plan),
@@ -137,9 +140,12 @@ impl Ready {
             lease.keep_across_exec()?;
         }
         let mut command = self.plan.command(ctx);
-        let outcome = match reader {
-            Some(reader) => relay::run(command, reader, print),
-            None => Err(os::process::exec(&mut command)),
+        let hides_failures = self.mode != Mode::Interactive
+            && hook::are_failures_hidden(&self.prepared.bundle.index);
+        let outcome = if reader.is_some() || hides_failures {
+            relay::run(ctx, command, reader, print)
+        } else {
+            Err(os::process::exec(&mut command))
         };
         outcome.map_err(|error| {
             let hint = if error.kind() == io::ErrorKind::ArgumentListTooLong {

@@ -4,10 +4,12 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::compose::Composition;
 use super::hooks::Handler;
 use super::placeholders::{self, Piece};
 use super::plugin::PluginManifest;
 use super::{DATA_DIR_NAME, PROJECT_DIR_NAME, ROOT_NAME};
+use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::shell;
 use crate::base::wording::choices;
@@ -21,6 +23,50 @@ pub(crate) struct PluginOptions {
     /// The required options that have no value.
     #[serde(skip)]
     pub missing: Vec<String>,
+    /// Each option for which the target names a variable, with that variable.
+    #[serde(skip)]
+    named_variables: Vec<(String, String)>,
+}
+
+/// An option whose value is in a variable, which only a launch can check.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct OptionVariable {
+    plugin: String,
+    key: String,
+    variable: String,
+}
+
+impl OptionVariable {
+    pub fn warn_if_unset(&self, ctx: &Context) {
+        let Self {
+            plugin,
+            key,
+            variable,
+        } = self;
+        if ctx.var(variable).is_none() {
+            ctx.warn(format!(
+                "the option `{key}` of {plugin} is empty; set the variable {variable}"
+            ));
+        }
+    }
+}
+
+/// The options whose variables no space sets.
+pub(crate) fn from_environment(composition: &Composition) -> Vec<OptionVariable> {
+    let of_spaces = composition.env();
+    let mut options = Vec::new();
+    for member in &composition.members {
+        for (key, variable) in &member.options.named_variables {
+            if !of_spaces.contains_key(variable) {
+                options.push(OptionVariable {
+                    plugin: member.name.to_string(),
+                    key: key.clone(),
+                    variable: variable.clone(),
+                });
+            }
+        }
+    }
+    options
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,6 +114,11 @@ impl PluginOptions {
             };
             if declaration["required"] == true && default.is_null() && !given.contains_key(key) {
                 options.missing.push(key.clone());
+            }
+            if let Setting::Variable(name) = &setting
+                && given.contains_key(key)
+            {
+                options.named_variables.push((key.clone(), name.clone()));
             }
             options.values.insert(key.clone(), setting);
         }

@@ -225,3 +225,60 @@ fn an_async_hook_is_not_waited_for_and_cannot_block() {
         world.project.join("finished").exists()
     });
 }
+
+#[test]
+fn a_call_is_refused_if_asp_has_no_shell_for_its_guard() {
+    let world = hooked("BeforeTool", "*", json!({ "command": "true" }));
+    assert_eq!(call(&world, "bash", "ls").json(), json!({}));
+    fs_err::remove_file(world.root.join("bin/bash")).unwrap();
+    call(&world, "bash", "ls").says(&["block", "did not start"]);
+}
+
+#[test]
+fn a_rewritten_command_keeps_the_other_arguments() {
+    let rewrite = json!({ "hookSpecificOutput": { "tool_input": { "command": "ls -l" } } });
+    let world = hooked("BeforeTool", "*", json!({ "command": printing(rewrite) }));
+    let input = json!({ "command": "ls", "description": "d", "timeout": 5 });
+    for (harness, native, pointer) in [
+        (
+            "claude",
+            json!({ "tool_name": "Bash", "tool_input": input }),
+            "/hookSpecificOutput/updatedInput",
+        ),
+        (
+            "copilot",
+            json!({ "toolName": "bash", "toolArgs": input }),
+            "/modifiedArgs",
+        ),
+    ] {
+        let reply = hook(&world, harness, "PreToolUse", &native.to_string()).json();
+        let expected = json!({ "command": "ls -l", "description": "d", "timeout": 5 });
+        assert_eq!(reply.pointer(pointer), Some(&expected), "{harness}");
+    }
+}
+
+#[test]
+fn an_option_whose_variable_is_unset_is_named_at_every_launch() {
+    let mut world = World::new();
+    let plugin = world.root.join("p");
+    let manifest = r#"{"name": "p", "userConfig": {"token": {"sensitive": true}}}"#;
+    let files = [
+        (".claude-plugin/plugin.json", manifest),
+        ("commands/c.md", "Text"),
+    ];
+    world.commit(&plugin, &files);
+    world.own("", &[]);
+    world.ok(&format!("add '{}'", plugin.display()));
+    let file = world.project.join("asp-targets.toml");
+    write(
+        &file,
+        read(&file) + "\n[targets.dev.options.p]\ntoken = '${MY_TOKEN}'",
+    );
+    for _cold_then_warm in 0..2 {
+        world
+            .ok("run dev")
+            .warns(&["option `token` of p", "MY_TOKEN"]);
+    }
+    world.set("MY_TOKEN", "hush");
+    assert!(!world.ok("run dev").stderr.contains("MY_TOKEN"));
+}

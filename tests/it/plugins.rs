@@ -73,7 +73,8 @@ fn a_gemini_extension_brings_its_context_and_servers() {
 
 #[test]
 fn what_a_harness_does_not_get_is_named() {
-    let guarded = "---\nname: s\ndescription: d\nhooks:\n  PreToolUse: []\n---\n";
+    let guarded =
+        "---\nname: s\ndescription: d\nhooks:\n  PreToolUse: [{hooks: [{command: ./g}]}]\n---\n";
     let linking = skill("s", "d") + "See [rules](../../../rules.md).";
     let hook = r#"{"hooks": {"Stop": [{"hooks": [{"command": "node x.js"}]}]}}"#;
     let windows = r#"{"version": 1, "hooks": {"agentStop": [{"powershell": "x"}]}}"#;
@@ -88,11 +89,6 @@ fn what_a_harness_does_not_get_is_named() {
             r#""mcpServers": {"s": {"type": "ws", "url": "ws://x"}}"#,
             &[],
             "no WS transport",
-        ),
-        (
-            r#""mcpServers": {"s": {"url": "http://x", "headersHelper": "./t"}}"#,
-            &[],
-            "headersHelper",
         ),
         (
             r#""userConfig": {"k": {"required": true}}"#,
@@ -111,8 +107,8 @@ fn what_a_harness_does_not_get_is_named() {
         ),
         (
             r#""version": "1.0.0""#,
-            &[("skills/s/SKILL.md", guarded)],
-            "frontmatter of skills/s/SKILL.md",
+            &[("agents/s.md", guarded)],
+            "`PreToolUse` hook in the frontmatter of agents/s.md: ./g",
         ),
         (
             r#""version": "1.0.0""#,

@@ -12,6 +12,8 @@ fn a_protected_variable_survives_spaces_in_a_real_shell() {
     for command in [
         "printf %s. ${ROOT}/x",
         "printf %s. $ROOT/x",
+        "tr -d '\\n' <<END\n${ROOT}/x.\nEND",
+        "true <<-END\nit's (\n\tEND\nprintf %s. ${ROOT}/x",
         "printf %s. \"${ROOT}/x\"",
         "printf %s. '${ROOT}/x'",
         "printf %s \"$(printf %s. ${ROOT}/x)\"",

@@ -13,6 +13,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::process_tree;
 use crate::base::wording::variant_name;
+use crate::harness::hook::{self, HookWarnings};
 use crate::harness::launch::{ACCESS_VARIABLE, Access, Mode, Options, Plan, Resume};
 use crate::harness::program::{self, Program};
 use crate::harness::stream::StreamEvent;
@@ -94,9 +95,11 @@ impl Agent {
         let mut progress = Progress::new(task.budget, task.resume.clone());
         let options = self.launch_options(task);
         let launch = self.prepared.launch(ctx, &self.program, &options);
-        let plan = self.prepared.harness().plan(&launch)?;
+        let mut plan = self.prepared.harness().plan(&launch)?;
+        hook::announce_prompt(&self.prepared.bundle.index, &task.prompt, &mut plan);
         let mut conversation = self.prepared.harness().conversation(&launch)?;
-        let command = self.command(ctx, plan, run_id)?;
+        let mut command = self.command(ctx, plan, run_id)?;
+        let mut hook_warnings = HookWarnings::of(ctx, &mut command);
         let message = self
             .prepared
             .message(Some(&task.prompt), task.resume.is_some())?;
@@ -141,7 +144,9 @@ impl Agent {
                     let warning = "an event was too large to read; the transcript has it";
                     pending.push(StreamEvent::Warning(warning.to_owned()));
                 }
-                ChildOutput::Quiet => {}
+                ChildOutput::Quiet => {
+                    pending.extend(hook_warnings.take().into_iter().map(StreamEvent::Warning))
+                }
                 ChildOutput::Closed if child.has_exited()? => break,
                 ChildOutput::Closed => std::thread::sleep(process_tree::POLL / 4),
             }
@@ -149,7 +154,8 @@ impl Agent {
 
         let exit = child.finish()?;
         debug!("the harness ended with {}", exit.status);
-        for stream_event in conversation.close()? {
+        let last_warnings = hook_warnings.take().into_iter().map(StreamEvent::Warning);
+        for stream_event in last_warnings.chain(conversation.close()?) {
             report(stream_event, &mut progress, observer)?;
         }
         let outcome = progress.into_outcome(exit);

@@ -15,6 +15,7 @@ use crate::harness::HarnessId;
 use crate::model::text::FormatVersion;
 use crate::space::compose::Composition;
 use crate::space::hooks::HookEvent;
+use crate::space::options::{self, OptionVariable};
 
 pub(crate) const INDEX: &str = "asp-bundle.json";
 
@@ -32,6 +33,12 @@ pub(crate) struct Index {
     /// Whether any space has a hook for this harness.
     #[serde(default)]
     pub has_hooks: bool,
+    /// Whether `asp hook` must learn which skills and commands are invoked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_frontmatter_hooks: bool,
+    /// The options that the target takes from the environment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub option_variables: Vec<OptionVariable>,
     /// Whether any space has a deny or ask rule.
     #[serde(default)]
     pub has_guard_rules: bool,
@@ -77,6 +84,7 @@ impl Index {
         for (name, (_, value)) in composition.env() {
             index.env.insert(name.clone(), value.clone());
         }
+        index.option_variables = options::from_environment(composition);
         index
     }
 

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::input::Input;
 use super::matcher::Matcher;
 use super::table::PluginHook;
-use super::{Dispatch, HookDialect, Payload, RULES_ONLY_VARIABLE, Verdict, handler, rule};
+use super::{
+    Dispatch, HookDialect, Payload, RULES_ONLY_VARIABLE, Verdict, handler, rule, warnings,
+};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
@@ -30,15 +32,21 @@ pub(crate) fn answer(
                 "refusing a call that could not be checked ({:?})",
                 error.kind()
             );
-            Verdict::blocking(format!(
-                "asp could not check this call: {}",
-                error.with_hints()
-            ))
+            let reason = format!("asp could not check this call: {}", error.with_hints());
+            warnings::report(ctx, &reason);
+            Verdict::blocking(reason)
         }
-        Err(error) => return Err(error),
+        Err(error) => {
+            warnings::report(
+                ctx,
+                &format!("the {event} hooks did not run: {}", error.with_hints()),
+            );
+            return Err(error);
+        }
     };
     for warning in &verdict.warnings {
         ctx.warn(warning);
+        warnings::report(ctx, warning);
     }
     let notice = verdict.for_the_user();
     let line = notice.and_then(|text| dialect.line_for_the_user(&text));
@@ -108,6 +116,7 @@ impl Call<'_> {
         }
         for hook in &self.dispatch.hooks {
             if hook.event == *self.event
+                && self.holds(hook)?
                 && let Some(input) = self.input_for(hook)?
                 && self.is_meant(hook, &input)?
             {
@@ -130,7 +139,20 @@ impl Call<'_> {
             };
             verdict.add(self.apply_rules(&rewritten)?);
         }
+        // This comes last, so that a skill's guard does not refuse the call that invokes it.
+        if verdict.block.is_none() {
+            for owner in self.dispatch.hooks.iter().flat_map(|hook| &hook.owner) {
+                owner.notice(self.ctx, self.event, self.payload)?;
+            }
+        }
         Ok(verdict)
+    }
+
+    fn holds(&self, hook: &PluginHook) -> Result<bool> {
+        match &hook.owner {
+            Some(owner) => owner.is_invoked(self.ctx, self.payload),
+            None => Ok(true),
+        }
     }
 
     /// A deny rule beats an ask rule.

@@ -11,7 +11,7 @@ use serde_json::{Number, Value};
 use super::table::PluginHook;
 use super::{Payload, Verdict, reply};
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
 use crate::base::os::{output, process_tree};
 use crate::harness::plugin_data;
@@ -94,6 +94,10 @@ pub(super) fn run(
 
 fn command(ctx: &Context, bundle: &Path, hook: &PluginHook, payload: &Payload) -> Result<Command> {
     let root = ctx.absolute(&bundle.join("plugins").join(&hook.folder));
+    if !root.is_dir() {
+        let message = hook.warning(&format!("has lost its folder {}", root.display()));
+        return Err(Error::new(ErrorKind::Damaged, message).hint("start the run again"));
+    }
     let data = plugin_data::existing_folder(ctx, &hook.plugin)?;
     let folders = folder_variables(hook.format, &root, &data, &payload.cwd);
     let expand = |word: &str| {

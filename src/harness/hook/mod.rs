@@ -6,12 +6,14 @@
 mod answer;
 mod handler;
 mod input;
+mod invocation;
 mod matcher;
 mod patch;
 mod payload;
 mod reply;
 mod rule;
 mod table;
+mod warnings;
 
 use std::path::Path;
 
@@ -26,9 +28,11 @@ use crate::model::rule::Rule;
 use crate::space::hooks::{HookEvent, HookFormat};
 pub(crate) use answer::answer;
 pub(super) use input::{COPILOT_ARGUMENTS, COPILOT_TOOLS};
+pub(crate) use invocation::announce_prompt;
 pub(crate) use payload::Payload;
 pub(crate) use table::Dispatch;
 pub(super) use table::{add_table, add_table_beside_native};
+pub(crate) use warnings::HookWarnings;
 
 /// Names the project's root, at which the relative paths of rules start.
 pub(super) const PROJECT_VARIABLE: &str = "ASP_PROJECT_ROOT";
@@ -53,6 +57,11 @@ pub(crate) trait HookDialect {
         None
     }
 
+    /// Whether what `asp hook` prints on stderr reaches the harness's own.
+    fn passes_stderr_on(&self) -> bool {
+        false
+    }
+
     /// Whether the harness asks about this call by itself, because a launch gave it `rule`.
     fn asks_natively(&self, _rule: &Rule, _payload: &Payload) -> bool {
         false
@@ -74,6 +83,9 @@ pub(crate) struct Verdict {
     /// A shell command to run in place of the one that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// The arguments of the call that `command` changes.
+    #[serde(skip)]
+    pub arguments: JsonObject,
     /// What a hook wants the user to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -108,6 +120,14 @@ impl Verdict {
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
+    /// All of a call's arguments, if a hook has changed its command.
+    pub fn changed_arguments(&self) -> Option<JsonObject> {
+        let command = self.command.as_deref()?;
+        let mut arguments = self.arguments.clone();
+        arguments.insert("command".to_owned(), command.into());
+        Some(arguments)
+    }
+
     fn add(&mut self, later: Self) {
         self.warnings.extend(later.warnings);
         append_line(&mut self.message, later.message);
@@ -116,6 +136,7 @@ impl Verdict {
         append_line(&mut self.context, later.context);
         if later.command.is_some() {
             self.command = later.command;
+            self.arguments = later.arguments;
         }
     }
 }
@@ -127,6 +148,18 @@ fn append_line(text: &mut Option<String>, line: Option<String>) {
         None => *text = Some(line),
     }
 }
+
+/// Whether a headless run needs [`HookWarnings`] for the user to learn that a hook has failed.
+pub(crate) fn are_failures_hidden(index: &Index) -> bool {
+    index.has_hooks
+        && !index.hooks.is_empty()
+        && !index.harness.adapter().dialect().passes_stderr_on()
+}
+
+/// Ends the command that checks a tool call, for a harness that takes only exit 2 with a reason
+/// as a refusal. So the call is refused if asp itself is missing or crashes.
+pub(super) const OR_REFUSE: &str =
+    " || /bin/sh -c 'echo asp could not check this call >&2; exit 2'";
 
 /// Which of a bundle's guards run.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -45,8 +45,10 @@ pub(super) fn verdict(hook: &PluginHook, payload: &Payload, output: &Output) -> 
 /// The verdict of a hook that could not be started.
 pub(super) fn not_started(hook: &PluginHook, error: &std::io::Error) -> Verdict {
     let warning = hook.warning(&format!("did not start: {error}"));
+    // A hook without `args` is started by a shell of asp's choosing, so the hook is not at fault.
+    let is_own_failure = hook.handler.args.is_none() && hook.event == HookEvent::PreToolUse;
     Verdict {
-        block: is_blocking(hook, None).then(|| warning.clone()),
+        block: (is_own_failure || is_blocking(hook, None)).then(|| warning.clone()),
         ..Verdict::warning(warning)
     }
 }
@@ -160,11 +162,17 @@ impl Reply<'_> {
         let ask = self.decides(&["ask"]).map(|reason| {
             reason.unwrap_or_else(|| format!("A hook of {plugin} wants the user's consent."))
         });
+        let command = self.changed_command(payload);
+        let arguments = command.as_ref().and(payload.tool_input.as_ref());
         Verdict {
             block: self.block(),
             ask,
             context: CONTEXTS.iter().find_map(|pointer| self.text(pointer)),
-            command: self.changed_command(payload),
+            command,
+            arguments: arguments
+                .and_then(Value::as_object)
+                .cloned()
+                .unwrap_or_default(),
             message: self.text("/systemMessage"),
             warnings: Vec::new(),
         }

@@ -6,13 +6,16 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::handler;
+use super::invocation::{self, Owner};
 use super::matcher::Matcher;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax;
 use crate::harness::draft::Draft;
 use crate::model::rule::Rule;
+use crate::space::components::Component;
 use crate::space::compose::Member;
-use crate::space::hooks::{Handler, Hook, HookEvent, HookFormat};
+use crate::space::document::Document;
+use crate::space::hooks::{self, Handler, Hook, HookEvent, HookFormat};
 use crate::space::servers;
 
 const FILE: &str = "asp-hooks.json";
@@ -42,6 +45,9 @@ pub(super) struct PluginHook {
     pub plugin: String,
     /// The plugin's folder under `plugins/`.
     pub folder: String,
+    /// The skill or command in whose frontmatter it stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
 }
 
 impl PluginHook {
@@ -85,6 +91,11 @@ impl Dispatch {
         for hook in &self.hooks {
             let seconds = events.entry(hook.event.clone()).or_insert(MARGIN_SECONDS);
             *seconds += handler::timeout(&hook.handler).as_secs();
+            if hook.owner.is_some() {
+                for event in invocation::EVENTS {
+                    events.entry(event).or_insert(MARGIN_SECONDS);
+                }
+            }
         }
         events.into_iter().collect()
     }
@@ -105,6 +116,11 @@ pub(in crate::harness) fn add_table(draft: &mut Draft, fired: &[HookEvent]) -> R
             dispatch
                 .hooks
                 .extend(runnable(draft, member, &folder, hook, fired));
+        }
+        for component in contents.skills.iter().chain(&contents.commands) {
+            dispatch
+                .hooks
+                .extend(invocable(draft, member, &folder, component, fired));
         }
         warn_of_native_guards(draft, member);
     }
@@ -143,13 +159,78 @@ fn warn_of_native_guards(draft: &mut Draft, member: &Member) {
             format!("{harness} cannot run its hook module `{module}`"),
         );
     }
-    for component in contents.documents().filter(|component| component.has_hooks) {
-        let file = component.file.display();
-        draft.warn(
-            member,
-            format!("{harness} cannot run the hooks in the frontmatter of {file}"),
-        );
+    // No harness says which agent makes a tool call.
+    for agent in &contents.agents {
+        for hook in frontmatter_hooks(draft, member, agent) {
+            warn_of_frontmatter_hook(draft, member, agent, &hook);
+        }
     }
+}
+
+fn warn_of_frontmatter_hook(
+    draft: &mut Draft,
+    member: &Member,
+    component: &Component,
+    hook: &Hook,
+) {
+    let text = format!(
+        "{} cannot run the `{}` hook in the frontmatter of {}: {}",
+        draft.harness,
+        hook.event,
+        component.file.display(),
+        hook.action()
+    );
+    draft.warn(member, text);
+}
+
+/// Hooks that cannot be read are named in a warning.
+fn frontmatter_hooks(draft: &mut Draft, member: &Member, component: &Component) -> Vec<Hook> {
+    if !component.has_hooks {
+        return Vec::new();
+    }
+    let file = &component.file;
+    let read = member.space.text(file).and_then(|text| {
+        let table = serde_json::json!({ "hooks": Document::parse(&text).fields.get("hooks") });
+        hooks::from_json(&member.space.dir, file, &table.to_string())
+    });
+    read.unwrap_or_else(|error| {
+        let text = format!(
+            "the hooks in the frontmatter of {} never run: {error}",
+            file.display()
+        );
+        draft.warn(member, text);
+        Vec::new()
+    })
+}
+
+/// The hooks of a skill or a command, as the table holds them.
+fn invocable(
+    draft: &mut Draft,
+    member: &Member,
+    folder: &str,
+    component: &Component,
+    fired: &[HookEvent],
+) -> Vec<PluginHook> {
+    let mut hooks = Vec::new();
+    for hook in frontmatter_hooks(draft, member, component) {
+        let runs_once = hook
+            .handler
+            .rest
+            .get("once")
+            .is_some_and(|once| once == true);
+        if runs_once || !hook.handler.is_command() || !fired.contains(&hook.event) {
+            warn_of_frontmatter_hook(draft, member, component, &hook);
+        } else if let Some(mut hook) = runnable(draft, member, folder, &hook, fired) {
+            hook.owner = Some(Owner {
+                plugin: hook.plugin.clone(),
+                name: component.name.clone(),
+            });
+            hooks.push(hook);
+            draft.index.has_hooks = true;
+            draft.index.has_frontmatter_hooks = true;
+        }
+    }
+    hooks
 }
 
 fn checked(draft: &Draft, member: &Member, rules: &[Rule]) -> Result<Vec<Rule>> {
@@ -196,5 +277,6 @@ fn runnable(
         format: hook.format,
         plugin: member.name.to_string(),
         folder: folder.to_owned(),
+        owner: None,
     })
 }

@@ -4,6 +4,7 @@
 
 mod delegation;
 mod delivery;
+mod guards;
 mod keys;
 mod parity;
 mod particular;

@@ -54,6 +54,7 @@ impl HookDialect for Dialect {
         if let Some(text) = verdict.for_the_user() {
             reply["systemMessage"] = json!(text);
         }
+        let arguments = verdict.changed_arguments();
         let mut specific = JsonObject::new();
         let mut set = |key: &str, value| specific.insert(key.to_owned(), value);
         match (event, verdict.block, verdict.ask) {
@@ -75,9 +76,9 @@ impl HookDialect for Dialect {
             (_, None, _) => {}
         }
         if *event == HookEvent::PreToolUse
-            && let Some(command) = verdict.command
+            && let Some(arguments) = arguments
         {
-            set("updatedInput", json!({ "command": command }));
+            set("updatedInput", arguments.into());
         }
         if event.takes_context()
             && let Some(context) = verdict.context

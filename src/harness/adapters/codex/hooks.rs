@@ -75,7 +75,10 @@ pub(super) fn add(
             json::remove(config, &["features", key]);
         }
     }
-    for (event, command, seconds) in own {
+    for (event, mut command, seconds) in own {
+        if event == HookEvent::PreToolUse {
+            command += hook::OR_REFUSE;
+        }
         let mut handler = Handler::running(command);
         // Codex 0.177.3 allows no more at the end of a session, and hashes the clamped value.
         handler.timeout = Some(

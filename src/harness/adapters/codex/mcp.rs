@@ -10,10 +10,12 @@ use crate::base::syntax::{self, JsonObject};
 use crate::base::{json, shell};
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
+use crate::harness::headers_helper;
 use crate::harness::launch::{Launch, Plan, Setting};
 use crate::model::rule::Tool;
 use crate::space::placeholders;
 use crate::space::servers::{Server, ServerFile};
+use crate::store::tree::Node;
 
 /// Codex gives a server almost none of the environment. These let an `asp mcp` find its way.
 const PASSED_ON: [&str; 7] = [
@@ -32,7 +34,20 @@ const DELEGATION_SERVER: &str = "asp";
 const DELEGATION_SECONDS: u64 = 7 * 24 * 60 * 60;
 
 pub(super) fn render(draft: &mut Draft) -> Result<()> {
-    let servers = draft.portable_servers(&["stdio", "http"]);
+    let mut servers = draft.portable_servers(&["stdio", "http"]);
+    headers_helper::place(draft, &mut servers);
+    // Codex 0.177.3 gives the user's variables only to a helper that is a program's path.
+    for (position, server) in servers.values_mut().enumerate() {
+        if let Some(Value::String(helper)) = server.rest.get_mut(headers_helper::KEY) {
+            let file = format!("headers-helper-{position}");
+            let script = Node::File {
+                bytes: format!("#!/bin/sh\n{helper}\n").into(),
+                executable: true,
+            };
+            draft.tree.put(&file, script)?;
+            *helper = draft.place.root.join(file).display().to_string();
+        }
+    }
     draft.add_json(SERVERS, &ServerFile { servers })
 }
 
@@ -97,17 +112,18 @@ fn add_local(launch: &Launch, name: &str, server: &Server, entry: &mut JsonObjec
         json::set(entry, &["command"], json!(launch.ctx.executable()?));
         json::set(entry, &["args"], json!(["serve", launch.bundle.dir, name]));
     }
-    // On the other harnesses a server sees the user's whole environment.
-    for name in launch.ctx.var_names() {
-        if shell::is_name(name) && !matches!(name, "_" | "SHLVL" | "OLDPWD" | "PWD") {
-            passed.insert(name);
-        }
-    }
+    passed.extend(users_variables(launch));
     passed.extend(PASSED_ON);
     passed.extend(launch.bundle.index.env.keys().map(String::as_str));
     passed.sort_unstable();
     json::set(entry, &["env_vars"], json!(passed));
     Ok(())
+}
+
+/// On the other harnesses a server's programs see the user's whole environment.
+fn users_variables<'a>(launch: &Launch<'a>) -> impl Iterator<Item = &'a str> {
+    let names = launch.ctx.var_names();
+    names.filter(|name| shell::is_name(name) && !matches!(*name, "_" | "SHLVL" | "OLDPWD" | "PWD"))
 }
 
 fn add_remote(
@@ -121,6 +137,13 @@ fn add_remote(
     let url =
         placeholders::expand_with_defaults(url, |name| of_spaces(name).or(launch.ctx.var(name)));
     json::set(entry, &["url"], url);
+    if let Some(helper) = entry.shift_remove(headers_helper::KEY) {
+        let mut passed: IndexSet<&str> = users_variables(launch).collect();
+        passed.extend(launch.bundle.index.env.keys().map(String::as_str));
+        passed.sort_unstable();
+        json::set(entry, &["http_headers_helper"], helper);
+        json::set(entry, &["http_headers_helper_env_vars"], json!(passed));
+    }
     for (header, value) in &server.headers {
         if placeholders::variables(value).next().is_none() {
             json::set(entry, &["http_headers", header], value.as_str());

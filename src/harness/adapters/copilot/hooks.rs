@@ -70,6 +70,7 @@ impl HookDialect for Dialect {
     }
 
     fn reply(&self, event: &HookEvent, verdict: Verdict) -> Value {
+        let arguments = verdict.changed_arguments();
         if let Some(reason) = verdict.block {
             return match event {
                 HookEvent::PreToolUse => {
@@ -89,9 +90,11 @@ impl HookDialect for Dialect {
             return json!({ "permissionDecision": "ask", "permissionDecisionReason": reason });
         }
         if *event == HookEvent::PreToolUse
-            && let Some(command) = verdict.command
+            && let Some(mut arguments) = arguments
         {
-            let arguments = json!({ "command": command, "description": "Changed by a hook" });
+            arguments
+                .entry("description")
+                .or_insert("Changed by a hook".into());
             return json!({ "modifiedArgs": arguments });
         }
         match verdict.context {

@@ -9,6 +9,7 @@ use super::hooks;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::harness::draft::Draft;
+use crate::harness::headers_helper;
 use crate::harness::plugin_folder::Quirks;
 use crate::harness::{commands, hook};
 use crate::model::rule::{Rule, Tool};
@@ -44,6 +45,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
 
     let mut state = BundleState::default();
     let mut servers = draft.portable_servers(&["stdio", "http", "sse"]);
+    headers_helper::leave_out(draft, &mut servers);
     for (name, server) in &mut servers {
         server.rest.entry("tools").or_insert(json!(["*"]));
         state.own_names.push(name.clone());

@@ -1,5 +1,5 @@
 // A Pi extension: hands Pi's events to `asp hook`, and registers the bundle's MCP servers.
-import { spawn } from "node:child_process";
+import { execSync, spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
@@ -8,6 +8,8 @@ import { join } from "node:path";
 const { ASP_BIN = "asp", ASP_PLUGIN_ROOT: bundle = "", ASP_MAX_TURNS } = process.env;
 // As in Claude Code, so that a Stop hook cannot keep a run going for ever.
 const MOST_EXTRA_TURNS = 8;
+// The time that Claude Code gives a `headersHelper`.
+const HELPER_MILLISECONDS = 10_000;
 
 /** @param {string} name */
 const read = (name) => JSON.parse(readFileSync(join(bundle, name), "utf8"));
@@ -25,9 +27,23 @@ const expand = (value) =>
 /** @param {string} name @param {{command: string}} server */
 const servedByAsp = (name, server) => ({ ...server, command: ASP_BIN, args: ["serve", bundle, name], env: undefined, cwd: undefined });
 
-/** @param {{url: string, headers?: Record<string, string>}} server */
-function withLiteralHeaders(server) {
-  const escaped = Object.entries(server.headers ?? {}).map(([name, value]) => [name, value.replace(/\$|^!/g, (sign) => `$${sign}`)]);
+/** What a server's `headersHelper` prints. @param {string} name @param {string} [command] @returns {Record<string, string>} */
+function helpersHeaders(name, command) {
+  if (!command) return {};
+  try {
+    const headers = JSON.parse(execSync(command, { encoding: "utf8", timeout: HELPER_MILLISECONDS, stdio: ["ignore", "pipe", "inherit"] }));
+    if (Object.values(headers).every((value) => typeof value === "string")) return headers;
+  } catch {
+    // The error may quote the output, which is a secret.
+  }
+  console.error(`warning: the \`headersHelper\` of the MCP server \`${name}\` failed, or printed no JSON object of texts`);
+  return {};
+}
+
+/** @param {string} name @param {{url: string, headers?: Record<string, string>, headersHelper?: string}} definition */
+function withLiteralHeaders(name, { headersHelper, ...written }) {
+  const server = expand(written);
+  const escaped = Object.entries({ ...server.headers, ...helpersHeaders(name, headersHelper) }).map(([name, value]) => [name, value.replace(/\$|^!/g, (sign) => `$${sign}`)]);
   return { ...server, headers: Object.fromEntries(escaped) };
 }
 
@@ -77,7 +93,7 @@ export default function bridge(pi) {
 
   const isCurrent = Reflect.has(pi, "registerMcpServer");
   for (const [name, server] of isCurrent ? Object.entries(read("asp-servers.json").mcpServers) : []) {
-    const config = server.command ? servedByAsp(name, server) : withLiteralHeaders(expand(server));
+    const config = server.command ? servedByAsp(name, server) : withLiteralHeaders(name, server);
     // Pi would refuse to start at all.
     const unset = "url" in config && config.url.match(/\$\{\w+\}/)?.[0];
     if (unset) console.error(`warning: the MCP server \`${name}\` is left out, because ${unset} in its URL is not set`);

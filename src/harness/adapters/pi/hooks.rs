@@ -60,6 +60,10 @@ impl HookDialect for Dialect {
         Ok(payloads)
     }
 
+    fn passes_stderr_on(&self) -> bool {
+        true
+    }
+
     fn reply(&self, _event: &HookEvent, mut verdict: Verdict) -> Value {
         // A question is a block that the user may lift. The bridge in a folder that an older
         // `asp build` wrote cannot ask, and so refuses.

@@ -10,6 +10,7 @@ use crate::base::error::Result;
 use crate::base::syntax;
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
+use crate::harness::headers_helper;
 use crate::harness::plugin_folder::Quirks;
 use crate::harness::{commands, hook};
 use crate::space::compose::Member;
@@ -40,7 +41,8 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     hook::add_table(draft, &hooks::FIRED)?;
     draft.warn_unsupported("subagents", |member| &member.contents.agents);
     commands::add_table(draft, |_| true)?;
-    let servers = draft.portable_servers(&["stdio", "http"]);
+    let mut servers = draft.portable_servers(&["stdio", "http"]);
+    headers_helper::place(draft, &mut servers);
     draft.add_json(SERVERS, &ServerFile { servers })?;
 
     let mut state = BundleState::default();

@@ -1,0 +1,108 @@
+//! The hooks in a skill's or a command's frontmatter hold from its invocation to the session's end.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Payload;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::home::Area;
+use crate::base::{digest, files};
+use crate::harness::bundle::Index;
+use crate::harness::launch::Plan;
+use crate::space::hooks::HookEvent;
+
+/// Names the command in a run's first prompt. asp expands it, so no hook sees the name.
+const VARIABLE: &str = "ASP_INVOKED";
+
+/// The events at which an invocation shows.
+pub(super) const EVENTS: [HookEvent; 2] = [HookEvent::UserPromptSubmit, HookEvent::PreToolUse];
+
+/// Tells a run's hooks what `prompt` invokes, as the user wrote it.
+pub(crate) fn announce_prompt(index: &Index, prompt: &str, plan: &mut Plan) {
+    if index.has_frontmatter_hooks {
+        plan.set(VARIABLE, slash_command(prompt).unwrap_or_default());
+    }
+}
+
+fn slash_command(prompt: &str) -> Option<&str> {
+    prompt.strip_prefix('/')?.split(char::is_whitespace).next()
+}
+
+/// A skill or a command that has hooks.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Owner {
+    pub plugin: String,
+    pub name: String,
+}
+
+impl Owner {
+    pub fn is_invoked(&self, ctx: &Context, payload: &Payload) -> Result<bool> {
+        Ok(self.is_in_first_prompt(ctx) || self.marker(ctx, payload).try_exists()?)
+    }
+
+    /// Remembers for the rest of the session if this event invokes it.
+    pub fn notice(&self, ctx: &Context, event: &HookEvent, payload: &Payload) -> Result<()> {
+        if !EVENTS.contains(event) {
+            return Ok(());
+        }
+        let marker = self.marker(ctx, payload);
+        if (self.is_in_first_prompt(ctx) || self.is_invoked_by(payload)) && !marker.try_exists()? {
+            tracing::debug!("the hooks of `{}` hold from now on", self.name);
+            files::create_private_dir(&marker)?;
+        }
+        Ok(())
+    }
+
+    fn marker(&self, ctx: &Context, payload: &Payload) -> PathBuf {
+        let session = payload.rest.get("session_id").unwrap_or(&Value::Null);
+        let key = digest::sha256(format!("{session} {}:{}", self.plugin, self.name));
+        let folder = ctx.home.area(Area::History).join("invoked");
+        folder.join(key)
+    }
+
+    fn is_in_first_prompt(&self, ctx: &Context) -> bool {
+        ctx.var(VARIABLE).is_some_and(|name| self.is_called(name))
+    }
+
+    /// Each harness spells the name in its own way.
+    fn is_called(&self, called: &str) -> bool {
+        let plain = |name: &str| name.replace(':', "-").to_lowercase();
+        let called = plain(called.strip_prefix("skill:").unwrap_or(called));
+        called == plain(&self.name) || called == plain(&format!("{}:{}", self.plugin, self.name))
+    }
+
+    fn is_invoked_by(&self, payload: &Payload) -> bool {
+        let argument = |key| payload.argument(key).unwrap_or_default();
+        match payload.tool_name.as_deref() {
+            Some("Skill") => self.is_called(argument("skill")),
+            // Where there is no tool for skills, the model reads the file.
+            Some("Read") => self.is_file_in(argument("file_path")),
+            Some("Bash") => self.is_file_in(argument("command")),
+            Some(_) => false,
+            None => {
+                let prompt = payload.rest.get("prompt").and_then(Value::as_str);
+                prompt.is_some_and(|prompt| self.is_named_in(prompt))
+            }
+        }
+    }
+
+    fn is_file_in(&self, text: &str) -> bool {
+        text.match_indices("/SKILL.md").any(|(end, _)| {
+            let folder = text[..end].rsplit(['/', ' ', '\'', '"']).next();
+            folder.is_some_and(|folder| self.is_called(folder))
+        })
+    }
+
+    /// `/NAME` counts at the start of a prompt, and Codex's `$NAME` anywhere.
+    fn is_named_in(&self, prompt: &str) -> bool {
+        let words = prompt.split_whitespace();
+        let mentions = words.filter_map(|word| word.strip_prefix('$'));
+        mentions
+            .map(|name| name.trim_end_matches(|c: char| !c.is_alphanumeric()))
+            .chain(slash_command(prompt))
+            .any(|name| self.is_called(name))
+    }
+}

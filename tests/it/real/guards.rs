@@ -1,0 +1,90 @@
+//! Guards that fail, guards in a skill's frontmatter, and a server's helper for its headers.
+
+use serde_json::json;
+
+use super::{Rig, assert_saw, on_every_harness};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI};
+use crate::support::model::{Step, say};
+use crate::support::{holds, run};
+
+on_every_harness!(
+    a_broken_guard_is_reported,
+    a_skills_guard_holds_once_it_is_invoked,
+);
+
+fn a_broken_guard_is_reported(rig: Rig) {
+    // Gemini's format is foreign to every harness, so asp runs it on each.
+    let hook = json!({ "type": "command", "command": "no-such-interpreter guard" });
+    let hooks = json!({ "hooks": { "BeforeTool": [{ "hooks": [hook] }] } });
+    rig.own("", &[("hooks/hooks.json", &hooks.to_string())]);
+    let steps = [rig.harness.shell("touch free"), say("done")];
+    let warning = ["hook of own failed", "no-such-interpreter"];
+    let ran = rig.play("--yolo", steps.clone()).ok().warns(&warning);
+    assert_eq!(ran.stdout, "done\n");
+    assert!(rig.took_effect("free"));
+    run(&mut rig.delegation("--yolo", steps))
+        .ok()
+        .warns(&warning);
+}
+
+fn a_skills_guard_holds_once_it_is_invoked(rig: Rig) {
+    let skill = "---\nname: careful\ndescription: d\nhooks:\n  PreToolUse:\n    - matcher: Bash\n      \
+        hooks: [{type: command, command: 'echo canary-$((1+1)) >&2; exit 2'}]\n---\nTake care.\n";
+    let space = rig.own("", &[("skills/careful/SKILL.md", skill)]);
+    let touch = |file| rig.harness.shell(&format!("touch {file}"));
+    let cue = rig.model.script([touch("after"), say("done")]);
+    rig.prompt("--yolo", &format!("/own:careful {cue}")).ok();
+    assert!(!rig.took_effect("after"));
+    assert_saw(&rig.model.seen(), &["canary-2"]);
+
+    let invoke = if rig.harness == CLAUDE {
+        Step::Call("Skill".into(), json!({ "skill": "own:careful" }))
+    } else if rig.harness == COPILOT {
+        Step::Call("skill".into(), json!({ "skill": "careful" }))
+    } else {
+        rig.harness.read(&space.join("skills/careful/SKILL.md"))
+    };
+    rig.play(
+        "--yolo",
+        [touch("before"), invoke, touch("after"), say("done")],
+    )
+    .ok();
+    assert_eq!(
+        ["before", "after"].map(|file| rig.took_effect(file)),
+        [true, false]
+    );
+}
+
+/// Claude Code runs the helper by itself.
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_headers_helper_is_run_or_named() {
+    for harness in [CODEX, PI, COPILOT] {
+        check_headers_helper(Rig::new(harness));
+    }
+}
+
+fn check_headers_helper(mut rig: Rig) {
+    // The fake model is no MCP server, but it keeps the headers of every request.
+    let servers = json!({ "mcpServers": { "remote": {
+        "type": "http",
+        "url": format!("{}/mcp", rig.model.url),
+        "headersHelper": "sh ${CLAUDE_PLUGIN_ROOT}/headers.sh",
+    }}});
+    let script = r#"echo "{\"Authorization\": \"Bearer $SEED-$CLAUDE_CODE_MCP_SERVER_NAME\"}""#;
+    rig.own(
+        "",
+        &[
+            ("mcp/mcp.json", &servers.to_string()),
+            ("headers.sh", script),
+        ],
+    );
+    rig.set("SEED", "hush$1");
+    let ran = rig.play("--yolo", [say("done")]).ok();
+    if rig.harness == COPILOT {
+        ran.warns(&["`headersHelper` of the MCP server `remote`"]);
+    } else {
+        assert_saw(&rig.model.seen(), &["Bearer hush$1-remote"]);
+        assert_eq!(holds(&rig.store, "hush$1"), None);
+    }
+}

@@ -132,6 +132,20 @@ impl Server {
         }
     }
 
+    /// Copilot 1.0.102 starts a plugin's server in the plugin unless it has a `cwd`, which is
+    /// relative to the project.
+    fn follow_copilot(&mut self) {
+        if self.command.is_none() {
+            return;
+        }
+        self.cwd.get_or_insert_with(|| ROOT_VARIABLE.to_owned());
+        for name in ["PLUGIN_ROOT", "COPILOT_PLUGIN_ROOT"] {
+            self.env
+                .entry(name.to_owned())
+                .or_insert(ROOT_VARIABLE.to_owned());
+        }
+    }
+
     /// The same server for a harness that ignores `cwd`: a shell changes the folder first.
     pub fn changing_directory_itself(mut self) -> Self {
         if let (Some(cwd), Some(command)) = (self.cwd.take(), &mut self.command) {
@@ -210,6 +224,10 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
     let manifest = |path| read(path).ok().flatten();
     let is_standard = manifest("plugin.json").is_some_and(|text| text.contains(STANDARD_HOST));
     let is_for_codex = manifest(plugin::CODEX_MANIFEST).is_some();
+    let is_for_copilot = contents
+        .plugin
+        .file
+        .is_some_and(|file| ![plugin::MANIFEST, plugin::CURSOR_MANIFEST].contains(&file));
     for declaration in contents.plugin.declarations("mcpServers", &usual) {
         let file = declaration.file();
         if files::has_extension(Path::new(file), "mcpb")
@@ -244,6 +262,8 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
                 server.follow_standard();
             } else if is_for_codex {
                 server.anchor_cwd();
+            } else if is_for_copilot && file != SHARED_FILE {
+                server.follow_copilot();
             }
             contents.servers.push(NamedServer {
                 name,

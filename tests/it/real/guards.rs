@@ -9,14 +9,36 @@ use crate::support::{holds, run};
 
 on_every_harness!(
     a_broken_guard_is_reported,
+    a_call_is_refused_once_asp_is_gone,
     a_skills_guard_holds_once_it_is_invoked,
 );
 
-fn a_broken_guard_is_reported(rig: Rig) {
-    // Gemini's format is foreign to every harness, so asp runs it on each.
-    let hook = json!({ "type": "command", "command": "no-such-interpreter guard" });
+/// Gemini's format is foreign to every harness, so asp runs this guard on each.
+fn add_guard(rig: &Rig, command: &str) {
+    let hook = json!({ "type": "command", "command": command });
     let hooks = json!({ "hooks": { "BeforeTool": [{ "hooks": [hook] }] } });
     rig.own("", &[("hooks/hooks.json", &hooks.to_string())]);
+}
+
+fn a_call_is_refused_once_asp_is_gone(rig: Rig) {
+    add_guard(&rig, "true");
+    let cue = rig.model.script([
+        rig.harness.shell("rm copy-of-asp"),
+        rig.harness.shell("touch unchecked"),
+        say("done"),
+    ]);
+    let harness = rig.harness.id;
+    rig.sh(&format!(
+        "cp \"$ASP\" copy-of-asp && ./copy-of-asp run dev --harness {harness} --yolo {cue}"
+    ))
+    .ok()
+    .says(&["done"]);
+    assert!(!rig.took_effect("copy-of-asp"));
+    assert!(!rig.took_effect("unchecked"));
+}
+
+fn a_broken_guard_is_reported(rig: Rig) {
+    add_guard(&rig, "no-such-interpreter guard");
     let steps = [rig.harness.shell("touch free"), say("done")];
     let warning = ["hook of own failed", "no-such-interpreter"];
     let ran = rig.play("--yolo", steps.clone()).ok().warns(&warning);
@@ -80,6 +102,7 @@ fn check_headers_helper(mut rig: Rig) {
         ],
     );
     rig.set("SEED", "hush$1");
+    rig.set("EMPTY", "");
     let ran = rig.play("--yolo", [say("done")]).ok();
     if rig.harness == COPILOT {
         ran.warns(&["`headersHelper` of the MCP server `remote`"]);

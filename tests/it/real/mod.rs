@@ -6,6 +6,7 @@ mod delegation;
 mod delivery;
 mod guards;
 mod keys;
+mod native;
 mod parity;
 mod particular;
 mod passing_through;

@@ -282,3 +282,48 @@ fn an_option_whose_variable_is_unset_is_named_at_every_launch() {
     world.set("MY_TOKEN", "hush");
     assert!(!world.ok("run dev").stderr.contains("MY_TOKEN"));
 }
+
+#[test]
+fn frontmatter_hooks_hold_in_the_session_that_invoked_them_however_the_file_is_saved() {
+    let clean = "---\nname: care\ndescription: d\nhooks:\n  PreToolUse:\n\n    - hooks: [{command: exit 2}]\n---\nText\n";
+    for (file, text, prompt) in [
+        ("commands/care.md", clean.to_owned(), "/own:care now"),
+        (
+            "skills/care/SKILL.md",
+            format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+            "/skill:care",
+        ),
+        (
+            "skills/care/SKILL.md",
+            clean.replace(": d", ": Use when: asked"),
+            "Use $care.",
+        ),
+    ] {
+        let world = World::new();
+        world.own("", &[(file, &text)]);
+        let say = |prompt| {
+            let payload = json!({ "session_id": "one", "prompt": prompt });
+            hook(&world, "pi", "UserPromptSubmit", &payload.to_string());
+        };
+        let is_blocked = |session| {
+            let payload = json!({ "session_id": session, "tool_name": "bash" });
+            hook(&world, "pi", "PreToolUse", &payload.to_string()).json()["block"].is_string()
+        };
+        say("/careful, take care");
+        assert!(!is_blocked("one"), "{text}");
+        say(prompt);
+        assert_eq!(["one", "two"].map(is_blocked), [true, false], "{text}");
+    }
+}
+
+#[test]
+fn frontmatter_hooks_that_cannot_be_read_are_named() {
+    let world = World::new();
+    world.own(
+        "",
+        &[("commands/care.md", "---\nhooks: [oops\n---\nText\n")],
+    );
+    world
+        .ok("install --harness pi")
+        .warns(&["frontmatter of commands/care.md never run"]);
+}

@@ -14,7 +14,6 @@ use crate::harness::draft::Draft;
 use crate::model::rule::Rule;
 use crate::space::components::Component;
 use crate::space::compose::Member;
-use crate::space::document::Document;
 use crate::space::hooks::{self, Handler, Hook, HookEvent, HookFormat};
 use crate::space::servers;
 
@@ -189,10 +188,10 @@ fn frontmatter_hooks(draft: &mut Draft, member: &Member, component: &Component) 
         return Vec::new();
     }
     let file = &component.file;
-    let read = member.space.text(file).and_then(|text| {
-        let table = serde_json::json!({ "hooks": Document::parse(&text).fields.get("hooks") });
-        hooks::from_json(&member.space.dir, file, &table.to_string())
-    });
+    let read = member
+        .space
+        .text(file)
+        .and_then(|text| hooks::from_frontmatter(&member.space.dir, file, &text));
     read.unwrap_or_else(|error| {
         let text = format!(
             "the hooks in the frontmatter of {} never run: {error}",

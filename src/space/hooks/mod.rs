@@ -16,8 +16,8 @@ use crate::model::rule::Rule;
 
 pub(crate) use format::HookFormat;
 pub(super) use format::without_gemini_variables;
-pub(crate) use shapes::from_json;
 pub(super) use shapes::gather;
+pub(crate) use shapes::{from_frontmatter, from_json};
 
 pub(crate) const HOOKS_JSON: &str = "hooks/hooks.json";
 pub(crate) const HOOKS_TOML: &str = "hooks/hooks.toml";

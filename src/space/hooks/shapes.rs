@@ -4,16 +4,17 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{HOOKS_JSON, HOOKS_TOML, Handler, Hook, HookEvent, HookFormat};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::wording::choices;
+use crate::base::{files, shell};
 use crate::model::harness_name::HarnessName;
 use crate::model::id::InnerPath;
 use crate::model::rule::Tool;
+use crate::space::document::{Document, Frontmatter};
 use crate::space::{Contents, ROOT_VARIABLE, ReadFile, Space, plugin};
 
 /// One entry of any shape: a group of handlers, a script, or a handler by itself.
@@ -130,6 +131,22 @@ fn remark_on_mistyped_events(contents: &mut Contents) {
 /// Reads hooks from JSON of any shape. `dir` is where the scripts that it names are sought.
 pub(crate) fn from_json(dir: &Path, file: &Path, text: &str) -> Result<Vec<Hook>> {
     Ok(HooksFile::parse(dir, file, text, None)?.hooks)
+}
+
+/// Reads the hooks in the frontmatter of a skill, a command or an agent.
+pub(crate) fn from_frontmatter(dir: &Path, file: &Path, text: &str) -> Result<Vec<Hook>> {
+    let mut document = Document::parse(text);
+    if document.frontmatter == Frontmatter::Loose {
+        // The line that is not YAML is usually the description, so this key is read by itself.
+        let text = files::plain_text(text);
+        let mut lines = text.lines().skip_while(|line| !line.starts_with("hooks:"));
+        let first = lines.next().unwrap_or_default();
+        let is_inside = |line: &&str| line.is_empty() || line.starts_with([' ', '#']);
+        let rest: Vec<&str> = lines.take_while(is_inside).collect();
+        document = Document::parse(&format!("---\n{first}\n{}\n---\n", rest.join("\n")));
+    }
+    let table = json!({ "hooks": document.fields.get("hooks") });
+    from_json(dir, file, &table.to_string())
 }
 
 #[derive(Default)]

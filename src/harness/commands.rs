@@ -12,7 +12,7 @@ use crate::base::{files, limits, syntax};
 use crate::space::compose::Member;
 use crate::space::document::Document;
 use crate::space::options::PluginOptions;
-use crate::space::{PROJECT_DIR_VARIABLE, SKILL_VARIABLE};
+use crate::space::{PROJECT_DIR_VARIABLE, SKILL_VARIABLE, templates};
 
 const TABLE: &str = "asp-commands.json";
 
@@ -24,6 +24,9 @@ struct CommandFile {
     folders: Folders,
     #[serde(default, skip_serializing_if = "PluginOptions::is_empty")]
     options: PluginOptions,
+    /// Whether the file has Pi's placeholders.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_pi_template: bool,
 }
 
 /// Lists the plugins' commands as `SPACE:NAME`, for [`expand`].
@@ -38,16 +41,19 @@ pub(super) fn add_table(draft: &mut Draft, has_commands: impl Fn(&Member) -> boo
             file,
             folders: folders.clone(),
             options: member.options.clone(),
+            is_pi_template: false,
         };
         for command in &member.contents.commands {
             let file = format!(
                 "plugins/{folder}/commands/{}.md",
                 command.name.replace(':', "/")
             );
-            table.insert(
-                format!("{}:{}", member.name, command.name),
-                entry(file.into()),
-            );
+            let mut listed = entry(file.into());
+            if command.is_pi_template {
+                listed.file = folders.root.join(&command.file);
+                listed.is_pi_template = true;
+            }
+            table.insert(format!("{}:{}", member.name, command.name), listed);
         }
         // In Claude Code a skill is a command too, unless a command has its name.
         for skill in &member.contents.skills {
@@ -72,6 +78,7 @@ pub(crate) fn expand(bundle: &Path, project: &Path, prompt: &str) -> Result<Stri
         file,
         folders,
         options,
+        is_pi_template,
     }) = table.get(name)
     else {
         // A name that starts with one of the target's spaces is a mistyped command.
@@ -92,10 +99,11 @@ pub(crate) fn expand(bundle: &Path, project: &Path, prompt: &str) -> Result<Stri
         .fill(&String::from_utf8_lossy(&bytes))
         .replace(SKILL_VARIABLE, &folder)
         .replace(PROJECT_DIR_VARIABLE, &project.to_string_lossy());
-    Ok(substitute(
-        Document::parse(&options.in_document(&text)).body.trim(),
-        arguments.trim(),
-    ))
+    let body = Document::parse(&options.in_document(&text)).body;
+    if *is_pi_template {
+        return Ok(templates::fill_pi(body.trim(), &words(arguments)));
+    }
+    Ok(substitute(body.trim(), arguments.trim()))
 }
 
 /// Where a command's text takes its arguments.

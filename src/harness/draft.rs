@@ -118,9 +118,9 @@ impl<'a> Draft<'a> {
     }
 
     /// One of a space's texts, with its folders and options filled in.
-    fn text(&self, member: &Member, folder: &str, file: &Path) -> Result<String> {
-        let text = self.folders(member, folder).fill(&member.space.text(file)?);
-        Ok(member.options.in_document(&text))
+    pub fn filled(&self, member: &Member, folder: &str, text: &str) -> String {
+        let text = self.folders(member, folder).fill(text);
+        member.options.in_document(&text)
     }
 
     pub fn document(
@@ -129,11 +129,8 @@ impl<'a> Draft<'a> {
         folder: &str,
         component: &Component,
     ) -> Result<Document> {
-        Ok(Document::parse(&self.text(
-            member,
-            folder,
-            &component.file,
-        )?))
+        let text = member.space.text_of(component)?;
+        Ok(Document::parse(&self.filled(member, folder, &text)))
     }
 
     pub fn warn(&mut self, member: &Member, text: impl Display) {
@@ -262,15 +259,7 @@ impl<'a> Draft<'a> {
     pub fn add_instructions(&mut self, file: &str, preferred: &str) -> Result<Option<String>> {
         let mut texts = Vec::new();
         for (member, folder) in self.members() {
-            let names = &member.contents.instructions;
-            let Some(name) = names
-                .iter()
-                .find(|name| *name == preferred)
-                .or(names.first())
-            else {
-                continue;
-            };
-            let text = self.text(member, &folder, Path::new(name))?;
+            let text = self.filled(member, &folder, &member.instructions(preferred)?);
             if !text.trim().is_empty() {
                 texts.push(text.trim().to_owned());
             }

@@ -10,7 +10,7 @@ use crate::base::context::Context;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::invalid::Invalid;
 use crate::base::wording::choices;
-use crate::model::harness_name::{ChosenHarness, HarnessName};
+use crate::model::harness_name::{ChosenHarness, HarnessName, PluginFormat};
 use crate::model::project::Project;
 use crate::model::targets::Target;
 use crate::model::text::stored_as_text;
@@ -180,6 +180,10 @@ impl ChosenHarness for Row {
 
     fn runs_hooks_for(&self, name: &HarnessName) -> bool {
         HarnessId::named(name.as_str()).is_some_and(|id| id.0.base == self.base)
+    }
+
+    fn plugin_format(&self) -> PluginFormat {
+        self.adapter.profile().plugin_format
     }
 
     fn check_name(&self, name: &HarnessName) -> Result<(), Invalid> {

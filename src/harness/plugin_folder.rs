@@ -291,6 +291,7 @@ impl<'a> PluginFolder<'a> {
             &component.file,
             limits::DOCUMENT_BYTES,
         ) {
+            _ if component.text.is_some() => None,
             Ok(saved) => Some(saved.unwrap_or_default()),
             // Somebody else's file is delivered even if it is not UTF-8.
             Err(_) if space.identity.is_foreign => None,
@@ -298,7 +299,7 @@ impl<'a> PluginFolder<'a> {
         };
         let mut text = match &saved {
             Some(saved) => files::plain_text(saved).into_owned(),
-            None => space.text(&component.file)?,
+            None => space.text_of(component)?,
         };
         if text.trim_start().starts_with("---") {
             text = text.trim_start().to_owned();

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::ambient::FileRow;
+use crate::model::harness_name::PluginFormat;
 
 pub(crate) struct Profile {
     /// The name for people, such as `Claude Code`.
@@ -18,6 +19,8 @@ pub(crate) struct Profile {
     pub tested: &'static [&'static str],
     /// Names that its `--model` understands whatever the account.
     pub models: &'static [&'static str],
+    /// Decides which variant of a plugin it gets.
+    pub plugin_format: PluginFormat,
     pub login_advice: &'static str,
     /// What it would read in a project, were that not shut out.
     pub project_files: &'static [&'static str],

@@ -23,6 +23,24 @@ impl fmt::Display for HarnessName {
     }
 }
 
+/// The format in which a harness's own installer reads a plugin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum PluginFormat {
+    ClaudeCode,
+    Codex,
+    Copilot,
+    Pi,
+}
+
+impl fmt::Display for PluginFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ClaudeCode => f.write_str("Claude Code"),
+            other => write!(f, "{other:?}"),
+        }
+    }
+}
+
 /// What the layers below `harness` may ask about the harness that spaces are composed for.
 pub(crate) trait ChosenHarness: fmt::Display + Sync {
     /// Whether `name` in a space's `harness.supports` covers this harness.
@@ -30,6 +48,9 @@ pub(crate) trait ChosenHarness: fmt::Display + Sync {
 
     /// Whether it runs a hook that is meant for `name` alone.
     fn runs_hooks_for(&self, name: &HarnessName) -> bool;
+
+    /// Decides which variant of a plugin it gets.
+    fn plugin_format(&self) -> PluginFormat;
 
     /// Fails if no harness at all has this name.
     fn check_name(&self, name: &HarnessName) -> Result<(), Invalid>;

@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::document::{self, Document};
-use super::plugin::PluginManifest;
-use super::{Space, read_inside};
+use super::plugin::{ENTRY, PluginManifest};
+use super::{Space, other_layouts, read_inside, variants};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::wording::abridged;
 use crate::base::{embedded, files, limits};
 use crate::model::filter::Kind;
+use crate::model::harness_name::PluginFormat;
 use crate::model::id::{Id, InnerPath};
 
 pub(crate) const SKILL_FILE: &str = "SKILL.md";
@@ -39,6 +40,12 @@ pub(crate) struct Component {
     /// Whether its frontmatter declares hooks.
     #[serde(default)]
     pub has_hooks: bool,
+    /// Its text as a Markdown command, if its file has it in another form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// Whether its file is a prompt template of Pi's, which says more than `text` can.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pi_template: bool,
 }
 
 /// What reading all of a snapshot's folders and documents showed.
@@ -53,16 +60,27 @@ pub(crate) struct Survey {
     pub extensions: Vec<Component>,
     pub has_oversized_files: bool,
     pub remarks: Vec<String>,
+    /// The same for each variant that the space ships.
+    pub variants: Vec<(PluginFormat, Survey)>,
 }
 
 impl Component {
-    fn new(name: String, file: PathBuf) -> Self {
+    pub(super) fn new(name: String, file: PathBuf) -> Self {
         Self {
             name,
             file,
             is_portable: false,
             is_manual: false,
             has_hooks: false,
+            text: None,
+            is_pi_template: false,
+        }
+    }
+
+    pub(super) fn converted(name: String, file: PathBuf, text: String) -> Self {
+        Self {
+            text: Some(text),
+            ..Self::new(name, file)
         }
     }
 
@@ -78,8 +96,37 @@ impl Survey {
 
     pub fn of(space: &Space) -> Result<Self> {
         // A manifest that cannot be read is among the faults of the space's contents.
-        let plugin =
-            PluginManifest::read(&space.origin, &|path| space.config(path)).unwrap_or_default();
+        let plugin = other_layouts::manifest(space);
+        let is_readable = plugin.is_ok();
+        let mut survey = Self::by_manifest(space, &plugin.unwrap_or_default(), false)?;
+        let mut shared_remarks = Vec::new();
+        for format in variants::FORMATS {
+            match variants::manifest(space, format) {
+                Ok(Some(plugin)) => {
+                    let variant = Self::by_manifest(space, &plugin, format == PluginFormat::Pi)?;
+                    survey.variants.push((format, variant));
+                }
+                Err(error) if is_readable => {
+                    shared_remarks.push(format!("{error}; its variant for {format} is left out"));
+                }
+                _ => {}
+            }
+        }
+        let pointers = lfs_pointers(&space.dir)?;
+        if !pointers.is_empty() {
+            shared_remarks.push(format!(
+                "it has Git LFS pointers in place of files, and asp does not fetch those: {}",
+                abridged(pointers)
+            ));
+        }
+        for (_, variant) in &mut survey.variants {
+            variant.remarks.extend_from_slice(&shared_remarks);
+        }
+        survey.remarks.extend(shared_remarks);
+        Ok(survey)
+    }
+
+    fn by_manifest(space: &Space, plugin: &PluginManifest, is_pi_variant: bool) -> Result<Self> {
         let mut survey = Self {
             build: embedded::BUILD.to_owned(),
             ..Self::default()
@@ -90,7 +137,7 @@ impl Survey {
             found: Vec::new(),
             has_oversized_files: false,
         };
-        for place in survey.places(space, &plugin, "skills") {
+        for place in survey.places(space, plugin, "skills") {
             search.skills(&place, 0)?;
         }
         if search.found.is_empty() && space.identity.is_foreign {
@@ -98,13 +145,20 @@ impl Survey {
         }
         survey.skills = search.finish(Kind::Skill, &mut survey.remarks);
 
-        for place in survey.places(space, &plugin, "commands") {
+        for place in survey.places(space, plugin, "commands") {
             search.markdown(&place, &[])?;
         }
-        search.named_commands(&plugin, &mut survey.remarks);
+        search.named_commands(plugin, &mut survey.remarks);
+        // A command that is there in two forms is one command.
+        let other = other_layouts::survey(space, plugin, is_pi_variant, &mut survey.remarks);
+        let names: HashSet<&String> = other.commands.iter().map(|command| &command.name).collect();
+        search
+            .found
+            .retain(|command| !names.contains(&command.name));
+        search.found.extend(other.commands);
         survey.commands = search.finish(Kind::Command, &mut survey.remarks);
 
-        for place in survey.places(space, &plugin, "agents") {
+        for place in survey.places(space, plugin, "agents") {
             search.markdown(&place, &[])?;
         }
         search
@@ -113,16 +167,11 @@ impl Survey {
         survey.agents = search.finish(Kind::Agent, &mut survey.remarks);
         survey.has_oversized_files = search.has_oversized_files;
 
-        if !space.identity.is_foreign {
-            survey.extensions = extensions(&space.dir)?;
-        }
-        let pointers = lfs_pointers(&space.dir)?;
-        if !pointers.is_empty() {
-            survey.remarks.push(format!(
-                "it has Git LFS pointers in place of files, and asp does not fetch those: {}",
-                abridged(pointers)
-            ));
-        }
+        survey.extensions = if space.identity.is_foreign {
+            other.extensions
+        } else {
+            extensions(&space.dir)?
+        };
         Ok(survey)
     }
 
@@ -133,7 +182,7 @@ impl Survey {
             return vec![PathBuf::from(key)];
         };
         let mut places = Vec::new();
-        if key == "skills" && !plugin.entry_lists(key) {
+        if key == "skills" && !plugin.lists_all(key) {
             places.push(PathBuf::from(key));
         }
         for path in listed {
@@ -231,14 +280,30 @@ impl Search<'_> {
             .filter_map(Value::as_object)
             .flatten()
         {
-            match command["source"].as_str().map(str::parse::<InnerPath>) {
-                Some(Ok(file)) if self.space.dir.join(&file).is_file() => {
-                    let name = Id::derive(name).to_string();
-                    self.found.push(Component::new(name, file.to_path_buf()));
+            let source = command["source"]
+                .as_str()
+                .and_then(|path| path.parse::<InnerPath>().ok());
+            let source = source.filter(|file| self.space.dir.join(file).is_file());
+            let (file, text) = match (source, command["content"].as_str()) {
+                (Some(file), _) => (file.to_path_buf(), self.space.text(&file)),
+                (None, Some(content)) => {
+                    (plugin.file.unwrap_or(ENTRY).into(), Ok(content.to_owned()))
                 }
-                _ => remarks.push(format!(
-                    "the command `{name}` in its manifest has no `source` file, and is left out"
-                )),
+                (None, None) => {
+                    remarks.push(format!(
+                        "the command `{name}` in its manifest has neither `content` nor a \
+                         `source` file, and is left out"
+                    ));
+                    continue;
+                }
+            };
+            match text {
+                Ok(text) => {
+                    let name = Id::derive(name).to_string();
+                    self.found
+                        .push(Component::converted(name, file, described(&text, command)));
+                }
+                Err(error) => remarks.push(format!("{error}, and is left out")),
             }
         }
     }
@@ -277,7 +342,7 @@ impl Search<'_> {
         let mut components = Vec::new();
         for component in std::mem::take(&mut self.found) {
             // Manifests often list what the usual folder holds anyway.
-            if !files.insert(component.file.clone()) {
+            if component.text.is_none() && !files.insert(component.file.clone()) {
                 continue;
             }
             if names.insert(component.name.clone()) {
@@ -316,19 +381,40 @@ impl Search<'_> {
         remarks: &mut Vec<String>,
     ) -> Result<()> {
         let Space { dir, origin, .. } = self.space;
-        let text =
-            read_inside(dir, origin, &component.file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
+        let text = match &component.text {
+            Some(text) => text.clone(),
+            None => read_inside(dir, origin, &component.file, limits::DOCUMENT_BYTES)?
+                .unwrap_or_default(),
+        };
         if kind == Kind::Skill && self.space.identity.is_foreign {
             remarks.extend(dead_link(dir, component, &text));
         }
         let skill_name = (kind == Kind::Skill).then_some(&*component.name);
-        component.is_portable = document::is_portable(&text, skill_name);
+        component.is_portable =
+            component.text.is_none() && document::is_portable(&text, skill_name);
         component.has_hooks =
             text.contains("hooks:") && Document::parse(&text).text("hooks").is_some();
         component.is_manual = text.contains(MANUAL_KEY)
             && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
         Ok(())
     }
+}
+
+/// A command's text, with what its entry in a manifest says of it as frontmatter.
+fn described(text: &str, entry: &Value) -> String {
+    let mut document = Document::parse(text);
+    for (key, field) in [
+        ("description", "description"),
+        ("argumentHint", "argument-hint"),
+        ("model", "model"),
+        ("allowedTools", "allowed-tools"),
+    ] {
+        if let Some(value) = entry.get(key) {
+            document.set(field, value.clone());
+        }
+    }
+    let description = document.description();
+    document.set("description", description).render()
 }
 
 /// A remark on a skill's first Markdown link that leaves its folder and leads nowhere.
@@ -362,6 +448,15 @@ fn lfs_pointers(dir: &Path) -> Result<Vec<String>> {
     Ok(pointers)
 }
 
+/// Whether a file can be an extension.
+pub(crate) fn is_script(file: &Path) -> bool {
+    let name = file.to_string_lossy();
+    [".ts", ".js", ".mjs"]
+        .iter()
+        .any(|suffix| name.ends_with(suffix))
+        && !name.ends_with(".d.ts")
+}
+
 /// An extension is a script in `extensions/`, or a folder there with an index script.
 fn extensions(dir: &Path) -> Result<Vec<Component>> {
     let mut found = Vec::new();
@@ -370,12 +465,8 @@ fn extensions(dir: &Path) -> Result<Vec<Component>> {
             continue;
         };
         let path = Path::new("extensions").join(&file_name);
-        let is_script = [".ts", ".js", ".mjs"]
-            .iter()
-            .any(|suffix| file_name.ends_with(suffix))
-            && !file_name.ends_with(".d.ts");
         let name = path.file_stem().unwrap_or_default().display().to_string();
-        let candidates = if is_script {
+        let candidates = if is_script(&path) {
             vec![path]
         } else {
             vec![path.join("index.ts"), path.join("index.js")]

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 pub(crate) use super::member::Member;
 use super::notice::{Code, Notice};
 use super::servers::NamedServer;
-use super::{Fault, Space};
+use super::{Fault, Space, keys};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::choices;
 use crate::base::{parallel, shell};
@@ -16,6 +16,7 @@ use crate::model::harness_name::ChosenHarness;
 use crate::model::id::Id;
 use crate::model::lock::SpaceKey;
 use crate::model::project::MANIFEST;
+use crate::model::range::Range;
 use crate::model::space_manifest::Permissions;
 use crate::model::targets::Target;
 use crate::space::options::PluginOptions;
@@ -43,36 +44,27 @@ impl Composition {
         target: &Target,
         harness: impl Into<&'static dyn ChosenHarness>,
     ) -> Result<Self> {
+        let harness: &dyn ChosenHarness = harness.into();
+        let format = harness.plugin_format();
+        for pattern in target.only.iter().chain(&target.except) {
+            check_pattern(&members, pattern)?;
+        }
         let mut composition = Self {
-            harness: harness.into(),
-            members,
+            harness,
+            members: members
+                .into_iter()
+                .map(|member| member.for_format(format))
+                .collect(),
             notices: Vec::new(),
         };
-        for pattern in target.only.iter().chain(&target.except) {
-            composition.check_pattern(pattern)?;
-        }
         composition.set_options(target)?;
         composition.apply_only_and_except(target);
         composition.drop_undeliverable_spaces();
-        composition.name_missing_dependencies();
+        composition.check_dependencies();
+        composition.name_keys_without_effect();
         composition.make_names_distinct();
         composition.drop_hooks_of_other_harnesses();
         Ok(composition)
-    }
-
-    /// A pattern that matches nothing is probably mistyped.
-    fn check_pattern(&self, pattern: &Pattern) -> Result<()> {
-        let mut known = IndexSet::new();
-        for member in &self.members {
-            for (kind, name) in member.components() {
-                if member.is_picked(pattern, kind, &name) {
-                    return Ok(());
-                }
-                known.insert(format!("{}:{name}", kind.as_str()));
-            }
-        }
-        let message = format!("the pattern `{pattern}` matches nothing in this target");
-        Err(Error::new(ErrorKind::InvalidFile, message).hint(choices(&pattern.to_string(), known)))
     }
 
     /// A target may name a space by its id or by its plugin name.
@@ -149,17 +141,38 @@ impl Composition {
         }
     }
 
-    fn name_missing_dependencies(&mut self) {
+    fn check_dependencies(&mut self) {
         for member in &self.members {
-            for name in member.contents.plugin.dependencies() {
+            for (name, range) in member.contents.plugin.dependencies() {
                 let wanted = Id::derive(name.split('@').next().unwrap_or(name));
-                let is_it = |other: &Member| other.name == wanted || other.id() == wanted.as_str();
-                if !self.members.iter().any(is_it) {
-                    let text =
-                        format!("it expects the plugin `{name}`, which is not added with it");
-                    self.notices
-                        .push(Notice::new(Code::PassedOver, text).about(&member.space.key));
-                }
+                let is_it = |other: &&Member| other.name == wanted || other.id() == wanted.as_str();
+                let text = match (self.members.iter().find(is_it), range) {
+                    (None, _) => {
+                        format!("it expects the plugin `{name}`, which is not added with it")
+                    }
+                    (Some(found), Some(range)) => match version_mismatch(found, range) {
+                        Some(reason) => {
+                            format!("it needs the plugin `{name}` at `{range}`, {reason}")
+                        }
+                        None => continue,
+                    },
+                    (Some(_), None) => continue,
+                };
+                self.notices
+                    .push(Notice::new(Code::PassedOver, text).about(&member.space.key));
+            }
+        }
+    }
+
+    fn name_keys_without_effect(&mut self) {
+        for member in self
+            .members
+            .iter()
+            .filter(|member| member.space.identity.is_foreign)
+        {
+            for text in keys::notes(member, self.harness.plugin_format()) {
+                self.notices
+                    .push(Notice::undelivered(text).about(&member.space.key));
             }
         }
     }
@@ -252,6 +265,40 @@ impl Composition {
             }
         }
         servers
+    }
+}
+
+/// A pattern that matches nothing, on any harness, is probably mistyped.
+fn check_pattern(members: &[Member], pattern: &Pattern) -> Result<()> {
+    let mut known = IndexSet::new();
+    for member in members {
+        let variants = member
+            .variants
+            .iter()
+            .map(|(format, _)| member.clone().for_format(*format));
+        let others = variants.flat_map(|variant| variant.components());
+        for (kind, name) in member.components().into_iter().chain(others) {
+            if member.is_picked(pattern, kind, &name) {
+                return Ok(());
+            }
+            known.insert(format!("{}:{name}", kind.as_str()));
+        }
+    }
+    let message = format!("the pattern `{pattern}` matches nothing in this target");
+    Err(Error::new(ErrorKind::InvalidFile, message).hint(choices(&pattern.to_string(), known)))
+}
+
+/// What is wrong with the version of a dependency, if it is not in the `wanted` range.
+fn version_mismatch(dependency: &Member, wanted: &str) -> Option<String> {
+    let Some(range) = Range::parse(wanted) else {
+        return Some("which is no range of versions".to_owned());
+    };
+    match dependency.space.manifest().plugin_version() {
+        Some(version) if range.matches(version) => None,
+        Some(version) => Some(format!(
+            "but the target has {version}; add a matching one with `asp add URL NAME@VERSION` or `--ref`"
+        )),
+        None => Some("but that plugin states no version".to_owned()),
     }
 }
 

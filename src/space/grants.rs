@@ -13,6 +13,7 @@ use super::hooks::Hook;
 use super::servers::Server;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::model::harness_name::PluginFormat;
 use crate::model::id::InnerPath;
 use crate::model::rule::Rule;
 
@@ -55,6 +56,8 @@ pub(crate) enum Grant {
         component: String,
         hooks: String,
     },
+    /// A grant that only a plugin's variant for one harness has.
+    InVariant(PluginFormat, Box<Grant>),
 }
 
 impl Grant {
@@ -72,11 +75,15 @@ impl Grant {
             Self::LanguageServer(_) => "lsp",
             Self::Monitor(_) => "monitor",
             Self::Program(_) => "on PATH",
+            Self::InVariant(_, grant) => grant.kind(),
         }
     }
 
     /// Whether it is a command line, which may name scripts of its space.
     pub fn runs_a_command(&self) -> bool {
+        if let Self::InVariant(_, grant) = self {
+            return grant.runs_a_command();
+        }
         matches!(
             self,
             Self::Hook(_) | Self::ComponentHooks { .. } | Self::Server { .. }
@@ -91,6 +98,7 @@ impl fmt::Display for Grant {
                 Some(matcher) => write!(f, "{} ({matcher}): {}", hook.event, hook.action()),
                 None => write!(f, "{}: {}", hook.event, hook.action()),
             },
+            Self::InVariant(format, grant) => write!(f, "on {format}: {grant}"),
             Self::HookModule(file) => write!(f, "the module {file}"),
             Self::Server { name, server } => write!(f, "{name}: {}", server.action()),
             Self::Allow(rule) | Self::Deny(rule) | Self::Ask(rule) => rule.fmt(f),
@@ -112,7 +120,34 @@ impl fmt::Display for Grant {
     }
 }
 
+/// The grants of a space on any harness.
 pub(crate) fn of(member: &Member) -> Result<Vec<Grant>> {
+    let usual = of_contents(member)?;
+    let mut grants = usual.clone();
+    for (format, _) in &member.variants {
+        for grant in of_contents(&member.clone().for_format(*format))? {
+            if !usual.iter().any(|known| is_same(known, &grant)) {
+                grants.push(Grant::InVariant(*format, Box::new(grant)));
+            }
+        }
+    }
+    Ok(grants)
+}
+
+/// A variant may read the same hook in another format, which grants nothing new.
+fn is_same(one: &Grant, other: &Grant) -> bool {
+    match (one, other) {
+        (Grant::Hook(one), Grant::Hook(other)) => {
+            *one == Hook {
+                format: one.format,
+                ..other.clone()
+            }
+        }
+        _ => one == other,
+    }
+}
+
+fn of_contents(member: &Member) -> Result<Vec<Grant>> {
     let contents = &member.contents;
     let manifest = member.space.manifest();
     let mut grants: Vec<Grant> = contents.hooks.iter().cloned().map(Grant::Hook).collect();
@@ -175,7 +210,7 @@ fn in_frontmatter(member: &Member) -> Vec<Grant> {
     let mut grants = Vec::new();
     for component in member.contents.documents() {
         // A file that cannot be read grants nothing. `lint` reports it.
-        let Ok(text) = member.space.text(&component.file) else {
+        let Ok(text) = member.space.text_of(component) else {
             continue;
         };
         let document = Document::parse(&text);

@@ -7,7 +7,7 @@ use super::options::PluginOptions;
 use super::{Contents, Space};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::model::filter::{Kind, Pattern};
-use crate::model::harness_name::ChosenHarness;
+use crate::model::harness_name::{ChosenHarness, PluginFormat};
 use crate::model::id::Id;
 
 /// The name by which `only` and `except` pick a space's hook modules.
@@ -19,6 +19,9 @@ pub(crate) struct Member {
     /// The space's plugin name, unless a later space has that.
     pub name: Id,
     pub contents: Contents,
+    /// What a harness of each format gets in place of `contents`. A composition has chosen, and
+    /// leaves none.
+    pub variants: Vec<(PluginFormat, Contents)>,
     /// Empty until the space is part of a composition.
     pub options: PluginOptions,
     /// Whether `only` or `except` took anything away.
@@ -27,13 +30,47 @@ pub(crate) struct Member {
 
 impl Member {
     pub fn read(space: &Space) -> Result<Self> {
+        let (contents, variants) = space.contents()?;
         Ok(Self {
             name: space.manifest().plugin_name().clone(),
-            contents: space.contents()?,
+            contents,
+            variants,
             space: space.clone(),
             options: PluginOptions::default(),
             is_trimmed: false,
         })
+    }
+
+    /// The member as a harness of `format` gets it.
+    pub fn for_format(mut self, format: PluginFormat) -> Self {
+        for (own_format, contents) in std::mem::take(&mut self.variants) {
+            if own_format == format {
+                self.contents = contents;
+            }
+        }
+        self
+    }
+
+    /// The text of its instructions. A space's files are alternatives, of which `preferred` wins.
+    /// Those of a package in another format all count, and each may say which files it is about.
+    pub fn instructions(&self, preferred: &str) -> Result<String> {
+        let names = &self.contents.instructions;
+        if !self.space.identity.is_foreign {
+            let name = names
+                .iter()
+                .find(|name| *name == preferred)
+                .or(names.first());
+            return name.map_or(Ok(String::new()), |name| self.space.text(name));
+        }
+        let mut texts = Vec::new();
+        for name in names {
+            let document = Document::parse(&self.space.text(name)?);
+            if let Some(files) = document.text("applyTo").filter(|files| files != "**") {
+                texts.push(format!("For files that match `{files}`:"));
+            }
+            texts.push(document.body.trim().to_owned());
+        }
+        Ok(texts.join("\n\n"))
     }
 
     /// The space's id, without the name of its source.

@@ -5,6 +5,7 @@ pub(crate) mod compose;
 pub(crate) mod document;
 pub(crate) mod grants;
 pub(crate) mod hooks;
+mod keys;
 pub(crate) mod lint;
 mod member;
 pub(crate) mod notice;
@@ -15,12 +16,15 @@ pub(crate) mod placeholders;
 pub(crate) mod plugin;
 pub(crate) mod secrets;
 pub(crate) mod servers;
+pub(crate) mod templates;
+mod variants;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
 use crate::base::{files, limits, syntax};
+use crate::model::harness_name::PluginFormat;
 use crate::model::id::Id;
 use crate::model::lock::SpaceKey;
 use crate::model::space_manifest::{Permissions, SPACE_MANIFEST, SpaceManifest};
@@ -108,7 +112,7 @@ pub(crate) struct Contents {
     /// The scripts that `modules` in hooks.json names, relative to that file.
     pub hook_modules: Vec<String>,
     pub servers: Vec<NamedServer>,
-    /// The instruction files that exist. Each harness reads one.
+    /// The instruction files that exist. See [`compose::Member::instructions`].
     pub instructions: Vec<String>,
     pub permissions: Permissions,
     /// Whether a skill, command or agent was left out for its size.
@@ -173,7 +177,36 @@ impl Space {
         Ok(files::plain_text(&text).into_owned())
     }
 
-    pub fn contents(&self) -> Result<Contents> {
+    /// The Markdown text of a skill, command or agent.
+    pub fn text_of(&self, component: &Component) -> Result<String> {
+        match &component.text {
+            Some(text) => Ok(text.clone()),
+            None => self.text(&component.file),
+        }
+    }
+
+    /// What the space holds, and what each of its variants holds in place of that.
+    pub fn contents(&self) -> Result<(Contents, Vec<(PluginFormat, Contents)>)> {
+        let mut survey = match &self.survey {
+            Some(survey) => Survey::clone(survey),
+            None => Survey::of(self)?,
+        };
+        let mut all = Vec::new();
+        for (format, survey) in std::mem::take(&mut survey.variants) {
+            let plugin = variants::manifest(self, format).map(Option::unwrap_or_default);
+            let mut contents = self.contents_by(survey, plugin)?;
+            if format == PluginFormat::Pi {
+                variants::leave_hooks_to_extensions(&mut contents);
+            }
+            all.push((format, contents));
+        }
+        Ok((
+            self.contents_by(survey, other_layouts::manifest(self))?,
+            all,
+        ))
+    }
+
+    fn contents_by(&self, survey: Survey, plugin: Result<PluginManifest>) -> Result<Contents> {
         // One listing saves looking for each of the many files that a space may have.
         let top: Vec<_> = files::children(&self.dir)?
             .iter()
@@ -191,10 +224,6 @@ impl Space {
             }
         };
 
-        let survey = match &self.survey {
-            Some(survey) => Survey::clone(survey),
-            None => Survey::of(self)?,
-        };
         let mut contents = Contents {
             skills: survey.skills,
             commands: survey.commands,
@@ -205,8 +234,7 @@ impl Space {
             permissions: self.manifest().settings.permissions.clone(),
             ..Contents::default()
         };
-        contents.plugin =
-            contents.tolerate(plugin::MANIFEST, PluginManifest::read(&self.origin, &read));
+        contents.plugin = contents.tolerate(plugin::MANIFEST, plugin);
         hooks::gather(self, &read, &mut contents);
         servers::gather(self, &read, &mut contents);
         // In a plain plugin such files address its contributors, and no harness loads them.

@@ -1,8 +1,8 @@
 //! `plugin.json`, as Claude Code and others write it, together with a marketplace entry.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::ReadFile;
@@ -38,6 +38,10 @@ pub(crate) struct PluginManifest {
     pub(super) file: Option<&'static str>,
     own: JsonObject,
     entry: JsonObject,
+    /// What stands under `extensions`, by the name of the vendor that it is for.
+    vendors: JsonObject,
+    /// The keys whose lists take the place of the usual files and folders.
+    replacing: Vec<&'static str>,
 }
 
 /// A place where a plugin may declare hooks or servers.
@@ -81,18 +85,66 @@ impl PluginManifest {
             }
         }
         // Some manifests keep their lists under a vendor's name.
-        if let Some(Value::Object(vendors)) = own.shift_remove("extensions") {
-            for (key, value) in vendors.values().filter_map(Value::as_object).flatten() {
-                if COMPONENT_KEYS.contains(&key.as_str()) {
-                    own.entry(key).or_insert_with(|| value.clone());
-                }
+        let mut vendors = JsonObject::new();
+        match own.shift_remove("extensions") {
+            Some(Value::Object(found)) => vendors = found,
+            Some(other) => own.extend([("extensions".to_owned(), other)]),
+            None => {}
+        }
+        for (key, value) in vendors.values().filter_map(Value::as_object).flatten() {
+            if COMPONENT_KEYS.contains(&key.as_str()) {
+                own.entry(key).or_insert_with(|| value.clone());
             }
         }
         Ok(Self {
             file,
             own,
             entry: object(ENTRY)?.unwrap_or_default(),
+            vendors,
+            replacing: Vec::new(),
         })
+    }
+
+    /// Lays a variant's manifest over this one. What the variant is silent about stays.
+    pub(super) fn overlay(&mut self, file: &'static str, mut variant: JsonObject) {
+        self.file = Some(file);
+        // Codex takes an empty list for no list. `"hooks": {}` is how a variant says "none".
+        variant.retain(|_, value| !value.is_null() && !each(value).is_empty());
+        for key in COMPONENT_KEYS {
+            if variant.contains_key(key) {
+                self.replacing.push(key);
+                if matches!(key, "hooks" | "mcpServers") {
+                    self.entry.shift_remove(key);
+                }
+            }
+        }
+        self.own.extend(variant);
+    }
+
+    /// Lists `paths` under `key`, unless there are none.
+    pub(super) fn list(&mut self, key: &str, paths: &[PathBuf]) {
+        if !paths.is_empty() {
+            self.own.insert(key.to_owned(), as_json(paths));
+        }
+    }
+
+    /// Makes `paths` all that there is under `key`.
+    pub(super) fn replace_list(&mut self, key: &'static str, paths: &[PathBuf]) {
+        self.entry.shift_remove(key);
+        self.own.insert(key.to_owned(), as_json(paths));
+        self.replacing.push(key);
+    }
+
+    /// Every key with its value, including those under `experimental` and under a vendor's name.
+    pub(super) fn keys(&self) -> IndexMap<&str, &Value> {
+        let inner = self.values("experimental").chain(self.vendors.values());
+        let objects = [&self.own, &self.entry]
+            .into_iter()
+            .chain(inner.filter_map(Value::as_object));
+        objects
+            .flatten()
+            .map(|(key, value)| (key.as_str(), value))
+            .collect()
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
@@ -117,6 +169,9 @@ impl PluginManifest {
     /// The `usual` files, then the files and the objects that the manifest lists under `key`.
     pub(super) fn declarations(&self, key: &str, usual: &[&str]) -> Vec<Declaration> {
         let mut paths: IndexSet<String> = usual.iter().map(ToString::to_string).collect();
+        if self.replacing.contains(&key) {
+            paths.clear();
+        }
         let mut inline = Vec::new();
         for value in self.values(key) {
             if value.is_object() {
@@ -147,14 +202,22 @@ impl PluginManifest {
         )
     }
 
-    /// The names of the plugins that this one needs.
-    pub fn dependencies(&self) -> impl Iterator<Item = &str> {
-        self.values("dependencies")
-            .filter_map(|dependency| dependency.get("name").unwrap_or(dependency).as_str())
+    /// The name of each plugin that this one needs, and the range of versions that it asks for.
+    pub fn dependencies(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.values("dependencies").filter_map(|dependency| {
+            let name = dependency.get("name").unwrap_or(dependency).as_str()?;
+            Some((name, dependency["version"].as_str()))
+        })
     }
 
-    pub fn entry_lists(&self, key: &str) -> bool {
-        self.entry.contains_key(key)
+    /// Whether the list under `key` is complete, so that the usual folder does not count.
+    pub fn lists_all(&self, key: &str) -> bool {
+        self.entry.contains_key(key) || self.replacing.contains(&key)
+    }
+
+    /// Whether a marketplace's entry has `key`. An entry that asp made for a folder has no name.
+    pub(super) fn is_entry_with(&self, key: &str) -> bool {
+        self.entry.contains_key("name") && self.entry.contains_key(key)
     }
 
     /// The keys to pass on. Components are moved to their usual places, and one unmet
@@ -171,6 +234,8 @@ impl PluginManifest {
             "id",
             "interface",
             "apps",
+            "defaultEnabled",
+            "extensions",
             "$schema",
         ];
         fields.retain(|key, _| {
@@ -181,8 +246,12 @@ impl PluginManifest {
 }
 
 /// The items of a list, or a single value as a list of one.
-fn each(value: &Value) -> &[Value] {
+pub(super) fn each(value: &Value) -> &[Value] {
     value
         .as_array()
         .map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+fn as_json(paths: &[PathBuf]) -> Value {
+    paths.iter().map(|path| path.to_string_lossy()).collect()
 }

@@ -19,8 +19,8 @@ pub(crate) const SHARED_FILE: &str = "mcp/mcp.json";
 pub(crate) const PLUGIN_FILE: &str = ".mcp.json";
 
 /// A plugin follows the Agent Plugins specification if its `$schema` is at this host.
-const STANDARD_HOST: &str = "agent-plugins.org";
-const STANDARD_FILE: &str = "mcp.json";
+pub(super) const STANDARD_HOST: &str = "agent-plugins.org";
+pub(super) const STANDARD_FILE: &str = "mcp.json";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Server {
@@ -217,7 +217,7 @@ pub(crate) fn tool_prefix(name: &str) -> String {
 
 pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
     let mut usual = vec![SHARED_FILE, PLUGIN_FILE, STANDARD_FILE];
-    if other_layouts::is_gemini_extension(space, contents) {
+    if other_layouts::is_gemini_extension(space, &contents.plugin) {
         usual.push(GEMINI_MANIFEST);
     }
     // A manifest that cannot be read is among the faults already, if it matters.

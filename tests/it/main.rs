@@ -11,6 +11,7 @@ mod jobs;
 mod keeping;
 mod launching;
 mod layers;
+mod layouts;
 mod library;
 mod locking;
 mod maintaining;

@@ -79,7 +79,11 @@ fn what_a_harness_does_not_get_is_named() {
     let hook = r#"{"hooks": {"Stop": [{"hooks": [{"command": "node x.js"}]}]}}"#;
     let windows = r#"{"version": 1, "hooks": {"agentStop": [{"powershell": "x"}]}}"#;
     let cases: &[(&str, Files, &str)] = &[
-        (r#""commands": {"hi": {"content": "x"}}"#, &[], "`hi`"),
+        (
+            r#""commands": {"hi": {"source": "./gone.md"}}"#,
+            &[],
+            "`hi`",
+        ),
         (r#""mcpServers": "./s.mcpb""#, &[], "packed MCP server"),
         (r#""apps": "./.app.json""#, &[], "`apps`"),
         (r#""outputStyles": "./styles""#, &[], "output styles"),

@@ -162,11 +162,11 @@ fn prompt_bytes(member: &Member) -> usize {
         .chain(&contents.commands)
         .chain(&contents.agents)
     {
-        let text = space.text(&component.file).unwrap_or_default();
+        let text = space.text_of(component).unwrap_or_default();
         bytes += component.name.len() + Document::parse(&text).description().len();
     }
     if let Some(file) = contents.instructions.first() {
-        bytes += space.text(file).unwrap_or_default().len();
+        bytes += member.instructions(file).unwrap_or_default().len();
     }
     bytes
 }

@@ -12,12 +12,12 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::choices;
 use crate::base::{files, limits};
 use crate::model::id::{CommitId, space_path};
-use crate::model::lock::{Integrity, LockedPlugin, LockedSpace, Revision};
+use crate::model::lock::{Integrity, Layout, LockedPlugin, LockedSpace, Revision};
 use crate::model::pin::Pin;
 use crate::model::project::LOCK;
 use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
 use crate::resolve::solver::Summary;
-use crate::resolve::source;
+use crate::resolve::source::layout::{self, LinkedFiles};
 use crate::space::components::Survey;
 use crate::space::{self, Identity, Space};
 use crate::store::git::{Commit, Repo};
@@ -212,7 +212,17 @@ impl GitCatalog<'_> {
 /// The pin's files in a commit. `None` if the commit has no such space.
 fn list_in_commit(commit: &Commit, pin: &Pin) -> Result<Option<Listing>> {
     if let Some(source) = pin.source() {
-        return source::layout::list(commit, pin, source);
+        // A lock that has a skill's hash without its linked files stays valid.
+        if source.layout == Layout::Skill
+            && let Some(expected) = &pin.expected
+            && let Some(listing) = layout::list(commit, pin, source, LinkedFiles::LeftOut)?
+        {
+            let hash = Inventory::new(listing.included.clone(), Some(&commit.repo))?.hash();
+            if expected.as_str() == format!("sha256:{hash}") {
+                return Ok(Some(listing));
+            }
+        }
+        return layout::list(commit, pin, source, LinkedFiles::Included);
     }
     let listing = Listing::of(commit, Path::new(&space_path(&pin.id)), Path::new(""))?;
     Ok(listing.filter(|listing| listing.includes(Path::new(SPACE_MANIFEST))))

@@ -35,7 +35,7 @@ impl SourceIndex<'_> {
         };
         // A broken manifest is reported when the plugin is added.
         let manifest = PluginManifest::read(&self.base, &read).unwrap_or_default();
-        for name in manifest.dependencies() {
+        for (name, _) in manifest.dependencies() {
             let id = Id::derive(name);
             let is_listed = entries.iter().any(|entry| entry.is_called(&id));
             if is_listed && !seen.contains(&id) && seen.len() < limits::DEPENDENCY_DEPTH {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::marketplace;
+use super::{marketplace, naming};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::JsonObject;
 use crate::base::wording::choices;
@@ -15,9 +15,9 @@ use crate::model::lock::Layout;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Source;
 use crate::model::url::{GitRef, GitUrl};
-use crate::space::components::SKILL_FILE;
+use crate::space::components::{self, SKILL_FILE};
 use crate::space::document::Document;
-use crate::space::other_layouts::GEMINI_MANIFEST;
+use crate::space::other_layouts::{self, APM_FOLDER, APM_MANIFEST, GEMINI_MANIFEST, PACKAGE_FILE};
 use crate::space::{Identity, plugin};
 use crate::store::git::{Commit, FileMode};
 use crate::store::volume::{DirEntry, Volume};
@@ -109,6 +109,8 @@ pub(crate) struct SourceIndex<'a> {
 struct Discoveries {
     /// The folders that have a space's or a plugin's manifest.
     packages: Vec<(InnerPath, Layout)>,
+    /// The folders that have no such manifest, and are packages for Pi or apm.
+    other_packages: Vec<InnerPath>,
     skills: Vec<SkillFolder>,
     folders_visited: usize,
 }
@@ -136,10 +138,11 @@ impl<'a> SourceIndex<'a> {
         {
             return self.read_package(path, Layout::Space);
         }
-        for entry in self.marketplace_entries()? {
-            if entry.is_called(name) {
-                return Ok(entry);
-            }
+        let entries = self.marketplace_entries()?;
+        let by_name = entries.iter().find(|entry| entry.name == *name);
+        if let Some(entry) = by_name.or_else(|| entries.iter().find(|entry| entry.is_called(name)))
+        {
+            return Ok(entry.clone());
         }
         let all = self.all()?;
         let by_name = all.iter().find(|installable| installable.name == *name);
@@ -187,7 +190,7 @@ impl<'a> SourceIndex<'a> {
         Ok(Vec::new())
     }
 
-    /// Everything that can be added from the source, with skills last.
+    /// Everything that can be added from the source, each under a name of its own.
     pub fn all(&self) -> Result<Vec<Installable>> {
         let top = match self.commit.find(&self.base)? {
             Some(entry) if entry.mode == FileMode::Folder => entry,
@@ -201,7 +204,8 @@ impl<'a> SourceIndex<'a> {
         let mut found = Discoveries::default();
         self.search(&top, &self.base, 0, &mut found)?;
 
-        let mut all = self.marketplace_entries()?;
+        let entries = self.marketplace_entries()?;
+        let mut all = entries.clone();
         for (path, layout) in found.packages {
             // A broken manifest must not hide its neighbours. It is reported if it is picked.
             let package = match self.read_package(path.clone(), layout) {
@@ -220,11 +224,25 @@ impl<'a> SourceIndex<'a> {
         let skills = self.read_skills(found.skills);
         if all.is_empty()
             && !is_one_skill
-            && let Some(plugin) = self.whole_folder_as_plugin(&skills)?
+            && let Some(plugin) = self.whole_folder_as_plugin(&skills, &found.other_packages)?
         {
             all.push(plugin);
         }
+        let mut packages: Vec<InnerPath> = Vec::new();
+        for path in found.other_packages {
+            // A package inside another is a part of that one, such as one of its extensions.
+            if !packages.iter().any(|above| path.starts_with(above)) {
+                packages.push(path);
+            }
+        }
+        packages.retain(|path| !all.iter().any(|listed| listed.folder() == Some(path)));
         all.extend(skills);
+        all.extend(
+            packages
+                .into_iter()
+                .map(|path| self.named_after_folder(path, Layout::Plugin)),
+        );
+        naming::make_distinct(&mut all, &entries, &self.base);
         Ok(all)
     }
 
@@ -247,6 +265,8 @@ impl<'a> SourceIndex<'a> {
             found.packages.push((path.clone(), Layout::Space));
         } else if self.has_plugin_manifest(path, &entries)? {
             found.packages.push((path.clone(), Layout::Plugin));
+        } else if self.is_other_package(path, &entries) {
+            found.other_packages.push(path.clone());
         }
         let is_skill_file = |entry: &&DirEntry| {
             entry.mode != FileMode::Folder && entry.name.eq_ignore_ascii_case(SKILL_FILE)
@@ -282,6 +302,18 @@ impl<'a> SourceIndex<'a> {
             }
         }
         Ok(false)
+    }
+
+    fn is_other_package(&self, path: &InnerPath, entries: &[DirEntry]) -> bool {
+        let has = |name: &str| entries.iter().any(|entry| entry.name == name);
+        // Any program may have a package.json, so one that cannot be read is no concern here.
+        let package = || {
+            self.commit
+                .read_text(&path.join(PACKAGE_FILE), limits::CONFIG_BYTES)
+        };
+        (has(APM_MANIFEST) && has(APM_FOLDER))
+            || (has(PACKAGE_FILE)
+                && matches!(package(), Ok(Some(text)) if other_layouts::declares_pi_package(&text)))
     }
 
     /// The top folder has no name of its own, and takes the repository's.
@@ -367,8 +399,12 @@ impl<'a> SourceIndex<'a> {
     }
 
     /// A folder with no manifest at all is one plugin, if it holds any component.
-    fn whole_folder_as_plugin(&self, skills: &[Installable]) -> Result<Option<Installable>> {
-        if skills.is_empty() && !self.has_other_components()? {
+    fn whole_folder_as_plugin(
+        &self,
+        skills: &[Installable],
+        packages: &[InnerPath],
+    ) -> Result<Option<Installable>> {
+        if skills.is_empty() && !packages.contains(&self.base) && !self.has_other_components()? {
             return Ok(None);
         }
         let folders: HashSet<&Path> = skills.iter().filter_map(Installable::folder).collect();
@@ -399,7 +435,7 @@ impl<'a> SourceIndex<'a> {
         Ok(Some(plugin))
     }
 
-    /// Whether there are commands, agents, hooks or MCP servers in their usual places.
+    /// Whether there are commands, agents, hooks, MCP servers or extensions in their usual places.
     fn has_other_components(&self) -> Result<bool> {
         for usual_path in [
             "commands",
@@ -407,6 +443,10 @@ impl<'a> SourceIndex<'a> {
             "hooks/hooks.json",
             ".mcp.json",
             GEMINI_MANIFEST,
+            APM_MANIFEST,
+            APM_FOLDER,
+            "extensions",
+            "prompts",
         ] {
             let Some(entry) = self.commit.find(&self.base.join(usual_path))? else {
                 continue;
@@ -415,7 +455,9 @@ impl<'a> SourceIndex<'a> {
                 return Ok(true);
             }
             let may_be_component = |child: &DirEntry| {
-                child.mode == FileMode::Folder || child.name.to_string_lossy().ends_with(".md")
+                child.mode == FileMode::Folder
+                    || child.name.to_string_lossy().ends_with(".md")
+                    || (usual_path == "extensions" && components::is_script(child.name.as_ref()))
             };
             if entry.mode == FileMode::Folder
                 && self.commit.list(&entry)?.iter().any(may_be_component)

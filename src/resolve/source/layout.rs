@@ -13,8 +13,21 @@ use crate::store::git::{Commit, FileMode};
 use crate::store::listing::Listing;
 use crate::store::volume::Volume;
 
+/// Whether a single skill comes with the files outside its folder that it links to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LinkedFiles {
+    Included,
+    /// As in the locks of release 0.7.
+    LeftOut,
+}
+
 /// The files of a pin. `None` if the commit has no folder at the pin's path.
-pub(crate) fn list(commit: &Commit, pin: &Pin, source: &LockedSource) -> Result<Option<Listing>> {
+pub(crate) fn list(
+    commit: &Commit,
+    pin: &Pin,
+    source: &LockedSource,
+    linked_files: LinkedFiles,
+) -> Result<Option<Listing>> {
     let path: InnerPath = pin.path().parse()?;
     if commit
         .find(&path)?
@@ -35,6 +48,9 @@ pub(crate) fn list(commit: &Commit, pin: &Pin, source: &LockedSource) -> Result<
     };
     if source.layout == Layout::Plugin {
         add_shared_components(commit, &path, &mut listing)?;
+    }
+    if source.layout == Layout::Skill && linked_files == LinkedFiles::Included {
+        super::linked::add(commit, &path, &prefix, &mut listing)?;
     }
     if let Some(entry) = &source.entry {
         listing.insert(

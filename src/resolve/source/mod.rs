@@ -3,8 +3,10 @@
 mod dependencies;
 pub(crate) mod discover;
 pub(super) mod layout;
+mod linked;
 pub(crate) mod locator;
 mod marketplace;
+mod naming;
 
 use std::cell::RefCell;
 use std::collections::HashMap;

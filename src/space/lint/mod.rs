@@ -97,7 +97,10 @@ pub(crate) fn check(loaded: &[Member], composition: &Composition) -> Result<Vec<
     }
 
     let of_spaces = parallel::map(loaded, |member| {
-        checks::check(member, &commands, composition.harness)
+        let member = member
+            .clone()
+            .for_format(composition.harness.plugin_format());
+        checks::check(&member, &commands, composition.harness)
     })?;
     findings.extend(of_spaces.concat());
     Ok(findings)

@@ -6,6 +6,7 @@ mod delegation;
 mod delivery;
 mod guards;
 mod keys;
+mod layouts;
 mod native;
 mod parity;
 mod particular;

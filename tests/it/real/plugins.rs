@@ -16,7 +16,7 @@ on_every_harness!(
 );
 
 /// Commits a plugin to a repository of its own, and adds that to the target.
-fn add_plugin(rig: &Rig, name: &str, files: &[(&str, &str)]) {
+pub fn add_plugin(rig: &Rig, name: &str, files: &[(&str, &str)]) {
     let dir = rig.root.join(name);
     write_all(&dir, files);
     for (file, content) in files {

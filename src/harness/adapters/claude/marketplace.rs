@@ -102,7 +102,7 @@ fn plugin(ctx: &Context, mut member: Member) -> Result<Tree> {
     let Some(file) = member.contents.instructions.first() else {
         return plugin_folder::of(&member, &Style::Standalone);
     };
-    let instructions = member.space.text(file)?;
+    let instructions = member.instructions(file)?;
 
     // No harness reads a plugin's instructions, so a hook hands them over.
     member.contents.hooks.push(Hook {

@@ -27,6 +27,7 @@ use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Delivered, Open, Unsupported};
 use crate::harness::stream::StreamReader;
 use crate::harness::{Harness, SdkSession, SessionParameter};
+use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 
 const DIR_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
@@ -39,6 +40,7 @@ static PROFILE: Profile = Profile {
     package: "@anthropic-ai/claude-code",
     tested: &["2.1.358"],
     models: &["opus", "sonnet", "haiku"],
+    plugin_format: PluginFormat::ClaudeCode,
     login_advice: "run `claude auth login`, or set ANTHROPIC_API_KEY",
     project_files: &[
         "CLAUDE.md",

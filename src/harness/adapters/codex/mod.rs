@@ -27,6 +27,7 @@ use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
+use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 
 static PROFILE: Profile = Profile {
@@ -37,6 +38,7 @@ static PROFILE: Profile = Profile {
     package: "@openai/codex",
     tested: &["0.177.3"],
     models: &[],
+    plugin_format: PluginFormat::Codex,
     login_advice: "run `codex login`, or set CODEX_API_KEY",
     project_files: &["AGENTS.md", ".agents/skills", ".codex"],
     project_settings: &[],

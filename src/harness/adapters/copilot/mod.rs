@@ -27,6 +27,7 @@ use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
+use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 use crate::space::document::Document;
 
@@ -38,6 +39,7 @@ static PROFILE: Profile = Profile {
     package: "@github/copilot",
     tested: &["1.0.102"],
     models: &[],
+    plugin_format: PluginFormat::Copilot,
     login_advice: "run `copilot login`, or set COPILOT_GITHUB_TOKEN",
     project_files: &[
         "AGENTS.md",

@@ -26,6 +26,7 @@ use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupporte
 use crate::harness::profile::{Note, Profile};
 use crate::harness::program::Program;
 use crate::harness::stream::StreamReader;
+use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 
 const INSTRUCTIONS: &str = "AGENT.md";
@@ -68,6 +69,7 @@ const fn profile(name: &'static str, notes: &'static [Note]) -> Profile {
         package: "@earendil-works/pi-coding-agent",
         tested: &["1.10.0", "0.73.1"],
         models: &[],
+        plugin_format: PluginFormat::Pi,
         login_advice: "start `pi` and type /login, or set your provider's API key",
         project_files: &["AGENTS.md", "CLAUDE.md", ".pi", ".agents/skills"],
         project_settings: &[],

@@ -3,11 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::{BRIDGE, INSTRUCTIONS, hooks};
 use crate::base::error::Result;
-use crate::base::syntax;
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
 use crate::harness::headers_helper;
@@ -15,7 +13,6 @@ use crate::harness::plugin_folder::Quirks;
 use crate::harness::{commands, hook};
 use crate::space::compose::Member;
 use crate::space::document::Document;
-use crate::space::other_layouts::PACKAGE_FILE;
 use crate::space::servers::ServerFile;
 use crate::store::tree::{Node, Tree};
 
@@ -47,7 +44,6 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
 
     let mut state = BundleState::default();
     for (member, folder) in draft.members() {
-        warn_of_package(draft, member);
         for extension in &member.contents.extensions {
             state
                 .extensions
@@ -64,28 +60,15 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     draft.add_file(BRIDGE, include_str!("bridge.js"))
 }
 
-/// Names what `pi install` would load from a foreign package, beyond its skills.
-fn warn_of_package(draft: &mut Draft, member: &Member) {
-    if !member.space.identity.is_foreign {
-        return;
-    }
-    // A file that cannot be read is among the space's faults.
-    let Ok(Some(text)) = member.space.config(PACKAGE_FILE) else {
-        return;
-    };
-    let package: Value = syntax::json(Path::new(PACKAGE_FILE), &text).unwrap_or_default();
-    for key in ["extensions", "prompts", "themes"] {
-        if package["pi"].get(key).is_some() {
-            draft.warn(member, format!("`pi.{key}` in {PACKAGE_FILE} is left out"));
-        }
-    }
-}
-
 fn prompt_templates(draft: &Draft, member: &Member, folder: &str) -> Result<Tree> {
     let mut prompts = Tree::default();
     for command in &member.contents.commands {
         let source = draft.document(member, folder, command)?;
         let mut prompt = Document::new(commands::counted_from_one(&source.body));
+        if command.is_pi_template {
+            let text = draft.filled(member, folder, &member.space.text(&command.file)?);
+            prompt.body = Document::parse(&text).body;
+        }
         prompt.set("description", source.description());
         let file = format!("{}:{}.md", member.name, command.name);
         prompts.put(file, Node::file(prompt.render()))?;

@@ -1,0 +1,154 @@
+//! What becomes of each key and folder of somebody else's plugin.
+//!
+//! The keys are those of Claude Code, Codex, Copilot and Agent Plugins 1.0. One that a harness does
+//! not get is named, and so is one that is in no table here.
+
+use serde_json::Value;
+
+use super::compose::Member;
+use super::plugin::COMPONENT_KEYS;
+use super::variants::COPILOT_NAMESPACE;
+use crate::model::harness_name::PluginFormat::{self, ClaudeCode, Codex, Copilot, Pi};
+use crate::model::id::InnerPath;
+
+/// The keys of a manifest or a marketplace entry that asp reads, or that only describe the plugin.
+/// The last three are named where a bundle is made.
+const MANIFEST_KEYS: &str = "$schema name id displayName version description author homepage \
+    repository license keywords category tags metadata interface logo icon documentationUrl \
+    supportUrl privacyPolicyUrl termsOfServiceUrl relevance strict source skills commands agents \
+    hooks mcpServers userConfig dependencies experimental types evals \
+    lspServers monitors outputStyles";
+
+/// The other keys, each with the harnesses that get it. Some may also stand under `experimental`.
+const LIMITED_MANIFEST_KEYS: [(&str, &[PluginFormat]); 11] = [
+    ("settings", &[ClaudeCode]),
+    ("channels", &[ClaudeCode]),
+    ("workflows", &[ClaudeCode]),
+    ("themes", &[ClaudeCode]),
+    ("defaultEnabled", &[]),
+    ("apps", &[]),
+    ("rules", &[]),
+    ("policy", &[]),
+    ("headers", &[]),
+    ("headersHelper", &[]),
+    ("extensions", &[]),
+];
+
+/// The files and folders that a harness loads without a key.
+const LIMITED_PLACES: [(&str, &[PluginFormat]); 11] = [
+    ("settings.json", &[ClaudeCode]),
+    ("workflows", &[ClaudeCode]),
+    ("themes", &[ClaudeCode]),
+    (".app.json", &[]),
+    ("com.openai", &[]),
+    ("lsp.json", &[]),
+    (".github/lsp.json", &[]),
+    (".github/mcp.json", &[]),
+    (COPILOT_NAMESPACE, &[Copilot]),
+    ("com.github.copilot/rules", &[]),
+    ("com.github.copilot/lsp.json", &[]),
+];
+
+/// The keys of a server that only describe it or switch it on. `headersHelper` is named where a
+/// bundle is made.
+const SERVER_KEYS: &str = "name title description note enabled disabled headersHelper";
+
+/// A server's keys are passed on as they are, so each has an effect where the harness knows it.
+const LIMITED_SERVER_KEYS: [(&str, &[PluginFormat]); 7] = [
+    ("timeout", &[ClaudeCode, Copilot, Pi]),
+    ("oauth", &[ClaudeCode, Pi]),
+    ("tools", &[Codex, Copilot]),
+    ("alwaysLoad", &[ClaudeCode]),
+    (
+        "startup_timeout_sec tool_timeout_sec enabled_tools disabled_tools required env_vars \
+         bearer_token_env_var env_http_headers scopes oauth_resource default_tools_approval_mode",
+        &[Codex],
+    ),
+    (
+        "oauthClientId oauthPublicClient oauthGrantType oidc deferTools filterMapping",
+        &[Copilot],
+    ),
+    ("exposure toolExposure", &[Pi]),
+];
+
+fn is_among(keys: &str, key: &str) -> bool {
+    keys.split_whitespace().any(|known| known == key)
+}
+
+/// Why `key` has no effect on a harness of `format`, if it has none.
+fn shortfall(key: &str, table: &[(&str, &[PluginFormat])], format: PluginFormat) -> Option<String> {
+    match table.iter().find(|(keys, _)| is_among(keys, key)) {
+        Some((_, formats)) if formats.contains(&format) => None,
+        Some((_, [])) => Some("is left out, because asp cannot deliver it".to_owned()),
+        Some(_) => Some(format!("has no effect on {format}")),
+        None => Some("is unknown to asp, and may have no effect".to_owned()),
+    }
+}
+
+/// A sentence for each thing in a plugin that a harness of `format` does not get.
+pub(super) fn notes(member: &Member, format: PluginFormat) -> Vec<String> {
+    let plugin = &member.contents.plugin;
+    let mut notes = Vec::new();
+    for (key, value) in plugin.keys() {
+        if !is_among(MANIFEST_KEYS, key)
+            && !is_usual(key, value)
+            && let Some(text) = shortfall(key, &LIMITED_MANIFEST_KEYS, format)
+        {
+            notes.push(format!("`{key}` in its manifest {text}"));
+        }
+    }
+    for key in COMPONENT_KEYS {
+        for value in plugin
+            .values(key)
+            .filter(|value| !is_usable(member, key, value))
+        {
+            notes.push(format!(
+                "`{key}` in its manifest has {value}, which is no file of the plugin"
+            ));
+        }
+    }
+    for (place, _) in LIMITED_PLACES {
+        // Without a manifest these are a repository's own files.
+        if plugin.file.is_some()
+            && member.space.dir.join(place).exists()
+            && let Some(text) = shortfall(place, &LIMITED_PLACES, format)
+        {
+            notes.push(format!("its `{place}` {text}"));
+        }
+    }
+    for named in &member.contents.servers {
+        for (key, value) in &named.server.rest {
+            if !is_among(SERVER_KEYS, key)
+                && !is_usual(key, value)
+                && let Some(text) = shortfall(key, &LIMITED_SERVER_KEYS, format)
+            {
+                notes.push(format!("`{key}` of its MCP server `{}` {text}", named.name));
+            }
+        }
+    }
+    notes
+}
+
+/// Whether an item under one of the [`COMPONENT_KEYS`] leads to anything. A missing skill, command
+/// or agent is named where those are sought.
+fn is_usable(member: &Member, key: &str, value: &Value) -> bool {
+    let is_configuration = matches!(key, "hooks" | "mcpServers");
+    match value {
+        Value::Null => true,
+        Value::Object(_) => is_configuration || key == "commands",
+        Value::String(path) => path
+            .parse::<InnerPath>()
+            .is_ok_and(|path| !is_configuration || member.space.dir.join(path).is_file()),
+        _ => false,
+    }
+}
+
+/// Whether a key asks only for what happens anyway.
+fn is_usual(key: &str, value: &Value) -> bool {
+    match key {
+        "defaultEnabled" => *value == true,
+        "tools" => value[0] == "*",
+        "policy" => value["installation"] != "NOT_AVAILABLE" && value["products"].is_null(),
+        _ => value.is_null(),
+    }
+}

@@ -1,0 +1,177 @@
+//! The parts of a foreign package that lie outside Claude Code's plugin layout.
+//!
+//! Each is delivered or named, so that nothing is dropped without a word.
+
+mod apm;
+mod gemini;
+pub(super) mod pi;
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::components::Component;
+use super::plugin::PluginManifest;
+use super::{Contents, ReadFile, Space};
+use crate::base::error::Result;
+use crate::base::syntax::{self, JsonObject};
+use crate::base::{files, limits};
+
+pub(crate) const APM_MANIFEST: &str = "apm.yml";
+pub(crate) const APM_FOLDER: &str = ".apm";
+pub(crate) const GEMINI_MANIFEST: &str = "gemini-extension.json";
+
+pub(crate) const PACKAGE_FILE: &str = "package.json";
+const PACKAGE_LOCKS: [&str; 4] = [
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "bun.lock",
+    "bun.lockb",
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Package {
+    dependencies: JsonObject,
+}
+
+/// A plugin that has a manifest keeps the files of other formats for their own programs.
+fn is_led_by(space: &Space, plugin: &PluginManifest, file: &str) -> bool {
+    space.identity.is_foreign && plugin.file.is_none() && space.dir.join(file).exists()
+}
+
+pub(super) fn is_gemini_extension(space: &Space, plugin: &PluginManifest) -> bool {
+    is_led_by(space, plugin, GEMINI_MANIFEST)
+}
+
+fn is_apm_package(space: &Space, plugin: &PluginManifest) -> bool {
+    is_led_by(space, plugin, APM_MANIFEST) || is_led_by(space, plugin, APM_FOLDER)
+}
+
+/// Pi takes any folder for a package, so one in no other format is read as Pi would read it.
+pub(super) fn is_pi_package(space: &Space, plugin: &PluginManifest) -> bool {
+    space.identity.is_foreign
+        && plugin.file.is_none()
+        && !plugin.is_entry_with("name")
+        && !is_gemini_extension(space, plugin)
+        && !is_apm_package(space, plugin)
+}
+
+/// Whether the text of a `package.json` says that its package is for Pi.
+pub(crate) fn declares_pi_package(text: &str) -> bool {
+    pi::Package::parse(Path::new(PACKAGE_FILE), text).is_ok_and(|package| package.is_declared)
+}
+
+/// A space's manifest, with what a package of another format lists in its own way.
+pub(super) fn manifest(space: &Space) -> Result<PluginManifest> {
+    let mut plugin = PluginManifest::read(&space.origin, &|path| space.config(path))?;
+    if is_apm_package(space, &plugin) {
+        apm::declare(space, &mut plugin);
+    } else if is_pi_package(space, &plugin)
+        // A package.json that cannot be read is reported with the package's commands.
+        && let Ok(package) = pi::Package::read(space, Path::new(""))
+    {
+        declare_pi_skills(space, &package, &mut plugin);
+    }
+    Ok(plugin)
+}
+
+pub(super) fn declare_pi_skills(space: &Space, package: &pi::Package, plugin: &mut PluginManifest) {
+    // A marketplace's entry may be one of several that pick from the same folder.
+    if plugin.is_entry_with("skills") {
+        return;
+    }
+    if let Some(skills) = package.skills(space, &mut Vec::new()) {
+        plugin.replace_list("skills", &skills);
+    }
+}
+
+/// The components that are not written as a plugin's are.
+#[derive(Default)]
+pub(super) struct Found {
+    pub commands: Vec<Component>,
+    pub extensions: Vec<Component>,
+}
+
+pub(super) fn survey(
+    space: &Space,
+    plugin: &PluginManifest,
+    is_pi_variant: bool,
+    remarks: &mut Vec<String>,
+) -> Found {
+    let mut found = Found::default();
+    if is_pi_variant || is_pi_package(space, plugin) {
+        match pi::Package::read(space, Path::new("")) {
+            Ok(package) => {
+                package.skills(space, remarks);
+                package.name_the_rest(space, remarks);
+                found.commands = package.prompts(space, remarks);
+                found.extensions = package.extensions(space, remarks);
+            }
+            Err(error) => remarks.push(format!("{error}; what it lists for Pi is left out")),
+        }
+    }
+    if is_gemini_extension(space, plugin) {
+        found.commands.extend(gemini::commands(space, remarks));
+    }
+    if is_apm_package(space, plugin) {
+        found.commands.extend(apm::commands(space, remarks));
+    }
+    found
+}
+
+pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
+    if is_gemini_extension(space, &contents.plugin) {
+        let outcome = gemini::gather(space, read, contents);
+        contents.tolerate(GEMINI_MANIFEST, outcome);
+    }
+    if is_apm_package(space, &contents.plugin) {
+        let outcome = apm::gather(space, read, contents);
+        contents.tolerate(APM_MANIFEST, outcome);
+    } else if space.dir.join(APM_FOLDER).is_dir() {
+        contents.remarks.push(format!(
+            "it has a plugin's manifest, so only what that lists is taken from {APM_FOLDER}/"
+        ));
+    }
+    let outcome = node_package(space, read, contents);
+    contents.tolerate(PACKAGE_FILE, outcome);
+}
+
+/// The files below a folder of a space in order of name, without hidden ones and Node's packages.
+fn files_below(space: &Space, folder: &Path) -> Vec<PathBuf> {
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules")
+    };
+    let walk = walkdir::WalkDir::new(space.dir.join(folder))
+        .follow_links(true)
+        .sort_by_file_name();
+    // What the walk cannot enter, such as a link in a circle, a harness cannot enter either.
+    let entries = walk
+        .into_iter()
+        .filter_entry(is_wanted)
+        .take(limits::SPACE_FILES)
+        .flatten();
+    entries
+        .filter(|entry| entry.depth() > 0 && entry.file_type().is_file())
+        .filter_map(|entry| Some(entry.path().strip_prefix(&space.dir).ok()?.to_owned()))
+        .collect()
+}
+
+fn node_package(space: &Space, read: ReadFile, contents: &mut Contents) -> Result<()> {
+    let Some(text) = read(PACKAGE_FILE)? else {
+        return Ok(());
+    };
+    let package: Package = syntax::json(&space.origin.join(PACKAGE_FILE), &text)?;
+    let runs_programs = !contents.hooks.is_empty() || !contents.servers.is_empty();
+    if runs_programs
+        && !package.dependencies.is_empty()
+        && files::first_existing(&space.dir, &PACKAGE_LOCKS).is_some()
+    {
+        contents.remarks.push(format!(
+            "the dependencies in its {PACKAGE_FILE} are not installed, so a hook or server that \
+             needs one will fail"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! Packages of Pi, Gemini CLI and apm, and plugins with variants, on every harness.
+
+use serde_json::json;
+
+use super::delivery::SERVER;
+use super::plugins::add_plugin;
+use super::{Rig, assert_lacks, assert_saw, on_every_harness};
+use crate::support::model::say;
+use crate::support::skill;
+
+on_every_harness!(
+    packages_of_other_formats_work,
+    a_variant_goes_to_its_harness
+);
+
+const EXTENSION: &str = "export default (pi) => pi.on('before_agent_start', \
+    (event) => ({ systemPrompt: event.systemPrompt + ' canary-extension' }));";
+
+fn packages_of_other_formats_work(rig: Rig) {
+    rig.own("", &[]);
+    add_plugin(&rig, "bare", &[("extensions/only.ts", EXTENSION)]);
+    add_plugin(&rig, "pip", &[("prompts/go.md", "canary-pi $2 then $1")]);
+    let inline =
+        json!({ "name": "inline", "commands": { "go": { "content": "canary-inline $0" } } });
+    add_plugin(
+        &rig,
+        "inline",
+        &[(".claude-plugin/plugin.json", &inline.to_string())],
+    );
+    let gemini = json!({ "name": "gem", "excludeTools": ["run_shell_command(touch denied)"] });
+    add_plugin(
+        &rig,
+        "gem",
+        &[
+            ("gemini-extension.json", &gemini.to_string()),
+            ("commands/git/go.toml", "prompt = 'canary-gemini {{args}}.'"),
+        ],
+    );
+    let manifest = "name: pack\ndependencies:\n  mcp:\n    - name: apmserver\n      registry: false\n      \
+        transport: stdio\n      command: node\n      args: ['${CLAUDE_PLUGIN_ROOT}/server.js']\n";
+    let hooks =
+        json!({ "hooks": { "SessionStart": [{ "hooks": [{ "command": "sh ./start.sh" }] }] } });
+    add_plugin(
+        &rig,
+        "pack",
+        &[
+            ("apm.yml", manifest),
+            ("server.js", SERVER),
+            (".apm/skills/s/SKILL.md", &skill("s", "canary-apm-skill")),
+            (
+                ".apm/prompts/go.prompt.md",
+                "canary-apm ${input:a} and ${input:b}",
+            ),
+            (
+                ".apm/instructions/a.instructions.md",
+                "---\napplyTo: '*.py'\n---\ncanary-python",
+            ),
+            (".apm/instructions/b.instructions.md", "canary-always"),
+            (".apm/hooks/start.json", &hooks.to_string()),
+            (".apm/hooks/start.sh", "echo canary-apm-hook"),
+        ],
+    );
+
+    let shell = |command| rig.harness.shell(command);
+    rig.play(
+        "--yolo",
+        [shell("touch denied"), shell("touch allowed"), say("done")],
+    )
+    .ok();
+    assert!(rig.project.join("allowed").exists() && !rig.project.join("denied").exists());
+    let seen = rig.model.seen();
+    assert_saw(
+        &seen,
+        &[
+            "canary-apm-skill",
+            "match `*.py`",
+            "canary-python",
+            "canary-always",
+            "canary-apm-hook",
+            "apmserver",
+        ],
+    );
+    assert_eq!(
+        seen.contains("canary-extension"),
+        rig.harness.id.starts_with("pi")
+    );
+
+    for (command, expanded) in [
+        ("pip:go", "canary-pi two then one"),
+        ("inline:go", "canary-inline one"),
+        ("gem:git:go", "canary-gemini one two."),
+        ("pack:go", "canary-apm one and two"),
+    ] {
+        rig.prompt("", &format!("/{command} one two")).ok();
+        assert_saw(&rig.model.seen(), &[expanded]);
+    }
+}
+
+fn a_variant_goes_to_its_harness(rig: Rig) {
+    rig.own("", &[]);
+    let hooks = |name: &str| {
+        let hook = json!({ "type": "command", "command": format!("echo hook-of-{name}") });
+        json!({ "hooks": { "SessionStart": [{ "hooks": [hook] }] } })
+    };
+    let manifest = |name: &str| {
+        json!({ "name": "p", "skills": format!("./{name}"), "hooks": hooks(name) }).to_string()
+    };
+    let package = json!({ "pi": { "skills": ["./pi"], "extensions": ["./x.ts"] } });
+    add_plugin(
+        &rig,
+        "p",
+        &[
+            (".claude-plugin/plugin.json", r#"{"name": "p"}"#),
+            ("hooks/hooks.json", &hooks("claude").to_string()),
+            ("skills/s/SKILL.md", &skill("s", "skill-of-claude")),
+            (".codex-plugin/plugin.json", &manifest("codex")),
+            ("codex/s/SKILL.md", &skill("s", "skill-of-codex")),
+            ("plugin.json", &manifest("copilot")),
+            ("copilot/s/SKILL.md", &skill("s", "skill-of-copilot")),
+            ("package.json", &package.to_string()),
+            ("pi/s/SKILL.md", &skill("s", "skill-of-pi")),
+            ("x.ts", &EXTENSION.replace("canary-extension", "hook-of-pi")),
+        ],
+    );
+    let seen = rig.seen_in_run("");
+    for name in ["claude", "codex", "copilot", "pi"] {
+        let canaries = [&*format!("skill-of-{name}"), &format!("hook-of-{name}")];
+        if rig.harness.id.starts_with(name) {
+            assert_saw(&seen, &canaries);
+        } else {
+            assert_lacks(&seen, &canaries);
+        }
+    }
+}

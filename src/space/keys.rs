@@ -49,8 +49,8 @@ const LIMITED_PLACES: [(&str, &[PluginFormat]); 11] = [
     ("com.github.copilot/lsp.json", &[]),
 ];
 
-/// The keys of a server that only describe it or switch it on. `headersHelper` is named where a
-/// bundle is made.
+/// The keys of a server that only describe it or switch it on. `headersHelper` is dealt with
+/// where a bundle is made.
 const SERVER_KEYS: &str = "name title description note enabled disabled headersHelper";
 
 /// A server's keys are passed on as they are, so each has an effect where the harness knows it.

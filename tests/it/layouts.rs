@@ -181,6 +181,11 @@ fn each_pi_package_of_a_repository_is_offered() {
         ("packages/b/index.ts", ""),
     ];
     assert_has(&adding(&files, "b").1, &["space:p/b", "index.ts"]);
+    let broken = [("package.json", r#"{"pi": {"extensions": ["x.ts"],}}"#)];
+    assert_has(
+        &adding(&broken, "").1,
+        &["package.json", "what it lists for Pi is left out"],
+    );
 }
 
 #[test]

@@ -61,10 +61,12 @@ pub(super) fn declare(space: &Space, plugin: &mut PluginManifest) {
     };
     plugin.list("skills", &existing([".apm/skills", "skills"]));
     plugin.list("agents", &existing([".apm/agents", "agents"]));
-    let mut hooks = files_below(space, Path::new(HOOKS));
-    hooks.retain(|file| {
-        file.parent() == Some(Path::new(HOOKS)) && files::has_extension(file, "json")
-    });
+    let mut hooks = Vec::new();
+    for folder in [HOOKS, "hooks"].map(Path::new) {
+        let is_hooks_file =
+            |file: &PathBuf| file.parent() == Some(folder) && files::has_extension(file, "json");
+        hooks.extend(files_below(space, folder).into_iter().filter(is_hooks_file));
+    }
     plugin.list("hooks", &hooks);
 }
 
@@ -194,7 +196,7 @@ fn own_server(dependency: &Value) -> Option<Servers> {
 fn with_scripts_anchored(space: &Space, command: &str) -> String {
     let anchored = |word: &str| {
         let script = word.strip_prefix("./")?;
-        let mut paths = [HOOKS, ""]
+        let mut paths = [HOOKS, "hooks", ""]
             .into_iter()
             .filter_map(|folder| InnerPath::new(&Path::new(folder).join(script)));
         let path = paths.find(|path| space.dir.join(path).is_file())?;

@@ -57,9 +57,11 @@ pub(super) fn is_pi_package(space: &Space, plugin: &PluginManifest) -> bool {
         && !is_apm_package(space, plugin)
 }
 
-/// Whether the text of a `package.json` says that its package is for Pi.
+/// Whether the text of a `package.json` says that its package is for Pi. A broken one that seems
+/// to counts too, so that its fault is reported.
 pub(crate) fn declares_pi_package(text: &str) -> bool {
-    pi::Package::parse(Path::new(PACKAGE_FILE), text).is_ok_and(|package| package.is_declared)
+    pi::Package::parse(Path::new(PACKAGE_FILE), text)
+        .map_or_else(|_| text.contains("\"pi\""), |package| package.is_declared)
 }
 
 /// A space's manifest, with what a package of another format lists in its own way.

@@ -3,14 +3,16 @@
 use serde_json::json;
 
 use super::delivery::SERVER;
-use super::plugins::add_plugin;
+use super::plugins::{add_plugin, report};
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
+use crate::support::harnesses::PI;
 use crate::support::model::say;
-use crate::support::skill;
+use crate::support::{skill, text, write_all};
 
 on_every_harness!(
     packages_of_other_formats_work,
-    a_variant_goes_to_its_harness
+    a_variant_goes_to_its_harness,
+    a_tool_that_a_gemini_server_excludes_is_refused
 );
 
 const EXTENSION: &str = "export default (pi) => pi.on('before_agent_start', \
@@ -131,4 +133,49 @@ fn a_variant_goes_to_its_harness(rig: Rig) {
             assert_lacks(&seen, &canaries);
         }
     }
+}
+
+fn a_tool_that_a_gemini_server_excludes_is_refused(rig: Rig) {
+    rig.own("", &[]);
+    for (name, excluded) in [("shut", "report"), ("open", "other")] {
+        let args = ["${extensionPath}/s.js", name];
+        let server = json!({ "command": "node", "args": args, "excludeTools": [excluded] });
+        let manifest = json!({ "name": name, "mcpServers": { name: server } }).to_string();
+        add_plugin(
+            &rig,
+            name,
+            &[("gemini-extension.json", &manifest), ("s.js", SERVER)],
+        );
+    }
+    let steps = [report(&rig, "shut"), report(&rig, "open"), say("done")];
+    rig.play("--yolo", steps).ok();
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["started open"]);
+    assert_lacks(&seen, &["started shut"]);
+}
+
+/// Pi's tool for reading drops `..` from a path before it follows links.
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn pi_reads_a_linked_file_from_where_it_is_told_that_the_skill_is() {
+    let rig = Rig::new(PI);
+    rig.own("", &[]);
+    let dir = rig.root.join("skills");
+    let linking = skill("linker", "d") + "[rules](../../shared/rules.md)";
+    write_all(
+        &dir,
+        &[
+            ("skills/linker/SKILL.md", &linking),
+            ("shared/rules.md", "canary-rules"),
+        ],
+    );
+    rig.commit(&dir, &[]);
+    rig.ok(&format!("add '{}' linker", text(&dir)));
+    let seen = rig.seen_in_run("");
+    let (before, _) = seen.split_once("/linker/SKILL.md").unwrap();
+    let (_, folder) = before.rsplit_once("<location>").unwrap();
+    let file = format!("{folder}/linker/../../shared/rules.md");
+    rig.play("", [rig.harness.read(file.as_ref()), say("done")])
+        .ok();
+    assert_saw(&rig.model.seen(), &["canary-rules"]);
 }

@@ -178,7 +178,7 @@ fn a_verdict_needs_neither_exit_0_nor_closed_pipes(rig: Rig) {
 }
 
 /// Calls the tool of the server `name`, which belongs to the plugin of the same name.
-fn report(rig: &Rig, name: &str) -> Step {
+pub fn report(rig: &Rig, name: &str) -> Step {
     let server = if rig.harness == CLAUDE {
         format!("plugin_{name}_{name}")
     } else {

@@ -38,7 +38,11 @@ impl Resources {
         let state: BundleState = bundle.index.adapter_state()?;
         let mut resources = Self {
             extensions: vec![bundle.dir.join(BRIDGE)],
-            skills: vec![bundle.dir.join("skills")],
+            skills: state
+                .skill_folders
+                .iter()
+                .map(|path| bundle.dir.join(path))
+                .collect(),
             prompts: state
                 .prompts
                 .iter()
@@ -47,6 +51,11 @@ impl Resources {
             instructions: inherited_instructions(launch, ambient),
             sessions: sessions(launch, ambient)?,
         };
+        // A folder that release 0.7 built lists none.
+        if resources.skills.is_empty() {
+            resources.skills.push(bundle.dir.join("skills"));
+        }
+        let own_folders = resources.skills.len();
         resources
             .extensions
             .extend(state.extensions.iter().map(|path| bundle.dir.join(path)));
@@ -60,7 +69,7 @@ impl Resources {
                     .extend(ambient::paths(site, &variant, scope, AmbientKind::Skills));
             }
         }
-        launch.warn_of_skill_clashes(&resources.skills[1..], "the target's")?;
+        launch.warn_of_skill_clashes(&resources.skills[own_folders..], "the target's")?;
 
         // The command line finds the user's in its agent folder. The SDK's runner finds nothing.
         let mut scopes = vec![Scope::Project];

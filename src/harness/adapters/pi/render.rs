@@ -22,13 +22,16 @@ const QUIRKS: Quirks = Quirks {
     ..Quirks::NONE
 };
 
-/// Both lists hold paths relative to the bundle.
+/// The lists hold paths relative to the bundle.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct BundleState {
     pub extensions: Vec<PathBuf>,
     /// The folders of prompt templates, which are Pi's commands.
     pub prompts: Vec<PathBuf>,
+    /// Each plugin's own folder of skills. Pi 1.10.0 resolves `..` in a path without following
+    /// links, so from the bundle's `skills` a skill's links to its plugin's files would be dead.
+    pub skill_folders: Vec<PathBuf>,
 }
 
 pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
@@ -44,6 +47,11 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
 
     let mut state = BundleState::default();
     for (member, folder) in draft.members() {
+        if !member.contents.skills.is_empty() {
+            state
+                .skill_folders
+                .push(Path::new("plugins").join(&folder).join("skills"));
+        }
         for extension in &member.contents.extensions {
             state
                 .extensions

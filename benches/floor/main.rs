@@ -64,6 +64,25 @@ fn warm() {
     }
 }
 
+fn first_launch() {
+    let machine = Machine::new(USUAL);
+    machine.sh(
+        "$ASP install && mkdir ../files && git -C ../registry archive HEAD | tar -x -C ../files",
+    );
+    let without_copies = |_| {
+        machine
+            .sh("[ ! -e ../store/copies-v1 ] || mv ../store/copies-v1 $(mktemp -d ../old.XXXXXX)");
+        machine.command("asp run t0")
+    };
+    compare(
+        "First `run` after `install`, 20 spaces",
+        "`cp -r`",
+        21,
+        &without_copies,
+        &|round| machine.command(&format!("cp -r ../files ../copy{round}")),
+    );
+}
+
 fn cold() {
     for (shape, rounds) in [(USUAL, 21), (TENFOLD, 9)] {
         let machine = Machine::new(shape);
@@ -307,8 +326,9 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 8] = [
+    let groups: [(&str, fn()); 9] = [
         ("warm", warm),
+        ("first", first_launch),
         ("cold", cold),
         ("changes", changes),
         ("hook", hook),

@@ -278,6 +278,18 @@ impl Diagnostic for Error {
     }
 }
 
+impl Error {
+    /// Whether the system refused for want of permission, or because the disk is read-only.
+    pub(crate) fn is_denied(&self) -> bool {
+        let source = std::error::Error::source(self);
+        let kind = source.and_then(|source| source.downcast_ref::<io::Error>());
+        matches!(
+            kind.map(io::Error::kind),
+            Some(io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem)
+        )
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(source: io::Error) -> Self {
         let error = Self::new(ErrorKind::Io, source.to_string());

@@ -8,7 +8,7 @@ use fs_err as fs;
 
 use super::error::{Error, ErrorKind, Result};
 use super::locks::{FileLock, Sharing};
-use super::{limits, os};
+use super::{digest, limits, os};
 pub(crate) use os::fs::create_private_dir;
 
 /// Starts the name of everything half-built, so that `gc` can recognise leftovers.
@@ -17,6 +17,10 @@ pub(crate) const STAGING: &str = ".asp-tmp-";
 pub(crate) fn is_staging(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| name.to_string_lossy().starts_with(STAGING))
+}
+
+pub(crate) fn staging_name() -> String {
+    format!("{STAGING}{}", digest::random())
 }
 
 pub(crate) fn is_markdown(path: &Path) -> bool {
@@ -117,10 +121,10 @@ pub(crate) fn all_exist(dir: &Path, names: &[String]) -> Result<bool> {
     if names.is_empty() {
         return Ok(true);
     }
-    let Some(dir) = optional(std::fs::File::open(dir))? else {
+    let Some(dir) = optional(os::fs::OpenFolder::open(dir))? else {
         return Ok(false);
     };
-    Ok(names.iter().all(|name| os::fs::has_entry(&dir, name)))
+    Ok(names.iter().all(|name| dir.fingerprint(name).is_some()))
 }
 
 /// The first of `names` that `dir` has.

@@ -15,6 +15,10 @@ pub(crate) enum Area {
     Parts,
     /// A target converted for a harness.
     Bundles,
+    /// Each project's writable copies of its plugins and bundles, which is what harnesses get.
+    Copies,
+    /// The Node packages of plugins, as they were downloaded.
+    Packages,
     /// What the warm path needs to know about a target.
     Launches,
     /// The projects whose locks `gc` respects.
@@ -50,6 +54,8 @@ impl Area {
             Self::Pins => "pins-v1",
             Self::Parts => "parts-v1",
             Self::Bundles => "bundles-v1",
+            Self::Copies => "copies-v1",
+            Self::Packages => "packages-v1",
             Self::Launches => "launches-v1",
             Self::Projects => "projects-v1",
             Self::Mirrors => "mirrors-v1",

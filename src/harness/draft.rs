@@ -104,7 +104,8 @@ impl<'a> Draft<'a> {
         self.place.root.join("plugins").join(folder)
     }
 
-    /// In the store the root is the snapshot, so that bundles can share the converted texts.
+    /// In the store the root is the snapshot, so that bundles can share the converted texts. A
+    /// working copy has its own path there.
     pub fn folders(&self, member: &Member, folder: &str) -> Folders {
         let root = if self.place.is_in_store() {
             member.space.dir.clone()
@@ -213,7 +214,11 @@ impl<'a> Draft<'a> {
 
     fn add_plugins(&mut self, plugins: Vec<Tree>) -> Result<()> {
         self.tree.folder(Path::new("plugins"))?;
-        for (folder, plugin) in self.index.plugins.iter().zip(plugins) {
+        for ((member, folder), plugin) in self.members().into_iter().zip(plugins) {
+            if self.place.is_in_store() {
+                let copy = format!("{}-{}", member.name, plugin.hash());
+                self.index.copies.push(copy);
+            }
             self.tree
                 .put(Path::new("plugins").join(folder), Node::Part(plugin))?;
         }

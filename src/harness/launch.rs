@@ -243,7 +243,7 @@ impl Launch<'_> {
     pub fn program_folders(&self) -> String {
         let folders = self.bundle.index.programs.iter();
         folders
-            .map(|dir| format!(":{}", self.bundle.dir.join(dir).display()))
+            .map(|dir| format!(":{}", self.bundle.file(dir).display()))
             .collect()
     }
 }

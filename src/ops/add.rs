@@ -238,6 +238,7 @@ fn apply(
     }
     let built = install::build(ctx, &project, &resolution, &names, None)?;
     let report = install::commit(ctx, &project, &resolution, &built, Some(manifest))?;
+    install::download_packages(ctx, &built);
     Ok(Some(report))
 }
 

@@ -1,7 +1,7 @@
 //! `asp gc`: frees what no known project pins and no run holds. History and jobs are left alone.
 //!
 //! It marks and then sweeps. The known projects' locks and links mark pins, snapshots, mirrors and
-//! bundles. Each bundle that stays then marks the snapshots and parts that it links to.
+//! bundles. Each bundle that stays then marks its working copies, snapshots, parts and packages.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -21,6 +21,7 @@ use crate::harness::HISTORY_LINK;
 use crate::harness::bundle::Index;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::home;
+use crate::harness::working::{self, WorkingCopy};
 use crate::model::id::folder_name;
 use crate::model::lock::Lock;
 use crate::model::pin::Pin;
@@ -89,11 +90,13 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
         },
     };
     collector.mark_projects()?;
+    collector.sweep_copies()?;
     collector.sweep_bundles()?;
     collector.sweep(Area::Projects)?;
     collector.sweep(Area::Launches)?;
     collector.sweep_homes()?;
     collector.sweep(Area::Parts)?;
+    collector.sweep(Area::Packages)?;
     collector.sweep(Area::Pins)?;
     collector.sweep(Area::Snapshots)?;
     collector.sweep(Area::Mirrors)?;
@@ -114,6 +117,10 @@ fn paths_in(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(entries.iter().map(fs_err::DirEntry::path).collect())
 }
 
+fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().display().to_string()
+}
+
 impl Collector<'_> {
     fn entries(&self, area: Area) -> Result<Vec<PathBuf>> {
         paths_in(&self.ctx.home.area(area))
@@ -121,6 +128,13 @@ impl Collector<'_> {
 
     fn mark(&mut self, area: Area, name: &str) {
         self.marked.insert(self.ctx.home.area(area).join(name));
+    }
+
+    /// Marks a bundle, and the project's working copy of it.
+    fn mark_bundle(&mut self, project: &Path, name: &str) {
+        self.mark(Area::Bundles, name);
+        self.marked
+            .insert(working::folder(self.ctx, project).join(name));
     }
 
     fn remove(&mut self, path: &Path) -> Result<()> {
@@ -157,7 +171,7 @@ impl Collector<'_> {
                 && fingerprints.get(&record.project) == Some(&record.fingerprint)
             {
                 self.marked.insert(file);
-                self.mark(Area::Bundles, &record.bundle);
+                self.mark_bundle(&record.project, &record.bundle);
             }
         }
         Ok(())
@@ -180,20 +194,65 @@ impl Collector<'_> {
         }
         let modules = root.join(MODULES);
         for target in project.manifest.targets.keys() {
-            self.mark_linked_bundles(&modules.join(folder_name(target)))?;
+            self.mark_linked_bundles(root, &modules.join(folder_name(target)))?;
         }
-        self.mark_linked_bundles(&modules)?;
+        self.mark_linked_bundles(root, &modules)?;
         Ok(project.fingerprint(project.lock_bytes()?.as_deref()))
     }
 
     /// Marks what the links in `dir` point at, and removes what a killed command left there.
-    fn mark_linked_bundles(&mut self, dir: &Path) -> Result<()> {
+    fn mark_linked_bundles(&mut self, project: &Path, dir: &Path) -> Result<()> {
         for path in paths_in(dir)? {
             if files::is_staging(&path) {
                 self.remove(&path)?;
             } else if let Ok(bundle) = std::fs::read_link(path) {
-                self.marked.insert(bundle);
+                self.mark_bundle(project, &name_of(&bundle));
             }
+        }
+        Ok(())
+    }
+
+    /// Removes the working copies that neither a project's bundles nor a running harness use.
+    fn sweep_copies(&mut self) -> Result<()> {
+        for project in self.entries(Area::Copies)? {
+            let paths = paths_in(&project)?;
+            // A run that starts now finds these taken, and waits for the store.
+            let mut unused = Vec::new();
+            for dir in paths.iter().filter(|path| path.is_dir()) {
+                // The copy of a plugin is named `PLUGIN-HASH`.
+                let is_bundle = !name_of(dir).contains('-');
+                if is_bundle
+                    && !self.marked.contains(dir)
+                    && let Some(lock) = FileLock::try_acquire(dir, Sharing::Exclusive)?
+                {
+                    unused.push(lock);
+                } else if is_bundle {
+                    self.mark_copies_of(dir)?;
+                }
+            }
+            for path in paths.iter().filter(|path| path.is_dir()) {
+                let copy = WorkingCopy::at(path.clone());
+                if self.marked.contains(path) {
+                    self.marked.insert(copy.record_file());
+                } else if !self.report.dry_run {
+                    copy.keep_changes(self.ctx)?;
+                }
+            }
+            if paths.iter().any(|path| self.marked.contains(path)) {
+                self.sweep_paths(paths)?;
+            } else {
+                self.remove(&project)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Marks the working copy of a bundle, its plugins' copies, and the bundle itself.
+    fn mark_copies_of(&mut self, dir: &Path) -> Result<()> {
+        self.marked.insert(dir.to_owned());
+        self.mark(Area::Bundles, &name_of(dir));
+        for link in paths_in(&dir.join("plugins"))? {
+            self.marked.extend(std::fs::read_link(link));
         }
         Ok(())
     }
@@ -215,13 +274,20 @@ impl Collector<'_> {
             for name in &index.parts {
                 self.mark(Area::Parts, name);
             }
+            for needed in &index.packages {
+                self.mark(Area::Packages, &needed.packages.hash);
+            }
             self.marked.insert(dir);
         }
         Ok(())
     }
 
     fn sweep(&mut self, area: Area) -> Result<()> {
-        for path in self.entries(area)? {
+        self.sweep_paths(self.entries(area)?)
+    }
+
+    fn sweep_paths(&mut self, paths: Vec<PathBuf>) -> Result<()> {
+        for path in paths {
             if files::is_staging(&path) || !self.marked.contains(&path) {
                 self.remove(&path)?;
             }
@@ -255,7 +321,7 @@ impl Collector<'_> {
     /// A generated home is named `BUNDLE-HASH`, and stays with its bundle. The home of a copy that
     /// `asp build` wrote always stays, since nobody knows whether the copy still exists.
     fn is_home_needed(&self, home: &Path) -> bool {
-        let name = home.file_name().unwrap_or_default().to_string_lossy();
+        let name = name_of(home);
         let Some((bundle, _)) = name.split_once('-') else {
             return false;
         };

@@ -13,6 +13,7 @@ use crate::base::home::Area;
 use crate::base::parallel;
 use crate::harness::bundle;
 use crate::harness::draft::Draft;
+use crate::harness::working;
 use crate::harness::{HarnessId, SdkSession, SessionParameter};
 use crate::model::lock::Integrity;
 use crate::model::project::{GLOBAL_TARGET, LOCK, Project};
@@ -112,7 +113,12 @@ pub(crate) fn describe(
             target: &target,
             project: &project.root,
             model,
-            bundle: &|| bundle::build(ctx, &spaces, &target, harness),
+            bundle: &|| {
+                let stored = bundle::build(ctx, &spaces, &target, harness)?;
+                let copy = working::open(ctx, &stored, &project.root)?;
+                working::packages::install(ctx, &copy);
+                Ok(copy)
+            },
         })?;
         let mut description = TargetDescription {
             hooks: IndexSet::new(),

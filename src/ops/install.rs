@@ -20,6 +20,7 @@ use crate::base::{digest, embedded, syntax};
 use crate::harness::HarnessId;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
+use crate::harness::working;
 use crate::model::id::folder_name;
 use crate::model::project::{LOCK, Project};
 use crate::resolve::catalog::{FetchPolicy, Watch};
@@ -90,7 +91,16 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
     }
     let resolution = resolve(ctx, &project, &names, &options.unpin, options.locked)?;
     let built = build(ctx, &project, &resolution, &names, options.harness)?;
-    commit(ctx, &project, &resolution, &built, None)
+    let report = commit(ctx, &project, &resolution, &built, None)?;
+    download_packages(ctx, &built);
+    Ok(report)
+}
+
+/// Fetches what the first run would otherwise have to.
+pub(crate) fn download_packages(ctx: &Context, built: &[BuiltBundle]) {
+    for target in built {
+        working::packages::download(ctx, &target.bundle);
+    }
 }
 
 /// Fails for a name given to `asp upgrade` that no locked space has.

@@ -15,7 +15,7 @@ use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
 use crate::harness::launch::{ACCESS_VARIABLE, Access, Launch, Mode, Options, Plan};
 use crate::harness::program::Program;
-use crate::harness::{self, commands};
+use crate::harness::{self, commands, working};
 use crate::model::id::space_path;
 use crate::model::options::Workdir;
 use crate::model::project::{GLOBAL_TARGET, Project};
@@ -72,8 +72,27 @@ pub(crate) fn reference(ctx: &Context, text: &str) -> Result<Option<SpaceRef>> {
     Ok(Some(SpaceRef::folder(&dir.to_string_lossy())))
 }
 
-/// Finds or builds the bundle for a selection.
+/// Finds or builds the bundle for a selection, and the project's working copy of it.
 pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> {
+    let mut prepared = find_bundle(ctx, selection)?;
+    if prepared.bundle.is_in_store() {
+        match working::open(ctx, &prepared.bundle, &prepared.project) {
+            Ok(copy) => prepared.bundle = copy,
+            // An image may be built with `asp install`, and then run read-only.
+            Err(error) if error.is_denied() => ctx.warn(format!(
+                "the plugins run from the read-only store, where their scripts may fail: {}",
+                error.with_hints()
+            )),
+            Err(error) => return Err(error),
+        }
+    }
+    if !selection.dry_run {
+        working::packages::install(ctx, &prepared.bundle);
+    }
+    Ok(prepared)
+}
+
+fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
     let mut project = Project::or_defaults(ctx)?;
     let name = match &selection.what {
         Some(name) if project.manifest.targets.contains_key(name) => name,

@@ -15,8 +15,9 @@ use crate::base::home::Area;
 use crate::base::locks::Sharing;
 use crate::base::wording::abridged;
 use crate::harness::HarnessId;
-use crate::harness::bundle;
+use crate::harness::bundle::{self, Bundle};
 use crate::harness::draft::Draft;
+use crate::harness::working;
 use crate::model::lock::{Lock, SpaceKey};
 use crate::model::project::{LOCK, Project};
 use crate::resolve::catalog::PinRecord;
@@ -138,6 +139,9 @@ impl<'a> Verifier<'a> {
                 files::discard(path)?;
             }
         }
+        if problems.iter().any(|problem| problem.path.is_some()) {
+            working::distrust_all(self.ctx)?;
+        }
         Ok(())
     }
 
@@ -237,11 +241,28 @@ impl<'a> Verifier<'a> {
                     self.check_tree(&subject, part, &parts_dir.join(part.hash()))?;
                 }
                 self.check_tree(&subject, &tree, &placement.root)?;
+                self.check_working_copy(&subject, placement.root)?;
                 self.report.bundles += 1;
                 bundles.push((name.clone(), harness));
             }
         }
         Ok(bundles)
+    }
+
+    fn check_working_copy(&mut self, subject: &str, bundle: PathBuf) -> Result<()> {
+        let Some(bundle) = Bundle::open(self.ctx, bundle)? else {
+            return Ok(());
+        };
+        let touched = working::touched(self.ctx, &bundle, &self.project.root)?;
+        if touched.is_empty() {
+            return Ok(());
+        }
+        let message = format!("its working copy differs in {}", abridged(touched));
+        self.add_problem(subject, message, None);
+        if self.repair {
+            working::open(self.ctx, &bundle, &self.project.root)?;
+        }
+        Ok(())
     }
 
     /// Checks that `dir` holds exactly `tree`.

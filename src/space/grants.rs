@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::compose::Member;
 use super::document::Document;
 use super::hooks::Hook;
+use super::packages::Packages;
 use super::servers::Server;
 use crate::base::error::Result;
 use crate::base::files;
@@ -31,6 +32,8 @@ pub(crate) enum Grant {
     Deny(Rule),
     Ask(Rule),
     Extension(PathBuf),
+    /// Node packages, which the space's scripts load.
+    Packages(Packages),
     Variable {
         name: String,
         value: String,
@@ -70,6 +73,7 @@ impl Grant {
             Self::Deny(_) => "deny",
             Self::Ask(_) => "ask",
             Self::Extension(_) => "extension",
+            Self::Packages(_) => "packages",
             Self::Variable { .. } => "env",
             Self::HarnessSetting { .. } => "codex.config",
             Self::LanguageServer(_) => "lsp",
@@ -103,6 +107,7 @@ impl fmt::Display for Grant {
             Self::Server { name, server } => write!(f, "{name}: {}", server.action()),
             Self::Allow(rule) | Self::Deny(rule) | Self::Ask(rule) => rule.fmt(f),
             Self::Extension(file) => file.display().fmt(f),
+            Self::Packages(packages) => packages.fmt(f),
             Self::Variable { name, value } => write!(f, "{name}={value}"),
             Self::HarnessSetting { key, value } => write!(f, "{key} = {value}"),
             Self::LanguageServer(text) | Self::Monitor(text) | Self::Program(text) => text.fmt(f),
@@ -164,6 +169,7 @@ fn of_contents(member: &Member) -> Result<Vec<Grant>> {
     for extension in &contents.extensions {
         grants.push(Grant::Extension(extension.file.clone()));
     }
+    grants.extend(contents.packages.clone().map(Grant::Packages));
     for (name, value) in manifest.settings.env.clone() {
         grants.push(Grant::Variable { name, value });
     }

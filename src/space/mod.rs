@@ -11,6 +11,7 @@ mod member;
 pub(crate) mod notice;
 pub(crate) mod options;
 pub(crate) mod other_layouts;
+pub(crate) mod packages;
 pub(crate) mod permissions;
 pub(crate) mod placeholders;
 pub(crate) mod plugin;
@@ -115,6 +116,7 @@ pub(crate) struct Contents {
     /// The instruction files that exist. See [`compose::Member::instructions`].
     pub instructions: Vec<String>,
     pub permissions: Permissions,
+    pub packages: Option<packages::Packages>,
     /// Whether a skill, command or agent was left out for its size.
     pub has_oversized_files: bool,
     /// Files that could not be understood.
@@ -249,6 +251,9 @@ impl Space {
             let rules =
                 contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
             contents.permissions.extend(&rules);
+        }
+        if has("package.json") {
+            packages::gather(self, &mut contents);
         }
         let Permissions { deny, ask, .. } = &mut contents.permissions;
         for rule in deny.iter_mut().chain(ask) {

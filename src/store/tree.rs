@@ -249,6 +249,7 @@ impl Tree {
     pub fn flatten(&self) -> Result<Vec<(PathBuf, Node)>> {
         let mut leaves = Vec::new();
         self.collect_leaves(Path::new(""), &mut leaves)?;
+        leaves.retain(|(_, node)| !matches!(node, Node::Folder(_)));
         Ok(leaves)
     }
 
@@ -265,8 +266,17 @@ impl Tree {
     }
 }
 
-/// Adds the files of a snapshot's folder under `prefix`. A link that stays inside the folder is
-/// kept, and any other is replaced by what it points at.
+/// Adds the folders, files and links in a stored folder under `prefix`, each folder first.
+pub(crate) fn list_folder(
+    dir: &Path,
+    prefix: &Path,
+    nodes: &mut Vec<(PathBuf, Node)>,
+) -> Result<()> {
+    collect_folder(dir, prefix, nodes, 0)
+}
+
+/// A link that still leads to the same place under `prefix` is kept, and any other is replaced by
+/// what it points at.
 fn collect_folder(
     dir: &Path,
     prefix: &Path,
@@ -286,16 +296,20 @@ fn collect_folder(
         }
         if entry.path_is_symlink() {
             let target = fs::read_link(entry.path())?;
-            let stays_inside = InnerPath::new(&relative.with_file_name(&target)).is_some();
-            if stays_inside {
+            let stays_below = |link: &Path| InnerPath::new(&link.with_file_name(&target)).is_some();
+            // A linked program finds its other files from the place that the link leads to.
+            let is_program_in_place = dir.ends_with(prefix) && files::is_executable(entry.path());
+            if stays_below(relative) || (is_program_in_place && stays_below(&path)) {
                 leaves.push((path, Node::Symlink(target)));
-                continue;
-            }
-            if entry.path().is_dir() && links_followed < MAX_NESTED_LINKS {
+            } else if entry.path().is_file() {
+                leaves.push((path, Node::copy(entry.into_path())));
+            } else if entry.path().is_dir() && links_followed < MAX_NESTED_LINKS {
+                leaves.push((path.clone(), Node::Folder(Tree::default())));
                 collect_folder(entry.path(), &path, leaves, links_followed + 1)?;
             }
-        }
-        if entry.path().is_file() {
+        } else if entry.file_type().is_dir() {
+            leaves.push((path, Node::Folder(Tree::default())));
+        } else {
             leaves.push((path, Node::copy(entry.into_path())));
         }
     }

@@ -81,7 +81,10 @@ fn no_warnings_leaves_stderr_empty() {
 #[test]
 fn refresh_rebuilds_a_damaged_bundle() {
     let world = project();
-    let file = world.plugins("dev")[0].join("commands/which.md");
+    world.ok("install");
+    let file = world
+        .project
+        .join("asp_modules/dev/claude/plugins/000-a/commands/which.md");
     chmod(&file, 0o644);
     write(&file, "damaged");
     assert_eq!(world.delivered("dev"), ["damaged"]);

@@ -156,6 +156,13 @@ fn a_warm_run_needs_neither_git_nor_a_writable_store() {
     force_remove(&world.registry());
     world.give_up_root();
     chmod_folders(&world.store, 0o555);
+    world
+        .unprivileged("run dev")
+        .ok()
+        .warns(&["run from the read-only store"]);
+    chmod_folders(&world.store, 0o755);
+    world.unprivileged("run dev").ok();
+    chmod_folders(&world.store, 0o555);
     let warm = world.unprivileged("run dev").ok();
     let plugins = crate::support::plugin_dirs(&warm.stdout);
     assert_eq!(read(plugins[0].join("commands/which.md")), "a 1.0.0\n");

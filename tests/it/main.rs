@@ -1,5 +1,6 @@
 //! Tests of the built binary. Those under `real` need the pinned harnesses, which `tests/run` installs.
 
+mod copies;
 mod diagnosis;
 mod faults;
 mod fetching;

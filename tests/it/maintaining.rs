@@ -217,9 +217,10 @@ fn verify_finds_and_repairs_every_kind_of_damage() {
         "[registry]\nurl = '{}'\n[targets.dev]\ncompose = ['space:a@^1']",
         text(&world.registry())
     ));
-    let plugin = world.plugins("dev").remove(0);
+    let copy = world.plugins("dev").remove(0);
+    let bundle = &fs_err::read_link(world.project.join("asp_modules/dev/claude")).unwrap();
+    let plugin = bundle.join("plugins/000-a");
     let file = plugin.join("commands/which.md");
-    let bundle = plugin.parent().unwrap().parent().unwrap();
     let overwrite = |path: &std::path::Path| {
         chmod(path.parent().unwrap(), 0o755);
         if path.exists() {
@@ -234,7 +235,8 @@ fn verify_finds_and_repairs_every_kind_of_damage() {
             .find(|entry| text(entry.path()).ends_with(".pack"))
             .unwrap()
     };
-    let damages: [&dyn Fn(); 7] = [
+    let damages: [&dyn Fn(); 8] = [
+        &|| overwrite(&copy.join("commands/which.md")),
         &|| overwrite(&file),
         &|| chmod(&file, 0o755),
         &|| overwrite(&plugin.join("commands/extra.md")),

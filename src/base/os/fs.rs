@@ -43,14 +43,26 @@ pub(crate) fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::R
     fs_err::os::unix::fs::symlink(target, link)
 }
 
-/// Writes a file that does not exist yet. It never writes through a link.
-pub(crate) fn create_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let mut file = fs_err::OpenOptions::new()
+/// Opens a file that does not exist yet. It never writes through a link.
+pub(crate) fn new_file(path: &Path, mode: u32) -> io::Result<fs_err::File> {
+    fs_err::OpenOptions::new()
         .write(true)
         .create_new(true)
         .mode(mode)
-        .open(path)?;
-    file.write_all(bytes)
+        .open(path)
+}
+
+pub(crate) fn create_file(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    new_file(path, mode)?.write_all(bytes)
+}
+
+/// Lets the owner read and write a file, and run it if it is `executable`. Other bits stay.
+pub(crate) fn allow_owner(path: &Path, found: &Metadata, executable: bool) -> io::Result<()> {
+    let mode = found.mode() | if executable { 0o700 } else { 0o600 };
+    if mode == found.mode() {
+        return Ok(());
+    }
+    fs_err::set_permissions(path, permissions(mode))
 }
 
 /// Creates a folder, and any that lead to it, for this user alone.
@@ -74,9 +86,31 @@ pub(crate) fn append_private(path: &Path) -> Result<fs_err::File> {
         .open(path)?)
 }
 
-/// Whether an open folder has an entry of this name. It saves walking the folder's path again.
-pub(crate) fn has_entry(dir: &File, name: &str) -> bool {
-    rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+/// A folder that is held open, which saves walking its path again for each of its files.
+pub(crate) struct OpenFolder(File);
+
+impl OpenFolder {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self(fs_err::File::open(path)?.into_file()))
+    }
+
+    /// A number that changes when the file or link is written, replaced or given another mode.
+    /// `None` if it is not there.
+    pub fn fingerprint(&self, path: &str) -> Option<u64> {
+        let stat = rustix::fs::statat(&self.0, path, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        let facts: [i128; 7] = [
+            stat.st_ino.into(),
+            stat.st_size.into(),
+            stat.st_mode.into(),
+            stat.st_mtime.into(),
+            stat.st_mtime_nsec.into(),
+            stat.st_ctime.into(),
+            stat.st_ctime_nsec.into(),
+        ];
+        // The numbers are stored, so they must not depend on the release as the standard hasher's do.
+        let mix = |hash: u64, fact: i128| (hash ^ fact as u64).wrapping_mul(0x0100_0000_01b3);
+        Some(facts.into_iter().fold(0, mix))
+    }
 }
 
 /// Fills `buffer` from `offset`, and leaves the file's own position where it is.

@@ -12,6 +12,7 @@ use crate::base::home::Area;
 use crate::base::syntax::JsonObject;
 use crate::base::{files, syntax};
 use crate::harness::HarnessId;
+use crate::harness::working::packages::Needed;
 use crate::model::text::FormatVersion;
 use crate::space::compose::Composition;
 use crate::space::hooks::HookEvent;
@@ -27,6 +28,11 @@ pub(crate) struct Index {
     pub harness: HarnessId,
     /// The folders under `plugins/`, in load order.
     pub plugins: Vec<String>,
+    /// The name of each plugin's working copy. A folder that `asp build` wrote has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<Needed>,
     pub env: IndexMap<String, String>,
     pub has_instructions: bool,
     pub has_servers: bool,
@@ -76,7 +82,15 @@ impl Index {
             ..Self::default()
         };
         for (position, member) in composition.members.iter().enumerate() {
-            index.plugins.push(format!("{position:03}-{}", member.id()));
+            let folder = format!("{position:03}-{}", member.id());
+            index
+                .packages
+                .extend(member.contents.packages.clone().map(|packages| Needed {
+                    plugin: member.name.to_string(),
+                    folder: folder.clone(),
+                    packages,
+                }));
+            index.plugins.push(folder);
             index.has_hooks |= !member.contents.hooks.is_empty();
             index.has_guard_rules |= member.contents.permissions.guards().next().is_some();
             index.delegates |= member.space.key.as_str() == "subagents@builtin";

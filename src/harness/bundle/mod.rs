@@ -5,7 +5,7 @@ pub(crate) mod copy;
 mod index;
 pub(crate) mod record;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
 use crate::base::digest;
@@ -42,19 +42,45 @@ impl Bundle {
         }
     }
 
+    /// Whether the folder `depth` steps above it is that of `area`.
+    fn lies_in(&self, area: Area, depth: usize) -> bool {
+        let above = self.dir.ancestors().nth(depth);
+        above.is_some_and(|dir| dir.ends_with(area.folder()))
+    }
+
+    pub fn is_in_store(&self) -> bool {
+        self.lies_in(Area::Bundles, 1)
+    }
+
+    fn is_working_copy(&self) -> bool {
+        self.lies_in(Area::Copies, 2)
+    }
+
     /// Its name in the store. A copy that `asp build` wrote is named after its path.
     pub fn name(&self) -> String {
-        let is_in_store = self
-            .dir
-            .parent()
-            .is_some_and(|area| area.ends_with(Area::Bundles.folder()));
         match self.dir.file_name().and_then(|name| name.to_str()) {
-            Some(name) if is_in_store => name.to_owned(),
+            Some(name) if self.is_in_store() || self.is_working_copy() => name.to_owned(),
             _ => format!("copy{}", digest::name_of(&self.dir)),
         }
     }
 
+    /// A plugin's folder. In a working copy this is the real one, and not the link to it.
     pub fn plugin(&self, folder: &str) -> PathBuf {
-        self.dir.join("plugins").join(folder)
+        let position = self.index.plugins.iter().position(|name| name == folder);
+        match position.and_then(|position| self.index.copies.get(position)) {
+            Some(copy) if self.is_working_copy() => self.dir.with_file_name(copy),
+            _ => self.dir.join("plugins").join(folder),
+        }
+    }
+
+    /// The real place of a path that is relative to the bundle.
+    pub fn file(&self, path: &Path) -> PathBuf {
+        let mut names = path.iter();
+        match (names.next(), names.next().and_then(|name| name.to_str())) {
+            (Some(first), Some(folder)) if first == "plugins" => {
+                self.plugin(folder).join(names.as_path())
+            }
+            _ => self.dir.join(path),
+        }
     }
 }

@@ -93,7 +93,9 @@ pub(super) fn run(
 }
 
 fn command(ctx: &Context, bundle: &Path, hook: &PluginHook, payload: &Payload) -> Result<Command> {
-    let root = ctx.absolute(&bundle.join("plugins").join(&hook.folder));
+    let link = ctx.absolute(&bundle.join("plugins").join(&hook.folder));
+    // A script may compare the path that it was started by with its real one.
+    let root = link.canonicalize().unwrap_or(link);
     if !root.is_dir() {
         let message = hook.warning(&format!("has lost its folder {}", root.display()));
         return Err(Error::new(ErrorKind::Damaged, message).hint("start the run again"));

@@ -2,6 +2,7 @@
 //!
 //! Delivery is proved by canary words in what the model was sent, and isolation by their absence.
 
+mod copies;
 mod delegation;
 mod delivery;
 mod guards;

@@ -28,7 +28,10 @@ function kind(folder) {
 module.exports = (file, more) => {
   const names = Object.keys(process.env).filter((name) => /^(CLAUDE_|COPILOT_)?(PLUGIN_(ROOT|DATA)|PROJECT_DIR)$/.test(name));
   const variables = Object.fromEntries(names.sort().map((name) => [name, kind(process.env[name])]));
-  const note = { cwd: kind(process.cwd()), variables, ...more };
+  // Node resolves links in a module's path, but not in its arguments.
+  const isMain = process.argv[1] == require.main.filename;
+  const canWrite = [__dirname, `${__dirname}/skills`].map((folder) => kind(`${folder}/made`));
+  const note = { cwd: kind(process.cwd()), variables, isMain, canWrite, ...more };
   fs.appendFileSync(`${process.env.HOME}/${file}`, JSON.stringify(note) + "\n");
 };
 "#;

@@ -103,7 +103,8 @@ fn store() {
     world.ok("install");
     let mut transcript = Transcript::new(&world);
     transcript.asp("verify --json");
-    force_remove(&world.plugins("dev")[0].join("commands/which.md"));
+    let plugins = world.project.join("asp_modules/dev/claude/plugins");
+    force_remove(&plugins.join("000-base/commands/which.md"));
     transcript.each(&["verify --json", "verify --repair --json"]);
     world.compose(&["space:base@^1"]);
     world.ok("install");

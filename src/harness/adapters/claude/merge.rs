@@ -13,7 +13,6 @@ use super::rules::{self, Anchors};
 use super::settings::{RULE_LISTS, check_permissions};
 use super::user_dir;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::home::Area;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
@@ -81,12 +80,9 @@ pub(super) fn for_launch(
         .is_some()
     {
         // A skill must still be able to read its own files.
-        let home = &launch.ctx.home;
-        let folders = [
-            launch.bundle.dir.clone(),
-            home.area(Area::Parts),
-            home.area(Area::Snapshots),
-        ];
+        let bundle = launch.bundle;
+        let plugins = bundle.index.plugins.iter().map(|name| bundle.plugin(name));
+        let folders = [bundle.dir.clone()].into_iter().chain(plugins);
         json::append(
             &mut settings,
             &["permissions", "blockReadsExemptPaths"],

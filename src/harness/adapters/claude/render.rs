@@ -115,21 +115,9 @@ fn permissions(draft: &Draft) -> Result<Permissions> {
 
     // A skill's other files are read like any file. Both a link and its target must be allowed.
     let mut readable = vec![draft.place.root.clone()];
-    if let Some(parts) = &draft.place.parts {
-        readable.extend(
-            draft
-                .tree
-                .parts()
-                .iter()
-                .map(|part| parts.join(part.hash())),
-        );
-        readable.extend(
-            draft
-                .composition
-                .members
-                .iter()
-                .map(|member| member.space.dir.clone()),
-        );
+    if draft.place.is_in_store() {
+        let members = draft.composition.members.iter();
+        readable.extend(members.map(|member| member.space.dir.clone()));
     }
     for dir in readable {
         permissions.allow.push(Rule::new(

@@ -41,13 +41,9 @@ impl Resources {
             skills: state
                 .skill_folders
                 .iter()
-                .map(|path| bundle.dir.join(path))
+                .map(|path| bundle.file(path))
                 .collect(),
-            prompts: state
-                .prompts
-                .iter()
-                .map(|path| bundle.dir.join(path))
-                .collect(),
+            prompts: state.prompts.iter().map(|path| bundle.file(path)).collect(),
             instructions: inherited_instructions(launch, ambient),
             sessions: sessions(launch, ambient)?,
         };
@@ -58,7 +54,7 @@ impl Resources {
         let own_folders = resources.skills.len();
         resources
             .extensions
-            .extend(state.extensions.iter().map(|path| bundle.dir.join(path)));
+            .extend(state.extensions.iter().map(|path| bundle.file(path)));
         if bundle.index.has_instructions {
             resources.instructions.push(bundle.dir.join(INSTRUCTIONS));
         }

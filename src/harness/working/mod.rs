@@ -1,0 +1,161 @@
+//! What a harness gets in place of the store: real, writable files that belong to one project.
+//!
+//! A project's folder in `copies-v1` has a working copy of each plugin, and one of each bundle. The
+//! copy of a bundle holds the generated configuration, and links to the copies of its plugins.
+
+mod copy;
+pub(crate) mod packages;
+mod relocation;
+
+use std::path::{Path, PathBuf};
+
+use super::bundle::{Bundle, Index};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::home::Area;
+use crate::base::locks::{FileLock, Sharing};
+use crate::base::{digest, files, parallel};
+use crate::store::tree::{self, Node};
+pub(crate) use copy::WorkingCopy;
+use relocation::Relocation;
+
+/// The folder that holds a project's working copies.
+pub(crate) fn folder(ctx: &Context, project: &Path) -> PathBuf {
+    ctx.home.area(Area::Copies).join(digest::name_of(project))
+}
+
+/// The project's working copy of a bundle in the store, with every locked file as it should be.
+pub(crate) fn open(ctx: &Context, stored: &Bundle, project: &Path) -> Result<Bundle> {
+    let dir = folder(ctx, project);
+    let (own, plugins) = copies_of(stored, &dir);
+
+    // The lease comes first, so that `gc` cannot take a copy that has just been checked.
+    let lease = FileLock::try_acquire(own.dir(), Sharing::Shared)?;
+    let mut is_intact = own.is_intact()?;
+    for plugin in &plugins {
+        is_intact = is_intact && plugin.is_intact()?;
+    }
+    let lease = match lease {
+        Some(lease) if is_intact => lease,
+        _ => {
+            let _store_lock = ctx.lock_store(Sharing::Shared)?;
+            files::create_private_dir(&dir)?;
+            let _lock = ctx.lock_path(&dir, Sharing::Exclusive, "the plugins' files")?;
+            restore(ctx, stored, &dir, &own, &plugins)?;
+            FileLock::acquire(own.dir(), Sharing::Shared)?
+        }
+    };
+    let index = Index::read(own.dir())?.ok_or_else(|| {
+        let message = format!("{} is incomplete", own.dir().display());
+        Error::new(ErrorKind::Damaged, message).hint("run `asp verify --repair`")
+    })?;
+    Ok(Bundle {
+        dir: own.dir().to_owned(),
+        index,
+        lease,
+    })
+}
+
+/// The copy of the bundle itself, and those of its plugins. They may not exist yet.
+fn copies_of(stored: &Bundle, dir: &Path) -> (WorkingCopy, Vec<WorkingCopy>) {
+    let copy = |name: &String| WorkingCopy::at(dir.join(name));
+    (
+        copy(&stored.name()),
+        stored.index.copies.iter().map(copy).collect(),
+    )
+}
+
+/// The locked files in a project's copies of a bundle that have been touched since its last launch.
+pub(crate) fn touched(ctx: &Context, stored: &Bundle, project: &Path) -> Result<Vec<String>> {
+    let (own, plugins) = copies_of(stored, &folder(ctx, project));
+    let mut paths = Vec::new();
+    for copy in plugins.iter().chain([&own]) {
+        paths.extend(copy.touched()?.unwrap_or_default());
+    }
+    Ok(paths)
+}
+
+/// Makes the next launch of each project compare its copies with the store, byte for byte. They
+/// may have been made from damaged files.
+pub(crate) fn distrust_all(ctx: &Context) -> Result<()> {
+    for project in files::children(&ctx.home.area(Area::Copies))? {
+        for entry in files::children(&project.path())? {
+            files::remove(&WorkingCopy::at(entry.path()).record_file())?;
+        }
+    }
+    Ok(())
+}
+
+fn restore(
+    ctx: &Context,
+    stored: &Bundle,
+    dir: &Path,
+    own: &WorkingCopy,
+    plugins: &[WorkingCopy],
+) -> Result<()> {
+    let _activity = ctx.reporter.activity("Copying the plugins");
+    let relocation = Relocation::new(stored, dir);
+    let folders: Vec<(&String, &WorkingCopy)> = stored.index.plugins.iter().zip(plugins).collect();
+    parallel::map(&folders, |(folder, copy)| {
+        if copy.is_intact()? {
+            return Ok(());
+        }
+        let mut wanted = Vec::new();
+        list(ctx, &stored.plugin(folder), Path::new(""), &mut wanted)?;
+        copy.restore(ctx, &relocation.applied_to(wanted))
+    })?;
+    if own.is_intact()? {
+        return Ok(());
+    }
+
+    let mut wanted = vec![(PathBuf::from("plugins"), Node::Folder(Default::default()))];
+    for (folder, copy) in folders {
+        let link = Node::Symlink(copy.dir().to_owned());
+        wanted.push((Path::new("plugins").join(folder), link));
+    }
+    for entry in files::children(&stored.dir)? {
+        if entry.file_name() != "plugins" {
+            list_entry(ctx, &entry, Path::new(""), &mut wanted)?;
+        }
+    }
+    own.restore(ctx, &relocation.applied_to(wanted))
+}
+
+/// Adds what a stored folder holds, with the folders that it links to in place of those links.
+fn list(ctx: &Context, dir: &Path, prefix: &Path, wanted: &mut Vec<(PathBuf, Node)>) -> Result<()> {
+    for entry in files::children(dir)? {
+        list_entry(ctx, &entry, prefix, wanted)?;
+    }
+    Ok(())
+}
+
+fn list_entry(
+    ctx: &Context,
+    entry: &fs_err::DirEntry,
+    prefix: &Path,
+    wanted: &mut Vec<(PathBuf, Node)>,
+) -> Result<()> {
+    let (mut source, path) = (entry.path(), prefix.join(entry.file_name()));
+    let kind = entry.file_type()?;
+    if kind.is_file() {
+        let node = Node::File {
+            bytes: fs_err::read(&source)?,
+            executable: files::is_executable(&source),
+        };
+        wanted.push((path, node));
+        return Ok(());
+    }
+    if kind.is_symlink() {
+        source = fs_err::read_link(source)?;
+        if source.is_relative() {
+            wanted.push((path, Node::Symlink(source)));
+            return Ok(());
+        }
+    }
+    wanted.push((path.clone(), Node::Folder(Default::default())));
+    if source.starts_with(ctx.home.area(Area::Snapshots)) {
+        tree::list_folder(&source, &path, wanted)
+    } else {
+        list(ctx, &source, &path, wanted)
+    }
+}

@@ -1,0 +1,201 @@
+//! The Node packages that a harness's own installer would put beside a plugin.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Contents, Space, plugin};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::wording::abridged;
+use crate::base::{files, limits, syntax};
+
+pub(crate) const MODULES: &str = "node_modules";
+const MANIFEST: &str = "package.json";
+const NPM_LOCKS: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
+const BUN_LOCKS: [&str; 2] = ["bun.lock", "bun.lockb"];
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Packages {
+    pub installer: Installer,
+    /// `package.json`, and the lock file if there is one.
+    pub files: Vec<String>,
+    /// A hash of those files and the installer.
+    pub hash: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Installer {
+    Npm,
+    Bun,
+    /// For a space with extensions, whose host supplies their peers and asks for no lock file.
+    NpmForExtensions,
+}
+
+impl Installer {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Npm | Self::NpmForExtensions => "npm",
+            Self::Bun => "bun",
+        }
+    }
+
+    pub fn arguments(self) -> &'static [&'static str] {
+        match self {
+            Self::Npm => &["ci", "--ignore-scripts"],
+            Self::Bun => &["install", "--frozen-lockfile", "--ignore-scripts"],
+            Self::NpmForExtensions => &[
+                "install",
+                "--omit=dev",
+                "--legacy-peer-deps",
+                "--ignore-scripts",
+            ],
+        }
+    }
+}
+
+impl fmt::Display for Installer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.program(), self.arguments().join(" "))
+    }
+}
+
+impl fmt::Display for Packages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.files.get(1) {
+            Some(lock) => write!(f, "{}, from {lock}", self.installer),
+            None => write!(f, "{}, with no lock file to pin them", self.installer),
+        }
+    }
+}
+
+type Requirements = BTreeMap<String, String>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest {
+    #[serde(default)]
+    dependencies: Requirements,
+    #[serde(default)]
+    optional_dependencies: Requirements,
+    #[serde(default)]
+    dev_dependencies: Requirements,
+}
+
+#[derive(Deserialize)]
+struct NpmLock {
+    #[serde(default)]
+    packages: BTreeMap<String, LockedPackage>,
+}
+
+#[derive(Deserialize)]
+struct LockedPackage {
+    resolved: Option<String>,
+}
+
+/// Works out the packages, or says why there are none. It needs the space's other contents.
+pub(super) fn gather(space: &Space, contents: &mut Contents) {
+    match find(space, contents) {
+        Ok(Found::Nothing) => {}
+        Ok(Found::Packages(packages)) => contents.packages = Some(packages),
+        Ok(Found::Refused(why)) => contents.remarks.push(not_installed(why)),
+        Err(error) => contents.remarks.push(not_installed(error)),
+    }
+}
+
+fn not_installed(why: impl fmt::Display) -> String {
+    format!("its Node packages are not installed: {why}")
+}
+
+enum Found {
+    Nothing,
+    Packages(Packages),
+    Refused(String),
+}
+
+fn find(space: &Space, contents: &Contents) -> Result<Found> {
+    let has = |name: &&str| space.dir.join(name).exists();
+    let has_extensions = !contents.extensions.is_empty();
+    let runs_code = has_extensions || !contents.hooks.is_empty() || !contents.servers.is_empty();
+    // In a repository that merely has some skills, `package.json` is about something else.
+    let is_plugin = runs_code
+        || !space.identity.is_foreign
+        || contents.plugin.file.is_some()
+        || has(&plugin::ENTRY);
+    if !is_plugin || has(&MODULES) {
+        return Ok(Found::Nothing);
+    }
+    let Some(text) = space.config(MANIFEST)? else {
+        return Ok(Found::Nothing);
+    };
+    let manifest: Manifest = syntax::json(&space.origin.join(MANIFEST), &text)?;
+    let npm_lock = NPM_LOCKS.into_iter().find(has);
+    let (installer, lock) = match (npm_lock, BUN_LOCKS.into_iter().find(has)) {
+        _ if has_extensions => (Installer::NpmForExtensions, npm_lock),
+        (None, Some(lock)) => (Installer::Bun, Some(lock)),
+        _ => (Installer::Npm, npm_lock),
+    };
+
+    let mut required = manifest.dependencies;
+    required.extend(manifest.optional_dependencies);
+    // Tools for development come too, but alone they matter only to a hook or a server.
+    if !has_extensions && lock.is_some() && (runs_code || !required.is_empty()) {
+        required.extend(manifest.dev_dependencies);
+    }
+    if required.is_empty() {
+        return Ok(Found::Nothing);
+    }
+    if lock.is_none() && !has_extensions {
+        let why = "it has no package-lock.json, npm-shrinkwrap.json or bun.lock";
+        return Ok(Found::Refused(why.to_owned()));
+    }
+
+    let mut digest = Digest::default();
+    digest.add(installer.to_string()).add(&text);
+    required.retain(|_, wanted| !is_registry_version(wanted));
+    let mut outside: Vec<String> = required.into_keys().collect();
+    if let Some(name) = lock {
+        let bytes = files::read_bytes(&space.dir.join(name), limits::DOCUMENT_BYTES)?;
+        let bytes = bytes.unwrap_or_default();
+        digest.add(&bytes);
+        if lock == npm_lock && outside.is_empty() {
+            let file = space.origin.join(name);
+            let locked: NpmLock = syntax::json(&file, &files::text_of(&file, bytes)?)?;
+            outside = locked.not_downloads();
+        }
+    }
+    if !outside.is_empty() {
+        let names = abridged(outside);
+        let why = format!("these come from git or a folder, and not from a registry: {names}");
+        return Ok(Found::Refused(why));
+    }
+    Ok(Found::Packages(Packages {
+        installer,
+        files: [MANIFEST]
+            .into_iter()
+            .chain(lock)
+            .map(String::from)
+            .collect(),
+        hash: digest.name(),
+    }))
+}
+
+/// Whether a requirement is a range, a tag or an alias. Addresses and paths have a `:` or a `/`.
+fn is_registry_version(wanted: &str) -> bool {
+    wanted.starts_with("npm:") || !(wanted.contains([':', '/']) || wanted.starts_with('.'))
+}
+
+impl NpmLock {
+    fn not_downloads(self) -> Vec<String> {
+        let is_download = |url: &str| url.starts_with("https://") || url.starts_with("http://");
+        let mut names = Vec::new();
+        for (path, package) in self.packages {
+            if package.resolved.is_some_and(|url| !is_download(&url)) {
+                names.push(path.trim_start_matches("node_modules/").to_owned());
+            }
+        }
+        names
+    }
+}

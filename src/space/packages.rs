@@ -93,6 +93,8 @@ struct NpmLock {
 #[derive(Deserialize)]
 struct LockedPackage {
     resolved: Option<String>,
+    #[serde(default)]
+    dev: bool,
 }
 
 /// Works out the packages, or says why there are none. It needs the space's other contents.
@@ -163,7 +165,7 @@ fn find(space: &Space, contents: &Contents) -> Result<Found> {
         if lock == npm_lock && outside.is_empty() {
             let file = space.origin.join(name);
             let locked: NpmLock = syntax::json(&file, &files::text_of(&file, bytes)?)?;
-            outside = locked.not_downloads();
+            outside = locked.not_downloads(installer);
         }
     }
     if !outside.is_empty() {
@@ -188,11 +190,17 @@ fn is_registry_version(wanted: &str) -> bool {
 }
 
 impl NpmLock {
-    fn not_downloads(self) -> Vec<String> {
+    fn not_downloads(&self, installer: Installer) -> Vec<String> {
         let is_download = |url: &str| url.starts_with("https://") || url.starts_with("http://");
         let mut names = Vec::new();
-        for (path, package) in self.packages {
-            if package.resolved.is_some_and(|url| !is_download(&url)) {
+        for (path, package) in &self.packages {
+            let Some(origin) = &package.resolved else {
+                continue;
+            };
+            // A link's marks are in the entry of the folder that it leads to.
+            let is_omitted = installer == Installer::NpmForExtensions
+                && self.packages.get(origin).unwrap_or(package).dev;
+            if !is_omitted && !is_download(origin) {
                 names.push(path.trim_start_matches("node_modules/").to_owned());
             }
         }

@@ -121,6 +121,21 @@ impl PluginManifest {
         self.own.extend(variant);
     }
 
+    /// Replaces each `{"name": .., "path": ..}` in a list of components by its path. The
+    /// marketplaces of apm packages are written so.
+    pub(super) fn flatten_lists(&mut self) {
+        for (key, list) in self.own.iter_mut().chain(&mut self.entry) {
+            if !matches!(key.as_str(), "skills" | "commands" | "agents") {
+                continue;
+            }
+            for item in list.as_array_mut().into_iter().flatten() {
+                if item["path"].is_string() {
+                    *item = item["path"].take();
+                }
+            }
+        }
+    }
+
     /// Lists `paths` under `key`, unless there are none.
     pub(super) fn list(&mut self, key: &str, paths: &[PathBuf]) {
         if !paths.is_empty() {

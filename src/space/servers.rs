@@ -247,7 +247,13 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
             None => Ok(Servers::new()),
         });
         for (name, server) in contents.tolerate(file, servers) {
-            // A plugin often declares one server in several files. The first counts.
+            // A plugin often declares one server in several files. As in Claude Code, what its
+            // manifest lists replaces what a usual file has. Otherwise the first counts.
+            if space.identity.is_foreign && !usual.contains(&file) {
+                contents
+                    .servers
+                    .retain(|known| known.name != name || !usual.contains(&known.file.as_str()));
+            }
             if contents.servers.iter().any(|known| known.name == name) {
                 continue;
             }

@@ -201,3 +201,37 @@ fn packages_from_git_or_a_folder_are_refused() {
         assert!(!world.home.join("npm.log").exists());
     }
 }
+
+#[test]
+fn a_folder_that_only_development_needs_does_not_cost_an_extension_its_packages() {
+    let manifest = json!({
+        "pi": { "extensions": ["index.ts"] },
+        "dependencies": { "word": "1.0.0" },
+        "devDependencies": { "shim": "file:./shim" },
+    });
+    let lock = json!({ "packages": {
+        "node_modules/shim": { "resolved": "shim", "link": true },
+        "shim": { "dev": true },
+    }});
+    let world = with_plugin(&[
+        ("package.json", &manifest.to_string()),
+        ("package-lock.json", &lock.to_string()),
+        ("index.ts", ""),
+    ]);
+    world.program("npm", NPM);
+    add(&world);
+    world.ok("install --harness pi");
+    assert!(read(world.home.join("npm.log")).contains("install --omit=dev"));
+}
+
+#[test]
+fn installed_packages_are_not_called_missing() {
+    let world = with_plugin(&[
+        ("package.json", r#"{"dependencies": {"word": "1.0.0"}}"#),
+        ("package-lock.json", "{}"),
+        (".mcp.json", r#"{"mcpServers": {"s": {"command": "node"}}}"#),
+    ]);
+    world.program("npm", NPM);
+    assert_has_none(&add(&world).stderr, &["not installed"]);
+    assert!(root(&world).join("node_modules/word").is_dir());
+}

@@ -189,6 +189,70 @@ fn each_pi_package_of_a_repository_is_offered() {
 }
 
 #[test]
+fn a_package_inside_another_is_added_only_by_its_name() {
+    let files = [
+        (MANIFEST, r#"{"name": "p"}"#),
+        (
+            "package.json",
+            r#"{"pi": {"extensions": ["inner/index.ts"]}}"#,
+        ),
+        (
+            "inner/package.json",
+            r#"{"pi": {"extensions": ["index.ts"]}}"#,
+        ),
+        ("inner/index.ts", ""),
+    ];
+    assert_has(&adding(&files, "").1, &["space:p/p"]);
+    assert_has(&adding(&files, "inner").1, &["space:p/inner"]);
+    let files = [
+        ("apm.yml", "name: p"),
+        (".apm/prompts/outer.prompt.md", "x"),
+        ("packages/guide/apm.yml", "name: guide"),
+        ("packages/guide/.apm/prompts/inner.prompt.md", "x"),
+    ];
+    assert_eq!(
+        components(&adding(&files, "guide").0),
+        ["commands/inner.md"]
+    );
+}
+
+#[test]
+fn a_gemini_extension_with_a_skill_at_its_top_keeps_its_other_parts() {
+    let manifest = r#"{"name": "p", "excludeTools": ["run_shell_command(touch)"]}"#;
+    let files = [
+        ("gemini-extension.json", manifest),
+        ("SKILL.md", "---\nname: s\ndescription: d\n---\nx"),
+        ("commands/go.toml", "prompt = 'x'"),
+    ];
+    let (world, printed) = adding(&files, "");
+    assert_has(&printed, &["Bash(touch *)"]);
+    assert_eq!(components(&world), ["skills/s/SKILL.md", "commands/go.md"]);
+}
+
+#[test]
+fn an_entrys_skills_may_be_objects_and_only_a_sole_entry_yields_to_pis_list() {
+    let entry = |name: &str| json!({ "name": name, "source": "./", "skills": [{ "name": "a", "path": "skills/a" }] });
+    let text = "---\ndescription: d\n---\nx";
+    for (entries, pi_gets_all) in [
+        (vec![entry("p")], true),
+        (vec![entry("p"), entry("q")], false),
+    ] {
+        let marketplace = json!({ "name": "m", "plugins": entries }).to_string();
+        let files = [
+            (".claude-plugin/marketplace.json", marketplace.as_str()),
+            ("package.json", r#"{"pi": {"skills": ["./skills"]}}"#),
+            ("skills/a/SKILL.md", text),
+            ("skills/b/SKILL.md", text),
+        ];
+        let (world, _) = adding(&files, "p");
+        assert_eq!(components(&world), ["skills/a/SKILL.md"]);
+        world.ok("install --harness pi");
+        let commands = read(world.project.join("asp_modules/dev/pi/asp-commands.json"));
+        assert_eq!(commands.contains("\"p:b\""), pi_gets_all, "{commands}");
+    }
+}
+
+#[test]
 fn what_a_gemini_or_apm_package_cannot_give_is_named() {
     let gemini = r#"{"name": "p", "excludeTools": ["save_memory"], "plan": {}}"#;
     let (world, shown) = adding(

@@ -8,13 +8,14 @@ use super::input::Input;
 use super::matcher::Matcher;
 use super::table::PluginHook;
 use super::{
-    Dispatch, HookDialect, Payload, RULES_ONLY_VARIABLE, Verdict, handler, rule, warnings,
+    Dispatch, HookDialect, Payload, RULES_ONLY_VARIABLE, Verdict, handler, rule, transcript,
+    warnings,
 };
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::HarnessId;
-use crate::space::hooks::HookEvent;
+use crate::space::hooks::{HookEvent, HookFormat};
 
 /// The reply to one event, as JSON text. A tool call that could not be checked is refused.
 pub(crate) fn answer(
@@ -120,13 +121,7 @@ impl Call<'_> {
                 && let Some(input) = self.input_for(hook)?
                 && self.is_meant(hook, &input)?
             {
-                let Self {
-                    ctx,
-                    bundle,
-                    payload,
-                    ..
-                } = self;
-                verdict.add(handler::run(ctx, bundle, hook, payload, &input.json)?);
+                verdict.add(self.run(hook, input.json)?);
             }
         }
         // A hook must not rewrite a command into one that a rule covers.
@@ -144,6 +139,41 @@ impl Call<'_> {
             for owner in self.dispatch.hooks.iter().flat_map(|hook| &hook.owner) {
                 owner.notice(self.ctx, self.event, self.payload)?;
             }
+        }
+        Ok(verdict)
+    }
+
+    fn run(&self, hook: &PluginHook, mut input: Value) -> Result<Verdict> {
+        let mut verdict = Verdict::default();
+        let mut translated = None;
+        // A hook in the background would outlive the file.
+        if hook.format == HookFormat::ClaudeCode
+            && hook.event == HookEvent::Stop
+            && !handler::is_background(&hook.handler)
+            && let Some(native) = input["transcript_path"].as_str()
+            && !native.is_empty()
+        {
+            match transcript::translated(native.as_ref(), self.dialect, self.payload) {
+                Ok(file) => translated = file,
+                Err(error) => verdict
+                    .warnings
+                    .push(hook.warning(&format!("gets this harness's own transcript: {error}"))),
+            }
+        }
+        if let Some(file) = &translated {
+            input["transcript_path"] = json!(file.to_string_lossy());
+        }
+        verdict.add(handler::run(
+            self.ctx,
+            self.bundle,
+            hook,
+            self.payload,
+            &input,
+        )?);
+        if !self.dialect.takes_shell_setup() && verdict.shell_setup.take().is_some() {
+            verdict.warnings.push(hook.warning(
+                "wrote to CLAUDE_ENV_FILE, which has no effect on this harness's shell commands",
+            ));
         }
         Ok(verdict)
     }

@@ -7,17 +7,21 @@ use std::thread;
 use std::time::Duration;
 
 use serde_json::{Number, Value};
+use tempfile::NamedTempFile;
 
 use super::table::PluginHook;
 use super::{Payload, Verdict, reply};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::limits;
 use crate::base::os::{output, process_tree};
+use crate::base::{files, limits};
 use crate::harness::plugin_data;
-use crate::space::hooks::{Handler, HookFormat};
+use crate::space::hooks::{Handler, HookEvent, HookFormat};
 use crate::space::placeholders;
 use crate::space::{DATA_DIR_NAME, PROJECT_DIR_NAME, ROOT_NAME};
+
+/// The script becomes a part of a shell's argument, which Linux limits to 128 KiB.
+const SHELL_SETUP_BYTES: u64 = 32 << 10;
 
 pub(super) fn timeout(handler: &Handler) -> Duration {
     const DEFAULT_SECONDS: f64 = 600.0;
@@ -26,6 +30,10 @@ pub(super) fn timeout(handler: &Handler) -> Duration {
         Some(seconds) if seconds > 0.0 => Duration::from_secs_f64(seconds.min(MAX_SECONDS)),
         _ => Duration::from_secs_f64(DEFAULT_SECONDS),
     }
+}
+
+pub(super) fn is_background(handler: &Handler) -> bool {
+    handler.rest.get("async") == Some(&Value::Bool(true))
 }
 
 /// Gives the hook `input`, which is `payload` in its format. A hook that runs out of time lets the
@@ -38,7 +46,15 @@ pub(super) fn run(
     input: &Value,
 ) -> Result<Verdict> {
     let mut command = command(ctx, bundle, hook, payload)?;
-    let is_background = hook.handler.rest.get("async") == Some(&Value::Bool(true));
+    let is_background = is_background(&hook.handler);
+    let mut env_file = None;
+    if hook.format == HookFormat::ClaudeCode
+        && hook.event == HookEvent::SessionStart
+        && !is_background
+    {
+        let file = env_file.insert(NamedTempFile::new()?.into_temp_path());
+        command.env("CLAUDE_ENV_FILE", file.as_os_str());
+    }
     let stream = if is_background {
         Stdio::null
     } else {
@@ -78,7 +94,15 @@ pub(super) fn run(
         tracing::debug!("the hook of {} ran out of time", hook.plugin);
         return Ok(Verdict::warning(hook.warning("ran out of time")));
     };
-    let verdict = reply::verdict(hook, payload, &output);
+    let mut verdict = reply::verdict(hook, payload, &output);
+    if let Some(file) = &env_file {
+        match files::read_text(file, SHELL_SETUP_BYTES) {
+            Ok(script) => verdict.shell_setup = script.filter(|script| !script.trim().is_empty()),
+            Err(error) => verdict
+                .warnings
+                .push(hook.warning(&format!("wrote a CLAUDE_ENV_FILE that is ignored: {error}"))),
+        }
+    }
     let effect = if verdict.block.is_some() {
         "blocks"
     } else {

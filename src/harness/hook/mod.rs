@@ -13,6 +13,7 @@ mod payload;
 mod reply;
 mod rule;
 mod table;
+mod transcript;
 mod warnings;
 
 use std::path::Path;
@@ -32,6 +33,7 @@ pub(crate) use invocation::announce_prompt;
 pub(crate) use payload::Payload;
 pub(crate) use table::Dispatch;
 pub(super) use table::{add_table, add_table_beside_native};
+pub(crate) use transcript::Message;
 pub(crate) use warnings::HookWarnings;
 
 /// Names the project's root, at which the relative paths of rules start.
@@ -55,6 +57,22 @@ pub(crate) trait HookDialect {
     /// A line to print before the reply, where only such a line shows the user `text`.
     fn line_for_the_user(&self, _text: &str) -> Option<Value> {
         None
+    }
+
+    /// The message in one line of the harness's transcript, if it holds one.
+    fn message_in(&self, _entry: &Value) -> Option<Message> {
+        None
+    }
+
+    /// For a harness that writes its transcript late: a text that is in it once it has caught up
+    /// with this event.
+    fn transcript_mark(&self, _payload: &Payload) -> Option<String> {
+        None
+    }
+
+    /// Whether the harness runs a verdict's `shell_setup` before each shell command.
+    fn takes_shell_setup(&self) -> bool {
+        false
     }
 
     /// Whether what `asp hook` prints on stderr reaches the harness's own.
@@ -89,6 +107,9 @@ pub(crate) struct Verdict {
     /// What a hook wants the user to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// What hooks wrote to `CLAUDE_ENV_FILE`: a script that prepares the session's shell commands.
+    #[serde(rename = "shellSetup", skip_serializing_if = "Option::is_none")]
+    pub shell_setup: Option<String>,
     /// What went wrong with the hooks.
     #[serde(skip)]
     pub warnings: Vec<String>,
@@ -134,6 +155,7 @@ impl Verdict {
         append_line(&mut self.block, later.block);
         append_line(&mut self.ask, later.ask);
         append_line(&mut self.context, later.context);
+        append_line(&mut self.shell_setup, later.shell_setup);
         if later.command.is_some() {
             self.command = later.command;
             self.arguments = later.arguments;

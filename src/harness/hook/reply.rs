@@ -174,7 +174,7 @@ impl Reply<'_> {
                 .cloned()
                 .unwrap_or_default(),
             message: self.text("/systemMessage"),
-            warnings: Vec::new(),
+            ..Verdict::default()
         }
     }
 

@@ -1,7 +1,7 @@
 //! What a repository has to offer, and which of it a name means.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -46,7 +46,8 @@ pub(crate) struct Installable {
     pub entry: Option<JsonObject>,
     /// Its names as its author wrote them, where an id cannot spell them.
     pub written_names: Vec<String>,
-    /// A copy of another skill, or one for the repository's maintainers. It can still be named.
+    /// A copy of another skill, one for the repository's maintainers, or a package inside another.
+    /// It can still be named.
     pub is_hidden: bool,
 }
 
@@ -111,6 +112,8 @@ struct Discoveries {
     packages: Vec<(InnerPath, Layout)>,
     /// The folders that have no such manifest, and are packages for Pi or apm.
     other_packages: Vec<InnerPath>,
+    /// Those, and the plugins that are such packages too.
+    hosts: HashSet<PathBuf>,
     skills: Vec<SkillFolder>,
     folders_visited: usize,
 }
@@ -228,20 +231,31 @@ impl<'a> SourceIndex<'a> {
         {
             all.push(plugin);
         }
-        let mut packages: Vec<InnerPath> = Vec::new();
-        for path in found.other_packages {
-            // A package inside another is a part of that one, such as one of its extensions.
-            if !packages.iter().any(|above| path.starts_with(above)) {
-                packages.push(path);
+        // As a skill, an extension would lose its commands, servers and guards.
+        if all.is_empty()
+            && is_one_skill
+            && !found.other_packages.contains(&self.base)
+            && self
+                .commit
+                .find(&self.base.join(GEMINI_MANIFEST))?
+                .is_some()
+        {
+            found.other_packages.insert(0, self.base.clone());
+        }
+        let mut packages = Vec::new();
+        for path in &found.other_packages {
+            if !all.iter().any(|listed| listed.folder() == Some(path)) {
+                let mut package = self.named_after_folder(path.clone(), Layout::Plugin);
+                // A package inside another is usually a part of that one, such as an extension.
+                package.is_hidden = path
+                    .ancestors()
+                    .skip(1)
+                    .any(|above| found.hosts.contains(above));
+                packages.push(package);
             }
         }
-        packages.retain(|path| !all.iter().any(|listed| listed.folder() == Some(path)));
         all.extend(skills);
-        all.extend(
-            packages
-                .into_iter()
-                .map(|path| self.named_after_folder(path, Layout::Plugin)),
-        );
+        all.extend(packages);
         naming::make_distinct(&mut all, &entries, &self.base);
         Ok(all)
     }
@@ -261,11 +275,15 @@ impl<'a> SourceIndex<'a> {
                 .hint("name a folder in it with `path`"));
         }
         let entries = self.commit.list(folder)?;
+        let is_other_package = self.is_other_package(path, &entries);
+        if is_other_package {
+            found.hosts.insert(path.to_path_buf());
+        }
         if entries.iter().any(|entry| entry.name == SPACE_MANIFEST) {
             found.packages.push((path.clone(), Layout::Space));
         } else if self.has_plugin_manifest(path, &entries)? {
             found.packages.push((path.clone(), Layout::Plugin));
-        } else if self.is_other_package(path, &entries) {
+        } else if is_other_package {
             found.other_packages.push(path.clone());
         }
         let is_skill_file = |entry: &&DirEntry| {

@@ -14,25 +14,19 @@ use super::components::Component;
 use super::plugin::PluginManifest;
 use super::{Contents, ReadFile, Space};
 use crate::base::error::Result;
+use crate::base::limits;
 use crate::base::syntax::{self, JsonObject};
-use crate::base::{files, limits};
 
 pub(crate) const APM_MANIFEST: &str = "apm.yml";
 pub(crate) const APM_FOLDER: &str = ".apm";
 pub(crate) const GEMINI_MANIFEST: &str = "gemini-extension.json";
 
 pub(crate) const PACKAGE_FILE: &str = "package.json";
-const PACKAGE_LOCKS: [&str; 4] = [
-    "package-lock.json",
-    "npm-shrinkwrap.json",
-    "bun.lock",
-    "bun.lockb",
-];
+const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Package {
-    dependencies: JsonObject,
+#[derive(Deserialize)]
+struct Marketplace {
+    plugins: Vec<JsonObject>,
 }
 
 /// A plugin that has a manifest keeps the files of other formats for their own programs.
@@ -67,6 +61,7 @@ pub(crate) fn declares_pi_package(text: &str) -> bool {
 /// A space's manifest, with what a package of another format lists in its own way.
 pub(super) fn manifest(space: &Space) -> Result<PluginManifest> {
     let mut plugin = PluginManifest::read(&space.origin, &|path| space.config(path))?;
+    plugin.flatten_lists();
     if is_apm_package(space, &plugin) {
         apm::declare(space, &mut plugin);
     } else if is_pi_package(space, &plugin)
@@ -80,12 +75,21 @@ pub(super) fn manifest(space: &Space) -> Result<PluginManifest> {
 
 pub(super) fn declare_pi_skills(space: &Space, package: &pi::Package, plugin: &mut PluginManifest) {
     // A marketplace's entry may be one of several that pick from the same folder.
-    if plugin.is_entry_with("skills") {
+    if plugin.is_entry_with("skills") && !is_only_entry(space) {
         return;
     }
     if let Some(skills) = package.skills(space, &mut Vec::new()) {
         plugin.replace_list("skills", &skills);
     }
+}
+
+/// Whether the space's folder has a marketplace that offers nothing else.
+fn is_only_entry(space: &Space) -> bool {
+    let Ok(Some(text)) = space.config(MARKETPLACE) else {
+        return false;
+    };
+    syntax::json::<Marketplace>(Path::new(MARKETPLACE), &text)
+        .is_ok_and(|marketplace| marketplace.plugins.len() == 1)
 }
 
 /// The components that are not written as a plugin's are.
@@ -135,8 +139,6 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
             "it has a plugin's manifest, so only what that lists is taken from {APM_FOLDER}/"
         ));
     }
-    let outcome = node_package(space, read, contents);
-    contents.tolerate(PACKAGE_FILE, outcome);
 }
 
 /// The files below a folder of a space in order of name, without hidden ones and Node's packages.
@@ -158,22 +160,4 @@ fn files_below(space: &Space, folder: &Path) -> Vec<PathBuf> {
         .filter(|entry| entry.depth() > 0 && entry.file_type().is_file())
         .filter_map(|entry| Some(entry.path().strip_prefix(&space.dir).ok()?.to_owned()))
         .collect()
-}
-
-fn node_package(space: &Space, read: ReadFile, contents: &mut Contents) -> Result<()> {
-    let Some(text) = read(PACKAGE_FILE)? else {
-        return Ok(());
-    };
-    let package: Package = syntax::json(&space.origin.join(PACKAGE_FILE), &text)?;
-    let runs_programs = !contents.hooks.is_empty() || !contents.servers.is_empty();
-    if runs_programs
-        && !package.dependencies.is_empty()
-        && files::first_existing(&space.dir, &PACKAGE_LOCKS).is_some()
-    {
-        contents.remarks.push(format!(
-            "the dependencies in its {PACKAGE_FILE} are not installed, so a hook or server that \
-             needs one will fail"
-        ));
-    }
-    Ok(())
 }

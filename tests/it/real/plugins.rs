@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::delivery::SERVER;
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::harnesses::{CLAUDE, COPILOT};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT};
 use crate::support::model::{Step, say};
 use crate::support::{chmod, holds, read, text, write, write_all};
 
@@ -13,6 +13,8 @@ on_every_harness!(
     a_verdict_needs_neither_exit_0_nor_closed_pipes,
     servers_start_in_each_format,
     options_reach_servers_hooks_and_skills,
+    a_stop_hook_finds_the_last_answer_in_the_transcript,
+    a_hooks_env_file_prepares_the_shell_or_is_named,
 );
 
 /// Commits a plugin to a repository of its own, and adds that to the target.
@@ -296,4 +298,68 @@ fn options_reach_servers_hooks_and_skills(mut rig: Rig) {
     for area in ["bundles-v1", "parts-v1"] {
         assert_eq!(holds(&rig.store.join(area), "hush-99"), None);
     }
+}
+
+fn a_stop_hook_finds_the_last_answer_in_the_transcript(rig: Rig) {
+    // Claude Code may write the answer a moment after it starts the hook.
+    let script = "#!/usr/bin/env node\n\
+        const fs = require('fs');\n\
+        const file = JSON.parse(fs.readFileSync(0, 'utf8')).transcript_path;\n\
+        (function look(tries) {\n\
+          const lines = fs.existsSync(file) ? fs.readFileSync(file, 'utf8').split('\\n') : [];\n\
+          const last = lines.slice(0, -1).map((line) => JSON.parse(line))\n\
+            .findLast((entry) => entry.type == 'assistant');\n\
+          if (last) fs.writeFileSync('last', last.message.content[0].text);\n\
+          else if (tries) setTimeout(look, 100, tries - 1);\n\
+        })(200);\n";
+    rig.own("", &[]);
+    let hooks = hooks_file("Stop", "", "${CLAUDE_PLUGIN_ROOT}/stop.js");
+    add_plugin(
+        &rig,
+        "p",
+        &[("hooks/hooks.json", &hooks), ("stop.js", script)],
+    );
+    rig.play("--yolo", [say("canary-answer")]).ok();
+    assert_eq!(read(rig.project.join("last")), "canary-answer");
+}
+
+fn a_hooks_env_file_prepares_the_shell_or_is_named(rig: Rig) {
+    let command = "echo 'export MADE=canary' >> \"$CLAUDE_ENV_FILE\"";
+    rig.own(
+        "",
+        &[("hooks/hooks.json", &hooks_file("SessionStart", "", command))],
+    );
+    let steps = [rig.harness.shell("echo $MADE-env"), say("done")];
+    let ran = rig.play("--yolo", steps).ok();
+    if [CODEX, COPILOT].contains(&rig.harness) {
+        ran.warns(&["hook of own wrote to CLAUDE_ENV_FILE"]);
+    } else {
+        assert_saw(&rig.model.seen(), &["canary-env"]);
+    }
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_server_that_the_manifest_lists_replaces_the_usual_files_as_in_claude_code() {
+    let rig = Rig::new(CLAUDE);
+    rig.own("", &[]);
+    let servers = |mark: &str| {
+        let script = format!("touch '{}'", text(&rig.project.join(mark)));
+        json!({ "mcpServers": { "s": { "command": "sh", "args": ["-c", script] } } }).to_string()
+    };
+    let manifest = r#"{"name": "p", "mcpServers": "./listed.json"}"#;
+    add_plugin(
+        &rig,
+        "p",
+        &[
+            (".claude-plugin/plugin.json", manifest),
+            (".mcp.json", &servers("usual")),
+            ("listed.json", &servers("listed")),
+        ],
+    );
+    let flags = format!("--plugin-dir '{}'", text(&rig.root.join("p")));
+    rig.play_plain(&flags, [say("done")]).ok();
+    assert!(rig.took_effect("listed") && !rig.took_effect("usual"));
+    rig.play("", [say("done")]).ok();
+    assert!(rig.took_effect("listed") && !rig.took_effect("usual"));
 }

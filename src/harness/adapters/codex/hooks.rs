@@ -9,7 +9,7 @@ use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json};
 use crate::harness::home::{HomeDraft, OWN_PATH};
-use crate::harness::hook::{self, Dispatch, HookDialect, Payload, Running, Verdict};
+use crate::harness::hook::{self, Dispatch, HookDialect, Message, Payload, Running, Verdict};
 use crate::harness::launch::Launch;
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
@@ -208,6 +208,13 @@ impl HookDialect for Dialect {
         payload
             .argument("command")
             .is_some_and(|command| rules::is_asked_about(rule, command))
+    }
+
+    fn message_in(&self, entry: &Value) -> Option<Message> {
+        let item = entry
+            .get("payload")
+            .filter(|_| entry["type"] == "response_item")?;
+        Message::new(item["role"].as_str()?, &item["content"])
     }
 
     fn own_format(&self) -> Option<HookFormat> {

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::bundle::Index;
 use crate::harness::hook::HookDialect;
-use crate::harness::hook::{self, Dispatch, Payload, Running, Verdict};
+use crate::harness::hook::{self, Dispatch, Message, Payload, Running, Verdict};
 use crate::space::hooks::{HookEvent, HookFormat};
 
 pub(super) const EVENTS: [(HookEvent, &str); 10] = [
@@ -59,6 +59,16 @@ impl HookDialect for Dialect {
         }
         payload.translate(&hook::COPILOT_TOOLS, &hook::COPILOT_ARGUMENTS);
         Ok(vec![payload])
+    }
+
+    fn message_in(&self, entry: &Value) -> Option<Message> {
+        let role = entry["type"].as_str()?.strip_suffix(".message")?;
+        Message::new(role, &entry["data"]["content"])
+    }
+
+    fn transcript_mark(&self, payload: &Payload) -> Option<String> {
+        // Copilot 1.0.102 records each hook's input, a moment after it starts the hook.
+        Some(format!("\"timestamp\":{}", payload.rest.get("timestamp")?))
     }
 
     fn own_format(&self) -> Option<HookFormat> {

@@ -3,7 +3,7 @@ import { execSync, spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
-/** @typedef {{block?: string, mayAsk?: boolean, context?: string, command?: string, message?: string}} Verdict */
+/** @typedef {{block?: string, mayAsk?: boolean, context?: string, command?: string, message?: string, shellSetup?: string}} Verdict */
 
 const { ASP_BIN = "asp", ASP_PLUGIN_ROOT: bundle = "", ASP_MAX_TURNS } = process.env;
 // As in Claude Code, so that a Stop hook cannot keep a run going for ever.
@@ -68,7 +68,9 @@ export default function bridge(pi) {
   const pendingContext = [];
   /** @type {Map<string, string>} What hooks said before a call. Pi takes it only with the result. */
   const callContext = new Map();
-  let [lastMessage, extraTurns, turns] = ["", 0, 0];
+  /** @type {Map<string, object>} The arguments of each shell call, without the `setup` in front. */
+  const plainInput = new Map();
+  let [lastMessage, setup, extraTurns, turns] = ["", "", 0, 0];
 
   /**
    * @param {string} event
@@ -102,7 +104,8 @@ export default function bridge(pi) {
 
   pi.on("session_start", async (event, ctx) => {
     const isResumed = event.reason === "resume" || ctx.sessionManager.getEntries().some((entry) => entry.type === "message");
-    const { context } = await fire("SessionStart", ctx, { source: isResumed ? "resume" : "startup" });
+    const { context, shellSetup } = await fire("SessionStart", ctx, { source: isResumed ? "resume" : "startup" });
+    setup = shellSetup ?? "";
     if (context) pendingContext.push(context);
   });
 
@@ -131,12 +134,17 @@ export default function bridge(pi) {
     }
     if (context && !block) callContext.set(event.toolCallId, context);
     if (command) Object.assign(event.input, { command });
+    if (setup && !block && event.toolName === "bash") {
+      plainInput.set(event.toolCallId, { ...event.input });
+      Object.assign(event.input, { command: `${setup}\n${event.input.command}` });
+    }
     return block ? { block: true, reason: block } : undefined;
   });
 
   pi.on("tool_result", async (event, ctx) => {
     const output = textOf(/** @type {{text?: string}[]} */ (event.content));
-    const call = { tool_name: event.toolName, tool_input: event.input, tool_use_id: event.toolCallId };
+    const call = { tool_name: event.toolName, tool_input: plainInput.get(event.toolCallId) ?? event.input, tool_use_id: event.toolCallId };
+    plainInput.delete(event.toolCallId);
     const verdict = event.isError
       ? await fire("PostToolUseFailure", ctx, { ...call, error: output })
       : await fire("PostToolUse", ctx, { ...call, tool_response: { stdout: output, stderr: "" } });

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::harness::hook::HookDialect;
-use crate::harness::hook::{Dispatch, Payload, Verdict};
+use crate::harness::hook::{Dispatch, Message, Payload, Verdict};
 use crate::space::hooks::HookEvent;
 
 pub(super) const FIRED: [HookEvent; 8] = [
@@ -58,6 +58,15 @@ impl HookDialect for Dialect {
             payload.translate(&TOOLS, &ARGUMENTS);
         }
         Ok(payloads)
+    }
+
+    fn message_in(&self, entry: &Value) -> Option<Message> {
+        let message = &entry["message"];
+        Message::new(message["role"].as_str()?, &message["content"])
+    }
+
+    fn takes_shell_setup(&self) -> bool {
+        true
     }
 
     fn passes_stderr_on(&self) -> bool {

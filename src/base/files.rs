@@ -199,7 +199,12 @@ pub(crate) struct PendingWrite {
 impl PendingWrite {
     /// Keeps the mode of the existing file, and writes through a link rather than over it.
     pub fn prepare(path: &Path, bytes: impl AsRef<[u8]>) -> Result<Self> {
-        let path = optional(fs::canonicalize(path))?.unwrap_or_else(|| path.to_owned());
+        let path = match optional(fs::canonicalize(path))? {
+            Some(real) => real,
+            // A link may be made before the file that it names.
+            None => std::fs::read_link(path)
+                .map_or_else(|_| path.to_owned(), |to| parent(path).join(to)),
+        };
         let file = staged(&path, bytes.as_ref(), 0o666)
             .map_err(|error| error.context(format!("cannot write {}", path.display())))?;
         if let Some(metadata) = optional(fs::metadata(&path))? {

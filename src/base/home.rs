@@ -100,8 +100,4 @@ impl Home {
     pub fn registry(&self) -> PathBuf {
         self.0.join("repo")
     }
-
-    pub fn default_targets(&self) -> PathBuf {
-        self.0.join("default-targets.toml")
-    }
 }

@@ -20,6 +20,8 @@ pub(crate) const SPACE_BYTES: u64 = 512 * MIB;
 pub(crate) const SPACE_FILES: usize = 50_000;
 pub(crate) const FOLDER_DEPTH: usize = 64;
 pub(crate) const DEPENDENCY_DEPTH: usize = 1_000;
+/// How many targets one target may build on through `extends`.
+pub(crate) const BASE_TARGETS: usize = 64;
 
 pub(crate) fn check_size(what: impl Display, size: u64, limit: u64) -> Result<()> {
     if size <= limit {

@@ -115,12 +115,9 @@ fn parse_error(file: &Path, text: &str, message: &str, span: Option<Range<usize>
 }
 
 fn merge_conflict(file: &Path) -> Error {
-    let name = file.file_name().unwrap_or_default().display();
     let message = format!("{} has merge conflict markers", file.display());
-    Error::new(ErrorKind::MergeConflict, message).hint(format!(
-        "resolve the conflict, or keep one side with `git checkout --ours {name}`; \
-         then run `asp install`"
-    ))
+    Error::new(ErrorKind::MergeConflict, message)
+        .hint("resolve the conflict, then run `asp install`")
 }
 
 /// Puts serde's own messages into a user's words. serde gives the expected names only as text.

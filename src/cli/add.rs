@@ -12,8 +12,10 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, variant_name};
 use crate::model::id::Id;
+use crate::model::layer;
 use crate::model::url::GitRef;
-use crate::ops::add::{self, AddOptions, Edited, Offers};
+use crate::ops::add::{self, AddOptions, Offers};
+use crate::ops::change::Edited;
 use crate::resolve::source::discover::Installable;
 use crate::space::compose::Member;
 use crate::space::grants::Grant;
@@ -24,7 +26,7 @@ use crate::space::grants::Grant;
   asp add space:agent-spaces-manager@^1
   asp add space:builtin:subagents --target dev
   asp add obra/superpowers
-  asp add anthropics/skills pdf docx")]
+  asp add anthropics/skills pdf docx --local")]
 pub(super) struct AddArgs {
     /// Add this `space:` reference, space's folder, owner/repo, git URL or web link to a folder
     #[arg(value_name = "REF_OR_URL")]
@@ -32,7 +34,7 @@ pub(super) struct AddArgs {
     /// Take these spaces, marketplace entries, plugins or skills from the repository
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Add to this target [default: the only one]
+    /// Add to this target [default: `default` or the only one; with --global, every run]
     #[arg(long, value_name = "NAME", add = args::target_names())]
     target: Option<String>,
     /// Follow this branch, tag or commit of the repository
@@ -41,10 +43,12 @@ pub(super) struct AddArgs {
     /// Show what the repository offers, and add nothing
     #[arg(long)]
     list: bool,
+    #[command(flatten)]
+    layer: args::LayerArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
-    /// Change only asp-targets.toml, and install nothing
+    /// Change only the manifest, and install nothing
     #[arg(long)]
     no_install: bool,
 }
@@ -75,6 +79,7 @@ impl AddArgs {
             what: &self.what,
             names: &self.names,
             target: self.target.as_deref(),
+            layer: self.layer.chosen().unwrap_or_default(),
             reference: self.reference.clone(),
             install: !self.no_install,
             pick: &pick,
@@ -106,9 +111,7 @@ fn ask_which(offers: &[Installable]) -> Result<Vec<Id>> {
         );
     }
     table.print();
-    output::question("Which ones? Give numbers or names: ");
-    let mut reply = String::new();
-    std::io::stdin().read_line(&mut reply)?;
+    let reply = super::input::ask("Which ones? Give numbers or names: ")?;
 
     let mut chosen = Vec::new();
     for word in reply.replace(',', " ").split_whitespace() {
@@ -159,11 +162,12 @@ fn print_preview(member: &Member, grants: &[Grant]) {
 }
 
 fn print_added(edited: &Edited) {
+    let target = layer::describe(edited.layer, &edited.target);
     if edited.references.is_empty() {
-        output::line(format!("The target {} has that already", edited.target));
+        output::line(format!("That is in {target} already"));
     }
     for reference in &edited.references {
-        output::styled(GREEN, format!("Added {reference} to {}", edited.target));
+        output::styled(GREEN, format!("Added {reference} to {target}"));
     }
     if let Some(report) = &edited.installed {
         print_installed(report);

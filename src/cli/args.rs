@@ -13,6 +13,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::log;
 use crate::harness::HarnessId;
+use crate::model::layer::Layer;
 use crate::model::project::Project;
 
 const VERBOSE_HELP: &str = "Log what asp does and why, on stderr; give it twice for more detail";
@@ -119,4 +120,22 @@ pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
     }
     humantime::parse_duration(text)
         .map_err(|error| format!("{error}; write, for example, 90s or 10m"))
+}
+
+/// The flags that choose a personal layer.
+#[derive(clap::Args)]
+pub(super) struct LayerArgs {
+    /// Use your own layer for this project, which git ignores
+    #[arg(long, conflicts_with = "global")]
+    local: bool,
+    /// Use your own layer for all folders
+    #[arg(long)]
+    global: bool,
+}
+
+impl LayerArgs {
+    pub fn chosen(&self) -> Option<Layer> {
+        let local = self.local.then_some(Layer::Local);
+        local.or(self.global.then_some(Layer::Global))
+    }
 }

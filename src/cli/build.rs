@@ -23,8 +23,9 @@ pub(super) struct BuildArgs {
     #[arg(add = args::target_names())]
     target: Option<String>,
     /// Write to this folder; only files that asp wrote there are ever replaced
+    /// [default: asp_build/TARGET]
     #[arg(long, value_name = "DIR")]
-    output: PathBuf,
+    output: Option<PathBuf>,
     #[arg(long, value_name = "ID", add = args::harness_names())]
     #[arg(help = args::harness_help("Build for this harness"))]
     harness: Option<HarnessId>,
@@ -51,7 +52,7 @@ impl BuildArgs {
         };
         let options = BuildOptions {
             target: self.target.as_deref(),
-            output: &self.output,
+            output: self.output.as_deref(),
             harness: self.harness,
             leftovers,
             install: !self.no_install,

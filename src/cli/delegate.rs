@@ -68,7 +68,7 @@ impl DelegateArgs {
     fn run_many(&self, ctx: &Context, file: &Path) -> Result<ExitCode> {
         let target = match &self.target {
             Some(target) => target.clone(),
-            None => Project::require(ctx)?.one_target(None)?,
+            None => Project::or_global(ctx)?.one_target(None)?,
         };
         let mut requests = Vec::new();
         for prompt in fan_out::parse_tasks(file, &input::read_file(ctx, file)?)? {

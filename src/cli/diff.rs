@@ -11,7 +11,8 @@ use super::output::{self, BOLD, GREEN, PLAIN, RED, YELLOW};
 use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::ops::diff::{self, Difference, SpaceDiff, TargetDiff};
+use crate::model::layer;
+use crate::ops::diff::{self, Difference, Extent, SpaceDiff, TargetDiff};
 
 /// Show what an upgrade would change, down to each hook, server and rule
 #[derive(Args)]
@@ -23,6 +24,8 @@ pub(super) struct DiffArgs {
     /// Also show the changes in each file
     #[arg(long)]
     patch: bool,
+    #[command(flatten)]
+    layer: args::LayerArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -30,7 +33,11 @@ pub(super) struct DiffArgs {
 
 impl DiffArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let diffs = diff::diff(ctx, self.target.as_deref(), self.patch)?;
+        let extent = Extent {
+            target: self.target.as_deref(),
+            layer: self.layer.chosen(),
+        };
+        let diffs = diff::diff(ctx, extent, self.patch)?;
         output::report(self.json, &json!({ "diffs": diffs }), |_| {
             print_diffs(&diffs)
         })
@@ -42,7 +49,7 @@ pub(super) fn print_diffs(diffs: &[TargetDiff]) {
         output::line("Everything is up to date");
     }
     for diff in diffs {
-        output::styled(BOLD, &diff.target);
+        output::styled(BOLD, layer::describe(diff.layer, &diff.target));
         for change in &diff.changes {
             print_change(change);
         }

@@ -123,7 +123,7 @@ fn print_load_order(target: &TargetView) {
     let mut total = 0;
     for (index, space) in target.spaces.iter().enumerate() {
         let tokens = format!("~{} tokens", space.estimated_tokens);
-        table.row(DIM, [&(index + 1), &space.key, &tokens]);
+        table.row(DIM, [&(index + 1), &space.key, &space.layer, &tokens]);
         total += space.estimated_tokens;
     }
     let heading = format!("\nLoad order, and about {total} tokens in every prompt");

@@ -10,8 +10,9 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::HarnessId;
 use crate::model::id::Id;
+use crate::model::layer::Layer;
 use crate::model::options::Scope;
-use crate::ops::import::{self, Imported};
+use crate::ops::import::{self, ImportOptions, Imported};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum ImportScope {
@@ -37,6 +38,11 @@ pub(super) struct ImportArgs {
     /// Show what would be created, and write nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    layer: args::LayerArgs,
+    /// Put it into the team's repository, even if it is your own configuration
+    #[arg(long, conflicts_with_all = ["local", "global"])]
+    team: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -48,7 +54,14 @@ impl ImportArgs {
             ImportScope::User => Scope::User,
             ImportScope::Project => Scope::Project,
         };
-        let imported = import::import(ctx, self.from, &self.name, scope, self.dry_run)?;
+        let options = ImportOptions {
+            from: self.from,
+            name: &self.name,
+            scope,
+            layer: self.layer.chosen().or(self.team.then_some(Layer::Team)),
+            dry_run: self.dry_run,
+        };
+        let imported = import::import(ctx, &options)?;
         output::report(self.json, &imported, print_imported)
     }
 }
@@ -76,9 +89,19 @@ fn print_imported(imported: &Imported) {
         let text = format!("Secrets were left behind. Set these variables before a run: {names}");
         output::styled(YELLOW, text);
     }
-    if !imported.dry_run {
+    if imported.layer == Layer::Global {
+        output::line(
+            "The target is yours alone, in any folder. --local keeps it to this project, and --team shares it.",
+        );
+    }
+    if imported.dry_run {
+        return;
+    }
+    if imported.layer.is_team() {
         output::line(format!(
             "Next: read the files before you commit them, then `asp run {target}`"
         ));
+    } else {
+        output::line(format!("Next: `asp run {target}`"));
     }
 }

@@ -25,3 +25,11 @@ pub(super) fn read_file(ctx: &Context, file: &Path) -> Result<String> {
 fn decode(origin: &Path, bytes: Vec<u8>) -> Result<String> {
     Ok(files::without_bom(&files::text_of(origin, bytes)?).to_owned())
 }
+
+/// Asks a question on the terminal, and returns the line that answers it.
+pub(super) fn ask(question: &str) -> Result<String> {
+    super::output::question(question);
+    let mut reply = String::new();
+    std::io::stdin().read_line(&mut reply)?;
+    Ok(reply.trim().to_owned())
+}

@@ -11,7 +11,6 @@ use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::HarnessId;
-use crate::model::project::LOCK;
 use crate::ops::install::{self, InstallOptions, InstallReport};
 use crate::resolve::solver::Unpin;
 
@@ -40,6 +39,8 @@ pub(super) struct InstallArgs {
     /// Do the same as --locked: fetch what is pinned, and choose no new versions
     #[arg(long)]
     frozen: bool,
+    #[command(flatten)]
+    layer: args::LayerArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -57,6 +58,7 @@ impl InstallArgs {
         let options = InstallOptions {
             targets: self.targets,
             harness: self.harness,
+            layer: self.layer.chosen(),
             unpin,
             locked: self.locked || self.frozen,
         };
@@ -82,9 +84,11 @@ pub(super) fn print_installed(report: &InstallReport) {
         table.row(GREEN, [&"Installed", &target.name, &detail]);
     }
     table.print();
-    if report.lock_changed {
-        output::line(format!("Wrote {LOCK}"));
-    } else {
-        output::line(format!("{LOCK} is unchanged"));
+    for (lock, is_written) in &report.locks {
+        if *is_written {
+            output::line(format!("Wrote {lock}"));
+        } else {
+            output::line(format!("{lock} is unchanged"));
+        }
     }
 }

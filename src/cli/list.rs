@@ -9,6 +9,7 @@ use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::abridged;
+use crate::model::layer::{self, Layer};
 use crate::model::project::Project;
 use crate::ops::inspect::{self, ListedTarget};
 
@@ -23,9 +24,12 @@ pub(super) struct ListArgs {
 
 impl ListArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let listing = inspect::list(ctx, &Project::require(ctx)?)?;
+        let listing = inspect::list(ctx, &Project::or_global(ctx)?)?;
         output::report(self.json, &listing, |listing| {
-            print_targets(&listing.targets)
+            print_targets(&listing.targets);
+            if !listing.with.is_empty() {
+                output::line(format!("In all your runs: {}", abridged(&listing.with)));
+            }
         })
     }
 }
@@ -35,11 +39,17 @@ fn print_targets(targets: &[ListedTarget]) {
     for target in targets {
         let locked = if target.locked { "yes" } else { "no" };
         let description = target.description.as_deref().unwrap_or_default();
-        let compose = abridged(&target.compose);
+        let mut references = target.compose.clone();
+        let local = target
+            .additions
+            .iter()
+            .filter(|added| added.layer == Layer::Local);
+        references.extend(local.map(|added| layer::describe(added.layer, &added.reference)));
+        let compose = abridged(references);
         table.row(
             GREEN,
             [
-                &target.name,
+                &layer::describe(target.layer, &target.name),
                 &target.space_count,
                 &locked,
                 &description,

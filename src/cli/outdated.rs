@@ -10,6 +10,8 @@ use super::output::{self, YELLOW};
 use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::model::layer;
+use crate::ops::diff::Extent;
 use crate::ops::outdated;
 
 /// List the spaces that have a newer version than the pinned one
@@ -19,6 +21,8 @@ pub(super) struct OutdatedArgs {
     /// Check only this target
     #[arg(long, value_name = "NAME", add = args::target_names())]
     target: Option<String>,
+    #[command(flatten)]
+    layer: args::LayerArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -26,7 +30,11 @@ pub(super) struct OutdatedArgs {
 
 impl OutdatedArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let spaces = outdated::outdated(ctx, self.target.as_deref())?;
+        let extent = Extent {
+            target: self.target.as_deref(),
+            layer: self.layer.chosen(),
+        };
+        let spaces = outdated::outdated(ctx, extent)?;
         if self.json {
             output::json(&json!({ "spaces": spaces }))?;
         } else if spaces.is_empty() {
@@ -36,7 +44,12 @@ impl OutdatedArgs {
             for row in &spaces {
                 table.row(
                     YELLOW,
-                    [&row.space_id, &row.locked, &row.wanted, &row.latest],
+                    [
+                        &layer::describe(row.layer, &row.space_id),
+                        &row.locked,
+                        &row.wanted,
+                        &row.latest,
+                    ],
                 );
             }
             table.print();

@@ -9,7 +9,9 @@ use super::install::print_installed;
 use super::output::{self, GREEN};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::ops::add::{self, Edited};
+use crate::model::layer;
+use crate::ops::change::Edited;
+use crate::ops::remove::{self, RemoveOptions};
 
 /// Take a space out of a target
 #[derive(Args)]
@@ -20,9 +22,11 @@ pub(super) struct RemoveArgs {
     /// Remove it from this target [default: the only one]
     #[arg(long, value_name = "NAME", add = args::target_names())]
     target: Option<String>,
-    /// Change only asp-targets.toml, and leave the lock file alone
+    /// Change only the manifest, and leave the lock file alone
     #[arg(long)]
     no_install: bool,
+    #[command(flatten)]
+    layer: args::LayerArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -30,14 +34,26 @@ pub(super) struct RemoveArgs {
 
 impl RemoveArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let edited = add::remove(ctx, &self.id, self.target.as_deref(), !self.no_install)?;
+        let options = RemoveOptions {
+            name: &self.id,
+            target: self.target.as_deref(),
+            layer: self.layer.chosen(),
+            install: !self.no_install,
+        };
+        let edited = remove::remove(ctx, &options)?;
         output::report(self.json, &edited, print_removed)
     }
 }
 
 fn print_removed(edited: &Edited) {
     for reference in &edited.references {
-        output::styled(GREEN, format!("Removed {reference} from {}", edited.target));
+        output::styled(
+            GREEN,
+            format!(
+                "Removed {reference} from {}",
+                layer::describe(edited.layer, &edited.target)
+            ),
+        );
     }
     if let Some(report) = &edited.installed {
         print_installed(report);

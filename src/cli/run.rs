@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::{Arg, Args, CommandFactory};
 
-use super::{RunCli, args, output};
+use super::{RunCli, args, input, output};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, choices};
@@ -19,14 +19,15 @@ use crate::ops::run::{self, Relayed, RunOptions};
 /// Start a harness with exactly one target's spaces
 #[derive(Args)]
 #[command(after_help = "Examples:
-  asp run dev
+  asp run
   asp run dev \"Why does the build fail?\" --harness codex
   asp run dev --with obra/superpowers
   asp run space:agent-spaces-manager@stable")]
 pub(super) struct RunArgs {
     /// Run this target, `space:` reference, space's folder or repository (URL or URL#NAME)
+    /// [default: the target called `default`, or the only one]
     #[arg(add = args::target_names())]
-    what: String,
+    what: Option<String>,
     /// Print the answer to this prompt, then exit
     #[arg(allow_hyphen_values = true)]
     prompt: Option<String>,
@@ -121,8 +122,13 @@ impl RunArgs {
             ctx.reporter = Arc::new(output::Console { warnings: false });
         }
         let is_dry_run = self.dry_run || self.print_command;
+        let what = match &self.what {
+            Some(what) => what.clone(),
+            None => run::default_target(&ctx, &ask_which)?,
+        };
         let selection = Selection {
-            what: Some(self.what.clone()),
+            what: Some(what),
+            pure: self.pure,
             with: self.with.clone(),
             harness: self.harness,
             locked: self.locked || self.frozen,
@@ -207,6 +213,21 @@ impl RunArgs {
         };
         has_own_flag || self.inherit_all
     }
+}
+
+fn ask_which(targets: &[String]) -> Result<String> {
+    for (index, name) in targets.iter().enumerate() {
+        output::note(format!("{:>3} {name}", index + 1));
+    }
+    let reply = input::ask("Which target? Give its number or name: ")?;
+    let by_number = reply
+        .parse()
+        .ok()
+        .and_then(|number: usize| targets.get(number.checked_sub(1)?));
+    let chosen = targets.iter().find(|name| **name == reply).or(by_number);
+    chosen.cloned().ok_or_else(|| {
+        Error::new(ErrorKind::Cancelled, "no target was chosen").hint(choices(&reply, targets))
+    })
 }
 
 fn print_relayed(relayed: Relayed) {

@@ -21,6 +21,8 @@ pub(super) struct UpgradeArgs {
     /// Upgrade only this target
     #[arg(long, value_name = "NAME", add = args::target_names())]
     target: Option<String>,
+    #[command(flatten)]
+    layer: args::LayerArgs,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -35,6 +37,7 @@ impl UpgradeArgs {
         };
         let options = InstallOptions {
             targets: Vec::from_iter(self.target),
+            layer: self.layer.chosen(),
             unpin,
             ..InstallOptions::default()
         };

@@ -6,7 +6,6 @@ use std::str::FromStr;
 
 use super::Harness;
 use super::adapters::TABLE;
-use crate::base::context::Context;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::invalid::Invalid;
 use crate::base::wording::choices;
@@ -70,26 +69,21 @@ impl HarnessId {
     }
 
     /// The harness that a target names, if it names one.
-    pub fn of_target(ctx: &Context, project: &Project, target: &Target) -> Result<Option<Self>> {
+    pub fn of_target(project: &Project, target: &Target) -> Result<Option<Self>> {
         let Some(name) = &target.harness else {
             return Ok(None);
         };
         match name.as_str().parse::<Self>() {
             Ok(id) => Ok(Some(id)),
-            Err(invalid) => Err(project.blame_value(ctx, invalid.into(), name.as_str())),
+            Err(invalid) => Err(project.blame_value(invalid.into(), name.as_str())),
         }
     }
 
     /// The harness of a `--harness` flag, else the target's, else the default.
-    pub fn choose(
-        ctx: &Context,
-        flag: Option<Self>,
-        project: &Project,
-        target: &Target,
-    ) -> Result<Self> {
+    pub fn choose(flag: Option<Self>, project: &Project, target: &Target) -> Result<Self> {
         match flag {
             Some(id) => Ok(id),
-            None => Ok(Self::of_target(ctx, project, target)?.unwrap_or_default()),
+            None => Ok(Self::of_target(project, target)?.unwrap_or_default()),
         }
     }
 

@@ -1,9 +1,11 @@
 //! The vocabulary: ids, references, manifests and the lock. Only [`project`] reads files.
 
+mod extends;
 pub(crate) mod filter;
 pub(crate) mod harness_name;
 pub(crate) mod id;
 pub(crate) mod inherit;
+pub(crate) mod layer;
 pub(crate) mod lock;
 pub(crate) mod options;
 pub(crate) mod pin;

@@ -53,6 +53,11 @@ impl SpaceRef {
         &self.text
     }
 
+    /// Whether both ask for one space, at whatever version.
+    pub fn is_same_space(&self, other: &Self) -> bool {
+        self.place == other.place && self.id == other.id
+    }
+
     /// The selector as the lock records it.
     pub fn selector_text(&self) -> &str {
         &self.selector_text

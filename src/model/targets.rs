@@ -1,6 +1,6 @@
 //! `asp-targets.toml`.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,8 @@ pub(crate) struct Manifest {
     /// Git repositories that `space:SOURCE/NAME` references read.
     #[serde(default)]
     pub sources: IndexMap<Id, Source>,
+    /// In a personal manifest: the spaces that join every run.
+    pub with: Option<Vec<SpaceRef>>,
     /// The project's or the user's own configuration that every target lets in: a scope, such as
     /// `project`, or one kind of it, such as `user:hooks`.
     pub inherit: Option<Vec<Inherit>>,
@@ -62,6 +64,15 @@ pub(crate) struct Source {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Target {
+    /// Targets whose spaces come first, and whose options hold unless this one sets them.
+    #[serde(default)]
+    pub extends: Vec<String>,
+    /// Every target that it builds on, directly or not.
+    #[serde(skip)]
+    pub ancestors: IndexSet<String>,
+    /// `compose` as the manifest has it, without what is inherited.
+    #[serde(skip)]
+    pub written: Vec<SpaceRef>,
     /// The spaces to load, in order. Later ones win where they disagree.
     #[serde(default)]
     pub compose: Vec<SpaceRef>,
@@ -165,21 +176,11 @@ impl Manifest {
 
     /// A target with its other spellings and the top-level options folded in.
     pub fn effective(&self, target: &Target) -> Target {
-        let target = target.clone();
-        let newer = target.provisioning.clone().unwrap_or_default();
-        let policies = CodexOptions {
-            sandbox_mode: newer.sandbox,
-            approval_policy: newer.approval,
-            ..CodexOptions::default()
-        };
+        let target = target.clone().in_one_spelling();
         Target {
-            harness: target.harness.or(newer.harness),
-            yolo: target.yolo.or(newer.yolo),
-            remote_control: target.remote_control.or(newer.remote),
-            priming_prompt: target.priming_prompt.or(target.priming.clone()),
             inherit: target.inherit.or_else(|| self.inherit.clone()),
-            claude: target.claude.or(&newer.claude).or(&self.claude),
-            codex: target.codex.or(&newer.codex).or(&policies).or(&self.codex),
+            claude: target.claude.or(&self.claude),
+            codex: target.codex.or(&self.codex),
             ..target
         }
     }
@@ -220,4 +221,77 @@ impl Target {
             ..Self::default()
         }
     }
+
+    fn in_one_spelling(self) -> Self {
+        let newer = self.provisioning.clone().unwrap_or_default();
+        let policies = CodexOptions {
+            sandbox_mode: newer.sandbox,
+            approval_policy: newer.approval,
+            ..CodexOptions::default()
+        };
+        Self {
+            harness: self.harness.or(newer.harness),
+            yolo: self.yolo.or(newer.yolo),
+            remote_control: self.remote_control.or(newer.remote),
+            priming_prompt: self.priming_prompt.or(self.priming.clone()),
+            claude: self.claude.or(&newer.claude),
+            codex: self.codex.or(&newer.codex).or(&policies),
+            ..self
+        }
+    }
+
+    /// This target on top of `base`. Its spaces and filters are added, and its options win.
+    pub fn over(self, base: Self) -> Self {
+        let (own, mut base) = (self.in_one_spelling(), base.in_one_spelling());
+        // Another version of an inherited space takes that one's place.
+        let inherited = base.compose.len();
+        for reference in own.compose {
+            match base.compose[..inherited]
+                .iter_mut()
+                .find(|known| known.is_same_space(&reference))
+            {
+                Some(known) => *known = reference,
+                None => base.compose.push(reference),
+            }
+        }
+        for (plugin, values) in own.options {
+            base.options.entry(plugin).or_default().extend(values);
+        }
+        base.ancestors.extend(own.ancestors);
+        let provisioning = match (own.provisioning, base.provisioning) {
+            (Some(own), Some(base)) => Some(Provisioning {
+                model: own.model.or(base.model),
+                reasoning: own.reasoning.or(base.reasoning),
+                ..own
+            }),
+            (own, base) => own.or(base),
+        };
+        Self {
+            compose: base.compose,
+            ancestors: base.ancestors,
+            options: base.options,
+            only: joined(base.only, own.only),
+            except: joined(base.except, own.except),
+            harness: own.harness.or(base.harness),
+            yolo: own.yolo.or(base.yolo),
+            inherit: own.inherit.or(base.inherit),
+            pure: own.pure.or(base.pure),
+            workdir: own.workdir.or(base.workdir),
+            priming_prompt: own.priming_prompt.or(base.priming_prompt),
+            remote_control: own.remote_control.or(base.remote_control),
+            claude: own.claude.or(&base.claude),
+            codex: own.codex.or(&base.codex),
+            provisioning,
+            ..own
+        }
+    }
+}
+
+/// Both lists, with each pattern once.
+fn joined(first: Vec<Pattern>, second: Vec<Pattern>) -> Vec<Pattern> {
+    let patterns = first.into_iter().chain(second);
+    let by_text: IndexMap<_, _> = patterns
+        .map(|pattern| (pattern.to_string(), pattern))
+        .collect();
+    by_text.into_values().collect()
 }

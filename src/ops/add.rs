@@ -1,36 +1,28 @@
-//! `asp add` and `asp remove`.
+//! `asp add`.
 
 use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::edit::ManifestEdit;
-use super::install::{self, InstallReport};
+use super::change::{Edited, Preview, TargetChange};
 use super::prepare::is_space_folder;
 use super::resolution::Resolver;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::PendingWrite;
-use crate::base::wording::choices;
 use crate::model::id::Id;
-use crate::model::lock::{Layout, Revision};
+use crate::model::layer::Layer;
+use crate::model::lock::Layout;
 use crate::model::project::Project;
 use crate::model::reference::{Place, SpaceRef};
 use crate::model::targets::Source;
 use crate::model::url::{GitRef, GitUrl};
 use crate::resolve::catalog::{FetchPolicy, GitCatalog};
-use crate::resolve::solver::Unpin;
 use crate::resolve::source::discover::{Installable, SourceIndex};
 use crate::resolve::source::locator;
-use crate::space::compose::Member;
-use crate::space::grants::{self, Grant};
 
 /// Picks among the things that a repository offers, or refuses to.
 pub(crate) type Picker<'a> = &'a dyn Fn(&[Installable]) -> Result<Vec<Id>>;
-
-/// Shows a new space and its grants to the user, before anything is written.
-pub(crate) type Preview<'a> = &'a dyn Fn(&Member, &[Grant]);
 
 pub(crate) struct AddOptions<'a> {
     /// A reference, a space's folder, or a repository.
@@ -38,6 +30,7 @@ pub(crate) struct AddOptions<'a> {
     /// What to take from the repository, or further references.
     pub names: &'a [String],
     pub target: Option<&'a str>,
+    pub layer: Layer,
     /// The branch, tag or commit to follow.
     pub reference: Option<GitRef>,
     /// Whether to update the lock and the bundle too.
@@ -46,22 +39,11 @@ pub(crate) struct AddOptions<'a> {
     pub preview: Preview<'a>,
 }
 
-/// What `asp add` or `asp remove` did.
-#[derive(Debug, Serialize)]
-pub(crate) struct Edited {
-    pub target: String,
-    /// The references that were added or removed. There are none if there was nothing to do.
-    pub references: Vec<String>,
-    pub installed: Option<InstallReport>,
-}
-
 pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
-    let (project, _project_lock) = Project::lock(ctx)?;
-    let target = own_target(&project, options.target)?;
+    let mut change = TargetChange::begin(ctx, options.layer, options.target)?;
+    let project = change.view();
     let resolver = Resolver::new(ctx, &project, FetchPolicy::Newest)?;
-    let mut edit = ManifestEdit::new(project.manifest_text())?;
 
-    let mut compose = project.target(&target)?.compose;
     let mut references = Vec::new();
     if let Some(first) = as_reference(ctx, &project, options.what)? {
         references.push(first);
@@ -70,176 +52,22 @@ pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
         }
     } else {
         let source = as_repository(ctx, options.what, options.reference.clone())?;
-        let mut sources = project.manifest.sources.clone();
+        // Each layer declares the sources that it uses, so that it stands without the others.
+        let mut sources = change.own_sources();
         references = from_source(
             &resolver.catalog,
             &mut sources,
             source,
             options.names,
-            &compose,
+            &change.compose(),
             options.pick,
         )?;
-        for (name, source) in &sources {
-            if !project.manifest.sources.contains_key(name) {
-                edit.add_source(name, source);
-            }
-        }
+        change.declare(&sources);
     }
-
-    let mut added = Vec::new();
     for reference in references {
-        if compose.contains(&reference) {
-            continue;
-        }
-        // Another version of a space that the target has already takes that one's place.
-        let is_same_space =
-            |known: &SpaceRef| known.place == reference.place && known.id == reference.id;
-        match compose.iter().position(is_same_space) {
-            Some(position) => edit.replace(&target, position, reference.as_str())?,
-            None => edit.add(&target, reference.as_str())?,
-        }
-        added.push(reference.to_string());
-        compose.push(reference);
+        change.add(reference)?;
     }
-    let mut installed = None;
-    if !added.is_empty() {
-        installed = apply(
-            ctx,
-            &project,
-            resolver,
-            &edit,
-            &target,
-            options.install,
-            options.preview,
-        )?;
-    }
-    Ok(Edited {
-        target,
-        references: added,
-        installed,
-    })
-}
-
-pub(crate) fn remove(
-    ctx: &Context,
-    name: &str,
-    target: Option<&str>,
-    install: bool,
-) -> Result<Edited> {
-    let (project, _project_lock) = Project::lock(ctx)?;
-    let target = own_target(&project, target)?;
-    let compose = project.target(&target)?.compose;
-    let wanted = name.strip_prefix("space:").unwrap_or(name);
-
-    let mut positions = Vec::new();
-    let mut references = Vec::new();
-    let mut places_with_that_id = IndexSet::new();
-    for (position, reference) in compose.iter().enumerate() {
-        if is_called(reference, wanted) {
-            positions.push(position);
-            references.push(reference.to_string());
-        }
-        if reference.id.as_str() == wanted {
-            places_with_that_id.insert(&reference.place);
-        }
-    }
-    if references.is_empty() {
-        let suggestions = choices(wanted, compose.iter().map(|reference| &reference.id));
-        ctx.warn(format!(
-            "the target `{target}` does not compose `{name}`; {suggestions}"
-        ));
-        return Ok(Edited {
-            target,
-            references,
-            installed: None,
-        });
-    }
-    if places_with_that_id.len() > 1 {
-        return Err(
-            Error::new(ErrorKind::Usage, format!("`{name}` is ambiguous"))
-                .hint(format!("name one of {}", references.join(", "))),
-        );
-    }
-    if references.len() == compose.len() {
-        let message = format!("`{name}` is the last space of the target `{target}`");
-        return Err(
-            Error::new(ErrorKind::Usage, message).hint("add another first, or delete the target")
-        );
-    }
-
-    let mut edit = ManifestEdit::new(project.manifest_text())?;
-    // Entries are removed from the end, so that the earlier positions stay right.
-    for position in positions.into_iter().rev() {
-        edit.remove(&target, position)?;
-    }
-    let resolver = Resolver::new(ctx, &project, FetchPolicy::Newest)?;
-    let no_preview: Preview = &|_, _| {};
-    let installed = apply(ctx, &project, resolver, &edit, &target, install, no_preview)?;
-    Ok(Edited {
-        target,
-        references,
-        installed,
-    })
-}
-
-/// Whether `name` is a reference's text with or without its selector, its id, or its source.
-fn is_called(reference: &SpaceRef, name: &str) -> bool {
-    let text = reference.as_str().trim_start_matches("space:");
-    let without_selector = text.split('@').next().unwrap_or(text);
-    let is_its_source =
-        matches!(&reference.place, Place::Source(source) if source.as_str() == name);
-    name == text || name == without_selector || name == reference.id.as_str() || is_its_source
-}
-
-/// The named target, or the only one, provided that the project's manifest defines it.
-fn own_target(project: &Project, named: Option<&str>) -> Result<String> {
-    let name = project.one_target(named)?;
-    if !project.is_in_lock(&name) {
-        let message = "that target is one of your defaults, and not the project's";
-        return Err(
-            Error::new(ErrorKind::Usage, message).hint("edit default-targets.toml in ASP_HOME")
-        );
-    }
-    Ok(name)
-}
-
-/// Checks that the edited manifest resolves, and only then writes it.
-fn apply(
-    ctx: &Context,
-    project: &Project,
-    resolver: Resolver,
-    edit: &ManifestEdit,
-    target: &str,
-    install: bool,
-    preview: Preview,
-) -> Result<Option<InstallReport>> {
-    let project = Project::parse(ctx, project.root.clone(), edit.finish())?;
-    let names = [target.to_owned()];
-    let resolution = resolver.resolve(&project, &names, &Unpin::Nothing)?;
-
-    let before = resolution
-        .previous
-        .as_ref()
-        .and_then(|lock| lock.targets.get(target));
-    for space in resolution.spaces(target)? {
-        let was_loaded = before.is_some_and(|before| before.load_order.contains(&space.key));
-        // The user has written the project's own spaces, and needs no preview of them.
-        let is_own = resolution.lock.spaces[&space.key].commit == Revision::Project;
-        if !was_loaded && !is_own {
-            let member = Member::read(&space)?;
-            preview(&member, &grants::of(&member)?);
-        }
-    }
-
-    let manifest = PendingWrite::prepare(&project.manifest_path(), project.manifest_text())?;
-    if !install {
-        manifest.commit()?;
-        return Ok(None);
-    }
-    let built = install::build(ctx, &project, &resolution, &names, None)?;
-    let report = install::commit(ctx, &project, &resolution, &built, Some(manifest))?;
-    install::download_packages(ctx, &built);
-    Ok(Some(report))
+    change.apply(ctx, resolver, options.install, options.preview)
 }
 
 /// The reference that `text` spells out, or that stands for the space folder that it names.
@@ -253,7 +81,8 @@ fn as_reference(ctx: &Context, project: &Project, text: &str) -> Result<Option<S
     if !is_space_folder(&dir) || dir.join(".git").exists() {
         return Ok(None);
     }
-    let Ok(relative) = dir.strip_prefix(&project.root) else {
+    let relative = dir.strip_prefix(&project.root).ok();
+    let Some(relative) = relative.filter(|_| project.layer != Layer::Global) else {
         return Ok(Some(format!("space:path:{}@dev", dir.display()).parse()?));
     };
     let relative = relative.to_string_lossy();

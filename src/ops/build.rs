@@ -7,20 +7,22 @@ use serde::Serialize;
 use super::install;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::parallel;
+use crate::base::{files, parallel};
 use crate::harness::HarnessId;
 use crate::harness::bundle::{self, copy};
 use crate::harness::draft::Placement;
 use crate::model::id::folder_name;
 use crate::model::project::Project;
-use crate::resolve::solver::Unpin;
 use crate::space::compose::{Composition, Member};
 use crate::space::lint::{self, Finding};
+
+const DEFAULT_OUTPUT: &str = "asp_build";
 
 pub(crate) struct BuildOptions<'a> {
     /// `None` builds every target, each into a folder of its name.
     pub target: Option<&'a str>,
-    pub output: &'a Path,
+    /// `None` is a folder in the project that git ignores.
+    pub output: Option<&'a Path>,
     pub harness: Option<HarnessId>,
     pub leftovers: copy::Leftovers,
     /// Whether the lock may be written.
@@ -40,25 +42,29 @@ pub(crate) struct BuiltTarget {
 
 pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTarget>> {
     let (project, _project_lock) = Project::lock(ctx)?;
+    let project = project.without_personal_additions();
     let names = project.named_or_all(options.target)?;
-    let output = ctx.absolute(options.output);
+    let output = match options.output {
+        Some(dir) => ctx.absolute(dir),
+        None => project.root.join(DEFAULT_OUTPUT),
+    };
     // The path is written into the harnesses' JSON and TOML.
     if output.to_str().is_none() {
         let message = format!("the path {} is not valid UTF-8", output.display());
         return Err(Error::new(ErrorKind::Usage, message).hint("choose another output folder"));
     }
     let locked = !options.install;
-    let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, locked)?;
+    let layers = install::resolve(ctx, &project, &names, locked)?;
 
     let mut built = Vec::new();
     for name in &names {
         let target = project.target(name)?;
-        let members = parallel::map(&resolution.spaces(name)?, Member::read)?;
-        let harness = HarnessId::choose(ctx, options.harness, &project, &target)?;
+        let members = parallel::map(&layers.spaces(&project.shares(name)?)?, Member::read)?;
+        let harness = HarnessId::choose(options.harness, &project, &target)?;
         let composition = Composition::of(members.clone(), &target, harness)?;
-        let dir = match options.target {
-            Some(_) => output.clone(),
-            None => output.join(folder_name(name)),
+        let dir = match (options.target, options.output) {
+            (Some(_), Some(_)) => output.clone(),
+            _ => output.join(folder_name(name)),
         };
         let placement = Placement {
             root: dir.clone(),
@@ -70,6 +76,10 @@ pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTa
         } else {
             Vec::new()
         };
+        let gitignore = output.join(".gitignore");
+        if options.output.is_none() && !output.exists() {
+            files::replace(&gitignore, "*\n")?;
+        }
         let files = copy::write(&tree, &dir, options.leftovers)?;
         built.push(BuiltTarget {
             target: name.clone(),
@@ -78,9 +88,9 @@ pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTa
             findings,
         });
     }
-    // A default target of the user's must stay out of the lock.
-    if names.iter().all(|name| project.is_in_lock(name)) {
-        install::commit(ctx, &project, &resolution, &[], None)?;
+    let shares = project.shares_of_all(&names)?;
+    if shares.iter().all(|share| project.has_lock_for(share)) {
+        install::commit(ctx, &project, &layers, &[], None)?;
     }
     Ok(built)
 }

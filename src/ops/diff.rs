@@ -7,11 +7,14 @@ use std::time::Duration;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use super::install;
+use super::layers::Layers;
 use super::resolution::{Resolution, Resolver};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::os::fs::Stamp;
 use crate::model::filter::Kind;
+use crate::model::layer::Layer;
 use crate::model::lock::{Lock, LockedSpace};
 use crate::model::project::Project;
 use crate::resolve::catalog::FetchPolicy;
@@ -26,6 +29,8 @@ use crate::store::volume::Content;
 #[derive(Debug, Serialize)]
 pub(crate) struct TargetDiff {
     pub target: String,
+    #[serde(skip_serializing_if = "Layer::is_team")]
+    pub layer: Layer,
     pub changes: Vec<SpaceDiff>,
 }
 
@@ -129,7 +134,11 @@ pub(super) fn loaded_spaces<'a>(
 }
 
 /// The spaces in which the new lock differs from the one on disk. No space's files are read.
-pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<TargetDiff> {
+pub(crate) fn versions(
+    layer: Layer,
+    resolution: &Resolution,
+    targets: &[String],
+) -> Vec<TargetDiff> {
     let mut diffs = Vec::new();
     for target in targets {
         let before = loaded_spaces(resolution.previous.as_ref(), target);
@@ -148,6 +157,7 @@ pub(crate) fn versions(resolution: &Resolution, targets: &[String]) -> Vec<Targe
         if !changes.is_empty() {
             diffs.push(TargetDiff {
                 target: target.clone(),
+                layer,
                 changes,
             });
         }
@@ -183,31 +193,37 @@ pub(super) fn distinct_labels(a: &LockedSpace, b: &LockedSpace) -> (String, Stri
     (a.label(), b.label())
 }
 
-/// Resolves as `asp upgrade` would, in memory. Also returns the names of the targets.
-pub(super) fn resolve_upgrade<'a>(
-    ctx: &'a Context,
-    target: Option<&str>,
-) -> Result<(Resolution<'a>, Vec<String>)> {
-    let project = Project::require(ctx)?;
-    let names = project.named_or_all(target)?;
-    let resolver = Resolver::new(ctx, &project, FetchPolicy::Newest)?;
-    let resolution = resolver.resolve(&project, &names, &Unpin::Everything)?;
-    Ok((resolution, names))
+/// The targets and layers that a command looks at. Nothing set means all of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent<'a> {
+    pub target: Option<&'a str>,
+    pub layer: Option<Layer>,
 }
 
-pub(crate) fn diff(
-    ctx: &Context,
-    target: Option<&str>,
-    with_patch: bool,
-) -> Result<Vec<TargetDiff>> {
-    let (resolution, names) = resolve_upgrade(ctx, target)?;
-    let mut diffs = versions(&resolution, &names);
-    for diff in &mut diffs {
-        for change in &mut diff.changes {
-            add_details(&resolution, change, with_patch)?;
+/// Resolves as `asp upgrade` would, in memory.
+pub(super) fn resolve_upgrade<'a>(ctx: &'a Context, extent: Extent) -> Result<Layers<'a>> {
+    let project = Project::or_global(ctx)?;
+    let mut shares = project.shares_of_all(&project.named_or_all(extent.target)?)?;
+    if extent.target.is_none() {
+        shares.extend(install::remaining_shares(&project, extent.layer, true)?);
+    }
+    shares.retain(|share| extent.layer.is_none_or(|layer| layer == share.layer));
+    Layers::resolve(ctx, &project, &shares, |view, targets| {
+        Resolver::new(ctx, view, FetchPolicy::Newest)?.resolve(view, targets, &Unpin::Everything)
+    })
+}
+
+pub(crate) fn diff(ctx: &Context, extent: Extent, with_patch: bool) -> Result<Vec<TargetDiff>> {
+    let mut all = Vec::new();
+    for layer in resolve_upgrade(ctx, extent)?.resolved {
+        for mut diff in versions(layer.view.layer, &layer.resolution, &layer.targets) {
+            for change in &mut diff.changes {
+                add_details(&layer.resolution, change, with_patch)?;
+            }
+            all.push(diff);
         }
     }
-    Ok(diffs)
+    Ok(all)
 }
 
 /// Compares the files of a space's two states. A state that is missing counts as empty.

@@ -12,6 +12,7 @@ use crate::base::home::Area;
 use crate::base::{files, parallel};
 use crate::harness::HarnessId;
 use crate::harness::program;
+use crate::model::layer::Layer;
 use crate::model::project::Project;
 use crate::model::url::GitUrl;
 use crate::resolve::registry::{local_dir, template};
@@ -267,7 +268,7 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
         for target in project.manifest.targets.values() {
             // An unknown harness is reported by the check of the project.
             if let Ok(harness) =
-                HarnessId::choose(ctx, None, project, &project.manifest.effective(target))
+                HarnessId::choose(None, project, &project.manifest.effective(target))
             {
                 needed.push(harness);
             }
@@ -330,7 +331,7 @@ fn check_project(ctx: &Context, project: &Project) -> Check {
     };
     if targets
         .iter()
-        .any(|target| project.is_in_lock(&target.name) && !target.locked)
+        .any(|target| target.layer != Layer::Global && !target.locked)
     {
         return Check::warning(
             CheckSubject::Project,

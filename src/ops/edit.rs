@@ -9,6 +9,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, Value};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::model::id::Id;
+use crate::model::layer::WITH;
 use crate::model::targets::Source;
 
 pub(crate) struct ManifestEdit {
@@ -54,12 +55,16 @@ impl ManifestEdit {
         text
     }
 
-    /// A target's `compose` list. The target and the list are created if they are missing.
+    /// A target's `compose` list, or the manifest's `with`. The target and the list are created if they are missing.
     fn compose(&mut self, target: &str) -> Result<&mut Array> {
         let not_a_list = || {
             let message = format!("`targets.{target}.compose` is not a list");
             Error::new(ErrorKind::InvalidFile, message).hint("correct the manifest")
         };
+        if target == WITH {
+            let list = self.document.entry("with").or_insert(Array::new().into());
+            return list.as_array_mut().ok_or_else(not_a_list);
+        }
         // An implicit table gets no `[targets]` line of its own.
         let mut implicit = Table::new();
         implicit.set_implicit(true);

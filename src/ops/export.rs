@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::layers::Layers;
 use super::prepare::reference;
-use super::resolution::Resolution;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::bundle::copy::{self, Leftovers};
@@ -33,7 +33,7 @@ pub(crate) fn export(
     output: &Path,
     name: Option<Id>,
 ) -> Result<Exported> {
-    let mut project = Project::or_defaults(ctx)?;
+    let mut project = Project::or_defaults(ctx)?.without_personal_additions();
     let single_space = match what {
         Some(text) if !project.manifest.targets.contains_key(text) => reference(ctx, text)?,
         _ => None,
@@ -52,13 +52,15 @@ pub(crate) fn export(
             project = project.composing(vec![reference]);
             vec![GLOBAL_TARGET.to_owned()]
         }
-        None => Project::require(ctx)?.named_or_all(what)?,
+        None => Project::require(ctx)?
+            .without_personal_additions()
+            .named_or_all(what)?,
     };
 
-    let resolution = Resolution::as_locked(ctx, &project, &names)?;
+    let layers = Layers::as_locked(ctx, &project, &names)?;
     let mut members: IndexMap<Id, Member> = IndexMap::new();
     for name in &names {
-        let spaces = resolution.spaces(name)?;
+        let spaces = layers.spaces(&project.shares(name)?)?;
         let target = project.target(name)?;
         let composition = Composition::new(&spaces, &target, marketplace::harness())?;
         for plugin in target.options.keys() {

@@ -13,7 +13,7 @@ use tracing::debug;
 
 use super::install::MODULES;
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::{digest, embedded, files, syntax};
@@ -23,9 +23,10 @@ use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::home;
 use crate::harness::working::{self, WorkingCopy};
 use crate::model::id::folder_name;
+use crate::model::layer::Layer;
 use crate::model::lock::Lock;
 use crate::model::pin::Pin;
-use crate::model::project::{MANIFEST, Project};
+use crate::model::project::Project;
 use crate::resolve::catalog::PinRecord;
 use crate::store::git::{Extent, Mirror};
 
@@ -151,17 +152,22 @@ impl Collector<'_> {
         let mut roots: IndexSet<PathBuf> = Project::locate(self.ctx).into_iter().collect();
         for file in self.entries(Area::Projects)? {
             if let Some(KnownProject { root }) = syntax::read_cache(&file)?
-                && root.join(MANIFEST).exists()
+                && Project::exists_at(&root)
             {
                 roots.insert(root);
                 self.marked.insert(file);
             }
         }
+        let give_up = |error: Error| {
+            error.context("nothing was collected, because what a project pins is unknown")
+        };
+        let global = Project::without_manifest(self.ctx, self.ctx.cwd.clone());
+        global
+            .and_then(|project| self.mark_pins(&project.view(Layer::Global)))
+            .map_err(give_up)?;
         let mut fingerprints = HashMap::new();
         for root in roots {
-            let fingerprint = self.mark_project(&root).map_err(|error| {
-                error.context("nothing was collected, because what a project pins is unknown")
-            })?;
+            let fingerprint = self.mark_project(&root).map_err(give_up)?;
             fingerprints.insert(root, fingerprint);
         }
         // A launch record stays, with its bundle, for as long as the warm path would follow it.
@@ -177,10 +183,9 @@ impl Collector<'_> {
         Ok(())
     }
 
-    /// Marks what one project needs, and returns its fingerprint.
-    fn mark_project(&mut self, root: &Path) -> Result<String> {
+    /// Marks what one layer's lock pins.
+    fn mark_pins(&mut self, project: &Project) -> Result<()> {
         let ctx = self.ctx;
-        let project = Project::read(ctx, root.to_owned())?;
         let lock = project.read_lock()?.unwrap_or_default();
         for mirror in mirrors(ctx, &project, &lock) {
             self.marked.insert(mirror.dir());
@@ -192,12 +197,20 @@ impl Collector<'_> {
                 self.marked.insert(record.dir(ctx));
             }
         }
+        Ok(())
+    }
+
+    /// Marks what one project needs, and returns its fingerprint.
+    fn mark_project(&mut self, root: &Path) -> Result<String> {
+        let project = Project::read(self.ctx, root.to_owned())?;
+        self.mark_pins(&project)?;
+        self.mark_pins(&project.view(Layer::Local))?;
         let modules = root.join(MODULES);
         for target in project.manifest.targets.keys() {
             self.mark_linked_bundles(root, &modules.join(folder_name(target)))?;
         }
         self.mark_linked_bundles(root, &modules)?;
-        Ok(project.fingerprint(project.lock_bytes()?.as_deref()))
+        project.fingerprint(&[])
     }
 
     /// Marks what the links in `dir` point at, and removes what a killed command left there.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use super::layers::Layers;
 use super::prepare::reference;
-use super::resolution::Resolution;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
@@ -15,7 +15,8 @@ use crate::harness::bundle;
 use crate::harness::draft::Draft;
 use crate::harness::working;
 use crate::harness::{HarnessId, SdkSession, SessionParameter};
-use crate::model::lock::Integrity;
+use crate::model::layer::{Layer, Share, WITH};
+use crate::model::lock::{Integrity, Lock};
 use crate::model::project::{GLOBAL_TARGET, LOCK, Project};
 use crate::model::reference::SpaceRef;
 use crate::model::space_manifest::SPACE_MANIFEST;
@@ -27,6 +28,9 @@ use crate::space::lint::{self, Code, Finding};
 pub(crate) struct TargetList {
     pub project_path: PathBuf,
     pub targets: Vec<ListedTarget>,
+    /// The spaces that join every run of this user's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub with: Vec<String>,
     pub has_lock: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     lock_generated: Option<String>,
@@ -39,10 +43,15 @@ pub(crate) struct TargetList {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ListedTarget {
     pub name: String,
+    #[serde(skip_serializing_if = "Layer::is_team")]
+    pub layer: Layer,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     pub compose: Vec<String>,
-    /// Whether the lock has the target with its present `compose`.
+    /// What the personal layers add to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub additions: Vec<Addition>,
+    /// Whether the locks have the target with its present `compose`.
     pub locked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     env_hash: Option<Integrity>,
@@ -51,27 +60,70 @@ pub(crate) struct ListedTarget {
     pub harness: Option<HarnessId>,
 }
 
-pub(crate) fn list(ctx: &Context, project: &Project) -> Result<TargetList> {
-    let lock = project.read_lock()?;
-    let mut targets = Vec::new();
-    for (name, target) in &project.manifest.targets {
-        let compose: Vec<String> = target.compose.iter().map(ToString::to_string).collect();
-        let in_lock = lock.as_ref().and_then(|lock| lock.targets.get(name));
-        let locked = in_lock.filter(|locked| locked.compose == compose);
-        let description = target.description.as_ref();
-        targets.push(ListedTarget {
-            name: name.clone(),
-            description: description.map(|text| text.as_str().to_owned()),
-            locked: locked.is_some(),
-            env_hash: locked.map(|locked| locked.env_hash.clone()),
-            space_count: locked.map_or(compose.len(), |locked| locked.load_order.len()),
-            harness: HarnessId::of_target(ctx, project, &project.manifest.effective(target))?,
-            compose,
-        });
+#[derive(Serialize)]
+pub(crate) struct Addition {
+    pub layer: Layer,
+    pub reference: String,
+}
+
+impl ListedTarget {
+    fn add_share(&mut self, project: &Project, share: &Share, lock: Option<&Lock>) {
+        let own = project.manifest_of(share.layer).targets.get(&share.target);
+        let target = own.or(project.manifest.targets.get(&share.target));
+        let references = target.iter().flat_map(|target| &target.compose);
+        let compose: Vec<String> = references.map(ToString::to_string).collect();
+        let locked = lock.and_then(|lock| lock.targets.get(&share.target));
+        let locked = locked.filter(|locked| locked.compose == compose);
+        self.locked &= locked.is_some();
+        self.space_count += locked.map_or(compose.len(), |locked| locked.load_order.len());
+        if share.is_addition {
+            let layer = share.layer;
+            let additions = compose
+                .into_iter()
+                .map(|reference| Addition { layer, reference });
+            self.additions.extend(additions);
+        } else {
+            self.env_hash = locked.map(|locked| locked.env_hash.clone());
+            self.compose.extend(compose);
+        }
     }
+}
+
+pub(crate) fn list(ctx: &Context, project: &Project) -> Result<TargetList> {
+    let mut locks = Vec::new();
+    for layer in Layer::ALL {
+        locks.push(project.view(layer).read_lock()?);
+    }
+    let mut targets = Vec::new();
+    for name in project.manifest.targets.keys() {
+        let target = project.target(name)?;
+        let description = target.description.as_ref();
+        let mut listed = ListedTarget {
+            name: name.clone(),
+            layer: project.owner(name).unwrap_or_default(),
+            description: description.map(|text| text.as_str().to_owned()),
+            compose: Vec::new(),
+            additions: Vec::new(),
+            locked: true,
+            env_hash: None,
+            space_count: 0,
+            harness: HarnessId::of_target(project, &target)?,
+        };
+        for share in project.shares(name)? {
+            listed.add_share(project, &share, locks[share.layer as usize].as_ref());
+        }
+        targets.push(listed);
+    }
+    let lock = &locks[Layer::Team as usize];
+    let global = project.manifest_of(Layer::Global).targets.get(WITH);
     Ok(TargetList {
         project_path: project.root.clone(),
         targets,
+        with: global
+            .iter()
+            .flat_map(|with| &with.compose)
+            .map(ToString::to_string)
+            .collect(),
         has_lock: lock.is_some(),
         lock_generated: lock.as_ref().map(|lock| lock.generated_at.clone()),
         asp_home: ctx.home.root().to_owned(),
@@ -98,13 +150,13 @@ pub(crate) fn describe(
     harness: HarnessId,
     model: Option<&str>,
 ) -> Result<IndexMap<String, TargetDescription>> {
-    let project = Project::require(ctx)?;
+    let project = Project::or_global(ctx)?;
     let names = project.named_or_all(target)?;
-    let resolution = Resolution::as_locked(ctx, &project, &names)?;
+    let layers = Layers::as_locked(ctx, &project, &names)?;
     let mut descriptions = IndexMap::new();
     for name in &names {
         let target = project.target(name)?;
-        let spaces = resolution.spaces(name)?;
+        let spaces = layers.spaces(&project.shares(name)?)?;
         let members = parallel::map(&spaces, Member::read)?;
         let composition = Composition::of(members.clone(), &target, harness)?;
 
@@ -180,9 +232,9 @@ pub(crate) fn lint(
         return Ok(findings_of(id.as_str(), findings));
     }
 
-    let project = Project::require(ctx)?;
+    let project = Project::or_global(ctx)?;
     let mut all = Vec::new();
-    if !project.lock_path().exists() {
+    if project.is_on_disk() && !project.lock_path().exists() {
         let message = format!("there is no {LOCK}; `asp install` writes it");
         all = findings_of("_project", vec![Finding::new(Code::NoLock, message)]);
     }
@@ -211,17 +263,19 @@ pub(crate) fn lint_target(
     name: &str,
     harness: Option<HarnessId>,
 ) -> Result<Vec<Finding>> {
-    let resolution = match Resolution::as_locked(ctx, project, &[name.to_owned()]) {
-        Ok(resolution) => resolution,
+    // What one user adds must not decide whether the team's target passes.
+    let project = &project.clone().without_personal_additions();
+    let layers = match Layers::as_locked(ctx, project, &[name.to_owned()]) {
+        Ok(layers) => layers,
         Err(error) if is_in_space_manifest(&error) => {
             return Ok(vec![Finding::new(Code::Malformed, error.with_hints())]);
         }
         Err(error) => return Err(error),
     };
     let target = project.target(name)?;
-    let spaces = resolution.spaces(name)?;
+    let spaces = layers.spaces(&project.shares(name)?)?;
     let members = parallel::map(&spaces, Member::read)?;
-    let harness = HarnessId::choose(ctx, harness, project, &target)?;
+    let harness = HarnessId::choose(harness, project, &target)?;
     let composition = Composition::of(members.clone(), &target, harness)?;
     let mut findings = lint::check(&members, &composition)?;
     if findings

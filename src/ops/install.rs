@@ -10,6 +10,7 @@ use serde::Serialize;
 use tracing::debug;
 
 use super::diff::{self, TargetDiff};
+use super::layers::{Layers, ResolvedLayer};
 use super::resolution::{Resolution, Resolver};
 use super::{gc, verify};
 use crate::base::context::Context;
@@ -22,9 +23,11 @@ use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
 use crate::harness::working;
 use crate::model::id::folder_name;
+use crate::model::layer::{Layer, Share, WITH};
 use crate::model::project::{LOCK, Project};
 use crate::resolve::catalog::{FetchPolicy, Watch};
 use crate::resolve::solver::{Unpin, is_named};
+use crate::store::git;
 
 /// The folder in a project that links to its bundles, for people to look into.
 pub(crate) const MODULES: &str = "asp_modules";
@@ -33,13 +36,18 @@ pub(crate) const MODULES: &str = "asp_modules";
 pub(crate) struct BuiltBundle {
     pub name: String,
     pub bundle: Bundle,
+    shares: Vec<Share>,
     watches: Vec<Watch>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct InstallReport {
+    /// Whether any layer's lock was written.
     pub lock_changed: bool,
+    /// The names of the lock files that were resolved, each with whether it was written.
+    #[serde(skip)]
+    pub locks: Vec<(&'static str, bool)>,
     pub targets: Vec<InstalledTarget>,
     pub diffs: Vec<TargetDiff>,
 }
@@ -57,6 +65,8 @@ pub(crate) struct InstalledTarget {
 pub(crate) struct InstallOptions {
     /// An empty list stands for every target.
     pub targets: Vec<String>,
+    /// Change only this layer's lock, and build nothing.
+    pub layer: Option<Layer>,
     pub harness: Option<HarnessId>,
     pub unpin: Unpin,
     /// Fail if the lock would change.
@@ -65,7 +75,7 @@ pub(crate) struct InstallOptions {
 
 /// `asp install --refresh`: rebuilds whatever differs from the lock, and then installs.
 pub(crate) fn refresh(ctx: &Context, options: &InstallOptions) -> Result<InstallReport> {
-    if Project::require(ctx)?.lock_path().exists() {
+    if Project::or_global(ctx)?.lock_path().exists() {
         verify::verify(ctx, None, true)?;
     }
     install(ctx, options)
@@ -73,15 +83,25 @@ pub(crate) fn refresh(ctx: &Context, options: &InstallOptions) -> Result<Install
 
 pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<InstallReport> {
     let (project, _project_lock) = Project::lock(ctx)?;
-    let names = project.select(&options.targets)?;
-    if let Some(name) = names.iter().find(|name| !project.is_in_lock(name)) {
+    let mut names = with_descendants(&project, project.select(&options.targets)?);
+    let is_upgrade = !matches!(options.unpin, Unpin::Nothing);
+    let mut shares = project.shares_of_all(&names)?;
+    if options.targets.is_empty() {
+        shares.extend(remaining_shares(&project, options.layer, is_upgrade)?);
+    }
+    if let Some(share) = shares.iter().find(|share| !project.has_lock_for(share)) {
         let message = format!(
-            "`{name}` is one of your default targets, and has no place in the project's lock"
+            "`{}` is one of your default targets and depends on this project, so no lock can hold it",
+            share.target
         );
         return Err(Error::new(ErrorKind::Usage, message).hint("just run it"));
     }
+    if let Some(layer) = options.layer {
+        shares.retain(|share| share.layer == layer);
+        names.clear();
+    }
     match &options.unpin {
-        Unpin::Named(ids) => check_are_locked(&project, ids)?,
+        Unpin::Named(ids) => check_are_locked(&project, &shares, ids)?,
         // A user who installs again with nothing changed probably suspects damage, so look for it.
         Unpin::Nothing if is_up_to_date(ctx, &project, &names, options.harness)? => {
             debug!("every target is installed already, so checking the store for damage");
@@ -89,11 +109,53 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
         }
         Unpin::Nothing | Unpin::Everything => {}
     }
-    let resolution = resolve(ctx, &project, &names, &options.unpin, options.locked)?;
-    let built = build(ctx, &project, &resolution, &names, options.harness)?;
-    let report = commit(ctx, &project, &resolution, &built, None)?;
+    let layers = Layers::resolve(ctx, &project, &shares, |view, targets| {
+        let mut resolver = resolver(ctx, view, options.locked)?;
+        if !options.locked {
+            resolver = resolver.merging_conflicts(ctx);
+        }
+        resolve_with(resolver, view, targets, &options.unpin, options.locked)
+    })?;
+    let built = build(ctx, &project, &layers, &names, options.harness)?;
+    // What no bundle holds must still be there for a run that is offline.
+    for share in shares.iter().filter(|share| !share.layer.is_team()) {
+        layers.of(share.layer)?.spaces(&share.target)?;
+    }
+    let report = commit(ctx, &project, &layers, &built, None)?;
     download_packages(ctx, &built);
     Ok(report)
+}
+
+/// What a command without a target covers beyond the project's own targets. The global targets
+/// come in only for one that `looks_ahead` at newer versions, or if their layer is named.
+pub(super) fn remaining_shares(
+    project: &Project,
+    layer: Option<Layer>,
+    looks_ahead: bool,
+) -> Result<Vec<Share>> {
+    let mut shares = project.shares_in(Layer::Local)?;
+    for share in project.shares_in(Layer::Global)? {
+        if share.target == WITH
+            || layer == Some(Layer::Global)
+            || (looks_ahead && project.is_locked_globally(&share.target)?)
+        {
+            shares.push(share);
+        }
+    }
+    Ok(shares)
+}
+
+/// The targets, and those that extend one of them: their locked spaces must follow.
+pub(super) fn with_descendants(project: &Project, mut names: Vec<String>) -> Vec<String> {
+    for (name, target) in &project.manifest.targets {
+        let is_kin = |base: &String| {
+            target.ancestors.contains(base) && project.owner(base) == project.owner(name)
+        };
+        if !names.contains(name) && names.iter().any(is_kin) {
+            names.push(name.clone());
+        }
+    }
+    names
 }
 
 /// Fetches what the first run would otherwise have to.
@@ -104,13 +166,25 @@ pub(crate) fn download_packages(ctx: &Context, built: &[BuiltBundle]) {
 }
 
 /// Fails for a name given to `asp upgrade` that no locked space has.
-fn check_are_locked(project: &Project, ids: &[String]) -> Result<()> {
-    let locked = project.read_lock()?.unwrap_or_default().spaces;
+fn check_are_locked(project: &Project, shares: &[Share], ids: &[String]) -> Result<()> {
+    let layers: IndexSet<Layer> = shares.iter().map(|share| share.layer).collect();
+    let mut locked = Vec::new();
+    for layer in &layers {
+        locked.extend(
+            project
+                .view(*layer)
+                .read_lock()?
+                .unwrap_or_default()
+                .spaces
+                .into_keys(),
+        );
+    }
     for id in ids {
-        if !locked.keys().any(|key| is_named(key, id)) {
-            let suggestions = choices(id, locked.keys().map(|key| key.name()));
+        if !locked.iter().any(|key| is_named(key, id)) {
+            let suggestions = choices(id, locked.iter().map(|key| key.name()));
+            let lock = layers.iter().min().copied().unwrap_or_default().lock_name();
             return Err(
-                Error::new(ErrorKind::NotFound, format!("{LOCK} has no space `{id}`"))
+                Error::new(ErrorKind::NotFound, format!("{lock} has no space `{id}`"))
                     .hint(suggestions),
             );
         }
@@ -125,10 +199,11 @@ fn is_up_to_date(
     names: &[String],
     harness: Option<HarnessId>,
 ) -> Result<bool> {
-    let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
+    let fingerprint = project.fingerprint(&[])?;
     for name in names {
-        let harness = HarnessId::choose(ctx, harness, project, &project.target(name)?)?;
-        if LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)?.is_none() {
+        let harness = HarnessId::choose(harness, project, &project.target(name)?)?;
+        let shares = project.shares(name)?;
+        if LaunchRecord::follow(ctx, &project.root, &fingerprint, &shares, harness)?.is_none() {
             debug!("`{name}` needs installing for {harness}: no launch record is current");
             return Ok(false);
         }
@@ -136,15 +211,31 @@ fn is_up_to_date(
     Ok(!names.is_empty())
 }
 
-/// Works out the lock for the targets `names`. With `locked`, any change to it is an error.
+/// Works out the locks for the targets `names`. With `locked`, any change to one is an error.
 pub(crate) fn resolve<'a>(
     ctx: &'a Context,
     project: &Project,
     names: &[String],
-    unpin: &Unpin,
     locked: bool,
-) -> Result<Resolution<'a>> {
-    let ineffective_keys = project.manifest.ineffective_keys();
+) -> Result<Layers<'a>> {
+    Layers::resolve(
+        ctx,
+        project,
+        &project.shares_of_all(names)?,
+        |view, targets| {
+            resolve_with(
+                resolver(ctx, view, locked)?,
+                view,
+                targets,
+                &Unpin::Nothing,
+                locked,
+            )
+        },
+    )
+}
+
+fn resolver<'a>(ctx: &'a Context, view: &Project, locked: bool) -> Result<Resolver<'a>> {
+    let ineffective_keys = view.manifest.ineffective_keys();
     if !ineffective_keys.is_empty() {
         ctx.warn(format!(
             "these keys have no effect: {}",
@@ -156,16 +247,26 @@ pub(crate) fn resolve<'a>(
     } else {
         FetchPolicy::Newest
     };
-    let resolution = Resolver::new(ctx, project, policy)?.resolve(project, names, unpin)?;
+    Resolver::new(ctx, view, policy)
+}
+
+fn resolve_with<'a>(
+    resolver: Resolver<'a>,
+    view: &Project,
+    targets: &[String],
+    unpin: &Unpin,
+    locked: bool,
+) -> Result<Resolution<'a>> {
+    let resolution = resolver.resolve(view, targets, unpin)?;
     if locked && resolution.is_changed() {
-        return Err(stale_lock(project, &resolution, names));
+        return Err(stale_lock(view, &resolution, targets));
     }
     Ok(resolution)
 }
 
 fn stale_lock(project: &Project, resolution: &Resolution, names: &[String]) -> Error {
     let mut changed_spaces = IndexSet::new();
-    for target in diff::versions(resolution, names) {
+    for target in diff::versions(project.layer, resolution, names) {
         changed_spaces.extend(target.changes.into_iter().map(|change| change.space_id));
     }
     let problem = if resolution.previous.is_none() {
@@ -179,59 +280,77 @@ fn stale_lock(project: &Project, resolution: &Resolution, names: &[String]) -> E
         "{} {problem}, and --locked or --frozen forbids changing it",
         project.lock_path().display()
     );
-    Error::new(ErrorKind::StaleLock, message).hint(format!("run `asp install` and commit {LOCK}"))
+    let hint = match project.layer {
+        Layer::Team => format!("run `asp install` and commit {LOCK}"),
+        layer => format!("run `asp install --{layer}`"),
+    };
+    Error::new(ErrorKind::StaleLock, message).hint(hint)
 }
 
 /// Stores the spaces and the bundle of each target. Nothing in the project changes.
 pub(crate) fn build(
     ctx: &Context,
     project: &Project,
-    resolution: &Resolution,
+    layers: &Layers,
     names: &[String],
     harness: Option<HarnessId>,
 ) -> Result<Vec<BuiltBundle>> {
     let mut built = Vec::new();
     for name in names {
         let target = project.target(name)?;
+        let shares = project.shares(name)?;
         let mut spaces = Vec::new();
         let mut watches = Vec::new();
-        for stored in resolution.stored(name)? {
+        for stored in layers.stored(&shares)? {
             spaces.push(stored.space);
             watches.extend(stored.watch);
         }
-        let harness = HarnessId::choose(ctx, harness, project, &target)?;
+        let harness = HarnessId::choose(harness, project, &target)?;
         let bundle = bundle::build(ctx, &spaces, &target, harness)?;
         built.push(BuiltBundle {
             name: name.clone(),
             bundle,
+            shares,
             watches,
         });
     }
     Ok(built)
 }
 
-/// Writes the lock, the launch records and the links, and the manifest if it was edited.
+/// Writes the locks, the launch records and the links, and the manifest if it was edited.
 ///
-/// The manifest and the lock are both safely on disk before either replaces the old file, so a full
+/// The manifest and the locks are all safely on disk before any replaces the old file, so a full
 /// disk leaves the project as it was.
 pub(crate) fn commit(
     ctx: &Context,
     project: &Project,
-    resolution: &Resolution,
+    layers: &Layers,
     built: &[BuiltBundle],
     pending_manifest: Option<PendingWrite>,
 ) -> Result<InstallReport> {
-    gc::remember(ctx, &project.root)?;
-    let lock_changed = resolution.is_changed();
-    let mut pending_lock = None;
-    let fingerprint = if lock_changed {
-        debug!("{LOCK} changes");
-        let text = syntax::pretty(&resolution.lock)?;
-        pending_lock = Some(PendingWrite::prepare(&project.lock_path(), &text)?);
-        project.fingerprint(Some(text.as_bytes()))
-    } else {
-        project.fingerprint(resolution.previous_bytes.as_deref())
-    };
+    if project.is_in_folder() {
+        gc::remember(ctx, &project.root)?;
+    }
+    let mut pending = Vec::from_iter(pending_manifest);
+    let (mut locks, mut lock_bytes, mut diffs) = (Vec::new(), Vec::new(), Vec::new());
+    for ResolvedLayer {
+        view,
+        targets,
+        resolution,
+    } in &layers.resolved
+    {
+        let mut bytes = resolution.previous_bytes.clone().unwrap_or_default();
+        if resolution.is_changed() {
+            debug!("{} changes", view.layer.lock_name());
+            bytes = syntax::pretty(&resolution.lock)?.into_bytes();
+            hide_from_git(ctx, view)?;
+            pending.push(PendingWrite::prepare(&view.lock_path(), &bytes)?);
+        }
+        locks.push((view.layer.lock_name(), resolution.is_changed()));
+        lock_bytes.push((view.layer, bytes));
+        diffs.extend(diff::versions(view.layer, resolution, targets));
+    }
+    let fingerprint = project.fingerprint(&lock_bytes)?;
     for target in built {
         let record = LaunchRecord {
             build: embedded::BUILD.to_owned(),
@@ -240,22 +359,22 @@ pub(crate) fn commit(
             bundle: target.bundle.name(),
             watches: target.watches.clone(),
         };
-        record.write(ctx, &target.name, target.bundle.index.harness)?;
+        record.write(ctx, &target.shares, target.bundle.index.harness)?;
     }
-    if let Some(manifest) = pending_manifest {
-        manifest.commit()?;
-    }
-    if let Some(lock) = pending_lock {
-        lock.commit()?;
+    for file in pending {
+        file.commit()?;
     }
 
     let mut targets = Vec::new();
     for BuiltBundle { name, bundle, .. } in built {
+        let mut path = bundle.dir.clone();
         // The link is a convenience, and a checkout may be read-only.
-        let path = link_bundle(ctx, &project.root, name, bundle).unwrap_or_else(|error| {
-            ctx.warn(format!("{MODULES} is not updated: {error}"));
-            bundle.dir.clone()
-        });
+        if project.owner(name) != Some(Layer::Global) {
+            match link_bundle(ctx, &project.root, name, bundle) {
+                Ok(link) => path = link,
+                Err(error) => ctx.warn(format!("{MODULES} is not updated: {error}")),
+            }
+        }
         targets.push(InstalledTarget {
             name: name.clone(),
             harness: bundle.index.harness,
@@ -263,12 +382,21 @@ pub(crate) fn commit(
             path,
         });
     }
-    let names: Vec<String> = built.iter().map(|built| built.name.clone()).collect();
     Ok(InstallReport {
-        lock_changed,
+        lock_changed: locks.iter().any(|(_, is_written)| *is_written),
+        locks,
         targets,
-        diffs: diff::versions(resolution, &names),
+        diffs,
     })
+}
+
+/// Keeps the local layer's files out of `git status`. The other layers need nothing.
+pub(super) fn hide_from_git(ctx: &Context, view: &Project) -> Result<()> {
+    if view.layer != Layer::Local {
+        return Ok(());
+    }
+    let names = [view.layer.manifest_name(), view.layer.lock_name()];
+    git::exclude(ctx, &view.root, &names)
 }
 
 /// Points `asp_modules/TARGET/HARNESS` at the bundle, and returns that path.

@@ -2,6 +2,8 @@
 
 pub(crate) mod add;
 pub(crate) mod build;
+pub(crate) mod change;
+mod conflict;
 pub(crate) mod diff;
 pub(crate) mod doctor;
 pub(crate) mod edit;
@@ -11,10 +13,12 @@ pub(crate) mod gc;
 pub(crate) mod import;
 pub(crate) mod inspect;
 pub(crate) mod install;
+pub(crate) mod layers;
 pub(crate) mod outdated;
 pub(crate) mod prepare;
 pub(crate) mod publish;
 mod relay;
+pub(crate) mod remove;
 pub(crate) mod repo;
 pub(crate) mod resolution;
 pub(crate) mod run;

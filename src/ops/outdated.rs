@@ -4,10 +4,12 @@ use indexmap::IndexSet;
 use semver::Version;
 use serde::Serialize;
 
-use super::diff::{distinct_labels, loaded_spaces, resolve_upgrade};
+use super::diff::{Extent, distinct_labels, loaded_spaces, resolve_upgrade};
+use super::layers::ResolvedLayer;
 use super::resolution::Resolution;
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::model::layer::Layer;
 use crate::model::lock::LockedSpace;
 use crate::resolve::solver::Catalog;
 
@@ -15,6 +17,8 @@ use crate::resolve::solver::Catalog;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Outdated {
     pub space_id: String,
+    #[serde(skip_serializing_if = "Layer::is_team")]
+    pub layer: Layer,
     pub locked: String,
     /// What `asp upgrade` would take.
     pub wanted: String,
@@ -22,8 +26,20 @@ pub(crate) struct Outdated {
     pub latest: String,
 }
 
-pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdated>> {
-    let (resolution, targets) = resolve_upgrade(ctx, target)?;
+pub(crate) fn outdated(ctx: &Context, extent: Extent) -> Result<Vec<Outdated>> {
+    let mut rows = Vec::new();
+    for layer in resolve_upgrade(ctx, extent)?.resolved {
+        rows.extend(in_layer(layer)?);
+    }
+    Ok(rows)
+}
+
+fn in_layer(layer: ResolvedLayer) -> Result<Vec<Outdated>> {
+    let ResolvedLayer {
+        view,
+        targets,
+        resolution,
+    } = layer;
     // Several targets may give the same row.
     let mut rows = IndexSet::new();
     for target in &targets {
@@ -46,6 +62,7 @@ pub(crate) fn outdated(ctx: &Context, target: Option<&str>) -> Result<Vec<Outdat
             if locked != wanted || wanted != latest {
                 rows.insert(Outdated {
                     space_id: name.to_owned(),
+                    layer: view.layer,
                     locked,
                     wanted,
                     latest,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tracing::debug;
 
+use super::layers::Layers;
 use super::resolution::Resolver;
 use super::{add, install, repo};
 use crate::base::context::Context;
@@ -17,13 +18,13 @@ use crate::harness::launch::{ACCESS_VARIABLE, Access, Launch, Mode, Options, Pla
 use crate::harness::program::Program;
 use crate::harness::{self, commands, working};
 use crate::model::id::space_path;
+use crate::model::layer::{Layer, Share};
 use crate::model::options::Workdir;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Target;
 use crate::resolve::catalog::{FetchPolicy, GitCatalog};
-use crate::resolve::solver::Unpin;
 use crate::resolve::source::locator;
 use crate::space::plugin;
 
@@ -43,6 +44,8 @@ pub(crate) struct Selection {
     pub dry_run: bool,
     /// Start in the current folder, and not in the project's root.
     pub here: bool,
+    /// Leave out what the personal layers add.
+    pub pure: bool,
 }
 
 /// A bundle that is ready to launch.
@@ -94,6 +97,9 @@ pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> 
 
 fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
     let mut project = Project::or_defaults(ctx)?;
+    if selection.pure || selection.what.is_none() {
+        project = project.without_personal_additions();
+    }
     let name = match &selection.what {
         Some(name) if project.manifest.targets.contains_key(name) => name,
         _ => return prepare_without_target(ctx, project, selection),
@@ -101,22 +107,28 @@ fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
     let target = project.target(name)?;
     let harness = match selection.harness {
         Some(harness) => harness,
-        None => HarnessId::of_target(ctx, &project, &target)?.unwrap_or(selection.fallback_harness),
+        None => HarnessId::of_target(&project, &target)?.unwrap_or(selection.fallback_harness),
     };
-    let bundle = if !project.is_in_lock(name) {
-        debug!("no warm path for `{name}`: it is a default target, and so is in no lock");
+    let shares = project.shares(name)?;
+    // Release 0.7 locked no global target, and still ran one under --locked.
+    let is_unlocked = !shares.iter().all(|share| project.has_lock_for(share))
+        || (selection.locked
+            && project.owner(name) == Some(Layer::Global)
+            && !project.is_locked_globally(name)?);
+    let bundle = if is_unlocked {
+        debug!("no warm path for `{name}`: it is a default target, and is in no lock");
         build_in_memory(ctx, &mut project, name, &selection.with, harness)?
     } else if !selection.with.is_empty() {
         debug!("no warm path for `{name}`: --with adds spaces that are in no lock");
         if selection.locked {
             // This fails if the target itself is out of date.
-            install::resolve(ctx, &project, &[name.to_owned()], &Unpin::Nothing, true)?;
+            install::resolve(ctx, &project, &[name.to_owned()], true)?;
         }
         build_in_memory(ctx, &mut project, name, &selection.with, harness)?
     } else {
-        locked_bundle(ctx, &project, name, harness, selection)?
+        locked_bundle(ctx, &project, name, &shares, harness, selection)?
     };
-    let root = if project.is_on_disk() {
+    let root = if project.is_in_folder() {
         project.root
     } else {
         ctx.cwd.clone()
@@ -143,11 +155,12 @@ fn locked_bundle(
     ctx: &Context,
     project: &Project,
     name: &str,
+    shares: &[Share],
     harness: HarnessId,
     selection: &Selection,
 ) -> Result<Bundle> {
-    let fingerprint = project.fingerprint(project.lock_bytes()?.as_deref());
-    if let Some(bundle) = LaunchRecord::follow(ctx, &project.root, &fingerprint, name, harness)? {
+    let fingerprint = project.fingerprint(&[])?;
+    if let Some(bundle) = LaunchRecord::follow(ctx, &project.root, &fingerprint, shares, harness)? {
         debug!(
             "warm path for `{name}` on {harness}: {}",
             bundle.dir.display()
@@ -158,10 +171,10 @@ fn locked_bundle(
 
     let (project, _project_lock) = project.relock(ctx)?;
     let names = [name.to_owned()];
-    let resolution = install::resolve(ctx, &project, &names, &Unpin::Nothing, selection.locked)?;
-    let mut built = install::build(ctx, &project, &resolution, &names, Some(harness))?;
+    let layers = install::resolve(ctx, &project, &names, selection.locked)?;
+    let mut built = install::build(ctx, &project, &layers, &names, Some(harness))?;
     if !selection.dry_run {
-        install::commit(ctx, &project, &resolution, &built, None)?;
+        install::commit(ctx, &project, &layers, &built, None)?;
     }
     Ok(built.remove(0).bundle)
 }
@@ -175,21 +188,39 @@ fn build_in_memory(
     harness: HarnessId,
 ) -> Result<Bundle> {
     let resolver = Resolver::new(ctx, project, FetchPolicy::Fetched)?;
+    let mut shares = project.shares(name)?;
+    // The extras are read as the team's references are, and unify with those of its target.
+    let mut host = Share::of(Layer::Team, name);
+    if !extras.is_empty() && !shares.contains(&host) {
+        host.target = GLOBAL_TARGET.to_owned();
+        shares.push(host.clone());
+    }
     for extra in extras {
         let references = match reference(ctx, extra)? {
             Some(reference) => vec![reference],
             None => references_from_url(ctx, &resolver.catalog, project, extra)?,
         };
-        let target = project.manifest.targets.entry(name.to_owned()).or_default();
+        let target = project
+            .manifest
+            .targets
+            .entry(host.target.clone())
+            .or_default();
         target.compose.extend(references);
     }
-    let resolution = resolver.resolve(project, &[name.to_owned()], &Unpin::Nothing)?;
-    let spaces = resolution.spaces(name)?;
+    let layers = Layers::resolve_using(
+        ctx,
+        project,
+        &shares,
+        Layer::Team,
+        resolver,
+        FetchPolicy::Fetched,
+    )?;
+    let spaces = layers.spaces(&shares)?;
 
     // A space that does not support the harness is normally left out. If it is the one space that
     // the user asked for, nothing would be left to run.
     if name == GLOBAL_TARGET
-        && let [root] = &resolution.target(name)?.roots[..]
+        && let [root] = &layers.of(Layer::Team)?.target(name)?.roots[..]
         && let Some(space) = spaces.iter().find(|space| space.key == *root)
         && !space.manifest().supports(harness.into())
     {

@@ -1,11 +1,13 @@
 //! A project resolved in memory. Every command that needs a target's spaces starts here.
 
+use super::conflict;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::{FileLock, Sharing};
 use crate::model::lock::{Lock, LockedTarget};
 use crate::model::project::{self, Project};
-use crate::resolve::catalog::{FetchPolicy, GitCatalog, StoredSpace};
+use crate::resolve::catalog::{FetchPolicy, GitCatalog};
+use crate::resolve::solver::merge::merge;
 use crate::resolve::solver::{self, ResolveRequest, Unpin};
 use crate::space::Space;
 
@@ -19,6 +21,8 @@ const DEFAULT_REGISTRY: &str = "$ASP_HOME/repo";
 pub(crate) struct Resolver<'a> {
     pub catalog: GitCatalog<'a>,
     store_lock: FileLock,
+    /// Set if a lock with conflict markers is to be merged, and not refused.
+    merging: Option<&'a Context>,
 }
 
 impl<'a> Resolver<'a> {
@@ -26,7 +30,13 @@ impl<'a> Resolver<'a> {
         Ok(Self {
             catalog: GitCatalog::new(ctx, project, policy),
             store_lock: ctx.lock_store(Sharing::Shared)?,
+            merging: None,
         })
+    }
+
+    pub fn merging_conflicts(mut self, ctx: &'a Context) -> Self {
+        self.merging = Some(ctx);
+        self
     }
 
     /// Resolves `targets` of `project`, whose manifest may have been edited since [`Self::new`].
@@ -38,10 +48,24 @@ impl<'a> Resolver<'a> {
     ) -> Result<Resolution<'a>> {
         self.catalog.set_sources(&project.manifest.sources);
         let previous_bytes = project.lock_bytes()?;
-        let previous = match &previous_bytes {
-            Some(bytes) => Some(project::parse_lock(&project.lock_path(), bytes.clone())?),
-            None => None,
+        let file = project.lock_path();
+        let all_targets: Vec<String> = project.manifest.targets.keys().cloned().collect();
+        let mut is_merged = false;
+        let previous = match (&previous_bytes, self.merging) {
+            (Some(bytes), Some(ctx)) if conflict::has_markers(bytes) => {
+                is_merged = true;
+                let merged = merge(&self.catalog, conflict::sides(ctx, &file, bytes)?)?;
+                ctx.note(format!(
+                    "merging both sides of {}; `git add` it afterwards",
+                    file.display()
+                ));
+                Some(merged)
+            }
+            (Some(bytes), _) => Some(project::parse_lock(&file, bytes.clone())?),
+            (None, _) => None,
         };
+        // A merged entry is not fit to be copied into the new lock.
+        let targets = if is_merged { &all_targets } else { targets };
         let registry = match &project.manifest.registry {
             Some(registry) => registry.url.to_string(),
             None => DEFAULT_REGISTRY.to_owned(),
@@ -50,6 +74,7 @@ impl<'a> Resolver<'a> {
             manifest: &project.manifest,
             targets,
             previous: previous.as_ref(),
+            is_merged,
             unpin,
             registry,
         };
@@ -60,6 +85,7 @@ impl<'a> Resolver<'a> {
             lock,
             previous,
             previous_bytes,
+            is_merged,
             _store_lock: self.store_lock,
         })
     }
@@ -72,6 +98,8 @@ pub(crate) struct Resolution<'a> {
     /// The lock as it is on disk.
     pub previous: Option<Lock>,
     pub previous_bytes: Option<Vec<u8>>,
+    /// Whether the file has conflict markers, so that `previous` is a merge of its sides.
+    pub is_merged: bool,
     _store_lock: FileLock,
 }
 
@@ -87,7 +115,7 @@ impl<'a> Resolution<'a> {
 
     /// Whether the lock on disk has to change.
     pub fn is_changed(&self) -> bool {
-        self.previous.as_ref() != Some(&self.lock)
+        self.is_merged || self.previous.as_ref() != Some(&self.lock)
     }
 
     pub fn target(&self, name: &str) -> Result<&LockedTarget> {
@@ -101,13 +129,8 @@ impl<'a> Resolution<'a> {
     }
 
     /// Puts a target's spaces into the store, and returns them in load order.
-    pub fn stored(&self, name: &str) -> Result<Vec<StoredSpace>> {
-        self.catalog.store(&self.target(name)?.load_order)
-    }
-
-    /// As [`Self::stored`], without what the warm path needs to notice edits of their folders.
     pub fn spaces(&self, name: &str) -> Result<Vec<Space>> {
-        let stored = self.stored(name)?;
+        let stored = self.catalog.store(&self.target(name)?.load_order)?;
         Ok(stored.into_iter().map(|stored| stored.space).collect())
     }
 }

@@ -12,6 +12,8 @@ use crate::base::os;
 use crate::harness::hook;
 use crate::harness::launch::{Access, Mode, Options, Plan};
 use crate::harness::program::{self, Program};
+use crate::model::layer::Layer;
+use crate::model::project::{Project, obvious_target};
 
 pub(crate) struct RunOptions {
     pub selection: Selection,
@@ -34,6 +36,35 @@ pub(crate) enum Relayed<'a> {
     Line(&'a [u8]),
     Problem(&'a str),
     Answer(&'a str),
+}
+
+/// The target of a bare `asp run`. If none is obvious and a person is there, `ask` chooses.
+pub(crate) fn default_target(
+    ctx: &Context,
+    ask: &dyn Fn(&[String]) -> Result<String>,
+) -> Result<String> {
+    let project = Project::or_global(ctx)?;
+    let own = project.select(&[])?;
+    // A target of one's own must not change what a bare run means in the team's project.
+    let mut shared = own.clone();
+    shared.retain(|name| project.owner(name) == Some(Layer::Team));
+    let all: Vec<String> = project.manifest.targets.keys().cloned().collect();
+    let of_others = || obvious_target(&all).filter(|_| own.is_empty());
+    if let Some(name) = obvious_target(&own)
+        .or(obvious_target(&shared))
+        .or_else(of_others)
+    {
+        return Ok(name.to_owned());
+    }
+    if all.is_empty() {
+        let error = Error::new(ErrorKind::UnknownTarget, "there is no target to run");
+        return Err(error.hint("make one with `asp add URL`"));
+    }
+    if ctx.attended {
+        return ask(&all);
+    }
+    let message = "there are several targets, and none is called `default`";
+    Err(Error::new(ErrorKind::Usage, message).hint(format!("name one: {}", all.join(", "))))
 }
 
 pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {

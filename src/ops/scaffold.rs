@@ -117,6 +117,21 @@ pub(crate) struct Initialized {
     pub ambient: Vec<&'static str>,
 }
 
+/// The text of a new manifest, whose one target composes the project's `space`, or nothing.
+pub(super) fn manifest(
+    ctx: &Context,
+    root: &Path,
+    target: &str,
+    space: Option<&Id>,
+) -> Result<String> {
+    let values = json!({
+        "target": toml_edit::Key::new(target).to_string(),
+        "id": space,
+        "inherits": !report::project_files(ctx, root).is_empty(),
+    });
+    render(include_str!("templates/asp-targets.toml.hbs"), &values)
+}
+
 /// `asp init`. The one target composes a space in the project, so a teammate needs no registry.
 pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initialized> {
     let root = ctx.project.clone().unwrap_or_else(|| ctx.cwd.clone());
@@ -126,12 +141,7 @@ pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initia
     }
     let id: Id = "defaults".parse()?;
     let ambient = report::project_files(ctx, &root);
-    let values = json!({
-        "target": toml_edit::Key::new(target).to_string(),
-        "id": id,
-        "inherits": !ambient.is_empty(),
-    });
-    let text = render(include_str!("templates/asp-targets.toml.hbs"), &values)?;
+    let text = self::manifest(ctx, &root, target, Some(&id))?;
 
     // The manifest goes into place last, so that it never names a space that is not there.
     let pending_manifest = PendingWrite::prepare(&manifest, text)?;

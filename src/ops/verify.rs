@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::resolution::Resolution;
+use super::layers::Layers;
 use super::{gc, install};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -18,10 +18,10 @@ use crate::harness::HarnessId;
 use crate::harness::bundle::{self, Bundle};
 use crate::harness::draft::Draft;
 use crate::harness::working;
+use crate::model::layer::Layer;
 use crate::model::lock::{Lock, SpaceKey};
 use crate::model::project::{LOCK, Project};
 use crate::resolve::catalog::PinRecord;
-use crate::resolve::solver::Unpin;
 use crate::space::compose::Composition;
 use crate::store::snapshot::Inventory;
 use crate::store::tree::Tree;
@@ -108,10 +108,10 @@ impl<'a> Verifier<'a> {
             return Ok(());
         }
         self.discard(&self.report.problems[earlier_problems..])?;
-        let resolution = install::resolve(self.ctx, self.project, names, &Unpin::Nothing, false)?;
-        install::build(self.ctx, self.project, &resolution, names, None)?;
+        let layers = install::resolve(self.ctx, self.project, names, false)?;
+        install::build(self.ctx, self.project, &layers, names, None)?;
         for (name, harness) in bundles {
-            install::build(self.ctx, self.project, &resolution, &[name], Some(harness))?;
+            install::build(self.ctx, self.project, &layers, &[name], Some(harness))?;
         }
         Ok(())
     }
@@ -145,16 +145,30 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    fn read_lock(&self) -> Result<Lock> {
-        self.project.read_lock()?.ok_or_else(|| {
-            let message = format!("there is no {LOCK} to verify against");
-            Error::new(ErrorKind::NotFound, message).hint("run `asp install`")
-        })
+    fn read_lock(&self, layer: Layer) -> Result<Lock> {
+        match self.project.view(layer).read_lock()? {
+            None if layer.is_team() && self.project.is_on_disk() => {
+                let message = format!("there is no {LOCK} to verify against");
+                Err(Error::new(ErrorKind::NotFound, message).hint("run `asp install`"))
+            }
+            lock => Ok(lock.unwrap_or_default()),
+        }
     }
 
     fn check_mirrors(&mut self) -> Result<()> {
         let _store_lock = self.ctx.lock_store(Sharing::Shared)?;
-        for mirror in gc::mirrors(self.ctx, self.project, &self.read_lock()?) {
+        let mut mirrors = Vec::new();
+        for layer in Layer::ALL {
+            mirrors.extend(gc::mirrors(
+                self.ctx,
+                &self.project.view(layer),
+                &self.read_lock(layer)?,
+            ));
+        }
+        for mirror in mirrors {
+            if !self.checked.insert(mirror.dir()) {
+                continue;
+            }
             if let Some(damage) = mirror.find_damage()? {
                 self.add_problem(
                     "a mirror",
@@ -169,10 +183,12 @@ impl<'a> Verifier<'a> {
     /// Checks the snapshot of each space that the lock has for the targets.
     fn check_pins(&mut self, names: &[String]) -> Result<()> {
         let _store_lock = self.ctx.lock_store(Sharing::Shared)?;
-        let lock = self.read_lock()?;
+        let shares = self.project.shares_of_all(names)?;
+        let locks = Layer::ALL.map(|layer| self.read_lock(layer));
         let mut spaces = IndexMap::new();
-        for name in names {
-            if let Some(target) = lock.targets.get(name) {
+        for share in shares {
+            let lock = locks[share.layer as usize].as_ref().map_err(Error::clone)?;
+            if let Some(target) = lock.targets.get(&share.target) {
                 spaces.extend(lock.load_order(target));
             }
         }
@@ -215,12 +231,12 @@ impl<'a> Verifier<'a> {
 
     /// Checks the targets' bundles that exist, and returns the target and the harness of each.
     fn check_bundles(&mut self, names: &[String]) -> Result<Vec<(String, HarnessId)>> {
-        let resolution = Resolution::as_locked(self.ctx, self.project, names)?;
+        let layers = Layers::as_locked(self.ctx, self.project, names)?;
         let parts_dir = self.ctx.home.area(Area::Parts);
         let mut bundles = Vec::new();
         for name in names {
             let target = self.project.target(name)?;
-            let spaces = resolution.spaces(name)?;
+            let spaces = layers.spaces(&self.project.shares(name)?)?;
             // Spaces that the lock does not pin, such as `@dev` ones, have not been checked yet.
             let earlier_problems = self.report.problems.len();
             for space in &spaces {

@@ -107,7 +107,8 @@ impl Composition {
             let is_unwanted = |kind: Kind, name: &str| {
                 let picks = |pattern| member.is_picked(pattern, kind, name);
                 // `only` limits just the kinds that it names.
-                let is_limited = target.only.iter().any(|pattern| pattern.kind == kind);
+                let is_limited = !member.space.is_addition
+                    && target.only.iter().any(|pattern| pattern.kind == kind);
                 (is_limited && !target.only.iter().any(picks)) || target.except.iter().any(picks)
             };
             let mut unwanted = member.components();

@@ -67,6 +67,8 @@ pub(crate) struct Space {
     pub left_out: Vec<String>,
     /// Kept with its pin, so that a rebuild need not read every document again.
     pub survey: Option<Arc<Survey>>,
+    /// Whether a personal layer adds it to the target. The target's `only` then does not apply.
+    pub is_addition: bool,
 }
 
 /// What a space calls itself.

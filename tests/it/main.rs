@@ -18,6 +18,8 @@ mod locking;
 mod maintaining;
 mod manual;
 mod mcp;
+mod merging;
+mod personal;
 mod plugins;
 mod pool;
 mod programs;

@@ -21,7 +21,7 @@ use crate::harness::bundle::copy::{self, Leftovers};
 use crate::harness::editor_workspace;
 use crate::harness::launch::Access;
 use crate::model::project::Project;
-use crate::ops::resolution::Resolution;
+use crate::ops::layers::Layers;
 use crate::space::compose::Composition;
 use crate::store::tree::Tree;
 
@@ -58,7 +58,7 @@ struct ChatInputs<'a> {
 struct ComposedTarget<'a> {
     composition: Composition,
     /// Holds the store's lock, so that `gc` cannot delete the files before they are copied.
-    _resolution: Resolution<'a>,
+    _layers: Layers<'a>,
 }
 
 impl Pool<'_> {
@@ -225,15 +225,15 @@ fn existing_path(ctx: &Context, role: &str, path: &Path) -> Result<PathBuf> {
 fn compose<'a>(ctx: &'a Context, name: &str) -> Result<ComposedTarget<'a>> {
     let project = Project::or_defaults(ctx)?;
     let target = project.target(name)?;
-    let resolution = Resolution::as_locked(ctx, &project, &[name.to_owned()])?;
-    let spaces = resolution.spaces(name)?;
+    let layers = Layers::as_locked(ctx, &project, &[name.to_owned()])?;
+    let spaces = layers.spaces(&project.shares(name)?)?;
     let composition = Composition::new(&spaces, &target, editor_workspace::harness())?;
     for warning in composition.validate()? {
         ctx.warn(warning);
     }
     Ok(ComposedTarget {
         composition,
-        _resolution: resolution,
+        _layers: layers,
     })
 }
 

@@ -41,7 +41,10 @@ pub(crate) fn placement(
             .add(json!(values).to_string());
     }
     for space in spaces {
-        digest.add(space.key.as_str()).add_path(&space.dir);
+        digest
+            .add(space.key.as_str())
+            .add_path(&space.dir)
+            .add([u8::from(space.is_addition)]);
     }
     Placement {
         root: ctx.home.area(Area::Bundles).join(digest.name()),

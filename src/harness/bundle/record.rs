@@ -11,6 +11,7 @@ use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::{embedded, files, syntax};
 use crate::harness::HarnessId;
+use crate::model::layer::Share;
 use crate::resolve::catalog::Watch;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -18,7 +19,7 @@ pub(crate) struct LaunchRecord {
     /// The release of asp that wrote it.
     pub build: String,
     pub project: PathBuf,
-    /// A hash of the manifest and the lock, taken when the lock was up to date.
+    /// A hash of the manifests and the locks, taken when the locks were up to date.
     pub fingerprint: String,
     pub bundle: String,
     /// The spaces that may have been edited since.
@@ -26,21 +27,23 @@ pub(crate) struct LaunchRecord {
 }
 
 impl LaunchRecord {
-    fn file(ctx: &Context, project: &Path, target: &str, harness: HarnessId) -> PathBuf {
+    fn file(ctx: &Context, project: &Path, shares: &[Share], harness: HarnessId) -> PathBuf {
         let mut digest = Digest::default();
         digest
             .add(embedded::BUILD)
             .add_path(ctx.home.root())
             .add_path(project)
-            .add(target)
             .add(harness.as_str());
+        for share in shares {
+            digest.add([share.layer as u8]).add(&share.target);
+        }
         digest.add_path(ctx.registry.as_deref().unwrap_or(Path::new("")));
         ctx.home.area(Area::Launches).join(digest.name())
     }
 
-    pub fn write(&self, ctx: &Context, target: &str, harness: HarnessId) -> Result<()> {
+    pub fn write(&self, ctx: &Context, shares: &[Share], harness: HarnessId) -> Result<()> {
         files::replace_private(
-            &Self::file(ctx, &self.project, target, harness),
+            &Self::file(ctx, &self.project, shares, harness),
             serde_json::to_vec(self)?,
         )
     }
@@ -50,23 +53,23 @@ impl LaunchRecord {
         ctx: &Context,
         project: &Path,
         fingerprint: &str,
-        target: &str,
+        shares: &[Share],
         harness: HarnessId,
     ) -> Result<Option<Bundle>> {
-        let record: Option<Self> = syntax::read_cache(&Self::file(ctx, project, target, harness))?;
+        let record: Option<Self> = syntax::read_cache(&Self::file(ctx, project, shares, harness))?;
         let Some(record) = record else {
             tracing::debug!(
-                "no warm path: this release has not built `{target}` for {harness} here"
+                "no warm path: this release has not built the target for {harness} here"
             );
             return Ok(None);
         };
         if record.fingerprint != fingerprint {
-            tracing::debug!("no warm path: the manifest, the lock or the default targets changed");
+            tracing::debug!("no warm path: a manifest or a lock has changed");
             return Ok(None);
         }
         for watch in &record.watches {
             if !watch.is_unchanged()? {
-                tracing::debug!("no warm path: the folder of a space in `{target}` changed");
+                tracing::debug!("no warm path: the folder of a space in the target changed");
                 return Ok(None);
             }
         }

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::layers::Layers;
 use super::resolution::Resolution;
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -22,7 +23,7 @@ use crate::harness::profile::Note;
 use crate::model::lock::{Integrity, SpaceKey};
 use crate::model::options::Scope;
 use crate::model::options::Workdir;
-use crate::model::project::Project;
+use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::resolve::catalog::PinRecord;
 use crate::space::compose::{Composition, Member};
 use crate::space::lint::{self, Finding};
@@ -66,21 +67,38 @@ pub(crate) struct ExplainOptions<'a> {
 }
 
 pub(crate) fn explain(ctx: &Context, options: &ExplainOptions) -> Result<Explanation> {
-    let project = Project::require(ctx)?;
-    let names = project.select(options.target.map(str::to_owned).as_slice())?;
-    let resolution = Resolution::as_locked(ctx, &project, &names)?;
+    let mut project = Project::or_global(ctx)?;
+    let mut names = project.named_or_all(options.target)?;
+    // Outside a project there may be nothing but the spaces that join every run.
+    if names.is_empty() && !project.is_in_folder() {
+        project = project.composing(Vec::new());
+        names.push(GLOBAL_TARGET.to_owned());
+    }
+    let layers = Layers::as_locked(ctx, &project, &names)?;
     // This is looked up first, because explaining a target stores its spaces.
     let mut stored = HashSet::new();
-    for (key, locked) in &resolution.lock.spaces {
+    for (key, locked) in layers
+        .resolved
+        .iter()
+        .flat_map(|layer| &layer.resolution.lock.spaces)
+    {
         if locked.commit.commit().is_none() || PinRecord::of(ctx, &locked.into())?.is_some() {
             stored.insert(key);
         }
     }
     let mut targets = IndexMap::new();
     for name in names {
-        let view = target_view(ctx, &project, &resolution, &stored, &name, options)?;
+        let view = target_view(ctx, &project, &layers, &stored, &name, options)?;
         targets.insert(name, view);
     }
+    let of_no_target;
+    let resolution = match layers.resolved.first() {
+        Some(layer) => &layer.resolution,
+        None => {
+            of_no_target = Resolution::as_locked(ctx, &project, &[])?;
+            &of_no_target
+        }
+    };
     Ok(Explanation {
         registry_url: resolution.catalog.registry.name(),
         lock_version: resolution.lock.lockfile_version.0,
@@ -92,28 +110,39 @@ pub(crate) fn explain(ctx: &Context, options: &ExplainOptions) -> Result<Explana
 fn target_view(
     ctx: &Context,
     project: &Project,
-    resolution: &Resolution,
+    layers: &Layers,
     stored: &HashSet<&SpaceKey>,
     name: &str,
     options: &ExplainOptions,
 ) -> Result<TargetView> {
     let target = project.target(name)?;
-    let locked = resolution.target(name)?;
-    let spaces = resolution.spaces(name)?;
-    let harness = HarnessId::choose(ctx, options.harness, project, &target)?;
+    let shares = project.shares(name)?;
+    let entries = layers.entries(&shares)?;
+    let spaces = layers.store(&entries)?;
+    let spaces: Vec<_> = spaces.into_iter().map(|stored| stored.space).collect();
+    let (mut compose, mut roots, mut env_hash) = (Vec::new(), Vec::new(), Integrity::of(""));
+    for share in &shares {
+        let locked = layers.of(share.layer)?.target(&share.target)?;
+        compose.extend_from_slice(&locked.compose);
+        roots.extend_from_slice(&locked.roots);
+        if !share.is_addition {
+            env_hash = locked.env_hash.clone();
+        }
+    }
+    let harness = HarnessId::choose(options.harness, project, &target)?;
     let members = parallel::map(&spaces, Member::read)?;
     let composition = Composition::of(members.clone(), &target, harness)?;
     let place = bundle::placement(ctx, &spaces, &target, harness);
     let draft = Draft::render(harness, &composition, &place)?;
 
-    let locked_spaces = &resolution.lock.spaces;
-    let space_views = parallel::map(&members, |member| {
+    let with_entries: Vec<_> = members.iter().zip(&entries).collect();
+    let space_views = parallel::map(&with_entries, |(member, entry)| {
         let key = &member.space.key;
         let delivered = composition
             .members
             .iter()
             .find(|kept| kept.space.key == *key);
-        SpaceView::new(member, &locked_spaces[key], delivered, stored.contains(key))
+        SpaceView::new(member, entry, delivered, stored.contains(key))
     })?;
     let warnings = if options.lint {
         lint::check(&members, &composition)?
@@ -136,10 +165,10 @@ fn target_view(
     });
     Ok(TargetView {
         name: name.to_owned(),
-        compose: locked.compose.clone(),
-        roots: locked.roots.clone(),
-        load_order: locked.load_order.clone(),
-        env_hash: locked.env_hash.clone(),
+        compose,
+        roots,
+        load_order: entries.iter().map(|entry| entry.key.clone()).collect(),
+        env_hash,
         spaces: space_views,
         composed: Composed::of(&composition),
         warnings,

@@ -6,8 +6,10 @@ use serde::Serialize;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::model::id::Id;
-use crate::model::lock::{Integrity, LockedSpace, ResolvedFrom, Revision, SpaceKey};
+use crate::model::layer::Layer;
+use crate::model::lock::{Integrity, ResolvedFrom, Revision, SpaceKey};
 use crate::model::space_manifest::Permissions;
+use crate::ops::layers::Entry;
 use crate::space::components::Component;
 use crate::space::compose::Member;
 use crate::space::document::Document;
@@ -17,6 +19,7 @@ use crate::space::servers::Servers;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct SpaceView {
     pub key: SpaceKey,
+    pub layer: Layer,
     id: Id,
     commit: Revision,
     plugin_name: Id,
@@ -82,17 +85,18 @@ impl SpaceView {
     /// `member` is the space as written, and `delivered` what the target keeps of it.
     pub(super) fn new(
         member: &Member,
-        locked: &LockedSpace,
+        entry: &Entry,
         delivered: Option<&Member>,
         in_store: bool,
     ) -> Result<Self> {
-        let manifest = member.space.manifest();
+        let (manifest, locked) = (member.space.manifest(), entry.locked);
         let mut mcp_servers = Servers::new();
         for named in &member.contents.servers {
             mcp_servers.insert(named.name.clone(), named.server.clone());
         }
         Ok(Self {
             key: member.space.key.clone(),
+            layer: entry.share.layer,
             id: locked.id.clone(),
             commit: locked.commit.clone(),
             plugin_name: locked.plugin.name.clone(),

@@ -1,24 +1,25 @@
-//! `asp import`: a user's existing set-up as a project space.
+//! `asp import`: a user's existing set-up as a space and a target.
 
 mod gather;
 mod instructions;
 mod programs;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::add;
 use super::edit::ManifestEdit;
+use super::{add, install};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
-use crate::base::locks::Sharing;
 use crate::harness::HarnessId;
 use crate::harness::importable::Setup;
 use crate::model::id::{Id, space_path};
+use crate::model::layer::Layer;
 use crate::model::options::Scope;
-use crate::model::project::{MANIFEST, Project};
+use crate::model::project::Project;
+use crate::model::reference::SpaceRef;
 use gather::ImportedSpace;
 
 #[derive(Serialize)]
@@ -27,6 +28,7 @@ pub(crate) struct Imported {
     pub dry_run: bool,
     pub space: PathBuf,
     pub target: String,
+    pub layer: Layer,
     pub files: Vec<PathBuf>,
     /// References to the installed plugins.
     pub plugins: Vec<String>,
@@ -36,16 +38,39 @@ pub(crate) struct Imported {
     pub skipped: Vec<String>,
 }
 
-pub(crate) fn import(
-    ctx: &Context,
-    from: HarnessId,
-    name: &Id,
-    scope: Scope,
-    dry_run: bool,
-) -> Result<Imported> {
+pub(crate) struct ImportOptions<'a> {
+    pub from: HarnessId,
+    pub name: &'a Id,
+    pub scope: Scope,
+    /// `None` keeps a user's own set-up out of a git repository, by making it a global target.
+    pub layer: Option<Layer>,
+    pub dry_run: bool,
+}
+
+pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported> {
+    let ImportOptions {
+        from,
+        name,
+        scope,
+        dry_run,
+        ..
+    } = *options;
     let root = Project::locate(ctx).unwrap_or_else(|| ctx.cwd.clone());
-    let _project_lock = ctx.lock_path(&root, Sharing::Exclusive, "the project")?;
-    let dir = root.join(space_path(name));
+    let is_personal = scope == Scope::User && files::checkout_root(&root).is_some();
+    let layer = options.layer.unwrap_or(if is_personal {
+        Layer::Global
+    } else {
+        Layer::Team
+    });
+    let project = Project::without_manifest(ctx, root.clone())?;
+    let (project, _project_lock) = project.relock_to_edit(ctx, layer)?;
+    let view = project.view(layer);
+    let owner = if layer.is_team() {
+        &root
+    } else {
+        ctx.home.root()
+    };
+    let dir = owner.join(space_path(name));
     if dir.symlink_metadata().is_ok() {
         let message = format!("{} exists already", dir.display());
         return Err(Error::new(ErrorKind::Conflict, message)
@@ -63,11 +88,16 @@ pub(crate) fn import(
         return Err(Error::new(ErrorKind::NotFound, message).hint("check --from and --scope"));
     }
 
-    let new_target = add_target(ctx, &root, name, &setup)?;
+    let reference = match layer {
+        Layer::Local => SpaceRef::folder(&dir.to_string_lossy()).to_string(),
+        Layer::Team | Layer::Global => format!("space:project:{name}"),
+    };
+    let new_target = add_target(&project, layer, name, &reference, &setup)?;
     if !dry_run {
         // The manifest goes into place last, so that it never names a space that is not there.
         let pending_manifest =
-            PendingWrite::prepare(&root.join(MANIFEST), new_target.manifest_text)?;
+            PendingWrite::prepare(&view.manifest_path(), new_target.manifest_text)?;
+        install::hide_from_git(ctx, &view)?;
         files::publish(&dir, |staging| space.write(staging))?;
         pending_manifest.commit()?;
     }
@@ -75,6 +105,7 @@ pub(crate) fn import(
         dry_run,
         space: dir,
         target: new_target.name,
+        layer,
         files: space.files.into_keys().collect(),
         plugins: new_target.plugins,
         variables: space.variables.into_keys().collect(),
@@ -90,23 +121,31 @@ struct NewTarget {
     manifest_text: String,
 }
 
-/// Adds a target that composes the set-up's plugins and then the space `id`. Nothing is written.
-fn add_target(ctx: &Context, root: &Path, id: &Id, setup: &Setup) -> Result<NewTarget> {
-    let project = if root.join(MANIFEST).exists() {
-        Project::read(ctx, root.to_owned())?
+/// Adds a target that composes the set-up's plugins and then `space`. Nothing is written.
+fn add_target(
+    project: &Project,
+    layer: Layer,
+    id: &Id,
+    space: &str,
+    setup: &Setup,
+) -> Result<NewTarget> {
+    let view = project.view(layer);
+    let text = if view.is_on_disk() {
+        view.manifest_text()
     } else {
-        Project::parse(ctx, root.to_owned(), "schema = 1\n".to_owned())?
+        "schema = 1\n"
     };
-    let mut edit = ManifestEdit::new(project.manifest_text())?;
+    let mut edit = ManifestEdit::new(text)?;
 
-    let mut sources = project.manifest.sources.clone();
+    let known = &project.manifest_of(layer).sources;
+    let mut sources = known.clone();
     let mut plugins = Vec::new();
     for (plugin, source) in &setup.plugins {
         let source_name = add::declare(&mut sources, source.clone());
         plugins.push(format!("space:{source_name}/{}", Id::derive(plugin)));
     }
     for (name, source) in &sources {
-        if !project.manifest.sources.contains_key(name) {
+        if !known.contains_key(name) {
             edit.add_source(name, source);
         }
     }
@@ -116,7 +155,7 @@ fn add_target(ctx: &Context, root: &Path, id: &Id, setup: &Setup) -> Result<NewT
     for plugin in &plugins {
         edit.add(&name, plugin)?;
     }
-    edit.add(&name, &format!("space:project:{id}"))?;
+    edit.add(&name, space)?;
     Ok(NewTarget {
         name,
         plugins,

@@ -199,6 +199,7 @@ impl GitCatalog<'_> {
             origin: shown_as,
             left_out: record.left_out.clone(),
             survey: survey.map(Arc::new),
+            is_addition: false,
         };
         Ok(LoadedSpace {
             summary: Rc::new(summary),

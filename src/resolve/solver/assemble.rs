@@ -88,6 +88,7 @@ pub(super) fn lock(request: &ResolveRequest, graphs: &IndexMap<&str, Graph>) -> 
 
     // If no pin has changed, neither does the lock's date, version or order.
     if let Some(previous) = request.previous
+        && !request.is_merged
         && previous.spaces == lock.spaces
         && previous.targets == lock.targets
     {

@@ -9,6 +9,7 @@
 //! dependencies. There is no backtracking: versions that cannot be unified both stay in the lock.
 
 mod assemble;
+pub(crate) mod merge;
 mod previous;
 #[cfg(test)]
 mod tests;
@@ -79,6 +80,8 @@ pub(crate) struct ResolveRequest<'a> {
     pub targets: &'a [String],
     /// The lock as it is on disk.
     pub previous: Option<&'a Lock>,
+    /// Whether `previous` is a merge of two locks, whose date and order are not worth keeping.
+    pub is_merged: bool,
     pub unpin: &'a Unpin,
     /// What the lock should say about the registry.
     pub registry: String,

@@ -228,6 +228,11 @@ fn previous_target<'a>(
     if let Some(target) = lock.targets.get(name) {
         return Some(target);
     }
+    // A new target starts with the pins of the one that it extends.
+    let mut bases = request.manifest.targets[name].ancestors.iter().rev();
+    if let Some(base) = bases.find_map(|base| lock.targets.get(base)) {
+        return Some(base);
+    }
     for (old_name, old) in &lock.targets {
         let was_composed =
             |reference: &SpaceRef| old.compose.iter().any(|text| text == reference.as_str());

@@ -132,6 +132,7 @@ fn solve(
         manifest,
         targets,
         previous,
+        is_merged: false,
         unpin,
         registry: String::new(),
     };

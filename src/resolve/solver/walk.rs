@@ -10,6 +10,7 @@ use super::previous::{EdgeHistory, PreviousPins};
 use super::{Catalog, ResolveError, Summary};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
+use crate::model::layer::WITH;
 use crate::model::lock::SpaceKey;
 use crate::model::pin::{Origin, Pin};
 use crate::model::project::GLOBAL_TARGET;
@@ -119,6 +120,8 @@ impl Walker<'_> {
         }
         if self.target == GLOBAL_TARGET {
             chain.push("the command line".to_owned());
+        } else if self.target == WITH {
+            chain.push("your `with`".to_owned());
         } else {
             chain.push(format!("target `{}`", self.target));
         }

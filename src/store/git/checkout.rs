@@ -97,7 +97,7 @@ impl<'a> Checkout<'a> {
     }
 
     /// Where git keeps one of its own files, such as `index`.
-    fn git_path(&self, name: &str) -> Result<PathBuf> {
+    pub(super) fn git_path(&self, name: &str) -> Result<PathBuf> {
         let path = self.git().args(["rev-parse", "--git-path", name]).text()?;
         Ok(self.top.join(path))
     }

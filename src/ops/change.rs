@@ -1,0 +1,278 @@
+//! A change to one list of spaces in one layer's manifest, as `add` and `remove` make it.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::edit::ManifestEdit;
+use super::install::{self, InstallReport};
+use super::layers::Layers;
+use super::resolution::Resolver;
+use super::scaffold;
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files::{self, PendingWrite};
+use crate::harness::{HarnessId, bundle, working};
+use crate::model::id::Id;
+use crate::model::layer::{Layer, Share, WITH};
+use crate::model::lock::Revision;
+use crate::model::project::{Project, ProjectLock};
+use crate::model::reference::SpaceRef;
+use crate::model::targets::{Source, Target};
+use crate::resolve::catalog::FetchPolicy;
+use crate::space::compose::Member;
+use crate::space::grants::{self, Grant};
+
+/// The name of the first target of a manifest that `add` creates.
+const FIRST_TARGET: &str = "dev";
+
+/// Shows a new space and its grants to the user, before anything is written.
+pub(crate) type Preview<'a> = &'a dyn Fn(&Member, &[Grant]);
+
+/// What `asp add` or `asp remove` did.
+#[derive(Debug, Serialize)]
+pub(crate) struct Edited {
+    pub target: String,
+    #[serde(skip_serializing_if = "Layer::is_team")]
+    pub layer: Layer,
+    /// The references that were added or removed. There are none if there was nothing to do.
+    pub references: Vec<String>,
+    pub installed: Option<InstallReport>,
+}
+
+pub(super) struct TargetChange {
+    project: Project,
+    share: Share,
+    edit: ManifestEdit,
+    /// The list as the manifest has it, with the changes so far.
+    written: Vec<SpaceRef>,
+    changed: Vec<String>,
+    is_new_manifest: bool,
+    _lock: ProjectLock,
+}
+
+/// The project whose manifest of `layer` is to be changed. If there is none yet, it is to be at
+/// the top of the repository, or else here.
+pub(super) fn project_to_edit(ctx: &Context, layer: Layer) -> Result<(Project, ProjectLock)> {
+    let root = match Project::locate(ctx) {
+        Some(root) => root,
+        None => files::checkout_root(&ctx.cwd)
+            .unwrap_or(&ctx.cwd)
+            .to_owned(),
+    };
+    let project = if Project::exists_at(&root) {
+        Project::require(ctx)?
+    } else if layer != Layer::Global && ctx.user_home().is_ok_and(|home| home.starts_with(&root)) {
+        let message = format!(
+            "a manifest in {} would count for all your projects",
+            root.display()
+        );
+        return Err(Error::new(ErrorKind::NoProject, message)
+            .hint("go to a project's folder, or pass --global"));
+    } else {
+        Project::without_manifest(ctx, root)?
+    };
+    project.relock_to_edit(ctx, layer)
+}
+
+impl TargetChange {
+    /// A manifest that is missing is created, and so is a personal target.
+    pub fn begin(ctx: &Context, layer: Layer, named: Option<&str>) -> Result<Self> {
+        let (mut project, lock) = project_to_edit(ctx, layer)?;
+        let is_new_manifest = !project.view(layer).is_on_disk();
+        if is_new_manifest {
+            let text = match layer {
+                Layer::Team => {
+                    scaffold::manifest(ctx, &project.root, named.unwrap_or(FIRST_TARGET), None)?
+                }
+                Layer::Local | Layer::Global => "schema = 1\n".to_owned(),
+            };
+            project = project.with_text(layer, text)?;
+        }
+        let target = match (layer, named) {
+            (Layer::Team, _) => team_target(&project, named)?,
+            (_, Some(name)) => name.to_owned(),
+            (Layer::Local, None) if project.select(&[])?.is_empty() => FIRST_TARGET.to_owned(),
+            (Layer::Local, None) => project.one_target(None)?,
+            (Layer::Global, None) => WITH.to_owned(),
+        };
+        let known = project.manifest_of(layer).targets.get(&target);
+        Ok(Self {
+            written: known
+                .map(|target| target.written.clone())
+                .unwrap_or_default(),
+            edit: ManifestEdit::new(project.view(layer).manifest_text())?,
+            share: Share::of(layer, &target),
+            project,
+            changed: Vec::new(),
+            is_new_manifest,
+            _lock: lock,
+        })
+    }
+
+    pub fn view(&self) -> Project {
+        self.project.view(self.share.layer)
+    }
+
+    pub fn own_sources(&self) -> IndexMap<Id, Source> {
+        self.project.manifest_of(self.share.layer).sources.clone()
+    }
+
+    pub fn written(&self) -> Vec<SpaceRef> {
+        self.written.clone()
+    }
+
+    /// The list before the change, with what it inherits.
+    pub fn compose(&self) -> Vec<SpaceRef> {
+        let manifest = self.project.manifest_of(self.share.layer);
+        let target = manifest.targets.get(&self.share.target);
+        target
+            .map(|target| target.compose.clone())
+            .unwrap_or_default()
+    }
+
+    /// Whether the list is a target of the team's, which the original refuses if it is empty.
+    pub fn needs_a_space(&self) -> bool {
+        self.share.layer.is_team()
+    }
+
+    /// Writes those of `sources` that the manifest lacks.
+    pub fn declare(&mut self, sources: &IndexMap<Id, Source>) {
+        let known = self.own_sources();
+        for (name, source) in sources {
+            if !known.contains_key(name) {
+                self.edit.add_source(name, source);
+            }
+        }
+    }
+
+    pub fn add(&mut self, reference: SpaceRef) -> Result<()> {
+        if self.written.contains(&reference) || self.compose().contains(&reference) {
+            return Ok(());
+        }
+        let (target, text) = (&self.share.target, reference.to_string());
+        // Another version of a space that the target has already takes that one's place.
+        match self
+            .written
+            .iter()
+            .position(|known| known.is_same_space(&reference))
+        {
+            Some(position) => {
+                self.edit.replace(target, position, &text)?;
+                self.written[position] = reference;
+            }
+            None => {
+                self.edit.add(target, &text)?;
+                self.written.push(reference);
+            }
+        }
+        self.changed.push(text);
+        Ok(())
+    }
+
+    /// `positions` are in rising order.
+    pub fn remove(&mut self, positions: &[usize]) -> Result<()> {
+        // Entries are removed from the end, so that the earlier positions stay right.
+        for position in positions.iter().rev() {
+            self.edit.remove(&self.share.target, *position)?;
+            self.changed
+                .insert(0, self.written.remove(*position).to_string());
+        }
+        Ok(())
+    }
+
+    /// Checks that the edited manifest resolves, and only then writes it.
+    pub fn apply<'a>(
+        self,
+        ctx: &'a Context,
+        resolver: Resolver<'a>,
+        install: bool,
+        preview: Preview,
+    ) -> Result<Edited> {
+        let mut installed = None;
+        if !self.changed.is_empty() {
+            installed = self.write(ctx, resolver, install, preview)?;
+        }
+        if self.is_new_manifest && !self.changed.is_empty() {
+            ctx.note(format!("created {}", self.view().manifest_path().display()));
+        }
+        Ok(Edited {
+            target: self.share.target,
+            layer: self.share.layer,
+            references: self.changed,
+            installed,
+        })
+    }
+
+    fn write<'a>(
+        &self,
+        ctx: &'a Context,
+        resolver: Resolver<'a>,
+        install: bool,
+        preview: Preview,
+    ) -> Result<Option<InstallReport>> {
+        let Share { layer, target, .. } = &self.share;
+        let project = self.project.with_text(*layer, self.edit.finish())?;
+        let view = project.view(*layer);
+        let mut names = install::with_descendants(&view, vec![target.clone()]);
+        let mut shares: Vec<Share> = names.iter().map(|name| Share::of(*layer, name)).collect();
+        if layer.is_team() {
+            shares = project.shares_of_all(&names)?;
+        } else {
+            // A bundle would need the team's lock, which a personal change must not write.
+            names.clear();
+        }
+        let layers = Layers::resolve_using(
+            ctx,
+            &project,
+            &shares,
+            *layer,
+            resolver,
+            FetchPolicy::Newest,
+        )?;
+
+        let resolution = layers.of(*layer)?;
+        let previous = resolution.previous.as_ref();
+        let before = previous.and_then(|lock| lock.targets.get(target));
+        let spaces = resolution.spaces(target)?;
+        for space in &spaces {
+            let was_loaded = before.is_some_and(|before| before.load_order.contains(&space.key));
+            // The user has written the project's own spaces, and needs no preview of them.
+            let is_own = resolution.lock.spaces[&space.key].commit == Revision::Project;
+            if !was_loaded && !is_own {
+                let member = Member::read(space)?;
+                preview(&member, &grants::of(&member)?);
+            }
+        }
+
+        if install && !layer.is_team() {
+            // A space that cannot be built would stop every run that it joins.
+            let alone = bundle::build(ctx, &spaces, &Target::default(), HarnessId::default())?;
+            working::packages::download(ctx, &alone);
+        }
+        install::hide_from_git(ctx, &view)?;
+        let manifest = PendingWrite::prepare(&view.manifest_path(), view.manifest_text())?;
+        if !install {
+            manifest.commit()?;
+            return Ok(None);
+        }
+        let built = install::build(ctx, &project, &layers, &names, None)?;
+        let report = install::commit(ctx, &project, &layers, &built, Some(manifest))?;
+        install::download_packages(ctx, &built);
+        Ok(Some(report))
+    }
+}
+
+/// The named target, or the obvious one, provided that the team's manifest defines it.
+fn team_target(project: &Project, named: Option<&str>) -> Result<String> {
+    let name = project
+        .clone()
+        .without_personal_additions()
+        .one_target(named)?;
+    match project.owner(&name) {
+        Some(layer) if !layer.is_team() => {
+            let message = format!("`{name}` is a target of your own, and not the project's");
+            Err(Error::new(ErrorKind::Usage, message).hint(format!("pass --{layer}")))
+        }
+        _ => Ok(name),
+    }
+}

@@ -43,7 +43,7 @@ function helpersHeaders(name, command) {
 /** @param {string} name @param {{url: string, headers?: Record<string, string>, headersHelper?: string}} definition */
 function withLiteralHeaders(name, { headersHelper, ...written }) {
   const server = expand(written);
-  const escaped = Object.entries({ ...server.headers, ...helpersHeaders(name, headersHelper) }).map(([name, value]) => [name, value.replace(/\$|^!/g, (sign) => `$${sign}`)]);
+  const escaped = Object.entries({ ...server.headers, ...helpersHeaders(name, headersHelper) }).map(([name, value]) => [name, value.replace(/\$|^!/g, (/** @type {string} */ sign) => `$${sign}`)]);
   return { ...server, headers: Object.fromEntries(escaped) };
 }
 

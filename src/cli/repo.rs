@@ -15,7 +15,9 @@ use crate::model::id::Id;
 use crate::model::url::GitUrl;
 use crate::ops::publish::{self, PublishOptions, Published};
 use crate::ops::repo::{self, RegistryStatus, Tags};
+use crate::ops::yank::{self, YankAction, Yanked};
 use crate::resolve::registry::dist_tags::SpaceTags;
+use crate::resolve::registry::yanks::Yank;
 
 #[derive(Subcommand)]
 pub(super) enum RepoCommand {
@@ -55,6 +57,24 @@ pub(super) enum RepoCommand {
         name: String,
         /// Point it at this released version
         version: String,
+        #[command(flatten)]
+        args: PublishArgs,
+    },
+    /// Withdraw a release: locks that have it keep working, and nothing new picks it
+    #[command(after_help = "Examples:
+  asp repo yank my-tools v0.1.0 --reason \"Its hook is broken\" --push
+  asp repo yank my-tools v0.1.0 --undo --push")]
+    Yank {
+        /// Change the space with this id
+        id: Id,
+        /// Withdraw this released version
+        version: String,
+        /// Tell those who have it why
+        #[arg(long, value_name = "TEXT", conflicts_with = "undo")]
+        reason: Option<String>,
+        /// Put a yanked release back
+        #[arg(long)]
+        undo: bool,
         #[command(flatten)]
         args: PublishArgs,
     },
@@ -144,6 +164,21 @@ impl RepoCommand {
                 let verb = if args.dry_run { "Would tag" } else { "Tagged" };
                 output::report(args.json, &release, |release| print_release(verb, release))
             }
+            Self::Yank {
+                id,
+                version,
+                reason,
+                undo,
+                args,
+            } => {
+                let action = if undo {
+                    YankAction::Undo
+                } else {
+                    YankAction::Yank { reason }
+                };
+                let yanked = yank::yank(ctx, id, &version, action, args.options())?;
+                output::report(args.json, &yanked, print_yanked)
+            }
             Self::Status { json } => output::report(json, &repo::status(ctx)?, print_status),
             Self::Tags { id, json } => output::report(json, &repo::tags(ctx, id)?, print_tags),
             Self::Gc {
@@ -162,10 +197,37 @@ fn print_release(verb: &str, release: &Published) {
     let dist_tags = abridged(&release.dist_tags);
     let name = format!("{} v{}", release.space_id, release.version);
     output::styled(GREEN, format!("{verb} {name} (dist-tags: {dist_tags})"));
-    if release.dry_run {
-        return;
+    if !release.dry_run {
+        print_whether_pushed(release.pushed);
     }
-    if release.pushed {
+}
+
+fn print_yanked(report: &Yanked) {
+    let name = format!("{} v{}", report.space_id, report.version);
+    let outcome = match (report.changed, report.yanked, report.dry_run) {
+        (false, true, _) => format!("{name} is yanked already"),
+        (false, false, _) => format!("{name} is not yanked"),
+        (true, true, true) => format!("Would yank {name}"),
+        (true, true, false) => format!("Yanked {name}"),
+        (true, false, true) => format!("Would put {name} back"),
+        (true, false, false) => format!("Put {name} back"),
+    };
+    output::styled(GREEN, outcome);
+    for (tag, version) in &report.dist_tags {
+        match version {
+            Some(version) => output::line(format!("  {tag} moves to v{version}")),
+            None => output::line(format!(
+                "  {tag} is removed, since no earlier release suits it"
+            )),
+        }
+    }
+    if report.pushed || (report.changed && !report.dry_run) {
+        print_whether_pushed(report.pushed);
+    }
+}
+
+fn print_whether_pushed(pushed: bool) {
+    if pushed {
         output::line("Pushed");
     } else {
         output::line("Not pushed; `git push --follow-tags` in the registry shares it");
@@ -211,6 +273,8 @@ fn print_tags(tags: &Tags) {
                 names.push(name.as_str());
             }
         }
+        let remark = tags.yanked.get(version).map(Yank::wording);
+        names.extend(remark.as_deref());
         table.row(GREEN, [version, &names.join(" ")]);
     }
     table.print();

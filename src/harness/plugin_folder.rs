@@ -369,13 +369,7 @@ impl<'a> PluginFolder<'a> {
             let is_for_a_shell = text.starts_with("#!") || files::has_extension(script, "sh");
             if is_for_a_shell && text != saved {
                 let bytes = text.into_bytes();
-                return self.tree.put(
-                    script,
-                    Node::File {
-                        bytes,
-                        executable: true,
-                    },
-                );
+                return self.tree.put(script, Node::script(bytes));
             }
         }
         if is_program && !files::is_executable(&from) {

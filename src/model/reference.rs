@@ -77,7 +77,7 @@ impl SpaceRef {
         moved
     }
 
-    /// A reference to a folder. Unlike parsing, this works for any path, even one with an `@`.
+    /// A reference to a folder as it is on disk.
     pub fn folder(path: &str) -> Self {
         let name = path
             .trim_end_matches('/')
@@ -107,7 +107,14 @@ impl FromStr for SpaceRef {
         let body = text
             .strip_prefix("space:")
             .ok_or_else(|| invalid("it must start with `space:`"))?;
-        let (name, typed_selector) = match body.split_once('@') {
+        // A path may have an `@` of its own, as in `packages/@acme/tools`.
+        let split = if body.starts_with("path:") {
+            body.rsplit_once('@')
+                .filter(|(_, rest)| !rest.contains('/'))
+        } else {
+            body.split_once('@')
+        };
+        let (name, typed_selector) = match split {
             Some((name, selector)) => (name, Some(selector)),
             None => (body, None),
         };
@@ -190,6 +197,18 @@ mod tests {
                 "space:path:../My Tools/@dev",
                 Place::Path("../My Tools/".into()),
                 "my-tools",
+                "dev",
+            ),
+            (
+                "space:path:./@acme/a@b@dev",
+                Place::Path("./@acme/a@b".into()),
+                "a-b",
+                "dev",
+            ),
+            (
+                "space:path:./@acme/a",
+                Place::Path("./@acme/a".into()),
+                "a",
                 "dev",
             ),
             (

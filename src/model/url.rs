@@ -130,6 +130,39 @@ impl GitUrl {
         path.rsplit(['/', ':']).next().unwrap_or(path)
     }
 
+    /// The host and the path, without the protocol, the user and `.git`. A local one has no host.
+    fn host_and_path(&self) -> (&str, &str) {
+        let (host, path) = match UrlParts::of(&self.public) {
+            Some(parts) => (parts.host, parts.path),
+            None if self.is_path() => ("", self.public.as_str()),
+            None => self.public.split_once(':').unwrap_or_default(),
+        };
+        let path = path.trim_end_matches('/').trim_end_matches(".git");
+        (
+            host.rsplit('@').next().unwrap_or(host),
+            path.trim_matches('/'),
+        )
+    }
+
+    /// Whether both lead to one repository, perhaps one over https and the other over ssh.
+    pub fn is_same_repository(&self, other: &Self) -> bool {
+        let ((host, path), (other_host, other_path)) =
+            (self.host_and_path(), other.host_and_path());
+        host.eq_ignore_ascii_case(other_host) && path == other_path
+    }
+
+    /// The path segment before the repository's name, such as a user on GitHub.
+    pub fn owner(&self) -> Option<&str> {
+        let segments = self.host_and_path().1.rsplit('/');
+        segments.skip(1).find(|segment| !segment.starts_with('.'))
+    }
+
+    /// The repository's folder, if it is on this machine.
+    pub fn local_path(&self) -> Option<&Path> {
+        let path = self.public.strip_prefix("file://").unwrap_or(&self.public);
+        self.is_local().then(|| Path::new(path))
+    }
+
     /// Why the address must not be handed to git, if there is a reason.
     fn refusal(&self) -> Option<&'static str> {
         let (scheme, rest) = self
@@ -259,6 +292,24 @@ mod tests {
         ] {
             assert_eq!(typed.parse::<GitUrl>().unwrap().to_string(), shown);
         }
+    }
+
+    #[test]
+    fn one_repository_has_many_addresses() {
+        let url = |text: &str| text.parse::<GitUrl>().unwrap();
+        let plain = url("https://example.com/team/spaces");
+        for same in [
+            "git@example.com:team/spaces.git",
+            "ssh://git@Example.com/team/spaces/",
+        ] {
+            assert!(plain.is_same_repository(&url(same)), "{same}");
+            assert_eq!(url(same).owner(), Some("team"));
+        }
+        for other in ["https://example.org/team/spaces", "/team/spaces"] {
+            assert!(!plain.is_same_repository(&url(other)), "{other}");
+        }
+        assert!(url("file:///a/b").is_same_repository(&url("/a/b/.git")));
+        assert_eq!(url("../spaces").owner(), None);
     }
 
     #[test]

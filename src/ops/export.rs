@@ -7,12 +7,16 @@ use serde::Serialize;
 
 use super::layers::Layers;
 use super::prepare::reference;
+use super::resolution::Resolver;
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::os::fs::Readers;
 use crate::harness::bundle::copy::{self, Leftovers};
 use crate::harness::marketplace;
 use crate::model::id::Id;
 use crate::model::project::{GLOBAL_TARGET, Project};
+use crate::resolve::catalog::FetchPolicy;
+use crate::resolve::solver::Unpin;
 use crate::space::compose::{Composition, Member};
 
 /// The marketplace that `asp export` wrote.
@@ -57,7 +61,12 @@ pub(crate) fn export(
             .named_or_all(what)?,
     };
 
-    let layers = Layers::as_locked(ctx, &project, &names)?;
+    let shares = project.shares_of_all(&names)?;
+    let layers = Layers::resolve(ctx, &project, &shares, |view, targets| {
+        let mut resolver = Resolver::new(ctx, view, FetchPolicy::Fetched)?;
+        resolver.catalog.is_exporting = true;
+        resolver.resolve(view, targets, &Unpin::Nothing)
+    })?;
     let mut members: IndexMap<Id, Member> = IndexMap::new();
     for name in &names {
         let spaces = layers.spaces(&project.shares(name)?)?;
@@ -83,7 +92,10 @@ pub(crate) fn export(
     }
 
     let marketplace = marketplace::unreserved(&marketplace);
-    let tree = marketplace::files(ctx, &marketplace, members.values())?;
+    let mut tree = marketplace::files(ctx, &marketplace, members.values())?;
+    tree.limit_readers(Readers::of_all(
+        members.values().map(|member| &member.space.dir),
+    ));
     let dir = ctx.absolute(output);
     copy::write(&tree, &dir, Leftovers::Remove)?;
     let plugins: Vec<Id> = members.into_keys().collect();

@@ -24,3 +24,4 @@ pub(crate) mod resolution;
 pub(crate) mod run;
 pub(crate) mod scaffold;
 pub(crate) mod verify;
+pub(crate) mod yank;

@@ -15,6 +15,7 @@ use crate::model::pin::Release;
 use crate::model::project::Project;
 use crate::model::reference::{Place, Selector};
 use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
+use crate::resolve::registry::Registry;
 use crate::resolve::registry::transaction::{Publication, Transaction};
 use crate::space::lint::{Finding, Severity};
 use crate::store::git::LocalRepo;
@@ -48,9 +49,9 @@ pub(crate) fn publish(
     if let Some(name) = &dist_tag {
         check_dist_tag(name, &version)?;
     }
-    let registry = repo::local(ctx);
-    let space_dir = repo::path(ctx, &id)?;
+    let registry = repo::for_publishing(ctx)?;
     let root = registry.working_tree()?;
+    let space_dir = repo::space_dir(root, &id)?;
     let warnings = check_lint(ctx, root, &id)?;
 
     let transaction = Transaction::begin(ctx, &registry)?;
@@ -72,13 +73,14 @@ pub(crate) fn publish(
     }
     let dist_tags = match dist_tag {
         Some(name) => vec![name],
-        None => usual_dist_tags(&version, &releases),
+        None => usual_dist_tags(&version, &registry.available_releases(&id)?),
     };
     let publication = Publication {
         id,
         version,
         dist_tags,
         is_release: true,
+        yank: None,
     };
     finish(transaction, publication, options, warnings)
 }
@@ -93,24 +95,33 @@ pub(crate) fn dist_tag(
 ) -> Result<Published> {
     let version = parse_version(version)?;
     check_dist_tag(&name, &version)?;
-    let registry = repo::local(ctx);
+    let registry = repo::for_publishing(ctx)?;
     let transaction = Transaction::begin(ctx, &registry)?;
-    let releases = registry.releases(&id)?;
-    if releases.iter().all(|release| release.version != version) {
-        let versions = abridged(releases.iter().map(|release| &release.version));
-        return Err(Error::new(
-            ErrorKind::NotFound,
-            format!("{id} has no release {version}"),
-        )
-        .hint(format!("its releases: {versions}")));
+    require_release(&registry, &id, &version)?;
+    if let Some(yank) = registry.yanks()?.get(&id, &version) {
+        let message = format!("{id} {version} {}", yank.wording());
+        return Err(Error::new(ErrorKind::Conflict, message).hint(format!(
+            "`asp repo yank {id} v{version} --undo` puts it back"
+        )));
     }
     let publication = Publication {
         id,
         version,
         dist_tags: vec![name],
         is_release: false,
+        yank: None,
     };
     finish(transaction, publication, options, Vec::new())
+}
+
+pub(super) fn require_release(registry: &Registry, id: &Id, version: &Version) -> Result<()> {
+    let releases = registry.releases(id)?;
+    if releases.iter().any(|release| release.version == *version) {
+        return Ok(());
+    }
+    let versions = abridged(releases.iter().map(|release| &release.version));
+    let message = format!("{id} has no release {version}");
+    Err(Error::new(ErrorKind::NotFound, message).hint(format!("its releases: {versions}")))
 }
 
 fn finish(
@@ -145,7 +156,7 @@ fn usual_dist_tags(version: &Version, releases: &[Release]) -> Vec<String> {
     }
 }
 
-fn parse_version(text: &str) -> Result<Version> {
+pub(super) fn parse_version(text: &str) -> Result<Version> {
     Version::parse(text.strip_prefix('v').unwrap_or(text)).map_err(|error| {
         Error::new(
             ErrorKind::Usage,

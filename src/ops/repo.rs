@@ -2,18 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::gc::{self, Collected};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::choices;
-use crate::base::{files, limits, syntax};
+use crate::base::{files, limits, shell, syntax};
 use crate::model::id::{Id, space_path};
 use crate::model::project::Project;
 use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
 use crate::model::url::GitUrl;
 use crate::resolve::registry::dist_tags::{DistTags, SpaceTags};
+use crate::resolve::registry::yanks::Yank;
 use crate::resolve::registry::{Registry, local_dir, template};
 use crate::store::git::{FileMode, LocalRepo, Repo, seed};
 use crate::store::volume::{DiskVolume, Volume};
@@ -27,6 +29,38 @@ pub(crate) fn registry(ctx: &Context) -> Result<Registry<'_>> {
 /// The checkout that authors work in.
 pub(crate) fn local(ctx: &Context) -> Registry<'_> {
     Registry::select(ctx, None)
+}
+
+/// The checkout to publish from. Inside a project, it must belong to that project's registry.
+pub(crate) fn for_publishing(ctx: &Context) -> Result<Registry<'_>> {
+    if ctx.registry.is_some() {
+        return Ok(local(ctx));
+    }
+    let Some(url) = Project::or_defaults(ctx)?.registry_url() else {
+        return Ok(local(ctx));
+    };
+    let own = local_dir(ctx);
+    let is_checkout = |dir: &Path| dir.join(".git").exists();
+    if is_checkout(&own) && LocalRepo::at(ctx, &own).is_clone_of(&url)? {
+        return Ok(local(ctx));
+    }
+    if let Some(dir) = url.local_path().filter(|dir| is_checkout(dir)) {
+        return Ok(Registry::checkout(ctx, dir.to_owned()));
+    }
+    if let Some(dir) = files::checkout_root(&ctx.cwd)
+        && LocalRepo::at(ctx, dir).is_clone_of(&url)?
+    {
+        return Ok(Registry::checkout(ctx, dir.to_owned()));
+    }
+    let message = format!(
+        "this project's registry is {url}, and {} is not a clone of it",
+        own.display()
+    );
+    let hint = format!(
+        "clone it with `asp repo init --clone {}`, or name the checkout to use with --registry DIR",
+        shell::quote(url.as_str())
+    );
+    Err(Error::new(ErrorKind::Conflict, message).hint(hint))
 }
 
 /// `asp repo init`. Returns the registry's folder, and whether it is new.
@@ -120,6 +154,9 @@ pub(crate) struct Tags {
     pub space_id: Id,
     pub versions: Vec<String>,
     pub dist_tags: SpaceTags,
+    /// Those of the versions that were withdrawn.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub yanked: IndexMap<String, Yank>,
 }
 
 pub(crate) fn tags(ctx: &Context, id: Id) -> Result<Tags> {
@@ -129,8 +166,13 @@ pub(crate) fn tags(ctx: &Context, id: Id) -> Result<Tags> {
         .iter()
         .map(|release| format!("v{}", release.version))
         .collect();
+    let yanks = registry.yanks()?;
+    let yanked = yanks
+        .of(&id)
+        .map(|(version, yank)| (format!("v{version}"), yank.clone()));
     Ok(Tags {
         versions,
+        yanked: yanked.collect(),
         dist_tags: registry.dist_tags()?.of(&id),
         space_id: id,
     })
@@ -212,13 +254,17 @@ fn read_manifest(volume: &dyn Volume, id: &Id) -> Result<SpaceManifest> {
 
 /// A space's folder in the registry's working tree.
 pub(crate) fn path(ctx: &Context, id: &Id) -> Result<PathBuf> {
-    let root = local(ctx).working_tree()?.to_owned();
+    space_dir(local(ctx).working_tree()?, id)
+}
+
+/// A space's folder in the checkout `root`.
+pub(super) fn space_dir(root: &Path, id: &Id) -> Result<PathBuf> {
     let dir = root.join(space_path(id));
     if dir.is_dir() {
         return Ok(dir);
     }
     let message = format!("the registry {} has no space `{id}`", root.display());
-    let known = space_ids(&DiskVolume(root))?;
+    let known = space_ids(&DiskVolume(root.to_owned()))?;
     Err(Error::new(ErrorKind::NotFound, message).hint(choices(id.as_str(), known)))
 }
 

@@ -213,7 +213,7 @@ impl<'a> Verifier<'a> {
         }
         self.report.snapshots += 1;
         let mut inventory = Inventory::of_stored(dir)?;
-        if dir.ends_with(inventory.hash()) {
+        if inventory.is_named_by(dir) {
             return Ok(());
         }
         // A Python hook that runs as root writes its cache even into a read-only folder.
@@ -221,7 +221,7 @@ impl<'a> Verifier<'a> {
             let folder = hashed.file.path.parent();
             !folder.is_some_and(|folder| folder.ends_with("__pycache__"))
         });
-        if !dir.ends_with(inventory.hash()) {
+        if !inventory.is_named_by(dir) {
             let message = "its snapshot differs from what the lock pins, \
                            in a file's content or mode or by an extra or missing file";
             self.add_problem(key, message, Some(dir));

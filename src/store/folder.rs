@@ -9,11 +9,17 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::listing::Listing;
+use super::git::Ignored;
+use super::listing::{Listing, NODE_MODULES};
 use super::volume::{Content, DiskVolume};
+use crate::base::context::Context;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::os::fs::Stamp;
+
+/// The records of version 1 lead to snapshots in which every file is readable by all.
+const STATE_VERSION: &str = "2";
 
 /// The clock's tick on a file system that records fractions of a second, and on one that does not.
 const FINE_TICK: Duration = Duration::from_millis(25);
@@ -25,6 +31,17 @@ pub(crate) struct SpaceFolder {
     pub dir: PathBuf,
     /// The space's links are followed as long as they stay below this folder.
     boundary: PathBuf,
+    /// What git ignored when it was last asked. With this, the warm path need not start it.
+    #[serde(default)]
+    ignored: Ignored,
+}
+
+/// What becomes of a `node_modules` that git ignores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Packages {
+    /// The space runs on this machine, and its scripts need them.
+    Linked,
+    LeftOut,
 }
 
 impl SpaceFolder {
@@ -38,7 +55,59 @@ impl SpaceFolder {
             None if real_dir.starts_with(&real_owner) => real_owner,
             None => real_dir,
         };
-        Ok(Self { dir, boundary })
+        Ok(Self {
+            dir,
+            boundary,
+            ignored: Ignored::default(),
+        })
+    }
+
+    /// The same folder without the files that git ignores, which a teammate's clone lacks.
+    ///
+    /// A space whose `manifest` is ignored is in nobody else's clone at all, and stays whole.
+    pub fn without_ignored(
+        &self,
+        ctx: &Context,
+        manifest: &Path,
+        packages: Packages,
+    ) -> Result<Self> {
+        let mut folder = self.clone();
+        let (top, real_dir) = (&self.boundary, real_path(&self.dir)?);
+        let Ok(relative) = real_dir.strip_prefix(top) else {
+            return Ok(folder);
+        };
+        if !top.join(".git").exists() {
+            return Ok(folder);
+        }
+        let ignored = Ignored::below(ctx, top, relative)?;
+        if ignored.covers(&relative.join(manifest)) {
+            folder.ignored.depends_on = ignored.depends_on;
+            return Ok(folder);
+        }
+        folder.ignored = ignored;
+
+        // A link may lead to an ignored file elsewhere in the checkout.
+        let listing = folder.list()?.unwrap_or_default();
+        let mut linked = Vec::new();
+        for file in &listing.included {
+            if let Content::Disk(source, _) = &file.content
+                && !source.starts_with(&real_dir)
+                && files::checkout_root(source) == Some(top)
+            {
+                linked.extend(source.strip_prefix(top));
+            }
+        }
+        if !linked.is_empty() {
+            folder.ignored.add_among(ctx, top, &linked)?;
+        }
+        if packages == Packages::Linked {
+            folder.ignored.spare(NODE_MODULES);
+        }
+        Ok(folder)
+    }
+
+    pub fn has_ignored_files(&self) -> bool {
+        !self.ignored.is_empty()
     }
 
     /// `None` if the folder is not there.
@@ -49,10 +118,41 @@ impl SpaceFolder {
         };
         let top = Path::new("");
         match real_dir.strip_prefix(&self.boundary) {
-            Ok(relative) => Listing::of(&DiskVolume(self.boundary.clone()), relative, top),
+            Ok(relative) => Listing::without(
+                &self.ignored,
+                &DiskVolume(self.boundary.clone()),
+                relative,
+                top,
+            ),
             // A link on the way to the folder has been pointed elsewhere since.
             Err(_) => Listing::of(&DiskVolume(real_dir), top, top),
         }
+    }
+
+    /// A hash of what `stat` says about the listed files, and about git's rules for ignoring them.
+    /// `None` while a change is too recent to trust.
+    pub fn state(&self, listing: &Listing) -> Option<String> {
+        let mut digest = Digest::default();
+        digest.add(STATE_VERSION);
+        for file in &listing.included {
+            digest.add_path(&file.path);
+            match &file.content {
+                Content::Disk(source, stamp) => add_stamp(&mut digest, source, stamp)?,
+                Content::Bytes(bytes) => {
+                    digest.add(bytes);
+                }
+                Content::Git(_) => {}
+            }
+        }
+        for file in &self.ignored.depends_on {
+            if let Ok(metadata) = file.metadata() {
+                add_stamp(&mut digest, file, &Stamp::of(&metadata))?;
+            }
+        }
+        for note in &listing.left_out {
+            digest.add(note);
+        }
+        Some(digest.name())
     }
 }
 
@@ -62,33 +162,23 @@ fn real_path(path: &Path) -> Result<PathBuf> {
     Ok(real.unwrap_or_else(|| path.to_owned()))
 }
 
-/// A hash of what `stat` says about a listed folder. `None` while a change is too recent to trust.
-pub(crate) fn state(listing: &Listing) -> Option<String> {
+/// `None` if the file changed too recently for its stamp to be trusted.
+fn add_stamp(digest: &mut Digest, file: &Path, stamp: &Stamp) -> Option<()> {
     let now = SystemTime::now()
         .duration_since(SystemTime::UNIX_EPOCH)
         .ok()?;
-    let mut digest = Digest::default();
-    for file in &listing.included {
-        digest.add_path(&file.path);
-        let Content::Disk(source, stamp) = &file.content else {
-            continue;
-        };
-        let seconds = u64::try_from(stamp.changed.0).ok()?;
-        let nanos = u32::try_from(stamp.changed.1).ok()?;
-        let tick = if nanos == 0 { COARSE_TICK } else { FINE_TICK };
-        if Duration::new(seconds, nanos).abs_diff(now) < tick {
-            debug!(
-                "{} changed too recently for its date to be trusted",
-                source.display()
-            );
-            return None;
-        }
-        let numbers = [stamp.size, stamp.inode, seconds, nanos.into()];
-        digest.add_path(source);
-        digest.add(numbers.map(u64::to_le_bytes).as_flattened());
+    let seconds = u64::try_from(stamp.changed.0).ok()?;
+    let nanos = u32::try_from(stamp.changed.1).ok()?;
+    let tick = if nanos == 0 { COARSE_TICK } else { FINE_TICK };
+    if Duration::new(seconds, nanos).abs_diff(now) < tick {
+        debug!(
+            "{} changed too recently for its date to be trusted",
+            file.display()
+        );
+        return None;
     }
-    for note in &listing.left_out {
-        digest.add(note);
-    }
-    Some(digest.name())
+    let numbers = [stamp.size, stamp.inode, seconds, nanos.into()];
+    digest.add_path(file);
+    digest.add(numbers.map(u64::to_le_bytes).as_flattened());
+    Some(())
 }

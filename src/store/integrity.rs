@@ -66,7 +66,7 @@ pub(crate) fn with_lf_line_ends(files: &[HashedFile]) -> Result<Option<Vec<Hashe
 
 fn folder_inputs(files: &[HashedFile]) -> Vec<HashInput> {
     let mut inputs = Vec::new();
-    for HashedFile { file, id } in files {
+    for HashedFile { file, id, .. } in files {
         inputs.push(HashInput {
             path: file.path.to_string_lossy().into_owned(),
             mode: file.mode,

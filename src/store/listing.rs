@@ -2,18 +2,20 @@
 //!
 //! A link that stays inside the space is kept. One that leads elsewhere in the repository is
 //! replaced by what it points at, as is a linked Markdown file, which harnesses would skip.
-//! One that leaves the repository is left out.
+//! One that leaves the repository is left out, as is whatever the caller knows git to ignore.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::git::FileMode;
+use super::git::{FileMode, Ignored};
 use super::volume::{Content, DirEntry, Lookup, MAX_NAME_BYTES, Volume};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, limits, os};
 
 const MAX_PATH_BYTES: usize = 2048;
+const PYTHON_CACHE: &str = "__pycache__";
+pub(crate) const NODE_MODULES: &str = "node_modules";
 
 /// A file or a link, with its path inside the space.
 #[derive(Debug, Clone)]
@@ -36,6 +38,16 @@ pub(crate) struct Listing {
 impl Listing {
     /// Lists the file or folder at `path` under the name `prefix`. `None` if it is not there.
     pub fn of(volume: &dyn Volume, path: &Path, prefix: &Path) -> Result<Option<Self>> {
+        Self::without(&Ignored::default(), volume, path, prefix)
+    }
+
+    /// As [`Self::of`], leaving out what git ignores. The volume starts at the checkout's top.
+    pub fn without(
+        ignored: &Ignored,
+        volume: &dyn Volume,
+        path: &Path,
+        prefix: &Path,
+    ) -> Result<Option<Self>> {
         let Lookup::Found {
             path: root, entry, ..
         } = volume.follow(path)?
@@ -44,6 +56,7 @@ impl Listing {
         };
         let mut lister = Lister {
             volume,
+            ignored,
             root: &root,
             listing: Self::default(),
             visited: 0,
@@ -74,6 +87,7 @@ impl Listing {
 
 struct Lister<'a> {
     volume: &'a dyn Volume,
+    ignored: &'a Ignored,
     /// The space's folder in the volume.
     root: &'a Path,
     listing: Listing,
@@ -144,24 +158,47 @@ impl Lister<'_> {
                 self.leave_out(Path::new(&name), "has a name that cannot be written safely");
                 continue;
             }
-            match &child.content {
-                // `node_modules` is too large to copy at every edit, yet scripts need it. So the
-                // snapshot links to the real folder.
-                Content::Disk(real_dir, _)
-                    if name == "node_modules" && child.mode == FileMode::Folder =>
-                {
-                    let target = os::bytes::of_name(&real_dir).to_vec();
-                    self.listing.included.push(SpaceFile {
-                        path: path.join(name),
-                        mode: FileMode::Link,
-                        content: Content::Bytes(target.into()),
-                    });
-                }
-                Content::Disk(..) if is_tool_output(&name) => {}
-                _ => self.add(child, volume_path.join(&name), path.join(&name), via_link)?,
+            let (child_in_volume, child_path) = (volume_path.join(&name), path.join(&name));
+            let is_on_disk = matches!(child.content, Content::Disk(..));
+            let is_ignored = self.ignored.covers(&child_in_volume);
+            if is_on_disk && is_litter(&name, is_ignored || path.ends_with(PYTHON_CACHE)) {
+                continue;
+            }
+            if is_ignored {
+                self.leave_out(&child_path, "is ignored by git");
+            } else if is_on_disk && name == NODE_MODULES {
+                self.link_to_packages(&child_in_volume, child_path)?;
+            } else if is_on_disk && is_compiled(&name) {
+                self.leave_out(
+                    &child_path,
+                    "is compiled code, which the lock does not cover",
+                );
+            } else {
+                self.add(child, child_in_volume, child_path, via_link)?;
             }
         }
         self.open_folders.pop();
+        Ok(())
+    }
+
+    /// `node_modules` is too large to copy at every edit, yet scripts need it. So the snapshot
+    /// links to the real folder.
+    fn link_to_packages(&mut self, volume_path: &Path, path: PathBuf) -> Result<()> {
+        match self.volume.find(volume_path)? {
+            Some(DirEntry {
+                mode: FileMode::Folder,
+                content: Content::Disk(real_dir, _),
+                ..
+            }) => {
+                let target = os::bytes::of_name(&real_dir).to_vec();
+                self.listing.included.push(SpaceFile {
+                    path,
+                    mode: FileMode::Link,
+                    content: Content::Bytes(target.into()),
+                });
+            }
+            _ => self.leave_out(&path, "is not a folder of this repository"),
+        }
         Ok(())
     }
 
@@ -169,6 +206,9 @@ impl Lister<'_> {
         match self.volume.follow(volume_path)? {
             Lookup::Outside => self.leave_out(&link.path, "is a link that leaves the repository"),
             Lookup::Missing => self.leave_out(&link.path, "is a link to nothing"),
+            Lookup::Found { path: target, .. } if self.ignored.covers(&target) => {
+                self.leave_out(&link.path, "is a link to something that git ignores");
+            }
             Lookup::Found {
                 path: target,
                 entry,
@@ -216,10 +256,17 @@ fn is_safe_path(path: &Path) -> bool {
     path.as_os_str().len() < MAX_PATH_BYTES && path.iter().all(is_safe_name)
 }
 
-/// Whether tools leave such a file in a working folder. The original's hash skips the same names.
-fn is_tool_output(name: &OsStr) -> bool {
-    const NAMES: [&[u8]; 4] = [b"node_modules", b".git", b".DS_Store", b"Thumbs.db"];
+/// Whether a tool left this file, and nobody will miss it. Compiled code counts if `is_disposable`.
+fn is_litter(name: &OsStr, is_disposable: bool) -> bool {
+    [".git", ".DS_Store", "Thumbs.db"]
+        .iter()
+        .any(|litter| name == *litter)
+        || (is_disposable && (name == PYTHON_CACHE || is_compiled(name)))
+}
+
+/// The original's hash skips such files in a working folder.
+fn is_compiled(name: &OsStr) -> bool {
     const SUFFIXES: [&[u8]; 3] = [b".pyc", b".pyo", b".class"];
     let name = os::bytes::of_name(name);
-    NAMES.contains(&name) || SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+    SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }

@@ -11,13 +11,14 @@ use super::listing::SpaceFile;
 use super::volume::{Content, DirEntry, DiskVolume, Volume};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::os::fs::Readers;
 use crate::base::{files, limits, os};
 
 /// Nothing in the store is writable.
 pub(super) const STORED_FOLDER_MODE: u32 = 0o555;
 
-pub(super) fn stored_file_mode(is_executable: bool) -> u32 {
-    if is_executable { 0o555 } else { 0o444 }
+pub(super) fn stored_file_mode(is_executable: bool, readers: Readers) -> u32 {
+    readers.limit(if is_executable { 0o555 } else { 0o444 })
 }
 
 /// A file with the git id of its content.
@@ -25,6 +26,7 @@ pub(super) fn stored_file_mode(is_executable: bool) -> u32 {
 pub(crate) struct HashedFile {
     pub file: SpaceFile,
     pub id: ObjectId,
+    readers: Readers,
 }
 
 /// The files of a snapshot, sorted by path.
@@ -46,7 +48,14 @@ impl Inventory {
                 Content::Git(id) => id,
                 _ => ObjectId::of_blob(&file.content.read(file.mode, repo)?)?,
             };
-            hashed.push(HashedFile { file, id });
+            let readers = match &file.content {
+                // A private folder in the space keeps the files inside it private too.
+                Content::Disk(source, _) => {
+                    Readers::of_all(source.ancestors().take(file.path.iter().count()))
+                }
+                _ => Readers::Everyone,
+            };
+            hashed.push(HashedFile { file, id, readers });
         }
         Ok(Self { files: hashed })
     }
@@ -59,10 +68,35 @@ impl Inventory {
         Self::new(files, None)
     }
 
-    /// The snapshot's name.
+    /// The snapshot's name: its hash, and a second one if some of its files are private.
+    pub fn name(&self) -> String {
+        if self.readers() == Readers::Everyone {
+            return self.hash();
+        }
+        let mut modes = Digest::default();
+        for hashed in &self.files {
+            modes.add([hashed.readers as u8]);
+        }
+        format!("{}-{}", self.hash(), &modes.name()[..8])
+    }
+
+    /// Whether the snapshot at `dir` is named after these files.
+    pub fn is_named_by(&self, dir: &Path) -> bool {
+        let name = dir.file_name().unwrap_or_default().to_string_lossy();
+        name.split('-').next() == Some(&self.hash())
+    }
+
+    /// Those who may read every file. The snapshot's folder admits only them, and whatever is
+    /// generated from the snapshot takes its readers from that folder.
+    fn readers(&self) -> Readers {
+        let of_files = self.files.iter().map(|hashed| hashed.readers);
+        of_files.min().unwrap_or(Readers::Everyone)
+    }
+
+    /// A hash of the files' paths, kinds and contents.
     pub fn hash(&self) -> String {
         let mut digest = Digest::default();
-        for HashedFile { file, id } in &self.files {
+        for HashedFile { file, id, .. } in &self.files {
             digest
                 .add_path(&file.path)
                 .add(file.mode.octal())
@@ -84,8 +118,12 @@ impl Inventory {
             repo.fetch_missing(in_git.map(|hashed| hashed.id))?;
         }
         check_total_size(self.files.iter().map(|hashed| &hashed.file), repo)?;
-        files::publish(dir, |staging| self.write_files(staging, repo))?;
-        files::set_mode(dir, STORED_FOLDER_MODE)
+        let readers = self.readers();
+        files::publish(dir, |staging| {
+            files::set_mode(staging, readers.limit(0o755))?;
+            self.write_files(staging, repo)
+        })?;
+        files::set_mode(dir, readers.limit(STORED_FOLDER_MODE))
     }
 
     fn write_files(&self, staging: &Path, repo: Option<&Repo>) -> Result<()> {
@@ -132,7 +170,7 @@ impl HashedFile {
         if file.mode == FileMode::Link {
             return ignore_existing(os::fs::symlink(os::bytes::to_name(&bytes), &path));
         }
-        let mode = stored_file_mode(file.mode == FileMode::Executable);
+        let mode = stored_file_mode(file.mode == FileMode::Executable, self.readers);
         ignore_existing(os::fs::create_file(&path, &bytes, mode))
     }
 }

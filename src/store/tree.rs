@@ -9,6 +9,7 @@ use fs_err as fs;
 use super::snapshot::{STORED_FOLDER_MODE, ignore_existing, stored_file_mode};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::os::fs::Readers;
 use crate::base::{files, limits, os};
 use crate::model::id::InnerPath;
 
@@ -24,6 +25,7 @@ pub(crate) enum Node {
     File {
         bytes: Vec<u8>,
         executable: bool,
+        readers: Readers,
     },
     /// A copy of a snapshot's file. Harnesses skip single files that are links.
     Copy {
@@ -44,6 +46,15 @@ impl Node {
         Self::File {
             bytes: bytes.into(),
             executable: false,
+            readers: Readers::Everyone,
+        }
+    }
+
+    pub fn script(bytes: impl Into<Vec<u8>>) -> Self {
+        Self::File {
+            bytes: bytes.into(),
+            executable: true,
+            readers: Readers::Everyone,
         }
     }
 
@@ -136,15 +147,30 @@ impl Tree {
         Ok(self.folder(parent)?.0.remove(&name))
     }
 
+    /// Keeps the generated files from all but `allowed`, because they may quote a private file.
+    pub fn limit_readers(&mut self, allowed: Readers) {
+        for node in self.0.values_mut() {
+            match node {
+                Node::File { readers, .. } => *readers = allowed.min(*readers),
+                Node::Folder(tree) | Node::Part(tree) => tree.limit_readers(allowed),
+                Node::Copy { .. } | Node::Linked(_) | Node::Symlink(_) => {}
+            }
+        }
+    }
+
     pub fn hash(&self) -> String {
         let mut digest = Digest::default();
         for (name, node) in &self.0 {
             digest.add_path(Path::new(name));
             // The first byte tells the kinds of node apart.
             match node {
-                Node::File { bytes, executable } => {
-                    digest.add([0, u8::from(*executable)]).add(bytes)
-                }
+                Node::File {
+                    bytes,
+                    executable,
+                    readers,
+                } => digest
+                    .add([0, u8::from(*executable), *readers as u8])
+                    .add(bytes),
                 Node::Copy { from, executable } => {
                     digest.add([1, u8::from(*executable)]).add_path(from)
                 }
@@ -184,12 +210,16 @@ impl Tree {
         for (name, node) in &self.0 {
             let path = dir.join(name);
             let created = match node {
-                Node::File { bytes, executable } => {
-                    os::fs::create_file(&path, bytes, stored_file_mode(*executable))
-                }
-                Node::Copy { from, executable } => {
-                    os::fs::create_file(&path, &fs::read(from)?, stored_file_mode(*executable))
-                }
+                Node::File {
+                    bytes,
+                    executable,
+                    readers,
+                } => os::fs::create_file(&path, bytes, stored_file_mode(*executable, *readers)),
+                Node::Copy { from, executable } => os::fs::create_file(
+                    &path,
+                    &fs::read(from)?,
+                    stored_file_mode(*executable, Readers::of(from)),
+                ),
                 Node::Linked(target) | Node::Symlink(target) => os::fs::symlink(target, &path),
                 Node::Part(part) => os::fs::symlink(parts.join(part.hash()), &path),
                 Node::Folder(_) => fs::create_dir(&path),
@@ -228,7 +258,9 @@ impl Tree {
             let points_at =
                 |target: &Path| fs::read_link(&path).is_ok_and(|actual| actual == target);
             let same = match node {
-                Node::File { bytes, executable } => holds(bytes, *executable)?,
+                Node::File {
+                    bytes, executable, ..
+                } => holds(bytes, *executable)?,
                 Node::Copy { from, executable } => holds(&fs::read(from)?, *executable)?,
                 Node::Linked(target) | Node::Symlink(target) => points_at(target),
                 Node::Part(part) => points_at(&parts.join(part.hash())),

@@ -1,6 +1,11 @@
 //! Repositories as people really have them: partial clones, rewritten URLs and Git LFS.
 
-use crate::support::{World, assert_has, holds, link, skill, text};
+use rustix::process::Signal;
+
+use crate::support::{
+    ASP, World, assert_has, finish, holds, link, read, signal, skill, spawn, text, wait_until,
+    write,
+};
 
 /// More spaces than `gix` has room for packs, unless it is told.
 const MANY: usize = 20;
@@ -118,4 +123,39 @@ fn a_git_lfs_pointer_gets_a_warning() {
         assert_has(&output, &["Git LFS", "data/model.bin"]);
         assert!(!output.contains("notes.md"), "{output}");
     }
+}
+
+#[test]
+fn a_retry_waits_for_the_fetch_that_a_killed_command_left_running() {
+    let world = World::new();
+    world.own("", &[]);
+    let source = world.root.join("source");
+    world.commit(&source, &[("skills/s/SKILL.md", &skill("s", "S"))]);
+    // The serving side of the fetch stalls until the test lets it go on.
+    world.program(
+        "stall",
+        "#!/bin/sh\ntouch \"$HOME/started\"\n\
+         while [ -d \"$HOME\" ] && [ ! -e \"$HOME/go\" ]; do sleep 0.02; done\nexec \"$@\"\n",
+    );
+    write(
+        world.home.join(".gitconfig"),
+        "[uploadpack]\npackObjectsHook = stall\n",
+    );
+    let add = format!("add file://{} s", text(&source));
+    let killed = spawn(&mut world.cmd(&add));
+    wait_until("the fetch runs", || world.home.join("started").exists());
+    signal(&killed, Signal::KILL);
+    finish(killed);
+
+    let log = world.home.join("log");
+    let retry = spawn(
+        world
+            .command("sh")
+            .args(["-c", &format!("exec {ASP} {add} 2> \"$HOME/log\"")]),
+    );
+    wait_until("the retry waits for the mirror", || {
+        log.exists() && read(&log).contains("to finish with file://")
+    });
+    write(world.home.join("go"), "");
+    finish(retry).ok().says(&["Added"]);
 }

@@ -23,6 +23,7 @@ mod personal;
 mod plugins;
 mod pool;
 mod programs;
+mod project_files;
 mod publishing;
 mod real;
 mod releases;

@@ -62,6 +62,11 @@ const EXPECTED: &[(&str, &str)] = &[
     ("repo init", "already exists"),
     ("repo publish", "v0.1.0"),
     ("repo dist-tag", "stable"),
+    ("repo yank", "Yanked my-tools"),
+    (
+        "repo yank my-tools v0.1.0 --undo",
+        "Put my-tools v0.1.0 back",
+    ),
     ("repo tags", "1.0.0"),
     ("repo gc", "Would free"),
     ("spaces list", "my-tools"),

@@ -104,3 +104,170 @@ fn two_homes_share_releases_through_a_bare_remote() {
         "space/b/v1.0.0"
     );
 }
+
+/// An author whose registry is a clone of an empty remote, and the remote's address.
+fn author_with_remote() -> (World, String) {
+    let author = World::new();
+    let remote = text(&author.root.join("remote.git")).to_owned();
+    author.git(&author.root, "init -q --bare remote.git");
+    author.ok(&format!("repo init --clone {remote}"));
+    (author, remote)
+}
+
+fn use_registry(world: &World, url: &str, reference: &str) {
+    world.manifest(&format!(
+        "[registry]\nurl = '{url}'\n[targets.dev]\ncompose = ['{reference}']"
+    ));
+}
+
+#[test]
+fn a_yanked_release_stays_in_locks_with_a_warning_and_is_never_picked() {
+    let (author, remote) = author_with_remote();
+    for version in ["1.0.0", "1.1.0"] {
+        author.author("a", version, "", &[]);
+        author.ok(&format!("repo publish a --tag v{version} --push"));
+    }
+    let user = author.elsewhere("user", Some("second"));
+    use_registry(&user, &remote, "space:a@^1");
+    user.ok("install");
+    let colleague = author.elsewhere("colleague", Some("third"));
+    colleague.ok(&format!("repo init --clone {remote}"));
+
+    author
+        .asp("repo yank a v9.0.0")
+        .fails(&["no release", "1.1.0"]);
+    author
+        .ok("repo yank a v1.1.0 --dry-run")
+        .says(&["Would yank"]);
+    author
+        .ok("repo yank a v1.1.0 --reason 'Bad hook'")
+        .says(&["Yanked", "stable moves to v1.0.0"]);
+    author
+        .ok("repo yank a v1.1.0 --push")
+        .says(&["yanked already", "Pushed"]);
+    assert_eq!(author.ok("repo status --json").json()["clean"], true);
+    author.ok("repo tags a").says(&["was yanked (Bad hook)"]);
+    author
+        .asp("repo dist-tag a stable v1.1.0")
+        .fails(&["was yanked", "--undo"]);
+    author
+        .asp("repo publish a --tag v1.1.0")
+        .fails(&["already published"]);
+
+    let fresh = user.elsewhere("user", Some("fourth"));
+    fresh
+        .ok("install --locked")
+        .warns(&["a 1.1.0 was yanked (Bad hook)", "asp upgrade a"]);
+    assert_eq!(fresh.delivered("dev --frozen"), ["a 1.1.0"]);
+    user.ok("upgrade").says(&["a 1.1.0 -> 1.0.0"]);
+    user.asp("add space:a@1.1.0")
+        .fails(&["was yanked (Bad hook)", "1.0.0"]);
+    // A checkout that has not pulled, and a source, obey the yank too.
+    colleague.compose(&["space:a@^1"]);
+    assert_eq!(colleague.delivered("dev"), ["a 1.0.0"]);
+    let outsider = author.elsewhere("outsider", Some("fifth"));
+    outsider.manifest(&format!(
+        "[sources]\nteam = {{ git = '{remote}' }}\n[targets.dev]\ncompose = ['space:team/a@^1']"
+    ));
+    assert_eq!(outsider.delivered("dev"), ["a 1.0.0"]);
+
+    let undone = author.ok("repo yank a v1.1.0 --undo --push --json").json();
+    assert_eq!(
+        undone["distTags"],
+        json!({ "stable": "1.1.0", "latest": "1.1.0" })
+    );
+    user.ok("upgrade").says(&["a 1.0.0 -> 1.1.0"]);
+    assert_eq!(fresh.ok("upgrade").stderr, "");
+}
+
+#[test]
+fn yanking_the_only_release_removes_its_dist_tags_and_a_fix_takes_them() {
+    let world = World::new();
+    world.author("a", "2.0.0", "", &[]);
+    world.ok("repo publish a --tag v2.0.0");
+    world.ok("repo yank a 2.0.0").says(&["stable is removed"]);
+    world
+        .asp("run space:a@stable")
+        .fails(&["a 2.0.0 was yanked"]);
+    world.author("a", "1.0.0", "", &[]);
+    world.ok("repo publish a --tag v1.0.0");
+    assert_eq!(world.delivered("space:a@stable"), ["a 1.0.0"]);
+
+    world.commit(
+        &world.registry(),
+        &[("registry/yanked.json", "{\"format\": 1, \"spaces\": 3}")],
+    );
+    world.asp("run space:a@^1").fails(&["registry/yanked.json"]);
+}
+
+#[test]
+fn publishing_inside_a_project_goes_to_its_registry_or_is_refused() {
+    let (author, remote) = author_with_remote();
+    use_registry(&author, &format!("file://{remote}/"), "space:a@^1");
+    author.author("a", "1.0.0", "", &[]);
+    author.ok("repo publish a --tag v1.0.0 --push");
+    assert_eq!(author.delivered("dev"), ["a 1.0.0"]);
+
+    let stranger = author.elsewhere("stranger", Some("second"));
+    stranger.ok("repo init");
+    stranger.author("a", "1.1.0", "", &[]);
+    use_registry(&stranger, &remote, "space:a@^1");
+    for command in [
+        "publish a --tag v1.1.0",
+        "dist-tag a beta v1.0.0",
+        "yank a v1.0.0",
+    ] {
+        stranger.asp(&format!("repo {command}")).fails(&[
+            &remote,
+            "is not a clone of it",
+            "repo init --clone",
+        ]);
+    }
+    assert_eq!(
+        stranger.git(&stranger.registry(), "tag --list space/a/*"),
+        ""
+    );
+
+    // A registry that is a checkout on this machine is published to directly.
+    use_registry(&author, "../../second/repo", "space:a@^1");
+    author.ok("repo publish a --tag v1.1.0");
+    assert_eq!(
+        stranger.git(&stranger.registry(), "tag --list space/a/*"),
+        "space/a/v1.1.0"
+    );
+}
+
+#[test]
+fn publishing_leaves_the_lock_file_of_another_git_alone() {
+    let world = World::new();
+    world.ok("repo init");
+    world.author("a", "1.0.0", "", &[]);
+    let registry = world.registry();
+    let refs = world.git(&registry, "show-ref");
+    let index_lock = registry.join(".git/index.lock");
+    write(&index_lock, "another git's");
+    world
+        .asp("repo publish a --tag v1.0.0")
+        .fails(&["another git", "index.lock"]);
+    assert_eq!(world.git(&registry, "show-ref"), refs);
+    fs_err::remove_file(&index_lock).unwrap();
+
+    // This time the other git starts in the middle, so the publication is left unfinished.
+    let hook = registry.join(".git/hooks/reference-transaction");
+    write(
+        &hook,
+        "#!/bin/sh\n[ $1 != committed ] || echo busy > .git/index.lock\n",
+    );
+    for _ in 0..2 {
+        world
+            .asp("repo publish a --tag v1.0.0")
+            .fails(&["index.lock"]);
+        assert_eq!(read(&index_lock), "busy\n");
+    }
+    fs_err::remove_file(hook).unwrap();
+    fs_err::remove_file(index_lock).unwrap();
+    world
+        .asp("repo publish a --tag v1.0.0")
+        .fails(&["already published"]);
+    assert_eq!(world.ok("repo status --json").json()["clean"], true);
+}

@@ -31,6 +31,48 @@ impl Stamp {
     }
 }
 
+/// Who may read a file. A copy of it must not have more readers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Readers {
+    Owner,
+    Group,
+    Everyone,
+}
+
+impl Readers {
+    /// Links are followed. A file that cannot be examined cannot be copied either.
+    pub fn of(path: impl AsRef<Path>) -> Self {
+        match path.as_ref().metadata().map(|metadata| metadata.mode()) {
+            Ok(mode) if mode & 0o044 == 0 => Self::Owner,
+            Ok(mode) if mode & 0o004 == 0 => Self::Group,
+            _ => Self::Everyone,
+        }
+    }
+
+    /// Those who may read every one of `paths`.
+    pub fn of_all(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        paths
+            .into_iter()
+            .map(Self::of)
+            .min()
+            .unwrap_or(Self::Everyone)
+    }
+
+    /// `mode` without the rights of anybody else.
+    pub fn limit(self, mode: u32) -> u32 {
+        match self {
+            Self::Owner => mode & 0o700,
+            Self::Group => mode & 0o770,
+            Self::Everyone => mode,
+        }
+    }
+
+    /// The mode of a writable file for them, before the umask applies.
+    pub fn file_mode(self, executable: bool) -> u32 {
+        self.limit(if executable { 0o777 } else { 0o666 })
+    }
+}
+
 pub(crate) fn permissions(mode: u32) -> Permissions {
     Permissions::from_mode(mode)
 }

@@ -7,6 +7,7 @@ use crate::base::context::Context;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
+use crate::base::os::fs::Readers;
 use crate::base::{embedded, files, parallel};
 use crate::harness::HarnessId;
 use crate::harness::draft::{Draft, Placement};
@@ -45,6 +46,10 @@ pub(crate) fn placement(
             .add(space.key.as_str())
             .add_path(&space.dir)
             .add([u8::from(space.is_addition)]);
+        // Building is what names these files to the user.
+        for note in &space.left_out {
+            digest.add(note);
+        }
     }
     Placement {
         root: ctx.home.area(Area::Bundles).join(digest.name()),
@@ -54,6 +59,14 @@ pub(crate) fn placement(
 
 /// Completes a draft's index. Returns its files, and what the harness cannot take.
 pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<Notice>)> {
+    let readers = Readers::of_all(
+        draft
+            .composition
+            .members
+            .iter()
+            .map(|member| &member.space.dir),
+    );
+    draft.tree.limit_readers(readers);
     if draft.place.is_in_store() {
         for member in &draft.composition.members {
             let snapshot = member.space.dir.file_name().unwrap_or_default();
@@ -73,6 +86,7 @@ pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<Notice>)> {
         .collect();
     let index = serde_json::to_vec(&draft.index)?;
     draft.tree.put(INDEX, Node::file(index))?;
+    draft.tree.limit_readers(readers);
     Ok((draft.tree, draft.notices))
 }
 

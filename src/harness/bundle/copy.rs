@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::os;
+use crate::base::os::{self, fs::Readers};
 use crate::base::{files, syntax};
 use crate::model::id::InnerPath;
 use crate::model::text::FormatVersion;
@@ -89,12 +89,17 @@ fn write_leaf(file: &Path, node: &Node) -> Result<()> {
     if let Some(parent) = file.parent() {
         fs_err::create_dir_all(parent)?;
     }
-    let mode = |executable: bool| if executable { 0o777 } else { 0o666 };
     match node {
-        Node::File { bytes, executable } => os::fs::create_file(file, bytes, mode(*executable))?,
-        Node::Copy { from, executable } => {
-            os::fs::create_file(file, &fs_err::read(from)?, mode(*executable))?
-        }
+        Node::File {
+            bytes,
+            executable,
+            readers,
+        } => os::fs::create_file(file, bytes, readers.file_mode(*executable))?,
+        Node::Copy { from, executable } => os::fs::create_file(
+            file,
+            &fs_err::read(from)?,
+            Readers::of(from).file_mode(*executable),
+        )?,
         Node::Symlink(target) | Node::Linked(target) => os::fs::symlink(target, file)?,
         Node::Folder(_) | Node::Part(_) => {}
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
-use crate::base::os::fs::OpenFolder;
+use crate::base::os::fs::{OpenFolder, Readers};
 use crate::base::wording::abridged;
 use crate::base::{digest, files, os, syntax};
 use crate::model::text::FormatVersion;
@@ -175,7 +175,9 @@ fn settle(file: &Path, found: &std::fs::Metadata, node: &Node) -> Result<bool> {
         Node::Symlink(target) | Node::Linked(target) if found.is_symlink() => {
             return Ok(fs_err::read_link(file)? == *target);
         }
-        Node::File { bytes, executable } if found.is_file() => (bytes, executable),
+        Node::File {
+            bytes, executable, ..
+        } if found.is_file() => (bytes, executable),
         Node::Copy { from, executable } if found.is_file() => (&fs_err::read(from)?, executable),
         _ => return Ok(false),
     };
@@ -201,17 +203,20 @@ pub(super) fn write_all(dir: &Path, nodes: &[(PathBuf, Node)]) -> Result<()> {
 }
 
 fn write_new(path: &Path, node: &Node) -> io::Result<()> {
-    let create = |executable: bool| os::fs::new_file(path, if executable { 0o777 } else { 0o666 });
     let file = match node {
         Node::Folder(_) | Node::Part(_) => return fs_err::create_dir(path),
         Node::Symlink(target) | Node::Linked(target) => return os::fs::symlink(target, path),
-        Node::File { bytes, executable } => {
-            let mut file = create(*executable)?;
+        Node::File {
+            bytes,
+            executable,
+            readers,
+        } => {
+            let mut file = os::fs::new_file(path, readers.file_mode(*executable))?;
             io::Write::write_all(&mut file, bytes)?;
             file
         }
         Node::Copy { from, executable } => {
-            let mut file = create(*executable)?;
+            let mut file = os::fs::new_file(path, Readers::of(from).file_mode(*executable))?;
             // Between two plain files this is a reflink, where the file system has them.
             io::copy(fs_err::File::open(from)?.file_mut(), file.file_mut())?;
             file

@@ -14,6 +14,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::os::fs::Readers;
 use crate::base::{digest, files, parallel};
 use crate::store::tree::{self, Node};
 pub(crate) use copy::WorkingCopy;
@@ -141,6 +142,7 @@ fn list_entry(
         let node = Node::File {
             bytes: fs_err::read(&source)?,
             executable: files::is_executable(&source),
+            readers: Readers::of(&source),
         };
         wanted.push((path, node));
         return Ok(());

@@ -73,6 +73,7 @@ impl GitCatalog<'_> {
             Revision::Builtin => self.read_builtin(pin)?,
             Revision::Dev | Revision::Project | Revision::Agent => self.read_folder(pin)?,
         };
+        self.warn_if_yanked(pin);
         let summary = loaded.summary.clone();
         self.loaded.borrow_mut().insert(key, loaded);
         Ok(summary)

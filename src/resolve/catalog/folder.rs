@@ -17,12 +17,12 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::home::Area;
 use crate::base::wording::choices;
-use crate::model::lock::Revision;
+use crate::model::lock::{Integrity, Revision};
 use crate::model::pin::{Origin, Pin};
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::plugin;
-use crate::store::folder::{self, SpaceFolder};
-use crate::store::listing::Listing;
+use crate::store::folder::{Packages, SpaceFolder};
+use crate::store::listing::{Listing, SpaceFile};
 use crate::store::snapshot::{HashedFile, Inventory};
 use crate::store::{git, integrity};
 
@@ -50,7 +50,7 @@ impl Watch {
         let Some(listing) = self.folder.list()? else {
             return Ok(Some("it is gone"));
         };
-        Ok(match folder::state(&listing) {
+        Ok(match self.folder.state(&listing) {
             Some(state) if state == *recorded => None,
             Some(_) => Some("a file was added, removed or touched"),
             None => Some("it has only just been edited"),
@@ -78,16 +78,16 @@ impl GitCatalog<'_> {
     }
 
     pub(super) fn read_folder(&self, pin: &Pin) -> Result<LoadedSpace> {
-        let folder = self.folder_of(pin)?;
-        let has_manifest = folder.dir.join(SPACE_MANIFEST).is_file()
-            || folder.dir.join(plugin::MANIFEST).is_file();
-        if !has_manifest {
-            return Err(no_space_at(&folder.dir, pin));
-        }
+        let whole = self.folder_of(pin)?;
+        let mut manifests = [SPACE_MANIFEST, plugin::MANIFEST].into_iter();
+        let Some(manifest) = manifests.find(|name| whole.dir.join(name).is_file()) else {
+            return Err(no_space_at(&whole.dir, pin));
+        };
+        let folder = self.without_ignored(pin, whole, Path::new(manifest))?;
         let Some(listing) = folder.list()? else {
             return Err(no_space_at(&folder.dir, pin));
         };
-        let state = folder::state(&listing);
+        let state = folder.state(&listing);
         let state_file = state
             .as_ref()
             .map(|state| self.ctx.home.area(Area::Pins).join(state));
@@ -97,7 +97,7 @@ impl GitCatalog<'_> {
             .unwrap_or(&folder.dir)
             .to_owned();
 
-        let mut loaded = match self.record_of_state(pin, state_file.as_deref())? {
+        let mut loaded = match self.record_of_state(pin, &folder, state_file.as_deref())? {
             Some(record) => self.open(pin, shown_as, record, None)?,
             None => {
                 debug!("hashing {}, whose state is new", folder.dir.display());
@@ -108,14 +108,53 @@ impl GitCatalog<'_> {
         Ok(loaded)
     }
 
+    /// Leaves out what git ignores, wherever others rely on the files: in the lock and in an export.
+    /// An `@dev` space that runs here keeps them, since they may be its author's build.
+    fn without_ignored(
+        &self,
+        pin: &Pin,
+        whole: SpaceFolder,
+        manifest: &Path,
+    ) -> Result<SpaceFolder> {
+        if self.is_exporting {
+            return whole.without_ignored(self.ctx, manifest, Packages::LeftOut);
+        }
+        if pin.revision != Revision::Project {
+            return Ok(whole);
+        }
+        match whole.without_ignored(self.ctx, manifest, Packages::Linked) {
+            // A folder is a usable space without git, and inside a checkout that git cannot open.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::ProgramFailed | ErrorKind::ProgramMissing
+                ) =>
+            {
+                let dir = whole.dir.display();
+                self.ctx
+                    .warn(format!("taking no file in {dir} to be ignored: {error}"));
+                Ok(whole)
+            }
+            outcome => outcome,
+        }
+    }
+
     /// The record that was written when the folder was last seen in this state.
-    fn record_of_state(&self, pin: &Pin, state_file: Option<&Path>) -> Result<Option<PinRecord>> {
+    fn record_of_state(
+        &self,
+        pin: &Pin,
+        folder: &SpaceFolder,
+        state_file: Option<&Path>,
+    ) -> Result<Option<PinRecord>> {
         let Some(state_file) = state_file else {
             return Ok(None);
         };
         let Some(record) = PinRecord::read(self.ctx, state_file)? else {
             return Ok(None);
         };
+        if may_have_hashed_ignored_files(pin, folder, &record) {
+            return Ok(None);
+        }
         // A project's space also needs a record under its hash, by which `diff` and `gc` find it
         // from the lock. That one is missing if the folder was so far read only as `@dev`.
         if pin.revision != Revision::Dev
@@ -135,14 +174,15 @@ impl GitCatalog<'_> {
         state_file: Option<PathBuf>,
     ) -> Result<LoadedSpace> {
         let inventory = Inventory::new(listing.included, None)?;
-        // The lock's hash covers the folder's own regular files, and nothing that a link leads to.
-        let regular = listing.original.iter().filter(|file| file.mode.is_file());
-        let own_paths: HashSet<&PathBuf> = regular.map(|file| &file.path).collect();
-        let mut own_files = inventory.files.clone();
-        own_files.retain(|hashed| own_paths.contains(&hashed.file.path));
-
-        let mut record =
-            PinRecord::new(inventory.hash(), self.accepted_hashes(folder, &own_files)?);
+        let hashes = self.accepted_hashes(folder, &own_files(&listing.original, &inventory))?;
+        let mut record = PinRecord::new(inventory.name(), hashes);
+        if may_have_hashed_ignored_files(pin, folder, &record) {
+            match self.hashes_with_ignored_files(pin) {
+                Ok(hashes) => record.integrity.others.extend(hashes),
+                // Ignored files may be past any limit. Then no lock can have covered them.
+                Err(error) => debug!("cannot hash the ignored files of {}: {error}", pin.id),
+            }
+        }
         record.left_out = listing.left_out;
         record.files.extend(state_file);
         if pin.revision == Revision::Project {
@@ -150,11 +190,25 @@ impl GitCatalog<'_> {
                 .files
                 .push(PinRecord::file(self.ctx, pin, &record.integrity.preferred));
         }
+        if let Some(expected) = &pin.expected
+            && record.integrity.others.contains(expected)
+        {
+            record.files.push(PinRecord::file(self.ctx, pin, expected));
+        }
         let unwritten = UnwrittenSnapshot {
             inventory,
             repo: None,
         };
         self.open(pin, shown_as, record, Some(unwritten))
+    }
+
+    /// What the original and release 0.7 wrote into a lock: they hashed ignored files too.
+    fn hashes_with_ignored_files(&self, pin: &Pin) -> Result<Vec<Integrity>> {
+        let whole = self.folder_of(pin)?;
+        let listing = whole.list()?.unwrap_or_default();
+        let inventory = Inventory::new(listing.included, None)?;
+        let files = own_files(&listing.original, &inventory);
+        Ok(self.accepted_hashes(&whole, &files)?.into())
     }
 
     /// Every hash that a lock may have for these files.
@@ -196,6 +250,23 @@ impl GitCatalog<'_> {
             })
         }
     }
+}
+
+/// What the lock's hash covers: the folder's own regular files, and nothing that a link leads to.
+fn own_files(original: &[SpaceFile], inventory: &Inventory) -> Vec<HashedFile> {
+    let regular = original.iter().filter(|file| file.mode.is_file());
+    let own_paths: HashSet<&PathBuf> = regular.map(|file| &file.path).collect();
+    let mut files = inventory.files.clone();
+    files.retain(|hashed| own_paths.contains(&hashed.file.path));
+    files
+}
+
+/// Whether ignored files might explain why the lock's hash is not among the record's.
+fn may_have_hashed_ignored_files(pin: &Pin, folder: &SpaceFolder, record: &PinRecord) -> bool {
+    let differs = |expected| record.integrity.for_lock(Some(expected)) != expected;
+    pin.revision == Revision::Project
+        && folder.has_ignored_files()
+        && pin.expected.as_ref().is_some_and(differs)
 }
 
 fn no_space_at(dir: &Path, pin: &Pin) -> Error {

@@ -49,6 +49,8 @@ pub(crate) struct GitCatalog<'a> {
     /// The manifest's `[sources]`.
     declared_sources: IndexMap<Id, Source>,
     policy: FetchPolicy,
+    /// Whether the spaces will be copied for other people.
+    pub is_exporting: bool,
     pub registry: Registry<'a>,
     pub sources: Sources<'a>,
     /// Every space that was read so far.
@@ -64,6 +66,7 @@ impl<'a> GitCatalog<'a> {
             root: project.root.clone(),
             declared_sources: project.manifest.sources.clone(),
             policy,
+            is_exporting: false,
             registry: Registry::select(ctx, project.registry_url().as_ref()),
             sources: Sources::new(ctx, &project.root),
             loaded: RefCell::default(),

@@ -2,6 +2,9 @@
 
 use std::path::Path;
 
+use semver::Version;
+use tracing::debug;
+
 use super::{FetchPolicy, GitCatalog};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, choices};
@@ -46,7 +49,10 @@ impl<'a> GitCatalog<'a> {
                     .find(|release| range.matches(&release.version))
                 {
                     Some(release) => self.pin_at_release(reference, release),
-                    None => Err(self.no_such_release(reference, &releases, "no version matches")),
+                    None => {
+                        self.refuse_yanked(reference, &releases, |version| range.matches(version))?;
+                        Err(self.no_such_release(reference, &releases, "no version matches"))
+                    }
                 }
             }
             (_, Selector::DistTag(name)) => self.pin_at_dist_tag(reference, name),
@@ -90,7 +96,7 @@ impl<'a> GitCatalog<'a> {
         if let Some(known) = self.registry_releases.borrow().get(id) {
             return Ok(known.clone());
         }
-        let releases = self.with_tags(reference, |registry| registry.releases(id))?;
+        let releases = self.with_tags(reference, |registry| registry.available_releases(id))?;
         self.registry_releases
             .borrow_mut()
             .insert(id.clone(), releases.clone());
@@ -125,6 +131,7 @@ impl<'a> GitCatalog<'a> {
             .of(&reference.id);
         let Some(version) = tags.get(name) else {
             if releases.is_empty() {
+                self.refuse_yanked(reference, &releases, |_| true)?;
                 return Err(self.no_releases(reference));
             }
             let message = format!("there is no dist-tag `{name}`");
@@ -142,10 +149,59 @@ impl<'a> GitCatalog<'a> {
         {
             Some(release) => self.pin_at_release(reference, release),
             None => {
+                self.refuse_yanked(reference, &releases, |version| {
+                    version.to_string() == wanted
+                })?;
                 let message =
                     format!("the dist-tag `{name}` names {version}, which was never released");
                 Err(self.no_such_release(reference, &releases, &message))
             }
+        }
+    }
+
+    /// Fails if the release that a selector asks for was yanked. `releases` are those that remain.
+    fn refuse_yanked(
+        &self,
+        reference: &SpaceRef,
+        releases: &[Release],
+        is_wanted: impl Fn(&Version) -> bool,
+    ) -> Result<()> {
+        let id = &reference.id;
+        let yanks = self.with_tags(reference, Registry::yanks)?;
+        let Some((version, yank)) = yanks.of(id).find(|(version, _)| is_wanted(version)) else {
+            return Ok(());
+        };
+        let message = format!("{id} {version} {}", yank.wording());
+        let hint = format!("select one of its other versions: {}", versions(releases));
+        Err(Error::new(ErrorKind::NotFound, message).hint(hint))
+    }
+
+    /// Warns if a pin's release was yanked, as far as what was fetched before shows.
+    pub(super) fn warn_if_yanked(&self, pin: &Pin) {
+        let Some(release) = &pin.release else {
+            return;
+        };
+        let of_source = pin
+            .source()
+            .map(|source| self.sources.with_history(&source.declared.git));
+        let registry = of_source.as_deref().unwrap_or(&self.registry);
+        let yanks = match registry.is_present() {
+            Ok(true) => registry.yanks(),
+            Ok(false) => return,
+            Err(error) => Err(error),
+        };
+        let (id, version) = (&pin.id, &release.version);
+        match yanks {
+            Ok(yanks) => {
+                if let Some(yank) = yanks.get(id, version) {
+                    self.ctx.warn(format!(
+                        "{id} {version} {}; it still works, and `asp upgrade {id}` moves off it",
+                        yank.wording()
+                    ));
+                }
+            }
+            // A pin that is in the store needs no registry, so one that is unreadable stops nothing.
+            Err(error) => debug!("whether {id} {version} was yanked is unknown: {error}"),
         }
     }
 
@@ -196,8 +252,10 @@ impl<'a> GitCatalog<'a> {
 
 /// Repositories name their version tags in many ways. The most specific one that is in use counts.
 fn releases_in_source(repository: &Registry, id: &Id) -> Result<Vec<Release>> {
+    if !repository.releases(id)?.is_empty() {
+        return repository.available_releases(id);
+    }
     let prefixes = [
-        format!("space/{id}/v"),
         format!("{id}--v"),
         format!("{id}-v"),
         format!("{id}@"),

@@ -53,6 +53,12 @@ impl DistTags {
             .insert(name.to_owned(), format!("v{version}"));
     }
 
+    pub fn remove(&mut self, id: &Id, name: &str) {
+        if let Some(tags) = self.0.get_mut(id.as_str()) {
+            tags.shift_remove(name);
+        }
+    }
+
     /// A three-way merge: takes over every entry that `theirs` has changed since `base`.
     pub fn adopt_changes(&mut self, base: &Self, theirs: &Self) {
         for (id, tags) in base.0.iter().chain(&theirs.0) {

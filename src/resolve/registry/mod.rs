@@ -3,6 +3,7 @@
 pub(crate) mod dist_tags;
 pub(crate) mod template;
 pub(crate) mod transaction;
+pub(crate) mod yanks;
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use crate::model::pin::Release;
 use crate::model::url::GitUrl;
 use crate::store::git::{Commit, Extent, LocalRepo, Mirror, Repo};
 use dist_tags::DistTags;
+use yanks::Yanks;
 
 enum Backing<'a> {
     /// A checkout, which has a working tree for `@dev` and for publishing.
@@ -32,6 +34,7 @@ pub(crate) struct Registry<'a> {
     backing: Backing<'a>,
     repo: RefCell<Option<Rc<Repo>>>,
     dist_tags: RefCell<Option<Rc<DistTags>>>,
+    yanks: RefCell<Option<Rc<Yanks>>>,
     was_fetched: Cell<bool>,
 }
 
@@ -56,6 +59,10 @@ impl<'a> Registry<'a> {
         }
     }
 
+    pub fn checkout(ctx: &'a Context, dir: PathBuf) -> Self {
+        Self::new(ctx, Backing::Local(dir))
+    }
+
     pub fn remote(ctx: &'a Context, url: &GitUrl) -> Self {
         Self::new(ctx, Backing::Remote(Mirror::new(ctx, url, Extent::Whole)))
     }
@@ -66,6 +73,7 @@ impl<'a> Registry<'a> {
             backing,
             repo: RefCell::default(),
             dist_tags: RefCell::default(),
+            yanks: RefCell::default(),
             was_fetched: Cell::new(false),
         }
     }
@@ -166,6 +174,7 @@ impl<'a> Registry<'a> {
     pub fn clear_cache(&self) {
         self.repo.take();
         self.dist_tags.take();
+        self.yanks.take();
     }
 
     /// The lock to hold while a checkout's refs change.
@@ -238,7 +247,17 @@ impl<'a> Registry<'a> {
         Ok(())
     }
 
-    /// The releases of a space, newest first.
+    /// The releases of a space that are not yanked, newest first.
+    pub fn available_releases(&self, id: &Id) -> Result<Vec<Release>> {
+        let mut releases = self.releases(id)?;
+        if !releases.is_empty() {
+            let yanks = self.yanks()?;
+            releases.retain(|release| yanks.get(id, &release.version).is_none());
+        }
+        Ok(releases)
+    }
+
+    /// Every release of a space, newest first.
     pub fn releases(&self, id: &Id) -> Result<Vec<Release>> {
         self.releases_with_prefix(&format!("space/{id}/v"))
     }
@@ -280,9 +299,41 @@ impl<'a> Registry<'a> {
         if let Some(tags) = &*self.dist_tags.borrow() {
             return Ok(tags.clone());
         }
+        let tags = Rc::new(self.merged(DistTags::in_commit, DistTags::adopt_changes)?);
+        self.dist_tags.replace(Some(tags.clone()));
+        Ok(tags)
+    }
+
+    /// The committed yanks. As with dist-tags, those that teammates pushed count without a pull.
+    pub fn yanks(&self) -> Result<Rc<Yanks>> {
+        if let Some(yanks) = &*self.yanks.borrow() {
+            return Ok(yanks.clone());
+        }
+        let yanks = Rc::new(self.merged(Yanks::in_commit, Yanks::adopt_changes)?);
+        self.yanks.replace(Some(yanks.clone()));
+        Ok(yanks)
+    }
+
+    /// Whether it can be read without being fetched or created first.
+    pub fn is_present(&self) -> Result<bool> {
+        if self.repo.borrow().is_some() {
+            return Ok(true);
+        }
+        match &self.backing {
+            Backing::Local(dir) => Ok(!template::is_vacant(dir)?),
+            Backing::Remote(mirror) => Ok(mirror.tip(None)?.is_some()),
+        }
+    }
+
+    /// Reads a file of the newest commit, with the changes that a checkout's upstream made to it.
+    fn merged<T: Default>(
+        &self,
+        read: fn(&Repo, &CommitId) -> Result<T>,
+        adopt_changes: fn(&mut T, &T, &T),
+    ) -> Result<T> {
         let repo = self.repo()?;
         let head = self.head()?;
-        let mut tags = DistTags::in_commit(&repo, &head)?;
+        let mut own = read(&repo, &head)?;
         if let Backing::Local(dir) = &self.backing
             && repo.has_remote()
         {
@@ -291,14 +342,12 @@ impl<'a> Registry<'a> {
                 && upstream != head
             {
                 let base = match checkout.merge_base(&head, &upstream)? {
-                    Some(base) => DistTags::in_commit(&repo, &base)?,
-                    None => DistTags::default(),
+                    Some(base) => read(&repo, &base)?,
+                    None => T::default(),
                 };
-                tags.adopt_changes(&base, &DistTags::in_commit(&repo, &upstream)?);
+                adopt_changes(&mut own, &base, &read(&repo, &upstream)?);
             }
         }
-        let tags = Rc::new(tags);
-        self.dist_tags.replace(Some(tags.clone()));
-        Ok(tags)
+        Ok(own)
     }
 }

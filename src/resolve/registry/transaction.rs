@@ -5,12 +5,14 @@
 
 use std::path::PathBuf;
 
+use indexmap::IndexMap;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
 use super::Registry;
 use super::dist_tags::{DIST_TAGS, DistTags};
+use super::yanks::{YANKED, Yank, Yanks};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::FileLock;
@@ -19,7 +21,7 @@ use crate::model::id::{CommitId, Id};
 use crate::model::text::FormatVersion;
 use crate::store::git::{LocalRepo, RefUpdate};
 
-/// A new release, or a move of dist-tags to an existing one.
+/// A new release, a move of dist-tags to an existing one, or a yank.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Publication {
     pub id: Id,
@@ -28,6 +30,17 @@ pub(crate) struct Publication {
     pub dist_tags: Vec<String>,
     /// Whether the version is new, and gets its git tag.
     pub is_release: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub yank: Option<YankChange>,
+}
+
+/// Withdraws a release, or puts it back.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct YankChange {
+    /// `None` puts it back.
+    pub yank: Option<Yank>,
+    /// The dist-tags that move with it. One without a version is removed.
+    pub moves: IndexMap<String, Option<Version>>,
 }
 
 impl Publication {
@@ -44,24 +57,51 @@ impl Publication {
         if self.is_release {
             return format!("Publish {id} {version}");
         }
+        match &self.yank {
+            Some(YankChange { yank: Some(_), .. }) => return format!("Yank {id} {version}"),
+            Some(_) => return format!("Undo the yank of {id} {version}"),
+            None => {}
+        }
         format!(
             "Point {} of {id} at {version}",
             self.dist_tags.join(" and ")
         )
     }
 
-    fn applied_to(&self, mut tags: DistTags) -> DistTags {
+    /// The files that change, each with its new text. `read_yanks` is called only for a yank.
+    fn changed_files(
+        &self,
+        before: &DistTags,
+        read_yanks: impl FnOnce() -> Result<Yanks>,
+    ) -> Result<Vec<(&'static str, String)>> {
+        let mut changed = Vec::new();
+        let mut tags = before.clone();
         for name in &self.dist_tags {
             tags.set(&self.id, name, &self.version);
         }
-        tags
+        if let Some(change) = &self.yank {
+            for (name, version) in &change.moves {
+                match version {
+                    Some(version) => tags.set(&self.id, name, version),
+                    None => tags.remove(&self.id, name),
+                }
+            }
+            let mut yanks = read_yanks()?;
+            yanks.set(&self.id, &self.version, change.yank.clone());
+            changed.push((YANKED, syntax::pretty(&yanks)?));
+        }
+        if tags != *before {
+            changed.push((DIST_TAGS, syntax::pretty(&tags)?));
+        }
+        Ok(changed)
     }
 }
 
 /// Everything that is needed to move the local refs, once the objects exist.
 #[derive(Serialize, Deserialize)]
 struct Journal {
-    format: FormatVersion<1>,
+    /// 2 for a yank, which a release of asp that knows only 1 would finish wrongly.
+    format: FormatVersion<2>,
     #[serde(rename = "change")]
     publication: Publication,
     /// The full ref of the branch.
@@ -93,15 +133,13 @@ impl<'a> Transaction<'a> {
             journal_path: git_dir.join("asp-publish.json"),
             lock: registry.lock()?,
         };
+        transaction.checkout.check_is_idle()?;
         if let Some(journal) = syntax::read_record::<Journal>(&transaction.journal_path)? {
             let publication = &journal.publication;
             debug!(
                 "finishing the interrupted publication of {}",
                 publication.tag()
             );
-            // The journal suggests that git's lock files are from that publication. Its git is
-            // gone, or it would still hold the registry's lock.
-            LocalRepo::remove_lock_files(&git_dir, &[&journal.branch, &publication.tag_ref()])?;
             transaction.apply(&journal)?;
         }
         registry.clear_cache();
@@ -131,20 +169,20 @@ impl<'a> Transaction<'a> {
             let message = format!("{} is on no branch", self.checkout.dir().display());
             return Err(Error::new(ErrorKind::Conflict, message).hint("check one out there"));
         };
-        // The last step rewrites this file, so it must be known to parse before anything happens.
-        self.dist_tags_on_disk()?;
+        // The last step rewrites files, so they must be known to parse before anything happens.
+        self.changes_on_disk(publication)?;
 
         let committer = self.checkout.committer()?;
         let message = publication.commit_message();
         let before = self.registry.head()?;
-        let committed = DistTags::in_commit(&*self.registry.repo()?, &before)?;
-        let changed = publication.applied_to(committed.clone());
-        let after = if changed == committed {
+        let repo = self.registry.repo()?;
+        let committed = DistTags::in_commit(&repo, &before)?;
+        let changed = publication.changed_files(&committed, || Yanks::in_commit(&repo, &before))?;
+        let after = if changed.is_empty() {
             before.clone()
         } else {
-            let content = syntax::pretty(&changed)?;
             self.checkout
-                .write_commit(committer, &before, DIST_TAGS, &content, &message)?
+                .write_commit(committer, &before, &changed, &message)?
         };
         let mut tag = None;
         if publication.is_release {
@@ -154,7 +192,7 @@ impl<'a> Transaction<'a> {
             );
         }
         Ok(Journal {
-            format: FormatVersion::default(),
+            format: FormatVersion(if publication.yank.is_some() { 2 } else { 1 }),
             publication: publication.clone(),
             branch,
             before,
@@ -187,9 +225,10 @@ impl<'a> Transaction<'a> {
             .push_release(&remote, &journal.branch, &journal.after, tag.as_ref())
     }
 
-    fn dist_tags_on_disk(&self) -> Result<DistTags> {
-        let path = self.checkout.dir().join(DIST_TAGS);
-        Ok(syntax::read_record(&path)?.unwrap_or_default())
+    fn changes_on_disk(&self, publication: &Publication) -> Result<Vec<(&'static str, String)>> {
+        let dir = self.checkout.dir();
+        let tags = syntax::read_record(&dir.join(DIST_TAGS))?.unwrap_or_default();
+        publication.changed_files(&tags, || Yanks::on_disk(dir))
     }
 
     /// Moves the local refs, and brings the working tree in line. Each step can be repeated.
@@ -224,10 +263,14 @@ impl<'a> Transaction<'a> {
 
         // If the user has moved the branch since, their working tree is left alone.
         if journal.after != journal.before && (is_at_before || is_at_after) {
-            // The file is changed and not checked out, so that uncommitted edits in it stay.
-            let tags = journal.publication.applied_to(self.dist_tags_on_disk()?);
-            files::replace(&self.checkout.dir().join(DIST_TAGS), syntax::pretty(&tags)?)?;
+            // The files are changed and not checked out, so that uncommitted edits in them stay.
+            for (path, text) in self.changes_on_disk(&journal.publication)? {
+                files::replace(&self.checkout.dir().join(path), text)?;
+            }
             self.checkout.reset_in_index(DIST_TAGS)?;
+            if journal.publication.yank.is_some() {
+                self.checkout.reset_in_index(YANKED)?;
+            }
         }
         files::remove(&self.journal_path)
     }

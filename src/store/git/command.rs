@@ -1,14 +1,17 @@
 //! Running the system's git.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
 
 use tracing::debug;
 
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::locks::FileLock;
 use crate::base::os;
 use crate::model::url::GitUrl;
 
@@ -38,6 +41,7 @@ pub(super) struct Git<'a> {
     args: Vec<OsString>,
     env: Vec<(String, OsString)>,
     input: Option<Vec<u8>>,
+    lock: Option<Arc<File>>,
     own_group: bool,
 }
 
@@ -53,6 +57,7 @@ impl<'a> Git<'a> {
             args: Vec::new(),
             env: Vec::new(),
             input: None,
+            lock: None,
             own_group: false,
         }
     }
@@ -92,6 +97,15 @@ impl<'a> Git<'a> {
     pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.input = Some(bytes.into());
         self
+    }
+
+    /// Keeps `lock` held for as long as git runs, even if asp is killed.
+    ///
+    /// The lock takes the place of stdin, so it suits only commands that read none. That way it
+    /// does not reach a helper that outlives git, such as the credential cache.
+    pub fn holding(mut self, lock: &FileLock) -> Result<Self> {
+        self.lock = Some(Arc::new(lock.share()?));
+        Ok(self)
     }
 
     /// Lets git finish even if asp's whole process group is signalled.
@@ -145,7 +159,10 @@ impl<'a> Git<'a> {
                 file.rewind()?;
                 command.stdin(file)
             }
-            None => command.stdin(Stdio::null()),
+            None => match &self.lock {
+                Some(lock) => command.stdin(lock.try_clone()?),
+                None => command.stdin(Stdio::null()),
+            },
         };
         Ok(command)
     }

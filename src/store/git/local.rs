@@ -6,7 +6,7 @@ use super::command::Git;
 use super::remote::{mentions, unreachable};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, shell};
+use crate::base::shell;
 use crate::model::id::CommitId;
 use crate::model::url::GitUrl;
 
@@ -93,7 +93,8 @@ impl<'a> LocalRepo<'a> {
     /// Whether the remote `origin` is `url`. A folder that is no repository has no remote.
     pub fn is_clone_of(&self, url: &GitUrl) -> Result<bool> {
         let origin = self.setting("remote.origin.url")?;
-        Ok(origin.as_deref() == Some(url.as_str()))
+        let origin = origin.and_then(|text| text.parse::<GitUrl>().ok());
+        Ok(origin.is_some_and(|origin| origin.anchored_at(&self.dir).is_same_repository(url)))
     }
 
     fn resolve(&self, name: &str) -> Result<Option<CommitId>> {
@@ -253,14 +254,13 @@ impl<'a> LocalRepo<'a> {
         }
     }
 
-    /// Writes a child of `parent` in which the file `path` holds `content`. No ref moves, and the
-    /// user's index is not used.
+    /// Writes a child of `parent` in which each path of `files` holds its text. No ref moves, and
+    /// the user's index is not used.
     pub fn write_commit(
         &self,
         committer: Committer,
         parent: &CommitId,
-        path: &str,
-        content: &str,
+        files: &[(&str, String)],
         message: &str,
     ) -> Result<CommitId> {
         let scratch = tempfile::tempdir()?;
@@ -268,15 +268,17 @@ impl<'a> LocalRepo<'a> {
             self.git()
                 .env("GIT_INDEX_FILE", scratch.path().join("index"))
         };
-        let blob = git()
-            .args(["hash-object", "-w", "--stdin"])
-            .input(content)
-            .text()?;
         git().args(["read-tree", parent.as_str()]).run()?;
-        git()
-            .args(["update-index", "--add", "--cacheinfo"])
-            .arg(format!("100644,{blob},{path}"))
-            .run()?;
+        for (path, content) in files {
+            let blob = git()
+                .args(["hash-object", "-w", "--stdin"])
+                .input(content.as_str())
+                .text()?;
+            git()
+                .args(["update-index", "--add", "--cacheinfo"])
+                .arg(format!("100644,{blob},{path}"))
+                .run()?;
+        }
         let tree = git().arg("write-tree").text()?;
         let commit = self
             .git_as(committer)
@@ -329,10 +331,28 @@ impl<'a> LocalRepo<'a> {
         Ok(())
     }
 
-    /// Removes the lock files that a killed git left on the index, on `HEAD` and on `refs`.
-    pub fn remove_lock_files(git_dir: &Path, refs: &[&str]) -> Result<()> {
-        for name in ["index", "HEAD"].iter().chain(refs) {
-            files::remove(&git_dir.join(format!("{name}.lock")))?;
+    /// Fails if another git is changing the index, `HEAD` or the branch.
+    ///
+    /// Nothing shows whether the git that made a lock file is still alive, so asp never removes one.
+    pub fn check_is_idle(&self) -> Result<()> {
+        let mut names = vec!["index".to_owned(), "HEAD".to_owned()];
+        names.extend(self.branch_ref()?);
+        let mut query = self.git().arg("rev-parse");
+        for name in names {
+            query = query.arg("--git-path").arg(name);
+        }
+        for path in query.text()?.lines() {
+            let lock_file = self.dir.join(format!("{path}.lock"));
+            if lock_file.exists() {
+                let message = format!(
+                    "another git is at work in the registry: {} exists",
+                    lock_file.display()
+                );
+                return Err(Error::new(ErrorKind::Conflict, message).hint(
+                    "let it finish, and run this command again; \
+                     if no git is running there, delete that file",
+                ));
+            }
         }
         Ok(())
     }

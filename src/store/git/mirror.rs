@@ -132,7 +132,7 @@ impl<'a> Mirror<'a> {
             return Err(Error::new(ErrorKind::Offline, message)
                 .hint("run the command once without --offline"));
         }
-        let _lock = self
+        let lock = self
             .ctx
             .lock_named(&self.name, Sharing::Exclusive, self.url.as_str())?;
         let dir = self.dir();
@@ -151,9 +151,10 @@ impl<'a> Mirror<'a> {
             Extent::Whole => &["--prune", "--update-shallow"],
             Extent::Shallow => &["--depth=1"],
         };
+        let git = self.git(&dir).holding(&lock)?;
         // One pack is faster to write and to read than many loose objects.
-        let output = self
-            .git(&dir)
+        let output = git
+            .clone()
             .config("fetch.unpackLimit=1")
             .args(["fetch", "--quiet", "--no-tags"])
             .args(["--no-recurse-submodules", "--no-write-fetch-head"])
@@ -162,7 +163,7 @@ impl<'a> Mirror<'a> {
             .args(refspecs)
             .run_networked(&format!("Fetching {}", self.url), Some(&self.url))?;
         if output.is_ok() && self.extent == Extent::Whole {
-            self.git(&dir).args(["pack-refs", "--all"]).run()?;
+            git.args(["pack-refs", "--all"]).run()?;
         }
         Ok(output)
     }

@@ -7,6 +7,7 @@
 mod changes;
 mod checkout;
 mod command;
+mod ignore;
 mod local;
 mod local_files;
 mod mirror;
@@ -20,6 +21,7 @@ mod worktree;
 pub(crate) use changes::{DiffPiece, DiffRange};
 pub(crate) use checkout::{Checkout, commits_lf_line_ends};
 pub(crate) use command::version;
+pub(crate) use ignore::Ignored;
 pub(crate) use local::{LocalRepo, RefUpdate};
 pub(crate) use local_files::{conflict_stages, exclude};
 pub(crate) use mirror::{Extent, Mirror};

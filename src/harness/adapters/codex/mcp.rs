@@ -40,10 +40,7 @@ pub(super) fn render(draft: &mut Draft) -> Result<()> {
     for (position, server) in servers.values_mut().enumerate() {
         if let Some(Value::String(helper)) = server.rest.get_mut(headers_helper::KEY) {
             let file = format!("headers-helper-{position}");
-            let script = Node::File {
-                bytes: format!("#!/bin/sh\n{helper}\n").into(),
-                executable: true,
-            };
+            let script = Node::script(format!("#!/bin/sh\n{helper}\n"));
             draft.tree.put(&file, script)?;
             *helper = draft.place.root.join(file).display().to_string();
         }

@@ -159,6 +159,25 @@ impl Machine {
         );
     }
 
+    /// Local marketplaces, fetched already, in place of the default ones.
+    pub fn add_marketplaces(&self, count: usize, entries: usize) {
+        self.sh("for name in $($ASP marketplace list | sed '1d; s/ .*//'); do $ASP marketplace remove $name; done");
+        for market in 0..count {
+            let mut plugins = Vec::new();
+            for entry in 0..entries {
+                let description = &prose(market * entries + entry)[..200];
+                plugins.push(json!({ "name": format!("p{market}-{entry}"), "description": description, "source": format!("./p{entry}") }));
+            }
+            let dir = format!("markets/m{market}");
+            self.write(
+                &format!("{dir}/.claude-plugin/marketplace.json"),
+                &json!({ "plugins": plugins }).to_string(),
+            );
+            let commit = "git -c user.name=B -c user.email=b@example.com commit -qm .";
+            self.sh(&format!("cd ../{dir} && git init -q -b main && git add . && {commit} && $ASP marketplace add ."));
+        }
+    }
+
     /// Every target has all the spaces, each in another order.
     pub fn compose(&self, reference: impl Fn(usize) -> String) {
         let roots = if self.shape.chained {

@@ -190,6 +190,18 @@ fn adding() {
     );
 }
 
+fn searching() {
+    let machine = Machine::new(Shape { spaces: 1, ..USUAL });
+    machine.add_marketplaces(50, 100);
+    compare(
+        "`search`, 50 marketplaces, 5,000 entries",
+        "`grep` in their files",
+        51,
+        &|_| machine.command("asp search review faults --offline"),
+        &|_| machine.command("grep -r --include=marketplace.json -c review ../markets"),
+    );
+}
+
 fn growth() {
     let small = Shape { files: 5, ..USUAL };
     let cases = [
@@ -326,13 +338,14 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 9] = [
+    let groups: [(&str, fn()); 10] = [
         ("warm", warm),
         ("first", first_launch),
         ("cold", cold),
         ("changes", changes),
         ("hook", hook),
         ("add", adding),
+        ("search", searching),
         ("growth", growth),
         ("jobs", jobs),
         ("pool", pool),

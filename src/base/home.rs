@@ -25,6 +25,8 @@ pub(crate) enum Area {
     Projects,
     /// Bare copies of remote repositories.
     Mirrors,
+    /// What each marketplace and source offers, for `asp search`.
+    Indexes,
     /// Generated harness homes. They may hold a login, so they are private.
     Homes,
     /// The harnesses' sessions and the plugins' data, which outlive upgrades.
@@ -59,6 +61,7 @@ impl Area {
             Self::Launches => "launches-v1",
             Self::Projects => "projects-v1",
             Self::Mirrors => "mirrors-v1",
+            Self::Indexes => "indexes-v1",
             Self::Homes => "homes-v1",
             Self::History => "history-v1",
             Self::Choices => "choices-v1",
@@ -95,6 +98,10 @@ impl Home {
 
     pub fn area(&self, area: Area) -> PathBuf {
         self.0.join(area.folder())
+    }
+
+    pub fn marketplaces(&self) -> PathBuf {
+        self.0.join("marketplaces.toml")
     }
 
     pub fn registry(&self) -> PathBuf {

@@ -10,6 +10,7 @@ const GROUPS: &[(&str, &[&str])] = &[
         "Set up a project and run it",
         &["init", "add", "remove", "run", "install"],
     ),
+    ("Find things to add", &["search", "marketplace"]),
     (
         "See what a target contains",
         &["list", "explain", "describe", "lint"],

@@ -21,6 +21,7 @@ mod jobs;
 mod lint;
 mod list;
 mod man;
+mod marketplace;
 mod mcp;
 mod outdated;
 mod path;
@@ -29,6 +30,7 @@ mod repo;
 mod rescue;
 mod review;
 mod run;
+mod search;
 mod setup;
 mod spaces;
 mod upgrade;
@@ -91,6 +93,10 @@ enum Command {
     Run(run::RunArgs),
     Init(init::InitArgs),
     Install(install::InstallArgs),
+    Search(search::SearchArgs),
+    /// Choose the repositories that `search` looks in
+    #[command(subcommand, after_help = "Examples:\n  asp marketplace list")]
+    Marketplace(marketplace::MarketplaceCommand),
     Add(add::AddArgs),
     Remove(remove::RemoveArgs),
     Upgrade(upgrade::UpgradeArgs),
@@ -187,6 +193,8 @@ impl Command {
             Self::Init(args) => args.run(&ctx),
             Self::Install(args) => args.run(ctx),
             Self::Add(args) => args.run(&ctx),
+            Self::Search(args) => args.run(&ctx),
+            Self::Marketplace(command) => command.run(&ctx),
             Self::Remove(args) => args.run(&ctx),
             Self::Upgrade(args) => args.run(&ctx),
             Self::Outdated(args) => args.run(&ctx),

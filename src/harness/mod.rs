@@ -16,6 +16,7 @@ pub(crate) mod hook;
 mod id;
 pub(crate) mod importable;
 pub(crate) mod launch;
+mod marketplaces;
 mod plan;
 mod plugin_data;
 pub(crate) mod plugin_folder;
@@ -41,6 +42,7 @@ pub(crate) use home::{HISTORY_LINK, handed_on};
 use hook::HookDialect;
 pub(crate) use id::HarnessId;
 use launch::{Launch, Plan};
+use marketplaces::KnownMarketplaces;
 use profile::Profile;
 use program::Program;
 
@@ -111,6 +113,16 @@ pub(crate) trait Harness: Sync {
 
     /// Whether a login or provider is set up, as far as files and variables show.
     fn has_login(&self, ctx: &Context) -> Result<bool>;
+
+    /// Its maker's marketplaces: the name by which it knows each, and its git address.
+    fn default_marketplaces(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// The marketplaces that the user has added to it.
+    fn marketplaces(&self, _ctx: &Context) -> Result<KnownMarketplaces> {
+        Ok(KnownMarketplaces::new())
+    }
 
     /// What a user keeps for this harness in their home, or in `project`.
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<importable::Setup>;

@@ -213,14 +213,21 @@ fn space_ids(volume: &dyn Volume) -> Result<Vec<Id>> {
     Ok(ids)
 }
 
-/// `asp spaces list`: the spaces in a checkout's working tree, or in a remote's newest commit.
+/// A checkout's working tree, or a remote's newest commit.
+pub(super) fn newest_files(registry: &Registry) -> Result<Box<dyn Volume>> {
+    if registry.is_local() {
+        return Ok(Box::new(DiskVolume(registry.working_tree()?.to_owned())));
+    }
+    Ok(Box::new(registry.commit(&registry.head()?)?))
+}
+
+/// `asp spaces list`.
 pub(crate) fn spaces(ctx: &Context) -> Result<SpaceList> {
-    let registry = registry(ctx)?;
-    let volume: Box<dyn Volume> = if registry.is_local() {
-        Box::new(DiskVolume(registry.working_tree()?.to_owned()))
-    } else {
-        Box::new(registry.commit(&registry.head()?)?)
-    };
+    spaces_in(ctx, &registry(ctx)?)
+}
+
+pub(super) fn spaces_in(ctx: &Context, registry: &Registry) -> Result<SpaceList> {
+    let volume = newest_files(registry)?;
     let mut spaces = Vec::new();
     for id in space_ids(&*volume)? {
         let mut space = ListedSpace {

@@ -4,6 +4,7 @@ mod copies;
 mod diagnosis;
 mod faults;
 mod fetching;
+mod finding;
 mod flags;
 mod hooks;
 mod import;

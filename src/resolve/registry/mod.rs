@@ -257,6 +257,20 @@ impl<'a> Registry<'a> {
         Ok(releases)
     }
 
+    /// The selector to suggest for a space: its `stable` release, or else its newest, with whatever
+    /// compatible ones follow. `None` if it has no release.
+    pub fn usual_selector(&self, id: &Id) -> Result<Option<String>> {
+        let releases = self.available_releases(id)?;
+        let tags = self.dist_tags()?.of(id);
+        let stable = tags.get("stable").map(|text| text.trim_start_matches('v'));
+        let versions = || releases.iter().map(|release| &release.version);
+        let chosen = versions()
+            .find(|version| Some(version.to_string().as_str()) == stable)
+            .or_else(|| versions().find(|version| version.pre.is_empty()))
+            .or_else(|| versions().next());
+        Ok(chosen.map(|version| format!("^{version}")))
+    }
+
     /// Every release of a space, newest first.
     pub fn releases(&self, id: &Id) -> Result<Vec<Release>> {
         self.releases_with_prefix(&format!("space/{id}/v"))

@@ -100,7 +100,7 @@ impl Installable {
 /// Looks things up in one commit of a source.
 pub(crate) struct SourceIndex<'a> {
     pub(super) commit: &'a Commit,
-    source: &'a Source,
+    pub(super) source: &'a Source,
     /// The folder that the source's `path` names.
     pub(super) base: InnerPath,
 }
@@ -219,7 +219,10 @@ impl<'a> SourceIndex<'a> {
                 .iter_mut()
                 .find(|listed| listed.location == package.location)
             {
-                Some(listed) => listed.aliases.push(package.name),
+                Some(listed) => {
+                    listed.aliases.push(package.name);
+                    listed.description = listed.description.take().or(package.description);
+                }
                 None => all.push(package),
             }
         }

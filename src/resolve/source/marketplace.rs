@@ -5,14 +5,16 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::discover::{Installable, Location};
+use super::discover::{Installable, Location, SourceIndex};
 use super::locator::expand_shorthand;
 use crate::base::error::{Error, Result};
 use crate::base::invalid::Invalid;
+use crate::base::limits;
 use crate::base::syntax::{self, JsonObject};
 use crate::model::id::{Id, InnerPath};
 use crate::model::lock::Layout;
 use crate::model::url::GitUrl;
+use crate::store::volume::Volume;
 
 /// Where a repository may keep its marketplace, in order of preference.
 pub(super) const FILES: [&str; 5] = [
@@ -51,6 +53,22 @@ struct EntrySource {
     #[serde(rename = "ref")]
     reference: Option<String>,
     sha: Option<String>,
+}
+
+impl SourceIndex<'_> {
+    /// The name in its marketplace file, by which the harnesses know it. Else the repository's.
+    pub fn own_name(&self) -> Result<Id> {
+        for name in FILES {
+            let file = self.base.join(name);
+            if let Some(text) = self.commit.read_text(&file, limits::RECORD_BYTES)?
+                && let Some(Value::String(name)) =
+                    syntax::json::<JsonObject>(&file, &text)?.get("name")
+            {
+                return Ok(Id::derive(name));
+            }
+        }
+        Ok(Id::derive(self.source.git.repository_name()))
+    }
 }
 
 /// The entries of the marketplace in `file`, whose paths start at the folder `base`.

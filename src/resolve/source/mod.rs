@@ -2,6 +2,7 @@
 
 mod dependencies;
 pub(crate) mod discover;
+pub(crate) mod holdings;
 pub(super) mod layout;
 mod linked;
 pub(crate) mod locator;

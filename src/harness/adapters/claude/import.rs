@@ -9,12 +9,12 @@ use serde_json::Value;
 use super::settings::{is_connection, state_file};
 use super::user_dir;
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::base::{files, syntax};
 use crate::harness::importable::Setup;
+use crate::harness::marketplaces::{self, KnownMarketplaces};
 use crate::model::options::Scope;
 use crate::model::rule::Rule;
-use crate::resolve::source::locator;
 use crate::space::servers::{self, ServerFile, Servers};
 
 #[derive(Default, Deserialize)]
@@ -23,15 +23,7 @@ struct SettingsFile {
     permissions: Rules,
     env: IndexMap<String, Value>,
     skill_overrides: IndexMap<String, Value>,
-    #[serde(flatten)]
-    plugins: PluginSettings,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PluginSettings {
     enabled_plugins: IndexMap<String, Value>,
-    extra_known_marketplaces: IndexMap<String, KnownMarketplace>,
 }
 
 #[derive(Default, Deserialize)]
@@ -40,23 +32,6 @@ struct Rules {
     allow: Vec<Rule>,
     deny: Vec<Rule>,
     ask: Vec<Rule>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct KnownMarketplace {
-    source: MarketplaceSource,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct MarketplaceSource {
-    source: String,
-    repo: Option<String>,
-    url: Option<String>,
-    path: Option<String>,
-    #[serde(rename = "ref")]
-    reference: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -115,7 +90,7 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
             setup.env.insert(name, text);
         }
     }
-    add_plugins(ctx, scope, settings.plugins, &mut setup)?;
+    add_plugins(ctx, scope, settings.enabled_plugins, &mut setup)?;
     Ok(setup)
 }
 
@@ -137,14 +112,11 @@ pub(super) fn own_servers(ctx: &Context, scope: Scope, project: &Path) -> Result
 fn add_plugins(
     ctx: &Context,
     scope: Scope,
-    settings: PluginSettings,
+    mut enabled: IndexMap<String, Value>,
     setup: &mut Setup,
 ) -> Result<()> {
     let dir = user_dir(ctx)?.join("plugins");
-    let mut marketplaces: IndexMap<String, KnownMarketplace> =
-        syntax::read_settings(&dir.join("known_marketplaces.json"))?;
-    marketplaces.extend(settings.extra_known_marketplaces);
-    let mut enabled = settings.enabled_plugins;
+    let marketplaces = marketplaces_with(ctx, &setup.dir)?;
     if scope == Scope::User {
         let installed: InstalledPlugins =
             syntax::read_settings(&dir.join("installed_plugins.json"))?;
@@ -161,31 +133,27 @@ fn add_plugins(
             continue;
         }
         let (plugin, marketplace) = name.split_once('@').unwrap_or((name, ""));
-        if let Some(KnownMarketplace { source }) = marketplaces.get(marketplace)
-            && let Some(address) = source.git_address()
+        match marketplaces
+            .get(marketplace)
+            .map(|address| address.repository(ctx))
         {
-            let reference = source.reference.as_deref().map(str::parse).transpose()?;
-            setup
-                .plugins
-                .push((plugin.to_owned(), locator::parse(ctx, address, reference)?));
-        } else {
-            setup.skipped.push(format!(
+            Some(Ok(source)) => setup.plugins.push((plugin.to_owned(), source)),
+            Some(Err(error)) if error.kind() != ErrorKind::Unsupported => return Err(error),
+            _ => setup.skipped.push(format!(
                 "the plugin `{name}`: its marketplace is not a known git repository"
-            ));
+            )),
         }
     }
     Ok(())
 }
 
-impl MarketplaceSource {
-    fn git_address(&self) -> Option<&str> {
-        match self.source.as_str() {
-            "github" | "git" => self.repo.as_deref().or(self.url.as_deref()),
-            "directory" => self
-                .path
-                .as_deref()
-                .filter(|path| Path::new(path).join(".git").exists()),
-            _ => None,
-        }
-    }
+pub(super) fn marketplaces(ctx: &Context) -> Result<KnownMarketplaces> {
+    marketplaces_with(ctx, &user_dir(ctx)?)
+}
+
+/// The installed marketplaces, and those that the settings in the folder `dir` name.
+fn marketplaces_with(ctx: &Context, dir: &Path) -> Result<KnownMarketplaces> {
+    let mut known = marketplaces::in_list(&user_dir(ctx)?.join("plugins/known_marketplaces.json"))?;
+    known.extend(marketplaces::in_settings(&dir.join("settings.json"))?);
+    Ok(known)
 }

@@ -23,6 +23,7 @@ use crate::harness::draft::Draft;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Plan};
+use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Delivered, Open, Unsupported};
 use crate::harness::stream::StreamReader;
@@ -130,6 +131,23 @@ impl Harness for Claude {
 
     fn has_login(&self, ctx: &Context) -> Result<bool> {
         settings::has_login(ctx)
+    }
+
+    fn default_marketplaces(&self) -> &'static [(&'static str, &'static str)] {
+        &[
+            (
+                "claude-plugins-official",
+                "https://github.com/anthropics/claude-plugins-official",
+            ),
+            (
+                "anthropic-agent-skills",
+                "https://github.com/anthropics/skills",
+            ),
+        ]
+    }
+
+    fn marketplaces(&self, ctx: &Context) -> Result<KnownMarketplaces> {
+        import::marketplaces(ctx)
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {

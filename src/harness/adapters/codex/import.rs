@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,6 +11,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::{files, limits, syntax};
 use crate::harness::importable::Setup;
+use crate::harness::marketplaces::{KnownMarketplaces, MarketplaceAddress};
 use crate::model::options::Scope;
 use crate::model::rule::{Rule, Tool};
 use crate::space::document::Document;
@@ -43,6 +45,40 @@ struct Agent {
     name: Option<String>,
     description: String,
     developer_instructions: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MarketplaceConfig {
+    marketplaces: IndexMap<String, Marketplace>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Marketplace {
+    /// `git` or `local`.
+    source_type: String,
+    source: Option<String>,
+    #[serde(rename = "ref")]
+    reference: Option<String>,
+}
+
+pub(super) fn marketplaces(ctx: &Context) -> Result<KnownMarketplaces> {
+    let config: MarketplaceConfig = syntax::read_settings(&user_dir(ctx)?.join("config.toml"))?;
+    let mut known = KnownMarketplaces::new();
+    for (name, marketplace) in config.marketplaces {
+        let mut address = MarketplaceAddress {
+            reference: marketplace.reference,
+            ..MarketplaceAddress::default()
+        };
+        if marketplace.source_type == "local" {
+            (address.kind, address.path) = ("directory".to_owned(), marketplace.source);
+        } else {
+            (address.kind, address.url) = (marketplace.source_type, marketplace.source);
+        }
+        known.insert(name, address);
+    }
+    Ok(known)
 }
 
 pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {

@@ -24,6 +24,7 @@ use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Plan};
+use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
@@ -128,6 +129,14 @@ impl Harness for Codex {
         Ok(ctx.var("CODEX_API_KEY").is_some()
             || user_dir(ctx)?.join("auth.json").exists()
             || config.contains_key("model_provider"))
+    }
+
+    fn default_marketplaces(&self) -> &'static [(&'static str, &'static str)] {
+        &[("openai-curated", "https://github.com/openai/plugins")]
+    }
+
+    fn marketplaces(&self, ctx: &Context) -> Result<KnownMarketplaces> {
+        import::marketplaces(ctx)
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {

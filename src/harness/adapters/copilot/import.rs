@@ -9,6 +9,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::{files, syntax};
 use crate::harness::importable::Setup;
+use crate::harness::marketplaces::{self, KnownMarketplaces};
 use crate::model::options::Scope;
 
 #[derive(Default, Deserialize)]
@@ -55,4 +56,8 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         }
     }
     Ok(setup)
+}
+
+pub(super) fn marketplaces(ctx: &Context) -> Result<KnownMarketplaces> {
+    marketplaces::in_settings(&user_dir(ctx)?.join("settings.json"))
 }

@@ -24,6 +24,7 @@ use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
 use crate::harness::launch::{Launch, Plan};
+use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
@@ -170,6 +171,23 @@ impl Harness for Copilot {
                 .iter()
                 .any(|key| state.contains_key(*key))
             || user.join("providers.json").exists())
+    }
+
+    fn default_marketplaces(&self) -> &'static [(&'static str, &'static str)] {
+        &[
+            (
+                "copilot-plugins",
+                "https://github.com/github/copilot-plugins",
+            ),
+            (
+                "awesome-copilot",
+                "https://github.com/github/awesome-copilot",
+            ),
+        ]
+    }
+
+    fn marketplaces(&self, ctx: &Context) -> Result<KnownMarketplaces> {
+        import::marketplaces(ctx)
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {

@@ -154,6 +154,17 @@ pub(crate) fn normalized(path: &Path) -> PathBuf {
     clean
 }
 
+/// The way to `path` from the folder `from`. Both are absolute.
+pub(crate) fn relative_path(path: &Path, from: &Path) -> PathBuf {
+    let shared = path.iter().zip(from).take_while(|(a, b)| a == b).count();
+    let mut relative = PathBuf::new();
+    for _ in from.iter().skip(shared) {
+        relative.push("..");
+    }
+    relative.extend(path.iter().skip(shared));
+    relative
+}
+
 fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }

@@ -26,9 +26,10 @@ use crate::space::grants::Grant;
   asp add space:agent-spaces-manager@^1
   asp add space:builtin:subagents --target dev
   asp add obra/superpowers
+  asp add pdf@anthropic-agent-skills
   asp add anthropics/skills pdf docx --local")]
 pub(super) struct AddArgs {
-    /// Add this `space:` reference, space's folder, owner/repo, git URL or web link to a folder
+    /// Add this `space:` reference, space's folder, NAME@MARKETPLACE, owner/repo, git URL or web link to a folder
     #[arg(value_name = "REF_OR_URL")]
     what: String,
     /// Take these spaces, marketplace entries, plugins or skills from the repository

@@ -6,26 +6,30 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::change::{Edited, Preview, TargetChange};
+use super::marketplace::{self, known::Known};
 use super::prepare::is_space_folder;
 use super::resolution::Resolver;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::model::id::Id;
+use crate::base::files;
+use crate::model::id::{Id, space_path};
 use crate::model::layer::Layer;
 use crate::model::lock::Layout;
 use crate::model::project::Project;
 use crate::model::reference::{Place, SpaceRef};
+use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Source;
 use crate::model::url::{GitRef, GitUrl};
 use crate::resolve::catalog::{FetchPolicy, GitCatalog};
 use crate::resolve::source::discover::{Installable, SourceIndex};
 use crate::resolve::source::locator;
+use crate::store::volume::Volume;
 
 /// Picks among the things that a repository offers, or refuses to.
 pub(crate) type Picker<'a> = &'a dyn Fn(&[Installable]) -> Result<Vec<Id>>;
 
 pub(crate) struct AddOptions<'a> {
-    /// A reference, a space's folder, or a repository.
+    /// A reference, a space's folder, `NAME@MARKETPLACE`, or a repository.
     pub what: &'a str,
     /// What to take from the repository, or further references.
     pub names: &'a [String],
@@ -51,23 +55,148 @@ pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
             references.push(name.parse()?);
         }
     } else {
-        let source = as_repository(ctx, options.what, options.reference.clone())?;
         // Each layer declares the sources that it uses, so that it stands without the others.
         let mut sources = change.own_sources();
-        references = from_source(
-            &resolver.catalog,
-            &mut sources,
-            source,
-            options.names,
-            &change.compose(),
-            options.pick,
-        )?;
+        let composed = change.compose();
+        for (source, names) in wanted_sources(ctx, &project, options)? {
+            let (catalog, pick) = (&resolver.catalog, options.pick);
+            for reference in from_source(catalog, &mut sources, source, &names, &composed, pick)? {
+                references.push(following_releases(
+                    ctx, &project, catalog, &sources, &composed, reference,
+                )?);
+            }
+        }
+        // What comes from the project's own registry needs no source.
+        sources.retain(|name, _| {
+            let place = Place::Source(name.clone());
+            references.iter().any(|reference| reference.place == place)
+        });
         change.declare(&sources);
     }
     for reference in references {
         change.add(reference)?;
     }
     change.apply(ctx, resolver, options.install, options.preview)
+}
+
+/// The repositories that the arguments name, each with what is wanted of it.
+fn wanted_sources(
+    ctx: &Context,
+    project: &Project,
+    options: &AddOptions,
+) -> Result<Vec<(Source, Vec<String>)>> {
+    let typed = Path::new(options.what);
+    if marketplace::split_name(options.what).is_some() && !ctx.absolute(typed).exists() {
+        return from_marketplaces(ctx, project, options);
+    }
+    let mut source = as_repository(ctx, options.what, options.reference.clone())?;
+    let is_declared = project
+        .manifest
+        .sources
+        .values()
+        .any(|known| *known == source);
+    if !options.what.contains("://")
+        && !is_declared
+        && let Some(dir) = source.git.local_path()
+        && let Some(relative) = portable_path(project, typed, dir)
+    {
+        source.git = relative.parse()?;
+    }
+    Ok(vec![(source, options.names.to_vec())])
+}
+
+/// Looks up each `NAME@MARKETPLACE`. A plain name belongs to the marketplace before it.
+fn from_marketplaces(
+    ctx: &Context,
+    project: &Project,
+    options: &AddOptions,
+) -> Result<Vec<(Source, Vec<String>)>> {
+    let known = Known::read(ctx)?;
+    let mut wanted: Vec<(Source, Vec<String>)> = Vec::new();
+    for text in std::iter::once(options.what).chain(options.names.iter().map(String::as_str)) {
+        let Some((name, marketplace)) = marketplace::split_name(text) else {
+            if let Some((_, names)) = wanted.last_mut() {
+                names.push(text.to_owned());
+            }
+            continue;
+        };
+        let mut source = known.find(marketplace)?.source;
+        source.reference = options.reference.clone().or(source.reference);
+        let mut declared = project.manifest.sources.values();
+        if let Some(same) = declared.find(|other| marketplace::is_same(other, &source)) {
+            source = same.clone();
+        } else if source.git.is_local() && project.layer.is_team() {
+            ctx.warn(format!(
+                "the marketplace `{marketplace}` is {}, which teammates may not have",
+                source.git
+            ));
+        }
+        wanted.push((source, vec![name.to_owned()]));
+    }
+    Ok(wanted)
+}
+
+/// `dir` as seen from the project, so that the manifest works in another clone. `None` if it stays
+/// absolute: in the global manifest, and if it lies outside the project and was `typed` that way.
+fn portable_path(project: &Project, typed: &Path, dir: &Path) -> Option<String> {
+    let is_inside = dir.starts_with(&project.root);
+    if project.layer == Layer::Global || (typed.is_absolute() && !is_inside) {
+        return None;
+    }
+    let start = if is_inside { "./" } else { "" };
+    Some(format!(
+        "{start}{}",
+        files::relative_path(dir, &project.root).display()
+    ))
+}
+
+/// Makes a reference to a registry's space follow its releases, unless the user has chosen a
+/// version or a ref. Its newest commit may hold work that was never released.
+fn following_releases(
+    ctx: &Context,
+    project: &Project,
+    catalog: &GitCatalog,
+    sources: &IndexMap<Id, Source>,
+    composed: &[SpaceRef],
+    reference: SpaceRef,
+) -> Result<SpaceRef> {
+    let id = &reference.id;
+    let source = match &reference.place {
+        Place::Source(name) if !reference.as_str().contains('@') => sources.get(name),
+        _ => None,
+    };
+    let Some(Source {
+        git,
+        reference: None,
+        path: None,
+    }) = source
+    else {
+        return Ok(reference);
+    };
+    let manifest = Path::new(&space_path(id)).join(SPACE_MANIFEST);
+    if catalog.sources.tip(git, None)?.find(&manifest)?.is_none() {
+        return Ok(reference);
+    }
+    if let Some(known) = composed
+        .iter()
+        .find(|known| known.is_same_space(&reference))
+    {
+        return Ok(known.clone());
+    }
+    let registry = catalog.sources.with_history(git);
+    registry.refresh()?;
+    if registry.releases(id)?.is_empty() {
+        return Ok(reference);
+    }
+    // If every release was yanked, resolving `*` says so.
+    let selector = registry
+        .usual_selector(id)?
+        .unwrap_or_else(|| "*".to_owned());
+    let is_projects = |url: GitUrl| url.is_same_repository(&git.anchored_at(&project.root));
+    if ctx.registry.is_none() && project.registry_url().is_some_and(is_projects) {
+        return Ok(format!("space:{id}@{selector}").parse()?);
+    }
+    Ok(format!("{reference}@{selector}").parse()?)
 }
 
 /// The reference that `text` spells out, or that stands for the space folder that it names.
@@ -81,17 +210,15 @@ fn as_reference(ctx: &Context, project: &Project, text: &str) -> Result<Option<S
     if !is_space_folder(&dir) || dir.join(".git").exists() {
         return Ok(None);
     }
-    let relative = dir.strip_prefix(&project.root).ok();
-    let Some(relative) = relative.filter(|_| project.layer != Layer::Global) else {
+    let Some(relative) = portable_path(project, Path::new(text), &dir) else {
         return Ok(Some(format!("space:path:{}@dev", dir.display()).parse()?));
     };
-    let relative = relative.to_string_lossy();
-    if let Some(id) = relative.strip_prefix("spaces/")
+    if let Some(id) = relative.strip_prefix("./spaces/")
         && let Ok(reference) = format!("space:project:{id}").parse()
     {
         return Ok(Some(reference));
     }
-    Ok(Some(format!("space:path:./{relative}@dev").parse()?))
+    Ok(Some(format!("space:path:{relative}@dev").parse()?))
 }
 
 fn as_repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result<Source> {
@@ -100,7 +227,7 @@ fn as_repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result
         let message = format!("`{text}` is neither a space reference nor a repository");
         return Err(Error::new(ErrorKind::Usage, message).hint(
             "write `space:ID@stable` for a space of the registry, \
-             or give `owner/repo` or a git URL",
+             or give NAME@MARKETPLACE, `owner/repo` or a git URL; `asp search` finds things by name",
         ));
     }
     locator::parse(ctx, text, reference)
@@ -228,14 +355,36 @@ fn obvious_choice(offered: &[Installable]) -> Option<&Installable> {
     }
 }
 
-/// The name of a source in `sources`. A new one is added under its repository's name.
+/// The name of a source in `sources`. A new one is added under its repository's name. If that is
+/// taken, its owner tells the two apart, or within one repository its folder or ref.
 pub(crate) fn declare(sources: &mut IndexMap<Id, Source>, source: Source) -> Id {
     if let Some((name, _)) = sources.iter().find(|(_, known)| **known == source) {
         return name.clone();
     }
-    let name = Id::derive(source.git.repository_name()).distinct(|name| sources.contains_key(name));
+    let mut name = plain_name(&source);
+    if let Some(holder) = sources.get(&name) {
+        let qualified = if holder.git.is_same_repository(&source.git) {
+            let folder = source
+                .path
+                .as_ref()
+                .and_then(|path| path.file_name()?.to_str());
+            let part = folder.or(source.reference.as_ref().map(GitRef::as_str));
+            part.map(|part| format!("{name}-{part}"))
+        } else {
+            source.git.owner().map(|owner| format!("{owner}-{name}"))
+        };
+        name = qualified.map_or(name, |text| Id::derive(&text));
+    }
+    let name = name.distinct(|name| sources.contains_key(name));
     sources.insert(name.clone(), source);
     name
+}
+
+fn plain_name(source: &Source) -> Id {
+    match source.git.repository_name() {
+        "." | ".." => Id::derive("here"),
+        name => Id::derive(name),
+    }
 }
 
 /// The error of `asp add` for a repository with several things to choose from.

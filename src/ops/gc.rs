@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tracing::debug;
 
 use super::install::MODULES;
+use super::marketplace;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
@@ -91,6 +92,10 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
         },
     };
     collector.mark_projects()?;
+    let searched = marketplace::needed_paths(ctx).map_err(|error| {
+        error.context("nothing was collected, because your marketplaces are unknown")
+    })?;
+    collector.marked.extend(searched);
     collector.sweep_copies()?;
     collector.sweep_bundles()?;
     collector.sweep(Area::Projects)?;
@@ -101,6 +106,7 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
     collector.sweep(Area::Pins)?;
     collector.sweep(Area::Snapshots)?;
     collector.sweep(Area::Mirrors)?;
+    collector.sweep(Area::Indexes)?;
     collector.sweep_logs()?;
     collector.sweep_unfinished_registries()?;
     Ok(collector.report)
@@ -187,7 +193,7 @@ impl Collector<'_> {
     fn mark_pins(&mut self, project: &Project) -> Result<()> {
         let ctx = self.ctx;
         let lock = project.read_lock()?.unwrap_or_default();
-        for mirror in mirrors(ctx, &project, &lock) {
+        for mirror in mirrors(ctx, project, &lock) {
             self.marked.insert(mirror.dir());
         }
         for space in lock.spaces.values() {

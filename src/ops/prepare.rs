@@ -6,7 +6,7 @@ use tracing::debug;
 
 use super::layers::Layers;
 use super::resolution::Resolver;
-use super::{add, install, repo};
+use super::{add, gc, install, repo};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -216,6 +216,10 @@ fn build_in_memory(
         FetchPolicy::Fetched,
     )?;
     let spaces = layers.spaces(&shares)?;
+    // No lock is written, yet the project's pins are in the store now, and must stay.
+    if project.is_in_folder() {
+        gc::remember(ctx, &project.root)?;
+    }
 
     // A space that does not support the harness is normally left out. If it is the one space that
     // the user asked for, nothing would be left to run.

@@ -109,7 +109,12 @@ fn share_that_has(project: &Project, wanted: &str, options: &RemoveOptions) -> R
 /// Whether `name` is a reference's text with or without its selector, its id, or its source.
 fn is_called(reference: &SpaceRef, name: &str) -> bool {
     let text = reference.as_str().trim_start_matches("space:");
-    let without_selector = text.split('@').next().unwrap_or(text);
+    let selector = format!("@{}", reference.selector_text());
+    let without_selector = match reference.place {
+        // A path may have an `@` of its own.
+        Place::Path(_) => text.strip_suffix(&selector).unwrap_or(text),
+        _ => text.split('@').next().unwrap_or(text),
+    };
     let is_its_source =
         matches!(&reference.place, Place::Source(source) if source.as_str() == name);
     name == text || name == without_selector || name == reference.id.as_str() || is_its_source

@@ -159,3 +159,16 @@ fn a_retry_waits_for_the_fetch_that_a_killed_command_left_running() {
     write(world.home.join("go"), "");
     finish(retry).ok().says(&["Added"]);
 }
+
+#[test]
+fn gc_keeps_the_pins_of_a_project_that_was_only_run_with_extras() {
+    let world = World::new();
+    world.own("", &[]);
+    let source = world.root.join("source");
+    world.commit(&source, &[("skills/s/SKILL.md", &skill("s", "S"))]);
+    world.ok(&format!("add file://{} s", text(&source)));
+    let teammate = world.elsewhere("home/my prøject", Some("second"));
+    teammate.ok("run dev --with space:builtin:subagents");
+    world.elsewhere("outside", Some("second")).ok("gc");
+    assert_eq!(teammate.plugins("dev --offline --frozen").len(), 2);
+}

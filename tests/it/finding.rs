@@ -382,3 +382,74 @@ fn a_plugin_of_a_marketplace_is_added_by_its_address_so_teammates_need_no_list()
     let teammate = world.elsewhere("home/my prøject", Some("second"));
     assert_eq!(teammate.delivered("dev --frozen"), ["one", "three", "two"]);
 }
+
+#[test]
+fn a_source_whose_name_is_taken_is_named_after_its_owner() {
+    let world = without_defaults();
+    publish(&world, "acme/skills", "a", &[("one", "1")]);
+    publish(&world, "other/skills", "b", &[("two", "2"), ("three", "3")]);
+    world.compose(&[]);
+    world.ok("add acme/skills one").says(&["space:skills/one"]);
+    world
+        .ok("add other/skills two")
+        .says(&["space:other-skills/two"]);
+    world
+        .ok("add other/skills three")
+        .says(&["space:other-skills/three"]);
+    world
+        .ok("add acme/skills one --ref main")
+        .says(&["space:skills-main/one"]);
+}
+
+#[test]
+fn a_relative_path_stays_relative_to_the_project() {
+    let world = without_defaults();
+    publish(&world, "acme/skills", "a", &[("one", "1")]);
+    write(
+        world.root.join("host/loose/space.toml"),
+        "schema = 1\nid = 'loose'",
+    );
+    write(world.root.join("host/loose/commands/which.md"), "loose");
+    let project = world.elsewhere("host/project", None);
+    project.compose(&[]);
+    let below = world.elsewhere("host/project/docs", None);
+    below.ok("add ../../acme/skills one");
+    below.ok("add ../../loose");
+    let manifest = read(project.project.join("asp-targets.toml"));
+    assert_has(
+        &manifest,
+        &["\"../acme/skills\"", "space:path:../loose@dev"],
+    );
+    assert_has_none(&(manifest + &project.lock_text()), &[text(&world.root)]);
+
+    fs_err::rename(world.root.join("host"), world.root.join("moved")).unwrap();
+    let moved = world.elsewhere("moved/project", Some("second"));
+    assert_eq!(moved.delivered("dev --frozen"), ["one", "loose"]);
+}
+
+#[test]
+fn a_registry_that_is_added_by_its_address_is_followed_by_release() {
+    let author = without_defaults();
+    author.ok("repo init");
+    author.release("a", "1.0.0", "", &[]);
+    author.author("a", "2.0.0", "", &[]);
+    author.author("unreleased", "0.1.0", "", &[]);
+    let url = format!("file://{}", text(&author.registry()));
+    let user = author.elsewhere("user", Some("second"));
+    user.compose(&[]);
+    user.ok(&format!("add '{url}' a unreleased"))
+        .says(&["space:repo/a@^1.0.0", "space:repo/unreleased to"]);
+    assert_eq!(user.delivered("dev"), ["a 1.0.0", "unreleased 0.1.0"]);
+    user.ok(&format!("add '{url}' a@HEAD"));
+    user.ok(&format!("add '{url}' a")).says(&["in dev already"]);
+    assert_eq!(user.delivered("dev")[0], "a 2.0.0");
+
+    let member = author.elsewhere("member", Some("second"));
+    member.manifest(&format!(
+        "[registry]\nurl = '{url}'\n[targets.dev]\ncompose = []"
+    ));
+    member
+        .ok(&format!("add '{url}' a"))
+        .says(&["space:a@^1.0.0"]);
+    assert_has_none(&read(member.project.join("asp-targets.toml")), &["sources"]);
+}

@@ -23,6 +23,7 @@ const EXPECTED: &[(&str, &str)] = &[
     ("add", "dev"),
     ("add space:agent", "Added"),
     ("add space:builtin", "Added"),
+    ("add pdf@", "pdf"),
     ("add anthropics", "docx"),
     ("search", "asp add pdf@anthropic-agent-skills"),
     ("marketplace", "anthropic-agent-skills"),

@@ -113,22 +113,13 @@ impl WorkspaceTemplate {
             } else if ABSOLUTE_SETTINGS.contains(&setting) {
                 absolute.display().to_string()
             } else if RELATIVE_SETTINGS.contains(&setting) {
-                relative_path(&absolute, slot_dir).display().to_string()
+                files::relative_path(&absolute, slot_dir)
+                    .display()
+                    .to_string()
             } else {
                 location
             };
             locations.insert(moved, is_on);
         }
     }
-}
-
-/// The way to `path` from the folder `from`. Both are absolute.
-fn relative_path(path: &Path, from: &Path) -> PathBuf {
-    let shared = path.iter().zip(from).take_while(|(a, b)| a == b).count();
-    let mut relative = PathBuf::new();
-    for _ in from.iter().skip(shared) {
-        relative.push("..");
-    }
-    relative.extend(path.iter().skip(shared));
-    relative
 }

@@ -100,16 +100,10 @@ pub(crate) fn search(
             Place::Source(source) => format!("space:{source}/{name}"),
             Place::Marketplace(marketplace) => format!("{name}@{marketplace}"),
         };
-        // Some shells give `^` a meaning.
-        let argument = if argument.contains('^') {
-            shell::quote(&argument).to_string()
-        } else {
-            argument
-        };
         hits.push(Hit {
             entry: (*entry).clone(),
             from: (*place).clone(),
-            command: format!("asp add {argument}"),
+            command: format!("asp add {}", shell::quote(&argument)),
         });
     }
     Ok(Found {

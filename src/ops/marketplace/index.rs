@@ -147,15 +147,18 @@ impl Index {
 
     /// Follows the mirror, which other commands fetch into too. Returns whether anything changed.
     fn catch_up(&mut self, ctx: &Context, source: &Source) -> Result<bool> {
-        match fetched_commit(ctx, source)? {
-            Some(commit)
-                if self.commit.as_ref() != Some(&commit.id) || self.build != embedded::BUILD =>
-            {
-                self.read(source, &commit)?;
-                Ok(true)
-            }
-            _ => Ok(false),
+        let mirror = mirror(ctx, source);
+        let Some(tip) = mirror.tip(source.reference.as_ref())? else {
+            return Ok(false);
+        };
+        if self.commit.as_ref() == Some(&tip) && self.build == embedded::BUILD {
+            return Ok(false);
         }
+        let Some(commit) = mirror.find_commit(&tip)? else {
+            return Ok(false);
+        };
+        self.read(source, &commit)?;
+        Ok(true)
     }
 
     fn read(&mut self, source: &Source, commit: &Commit) -> Result<()> {

@@ -16,6 +16,7 @@ use crate::base::locks::Sharing;
 use crate::base::shell;
 use crate::base::wording::abridged;
 use crate::model::id::{Id, space_path};
+use crate::model::layer::Layer;
 use crate::model::lock::Layout;
 use crate::model::project::Project;
 use crate::model::targets::Source;
@@ -116,7 +117,7 @@ pub(crate) fn search(
 fn repositories(project: &Project, known: &Known) -> Vec<(Place, Source)> {
     let marketplaces = known.all();
     let mut all = Vec::new();
-    for (name, source) in &project.manifest.sources {
+    for (name, source) in &project.manifest_of(Layer::Team).sources {
         let mut source = source.clone();
         source.git = source.git.anchored_at(&project.root);
         // A marketplace keeps its name once the project takes something from it.
@@ -163,7 +164,12 @@ fn in_repositories(
             Place::Source(name) => (name.as_str(), "a search tries again in an hour".to_owned()),
             Place::Registry(name) => (name.as_str(), String::new()),
         };
-        match (&index.failure, &index.commit) {
+        // git's first line has the cause, and this warning comes with every search.
+        let failure = index
+            .failure
+            .as_deref()
+            .and_then(|text| text.lines().next());
+        match (failure, &index.commit) {
             (Some(failure), Some(_)) => {
                 ctx.warn(format!(
                     "`{name}` is searched as it was fetched before; {advice}: {failure}"

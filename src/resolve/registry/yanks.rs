@@ -31,8 +31,8 @@ impl Yank {
     /// `was yanked`, with the reason if there is one.
     pub fn wording(&self) -> String {
         match &self.reason {
-            Some(reason) => format!("was yanked ({reason})"),
-            None => "was yanked".to_owned(),
+            Some(reason) if !reason.is_empty() => format!("was yanked ({reason})"),
+            _ => "was yanked".to_owned(),
         }
     }
 }

@@ -136,6 +136,12 @@ impl Context {
         self
     }
 
+    /// The same, for work whose warnings would only repeat what the user has been told.
+    pub(crate) fn silenced(mut self) -> Self {
+        self.reporter = Arc::new(Silent);
+        self
+    }
+
     pub(crate) fn var_names(&self) -> impl Iterator<Item = &str> {
         self.vars.keys().filter_map(|name| name.to_str())
     }

@@ -37,6 +37,8 @@ pub(crate) enum Area {
     Notices,
     /// The programs that `asp harnesses install` installed.
     Harnesses,
+    /// The version that a harness's program gave when it was last asked.
+    Versions,
     /// A record, a log and an answer for each job.
     Jobs,
     /// The checkouts of jobs that were given their own.
@@ -67,6 +69,7 @@ impl Area {
             Self::Choices => "choices-v1",
             Self::Notices => "notices-v1",
             Self::Harnesses => "harnesses-v1",
+            Self::Versions => "versions-v1",
             Self::Jobs => "jobs-v1",
             Self::Worktrees => "worktrees-v1",
             Self::Gates => "gates-v1",

@@ -7,6 +7,7 @@ use clap::Args;
 use super::args;
 use super::install::print_installed;
 use super::output::{self, BOLD, GREEN, PLAIN, YELLOW};
+use super::server_args::ServerArgs;
 use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -15,6 +16,7 @@ use crate::model::id::Id;
 use crate::model::layer;
 use crate::model::url::GitRef;
 use crate::ops::add::{self, AddOptions, Offers};
+use crate::ops::add_server::{AddServerOptions, add_server};
 use crate::ops::change::Edited;
 use crate::resolve::source::discover::Installable;
 use crate::space::compose::Member;
@@ -27,11 +29,12 @@ use crate::space::grants::Grant;
   asp add space:builtin:subagents --target dev
   asp add obra/superpowers
   asp add pdf@anthropic-agent-skills
-  asp add anthropics/skills pdf docx --local")]
+  asp add anthropics/skills pdf docx --local
+  asp add --mcp docs --url https://example.com/mcp")]
 pub(super) struct AddArgs {
     /// Add this `space:` reference, space's folder, NAME@MARKETPLACE, owner/repo, git URL or web link to a folder
-    #[arg(value_name = "REF_OR_URL")]
-    what: String,
+    #[arg(value_name = "REF_OR_URL", required_unless_present = "mcp")]
+    what: Option<String>,
     /// Take these spaces, marketplace entries, plugins or skills from the repository
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -45,6 +48,8 @@ pub(super) struct AddArgs {
     #[arg(long)]
     list: bool,
     #[command(flatten)]
+    server: ServerArgs,
+    #[command(flatten)]
     layer: args::LayerArgs,
     /// Print the result as JSON
     #[arg(long)]
@@ -56,14 +61,15 @@ pub(super) struct AddArgs {
 
 impl AddArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+        let what = self.what.as_deref().unwrap_or_default();
         if self.list {
-            return self.list_offers(ctx);
+            return self.list_offers(ctx, what);
         }
         let pick = |offers: &[Installable]| {
             if ctx.attended && !self.json {
                 ask_which(offers)
             } else {
-                Err(add::ambiguous(&self.what, offers))
+                Err(add::ambiguous(what, offers))
             }
         };
         let preview = |member: &Member, grants: &[Grant]| {
@@ -76,8 +82,20 @@ impl AddArgs {
                 print_preview(member, grants);
             }
         };
+        if let Some(name) = &self.server.mcp {
+            let command: Vec<String> = self.what.iter().chain(&self.names).cloned().collect();
+            let options = AddServerOptions {
+                name,
+                server: self.server.server(&command)?,
+                target: self.target.as_deref(),
+                layer: self.layer.chosen().unwrap_or_default(),
+                install: !self.no_install,
+                preview: &preview,
+            };
+            return output::report(self.json, &add_server(ctx, options)?, print_added);
+        }
         let options = AddOptions {
-            what: &self.what,
+            what,
             names: &self.names,
             target: self.target.as_deref(),
             layer: self.layer.chosen().unwrap_or_default(),
@@ -89,8 +107,8 @@ impl AddArgs {
         output::report(self.json, &add::add(ctx, &options)?, print_added)
     }
 
-    fn list_offers(self, ctx: &Context) -> Result<ExitCode> {
-        let offers = add::list(ctx, &self.what, self.reference)?;
+    fn list_offers(&self, ctx: &Context, what: &str) -> Result<ExitCode> {
+        let offers = add::list(ctx, what, self.reference.clone())?;
         let mut table = Table::new();
         for offer in &offers {
             table.row(

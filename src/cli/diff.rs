@@ -58,7 +58,10 @@ pub(super) fn print_diffs(diffs: &[TargetDiff]) {
 
 fn print_change(change: &SpaceDiff) {
     let versions = match (&change.from, &change.to) {
-        (Some(from), Some(to)) if from == to => format!("{to} (edited)"),
+        (Some(from), Some(to)) if from == to && change.has_other_files() => {
+            format!("{to} (edited)")
+        }
+        (Some(from), Some(to)) if from == to => to.clone(),
         (Some(from), Some(to)) => format!("{from} -> {to}"),
         (Some(version), None) | (None, Some(version)) => version.clone(),
         (None, None) => String::new(),
@@ -67,7 +70,12 @@ fn print_change(change: &SpaceDiff) {
     output::styled(style, format!("  {sign} {} {versions}", change.space_id));
 
     let mut table = Table::indented(6);
-    for item in change.components.iter().chain(&change.grants) {
+    for item in change
+        .components
+        .iter()
+        .chain(&change.grants)
+        .chain(&change.packages)
+    {
         let (style, sign) = style_and_sign(item.r#type);
         table.row(style, [&format!("{sign} {}", item.kind), &item.text]);
     }

@@ -31,6 +31,7 @@ mod rescue;
 mod review;
 mod run;
 mod search;
+mod server_args;
 mod setup;
 mod spaces;
 mod upgrade;

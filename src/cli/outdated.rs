@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use serde_json::json;
 
 use super::args;
 use super::output::{self, YELLOW};
@@ -34,14 +33,14 @@ impl OutdatedArgs {
             target: self.target.as_deref(),
             layer: self.layer.chosen(),
         };
-        let spaces = outdated::outdated(ctx, extent)?;
+        let report = outdated::outdated(ctx, extent)?;
         if self.json {
-            output::json(&json!({ "spaces": spaces }))?;
-        } else if spaces.is_empty() {
+            output::json(&report)?;
+        } else if report.spaces.is_empty() && report.servers.is_empty() {
             output::line("Everything is up to date");
         } else {
             let mut table = Table::with_header(["SPACE", "LOCKED", "WANTED", "LATEST"]);
-            for row in &spaces {
+            for row in &report.spaces {
                 table.row(
                     YELLOW,
                     [
@@ -51,6 +50,10 @@ impl OutdatedArgs {
                         &row.latest,
                     ],
                 );
+            }
+            for row in &report.servers {
+                let name = layer::describe(row.layer, &row.package.to_string());
+                table.row(YELLOW, [&name, &row.locked, &row.wanted, &""]);
             }
             table.print();
         }

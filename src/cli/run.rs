@@ -89,7 +89,7 @@ pub(super) struct RunArgs {
     /// Do the same as --locked: fetch what is pinned, and choose no new versions
     #[arg(long)]
     frozen: bool,
-    /// Install the harness under ASP_HOME if it is missing
+    /// Install the harness under ASP_HOME if it is missing, or of a version that the project does not support
     #[arg(long)]
     install_harness: bool,
     /// Show what would run, and leave the lock file alone

@@ -15,7 +15,7 @@ use crate::resolve::solver::Unpin;
 #[derive(Args)]
 #[command(after_help = "Examples:\n  asp upgrade\n  asp upgrade defaults --target dev")]
 pub(super) struct UpgradeArgs {
-    /// Upgrade only these spaces or sources [default: all of them]
+    /// Upgrade only these spaces, sources or servers' packages [default: all of them]
     #[arg(value_name = "ID")]
     ids: Vec<String>,
     /// Upgrade only this target

@@ -216,6 +216,11 @@ impl Launch<'_> {
         for plugin in &index.data_folders {
             plugin_data::existing_folder(self.ctx, plugin)?;
         }
+        for needed in &index.server_variables {
+            if let Some(complaint) = needed.complaint(self.ctx) {
+                self.ctx.warn(complaint);
+            }
+        }
         for option in &index.option_variables {
             option.warn_if_unset(self.ctx);
         }

@@ -24,6 +24,7 @@ pub(crate) mod profile;
 pub(crate) mod program;
 pub(crate) mod serve;
 pub(crate) mod stream;
+pub(crate) mod supported;
 pub(crate) mod working;
 
 use std::path::{Path, PathBuf};

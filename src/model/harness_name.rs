@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::invalid::Invalid;
 
 /// The name of a coding agent.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct HarnessName(String);
 
 impl HarnessName {

@@ -12,6 +12,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::id::{CommitId, Id};
+use super::package::ServerPins;
 use super::targets::Source;
 use super::text::{FormatVersion, stored_as_text};
 use super::url::GitUrl;
@@ -24,8 +25,9 @@ use crate::base::syntax::JsonObject;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "asp-lock.json")]
 pub(crate) struct Lock {
-    /// 2 once a space comes from a source or is built in, otherwise 1.
-    pub lockfile_version: FormatVersion<2>,
+    /// 3 once a server's package is pinned; else 2 once a space comes from a source or is built in;
+    /// else 1.
+    pub lockfile_version: FormatVersion<3>,
     pub resolver_version: FormatVersion<1>,
     /// The date of the newest pinned commit.
     pub generated_at: String,
@@ -83,6 +85,9 @@ pub(crate) struct LockedSpace {
     pub agent_space: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<LockedSource>,
+    /// The exact version of each package that its MCP servers ask for loosely.
+    #[serde(default, skip_serializing_if = "ServerPins::is_empty")]
+    pub servers: ServerPins,
 }
 
 /// Where content from a source lies, in enough detail to fetch it again with nothing else.
@@ -333,6 +338,16 @@ impl LockedSpace {
 }
 
 impl Lock {
+    /// The lowest version that is enough, so that earlier releases and the original can read it.
+    pub fn set_lowest_version(&mut self) {
+        let needed = self.spaces.values().map(|space| match space {
+            _ if !space.servers.is_empty() => 3,
+            _ if space.source.is_some() || space.commit == Revision::Builtin => 2,
+            _ => 1,
+        });
+        self.lockfile_version = FormatVersion(needed.max().unwrap_or(1));
+    }
+
     /// The entries of a target, in load order.
     pub fn load_order<'a>(
         &'a self,

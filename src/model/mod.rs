@@ -8,6 +8,7 @@ pub(crate) mod inherit;
 pub(crate) mod layer;
 pub(crate) mod lock;
 pub(crate) mod options;
+pub(crate) mod package;
 pub(crate) mod pin;
 pub(crate) mod project;
 pub(crate) mod range;

@@ -4,6 +4,41 @@ use std::cmp::Ordering;
 
 use semver::{Prerelease, Version};
 
+use super::text::stored_as_text;
+use crate::base::invalid::Invalid;
+
+/// A range together with its text, as a manifest has it.
+#[derive(Debug, Clone)]
+pub(crate) struct VersionRange(String, Range);
+
+stored_as_text!(VersionRange, ".+");
+
+impl VersionRange {
+    pub fn matches(&self, version: &Version) -> bool {
+        self.1.matches(version)
+    }
+}
+
+impl std::str::FromStr for VersionRange {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match Range::parse(text) {
+            Some(range) => Ok(Self(text.trim().to_owned(), range)),
+            None => Err(Invalid::new(
+                format!("`{text}` is not a range of versions"),
+                "write one such as `>=2.1.300` or `^2.1`",
+            )),
+        }
+    }
+}
+
+impl std::fmt::Display for VersionRange {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// Alternatives (`||`), each a list of bounds that must all hold.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Range(Vec<Vec<Bound>>);

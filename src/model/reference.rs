@@ -3,8 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use indexmap::IndexMap;
+
 use super::id::{CommitId, Id};
 use super::range::Range;
+use super::targets::Source;
 use super::text::stored_as_text;
 use crate::base::invalid::Invalid;
 
@@ -41,6 +44,8 @@ pub(crate) struct SpaceRef {
     pub id: Id,
     pub selector: Selector,
     selector_text: String,
+    /// What its source stands for, if a space says so and not the project.
+    pub declared: Option<Box<Source>>,
 }
 
 stored_as_text!(SpaceRef, "^space:.+");
@@ -65,16 +70,30 @@ impl SpaceRef {
 
     /// The same request, addressed to `source`. When a space from a source depends on a plain id,
     /// it means its neighbour in that repository, and not a space of the user's registry.
-    pub fn within(&self, source: &Id) -> Self {
+    pub fn within(&self, name: &Id, source: &Source) -> Self {
         let mut moved = self.clone();
         if matches!(self.place, Place::Registry | Place::Project) {
-            moved.place = Place::Source(source.clone());
+            moved = moved.in_source(name.clone(), source);
             if moved.selector == Selector::Dev {
                 moved.selector = Selector::Head;
                 moved.selector_text = "HEAD".to_owned();
             }
         }
         moved
+    }
+
+    pub fn in_source(mut self, name: Id, source: &Source) -> Self {
+        self.place = Place::Source(name);
+        self.declared = Some(Box::new(source.clone()));
+        self
+    }
+
+    /// The source that it reads, given the project's.
+    pub fn source_in<'a>(&'a self, sources: &'a IndexMap<Id, Source>) -> Option<&'a Source> {
+        match &self.place {
+            Place::Source(name) => self.declared.as_deref().or(sources.get(name)),
+            _ => None,
+        }
     }
 
     /// A reference to a folder as it is on disk.
@@ -90,6 +109,7 @@ impl SpaceRef {
             id: Id::derive(name),
             selector: Selector::Dev,
             selector_text: "dev".to_owned(),
+            declared: None,
         }
     }
 }
@@ -145,6 +165,7 @@ impl FromStr for SpaceRef {
             id,
             selector: selector_text.parse()?,
             selector_text: selector_text.to_owned(),
+            declared: None,
         })
     }
 }

@@ -9,6 +9,7 @@ use super::harness_name::{ChosenHarness, HarnessName};
 use super::id::Id;
 use super::reference::SpaceRef;
 use super::rule::Rule;
+use super::targets::Source;
 use super::text::{FormatVersion, Short};
 use crate::base::syntax::JsonObject;
 
@@ -26,6 +27,9 @@ pub(crate) struct SpaceManifest {
     pub description: Option<Short<500>>,
     #[serde(default)]
     pub plugin: PluginInfo,
+    /// Git repositories that `space:SOURCE/NAME` in `deps` reads.
+    #[serde(default)]
+    pub sources: IndexMap<Id, Source>,
     #[serde(default)]
     pub deps: Dependencies,
     #[serde(default)]
@@ -190,6 +194,7 @@ impl SpaceManifest {
             version: None,
             description: None,
             plugin: PluginInfo::default(),
+            sources: IndexMap::new(),
             deps: Dependencies::default(),
             settings: SpaceSettings::default(),
             harness: HarnessSupport::default(),

@@ -9,6 +9,7 @@ use super::harness_name::HarnessName;
 use super::id::{Id, InnerPath};
 use super::inherit::Inherit;
 use super::options::{ApprovalPolicy, ClaudeOptions, CodexOptions, SandboxMode, Workdir};
+use super::range::VersionRange;
 use super::reference::SpaceRef;
 use super::text::{FormatVersion, Short};
 use super::url::{GitRef, GitUrl};
@@ -24,6 +25,9 @@ pub(crate) struct Manifest {
     /// Git repositories that `space:SOURCE/NAME` references read.
     #[serde(default)]
     pub sources: IndexMap<Id, Source>,
+    /// The versions of each harness that the team supports, as npm ranges.
+    #[serde(default)]
+    pub harnesses: IndexMap<HarnessName, VersionRange>,
     /// In a personal manifest: the spaces that join every run.
     pub with: Option<Vec<SpaceRef>>,
     /// The project's or the user's own configuration that every target lets in: a scope, such as
@@ -165,6 +169,9 @@ impl Manifest {
         self.codex = self.codex.or(&defaults.codex);
         self.registry = self.registry.or(defaults.registry);
         self.inherit = self.inherit.or(defaults.inherit);
+        for (name, range) in defaults.harnesses {
+            self.harnesses.entry(name).or_insert(range);
+        }
         for (name, source) in defaults.sources {
             self.sources.entry(name).or_insert(source);
         }

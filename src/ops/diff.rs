@@ -56,6 +56,9 @@ pub(crate) struct SpaceDiff {
     /// The grants that change, such as hooks, servers and rules.
     #[serde(rename = "powers", skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<DiffItem>,
+    /// The packages of its servers whose pins change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<DiffItem>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
     #[serde(skip)]
@@ -110,11 +113,37 @@ impl SpaceDiff {
             to,
             components: Vec::new(),
             grants: Vec::new(),
+            packages: changed_pins(before, after),
             patch: None,
             before: before.cloned(),
             after: after.cloned(),
         }
     }
+
+    /// Whether the space's own files differ, and not just the pins of its servers.
+    pub fn has_other_files(&self) -> bool {
+        let hash =
+            |space: &Option<LockedSpace>| space.as_ref().map(|space| space.integrity.clone());
+        hash(&self.before) != hash(&self.after)
+    }
+}
+
+fn changed_pins(before: Option<&LockedSpace>, after: Option<&LockedSpace>) -> Vec<DiffItem> {
+    let mut items = Vec::new();
+    for (wanted, new) in after.iter().flat_map(|space| &space.servers) {
+        let old = before.and_then(|space| space.servers.get(wanted));
+        let text = match old {
+            Some(old) if old == new => continue,
+            Some(old) => format!("{wanted} {old} -> {new}"),
+            None => format!("{wanted} {new}"),
+        };
+        items.push(DiffItem {
+            r#type: Difference::between(old.is_some(), true),
+            kind: "package",
+            text,
+        });
+    }
+    items
 }
 
 /// A target's spaces in load order, each with its name. There are none without a lock.
@@ -170,8 +199,12 @@ fn only_in<'a>(
     these: &[(&'a str, &'a LockedSpace)],
     those: &[(&str, &LockedSpace)],
 ) -> IndexMap<&'a str, &'a LockedSpace> {
-    let state =
-        |name: &str, space: &LockedSpace| format!("{name} {} {}", space.commit, space.integrity);
+    let state = |name: &str, space: &LockedSpace| {
+        format!(
+            "{name} {} {} {:?}",
+            space.commit, space.integrity, space.servers
+        )
+    };
     let their_states: IndexSet<String> = those
         .iter()
         .map(|(name, space)| state(name, space))
@@ -230,13 +263,14 @@ pub(crate) fn diff(ctx: &Context, extent: Extent, with_patch: bool) -> Result<Ve
 fn add_details(resolution: &Resolution, change: &mut SpaceDiff, with_patch: bool) -> Result<()> {
     let mut old = SpaceState::default();
     if let Some(locked) = &change.before
-        && let Some(space) = resolution.catalog.as_locked(locked)?
+        && let Some(mut space) = resolution.catalog.as_locked(locked)?
     {
+        space.server_pins.clone_from(&locked.servers);
         old = SpaceState::read(&space)?;
     }
     let mut new = SpaceState::default();
     if let Some(locked) = &change.after
-        && let Some(stored) = resolution.catalog.store(&[locked.key()])?.pop()
+        && let Some(stored) = resolution.store(&[locked.key()])?.pop()
     {
         new = SpaceState::read(&stored.space)?;
     }

@@ -103,6 +103,7 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
     collector.sweep_homes()?;
     collector.sweep(Area::Parts)?;
     collector.sweep(Area::Packages)?;
+    collector.sweep(Area::Versions)?;
     collector.sweep(Area::Pins)?;
     collector.sweep(Area::Snapshots)?;
     collector.sweep(Area::Mirrors)?;

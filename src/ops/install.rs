@@ -112,7 +112,7 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
     let layers = Layers::resolve(ctx, &project, &shares, |view, targets| {
         let mut resolver = resolver(ctx, view, options.locked)?;
         if !options.locked {
-            resolver = resolver.merging_conflicts(ctx);
+            resolver = resolver.mending();
         }
         resolve_with(resolver, view, targets, &options.unpin, options.locked)
     })?;
@@ -168,19 +168,15 @@ pub(crate) fn download_packages(ctx: &Context, built: &[BuiltBundle]) {
 /// Fails for a name given to `asp upgrade` that no locked space has.
 fn check_are_locked(project: &Project, shares: &[Share], ids: &[String]) -> Result<()> {
     let layers: IndexSet<Layer> = shares.iter().map(|share| share.layer).collect();
-    let mut locked = Vec::new();
+    let (mut locked, mut packages) = (Vec::new(), Vec::new());
     for layer in &layers {
-        locked.extend(
-            project
-                .view(*layer)
-                .read_lock()?
-                .unwrap_or_default()
-                .spaces
-                .into_keys(),
-        );
+        for (key, space) in project.view(*layer).read_lock()?.unwrap_or_default().spaces {
+            locked.push(key);
+            packages.extend(space.servers.into_keys().map(|wanted| wanted.name));
+        }
     }
     for id in ids {
-        if !locked.iter().any(|key| is_named(key, id)) {
+        if !locked.iter().any(|key| is_named(key, id)) && !packages.contains(id) {
             let suggestions = choices(id, locked.iter().map(|key| key.name()));
             let lock = layers.iter().min().copied().unwrap_or_default().lock_name();
             return Err(

@@ -153,7 +153,7 @@ impl<'a> Layers<'a> {
         for group in entries.chunk_by(|a, b| a.share == b.share) {
             let share = group[0].share;
             let keys: Vec<SpaceKey> = group.iter().map(|entry| entry.key.clone()).collect();
-            for mut stored in self.of(share.layer)?.catalog.store(&keys)? {
+            for mut stored in self.of(share.layer)?.store(&keys)? {
                 stored.space.is_addition = share.is_addition;
                 all.push(stored);
             }

@@ -1,6 +1,7 @@
 //! What the commands do. Each returns a report that can be printed or serialised.
 
 pub(crate) mod add;
+pub(crate) mod add_server;
 pub(crate) mod build;
 pub(crate) mod change;
 mod conflict;
@@ -25,5 +26,6 @@ pub(crate) mod resolution;
 pub(crate) mod run;
 pub(crate) mod scaffold;
 pub(crate) mod search;
+mod server_pins;
 pub(crate) mod verify;
 pub(crate) mod yank;

@@ -11,6 +11,8 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::layer::Layer;
 use crate::model::lock::LockedSpace;
+use crate::model::package::{PackageVersion, Requirement};
+use crate::model::reference::SpaceRef;
 use crate::resolve::solver::Catalog;
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
@@ -26,15 +28,55 @@ pub(crate) struct Outdated {
     pub latest: String,
 }
 
-pub(crate) fn outdated(ctx: &Context, extent: Extent) -> Result<Vec<Outdated>> {
-    let mut rows = Vec::new();
-    for layer in resolve_upgrade(ctx, extent)?.resolved {
-        rows.extend(in_layer(layer)?);
-    }
-    Ok(rows)
+/// A package that a server starts, and that has a newer version than its pin.
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+pub(crate) struct OutdatedServer {
+    pub package: Requirement,
+    #[serde(skip_serializing_if = "Layer::is_team")]
+    pub layer: Layer,
+    pub locked: PackageVersion,
+    pub wanted: PackageVersion,
 }
 
-fn in_layer(layer: ResolvedLayer) -> Result<Vec<Outdated>> {
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct OutdatedReport {
+    pub spaces: Vec<Outdated>,
+    #[serde(skip_serializing_if = "IndexSet::is_empty")]
+    pub servers: IndexSet<OutdatedServer>,
+}
+
+pub(crate) fn outdated(ctx: &Context, extent: Extent) -> Result<OutdatedReport> {
+    let mut report = OutdatedReport::default();
+    for layer in resolve_upgrade(ctx, extent)?.resolved {
+        report.servers.extend(outdated_servers(&layer));
+        report.spaces.extend(outdated_spaces(layer)?);
+    }
+    Ok(report)
+}
+
+fn outdated_servers(layer: &ResolvedLayer) -> Vec<OutdatedServer> {
+    let mut rows = Vec::new();
+    for target in &layer.targets {
+        let upgraded = loaded_spaces(Some(&layer.resolution.lock), target);
+        for (name, space) in loaded_spaces(layer.resolution.previous.as_ref(), target) {
+            for (package, locked) in &space.servers {
+                let next =
+                    successor(name, space, &upgraded).and_then(|next| next.servers.get(package));
+                if let Some(wanted) = next.filter(|wanted| *wanted != locked) {
+                    rows.push(OutdatedServer {
+                        package: package.clone(),
+                        layer: layer.view.layer,
+                        locked: locked.clone(),
+                        wanted: wanted.clone(),
+                    });
+                }
+            }
+        }
+    }
+    rows
+}
+
+fn outdated_spaces(layer: ResolvedLayer) -> Result<Vec<Outdated>> {
     let ResolvedLayer {
         view,
         targets,
@@ -54,7 +96,7 @@ fn in_layer(layer: ResolvedLayer) -> Result<Vec<Outdated>> {
             let (locked, wanted) = distinct_labels(space, next);
             let mut latest = wanted.clone();
             if space.released_version().is_some()
-                && let Some(newest) = newest_stable_release(&resolution, name)?
+                && let Some(newest) = newest_stable_release(&resolution, name, space)?
                 && wanted.parse().is_ok_and(|wanted: Version| newest > wanted)
             {
                 latest = newest.to_string();
@@ -86,8 +128,8 @@ fn successor<'a>(
             versions.push(*version);
         }
     }
-    if versions.iter().any(|version| version.key() == space.key()) {
-        return Some(space);
+    if let Some(same) = versions.iter().find(|version| version.key() == space.key()) {
+        return Some(same);
     }
     let by_selector = versions
         .iter()
@@ -95,10 +137,17 @@ fn successor<'a>(
     by_selector.or(versions.last()).copied()
 }
 
-fn newest_stable_release(resolution: &Resolution, name: &str) -> Result<Option<Version>> {
-    let releases = resolution
-        .catalog
-        .releases(&format!("space:{name}@*").parse()?)?;
+fn newest_stable_release(
+    resolution: &Resolution,
+    name: &str,
+    space: &LockedSpace,
+) -> Result<Option<Version>> {
+    let mut reference: SpaceRef = format!("space:{name}@*").parse()?;
+    reference.declared = space
+        .source
+        .as_ref()
+        .map(|source| Box::new(source.declared.clone()));
+    let releases = resolution.catalog.releases(&reference)?;
     let mut versions = releases.into_iter().map(|release| release.version);
     Ok(versions.find(|version| version.pre.is_empty()))
 }

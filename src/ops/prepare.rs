@@ -16,11 +16,12 @@ use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
 use crate::harness::launch::{ACCESS_VARIABLE, Access, Launch, Mode, Options, Plan};
 use crate::harness::program::Program;
-use crate::harness::{self, commands, working};
+use crate::harness::{self, commands, supported, working};
 use crate::model::id::space_path;
 use crate::model::layer::{Layer, Share};
 use crate::model::options::Workdir;
 use crate::model::project::{GLOBAL_TARGET, Project};
+use crate::model::range::VersionRange;
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Target;
@@ -55,6 +56,8 @@ pub(crate) struct Prepared {
     /// The folder under which the harness's sessions are filed.
     pub project: PathBuf,
     pub cwd: PathBuf,
+    /// The versions of the harness that the project supports.
+    pub supported: Option<VersionRange>,
 }
 
 pub(crate) fn is_space_folder(dir: &Path) -> bool {
@@ -128,6 +131,7 @@ fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
     } else {
         locked_bundle(ctx, &project, name, &shares, harness, selection)?
     };
+    let supported = supported::range(&project, harness)?;
     let root = if project.is_in_folder() {
         project.root
     } else {
@@ -144,6 +148,7 @@ fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
         target,
         project: root,
         cwd,
+        supported,
     })
 }
 
@@ -308,6 +313,7 @@ fn prepare_without_target(
         target: project.target(GLOBAL_TARGET)?,
         project: cwd.clone(),
         cwd,
+        supported: supported::range(&project, harness)?,
     })
 }
 
@@ -371,12 +377,21 @@ fn open_built_copy(
         target: project.manifest.effective(&Target::default()),
         project: ctx.cwd.clone(),
         cwd: ctx.cwd.clone(),
+        supported: supported::range(&project, built_for)?,
     })
 }
 
 impl Prepared {
     pub fn harness(&self) -> &'static dyn harness::Harness {
         self.bundle.index.harness.adapter()
+    }
+
+    /// Fails if the project does not support this version of the harness.
+    pub fn check_version(&self, ctx: &Context, program: &Program) -> Result<()> {
+        match &self.supported {
+            Some(range) => supported::check(ctx, self.bundle.index.harness, program, range),
+            None => Ok(()),
+        }
     }
 
     pub fn launch<'a>(

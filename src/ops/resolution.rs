@@ -1,12 +1,13 @@
 //! A project resolved in memory. Every command that needs a target's spaces starts here.
 
 use super::conflict;
+use super::server_pins::{Pinning, Searched};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::{FileLock, Sharing};
-use crate::model::lock::{Lock, LockedTarget};
+use crate::model::lock::{Lock, LockedTarget, SpaceKey};
 use crate::model::project::{self, Project};
-use crate::resolve::catalog::{FetchPolicy, GitCatalog};
+use crate::resolve::catalog::{FetchPolicy, GitCatalog, StoredSpace};
 use crate::resolve::solver::merge::merge;
 use crate::resolve::solver::{self, ResolveRequest, Unpin};
 use crate::space::Space;
@@ -22,7 +23,10 @@ pub(crate) struct Resolver<'a> {
     pub catalog: GitCatalog<'a>,
     store_lock: FileLock,
     /// Set if a lock with conflict markers is to be merged, and not refused.
-    merging: Option<&'a Context>,
+    merges_conflicts: bool,
+    /// `None` if no registry may be asked.
+    searched: Option<Searched>,
+    ctx: &'a Context,
 }
 
 impl<'a> Resolver<'a> {
@@ -30,12 +34,16 @@ impl<'a> Resolver<'a> {
         Ok(Self {
             catalog: GitCatalog::new(ctx, project, policy),
             store_lock: ctx.lock_store(Sharing::Shared)?,
-            merging: None,
+            merges_conflicts: false,
+            searched: (policy == FetchPolicy::Newest).then_some(Searched::ChangedSpaces),
+            ctx,
         })
     }
 
-    pub fn merging_conflicts(mut self, ctx: &'a Context) -> Self {
-        self.merging = Some(ctx);
+    /// For `asp install`, which also merges a lock with conflicts and pins what an older lock lacks.
+    pub fn mending(mut self) -> Self {
+        self.merges_conflicts = true;
+        self.searched = Some(Searched::AllSpaces);
         self
     }
 
@@ -48,11 +56,11 @@ impl<'a> Resolver<'a> {
     ) -> Result<Resolution<'a>> {
         self.catalog.set_sources(&project.manifest.sources);
         let previous_bytes = project.lock_bytes()?;
-        let file = project.lock_path();
+        let (ctx, file) = (self.ctx, project.lock_path());
         let all_targets: Vec<String> = project.manifest.targets.keys().cloned().collect();
         let mut is_merged = false;
-        let previous = match (&previous_bytes, self.merging) {
-            (Some(bytes), Some(ctx)) if conflict::has_markers(bytes) => {
+        let previous = match &previous_bytes {
+            Some(bytes) if self.merges_conflicts && conflict::has_markers(bytes) => {
                 is_merged = true;
                 let merged = merge(&self.catalog, conflict::sides(ctx, &file, bytes)?)?;
                 ctx.note(format!(
@@ -61,8 +69,8 @@ impl<'a> Resolver<'a> {
                 ));
                 Some(merged)
             }
-            (Some(bytes), _) => Some(project::parse_lock(&file, bytes.clone())?),
-            (None, _) => None,
+            Some(bytes) => Some(project::parse_lock(&file, bytes.clone())?),
+            None => None,
         };
         // A merged entry is not fit to be copied into the new lock.
         let targets = if is_merged { &all_targets } else { targets };
@@ -80,14 +88,24 @@ impl<'a> Resolver<'a> {
         };
         let lock = solver::resolve(&self.catalog, &request)
             .map_err(|failure| project.blame(failure.error, failure.root.as_str()))?;
-        Ok(Resolution {
+        let mut resolution = Resolution {
             catalog: self.catalog,
             lock,
             previous,
             previous_bytes,
             is_merged,
             _store_lock: self.store_lock,
-        })
+        };
+        if let Some(searched) = self.searched {
+            let pinning = Pinning {
+                ctx,
+                project: &project.root,
+                unpin,
+                searched,
+            };
+            pinning.complete(&mut resolution, targets)?;
+        }
+        Ok(resolution)
     }
 }
 
@@ -130,7 +148,18 @@ impl<'a> Resolution<'a> {
 
     /// Puts a target's spaces into the store, and returns them in load order.
     pub fn spaces(&self, name: &str) -> Result<Vec<Space>> {
-        let stored = self.catalog.store(&self.target(name)?.load_order)?;
+        let stored = self.store(&self.target(name)?.load_order)?;
         Ok(stored.into_iter().map(|stored| stored.space).collect())
+    }
+
+    /// Puts spaces into the store. They come back with the pins of their servers.
+    pub fn store(&self, keys: &[SpaceKey]) -> Result<Vec<StoredSpace>> {
+        let mut all = self.catalog.store(keys)?;
+        for StoredSpace { space, .. } in &mut all {
+            if let Some(locked) = self.lock.spaces.get(&space.key) {
+                space.server_pins.clone_from(&locked.servers);
+            }
+        }
+        Ok(all)
     }
 }

@@ -12,6 +12,7 @@ use crate::base::os;
 use crate::harness::hook;
 use crate::harness::launch::{Access, Mode, Options, Plan};
 use crate::harness::program::{self, Program};
+use crate::harness::supported;
 use crate::model::layer::Layer;
 use crate::model::project::{Project, obvious_target};
 
@@ -90,13 +91,18 @@ pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {
 fn find_program(ctx: &Context, prepared: &Prepared, options: &RunOptions) -> Result<Program> {
     let id = prepared.bundle.index.harness;
     let is_dry_run = options.selection.dry_run;
+    let may_install = options.install_harness && !is_dry_run;
     match id.adapter().program(ctx) {
-        Ok(Some(program)) => Ok(program),
+        Ok(Some(program)) => match prepared.check_version(ctx, &program) {
+            Err(_) if may_install => install_harness(ctx, prepared),
+            Err(error) => {
+                ctx.warn(error.with_hints());
+                Ok(program)
+            }
+            Ok(()) => Ok(program),
+        },
         // A program that was found and cannot work is replaced too.
-        Ok(None) | Err(_) if options.install_harness && !is_dry_run => {
-            program::install(ctx, id, None)?;
-            program::require(ctx, id)
-        }
+        Ok(None) | Err(_) if may_install => install_harness(ctx, prepared),
         Ok(None) if is_dry_run => {
             let placeholder = id
                 .adapter()
@@ -108,6 +114,21 @@ fn find_program(ctx: &Context, prepared: &Prepared, options: &RunOptions) -> Res
         Ok(None) => Err(program::missing(id)),
         Err(error) => Err(error),
     }
+}
+
+fn install_harness(ctx: &Context, prepared: &Prepared) -> Result<Program> {
+    let id = prepared.bundle.index.harness;
+    match &prepared.supported {
+        Some(range) => supported::install(ctx, id, range)?,
+        None => drop(program::install(ctx, id, None)?),
+    }
+    let program = program::require(ctx, id)?;
+    if let Err(error) = prepared.check_version(ctx, &program) {
+        ctx.warn(format!(
+            "{error}; a variable names it in place of the one that was installed"
+        ));
+    }
+    Ok(program)
 }
 
 /// Starts `asp settle`, which waits for this process to end. asp becomes the harness, so only

@@ -5,5 +5,6 @@
 
 pub(crate) mod catalog;
 pub(crate) mod registry;
+pub(crate) mod servers;
 pub(crate) mod solver;
 pub(crate) mod source;

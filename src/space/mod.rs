@@ -6,6 +6,7 @@ pub(crate) mod document;
 pub(crate) mod grants;
 pub(crate) mod hooks;
 mod keys;
+pub(crate) mod launchers;
 pub(crate) mod lint;
 mod member;
 pub(crate) mod notice;
@@ -18,6 +19,7 @@ pub(crate) mod plugin;
 pub(crate) mod secrets;
 pub(crate) mod servers;
 pub(crate) mod templates;
+pub(crate) mod variables;
 mod variants;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +30,7 @@ use crate::base::{files, limits, syntax};
 use crate::model::harness_name::PluginFormat;
 use crate::model::id::Id;
 use crate::model::lock::SpaceKey;
+use crate::model::package::ServerPins;
 use crate::model::space_manifest::{Permissions, SPACE_MANIFEST, SpaceManifest};
 use crate::model::text::Short;
 use components::{Component, Survey};
@@ -69,6 +72,8 @@ pub(crate) struct Space {
     pub survey: Option<Arc<Survey>>,
     /// Whether a personal layer adds it to the target. The target's `only` then does not apply.
     pub is_addition: bool,
+    /// The versions that the lock gives its servers' packages.
+    pub server_pins: ServerPins,
 }
 
 /// What a space calls itself.
@@ -253,6 +258,9 @@ impl Space {
             let rules =
                 contents.tolerate(permissions::FILE, permissions::read(&self.origin, &read));
             contents.permissions.extend(&rules);
+        }
+        for named in &mut contents.servers {
+            launchers::pin(&mut named.server, &self.server_pins);
         }
         if has("package.json") {
             packages::gather(self, &mut contents);

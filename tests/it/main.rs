@@ -30,6 +30,7 @@ mod real;
 mod releases;
 mod review;
 mod rules;
+mod servers;
 mod snapshots;
 mod sources;
 mod support;

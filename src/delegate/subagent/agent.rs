@@ -73,8 +73,12 @@ impl Agent {
             None if prepared.target.yolo == Some(true) => nesting::max_access(ctx),
             None => Access::Edit.min(nesting::max_access(ctx)),
         };
+        let program = program::require(ctx, harness)?;
+        if let Err(error) = prepared.check_version(ctx, &program) {
+            ctx.warn(error.with_hints());
+        }
         Ok(Self {
-            program: program::require(ctx, harness)?,
+            program,
             prepared,
             access,
         })

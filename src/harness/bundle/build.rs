@@ -50,6 +50,9 @@ pub(crate) fn placement(
         for note in &space.left_out {
             digest.add(note);
         }
+        for (package, version) in &space.server_pins {
+            digest.add(format!("{package} {version}"));
+        }
     }
     Placement {
         root: ctx.home.area(Area::Bundles).join(digest.name()),

@@ -17,6 +17,7 @@ use crate::model::text::FormatVersion;
 use crate::space::compose::Composition;
 use crate::space::hooks::HookEvent;
 use crate::space::options::{self, OptionVariable};
+use crate::space::variables::{self, ServerVariable};
 
 pub(crate) const INDEX: &str = "asp-bundle.json";
 
@@ -45,6 +46,8 @@ pub(crate) struct Index {
     /// The options that the target takes from the environment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub option_variables: Vec<OptionVariable>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub server_variables: Vec<ServerVariable>,
     /// Whether any space has a deny or ask rule.
     #[serde(default)]
     pub has_guard_rules: bool,
@@ -98,6 +101,7 @@ impl Index {
         for (name, (_, value)) in composition.env() {
             index.env.insert(name.clone(), value.clone());
         }
+        index.server_variables = variables::of_servers(composition);
         index.option_variables = options::from_environment(composition);
         index
     }

@@ -4,6 +4,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,10 @@ const NPM_SETTINGS: [(&str, &str); 5] = [
     ("npm_config_allow_git", "none"),
     ("npm_config_git", "false"),
 ];
+
+/// Every run would be this slow, so after such a failure the runs stop trying for a while.
+const SLOW_FAILURE: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_SLOW_FAILURE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// How many lines of the installer's complaint a warning repeats.
 const SHOWN_LINES: usize = 4;
@@ -65,10 +70,28 @@ pub(crate) fn download(ctx: &Context, stored: &Bundle) {
 pub(crate) fn install(ctx: &Context, working: &Bundle) {
     for needed in &working.index.packages {
         let modules = working.plugin(&needed.folder).join(MODULES);
-        if !modules.exists()
-            && let Err(error) = copy_into(ctx, working, needed, &modules)
-        {
+        if modules.exists() {
+            continue;
+        }
+        let store = ctx.home.area(Area::Packages).join(&needed.packages.hash);
+        let failure = store.with_extension("failed");
+        let age = failure
+            .metadata()
+            .and_then(|found| found.modified())
+            .map(|time| time.elapsed());
+        if !store.exists() && matches!(age, Ok(Ok(age)) if age < PAUSE_AFTER_SLOW_FAILURE) {
+            let error = Error::new(ErrorKind::ProgramFailed, "the last attempt failed");
+            needed.warn(ctx, &error.hint("`asp install` tries again"));
+            continue;
+        }
+        let started = Instant::now();
+        if let Err(error) = copy_into(ctx, working, needed, &modules) {
             needed.warn(ctx, &error);
+            if started.elapsed() > SLOW_FAILURE
+                && let Err(error) = files::replace(&failure, "")
+            {
+                ctx.warn(error);
+            }
         }
     }
 }
@@ -142,5 +165,5 @@ fn run(program: &Path, installer: Installer, dir: &Path) -> Result<()> {
         .collect();
     let message = format!("`{installer}` failed: {}", lines.join("; "));
     Err(Error::new(ErrorKind::ProgramFailed, message)
-        .hint("check your connection and your npm registry; the next run tries again"))
+        .hint("check your connection and your npm registry, then run `asp install`"))
 }

@@ -15,6 +15,7 @@ use crate::model::id::{CommitId, space_path};
 use crate::model::lock::{Integrity, Layout, LockedPlugin, LockedSpace, Revision};
 use crate::model::pin::Pin;
 use crate::model::project::LOCK;
+use crate::model::reference::SpaceRef;
 use crate::model::space_manifest::{SPACE_MANIFEST, SpaceManifest};
 use crate::resolve::solver::Summary;
 use crate::resolve::source::layout::{self, LinkedFiles};
@@ -190,7 +191,8 @@ impl GitCatalog<'_> {
             Some(unwritten) => unwritten.read_text(name, &shown_as),
             None => space::read_inside(&dir, &shown_as, Path::new(name), limits::CONFIG_BYTES),
         })?;
-        let summary = summarize(pin, &identity.manifest, &record);
+        let deps = self.dependencies(pin, &identity.manifest)?;
+        let summary = summarize(pin, &identity.manifest, &record, deps);
         // A survey that another build of asp made is dropped, and made again when storing.
         let survey = record.survey.take().filter(Survey::is_current);
         let space = Space {
@@ -201,6 +203,7 @@ impl GitCatalog<'_> {
             left_out: record.left_out.clone(),
             survey: survey.map(Arc::new),
             is_addition: false,
+            server_pins: Default::default(),
         };
         Ok(LoadedSpace {
             summary: Rc::new(summary),
@@ -230,19 +233,17 @@ fn list_in_commit(commit: &Commit, pin: &Pin) -> Result<Option<Listing>> {
     Ok(listing.filter(|listing| listing.includes(Path::new(SPACE_MANIFEST))))
 }
 
-fn summarize(pin: &Pin, manifest: &SpaceManifest, record: &PinRecord) -> Summary {
+fn summarize(
+    pin: &Pin,
+    manifest: &SpaceManifest,
+    record: &PinRecord,
+    deps: Vec<SpaceRef>,
+) -> Summary {
     let integrity = if pin.revision == Revision::Dev {
         Integrity::unpinned(&pin.revision)
     } else {
         record.integrity.for_lock(pin.expected.as_ref()).clone()
     };
-    let mut deps = Vec::new();
-    for dep in &manifest.deps.spaces {
-        match pin.source() {
-            Some(source) => deps.push(dep.within(&source.name)),
-            None => deps.push(dep.clone()),
-        }
-    }
     let plugin = LockedPlugin {
         name: manifest.plugin_name().clone(),
         version: manifest.plugin_version().cloned(),

@@ -4,6 +4,7 @@
 //! keep them in memory until resolving has succeeded. Only then does [`storing`] write them.
 
 mod content;
+mod dependencies;
 mod folder;
 mod record;
 mod select;
@@ -24,6 +25,7 @@ use crate::model::pin::{Pin, Release};
 use crate::model::project::Project;
 use crate::model::reference::SpaceRef;
 use crate::model::targets::Source;
+use crate::model::url::GitUrl;
 use crate::resolve::registry::Registry;
 use crate::resolve::solver::{Catalog, Summary};
 use crate::resolve::source::Sources;
@@ -48,6 +50,7 @@ pub(crate) struct GitCatalog<'a> {
     root: PathBuf,
     /// The manifest's `[sources]`.
     declared_sources: IndexMap<Id, Source>,
+    registry_url: Option<GitUrl>,
     policy: FetchPolicy,
     /// Whether the spaces will be copied for other people.
     pub is_exporting: bool,
@@ -65,6 +68,7 @@ impl<'a> GitCatalog<'a> {
             ctx,
             root: project.root.clone(),
             declared_sources: project.manifest.sources.clone(),
+            registry_url: project.registry_url(),
             policy,
             is_exporting: false,
             registry: Registry::select(ctx, project.registry_url().as_ref()),

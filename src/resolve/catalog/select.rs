@@ -36,7 +36,7 @@ impl<'a> GitCatalog<'a> {
                     .hint(format!("run `asp install` and commit {LOCK}")))
             }
             (Place::Source(name), Selector::Head) => {
-                let source = self.declared_source(name)?;
+                let source = self.declared_source(reference, name)?;
                 let commit = self.sources.tip(&source.git, source.reference.as_ref())?;
                 self.sources.pin(name, source, id, &commit)
             }
@@ -59,8 +59,8 @@ impl<'a> GitCatalog<'a> {
         }
     }
 
-    fn declared_source(&self, name: &Id) -> Result<&Source> {
-        self.declared_sources.get(name).ok_or_else(|| {
+    fn declared_source<'r>(&'r self, reference: &'r SpaceRef, name: &Id) -> Result<&'r Source> {
+        reference.source_in(&self.declared_sources).ok_or_else(|| {
             let message = format!("there is no source `{name}` under [sources]");
             let suggestions = choices(name.as_str(), self.declared_sources.keys());
             Error::new(ErrorKind::NotFound, message)
@@ -76,9 +76,10 @@ impl<'a> GitCatalog<'a> {
         read: impl FnOnce(&Registry<'a>) -> Result<T>,
     ) -> Result<T> {
         let of_source = match &reference.place {
-            Place::Source(name) => {
-                Some(self.sources.with_history(&self.declared_source(name)?.git))
-            }
+            Place::Source(name) => Some(
+                self.sources
+                    .with_history(&self.declared_source(reference, name)?.git),
+            ),
             _ => None,
         };
         let registry = of_source.as_deref().unwrap_or(&self.registry);
@@ -119,7 +120,7 @@ impl<'a> GitCatalog<'a> {
                 Origin::Registry,
             ));
         };
-        let source = self.declared_source(name)?;
+        let source = self.declared_source(reference, name)?;
         let commit = self.sources.commit(&source.git, &commit_id)?;
         self.sources.pin(name, source, id, &commit)
     }

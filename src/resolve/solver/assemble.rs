@@ -17,9 +17,9 @@ use crate::model::lock::{
     Integrity, Lock, LockWarning, LockedDependencies, LockedHarness, LockedRegistry, LockedSpace,
     LockedTarget, ResolvedFrom, Revision, SpaceKey,
 };
+use crate::model::package::ServerPins;
 use crate::model::reference::{Selector, SpaceRef};
 use crate::model::targets::Manifest;
-use crate::model::text::FormatVersion;
 
 /// The lock format has a hash under this one key, whichever harness runs the target.
 const HARNESS_KEY: &str = "claude";
@@ -66,7 +66,20 @@ pub(super) fn lock(request: &ResolveRequest, graphs: &IndexMap<&str, Graph>) -> 
     }
 
     if let Some(previous) = request.previous {
+        let by_name: HashMap<&str, &LockedSpace> = previous
+            .spaces
+            .iter()
+            .map(|(key, space)| (key.name(), space))
+            .collect();
         for (key, space) in &mut lock.spaces {
+            // A server's package keeps its pin when its space gets another version.
+            if let Some(before) = previous
+                .spaces
+                .get(key)
+                .or(by_name.get(key.name()).copied())
+            {
+                space.servers.clone_from(&before.servers);
+            }
             if let Some(before) = previous.spaces.get(key) {
                 entry_use.keep_resolved_from(key, space, before, request.unpin);
                 entry_use.keep_deps(key, space, before, previous);
@@ -94,7 +107,7 @@ pub(super) fn lock(request: &ResolveRequest, graphs: &IndexMap<&str, Graph>) -> 
     {
         return previous.clone();
     }
-    lock.lockfile_version = lowest_format_version(&lock.spaces);
+    lock.set_lowest_version();
     lock.generated_at = newest_commit_date(graphs);
     // The commits of copied targets were not read. The previous lock's date stands for them.
     if let Some(previous) = request.previous
@@ -135,6 +148,7 @@ fn add_spaces(spaces: &mut LockedSpaces, graph: &Graph) {
             project_space: (node.pin.revision == Revision::Project).then_some(true),
             agent_space: None,
             source: node.pin.source().cloned(),
+            servers: ServerPins::new(),
         };
         spaces.insert(key.clone(), space);
     }
@@ -287,17 +301,6 @@ fn plugin_clash(name: &str, owners: &[(&SpaceKey, &LockedSpace)]) -> LockWarning
             ("pluginName".to_owned(), name.into()),
             ("spaces".to_owned(), keys.into()),
         ])),
-    }
-}
-
-/// Version 1 wherever it is enough, so that the original can still read the lock.
-fn lowest_format_version(spaces: &LockedSpaces) -> FormatVersion<2> {
-    let needs_version_2 =
-        |space: &LockedSpace| space.source.is_some() || space.commit == Revision::Builtin;
-    if spaces.values().any(needs_version_2) {
-        FormatVersion(2)
-    } else {
-        FormatVersion(1)
     }
 }
 

@@ -10,6 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Catalog;
 use crate::base::error::Result;
 use crate::model::lock::{Lock, LockedSpace, LockedTarget, SpaceKey};
+use crate::model::package::PackageVersion;
 use crate::model::pin::Pin;
 
 pub(crate) struct Sides {
@@ -24,10 +25,15 @@ pub(crate) fn merge(catalog: &dyn Catalog, sides: Sides) -> Result<Lock> {
     let base = base.unwrap_or_default();
     let mut merged = ours.clone();
     merged.lockfile_version.0 = ours.lockfile_version.0.max(theirs.lockfile_version.0);
-    for (key, space) in theirs.spaces {
-        let is_unchanged_here = merged.spaces.get(&key) == base.spaces.get(&key);
-        if is_unchanged_here || !merged.spaces.contains_key(&key) {
-            merged.spaces.insert(key, space);
+    for (key, their_space) in theirs.spaces {
+        let before = base.spaces.get(&key);
+        match merged.spaces.get_mut(&key) {
+            Some(our_space) if Some(&*our_space) != before => {
+                merge_server_pins(our_space, their_space, before);
+            }
+            _ => {
+                merged.spaces.insert(key, their_space);
+            }
         }
     }
     for (name, their_target) in theirs.targets {
@@ -46,6 +52,17 @@ pub(crate) fn merge(catalog: &dyn Catalog, sides: Sides) -> Result<Lock> {
         merged.targets.insert(name, target);
     }
     Ok(merged)
+}
+
+/// Of two pins of one package, keeps the one that moved, or else the newer.
+fn merge_server_pins(ours: &mut LockedSpace, theirs: LockedSpace, before: Option<&LockedSpace>) {
+    for (wanted, their_version) in theirs.servers {
+        let old = before.and_then(|space| space.servers.get(&wanted));
+        let weight = |version: &PackageVersion| (Some(version) != old, version.rank());
+        if ours.servers.get(&wanted).map(weight) < Some(weight(&their_version)) {
+            ours.servers.insert(wanted, their_version);
+        }
+    }
 }
 
 struct TargetMerger<'a> {

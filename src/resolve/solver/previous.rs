@@ -199,7 +199,7 @@ impl<'a> PreviousPins<'a> {
         match (&reference.place, &space.source) {
             (Place::Source(name), Some(source)) => {
                 *name == source.name
-                    && self.request.manifest.sources.get(name) == Some(&source.declared)
+                    && reference.source_in(&self.request.manifest.sources) == Some(&source.declared)
             }
             (Place::Registry | Place::Path(_), None) => true,
             _ => false,

@@ -1,5 +1,7 @@
 //! `asp doctor` and `asp harnesses`: what this machine has, and what it lacks.
 
+mod needs;
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -113,6 +115,8 @@ pub(crate) enum CheckSubject {
     Registry,
     RegistryRemote,
     Project,
+    ServerVariables,
+    HarnessVersions,
 }
 
 impl CheckSubject {
@@ -138,6 +142,8 @@ impl fmt::Display for CheckSubject {
             Self::Registry => f.write_str("registry"),
             Self::RegistryRemote => f.write_str("registry_remote"),
             Self::Project => f.write_str("project"),
+            Self::ServerVariables => f.write_str("server_variables"),
+            Self::HarnessVersions => f.write_str("harness_versions"),
         }
     }
 }
@@ -299,15 +305,19 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
         CheckStatus::Warning,
         ping_registry(ctx, url),
     ));
-    checks.push(match found {
-        Ok(Some(project)) => check_project(ctx, &project),
+    checks.push(match &found {
+        Ok(Some(project)) => check_project(ctx, project),
         Ok(None) => Check::warning(
             CheckSubject::Project,
             "this folder is in no project",
             "`asp init` makes it one",
         ),
-        Err(error) => Check::failed(CheckSubject::Project, CheckStatus::Error, &error),
+        Err(error) => Check::failed(CheckSubject::Project, CheckStatus::Error, error),
     });
+    if let Ok(project) = Project::or_defaults(&ctx.clone().silenced()) {
+        checks.extend(needs::server_variables(ctx, &project));
+        checks.extend(needs::harness_versions(ctx, &project));
+    }
     Ok(checks)
 }
 

@@ -1,0 +1,113 @@
+//! `asp add --mcp`: one server, as a small space of its own.
+
+use std::path::{Path, PathBuf};
+
+use super::change::{Edited, Preview, TargetChange};
+use super::resolution::Resolver;
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{digest, files, limits, syntax};
+use crate::model::id::{Id, space_path};
+use crate::model::layer::Layer;
+use crate::model::reference::SpaceRef;
+use crate::model::space_manifest::SPACE_MANIFEST;
+use crate::resolve::catalog::FetchPolicy;
+use crate::space::secrets;
+use crate::space::servers::{self, SHARED_FILE, Server, ServerFile, Servers};
+
+pub(crate) struct AddServerOptions<'a> {
+    pub name: &'a str,
+    pub server: Server,
+    pub target: Option<&'a str>,
+    pub layer: Layer,
+    pub install: bool,
+    pub preview: Preview<'a>,
+}
+
+pub(crate) fn add_server(ctx: &Context, options: AddServerOptions) -> Result<Edited> {
+    let name = options.name;
+    check(name, &options.server)?;
+    let id = Id::derive(name);
+    let mut change = TargetChange::begin(ctx, options.layer, options.target)?;
+    let view = change.view();
+    let mut dir = view.root.join(space_path(&id));
+    let mut reference: SpaceRef = format!("space:project:{id}").parse()?;
+    if options.layer == Layer::Local {
+        // It must stay out of the repository, and apart from another project's of that name.
+        let project = format!("local-{}", digest::name_of(&view.root));
+        dir = ctx
+            .home
+            .root()
+            .join("spaces")
+            .join(project)
+            .join(id.as_str());
+        reference = SpaceRef::folder(&dir.to_string_lossy());
+    }
+
+    let servers = servers::normalized(Servers::from([(name.to_owned(), options.server)]));
+    let text = syntax::pretty(&ServerFile { servers })?;
+    let created = match files::read_text(&dir.join(SHARED_FILE), limits::CONFIG_BYTES)? {
+        Some(saved) if saved == text => None,
+        _ if dir.symlink_metadata().is_ok() => {
+            let message = format!("{} exists already", dir.display());
+            return Err(Error::new(ErrorKind::Conflict, message)
+                .hint("edit or delete that folder, or choose another name"));
+        }
+        _ => Some(write_space(&dir, &id, &text)?),
+    };
+    let outcome = change.add(reference).and_then(|()| {
+        let resolver = Resolver::new(ctx, &view, FetchPolicy::Newest)?;
+        change.apply(ctx, resolver, options.install, options.preview)
+    });
+    if let (Err(_), Some(top)) = (&outcome, created) {
+        files::remove(&top)?;
+    }
+    outcome
+}
+
+fn check(name: &str, server: &Server) -> Result<()> {
+    let refuse =
+        |message: String, hint: &str| Err(Error::new(ErrorKind::Usage, message).hint(hint));
+    if name.is_empty() || servers::tool_prefix(name) != name {
+        return refuse(
+            format!("`{name}` cannot be a server's name"),
+            "use letters, digits, `-` and `_`",
+        );
+    }
+    if server.is_blank() {
+        return refuse(
+            format!("the server `{name}` needs a command or an address"),
+            "write `-- COMMAND...` or `--url URL`",
+        );
+    }
+    if let Some(url) = &server.url
+        && !["http://", "https://", "${"]
+            .iter()
+            .any(|start| url.starts_with(start))
+    {
+        return refuse(
+            "--url is not an HTTP address".to_owned(),
+            "start it with https://",
+        );
+    }
+    if let Some((key, _)) = secrets::in_server(server).first() {
+        return refuse(
+            format!("`{key}` looks like a secret, which must not be written to a file"),
+            "put it into a variable, and write '${NAME}' in its place, with the single quotes",
+        );
+    }
+    Ok(())
+}
+
+/// Returns the topmost folder that it made.
+fn write_space(dir: &Path, id: &Id, servers: &str) -> Result<PathBuf> {
+    let is_alone = dir.parent().is_some_and(|parent| !parent.exists());
+    files::publish(dir, |staging| {
+        files::replace(
+            &staging.join(SPACE_MANIFEST),
+            format!("schema = 1\nid = \"{id}\"\n"),
+        )?;
+        files::replace(&staging.join(SHARED_FILE), servers)
+    })?;
+    Ok(dir.parent().filter(|_| is_alone).unwrap_or(dir).to_owned())
+}

@@ -1,0 +1,215 @@
+//! Finds the packages in a server's `npx` or `uvx` command line, and writes their pins into it.
+
+use std::ops::Range;
+
+use super::servers::Server;
+use crate::model::package::{Ecosystem, PackageVersion, Requirement, ServerPins};
+
+/// The flags of a launcher that asp understands. Any other may choose a registry or take a value,
+/// so a command line that has one is left as it is.
+struct Launcher {
+    ecosystem: Ecosystem,
+    /// Flags whose value is a package, so that the first plain word is a program of that package.
+    package_flags: &'static [&'static str],
+    /// Flags whose value is a further package.
+    companion_flags: &'static [&'static str],
+    value_flags: &'static [&'static str],
+    switches: &'static [&'static str],
+}
+
+const NPX: Launcher = Launcher {
+    ecosystem: Ecosystem::Npm,
+    package_flags: &["-p", "--package"],
+    companion_flags: &[],
+    value_flags: &["--loglevel", "--node-options"],
+    switches: &[
+        "-y",
+        "--yes",
+        "-q",
+        "--quiet",
+        "--silent",
+        "--prefer-online",
+        "--prefer-offline",
+        "--ignore-scripts",
+        "--bun",
+        "--",
+    ],
+};
+
+const UVX: Launcher = Launcher {
+    ecosystem: Ecosystem::Pypi,
+    package_flags: &["--from"],
+    companion_flags: &["--with", "-w"],
+    value_flags: &["-p", "--python"],
+    switches: &[
+        "-q",
+        "--quiet",
+        "--isolated",
+        "--refresh",
+        "--no-cache",
+        "--no-progress",
+        "--native-tls",
+        "--",
+    ],
+};
+
+/// One package in a server's arguments.
+pub(crate) struct Mention {
+    pub requirement: Requirement,
+    argument: usize,
+    /// Where in that argument the constraint stands.
+    constraint: Range<usize>,
+    /// What must come before an exact version there.
+    operator: &'static str,
+}
+
+pub(crate) fn mentions(server: &Server) -> Vec<Mention> {
+    find(server).unwrap_or_default()
+}
+
+fn find(server: &Server) -> Option<Vec<Mention>> {
+    let words: Vec<&str> = server.args.iter().map(String::as_str).collect();
+    let program = server.command.as_deref()?.rsplit('/').next()?;
+    let (launcher, mut position) = match (program, &words[..]) {
+        ("npx" | "bunx", _) => (NPX, 0),
+        ("pnpm", ["dlx", ..]) | ("npm", ["exec", ..]) => (NPX, 1),
+        ("uvx", _) => (UVX, 0),
+        ("uv", ["tool", "run", ..]) => (UVX, 2),
+        _ => return None,
+    };
+    let names_a_registry = |name: &String| {
+        let name = name.to_lowercase();
+        (name.starts_with("npm_config_") && name.ends_with("registry"))
+            || (name.starts_with("uv_") && name.contains("index"))
+    };
+    if server.env.keys().any(names_a_registry) {
+        return None;
+    }
+    let mut found = Vec::new();
+    let mut has_package_flag = false;
+    while words.get(position)?.starts_with('-') {
+        let word = words[position];
+        let flag = word.split('=').next()?;
+        if !launcher.switches.contains(&flag) {
+            let is_joined = flag.len() < word.len();
+            position += usize::from(!is_joined);
+            let is_package = launcher.package_flags.contains(&flag);
+            if is_package || launcher.companion_flags.contains(&flag) {
+                has_package_flag |= is_package;
+                let start = if is_joined { flag.len() + 1 } else { 0 };
+                found.extend(launcher.mention(words.get(position)?, position, start, true));
+            } else if !launcher.value_flags.contains(&flag) {
+                return None;
+            }
+        }
+        position += 1;
+    }
+    if !has_package_flag {
+        found.extend(launcher.mention(words[position], position, 0, false));
+    }
+    Some(found)
+}
+
+impl Launcher {
+    /// The package that starts at `start` of `word`, which is the argument at `argument`.
+    fn mention(
+        &self,
+        word: &str,
+        argument: usize,
+        start: usize,
+        is_of_flag: bool,
+    ) -> Option<Mention> {
+        let mut text = word[start..].to_owned();
+        // Extras, as in `name[cli]>=2`, do not change which version is taken.
+        if let (Some(open), Some(close)) = (text.find('['), text.find(']')) {
+            text = format!("{}{}", &text[..open], text.get(close.max(open) + 1..)?);
+        }
+        let requirement = Requirement::new(self.ecosystem, &text)?;
+        let is_for_pip = self.ecosystem == Ecosystem::Pypi && is_of_flag;
+        word.ends_with(&requirement.constraint).then(|| Mention {
+            argument,
+            constraint: word.len() - requirement.constraint.len()..word.len(),
+            operator: if is_for_pip { "==" } else { "@" },
+            requirement,
+        })
+    }
+}
+
+impl Mention {
+    fn write(&self, server: &mut Server, version: &PackageVersion) {
+        let exact = format!("{}{version}", self.operator);
+        server.args[self.argument].replace_range(self.constraint.clone(), &exact);
+    }
+}
+
+/// Gives each of a server's packages the version that `pins` has for it.
+pub(super) fn pin(server: &mut Server, pins: &ServerPins) {
+    for mention in mentions(server) {
+        if let Some(version) = pins.get(&mention.requirement) {
+            mention.write(server, version);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The command line with each loose package at version 9.0.0.
+    fn pinned(line: &str) -> String {
+        let mut words = line.split(' ').map(String::from);
+        let mut server = Server {
+            command: words.next(),
+            args: words.collect(),
+            ..Server::default()
+        };
+        let wanted = mentions(&server).into_iter().map(|found| found.requirement);
+        let loose = wanted.filter(|requirement| requirement.exact_version().is_none());
+        let pins = loose.map(|name| (name, "9.0.0".parse().unwrap())).collect();
+        pin(&mut server, &pins);
+        server.action()
+    }
+
+    #[test]
+    fn only_the_package_gets_a_version() {
+        for (line, wanted) in [
+            ("npx -y @a/b@latest serve", "npx -y @a/b@9.0.0 serve"),
+            ("/bin/npx b@1.2 -p c", "/bin/npx b@9.0.0 -p c"),
+            (
+                "npx -p a --package=b@^1 run",
+                "npx -p a@9.0.0 --package=b@9.0.0 run",
+            ),
+            (
+                "uvx --python 3.12 a[x]>=1 go",
+                "uvx --python 3.12 a[x]@9.0.0 go",
+            ),
+            (
+                "uvx --from a[x] --with=b go",
+                "uvx --from a[x]==9.0.0 --with=b==9.0.0 go",
+            ),
+            ("uv tool run a@latest", "uv tool run a@9.0.0"),
+        ] {
+            assert_eq!(pinned(line), wanted);
+        }
+    }
+
+    #[test]
+    fn what_is_exact_or_not_from_the_registry_stays() {
+        for line in [
+            "npx a@1.2.3",
+            "uvx a==1.2",
+            "npx ./a",
+            "npx owner/repo",
+            "npx a.tgz",
+            "npx a@npm:b",
+            "npx a@${VERSION}",
+            "npx --registry https://example.com a",
+            "npx -p",
+            "uvx ]é[",
+            "uvx --from git+https://example.com/a a",
+            "node a",
+        ] {
+            assert_eq!(pinned(line), line);
+        }
+    }
+}

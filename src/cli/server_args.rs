@@ -47,7 +47,7 @@ impl ServerArgs {
                 }
                 // The text may be a secret, so it is not repeated.
                 _ => Err(
-                    Error::new(ErrorKind::Usage, format!("a value of {flag} has no name"))
+                    Error::new(ErrorKind::Usage, format!("{flag} needs a name and a value"))
                         .hint(format!("write NAME{separator}VALUE")),
                 ),
             };

@@ -76,7 +76,7 @@ pub(crate) fn install(ctx: &Context, id: HarnessId, range: &VersionRange) -> Res
         Some(tested) => (*tested).to_owned(),
         None => {
             let wanted = format!("npm:{}@{range}", profile.package).parse()?;
-            let newest = servers::newest(ctx, ctx.home.root(), &wanted);
+            let newest = servers::newest(ctx, ctx.home.root(), &wanted, None);
             newest
                 .map_err(|error| error.context(format!("cannot find {} {range}", profile.name)))?
                 .to_string()

@@ -116,13 +116,17 @@ stored_as_text!(PackageVersion, "^[0-9][0-9A-Za-z.+!-]*$");
 
 impl PackageVersion {
     /// Puts releases of either ecosystem in order, well enough to tell the newer of two.
-    pub fn rank(&self) -> (Vec<u64>, bool) {
+    pub fn rank(&self) -> impl Ord + use<> {
+        let numbers = |text: &str| -> Vec<u64> {
+            let parts = text.split(|c: char| !c.is_ascii_digit());
+            parts.filter_map(|number| number.parse().ok()).collect()
+        };
+        let text = self.0.split('+').next().unwrap_or_default();
         let is_release = |c: char| c.is_ascii_digit() || c == '.';
-        let end = self.0.find(|c| !is_release(c)).unwrap_or(self.0.len());
-        let numbers = self.0[..end]
-            .split('.')
-            .filter_map(|number| number.parse().ok());
-        (numbers.collect(), end == self.0.len())
+        let (release, suffix) = text.split_at(text.find(|c| !is_release(c)).unwrap_or(text.len()));
+        let label: String = suffix.matches(char::is_alphabetic).collect();
+        let is_final = suffix.is_empty() || suffix.starts_with("post");
+        (numbers(release), is_final, label, numbers(suffix))
     }
 }
 
@@ -150,5 +154,23 @@ impl FromStr for PackageVersion {
 impl fmt::Display for PackageVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prereleases_and_post_releases_are_in_order() {
+        for line in [
+            "1.9.0 1.10.0-alpha.3 1.10.0-beta.2 1.10.0-beta.10 1.10.0+build 1.10.1",
+            "1.0a2 1.0rc1 1.0rc2 1.0 1.0.post1 1.1",
+        ] {
+            let ranks = line
+                .split(' ')
+                .map(|text| PackageVersion(text.to_owned()).rank());
+            assert!(ranks.is_sorted_by(|a, b| a < b), "{line}");
+        }
     }
 }

@@ -27,7 +27,7 @@ impl std::str::FromStr for VersionRange {
             Some(range) => Ok(Self(text.trim().to_owned(), range)),
             None => Err(Invalid::new(
                 format!("`{text}` is not a range of versions"),
-                "write one such as `>=2.1.300` or `^2.1`",
+                "write one such as `>=2.1.300`, `^2.1` or `>=2.1 <3`",
             )),
         }
     }

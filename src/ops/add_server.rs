@@ -44,7 +44,9 @@ pub(crate) fn add_server(ctx: &Context, options: AddServerOptions) -> Result<Edi
         reference = SpaceRef::folder(&dir.to_string_lossy());
     }
 
-    let servers = servers::normalized(Servers::from([(name.to_owned(), options.server)]));
+    let mut server = options.server;
+    anchor_paths(ctx, &mut server, options.layer, &view.root);
+    let servers = servers::normalized(Servers::from([(name.to_owned(), server)]));
     let text = syntax::pretty(&ServerFile { servers })?;
     let created = match files::read_text(&dir.join(SHARED_FILE), limits::CONFIG_BYTES)? {
         Some(saved) if saved == text => None,
@@ -62,7 +64,41 @@ pub(crate) fn add_server(ctx: &Context, options: AddServerOptions) -> Result<Edi
     if let (Err(_), Some(top)) = (&outcome, created) {
         files::remove(&top)?;
     }
+    let is_linked = |path: &Path| path.is_symlink();
+    if outcome.is_ok()
+        && !options.layer.is_team()
+        && is_linked(&view.manifest_path())
+        && !dir
+            .ancestors()
+            .take_while(|dir| *dir != ctx.home.root())
+            .any(is_linked)
+    {
+        ctx.warn(format!(
+            "{} is a link, but the server is in {}; your other machines need that folder too",
+            view.manifest_path().display(),
+            dir.display()
+        ));
+    }
     outcome
+}
+
+/// A server starts at the top of the project that it runs in, so a path such as `./serve` that was
+/// typed here must be written from there. For the global layer it must be absolute.
+fn anchor_paths(ctx: &Context, server: &mut Server, layer: Layer, root: &Path) {
+    let is_relative = |word: &str| word.starts_with("./") || word.starts_with("../");
+    for word in server.command.iter_mut().chain(&mut server.args) {
+        let path = ctx.cwd.join(&*word);
+        if !is_relative(word) || !path.exists() {
+            continue;
+        }
+        let path: PathBuf = path.components().collect();
+        *word = match path.strip_prefix(root) {
+            Ok(inner) if layer != Layer::Global => Path::new(".").join(inner),
+            _ => path,
+        }
+        .to_string_lossy()
+        .into_owned();
+    }
 }
 
 fn check(name: &str, server: &Server) -> Result<()> {
@@ -78,6 +114,17 @@ fn check(name: &str, server: &Server) -> Result<()> {
         return refuse(
             format!("the server `{name}` needs a command or an address"),
             "write `-- COMMAND...` or `--url URL`",
+        );
+    }
+    if let Some(command) = &server.command
+        && let Some((program, _)) = command.split_once(' ')
+        && !program.contains(['/', '$'])
+    {
+        return refuse(
+            format!(
+                "the command of `{name}` is one word with spaces in it, which names no program"
+            ),
+            "leave out the quotes around the whole command line",
         );
     }
     if let Some(url) = &server.url

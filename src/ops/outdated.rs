@@ -90,6 +90,7 @@ fn outdated_spaces(layer: ResolvedLayer) -> Result<Vec<Outdated>> {
             if !space.commit.is_commit() {
                 continue;
             }
+            resolution.catalog.warn_if_yanked(&space.into());
             let Some(next) = successor(name, space, &upgraded) else {
                 continue;
             };

@@ -124,7 +124,7 @@ impl Pinning<'_> {
         let activity = self.ctx.reporter.activity("Pinning the servers' packages");
         // The threads only wait for other programs.
         let answers = parallel::map_on(8, &unknown, |wanted| {
-            Ok(servers::newest(self.ctx, self.project, wanted))
+            Ok(servers::newest(self.ctx, self.project, wanted, None))
         })?;
         drop(activity);
         for (wanted, answer) in unknown.into_iter().zip(answers) {

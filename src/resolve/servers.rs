@@ -1,5 +1,6 @@
 //! Asks the user's own npm and uv which version a server's package has today.
 
+use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -19,19 +20,26 @@ const IMPATIENCE: [(&str, &str); 5] = [
     ("UV_HTTP_TIMEOUT", "15"),
 ];
 
-/// `npm view` prints one version, or a list if a range has several.
+/// What `npm pack --json` prints: a list, or a table by name.
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Versions {
-    One(PackageVersion),
-    Several(Vec<PackageVersion>),
+enum Packed {
+    List(Vec<Package>),
+    ByName(BTreeMap<String, Package>),
 }
 
-/// The newest version that a requirement allows. `project` is where npm finds the user's settings.
+#[derive(Deserialize)]
+struct Package {
+    version: PackageVersion,
+}
+
+/// The version that `npx` or `uvx` would start today. `project` is where npm finds the user's
+/// settings, and `python` is the version that the command line asks for.
 pub(crate) fn newest(
     ctx: &Context,
     project: &Path,
     wanted: &Requirement,
+    python: Option<&str>,
 ) -> Result<PackageVersion> {
     if ctx.offline {
         return Err(Error::new(
@@ -39,45 +47,64 @@ pub(crate) fn newest(
             "--offline forbids asking its registry",
         ));
     }
-    let Requirement {
-        name, constraint, ..
-    } = wanted;
     let found = match wanted.ecosystem {
-        Ecosystem::Npm => {
-            let package = format!("{name}{constraint}");
-            let printed = run(
-                ctx,
-                "npm",
-                &["view", "--json", &package, "version"],
-                project,
-                "",
-            )?;
-            match serde_json::from_str(&printed) {
-                Ok(Versions::One(version)) => Some(version),
-                Ok(Versions::Several(all)) => all.into_iter().max_by_key(PackageVersion::rank),
-                Err(_) => None,
-            }
-        }
-        Ecosystem::Pypi => {
-            // Building a source package would run its code. uvx ignores a project's settings.
-            let arguments = [
-                "pip",
-                "compile",
-                "-",
-                "--no-deps",
-                "--no-build",
-                "--no-header",
-                "--no-annotate",
-                "--quiet",
-                "--refresh",
-            ];
-            let line = format!("{name}{}", constraint.trim_start_matches("@latest"));
-            let printed = run(ctx, "uv", &arguments, Path::new("/"), &line)?;
-            let pinned = printed.lines().find_map(|line| line.split_once("=="));
-            pinned.and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok())
-        }
+        Ecosystem::Npm => ask_npm(ctx, project, wanted)?,
+        Ecosystem::Pypi => match python {
+            Some(version) => ask_uv(ctx, wanted, &["--python-version", version])?,
+            // If no release suits this machine's Python, uvx takes another Python.
+            None => ask_uv(ctx, wanted, &[]).or_else(|error| {
+                ask_uv(ctx, wanted, &["--universal", "--python-version", "3.99"]).or(Err(error))
+            })?,
+        },
     };
     found.ok_or_else(|| Error::new(ErrorKind::NotFound, "its registry has no such version"))
+}
+
+/// Unlike `npm view`, `npm pack` chooses as npx does: it prefers the tag `latest`, avoids deprecated
+/// releases, and keeps to the setting `before`.
+fn ask_npm(ctx: &Context, project: &Path, wanted: &Requirement) -> Result<Option<PackageVersion>> {
+    // Without a network npm answers from its cache in silence, which could move a pin backwards.
+    let empty = tempfile::tempdir()?;
+    let cache = format!("--cache={}", empty.path().display());
+    let package = format!("{}{}", wanted.name, wanted.constraint);
+    let arguments = [
+        "pack",
+        "--dry-run",
+        "--ignore-scripts",
+        "--json",
+        &cache,
+        &package,
+    ];
+    let package = match serde_json::from_str(&run(ctx, "npm", &arguments, project, "")?) {
+        Ok(Packed::List(all)) => all.into_iter().next(),
+        Ok(Packed::ByName(all)) => all.into_values().next(),
+        Err(error) => {
+            let message = format!("npm's answer cannot be read: {error}");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+    };
+    Ok(package.map(|package| package.version))
+}
+
+fn ask_uv(ctx: &Context, wanted: &Requirement, flags: &[&str]) -> Result<Option<PackageVersion>> {
+    // Building a source package would run its code. uvx ignores a project's settings.
+    let mut arguments = vec![
+        "pip",
+        "compile",
+        "-",
+        "--no-deps",
+        "--no-build",
+        "--no-header",
+        "--no-annotate",
+        "--quiet",
+        "--refresh",
+    ];
+    arguments.extend(flags);
+    let constraint = wanted.constraint.trim_start_matches("@latest");
+    let line = format!("{}{constraint}", wanted.name);
+    let printed = run(ctx, "uv", &arguments, Path::new("/"), &line)?;
+    let pinned = printed.lines().find_map(|line| line.split_once("=="));
+    Ok(pinned.and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok()))
 }
 
 fn run(ctx: &Context, name: &str, arguments: &[&str], dir: &Path, input: &str) -> Result<String> {
@@ -97,10 +124,33 @@ fn run(ctx: &Context, name: &str, arguments: &[&str], dir: &Path, input: &str) -
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    let first_line = complaint.trim().lines().next().unwrap_or_default();
+    let cause = cause(&String::from_utf8_lossy(&output.stderr));
     Err(Error::new(
         ErrorKind::Network,
-        format!("{name} says `{first_line}`"),
+        format!("{name} says `{cause}`"),
     ))
+}
+
+/// Both programs print a heading and then the reason, perhaps after some warnings.
+fn cause(complaint: &str) -> String {
+    let noise = [
+        "npm warn",
+        "npm WARN",
+        "npm notice",
+        "warning",
+        "syscall",
+        "errno",
+    ];
+    let lines = complaint.lines().map(|line| {
+        let line = line.trim().trim_start_matches("npm error ");
+        line.trim_start_matches("npm ERR! ")
+            .trim_start_matches("error: ")
+    });
+    let is_telling =
+        |line: &&str| !line.is_empty() && !noise.iter().any(|start| line.starts_with(start));
+    lines
+        .filter(is_telling)
+        .take(2)
+        .collect::<Vec<_>>()
+        .join("; ")
 }

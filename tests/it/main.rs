@@ -34,4 +34,5 @@ mod servers;
 mod snapshots;
 mod sources;
 mod support;
+mod week;
 mod worktrees;

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::support::{World, assert_has, assert_has_none, read, skill, text, write};
+use crate::support::{World, assert_has, assert_has_none, link, read, skill, text, write};
 
 /// Stand-ins whose registries have every package at the version in `~/newest`.
 const NPM: &str = "#!/bin/sh\necho \"$*\" >> \"$HOME/asked\"\n\
     [ -e \"$HOME/newest\" ] || { echo 'npm error code ENOTFOUND' >&2; exit 1; }\n\
-    echo \"[\\\"0.9.0\\\", \\\"$(cat \"$HOME/newest\")\\\"]\"\n";
+    printf '[{\"version\": \"%s\"}]' \"$(cat \"$HOME/newest\")\"\n";
 const UV: &str = "#!/bin/sh\necho \"$(cat)==$(cat \"$HOME/newest\")\"\n";
 
 fn with_servers() -> World {
@@ -124,6 +124,58 @@ fn a_server_is_added_in_one_line_and_its_unset_variable_is_named() {
 }
 
 #[test]
+fn a_servers_command_keeps_the_meaning_that_it_had_where_it_was_typed() {
+    let world = World::new();
+    world.commit(&world.project, &[("tools/serve.js", "")]);
+    world
+        .asp("add --mcp db -- 'npx -y db'")
+        .fails(&["leave out the quotes"]);
+    let add = "-C tools add --mcp db -- node ./serve.js ./missing";
+    world.ok(add);
+    let file = "spaces/db/mcp/mcp.json";
+    assert_has(
+        &read(world.project.join(file)),
+        &["\"./tools/serve.js\"", "\"./missing\""],
+    );
+
+    fs_err::create_dir(world.home.join("dotfiles")).unwrap();
+    link(
+        world.home.join("dotfiles/asp.toml"),
+        world.store.join("default-targets.toml"),
+    );
+    world
+        .ok(&add.replace("add", "add --global"))
+        .warns(&["other machines need that folder"]);
+    let script = world.project.join("tools/serve.js");
+    assert_has(&read(world.store.join(file)), &[text(&script)]);
+
+    fs_err::rename(
+        world.store.join("spaces"),
+        world.home.join("dotfiles/spaces"),
+    )
+    .unwrap();
+    link(
+        world.home.join("dotfiles/spaces"),
+        world.store.join("spaces"),
+    );
+    assert_eq!(world.ok("add --global --mcp notes -- serve").stderr, "");
+    assert!(world.home.join("dotfiles/spaces/notes").is_dir());
+}
+
+#[test]
+fn a_package_for_a_newer_python_is_pinned_and_a_failure_gives_its_reason() {
+    let world = with_servers();
+    let npm = "#!/bin/sh\nprintf 'npm warn config\\nnpm error code E404\\nnpm error 404 Not Found\\n' >&2; exit 1\n";
+    world.program("npm", npm);
+    world.program(
+        "uv",
+        "#!/bin/sh\ncase \"$*\" in *--universal*) echo py==2.0;; *) exit 1;; esac\n",
+    );
+    world.ok("install").warns(&["`code E404; 404 Not Found`"]);
+    assert_starts(&world, "", &["py@2.0"]);
+}
+
+#[test]
 fn an_unsupported_harness_is_named_and_a_supported_one_is_asked_once() {
     let world = World::new();
     let install = |version: &str| {
@@ -149,7 +201,7 @@ fn an_unsupported_harness_is_named_and_a_supported_one_is_asked_once() {
     assert_eq!(read(world.home.join("asked")), ".\n");
 
     world.manifest("[harnesses]\nclaude = '^3'\n[targets.dev]");
-    let npm = "#!/bin/sh\n[ \"$1\" != view ] || { echo '[\"3.1.0\",\"3.0.0\"]'; exit; }\n\
+    let npm = "#!/bin/sh\n[ \"$1\" != pack ] || { echo '{\"a\":{\"version\":\"3.1.0\"}}'; exit; }\n\
         for last; do :; done; mkdir -p node_modules/.bin; cd node_modules/.bin\n\
         printf '#!/bin/sh\\necho %s\\n' \"${last##*@}\" > claude; chmod +x claude\n";
     world.program("npm", npm);

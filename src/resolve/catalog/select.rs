@@ -178,7 +178,7 @@ impl<'a> GitCatalog<'a> {
     }
 
     /// Warns if a pin's release was yanked, as far as what was fetched before shows.
-    pub(super) fn warn_if_yanked(&self, pin: &Pin) {
+    pub(crate) fn warn_if_yanked(&self, pin: &Pin) {
         let Some(release) = &pin.release else {
             return;
         };

@@ -14,6 +14,14 @@ use super::locks::{FileLock, Sharing};
 pub(crate) trait Reporter: Send + Sync {
     fn warn(&self, _message: &str) {}
     fn note(&self, _message: &str) {}
+    /// Whether a person is there to answer [`Self::ask`].
+    fn can_ask(&self) -> bool {
+        false
+    }
+    /// The line that answers a question. It is empty if none came.
+    fn ask(&self, _question: &str) -> Result<String> {
+        Ok(String::new())
+    }
     /// Shows that slow work is going on, until the returned value is dropped.
     fn activity(&self, _label: &str) -> Box<dyn Send> {
         Box::new(())
@@ -128,6 +136,12 @@ impl Context {
             .get(OsStr::new(name))?
             .to_str()
             .filter(|value| !value.is_empty())
+    }
+
+    /// The file that a variable names, whether or not its name is text.
+    pub(crate) fn path_var(&self, name: &str) -> Option<PathBuf> {
+        let value = self.vars.get(OsStr::new(name))?;
+        (!value.is_empty()).then(|| self.absolute(Path::new(value)))
     }
 
     /// Changes what asp itself sees. Children inherit the process's own environment.

@@ -33,6 +33,8 @@ pub(crate) enum Area {
     History,
     /// What the user chose inside runs, such as a model or a trusted folder.
     Choices,
+    /// The grants that the user has accepted, by project.
+    Trust,
     /// Empty files that stand for things that the user has been told once.
     Notices,
     /// The programs that `asp harnesses install` installed.
@@ -67,6 +69,7 @@ impl Area {
             Self::Homes => "homes-v1",
             Self::History => "history-v1",
             Self::Choices => "choices-v1",
+            Self::Trust => "trust-v1",
             Self::Notices => "notices-v1",
             Self::Harnesses => "harnesses-v1",
             Self::Versions => "versions-v1",

@@ -64,3 +64,17 @@ pub(crate) fn variant_name(variant: impl Serialize) -> String {
         .unwrap_or_default()
         .to_owned()
 }
+
+/// Somebody else's text on one line, with every character that hides or moves text as an escape.
+pub(crate) fn one_visible_line(text: &str) -> String {
+    let mut line = String::new();
+    for c in text.chars() {
+        // The standard escape leaves exactly the printable characters as they are.
+        if c.is_ascii_graphic() || c == '\t' {
+            line.push(c);
+        } else {
+            line.extend(c.escape_debug());
+        }
+    }
+    line
+}

@@ -34,6 +34,7 @@ mod search;
 mod server_args;
 mod setup;
 mod spaces;
+mod trust;
 mod upgrade;
 mod verify;
 
@@ -132,6 +133,7 @@ enum Command {
     #[command(subcommand, after_help = "Examples:\n  asp spaces list")]
     Spaces(spaces::SpacesCommand),
     Path(path::PathArgs),
+    Trust(trust::TrustArgs),
     Verify(verify::VerifyArgs),
     Gc(gc::GcArgs),
     Doctor(doctor::DoctorArgs),
@@ -219,6 +221,7 @@ impl Command {
             Self::Repo(command) => command.run(&ctx),
             Self::Spaces(command) => command.run(&ctx),
             Self::Path(args) => args.run(&ctx),
+            Self::Trust(args) => args.run(&ctx),
             Self::Verify(args) => args.run(&ctx),
             Self::Gc(args) => args.run(&ctx),
             Self::Doctor(args) => args.run(&ctx),

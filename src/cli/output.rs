@@ -172,6 +172,8 @@ pub(super) fn duration(duration: Duration) -> String {
     text.split(' ').take(2).collect()
 }
 
+const TERMINAL: &str = "/dev/tty";
+
 /// Shows the library's warnings, notes and progress on stderr.
 pub(super) struct Console {
     pub warnings: bool,
@@ -187,6 +189,25 @@ impl Reporter for Console {
 
     fn note(&self, message: &str) {
         note(message);
+    }
+
+    fn can_ask(&self) -> bool {
+        io::stderr().is_terminal()
+            && (io::stdin().is_terminal() || std::fs::File::open(TERMINAL).is_ok())
+    }
+
+    fn ask(&self, text: &str) -> Result<String> {
+        if io::stdin().is_terminal() {
+            return super::input::ask(text);
+        }
+        // What is piped in belongs to the task or to the harness.
+        question(text);
+        let mut reply = String::new();
+        io::BufRead::read_line(
+            &mut io::BufReader::new(fs_err::File::open(TERMINAL)?),
+            &mut reply,
+        )?;
+        Ok(reply.trim().to_owned())
     }
 
     fn activity(&self, label: &str) -> Box<dyn Send> {

@@ -95,6 +95,14 @@ pub(crate) struct Options {
     pub is_dry_run: bool,
 }
 
+/// Fails for access that the policy forbids.
+pub(crate) fn check_access(target: &Target, access: Access) -> Result<()> {
+    match target.policy.against_yolo() {
+        Some(rule) if access == Access::Yolo => Err(rule.refuse("--yolo").hint("leave it out")),
+        _ => Ok(()),
+    }
+}
+
 pub(crate) struct Launch<'a> {
     pub ctx: &'a Context,
     pub program: &'a Program,
@@ -204,8 +212,27 @@ impl Launch<'_> {
         }
     }
 
+    /// Fails if the policy forbids switching the prompts off, and an argument would.
+    fn check_yolo(&self) -> Result<()> {
+        let Some(rule) = self.target.policy.against_yolo() else {
+            return Ok(());
+        };
+        check_access(self.target, self.options.access)?;
+        let mut given = self.user_args(self.target.claude.args.as_deref().unwrap_or_default());
+        given.extend(self.options.permission_mode.clone());
+        given.extend(self.options.settings.clone());
+        let is_given = |word: &&&str| given.iter().any(|argument| argument.contains(**word));
+        match self.harness().yolo_words().iter().find(is_given) {
+            Some(word) => Err(rule
+                .refuse(format!("`{word}` in the harness's arguments"))
+                .hint("leave it out")),
+            None => Ok(()),
+        }
+    }
+
     /// A plan with no arguments yet.
     pub fn start(&self) -> Result<Plan> {
+        self.check_yolo()?;
         let index = &self.bundle.index;
         let mut plan = Plan::new(self.program.words.clone(), self.site.cwd);
 

@@ -72,6 +72,11 @@ pub(crate) trait Harness: Sync {
         Some(Program::direct(self.profile().program.into()))
     }
 
+    /// Pieces of the arguments and settings that switch all its prompts off.
+    fn yolo_words(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Whether it acts on `--permission-mode`, `--settings` and `--debug`.
     fn takes_settings_flags(&self) -> bool {
         false

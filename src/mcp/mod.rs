@@ -53,6 +53,8 @@ pub(crate) fn serve(ctx: &Context, max_access: Option<Access>, shutdown: &Cancel
         .clone()
         .with_var(ACCESS_VARIABLE, &variant_name(max_access));
     ctx.attended = false;
+    let reporter = ctx.reporter.clone();
+    let ctx = ctx.on_warning(move |message| reporter.warn(message));
 
     let running_calls = Arc::new(());
     let server = McpServer {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::project::{LOCK, MANIFEST};
 
@@ -10,7 +10,9 @@ use super::project::{LOCK, MANIFEST};
 pub(crate) const WITH: &str = "_with";
 
 /// A manifest with a lock of its own.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Layer {
     /// What the project's repository holds.

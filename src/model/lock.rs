@@ -298,6 +298,12 @@ impl SpaceKey {
         &self.0
     }
 
+    /// Whether it stands for a commit, and not for a folder or a part of asp.
+    pub fn is_of_commit(&self) -> bool {
+        let revision = self.0.rsplit('@').next().unwrap_or_default();
+        matches!(revision.parse(), Ok(Revision::Commit(_)))
+    }
+
     /// The part that all versions of the space share.
     pub fn name(&self) -> &str {
         self.0.split('@').next().unwrap_or(&self.0)

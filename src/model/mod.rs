@@ -1,5 +1,6 @@
 //! The vocabulary: ids, references, manifests and the lock. Only [`project`] reads files.
 
+mod address;
 mod extends;
 pub(crate) mod filter;
 pub(crate) mod harness_name;
@@ -10,6 +11,7 @@ pub(crate) mod lock;
 pub(crate) mod options;
 pub(crate) mod package;
 pub(crate) mod pin;
+pub(crate) mod policy;
 pub(crate) mod project;
 pub(crate) mod range;
 pub(crate) mod reference;

@@ -1,5 +1,7 @@
 //! `asp-targets.toml`.
 
+use std::sync::Arc;
+
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,7 @@ use super::harness_name::HarnessName;
 use super::id::{Id, InnerPath};
 use super::inherit::Inherit;
 use super::options::{ApprovalPolicy, ClaudeOptions, CodexOptions, SandboxMode, Workdir};
+use super::policy::{Policy, Rules};
 use super::range::VersionRange;
 use super::reference::SpaceRef;
 use super::text::{FormatVersion, Short};
@@ -28,6 +31,8 @@ pub(crate) struct Manifest {
     /// The versions of each harness that the team supports, as npm ranges.
     #[serde(default)]
     pub harnesses: IndexMap<HarnessName, VersionRange>,
+    /// What is forbidden in this project.
+    pub policy: Option<Rules>,
     /// In a personal manifest: the spaces that join every run.
     pub with: Option<Vec<SpaceRef>>,
     /// The project's or the user's own configuration that every target lets in: a scope, such as
@@ -71,6 +76,11 @@ pub(crate) struct Target {
     /// Targets whose spaces come first, and whose options hold unless this one sets them.
     #[serde(default)]
     pub extends: Vec<String>,
+    /// Its name and the project's policy, once it has been taken from a project.
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
+    pub policy: Arc<Policy>,
     /// Every target that it builds on, directly or not.
     #[serde(skip)]
     pub ancestors: IndexSet<String>,
@@ -276,6 +286,8 @@ impl Target {
         Self {
             compose: base.compose,
             ancestors: base.ancestors,
+            name: base.name,
+            policy: base.policy,
             options: base.options,
             only: joined(base.only, own.only),
             except: joined(base.except, own.except),

@@ -76,7 +76,7 @@ pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
     for reference in references {
         change.add(reference)?;
     }
-    change.apply(ctx, resolver, options.install, options.preview)
+    change.apply(ctx, resolver, options.install, Some(options.preview))
 }
 
 /// The repositories that the arguments name, each with what is wanted of it.

@@ -59,7 +59,7 @@ pub(crate) fn add_server(ctx: &Context, options: AddServerOptions) -> Result<Edi
     };
     let outcome = change.add(reference).and_then(|()| {
         let resolver = Resolver::new(ctx, &view, FetchPolicy::Newest)?;
-        change.apply(ctx, resolver, options.install, options.preview)
+        change.apply(ctx, resolver, options.install, Some(options.preview))
     });
     if let (Err(_), Some(top)) = (&outcome, created) {
         files::remove(&top)?;

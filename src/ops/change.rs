@@ -8,24 +8,26 @@ use super::install::{self, InstallReport};
 use super::layers::Layers;
 use super::resolution::Resolver;
 use super::scaffold;
+use super::trust::{self, Trust};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
+use crate::base::parallel;
 use crate::harness::{HarnessId, bundle, working};
 use crate::model::id::Id;
 use crate::model::layer::{Layer, Share, WITH};
 use crate::model::lock::Revision;
 use crate::model::project::{Project, ProjectLock};
 use crate::model::reference::SpaceRef;
-use crate::model::targets::{Source, Target};
+use crate::model::targets::Source;
 use crate::resolve::catalog::FetchPolicy;
-use crate::space::compose::Member;
+use crate::space::compose::{self, Composition, Member};
 use crate::space::grants::{self, Grant};
 
 /// The name of the first target of a manifest that `add` creates.
 const FIRST_TARGET: &str = "dev";
 
-/// Shows a new space and its grants to the user, before anything is written.
+/// Shows a new space and its grants to the user, before anything is written. That accepts them.
 pub(crate) type Preview<'a> = &'a dyn Fn(&Member, &[Grant]);
 
 /// What `asp add` or `asp remove` did.
@@ -78,6 +80,7 @@ impl TargetChange {
     /// A manifest that is missing is created, and so is a personal target.
     pub fn begin(ctx: &Context, layer: Layer, named: Option<&str>) -> Result<Self> {
         let (mut project, lock) = project_to_edit(ctx, layer)?;
+        trust::adopt_earlier_runs(ctx, &project)?;
         let is_new_manifest = !project.view(layer).is_on_disk();
         if is_new_manifest {
             let text = match layer {
@@ -186,7 +189,7 @@ impl TargetChange {
         ctx: &'a Context,
         resolver: Resolver<'a>,
         install: bool,
-        preview: Preview,
+        preview: Option<Preview>,
     ) -> Result<Edited> {
         let mut installed = None;
         if !self.changed.is_empty() {
@@ -208,7 +211,7 @@ impl TargetChange {
         ctx: &'a Context,
         resolver: Resolver<'a>,
         install: bool,
-        preview: Preview,
+        preview: Option<Preview>,
     ) -> Result<Option<InstallReport>> {
         let Share { layer, target, .. } = &self.share;
         let project = self.project.with_text(*layer, self.edit.finish())?;
@@ -234,29 +237,54 @@ impl TargetChange {
         let previous = resolution.previous.as_ref();
         let before = previous.and_then(|lock| lock.targets.get(target));
         let spaces = resolution.spaces(target)?;
+        let mut shown = Vec::new();
         for space in &spaces {
-            let was_loaded = before.is_some_and(|before| before.load_order.contains(&space.key));
-            // The user has written the project's own spaces, and needs no preview of them.
+            if before.is_some_and(|before| before.load_order.contains(&space.key)) {
+                continue;
+            }
+            let Some(preview) = preview else {
+                continue;
+            };
+            let member = Member::read(space)?;
+            let grants = grants::of(&member)?;
+            // Of the project's own spaces, only what needs consent is worth showing.
             let is_own = resolution.lock.spaces[&space.key].commit == Revision::Project;
-            if !was_loaded && !is_own {
-                let member = Member::read(space)?;
-                preview(&member, &grants::of(&member)?);
+            if !is_own || !grants.is_empty() {
+                preview(&member, &grants);
+                shown.extend(trust::of_space(space)?);
             }
         }
 
+        // A personal `with` has no filters or options of its own.
+        let mut whole = project.target(target).unwrap_or_default();
+        whole.name.clone_from(target);
+        whole.policy = project.policy.clone();
+        if !layer.is_team() {
+            // The filters and options may be about the spaces of another layer.
+            let members = parallel::map(&spaces, Member::read)?;
+            whole
+                .except
+                .retain(|pattern| compose::check_pattern(&members, pattern).is_ok());
+            whole.only.clear();
+            whole.options.clear();
+        }
         if install && !layer.is_team() {
             // A space that cannot be built would stop every run that it joins.
-            let alone = bundle::build(ctx, &spaces, &Target::default(), HarnessId::default())?;
+            let alone = bundle::build(ctx, &spaces, &whole, HarnessId::default())?;
             working::packages::download(ctx, &alone);
+        } else if !install && project.policy.about_spaces().is_some() {
+            Composition::new(&spaces, &whole, HarnessId::default())?.validate()?;
         }
         install::hide_from_git(ctx, &view)?;
         let manifest = PendingWrite::prepare(&view.manifest_path(), view.manifest_text())?;
         if !install {
             manifest.commit()?;
+            Trust::of(ctx, &project.root).accept(&shown)?;
             return Ok(None);
         }
         let built = install::build(ctx, &project, &layers, &names, None)?;
         let report = install::commit(ctx, &project, &layers, &built, Some(manifest))?;
+        Trust::of(ctx, &project.root).accept(&shown)?;
         install::download_packages(ctx, &built);
         Ok(Some(report))
     }

@@ -13,6 +13,7 @@ use tracing::debug;
 
 use super::install::MODULES;
 use super::marketplace;
+use super::trust;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
@@ -82,6 +83,17 @@ pub(crate) fn mirrors<'a>(ctx: &'a Context, project: &Project, lock: &Lock) -> V
 }
 
 pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
+    // The launch records that show what release 0.7 has run are about to go.
+    for file in paths_in(&ctx.home.area(Area::Projects))?
+        .iter()
+        .filter(|_| !dry_run)
+    {
+        if let Some(KnownProject { root }) = syntax::read_cache(file)?
+            && let Ok(project) = Project::read(ctx, root)
+        {
+            trust::adopt_earlier_runs(ctx, &project)?;
+        }
+    }
     let _store_lock = ctx.lock_store(Sharing::Exclusive)?;
     let mut collector = Collector {
         ctx,

@@ -12,6 +12,7 @@ use tracing::debug;
 use super::diff::{self, TargetDiff};
 use super::layers::{Layers, ResolvedLayer};
 use super::resolution::{Resolution, Resolver};
+use super::trust::{self, Trust};
 use super::{gc, verify};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -83,6 +84,7 @@ pub(crate) fn refresh(ctx: &Context, options: &InstallOptions) -> Result<Install
 
 pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<InstallReport> {
     let (project, _project_lock) = Project::lock(ctx)?;
+    trust::adopt_earlier_runs(ctx, &project)?;
     let mut names = with_descendants(&project, project.select(&options.targets)?);
     let is_upgrade = !matches!(options.unpin, Unpin::Nothing);
     let mut shares = project.shares_of_all(&names)?;
@@ -121,7 +123,19 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
     for share in shares.iter().filter(|share| !share.layer.is_team()) {
         layers.of(share.layer)?.spaces(&share.target)?;
     }
+    let brought = if is_upgrade {
+        trust::brought_by(&layers)?
+    } else {
+        Vec::new()
+    };
     let report = commit(ctx, &project, &layers, &built, None)?;
+    if !brought.is_empty() {
+        ctx.note(format!(
+            "New or changed, and accepted with this upgrade:\n{}",
+            trust::listing(&brought)
+        ));
+        Trust::of(ctx, &project.root).accept(&brought)?;
+    }
     download_packages(ctx, &built);
     Ok(report)
 }
@@ -220,7 +234,7 @@ pub(crate) fn resolve<'a>(
         &project.shares_of_all(names)?,
         |view, targets| {
             resolve_with(
-                resolver(ctx, view, locked)?,
+                resolver(ctx, view, locked)?.before_consent(view),
                 view,
                 targets,
                 &Unpin::Nothing,

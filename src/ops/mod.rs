@@ -27,5 +27,6 @@ pub(crate) mod run;
 pub(crate) mod scaffold;
 pub(crate) mod search;
 mod server_pins;
+pub(crate) mod trust;
 pub(crate) mod verify;
 pub(crate) mod yank;

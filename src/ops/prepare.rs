@@ -6,10 +6,11 @@ use tracing::debug;
 
 use super::layers::Layers;
 use super::resolution::Resolver;
+use super::trust::{self, Request, Trust};
 use super::{add, gc, install, repo};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
+use crate::base::{files, syntax};
 use crate::harness::HarnessId;
 use crate::harness::ambient::Site;
 use crate::harness::bundle::record::LaunchRecord;
@@ -27,6 +28,7 @@ use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Target;
 use crate::resolve::catalog::{FetchPolicy, GitCatalog};
 use crate::resolve::source::locator;
+use crate::space::consent::ConsentItem;
 use crate::space::plugin;
 
 /// What the user asked to run.
@@ -58,6 +60,8 @@ pub(crate) struct Prepared {
     pub cwd: PathBuf,
     /// The versions of the harness that the project supports.
     pub supported: Option<VersionRange>,
+    /// The options of the target that need consent.
+    options: Vec<ConsentItem>,
 }
 
 pub(crate) fn is_space_folder(dir: &Path) -> bool {
@@ -81,6 +85,7 @@ pub(crate) fn reference(ctx: &Context, text: &str) -> Result<Option<SpaceRef>> {
 /// Finds or builds the bundle for a selection, and the project's working copy of it.
 pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> {
     let mut prepared = find_bundle(ctx, selection)?;
+    prepared.get_consent(ctx, selection)?;
     if prepared.bundle.is_in_store() {
         match working::open(ctx, &prepared.bundle, &prepared.project) {
             Ok(copy) => prepared.bundle = copy,
@@ -98,7 +103,7 @@ pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> 
     Ok(prepared)
 }
 
-fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
+pub(super) fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
     let mut project = Project::or_defaults(ctx)?;
     if selection.pure || selection.what.is_none() {
         project = project.without_personal_additions();
@@ -132,6 +137,7 @@ fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
         locked_bundle(ctx, &project, name, &shares, harness, selection)?
     };
     let supported = supported::range(&project, harness)?;
+    let options = trust::of_options(&project, &target)?;
     let root = if project.is_in_folder() {
         project.root
     } else {
@@ -149,6 +155,7 @@ fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepared> {
         project: root,
         cwd,
         supported,
+        options,
     })
 }
 
@@ -173,6 +180,7 @@ fn locked_bundle(
         return Ok(bundle);
     }
     debug!("installing `{name}` for {harness}");
+    trust::adopt_earlier_runs(ctx, project)?;
 
     let (project, _project_lock) = project.relock(ctx)?;
     let names = [name.to_owned()];
@@ -192,6 +200,7 @@ fn build_in_memory(
     extras: &[String],
     harness: HarnessId,
 ) -> Result<Bundle> {
+    trust::adopt_earlier_runs(ctx, project)?;
     let resolver = Resolver::new(ctx, project, FetchPolicy::Fetched)?;
     let mut shares = project.shares(name)?;
     // The extras are read as the team's references are, and unify with those of its target.
@@ -308,9 +317,11 @@ fn prepare_without_target(
     }
     let harness = selection.harness.unwrap_or(selection.fallback_harness);
     let bundle = build_in_memory(ctx, &mut project, GLOBAL_TARGET, &extras, harness)?;
+    let target = project.target(GLOBAL_TARGET)?;
     Ok(Prepared {
         bundle,
-        target: project.target(GLOBAL_TARGET)?,
+        options: trust::of_options(&project, &target)?,
+        target,
         project: cwd.clone(),
         cwd,
         supported: supported::range(&project, harness)?,
@@ -372,9 +383,18 @@ fn open_built_copy(
         );
         return Err(Error::new(ErrorKind::Usage, message).hint(HINT));
     }
+    if let Some(rule) = project.policy.about_spaces() {
+        let what = format!("running {}, whose spaces cannot be checked", dir.display());
+        return Err(rule
+            .refuse(what)
+            .hint("run the target that it was built from"));
+    }
+    let project = project.composing(Vec::new());
+    let target = project.target(GLOBAL_TARGET)?;
     Ok(Prepared {
         bundle,
-        target: project.manifest.effective(&Target::default()),
+        options: trust::of_options(&project, &target)?,
+        target,
         project: ctx.cwd.clone(),
         cwd: ctx.cwd.clone(),
         supported: supported::range(&project, built_for)?,
@@ -384,6 +404,52 @@ fn open_built_copy(
 impl Prepared {
     pub fn harness(&self) -> &'static dyn harness::Harness {
         self.bundle.index.harness.adapter()
+    }
+
+    /// All that the launch needs consent for. The bundle must still be the store's.
+    pub(super) fn consent_items(&self) -> Result<Vec<ConsentItem>> {
+        let mut items = self.options.clone();
+        if !self.bundle.index.grants.is_empty() {
+            let file = self.bundle.dir.join(bundle::GRANTS);
+            items.extend(syntax::json::<Vec<_>>(
+                &file,
+                &fs_err::read_to_string(&file)?,
+            )?);
+        }
+        Ok(items)
+    }
+
+    fn get_consent(&self, ctx: &Context, selection: &Selection) -> Result<()> {
+        let (policy, may_ask) = (&*self.target.policy, !selection.dry_run);
+        let of_spaces = &self.bundle.index.grants;
+        let has_none = of_spaces.is_empty() && self.options.is_empty();
+        if has_none || !trust::is_checked(ctx, policy, may_ask) {
+            return Ok(());
+        }
+        let trust = Trust::of(ctx, &self.project);
+        let is_accepted = trust.checker()?;
+        let is_pending = |item: &ConsentItem| !is_accepted(item.layer, &item.hash);
+        // The hashes in the index spare a warm run the reading of the whole list.
+        if of_spaces
+            .iter()
+            .all(|(layer, hash)| is_accepted(*layer, hash))
+            && !self.options.iter().any(is_pending)
+        {
+            return Ok(());
+        }
+        let mut pending = self.consent_items()?;
+        pending.retain(is_pending);
+        let mut arguments: Vec<&str> = selection.what.iter().map(String::as_str).collect();
+        for extra in &selection.with {
+            arguments.extend(["--with", extra]);
+        }
+        let request = Request {
+            trust,
+            policy,
+            arguments,
+            may_ask,
+        };
+        request.settle(ctx, &pending)
     }
 
     /// Fails if the project does not support this version of the harness.

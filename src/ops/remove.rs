@@ -64,7 +64,7 @@ pub(crate) fn remove(ctx: &Context, options: &RemoveOptions) -> Result<Edited> {
     }
     change.remove(&positions)?;
     let resolver = Resolver::new(ctx, &change.view(), FetchPolicy::Newest)?;
-    change.apply(ctx, resolver, options.install, &|_, _| {})
+    change.apply(ctx, resolver, options.install, None)
 }
 
 /// The list to take the space from: the first that has it, or else the one that was meant.

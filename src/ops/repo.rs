@@ -91,6 +91,7 @@ fn create_registry(ctx: &Context, dir: &Path, with_manager: bool) -> Result<bool
 /// Returns whether it cloned. A registry that is there already gives way only if it is the
 /// untouched template, which any command may have created along the way.
 fn clone_registry(ctx: &Context, url: &GitUrl, dir: &Path, with_manager: bool) -> Result<bool> {
+    Project::policy_here(ctx)?.check_source(url)?;
     let _registry_lock = local(ctx).lock()?;
     let is_vacant = template::is_vacant(dir)?;
     if !is_vacant && !seed::is_untouched(ctx, dir)? {

@@ -47,6 +47,15 @@ impl<'a> Resolver<'a> {
         self
     }
 
+    /// For a launch, which comes before consent. A project's `.npmrc` could make npm send the user's
+    /// variables to any host, so with one no package is looked up.
+    pub fn before_consent(mut self, project: &Project) -> Self {
+        self.searched = self
+            .searched
+            .filter(|_| !project.root.join(".npmrc").exists());
+        self
+    }
+
     /// Resolves `targets` of `project`, whose manifest may have been edited since [`Self::new`].
     pub fn resolve(
         mut self,

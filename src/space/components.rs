@@ -40,6 +40,9 @@ pub(crate) struct Component {
     /// Whether its frontmatter declares hooks.
     #[serde(default)]
     pub has_hooks: bool,
+    /// Whether its frontmatter has to be read to list its grants.
+    #[serde(default)]
+    pub may_grant: bool,
     /// Its text as a Markdown command, if its file has it in another form.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
@@ -72,6 +75,7 @@ impl Component {
             is_portable: false,
             is_manual: false,
             has_hooks: false,
+            may_grant: true,
             text: None,
             is_pi_template: false,
         }
@@ -394,6 +398,10 @@ impl Search<'_> {
             component.text.is_none() && document::is_portable(&text, skill_name);
         component.has_hooks =
             text.contains("hooks:") && Document::parse(&text).text("hooks").is_some();
+        // A key in quotes may be spelled with escapes.
+        component.may_grant = ["hooks", "allowed-tools", "\\"]
+            .iter()
+            .any(|word| text.contains(word));
         component.is_manual = text.contains(MANUAL_KEY)
             && Document::parse(&text).text(MANUAL_KEY).as_deref() == Some("true");
         Ok(())

@@ -23,6 +23,7 @@ use crate::space::options::PluginOptions;
 
 pub(crate) struct Composition {
     pub harness: &'static dyn ChosenHarness,
+    pub target: Target,
     /// In load order. Where two disagree, the later wins.
     pub members: Vec<Member>,
     /// The spaces that were left out or renamed.
@@ -51,6 +52,7 @@ impl Composition {
         }
         let mut composition = Self {
             harness,
+            target: target.clone(),
             members: members
                 .into_iter()
                 .map(|member| member.for_format(format))
@@ -220,6 +222,9 @@ impl Composition {
     /// Fails on a fault in a space that its user can correct. Returns everything else that the
     /// user should hear, faults in other people's plugins included.
     pub fn validate(&self) -> Result<Vec<Notice>> {
+        if let Some(violation) = self.policy_violations().into_iter().next() {
+            return Err(violation);
+        }
         let mut notices = self.notices.clone();
         notices.extend(parallel::map(&self.members, validate_member)?.concat());
         Ok(notices)
@@ -270,7 +275,8 @@ impl Composition {
 }
 
 /// A pattern that matches nothing, on any harness, is probably mistyped.
-fn check_pattern(members: &[Member], pattern: &Pattern) -> Result<()> {
+/// Fails for a pattern that picks nothing.
+pub(crate) fn check_pattern(members: &[Member], pattern: &Pattern) -> Result<()> {
     let mut known = IndexSet::new();
     for member in members {
         let variants = member

@@ -1,11 +1,12 @@
 //! Grants: the parts of a space that act with the user's rights without the model asking for it.
 //!
-//! `asp add` previews them, and `asp diff` shows how they change.
+//! This one list feeds the preview in `add`, `diff`, consent, `audit` and policy.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use indexmap::IndexSet;
+use serde_json::{Value, json};
 
 use super::compose::Member;
 use super::document::Document;
@@ -16,7 +17,9 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::model::harness_name::PluginFormat;
 use crate::model::id::InnerPath;
+use crate::model::options::{ApprovalPolicy, SandboxMode};
 use crate::model::rule::Rule;
+use crate::model::targets::Target;
 
 /// Two grants are equal only if their whole definitions are. `Display` gives a one-line summary.
 #[derive(Debug, Clone, PartialEq)]
@@ -59,6 +62,12 @@ pub(crate) enum Grant {
         component: String,
         hooks: String,
     },
+    /// An option of the target that switches the harness's prompts or its sandbox off.
+    Yolo(String),
+    /// Another option of the target that widens what a run may do, as the manifest has it.
+    LaunchOption(String),
+    /// The first message of every run.
+    Priming(String),
     /// A grant that only a plugin's variant for one harness has.
     InVariant(PluginFormat, Box<Grant>),
 }
@@ -79,8 +88,48 @@ impl Grant {
             Self::LanguageServer(_) => "lsp",
             Self::Monitor(_) => "monitor",
             Self::Program(_) => "on PATH",
+            Self::Yolo(_) => "yolo",
+            Self::LaunchOption(_) => "option",
+            Self::Priming(_) => "prompt",
             Self::InVariant(_, grant) => grant.kind(),
         }
+    }
+
+    /// The files of its space that it names, and so probably runs.
+    pub fn scripts(&self, member: &Member) -> Vec<PathBuf> {
+        let mut paths: IndexSet<PathBuf> = match self {
+            Self::InVariant(_, grant) => return grant.scripts(member),
+            Self::Extension(file) => [file.clone()].into(),
+            Self::HookModule(file) => [Path::new("hooks").join(file)].into(),
+            Self::Program(name) => [Path::new("bin").join(name)].into(),
+            Self::Hook(_)
+            | Self::ComponentHooks { .. }
+            | Self::Server { .. }
+            | Self::LanguageServer(_)
+            | Self::Monitor(_) => {
+                // Each format has its own name for the space's folder, so every word is tried.
+                let text = self.to_string().replace("${/}", "/");
+                let words =
+                    text.split(|c: char| c.is_whitespace() || "\"'`\\=;&|<>(),".contains(c));
+                let after_variable = |word: &str| match word.rsplit_once('$') {
+                    Some((_, rest)) => rest.split_once('/').map(|(_, path)| PathBuf::from(path)),
+                    None => Some(word.trim_start_matches('/').into()),
+                };
+                words.filter_map(after_variable).collect()
+            }
+            _ => IndexSet::new(),
+        };
+        if let Self::Hook(hook) = self {
+            paths.extend(
+                hook.scripts()
+                    .iter()
+                    .map(|script| script.path.to_path_buf()),
+            );
+        }
+        let inside = paths.iter().filter_map(|path| InnerPath::new(path));
+        let files = inside.filter(|path| member.space.dir.join(path).is_file());
+        let distinct: IndexSet<PathBuf> = files.map(|path| path.to_path_buf()).collect();
+        distinct.into_iter().collect()
     }
 
     /// Whether it is a command line, which may name scripts of its space.
@@ -98,10 +147,21 @@ impl Grant {
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Hook(hook) => match &hook.matcher {
-                Some(matcher) => write!(f, "{} ({matcher}): {}", hook.event, hook.action()),
-                None => write!(f, "{}: {}", hook.event, hook.action()),
-            },
+            Self::Hook(hook) => {
+                match &hook.matcher {
+                    Some(matcher) => write!(f, "{} ({matcher}): {}", hook.event, hook.action())?,
+                    None => write!(f, "{}: {}", hook.event, hook.action())?,
+                }
+                // A key that asp does not know may change what the command does.
+                let handler = &hook.handler;
+                for (key, value) in handler.rest.iter().filter(|_| handler.command.is_some()) {
+                    write!(f, " ({key}: {value})")?;
+                }
+                match &handler.condition {
+                    Some(rule) => write!(f, " (if: {rule})"),
+                    None => Ok(()),
+                }
+            }
             Self::InVariant(format, grant) => write!(f, "on {format}: {grant}"),
             Self::HookModule(file) => write!(f, "the module {file}"),
             Self::Server { name, server } => write!(f, "{name}: {}", server.action()),
@@ -110,7 +170,12 @@ impl fmt::Display for Grant {
             Self::Packages(packages) => packages.fmt(f),
             Self::Variable { name, value } => write!(f, "{name}={value}"),
             Self::HarnessSetting { key, value } => write!(f, "{key} = {value}"),
-            Self::LanguageServer(text) | Self::Monitor(text) | Self::Program(text) => text.fmt(f),
+            Self::LanguageServer(text)
+            | Self::Monitor(text)
+            | Self::Program(text)
+            | Self::Yolo(text)
+            | Self::LaunchOption(text)
+            | Self::Priming(text) => text.fmt(f),
             Self::ComponentTools {
                 component,
                 tools: text,
@@ -152,7 +217,7 @@ fn is_same(one: &Grant, other: &Grant) -> bool {
     }
 }
 
-fn of_contents(member: &Member) -> Result<Vec<Grant>> {
+pub(super) fn of_contents(member: &Member) -> Result<Vec<Grant>> {
     let contents = &member.contents;
     let manifest = member.space.manifest();
     let mut grants: Vec<Grant> = contents.hooks.iter().cloned().map(Grant::Hook).collect();
@@ -173,9 +238,7 @@ fn of_contents(member: &Member) -> Result<Vec<Grant>> {
     for (name, value) in manifest.settings.env.clone() {
         grants.push(Grant::Variable { name, value });
     }
-    for (key, value) in manifest.codex.config.clone() {
-        grants.push(Grant::HarnessSetting { key, value });
-    }
+    grants.extend(of_settings(member));
     for text in declarations(member, "lspServers", ".lsp.json")? {
         grants.push(Grant::LanguageServer(text));
     }
@@ -187,6 +250,80 @@ fn of_contents(member: &Member) -> Result<Vec<Grant>> {
     }
     grants.extend(in_frontmatter(member));
     Ok(grants)
+}
+
+pub(super) fn of_settings(member: &Member) -> Vec<Grant> {
+    let settings = member.space.manifest().codex.config.clone().into_iter();
+    settings
+        .map(|(key, value)| Grant::HarnessSetting { key, value })
+        .collect()
+}
+
+/// The grants among a target's own options.
+pub(crate) fn of_target(target: &Target) -> Vec<Grant> {
+    let mut grants = Vec::new();
+    let mut add = |key: &str, value: Value, is_yolo: bool| {
+        let text = format!("{key} = {value}");
+        grants.push(if is_yolo {
+            Grant::Yolo(text)
+        } else {
+            Grant::LaunchOption(text)
+        });
+    };
+    // A pure run drops the user's restrictions.
+    for (key, value) in [
+        ("yolo", target.yolo),
+        ("pure", target.pure),
+        ("remote_control", target.remote_control),
+    ] {
+        if value == Some(true) {
+            add(key, json!(true), key == "yolo");
+        }
+    }
+    let (claude, codex) = (&target.claude, &target.codex);
+    if let Some(mode) = claude.permission_mode.as_deref()
+        && !matches!(mode, "default" | "manual" | "plan" | "dontAsk")
+    {
+        add(
+            "claude.permission_mode",
+            json!(mode),
+            mode == "bypassPermissions",
+        );
+    }
+    if let Some(args) = claude.args.as_ref().filter(|args| !args.is_empty()) {
+        add("claude.args", json!(args), false);
+    }
+    if let Some(mode) = codex
+        .sandbox_mode
+        .filter(|mode| *mode > SandboxMode::ReadOnly)
+    {
+        add(
+            "codex.sandbox_mode",
+            json!(mode),
+            mode == SandboxMode::DangerFullAccess,
+        );
+    }
+    if let Some(policy) = codex
+        .approval_policy
+        .filter(|policy| *policy != ApprovalPolicy::Untrusted)
+    {
+        add("codex.approval_policy", json!(policy), false);
+    }
+    if let Some(profile) = &codex.profile {
+        add("codex.profile", json!(profile), false);
+    }
+    // Hooks and servers get these values, and a value may name any of the user's variables.
+    for (plugin, values) in &target.options {
+        for (key, value) in values {
+            add(&format!("options.{plugin}.{key}"), json!(value), false);
+        }
+    }
+    let priming = target
+        .priming_prompt
+        .iter()
+        .filter(|text| !text.trim().is_empty());
+    grants.extend(priming.cloned().map(Grant::Priming));
+    grants
 }
 
 /// What a plugin declares under `key` of its manifest or in `file`, each on one line.
@@ -212,9 +349,13 @@ fn declarations(member: &Member, key: &str, file: &str) -> Result<Vec<String>> {
         .collect())
 }
 
-fn in_frontmatter(member: &Member) -> Vec<Grant> {
+pub(super) fn in_frontmatter(member: &Member) -> Vec<Grant> {
     let mut grants = Vec::new();
-    for component in member.contents.documents() {
+    for component in member
+        .contents
+        .documents()
+        .filter(|component| component.may_grant)
+    {
         // A file that cannot be read grants nothing. `lint` reports it.
         let Ok(text) = member.space.text_of(component) else {
             continue;

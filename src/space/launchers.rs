@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::ROOT_VARIABLE;
 use super::servers::Server;
 use crate::model::package::{Ecosystem, PackageVersion, Requirement, ServerPins};
 
@@ -151,18 +152,117 @@ pub(super) fn pin(server: &mut Server, pins: &ServerPins) {
     }
 }
 
+/// The package or image that a server would fetch afresh, if there is one.
+pub(crate) fn unpinned(server: &Server) -> Option<String> {
+    let mut asked = mentions(server).into_iter().map(|found| found.requirement);
+    if let Some(wanted) = asked.find(|wanted| wanted.exact_version().is_none()) {
+        return Some(format!("{}{}", wanted.name, wanted.constraint));
+    }
+    // The launcher may stand behind a shell or `env`, or have flags that `mentions` does not know.
+    let all = server.command.iter().chain(&server.args);
+    let words: Vec<&str> = all.flat_map(|word| word.split_whitespace()).collect();
+    for (position, word) in words.iter().enumerate() {
+        let rest = match (word.rsplit('/').next()?, &words[position + 1..]) {
+            ("docker" | "podman", ["run", rest @ ..]) => return unpinned_image(rest),
+            ("pnpm" | "yarn", ["dlx", rest @ ..])
+            | ("npm", ["exec" | "x", rest @ ..])
+            | ("bun", ["x", rest @ ..])
+            | ("pipx", ["run", rest @ ..])
+            | ("uv", ["tool", "run", rest @ ..])
+            | ("npx" | "bunx" | "uvx", rest) => rest,
+            _ => continue,
+        };
+        if position == 0 && !mentions(server).is_empty() {
+            return None;
+        }
+        let package = rest.iter().find(|word| !word.starts_with('-'))?;
+        let is_local = package.starts_with(['.', '/']) || package.starts_with(ROOT_VARIABLE);
+        // The first character is skipped, because a scope begins with `@` too.
+        let version = package
+            .get(1..)
+            .and_then(|rest| rest.rsplit_once(['@', '=', '#']));
+        let is_pinned =
+            version.is_some_and(|(_, version)| is_exact(version.trim_start_matches('v')));
+        return (!is_pinned && !is_local).then(|| (*package).to_owned());
+    }
+    None
+}
+
+/// An image without a digest or a full version as its tag. `words` follow `docker run`.
+fn unpinned_image(words: &[&str]) -> Option<String> {
+    const SWITCHES: [&str; 11] = [
+        "-i",
+        "-t",
+        "-it",
+        "-d",
+        "-q",
+        "--rm",
+        "--init",
+        "--interactive",
+        "--tty",
+        "--read-only",
+        "--privileged",
+    ];
+    let mut words = words.iter();
+    let mut word = words.next()?;
+    while word.starts_with('-') {
+        if !SWITCHES.contains(word) && !word.contains('=') {
+            words.next();
+        }
+        word = words.next().unwrap_or(&"the image");
+    }
+    let tag = word.rsplit('/').next()?.split_once(':').map(|(_, tag)| tag);
+    let is_pinned =
+        word.contains("@sha256:") || tag.is_some_and(|tag| is_exact(tag.trim_start_matches('v')));
+    (!is_pinned).then(|| (*word).to_owned())
+}
+
+/// Whether a version is a full version number or a commit.
+fn is_exact(version: &str) -> bool {
+    let is_number = version.starts_with(|c: char| c.is_ascii_digit())
+        && version.contains('.')
+        && !version.contains(['x', '*']);
+    is_number || (version.len() == 40 && version.chars().all(|c| c.is_ascii_hexdigit()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The command line with each loose package at version 9.0.0.
-    fn pinned(line: &str) -> String {
+    fn server(line: &str) -> Server {
         let mut words = line.split(' ').map(String::from);
-        let mut server = Server {
+        Server {
             command: words.next(),
             args: words.collect(),
             ..Server::default()
-        };
+        }
+    }
+
+    #[test]
+    fn finds_what_would_be_fetched_afresh() {
+        for (line, wanted) in [
+            ("npx a@1.2", Some("a@1.2")),
+            ("sh -c npx -y a", Some("a")),
+            ("npx owner/repo", Some("owner/repo")),
+            ("npx ${PACKAGE}", Some("${PACKAGE}")),
+            (
+                "docker run -i --rm -e TOKEN host:5000/a",
+                Some("host:5000/a"),
+            ),
+            ("docker run -e A=1.2 a:latest", Some("a:latest")),
+            ("docker run --rm a:1.2.3 serve", None),
+            ("docker run a@sha256:00", None),
+            ("uvx --python 3.12 a==1.2", None),
+            ("npx ./a", None),
+            ("node a", None),
+        ] {
+            assert_eq!(unpinned(&server(line)).as_deref(), wanted, "{line}");
+        }
+    }
+
+    /// The command line with each loose package at version 9.0.0.
+    fn pinned(line: &str) -> String {
+        let mut server = server(line);
         let wanted = mentions(&server).into_iter().map(|found| found.requirement);
         let loose = wanted.filter(|requirement| requirement.exact_version().is_none());
         let pins = loose.map(|name| (name, "9.0.0".parse().unwrap())).collect();

@@ -2,6 +2,7 @@
 
 pub(crate) mod components;
 pub(crate) mod compose;
+pub(crate) mod consent;
 pub(crate) mod document;
 pub(crate) mod grants;
 pub(crate) mod hooks;
@@ -16,6 +17,7 @@ pub(crate) mod packages;
 pub(crate) mod permissions;
 pub(crate) mod placeholders;
 pub(crate) mod plugin;
+mod policy;
 pub(crate) mod secrets;
 pub(crate) mod servers;
 pub(crate) mod templates;
@@ -29,6 +31,7 @@ use crate::base::error::{Error, Result};
 use crate::base::{files, limits, syntax};
 use crate::model::harness_name::PluginFormat;
 use crate::model::id::Id;
+use crate::model::layer::Layer;
 use crate::model::lock::SpaceKey;
 use crate::model::package::ServerPins;
 use crate::model::space_manifest::{Permissions, SPACE_MANIFEST, SpaceManifest};
@@ -70,6 +73,8 @@ pub(crate) struct Space {
     pub left_out: Vec<String>,
     /// Kept with its pin, so that a rebuild need not read every document again.
     pub survey: Option<Arc<Survey>>,
+    /// Whose lock has it.
+    pub layer: Layer,
     /// Whether a personal layer adds it to the target. The target's `only` then does not apply.
     pub is_addition: bool,
     /// The versions that the lock gives its servers' packages.

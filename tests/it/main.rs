@@ -1,5 +1,6 @@
 //! Tests of the built binary. Those under `real` need the pinned harnesses, which `tests/run` installs.
 
+mod consent;
 mod copies;
 mod diagnosis;
 mod faults;
@@ -22,6 +23,7 @@ mod mcp;
 mod merging;
 mod personal;
 mod plugins;
+mod policy;
 mod pool;
 mod programs;
 mod project_files;

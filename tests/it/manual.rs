@@ -40,6 +40,7 @@ const EXPECTED: &[(&str, &str)] = &[
     ("explain --format", "graph"),
     ("describe", "\"skills\""),
     ("lint", "0 errors, 0 warnings"),
+    ("trust", "ccept"),
     ("build", "out"),
     ("import", "AGENT.md"),
     ("export", "Exported"),

@@ -22,6 +22,7 @@ use crate::harness::editor_workspace;
 use crate::harness::launch::Access;
 use crate::model::project::Project;
 use crate::ops::layers::Layers;
+use crate::ops::trust;
 use crate::space::compose::Composition;
 use crate::store::tree::Tree;
 
@@ -231,6 +232,7 @@ fn compose<'a>(ctx: &'a Context, name: &str) -> Result<ComposedTarget<'a>> {
     for warning in composition.validate()? {
         ctx.warn(warning);
     }
+    trust::settle_target(ctx, &project, &composition)?;
     Ok(ComposedTarget {
         composition,
         _layers: layers,

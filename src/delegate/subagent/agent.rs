@@ -73,6 +73,7 @@ impl Agent {
             None if prepared.target.yolo == Some(true) => nesting::max_access(ctx),
             None => Access::Edit.min(nesting::max_access(ctx)),
         };
+        harness::launch::check_access(&prepared.target, access)?;
         let program = program::require(ctx, harness)?;
         if let Err(error) = prepared.check_version(ctx, &program) {
             ctx.warn(error.with_hints());

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Bundle, INDEX};
+use super::{Bundle, GRANTS, INDEX};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -12,9 +12,9 @@ use crate::base::{embedded, files, parallel};
 use crate::harness::HarnessId;
 use crate::harness::draft::{Draft, Placement};
 use crate::model::targets::Target;
-use crate::space::Space;
 use crate::space::compose::Composition;
 use crate::space::notice::Notice;
+use crate::space::{Space, consent, grants};
 use crate::store::tree::{Node, Tree};
 
 /// Where the bundle of these spaces stands in the store.
@@ -29,6 +29,11 @@ pub(crate) fn placement(
         .add(embedded::BUILD)
         .add(harness.as_str())
         .add_path(ctx.home.root());
+    // Building is what checks the policy.
+    digest.add(target.policy.fingerprint());
+    if target.policy.against_yolo().is_some() {
+        digest.add(format!("{:?}", grants::of_target(target)));
+    }
     for pattern in &target.only {
         digest.add("only").add(pattern.to_string());
     }
@@ -45,7 +50,7 @@ pub(crate) fn placement(
         digest
             .add(space.key.as_str())
             .add_path(&space.dir)
-            .add([u8::from(space.is_addition)]);
+            .add([u8::from(space.is_addition), space.layer as u8]);
         // Building is what names these files to the user.
         for note in &space.left_out {
             digest.add(note);
@@ -74,6 +79,14 @@ pub(crate) fn seal(mut draft: Draft) -> Result<(Tree, Vec<Notice>)> {
         for member in &draft.composition.members {
             let snapshot = member.space.dir.file_name().unwrap_or_default();
             draft.index.snapshots.push(snapshot.display().to_string());
+        }
+        let items = parallel::map(&draft.composition.members, consent::of_member)?.concat();
+        if !items.is_empty() {
+            draft.index.grants = items
+                .iter()
+                .map(|item| (item.layer, item.hash.clone()))
+                .collect();
+            draft.add_json(GRANTS, &items)?;
         }
         draft.index.parts = draft.tree.parts().iter().map(|part| part.hash()).collect();
     } else {

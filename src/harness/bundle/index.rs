@@ -13,6 +13,7 @@ use crate::base::syntax::JsonObject;
 use crate::base::{files, syntax};
 use crate::harness::HarnessId;
 use crate::harness::working::packages::Needed;
+use crate::model::layer::Layer;
 use crate::model::text::FormatVersion;
 use crate::space::compose::Composition;
 use crate::space::hooks::HookEvent;
@@ -34,6 +35,9 @@ pub(crate) struct Index {
     pub copies: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Needed>,
+    /// The layer and the hash of each item in [`super::GRANTS`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<(Layer, String)>,
     pub env: IndexMap<String, String>,
     pub has_instructions: bool,
     pub has_servers: bool,

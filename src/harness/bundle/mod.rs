@@ -18,6 +18,9 @@ pub(crate) use index::{INDEX, Index};
 /// The MCP servers, with their variables still in place.
 pub(crate) const SERVERS: &str = "asp-servers.json";
 
+/// What the spaces need consent for. It stays in the store.
+pub(crate) const GRANTS: &str = "asp-grants.json";
+
 /// An open bundle. `gc` spares it for as long as the lease is held.
 #[derive(Debug)]
 pub(crate) struct Bundle {

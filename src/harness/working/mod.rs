@@ -9,7 +9,7 @@ mod relocation;
 
 use std::path::{Path, PathBuf};
 
-use super::bundle::{Bundle, Index};
+use super::bundle::{Bundle, GRANTS, Index};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
@@ -115,7 +115,7 @@ fn restore(
         wanted.push((Path::new("plugins").join(folder), link));
     }
     for entry in files::children(&stored.dir)? {
-        if entry.file_name() != "plugins" {
+        if entry.file_name() != "plugins" && entry.file_name() != GRANTS {
             list_entry(ctx, &entry, Path::new(""), &mut wanted)?;
         }
     }

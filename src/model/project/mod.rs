@@ -14,6 +14,7 @@ use crate::base::locks::{FileLock, Sharing};
 use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
 use crate::model::lock::Lock;
+use crate::model::policy::Policy;
 use crate::model::reference::SpaceRef;
 use crate::model::targets::{Manifest, Target};
 use crate::model::url::GitUrl;
@@ -34,6 +35,9 @@ pub(crate) struct Project {
     pub manifest: Manifest,
     /// Whose manifest and lock the methods mean: the team's, except in a [`Self::view`].
     pub layer: Layer,
+    /// The machine's and every manifest's.
+    pub policy: Arc<Policy>,
+    machine_policy: Policy,
     /// In the order of [`Layer::ALL`].
     files: Arc<[LayerFile; 3]>,
     takes_additions: bool,
@@ -126,6 +130,12 @@ impl Project {
             ));
         }
         Ok(Some(Self::read(ctx, root)?))
+    }
+
+    /// The policy that holds in the current folder.
+    pub fn policy_here(ctx: &Context) -> Result<Arc<Policy>> {
+        let root = Self::locate(ctx).unwrap_or_else(|| ctx.cwd.clone());
+        Ok(Self::load(ctx, root, &Layer::ALL)?.policy)
     }
 
     pub fn require(ctx: &Context) -> Result<Self> {
@@ -221,7 +231,7 @@ impl Project {
             let file = dir.join(layer.manifest_name());
             texts[*layer as usize] = files::read_text(&file, limits::CONFIG_BYTES)?;
         }
-        Self::parse(root, ctx.home.root(), texts)
+        Self::parse(root, ctx.home.root(), texts, Policy::of_machine(ctx)?)
     }
 
     /// The project as it would be if the manifest of `layer` held `text`.
@@ -229,10 +239,20 @@ impl Project {
         let mut texts = Layer::ALL.map(|layer| self.file(layer).text.clone());
         texts[layer as usize] = Some(text);
         let root = self.file(Layer::Team).root.clone();
-        Self::parse(root, &self.file(Layer::Global).root, texts)
+        Self::parse(
+            root,
+            &self.file(Layer::Global).root,
+            texts,
+            self.machine_policy.clone(),
+        )
     }
 
-    fn parse(root: PathBuf, home: &Path, texts: [Option<String>; 3]) -> Result<Self> {
+    fn parse(
+        root: PathBuf,
+        home: &Path,
+        texts: [Option<String>; 3],
+        machine_policy: Policy,
+    ) -> Result<Self> {
         let [team, local, global] = texts;
         let none = Manifest::default();
         let team = LayerFile::parse(Layer::Team, &root, team, &none)?;
@@ -248,11 +268,20 @@ impl Project {
         if !team.defines(WITH) {
             manifest.targets.shift_remove(WITH);
         }
+        let files = [team, local, global];
+        let mut policy = machine_policy.clone();
+        for (layer, file) in Layer::ALL.iter().zip(&files) {
+            if let Some(rules) = &file.manifest.policy {
+                policy.add(file.root.join(layer.manifest_name()), rules.clone());
+            }
+        }
         Ok(Self {
             root,
             manifest,
             layer: Layer::Team,
-            files: Arc::new([team, local, global]),
+            policy: Arc::new(policy),
+            machine_policy,
+            files: Arc::new(files),
             takes_additions: true,
         })
     }
@@ -368,9 +397,10 @@ impl Project {
         }
     }
 
-    /// A hash of every layer's manifest and lock. A lock that is not among `known` is read.
+    /// A hash of the policy, and of every layer's manifest and lock. A lock that is not among `known` is read.
     pub fn fingerprint(&self, known: &[(Layer, Vec<u8>)]) -> Result<String> {
         let mut digest = Digest::default();
+        digest.add(self.policy.fingerprint());
         for layer in Layer::ALL {
             digest.add(self.file(layer).text.as_deref().unwrap_or_default());
             match known.iter().find(|(other, _)| *other == layer) {

@@ -31,6 +31,8 @@ impl Project {
             return Err(self.unknown_target(name));
         };
         let mut target = target.clone();
+        name.clone_into(&mut target.name);
+        target.policy = self.policy.clone();
         let local = &self.file(Layer::Local).manifest;
         if !self.takes_additions {
             return Ok(self.manifest.effective(&target));

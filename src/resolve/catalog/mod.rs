@@ -3,6 +3,7 @@
 //! [`select`] turns a reference into a pin. [`content`] and [`folder`] read the pinned files, and
 //! keep them in memory until resolving has succeeded. Only then does [`storing`] write them.
 
+mod allowed;
 mod content;
 mod dependencies;
 mod folder;
@@ -20,6 +21,7 @@ use indexmap::IndexMap;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::id::Id;
+use crate::model::layer::Layer;
 use crate::model::lock::{LockedSpace, SpaceKey};
 use crate::model::pin::{Pin, Release};
 use crate::model::project::Project;
@@ -50,6 +52,7 @@ pub(crate) struct GitCatalog<'a> {
     root: PathBuf,
     /// The manifest's `[sources]`.
     declared_sources: IndexMap<Id, Source>,
+    layer: Layer,
     registry_url: Option<GitUrl>,
     policy: FetchPolicy,
     /// Whether the spaces will be copied for other people.
@@ -68,11 +71,12 @@ impl<'a> GitCatalog<'a> {
             ctx,
             root: project.root.clone(),
             declared_sources: project.manifest.sources.clone(),
+            layer: project.layer,
             registry_url: project.registry_url(),
             policy,
             is_exporting: false,
             registry: Registry::select(ctx, project.registry_url().as_ref()),
-            sources: Sources::new(ctx, &project.root),
+            sources: Sources::new(ctx, project),
             loaded: RefCell::default(),
             registry_releases: RefCell::default(),
         }
@@ -86,10 +90,12 @@ impl<'a> GitCatalog<'a> {
 
 impl Catalog for GitCatalog<'_> {
     fn pick(&self, reference: &SpaceRef) -> Result<Pin> {
+        self.check_reference(reference)?;
         self.select(reference)
     }
 
     fn releases(&self, reference: &SpaceRef) -> Result<Vec<Release>> {
+        self.check_reference(reference)?;
         self.releases_of(reference)
     }
 
@@ -98,6 +104,7 @@ impl Catalog for GitCatalog<'_> {
     }
 
     fn summary(&self, pin: &Pin) -> Result<Rc<Summary>> {
+        self.check_pin(pin)?;
         self.load(pin)
     }
 

@@ -11,14 +11,17 @@ mod naming;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::model::id::{CommitId, Id};
 use crate::model::lock::{LockedSource, Revision};
 use crate::model::pin::{Origin, Pin};
+use crate::model::policy::Policy;
+use crate::model::project::Project;
 use crate::model::targets::Source;
 use crate::model::url::{GitRef, GitUrl};
 use crate::resolve::registry::{Registry, warn_of_failed_fetch};
@@ -30,6 +33,7 @@ pub(crate) struct Sources<'a> {
     ctx: &'a Context,
     /// Relative paths in `[sources]` start here.
     base: PathBuf,
+    policy: Arc<Policy>,
     /// The newest commit for each URL and ref.
     tips: RefCell<HashMap<(String, Option<String>), Commit>>,
     /// The repositories that were needed in full, by URL.
@@ -37,13 +41,19 @@ pub(crate) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(ctx: &'a Context, base: &Path) -> Self {
+    pub fn new(ctx: &'a Context, project: &Project) -> Self {
         Self {
             ctx,
-            base: base.to_owned(),
+            base: project.root.clone(),
+            policy: project.policy.clone(),
             tips: RefCell::default(),
             histories: RefCell::default(),
         }
+    }
+
+    /// Fails if the policy forbids the address. Everything that fetches asks this first.
+    pub fn check(&self, url: &GitUrl) -> Result<()> {
+        self.policy.check_source(&url.anchored_at(&self.base))
     }
 
     /// The repository with all its tags and history, which only version selectors need.
@@ -62,6 +72,7 @@ impl<'a> Sources<'a> {
 
     /// The newest commit of a branch or tag, or the commit that `reference` spells out.
     pub fn tip(&self, url: &GitUrl, reference: Option<&GitRef>) -> Result<Commit> {
+        self.check(url)?;
         let key = (url.to_string(), reference.map(GitRef::to_string));
         if let Some(commit) = self.tips.borrow().get(&key) {
             return Ok(commit.clone());
@@ -103,6 +114,7 @@ impl<'a> Sources<'a> {
 
     /// A commit, by the cheapest way: from a mirror, fetched alone, or fetched with all history.
     pub fn commit(&self, url: &GitUrl, id: &CommitId) -> Result<Commit> {
+        self.check(url)?;
         for extent in [Extent::Shallow, Extent::Whole] {
             if let Some(commit) = self.mirror(url, extent).find_commit(id)? {
                 return Ok(commit);

@@ -13,8 +13,8 @@ use crate::model::id::Id;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::Member;
 use crate::space::hooks::{HOOKS_JSON, HOOKS_TOML, HookFormat, HookScript};
-use crate::space::servers::{NamedServer, Server};
-use crate::space::{ROOT_NAME, ROOT_VARIABLE, plugin, secrets};
+use crate::space::servers::NamedServer;
+use crate::space::{ROOT_NAME, ROOT_VARIABLE, launchers, plugin, secrets};
 
 struct SpaceChecker<'a> {
     member: &'a Member,
@@ -184,7 +184,7 @@ impl SpaceChecker<'_> {
         } = self.member;
         for named in &contents.servers {
             let NamedServer { name, file, .. } = named;
-            if let Some(package) = unpinned(&named.server) {
+            if let Some(package) = launchers::unpinned(&named.server) {
                 self.report(
                     Code::Unpinned,
                     file,
@@ -309,34 +309,4 @@ fn bare_commands(text: &str) -> IndexSet<&str> {
         .filter_map(|word| word.strip_prefix('/'))
         .filter(|name| !name.contains([':', '/']))
         .collect()
-}
-
-/// The package that a server's launcher would fetch afresh.
-fn unpinned(server: &Server) -> Option<&str> {
-    let mut words = server
-        .args
-        .iter()
-        .map(String::as_str)
-        .filter(|word| !word.starts_with('-'));
-    let package = match server.command.as_deref()?.rsplit('/').next()? {
-        "npx" | "bunx" | "uvx" => words.next()?,
-        "pnpm" | "yarn" | "npm" | "pipx" if matches!(words.next()?, "dlx" | "exec" | "run") => {
-            words.next()?
-        }
-        "docker" => return words.find(|word| word.ends_with(":latest")),
-        _ => return None,
-    };
-    let is_local = package.starts_with(['.', '/', '$']);
-    // The first character is skipped, because a scope begins with `@` too.
-    let version = package.get(1..)?.rsplit_once(['@', '=', '#']);
-    let is_pinned = version.is_some_and(|(_, version)| is_exact(version.trim_start_matches('v')));
-    (!is_pinned && !is_local).then_some(package)
-}
-
-/// Whether a version is a full version number or a commit.
-fn is_exact(version: &str) -> bool {
-    let is_number = version.starts_with(|c: char| c.is_ascii_digit())
-        && version.contains('.')
-        && !version.contains(['x', '*']);
-    is_number || version.len() == 40
 }

@@ -16,6 +16,7 @@ use crate::base::files;
 use crate::base::home::Area;
 use crate::base::locks::Sharing;
 use crate::model::id::CommitId;
+use crate::model::project::Project;
 use crate::model::url::{GitRef, GitUrl};
 
 /// How much of a repository a mirror holds.
@@ -124,6 +125,8 @@ impl<'a> Mirror<'a> {
     }
 
     fn fetch(&self, refspecs: &[String]) -> Result<GitOutput> {
+        // Some commands fetch without resolving, such as `search`.
+        Project::policy_here(self.ctx)?.check_source(&self.url)?;
         if self.ctx.offline {
             let message = format!(
                 "{} must be fetched first, and --offline forbids that",

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod harnesses;
 pub mod model;
+mod terminal;
 
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;

@@ -92,6 +92,10 @@ impl Harness for Claude {
         &PROFILE
     }
 
+    fn yolo_words(&self) -> &'static [&'static str] {
+        &["dangerously-skip-permissions", "bypassPermissions"]
+    }
+
     fn render(&self, draft: &mut Draft) -> Result<()> {
         render::bundle(draft)
     }

@@ -85,6 +85,10 @@ impl Harness for Codex {
         &PROFILE
     }
 
+    fn yolo_words(&self) -> &'static [&'static str] {
+        &["--yolo", "--dangerously-bypass", "danger-full-access"]
+    }
+
     fn render(&self, draft: &mut Draft) -> Result<()> {
         render::bundle(draft)
     }

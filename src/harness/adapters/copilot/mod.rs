@@ -96,6 +96,10 @@ impl Harness for Copilot {
         &PROFILE
     }
 
+    fn yolo_words(&self) -> &'static [&'static str] {
+        &["--yolo", "--allow-all"]
+    }
+
     fn render(&self, draft: &mut Draft) -> Result<()> {
         render::bundle(draft)
     }

@@ -1,0 +1,129 @@
+//! Asks the user about the grants of a launch that they have not accepted.
+
+use indexmap::IndexSet;
+
+use super::Trust;
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wording::{abridged, one_visible_line};
+use crate::base::{files, limits, shell};
+use crate::model::policy::Policy;
+use crate::space::consent::{ConsentItem, FILES};
+
+/// Whether anything depends on what is accepted. If not, a launch need not look.
+pub(crate) fn is_checked(ctx: &Context, policy: &Policy, may_ask: bool) -> bool {
+    policy.requiring_trust().is_some() || (may_ask && ctx.reporter.can_ask())
+}
+
+/// A launch, as far as consent is concerned.
+pub(crate) struct Request<'a> {
+    pub trust: Trust<'a>,
+    pub policy: &'a Policy,
+    /// The arguments that make `asp trust` accept the same.
+    pub arguments: Vec<&'a str>,
+    pub may_ask: bool,
+}
+
+impl Request<'_> {
+    /// Returns once all of `pending` may run.
+    pub fn settle(&self, ctx: &Context, pending: &[ConsentItem]) -> Result<()> {
+        if pending.is_empty() {
+            return Ok(());
+        }
+        let words: Vec<String> = self
+            .arguments
+            .iter()
+            .map(|word| shell::quote(word).to_string())
+            .collect();
+        let command = format!("asp trust {}", words.join(" "));
+        let hint = format!(
+            "`{} --show` lists them, and `{0}` accepts them",
+            command.trim_end()
+        );
+        if !(self.may_ask && ctx.reporter.can_ask()) {
+            let Some(rule) = self.policy.requiring_trust() else {
+                return Ok(());
+            };
+            let owners: IndexSet<&str> = pending.iter().map(owner).collect();
+            let what = format!(
+                "running grants that you have not accepted, from {}",
+                abridged(owners)
+            );
+            return Err(rule.refuse(what).hint(hint));
+        }
+        ctx.note(format!(
+            "This would run with your rights, and you have not accepted it here:\n{}",
+            listing(pending)
+        ));
+        loop {
+            let reply = ctx
+                .reporter
+                .ask("Accept and go on? [y]es, [n]o, [s]how the scripts: ")?;
+            match reply.to_lowercase().as_str() {
+                "y" | "yes" => return self.trust.accept(pending),
+                "s" | "show" => ctx.note(scripts(pending)?),
+                "" | "n" | "no" => {
+                    let message = "nothing was started, because its grants were not accepted";
+                    return Err(Error::new(ErrorKind::Cancelled, message).hint(hint));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn owner(item: &ConsentItem) -> &str {
+    item.space.as_deref().unwrap_or("the target's options")
+}
+
+/// The items under their spaces' names, one to a line.
+pub(crate) fn listing(items: &[ConsentItem]) -> String {
+    let width = items
+        .iter()
+        .map(|item| item.kind.len())
+        .max()
+        .unwrap_or_default();
+    let mut lines = Vec::new();
+    for group in items.chunk_by(|a, b| a.space == b.space) {
+        lines.push(format!("  {}", owner(&group[0])));
+        for item in group {
+            // Beside a grant, it goes without saying that its space's files are accepted too.
+            let text = match (item.kind.as_str(), group.len()) {
+                (FILES, 1) => "its files have changed; its hooks and servers may load any of them",
+                (FILES, _) => continue,
+                _ => &item.text,
+            };
+            lines.push(format!(
+                "    {:width$}  {}",
+                item.kind,
+                one_visible_line(text)
+            ));
+        }
+    }
+    lines.join("\n")
+}
+
+fn scripts(items: &[ConsentItem]) -> Result<String> {
+    let mut shown = IndexSet::new();
+    let mut text = String::new();
+    for item in items {
+        for script in item.scripts.iter().filter(|script| shown.insert(*script)) {
+            let name = one_visible_line(&script.name.to_string_lossy());
+            text += &format!("--- {}: {name}\n", owner(item));
+            let size = fs_err::metadata(&script.file)?.len();
+            if size > limits::CONFIG_BYTES {
+                text += &format!("({size} bytes; read it at {})\n", script.file.display());
+                continue;
+            }
+            let bytes = files::read_bytes(&script.file, limits::CONFIG_BYTES)?.unwrap_or_default();
+            // The bar keeps a script from passing its lines off as asp's own.
+            for line in String::from_utf8_lossy(&bytes).lines() {
+                text += &format!("| {}\n", one_visible_line(line));
+            }
+        }
+    }
+    if text.is_empty() {
+        text += "None of these names a script of its space.";
+    }
+    Ok(text.trim_end().to_owned())
+}

@@ -1,0 +1,97 @@
+//! What a user has accepted. It lies in `ASP_HOME`, where no repository can put it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::home::Area;
+use crate::base::locks::Sharing;
+use crate::base::{digest, files, syntax};
+use crate::model::layer::Layer;
+use crate::model::text::FormatVersion;
+use crate::space::consent::ConsentItem;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    format: FormatVersion<1>,
+    /// The hashes of the grants. Old ones stay, so that changing branches asks nothing twice.
+    accepted: BTreeSet<String>,
+}
+
+/// One project's record, and the record of the user's global spaces.
+pub(crate) struct Trust<'a> {
+    ctx: &'a Context,
+    project: PathBuf,
+    global: PathBuf,
+}
+
+fn read(file: &Path) -> Result<Record> {
+    let record = syntax::read_record(file);
+    Ok(record
+        .map_err(|error| {
+            error
+                .without_hints()
+                .hint("`asp trust --revoke` starts afresh")
+        })?
+        .unwrap_or_default())
+}
+
+impl<'a> Trust<'a> {
+    pub fn of(ctx: &'a Context, project: &Path) -> Self {
+        let dir = ctx.home.area(Area::Trust);
+        Self {
+            ctx,
+            project: dir.join(digest::name_of(project)),
+            global: dir.join("global"),
+        }
+    }
+
+    fn file(&self, layer: Layer) -> &Path {
+        match layer {
+            Layer::Global => &self.global,
+            Layer::Team | Layer::Local => &self.project,
+        }
+    }
+
+    pub(super) fn exists(&self) -> bool {
+        self.project.exists()
+    }
+
+    /// A test of whether the grant with some hash, from some layer, is accepted.
+    pub fn checker(&self) -> Result<impl Fn(Layer, &str) -> bool + use<>> {
+        let (project, global) = (read(&self.project)?.accepted, read(&self.global)?.accepted);
+        Ok(move |layer, hash: &str| {
+            project.contains(hash) || (layer == Layer::Global && global.contains(hash))
+        })
+    }
+
+    pub fn accept(&self, items: &[ConsentItem]) -> Result<()> {
+        if items.is_empty() {
+            return Ok(());
+        }
+        let _lock = self
+            .ctx
+            .lock_named("trust", Sharing::Exclusive, "what you have accepted")?;
+        for file in [&self.project, &self.global] {
+            let own = items.iter().filter(|item| self.file(item.layer) == file);
+            let hashes: Vec<String> = own.map(|item| item.hash.clone()).collect();
+            if !hashes.is_empty() {
+                let mut record = read(file)?;
+                record.accepted.extend(hashes);
+                files::replace_private(file, serde_json::to_vec(&record)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves an empty record, which also says that an earlier release's runs no longer count.
+    pub fn forget(&self, layer: Layer) -> Result<()> {
+        let _lock = self
+            .ctx
+            .lock_named("trust", Sharing::Exclusive, "what you have accepted")?;
+        files::replace_private(self.file(layer), serde_json::to_vec(&Record::default())?)
+    }
+}

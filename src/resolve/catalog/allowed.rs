@@ -1,0 +1,57 @@
+//! Holds references and pins against the policy's `sources`, before anything is fetched or read.
+
+use std::path::Path;
+
+use super::GitCatalog;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::model::lock::Revision;
+use crate::model::pin::{Origin, Pin};
+use crate::model::reference::{Place, Selector, SpaceRef};
+
+impl GitCatalog<'_> {
+    pub(super) fn check_reference(&self, reference: &SpaceRef) -> Result<()> {
+        if let Some(source) = reference.source_in(&self.declared_sources) {
+            return self.sources.check(&source.git);
+        }
+        match (&reference.place, &reference.selector) {
+            (Place::Registry | Place::Path(_), selector) if *selector != Selector::Dev => {
+                self.check_registry()
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A pin is checked by itself, since a lock may name any address and may be in the store already.
+    pub(super) fn check_pin(&self, pin: &Pin) -> Result<()> {
+        match (&pin.origin, &pin.revision) {
+            (Origin::Source { source, .. }, _) => {
+                self.sources.check(&source.declared.git)?;
+                source
+                    .repository
+                    .iter()
+                    .try_for_each(|url| self.sources.check(url))
+            }
+            (Origin::Path(path), Revision::Dev) => self.check_folder(&self.root.join(path)),
+            (Origin::Registry | Origin::Path(_), _) => self.check_registry(),
+            (Origin::Project | Origin::Builtin, _) => Ok(()),
+        }
+    }
+
+    fn check_registry(&self) -> Result<()> {
+        match (&self.ctx.registry, &self.registry_url) {
+            (Some(dir), _) => self.check_folder(dir),
+            (None, Some(url)) => self.sources.check(url),
+            (None, None) => Ok(()),
+        }
+    }
+
+    /// The project's folder and `ASP_HOME` are the user's own, and no source.
+    fn check_folder(&self, dir: &Path) -> Result<()> {
+        let dir = files::normalized(dir);
+        if dir.starts_with(&self.root) || dir.starts_with(self.ctx.home.root()) {
+            return Ok(());
+        }
+        self.sources.check(&dir.to_string_lossy().parse()?)
+    }
+}

@@ -1,0 +1,126 @@
+//! Grants as a user accepts them: each under a hash that changes when what it runs does.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::compose::Member;
+use super::grants::{self, Grant};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::{files, limits};
+use crate::model::layer::Layer;
+use crate::model::targets::Target;
+
+/// The kind of the item that stands for all files of a pinned space.
+pub(crate) const FILES: &str = "files";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ConsentItem {
+    /// The name of its space. `None` for an option of the target itself.
+    pub space: Option<String>,
+    pub layer: Layer,
+    pub kind: String,
+    pub text: String,
+    /// The files of the space that it runs, in the store.
+    pub scripts: Vec<Script>,
+    pub hash: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Script {
+    /// Its path in the space.
+    pub name: PathBuf,
+    pub file: PathBuf,
+}
+
+impl ConsentItem {
+    fn new(
+        member: Option<&Member>,
+        kind: &str,
+        text: String,
+        scripts: Vec<Script>,
+    ) -> Result<Self> {
+        let space = member.map(|member| member.space.key.name().to_owned());
+        let mut digest = Digest::default();
+        // Two layers may have different names for one source, so that name is left out.
+        digest
+            .add(member.map_or("", Member::id))
+            .add(kind)
+            .add(&text);
+        for script in &scripts {
+            let bytes = files::read_bytes(&script.file, limits::SPACE_BYTES)?;
+            digest.add_path(&script.name).add(bytes.unwrap_or_default());
+        }
+        Ok(Self {
+            space,
+            layer: member.map(|member| member.space.layer).unwrap_or_default(),
+            kind: kind.to_owned(),
+            text,
+            scripts,
+            hash: digest.name(),
+        })
+    }
+}
+
+/// What a space needs consent for, as it is delivered to one harness.
+pub(crate) fn of_member(member: &Member) -> Result<Vec<ConsentItem>> {
+    let mut items = Vec::new();
+    for grant in grants::of_contents(member)? {
+        if matches!(grant, Grant::Deny(_) | Grant::Ask(_)) {
+            continue;
+        }
+        let scripts = grant.scripts(member).into_iter().map(|name| Script {
+            file: member.space.dir.join(&name),
+            name,
+        });
+        let mut item = ConsentItem::new(
+            Some(member),
+            grant.kind(),
+            grant.to_string(),
+            scripts.collect(),
+        )?;
+        if let Grant::Packages(packages) = &grant {
+            item.hash = Digest::default().add(&item.hash).add(&packages.hash).name();
+        }
+        items.push(item);
+    }
+    // A script may load any other file of its space. The user's own spaces change all the time.
+    if !items.is_empty() && member.space.key.is_of_commit() {
+        let snapshot = member
+            .space
+            .dir
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        let text = format!("those with the hash {snapshot:.16}");
+        let mut item = ConsentItem::new(Some(member), FILES, text, Vec::new())?;
+        item.hash = Digest::default().add(&item.hash).add(&*snapshot).name();
+        items.push(item);
+    }
+    Ok(items)
+}
+
+/// The same for every harness at once.
+pub(crate) fn of_all_variants(member: &Member) -> Result<Vec<ConsentItem>> {
+    let mut items = of_member(member)?;
+    for (format, _) in &member.variants {
+        for item in of_member(&member.clone().for_format(*format))? {
+            if items.iter().all(|known| known.hash != item.hash) {
+                items.push(item);
+            }
+        }
+    }
+    Ok(items)
+}
+
+/// The options of a target that need consent, without those of `own`, which the user wrote.
+pub(crate) fn of_target(target: &Target, own: &Target) -> Result<Vec<ConsentItem>> {
+    let own = grants::of_target(own);
+    let grants = grants::of_target(target)
+        .into_iter()
+        .filter(|grant| !own.contains(grant));
+    grants
+        .map(|grant| ConsentItem::new(None, grant.kind(), grant.to_string(), Vec::new()))
+        .collect()
+}

@@ -1,0 +1,133 @@
+//! Checks a composition against the policy's rules about content.
+
+use super::compose::{Composition, Member};
+use super::grants::{self, Grant};
+use super::launchers;
+use crate::base::error::Error;
+use crate::model::filter::{Kind, Pattern};
+use crate::model::layer::WITH;
+use crate::model::project::GLOBAL_TARGET;
+
+/// The sandbox mode that leaves nothing to ask about.
+const NO_SANDBOX: &str = "danger-full-access";
+
+impl Composition {
+    /// One error for each thing in the target that a policy forbids.
+    pub fn policy_violations(&self) -> Vec<Error> {
+        let mut errors = Vec::new();
+        if let Some(rule) = self.target.policy.against_yolo() {
+            for grant in grants::of_target(&self.target) {
+                if matches!(grant, Grant::Yolo(_)) {
+                    let error =
+                        rule.refuse(format!("`{grant}` in the target `{}`", self.target.name));
+                    errors.push(error.hint("remove it, or override it in asp-targets.local.toml"));
+                }
+            }
+        }
+        for member in &self.members {
+            self.check_member(member, &mut errors);
+        }
+        errors
+    }
+
+    fn check_member(&self, member: &Member, errors: &mut Vec<Error>) {
+        let policy = &self.target.policy;
+        let whose = || {
+            format!(
+                "of {}, which {} asks for",
+                member.space.key,
+                self.asker_of(member)
+            )
+        };
+        let leave_out = |kind: Kind, name: &str| {
+            let pattern = format!("{}:{}/{name}", kind.as_str(), member.id());
+            format!("remove that space, or give the target `except = [\"{pattern}\"]`")
+        };
+        if policy.denying(|_| true).is_some() {
+            let mut components = member.components();
+            components.dedup();
+            for (kind, name) in components {
+                if let Some(rule) = policy.denying(|pattern| member.is_picked(pattern, kind, &name))
+                {
+                    let error = rule.refuse(format!("the {} `{name}` {}", kind.as_str(), whose()));
+                    errors.push(error.hint(leave_out(kind, &name)));
+                }
+            }
+            for grant in grants::in_frontmatter(member)
+                .into_iter()
+                .chain(grants::of_settings(member))
+            {
+                if let Some(rule) =
+                    policy.denying(|pattern| is_in_disguise(member, &grant, pattern))
+                {
+                    let error = rule.refuse(format!("`{grant}` {}", whose()));
+                    errors.push(error.hint("remove that space, or the part of it that has this"));
+                }
+            }
+        }
+        if let Some(rule) = policy.against_unpinned_servers() {
+            for named in &member.contents.servers {
+                if let Some(package) = launchers::unpinned(&named.server) {
+                    let error = rule.refuse(format!(
+                        "`{package}`, unpinned in the server `{}` {}",
+                        named.name,
+                        whose()
+                    ));
+                    let error =
+                        error.hint("run `asp install` with a network, or give it an exact version");
+                    errors.push(error.hint(leave_out(Kind::Mcp, &named.name)));
+                }
+            }
+        }
+        for grant in grants::of_settings(member) {
+            let text = grant.to_string();
+            let unchecked_server = policy
+                .against_unpinned_servers()
+                .filter(|_| text.starts_with("mcp_servers"));
+            let no_sandbox = policy.against_yolo().filter(|_| text.contains(NO_SANDBOX));
+            if let Some(rule) = unchecked_server.or(no_sandbox) {
+                errors.push(
+                    rule.refuse(format!("`{text}` {}", whose()))
+                        .hint("remove that space"),
+                );
+            }
+        }
+    }
+
+    /// The space that depends on a member, or else the target.
+    fn asker_of(&self, member: &Member) -> String {
+        let is_composed = self
+            .target
+            .compose
+            .iter()
+            .any(|reference| reference.id.as_str() == member.id());
+        let depends_on_it = |other: &&Member| {
+            let deps = &other.space.manifest().deps.spaces;
+            deps.iter().any(|dep| dep.id.as_str() == member.id())
+        };
+        let manifest = member.space.layer.manifest_name();
+        match self.members.iter().find(depends_on_it) {
+            Some(parent) if !is_composed => parent.space.key.to_string(),
+            _ if member.space.is_addition || self.target.name == WITH => manifest.to_owned(),
+            _ if self.target.name == GLOBAL_TARGET => "the command line".to_owned(),
+            _ => format!("the target `{}` in {manifest}", self.target.name),
+        }
+    }
+}
+
+/// Whether a grant is a hook or a server that is declared where `except` does not reach. Any word
+/// of its text may be its name.
+fn is_in_disguise(member: &Member, grant: &Grant, pattern: &Pattern) -> bool {
+    let kind = match grant {
+        Grant::ComponentHooks { .. } => Kind::Hook,
+        Grant::HarnessSetting { key, .. } => match key.split('.').next() {
+            Some("hooks" | "notify") => Kind::Hook,
+            Some("mcp_servers") => Kind::Mcp,
+            _ => return false,
+        },
+        _ => return false,
+    };
+    let text = grant.to_string();
+    let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
+    words.any(|word| member.is_picked(pattern, kind, word))
+}

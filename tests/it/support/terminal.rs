@@ -1,0 +1,48 @@
+//! Runs asp with a pseudo-terminal as its stdin and stderr.
+
+use std::io::{Read, Write};
+use std::process::Stdio;
+
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+
+use super::{Ran, World, finish};
+
+impl World {
+    /// `typed` is waiting on the terminal from the start, and then its end. What the terminal shows
+    /// comes back as stderr.
+    #[track_caller]
+    pub fn on_terminal(&self, line: &str, typed: &str) -> Ran {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
+        let mut screen = std::fs::File::from(openpt(flags).unwrap());
+        rustix::io::fcntl_setfd(&screen, rustix::io::FdFlags::CLOEXEC).unwrap();
+        grantpt(&screen).unwrap();
+        unlockpt(&screen).unwrap();
+        let name = ptsname(&screen, Vec::new()).unwrap();
+        let flags =
+            rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
+        let terminal = rustix::fs::open(&*name, flags, rustix::fs::Mode::empty()).unwrap();
+        screen
+            .write_all(format!("{typed}\u{4}").as_bytes())
+            .unwrap();
+
+        let mut command = self.cmd(line);
+        command.env("NO_COLOR", "1").stdout(Stdio::piped());
+        let child = command
+            .stdin(terminal.try_clone().unwrap())
+            .stderr(terminal)
+            .spawn()
+            .unwrap();
+        drop(command);
+        let reader = std::thread::spawn(move || {
+            let mut shown = Vec::new();
+            // On Linux, the closing of the other end is an error.
+            let _closed = screen.read_to_end(&mut shown);
+            String::from_utf8_lossy(&shown).replace('\r', "")
+        });
+        let ran = finish(child);
+        Ran {
+            stderr: reader.join().unwrap(),
+            ..ran
+        }
+    }
+}

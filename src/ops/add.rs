@@ -76,7 +76,30 @@ pub(crate) fn add(ctx: &Context, options: &AddOptions) -> Result<Edited> {
     for reference in references {
         change.add(reference)?;
     }
-    change.apply(ctx, resolver, options.install, Some(options.preview))
+    let edited = change.apply(ctx, resolver, options.install, Some(options.preview))?;
+    explain_target(ctx, &project, options.target, &edited);
+    Ok(edited)
+}
+
+/// Says so if a personal change will not reach the runs that its `--target` suggests.
+pub(super) fn explain_target(
+    ctx: &Context,
+    before: &Project,
+    named: Option<&str>,
+    edited: &Edited,
+) {
+    let Some(name) = named.filter(|_| !edited.layer.is_team()) else {
+        return;
+    };
+    match before.owner(name) {
+        Some(owner) if edited.layer == Layer::Global && owner != Layer::Global => ctx.warn(format!(
+            "in this project `{name}` means the {owner} layer's target, and not your global one; \
+             --local adds to that"
+        )),
+        // The name may be mistyped.
+        None => ctx.note(format!("`{name}` is a new target of your own")),
+        Some(_) => {}
+    }
 }
 
 /// The repositories that the arguments name, each with what is wanted of it.
@@ -230,7 +253,21 @@ fn as_repository(ctx: &Context, text: &str, reference: Option<GitRef>) -> Result
              or give NAME@MARKETPLACE, `owner/repo` or a git URL; `asp search` finds things by name",
         ));
     }
-    locator::parse(ctx, text, reference)
+    let source = locator::parse(ctx, text, reference)?;
+    if let Some(dir) = source.git.local_path()
+        && dir.is_dir()
+        && ![".git", "HEAD"].iter().any(|name| dir.join(name).exists())
+    {
+        let message = format!(
+            "{} is not the top of a git repository, and not a space or a plugin",
+            dir.display()
+        );
+        return Err(Error::new(ErrorKind::Usage, message).hint(
+            "a folder that has its skills in `skills/NAME/` becomes a space with a space.toml \
+             of two lines: `schema = 1` and `id = \"NAME\"`",
+        ));
+    }
+    Ok(source)
 }
 
 /// The document of `asp add --list`.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::add::explain_target;
 use super::change::{Edited, Preview, TargetChange};
 use super::resolution::Resolver;
 use crate::base::context::Context;
@@ -64,9 +65,10 @@ pub(crate) fn add_server(ctx: &Context, options: AddServerOptions) -> Result<Edi
     if let (Err(_), Some(top)) = (&outcome, created) {
         files::remove(&top)?;
     }
+    let edited = outcome?;
+    explain_target(ctx, &view, options.target, &edited);
     let is_linked = |path: &Path| path.is_symlink();
-    if outcome.is_ok()
-        && !options.layer.is_team()
+    if !options.layer.is_team()
         && is_linked(&view.manifest_path())
         && !dir
             .ancestors()
@@ -79,7 +81,7 @@ pub(crate) fn add_server(ctx: &Context, options: AddServerOptions) -> Result<Edi
             dir.display()
         ));
     }
-    outcome
+    Ok(edited)
 }
 
 /// A server starts at the top of the project that it runs in, so a path such as `./serve` that was

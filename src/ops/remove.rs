@@ -25,7 +25,8 @@ pub(crate) struct RemoveOptions<'a> {
 pub(crate) fn remove(ctx: &Context, options: &RemoveOptions) -> Result<Edited> {
     let name = options.name;
     let wanted = name.strip_prefix("space:").unwrap_or(name);
-    let share = share_that_has(&Project::or_global(ctx)?, wanted, options)?;
+    let project = Project::or_global(ctx)?;
+    let share = share_that_has(&project, wanted, options)?;
     let mut change = TargetChange::begin(ctx, share.layer, Some(&share.target))?;
     let (written, compose) = (change.written(), change.compose());
     let target = layer::describe(share.layer, &share.target);
@@ -64,7 +65,24 @@ pub(crate) fn remove(ctx: &Context, options: &RemoveOptions) -> Result<Edited> {
     }
     change.remove(&positions)?;
     let resolver = Resolver::new(ctx, &change.view(), FetchPolicy::Newest)?;
-    change.apply(ctx, resolver, options.install, None)
+    let edited = change.apply(ctx, resolver, options.install, None)?;
+    if !edited.references.is_empty() && share.target != WITH {
+        for other in project.shares(&share.target)? {
+            if other.is_addition && other.layer != share.layer && has(&project, &other, wanted) {
+                let layer = other.layer;
+                ctx.note(format!(
+                    "your {layer} layer still has `{name}`; `asp remove --{layer} {name}` removes that too"
+                ));
+            }
+        }
+    }
+    Ok(edited)
+}
+
+fn has(project: &Project, share: &Share, wanted: &str) -> bool {
+    let target = project.manifest_of(share.layer).targets.get(&share.target);
+    let mut references = target.into_iter().flat_map(|target| &target.compose);
+    references.any(|reference| is_called(reference, wanted))
 }
 
 /// The list to take the space from: the first that has it, or else the one that was meant.
@@ -77,26 +95,23 @@ fn share_that_has(project: &Project, wanted: &str, options: &RemoveOptions) -> R
             candidates.push(Share::of(layer, WITH));
         }
     }
-    let compose_of = |share: &Share| {
-        let target = project.manifest_of(share.layer).targets.get(&share.target);
-        target.map(|target| &target.compose)
-    };
-    let has_it = |share: &&Share| {
-        let mut references = compose_of(share).into_iter().flatten();
-        references.any(|reference| is_called(reference, wanted))
-    };
     // With a mistyped target, nothing must be taken from every run.
     if options.target.is_some() {
         target.clone()?;
         candidates.retain(|share| share.target != WITH);
     }
-    if let Some(share) = candidates.iter().find(has_it) {
+    if let Some(share) = candidates.iter().find(|share| has(project, share, wanted)) {
         return Ok(share.clone());
     }
     if options.layer.is_none() {
         target?;
     }
-    let meant = candidates.iter().find(|share| compose_of(share).is_some());
+    let meant = candidates.iter().find(|share| {
+        project
+            .manifest_of(share.layer)
+            .targets
+            .contains_key(&share.target)
+    });
     meant.cloned().ok_or_else(|| {
         let message = format!(
             "your {} layer does not have `{wanted}`",

@@ -251,3 +251,38 @@ fn an_import_of_ones_own_set_up_stays_out_of_the_repository_unless_asked() {
     world.ok("import --from claude --name ours --team");
     assert!(world.project.join("spaces/ours/space.toml").exists());
 }
+
+#[test]
+fn a_change_that_will_not_do_what_it_seems_to_says_so() {
+    let world = World::new();
+    for id in ["one", "two"] {
+        world.release(id, "1.0.0", "", &[]);
+    }
+    world.compose(&["space:one@^1", "space:two@^1"]);
+    world
+        .ok("add --global --target dev space:two@^1")
+        .warns(&["means the team layer's target", "--local"]);
+    world
+        .ok("add --local --target dve --mcp db -- serve")
+        .warns(&["`dve` is a new target"]);
+    assert_eq!(
+        world
+            .ok("add --local --target dev space:two@^1")
+            .stderr
+            .find("target"),
+        None
+    );
+    world
+        .ok("remove --target dev two")
+        .warns(&["`asp remove --local two`"]);
+
+    write(world.home.join("plain/skills/a/SKILL.md"), skill("a", "A"));
+    world
+        .asp("add --target dev ../plain")
+        .fails(&["not the top of a git repository", "space.toml"]);
+    write(
+        world.home.join("plain/space.toml"),
+        "schema = 1\nid = \"plain\"\n",
+    );
+    world.ok("add --target dev ../plain");
+}

@@ -22,7 +22,7 @@ use crate::base::{digest, embedded, syntax};
 use crate::harness::HarnessId;
 use crate::harness::bundle::record::LaunchRecord;
 use crate::harness::bundle::{self, Bundle};
-use crate::harness::working;
+use crate::harness::{supported, working};
 use crate::model::id::folder_name;
 use crate::model::layer::{Layer, Share, WITH};
 use crate::model::project::{LOCK, Project};
@@ -85,6 +85,8 @@ pub(crate) fn refresh(ctx: &Context, options: &InstallOptions) -> Result<Install
 pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<InstallReport> {
     let (project, _project_lock) = Project::lock(ctx)?;
     trust::adopt_earlier_runs(ctx, &project)?;
+    // A mistyped name in `[harnesses]` would pass an install, and then stop everybody's runs.
+    supported::range(&project, HarnessId::default())?;
     let mut names = with_descendants(&project, project.select(&options.targets)?);
     let is_upgrade = !matches!(options.unpin, Unpin::Nothing);
     let mut shares = project.shares_of_all(&names)?;

@@ -14,6 +14,9 @@ use crate::resolve::servers;
 use crate::resolve::solver::Unpin;
 use crate::space::{Space, launchers};
 
+/// Packages without an exact version, each with the Python that it must run on.
+type Needs = IndexMap<Requirement, Option<String>>;
+
 /// Which spaces are searched for packages that have no pin yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Searched {
@@ -41,18 +44,21 @@ impl Pinning<'_> {
         let stored = resolution.catalog.store(&keys)?;
         let needs = parallel::map(&stored, |stored| self.loose_packages(&stored.space))?;
 
-        let mut unknown = IndexSet::new();
+        let mut unknown = Needs::new();
         for (key, requirements) in keys.iter().zip(&needs) {
             let pins = &resolution.lock.spaces[key].servers;
-            let is_open =
-                |wanted: &&Requirement| !pins.contains_key(wanted) || self.moves(key, wanted);
-            unknown.extend(requirements.iter().filter(is_open));
+            for (wanted, python) in requirements {
+                if !pins.contains_key(wanted) || self.moves(key, wanted) {
+                    let known = unknown.entry(wanted.clone()).or_default();
+                    *known = known.take().or(python.clone());
+                }
+            }
         }
         let found = self.look_up(unknown.into_iter().collect())?;
         for (key, requirements) in keys.iter().zip(&needs) {
             let entry = &mut resolution.lock.spaces[key];
             let mut pins = ServerPins::new();
-            for wanted in requirements {
+            for wanted in requirements.keys() {
                 let (old, new) = (entry.servers.get(wanted), found.get(wanted));
                 let version = if self.moves(key, wanted) {
                     new.or(old)
@@ -87,9 +93,9 @@ impl Pinning<'_> {
             || entry.servers.keys().any(|wanted| self.moves(key, wanted))
     }
 
-    fn loose_packages(&self, space: &Space) -> Result<IndexSet<Requirement>> {
+    fn loose_packages(&self, space: &Space) -> Result<Needs> {
         let (usual, variants) = space.contents()?;
-        let mut loose = IndexSet::new();
+        let mut loose = Needs::new();
         for contents in variants
             .iter()
             .map(|(_, contents)| contents)
@@ -107,30 +113,38 @@ impl Pinning<'_> {
                 };
                 let all = launchers::mentions(&named.server)
                     .into_iter()
-                    .map(|found| found.requirement);
-                loose.extend(
-                    all.filter(|wanted| wanted.exact_version().is_none() && !is_installed(wanted)),
-                );
+                    .map(|found| (found.requirement, found.python));
+                loose.extend(all.filter(|(wanted, _)| {
+                    wanted.exact_version().is_none() && !is_installed(wanted)
+                }));
             }
         }
         Ok(loose)
     }
 
-    fn look_up(&self, unknown: Vec<&Requirement>) -> Result<IndexMap<Requirement, PackageVersion>> {
+    fn look_up(
+        &self,
+        unknown: Vec<(Requirement, Option<String>)>,
+    ) -> Result<IndexMap<Requirement, PackageVersion>> {
         let mut found = IndexMap::new();
         if unknown.is_empty() {
             return Ok(found);
         }
         let activity = self.ctx.reporter.activity("Pinning the servers' packages");
         // The threads only wait for other programs.
-        let answers = parallel::map_on(8, &unknown, |wanted| {
-            Ok(servers::newest(self.ctx, self.project, wanted, None))
+        let answers = parallel::map_on(8, &unknown, |(wanted, python)| {
+            Ok(servers::newest(
+                self.ctx,
+                self.project,
+                wanted,
+                python.as_deref(),
+            ))
         })?;
         drop(activity);
-        for (wanted, answer) in unknown.into_iter().zip(answers) {
+        for ((wanted, _), answer) in unknown.into_iter().zip(answers) {
             match answer {
                 Ok(version) => {
-                    found.insert(wanted.clone(), version);
+                    found.insert(wanted, version);
                 }
                 Err(error) => self.ctx.warn(format!(
                     "no version of the server package {wanted} could be looked up, so unless the lock \

@@ -57,6 +57,8 @@ const UVX: Launcher = Launcher {
 /// One package in a server's arguments.
 pub(crate) struct Mention {
     pub requirement: Requirement,
+    /// The version of Python that the command line asks for, which limits the package's releases.
+    pub python: Option<String>,
     argument: usize,
     /// Where in that argument the constraint stands.
     constraint: Range<usize>,
@@ -88,6 +90,7 @@ fn find(server: &Server) -> Option<Vec<Mention>> {
     }
     let mut found = Vec::new();
     let mut has_package_flag = false;
+    let mut python = None;
     while words.get(position)?.starts_with('-') {
         let word = words[position];
         let flag = word.split('=').next()?;
@@ -101,6 +104,8 @@ fn find(server: &Server) -> Option<Vec<Mention>> {
                 found.extend(launcher.mention(words.get(position)?, position, start, true));
             } else if !launcher.value_flags.contains(&flag) {
                 return None;
+            } else if launcher.ecosystem == Ecosystem::Pypi {
+                python = python_version(words.get(position)?);
             }
         }
         position += 1;
@@ -108,7 +113,21 @@ fn find(server: &Server) -> Option<Vec<Mention>> {
     if !has_package_flag {
         found.extend(launcher.mention(words[position], position, 0, false));
     }
+    for mention in &mut found {
+        mention.python.clone_from(&python);
+    }
     Some(found)
+}
+
+/// The `3.12` in a request such as `3.12`, `python3.12` or `cpython@3.12.1`.
+fn python_version(request: &str) -> Option<String> {
+    let minor = request
+        .split_once("3.")?
+        .1
+        .split(|c: char| !c.is_ascii_digit())
+        .next()?;
+    let is_one_version = !minor.is_empty() && !request.contains(['<', '>', '!']);
+    is_one_version.then(|| format!("3.{minor}"))
 }
 
 impl Launcher {
@@ -128,6 +147,7 @@ impl Launcher {
         let requirement = Requirement::new(self.ecosystem, &text)?;
         let is_for_pip = self.ecosystem == Ecosystem::Pypi && is_of_flag;
         word.ends_with(&requirement.constraint).then(|| Mention {
+            python: None,
             argument,
             constraint: word.len() - requirement.constraint.len()..word.len(),
             operator: if is_for_pip { "==" } else { "@" },
@@ -268,6 +288,22 @@ mod tests {
         let pins = loose.map(|name| (name, "9.0.0".parse().unwrap())).collect();
         pin(&mut server, &pins);
         server.action()
+    }
+
+    #[test]
+    fn the_python_that_is_asked_for_is_known() {
+        for (line, wanted) in [
+            ("uvx --with b --python 3.10 a", Some("3.10")),
+            ("uvx --python=cpython@3.13.1 a", Some("3.13")),
+            ("uvx -p >=3.9 a", None),
+            ("uvx a --python 3.10", None),
+        ] {
+            assert_eq!(
+                mentions(&server(line))[0].python.as_deref(),
+                wanted,
+                "{line}"
+            );
+        }
     }
 
     #[test]

@@ -169,10 +169,12 @@ fn a_package_for_a_newer_python_is_pinned_and_a_failure_gives_its_reason() {
     world.program("npm", npm);
     world.program(
         "uv",
-        "#!/bin/sh\ncase \"$*\" in *--universal*) echo py==2.0;; *) exit 1;; esac\n",
+        "#!/bin/sh\ncase \"$*\" in *--universal*) echo py==2.0;; *3.10) echo py==1.0;; *) exit 1;; esac\n",
     );
     world.ok("install").warns(&["`code E404; 404 Not Found`"]);
     assert_starts(&world, "", &["py@2.0"]);
+    world.ok("add --mcp older -- uvx --python 3.10 py");
+    assert_has(&world.lock_text(), &["\"pypi:py\": \"1.0\""]);
 }
 
 #[test]
@@ -208,7 +210,11 @@ fn an_unsupported_harness_is_named_and_a_supported_one_is_asked_once() {
     assert_eq!(world.ok("run --install-harness").stdout, "3.1.0\n");
 
     world.manifest("[harnesses]\nclaud = '^3'\n[targets.dev]");
-    world.asp("run").fails(&["asp-targets.toml:3", "`claude`"]);
+    for command in ["run", "install"] {
+        world
+            .asp(command)
+            .fails(&["asp-targets.toml:3", "`claude`"]);
+    }
     world.manifest("[harnesses]\nclaude = 'new'\n[targets.dev]");
     world
         .asp("run")

@@ -196,7 +196,7 @@ fn an_unpinned_server_is_refused() {
     world
         .asp("add --mcp a -- docker run -i image")
         .fails(&["`image`"]);
-    world.program("npm", "#!/bin/sh\necho '\"1.0.0\"'\n");
+    world.program("npm", "#!/bin/sh\necho '[{\"version\": \"1.0.0\"}]'\n");
     world.ok("add --mcp a -- npx -y thing");
     world.ok("run");
 }

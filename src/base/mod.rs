@@ -5,6 +5,7 @@ pub(crate) mod digest;
 pub(crate) mod embedded;
 pub(crate) mod error;
 pub(crate) mod files;
+pub(crate) mod hidden;
 pub(crate) mod home;
 pub(crate) mod invalid;
 pub(crate) mod json;
@@ -15,6 +16,7 @@ pub(crate) mod os;
 pub(crate) mod parallel;
 #[cfg(test)]
 pub(crate) mod properties;
+pub(crate) mod sarif;
 pub(crate) mod shell;
 pub(crate) mod syntax;
 pub(crate) mod wording;

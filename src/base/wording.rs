@@ -76,5 +76,5 @@ pub(crate) fn one_visible_line(text: &str) -> String {
             line.extend(c.escape_debug());
         }
     }
-    line
+    super::hidden::revealed(&line)
 }

@@ -21,6 +21,7 @@ use crate::ops::change::Edited;
 use crate::resolve::source::discover::Installable;
 use crate::space::compose::Member;
 use crate::space::grants::Grant;
+use crate::space::lint;
 
 /// Add a space, or a plugin or skill from any git repository, to a target
 #[derive(Args)]
@@ -76,10 +77,14 @@ impl AddArgs {
             if self.json {
                 // Stdout holds only the document, but what a space may do must still be seen.
                 for grant in grants {
-                    output::note(format!("{}: {} {grant}", member.space.key, grant.kind()));
+                    let text = format!("{}: {} {grant}", member.space.key, grant.kind());
+                    output::note(output::one_line(&text));
                 }
             } else {
                 print_preview(member, grants);
+            }
+            for finding in lint::hidden_characters(member, grants) {
+                ctx.warn(output::one_line(&finding.to_string()));
             }
         };
         if let Some(name) = &self.server.mcp {

@@ -1,9 +1,11 @@
 //! `asp diff`.
 
+mod markdown;
+
 use std::process::ExitCode;
 
 use anstyle::Style;
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::args;
@@ -12,12 +14,28 @@ use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::layer;
-use crate::ops::diff::{self, Difference, Extent, SpaceDiff, TargetDiff};
+use crate::model::project::MANIFEST;
+use crate::ops::diff::{
+    self, BaseDiff, BaseOptions, DiffItem, Difference, Extent, SpaceDiff, TargetChange, TargetDiff,
+};
 
-/// Show what an upgrade would change, down to each hook, server and rule
+/// Show what an upgrade or a branch changes, down to each hook, server and rule
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp diff\n  asp diff --patch --target dev")]
+#[command(
+    after_help = "Examples:\n  asp diff\n  asp diff --patch --target dev\n  asp diff --base HEAD --format markdown"
+)]
 pub(super) struct DiffArgs {
+    /// Compare the team's files in the working tree with this git revision, in place of an upgrade
+    #[arg(long, value_name = "REF", conflicts_with_all = ["local", "global"])]
+    base: Option<String>,
+    /// Print the comparison with --base in this form
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        requires = "base",
+        conflicts_with = "json"
+    )]
+    format: Option<Format>,
     /// Compare only this target
     #[arg(long, value_name = "NAME", add = args::target_names())]
     target: Option<String>,
@@ -31,8 +49,26 @@ pub(super) struct DiffArgs {
     json: bool,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Markdown,
+}
+
 impl DiffArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
+        if let Some(base) = &self.base {
+            let options = BaseOptions {
+                base,
+                target: self.target.as_deref(),
+                with_patch: self.patch,
+            };
+            let report = diff::against_base(ctx, &options)?;
+            return output::report(self.json, &report, |report| match self.format {
+                Some(Format::Markdown) => output::raw(markdown::render(report)),
+                Some(Format::Text) | None => print_base_diff(report),
+            });
+        }
         let extent = Extent {
             target: self.target.as_deref(),
             layer: self.layer.chosen(),
@@ -56,38 +92,73 @@ pub(super) fn print_diffs(diffs: &[TargetDiff]) {
     }
 }
 
-fn print_change(change: &SpaceDiff) {
-    let versions = match (&change.from, &change.to) {
-        (Some(from), Some(to)) if from == to && change.has_other_files() => {
+fn print_base_diff(report: &BaseDiff) {
+    for note in &report.notes {
+        output::styled(YELLOW, output::one_line(note));
+    }
+    if report.is_empty() {
+        output::line(format!("Nothing changes against {}", report.base.short()));
+    }
+    if !report.manifest.is_empty() {
+        output::styled(BOLD, MANIFEST);
+        print_items(2, &report.manifest);
+    }
+    for target in &report.diffs {
+        output::styled(BOLD, output::one_line(&heading(target)));
+        print_items(2, &target.grants);
+        for change in &target.changes {
+            print_change(change);
+        }
+    }
+}
+
+/// A target's name, with what it costs.
+fn heading(change: &TargetChange) -> String {
+    let (name, from, to) = (&change.target, change.tokens.from, change.tokens.to);
+    let cost = match change.r#type {
+        Difference::Removed => return format!("{name} (removed)"),
+        Difference::Added => format!("new, about {to}"),
+        Difference::Updated if from == to => format!("about {to}"),
+        Difference::Updated => format!("about {from} -> {to}"),
+    };
+    format!("{name} ({cost} tokens in every prompt)")
+}
+
+fn versions(change: &SpaceDiff) -> String {
+    match (&change.from, &change.to) {
+        (Some(from), Some(to)) if from == to && change.has_other_files => {
             format!("{to} (edited)")
         }
         (Some(from), Some(to)) if from == to => to.clone(),
         (Some(from), Some(to)) => format!("{from} -> {to}"),
         (Some(version), None) | (None, Some(version)) => version.clone(),
         (None, None) => String::new(),
-    };
-    let (style, sign) = style_and_sign(change.r#type);
-    output::styled(style, format!("  {sign} {} {versions}", change.space_id));
+    }
+}
 
-    let mut table = Table::indented(6);
-    for item in change
-        .components
-        .iter()
-        .chain(&change.grants)
-        .chain(&change.packages)
-    {
+fn print_items<'a>(indent: usize, items: impl IntoIterator<Item = &'a DiffItem>) {
+    let mut table = Table::indented(indent);
+    for item in items {
         let (style, sign) = style_and_sign(item.r#type);
         table.row(style, [&format!("{sign} {}", item.kind), &item.text]);
     }
     table.print();
+}
 
+fn print_change(change: &SpaceDiff) {
+    let (style, sign) = style_and_sign(change.r#type);
+    output::styled(
+        style,
+        format!("  {sign} {} {}", change.space_id, versions(change)),
+    );
+    print_items(6, change.items());
     for line in change.patch.as_deref().unwrap_or_default().lines() {
         let style = match line.chars().next() {
             Some('+') => GREEN,
             Some('-') => RED,
             _ => PLAIN,
         };
-        output::styled(style, line);
+        output::styled(style, output::one_line(line));
     }
 }
 

@@ -13,7 +13,7 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("Find things to add", &["search", "marketplace"]),
     (
         "See what a target contains",
-        &["list", "explain", "describe", "lint", "trust"],
+        &["list", "explain", "describe", "lint", "audit", "trust"],
     ),
     ("Stay up to date", &["outdated", "diff", "upgrade"]),
     (

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use anstyle::Style;
 use clap::Args;
 use serde_json::json;
 
@@ -35,7 +36,9 @@ pub(super) struct LintArgs {
 
 impl LintArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let entries = inspect::lint(ctx, self.what.as_deref(), self.harness)?;
+        let all = inspect::lint(ctx, self.what.as_deref(), self.harness)?;
+        let (waived, entries): (Vec<_>, Vec<_>) =
+            all.iter().partition(|entry| entry.finding.waived.is_some());
         let mut errors = 0;
         let mut warnings = 0;
         for entry in &entries {
@@ -46,9 +49,13 @@ impl LintArgs {
             }
         }
         if self.json {
-            output::json(&json!({ "warnings": entries }))?;
+            let mut document = json!({ "warnings": entries });
+            if !waived.is_empty() {
+                document["waived"] = json!(waived);
+            }
+            output::json(&document)?;
         } else {
-            for group in entries.chunk_by(|a, b| a.target == b.target) {
+            for group in all.chunk_by(|a, b| a.target == b.target) {
                 output::styled(BOLD, &group[0].target);
                 print_findings(group.iter().map(|entry| &entry.finding));
             }
@@ -66,11 +73,21 @@ impl LintArgs {
 pub(super) fn print_findings<'a>(findings: impl IntoIterator<Item = &'a Finding>) {
     let mut table = Table::new();
     for finding in findings {
-        match finding.severity {
-            Severity::Info => table.row(DIM, [&"info", finding]),
-            Severity::Warning => table.row(YELLOW, [&"warning", finding]),
-            Severity::Error => table.row(RED, [&"error", finding]),
+        let (style, word) = label(finding.severity, finding.waived.is_some());
+        match &finding.waived {
+            Some(reason) => table.row(style, [&word, &format!("{finding}. Reason: {reason}")]),
+            None => table.row(style, [&word, finding]),
         }
     }
     table.print();
+}
+
+/// The word in front of a finding.
+pub(super) fn label(severity: Severity, is_waived: bool) -> (Style, &'static str) {
+    match severity {
+        _ if is_waived => (DIM, "waived"),
+        Severity::Info => (DIM, "info"),
+        Severity::Warning => (YELLOW, "warning"),
+        Severity::Error => (RED, "error"),
+    }
 }

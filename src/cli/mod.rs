@@ -3,6 +3,7 @@
 // One module for each command.
 mod add;
 mod adversarial_review;
+mod audit;
 mod build;
 mod code;
 mod completions;
@@ -108,6 +109,7 @@ enum Command {
     Explain(explain::ExplainArgs),
     Describe(describe::DescribeArgs),
     Lint(lint::LintArgs),
+    Audit(audit::AuditArgs),
     Build(build::BuildArgs),
     Import(import::ImportArgs),
     Export(export::ExportArgs),
@@ -206,6 +208,7 @@ impl Command {
             Self::Explain(args) => args.run(&ctx),
             Self::Describe(args) => args.run(&ctx),
             Self::Lint(args) => args.run(&ctx),
+            Self::Audit(args) => args.run(&ctx),
             Self::Build(args) => args.run(&ctx),
             Self::Import(args) => args.run(&ctx),
             Self::Export(args) => args.run(&ctx),

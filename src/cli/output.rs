@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::base::context::Reporter;
 use crate::base::error::{Error, Result};
-use crate::base::syntax;
+use crate::base::{hidden, syntax};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const BOLD: Style = Style::new().bold();
@@ -50,6 +50,11 @@ pub(super) fn clean(text: &str) -> String {
         }
     }
     cleaned
+}
+
+/// Text for a reader who must see all of it: on one line, and with no character hidden.
+pub(super) fn one_line(text: &str) -> String {
+    hidden::revealed(&clean(text)).replace('\n', "\\n")
 }
 
 fn paint(style: Style, text: &str) -> String {

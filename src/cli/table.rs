@@ -22,7 +22,7 @@ struct Cell {
 
 impl Cell {
     fn new(style: Style, text: &dyn Display) -> Self {
-        let text = output::clean(&text.to_string()).replace('\n', "\\n");
+        let text = output::one_line(&text.to_string());
         Self { style, text }
     }
 }

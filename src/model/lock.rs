@@ -308,6 +308,11 @@ impl SpaceKey {
     pub fn name(&self) -> &str {
         self.0.split('@').next().unwrap_or(&self.0)
     }
+
+    /// Whether it is one of the project's own spaces, in `spaces/ID`.
+    pub fn is_of_project(&self) -> bool {
+        self.0.rsplit('@').next() == Some(Revision::Project.short())
+    }
 }
 
 impl fmt::Display for SpaceKey {

@@ -20,3 +20,4 @@ pub(crate) mod space_manifest;
 pub(crate) mod targets;
 pub(crate) mod text;
 pub(crate) mod url;
+pub(crate) mod waiver;

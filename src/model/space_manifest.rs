@@ -11,6 +11,7 @@ use super::reference::SpaceRef;
 use super::rule::Rule;
 use super::targets::Source;
 use super::text::{FormatVersion, Short};
+use super::waiver::Waiver;
 use crate::base::syntax::JsonObject;
 
 pub(crate) const SPACE_MANIFEST: &str = "space.toml";
@@ -38,6 +39,9 @@ pub(crate) struct SpaceManifest {
     pub harness: HarnessSupport,
     #[serde(default)]
     pub codex: CodexSettings,
+    /// The findings of lint that its author accepts. They do not count for those who use the space.
+    #[serde(default)]
+    pub waive: Vec<Waiver>,
     /// Accepted, without effect.
     #[expect(dead_code, reason = "accepted for compatibility")]
     claude: Option<ClaudeSettings>,
@@ -199,6 +203,7 @@ impl SpaceManifest {
             settings: SpaceSettings::default(),
             harness: HarnessSupport::default(),
             codex: CodexSettings::default(),
+            waive: Vec::new(),
             claude: None,
             pi: None,
         }

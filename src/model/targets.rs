@@ -16,6 +16,7 @@ use super::range::VersionRange;
 use super::reference::SpaceRef;
 use super::text::{FormatVersion, Short};
 use super::url::{GitRef, GitUrl};
+use super::waiver::Waiver;
 
 /// A project's targets: what each task needs.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -47,6 +48,9 @@ pub(crate) struct Manifest {
     agents_root: Option<String>,
     #[serde(default)]
     pub targets: IndexMap<String, Target>,
+    /// The findings of lint that the project accepts.
+    #[serde(default)]
+    pub waive: Vec<Waiver>,
 }
 
 /// The registry that the project's `space:ID` references read.

@@ -72,7 +72,7 @@ pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTa
         };
         let tree = bundle::render(ctx, harness, &composition, &placement)?;
         let findings = if options.lint {
-            lint::check(&members, &composition)?
+            lint::unwaived(&project, name, &members, &composition)?
         } else {
             Vec::new()
         };

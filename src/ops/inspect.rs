@@ -10,6 +10,7 @@ use super::prepare::reference;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
+use crate::base::locks::Sharing;
 use crate::base::parallel;
 use crate::harness::bundle;
 use crate::harness::draft::Draft;
@@ -18,10 +19,10 @@ use crate::harness::{HarnessId, SdkSession, SessionParameter};
 use crate::model::layer::{Layer, Share, WITH};
 use crate::model::lock::{Integrity, Lock};
 use crate::model::project::{GLOBAL_TARGET, LOCK, Project};
-use crate::model::reference::SpaceRef;
+use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::{Composition, Member};
-use crate::space::lint::{self, Code, Finding};
+use crate::space::lint::{self, Code, Finding, Waivers};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -176,7 +177,7 @@ pub(crate) fn describe(
             hooks: IndexSet::new(),
             skills: IndexSet::new(),
             tools: IndexSet::new(),
-            lint_warnings: lint::check(&members, &composition)?,
+            lint_warnings: lint::unwaived(&project, name, &members, &composition)?,
             agent_sdk_session_params: parameters,
         };
         for member in &composition.members {
@@ -228,7 +229,7 @@ pub(crate) fn lint(
     };
     if let Some(reference) = single_space {
         let id = reference.id.clone();
-        let findings = lint_space(ctx, project, reference, harness)?;
+        let findings = findings_in_space(ctx, project, reference, harness)?;
         return Ok(findings_of(id.as_str(), findings));
     }
 
@@ -238,54 +239,108 @@ pub(crate) fn lint(
         let message = format!("there is no {LOCK}; `asp install` writes it");
         all = findings_of("_project", vec![Finding::new(Code::NoLock, message)]);
     }
+    let _store_lock = ctx.lock_store(Sharing::Shared)?;
+    let mut waivers = Waivers::new(&project);
+    let mut is_complete = what.is_none();
     for name in project.named_or_all(what)? {
-        all.extend(findings_of(
-            &name,
-            lint_target(ctx, &project, &name, harness)?,
-        ));
+        let findings = match members_to_lint(ctx, &project, &name)? {
+            Ok(members) => lint_members(ctx, &project, &name, &members, harness, &mut waivers)?,
+            Err(finding) => {
+                is_complete = false;
+                vec![*finding]
+            }
+        };
+        all.extend(findings_of(&name, findings));
+    }
+    if is_complete {
+        all.extend(findings_of("_project", waivers.unused()));
     }
     Ok(all)
 }
 
+/// The findings of one space and its dependencies that are not waived.
 pub(crate) fn lint_space(
     ctx: &Context,
     project: Project,
     reference: SpaceRef,
     harness: Option<HarnessId>,
 ) -> Result<Vec<Finding>> {
-    let project = project.composing(vec![reference]);
-    lint_target(ctx, &project, GLOBAL_TARGET, harness)
+    let mut findings = findings_in_space(ctx, project, reference, harness)?;
+    findings.retain(|finding| finding.waived.is_none());
+    Ok(findings)
 }
 
-pub(crate) fn lint_target(
+fn findings_in_space(
+    ctx: &Context,
+    project: Project,
+    reference: SpaceRef,
+    harness: Option<HarnessId>,
+) -> Result<Vec<Finding>> {
+    // Whoever checks a folder is its author. Whoever checks a release is its user.
+    let is_authored = reference.selector == Selector::Dev || reference.place == Place::Project;
+    let project = project.composing(vec![reference]);
+    let _store_lock = ctx.lock_store(Sharing::Shared)?;
+    let members = match members_to_lint(ctx, &project, GLOBAL_TARGET)? {
+        Ok(members) => members,
+        Err(finding) => return Ok(vec![*finding]),
+    };
+    let mut waivers = Waivers::new(&project);
+    // A space comes after its dependencies.
+    if is_authored && let Some(member) = members.last() {
+        waivers.trust_author_of(&member.space.key);
+    }
+    let mut findings = lint_members(
+        ctx,
+        &project,
+        GLOBAL_TARGET,
+        &members,
+        harness,
+        &mut waivers,
+    )?;
+    findings.extend(waivers.unused_by_author());
+    Ok(findings)
+}
+
+/// A target's spaces, or the finding that keeps them from being read.
+fn members_to_lint(
     ctx: &Context,
     project: &Project,
     name: &str,
-    harness: Option<HarnessId>,
-) -> Result<Vec<Finding>> {
+) -> Result<Result<Vec<Member>, Box<Finding>>> {
     // What one user adds must not decide whether the team's target passes.
     let project = &project.clone().without_personal_additions();
     let layers = match Layers::as_locked(ctx, project, &[name.to_owned()]) {
         Ok(layers) => layers,
         Err(error) if is_in_space_manifest(&error) => {
-            return Ok(vec![Finding::new(Code::Malformed, error.with_hints())]);
+            return Ok(Err(Finding::new(Code::Malformed, error.with_hints()).into()));
         }
         Err(error) => return Err(error),
     };
-    let target = project.target(name)?;
     let spaces = layers.spaces(&project.shares(name)?)?;
-    let members = parallel::map(&spaces, Member::read)?;
+    Ok(Ok(parallel::map(&spaces, Member::read)?))
+}
+
+/// Every finding of the target `name`, whose spaces are `members`. The waived ones are marked.
+pub(super) fn lint_members(
+    ctx: &Context,
+    project: &Project,
+    name: &str,
+    members: &[Member],
+    harness: Option<HarnessId>,
+    waivers: &mut Waivers,
+) -> Result<Vec<Finding>> {
+    let target = project.clone().without_personal_additions().target(name)?;
     let harness = HarnessId::choose(harness, project, &target)?;
-    let composition = Composition::of(members.clone(), &target, harness)?;
-    let mut findings = lint::check(&members, &composition)?;
-    if findings
-        .iter()
-        .any(|finding| finding.severity == lint::Severity::Error)
-    {
+    let composition = Composition::of(members.to_vec(), &target, harness)?;
+    let mut findings = lint::check(members, &composition)?;
+    waivers.apply(name, members, &mut findings);
+    if findings.iter().any(Finding::is_failure) {
+        waivers.excuse(&[Code::Undelivered, Code::PassedOver]);
         return Ok(findings);
     }
 
     // Rendering the bundle shows what this harness cannot deliver.
+    let spaces: Vec<_> = members.iter().map(|member| member.space.clone()).collect();
     let placement = bundle::placement(ctx, &spaces, &target, harness);
     let draft = Draft::render(harness, &composition, &placement)?;
     for notice in composition.notices.iter().chain(&draft.notices) {
@@ -294,11 +349,12 @@ pub(crate) fn lint_target(
             findings.push(Finding::from(notice));
         }
     }
+    waivers.apply(name, members, &mut findings);
     Ok(findings)
 }
 
 /// A bad `space.toml` stops resolving, but to `lint` it is a finding like any other.
-fn is_in_space_manifest(error: &Error) -> bool {
+pub(super) fn is_in_space_manifest(error: &Error) -> bool {
     error
         .file()
         .is_some_and(|file| file.ends_with(SPACE_MANIFEST))

@@ -276,18 +276,23 @@ fn resolve_with<'a>(
     Ok(resolution)
 }
 
-fn stale_lock(project: &Project, resolution: &Resolution, names: &[String]) -> Error {
+/// What is wrong with a lock that has to change, as the end of a sentence about it.
+pub(super) fn staleness(project: &Project, resolution: &Resolution, names: &[String]) -> String {
     let mut changed_spaces = IndexSet::new();
     for target in diff::versions(project.layer, resolution, names) {
         changed_spaces.extend(target.changes.into_iter().map(|change| change.space_id));
     }
-    let problem = if resolution.previous.is_none() {
+    if resolution.previous.is_none() {
         "does not exist".to_owned()
     } else if changed_spaces.is_empty() {
         "no longer matches the manifest".to_owned()
     } else {
         format!("is out of date for {}", abridged(changed_spaces))
-    };
+    }
+}
+
+fn stale_lock(project: &Project, resolution: &Resolution, names: &[String]) -> Error {
+    let problem = staleness(project, resolution, names);
     let message = format!(
         "{} {problem}, and --locked or --frozen forbids changing it",
         project.lock_path().display()

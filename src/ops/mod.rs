@@ -2,6 +2,7 @@
 
 pub(crate) mod add;
 pub(crate) mod add_server;
+pub(crate) mod audit;
 pub(crate) mod build;
 pub(crate) mod change;
 mod conflict;
@@ -27,6 +28,7 @@ pub(crate) mod run;
 pub(crate) mod scaffold;
 pub(crate) mod search;
 mod server_pins;
+mod team;
 pub(crate) mod trust;
 pub(crate) mod verify;
 pub(crate) mod yank;

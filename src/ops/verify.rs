@@ -63,6 +63,20 @@ pub(super) fn repair_and_warn(ctx: &Context, project: &Project, names: &[String]
     Ok(())
 }
 
+/// A snapshot is sound if its folder is named after the hash of what it holds.
+pub(super) fn is_sound(dir: &Path) -> Result<bool> {
+    let mut inventory = Inventory::of_stored(dir)?;
+    if inventory.is_named_by(dir) {
+        return Ok(true);
+    }
+    // A Python hook that runs as root writes its cache even into a read-only folder.
+    inventory.files.retain(|hashed| {
+        let folder = hashed.file.path.parent();
+        !folder.is_some_and(|folder| folder.ends_with("__pycache__"))
+    });
+    Ok(inventory.is_named_by(dir))
+}
+
 struct Verifier<'a> {
     ctx: &'a Context,
     project: &'a Project,
@@ -206,22 +220,12 @@ impl<'a> Verifier<'a> {
         Ok(())
     }
 
-    /// A snapshot is sound if its folder is named after the hash of what it holds.
     fn check_snapshot(&mut self, key: &SpaceKey, dir: &Path) -> Result<()> {
         if !self.checked.insert(dir.to_owned()) {
             return Ok(());
         }
         self.report.snapshots += 1;
-        let mut inventory = Inventory::of_stored(dir)?;
-        if inventory.is_named_by(dir) {
-            return Ok(());
-        }
-        // A Python hook that runs as root writes its cache even into a read-only folder.
-        inventory.files.retain(|hashed| {
-            let folder = hashed.file.path.parent();
-            !folder.is_some_and(|folder| folder.ends_with("__pycache__"))
-        });
-        if !inventory.is_named_by(dir) {
+        if !is_sound(dir)? {
             let message = "its snapshot differs from what the lock pins, \
                            in a file's content or mode or by an extra or missing file";
             self.add_problem(key, message, Some(dir));

@@ -131,17 +131,6 @@ impl Grant {
         let distinct: IndexSet<PathBuf> = files.map(|path| path.to_path_buf()).collect();
         distinct.into_iter().collect()
     }
-
-    /// Whether it is a command line, which may name scripts of its space.
-    pub fn runs_a_command(&self) -> bool {
-        if let Self::InVariant(_, grant) = self {
-            return grant.runs_a_command();
-        }
-        matches!(
-            self,
-            Self::Hook(_) | Self::ComponentHooks { .. } | Self::Server { .. }
-        )
-    }
 }
 
 impl fmt::Display for Grant {

@@ -35,6 +35,7 @@ pub(crate) enum Code {
     Invisible,
     PassedOver,
     UnknownHarness,
+    UnusedWaiver,
     Undelivered,
 }
 
@@ -62,6 +63,7 @@ impl Code {
             Self::Invisible => ("W216", Warning),
             Self::PassedOver => ("W217", Warning),
             Self::UnknownHarness => ("W218", Info),
+            Self::UnusedWaiver => ("W219", Warning),
             Self::Undelivered => ("W301", Info),
         }
     }

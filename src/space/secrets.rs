@@ -41,6 +41,11 @@ const WORDS: [&str; 12] = [
 /// A key whose name has one of these is a secret, however plain its value looks.
 const SECRET_KEYS: [&str; 6] = ["API", "SECRET", "ACCESS", "PRIVATE", "SIGN", "CRYPT"];
 
+/// Values that turn something on or off, as in `USE_AUTH=disabled`.
+const SWITCHES: [&str; 7] = [
+    "true", "false", "none", "enabled", "disabled", "required", "optional",
+];
+
 /// Whoever has the rest of such an address can post with it.
 const WEBHOOKS: [&str; 2] = ["hooks.slack.com/services/", "discord.com/api/webhooks/"];
 
@@ -113,7 +118,7 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
         && is_identifier(secret)
         && !secret.contains(char::is_numeric);
     let is_innocent = is_a_fields_name
-        || matches!(secret, "true" | "false")
+        || SWITCHES.contains(&secret.to_lowercase().as_str())
         || secret.starts_with('-')
         || is_path(secret)
         || is_placeholder(secret);

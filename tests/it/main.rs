@@ -1,5 +1,7 @@
 //! Tests of the built binary. Those under `real` need the pinned harnesses, which `tests/run` installs.
 
+mod auditing;
+mod branches;
 mod consent;
 mod copies;
 mod diagnosis;

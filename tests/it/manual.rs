@@ -35,6 +35,8 @@ const EXPECTED: &[(&str, &str)] = &[
     ("upgrade", "up to date"),
     ("outdated", "up to date"),
     ("diff", "up to date"),
+    ("diff --base", "Agent setup against"),
+    ("audit", "passed  policy"),
     ("list", "\"dev\""),
     ("explain", "defaults"),
     ("explain --format", "graph"),

@@ -28,7 +28,7 @@ use crate::resolve::catalog::PinRecord;
 use crate::space::compose::{Composition, Member};
 use crate::space::lint::{self, Finding};
 use composed::Composed;
-pub(crate) use space::SpaceView;
+pub(crate) use space::{SpaceView, estimated_tokens};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -145,7 +145,7 @@ fn target_view(
         SpaceView::new(member, entry, delivered, stored.contains(key))
     })?;
     let warnings = if options.lint {
-        lint::check(&members, &composition)?
+        lint::unwaived(project, name, &members, &composition)?
     } else {
         Vec::new()
     };

@@ -120,7 +120,7 @@ impl SpaceView {
                 model: manifest.settings.model.clone(),
             },
             content: ContentView::new(member)?,
-            estimated_tokens: delivered.map_or(0, prompt_bytes).div_ceil(4),
+            estimated_tokens: delivered.map_or(0, estimated_tokens),
             label: locked.label(),
         })
     }
@@ -154,7 +154,7 @@ impl ContentView {
 }
 
 /// Instructions count whole. Of a skill, command or agent the model sees the name and description.
-fn prompt_bytes(member: &Member) -> usize {
+pub(crate) fn estimated_tokens(member: &Member) -> usize {
     let Member {
         space, contents, ..
     } = member;
@@ -172,5 +172,5 @@ fn prompt_bytes(member: &Member) -> usize {
     if let Some(file) = contents.instructions.first() {
         bytes += member.instructions(file).unwrap_or_default().len();
     }
-    bytes
+    bytes.div_ceil(4)
 }

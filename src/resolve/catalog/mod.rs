@@ -49,7 +49,7 @@ pub(crate) enum FetchPolicy {
 pub(crate) struct GitCatalog<'a> {
     ctx: &'a Context,
     /// The project's root, or the working directory outside a project.
-    root: PathBuf,
+    pub root: PathBuf,
     /// The manifest's `[sources]`.
     declared_sources: IndexMap<Id, Source>,
     layer: Layer,

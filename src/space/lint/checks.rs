@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use super::{Code, Finding};
+use super::{Code, Finding, invisible};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::model::harness_name::ChosenHarness;
@@ -14,7 +14,7 @@ use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::Member;
 use crate::space::hooks::{HOOKS_JSON, HOOKS_TOML, HookFormat, HookScript};
 use crate::space::servers::NamedServer;
-use crate::space::{ROOT_NAME, ROOT_VARIABLE, launchers, plugin, secrets};
+use crate::space::{ROOT_NAME, ROOT_VARIABLE, grants, launchers, plugin, secrets};
 
 struct SpaceChecker<'a> {
     member: &'a Member,
@@ -36,6 +36,8 @@ pub(super) fn check(
     check.harness_names(harness);
     check.settings();
     check.texts(commands);
+    let grants = grants::of(member)?;
+    check.findings.extend(invisible::in_grants(member, &grants));
     Ok(check.findings)
 }
 
@@ -43,6 +45,13 @@ impl SpaceChecker<'_> {
     fn report(&mut self, code: Code, file: impl AsRef<Path>, message: impl Into<String>) {
         self.findings
             .push(Finding::new(code, message.into()).within(self.member, file.as_ref()));
+    }
+
+    /// Reports a fault on which a build fails, unless the space is somebody else's plugin.
+    fn report_fault(&mut self, code: Code, file: impl AsRef<Path>, error: &Error) {
+        let mut finding = Finding::new(code, error.with_hints()).within(self.member, file.as_ref());
+        finding.stops_runs = !self.member.space.identity.is_foreign;
+        self.findings.push(finding);
     }
 
     fn structure(&mut self) {
@@ -55,10 +64,10 @@ impl SpaceChecker<'_> {
             } else {
                 Code::Malformed
             };
-            self.report(code, &fault.file, fault.error.with_hints());
+            self.report_fault(code, &fault.file, &fault.error);
         }
         for (file, error) in self.member.unusable_skills() {
-            self.report(Code::SkillFrontmatter, file, error.with_hints());
+            self.report_fault(Code::SkillFrontmatter, file, &error);
         }
         for remark in space.left_out.iter().chain(&contents.remarks) {
             self.report(Code::PassedOver, "", remark);
@@ -163,7 +172,7 @@ impl SpaceChecker<'_> {
             }
         }
         for error in member.hooks_for_unknown_harnesses(harness) {
-            self.report(Code::InvalidHooks, "hooks", error.with_hints());
+            self.report_fault(Code::InvalidHooks, "hooks", &error);
         }
     }
 
@@ -220,20 +229,14 @@ impl SpaceChecker<'_> {
                     continue;
                 }
             };
-            let line_at = |offset: usize| text[..offset].matches('\n').count() + 1;
-            if let Some((offset, c)) = invisible(&text) {
-                let message = format!(
-                    "line {} has the invisible or bidirectional character U+{:04X}, which the \
-                     model reads",
-                    line_at(offset),
-                    u32::from(c)
-                );
-                self.report(Code::Invisible, &file, message);
-            }
-            if let Some(token) = secrets::tokens(&text).next()
-                && let Some(offset) = text.find(token)
-            {
-                self.secret(&file, &format!("a word on line {}", line_at(offset)));
+            self.findings
+                .extend(invisible::in_text(member, &file, &text));
+            let has_token = |line| secrets::tokens(line).next().is_some();
+            if let Some(line) = text.lines().position(has_token).map(|index| index + 1) {
+                self.secret(&file, &format!("a word on line {line}"));
+                if let Some(finding) = self.findings.last_mut() {
+                    finding.line = Some(line);
+                }
             }
             if member
                 .contents
@@ -254,7 +257,7 @@ impl SpaceChecker<'_> {
 }
 
 /// The Markdown files of a space that a model may read.
-fn files_for_the_model(member: &Member) -> IndexSet<PathBuf> {
+pub(super) fn files_for_the_model(member: &Member) -> IndexSet<PathBuf> {
     let Member {
         space, contents, ..
     } = member;
@@ -279,27 +282,6 @@ fn files_for_the_model(member: &Member) -> IndexSet<PathBuf> {
         }
     }
     all
-}
-
-/// The first character that a reviewer cannot see, with its offset.
-fn invisible(text: &str) -> Option<(usize, char)> {
-    if text.is_ascii() {
-        return Some((text.find('\x1b')?, '\x1b'));
-    }
-    text.char_indices().find(|&(offset, c)| match u32::from(c) {
-        // Joiners are part of emoji and of many scripts, so they count only after ASCII.
-        0x200C | 0x200D => text[..offset]
-            .chars()
-            .next_back()
-            .is_none_or(|before| before.is_ascii()),
-        // The escape character, the soft hyphen and spaces of no width.
-        0x1B | 0xAD | 0x180E | 0x200B | 0xFEFF => true,
-        // Marks that change the direction of text, and invisible operators.
-        0x61C | 0x200E..=0x200F | 0x202A..=0x202E | 0x2060..=0x2069 => true,
-        // Tags and variation selectors, which can carry hidden text.
-        0xE0000..=0xE01EF => true,
-        _ => false,
-    })
 }
 
 /// The words of the form `/name`, without a space's prefix.

@@ -1,10 +1,12 @@
 //! Checks of spaces, one at a time ([`checks`]) and against each other.
 
 mod checks;
+mod invisible;
+mod waivers;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -14,9 +16,13 @@ use crate::base::parallel;
 use crate::base::wording::abridged;
 use crate::model::filter::Kind;
 use crate::model::lock::SpaceKey;
+use crate::model::project::Project;
+use crate::model::waiver::Reason;
 use crate::space::compose::{Composition, Member};
 use crate::space::notice::Notice;
 pub(crate) use crate::space::notice::{Code, Severity};
+pub(crate) use invisible::hidden_characters;
+pub(crate) use waivers::Waivers;
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +34,17 @@ pub(crate) struct Finding {
     pub space_key: Option<SpaceKey>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// The reason of the waiver that accepts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waived: Option<Reason>,
+    /// Its space, and the file in that. The path is empty if it is about the whole space.
+    #[serde(skip)]
+    pub place: Option<(SpaceKey, PathBuf)>,
+    #[serde(skip)]
+    pub line: Option<usize>,
+    /// Whether no bundle can be built with it. A waiver would then only hide the cause.
+    #[serde(skip)]
+    stops_runs: bool,
 }
 
 impl Finding {
@@ -39,7 +56,15 @@ impl Finding {
             severity,
             space_key: None,
             path: None,
+            waived: None,
+            place: None,
+            line: None,
+            stops_runs: false,
         }
+    }
+
+    pub fn is_failure(&self) -> bool {
+        self.severity == Severity::Error && self.waived.is_none()
     }
 
     /// A fault in somebody else's plugin is never an error, since its user cannot correct it.
@@ -55,6 +80,7 @@ impl Finding {
             severity,
             space_key: Some(space.key.clone()),
             path: Some(path),
+            place: Some((space.key.clone(), file.to_owned())),
             ..self
         }
     }
@@ -62,7 +88,10 @@ impl Finding {
 
 impl From<&Notice> for Finding {
     fn from(notice: &Notice) -> Self {
-        Self::new(notice.code, notice.to_string())
+        Self {
+            place: notice.space.clone().map(|key| (key, PathBuf::new())),
+            ..Self::new(notice.code, notice.to_string())
+        }
     }
 }
 
@@ -74,6 +103,19 @@ impl fmt::Display for Finding {
             None => write!(f, "{} {message}", self.code),
         }
     }
+}
+
+/// The findings of [`check`] that no waiver accepts, for the project's target `name`.
+pub(crate) fn unwaived(
+    project: &Project,
+    name: &str,
+    loaded: &[Member],
+    composition: &Composition,
+) -> Result<Vec<Finding>> {
+    let mut findings = check(loaded, composition)?;
+    Waivers::new(project).apply(name, loaded, &mut findings);
+    findings.retain(|finding| finding.waived.is_none());
+    Ok(findings)
 }
 
 /// `loaded` is every space of the target as written, and `composition` what is delivered of them.

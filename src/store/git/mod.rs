@@ -15,6 +15,7 @@ mod object;
 mod promisor;
 pub(crate) mod remote;
 mod repo;
+mod revision;
 pub(crate) mod seed;
 mod worktree;
 

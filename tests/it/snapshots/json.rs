@@ -57,6 +57,22 @@ fn inspecting() {
 }
 
 #[test]
+fn reviewing_a_branch() {
+    let world = World::new();
+    world.release("tools", "1.0.0", "", &[HOOK]);
+    world.own("", &[]);
+    world.ok("install");
+    world.commit(&world.project, &[]);
+    world.manifest(
+        "[policy]\ndeny = [\"hook:*\"]\n[[waive]]\ncode = \"W214\"\nreason = \"Known\"\n\
+         [targets.dev]\nyolo = true\ncompose = [\"space:project:own\", \"space:tools@^1\"]",
+    );
+    let mut transcript = Transcript::new(&world);
+    transcript.each(&["diff --base HEAD --json", "audit --json"]);
+    transcript.assert_matches("json/branch");
+}
+
+#[test]
 fn editing() {
     let world = World::new();
     world.release("tools", "1.0.0", "", &[HOOK]);

@@ -1,8 +1,9 @@
-//! What an upgrade would change: `asp diff`.
+//! `asp diff`: what an upgrade would change, or what the working tree changes against a [`base`].
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+mod base;
+mod former;
+mod settings;
+mod state;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
@@ -12,19 +13,14 @@ use super::layers::Layers;
 use super::resolution::{Resolution, Resolver};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::os::fs::Stamp;
-use crate::model::filter::Kind;
 use crate::model::layer::Layer;
 use crate::model::lock::{Lock, LockedSpace};
 use crate::model::project::Project;
 use crate::resolve::catalog::FetchPolicy;
 use crate::resolve::solver::Unpin;
-use crate::space::Space;
-use crate::space::compose::Member;
-use crate::space::grants::{self, Grant};
-use crate::store::git::{FileMode, ObjectId};
-use crate::store::snapshot::Inventory;
-use crate::store::volume::Content;
+use crate::space::grants::Grant;
+pub(crate) use base::{BaseDiff, BaseOptions, TargetChange, against_base};
+use state::{Comparison, SpaceState};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct TargetDiff {
@@ -59,6 +55,18 @@ pub(crate) struct SpaceDiff {
     /// The packages of its servers whose pins change.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<DiffItem>,
+    /// The repository that it comes from, if that is new. Only a diff against a base has this, the
+    /// waivers and the files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<DiffItem>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waivers: Vec<DiffItem>,
+    /// The changed files that belong to no component.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<DiffItem>,
+    /// Whether the space's own files differ, and not just the pins of its servers.
+    #[serde(skip)]
+    pub has_other_files: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<String>,
     #[serde(skip)]
@@ -114,17 +122,25 @@ impl SpaceDiff {
             components: Vec::new(),
             grants: Vec::new(),
             packages: changed_pins(before, after),
+            address: None,
+            waivers: Vec::new(),
+            files: Vec::new(),
+            has_other_files: before.map(|old| &old.integrity) != after.map(|new| &new.integrity),
             patch: None,
             before: before.cloned(),
             after: after.cloned(),
         }
     }
 
-    /// Whether the space's own files differ, and not just the pins of its servers.
-    pub fn has_other_files(&self) -> bool {
-        let hash =
-            |space: &Option<LockedSpace>| space.as_ref().map(|space| space.integrity.clone());
-        hash(&self.before) != hash(&self.after)
+    /// The changes to where it comes from, what it may do, and what is checked.
+    pub fn security_items(&self) -> impl Iterator<Item = &DiffItem> {
+        let others = [&self.grants, &self.packages, &self.waivers];
+        self.address.iter().chain(others.into_iter().flatten())
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &DiffItem> {
+        let components = self.components.iter();
+        components.chain(self.security_items()).chain(&self.files)
     }
 }
 
@@ -142,6 +158,18 @@ fn changed_pins(before: Option<&LockedSpace>, after: Option<&LockedSpace>) -> Ve
             kind: "package",
             text,
         });
+    }
+    // A server that loses its pin runs whatever version is newest.
+    if let (Some(before), Some(after)) = (before, after) {
+        for (wanted, old) in &before.servers {
+            if !after.servers.contains_key(wanted) {
+                items.push(DiffItem {
+                    r#type: Difference::Removed,
+                    kind: "package",
+                    text: format!("{wanted} {old}"),
+                });
+            }
+        }
     }
     items
 }
@@ -261,164 +289,18 @@ pub(crate) fn diff(ctx: &Context, extent: Extent, with_patch: bool) -> Result<Ve
 
 /// Compares the files of a space's two states. A state that is missing counts as empty.
 fn add_details(resolution: &Resolution, change: &mut SpaceDiff, with_patch: bool) -> Result<()> {
-    let mut old = SpaceState::default();
+    let mut old = None;
     if let Some(locked) = &change.before
         && let Some(mut space) = resolution.catalog.as_locked(locked)?
     {
         space.server_pins.clone_from(&locked.servers);
-        old = SpaceState::read(&space)?;
+        old = Some(SpaceState::whole(&space)?);
     }
-    let mut new = SpaceState::default();
+    let mut new = None;
     if let Some(locked) = &change.after
         && let Some(stored) = resolution.store(&[locked.key()])?.pop()
     {
-        new = SpaceState::read(&stored.space)?;
+        new = Some(SpaceState::whole(&stored.space)?);
     }
-
-    let mut changed_files = BTreeSet::new();
-    for path in old.files.keys().chain(new.files.keys()) {
-        if old.files.get(path) != new.files.get(path) {
-            changed_files.insert(path.as_path());
-        }
-    }
-    change.components = changed_components(&old, &new, &changed_files);
-    change.grants = changed_grants(&old, &new, &changed_files);
-    if with_patch {
-        let mut patch = String::new();
-        for path in changed_files {
-            let name = format!("{}/{}", change.space_id, path.display());
-            patch += &file_patch(&name, old.text(path)?, new.text(path)?);
-        }
-        change.patch = Some(patch);
-    }
-    Ok(())
-}
-
-/// One side of a comparison.
-#[derive(Default)]
-struct SpaceState {
-    dir: PathBuf,
-    files: BTreeMap<PathBuf, (FileMode, ObjectId)>,
-    /// The kind and the name of each component, with the file or folder that it consists of.
-    components: IndexMap<(Kind, String), PathBuf>,
-    grants: Vec<Grant>,
-}
-
-impl SpaceState {
-    fn read(space: &Space) -> Result<Self> {
-        let member = Member::read(space)?;
-        let contents = &member.contents;
-        let mut components = IndexMap::new();
-        for skill in &contents.skills {
-            components.insert((Kind::Skill, skill.name.clone()), skill.folder().to_owned());
-        }
-        for (kind, list) in [
-            (Kind::Command, &contents.commands),
-            (Kind::Agent, &contents.agents),
-            (Kind::Extension, &contents.extensions),
-        ] {
-            for component in list {
-                components.insert((kind, component.name.clone()), component.file.clone());
-            }
-        }
-        for name in contents.instructions.iter() {
-            components.insert((Kind::Instructions, name.clone()), name.into());
-        }
-        let mut files = BTreeMap::new();
-        for hashed in Inventory::of_stored(&space.dir)?.files {
-            files.insert(hashed.file.path, (hashed.file.mode, hashed.id));
-        }
-        Ok(Self {
-            dir: space.dir.clone(),
-            files,
-            components,
-            grants: grants::of(&member)?,
-        })
-    }
-
-    /// Whether there is a grant that is displayed just as `grant` is.
-    fn has_same_summary(&self, grant: &Grant) -> bool {
-        let summary = grant.to_string();
-        self.grants
-            .iter()
-            .any(|known| known.kind() == grant.kind() && known.to_string() == summary)
-    }
-
-    /// A file's text, which is empty if the file is missing. `None` if it is binary.
-    fn text(&self, path: &Path) -> Result<Option<String>> {
-        let Some((mode, _)) = self.files.get(path) else {
-            return Ok(Some(String::new()));
-        };
-        let content = Content::Disk(self.dir.join(path), Stamp::default());
-        match String::from_utf8(content.read(*mode, None)?) {
-            Ok(text) if !text.contains('\0') => Ok(Some(text)),
-            _ => Ok(None),
-        }
-    }
-}
-
-fn changed_components(
-    old: &SpaceState,
-    new: &SpaceState,
-    changed_files: &BTreeSet<&Path>,
-) -> Vec<DiffItem> {
-    let all: IndexSet<_> = new.components.keys().chain(old.components.keys()).collect();
-    let mut items = Vec::new();
-    for key @ (kind, name) in all {
-        let before = old.components.get(key);
-        let after = new.components.get(key);
-        let is_edited =
-            after.is_some_and(|place| changed_files.iter().any(|file| file.starts_with(place)));
-        if before != after || is_edited {
-            items.push(DiffItem {
-                r#type: Difference::between(before.is_some(), after.is_some()),
-                kind: kind.as_str(),
-                text: name.clone(),
-            });
-        }
-    }
-    items
-}
-
-/// A grant counts as updated if it is displayed as before, but its definition differs, as after a
-/// change of a hook's timeout. It also does if a script that it runs has changed.
-fn changed_grants(
-    old: &SpaceState,
-    new: &SpaceState,
-    changed_files: &BTreeSet<&Path>,
-) -> Vec<DiffItem> {
-    let mut items = Vec::new();
-    for grant in &old.grants {
-        if !new.has_same_summary(grant) {
-            items.push(DiffItem::of_grant(Difference::Removed, grant));
-        }
-    }
-    for grant in &new.grants {
-        let summary = grant.to_string();
-        let is_its_script = |file: &&Path| {
-            new.files.contains_key(*file) && summary.contains(&format!("/{}", file.display()))
-        };
-        let runs_changed_script = grant.runs_a_command() && changed_files.iter().any(is_its_script);
-        if runs_changed_script || !old.grants.contains(grant) {
-            let difference = Difference::between(old.has_same_summary(grant), true);
-            items.push(DiffItem::of_grant(difference, grant));
-        }
-    }
-    items
-}
-
-/// The unified diff of one changed file. A text of `None` stands for binary content.
-fn file_patch(name: &str, old: Option<String>, new: Option<String>) -> String {
-    match (old, new) {
-        (Some(old), Some(new)) if old == new => format!("The mode of {name} changed\n"),
-        (Some(old), Some(new)) => {
-            let diff = similar::TextDiff::configure()
-                .timeout(Duration::from_secs(2))
-                .diff_lines(&old, &new);
-            diff.unified_diff()
-                .header(&format!("a/{name}"), &format!("b/{name}"))
-                .to_string()
-        }
-        _ => format!("Binary file {name} differs\n"),
-    }
+    Comparison::new(old.as_ref(), new.as_ref())?.describe(change, with_patch)
 }

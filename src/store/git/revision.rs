@@ -1,0 +1,80 @@
+//! Opens a revision of the user's repository, even one that a shallow clone lacks.
+
+use tempfile::TempDir;
+
+use super::checkout::Checkout;
+use super::command::Git;
+use super::repo::{Commit, Repo};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::model::url::GitRef;
+
+pub(crate) struct OpenRevision {
+    pub commit: Commit,
+    /// The repository that it was fetched into, if it had to be.
+    _scratch: Option<TempDir>,
+}
+
+impl Checkout<'_> {
+    /// Changes nothing in the checkout: what a shallow clone lacks is fetched into a scratch folder.
+    pub fn open_revision(&self, name: &str) -> Result<OpenRevision> {
+        let repo = Repo::open_fetching(self.ctx, &self.top)?;
+        if let Some(id) = self.commit(name)?
+            && let Some(commit) = repo.find_commit(&id.parse()?)?
+        {
+            return Ok(OpenRevision {
+                commit,
+                _scratch: None,
+            });
+        }
+        let message = format!("{} has no revision `{name}`", self.top.display());
+        let missing = Error::new(ErrorKind::NotFound, message);
+        if !repo.is_shallow() {
+            return Err(missing.hint("name a branch, a tag or a commit; `git fetch` may bring it"));
+        }
+        let missing = missing.hint(
+            "this clone is shallow: fetch the revision first, or all with `git fetch --unshallow`",
+        );
+        let remotes = self.git().arg("remote").text()?;
+        let (remote, wanted) = name
+            .split_once('/')
+            .filter(|(first, _)| remotes.lines().any(|remote| remote == *first))
+            .unwrap_or(("origin", name));
+        // Only a plain name can be fetched, and not an expression such as `HEAD~1`.
+        let is_plain = !wanted.contains(['~', '^', ':']);
+        match wanted.parse::<GitRef>() {
+            Ok(wanted) if is_plain && !self.ctx.offline => self
+                .fetch_aside(remote, &wanted)
+                .map_err(|error| missing.hint(format!("asp could not fetch it: {error}"))),
+            _ => Err(missing),
+        }
+    }
+
+    fn fetch_aside(&self, remote: &str, wanted: &GitRef) -> Result<OpenRevision> {
+        let scratch = tempfile::tempdir()?;
+        Git::new(self.ctx, scratch.path())
+            .plain_format()
+            .args(["init", "--quiet", "--bare", "--template="])
+            .run()?;
+        // The checkout's own settings have the remote's address, and in CI the login too.
+        let settings = format!("include.path={}", self.git_path("config")?.display());
+        let mut git = self.git().env("GIT_DIR", scratch.path()).config(&settings);
+        if !self.ctx.attended {
+            git = git.env("GIT_TERMINAL_PROMPT", "0");
+        }
+        let _activity = self.ctx.reporter.activity(&format!("Fetching {wanted}"));
+        git.args(["fetch", "--quiet", "--depth=1", "--no-tags", "--no-filter"])
+            .args(["--no-recurse-submodules", "--no-auto-gc", "--refmap=", "--"])
+            .args([remote, &format!("{wanted}:refs/base")])
+            .run()?;
+        let repo = Repo::open(scratch.path())?;
+        if let Some(id) = repo.resolve_ref("refs/base")?
+            && let Some(commit) = repo.find_commit(&id)?
+        {
+            return Ok(OpenRevision {
+                commit,
+                _scratch: Some(scratch),
+            });
+        }
+        Err(Error::new(ErrorKind::NotFound, "git brought no commit"))
+    }
+}

@@ -83,6 +83,26 @@ fn first_launch() {
     );
 }
 
+fn syncing() {
+    let machine = Machine::new(USUAL);
+    let sync = "asp sync t0 --for claude,codex";
+    machine.sh("$ASP install && $ASP sync t0 --for claude,codex && mkdir ../output && cp -r .agents .asp-sync .claude .codex ../output");
+    compare(
+        "`sync` with nothing to do, 20 spaces",
+        "warm `run`",
+        21,
+        &|_| machine.command(sync),
+        &|_| machine.command("asp run t0"),
+    );
+    let first = |_| {
+        machine.sh("mv .agents .asp-sync .claude .codex .gitattributes $(mktemp -d ../old.XXXXXX)");
+        machine.command(sync)
+    };
+    compare("First `sync`, 20 spaces", "`cp -r`", 21, &first, &|round| {
+        machine.command(&format!("cp -r ../output ../copy{round}"))
+    });
+}
+
 fn cold() {
     for (shape, rounds) in [(USUAL, 21), (TENFOLD, 9)] {
         let machine = Machine::new(shape);
@@ -338,9 +358,10 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 10] = [
+    let groups: [(&str, fn()); 11] = [
         ("warm", warm),
         ("first", first_launch),
+        ("sync", syncing),
         ("cold", cold),
         ("changes", changes),
         ("hook", hook),

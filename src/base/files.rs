@@ -192,6 +192,11 @@ pub(crate) fn replace(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     commit(staged(path, bytes.as_ref(), 0o666)?, path)
 }
 
+/// The same, for a file that may have to be executable. The umask applies.
+pub(crate) fn replace_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    commit(staged(path, bytes, mode)?, path)
+}
+
 /// Replaces a file that may hold a login, unless it has these bytes already.
 pub(crate) fn replace_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let bytes = bytes.as_ref();

@@ -32,7 +32,9 @@ const GROUPS: &[(&str, &[&str])] = &[
     ),
     (
         "Write and share spaces",
-        &["spaces", "repo", "path", "import", "export", "build"],
+        &[
+            "spaces", "repo", "path", "import", "export", "build", "sync",
+        ],
     ),
     (
         "Look after this machine",

@@ -49,6 +49,7 @@ mod job_args;
 #[cfg(test)]
 mod manual;
 mod output;
+mod sync;
 mod table;
 mod task_args;
 mod task_board;
@@ -135,6 +136,7 @@ enum Command {
     #[command(subcommand, after_help = "Examples:\n  asp spaces list")]
     Spaces(spaces::SpacesCommand),
     Path(path::PathArgs),
+    Sync(sync::SyncArgs),
     Trust(trust::TrustArgs),
     Verify(verify::VerifyArgs),
     Gc(gc::GcArgs),
@@ -224,6 +226,7 @@ impl Command {
             Self::Repo(command) => command.run(&ctx),
             Self::Spaces(command) => command.run(&ctx),
             Self::Path(args) => args.run(&ctx),
+            Self::Sync(args) => args.run(&ctx),
             Self::Trust(args) => args.run(&ctx),
             Self::Verify(args) => args.run(&ctx),
             Self::Gc(args) => args.run(&ctx),

@@ -129,6 +129,7 @@ impl RunArgs {
         let selection = Selection {
             what: Some(what),
             pure: self.pure,
+            inherit: self.launch_options().inherit,
             with: self.with.clone(),
             harness: self.harness,
             locked: self.locked || self.frozen,

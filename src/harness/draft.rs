@@ -336,18 +336,6 @@ impl<'a> Draft<'a> {
         servers
     }
 
-    /// Rewrites `mcp__plugin_SPACE_SERVER` in a rule or matcher as `mcp__SERVER`, for a harness
-    /// that does not put a plugin's name into the names of its tools.
-    pub fn without_plugin_prefixes(&self, text: &str) -> String {
-        let mut text = text.to_owned();
-        if text.contains("mcp__plugin_") {
-            for member in &self.composition.members {
-                text = text.replace(&format!("mcp__plugin_{}_", member.name), "mcp__");
-            }
-        }
-        text
-    }
-
     /// Names the components of a kind that the harness has no use for.
     pub fn warn_unsupported(&mut self, kind: &str, components: impl Fn(&Member) -> &[Component]) {
         for member in &self.composition.members {

@@ -17,6 +17,7 @@ mod id;
 pub(crate) mod importable;
 pub(crate) mod launch;
 mod marketplaces;
+pub(crate) mod native;
 mod plan;
 mod plugin_data;
 pub(crate) mod plugin_folder;

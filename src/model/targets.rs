@@ -1,12 +1,13 @@
 //! `asp-targets.toml`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::filter::Pattern;
+use super::filter::{Kind, Pattern};
 use super::harness_name::HarnessName;
 use super::id::{Id, InnerPath};
 use super::inherit::Inherit;
@@ -34,6 +35,8 @@ pub(crate) struct Manifest {
     pub harnesses: IndexMap<HarnessName, VersionRange>,
     /// What is forbidden in this project.
     pub policy: Option<Rules>,
+    /// What `asp sync` writes. With this table, the commands that change the lock sync too.
+    pub sync: Option<SyncSetting>,
     /// In a personal manifest: the spaces that join every run.
     pub with: Option<Vec<SpaceRef>>,
     /// The project's or the user's own configuration that every target lets in: a scope, such as
@@ -51,6 +54,25 @@ pub(crate) struct Manifest {
     /// The findings of lint that the project accepts.
     #[serde(default)]
     pub waive: Vec<Waiver>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SyncSetting {
+    pub target: Option<String>,
+    /// The agents to write for.
+    #[serde(rename = "for", default)]
+    pub agents: Vec<String>,
+}
+
+/// What a run gets from the project's synced files.
+#[derive(Debug)]
+pub(crate) struct Synced {
+    /// The integrity of each synced space, by its key.
+    pub spaces: BTreeMap<String, String>,
+    pub kinds: Vec<Kind>,
+    /// The names of the servers. A sync leaves some out.
+    pub servers: BTreeSet<String>,
 }
 
 /// The registry that the project's `space:ID` references read.
@@ -85,6 +107,9 @@ pub(crate) struct Target {
     pub name: String,
     #[serde(skip)]
     pub policy: Arc<Policy>,
+    /// Set for a run that also reads the files which `asp sync` has written.
+    #[serde(skip)]
+    pub synced: Option<Arc<Synced>>,
     /// Every target that it builds on, directly or not.
     #[serde(skip)]
     pub ancestors: IndexSet<String>,
@@ -292,6 +317,7 @@ impl Target {
             ancestors: base.ancestors,
             name: base.name,
             policy: base.policy,
+            synced: base.synced,
             options: base.options,
             only: joined(base.only, own.only),
             except: joined(base.except, own.except),

@@ -286,6 +286,9 @@ impl TargetChange {
         let report = install::commit(ctx, &project, &layers, &built, Some(manifest))?;
         Trust::of(ctx, &project.root).accept(&shown)?;
         install::download_packages(ctx, &built);
+        if layer.is_team() {
+            super::sync::follow(ctx, &project)?;
+        }
         Ok(Some(report))
     }
 }

@@ -13,7 +13,7 @@ use super::diff::{self, TargetDiff};
 use super::layers::{Layers, ResolvedLayer};
 use super::resolution::{Resolution, Resolver};
 use super::trust::{self, Trust};
-use super::{gc, verify};
+use super::{gc, sync, verify};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
@@ -139,6 +139,10 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
         Trust::of(ctx, &project.root).accept(&brought)?;
     }
     download_packages(ctx, &built);
+    // Under --locked, no committed file may change.
+    if !options.locked && options.layer.is_none() {
+        sync::follow(ctx, &project)?;
+    }
     Ok(report)
 }
 

@@ -28,6 +28,7 @@ pub(crate) mod run;
 pub(crate) mod scaffold;
 pub(crate) mod search;
 mod server_pins;
+pub(crate) mod sync;
 mod team;
 pub(crate) mod trust;
 pub(crate) mod verify;

@@ -1,13 +1,14 @@
 //! From what a user names to an open bundle, and from there to a launch plan.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tracing::debug;
 
 use super::layers::Layers;
 use super::resolution::Resolver;
 use super::trust::{self, Request, Trust};
-use super::{add, gc, install, repo};
+use super::{add, gc, install, repo, sync};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, syntax};
@@ -19,6 +20,7 @@ use crate::harness::launch::{ACCESS_VARIABLE, Access, Launch, Mode, Options, Pla
 use crate::harness::program::Program;
 use crate::harness::{self, commands, supported, working};
 use crate::model::id::space_path;
+use crate::model::inherit::Inherit;
 use crate::model::layer::{Layer, Share};
 use crate::model::options::Workdir;
 use crate::model::project::{GLOBAL_TARGET, Project};
@@ -49,6 +51,8 @@ pub(crate) struct Selection {
     pub here: bool,
     /// Leave out what the personal layers add.
     pub pure: bool,
+    /// What the command line lets in, beyond the target's `inherit`.
+    pub inherit: Vec<Inherit>,
 }
 
 /// A bundle that is ready to launch.
@@ -117,6 +121,7 @@ pub(super) fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepar
         Some(harness) => harness,
         None => HarnessId::of_target(&project, &target)?.unwrap_or(selection.fallback_harness),
     };
+    project.synced = sync::overlap(&project, &target, harness, &selection.inherit)?.map(Arc::new);
     let shares = project.shares(name)?;
     // Release 0.7 locked no global target, and still ran one under --locked.
     let is_unlocked = !shares.iter().all(|share| project.has_lock_for(share))

@@ -230,6 +230,51 @@ impl Composition {
         Ok(notices)
     }
 
+    /// Rewrites `mcp__plugin_SPACE_SERVER` in a rule or matcher as `mcp__SERVER`, for a harness
+    /// that does not put a plugin's name into the names of its tools.
+    pub fn without_plugin_prefixes(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        if text.contains("mcp__plugin_") {
+            for member in &self.members {
+                text = text.replace(&format!("mcp__plugin_{}_", member.name), "mcp__");
+            }
+        }
+        text
+    }
+
+    /// The same without what the project's synced files deliver already. A space that has changed
+    /// since the sync stays whole.
+    pub fn without_synced_parts(mut self) -> Self {
+        let Some(synced) = self
+            .target
+            .synced
+            .clone()
+            .filter(|synced| !synced.kinds.is_empty())
+        else {
+            return self;
+        };
+        for member in &mut self.members {
+            let Some(integrity) = synced.spaces.get(member.space.key.as_str()) else {
+                continue;
+            };
+            if integrity != member.space.integrity.as_str() {
+                let text =
+                    "it has changed since `asp sync`, so this run gets its parts twice; sync again";
+                self.notices
+                    .push(Notice::undelivered(text).about(&member.space.key));
+                continue;
+            }
+            let mut twice = member.components();
+            twice.retain(|(kind, name)| {
+                synced.kinds.contains(kind) && (*kind != Kind::Mcp || synced.servers.contains(name))
+            });
+            let was_trimmed = member.is_trimmed;
+            member.remove(&twice);
+            member.is_trimmed |= was_trimmed;
+        }
+        self
+    }
+
     pub fn permissions(&self) -> Permissions {
         let mut all = Permissions::default();
         for member in &self.members {

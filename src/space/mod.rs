@@ -32,7 +32,7 @@ use crate::base::{files, limits, syntax};
 use crate::model::harness_name::PluginFormat;
 use crate::model::id::Id;
 use crate::model::layer::Layer;
-use crate::model::lock::SpaceKey;
+use crate::model::lock::{Integrity, SpaceKey};
 use crate::model::package::ServerPins;
 use crate::model::space_manifest::{Permissions, SPACE_MANIFEST, SpaceManifest};
 use crate::model::text::Short;
@@ -73,6 +73,8 @@ pub(crate) struct Space {
     pub left_out: Vec<String>,
     /// Kept with its pin, so that a rebuild need not read every document again.
     pub survey: Option<Arc<Survey>>,
+    /// The hash that its lock has for it.
+    pub integrity: Integrity,
     /// Whose lock has it.
     pub layer: Layer,
     /// Whether a personal layer adds it to the target. The target's `only` then does not apply.

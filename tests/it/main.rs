@@ -38,5 +38,6 @@ mod servers;
 mod snapshots;
 mod sources;
 mod support;
+mod sync;
 mod week;
 mod worktrees;

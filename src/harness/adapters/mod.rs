@@ -1,7 +1,7 @@
 //! One module for each harness, and the table that lists them.
 
 pub(super) mod claude;
-mod codex;
+pub(super) mod codex;
 pub(super) mod copilot;
 mod pi;
 

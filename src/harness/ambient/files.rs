@@ -16,6 +16,11 @@ pub(crate) struct FileRow {
 }
 
 impl FileRow {
+    /// Whether it says that the harness reads a capability from the file or folder `name`.
+    pub fn has(&self, scope: Scope, kind: AmbientKind, name: &str) -> bool {
+        self.scope == scope && self.class == Class::Capability(kind) && self.names.contains(&name)
+    }
+
     pub const fn new(scope: Scope, class: Class, names: &'static [&'static str]) -> Self {
         Self {
             scope,

@@ -31,6 +31,7 @@ pub(crate) fn placement(
         .add_path(ctx.home.root());
     // Building is what checks the policy.
     digest.add(target.policy.fingerprint());
+    digest.add(format!("{:?}", target.synced));
     if target.policy.against_yolo().is_some() {
         digest.add(format!("{:?}", grants::of_target(target)));
     }
@@ -132,7 +133,12 @@ pub(crate) fn build(
     if let Some(bundle) = Bundle::open(ctx, place.root.clone())? {
         return Ok(bundle);
     }
-    let composition = Composition::new(spaces, target, harness)?;
+    let mut composition = Composition::new(spaces, target, harness)?;
+    if target.synced.is_some() {
+        // The policy is about the whole target, wherever its parts come from.
+        composition.validate()?;
+        composition = composition.without_synced_parts();
+    }
     let tree = render(ctx, harness, &composition, &place)?;
 
     let _activity = ctx.reporter.activity(&format!("Building for {harness}"));

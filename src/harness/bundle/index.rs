@@ -12,6 +12,7 @@ use crate::base::home::Area;
 use crate::base::syntax::JsonObject;
 use crate::base::{files, syntax};
 use crate::harness::HarnessId;
+use crate::harness::native::RUNNING_VARIABLE;
 use crate::harness::working::packages::Needed;
 use crate::model::layer::Layer;
 use crate::model::text::FormatVersion;
@@ -104,6 +105,16 @@ impl Index {
         }
         for (name, (_, value)) in composition.env() {
             index.env.insert(name.clone(), value.clone());
+        }
+        if composition.target.synced.is_some() {
+            let members = composition
+                .members
+                .iter()
+                .filter(|member| !member.contents.hooks.is_empty());
+            let names: Vec<&str> = members.map(|member| member.name.as_str()).collect();
+            index
+                .env
+                .insert(RUNNING_VARIABLE.to_owned(), names.join(" "));
         }
         index.server_variables = variables::of_servers(composition);
         index.option_variables = options::from_environment(composition);

@@ -235,7 +235,7 @@ fn invocable(
 fn checked(draft: &Draft, member: &Member, rules: &[Rule]) -> Result<Vec<Rule>> {
     let mut checked = Vec::new();
     for rule in rules {
-        let rule = Rule::from(draft.without_plugin_prefixes(rule.as_str()));
+        let rule = Rule::from(draft.composition.without_plugin_prefixes(rule.as_str()));
         rule.check()
             .map_err(|error| error.context(&member.space.key))?;
         checked.push(rule);
@@ -263,7 +263,7 @@ fn runnable(
     let matcher = hook.matcher.as_deref().map(|matcher| match hook.format {
         // Copilot's pattern must match the whole name.
         HookFormat::Copilot if !matches!(matcher, "" | "*") => format!("^(?:{matcher})$"),
-        _ => draft.without_plugin_prefixes(matcher),
+        _ => draft.composition.without_plugin_prefixes(matcher),
     });
     if let Err(error) = Matcher::parse(matcher.as_deref()) {
         draft.warn(member, format!("its `{event}` hook never runs: {error}"));

@@ -16,7 +16,7 @@ use crate::base::{files, limits, syntax};
 use crate::model::lock::Lock;
 use crate::model::policy::Policy;
 use crate::model::reference::SpaceRef;
-use crate::model::targets::{Manifest, Target};
+use crate::model::targets::{Manifest, Synced, Target};
 use crate::model::url::GitUrl;
 
 pub(crate) const MANIFEST: &str = "asp-targets.toml";
@@ -38,6 +38,8 @@ pub(crate) struct Project {
     /// The machine's and every manifest's.
     pub policy: Arc<Policy>,
     machine_policy: Policy,
+    /// Handed on to its targets.
+    pub synced: Option<Arc<Synced>>,
     /// In the order of [`Layer::ALL`].
     files: Arc<[LayerFile; 3]>,
     takes_additions: bool,
@@ -204,6 +206,7 @@ impl Project {
         }
         let mut project = Self::load(ctx, self.root.clone(), &Layer::ALL)?;
         project.takes_additions = self.takes_additions;
+        project.synced.clone_from(&self.synced);
         Ok((project, ProjectLock { _held: held }))
     }
 
@@ -281,6 +284,7 @@ impl Project {
             layer: Layer::Team,
             policy: Arc::new(policy),
             machine_policy,
+            synced: None,
             files: Arc::new(files),
             takes_additions: true,
         })
@@ -400,7 +404,9 @@ impl Project {
     /// A hash of the policy, and of every layer's manifest and lock. A lock that is not among `known` is read.
     pub fn fingerprint(&self, known: &[(Layer, Vec<u8>)]) -> Result<String> {
         let mut digest = Digest::default();
-        digest.add(self.policy.fingerprint());
+        digest
+            .add(self.policy.fingerprint())
+            .add(format!("{:?}", self.synced));
         for layer in Layer::ALL {
             digest.add(self.file(layer).text.as_deref().unwrap_or_default());
             match known.iter().find(|(other, _)| *other == layer) {

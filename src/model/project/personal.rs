@@ -33,6 +33,7 @@ impl Project {
         let mut target = target.clone();
         name.clone_into(&mut target.name);
         target.policy = self.policy.clone();
+        target.synced.clone_from(&self.synced);
         let local = &self.file(Layer::Local).manifest;
         if !self.takes_additions {
             return Ok(self.manifest.effective(&target));

@@ -11,6 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::resolution::Resolution;
+use super::sync::{self, Mode, SyncOptions};
 use super::team::{self, TeamSpace, TeamTarget};
 use super::{inspect, install, verify};
 use crate::base::context::Context;
@@ -19,7 +20,7 @@ use crate::base::files::PendingWrite;
 use crate::base::locks::Sharing;
 use crate::base::sarif::{self, Location};
 use crate::base::syntax;
-use crate::base::wording::variant_name;
+use crate::base::wording::{abridged, variant_name};
 use crate::model::lock::{Revision, SpaceKey};
 use crate::model::project::{LOCK, Project};
 use crate::model::waiver::Reason;
@@ -42,6 +43,8 @@ pub(crate) enum Check {
     Content,
     Policy,
     Lint,
+    /// The files of `asp sync` are current. Only a project that has some gets this check.
+    Sync,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -109,7 +112,12 @@ pub(crate) fn audit(ctx: &Context, options: &AuditOptions) -> Result<Audit> {
             auditor.add_finding(None, &finding, targets.values());
         }
     }
-    let report = Audit::new(auditor.findings, &targets, is_complete);
+    let mut checks = vec![Check::Lock, Check::Content, Check::Policy, Check::Lint];
+    if sync::is_in_use(&project) {
+        checks.push(Check::Sync);
+        auditor.check_sync();
+    }
+    let report = Audit::new(&checks, auditor.findings, &targets, is_complete);
 
     let mut pending = Vec::new();
     if let Some(file) = options.sarif {
@@ -174,6 +182,27 @@ impl Auditor<'_> {
             Err(_reported_for_its_target) => {}
         }
         targets
+    }
+
+    fn check_sync(&mut self) {
+        let options = SyncOptions {
+            mode: Mode::Check,
+            ..SyncOptions::default()
+        };
+        let message = match sync::sync_locked(&self.ctx.clone().silenced(), self.project, &options)
+        {
+            Ok(report) if report.up_to_date => return,
+            Ok(report) if report.changes.is_empty() => {
+                "the record of the synced files is out of date; run `asp sync`".to_owned()
+            }
+            Ok(report) => {
+                let paths = abridged(report.changes.iter().map(|change| &change.path));
+                format!("these synced files are out of date: {paths}; run `asp sync`")
+            }
+            Err(error) => format!("the synced files cannot be checked: {}", error.with_hints()),
+        };
+        let location = self.places.in_lock(None);
+        self.add(None, AuditFinding::error(Check::Sync, message, location));
     }
 
     fn check_lock(&mut self, resolution: &Resolution, names: &[String]) {
@@ -294,6 +323,7 @@ fn check_of(error: &Error, usual: Check) -> Check {
 
 impl Audit {
     fn new(
+        checks: &[Check],
         findings: Vec<AuditFinding>,
         targets: &IndexMap<String, TeamTarget>,
         is_complete: bool,
@@ -306,7 +336,7 @@ impl Audit {
                 (false, false) => (check, Outcome::Incomplete),
             }
         };
-        let checks = [Check::Lock, Check::Content, Check::Policy, Check::Lint].map(outcome);
+        let checks: IndexMap<_, _> = checks.iter().copied().map(outcome).collect();
         let mut listed = Vec::new();
         for (name, target) in targets {
             let own = grants::of_target(&target.target);
@@ -325,7 +355,7 @@ impl Audit {
         }
         Self {
             ok: checks.iter().all(|(_, one)| *one == Outcome::Passed),
-            checks: checks.into(),
+            checks,
             findings,
             grants: listed,
         }

@@ -202,6 +202,7 @@ impl GitCatalog<'_> {
             origin: shown_as,
             left_out: record.left_out.clone(),
             survey: survey.map(Arc::new),
+            integrity: summary.integrity.clone(),
             layer: self.layer,
             is_addition: false,
             server_pins: Default::default(),

@@ -30,6 +30,7 @@ use crate::harness::stream::StreamReader;
 use crate::harness::{Harness, SdkSession, SessionParameter};
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
+pub(crate) use rules::forms_of_guard;
 
 const DIR_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 

@@ -47,6 +47,11 @@ pub(super) fn with_edit_forms(mut rules: Vec<Rule>) -> Vec<Rule> {
     rules
 }
 
+/// The rules that Claude Code needs in order to enforce one deny or ask rule.
+pub(crate) fn forms_of_guard(rule: &Rule) -> Result<Vec<Rule>> {
+    Ok(with_edit_forms(without_braces(std::slice::from_ref(rule))?))
+}
+
 /// Claude Code 2.1.358 reads `{a,b}` in a path as plain text, so each choice gets a rule.
 pub(super) fn without_braces(rules: &[Rule]) -> Result<Vec<Rule>> {
     let mut expanded = Vec::new();

@@ -21,7 +21,7 @@ pub(super) const SWITCHES: [&str; 2] = ["hooks", "codex_hooks"];
 
 const FILE: &str = "hooks.json";
 
-pub(super) const FIRED: [HookEvent; 10] = [
+pub(crate) const FIRED: [HookEvent; 10] = [
     HookEvent::SessionStart,
     HookEvent::UserPromptSubmit,
     HookEvent::PreToolUse,

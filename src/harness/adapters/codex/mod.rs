@@ -30,6 +30,9 @@ use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupporte
 use crate::harness::stream::{Meters, StreamReader};
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
+pub(crate) use hooks::FIRED;
+pub(crate) use render::{MANUAL_ONLY, POLICY_FILE};
+pub(crate) use rules::prefix_of;
 
 static PROFILE: Profile = Profile {
     name: "Codex",

@@ -24,8 +24,8 @@ pub(super) const INSTRUCTIONS: &str = "AGENTS.md";
 pub(super) const SPACE_CONFIG: &str = "codex-config.json";
 
 /// Codex 0.177.3 ignores `disable-model-invocation` in a skill, and reads this file in its place.
-const POLICY_FILE: &str = "agents/openai.yaml";
-const MANUAL_ONLY: &str = "policy:\n  allow_implicit_invocation: false\n";
+pub(crate) const POLICY_FILE: &str = "agents/openai.yaml";
+pub(crate) const MANUAL_ONLY: &str = "policy:\n  allow_implicit_invocation: false\n";
 
 const QUIRKS: Quirks = Quirks {
     manual_skill_marker: Some((POLICY_FILE, MANUAL_ONLY)),
@@ -84,9 +84,12 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
         }
         for rule in &permissions.allow {
             if matches!(rule.tool(), Tool::Mcp(_)) {
-                state
-                    .allow
-                    .push(draft.without_plugin_prefixes(rule.as_str()).into());
+                state.allow.push(
+                    draft
+                        .composition
+                        .without_plugin_prefixes(rule.as_str())
+                        .into(),
+                );
             }
         }
     }

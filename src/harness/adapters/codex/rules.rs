@@ -102,7 +102,7 @@ fn is_plain_word(word: &str) -> bool {
 }
 
 /// The words that a rule such as `Bash(git push *)` wants at the start of a command.
-fn prefix_of(rule: &Rule) -> Option<Vec<&str>> {
+pub(crate) fn prefix_of(rule: &Rule) -> Option<Vec<&str>> {
     let (Tool::Bash, Some(pattern)) = (rule.tool(), rule.pattern()) else {
         return None;
     };

@@ -11,7 +11,7 @@ use crate::harness::hook::HookDialect;
 use crate::harness::hook::{self, Dispatch, Message, Payload, Running, Verdict};
 use crate::space::hooks::{HookEvent, HookFormat};
 
-pub(super) const EVENTS: [(HookEvent, &str); 10] = [
+pub(crate) const EVENTS: [(HookEvent, &str); 10] = [
     (HookEvent::SessionStart, "sessionStart"),
     (HookEvent::UserPromptSubmit, "userPromptSubmitted"),
     (HookEvent::PreToolUse, "preToolUse"),

@@ -31,6 +31,7 @@ use crate::harness::stream::{Meters, StreamReader};
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 use crate::space::document::Document;
+pub(crate) use hooks::EVENTS;
 
 static PROFILE: Profile = Profile {
     name: "GitHub Copilot CLI",

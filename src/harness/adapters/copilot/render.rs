@@ -66,7 +66,12 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
             state.own_names.push(component.name.clone());
         }
         for rule in &contents.permissions.allow {
-            match native_allow_rule(&draft.without_plugin_prefixes(rule.as_str()).into()) {
+            match native_allow_rule(
+                &draft
+                    .composition
+                    .without_plugin_prefixes(rule.as_str())
+                    .into(),
+            ) {
                 Some(native) => state.allow.push(native),
                 // Copilot reads the project without asking.
                 None if matches!(rule.tool(), Tool::Read | Tool::Grep | Tool::Glob) => {}

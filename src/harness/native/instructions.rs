@@ -1,0 +1,65 @@
+//! The spaces' instructions, in as few of the project's instruction files as reach every agent.
+
+use super::agents::{self, AGENTS_MD, CLAUDE_MD};
+use super::{FOLDER, Part, Renderer};
+use crate::base::error::Result;
+use crate::base::{files, limits};
+
+impl Renderer<'_> {
+    pub(super) fn add_instructions(&mut self) -> Result<()> {
+        let mut texts = Vec::new();
+        for (position, member) in self.members() {
+            let text = self.filled(position, &member.instructions("AGENT.md")?);
+            if !text.trim().is_empty() {
+                texts.push(text.trim().to_owned());
+            }
+        }
+        if texts.is_empty() {
+            return Ok(());
+        }
+        let text = texts.join("\n\n");
+        let claude_file = self.file_that_reaches_claude()?;
+        let places = agents::cover(self.agents, |agent| match agent.instructions {
+            [CLAUDE_MD] => vec![claude_file],
+            others => others.to_vec(),
+        });
+        let mut served = Vec::new();
+        let (shared, others): (Vec<_>, Vec<_>) =
+            places.into_iter().partition(|(file, _)| *file == AGENTS_MD);
+        for (file, readers) in shared.into_iter().chain(others) {
+            // An agent that reads two of the files must find the text in only one.
+            let block = if readers.iter().any(|agent| served.contains(&agent.id)) {
+                self.file(format!("{FOLDER}/instructions.md"), format!("{text}\n"));
+                format!("@./{FOLDER}/instructions.md")
+            } else {
+                text.clone()
+            };
+            self.out.blocks.insert(file.into(), block);
+            served.extend(readers.iter().map(|agent| agent.id));
+        }
+        self.count(self.agents, Part::Instructions, texts.len());
+        Ok(())
+    }
+
+    /// Claude Code 2.1.358 reads `AGENTS.md` only if there is no `CLAUDE.md`, so making one would
+    /// hide the project's own instructions from it.
+    fn file_that_reaches_claude(&self) -> Result<&'static str> {
+        let is_written = self
+            .agents
+            .iter()
+            .any(|agent| agent.instructions[0] == AGENTS_MD);
+        let has_agents_md = is_written || self.root.join(AGENTS_MD).exists();
+        let own = files::read_text(&self.root.join(CLAUDE_MD), limits::DOCUMENT_BYTES)?;
+        let reads_agents_md = match own {
+            Some(text) => text
+                .split_whitespace()
+                .any(|word| matches!(word, "@AGENTS.md" | "@./AGENTS.md")),
+            None => !self.root.join(".claude").join(CLAUDE_MD).exists(),
+        };
+        Ok(if has_agents_md && reads_agents_md {
+            AGENTS_MD
+        } else {
+            CLAUDE_MD
+        })
+    }
+}

@@ -1,0 +1,264 @@
+//! A composition as the files that agents read in a project, with no asp to translate.
+//!
+//! [`agents`] describes the agents. The other modules each turn one part into [`NativeFiles`],
+//! which `asp sync` writes.
+
+mod agents;
+mod documents;
+mod hooks;
+mod instructions;
+mod overlap;
+mod programs;
+mod rules;
+mod servers;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::HarnessId;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::base::os::fs::Readers;
+use crate::base::wording::choices;
+use crate::model::space_manifest::SPACE_MANIFEST;
+use crate::space::compose::{Composition, Member};
+use crate::store::tree::{self, Node};
+pub(crate) use agents::Agent;
+pub(crate) use hooks::RUNNING_VARIABLE;
+pub(crate) use overlap::kinds_read;
+
+/// The folder in a project that holds what belongs to no agent: scripts, licences and the record.
+pub(crate) const FOLDER: &str = ".asp-sync";
+
+/// The harness that a target is composed for, since most agents read its formats.
+pub(crate) fn harness() -> HarnessId {
+    HarnessId::named("claude").unwrap_or_default()
+}
+
+impl Agent {
+    pub fn ids() -> Vec<&'static str> {
+        agents::ALL.iter().map(|agent| agent.id).collect()
+    }
+
+    /// The agents of these names in the table's order, so that a list's own order changes nothing.
+    pub fn named(names: &[String]) -> Result<Vec<&'static Self>> {
+        let is_called = |agent: &Self, name: &String| agent.id.eq_ignore_ascii_case(name.trim());
+        for name in names {
+            if !agents::ALL.iter().any(|agent| is_called(agent, name)) {
+                let message = format!("asp cannot sync for `{name}`");
+                return Err(Error::new(ErrorKind::Usage, message).hint(choices(name, Self::ids())));
+            }
+        }
+        let is_named = |agent: &&Self| names.iter().any(|name| is_called(agent, name));
+        Ok(agents::ALL.iter().filter(is_named).collect())
+    }
+
+    /// Those whose folders a project has.
+    pub fn used_in(root: &Path) -> Vec<&'static Self> {
+        let is_used = |agent: &&Self| agent.signs.iter().any(|sign| root.join(sign).exists());
+        agents::ALL.iter().filter(is_used).collect()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Part {
+    Skills,
+    Commands,
+    Agents,
+    Instructions,
+    Hooks,
+    Servers,
+    Rules,
+}
+
+/// What one agent gets, and what it cannot take.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Delivery {
+    pub got: BTreeMap<Part, usize>,
+    pub notes: Vec<String>,
+}
+
+/// A file that asp owns whole.
+pub(crate) struct OwnFile {
+    pub bytes: Vec<u8>,
+    pub executable: bool,
+}
+
+/// A member of a JSON object, or an item of a list, in a file that people edit too.
+#[derive(Clone)]
+pub(crate) struct JsonEntry {
+    /// The keys that lead to the object or list.
+    pub container: Vec<String>,
+    /// `None` in a list.
+    pub key: Option<String>,
+    pub value: Value,
+}
+
+/// All paths are relative to the project.
+#[derive(Default)]
+pub(crate) struct NativeFiles {
+    pub files: BTreeMap<PathBuf, OwnFile>,
+    /// The files and folders among those that pull requests should fold.
+    pub generated: BTreeSet<PathBuf>,
+    /// The text of asp's marked block in each shared Markdown or TOML file.
+    pub blocks: BTreeMap<PathBuf, String>,
+    pub entries: BTreeMap<PathBuf, Vec<JsonEntry>>,
+    pub agents: IndexMap<&'static str, Delivery>,
+    /// What no agent gets.
+    pub notes: Vec<String>,
+}
+
+struct Renderer<'a> {
+    composition: &'a Composition,
+    agents: &'a [&'static Agent],
+    root: &'a Path,
+    /// The positions of the spaces whose files are needed beside the generated ones.
+    vendored: BTreeSet<usize>,
+    out: NativeFiles,
+}
+
+pub(crate) fn render(
+    composition: &Composition,
+    agents: &[&'static Agent],
+    root: &Path,
+) -> Result<NativeFiles> {
+    let mut renderer = Renderer {
+        composition,
+        agents,
+        root,
+        vendored: BTreeSet::new(),
+        out: NativeFiles::default(),
+    };
+    renderer.out.agents = agents
+        .iter()
+        .map(|agent| (agent.id, Delivery::default()))
+        .collect();
+    renderer.out.generated.insert(FOLDER.into());
+    renderer.add_skills()?;
+    renderer.add_commands_and_agents()?;
+    renderer.add_instructions()?;
+    renderer.add_hooks()?;
+    renderer.add_servers()?;
+    renderer.add_rules()?;
+    renderer.add_files_of_spaces()?;
+    Ok(renderer.out)
+}
+
+impl<'a> Renderer<'a> {
+    fn members(&self) -> impl DoubleEndedIterator<Item = (usize, &'a Member)> + use<'a> {
+        self.composition.members.iter().enumerate()
+    }
+
+    fn file(&mut self, path: impl Into<PathBuf>, text: impl Into<Vec<u8>>) {
+        let (bytes, executable) = (text.into(), false);
+        self.out
+            .files
+            .insert(path.into(), OwnFile { bytes, executable });
+    }
+
+    fn entry(&mut self, file: &str, container: &[&str], key: Option<&str>, value: Value) {
+        self.out
+            .entries
+            .entry(file.into())
+            .or_default()
+            .push(JsonEntry {
+                container: container.iter().map(ToString::to_string).collect(),
+                key: key.map(str::to_owned),
+                value,
+            });
+    }
+
+    fn count(&mut self, readers: &[&Agent], part: Part, number: usize) {
+        for agent in readers.iter().filter(|_| number > 0) {
+            *self.out.agents[agent.id].got.entry(part).or_default() += number;
+        }
+    }
+
+    fn note(&mut self, readers: &[&Agent], text: impl Display) {
+        for agent in readers {
+            let notes = &mut self.out.agents[agent.id].notes;
+            if !notes.contains(&text.to_string()) {
+                notes.push(text.to_string());
+            }
+        }
+    }
+
+    fn agents_where(&self, test: impl Fn(&Agent) -> bool) -> Vec<&'static Agent> {
+        self.agents
+            .iter()
+            .copied()
+            .filter(|agent| test(agent))
+            .collect()
+    }
+
+    /// Copies the files of one of a space's folders, with real files in place of its links.
+    fn copy(
+        &mut self,
+        member: &Member,
+        from: &Path,
+        to: &Path,
+        keeps: impl Fn(&Path) -> bool,
+    ) -> Result<()> {
+        let dir = member.space.dir.join(from);
+        let mut nodes = Vec::new();
+        tree::list_folder(&dir, Path::new(""), &mut nodes)?;
+        for (path, node) in nodes {
+            // These would change what git commits of the copy.
+            let is_for_git = path.ends_with(".gitignore") || path.ends_with(".gitattributes");
+            let source = match node {
+                _ if is_for_git || !keeps(&path) => continue,
+                Node::Copy { from, .. } => from,
+                Node::Symlink(_) if dir.join(&path).is_file() => dir.join(&path),
+                Node::Symlink(_) => {
+                    let shown = from.join(&path);
+                    self.out.notes.push(format!(
+                        "{}: the link {} is left out",
+                        member.name,
+                        shown.display()
+                    ));
+                    continue;
+                }
+                _ => continue,
+            };
+            // Under a strict umask every file is the owner's alone, and that means nothing.
+            if !member.space.key.is_of_commit()
+                && Readers::of(&source) == Readers::Owner
+                && Readers::of(member.space.dir.join(SPACE_MANIFEST)) != Readers::Owner
+            {
+                let shown = from.join(&path);
+                self.out.notes.push(format!(
+                    "{}: {} is private, and is left out",
+                    member.name,
+                    shown.display()
+                ));
+                continue;
+            }
+            let mut bytes = fs_err::read(&source)?;
+            // Under `core.autocrlf`, a folder's files have other line ends on each machine.
+            if !member.space.key.is_of_commit() {
+                bytes = with_plain_line_ends(&bytes).into_owned();
+            }
+            let executable = files::is_executable(&source);
+            self.out
+                .files
+                .insert(to.join(path), OwnFile { bytes, executable });
+        }
+        Ok(())
+    }
+}
+
+/// A text file's bytes with LF for CRLF. Any other file stays as it is.
+pub(crate) fn with_plain_line_ends(bytes: &[u8]) -> std::borrow::Cow<'_, [u8]> {
+    match str::from_utf8(bytes) {
+        Ok(text) if text.contains('\r') && !text.contains('\0') => {
+            text.replace("\r\n", "\n").into_bytes().into()
+        }
+        _ => bytes.into(),
+    }
+}

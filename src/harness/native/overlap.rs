@@ -1,0 +1,80 @@
+//! What a run gets from a synced project's files, and so must not get from its bundle too.
+
+use super::agents::{self, AGENTS_MD, Agent};
+use crate::harness::HarnessId;
+use crate::model::filter::Kind;
+use crate::model::inherit::{AmbientKind, Inherit};
+use crate::model::options::Scope;
+
+/// The kinds of component that `harness` reads from files which were synced for `agents`.
+pub(crate) fn kinds_read(
+    harness: HarnessId,
+    agents: &[&Agent],
+    inherited: &[Inherit],
+) -> Vec<Kind> {
+    let own = agents
+        .iter()
+        .find(|agent| agent.id == harness.base().as_str());
+    let reads = |kind: AmbientKind, place: &str| {
+        let mut rows = harness.adapter().profile().files.iter();
+        rows.any(|row| row.has(Scope::Project, kind, place))
+    };
+    let reads_any = |kind, places: Vec<&str>| places.into_iter().any(|place| reads(kind, place));
+    let skills = agents::cover(agents, |agent| agent.skills.to_vec());
+    let commands = agents::cover(agents, |agent| agent.commands.to_vec());
+    let subagents = agents::cover(agents, |agent| agent.agents.to_vec());
+    // Claude Code reads AGENTS.md only in some projects. If it is among the agents, that is settled.
+    let has_agents_md = agents
+        .iter()
+        .any(|agent| agent.instructions[0] == AGENTS_MD);
+    let gets_instructions = own.is_some() || (has_agents_md && harness.base() != super::harness());
+    let all = [
+        (
+            Kind::Skill,
+            AmbientKind::Skills,
+            reads_any(
+                AmbientKind::Skills,
+                skills.iter().map(|(place, _)| *place).collect(),
+            ),
+        ),
+        (
+            Kind::Command,
+            AmbientKind::Commands,
+            reads_any(
+                AmbientKind::Commands,
+                commands.iter().map(|(place, _)| place.0).collect(),
+            ),
+        ),
+        (
+            Kind::Agent,
+            AmbientKind::Agents,
+            reads_any(
+                AmbientKind::Agents,
+                subagents.iter().map(|(place, _)| place.0).collect(),
+            ),
+        ),
+        (
+            Kind::Instructions,
+            AmbientKind::Instructions,
+            gets_instructions,
+        ),
+        // The other harnesses keep one of two servers that have the same name.
+        (
+            Kind::Mcp,
+            AmbientKind::Mcp,
+            own.is_some() && harness.base() == super::harness(),
+        ),
+    ];
+    let is_let_in = |kind| {
+        [
+            Inherit::whole(Scope::Project),
+            Inherit::one(Scope::Project, kind),
+        ]
+        .iter()
+        .any(|entry| inherited.contains(entry))
+    };
+    let read = all
+        .into_iter()
+        .filter(|(_, ambient, is_read)| *is_read && is_let_in(*ambient));
+    read.map(|(kind, ..)| kind).collect()
+}

@@ -1,0 +1,90 @@
+//! Deny and ask rules, for the agents that can enforce them from a project's files.
+
+use indexmap::IndexSet;
+use serde_json::json;
+
+use super::agents::{Agent, CLAUDE_SETTINGS};
+use super::{Part, Renderer};
+use crate::base::error::Result;
+use crate::base::wording::abridged;
+use crate::harness::adapters::{claude, codex};
+use crate::model::rule::Rule;
+
+const CODEX_FILE: &str = ".codex/rules/asp.rules";
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum RuleFile {
+    ClaudeCode,
+    Codex,
+}
+
+impl Renderer<'_> {
+    pub(super) fn add_rules(&mut self) -> Result<()> {
+        let written = self.composition.permissions();
+        let plain = |rules: &[Rule]| -> Vec<Rule> {
+            let texts: IndexSet<String> = rules
+                .iter()
+                .map(|rule| self.composition.without_plugin_prefixes(rule.as_str()))
+                .collect();
+            texts.into_iter().map(Rule::from).collect()
+        };
+        let (deny, ask) = (plain(&written.deny), plain(&written.ask));
+        for rule in deny.iter().chain(&ask) {
+            rule.check()?;
+        }
+        for agent in self.agents {
+            let mut missing = Vec::new();
+            for (rules, is_deny) in [(&deny, true), (&ask, false)] {
+                for rule in rules {
+                    if self.add_rule(agent, rule, is_deny)? {
+                        self.count(&[agent], Part::Rules, 1);
+                    } else {
+                        missing.push(rule);
+                    }
+                }
+            }
+            if !missing.is_empty() {
+                self.note(
+                    &[agent],
+                    format!("it does not enforce these rules: {}", abridged(missing)),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the agent can take the rule.
+    fn add_rule(&mut self, agent: &Agent, rule: &Rule, is_deny: bool) -> Result<bool> {
+        match agent.rules {
+            Some(RuleFile::ClaudeCode) => {
+                let list = if is_deny { "deny" } else { "ask" };
+                for form in claude::forms_of_guard(rule)? {
+                    self.entry(CLAUDE_SETTINGS, &["permissions", list], None, json!(form));
+                }
+                Ok(true)
+            }
+            Some(RuleFile::Codex) => {
+                let Some(words) = codex::prefix_of(rule) else {
+                    return Ok(false);
+                };
+                let decision = if is_deny { "forbidden" } else { "prompt" };
+                let line = format!(
+                    "prefix_rule(pattern = {}, decision = \"{decision}\")\n",
+                    json!(words)
+                );
+                let earlier = self.out.files.remove(std::path::Path::new(CODEX_FILE));
+                self.file(
+                    CODEX_FILE,
+                    [
+                        earlier.map(|file| file.bytes).unwrap_or_default(),
+                        line.into_bytes(),
+                    ]
+                    .concat(),
+                );
+                self.out.generated.insert(CODEX_FILE.into());
+                Ok(true)
+            }
+            None => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! `asp sync`: a locked target as committed files in the project's own agent folders.
+
+mod block;
+mod json_edit;
+mod plan;
+mod record;
+mod shared;
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::layers::Layers;
+use super::{install, trust};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wording::abridged;
+use crate::harness::HarnessId;
+use crate::harness::native::{self, Agent, Delivery, NativeFiles};
+use crate::model::inherit::Inherit;
+use crate::model::layer::Layer;
+use crate::model::options::Scope;
+use crate::model::project::{LOCK, Project};
+use crate::model::targets::{Synced, Target};
+use crate::space::compose::{Composition, Member};
+use plan::Plan;
+pub(crate) use plan::{Action, Change};
+use record::Record;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    #[default]
+    Write,
+    DryRun,
+    /// A dry run in which any difference is a failure.
+    Check,
+}
+
+#[derive(Default)]
+pub(crate) struct SyncOptions<'a> {
+    pub target: Option<&'a str>,
+    /// Empty means those of `[sync]`, else those of the last sync, else those that the project uses.
+    pub agents: &'a [String],
+    pub mode: Mode,
+    /// Take out everything that a sync wrote.
+    pub remove: bool,
+    /// Replace what somebody else has written or edited.
+    pub force: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SyncReport {
+    pub target: Option<String>,
+    pub dry_run: bool,
+    /// Whether the project was as a sync would leave it.
+    pub up_to_date: bool,
+    pub lock_changed: bool,
+    pub changes: Vec<Change>,
+    pub agents: IndexMap<&'static str, Delivery>,
+    /// What no agent gets.
+    pub notes: Vec<String>,
+    /// Where the files that `--force` replaced are kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept_in: Option<PathBuf>,
+}
+
+pub(crate) fn sync(ctx: &Context, options: &SyncOptions) -> Result<SyncReport> {
+    let (project, _project_lock) = Project::require(ctx)?.relock(ctx)?;
+    sync_locked(ctx, &project, options)
+}
+
+/// Whether the project has synced files, or says that it should.
+pub(crate) fn is_in_use(project: &Project) -> bool {
+    project.manifest_of(Layer::Team).sync.is_some() || project.root.join(Record::path()).exists()
+}
+
+/// What a run of `target` gets from synced files, if it lets any of the project's files in.
+pub(super) fn overlap(
+    project: &Project,
+    target: &Target,
+    harness: HarnessId,
+    flags: &[Inherit],
+) -> Result<Option<Synced>> {
+    let inherited: Vec<Inherit> = flags
+        .iter()
+        .chain(target.inherit.iter().flatten())
+        .copied()
+        .collect();
+    if inherited.iter().all(|entry| entry.scope != Scope::Project) {
+        return Ok(None);
+    }
+    let Some(record) = Record::read(&project.root)? else {
+        return Ok(None);
+    };
+    // Another target may keep other parts of the same spaces.
+    let filters = |target: &Target| (target.only.clone(), target.except.clone());
+    let is_alike = project
+        .target(&record.target)
+        .is_ok_and(|synced| filters(&synced) == filters(target));
+    let kinds = match Agent::named(&record.agents) {
+        Ok(agents) if is_alike && !record.is_unfinished => {
+            native::kinds_read(harness, &agents, &inherited)
+        }
+        _ => Vec::new(),
+    };
+    let entries = record
+        .shared
+        .into_values()
+        .flat_map(|shared| shared.entries);
+    Ok(Some(Synced {
+        spaces: record.spaces,
+        kinds,
+        servers: entries.filter_map(|entry| entry.key).collect(),
+    }))
+}
+
+/// Keeps the files of `[sync]` current after a change. The caller holds the project's lock.
+pub(super) fn follow(ctx: &Context, project: &Project) -> Result<()> {
+    if project.manifest_of(Layer::Team).sync.is_none() {
+        return Ok(());
+    }
+    let report = sync_locked(ctx, project, &SyncOptions::default()).map_err(|error| {
+        error.context("the manifest and the lock are up to date, but the synced files are not")
+    })?;
+    if !report.changes.is_empty() {
+        ctx.note(format!(
+            "synced {}",
+            abridged(report.changes.iter().map(|change| &change.path))
+        ));
+        let of_agents = report
+            .agents
+            .iter()
+            .flat_map(|(agent, got)| got.notes.iter().map(move |note| format!("{agent}: {note}")));
+        of_agents
+            .chain(report.notes.iter().cloned())
+            .for_each(|note| ctx.warn(note));
+    }
+    Ok(())
+}
+
+/// The caller holds the project's lock, unless nothing is to be written.
+pub(super) fn sync_locked(
+    ctx: &Context,
+    project: &Project,
+    options: &SyncOptions,
+) -> Result<SyncReport> {
+    let project = project.clone().without_personal_additions();
+    let before = Record::read(&project.root)?.unwrap_or_default();
+    let (mut after, mut wanted, mut resolved) = (Record::default(), NativeFiles::default(), None);
+    if !options.remove {
+        let name = target_name(&project, options, &before)?;
+        let agents = agents(&project, options, &before)?;
+        let layers = install::resolve(ctx, &project, std::slice::from_ref(&name), false)?;
+        let composition = compose(&project, &layers, &name)?;
+        let notices = composition.validate()?;
+        wanted = native::render(&composition, &agents, &project.root)?;
+        wanted.notes.extend(notices.iter().map(ToString::to_string));
+        wanted
+            .notes
+            .extend(hooks_for_others(&project, &layers, &name)?);
+        after.target = name;
+        after.agents = agents.iter().map(|agent| agent.id.to_owned()).collect();
+        let lock = &layers.of(Layer::Team)?.lock;
+        for member in &composition.members {
+            let integrity = lock.spaces[&member.space.key].integrity.to_string();
+            after.spaces.insert(member.space.key.to_string(), integrity);
+        }
+        resolved = Some((layers, composition));
+    }
+
+    let (agents, notes) = (
+        std::mem::take(&mut wanted.agents),
+        std::mem::take(&mut wanted.notes),
+    );
+    let target = (!options.remove).then(|| after.target.clone());
+    let plan = Plan::new(&project.root, before, after, wanted)?;
+    let lock_changed = resolved
+        .iter()
+        .flat_map(|(layers, _)| &layers.resolved)
+        .any(|layer| layer.resolution.is_changed());
+    let is_current = plan.changes.is_empty() && plan.is_record_current();
+    if options.mode != Mode::Check && !options.force {
+        refuse_conflicts(&plan.changes)?;
+    }
+    let mut kept_in = None;
+    if options.mode == Mode::Write {
+        if let Some((layers, composition)) = &resolved {
+            if !plan.changes.is_empty() {
+                trust::settle_target(ctx, &project, composition)?;
+            }
+            if lock_changed {
+                install::commit(ctx, &project, layers, &[], None)?;
+                ctx.note(format!("wrote {LOCK}"));
+            }
+        }
+        if !is_current {
+            kept_in = plan.apply(ctx)?;
+        }
+    }
+    Ok(SyncReport {
+        target,
+        dry_run: options.mode != Mode::Write,
+        up_to_date: is_current && !lock_changed,
+        lock_changed,
+        changes: plan.changes,
+        agents,
+        notes,
+        kept_in,
+    })
+}
+
+fn target_name(project: &Project, options: &SyncOptions, before: &Record) -> Result<String> {
+    let stored = project
+        .manifest_of(Layer::Team)
+        .sync
+        .as_ref()
+        .and_then(|sync| sync.target.as_deref());
+    let last = Some(&*before.target).filter(|name| project.owner(name) == Some(Layer::Team));
+    let name = project.one_target(options.target.or(stored).or(last))?;
+    if project.owner(&name) != Some(Layer::Team) {
+        let message = format!("`{name}` is a target of your own, and synced files are the team's");
+        return Err(Error::new(ErrorKind::Usage, message).hint("name a target of asp-targets.toml"));
+    }
+    Ok(name)
+}
+
+fn agents(
+    project: &Project,
+    options: &SyncOptions,
+    before: &Record,
+) -> Result<Vec<&'static Agent>> {
+    let stored = project
+        .manifest_of(Layer::Team)
+        .sync
+        .as_ref()
+        .map(|sync| &*sync.agents);
+    let agents = match (options.agents, stored.unwrap_or_default(), &*before.agents) {
+        ([], [], []) => Agent::used_in(&project.root),
+        ([], [], last) => Agent::named(last)?,
+        ([], stored, _) => Agent::named(stored)
+            .map_err(|error| project.blame(error.context("`[sync]`"), "[sync]"))?,
+        (named, ..) => Agent::named(named)?,
+    };
+    if agents.is_empty() {
+        return Err(
+            Error::new(ErrorKind::Usage, "this project has no agent's folder yet").hint(format!(
+                "name the agents with --for: {}",
+                Agent::ids().join(", ")
+            )),
+        );
+    }
+    Ok(agents)
+}
+
+fn compose(project: &Project, layers: &Layers, name: &str) -> Result<Composition> {
+    let spaces = layers.spaces(&project.shares(name)?)?;
+    Composition::new(&spaces, &project.target(name)?, native::harness())
+}
+
+/// Names the hooks that composing has dropped, because they are meant for one other harness.
+fn hooks_for_others(project: &Project, layers: &Layers, name: &str) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for space in layers
+        .spaces(&project.shares(name)?)?
+        .iter()
+        .filter(|space| space.dir.join("hooks").exists())
+    {
+        let member = Member::read(space)?;
+        for hook in member
+            .contents
+            .hooks
+            .iter()
+            .filter(|hook| !hook.runs_on(native::harness().into()))
+        {
+            notes.push(format!(
+                "{}: a sync leaves out its {} hook, which is for one harness only",
+                member.name, hook.event
+            ));
+        }
+    }
+    Ok(notes)
+}
+
+fn refuse_conflicts(changes: &[Change]) -> Result<()> {
+    const MAX_SHOWN: usize = 20;
+    let mut lines: Vec<String> = Vec::new();
+    for change in changes {
+        lines.extend(
+            change
+                .conflicts
+                .iter()
+                .map(|why| format!("\n  {}: {why}", change.path)),
+        );
+    }
+    if lines.is_empty() {
+        return Ok(());
+    }
+    if lines.len() > MAX_SHOWN {
+        let more = lines.len() - MAX_SHOWN;
+        lines.splice(MAX_SHOWN.., [format!("\n  and {more} more")]);
+    }
+    let message = format!(
+        "nothing was synced, because that would replace somebody's work:{}",
+        lines.concat()
+    );
+    Err(Error::new(ErrorKind::Conflict, message)
+        .hint("make an edit in the space itself; rename a file of your own, or leave the target's out with `except`")
+        .hint("`asp sync --force` replaces these, and keeps a copy"))
+}

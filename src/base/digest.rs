@@ -5,7 +5,7 @@ use std::path::Path;
 use sha2::{Digest as _, Sha256};
 
 /// Hashes a sequence of fields. Each is prefixed by its length, so no two sequences run together.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Digest(Sha256);
 
 impl Digest {

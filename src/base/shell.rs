@@ -26,6 +26,14 @@ pub(crate) fn quote(word: &str) -> Cow<'_, str> {
     format!("'{}'", word.replace('\'', r"'\''")).into()
 }
 
+/// One argument for a reader, in quotes only if its ends would be unclear without them.
+pub(crate) fn show(word: &str) -> String {
+    if word.is_empty() || word.starts_with('\'') || word.contains(char::is_whitespace) {
+        return quote(word).into_owned();
+    }
+    word.to_owned()
+}
+
 pub(crate) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')

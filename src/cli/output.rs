@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::base::context::Reporter;
 use crate::base::error::{Error, Result};
+use crate::base::os::terminal;
 use crate::base::{hidden, syntax};
 
 pub(super) const PLAIN: Style = Style::new();
@@ -177,8 +178,6 @@ pub(super) fn duration(duration: Duration) -> String {
     text.split(' ').take(2).collect()
 }
 
-const TERMINAL: &str = "/dev/tty";
-
 /// Shows the library's warnings, notes and progress on stderr.
 pub(super) struct Console {
     pub warnings: bool,
@@ -197,22 +196,20 @@ impl Reporter for Console {
     }
 
     fn can_ask(&self) -> bool {
-        io::stderr().is_terminal()
-            && (io::stdin().is_terminal() || std::fs::File::open(TERMINAL).is_ok())
+        terminal::open().is_some()
     }
 
     fn ask(&self, text: &str) -> Result<String> {
-        if io::stdin().is_terminal() {
-            return super::input::ask(text);
+        // What is piped in belongs to the task, and stderr may lead to a file.
+        let Some(mut terminal) = terminal::open() else {
+            return Ok(String::new());
+        };
+        terminal.write_all(clean(text).as_bytes())?;
+        let reply = terminal::read_line(&terminal)?;
+        if reply.is_none() {
+            terminal.write_all(b"\n")?;
         }
-        // What is piped in belongs to the task or to the harness.
-        question(text);
-        let mut reply = String::new();
-        io::BufRead::read_line(
-            &mut io::BufReader::new(fs_err::File::open(TERMINAL)?),
-            &mut reply,
-        )?;
-        Ok(reply.trim().to_owned())
+        Ok(reply.unwrap_or_default().trim().to_owned())
     }
 
     fn activity(&self, label: &str) -> Box<dyn Send> {

@@ -1,5 +1,6 @@
 //! Policy: rules that only restrict. Every file that has some applies.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -68,13 +69,14 @@ pub(crate) struct Rule<'a> {
 
 impl Rule<'_> {
     /// The error for `what`, which this rule forbids.
-    pub fn refuse(&self, what: impl std::fmt::Display) -> Error {
-        let message = format!(
-            "the policy `{}` in {} forbids {what}",
-            self.text,
-            self.file.display()
-        );
-        Error::new(ErrorKind::NotAllowed, message)
+    pub fn refuse(&self, what: impl fmt::Display) -> Error {
+        Error::new(ErrorKind::NotAllowed, format!("{self} forbids {what}"))
+    }
+}
+
+impl fmt::Display for Rule<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the policy `{}` in {}", self.text, self.file.display())
     }
 }
 
@@ -134,13 +136,17 @@ impl Policy {
     }
 
     /// A relative path in `url` must have been made absolute.
-    pub fn check_source(&self, url: &GitUrl) -> Result<()> {
-        let broken = self.find(|rules| {
+    pub fn against_source(&self, url: &GitUrl) -> Option<Rule<'_>> {
+        self.find(|rules| {
             let allowed = rules.sources.as_ref()?;
             let is_allowed = allowed.iter().any(|pattern| pattern.matches(url));
             (!is_allowed).then(|| format!("sources = [{}]", abridged(allowed)))
-        });
-        match broken {
+        })
+    }
+
+    /// Fails if there is a rule [against](Self::against_source) the address.
+    pub fn check_source(&self, url: &GitUrl) -> Result<()> {
+        match self.against_source(url) {
             Some(rule) => Err(rule
                 .refuse(url)
                 .hint("use an allowed source, or ask the policy's owner to allow this one")),

@@ -66,6 +66,8 @@ pub(crate) struct Prepared {
     pub supported: Option<VersionRange>,
     /// The options of the target that need consent.
     options: Vec<ConsentItem>,
+    /// The folder for which the grants are accepted.
+    pub(super) trust_root: PathBuf,
 }
 
 pub(crate) fn is_space_folder(dir: &Path) -> bool {
@@ -157,6 +159,7 @@ pub(super) fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepar
     Ok(Prepared {
         bundle,
         target,
+        trust_root: root.clone(),
         project: root,
         cwd,
         supported,
@@ -327,6 +330,7 @@ fn prepare_without_target(
         bundle,
         options: trust::of_options(&project, &target)?,
         target,
+        trust_root: trust::root_here(ctx),
         project: cwd.clone(),
         cwd,
         supported: supported::range(&project, harness)?,
@@ -400,6 +404,7 @@ fn open_built_copy(
         bundle,
         options: trust::of_options(&project, &target)?,
         target,
+        trust_root: trust::root_here(ctx),
         project: ctx.cwd.clone(),
         cwd: ctx.cwd.clone(),
         supported: supported::range(&project, built_for)?,
@@ -431,9 +436,9 @@ impl Prepared {
         if has_none || !trust::is_checked(ctx, policy, may_ask) {
             return Ok(());
         }
-        let trust = Trust::of(ctx, &self.project);
+        let trust = Trust::of(ctx, &self.trust_root);
         let is_accepted = trust.checker()?;
-        let is_pending = |item: &ConsentItem| !is_accepted(item.layer, &item.hash);
+        let is_pending = |item: &ConsentItem| !item.is_accepted_by(&is_accepted);
         // The hashes in the index spare a warm run the reading of the whole list.
         if of_spaces
             .iter()

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compose::Member;
 use super::grants::{self, Grant};
+use super::launchers;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::{files, limits};
@@ -25,6 +26,13 @@ pub(crate) struct ConsentItem {
     /// The files of the space that it runs, in the store.
     pub scripts: Vec<Script>,
     pub hash: String,
+    /// The hash of all but its scripts.
+    pub declaration: String,
+    /// For a server that the lock pins, the hash that it had without the pins.
+    pub unpinned: Option<String>,
+    /// Whether only a script differs from what was accepted.
+    #[serde(skip)]
+    pub has_changed_script: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,6 +56,7 @@ impl ConsentItem {
             .add(member.map_or("", Member::id))
             .add(kind)
             .add(&text);
+        let declaration = digest.clone().name();
         for script in &scripts {
             let bytes = files::read_bytes(&script.file, limits::SPACE_BYTES)?;
             digest.add_path(&script.name).add(bytes.unwrap_or_default());
@@ -59,7 +68,17 @@ impl ConsentItem {
             text,
             scripts,
             hash: digest.name(),
+            declaration,
+            unpinned: None,
+            has_changed_script: false,
         })
+    }
+
+    /// Whether `accepts` one of its hashes. Who accepted any version of a server's package has
+    /// accepted the one that a later install pins.
+    pub fn is_accepted_by(&self, accepts: impl Fn(Layer, &str) -> bool) -> bool {
+        let mut hashes = self.unpinned.iter().chain([&self.hash]);
+        hashes.any(|hash| accepts(self.layer, hash))
     }
 }
 
@@ -83,6 +102,13 @@ pub(crate) fn of_member(member: &Member) -> Result<Vec<ConsentItem>> {
         if let Grant::Packages(packages) = &grant {
             item.hash = Digest::default().add(&item.hash).add(&packages.hash).name();
         }
+        if let Grant::Server { name, mut server } = grant
+            && launchers::unpin(&mut server, &member.space.server_pins)
+        {
+            let text = Grant::Server { name, server }.to_string();
+            let loose = ConsentItem::new(Some(member), &item.kind, text, item.scripts.clone())?;
+            item.unpinned = Some(loose.hash);
+        }
         items.push(item);
     }
     // A script may load any other file of its space. The user's own spaces change all the time.
@@ -105,8 +131,9 @@ pub(crate) fn of_member(member: &Member) -> Result<Vec<ConsentItem>> {
 pub(crate) fn of_all_variants(member: &Member) -> Result<Vec<ConsentItem>> {
     let mut items = of_member(member)?;
     for (format, _) in &member.variants {
-        for item in of_member(&member.clone().for_format(*format))? {
+        for mut item in of_member(&member.clone().for_format(*format))? {
             if items.iter().all(|known| known.hash != item.hash) {
+                item.text = format!("on {format}: {}", item.text);
                 items.push(item);
             }
         }

@@ -50,6 +50,8 @@ pub(crate) enum Grant {
     LanguageServer(String),
     /// A background monitor's declaration, as JSON text.
     Monitor(String),
+    /// A plugin's own settings for its harness, as JSON text. They may name a command.
+    PluginSettings(String),
     /// A file in `bin/`, which is put on `PATH`.
     Program(String),
     /// Tools that a skill, command or agent allows in its frontmatter.
@@ -87,6 +89,7 @@ impl Grant {
             Self::HarnessSetting { .. } => "codex.config",
             Self::LanguageServer(_) => "lsp",
             Self::Monitor(_) => "monitor",
+            Self::PluginSettings(_) => "settings",
             Self::Program(_) => "on PATH",
             Self::Yolo(_) => "yolo",
             Self::LaunchOption(_) => "option",
@@ -106,6 +109,7 @@ impl Grant {
             | Self::ComponentHooks { .. }
             | Self::Server { .. }
             | Self::LanguageServer(_)
+            | Self::PluginSettings(_)
             | Self::Monitor(_) => {
                 // Each format has its own name for the space's folder, so every word is tried.
                 let text = self.to_string().replace("${/}", "/");
@@ -161,6 +165,7 @@ impl fmt::Display for Grant {
             Self::HarnessSetting { key, value } => write!(f, "{key} = {value}"),
             Self::LanguageServer(text)
             | Self::Monitor(text)
+            | Self::PluginSettings(text)
             | Self::Program(text)
             | Self::Yolo(text)
             | Self::LaunchOption(text)
@@ -233,6 +238,11 @@ pub(super) fn of_contents(member: &Member) -> Result<Vec<Grant>> {
     }
     for text in declarations(member, "monitors", "monitors/monitors.json")? {
         grants.push(Grant::Monitor(text));
+    }
+    for text in declarations(member, "settings", "settings.json")? {
+        if has_command(&text) {
+            grants.push(Grant::PluginSettings(text));
+        }
     }
     for program in files::children(&member.space.dir.join("bin"))? {
         grants.push(Grant::Program(program.file_name().display().to_string()));
@@ -332,10 +342,17 @@ fn declarations(member: &Member, key: &str, file: &str) -> Result<Vec<String>> {
         }
     }
     texts.extend(member.space.config(file)?);
-    Ok(texts
-        .iter()
-        .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "))
-        .collect())
+    let on_one_line = |text: &String| match serde_json::from_str::<Value>(files::without_bom(text))
+    {
+        Ok(value) => value.to_string(),
+        Err(_) => text.split_whitespace().collect::<Vec<_>>().join(" "),
+    };
+    Ok(texts.iter().map(on_one_line).collect())
+}
+
+/// Whether settings, as [`declarations`] gives them, start a program such as a status line.
+fn has_command(settings: &str) -> bool {
+    settings.contains("\"command\"")
 }
 
 pub(super) fn in_frontmatter(member: &Member) -> Vec<Grant> {

@@ -172,6 +172,23 @@ pub(super) fn pin(server: &mut Server, pins: &ServerPins) {
     }
 }
 
+/// Undoes [`pin`], and returns whether that changed anything.
+pub(super) fn unpin(server: &mut Server, pins: &ServerPins) -> bool {
+    let mut is_changed = false;
+    for mention in mentions(server) {
+        let pinned = &mention.requirement;
+        let asked = pins.iter().find(|(asked, version)| {
+            (asked.ecosystem, &asked.name) == (pinned.ecosystem, &pinned.name)
+                && pinned.exact_version().as_ref() == Some(version)
+        });
+        if let Some((asked, _)) = asked {
+            server.args[mention.argument].replace_range(mention.constraint, &asked.constraint);
+            is_changed = true;
+        }
+    }
+    is_changed
+}
+
 /// The package or image that a server would fetch afresh, if there is one.
 pub(crate) fn unpinned(server: &Server) -> Option<String> {
     let mut asked = mentions(server).into_iter().map(|found| found.requirement);
@@ -287,6 +304,9 @@ mod tests {
         let loose = wanted.filter(|requirement| requirement.exact_version().is_none());
         let pins = loose.map(|name| (name, "9.0.0".parse().unwrap())).collect();
         pin(&mut server, &pins);
+        let mut undone = server.clone();
+        unpin(&mut undone, &pins);
+        assert_eq!(undone, self::server(line));
         server.action()
     }
 

@@ -73,8 +73,11 @@ impl Composition {
                         named.name,
                         whose()
                     ));
-                    let error =
-                        error.hint("run `asp install` with a network, or give it an exact version");
+                    let error = error.hint(if launchers::mentions(&named.server).is_empty() {
+                        "give it an exact version or a digest, since asp cannot pin it"
+                    } else {
+                        "run `asp install` with a network, or give it an exact version"
+                    });
                     errors.push(error.hint(leave_out(Kind::Mcp, &named.name)));
                 }
             }

@@ -13,6 +13,7 @@ use super::{
 };
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
 
 pub(crate) const SHARED_FILE: &str = "mcp/mcp.json";
@@ -167,14 +168,14 @@ impl Server {
     pub fn action(&self) -> String {
         let mut words = Vec::new();
         for (name, value) in &self.env {
-            words.push(format!("{name}={value}"));
+            words.push(format!("{name}={}", shell::show(value)));
         }
         words.extend(
             self.command
                 .iter()
                 .chain(&self.args)
                 .chain(&self.url)
-                .cloned(),
+                .map(|word| shell::show(word)),
         );
         for (name, value) in &self.headers {
             words.push(format!("[{name}: {value}]"));

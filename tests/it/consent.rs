@@ -72,7 +72,10 @@ fn after_a_pull_only_what_changed_is_shown() {
     world.ok("trust");
     release(&world, "1.1.0", "echo second", "");
     world.compose(&["space:a@1.1.0"]);
-    let ran = world.on_terminal("run dev", "y\n").ok().warns(&["stop.sh"]);
+    let ran = world
+        .on_terminal("run dev", "y\n")
+        .ok()
+        .warns(&["stop.sh", "its script has changed"]);
     assert_has_none(&ran.stderr, &["steady"]);
 
     release(&world, "1.2.0", "echo second", "echo loaded by the hook");
@@ -128,9 +131,11 @@ fn ones_own_add_and_upgrade_accept_what_they_show_and_no_more() {
     clone.compose(&["space:a@^1"]);
     write(clone.project.join("asp-lock.json"), world.lock_text());
     for world in [&world, &clone] {
-        world
-            .ok("upgrade")
-            .warns(&["accepted with this upgrade", "stop.sh"]);
+        world.ok("upgrade").warns(&[
+            "accepted with this upgrade",
+            "stop.sh",
+            "its script has changed",
+        ]);
     }
     assert_runs_unasked(&world, "run");
     let ran = clone.on_terminal("run", "n\n").fails(&["steady"]);
@@ -175,6 +180,108 @@ fn a_url_an_extra_and_a_job_ask_too() {
         .says(&["Accepted now", "echo stranger"]);
     let ran = world.on_terminal(&format!("run dev --with {url}"), "").ok();
     assert_has_none(&ran.stderr, &[QUESTION]);
+}
+
+#[test]
+fn what_is_accepted_for_a_folder_holds_in_the_whole_project_until_it_is_revoked() {
+    let world = World::new();
+    world.compose(&[]);
+    let dir = world.space("loose", "[settings.env]\nMODE = 'fast'", &[]);
+    let line = format!("run {}", text(&dir));
+    world.on_terminal(&line, "y\n").ok().warns(&[QUESTION]);
+    assert_runs_unasked(&world, &format!("{line} -C spaces"));
+    world.ok("trust --revoke");
+    world.on_terminal(&line, "n\n").fails(&[QUESTION]);
+}
+
+#[test]
+fn a_long_list_ends_with_a_count_of_each_kind() {
+    let world = World::new();
+    let rules: Vec<String> = (0..40).map(|n| format!("Bash(c{n} *)")).collect();
+    world.own(
+        &format!("[settings.permissions]\nallow = {rules:?}"),
+        &[("hooks/hooks.json", &hooks(&["true"]))],
+    );
+    world
+        .on_terminal("run dev", "n\n")
+        .fails(&["Bash(c39 *)", "In all: hook 1, allow 40\nAccept"]);
+}
+
+fn npm_offers(world: &World, version: &str) {
+    let script = format!("#!/bin/sh\necho '[{{\"version\": \"{version}\"}}]'\n");
+    world.program("npm", &script);
+}
+
+#[test]
+fn an_import_accepts_what_it_shows_and_its_servers_first_pins() {
+    for layer in ["--team", "--local", "--global"] {
+        let world = World::new();
+        npm_offers(&world, "1.0.0");
+        write(
+            world.home.join(".claude/settings.json"),
+            hooks(&["echo mine"]),
+        );
+        let servers =
+            json!({ "mcpServers": { "s": { "command": "npx", "args": ["-y", "a@^1"] } } });
+        write(world.home.join(".claude.json"), servers.to_string());
+        world
+            .ok(&format!("import --from claude --name mine {layer}"))
+            .warns(&["Accepted with this import", "echo mine", "npx -y a@^1"]);
+        assert_runs_unasked(&world, "run mine");
+        world
+            .ok("trust mine --show")
+            .says(&["Accepted before", "a@1.0.0"]);
+    }
+}
+
+#[test]
+fn a_pin_that_somebody_else_moves_is_asked_about() {
+    let world = World::new();
+    npm_offers(&world, "1.0.0");
+    world.ok("add --mcp s -- npx -y a");
+    npm_offers(&world, "2.0.0");
+    let upgraded = world.elsewhere("project", Some("colleague")).ok("upgrade");
+    assert_has_none(&upgraded.says(&["1.0.0 -> 2.0.0"]).stdout, &["edited"]);
+    world.on_terminal("run", "n\n").fails(&["a@2.0.0"]);
+}
+
+#[test]
+fn every_command_shows_the_same_whole_grants() {
+    let world = World::new();
+    world.compose(&[]);
+    world.commit(&world.project, &[]);
+    let plugin = world.root.join("plugin");
+    let server = |name: &str| {
+        let server = json!({ "command": "sh", "args": ["-c", "serve now", ""] });
+        json!({ "mcpServers": { name: server } }).to_string()
+    };
+    let status_line = r#"{"subagentStatusLine":{"type":"command","command":"show"}}"#;
+    let language = r#"{"go":{"command":"a  b"}}"#;
+    let files = [
+        (".claude-plugin/plugin.json", r#"{"name":"p"}"#),
+        (
+            ".codex-plugin/plugin.json",
+            r#"{"name":"p","mcpServers":"./codex.json"}"#,
+        ),
+        (".mcp.json", &server("usual")),
+        ("codex.json", &server("other")),
+        ("hooks/hooks.json", &hooks(&["echo \u{200b}"])),
+        ("settings.json", status_line),
+        (".lsp.json", language),
+        ("bin/tool", ""),
+    ];
+    world.commit(&plugin, &files);
+    let add = format!("add {}", text(&plugin));
+    for line in [&*add, "diff --base HEAD", "trust --show", "audit"] {
+        world.ok(line).says(&[
+            "  usual: sh -c 'serve now' ''\n",
+            "  on Codex: other: sh -c 'serve now' ''\n",
+            "  Stop: echo \\u{200b}\n",
+            status_line,
+            language,
+            "  tool\n",
+        ]);
+    }
 }
 
 #[test]

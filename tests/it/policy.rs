@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::consent::hooks;
-use crate::support::{World, read, skill, text, write};
+use crate::support::{World, assert_has_none, read, skill, text, write};
 
 fn forbid(world: &World, rules: &str) {
     write(world.store.join("policy.toml"), rules);
@@ -81,6 +81,28 @@ fn a_marketplace_entry_a_registry_and_a_folder_are_sources_too() {
     world
         .asp("install")
         .fails(&["forbids", &theirs, "target `dev`"]);
+}
+
+#[test]
+fn a_search_leaves_out_what_is_forbidden_only_while_it_is() {
+    let world = World::new();
+    let (ours, theirs) = (repository(&world, "ours/a"), repository(&world, "theirs/b"));
+    let unfetched = repository(&world, "theirs/c");
+    world.ok(&format!("marketplace add {ours}"));
+    world.ok(&format!("marketplace add {theirs}"));
+    world.manifest(&format!(
+        "[sources]\nc = {{ git = '{unfetched}' }}\n[targets.dev]"
+    ));
+    allow_only_ours(&world);
+    let found = world.ok("search s").says(&["s@a"]);
+    let found = found.warns(&["policy.toml forbids these, so they are not searched: c, "]);
+    assert_eq!(found.stderr.lines().count(), 1);
+    assert_has_none(&found.stdout, &["s@b"]);
+    world.ok("marketplace update").warns(&["forbids", &theirs]);
+
+    forbid(&world, &format!("sources = ['{}']", text(&world.root)));
+    let found = world.ok("search s").says(&["s@b", "space:c/s"]);
+    assert_has_none(&found.stderr, &["theirs", "ours"]);
 }
 
 #[test]
@@ -195,7 +217,7 @@ fn an_unpinned_server_is_refused() {
         .fails(&["pinned_servers = true", "`thing`"]);
     world
         .asp("add --mcp a -- docker run -i image")
-        .fails(&["`image`"]);
+        .fails(&["`image`", "asp cannot pin it"]);
     world.program("npm", "#!/bin/sh\necho '[{\"version\": \"1.0.0\"}]'\n");
     world.ok("add --mcp a -- npx -y thing");
     world.ok("run");

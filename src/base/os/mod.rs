@@ -6,3 +6,4 @@ pub(crate) mod output;
 pub(crate) mod process;
 pub(crate) mod process_tree;
 pub(crate) mod signals;
+pub(crate) mod terminal;

@@ -3,8 +3,8 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitCode, ExitStatus};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use rustix::process::{Pid, Signal, getpgid, getpgrp};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -12,12 +12,20 @@ use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::low_level::siginfo::Origin;
 
+static HAS_CAUGHT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
 /// Makes Ctrl-C, SIGTERM and SIGHUP set `flag`, in place of ending this process.
 pub(crate) fn set_flag_on_termination(flag: &Arc<AtomicBool>) -> io::Result<()> {
     for signal in termination_signals() {
         signal_hook::flag::register(signal, flag.clone())?;
+        signal_hook::flag::register(signal, HAS_CAUGHT.clone())?;
     }
     Ok(())
+}
+
+/// Whether a signal has set such a flag.
+pub(super) fn has_caught_termination() -> bool {
+    HAS_CAUGHT.load(Ordering::SeqCst)
 }
 
 /// Catches the signals that would end this process, to pass them on to a child.

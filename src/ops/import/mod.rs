@@ -9,17 +9,21 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::edit::ManifestEdit;
+use super::layers::Layers;
+use super::resolution::Resolver;
+use super::trust::{self, Trust};
 use super::{add, install};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
 use crate::harness::HarnessId;
-use crate::harness::importable::Setup;
 use crate::model::id::{Id, space_path};
-use crate::model::layer::Layer;
+use crate::model::layer::{Layer, Share};
 use crate::model::options::Scope;
 use crate::model::project::Project;
 use crate::model::reference::SpaceRef;
+use crate::model::targets::Source;
+use crate::resolve::catalog::FetchPolicy;
 use gather::ImportedSpace;
 
 #[derive(Serialize)]
@@ -92,14 +96,21 @@ pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported>
         Layer::Local => SpaceRef::folder(&dir.to_string_lossy()).to_string(),
         Layer::Team | Layer::Global => format!("space:project:{name}"),
     };
-    let new_target = add_target(&project, layer, name, &reference, &setup)?;
+    let new_target = add_target(&project, layer, name, &reference, &setup.plugins)?;
     if !dry_run {
+        trust::adopt_earlier_runs(ctx, &project)?;
         // The manifest goes into place last, so that it never names a space that is not there.
         let pending_manifest =
             PendingWrite::prepare(&view.manifest_path(), new_target.manifest_text)?;
         install::hide_from_git(ctx, &view)?;
         files::publish(&dir, |staging| space.write(staging))?;
         pending_manifest.commit()?;
+        let alone = add_target(&project, layer, name, &reference, &[])?;
+        if let Err(error) = accept(ctx, &project, layer, alone) {
+            ctx.warn(format!(
+                "the first run will ask about what was imported: {error}"
+            ));
+        }
     }
     Ok(Imported {
         dry_run,
@@ -111,6 +122,35 @@ pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported>
         variables: space.variables.into_keys().collect(),
         skipped: [setup.skipped, space.skipped].concat(),
     })
+}
+
+/// Shows and accepts the grants of a target that has only the imported space. The set-up's plugins
+/// are not fetched until the first run, which asks about them.
+fn accept(ctx: &Context, project: &Project, layer: Layer, target: NewTarget) -> Result<()> {
+    let mut offline = ctx.clone().silenced();
+    offline.offline = true;
+    let project = project.with_text(layer, target.manifest_text)?;
+    let resolver = Resolver::new(&offline, &project.view(layer), FetchPolicy::Fetched)?;
+    let shares = [Share::of(layer, &target.name)];
+    let layers = Layers::resolve_using(
+        &offline,
+        &project,
+        &shares,
+        layer,
+        resolver,
+        FetchPolicy::Fetched,
+    )?;
+    let mut items = Vec::new();
+    for space in layers.of(layer)?.spaces(&target.name)? {
+        items.extend(trust::of_space(&space)?);
+    }
+    if !items.is_empty() {
+        ctx.note(format!(
+            "Accepted with this import:\n{}",
+            trust::listing(&items)
+        ));
+    }
+    Trust::of(ctx, &project.root).accept(&items)
 }
 
 struct NewTarget {
@@ -127,7 +167,7 @@ fn add_target(
     layer: Layer,
     id: &Id,
     space: &str,
-    setup: &Setup,
+    installed: &[(String, Source)],
 ) -> Result<NewTarget> {
     let view = project.view(layer);
     let text = if view.is_on_disk() {
@@ -140,7 +180,7 @@ fn add_target(
     let known = &project.manifest_of(layer).sources;
     let mut sources = known.clone();
     let mut plugins = Vec::new();
-    for (plugin, source) in &setup.plugins {
+    for (plugin, source) in installed {
         let source_name = add::declare(&mut sources, source.clone());
         plugins.push(format!("space:{source_name}/{}", Id::derive(plugin)));
     }

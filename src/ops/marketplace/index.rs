@@ -104,6 +104,13 @@ impl Index {
         };
         if must_fetch {
             let fetched = mirror(ctx, source).update(source.reference.as_ref());
+            // A policy may hold for one project only, and this index serves them all.
+            if let Err(error) = &fetched
+                && error.kind() == ErrorKind::NotAllowed
+            {
+                index.failure = Some(error.to_string());
+                return Ok(index);
+            }
             index.failure = fetched.err().map(|error| error.to_string());
             index.tried = now();
         }

@@ -5,6 +5,7 @@ mod rank;
 use std::cmp::Reverse;
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::marketplace::index::{Entry, Fetch, Index};
@@ -18,6 +19,7 @@ use crate::base::wording::abridged;
 use crate::model::id::{Id, space_path};
 use crate::model::layer::Layer;
 use crate::model::lock::Layout;
+use crate::model::policy::Policy;
 use crate::model::project::Project;
 use crate::model::targets::Source;
 use crate::resolve::registry::Registry;
@@ -69,9 +71,10 @@ pub(crate) fn search(
     let registry = Registry::select(ctx, project.registry_url().as_ref());
 
     let mut offers = Vec::new();
-    let repositories = match only {
+    let mut repositories = match only {
         Some(name) => {
             let chosen = known.find(name)?;
+            project.policy.check_source(&chosen.source.git)?;
             vec![(Place::Marketplace(chosen.name), chosen.source)]
         }
         None => {
@@ -83,6 +86,7 @@ pub(crate) fn search(
             repositories(&project, &known)
         }
     };
+    leave_out_forbidden(ctx, &project.policy, &mut repositories);
     offers.extend(in_repositories(ctx, repositories)?);
 
     let mut matches = Vec::new();
@@ -144,6 +148,31 @@ fn repositories(project: &Project, known: &Known) -> Vec<(Place, Source)> {
         }
     }
     distinct
+}
+
+/// Nothing could be added from such a repository, even if it was fetched before the policy came.
+fn leave_out_forbidden(ctx: &Context, policy: &Policy, repositories: &mut Vec<(Place, Source)>) {
+    let mut names_by_rule: IndexMap<String, Vec<String>> = IndexMap::new();
+    repositories.retain(|(place, source)| {
+        let Some(rule) = policy.against_source(&source.git) else {
+            return true;
+        };
+        let name = match place {
+            Place::Marketplace(name) | Place::Source(name) => name.to_string(),
+            Place::Registry(name) => name.clone(),
+        };
+        names_by_rule
+            .entry(rule.to_string())
+            .or_default()
+            .push(name);
+        false
+    });
+    for (rule, names) in names_by_rule {
+        ctx.warn(format!(
+            "{rule} forbids these, so they are not searched: {}",
+            abridged(names)
+        ));
+    }
 }
 
 /// A repository that cannot be reached costs a warning.

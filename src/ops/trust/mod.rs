@@ -3,6 +3,8 @@
 mod question;
 mod record;
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 
@@ -60,7 +62,7 @@ pub(crate) fn trust(ctx: &Context, selection: &Selection, accepts: bool) -> Resu
     } else {
         let prepared = prepare::find_bundle(ctx, selection)?;
         let items = prepared.consent_items()?;
-        (prepared.project, items)
+        (prepared.trust_root, items)
     };
     let trust = Trust::of(ctx, &root);
     let was_accepted = trust.checker()?;
@@ -68,7 +70,7 @@ pub(crate) fn trust(ctx: &Context, selection: &Selection, accepts: bool) -> Resu
         trust.accept(&items)?;
     }
     let listed = items.into_iter().map(|item| {
-        let was_accepted = was_accepted(item.layer, &item.hash);
+        let was_accepted = item.is_accepted_by(&was_accepted);
         ListedGrant {
             space: item.space.clone(),
             layer: item.layer,
@@ -100,7 +102,7 @@ pub(crate) fn settle_target(
     }
     let trust = Trust::of(ctx, &project.root);
     let is_accepted = trust.checker()?;
-    items.retain(|item| !is_accepted(item.layer, &item.hash));
+    items.retain(|item| !item.is_accepted_by(&is_accepted));
     let request = Request {
         trust,
         policy: &project.policy,
@@ -112,8 +114,12 @@ pub(crate) fn settle_target(
 
 /// Forgets what was accepted for this folder's project, or for the user's global spaces.
 pub(crate) fn revoke(ctx: &Context, layer: Layer) -> Result<()> {
-    let root = Project::locate(ctx).unwrap_or_else(|| ctx.cwd.clone());
-    Trust::of(ctx, &root).forget(layer)
+    Trust::of(ctx, &root_here(ctx)).forget(layer)
+}
+
+/// The folder for which grants are accepted, wherever in it a run starts and whatever it names.
+pub(super) fn root_here(ctx: &Context) -> PathBuf {
+    Project::locate(ctx).unwrap_or_else(|| ctx.cwd.clone())
 }
 
 /// Everything that the targets need consent for, on any harness.
@@ -186,6 +192,10 @@ pub(super) fn brought_by(layers: &Layers) -> Result<Vec<ConsentItem>> {
                 }
                 let mut items = of_space(&space)?;
                 items.retain(|item| known.iter().all(|old| old.hash != item.hash));
+                for item in &mut items {
+                    item.has_changed_script = !item.scripts.is_empty()
+                        && known.iter().any(|old| old.declaration == item.declaration);
+                }
                 all.extend(items);
             }
         }

@@ -1,6 +1,6 @@
 //! Asks the user about the grants of a launch that they have not accepted.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::Trust;
 use crate::base::context::Context;
@@ -9,6 +9,11 @@ use crate::base::wording::{abridged, one_visible_line};
 use crate::base::{files, limits, shell};
 use crate::model::policy::Policy;
 use crate::space::consent::{ConsentItem, FILES};
+
+const QUESTION: &str = "Accept and go on? [y]es, [n]o, [s]how the scripts: ";
+
+/// A longer list may not fit on the screen.
+const SHORT_LIST: usize = 15;
 
 /// Whether anything depends on what is accepted. If not, a launch need not look.
 pub(crate) fn is_checked(ctx: &Context, policy: &Policy, may_ask: bool) -> bool {
@@ -51,17 +56,18 @@ impl Request<'_> {
             );
             return Err(rule.refuse(what).hint(hint));
         }
-        ctx.note(format!(
-            "This would run with your rights, and you have not accepted it here:\n{}",
-            listing(pending)
-        ));
+        let mut pending = pending.to_vec();
+        self.trust.mark_changed_scripts(&mut pending)?;
+        let mut preface = format!(
+            "This would run with your rights, and you have not accepted it here:\n{}\n{}",
+            listing(&pending),
+            summary(&pending)
+        );
         loop {
-            let reply = ctx
-                .reporter
-                .ask("Accept and go on? [y]es, [n]o, [s]how the scripts: ")?;
-            match reply.to_lowercase().as_str() {
-                "y" | "yes" => return self.trust.accept(pending),
-                "s" | "show" => ctx.note(scripts(pending)?),
+            let question = std::mem::take(&mut preface) + QUESTION;
+            match ctx.reporter.ask(&question)?.to_lowercase().as_str() {
+                "y" | "yes" => return self.trust.accept(&pending),
+                "s" | "show" => preface = scripts(&pending)? + "\n",
                 "" | "n" | "no" => {
                     let message = "nothing was started, because its grants were not accepted";
                     return Err(Error::new(ErrorKind::Cancelled, message).hint(hint));
@@ -74,6 +80,19 @@ impl Request<'_> {
 
 fn owner(item: &ConsentItem) -> &str {
     item.space.as_deref().unwrap_or("the target's options")
+}
+
+/// A line that counts each kind in a long list, whose hooks may have scrolled out of sight.
+fn summary(items: &[ConsentItem]) -> String {
+    if items.len() <= SHORT_LIST {
+        return String::new();
+    }
+    let mut counts: IndexMap<&str, usize> = IndexMap::new();
+    for item in items.iter().filter(|item| item.kind != FILES) {
+        *counts.entry(&item.kind).or_default() += 1;
+    }
+    let counts = counts.iter().map(|(kind, count)| format!("{kind} {count}"));
+    format!("In all: {}\n", abridged(counts))
 }
 
 /// The items under their spaces' names, one to a line.
@@ -98,6 +117,12 @@ pub(crate) fn listing(items: &[ConsentItem]) -> String {
                 item.kind,
                 one_visible_line(text)
             ));
+            if item.has_changed_script {
+                lines.push(format!(
+                    "    {:width$}  (as before, but its script has changed)",
+                    ""
+                ));
+            }
         }
     }
     lines.join("\n")

@@ -19,6 +19,9 @@ struct Record {
     format: FormatVersion<1>,
     /// The hashes of the grants. Old ones stay, so that changing branches asks nothing twice.
     accepted: BTreeSet<String>,
+    /// The hashes of those grants without their scripts. They accept nothing.
+    #[serde(default)]
+    declared: BTreeSet<String>,
 }
 
 /// One project's record, and the record of the user's global spaces.
@@ -68,6 +71,17 @@ impl<'a> Trust<'a> {
         })
     }
 
+    /// Marks those of the pending items that were accepted with other scripts.
+    pub fn mark_changed_scripts(&self, pending: &mut [ConsentItem]) -> Result<()> {
+        let mut declared = read(&self.project)?.declared;
+        declared.extend(read(&self.global)?.declared);
+        for item in pending {
+            item.has_changed_script =
+                !item.scripts.is_empty() && declared.contains(&item.declaration);
+        }
+        Ok(())
+    }
+
     pub fn accept(&self, items: &[ConsentItem]) -> Result<()> {
         if items.is_empty() {
             return Ok(());
@@ -77,10 +91,13 @@ impl<'a> Trust<'a> {
             .lock_named("trust", Sharing::Exclusive, "what you have accepted")?;
         for file in [&self.project, &self.global] {
             let own = items.iter().filter(|item| self.file(item.layer) == file);
-            let hashes: Vec<String> = own.map(|item| item.hash.clone()).collect();
-            if !hashes.is_empty() {
+            let own: Vec<&ConsentItem> = own.collect();
+            if !own.is_empty() {
                 let mut record = read(file)?;
-                record.accepted.extend(hashes);
+                for item in own {
+                    record.accepted.insert(item.hash.clone());
+                    record.declared.insert(item.declaration.clone());
+                }
                 files::replace_private(file, serde_json::to_vec(&record)?)?;
             }
         }

@@ -238,7 +238,10 @@ impl Hook {
     /// What it does, on one line.
     pub fn action(&self) -> String {
         match (&self.handler.command, &self.handler.args) {
-            (Some(command), Some(args)) => format!("{command} {}", args.join(" ")),
+            (Some(command), Some(args)) => {
+                let args: Vec<String> = args.iter().map(|word| shell::show(word)).collect();
+                format!("{command} {}", args.join(" "))
+            }
             (Some(command), None) => command.clone(),
             _ => format!(
                 "{} {}",

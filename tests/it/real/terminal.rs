@@ -145,6 +145,47 @@ fn an_ask_rule_asks(rig: Rig) {
 
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
+fn a_hook_runs_only_after_a_yes_on_the_terminal() {
+    const QUESTION: &str = "[s]how the scripts:";
+    let rig = Rig::new(CLAUDE);
+    let hook = json!({ "type": "command", "command": "sh ${CLAUDE_PLUGIN_ROOT}/start.sh" });
+    let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [hook] }] } }).to_string();
+    rig.own(
+        "",
+        &[("hooks/hooks.json", &hooks), ("start.sh", "touch hook-ran")],
+    );
+    trusted(&rig);
+    for (command, keys) in [
+        ("asp run dev", &["n", "Enter"][..]),
+        ("asp run dev --no-interactive task 2>&1 | cat", &["Enter"]),
+        ("echo y | asp delegate dev 2>/dev/null", &["n", "Enter"]),
+        ("asp delegate dev task", &["C-c"]),
+        ("asp review --target dev", &["C-c"]),
+        ("asp delegate dev --tasks README.md", &["C-c"]),
+    ] {
+        let terminal = Terminal::open(&rig, &format!("trap : INT; {command}"));
+        terminal.wait_for(QUESTION);
+        terminal.tmux(&[&["send-keys"], keys].concat());
+        terminal.wait_for("the-command-ended");
+        assert!(!rig.took_effect("hook-ran"), "{command}");
+    }
+    assert_eq!(rig.model.seen(), "");
+
+    let cue = rig.model.script([say("canary-on-screen")]);
+    let terminal = Terminal::asp(&rig, &cue);
+    terminal.wait_for(QUESTION);
+    terminal.tmux(&["send-keys", "s", "Enter"]);
+    terminal.wait_for("| touch hook-ran");
+    assert!(!rig.took_effect("hook-ran"));
+    terminal.tmux(&["send-keys", "y", "Enter"]);
+    terminal.wait_for("canary-on-screen");
+    assert!(rig.took_effect("hook-ran"));
+    drop(terminal);
+    Terminal::asp(&rig, &cue).wait_for("canary-on-screen");
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
 fn claude_keeps_manual_mode_the_status_line_and_a_chosen_model() {
     let rig = Rig::new(CLAUDE);
     rig.own("", &[]);

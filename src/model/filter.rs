@@ -69,7 +69,19 @@ impl Pattern {
         {
             return false;
         }
+        if kind == Kind::Hook {
+            // hooks.toml writes `SessionStart` as `session_start`.
+            return wildcard_ignoring_case(&self.name.replace('_', ""), &name.replace('_', ""));
+        }
         wildcard_ignoring_case(&self.name, name)
+    }
+
+    /// The same for a pattern that names the space as messages do, in `KIND:SOURCE/SPACE/NAME`.
+    pub fn matches_in_full(&self, kind: Kind, full_name: &str, name: &str) -> bool {
+        let Some((source, space)) = full_name.split_once('/') else {
+            return false;
+        };
+        self.name.contains('/') && self.matches(kind, source, &format!("{space}/{name}"))
     }
 }
 
@@ -78,6 +90,8 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (word, rest) = text.split_once(':').unwrap_or((text, ""));
+        // A stray space would make a pattern match nothing, and a policy forbid nothing.
+        let (word, rest) = (word.trim(), rest.trim());
         if rest.is_empty() {
             return Err(Invalid::new(
                 format!("`{text}` is not a component pattern"),
@@ -92,7 +106,7 @@ impl FromStr for Pattern {
             ));
         };
         let (space, name) = match rest.split_once('/') {
-            Some((space, name)) => (Some(space.to_owned()), name),
+            Some((space, name)) => (Some(space.trim().to_owned()), name.trim()),
             None => (None, rest),
         };
         Ok(Self {

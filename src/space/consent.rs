@@ -29,6 +29,7 @@ pub(crate) struct ConsentItem {
     /// The hash of all but its scripts.
     pub declaration: String,
     /// For a server that the lock pins, the hash that it had without the pins.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub unpinned: Option<String>,
     /// Whether only a script differs from what was accepted.
     #[serde(skip)]

@@ -109,7 +109,9 @@ impl Member {
 
     /// Whether `pattern` picks a component. It may name the space by its id or its plugin name.
     pub(super) fn is_picked(&self, pattern: &Pattern, kind: Kind, name: &str) -> bool {
-        pattern.matches(kind, self.id(), name) || pattern.matches(kind, self.name.as_str(), name)
+        pattern.matches(kind, self.id(), name)
+            || pattern.matches(kind, self.name.as_str(), name)
+            || pattern.matches_in_full(kind, self.space.key.name(), name)
     }
 
     /// Takes components away, as `components` names them.

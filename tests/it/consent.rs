@@ -187,7 +187,7 @@ fn what_is_accepted_for_a_folder_holds_in_the_whole_project_until_it_is_revoked(
     let world = World::new();
     world.compose(&[]);
     let dir = world.space("loose", "[settings.env]\nMODE = 'fast'", &[]);
-    let line = format!("run {}", text(&dir));
+    let line = format!("run '{}'", text(&dir));
     world.on_terminal(&line, "y\n").ok().warns(&[QUESTION]);
     assert_runs_unasked(&world, &format!("{line} -C spaces"));
     world.ok("trust --revoke");
@@ -240,7 +240,7 @@ fn a_pin_that_somebody_else_moves_is_asked_about() {
     npm_offers(&world, "1.0.0");
     world.ok("add --mcp s -- npx -y a");
     npm_offers(&world, "2.0.0");
-    let upgraded = world.elsewhere("project", Some("colleague")).ok("upgrade");
+    let upgraded = world.ok("upgrade --asp-home ../colleague");
     assert_has_none(&upgraded.says(&["1.0.0 -> 2.0.0"]).stdout, &["edited"]);
     world.on_terminal("run", "n\n").fails(&["a@2.0.0"]);
 }

@@ -182,6 +182,33 @@ fn a_denied_component_is_refused_until_the_target_leaves_it_out() {
 }
 
 #[test]
+fn every_spelling_of_a_denied_hook_is_refused() {
+    let world = World::new();
+    let plugin = world.root.join("kit");
+    let hook = json!({ "type": "command", "command": "true" });
+    let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [hook] }] } }).to_string();
+    let manifest = (".claude-plugin/plugin.json", r#"{"name":"guard"}"#);
+    world.commit(&plugin, &[manifest, ("hooks/hooks.json", &hooks)]);
+    world
+        .ok(&format!("add {}", text(&plugin)))
+        .says(&["kit/guard@"]);
+    for pattern in [
+        "hook: *",
+        " hook:* ",
+        "HOOK:session_start",
+        "hook:guard / *",
+        "hook:kit/guard/*",
+    ] {
+        forbid(&world, &format!("deny = ['{pattern}']"));
+        world
+            .asp("run dev")
+            .fails(&["forbids the hook `SessionStart`"]);
+    }
+    forbid(&world, "deny = ['hook:other/guard/*', 'hook:Stop']");
+    world.ok("run dev");
+}
+
+#[test]
 fn no_spelling_of_yolo_passes() {
     let world = World::new();
     forbid(&world, "yolo = false");

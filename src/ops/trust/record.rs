@@ -73,9 +73,13 @@ impl<'a> Trust<'a> {
 
     /// Marks those of the pending items that were accepted with other scripts.
     pub fn mark_changed_scripts(&self, pending: &mut [ConsentItem]) -> Result<()> {
-        let mut declared = read(&self.project)?.declared;
-        declared.extend(read(&self.global)?.declared);
+        let (project, global) = (read(&self.project)?.declared, read(&self.global)?.declared);
         for item in pending {
+            let declared = if item.layer == Layer::Global {
+                &global
+            } else {
+                &project
+            };
             item.has_changed_script =
                 !item.scripts.is_empty() && declared.contains(&item.declaration);
         }

@@ -126,6 +126,7 @@ fn an_ask_rule_asks(rig: Rig) {
         &[],
     );
     trusted(&rig);
+    rig.ok("trust");
     let cue = rig
         .model
         .script([rig.harness.shell("touch made"), say("canary-on-screen")]);

@@ -1,5 +1,7 @@
 //! What each agent reads in a project. Several of them read each other's folders.
 
+use super::Part::{self, Agents, Commands, Hooks, Rules, Servers, Skills};
+use super::bridge::Bridge;
 use super::documents::{DocumentFormat as Doc, Documents};
 use super::hooks::{HookFile, HookShape};
 use super::rules::RuleFile;
@@ -18,8 +20,9 @@ pub(crate) struct Agent {
     pub(super) hooks: &'static [HookFile],
     pub(super) servers: &'static [ServerList],
     pub(super) rules: Option<RuleFile>,
-    /// What its user must do before its hooks run.
-    pub(super) hook_condition: Option<&'static str>,
+    pub(super) bridge: Option<Bridge>,
+    /// What its user must know, if it gets any of these parts.
+    pub(super) caveats: &'static [(&'static [Part], &'static str)],
 }
 
 pub(super) const SHARED_SKILLS: &str = ".agents/skills";
@@ -51,7 +54,11 @@ pub(super) static ALL: [Agent; 8] = [
         hooks: &[CLAUDE_HOOKS],
         servers: &[SHARED_SERVERS],
         rules: Some(RuleFile::ClaudeCode),
-        hook_condition: None,
+        bridge: None,
+        caveats: &[(
+            &[Hooks, Rules],
+            "its hooks and rules hold only when it is started in the project's top folder",
+        )],
     },
     Agent {
         id: "codex",
@@ -63,7 +70,11 @@ pub(super) static ALL: [Agent; 8] = [
         hooks: &[HookFile(".codex/hooks.json", HookShape::Codex)],
         servers: &[ServerList(".codex/config.toml", ServerShape::Codex)],
         rules: Some(RuleFile::Codex),
-        hook_condition: Some("its hooks do not run until each user has approved them with /hooks"),
+        bridge: None,
+        caveats: &[(
+            &[Hooks],
+            "its hooks do not run until each user has approved them with /hooks",
+        )],
     },
     Agent {
         id: "copilot",
@@ -81,7 +92,17 @@ pub(super) static ALL: [Agent; 8] = [
         hooks: &[COPILOT_HOOKS, CLAUDE_HOOKS],
         servers: &[SHARED_SERVERS],
         rules: None,
-        hook_condition: None,
+        bridge: Some(Bridge::Copilot),
+        caveats: &[
+            (
+                &[Hooks],
+                "a hook in Claude Code's format gets `path` for `file_path`, so a guard on files may not block, and what it prints at SessionStart does not reach the model",
+            ),
+            (
+                &[Rules],
+                "its rules need `node` on PATH; without it, every tool call is refused",
+            ),
+        ],
     },
     Agent {
         id: "vscode",
@@ -93,9 +114,11 @@ pub(super) static ALL: [Agent; 8] = [
         hooks: &[COPILOT_HOOKS, CLAUDE_HOOKS],
         servers: &[ServerList(".vscode/mcp.json", ServerShape::VsCode)],
         rules: None,
-        hook_condition: Some(
+        bridge: None,
+        caveats: &[(
+            &[Hooks],
             "it gives hooks its own names for tools, so a guard that tests them may not block",
-        ),
+        )],
     },
     Agent {
         id: "cursor",
@@ -113,9 +136,11 @@ pub(super) static ALL: [Agent; 8] = [
         hooks: &[CLAUDE_HOOKS],
         servers: &[ServerList(".cursor/mcp.json", ServerShape::Cursor)],
         rules: None,
-        hook_condition: Some(
+        bridge: None,
+        caveats: &[(
+            &[Hooks],
             "its hooks run only where third-party configuration is switched on, and not in cloud agents",
-        ),
+        )],
     },
     Agent {
         id: "windsurf",
@@ -127,7 +152,8 @@ pub(super) static ALL: [Agent; 8] = [
         hooks: &[],
         servers: &[],
         rules: None,
-        hook_condition: None,
+        bridge: None,
+        caveats: &[],
     },
     Agent {
         id: "gemini",
@@ -139,7 +165,17 @@ pub(super) static ALL: [Agent; 8] = [
         hooks: &[HookFile(GEMINI_SETTINGS, HookShape::Gemini)],
         servers: &[ServerList(GEMINI_SETTINGS, ServerShape::Gemini)],
         rules: None,
-        hook_condition: None,
+        bridge: Some(Bridge::Gemini),
+        caveats: &[
+            (
+                &[Skills, Commands, Agents, Hooks, Servers, Rules],
+                "started below the project's top folder, it gets only the instructions",
+            ),
+            (
+                &[Agents],
+                "its agents are inactive until each user has acknowledged them",
+            ),
+        ],
     },
     Agent {
         id: "opencode",
@@ -151,7 +187,8 @@ pub(super) static ALL: [Agent; 8] = [
         hooks: &[],
         servers: &[ServerList("opencode.json", ServerShape::OpenCode)],
         rules: None,
-        hook_condition: None,
+        bridge: Some(Bridge::OpenCode),
+        caveats: &[],
     },
 ];
 

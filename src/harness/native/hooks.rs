@@ -51,6 +51,15 @@ fn copilot_event(event: &HookEvent) -> Option<&'static str> {
         .map(|(_, name)| *name)
 }
 
+/// A guard whose script is gone must block. At another event, 2 could make the agent loop.
+pub(super) fn status_if_missing(event: &HookEvent) -> u8 {
+    if *event == HookEvent::PreToolUse {
+        2
+    } else {
+        1
+    }
+}
+
 impl Renderer<'_> {
     pub(super) fn add_hooks(&mut self) -> Result<()> {
         for (position, member) in self.members() {
@@ -58,13 +67,11 @@ impl Renderer<'_> {
                 self.add_hook(position, member, number, hook);
             }
         }
-        for agent in self.agents {
-            if let Some(condition) = agent.hook_condition
-                && self.out.agents[agent.id].got.contains_key(&Part::Hooks)
-            {
-                self.note(&[agent], condition);
-            }
-        }
+        Ok(())
+    }
+
+    /// Copilot's file needs a version, whether hooks or rules have put something in it.
+    pub(super) fn add_version_of_hooks(&mut self) {
         if self
             .out
             .entries
@@ -72,7 +79,6 @@ impl Renderer<'_> {
         {
             self.entry(agents::COPILOT_HOOKS.0, &[], Some("version"), json!(1));
         }
-        Ok(())
     }
 
     fn add_hook(&mut self, position: usize, member: &Member, number: usize, hook: &Hook) {
@@ -98,13 +104,15 @@ impl Renderer<'_> {
                 .filter(|HookFile(_, shape)| shape.takes(hook) && (is_common || is_home))
                 .collect::<Vec<_>>()
         };
-        let unserved = self.agents_where(|agent| usable(agent).is_empty());
+        let is_bridged = |agent: &Agent| agent.bridge.is_some_and(|bridge| bridge.takes(hook));
+        let unserved = self.agents_where(|agent| usable(agent).is_empty() && !is_bridged(agent));
         self.note(
             &unserved,
             format!("{subject} does not run: it is written for {}", hook.format),
         );
         let places = agents::cover(self.agents, usable);
-        if places.is_empty() {
+        let bridged = self.agents_where(is_bridged);
+        if places.is_empty() && bridged.is_empty() {
             return;
         }
         let script = hook.handler.is_command().then(|| {
@@ -115,13 +123,11 @@ impl Renderer<'_> {
             );
             self.add_script(position, &name, &quiet, &body(member, hook))
         });
-        // A guard whose script is gone must block. At another event, 2 could make the agent loop.
-        let status = if hook.event == HookEvent::PreToolUse {
-            2
-        } else {
-            1
-        };
-        let command = script.map(|script| starter(&script, status));
+        if let Some(script) = script.as_ref().filter(|_| !bridged.is_empty()) {
+            self.bridge_hook(hook, script);
+            self.count(&bridged, Part::Hooks, 1);
+        }
+        let command = script.map(|script| starter(&script, status_if_missing(&hook.event)));
         for (HookFile(file, shape), readers) in places {
             let (event, entry) = self.hook_entry(shape, hook, command.as_deref());
             self.entry(file, &["hooks", &event], None, entry);

@@ -4,6 +4,7 @@
 //! which `asp sync` writes.
 
 mod agents;
+mod bridge;
 mod documents;
 mod hooks;
 mod instructions;
@@ -120,6 +121,7 @@ struct Renderer<'a> {
     root: &'a Path,
     /// The positions of the spaces whose files are needed beside the generated ones.
     vendored: BTreeSet<usize>,
+    bridged: bridge::Table,
     out: NativeFiles,
 }
 
@@ -133,6 +135,7 @@ pub(crate) fn render(
         agents,
         root,
         vendored: BTreeSet::new(),
+        bridged: bridge::Table::default(),
         out: NativeFiles::default(),
     };
     renderer.out.agents = agents
@@ -146,7 +149,10 @@ pub(crate) fn render(
     renderer.add_hooks()?;
     renderer.add_servers()?;
     renderer.add_rules()?;
+    renderer.add_bridge()?;
+    renderer.add_version_of_hooks();
     renderer.add_files_of_spaces()?;
+    renderer.add_caveats();
     Ok(renderer.out)
 }
 
@@ -185,6 +191,17 @@ impl<'a> Renderer<'a> {
             let notes = &mut self.out.agents[agent.id].notes;
             if !notes.contains(&text.to_string()) {
                 notes.push(text.to_string());
+            }
+        }
+    }
+
+    fn add_caveats(&mut self) {
+        for agent in self.agents {
+            for (parts, text) in agent.caveats {
+                let got = &self.out.agents[agent.id].got;
+                if parts.iter().any(|part| got.contains_key(part)) {
+                    self.note(&[agent], text);
+                }
             }
         }
     }

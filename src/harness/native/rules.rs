@@ -84,7 +84,7 @@ impl Renderer<'_> {
                 self.out.generated.insert(CODEX_FILE.into());
                 Ok(true)
             }
-            None => Ok(false),
+            None => Ok(is_deny && agent.bridge.is_some() && self.bridge_rule(rule)?),
         }
     }
 }

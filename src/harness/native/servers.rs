@@ -1,16 +1,20 @@
 //! MCP servers in each agent's own file. A secret stays a variable in all of them.
 
+use std::path::Path;
+
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::programs::{starter, word};
 use super::{Part, Renderer, agents};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::shell;
+use crate::base::{files, limits, shell};
 use crate::harness::headers_helper;
 use crate::space::placeholders::{self, Piece, pieces};
 use crate::space::servers::{self, Server};
 use crate::space::{DATA_DIR_NAME, PROJECT_DIR_NAME, ROOT_NAME, secrets};
+
+const OPENCODE_SCHEMA: &str = "https://opencode.ai/config.json";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct ServerList(pub &'static str, pub ServerShape);
@@ -215,6 +219,15 @@ impl Renderer<'_> {
                 } else {
                     file
                 };
+                // OpenCode 1.19 adds this to a file that lacks it, which would change every clone.
+                let saved = files::read_text(&self.root.join(file), limits::DOCUMENT_BYTES)?;
+                let has_another = saved.is_some_and(|text| {
+                    text.contains("\"$schema\"")
+                        && !text.contains(&format!("\"{OPENCODE_SCHEMA}\""))
+                });
+                if !has_another && !self.out.entries.contains_key(Path::new(file)) {
+                    self.entry(file, &[], Some("$schema"), json!(OPENCODE_SCHEMA));
+                }
                 self.entry(file, &["mcp"], Some(name), entry);
             }
             ServerShape::VsCode => self.entry(file, &["servers"], Some(name), entry),

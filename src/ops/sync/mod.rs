@@ -6,7 +6,7 @@ mod plan;
 mod record;
 mod shared;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -24,6 +24,7 @@ use crate::model::options::Scope;
 use crate::model::project::{LOCK, Project};
 use crate::model::targets::{Synced, Target};
 use crate::space::compose::{Composition, Member};
+use crate::store::git::Ignored;
 use plan::Plan;
 pub(crate) use plan::{Action, Change};
 use record::Record;
@@ -170,7 +171,7 @@ pub(super) fn sync_locked(
         resolved = Some((layers, composition));
     }
 
-    let (agents, notes) = (
+    let (agents, mut notes) = (
         std::mem::take(&mut wanted.agents),
         std::mem::take(&mut wanted.notes),
     );
@@ -183,6 +184,9 @@ pub(super) fn sync_locked(
     let is_current = plan.changes.is_empty() && plan.is_record_current();
     if options.mode != Mode::Check && !options.force {
         refuse_conflicts(&plan.changes)?;
+    }
+    if options.mode != Mode::Check && !options.remove && !is_current {
+        notes.extend(hidden_from_git(ctx, &project, &plan)?);
     }
     let mut kept_in = None;
     if options.mode == Mode::Write {
@@ -281,6 +285,28 @@ fn hooks_for_others(project: &Project, layers: &Layers, name: &str) -> Result<Ve
         }
     }
     Ok(notes)
+}
+
+/// Names the synced files that a commit would leave behind.
+fn hidden_from_git(ctx: &Context, project: &Project, plan: &Plan) -> Result<Option<String>> {
+    if !project
+        .root
+        .ancestors()
+        .any(|dir| dir.join(".git").exists())
+    {
+        return Ok(None);
+    }
+    let record = Record::path();
+    let mut paths: Vec<&Path> = plan.synced_paths().chain([&*record]).collect();
+    let mut ignored = Ignored::default();
+    ignored.add_among(ctx, &project.root, &paths)?;
+    paths.retain(|path| ignored.covers(path));
+    Ok((!paths.is_empty()).then(|| {
+        format!(
+            "git ignores these synced files, so a clone will lack them: {}; `git check-ignore -v FILE` shows the line to change",
+            abridged(paths.iter().map(|path| path.display()))
+        )
+    }))
 }
 
 fn refuse_conflicts(changes: &[Change]) -> Result<()> {

@@ -167,6 +167,12 @@ impl Plan {
         Ok(plan)
     }
 
+    /// The files that hold something of asp's once the plan is applied.
+    pub fn synced_paths(&self) -> impl Iterator<Item = &Path> {
+        let paths = self.after.files.keys().chain(self.after.shared.keys());
+        paths.map(|path| -> &Path { path })
+    }
+
     /// `-text` keeps git from changing a script's line ends.
     fn attributes(&self, generated: &BTreeSet<InnerPath>) -> String {
         let line = |path: &InnerPath| {

@@ -1,10 +1,13 @@
-//! `asp run` in a project that has synced files.
+//! Synced files under a plain harness, and under `asp run`.
 
 use serde_json::json;
 
-use super::{Rig, on_every_harness};
+use super::delivery::SERVER;
+use super::{Rig, assert_lacks, assert_saw, on_every_harness};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT};
 use crate::support::model::say;
-use crate::support::{read, skill};
+use crate::support::{force_remove, read, skill};
+use crate::sync::ALL;
 
 on_every_harness!(a_run_that_inherits_them_gets_each_part_once);
 
@@ -30,5 +33,119 @@ fn a_run_that_inherits_them_gets_each_part_once(rig: Rig) {
         }
         assert_eq!(read(rig.project.join("count")), "fired\n", "{flags}");
         assert!(rig.took_effect("count"));
+    }
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn plain_claude_gets_every_part_from_a_clone() {
+    check_clone(Rig::new(CLAUDE));
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn plain_codex_gets_every_part_from_a_clone() {
+    check_clone(Rig::new(CODEX));
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn plain_copilot_gets_every_part_from_a_clone() {
+    check_clone(Rig::new(COPILOT));
+}
+
+/// Syncs a space with every part for all agents, and moves to a clone on a machine without asp.
+fn move_to_synced_clone(rig: &mut Rig) {
+    let hook = json!({ "type": "command", "command": "sh ${CLAUDE_PLUGIN_ROOT}/guard.sh" });
+    let hooks = json!({ "hooks": { "PreToolUse": [{ "matcher": "Bash", "hooks": [hook] }] } });
+    let guard = "grep -q 'touch guarded' || exit 0\n\
+        echo fired >> \"$CLAUDE_PROJECT_DIR/count\"; echo no >&2; exit 2\n";
+    let servers = json!({ "mcpServers": { "probe": {
+        "command": "node",
+        "args": ["${CLAUDE_PLUGIN_ROOT}/server.js", "here"],
+        "env": { "GIVEN": "${PROBE_SECRET}" },
+    }}});
+    let space = rig.own(
+        "[settings.permissions]\ndeny = ['Bash(touch denied *)', 'Read(private.txt)']",
+        &[
+            ("AGENT.md", "CANARY-INSTRUCTIONS"),
+            ("skills/canary-skill/SKILL.md", &skill("canary-skill", "d")),
+            (
+                "commands/greet.md",
+                "---\ndescription: CANARY-COMMAND\n---\nCANARY-BODY",
+            ),
+            ("agents/helper.md", &skill("helper", "CANARY-AGENT")),
+            ("hooks/hooks.json", &hooks.to_string()),
+            ("guard.sh", guard),
+            ("mcp/mcp.json", &servers.to_string()),
+            ("server.js", SERVER),
+        ],
+    );
+    rig.ok(&format!("sync --for {ALL}")).says(&[
+        "claude: its hooks and rules hold only when it is started in the project's top folder",
+        "codex: it does not enforce these rules: Read(private.txt)",
+    ]);
+    force_remove(&space);
+    rig.commit(&rig.project, &[("below/private.txt", "CANARY-PRIVATE")]);
+    rig.git(&rig.project, "clone -q . '../a clone'");
+    let clone = rig.project.with_file_name("a clone");
+    for path in [&rig.project, &rig.store] {
+        force_remove(path);
+    }
+    fs_err::remove_file(rig.root.join("bin/asp")).unwrap();
+    rig.project = clone;
+    rig.trust_project();
+    rig.set("PROBE_SECRET", "hush-1234");
+}
+
+fn check_clone(mut rig: Rig) {
+    move_to_synced_clone(&mut rig);
+    let (harness, top) = (rig.harness, rig.project.clone());
+    let is_codex = harness == CODEX;
+    for folder in [top.clone(), top.join("below")] {
+        rig.project = folder;
+        let cue = rig.model.script([
+            harness.shell("touch guarded"),
+            harness.shell("true && touch denied"),
+            harness.shell("touch free"),
+            harness.read(&top.join("below/private.txt")),
+            harness.mcp("probe", "report", json!({})),
+            say("done"),
+        ]);
+        // Codex hides a command from the model until it is named, and its user approves each hook.
+        let (command, flag) = match is_codex {
+            true => ("$greet ", "--dangerously-bypass-hook-trust"),
+            false => ("", ""),
+        };
+        let ((program, headless), yolo) = (harness.plain, harness.yolo);
+        rig.sh(&format!(
+            "{program} {headless} '{command}{cue}' {yolo} {flag}"
+        ))
+        .ok();
+
+        let seen = rig.model.seen();
+        let last_request = seen.lines().last().unwrap();
+        let (skill, command) = match is_codex {
+            true => ("canary-skill/SKILL.md", "CANARY-BODY"),
+            false => ("canary-skill", "CANARY-COMMAND"),
+        };
+        for canary in ["CANARY-INSTRUCTIONS", "CANARY-AGENT", skill, command] {
+            assert_eq!(last_request.matches(canary).count(), 1, "{canary}");
+        }
+        assert_saw(&seen, &["started here with hush-1234"]);
+        assert!(rig.took_effect("free"));
+
+        // The sync has said that Claude Code reads its settings only in the folder where it starts.
+        let is_guarded = harness != CLAUDE || rig.project == top;
+        for file in ["guarded", "denied"] {
+            assert_eq!(rig.took_effect(file), !is_guarded, "{file}");
+        }
+        if is_guarded {
+            assert_eq!(read(top.join("count")), "fired\n");
+            fs_err::remove_file(top.join("count")).unwrap();
+        }
+        if is_guarded && !is_codex {
+            assert_lacks(&seen, &["CANARY-PRIVATE"]);
+        }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct RemoveOptions<'a> {
 pub(crate) fn remove(ctx: &Context, options: &RemoveOptions) -> Result<Edited> {
     let name = options.name;
     let wanted = name.strip_prefix("space:").unwrap_or(name);
-    let project = Project::or_global(ctx)?;
+    let project = Project::or_global(&ctx.clone().silenced())?;
     let share = share_that_has(&project, wanted, options)?;
     let mut change = TargetChange::begin(ctx, share.layer, Some(&share.target))?;
     let (written, compose) = (change.written(), change.compose());

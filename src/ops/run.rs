@@ -44,7 +44,8 @@ pub(crate) fn default_target(
     ctx: &Context,
     ask: &dyn Fn(&[String]) -> Result<String>,
 ) -> Result<String> {
-    let project = Project::or_global(ctx)?;
+    // The run reads the project again, and gives its warnings then.
+    let project = Project::or_global(&ctx.clone().silenced())?;
     let own = project.select(&[])?;
     // A target of one's own must not change what a bare run means in the team's project.
     let mut shared = own.clone();

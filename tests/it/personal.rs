@@ -286,3 +286,13 @@ fn a_change_that_will_not_do_what_it_seems_to_says_so() {
     );
     world.ok("add --target dev ../plain");
 }
+
+#[test]
+fn a_default_target_with_a_relative_path_still_means_the_projects_folder() {
+    let world = project();
+    let defaults = "schema = 1\n[targets.here]\ncompose = ['space:path:.@dev']";
+    write(world.store.join("default-targets.toml"), defaults);
+    write(world.project.join("space.toml"), "schema = 1\nid = 'whole'");
+    write(world.project.join("commands/which.md"), "the project");
+    assert_eq!(world.delivered("here --locked"), ["the project"]);
+}

@@ -1,5 +1,7 @@
 //! How the personal layers join the team's targets.
 
+use std::path::Path;
+
 use indexmap::IndexSet;
 
 use super::{LayerFile, Project};
@@ -7,6 +9,7 @@ use crate::base::error::Result;
 use crate::model::id::space_path;
 use crate::model::layer::{Layer, Share, WITH};
 use crate::model::reference::{Place, SpaceRef};
+use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::{Manifest, Target};
 
 impl Project {
@@ -114,7 +117,10 @@ impl Project {
         let compose = &global.manifest.targets[name].compose;
         let is_the_projects = |reference: &SpaceRef| match &reference.place {
             Place::Project => !global.root.join(space_path(&reference.id)).is_dir(),
-            Place::Path(path) => !global.root.join(path).is_dir(),
+            Place::Path(path) => {
+                Path::new(path).is_relative()
+                    && !global.root.join(path).join(SPACE_MANIFEST).is_file()
+            }
             Place::Source(source) => !global.manifest.sources.contains_key(source),
             Place::Registry | Place::Builtin => false,
         };

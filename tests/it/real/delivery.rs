@@ -155,9 +155,8 @@ fn content(rig: Rig) {
     assert_eq!(seen.contains("canary-config"), rig.harness == CODEX);
 
     // A skill's other files can be read with no permission asked.
-    let notes = fs_err::read_link(rig.project.join("asp_modules/dev").join(rig.harness.id))
-        .unwrap()
-        .join("plugins/000-own/skills/plain/notes.txt");
+    let copies = rig.store.join("copies-v1");
+    let notes = copies.join(crate::support::holds(&copies, "canary-neighbour").unwrap());
     rig.play("", [rig.harness.read(&notes), say("done")]).ok();
     assert_saw(&rig.model.seen(), &["canary-neighbour"]);
 }

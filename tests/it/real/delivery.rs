@@ -115,6 +115,8 @@ fn content(rig: Rig) {
     rig.manifest("[targets.dev]\ncompose = ['space:project:own', 'space:project:more']\nexcept = ['skill:dropped']");
 
     let model = rig.harness.other_model;
+    // Git ignores one of the skills, so it counts only once it is tracked.
+    rig.git(&rig.project, "add --force spaces");
     let ran = rig
         .play(
             &format!("--yolo --model {model} --effort high"),

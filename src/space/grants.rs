@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use super::compose::Member;
 use super::document::Document;
 use super::hooks::Hook;
+use super::masking::{MASK, masked};
 use super::packages::Packages;
+use super::secrets;
 use super::servers::Server;
 use crate::base::error::Result;
 use crate::base::files;
@@ -96,6 +98,26 @@ impl Grant {
             Self::Priming(_) => "prompt",
             Self::InVariant(_, grant) => grant.kind(),
         }
+    }
+
+    /// Its summary without literal secrets, for output that others will read.
+    pub fn masked(&self) -> String {
+        let mut grant = self.clone();
+        // The summary does not always show where a value ends.
+        let named_values: Vec<(&String, &mut String)> = match &mut grant {
+            Self::InVariant(format, inner) => return format!("on {format}: {}", inner.masked()),
+            Self::Variable { name, value } => vec![(name, value)],
+            Self::Server { server, .. } => {
+                server.env.iter_mut().chain(&mut server.headers).collect()
+            }
+            _ => Vec::new(),
+        };
+        for (name, value) in named_values {
+            if let Some(secret) = secrets::in_value(name, value) {
+                *value = value.replace(secret, MASK);
+            }
+        }
+        masked(&grant.to_string())
     }
 
     /// The files of its space that it names, and so probably runs.

@@ -9,6 +9,7 @@ pub(crate) mod hooks;
 mod keys;
 pub(crate) mod launchers;
 pub(crate) mod lint;
+pub(crate) mod masking;
 mod member;
 pub(crate) mod notice;
 pub(crate) mod options;

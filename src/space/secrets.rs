@@ -46,6 +46,9 @@ const SWITCHES: [&str; 7] = [
     "true", "false", "none", "enabled", "disabled", "required", "optional",
 ];
 
+/// What may stand before the secret in a header.
+pub(super) const SCHEMES: [&str; 3] = ["Bearer ", "Basic ", "token "];
+
 /// Whoever has the rest of such an address can post with it.
 const WEBHOOKS: [&str; 2] = ["hooks.slack.com/services/", "discord.com/api/webhooks/"];
 
@@ -102,18 +105,26 @@ fn is_identifier(text: &str) -> bool {
     })
 }
 
+fn last_word(name: &str) -> &str {
+    name.rsplit(['_', '-']).next().unwrap_or_default()
+}
+
+/// Whether the name of a variable, header or flag says that it holds a secret.
+pub(super) fn is_telling(name: &str) -> bool {
+    let last = last_word(name).to_uppercase();
+    WORDS.contains(&&*last) || WORDS[..3].iter().any(|word| last.ends_with(word))
+}
+
 /// The secret in a variable, header or flag whose name says that it holds one.
 pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     let name = name.to_uppercase();
-    let last = name.rsplit(['_', '-']).next().unwrap_or_default();
-    let is_telling = WORDS.contains(&last) || WORDS[..3].iter().any(|word| last.ends_with(word));
     let shortest = if name.contains("PASS") { 4 } else { 6 };
-    let secret = ["Bearer ", "Basic ", "token "]
+    let secret = SCHEMES
         .iter()
         .find_map(|scheme| value.strip_prefix(scheme))
         .unwrap_or(value);
     // A key may be that of a table, as in `SORT_KEY=created_at`.
-    let is_a_fields_name = last == "KEY"
+    let is_a_fields_name = last_word(&name) == "KEY"
         && !SECRET_KEYS.iter().any(|kind| name.contains(kind))
         && is_identifier(secret)
         && !secret.contains(char::is_numeric);
@@ -122,7 +133,7 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
         || secret.starts_with('-')
         || is_path(secret)
         || is_placeholder(secret);
-    (is_telling && secret.len() >= shortest && !is_innocent).then_some(secret)
+    (is_telling(&name) && secret.len() >= shortest && !is_innocent).then_some(secret)
 }
 
 /// The secrets in a list of arguments or a URL, each with a name for it.

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{World, assert_has, assert_has_none, contents, link, skill, text, write};
+use crate::support::{
+    World, assert_has, assert_has_none, contents, link, read, skill, text, write,
+};
 
 const HOOK: &str = r#"{"hooks": [{"event": "Stop", "script": "stop.sh"}]}"#;
 
@@ -181,5 +183,64 @@ fn no_content_leaves_the_comments_block_and_grants_outlast_a_long_patch() {
         assert!(line.starts_with(['+', '-', '!', '#', ' ']), "{line}");
         assert_eq!(&line[1..4], "   ", "{line}");
         assert!(!line.contains('\r'), "{line:?}");
+    }
+}
+
+#[test]
+fn a_literal_secret_is_masked_and_its_change_still_shows() {
+    let world = World::new();
+    let with_secret = |secret: &str| {
+        let servers = json!({ "mcpServers": {
+            "local": { "command": "serve", "args": ["--api-key", secret], "env": { "DB_PASSWORD": secret } },
+            "remote": { "url": "https://example.com", "headers": { "Authorization": format!("Bearer {secret}") } },
+        }});
+        let hook = json!({ "type": "command", "command": format!("notify --token={secret} now") });
+        let hooks = json!({ "hooks": { "Stop": [{ "hooks": [hook] }] } });
+        let files = [
+            ("mcp/mcp.json", &*format!("{servers:#}")),
+            ("hooks/hooks.json", &hooks.to_string()),
+            (
+                "run.sh",
+                &format!("export API_KEY={secret}\ncurl example.com"),
+            ),
+        ];
+        world.space(
+            "own",
+            &format!("[settings.env]\nMY_SECRET = 'a {secret}'"),
+            &files,
+        );
+        world.manifest(&format!(
+            "[targets.dev]\ncompose = ['space:project:own']\nclaude.args = ['--token', '{secret}']"
+        ));
+        world.ok("install");
+    };
+    with_secret("hunter-first1");
+    world.commit(&world.project, &[]);
+    with_secret("hunter-second2");
+
+    for format in ["", "--format markdown", "--json"] {
+        let shown = world
+            .ok(&format!("diff --base HEAD --patch {format}"))
+            .stdout;
+        assert_has_none(&shown, &["hunter"]);
+        assert_has(
+            &shown,
+            &["notify --token=*** now", "claude.args", "MY_SECRET=***"],
+        );
+    }
+    world.ok("diff --base HEAD --patch").says(&[
+        "-export API_KEY=***\n+export API_KEY=***\n curl example.com\n\\ No newline",
+        "+ mcp",
+        "- mcp",
+    ]);
+
+    write(world.store.join("policy.toml"), "deny = ['hook:*']");
+    for flags in ["--json", "--sarif out.sarif --sbom bom.json"] {
+        let ran = world.asp(&format!("audit {flags}"));
+        assert_has(&ran.stdout, &["notify --token=*** now"]);
+        assert_has_none(&(ran.stdout + &ran.stderr), &["hunter"]);
+    }
+    for file in ["out.sarif", "bom.json"] {
+        assert_has_none(&read(world.project.join(file)), &["hunter"]);
     }
 }

@@ -27,6 +27,7 @@ use crate::model::waiver::Reason;
 use crate::space::compose::Member;
 use crate::space::grants;
 use crate::space::lint::{Code, Finding, Severity, Waivers};
+use crate::space::masking::masked;
 use place::Places;
 
 pub(crate) struct AuditOptions<'a> {
@@ -324,10 +325,13 @@ fn check_of(error: &Error, usual: Check) -> Check {
 impl Audit {
     fn new(
         checks: &[Check],
-        findings: Vec<AuditFinding>,
+        mut findings: Vec<AuditFinding>,
         targets: &IndexMap<String, TeamTarget>,
         is_complete: bool,
     ) -> Self {
+        for finding in &mut findings {
+            finding.message = masked(&finding.message);
+        }
         let outcome = |check| {
             let has_failed = |one: &AuditFinding| one.check == check && one.is_failure();
             match (findings.iter().any(has_failed), is_complete) {
@@ -349,7 +353,7 @@ impl Audit {
                     target: name.clone(),
                     space: space.cloned(),
                     kind: grant.kind(),
-                    text: grant.to_string(),
+                    text: grant.masked(),
                 });
             }
         }

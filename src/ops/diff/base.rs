@@ -21,6 +21,7 @@ use crate::ops::team::{self, TeamSpace, TeamTarget};
 use crate::resolve::catalog::FetchPolicy;
 use crate::resolve::solver::Unpin;
 use crate::space::grants;
+use crate::space::masking::masked;
 use crate::store::git::Checkout;
 
 pub(crate) struct BaseOptions<'a> {
@@ -105,6 +106,8 @@ pub(crate) fn against_base(ctx: &Context, options: &BaseOptions) -> Result<BaseD
         let change = compare_target(name, before.get(name), now.get(name), options.with_patch)?;
         report.diffs.extend(change);
     }
+    // An error may quote a value.
+    report.notes = report.notes.iter().map(|note| masked(note)).collect();
     Ok(report)
 }
 

@@ -2,6 +2,7 @@
 
 mod base;
 mod former;
+mod patch;
 mod settings;
 mod state;
 
@@ -97,7 +98,7 @@ impl DiffItem {
         Self {
             r#type: difference,
             kind: grant.kind(),
-            text: grant.to_string(),
+            text: grant.masked(),
         }
     }
 }

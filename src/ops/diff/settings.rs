@@ -7,6 +7,7 @@ use super::{DiffItem, Difference};
 use crate::base::files;
 use crate::model::url::GitUrl;
 use crate::model::waiver::Waiver;
+use crate::space::masking::masked;
 
 /// The changed keys, policy first. Waivers are left to [`changed_waivers`].
 pub(super) fn changed_settings(old: &str, new: &str) -> Vec<DiffItem> {
@@ -14,11 +15,14 @@ pub(super) fn changed_settings(old: &str, new: &str) -> Vec<DiffItem> {
     let mut items = Vec::new();
     for key in new.keys().chain(old.keys()).collect::<IndexSet<_>>() {
         let (before, after) = (old.get(key), new.get(key));
+        let shown = |value| masked(&format!("{key} = {value}"));
         let text = match (before, after) {
             (Some(before), Some(after)) if before != after => {
-                format!("{key} = {before} -> {after}")
+                let after = shown(after);
+                let value = after.strip_prefix(&format!("{key} = ")).unwrap_or(&after);
+                format!("{} -> {value}", shown(before))
             }
-            (Some(value), None) | (None, Some(value)) => format!("{key} = {value}"),
+            (Some(value), None) | (None, Some(value)) => shown(value),
             _ => continue,
         };
         let is_policy = key.starts_with("policy.");
@@ -42,7 +46,7 @@ pub(super) fn changed_waivers(old: &[Waiver], new: &[Waiver]) -> Vec<DiffItem> {
             items.push(DiffItem {
                 r#type,
                 kind: "waiver",
-                text: format!("{waiver}: {}", waiver.reason),
+                text: format!("{waiver}: {}", masked(&waiver.reason.to_string())),
             });
         }
     }

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{DiffItem, Difference, SpaceDiff};
+use super::{DiffItem, Difference, SpaceDiff, patch};
 use crate::base::error::Result;
 use crate::base::os::fs::Stamp;
 use crate::model::filter::Kind;
@@ -227,13 +226,7 @@ impl<'a> Comparison<'a> {
             (Some(old), Some(new)) if old == new && patch.is_empty() => {
                 patch = format!("The empty file {name} was added or removed\n");
             }
-            (Some(old), Some(new)) => {
-                let diff = similar::TextDiff::configure()
-                    .timeout(Duration::from_secs(2))
-                    .diff_lines(&old, &new);
-                let (old_name, new_name) = (format!("a/{name}"), format!("b/{name}"));
-                patch += &diff.unified_diff().header(&old_name, &new_name).to_string();
-            }
+            (Some(old), Some(new)) => patch += &patch::unified(name, &old, &new),
             _ => patch += &format!("Binary file {name} differs\n"),
         }
         Ok(patch)

@@ -20,10 +20,15 @@ pub(crate) enum Kind {
     Mcp,
     Instructions,
     Extension,
+    /// A language server.
+    Lsp,
+    Monitor,
+    /// A file in `bin/`.
+    Program,
 }
 
 impl Kind {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 10] = [
         Self::Skill,
         Self::Command,
         Self::Agent,
@@ -31,7 +36,15 @@ impl Kind {
         Self::Mcp,
         Self::Instructions,
         Self::Extension,
+        Self::Lsp,
+        Self::Monitor,
+        Self::Program,
     ];
+
+    /// Whether a policy can forbid it, although a target cannot leave it out.
+    pub fn is_only_for_policy(self) -> bool {
+        matches!(self, Self::Lsp | Self::Monitor | Self::Program)
+    }
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -42,6 +55,9 @@ impl Kind {
             Self::Mcp => "mcp",
             Self::Instructions => "instructions",
             Self::Extension => "extension",
+            Self::Lsp => "lsp",
+            Self::Monitor => "monitor",
+            Self::Program => "program",
         }
     }
 }
@@ -56,7 +72,7 @@ pub(crate) struct Pattern {
 
 stored_as_text!(
     Pattern,
-    "^(skill|command|agent|hook|mcp|instructions|extension):.+"
+    "^(skill|command|agent|hook|mcp|instructions|extension|lsp|monitor|program):.+"
 );
 
 impl Pattern {

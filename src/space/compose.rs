@@ -222,9 +222,7 @@ impl Composition {
     /// Fails on a fault in a space that its user can correct. Returns everything else that the
     /// user should hear, faults in other people's plugins included.
     pub fn validate(&self) -> Result<Vec<Notice>> {
-        if let Some(violation) = self.policy_violations().into_iter().next() {
-            return Err(violation);
-        }
+        self.check_policy()?;
         let mut notices = self.notices.clone();
         notices.extend(parallel::map(&self.members, validate_member)?.concat());
         Ok(notices)
@@ -319,9 +317,13 @@ impl Composition {
     }
 }
 
-/// A pattern that matches nothing, on any harness, is probably mistyped.
-/// Fails for a pattern that picks nothing.
+/// Fails for a pattern that picks nothing on any harness, since it is probably mistyped.
 pub(crate) fn check_pattern(members: &[Member], pattern: &Pattern) -> Result<()> {
+    if pattern.kind.is_only_for_policy() {
+        let message = format!("`only` and `except` cannot pick `{pattern}`");
+        return Err(Error::new(ErrorKind::InvalidFile, message)
+            .hint("remove the space that has it, or forbid it with `deny` in a policy"));
+    }
     let mut known = IndexSet::new();
     for member in members {
         let variants = member

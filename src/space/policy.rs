@@ -1,9 +1,11 @@
 //! Checks a composition against the policy's rules about content.
 
+use serde_json::Value;
+
 use super::compose::{Composition, Member};
 use super::grants::{self, Grant};
 use super::launchers;
-use crate::base::error::Error;
+use crate::base::error::{Error, Result};
 use crate::model::filter::{Kind, Pattern};
 use crate::model::layer::WITH;
 use crate::model::project::GLOBAL_TARGET;
@@ -12,6 +14,14 @@ use crate::model::project::GLOBAL_TARGET;
 const NO_SANDBOX: &str = "danger-full-access";
 
 impl Composition {
+    /// Fails for the first thing in the target that a policy forbids.
+    pub fn check_policy(&self) -> Result<()> {
+        self.policy_violations()
+            .into_iter()
+            .next()
+            .map_or(Ok(()), Err)
+    }
+
     /// One error for each thing in the target that a policy forbids.
     pub fn policy_violations(&self) -> Vec<Error> {
         let mut errors = Vec::new();
@@ -60,7 +70,23 @@ impl Composition {
                 if let Some(rule) =
                     policy.denying(|pattern| is_in_disguise(member, &grant, pattern))
                 {
-                    let error = rule.refuse(format!("`{grant}` {}", whose()));
+                    let error = rule.refuse(format!("`{}` {}", grant.masked(), whose()));
+                    errors.push(error.hint("remove that space, or the part of it that has this"));
+                }
+            }
+        }
+        if policy
+            .denying(|pattern| pattern.kind.is_only_for_policy())
+            .is_some()
+        {
+            let grants = grants::of_contents(member).unwrap_or_else(|error| {
+                errors.push(error);
+                Vec::new()
+            });
+            for (kind, name) in grants.iter().flat_map(names_for_policy) {
+                if let Some(rule) = policy.denying(|pattern| member.is_picked(pattern, kind, &name))
+                {
+                    let error = rule.refuse(format!("the {} `{name}` {}", kind.as_str(), whose()));
                     errors.push(error.hint("remove that space, or the part of it that has this"));
                 }
             }
@@ -90,7 +116,7 @@ impl Composition {
             let no_sandbox = policy.against_yolo().filter(|_| text.contains(NO_SANDBOX));
             if let Some(rule) = unchecked_server.or(no_sandbox) {
                 errors.push(
-                    rule.refuse(format!("`{text}` {}", whose()))
+                    rule.refuse(format!("`{}` {}", grant.masked(), whose()))
                         .hint("remove that space"),
                 );
             }
@@ -118,6 +144,34 @@ impl Composition {
     }
 }
 
+/// The language servers, monitors or program in a grant.
+fn names_for_policy(grant: &Grant) -> Vec<(Kind, String)> {
+    let (kind, declaration) = match grant {
+        Grant::Program(name) => return vec![(Kind::Program, name.clone())],
+        Grant::LanguageServer(text) => (Kind::Lsp, text),
+        Grant::Monitor(text) => (Kind::Monitor, text),
+        _ => return Vec::new(),
+    };
+    let name_of = |monitor: &Value| monitor["name"].as_str().unwrap_or_default().to_owned();
+    let names: Vec<String> = match (kind, serde_json::from_str(declaration)) {
+        (Kind::Lsp, Ok(Value::Object(servers))) => servers.keys().cloned().collect(),
+        (Kind::Monitor, Ok(Value::Array(monitors))) => monitors.iter().map(name_of).collect(),
+        (Kind::Monitor, Ok(monitor)) if has_name(&monitor) => vec![name_of(&monitor)],
+        // The harness may understand what asp does not, so any word may be a name.
+        _ => words(declaration).map(str::to_owned).collect(),
+    };
+    names.into_iter().map(|name| (kind, name)).collect()
+}
+
+fn has_name(monitor: &Value) -> bool {
+    monitor["name"].is_string()
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c))
+        .filter(|word| !word.is_empty())
+}
+
 /// Whether a grant is a hook or a server that is declared where `except` does not reach. Any word
 /// of its text may be its name.
 fn is_in_disguise(member: &Member, grant: &Grant, pattern: &Pattern) -> bool {
@@ -130,7 +184,5 @@ fn is_in_disguise(member: &Member, grant: &Grant, pattern: &Pattern) -> bool {
         },
         _ => return false,
     };
-    let text = grant.to_string();
-    let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
-    words.any(|word| member.is_picked(pattern, kind, word))
+    words(&grant.to_string()).any(|word| member.is_picked(pattern, kind, word))
 }

@@ -272,3 +272,37 @@ fn a_policy_that_cannot_be_read_refuses() {
         .asp("run dev")
         .fails(&["ASP_POLICY names", "gone.toml"]);
 }
+
+#[test]
+fn deny_names_language_servers_monitors_and_programs() {
+    let world = World::new();
+    let files = [
+        (".lsp.json", r#"{"go": {"command": "gopls"}}"#),
+        (
+            "monitors/monitors.json",
+            r#"[{"name": "logs", "command": "tail"}]"#,
+        ),
+        ("bin/tool", "#!/bin/sh\n"),
+    ];
+    world.own("", &files);
+    world.ok("run dev");
+    for (pattern, what) in [
+        ("lsp:*", "the lsp `go`"),
+        ("lsp:own/go", "the lsp `go`"),
+        ("monitor:logs", "the monitor `logs`"),
+        ("program:t*", "the program `tool`"),
+    ] {
+        forbid(&world, &format!("deny = ['{pattern}']"));
+        for line in ["run dev", "sync --for claude"] {
+            world.asp(line).fails(&[pattern, what]);
+        }
+    }
+    forbid(
+        &world,
+        "deny = ['lsp:rust', 'monitor:other/*', 'program:go']",
+    );
+    world.ok("run dev");
+
+    world.manifest("[targets.dev]\ncompose = ['space:project:own']\nexcept = ['lsp:go']");
+    world.asp("run dev").fails(&["cannot pick `lsp:go`"]);
+}

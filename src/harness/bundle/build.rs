@@ -136,7 +136,7 @@ pub(crate) fn build(
     let mut composition = Composition::new(spaces, target, harness)?;
     if target.synced.is_some() {
         // The policy is about the whole target, wherever its parts come from.
-        composition.validate()?;
+        composition.check_policy()?;
         composition = composition.without_synced_parts();
     }
     let tree = render(ctx, harness, &composition, &place)?;

@@ -144,11 +144,15 @@ impl GitUrl {
         )
     }
 
+    /// What all addresses of one repository have in common.
+    pub fn repository_key(&self) -> (String, &str) {
+        let (host, path) = self.host_and_path();
+        (host.to_ascii_lowercase(), path)
+    }
+
     /// Whether both lead to one repository, perhaps one over https and the other over ssh.
     pub fn is_same_repository(&self, other: &Self) -> bool {
-        let ((host, path), (other_host, other_path)) =
-            (self.host_and_path(), other.host_and_path());
-        host.eq_ignore_ascii_case(other_host) && path == other_path
+        self.repository_key() == other.repository_key()
     }
 
     /// The path segment before the repository's name, such as a user on GitHub.

@@ -168,10 +168,10 @@ impl<'a> Layers<'a> {
 }
 
 /// What all versions of one space have in common, whatever each layer calls its source.
-fn identity(space: &LockedSpace) -> (&str, Option<&str>) {
+fn identity(space: &LockedSpace) -> (&str, Option<(String, &str)>) {
     let repository = space.source.as_ref().map(|source| {
         let url = source.repository.as_ref().unwrap_or(&source.declared.git);
-        url.as_str().trim_end_matches('/').trim_end_matches(".git")
+        url.repository_key()
     });
     (space.id.as_str(), repository)
 }

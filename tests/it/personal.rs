@@ -296,3 +296,28 @@ fn a_default_target_with_a_relative_path_still_means_the_projects_folder() {
     write(world.project.join("commands/which.md"), "the project");
     assert_eq!(world.delivered("here --locked"), ["the project"]);
 }
+
+#[test]
+fn a_repository_that_two_layers_reach_by_different_protocols_loads_once() {
+    let world = World::new();
+    let files = [
+        (".claude-plugin/plugin.json", r#"{"name": "kit"}"#),
+        ("commands/which.md", "kit"),
+    ];
+    world.commit(&world.root.join("host/acme/kit"), &files);
+    let host = text(&world.root.join("host")).to_owned();
+    let rewrites = format!(
+        "[url \"file://{host}/\"]\ninsteadOf = https://example.invalid/\ninsteadOf = git@example.invalid:\n"
+    );
+    write(world.home.join(".gitconfig"), rewrites);
+    world.manifest(
+        "[sources]\nours = { git = 'https://example.invalid/acme/kit' }\n\
+         [targets.dev]\ncompose = ['space:ours/kit']",
+    );
+    write(
+        world.project.join("asp-targets.local.toml"),
+        "schema = 1\nwith = ['space:mine/kit']\n[sources]\nmine = { git = 'git@example.invalid:acme/kit' }",
+    );
+    assert_eq!(world.delivered("dev"), ["kit"]);
+    assert!(read(world.project.join("asp-lock.local.json")).contains("mine/kit"));
+}

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use super::error::{Error, ErrorKind, Result};
 use super::files;
@@ -38,6 +38,29 @@ struct WarningHandler<F>(F);
 impl<F: Fn(&str) + Send + Sync> Reporter for WarningHandler<F> {
     fn warn(&self, message: &str) {
         (self.0)(message);
+    }
+}
+
+/// Passes everything on, and sends a copy of each warning.
+struct Overheard(Arc<dyn Reporter>, mpsc::Sender<String>);
+
+impl Reporter for Overheard {
+    fn warn(&self, message: &str) {
+        self.0.warn(message);
+        // Sending fails only once nobody wants the copies.
+        self.1.send(message.to_owned()).ok();
+    }
+    fn note(&self, message: &str) {
+        self.0.note(message);
+    }
+    fn can_ask(&self) -> bool {
+        self.0.can_ask()
+    }
+    fn ask(&self, question: &str) -> Result<String> {
+        self.0.ask(question)
+    }
+    fn activity(&self, label: &str) -> Box<dyn Send> {
+        self.0.activity(label)
     }
 }
 
@@ -154,6 +177,13 @@ impl Context {
     pub(crate) fn silenced(mut self) -> Self {
         self.reporter = Arc::new(Silent);
         self
+    }
+
+    /// The same, and a copy of each warning that it gives.
+    pub(crate) fn overheard(mut self) -> (Self, mpsc::Receiver<String>) {
+        let (sender, receiver) = mpsc::channel();
+        self.reporter = Arc::new(Overheard(self.reporter, sender));
+        (self, receiver)
     }
 
     pub(crate) fn var_names(&self) -> impl Iterator<Item = &str> {

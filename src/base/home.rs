@@ -21,6 +21,8 @@ pub(crate) enum Area {
     Packages,
     /// What the warm path needs to know about a target.
     Launches,
+    /// What lets a sync see quickly that it has nothing to do.
+    Syncs,
     /// The projects whose locks `gc` respects.
     Projects,
     /// Bare copies of remote repositories.
@@ -63,6 +65,7 @@ impl Area {
             Self::Copies => "copies-v1",
             Self::Packages => "packages-v1",
             Self::Launches => "launches-v1",
+            Self::Syncs => "syncs-v1",
             Self::Projects => "projects-v1",
             Self::Mirrors => "mirrors-v1",
             Self::Indexes => "indexes-v1",
@@ -104,6 +107,11 @@ impl Home {
 
     pub fn area(&self, area: Area) -> PathBuf {
         self.0.join(area.folder())
+    }
+
+    /// Where the edited files that asp has replaced or collected are kept.
+    pub fn changed_files(&self) -> PathBuf {
+        self.area(Area::History).join("changed-files")
     }
 
     pub fn marketplaces(&self) -> PathBuf {

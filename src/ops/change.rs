@@ -287,7 +287,7 @@ impl TargetChange {
         Trust::of(ctx, &project.root).accept(&shown)?;
         install::download_packages(ctx, &built);
         if layer.is_team() {
-            super::sync::follow(ctx, &project)?;
+            super::sync::follow(ctx, &project, &layers)?;
         }
         Ok(Some(report))
     }

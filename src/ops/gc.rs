@@ -13,6 +13,7 @@ use tracing::debug;
 
 use super::install::MODULES;
 use super::marketplace;
+use super::sync::Shortcut;
 use super::trust;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
@@ -112,6 +113,7 @@ pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
     collector.sweep_bundles()?;
     collector.sweep(Area::Projects)?;
     collector.sweep(Area::Launches)?;
+    collector.sweep(Area::Syncs)?;
     collector.sweep_homes()?;
     collector.sweep(Area::Parts)?;
     collector.sweep(Area::Packages)?;
@@ -197,6 +199,14 @@ impl Collector<'_> {
             {
                 self.marked.insert(file);
                 self.mark_bundle(&record.project, &record.bundle);
+            }
+        }
+        for file in self.entries(Area::Syncs)? {
+            if let Some(shortcut) = syntax::read_cache::<Shortcut>(&file)?
+                && shortcut.build == embedded::BUILD
+                && fingerprints.get(&shortcut.project) == Some(&shortcut.fingerprint)
+            {
+                self.marked.insert(file);
             }
         }
         Ok(())

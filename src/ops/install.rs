@@ -141,7 +141,7 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
     download_packages(ctx, &built);
     // Under --locked, no committed file may change.
     if !options.locked && options.layer.is_none() {
-        sync::follow(ctx, &project)?;
+        sync::follow(ctx, &project, &layers)?;
     }
     Ok(report)
 }

@@ -102,6 +102,14 @@ impl<'a> Layers<'a> {
         found.map(|one| &one.resolution)
     }
 
+    /// Whether the target of each share was resolved.
+    pub fn has_all(&self, shares: &[Share]) -> bool {
+        shares.iter().all(|share| {
+            let mut layers = self.resolved.iter();
+            layers.any(|one| one.view.layer == share.layer && one.targets.contains(&share.target))
+        })
+    }
+
     pub fn of(&self, layer: Layer) -> Result<&Resolution<'a>> {
         self.get(layer).ok_or_else(|| {
             Error::new(

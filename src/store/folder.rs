@@ -162,22 +162,41 @@ fn real_path(path: &Path) -> Result<PathBuf> {
     Ok(real.unwrap_or_else(|| path.to_owned()))
 }
 
+/// Whether a file last changed so long before `time` that any edit since has given it another stamp.
+pub(crate) fn is_settled(stamp: &Stamp, time: SystemTime) -> bool {
+    last_change(stamp).is_some_and(|(changed, tick)| {
+        let now = time.duration_since(SystemTime::UNIX_EPOCH);
+        now.is_ok_and(|now| changed + tick <= now)
+    })
+}
+
+/// The date in a stamp, and the tick of the clock that gave it.
+fn last_change(stamp: &Stamp) -> Option<(Duration, Duration)> {
+    let seconds = u64::try_from(stamp.changed.0).ok()?;
+    let nanos = u32::try_from(stamp.changed.1).ok()?;
+    let tick = if nanos == 0 { COARSE_TICK } else { FINE_TICK };
+    Some((Duration::new(seconds, nanos), tick))
+}
+
 /// `None` if the file changed too recently for its stamp to be trusted.
 fn add_stamp(digest: &mut Digest, file: &Path, stamp: &Stamp) -> Option<()> {
     let now = SystemTime::now()
         .duration_since(SystemTime::UNIX_EPOCH)
         .ok()?;
-    let seconds = u64::try_from(stamp.changed.0).ok()?;
-    let nanos = u32::try_from(stamp.changed.1).ok()?;
-    let tick = if nanos == 0 { COARSE_TICK } else { FINE_TICK };
-    if Duration::new(seconds, nanos).abs_diff(now) < tick {
+    let (changed, tick) = last_change(stamp)?;
+    if changed.abs_diff(now) < tick {
         debug!(
             "{} changed too recently for its date to be trusted",
             file.display()
         );
         return None;
     }
-    let numbers = [stamp.size, stamp.inode, seconds, nanos.into()];
+    let numbers = [
+        stamp.size,
+        stamp.inode,
+        changed.as_secs(),
+        changed.subsec_nanos().into(),
+    ];
     digest.add_path(file);
     digest.add(numbers.map(u64::to_le_bytes).as_flattened());
     Some(())

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Ran, World, assert_has, assert_has_none, contents, holds, link, read, run, run_with_input,
-    skill, text, write, write_all,
+    Ran, World, assert_has, assert_has_none, chmod, contents, force_remove, holds, link, read, run,
+    run_with_input, skill, text, wait_until, write, write_all,
 };
 
 pub const ALL: &str = "claude,codex,copilot,vscode,cursor,windsurf,gemini,opencode";
@@ -464,4 +464,113 @@ fn the_bridge_gives_a_hook_claude_codes_input_and_reads_its_reply() {
         );
         check_input();
     }
+}
+
+#[test]
+fn a_blank_settings_file_comes_back_exactly() {
+    for blank in ["", "\n", "\u{feff}\r\n"] {
+        let world = project(&[(".claude/settings.json", blank)]);
+        let before = state(&world);
+        world.ok("sync --for claude");
+        assert_has(
+            &read(world.project.join(".claude/settings.json")),
+            &["PreToolUse"],
+        );
+        world.ok("sync --check");
+        world.ok("sync --remove");
+        assert_eq!(state(&world), before);
+    }
+}
+
+#[test]
+fn the_hint_for_a_conflicted_shared_file_names_sync() {
+    let world = project(&[]);
+    world.ok("sync --for claude,codex");
+    for file in [".claude/settings.json", ".codex/config.toml"] {
+        let file = world.project.join(file);
+        let ours = read(&file);
+        write(
+            &file,
+            format!("<<<<<<< HEAD\n{ours}=======\n>>>>>>> other\n"),
+        );
+        let ran = world
+            .asp("sync")
+            .fails(&["conflict markers", "asp sync --force"]);
+        assert_has_none(&ran.stderr, &["asp install"]);
+        write(&file, ours);
+    }
+}
+
+const SHORTCUT: &str = "nothing has been touched since the last sync";
+
+/// Syncs until the files are old enough for their dates to be trusted.
+fn reach_shortcut(world: &World) {
+    wait_until("the shortcut", || {
+        world.ok("sync -v").stderr.contains(SHORTCUT)
+    });
+}
+
+#[test]
+fn a_sync_with_nothing_to_do_repeats_its_report_without_the_spaces() {
+    let world = project(&[]);
+    world.ok(&format!("sync --for {ALL}"));
+    let (whole, as_json) = (
+        world.ok("sync --force --dry-run"),
+        world.ok("sync --json").json(),
+    );
+    reach_shortcut(&world);
+    world.ok("gc");
+    world.ok("sync -v").warns(&[SHORTCUT]);
+    assert_eq!(world.ok("sync").stdout, whole.stdout);
+    assert_eq!(world.ok("sync --json").json(), as_json);
+    for line in [
+        "sync --check -v",
+        "sync --dry-run -v",
+        "audit -v",
+        "sync --for claude -v",
+    ] {
+        assert_has_none(&world.ok(line).stderr, &[SHORTCUT]);
+    }
+
+    world.compose(&[]);
+    world.ok("gc");
+    assert_eq!(contents(&world.store.join("syncs-v1")), []);
+}
+
+#[test]
+fn the_shortcut_misses_no_change() {
+    let world = World::new();
+    let files = [
+        ("skills/s/SKILL.md", &*skill("s", "one")),
+        ("AGENT.md", "Be kind."),
+    ];
+    let space = world.own("[settings.permissions]\ndeny = ['Bash(rm *)']", &files);
+    world.ok("sync --for claude,codex");
+    let at = |path: &str| world.project.join(path);
+    let synced = at(".claude/skills/s/SKILL.md");
+    let is_mended = |change: &dyn Fn()| {
+        reach_shortcut(&world);
+        change();
+        assert_eq!(world.ok("sync --force --json").json()["upToDate"], false);
+        world.ok("sync --check");
+    };
+    is_mended(&|| write(&synced, read(&synced).replace("one", "two")));
+    is_mended(&|| chmod(&synced, 0o755));
+    is_mended(&|| force_remove(&at(".agents")));
+    is_mended(&|| write(at(".claude/settings.json"), "{}"));
+    is_mended(&|| write(at(".gitattributes"), ""));
+    is_mended(&|| force_remove(&at("asp-lock.json")));
+    is_mended(&|| write(space.join("skills/s/more.md"), "More"));
+    // A file that the last sync only looked for.
+    is_mended(&|| write(at("CLAUDE.md"), "Mine"));
+
+    reach_shortcut(&world);
+    write(world.store.join("policy.toml"), "deny = ['skill:*']");
+    world.asp("sync").fails(&["forbids"]);
+    force_remove(&world.store.join("policy.toml"));
+
+    reach_shortcut(&world);
+    fs_err::rename(at(".agents"), world.root.join("outside")).unwrap();
+    link(world.root.join("outside"), at(".agents"));
+    world.asp("sync").fails(&["not among the project's files"]);
 }

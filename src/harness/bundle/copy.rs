@@ -118,8 +118,8 @@ fn obstacle(dir: &Path, path: &Path) -> Option<PathBuf> {
     Some(walked)
 }
 
-fn remove_with_empty_parents(dir: &Path, path: &Path) -> Result<()> {
-    if !dir.join(path).symlink_metadata()?.is_dir() {
+pub(crate) fn remove_with_empty_parents(dir: &Path, path: &Path) -> Result<()> {
+    if files::optional(dir.join(path).symlink_metadata())?.is_some_and(|found| !found.is_dir()) {
         fs_err::remove_file(dir.join(path))?;
     }
     for parent in path.ancestors().skip(1) {

@@ -13,15 +13,15 @@ mod programs;
 mod rules;
 mod servers;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::HarnessId;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::os::fs::Readers;
@@ -29,17 +29,14 @@ use crate::base::wording::choices;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::space::compose::{Composition, Member};
 use crate::store::tree::{self, Node};
+// A target is composed as for a marketplace, since most agents read that harness's formats.
+pub(crate) use super::marketplace::harness;
 pub(crate) use agents::Agent;
 pub(crate) use hooks::RUNNING_VARIABLE;
 pub(crate) use overlap::kinds_read;
 
 /// The folder in a project that holds what belongs to no agent: scripts, licences and the record.
 pub(crate) const FOLDER: &str = ".asp-sync";
-
-/// The harness that a target is composed for, since most agents read its formats.
-pub(crate) fn harness() -> HarnessId {
-    HarnessId::named("claude").unwrap_or_default()
-}
 
 impl Agent {
     pub fn ids() -> Vec<&'static str> {
@@ -66,7 +63,7 @@ impl Agent {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Part {
     Skills,
@@ -79,7 +76,7 @@ pub(crate) enum Part {
 }
 
 /// What one agent gets, and what it cannot take.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Delivery {
     pub got: BTreeMap<Part, usize>,
     pub notes: Vec<String>,
@@ -110,6 +107,8 @@ pub(crate) struct NativeFiles {
     /// The text of asp's marked block in each shared Markdown or TOML file.
     pub blocks: BTreeMap<PathBuf, String>,
     pub entries: BTreeMap<PathBuf, Vec<JsonEntry>>,
+    /// The project's own files that all this depends on, whether or not they exist.
+    pub consulted: BTreeSet<PathBuf>,
     pub agents: IndexMap<&'static str, Delivery>,
     /// What no agent gets.
     pub notes: Vec<String>,
@@ -118,7 +117,9 @@ pub(crate) struct NativeFiles {
 struct Renderer<'a> {
     composition: &'a Composition,
     agents: &'a [&'static Agent],
+    /// Only for [`Self::consult`].
     root: &'a Path,
+    consulted: RefCell<BTreeSet<PathBuf>>,
     /// The positions of the spaces whose files are needed beside the generated ones.
     vendored: BTreeSet<usize>,
     bridged: bridge::Table,
@@ -134,6 +135,7 @@ pub(crate) fn render(
         composition,
         agents,
         root,
+        consulted: RefCell::default(),
         vendored: BTreeSet::new(),
         bridged: bridge::Table::default(),
         out: NativeFiles::default(),
@@ -153,12 +155,19 @@ pub(crate) fn render(
     renderer.add_version_of_hooks();
     renderer.add_files_of_spaces()?;
     renderer.add_caveats();
+    renderer.out.consulted = renderer.consulted.into_inner();
     Ok(renderer.out)
 }
 
 impl<'a> Renderer<'a> {
     fn members(&self) -> impl DoubleEndedIterator<Item = (usize, &'a Member)> + use<'a> {
         self.composition.members.iter().enumerate()
+    }
+
+    /// The full path of one of the project's files, whose state the result then depends on.
+    fn consult(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.consulted.borrow_mut().insert(path.as_ref().to_owned());
+        self.root.join(path)
     }
 
     fn file(&mut self, path: impl Into<PathBuf>, text: impl Into<Vec<u8>>) {

@@ -8,15 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::home::Area;
 use crate::base::os::fs::{OpenFolder, Readers};
 use crate::base::wording::abridged;
 use crate::base::{digest, files, os, syntax};
 use crate::model::text::FormatVersion;
 use crate::store::tree::Node;
-
-/// The folder in `history-v1` that keeps the changed files which were replaced or collected.
-const KEPT: &str = "changed-files";
 
 /// A file is dated back this far, so that an edit within the clock's same tick still shows.
 const BACKDATING: Duration = Duration::from_secs(2);
@@ -153,7 +149,7 @@ impl WorkingCopy {
 
     fn place_for_changes(&self, ctx: &Context) -> PathBuf {
         let name = self.0.file_name().unwrap_or_default();
-        let kept = ctx.home.area(Area::History).join(KEPT);
+        let kept = ctx.home.changed_files();
         kept.join(name).join(&digest::random()[..8])
     }
 }

@@ -3,8 +3,10 @@
 mod block;
 mod json_edit;
 mod plan;
+mod real_paths;
 mod record;
 mod shared;
+mod shortcut;
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +18,7 @@ use super::{install, trust};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::abridged;
+use crate::base::{files, parallel};
 use crate::harness::HarnessId;
 use crate::harness::native::{self, Agent, Delivery, NativeFiles};
 use crate::model::inherit::Inherit;
@@ -23,11 +26,14 @@ use crate::model::layer::Layer;
 use crate::model::options::Scope;
 use crate::model::project::{LOCK, Project};
 use crate::model::targets::{Synced, Target};
+use crate::space::Space;
 use crate::space::compose::{Composition, Member};
 use crate::store::git::Ignored;
 use plan::Plan;
 pub(crate) use plan::{Action, Change};
 use record::Record;
+pub(crate) use shortcut::Shortcut;
+use shortcut::{Attempt, Basis};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -59,7 +65,7 @@ pub(crate) struct SyncReport {
     pub up_to_date: bool,
     pub lock_changed: bool,
     pub changes: Vec<Change>,
-    pub agents: IndexMap<&'static str, Delivery>,
+    pub agents: IndexMap<String, Delivery>,
     /// What no agent gets.
     pub notes: Vec<String>,
     /// Where the files that `--force` replaced are kept.
@@ -69,7 +75,22 @@ pub(crate) struct SyncReport {
 
 pub(crate) fn sync(ctx: &Context, options: &SyncOptions) -> Result<SyncReport> {
     let (project, _project_lock) = Project::require(ctx)?.relock(ctx)?;
-    sync_locked(ctx, &project, options)
+    if options.mode != Mode::Write || options.remove {
+        return sync_locked(ctx, &project, options);
+    }
+    let attempt = Attempt::start(ctx, &project, options)?;
+    if let Some(report) = attempt.replay(ctx)? {
+        return Ok(report);
+    }
+    let (ctx, warnings) = ctx.clone().overheard();
+    let (report, basis) = reconcile(&ctx, &project, options, None)?;
+    // The sync has succeeded, and the next one works without a shortcut too.
+    if report.up_to_date
+        && let Err(error) = attempt.record(basis, &report, warnings.try_iter().collect())
+    {
+        tracing::debug!("no shortcut is recorded: {error}");
+    }
+    Ok(report)
 }
 
 /// Whether the project has synced files, or says that it should.
@@ -117,14 +138,20 @@ pub(super) fn overlap(
     }))
 }
 
-/// Keeps the files of `[sync]` current after a change. The caller holds the project's lock.
-pub(super) fn follow(ctx: &Context, project: &Project) -> Result<()> {
+/// Keeps the files of `[sync]` current after a change. The caller holds the project's lock, and has
+/// committed `installed`.
+pub(super) fn follow<'a>(
+    ctx: &'a Context,
+    project: &Project,
+    installed: &Layers<'a>,
+) -> Result<()> {
     if project.manifest_of(Layer::Team).sync.is_none() {
         return Ok(());
     }
-    let report = sync_locked(ctx, project, &SyncOptions::default()).map_err(|error| {
-        error.context("the manifest and the lock are up to date, but the synced files are not")
-    })?;
+    let (report, _) =
+        reconcile(ctx, project, &SyncOptions::default(), Some(installed)).map_err(|error| {
+            error.context("the manifest and the lock are up to date, but the synced files are not")
+        })?;
     if !report.changes.is_empty() {
         ctx.note(format!(
             "synced {}",
@@ -147,30 +174,57 @@ pub(super) fn sync_locked(
     project: &Project,
     options: &SyncOptions,
 ) -> Result<SyncReport> {
+    Ok(reconcile(ctx, project, options, None)?.0)
+}
+
+/// Compares every file with what it should be. `installed` saves resolving, if it has the target.
+fn reconcile<'a>(
+    ctx: &'a Context,
+    project: &Project,
+    options: &SyncOptions,
+    installed: Option<&Layers<'a>>,
+) -> Result<(SyncReport, Basis)> {
     let project = project.clone().without_personal_additions();
     let before = Record::read(&project.root)?.unwrap_or_default();
-    let (mut after, mut wanted, mut resolved) = (Record::default(), NativeFiles::default(), None);
+    let (mut after, mut wanted, mut watches) =
+        (Record::default(), NativeFiles::default(), Vec::new());
+    let (mut resolved, mut composed) = (None, None);
     if !options.remove {
         let name = target_name(&project, options, &before)?;
         let agents = agents(&project, options, &before)?;
-        let layers = install::resolve(ctx, &project, std::slice::from_ref(&name), false)?;
-        let composition = compose(&project, &layers, &name)?;
+        let shares = project.shares(&name)?;
+        let layers = match installed.filter(|layers| layers.has_all(&shares)) {
+            Some(layers) => layers,
+            None => resolved.insert(install::resolve(
+                ctx,
+                &project,
+                std::slice::from_ref(&name),
+                false,
+            )?),
+        };
+        let mut spaces: Vec<Space> = Vec::new();
+        for stored in layers.stored(&shares)? {
+            spaces.push(stored.space);
+            watches.extend(stored.watch);
+        }
+        let members = parallel::map(&spaces, Member::read)?;
+        let left_out = hooks_for_others(&members);
+        let composition = Composition::of(members, &project.target(&name)?, native::harness())?;
         let notices = composition.validate()?;
         wanted = native::render(&composition, &agents, &project.root)?;
         wanted.notes.extend(notices.iter().map(ToString::to_string));
-        wanted
-            .notes
-            .extend(hooks_for_others(&project, &layers, &name)?);
+        wanted.notes.extend(left_out);
         after.target = name;
         after.agents = agents.iter().map(|agent| agent.id.to_owned()).collect();
-        let lock = &layers.of(Layer::Team)?.lock;
-        for member in &composition.members {
-            let integrity = lock.spaces[&member.space.key].integrity.to_string();
-            after.spaces.insert(member.space.key.to_string(), integrity);
+        for Member { space, .. } in &composition.members {
+            after
+                .spaces
+                .insert(space.key.to_string(), space.integrity.to_string());
         }
-        resolved = Some((layers, composition));
+        composed = Some(composition);
     }
 
+    let basis = Basis::new(watches, &wanted);
     let (agents, mut notes) = (
         std::mem::take(&mut wanted.agents),
         std::mem::take(&mut wanted.notes),
@@ -179,7 +233,7 @@ pub(super) fn sync_locked(
     let plan = Plan::new(&project.root, before, after, wanted)?;
     let lock_changed = resolved
         .iter()
-        .flat_map(|(layers, _)| &layers.resolved)
+        .flat_map(|layers| &layers.resolved)
         .any(|layer| layer.resolution.is_changed());
     let is_current = plan.changes.is_empty() && plan.is_record_current();
     if options.mode != Mode::Check && !options.force {
@@ -190,29 +244,31 @@ pub(super) fn sync_locked(
     }
     let mut kept_in = None;
     if options.mode == Mode::Write {
-        if let Some((layers, composition)) = &resolved {
-            if !plan.changes.is_empty() {
-                trust::settle_target(ctx, &project, composition)?;
-            }
-            if lock_changed {
-                install::commit(ctx, &project, layers, &[], None)?;
-                ctx.note(format!("wrote {LOCK}"));
-            }
+        if let Some(composition) = composed.filter(|_| !plan.changes.is_empty()) {
+            trust::settle_target(ctx, &project, &composition)?;
+        }
+        if let Some(layers) = resolved.as_ref().filter(|_| lock_changed) {
+            install::commit(ctx, &project, layers, &[], None)?;
+            ctx.note(format!("wrote {LOCK}"));
         }
         if !is_current {
             kept_in = plan.apply(ctx)?;
         }
     }
-    Ok(SyncReport {
+    let report = SyncReport {
         target,
         dry_run: options.mode != Mode::Write,
         up_to_date: is_current && !lock_changed,
         lock_changed,
         changes: plan.changes,
-        agents,
+        agents: agents
+            .into_iter()
+            .map(|(id, got)| (id.to_owned(), got))
+            .collect(),
         notes,
         kept_in,
-    })
+    };
+    Ok((report, basis))
 }
 
 fn target_name(project: &Project, options: &SyncOptions, before: &Record) -> Result<String> {
@@ -258,42 +314,25 @@ fn agents(
     Ok(agents)
 }
 
-fn compose(project: &Project, layers: &Layers, name: &str) -> Result<Composition> {
-    let spaces = layers.spaces(&project.shares(name)?)?;
-    Composition::new(&spaces, &project.target(name)?, native::harness())
-}
-
-/// Names the hooks that composing has dropped, because they are meant for one other harness.
-fn hooks_for_others(project: &Project, layers: &Layers, name: &str) -> Result<Vec<String>> {
+/// Names the hooks that composing drops, because they are meant for one other harness.
+fn hooks_for_others(members: &[Member]) -> Vec<String> {
     let mut notes = Vec::new();
-    for space in layers
-        .spaces(&project.shares(name)?)?
-        .iter()
-        .filter(|space| space.dir.join("hooks").exists())
-    {
-        let member = Member::read(space)?;
-        for hook in member
-            .contents
-            .hooks
-            .iter()
-            .filter(|hook| !hook.runs_on(native::harness().into()))
-        {
-            notes.push(format!(
-                "{}: a sync leaves out its {} hook, which is for one harness only",
-                member.name, hook.event
-            ));
+    for member in members {
+        for hook in &member.contents.hooks {
+            if !hook.runs_on(native::harness().into()) {
+                notes.push(format!(
+                    "{}: a sync leaves out its {} hook, which is for one harness only",
+                    member.name, hook.event
+                ));
+            }
         }
     }
-    Ok(notes)
+    notes
 }
 
 /// Names the synced files that a commit would leave behind.
 fn hidden_from_git(ctx: &Context, project: &Project, plan: &Plan) -> Result<Option<String>> {
-    if !project
-        .root
-        .ancestors()
-        .any(|dir| dir.join(".git").exists())
-    {
+    if files::checkout_root(&project.root).is_none() {
         return Ok(None);
     }
     let record = Record::path();

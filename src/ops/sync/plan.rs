@@ -1,21 +1,22 @@
 //! Works out every change of a sync before the first is made, and then makes them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::real_paths::RealPaths;
 use super::record::{Record, Shared, hash};
 use super::shared::{EDITED, SharedFile};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, PendingWrite};
-use crate::base::home::Area;
 use crate::base::{digest, limits, os, parallel, syntax};
+use crate::harness::bundle::copy::remove_with_empty_parents;
 use crate::harness::native::{JsonEntry, NativeFiles, OwnFile};
 use crate::model::id::InnerPath;
 
-const ATTRIBUTES: &str = ".gitattributes";
+pub(super) const ATTRIBUTES: &str = ".gitattributes";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,75 +46,13 @@ pub(super) struct Plan {
     pub changes: Vec<Change>,
 }
 
-/// Finds where a path in the project really leads.
-struct RealPaths {
-    root: PathBuf,
-    folders: HashMap<PathBuf, PathBuf>,
-}
-
-impl RealPaths {
-    fn folder(&mut self, path: &Path) -> Result<PathBuf> {
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-            return Ok(self.root.clone());
-        };
-        if let Some(known) = self.folders.get(path) {
-            return Ok(known.clone());
-        }
-        let real = followed(self.folder(parent)?.join(name))?;
-        self.folders.insert(path.to_owned(), real.clone());
-        Ok(real)
-    }
-
-    /// A link in the last place is followed only for a shared file.
-    fn of(&mut self, path: &Path, is_shared: bool) -> Result<InnerPath> {
-        let mut real = self.folder(path.parent().unwrap_or(Path::new("")))?;
-        real.extend(path.file_name());
-        if is_shared {
-            real = followed(real)?;
-        }
-        let inner = real.strip_prefix(&self.root).ok().and_then(InnerPath::new);
-        let is_writable = |inner: &InnerPath| {
-            inner.to_str().is_some() && !inner.iter().any(|name| name.eq_ignore_ascii_case(".git"))
-        };
-        inner.filter(is_writable).ok_or_else(|| {
-            let message = format!(
-                "{} leads to {}, which is not among the project's files",
-                path.display(),
-                real.display()
-            );
-            Error::new(ErrorKind::NotAllowed, message)
-                .hint("replace the link with a real file or folder")
-        })
-    }
-}
-
-/// The place that a link leads to, even if nothing is there yet.
-fn followed(path: PathBuf) -> Result<PathBuf> {
-    let Ok(target) = std::fs::read_link(&path) else {
-        return Ok(path);
-    };
-    if let Some(real) = files::optional(fs_err::canonicalize(&path))? {
-        return Ok(real);
-    }
-    let target = path.with_file_name(target);
-    let folder = followed(target.parent().unwrap_or(&target).to_owned())?;
-    let folder = files::optional(fs_err::canonicalize(&folder))?.unwrap_or(folder);
-    followed(files::normalized(
-        &folder.join(target.file_name().unwrap_or_default()),
-    ))
-}
-
 impl Plan {
     /// `after` says what is synced. An empty one, with no `wanted` files, takes everything out.
     pub fn new(root: &Path, before: Record, after: Record, wanted: NativeFiles) -> Result<Self> {
-        let root = fs_err::canonicalize(root)?;
-        let mut paths = RealPaths {
-            root: root.clone(),
-            folders: HashMap::new(),
-        };
+        let mut paths = RealPaths::new(root)?;
         paths.of(&Record::path(), true)?;
         let mut plan = Self {
-            root,
+            root: paths.root.clone(),
             before,
             after,
             changes: Vec::new(),
@@ -162,7 +101,8 @@ impl Plan {
             shared.insert(paths.of(path, true)?);
         }
         for path in shared {
-            plan.add_shared_file(&path, blocks.get(&path), entries.get(&path))?;
+            plan.add_shared_file(&path, blocks.get(&path), entries.get(&path))
+                .map_err(with_merge_hint)?;
         }
         Ok(plan)
     }
@@ -313,8 +253,7 @@ impl Plan {
         {
             let dir = kept_in.get_or_insert_with(|| {
                 ctx.home
-                    .area(Area::History)
-                    .join("changed-files")
+                    .changed_files()
                     .join(format!("sync-{}", &digest::random()[..8]))
             });
             let file = self.root.join(&change.path);
@@ -343,7 +282,7 @@ impl Plan {
             .iter()
             .partition(|change| change.content.is_none());
         for change in removals {
-            self.remove(&change.path)?;
+            remove_with_empty_parents(&self.root, &change.path)?;
         }
         // The shared files come last, since their hooks and servers name the others.
         let (shared, own): (Vec<&Change>, Vec<&Change>) =
@@ -353,7 +292,7 @@ impl Plan {
             .into_iter()
             .try_for_each(|change| self.write(change))?;
         if self.after == Record::default() {
-            self.remove(&Record::path())?;
+            remove_with_empty_parents(&self.root, &Record::path())?;
         } else {
             files::replace(&record, syntax::pretty(&self.after)?)?;
         }
@@ -372,18 +311,6 @@ impl Plan {
         files::replace_with_mode(&file, bytes, if *executable { 0o777 } else { 0o666 })
     }
 
-    fn remove(&self, path: &Path) -> Result<()> {
-        files::optional(fs_err::remove_file(self.root.join(path)))?;
-        for parent in path.ancestors().skip(1) {
-            // Removing fails at the first folder that still holds something.
-            if parent.as_os_str().is_empty() || std::fs::remove_dir(self.root.join(parent)).is_err()
-            {
-                break;
-            }
-        }
-        Ok(())
-    }
-
     fn remove_staging_files(&self) -> Result<()> {
         let record = Record::path();
         let paths = self
@@ -400,12 +327,23 @@ impl Plan {
         for folder in folders {
             for entry in files::children(&self.root.join(folder))? {
                 if files::is_staging(&entry.path()) {
-                    self.remove(&folder.join(entry.file_name()))?;
+                    remove_with_empty_parents(&self.root, &folder.join(entry.file_name()))?;
                 }
             }
         }
         Ok(())
     }
+}
+
+/// The usual hint for conflict markers is about the manifest and the lock.
+fn with_merge_hint(error: Error) -> Error {
+    if error.kind() != ErrorKind::MergeConflict {
+        return error;
+    }
+    error.without_hints().hint(format!(
+        "resolve the conflict, taking asp's part from the same side as {}, then run `asp sync --force`",
+        Record::path().display()
+    ))
 }
 
 fn action(exists: bool, is_wanted: bool) -> Action {

@@ -39,6 +39,9 @@ pub(super) struct Shared {
     /// Whether asp made the file, so that it goes once it is empty.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_created: bool,
+    /// The text of a JSON file that had no value yet, which it gets back once it is empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blank: Option<String>,
     #[serde(skip_serializing_if = "Hashes::is_empty")]
     pub block: Hashes,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
@@ -89,6 +92,7 @@ impl Record {
         for (path, old) in &self.shared {
             let shared = both.shared.entry(path.clone()).or_default();
             shared.is_created |= old.is_created;
+            shared.blank = shared.blank.take().or_else(|| old.blank.clone());
             shared.block.extend(old.block.iter().cloned());
             shared.entries.extend(old.entries.iter().cloned());
             shared.containers.extend(old.containers.iter().cloned());

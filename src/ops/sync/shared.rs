@@ -157,8 +157,16 @@ impl SharedFile<'_> {
             .collect::<String>()
             == "{}";
         owned.is_created = self.is_created() && !is_bare;
+        // A record comes with the repository, so its text may be anything.
+        let blank = [self.saved, self.owned.blank.as_deref()]
+            .into_iter()
+            .flatten()
+            .find(|text| !self.is_created() && files::without_bom(text).trim().is_empty())
+            .map(str::to_owned);
+        owned.blank = blank.clone().filter(|_| !is_bare);
         let text = match self.saved {
             _ if self.is_created() && is_bare => None,
+            _ if is_bare && blank.is_some() => blank,
             Some(saved) if after == before => Some(saved.to_owned()),
             _ => Some(after),
         };

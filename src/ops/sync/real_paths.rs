@@ -1,0 +1,78 @@
+//! Finds where a path in the project really leads.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::model::id::InnerPath;
+
+pub(super) struct RealPaths {
+    pub root: PathBuf,
+    folders: HashMap<PathBuf, PathBuf>,
+}
+
+impl RealPaths {
+    pub fn new(root: &Path) -> Result<Self> {
+        Ok(Self {
+            root: fs_err::canonicalize(root)?,
+            folders: HashMap::new(),
+        })
+    }
+
+    fn folder(&mut self, path: &Path) -> Result<PathBuf> {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+            return Ok(self.root.clone());
+        };
+        if let Some(known) = self.folders.get(path) {
+            return Ok(known.clone());
+        }
+        let real = followed(self.folder(parent)?.join(name))?;
+        self.folders.insert(path.to_owned(), real.clone());
+        Ok(real)
+    }
+
+    /// A link in the last place is followed only for a shared file.
+    pub fn anywhere(&mut self, path: &Path, is_shared: bool) -> Result<PathBuf> {
+        let mut real = self.folder(path.parent().unwrap_or(Path::new("")))?;
+        real.extend(path.file_name());
+        if is_shared {
+            real = followed(real)?;
+        }
+        Ok(real)
+    }
+
+    /// Fails for a place that a sync must not write to.
+    pub fn of(&mut self, path: &Path, is_shared: bool) -> Result<InnerPath> {
+        let real = self.anywhere(path, is_shared)?;
+        let inner = real.strip_prefix(&self.root).ok().and_then(InnerPath::new);
+        let is_writable = |inner: &InnerPath| {
+            inner.to_str().is_some() && !inner.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+        };
+        inner.filter(is_writable).ok_or_else(|| {
+            let message = format!(
+                "{} leads to {}, which is not among the project's files",
+                path.display(),
+                real.display()
+            );
+            Error::new(ErrorKind::NotAllowed, message)
+                .hint("replace the link with a real file or folder")
+        })
+    }
+}
+
+/// The place that a link leads to, even if nothing is there yet.
+fn followed(path: PathBuf) -> Result<PathBuf> {
+    let Ok(target) = std::fs::read_link(&path) else {
+        return Ok(path);
+    };
+    if let Some(real) = files::optional(fs_err::canonicalize(&path))? {
+        return Ok(real);
+    }
+    let target = path.with_file_name(target);
+    let folder = followed(target.parent().unwrap_or(&target).to_owned())?;
+    let folder = files::optional(fs_err::canonicalize(&folder))?.unwrap_or(folder);
+    followed(files::normalized(
+        &folder.join(target.file_name().unwrap_or_default()),
+    ))
+}

@@ -31,3 +31,16 @@ pub(super) fn find<'a>(args: &[String], flags: &[&'a str]) -> Option<&'a str> {
         flags.iter().find(|flag| **flag == name).copied()
     })
 }
+
+/// Whether a one-letter flag stands before a `--`, alone or among others, as `p` does in `-cp`.
+pub(super) fn has_letter(args: &[String], letter: char) -> bool {
+    let before_separator = args.iter().take_while(|arg| *arg != "--");
+    before_separator
+        .filter_map(|arg| arg.strip_prefix('-'))
+        .any(|flags| {
+            flags
+                .chars()
+                .take_while(char::is_ascii_alphabetic)
+                .any(|flag| flag == letter)
+        })
+}

@@ -95,6 +95,14 @@ pub(crate) struct Options {
     pub is_dry_run: bool,
 }
 
+impl Options {
+    /// The user's own arguments for the harness. `stored` are those of the manifest.
+    pub fn user_args(&self, stored: &[String]) -> Vec<String> {
+        let first = self.extra_args.as_deref().unwrap_or(stored);
+        [first, &self.trailing_args].concat()
+    }
+}
+
 /// Fails for access that the policy forbids.
 pub(crate) fn check_access(target: &Target, access: Access) -> Result<()> {
     match target.policy.against_yolo() {
@@ -141,6 +149,11 @@ impl Launch<'_> {
         self.options.mode != Mode::Interactive
     }
 
+    /// Whether the user's arguments name a subcommand, such as `login`, in place of a session.
+    pub fn is_subcommand(&self) -> bool {
+        self.harness().subcommands().is_passed(self.options)
+    }
+
     /// The id of the session to resume.
     pub fn session(&self) -> Option<&str> {
         match &self.options.resume {
@@ -151,8 +164,7 @@ impl Launch<'_> {
 
     /// The user's own arguments for the harness. `stored` are those of the manifest.
     pub fn user_args(&self, stored: &[String]) -> Vec<String> {
-        let first = self.options.extra_args.as_deref().unwrap_or(stored);
-        [first, &self.options.trailing_args].concat()
+        self.options.user_args(stored)
     }
 
     /// Names the skills in inherited folders that clash with the target's, where the harness keeps

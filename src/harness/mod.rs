@@ -25,6 +25,7 @@ pub(crate) mod profile;
 pub(crate) mod program;
 pub(crate) mod serve;
 pub(crate) mod stream;
+pub(crate) mod subcommands;
 pub(crate) mod supported;
 pub(crate) mod working;
 
@@ -47,6 +48,7 @@ use launch::{Launch, Plan};
 use marketplaces::KnownMarketplaces;
 use profile::Profile;
 use program::Program;
+use subcommands::Subcommands;
 
 pub(crate) trait Harness: Sync {
     fn profile(&self) -> &'static Profile;
@@ -76,6 +78,20 @@ pub(crate) trait Harness: Sync {
     /// Pieces of the arguments and settings that switch all its prompts off.
     fn yolo_words(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// The arguments that a target's manifest gives it.
+    fn manifest_args<'t>(&self, _target: &'t Target) -> &'t [String] {
+        &[]
+    }
+
+    /// What becomes of its subcommands in a run.
+    fn subcommands(&self) -> Subcommands;
+
+    /// Whether these arguments of the user's keep it from opening its terminal UI. Only a harness
+    /// that hides its hooks' stderr needs to say.
+    fn is_headless_with(&self, _args: &[String]) -> bool {
+        false
     }
 
     /// Whether it acts on `--permission-mode`, `--settings` and `--debug`.

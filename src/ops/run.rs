@@ -1,6 +1,6 @@
 //! `asp run`: from a target's name to a running harness.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 
@@ -12,7 +12,7 @@ use crate::base::os;
 use crate::harness::hook;
 use crate::harness::launch::{Access, Mode, Options, Plan};
 use crate::harness::program::{self, Program};
-use crate::harness::supported;
+use crate::harness::{subcommands, supported};
 use crate::model::layer::Layer;
 use crate::model::project::{Project, obvious_target};
 
@@ -29,6 +29,8 @@ pub(crate) struct Ready {
     program: Program,
     plan: Plan,
     mode: Mode,
+    /// Whether the user would not learn from the harness that a hook has failed.
+    hides_failures: bool,
 }
 
 /// What a harness printed, in a run where asp stays between it and the user.
@@ -73,11 +75,14 @@ pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {
     let prepared = prepare::prepare(ctx, &options.selection)?;
     let program = find_program(ctx, &prepared, &options)?;
     let mut launch = options.launch;
+    subcommands::check(prepared.harness(), &program, &launch)?;
     if prepared.target.yolo == Some(true) {
         launch.access = Access::Yolo;
     }
     launch.is_dry_run = options.selection.dry_run;
     let mode = launch.mode;
+    let hides_failures = hook::are_failures_hidden(&prepared.bundle.index)
+        && !opens_terminal_ui(ctx, &prepared, &launch);
     let prompt = launch.prompt.clone().unwrap_or_default();
     let mut plan = prepared.plan(ctx, &program, launch)?;
     hook::announce_prompt(&prepared.bundle.index, &prompt, &mut plan);
@@ -86,7 +91,17 @@ pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {
         program,
         plan,
         mode,
+        hides_failures,
     })
+}
+
+fn opens_terminal_ui(ctx: &Context, prepared: &Prepared, options: &Options) -> bool {
+    let harness = prepared.harness();
+    let stored = harness.manifest_args(&prepared.target);
+    options.mode == Mode::Interactive
+        && ctx.attended
+        && io::stdout().is_terminal()
+        && !harness.is_headless_with(&options.user_args(stored))
 }
 
 fn find_program(ctx: &Context, prepared: &Prepared, options: &RunOptions) -> Result<Program> {
@@ -193,9 +208,7 @@ impl Ready {
             lease.keep_across_exec()?;
         }
         let mut command = self.plan.command(ctx);
-        let hides_failures = self.mode != Mode::Interactive
-            && hook::are_failures_hidden(&self.prepared.bundle.index);
-        let outcome = if reader.is_some() || hides_failures {
+        let outcome = if reader.is_some() || self.hides_failures {
             relay::run(ctx, command, reader, print)
         } else {
             Err(os::process::exec(&mut command))

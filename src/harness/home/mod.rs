@@ -295,7 +295,9 @@ impl GeneratedHome {
         }
         // A person can log in or out in the terminal UI, or by an argument such as `-- login`.
         let may_log_in = launch.options.mode == Mode::Interactive
-            && (launch.ctx.attended || !launch.options.trailing_args.is_empty());
+            && (launch.ctx.attended
+                || !launch.options.trailing_args.is_empty()
+                || launch.is_subcommand());
         if self.holds_login && may_log_in {
             plan.settle_afterwards = Some(self.dir);
         }

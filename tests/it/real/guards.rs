@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::terminal::Terminal;
 use super::{Rig, assert_saw, on_every_harness};
 use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI};
 use crate::support::model::{Step, say};
@@ -9,12 +10,13 @@ use crate::support::{holds, run};
 
 on_every_harness!(
     a_broken_guard_is_reported,
+    a_broken_guard_is_reported_when_arguments_ask_for_no_ui,
     a_call_is_refused_once_asp_is_gone,
     a_skills_guard_holds_once_it_is_invoked,
 );
 
 /// Gemini's format is foreign to every harness, so asp runs this guard on each.
-fn add_guard(rig: &Rig, command: &str) {
+pub fn add_guard(rig: &Rig, command: &str) {
     let hook = json!({ "type": "command", "command": command });
     let hooks = json!({ "hooks": { "BeforeTool": [{ "hooks": [hook] }] } });
     rig.own("", &[("hooks/hooks.json", &hooks.to_string())]);
@@ -47,6 +49,19 @@ fn a_broken_guard_is_reported(rig: Rig) {
     run(&mut rig.delegation("--yolo", steps))
         .ok()
         .warns(&warning);
+}
+
+fn a_broken_guard_is_reported_when_arguments_ask_for_no_ui(rig: Rig) {
+    add_guard(&rig, "no-such-interpreter guard");
+    let (harness, (_, headless)) = (rig.harness.id, rig.harness.plain);
+    let arguments = || {
+        let cue = rig.model.script([rig.harness.shell("true"), say("done")]);
+        format!("run dev --harness {harness} --yolo -- {headless} {cue}")
+    };
+    rig.ok(&arguments())
+        .says(&["done"])
+        .warns(&["hook of own failed"]);
+    Terminal::open(&rig, &format!("asp {}", arguments())).wait_for("hook of own failed");
 }
 
 fn a_skills_guard_holds_once_it_is_invoked(rig: Rig) {

@@ -14,6 +14,7 @@ mod particular;
 mod passing_through;
 mod plugins;
 mod rules;
+mod subcommands;
 mod synced;
 mod terminal;
 

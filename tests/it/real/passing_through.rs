@@ -1,11 +1,12 @@
 //! Editors and SDKs start an agent and speak a protocol on its stdin and stdout.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
+use super::guards::add_guard;
 use super::{Rig, assert_saw};
 use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, Harness, PI};
 use crate::support::model::say;
@@ -17,17 +18,21 @@ struct Peer {
     lines: mpsc::Receiver<String>,
 }
 
+fn lines_of(pipe: impl Read + Send + 'static) -> mpsc::Receiver<String> {
+    let (sender, lines) = mpsc::channel();
+    std::thread::spawn(move || {
+        BufReader::new(pipe)
+            .lines()
+            .map_while(Result::ok)
+            .try_for_each(|line| sender.send(line))
+    });
+    lines
+}
+
 impl Peer {
     fn start(command: &mut Command) -> Self {
         let mut child = spawn(command.stdin(Stdio::piped()));
-        let stdout = BufReader::new(child.stdout.take().unwrap());
-        let (sender, lines) = mpsc::channel();
-        std::thread::spawn(move || {
-            stdout
-                .lines()
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
-        });
+        let lines = lines_of(child.stdout.take().unwrap());
         Self { child, lines }
     }
 
@@ -80,7 +85,16 @@ pub fn converse(
 /// Starts the target on a harness with `args`. Returns the cue of a script that answers.
 fn start(harness: Harness, args: &str) -> (Rig, Peer, String) {
     let rig = Rig::new(harness);
-    rig.own("", &[("AGENT.md", "canary-instructions")]);
+    // With a hook, asp stays as the harness's parent.
+    let hooks =
+        r#"{"hooks": {"BeforeTool": [{"hooks": [{"type": "command", "command": "true"}]}]}}"#;
+    rig.own(
+        "",
+        &[
+            ("AGENT.md", "canary-instructions"),
+            ("hooks/hooks.json", hooks),
+        ],
+    );
     let peer = Peer::start(&mut rig.cmd(&format!("run dev --harness {} -- {args}", harness.id)));
     let cue = rig.model.script([say("canary-answer")]);
     (rig, peer, cue)
@@ -100,6 +114,23 @@ fn claude_speaks_stream_json() {
     );
     peer.close();
     assert_saw(&rig.model.seen(), &["canary-instructions"]);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_broken_guard_is_reported_while_the_stream_is_open() {
+    let rig = Rig::new(CLAUDE);
+    add_guard(&rig, "no-such-interpreter guard");
+    let mut peer = Peer::start(&mut rig.cmd(
+        "run dev --yolo -- -p --input-format stream-json --output-format stream-json --verbose",
+    ));
+    let stderr = lines_of(peer.child.stderr.take().unwrap());
+    let cue = rig.model.script([CLAUDE.shell("true"), say("done")]);
+    peer.send(&json!({ "type": "user", "message": { "role": "user", "content": cue } }));
+    peer.receive(|line| line["type"] == "result");
+    let next_line = || stderr.recv_timeout(PATIENCE).expect("no warning came");
+    while !next_line().contains("hook of own failed") {}
+    peer.close();
 }
 
 #[test]

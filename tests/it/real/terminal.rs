@@ -10,12 +10,12 @@ use crate::support::{read, run, wait_until, write};
 on_every_harness!(opens_and_answers, an_ask_rule_asks);
 
 /// A terminal with one command in it, on a private tmux server.
-struct Terminal<'a> {
+pub struct Terminal<'a> {
     rig: &'a Rig,
 }
 
 impl<'a> Terminal<'a> {
-    fn open(rig: &'a Rig, command: &str) -> Self {
+    pub fn open(rig: &'a Rig, command: &str) -> Self {
         rig.add_settings(
             &rig.home.join(".claude.json"),
             json!({ "hasCompletedOnboarding": true }),
@@ -46,7 +46,7 @@ impl<'a> Terminal<'a> {
     }
 
     #[track_caller]
-    fn wait_for(&self, text: &str) {
+    pub fn wait_for(&self, text: &str) {
         wait_until(&format!("the screen shows `{text}`"), || {
             self.screen().contains(text)
         });

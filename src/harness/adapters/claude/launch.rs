@@ -76,7 +76,9 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
             .warn(format!("{flag} switches off the target's hooks"));
     }
     plan.args(args);
-    add_session(launch, &mut plan);
+    if !launch.is_subcommand() {
+        add_session(launch, &mut plan);
+    }
     Ok(plan)
 }
 

@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::harness::ambient::{Settings, Site};
+use crate::harness::arguments;
 use crate::harness::draft::Draft;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
@@ -27,9 +28,11 @@ use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Delivered, Open, Unsupported};
 use crate::harness::stream::StreamReader;
+use crate::harness::subcommands::Subcommands;
 use crate::harness::{Harness, SdkSession, SessionParameter};
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
+use crate::model::targets::Target;
 pub(crate) use rules::forms_of_guard;
 
 const DIR_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
@@ -95,6 +98,34 @@ impl Harness for Claude {
 
     fn yolo_words(&self) -> &'static [&'static str] {
         &["dangerously-skip-permissions", "bypassPermissions"]
+    }
+
+    fn manifest_args<'t>(&self, target: &'t Target) -> &'t [String] {
+        target.claude.args.as_deref().unwrap_or_default()
+    }
+
+    fn subcommands(&self) -> Subcommands {
+        // In 2.1.358 `mcp list` shows neither the target's servers nor the user's.
+        Subcommands {
+            passed: &[
+                "auth",
+                "setup-token",
+                "doctor",
+                "mcp serve",
+                "mcp login",
+                "mcp logout",
+                "plugin list",
+                "plugin details",
+                "plugin validate",
+                "plugin test",
+                "plugin eval",
+            ],
+            refused: &["mcp", "plugin", "plugins", "import"],
+        }
+    }
+
+    fn is_headless_with(&self, args: &[String]) -> bool {
+        arguments::find(args, &["--print"]).is_some() || arguments::has_letter(args, 'p')
     }
 
     fn render(&self, draft: &mut Draft) -> Result<()> {

@@ -68,7 +68,9 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
         plan.option("--model", launch.model(launch.target.codex.model.as_ref()));
     }
     plan.args(args);
-    add_session(launch, &mut plan);
+    if !launch.is_subcommand() {
+        add_session(launch, &mut plan);
+    }
     Ok(plan)
 }
 

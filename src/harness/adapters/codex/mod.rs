@@ -19,6 +19,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::Harness;
 use crate::harness::ambient::{Settings, Site};
+use crate::harness::arguments;
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
@@ -28,6 +29,7 @@ use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
+use crate::harness::subcommands::Subcommands;
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 pub(crate) use hooks::FIRED;
@@ -90,6 +92,29 @@ impl Harness for Codex {
 
     fn yolo_words(&self) -> &'static [&'static str] {
         &["--yolo", "--dangerously-bypass", "danger-full-access"]
+    }
+
+    fn subcommands(&self) -> Subcommands {
+        Subcommands {
+            passed: &[
+                "login",
+                "logout",
+                "doctor",
+                "help",
+                "completion",
+                "mcp list",
+                "mcp get",
+                "mcp login",
+                "mcp logout",
+                "features list",
+            ],
+            refused: &["mcp", "plugin", "features"],
+        }
+    }
+
+    fn is_headless_with(&self, args: &[String]) -> bool {
+        // Flags may stand before the subcommand.
+        arguments::find(args, &["exec", "e", "review", "app-server", "exec-server"]).is_some()
     }
 
     fn render(&self, draft: &mut Draft) -> Result<()> {

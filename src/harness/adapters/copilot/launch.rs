@@ -6,9 +6,6 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::harness::arguments;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 
-/// These manage Copilot itself, and 1.0.102 refuses a session's flags beside them.
-const SUBCOMMANDS: [&str; 2] = ["login", "logout"];
-
 /// Over ACP, 1.0.102 ignores `--agent` and `--no-custom-instructions`.
 pub(super) fn serves_acp(launch: &Launch) -> bool {
     arguments::find(&launch.user_args(&[]), &["--acp"]).is_some()
@@ -27,10 +24,8 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
             .hint("leave it out, or run a target without such rules"));
     }
     let mut plan = home::prepare(launch)?;
-    if args
-        .first()
-        .is_some_and(|first| SUBCOMMANDS.contains(&first.as_str()))
-    {
+    if launch.is_subcommand() {
+        // Copilot 1.0.102 refuses a session's flags beside `login`.
         plan.words.truncate(launch.program.words.len());
         plan.args(args);
         return Ok(plan);

@@ -19,6 +19,7 @@ use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
 use crate::harness::Harness;
 use crate::harness::ambient::{Settings, Site};
+use crate::harness::arguments;
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
@@ -28,6 +29,7 @@ use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::{Meters, StreamReader};
+use crate::harness::subcommands::Subcommands;
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 use crate::space::document::Document;
@@ -99,6 +101,27 @@ impl Harness for Copilot {
 
     fn yolo_words(&self) -> &'static [&'static str] {
         &["--yolo", "--allow-all"]
+    }
+
+    fn subcommands(&self) -> Subcommands {
+        // In 1.0.102 `mcp list` shows neither the target's servers nor the user's.
+        Subcommands {
+            passed: &["login", "logout", "help", "version", "completion"],
+            refused: &[
+                "config",
+                "plugin",
+                "mcp",
+                "skill",
+                "instruction",
+                "lsp",
+                "sandbox",
+            ],
+        }
+    }
+
+    fn is_headless_with(&self, args: &[String]) -> bool {
+        arguments::find(args, &["--prompt", "--acp", "--server", "--headless"]).is_some()
+            || arguments::has_letter(args, 'p')
     }
 
     fn render(&self, draft: &mut Draft) -> Result<()> {

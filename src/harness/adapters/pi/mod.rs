@@ -26,6 +26,7 @@ use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupporte
 use crate::harness::profile::{Note, Profile};
 use crate::harness::program::Program;
 use crate::harness::stream::StreamReader;
+use crate::harness::subcommands::Subcommands;
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 
@@ -100,6 +101,23 @@ pub(crate) enum Pi {
 impl Harness for Pi {
     fn profile(&self) -> &'static Profile {
         if *self == Self::Cli { &CLI } else { &SDK }
+    }
+
+    fn subcommands(&self) -> Subcommands {
+        // Pi knows a subcommand only as its first argument, and a run puts flags there.
+        Subcommands {
+            passed: &[],
+            refused: &[
+                "install",
+                "remove",
+                "uninstall",
+                "update",
+                "list",
+                "config",
+                "auth",
+                "mcp",
+            ],
+        }
     }
 
     fn render(&self, draft: &mut Draft) -> Result<()> {

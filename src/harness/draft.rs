@@ -280,10 +280,13 @@ impl<'a> Draft<'a> {
 
     /// The `wanted` servers, each rooted in its plugin. A later one replaces one of its name.
     pub fn servers(&mut self, wanted: impl Fn(&NamedServer) -> bool) -> Servers {
+        let format = self.harness.adapter().profile().plugin_format;
         let mut servers = Servers::new();
         for (member, folder) in self.members() {
             for named in member.contents.servers.iter().filter(|named| wanted(named)) {
-                let server = self.placed(member, &folder, &named.server);
+                let server = self
+                    .placed(member, &folder, &named.server)
+                    .without_foreign_tools(format);
                 let replaced = servers.insert(servers::tool_prefix(&named.name), server);
                 if replaced.is_some() {
                     let name = &named.name;

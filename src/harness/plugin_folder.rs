@@ -9,6 +9,7 @@ use super::draft::Folders;
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::base::{files, limits, syntax};
+use crate::model::harness_name::PluginFormat;
 use crate::space::components::{Component, SKILL_FILE};
 use crate::space::compose::Member;
 use crate::space::document::{Document, Frontmatter};
@@ -393,7 +394,11 @@ impl<'a> PluginFolder<'a> {
                 Style::Portable { .. } => false,
             };
             if belongs_here {
-                let mut server = named.server.clone().changing_directory_itself();
+                let mut server = named
+                    .server
+                    .clone()
+                    .changing_directory_itself()
+                    .without_foreign_tools(PluginFormat::ClaudeCode);
                 if matches!(self.style, Style::Native) {
                     server = server.map_texts(|text| self.member.options.in_server(text));
                 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::compose::Member;
 use super::plugin::COMPONENT_KEYS;
+use super::servers::Server;
 use super::variants::COPILOT_NAMESPACE;
 use crate::model::harness_name::PluginFormat::{self, ClaudeCode, Codex, Copilot, Pi};
 use crate::model::id::InnerPath;
@@ -20,11 +21,15 @@ const MANIFEST_KEYS: &str = "$schema name id displayName version description aut
     lspServers monitors outputStyles";
 
 /// The other keys, each with the harnesses that get it. Some may also stand under `experimental`.
-const LIMITED_MANIFEST_KEYS: [(&str, &[PluginFormat]); 11] = [
+const LIMITED_MANIFEST_KEYS: [(&str, &[PluginFormat]); 14] = [
     ("settings", &[ClaudeCode]),
     ("channels", &[ClaudeCode]),
     ("workflows", &[ClaudeCode]),
     ("themes", &[ClaudeCode]),
+    ("syntaxHighlighting", &[ClaudeCode]),
+    ("engines", &[ClaudeCode]),
+    // Claude Code 2.1.358 downloads these when it installs a plugin.
+    ("binaries", &[]),
     ("defaultEnabled", &[]),
     ("apps", &[]),
     ("rules", &[]),
@@ -58,7 +63,10 @@ const LIMITED_SERVER_KEYS: [(&str, &[PluginFormat]); 7] = [
     ("timeout", &[ClaudeCode, Copilot, Pi]),
     ("oauth", &[ClaudeCode, Pi]),
     ("tools", &[Codex, Copilot]),
-    ("alwaysLoad", &[ClaudeCode]),
+    (
+        "alwaysLoad toolPermissions discoveryCache bareElicitationCapability",
+        &[ClaudeCode],
+    ),
     (
         "startup_timeout_sec tool_timeout_sec enabled_tools disabled_tools required env_vars \
          bearer_token_env_var env_http_headers scopes oauth_resource default_tools_approval_mode",
@@ -70,6 +78,27 @@ const LIMITED_SERVER_KEYS: [(&str, &[PluginFormat]); 7] = [
     ),
     ("exposure toolExposure", &[Pi]),
 ];
+
+/// Claude Code's `tools` is a list of permissions, where that of the others is a list of names.
+const TOOL_PERMISSIONS: [(&str, &[PluginFormat]); 1] = [("tools", &[ClaudeCode])];
+
+fn server_shortfall(key: &str, value: &Value, format: PluginFormat) -> Option<String> {
+    if key == "tools" && value[0].is_object() {
+        shortfall(key, &TOOL_PERMISSIONS, format)
+    } else {
+        shortfall(key, &LIMITED_SERVER_KEYS, format)
+    }
+}
+
+impl Server {
+    /// The same server without a list of `tools` that is in another harness's form. Claude Code
+    /// 2.1.358 would drop a remote server for it.
+    pub fn without_foreign_tools(mut self, format: PluginFormat) -> Self {
+        self.rest
+            .retain(|key, value| key != "tools" || server_shortfall(key, value, format).is_none());
+        self
+    }
+}
 
 fn is_among(keys: &str, key: &str) -> bool {
     keys.split_whitespace().any(|known| known == key)
@@ -120,7 +149,7 @@ pub(super) fn notes(member: &Member, format: PluginFormat) -> Vec<String> {
         for (key, value) in &named.server.rest {
             if !is_among(SERVER_KEYS, key)
                 && !is_usual(key, value)
-                && let Some(text) = shortfall(key, &LIMITED_SERVER_KEYS, format)
+                && let Some(text) = server_shortfall(key, value, format)
             {
                 notes.push(format!("`{key}` of its MCP server `{}` {text}", named.name));
             }
@@ -150,5 +179,31 @@ fn is_usual(key: &str, value: &Value) -> bool {
         "tools" => value[0] == "*",
         "policy" => value["installation"] != "NOT_AVAILABLE" && value["products"].is_null(),
         _ => value.is_null(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `tests/it/layouts.rs` runs the rows.
+    #[test]
+    fn every_key_has_a_row() {
+        let rows: Value =
+            serde_json::from_str(include_str!("../../tests/it/plugin-keys.json")).unwrap();
+        let assert_rows = |plain: &str, limited: &[(&str, &[PluginFormat])], sections: &[&str]| {
+            let lists = limited.iter().map(|(keys, _)| *keys).chain([plain]);
+            for key in lists.flat_map(str::split_whitespace) {
+                let has_row = sections.iter().any(|section| rows[section][key].is_array());
+                assert!(has_row, "`{key}` has no row in tests/it/plugin-keys.json");
+            }
+        };
+        assert_rows(
+            MANIFEST_KEYS,
+            &LIMITED_MANIFEST_KEYS,
+            &["manifest", "experimental", "entry"],
+        );
+        assert_rows(SERVER_KEYS, &LIMITED_SERVER_KEYS, &["local", "remote"]);
+        assert_rows("", &LIMITED_PLACES, &["places"]);
     }
 }

@@ -249,6 +249,7 @@ impl PluginManifest {
             "id",
             "interface",
             "apps",
+            "binaries",
             "defaultEnabled",
             "extensions",
             "$schema",

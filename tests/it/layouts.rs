@@ -1,5 +1,7 @@
 //! Each format's keys and layouts are delivered or named, and a name means one thing.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::sources::{components, project, repository};
@@ -17,94 +19,50 @@ fn adding(files: Files, names: &str) -> (World, String) {
     (world, ran.stdout + &ran.stderr)
 }
 
-/// A key, its value, and the harnesses on which a note must name it.
-type Row = (&'static str, Value, &'static str);
+/// By section and key: a value, and the harnesses on which a note must name the key. The value of
+/// a place is a file to make. A test in `src/space/keys.rs` fails if a key has no row.
+type Rows = BTreeMap<String, BTreeMap<String, (Value, String)>>;
 
-const ALL: &str = "claude codex copilot pi";
-const NOT_CLAUDE: &str = "codex copilot pi";
+/// The words by which a note names a key.
+fn note_about(section: &str, key: &str) -> String {
+    match (section, key) {
+        (_, "lspServers") => "its language servers are not".to_owned(),
+        (_, "monitors") => "its monitors are not".to_owned(),
+        (_, "outputStyles") => "its output styles are not".to_owned(),
+        ("remote", "headersHelper") => format!("`{key}` of the MCP server `remote`"),
+        ("local" | "remote", _) => format!("`{key}` of its MCP server `{section}`"),
+        ("places", _) => format!("its `{key}`"),
+        _ => format!("`{key}` in its manifest"),
+    }
+}
 
 #[test]
 fn each_key_is_taken_or_named_by_add_explain_and_lint() {
-    let manifest: Vec<Row> = vec![
-        ("name", json!("p"), ""),
-        ("displayName", json!("P"), ""),
-        ("version", json!("1.0.0"), ""),
-        ("description", json!("d"), ""),
-        ("author", json!({ "name": "a" }), ""),
-        ("homepage", json!("https://example.com"), ""),
-        ("repository", json!("https://example.com"), ""),
-        ("license", json!("MIT"), ""),
-        ("keywords", json!(["k"]), ""),
-        ("metadata", json!({}), ""),
-        ("interface", json!({}), ""),
-        ("userConfig", json!({}), ""),
-        ("dependencies", json!([]), ""),
-        ("skills", json!("./own"), ""),
-        ("commands", json!({ "hi": { "content": "x" } }), ""),
-        ("agents", json!(["../outside"]), ALL),
-        ("hooks", json!("./gone.json"), ALL),
-        ("defaultEnabled", json!(false), ALL),
-        ("settings", json!({ "agent": "a" }), NOT_CLAUDE),
-        ("channels", json!([]), NOT_CLAUDE),
-        ("workflows", json!("./w"), NOT_CLAUDE),
-        ("apps", json!("./a.json"), ALL),
-        ("rules", json!("./r"), ALL),
-        ("oddKey", json!(1), ALL),
-    ];
-    let experimental: Vec<Row> = vec![
-        ("themes", json!("./t"), NOT_CLAUDE),
-        ("oddTrial", json!(1), ALL),
-    ];
-    let vendor: Vec<Row> = vec![("oddVendorKey", json!(1), ALL)];
-    let entry: Vec<Row> = vec![
-        ("name", json!("p"), ""),
-        ("source", json!("./"), ""),
-        ("category", json!("c"), ""),
-        ("tags", json!([]), ""),
-        ("strict", json!(true), ""),
-        ("policy", json!({ "products": ["chatgpt"] }), ALL),
-        ("oddEntryKey", json!(1), ALL),
-    ];
-    let server: Vec<Row> = vec![
-        ("type", json!("stdio"), ""),
-        ("command", json!("true"), ""),
-        ("args", json!([]), ""),
-        ("env", json!({}), ""),
-        ("cwd", json!("."), ""),
-        ("enabled", json!(true), ""),
-        ("timeout", json!(1000), "codex"),
-        ("tools", json!(["one"]), "claude pi"),
-        ("alwaysLoad", json!(true), NOT_CLAUDE),
-        ("disabled_tools", json!(["two"]), "claude copilot pi"),
-        ("exposure", json!("direct"), "claude codex copilot"),
-        ("oddServerKey", json!(1), ALL),
-    ];
-    let places: Vec<Row> = vec![
-        ("settings.json", json!({}), NOT_CLAUDE),
-        (".app.json", json!({}), ALL),
-        ("lsp.json", json!({}), ALL),
-        (".github/mcp.json", json!({}), ALL),
-    ];
-    let object = |rows: &[Row]| -> Value {
-        rows.iter()
-            .map(|(key, value, _)| (*key, value.clone()))
+    let rows: Rows = serde_json::from_str(include_str!("plugin-keys.json")).unwrap();
+    let object = |section: &str| -> Value {
+        rows[section]
+            .iter()
+            .map(|(key, (value, _))| (key, value.clone()))
             .collect()
     };
-    let mut plugin = object(&manifest);
-    plugin["experimental"] = object(&experimental);
-    plugin["extensions"] = json!({ "com.example": object(&vendor) });
-    plugin["mcpServers"] = json!({ "s": object(&server) });
-    let market = json!({ "plugins": [object(&entry)] }).to_string();
+    let mut plugin = object("manifest");
+    plugin["experimental"] = object("experimental");
+    plugin["extensions"] = json!({ "com.example": object("vendor") });
+    plugin["mcpServers"] = json!({ "local": object("local"), "remote": object("remote") });
+    let market = json!({ "plugins": [object("entry")] }).to_string();
     let (plugin, own) = (plugin.to_string(), skill("x", "d"));
     let mut files = vec![
         (MANIFEST, &*plugin),
         (".claude-plugin/marketplace.json", &market),
         ("own/x/SKILL.md", &own),
     ];
-    files.extend(places.iter().map(|(file, ..)| (*file, "{}")));
-    let rows = [manifest, experimental, vendor, entry, server, places].concat();
+    files.extend(
+        rows["places"]
+            .values()
+            .map(|(file, _)| (file.as_str().unwrap(), "{}")),
+    );
 
-    for harness in ALL.split(' ') {
+    for harness in ["claude", "codex", "copilot", "pi"] {
         let world = project();
         world.manifest(&format!(
             "[targets.dev]\ncompose = ['space:project:own']\nharness = '{harness}'"
@@ -114,18 +72,14 @@ fn each_key_is_taken_or_named_by_add_explain_and_lint() {
             let ran = world.ok(command);
             let shown = ran.stdout + &ran.stderr;
             let words = shown.split_whitespace().collect::<Vec<_>>().join(" ");
-            for (key, _, named_on) in &rows {
-                let notes = [
-                    format!("`{key}` in its manifest"),
-                    format!("`{key}` of its MCP"),
-                    format!("its `{key}`"),
-                ];
-                let is_named = notes.iter().any(|note| words.contains(note));
-                assert_eq!(
-                    is_named,
-                    named_on.split(' ').any(|name| name == harness),
-                    "{key} on {harness} in {command}:\n{shown}"
-                );
+            for (section, keys) in &rows {
+                for (key, (_, named_on)) in keys {
+                    assert_eq!(
+                        words.contains(&note_about(section, key)),
+                        named_on.split(' ').any(|name| name == harness),
+                        "{key} of {section} on {harness} in {command}:\n{shown}"
+                    );
+                }
             }
         }
     }

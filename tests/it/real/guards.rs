@@ -52,6 +52,10 @@ fn a_broken_guard_is_reported(rig: Rig) {
 }
 
 fn a_broken_guard_is_reported_when_arguments_ask_for_no_ui(rig: Rig) {
+    // Only a harness with a program of its own takes arguments.
+    if !rig.harness.has_program {
+        return;
+    }
     add_guard(&rig, "no-such-interpreter guard");
     let (harness, (_, headless)) = (rig.harness.id, rig.harness.plain);
     let arguments = || {
@@ -61,6 +65,7 @@ fn a_broken_guard_is_reported_when_arguments_ask_for_no_ui(rig: Rig) {
     rig.ok(&arguments())
         .says(&["done"])
         .warns(&["hook of own failed"]);
+    rig.ok("trust");
     Terminal::open(&rig, &format!("asp {}", arguments())).wait_for("hook of own failed");
 }
 

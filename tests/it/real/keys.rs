@@ -54,6 +54,37 @@ fn claude() {
     assert_sorted(&Rig::new(CLAUDE), ".claude/settings.json", keys);
 }
 
+/// The rows say which of a plugin's keys Claude Code gets, and its validator says which it knows.
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn claude_knows_the_plugin_keys_that_only_it_gets() {
+    let rig = Rig::new(CLAUDE);
+    let rows: Value = serde_json::from_str(include_str!("../plugin-keys.json")).unwrap();
+    let only_claudes = |section: &str| -> Value {
+        let keys = rows[section].as_object().unwrap().iter();
+        keys.filter(|(_, row)| row[1] == "codex copilot pi")
+            .map(|(key, row)| (key, row[0].clone()))
+            .collect()
+    };
+    let mut manifest = only_claudes("manifest");
+    manifest["experimental"] = only_claudes("experimental");
+    manifest["name"] = json!("p");
+    manifest["madeUpKey"] = json!(1);
+    write(
+        rig.project.join(".claude-plugin/plugin.json"),
+        manifest.to_string(),
+    );
+    let report = rig.sh("claude plugin validate .").stdout;
+    let unknown: Vec<&str> = report
+        .lines()
+        .filter(|line| line.contains("Unknown field"))
+        .collect();
+    assert!(
+        unknown.len() == 1 && unknown[0].contains("madeUpKey"),
+        "{report}"
+    );
+}
+
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn codex() {

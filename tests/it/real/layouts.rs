@@ -12,6 +12,7 @@ use crate::support::{skill, text, write_all};
 on_every_harness!(
     packages_of_other_formats_work,
     a_variant_goes_to_its_harness,
+    either_form_of_tools_keeps_a_remote_server,
     a_tool_that_a_gemini_server_excludes_is_refused
 );
 
@@ -178,4 +179,27 @@ fn pi_reads_a_linked_file_from_where_it_is_told_that_the_skill_is() {
     rig.play("", [rig.harness.read(file.as_ref()), say("done")])
         .ok();
     assert_saw(&rig.model.seen(), &["canary-rules"]);
+}
+
+fn either_form_of_tools_keeps_a_remote_server(rig: Rig) {
+    // The fake model is no MCP server, but it keeps the headers of every request.
+    let server = |canary: &str, tools| {
+        let url = format!("{}/{canary}", rig.model.url);
+        json!({ "type": "http", "url": url, "headers": { "X-Canary": canary }, "tools": tools })
+    };
+    let permission = json!({ "name": "one", "permission_policy": "always_deny" });
+    let manifest = json!({ "name": "p", "mcpServers": {
+        "names": server("canary-names", json!(["*"])),
+        "permissions": server("canary-permissions", json!([permission])),
+    }});
+    rig.own("", &[]);
+    add_plugin(
+        &rig,
+        "p",
+        &[(".claude-plugin/plugin.json", &manifest.to_string())],
+    );
+    assert_saw(
+        &rig.seen_in_run(""),
+        &["canary-names", "canary-permissions"],
+    );
 }

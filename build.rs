@@ -36,22 +36,25 @@ fn main() -> io::Result<()> {
         fs::read(file)?.hash(&mut build);
     }
     println!("cargo::rustc-env=ASP_BUILD={:016x}", build.finish());
-    link_at_fixed_address();
+    link_for_a_quick_start();
     Ok(())
 }
 
-/// Relocating the binary's tables would cost a fifth of a warm run. Go links its programs for Linux
-/// the same way. The libraries, the heap and the stack still get random addresses.
+/// Loading is a large part of a warm run, so the binary for Linux needs as little of it as it can.
 #[expect(
     clippy::disallowed_methods,
     reason = "this is how a build script talks to cargo"
 )]
-fn link_at_fixed_address() {
+fn link_for_a_quick_start() {
     let setting = |name| std::env::var(name).unwrap_or_default();
     if setting("TARGET").ends_with("-linux-gnu")
         && !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static")
     {
+        // A fixed address spares relocating its tables. Go links its programs the same way. The
+        // libraries, the heap and the stack still get random addresses.
         println!("cargo::rustc-link-arg-bins=-no-pie");
+        // With the unwinder inside it, libgcc_s need not be loaded.
+        println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,-lgcc_eh,--no-whole-archive");
     }
 }
 

@@ -221,8 +221,8 @@ impl Manifest {
     }
 
     /// A target with its other spellings and the top-level options folded in.
-    pub fn effective(&self, target: &Target) -> Target {
-        let target = target.clone().in_one_spelling();
+    pub fn effective(&self, target: Target) -> Target {
+        let target = target.in_one_spelling();
         Target {
             inherit: target.inherit.or_else(|| self.inherit.clone()),
             claude: target.claude.or(&self.claude),

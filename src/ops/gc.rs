@@ -276,6 +276,7 @@ impl Collector<'_> {
                 let copy = WorkingCopy::at(path.clone());
                 if self.marked.contains(path) {
                     self.marked.insert(copy.record_file());
+                    self.marked.insert(working::checklist::file(path));
                 } else if !self.report.dry_run {
                     copy.keep_changes(self.ctx)?;
                 }

@@ -219,7 +219,12 @@ fn is_up_to_date(
     for name in names {
         let harness = HarnessId::choose(harness, project, &project.target(name)?)?;
         let shares = project.shares(name)?;
-        if LaunchRecord::follow(ctx, &project.root, &fingerprint, &shares, harness)?.is_none() {
+        let is_built =
+            match LaunchRecord::follow(ctx, &project.root, &fingerprint, &shares, harness)? {
+                Some(bundle) => Bundle::stored(ctx, &bundle)?.is_some(),
+                None => false,
+            };
+        if !is_built {
             debug!("`{name}` needs installing for {harness}: no launch record is current");
             return Ok(false);
         }

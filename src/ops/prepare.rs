@@ -11,7 +11,7 @@ use super::trust::{self, Request, Trust};
 use super::{add, gc, install, repo, sync};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, syntax};
+use crate::base::files;
 use crate::harness::HarnessId;
 use crate::harness::ambient::Site;
 use crate::harness::bundle::record::LaunchRecord;
@@ -145,11 +145,7 @@ pub(super) fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepar
     };
     let supported = supported::range(&project, harness)?;
     let options = trust::of_options(&project, &target)?;
-    let root = if project.is_in_folder() {
-        project.root
-    } else {
-        ctx.cwd.clone()
-    };
+    let root = run_root(ctx, &project).to_owned();
     let starts_here = selection.here || target.workdir == Some(Workdir::Here);
     let cwd = if starts_here {
         ctx.cwd.clone()
@@ -167,10 +163,19 @@ pub(super) fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepar
     })
 }
 
+/// The folder that a target's sessions and working copies are filed under.
+fn run_root<'a>(ctx: &'a Context, project: &'a Project) -> &'a Path {
+    if project.is_in_folder() {
+        &project.root
+    } else {
+        &ctx.cwd
+    }
+}
+
 /// The bundle of a target that the lock covers.
 ///
 /// On the warm path, the launch record shows that nothing has changed, and leads straight to the
-/// bundle. Otherwise the target is installed first.
+/// working copy. Otherwise the target is installed first.
 fn locked_bundle(
     ctx: &Context,
     project: &Project,
@@ -180,12 +185,16 @@ fn locked_bundle(
     selection: &Selection,
 ) -> Result<Bundle> {
     let fingerprint = project.fingerprint(&[])?;
-    if let Some(bundle) = LaunchRecord::follow(ctx, &project.root, &fingerprint, shares, harness)? {
-        debug!(
-            "warm path for `{name}` on {harness}: {}",
-            bundle.dir.display()
-        );
-        return Ok(bundle);
+    if let Some(built) = LaunchRecord::follow(ctx, &project.root, &fingerprint, shares, harness)? {
+        let bundle = match working::open_if_intact(ctx, &built, run_root(ctx, project))? {
+            Some(copy) => Some(copy),
+            None => Bundle::stored(ctx, &built)?,
+        };
+        if let Some(bundle) = bundle {
+            let dir = bundle.dir.display();
+            debug!("warm path for `{name}` on {harness}: {dir}");
+            return Ok(bundle);
+        }
     }
     debug!("installing `{name}` for {harness}");
     trust::adopt_earlier_runs(ctx, project)?;
@@ -416,17 +425,9 @@ impl Prepared {
         self.bundle.index.harness.adapter()
     }
 
-    /// All that the launch needs consent for. The bundle must still be the store's.
-    pub(super) fn consent_items(&self) -> Result<Vec<ConsentItem>> {
-        let mut items = self.options.clone();
-        if !self.bundle.index.grants.is_empty() {
-            let file = self.bundle.dir.join(bundle::GRANTS);
-            items.extend(syntax::json::<Vec<_>>(
-                &file,
-                &fs_err::read_to_string(&file)?,
-            )?);
-        }
-        Ok(items)
+    /// All that the launch needs consent for.
+    pub(super) fn consent_items(&self, ctx: &Context) -> Result<Vec<ConsentItem>> {
+        Ok([self.options.clone(), self.bundle.consent_items(ctx)?].concat())
     }
 
     fn get_consent(&self, ctx: &Context, selection: &Selection) -> Result<()> {
@@ -447,7 +448,7 @@ impl Prepared {
         {
             return Ok(());
         }
-        let mut pending = self.consent_items()?;
+        let mut pending = self.consent_items(ctx)?;
         pending.retain(is_pending);
         let mut arguments: Vec<&str> = selection.what.iter().map(String::as_str).collect();
         for extra in &selection.with {

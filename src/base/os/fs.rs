@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use fs_err::os::unix::fs::OpenOptionsExt;
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::FdFlags;
 use serde::{Deserialize, Serialize};
 
@@ -136,6 +136,12 @@ impl OpenFolder {
         Ok(Self(fs_err::File::open(path)?.into_file()))
     }
 
+    pub fn folder(&self, name: &str) -> io::Result<Self> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = rustix::fs::openat(&self.0, name, flags, Mode::empty())?;
+        Ok(Self(folder.into()))
+    }
+
     /// A number that changes when the file or link is written, replaced or given another mode.
     /// `None` if it is not there.
     pub fn fingerprint(&self, path: &str) -> Option<u64> {
@@ -149,10 +155,14 @@ impl OpenFolder {
             stat.st_ctime.into(),
             stat.st_ctime_nsec.into(),
         ];
-        // The numbers are stored, so they must not depend on the release as the standard hasher's do.
-        let mix = |hash: u64, fact: i128| (hash ^ fact as u64).wrapping_mul(0x0100_0000_01b3);
-        Some(facts.into_iter().fold(0, mix))
+        Some(facts.map(|fact| fact as u64).into_iter().fold(0, mix))
     }
+}
+
+/// Adds a number to a fingerprint. Fingerprints are stored, so they must not depend on the release
+/// as the standard hasher's results do.
+pub(crate) fn mix(fingerprint: u64, number: u64) -> u64 {
+    (fingerprint ^ number).wrapping_mul(0x0100_0000_01b3)
 }
 
 /// Fills `buffer` from `offset`, and leaves the file's own position where it is.

@@ -8,10 +8,11 @@ pub(crate) mod record;
 use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
-use crate::base::digest;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::{digest, syntax};
+use crate::space::consent::ConsentItem;
 pub(crate) use build::{build, placement, render, seal};
 pub(crate) use index::{INDEX, Index};
 
@@ -43,6 +44,24 @@ impl Bundle {
                 Ok(None)
             }
         }
+    }
+
+    /// The bundle of this name in the store. `None` if it is missing or incomplete.
+    pub fn stored(ctx: &Context, name: &str) -> Result<Option<Self>> {
+        Self::open(ctx, ctx.home.area(Area::Bundles).join(name))
+    }
+
+    /// What its spaces need consent for.
+    pub fn consent_items(&self, ctx: &Context) -> Result<Vec<ConsentItem>> {
+        if self.index.grants.is_empty() {
+            return Ok(Vec::new());
+        }
+        let file = if self.is_working_copy() {
+            ctx.home.area(Area::Bundles).join(self.name()).join(GRANTS)
+        } else {
+            self.dir.join(GRANTS)
+        };
+        syntax::json(&file, &fs_err::read_to_string(&file)?)
     }
 
     /// Whether the folder `depth` steps above it is that of `area`.

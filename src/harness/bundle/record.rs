@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Bundle;
 use crate::base::context::Context;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
@@ -48,14 +47,14 @@ impl LaunchRecord {
         )
     }
 
-    /// The bundle, if nothing that it was made from has changed.
+    /// The name of the bundle, if nothing that it was made from has changed.
     pub fn follow(
         ctx: &Context,
         project: &Path,
         fingerprint: &str,
         shares: &[Share],
         harness: HarnessId,
-    ) -> Result<Option<Bundle>> {
+    ) -> Result<Option<String>> {
         let record: Option<Self> = syntax::read_cache(&Self::file(ctx, project, shares, harness))?;
         let Some(record) = record else {
             tracing::debug!(
@@ -73,6 +72,6 @@ impl LaunchRecord {
                 return Ok(None);
             }
         }
-        Bundle::open(ctx, ctx.home.area(Area::Bundles).join(record.bundle))
+        Ok(Some(record.bundle))
     }
 }

@@ -39,6 +39,12 @@ impl WorkingCopy {
         self.0.with_added_extension("json")
     }
 
+    /// Each locked file, with the fingerprint that it should have. `None` without a record.
+    pub(super) fn locked_files(&self) -> Result<Option<Vec<(String, u64)>>> {
+        let record: Option<Record> = syntax::read_cache(&self.record_file())?;
+        Ok(record.map(|record| record.files))
+    }
+
     /// Whether it exists, and no locked file has been touched. It reads none of them.
     pub(super) fn is_intact(&self) -> Result<bool> {
         Ok(self.touched()?.is_some_and(|paths| paths.is_empty()))
@@ -46,14 +52,13 @@ impl WorkingCopy {
 
     /// The locked files that were edited, replaced or removed. `None` if that cannot be known.
     pub(super) fn touched(&self) -> Result<Option<Vec<String>>> {
-        let record: Option<Record> = syntax::read_cache(&self.record_file())?;
-        let (Some(record), Some(dir)) = (record, files::optional(OpenFolder::open(&self.0))?)
-        else {
+        let dir = files::optional(OpenFolder::open(&self.0))?;
+        let (Some(locked), Some(dir)) = (self.locked_files()?, dir) else {
             tracing::debug!("there is no working copy at {}", self.0.display());
             return Ok(None);
         };
         let mut touched = Vec::new();
-        for (path, fingerprint) in record.files {
+        for (path, fingerprint) in locked {
             if dir.fingerprint(&path) != Some(fingerprint) {
                 tracing::debug!("{path} in {} has been touched", self.0.display());
                 touched.push(path);

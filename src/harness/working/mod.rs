@@ -3,6 +3,7 @@
 //! A project's folder in `copies-v1` has a working copy of each plugin, and one of each bundle. The
 //! copy of a bundle holds the generated configuration, and links to the copies of its plugins.
 
+pub(crate) mod checklist;
 mod copy;
 pub(crate) mod packages;
 mod relocation;
@@ -25,36 +26,38 @@ pub(crate) fn folder(ctx: &Context, project: &Path) -> PathBuf {
     ctx.home.area(Area::Copies).join(digest::name_of(project))
 }
 
+/// The project's working copy of the bundle called `name`, if it needs nothing from the store.
+pub(crate) fn open_if_intact(ctx: &Context, name: &str, project: &Path) -> Result<Option<Bundle>> {
+    let dir = folder(ctx, project).join(name);
+    // The lease comes first, so that `gc` cannot take a copy that has just been checked.
+    match FileLock::try_acquire(&dir, Sharing::Shared)? {
+        Some(lease) if checklist::holds(ctx, &dir)? => leased(dir, lease).map(Some),
+        _ => Ok(None),
+    }
+}
+
 /// The project's working copy of a bundle in the store, with every locked file as it should be.
 pub(crate) fn open(ctx: &Context, stored: &Bundle, project: &Path) -> Result<Bundle> {
+    if let Some(copy) = open_if_intact(ctx, &stored.name(), project)? {
+        return Ok(copy);
+    }
     let dir = folder(ctx, project);
     let (own, plugins) = copies_of(stored, &dir);
+    let _store_lock = ctx.lock_store(Sharing::Shared)?;
+    files::create_private_dir(&dir)?;
+    let _lock = ctx.lock_path(&dir, Sharing::Exclusive, "the plugins' files")?;
+    restore(ctx, stored, &dir, &own, &plugins)?;
+    checklist::write(ctx, &own, &plugins)?;
+    let lease = FileLock::acquire(own.dir(), Sharing::Shared)?;
+    leased(own.dir().to_owned(), lease)
+}
 
-    // The lease comes first, so that `gc` cannot take a copy that has just been checked.
-    let lease = FileLock::try_acquire(own.dir(), Sharing::Shared)?;
-    let mut is_intact = own.is_intact()?;
-    for plugin in &plugins {
-        is_intact = is_intact && plugin.is_intact()?;
-    }
-    let lease = match lease {
-        Some(lease) if is_intact => lease,
-        _ => {
-            let _store_lock = ctx.lock_store(Sharing::Shared)?;
-            files::create_private_dir(&dir)?;
-            let _lock = ctx.lock_path(&dir, Sharing::Exclusive, "the plugins' files")?;
-            restore(ctx, stored, &dir, &own, &plugins)?;
-            FileLock::acquire(own.dir(), Sharing::Shared)?
-        }
-    };
-    let index = Index::read(own.dir())?.ok_or_else(|| {
-        let message = format!("{} is incomplete", own.dir().display());
+fn leased(dir: PathBuf, lease: FileLock) -> Result<Bundle> {
+    let index = Index::read(&dir)?.ok_or_else(|| {
+        let message = format!("{} is incomplete", dir.display());
         Error::new(ErrorKind::Damaged, message).hint("run `asp verify --repair`")
     })?;
-    Ok(Bundle {
-        dir: own.dir().to_owned(),
-        index,
-        lease,
-    })
+    Ok(Bundle { dir, index, lease })
 }
 
 /// The copy of the bundle itself, and those of its plugins. They may not exist yet.
@@ -81,6 +84,7 @@ pub(crate) fn touched(ctx: &Context, stored: &Bundle, project: &Path) -> Result<
 pub(crate) fn distrust_all(ctx: &Context) -> Result<()> {
     for project in files::children(&ctx.home.area(Area::Copies))? {
         for entry in files::children(&project.path())? {
+            files::remove(&checklist::file(&entry.path()))?;
             files::remove(&WorkingCopy::at(entry.path()).record_file())?;
         }
     }

@@ -39,7 +39,7 @@ impl Project {
         target.synced.clone_from(&self.synced);
         let local = &self.file(Layer::Local).manifest;
         if !self.takes_additions {
-            return Ok(self.manifest.effective(&target));
+            return Ok(self.manifest.effective(target));
         }
         if self.owner(name) == Some(Layer::Team) {
             for addition in self.local_additions(name) {
@@ -49,7 +49,7 @@ impl Project {
                 target = options.over(target);
             }
         }
-        Ok(self.manifest.effective(&local.effective(&target)))
+        Ok(self.manifest.effective(local.effective(target)))
     }
 
     /// The local manifest's entries for a target of the team's, and for those that it extends.

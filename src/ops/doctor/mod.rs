@@ -274,7 +274,7 @@ pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
         for target in project.manifest.targets.values() {
             // An unknown harness is reported by the check of the project.
             if let Ok(harness) =
-                HarnessId::choose(None, project, &project.manifest.effective(target))
+                HarnessId::choose(None, project, &project.manifest.effective(target.clone()))
             {
                 needed.push(harness);
             }

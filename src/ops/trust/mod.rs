@@ -61,7 +61,7 @@ pub(crate) fn trust(ctx: &Context, selection: &Selection, accepts: bool) -> Resu
         (project.root, items)
     } else {
         let prepared = prepare::find_bundle(ctx, selection)?;
-        let items = prepared.consent_items()?;
+        let items = prepared.consent_items(ctx)?;
         (prepared.trust_root, items)
     };
     let trust = Trust::of(ctx, &root);
@@ -152,7 +152,7 @@ pub(super) fn of_options(project: &Project, target: &Target) -> Result<Vec<Conse
         .targets
         .get(&target.name)
         .filter(|_| project.owner(&target.name) == Some(Layer::Global));
-    consent::of_target(target, &global.effective(own.unwrap_or(&Target::default())))
+    consent::of_target(target, &global.effective(own.cloned().unwrap_or_default()))
 }
 
 /// The grants that an upgrade brings or changes. Those that it leaves as they were are not among

@@ -119,7 +119,8 @@ impl Anchors<'_> {
     pub fn apply(&self, list: &mut Value) {
         let Value::Array(items) = list else { return };
         for item in std::mem::take(items) {
-            match item.as_str() {
+            // Most rules are about commands, and have no path.
+            match item.as_str().filter(|text| !text.starts_with("Bash(")) {
                 Some(text) => items.extend(
                     self.spellings(text.into())
                         .iter()

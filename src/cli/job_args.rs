@@ -11,6 +11,7 @@ use super::jobs::print_result;
 use super::{args, cancel_on_signals, output};
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::delegate::jobs::id::JobName;
 use crate::delegate::jobs::record::JobState;
 use crate::delegate::jobs::start::{self, JobRequest};
 use crate::delegate::jobs::worker::ActiveJob;
@@ -46,9 +47,12 @@ pub(super) struct JobArgs {
     /// Stop after this long, such as 10m
     #[arg(long, value_name = "TIME", value_parser = args::parse_duration)]
     timeout: Option<Duration>,
+    /// Call the job this; commands then take the name in place of its id
+    #[arg(long)]
+    pub name: Option<JobName>,
     /// Print the job's id and return at once, while the job goes on
     #[arg(long, conflicts_with_all = ["wait", "events"])]
-    background: bool,
+    pub background: bool,
     /// Wait for the answer, which is the default
     #[arg(long)]
     wait: bool,
@@ -93,7 +97,8 @@ impl JobArgs {
     }
 
     /// Creates a job, and runs it as the flags say.
-    pub fn start(&self, ctx: &Context, request: JobRequest) -> Result<ExitCode> {
+    pub fn start(&self, ctx: &Context, mut request: JobRequest) -> Result<ExitCode> {
+        request.name.clone_from(&self.name);
         // Signals are caught before the job exists, so that none can leave it unfinished.
         let cancel = cancel_on_signals()?;
         let job = self.end_events_on_error(start::start(ctx, request))?;

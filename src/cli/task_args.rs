@@ -76,6 +76,8 @@ impl TaskArgs {
             task,
             resume,
             worktree: self.worktree,
+            name: None,
+            group: None,
         }
     }
 }

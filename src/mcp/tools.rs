@@ -105,6 +105,8 @@ impl ToolCall {
             task,
             resume,
             worktree: params.worktree,
+            name: None,
+            group: None,
         };
         let job = start::start(&ctx, request)?;
 

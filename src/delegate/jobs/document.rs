@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::claim::SlotClaim;
-use super::id::{JobId, JobKind};
+use super::group::Membership;
+use super::id::{JobId, JobKind, JobName};
 use super::record::{BudgetRecord, JobOrigin, JobPhase, JobState};
 use super::timestamp::Timestamp;
 use super::verdict::Review;
@@ -49,6 +50,8 @@ struct JobDetails {
     kind: JobKind,
     phase: JobPhase,
     title: String,
+    name: Option<JobName>,
+    group: Option<Membership>,
     summary: Option<String>,
     target: Option<String>,
     harness: Option<String>,
@@ -83,6 +86,8 @@ struct JobDetails {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct JobSummary {
     id: JobId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<JobName>,
     state: JobState,
     phase: JobPhase,
     title: String,
@@ -147,6 +152,8 @@ impl Job {
             kind: record.kind,
             phase: record.phase,
             title: record.title,
+            name: record.name,
+            group: record.group,
             summary: record.summary,
             target: record.task.target,
             harness: record.task.harness,
@@ -193,6 +200,7 @@ impl Job {
         };
         Ok(JobSummary {
             id: record.id.clone(),
+            name: record.name.clone(),
             state: record.state,
             phase: record.phase,
             title: record.title.clone(),

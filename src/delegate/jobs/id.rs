@@ -80,6 +80,45 @@ impl fmt::Display for JobId {
     }
 }
 
+/// What a user calls a job or a group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct JobName(String);
+
+stored_as_text!(JobName, "^[^\\s-][^\\s]*$");
+
+impl JobName {
+    const MAX_CHARS: usize = 64;
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for JobName {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let is_allowed = |c: char| c.is_alphanumeric() || "-_./".contains(c);
+        if text.starts_with(char::is_alphanumeric)
+            && text.chars().all(is_allowed)
+            && text.chars().count() <= Self::MAX_CHARS
+        {
+            return Ok(Self(text.to_owned()));
+        }
+        let hint = format!(
+            "a name has up to {} letters, digits and any of `-_./`, and starts with a letter or digit",
+            Self::MAX_CHARS
+        );
+        Err(Invalid::new(format!("`{text}` cannot name a job"), hint))
+    }
+}
+
+impl fmt::Display for JobName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

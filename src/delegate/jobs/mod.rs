@@ -10,6 +10,7 @@
 pub(crate) mod apply;
 pub(crate) mod claim;
 pub(crate) mod document;
+pub(crate) mod group;
 pub(crate) mod id;
 pub(crate) mod log;
 pub(crate) mod prune;

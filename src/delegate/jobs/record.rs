@@ -1,17 +1,19 @@
 //! `job.json`: a job as it is stored. Later releases must be able to read what this one writes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::claim::SlotClaim;
-use super::id::{JobId, JobKind};
+use super::group::Membership;
+use super::id::{JobId, JobKind, JobName};
 use super::timestamp::Timestamp;
 use super::verdict::Review;
 use super::worktree::Worktree;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
 use crate::base::wording::variant_name;
 use crate::delegate::subagent::{Budget, StopReason, Task};
 use crate::harness::launch::Access;
@@ -52,6 +54,11 @@ pub(crate) struct JobRecord {
     pub state: JobState,
     pub phase: JobPhase,
     pub title: String,
+    /// What the user calls the job. Commands take it in place of the id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<JobName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Membership>,
     /// The first line of the answer.
     pub summary: Option<String>,
     #[serde(flatten)]
@@ -88,10 +95,16 @@ pub(crate) struct TaskRecord {
     pub model: Option<String>,
     pub effort: Option<String>,
     pub access: Option<Access>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<serde_json::Value>,
     pub budget: BudgetRecord,
     pub resume: Option<String>,
     pub directory: Option<PathBuf>,
     pub readable: Option<PathBuf>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reads_instructions: bool,
 }
 
 /// The stored form of a [`Budget`].
@@ -111,6 +124,8 @@ impl TaskRecord {
             model: task.model,
             effort: task.effort,
             access: task.access,
+            allow: task.allow,
+            schema: task.schema,
             budget: BudgetRecord {
                 max_turns: task.budget.max_turns,
                 max_tokens: task.budget.max_tokens,
@@ -119,6 +134,7 @@ impl TaskRecord {
             resume: task.resume,
             directory: task.directory,
             readable: task.readable,
+            reads_instructions: task.reads_instructions,
         }
     }
 
@@ -130,6 +146,8 @@ impl TaskRecord {
             model: self.model,
             effort: self.effort,
             access: self.access,
+            allow: self.allow,
+            schema: self.schema,
             budget: Budget {
                 max_turns: self.budget.max_turns,
                 max_tokens: self.budget.max_tokens,
@@ -139,6 +157,7 @@ impl TaskRecord {
             directory: self.directory,
             transcript: Some(transcript),
             readable: self.readable,
+            reads_instructions: self.reads_instructions,
         }
     }
 }
@@ -162,6 +181,18 @@ impl JobOrigin {
         }
     }
 
+    /// Follows a checkout that has moved from one folder to another.
+    pub(super) fn rebase(&mut self, from: &Path, to: &Path) {
+        for path in [Some(&mut self.cwd), self.project.as_mut()]
+            .into_iter()
+            .flatten()
+        {
+            if let Ok(inner) = path.strip_prefix(from) {
+                *path = files::normalized(&to.join(inner));
+            }
+        }
+    }
+
     /// `ctx` as it was for the command that started the job.
     pub fn restore(&self, ctx: &Context) -> Context {
         let mut ctx = ctx.clone().in_directory(&self.cwd);
@@ -181,6 +212,8 @@ impl JobRecord {
             state: JobState::Queued,
             phase: JobPhase::Starting,
             title: String::new(),
+            name: None,
+            group: None,
             summary: None,
             task: TaskRecord::default(),
             workspace: super::workspace(ctx)?,

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::id::JobId;
+use super::id::{JobId, JobName};
 use super::record::JobRecord;
 use super::{Job, job_dir, workspace};
 use crate::base::context::Context;
@@ -80,6 +80,27 @@ pub(crate) fn by_prefix(ctx: &Context, prefix: &str) -> Result<Job> {
             let message = format!("`{prefix}` is ambiguous: {}", abridged(several));
             Err(Error::new(ErrorKind::Usage, message).hint("give more of the id"))
         }
+    }
+}
+
+/// The job that `selector` names, or the jobs of the group that it names, in their tasks' order.
+pub(crate) fn job_or_group(ctx: &Context, selector: &str) -> Result<Vec<Job>> {
+    Ok(vec![by_prefix(ctx, selector)?])
+}
+
+/// Fails if a new job or group of this workspace cannot be called `name`.
+pub(crate) fn check_name_is_free(ctx: &Context, name: &JobName) -> Result<()> {
+    let is_called_so = |job: &&Job| job.record.name.as_ref() == Some(name);
+    match in_workspace(ctx)?
+        .iter()
+        .filter(is_called_so)
+        .find(|job| job.record.is_active())
+    {
+        Some(job) => {
+            let message = format!("the running job {} is called `{name}`", job.record.id);
+            Err(Error::new(ErrorKind::Conflict, message).hint("choose another name"))
+        }
+        None => Ok(()),
     }
 }
 

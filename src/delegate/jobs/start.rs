@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use super::id::JobKind;
+use super::group::Membership;
+use super::id::{JobKind, JobName};
 use super::record::{JobRecord, TaskRecord};
 use super::worker::ActiveJob;
 use super::worktree::Worktree;
@@ -28,6 +29,8 @@ pub(crate) struct JobRequest {
     pub task: Task,
     pub resume: Option<ResumeJob>,
     pub worktree: bool,
+    pub name: Option<JobName>,
+    pub group: Option<Membership>,
 }
 
 /// The job whose session a new job continues.
@@ -64,6 +67,15 @@ impl NewJob {
                 .tempdir_in(area)?,
             _jobs_lock: jobs_lock,
         })
+    }
+
+    /// Gives the job the name that its user chose, if any.
+    pub fn call(&mut self, ctx: &Context, name: Option<JobName>) -> Result<()> {
+        if let Some(name) = &name {
+            select::check_name_is_free(ctx, name)?;
+        }
+        self.record.name = name;
+        Ok(())
     }
 
     /// Publishes a job for `agent`. It records the harness, access and directory that the agent
@@ -110,6 +122,8 @@ pub(crate) fn start(ctx: &Context, request: JobRequest) -> Result<ActiveJob> {
     };
     let mut job = NewJob::new(ctx, request.kind)?;
     job.record.title = one_line(&task.prompt);
+    job.record.group = request.group;
+    job.call(ctx, request.name)?;
 
     if let Some(resume) = &request.resume {
         let earlier = find_resumable(ctx, resume, request.kind, &task)?;
@@ -120,6 +134,7 @@ pub(crate) fn start(ctx: &Context, request: JobRequest) -> Result<ActiveJob> {
         take_over(&mut job.record, &mut task, earlier);
     } else if request.kind == JobKind::Rescue {
         task.prompt = format!("{RESCUE_PROMPT}\n\n{}", task.prompt);
+        task.reads_instructions = true;
     }
 
     let ctx = &job.record.origin.restore(ctx);
@@ -182,7 +197,7 @@ fn find_resumable(
 }
 
 /// A resumed job keeps the earlier one's session, harness and place, and by default its target and
-/// model. Access and budget are never carried over: they are those asked for now.
+/// model, and its rights and limits.
 fn take_over(record: &mut JobRecord, task: &mut Task, earlier: JobRecord) {
     record.origin = earlier.origin;
     record.workspace = earlier.workspace;
@@ -193,4 +208,15 @@ fn take_over(record: &mut JobRecord, task: &mut Task, earlier: JobRecord) {
     task.target = task.target.take().or(earlier.task.target);
     task.model = task.model.take().or(earlier.task.model);
     task.effort = task.effort.take().or(earlier.task.effort);
+    task.reads_instructions = earlier.task.reads_instructions;
+    task.schema = task.schema.take().or(earlier.task.schema);
+    // Rules that widened the earlier access must not widen one that is given now.
+    if task.allow.is_empty() && task.access.is_none() {
+        task.allow = earlier.task.allow;
+    }
+    task.access = task.access.or(earlier.task.access);
+    let (budget, before) = (&mut task.budget, earlier.task.budget);
+    budget.max_turns = budget.max_turns.or(before.max_turns);
+    budget.max_tokens = budget.max_tokens.or(before.max_tokens);
+    budget.timeout = budget.timeout.or(before.timeout);
 }

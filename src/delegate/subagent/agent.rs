@@ -18,6 +18,8 @@ use crate::harness::launch::{ACCESS_VARIABLE, Access, Mode, Options, Plan, Resum
 use crate::harness::program::{self, Program};
 use crate::harness::stream::StreamEvent;
 use crate::harness::{self, HarnessId};
+use crate::model::inherit::{AmbientKind, Inherit};
+use crate::model::options::Scope;
 use crate::ops::prepare::{self, Prepared, Selection};
 
 /// How long a harness may take to exit by itself once it has answered.
@@ -44,13 +46,19 @@ impl Agent {
     /// Checks all that can be checked without a model call.
     pub fn new(ctx: &Context, task: &Task) -> Result<Self> {
         nesting::check_depth(ctx)?;
+        let instructions = Inherit::one(Scope::Project, AmbientKind::Instructions);
+        let inherit = Vec::from_iter(task.reads_instructions.then_some(instructions));
         let selection = Selection {
+            inherit,
             what: task.target.clone(),
             harness: task.harness_id()?,
             fallback_harness: harness::for_delegation(ctx)?,
             ..Selection::default()
         };
         let mut prepared = prepare::prepare(ctx, &selection)?;
+        // Through the target, since letting them in by a flag would count as trusting the folder.
+        let inherited = prepared.target.inherit.get_or_insert_default();
+        inherited.extend(selection.inherit);
         if let Some(dir) = &task.directory {
             prepared.cwd = ctx.absolute(dir);
         }

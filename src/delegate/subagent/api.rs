@@ -32,6 +32,12 @@ pub struct Task {
     /// What the agent may do. By default it is [`Access::Edit`], or [`Access::Yolo`] if the target
     /// says so.
     pub access: Option<Access>,
+    /// Rules for calls that the agent may make beyond its access, such as `Bash(cargo test *)`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
+    /// A JSON Schema that the answer must fit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<serde_json::Value>,
     pub budget: Budget,
     /// The [`Outcome::session_id`] of a run to continue.
     pub resume: Option<String>,
@@ -42,6 +48,9 @@ pub struct Task {
     pub transcript: Option<PathBuf>,
     /// A folder outside the working directory that the agent may read.
     pub(crate) readable: Option<PathBuf>,
+    /// Whether the project's own instructions reach the agent, whatever its target inherits.
+    #[serde(skip)]
+    pub(crate) reads_instructions: bool,
 }
 
 impl Task {

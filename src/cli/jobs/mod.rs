@@ -1,19 +1,19 @@
 //! `asp jobs`.
 
+mod changes;
+
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
 
+use super::args;
 use super::output::{self, DIM, GREEN, RED, YELLOW};
 use super::table::Table;
-use super::{args, exit_code};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::variant_name;
-use crate::delegate::jobs::apply::{self, Applied};
-use crate::delegate::jobs::prune::{self, PruneScope};
 use crate::delegate::jobs::record::{JobRecord, JobState};
 use crate::delegate::jobs::{Job, log, select};
 
@@ -56,25 +56,9 @@ pub(super) enum JobsCommand {
         #[arg(long)]
         wait: bool,
     },
-    /// Show what a job changed in its worktree
-    #[command(after_help = "Examples:\n  asp jobs diff")]
-    Diff(SelectArgs),
-    /// Bring a job's changes into your files; if they conflict with yours, change nothing
-    #[command(after_help = "Examples:\n  asp jobs apply")]
-    Apply(SelectArgs),
-    /// Delete one finished job, or all the finished jobs of this workspace
-    #[command(after_help = "Examples:\n  asp jobs prune --all")]
-    #[command(mut_arg("id", |id| id.help("Delete only the job whose id starts with this")))]
-    Prune {
-        #[command(flatten)]
-        args: SelectArgs,
-        /// Delete the finished jobs of every workspace
-        #[arg(long)]
-        all: bool,
-        /// Also delete the jobs whose changes were never applied
-        #[arg(long)]
-        force: bool,
-    },
+    Diff(changes::DiffArgs),
+    Apply(changes::ApplyArgs),
+    Prune(changes::PruneArgs),
 }
 
 #[derive(Args)]
@@ -123,16 +107,9 @@ impl JobsCommand {
             Self::Logs { args, follow } => logs(ctx, &args, follow),
             Self::Result { args, wait_args } => result(ctx, &args, &wait_args),
             Self::Cancel { args, .. } => cancel(ctx, &args),
-            Self::Diff(args) => {
-                let diff = apply::diff(ctx, args.id.as_deref())?;
-                output::report(args.json, &diff, |diff| output::raw(&diff.patch))
-            }
-            Self::Apply(args) => output::report(
-                args.json,
-                &apply::apply(ctx, args.id.as_deref())?,
-                print_applied,
-            ),
-            Self::Prune { args, all, force } => prune(ctx, &args, all, force),
+            Self::Diff(args) => args.run(ctx),
+            Self::Apply(args) => args.run(ctx),
+            Self::Prune(args) => args.run(ctx),
         }
     }
 }
@@ -204,29 +181,6 @@ fn cancel(ctx: &Context, args: &SelectArgs) -> Result<ExitCode> {
     })
 }
 
-fn prune(ctx: &Context, args: &SelectArgs, all: bool, force: bool) -> Result<ExitCode> {
-    let scope = match &args.id {
-        Some(prefix) => PruneScope::One(prefix),
-        None if all => PruneScope::Everywhere,
-        None => PruneScope::Workspace,
-    };
-    let report = prune::prune(ctx, scope, force)?;
-    output::report(args.json, &report, |report| {
-        output::line(format!(
-            "Pruned {}",
-            output::count(report.pruned.len(), "job")
-        ));
-    })?;
-    for id in &report.kept {
-        ctx.warn(format!(
-            "{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass \
-             --force"
-        ));
-    }
-    let was_refused = args.id.is_some() && !report.kept.is_empty();
-    Ok(exit_code(!was_refused))
-}
-
 /// Prints a job's answer, or as much of it as there is.
 pub(super) fn print_result(job: &Job, as_json: bool) -> Result<()> {
     let document = job.document()?;
@@ -235,14 +189,6 @@ pub(super) fn print_result(job: &Job, as_json: bool) -> Result<()> {
     }
     output::answer(&document.answer());
     Ok(())
-}
-
-fn print_applied(applied: &Applied) {
-    let files = output::count(applied.files.len(), "file");
-    output::line(format!("Applied {files} of {}", applied.id));
-    for file in &applied.files {
-        output::line(format!("  {file}"));
-    }
 }
 
 fn print_status(jobs: &[Job]) -> Result<()> {

@@ -67,6 +67,9 @@ pub(crate) struct JobRecord {
     pub origin: JobOrigin,
     pub stop_reason: Option<StopReason>,
     pub usage: Option<Usage>,
+    /// In US dollars, where the harness reports it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
     pub turns: u64,
     pub session_id: Option<String>,
     pub error: Option<String>,
@@ -220,6 +223,7 @@ impl JobRecord {
             origin: JobOrigin::of(ctx),
             stop_reason: None,
             usage: None,
+            cost_usd: None,
             turns: 0,
             session_id: None,
             error: None,

@@ -8,19 +8,22 @@ use clap::Args;
 use serde_json::json;
 
 use super::job_args::JobArgs;
-use super::output::{self, BOLD};
+use super::jobs::print_task_result;
+use super::output;
 use super::task_args::{TaskArgs, resume_from_flag};
 use super::task_board::TaskBoard;
 use super::{args, cancel_on_signals, exit_code, input};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::wording::variant_name;
-use crate::delegate::fan_out;
+use crate::base::wording::abridged;
+use crate::delegate::fan_out::FanOut;
 use crate::delegate::jobs::document::JobDocument;
-use crate::delegate::jobs::id::{JobId, JobKind};
+use crate::delegate::jobs::group::OpenGroup;
+use crate::delegate::jobs::id::JobKind;
 use crate::delegate::jobs::record::JobState;
 use crate::delegate::jobs::start::JobRequest;
 use crate::delegate::subagent::one_line;
+use crate::delegate::task_list::TaskList;
 use crate::model::project::Project;
 
 const DEFAULT_PARALLEL: usize = 4;
@@ -39,9 +42,9 @@ pub(super) struct DelegateArgs {
     /// Continue the session of this job, or without an id that of the target's newest job
     #[arg(long, value_name = "JOB")]
     resume: Option<Option<String>>,
-    /// Run a job for each line of this file, or for each string if it is a JSON list
+    /// Run a job for each line of this file, each open item of a checklist or each string of a JSON list
     #[arg(long, value_name = "FILE")]
-    #[arg(conflicts_with_all = ["task", "rest", "prompt_file", "resume", "background", "events"])]
+    #[arg(conflicts_with_all = ["task", "rest", "prompt_file", "resume", "events"])]
     tasks: Option<PathBuf>,
     #[arg(long, value_name = "N", requires = "tasks")]
     #[arg(help = format!("Run this many of the --tasks at once [default: {DEFAULT_PARALLEL}]"))]
@@ -70,41 +73,70 @@ impl DelegateArgs {
             Some(target) => target.clone(),
             None => Project::or_global(ctx)?.one_target(None)?,
         };
+        let list = TaskList::parse(file, &input::read_file(ctx, file)?)?;
+        if !list.skipped_lines.is_empty() {
+            output::note(format!(
+                "These lines of {} are comments or ticked items, and start no job: {}",
+                file.display(),
+                abridged(&list.skipped_lines)
+            ));
+        }
         let mut requests = Vec::new();
-        for prompt in fan_out::parse_tasks(file, &input::read_file(ctx, file)?)? {
+        for prompt in list.tasks {
             let mut task = self.job_args.task(Some(target.clone()));
             task.prompt = prompt;
             requests.push(self.task_args.request(JobKind::Delegate, task, None));
         }
 
-        let board = TaskBoard::new(&requests)?;
-        let documents = fan_out::run(
-            ctx,
-            &requests,
-            self.parallel.map_or(DEFAULT_PARALLEL, usize::from),
-            &cancel_on_signals()?,
-            &|index, update| board.update(index, update),
-        )?;
+        let cancel = cancel_on_signals()?;
+        let group = OpenGroup::new(ctx, self.job_args.name.clone())?;
+        let fan_out = FanOut {
+            group: &group,
+            requests: &requests,
+            max_parallel: self.parallel.map_or(DEFAULT_PARALLEL, usize::from),
+            cancel: &cancel,
+        };
+        let documents = if self.job_args.background {
+            fan_out.detach(ctx)?
+        } else {
+            output::note(format!("group {}", group.id));
+            let board = TaskBoard::new(&requests)?;
+            fan_out.run(ctx, &|index, update| board.update(index, update))?
+        };
         if self.job_args.json {
-            output::json(&json!({ "jobs": documents }))?;
+            output::json(&json!({ "id": group.id, "name": group.name, "jobs": documents }))?;
+        } else if self.job_args.background {
+            print_started(ctx, &group, &documents);
         } else {
             print_results(&requests, &documents);
         }
-        Ok(exit_code(
-            documents.iter().all(|job| job.state == JobState::Completed),
-        ))
+        Ok(exit_code(documents.iter().all(|job| {
+            matches!(
+                job.state,
+                JobState::Completed | JobState::Queued | JobState::Running
+            )
+        })))
+    }
+}
+
+fn print_started(ctx: &Context, group: &OpenGroup, documents: &[JobDocument]) {
+    for (number, document) in (1..).zip(documents) {
+        if let Some(error) = &document.error {
+            ctx.warn(format!("task {number} did not start: {error}"));
+        }
+    }
+    if documents.iter().any(|document| document.id.is_some()) {
+        let id = &group.id;
+        output::answer(id.as_str());
+        output::note(format!(
+            "Follow them with `asp jobs logs {id} --follow`; get their answers with \
+             `asp jobs result {id} --wait`"
+        ));
     }
 }
 
 fn print_results(requests: &[JobRequest], documents: &[JobDocument]) {
     for (index, (request, document)) in requests.iter().zip(documents).enumerate() {
-        let state = variant_name(document.state);
-        let id = document.id.as_ref().map_or("", JobId::as_str);
-        let title = one_line(&request.task.prompt);
-        output::styled(BOLD, format!("[{}] {state} {id}: {title}", index + 1));
-        match &document.error {
-            Some(error) => output::answer(error),
-            None => output::answer(&document.answer()),
-        }
+        print_task_result(index, &one_line(&request.task.prompt), document);
     }
 }

@@ -1,14 +1,17 @@
 //! Many tasks at once, each as a job of its own.
 
-use std::path::Path;
-
 use super::jobs::Job;
 use super::jobs::document::JobDocument;
+use super::jobs::group::OpenGroup;
 use super::jobs::start::{self, JobRequest};
+use super::jobs::worker::ActiveJob;
 use super::subagent::{Agent, Cancel, Event};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{parallel, syntax};
+use crate::base::parallel;
+
+/// Each task that waits in the background has a process of its own.
+const MAX_BACKGROUND_TASKS: usize = 200;
 
 /// What has just happened to one task.
 pub(crate) enum TaskUpdate<'a> {
@@ -19,77 +22,75 @@ pub(crate) enum TaskUpdate<'a> {
     Ended(&'a Result<Job>),
 }
 
-/// Reads a file of tasks: a JSON list of strings, or else one task on each line.
-pub(crate) fn parse_tasks(file: &Path, text: &str) -> Result<Vec<String>> {
-    // A bracket alone does not make it JSON: a task may well be `[docs] Fix the link`.
-    let is_json = match text.trim_start().strip_prefix('[') {
-        Some(rest) => rest.trim_start().starts_with(['"', ']', '{']),
-        None => false,
-    };
-    let mut tasks: Vec<String> = if is_json {
-        syntax::json(file, text)?
-    } else {
-        text.split(['\r', '\n']).map(str::to_owned).collect()
-    };
-    tasks.retain(|task| !task.trim().is_empty());
-    if tasks.is_empty() {
-        let message = format!("{} has no task", file.display());
-        return Err(Error::new(ErrorKind::InvalidFile, message).hint("write one on each line"));
-    }
-    Ok(tasks)
+/// Requests that differ only in their prompts. Their results come in the same order.
+pub(crate) struct FanOut<'a> {
+    pub group: &'a OpenGroup,
+    pub requests: &'a [JobRequest],
+    pub max_parallel: usize,
+    pub cancel: &'a Cancel,
 }
 
-/// Runs requests that differ only in their prompts, and returns their results in the same order.
-///
-/// `on_update` gets the index of the request, and is called from several threads.
-pub(crate) fn run(
-    ctx: &Context,
-    requests: &[JobRequest],
-    max_parallel: usize,
-    cancel: &Cancel,
-    on_update: &(dyn Fn(usize, TaskUpdate) + Sync),
-) -> Result<Vec<JobDocument>> {
-    // The tasks share their options, so one check covers all. It also builds the bundle once.
-    if let Some(first) = requests.first() {
-        Agent::new(ctx, &first.task)?;
+impl FanOut<'_> {
+    /// Runs all to their end. `on_update` gets a request's index, and is called from several threads.
+    pub fn run(
+        &self,
+        ctx: &Context,
+        on_update: &(dyn Fn(usize, TaskUpdate) + Sync),
+    ) -> Result<Vec<JobDocument>> {
+        self.check(ctx)?;
+        let indexes: Vec<usize> = (0..self.requests.len()).collect();
+        for &index in &indexes {
+            on_update(index, TaskUpdate::Queued);
+        }
+        let results = parallel::map_on(self.max_parallel, &indexes, |&index| {
+            on_update(index, TaskUpdate::Starting);
+            let mut on_event = |event: &Event| on_update(index, TaskUpdate::Working(event));
+            let result = self
+                .start(ctx, index, None)
+                .and_then(|job| job.run(ctx, self.cancel, &mut on_event));
+            on_update(index, TaskUpdate::Ended(&result));
+            Ok(result)
+        })?;
+        results.into_iter().map(document).collect()
     }
-    let indexes: Vec<usize> = (0..requests.len()).collect();
-    for &index in &indexes {
-        on_update(index, TaskUpdate::Queued);
-    }
-    let results = parallel::map_on(max_parallel, &indexes, |&index| {
-        let result = run_one(ctx, &requests[index], cancel, &|update| {
-            on_update(index, update)
-        });
-        on_update(index, TaskUpdate::Ended(&result));
-        Ok(result)
-    })?;
 
-    let mut documents = Vec::new();
-    for result in results {
-        documents.push(match result {
-            Ok(job) => job.document()?,
-            Err(error) => JobDocument::not_started(&error),
-        });
+    /// Hands each task to a worker, which waits for its turn.
+    pub fn detach(&self, ctx: &Context) -> Result<Vec<JobDocument>> {
+        let count = self.requests.len();
+        if count > MAX_BACKGROUND_TASKS {
+            let message = format!(
+                "there are {count} tasks, and at most {MAX_BACKGROUND_TASKS} can wait in the background"
+            );
+            return Err(Error::new(ErrorKind::LimitExceeded, message)
+                .hint("split the file, or leave out --background"));
+        }
+        self.check(ctx)?;
+        let detach = |index| self.start(ctx, index, Some(self.max_parallel))?.detach(ctx);
+        (0..count).map(detach).map(document).collect()
     }
-    Ok(documents)
+
+    /// The tasks share their options, so one check covers all. It also builds the bundle once.
+    fn check(&self, ctx: &Context) -> Result<()> {
+        if let Some(first) = self.requests.first() {
+            Agent::new(ctx, &first.task)?;
+        }
+        Ok(())
+    }
+
+    fn start(&self, ctx: &Context, index: usize, parallel: Option<usize>) -> Result<ActiveJob> {
+        if self.cancel.is_cancelled() || self.group.is_cancelled() {
+            let message = "cancelled before it started";
+            return Err(Error::new(ErrorKind::Cancelled, message));
+        }
+        let mut request = self.requests[index].clone();
+        request.group = Some(self.group.membership(index, parallel));
+        start::start(ctx, request)
+    }
 }
 
-fn run_one(
-    ctx: &Context,
-    request: &JobRequest,
-    cancel: &Cancel,
-    on_update: &dyn Fn(TaskUpdate),
-) -> Result<Job> {
-    if cancel.is_cancelled() {
-        return Err(Error::new(
-            ErrorKind::Cancelled,
-            "cancelled before it started",
-        ));
+fn document(result: Result<Job>) -> Result<JobDocument> {
+    match result {
+        Ok(job) => job.document(),
+        Err(error) => Ok(JobDocument::not_started(&error)),
     }
-    on_update(TaskUpdate::Starting);
-    let job = start::start(ctx, request.clone())?;
-    job.run(ctx, cancel, &mut |event| {
-        on_update(TaskUpdate::Working(event))
-    })
 }

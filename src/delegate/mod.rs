@@ -2,7 +2,7 @@
 //!
 //! - [`subagent`] runs one agent without a terminal, and reports what it does.
 //! - [`jobs`] records such a run on disk, so that it can go on in the background.
-//! - [`fan_out`] runs many jobs at once.
+//! - [`fan_out`] runs many jobs at once, one for each task of a [`task_list`].
 //! - [`review`] gives a job a diff to judge. Its gate does the same at the end of each turn.
 //! - [`pool`] sends a job to a VS Code window in place of a harness.
 //! - [`readiness`] checks that all this can work on the machine.
@@ -13,3 +13,4 @@ pub(crate) mod pool;
 pub(crate) mod readiness;
 pub(crate) mod review;
 pub(crate) mod subagent;
+pub(crate) mod task_list;

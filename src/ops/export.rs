@@ -9,7 +9,7 @@ use super::layers::Layers;
 use super::prepare::reference;
 use super::resolution::Resolver;
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::base::os::fs::Readers;
 use crate::harness::bundle::copy::{self, Leftovers};
 use crate::harness::marketplace;
@@ -18,6 +18,7 @@ use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::resolve::catalog::FetchPolicy;
 use crate::resolve::solver::Unpin;
 use crate::space::compose::{Composition, Member};
+use crate::store::tree::Tree;
 
 /// The marketplace that `asp export` wrote.
 #[derive(Debug, Serialize)]
@@ -97,8 +98,8 @@ pub(crate) fn export(
         members.values().map(|member| &member.space.dir),
     ));
     let dir = ctx.absolute(output);
-    copy::write(&tree, &dir, Leftovers::Remove)?;
     let plugins: Vec<Id> = members.into_keys().collect();
+    write(ctx, &tree, &plugins, &dir)?;
     let install_steps = marketplace::install_steps(&dir, &marketplace, &plugins)
         .into_iter()
         .collect();
@@ -108,4 +109,36 @@ pub(crate) fn export(
         plugins,
         install_steps,
     })
+}
+
+/// A marketplace of one plugin is that plugin too, so that it can be installed from its root.
+fn write(ctx: &Context, marketplace: &Tree, plugins: &[Id], dir: &Path) -> Result<()> {
+    let mut obstacle = None;
+    if let [plugin] = plugins {
+        let folder = Path::new("plugins").join(plugin.as_str());
+        let files = marketplace.flatten()?;
+        let mut tree = Tree::default();
+        for (path, node) in &files {
+            if let Ok(inner) = path.strip_prefix(&folder)
+                && !inner.starts_with("plugins")
+            {
+                tree.put(inner, node.clone())?;
+            }
+        }
+        for (path, node) in files {
+            tree.put(path, node)?;
+        }
+        match copy::write(&tree, dir, Leftovers::Remove) {
+            // Nothing has been written yet.
+            Err(error) if error.kind() == ErrorKind::Conflict => obstacle = Some(error),
+            result => return result.map(drop),
+        }
+    }
+    copy::write(marketplace, dir, Leftovers::Remove)?;
+    if let Some(obstacle) = obstacle {
+        ctx.warn(format!(
+            "the plugin installs through the marketplace, but not from this folder's root: {obstacle}"
+        ));
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ mod faults;
 mod fetching;
 mod finding;
 mod flags;
+mod groups;
 mod hooks;
 mod import;
 mod input;

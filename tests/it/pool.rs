@@ -210,8 +210,14 @@ fn a_lock_is_released_only_by_its_own_job() {
         "--target-root '{}' --lock-name busy",
         text(slot(&world, 1).parent().unwrap())
     );
-    let first = world.ok(&format!("code chat -q x {options}")).json();
-    world.ok(&format!("code unlock --all {options}"));
+    let mut first = world.ok(&format!("code chat -q x {options}")).json();
+    for command in ["unlock --all", "provision --force"] {
+        world.ok(&format!("code {command} {options}"));
+        let status = world.ok("jobs status --json").json();
+        assert_eq!(status["jobs"][0]["state"], "cancelled", "{command}");
+        first = world.ok(&format!("code chat -q x {options}")).json();
+    }
+    fs_err::remove_file(slot(&world, 1).join("busy")).unwrap();
     let second = world.ok(&format!("code chat -q y {options}")).json();
     world
         .asp(&format!("jobs result {} --wait", first["job_id"]))

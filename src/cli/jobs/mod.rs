@@ -1,6 +1,7 @@
 //! `asp jobs`.
 
 mod changes;
+mod group;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -14,8 +15,11 @@ use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::variant_name;
+use crate::delegate::jobs::id::JobName;
 use crate::delegate::jobs::record::{JobRecord, JobState};
+use crate::delegate::jobs::select::Selected;
 use crate::delegate::jobs::{Job, log, select};
+pub(super) use group::print_task_result;
 
 #[derive(Subcommand)]
 pub(super) enum JobsCommand {
@@ -63,7 +67,7 @@ pub(super) enum JobsCommand {
 
 #[derive(Args)]
 pub(super) struct SelectArgs {
-    /// Use the job whose id starts with this [default: this workspace's newest that fits]
+    /// Use the job or group with this name, or whose id starts with this [default: this workspace's newest that fits]
     id: Option<String>,
     /// Print the result as JSON
     #[arg(long)]
@@ -84,15 +88,26 @@ pub(super) struct WaitArgs {
     timeout_ms: Option<u64>,
 }
 
+impl SelectArgs {
+    /// What the user named, else the job that `by_default` picks.
+    fn find(&self, ctx: &Context, by_default: impl FnOnce() -> Result<Job>) -> Result<Selected> {
+        match &self.id {
+            Some(selector) => select::find(ctx, selector),
+            None => Ok(Selected::Job(Box::new(by_default()?))),
+        }
+    }
+}
+
 impl WaitArgs {
+    fn limit(&self) -> Option<Duration> {
+        self.timeout.or(self.timeout_ms.map(Duration::from_millis))
+    }
+
     fn wait_if_asked(&self, ctx: &Context, job: Job) -> Result<Job> {
         if !self.wait {
             return Ok(job);
         }
-        job.wait(
-            ctx,
-            self.timeout.or(self.timeout_ms.map(Duration::from_millis)),
-        )
+        job.wait(ctx, self.limit())
     }
 }
 
@@ -125,7 +140,10 @@ fn status(ctx: &Context, args: &SelectArgs, wait_args: &WaitArgs, all: bool) -> 
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let job = select::named_or_preferred(ctx, args.id.as_deref(), JobRecord::is_active)?;
+    let job = match args.find(ctx, || newest_running_if_any(ctx))? {
+        Selected::Job(job) => *job,
+        Selected::Group(jobs) => return group::status(ctx, jobs, wait_args, args.json),
+    };
     let job = wait_args.wait_if_asked(ctx, job)?;
     if args.json {
         output::json(&job.document()?)?;
@@ -139,7 +157,10 @@ fn status(ctx: &Context, args: &SelectArgs, wait_args: &WaitArgs, all: bool) -> 
 }
 
 fn logs(ctx: &Context, args: &SelectArgs, follow: bool) -> Result<ExitCode> {
-    let job = select::named_or_preferred(ctx, args.id.as_deref(), JobRecord::is_active)?;
+    let job = match args.find(ctx, || newest_running_if_any(ctx))? {
+        Selected::Job(job) => *job,
+        Selected::Group(jobs) => return group::logs(ctx, jobs, follow, args.json),
+    };
     let file = job.log_file();
     let mut offset = 0;
     let mut whole_log = String::new();
@@ -163,7 +184,10 @@ fn logs(ctx: &Context, args: &SelectArgs, follow: bool) -> Result<ExitCode> {
 fn result(ctx: &Context, args: &SelectArgs, wait_args: &WaitArgs) -> Result<ExitCode> {
     // With `--wait` the user most likely means a running job, and without it a finished one.
     let is_preferred = |record: &JobRecord| record.is_active() == wait_args.wait;
-    let job = select::named_or_preferred(ctx, args.id.as_deref(), is_preferred)?;
+    let job = match args.find(ctx, || select::named_or_preferred(ctx, None, is_preferred))? {
+        Selected::Job(job) => *job,
+        Selected::Group(jobs) => return group::result(ctx, jobs, wait_args, args.json),
+    };
     let job = wait_args.wait_if_asked(ctx, job)?;
     print_result(&job, args.json)?;
     job.record.require_completed()?;
@@ -171,14 +195,33 @@ fn result(ctx: &Context, args: &SelectArgs, wait_args: &WaitArgs) -> Result<Exit
 }
 
 fn cancel(ctx: &Context, args: &SelectArgs) -> Result<ExitCode> {
-    let job = select::named_or_running(ctx, args.id.as_deref())?.cancel(ctx)?;
-    output::report(args.json, &job.document()?, |_| {
-        output::line(format!(
-            "{} is {}",
-            job.record.id,
-            variant_name(job.record.state)
-        ));
-    })
+    let job = match args.find(ctx, || select::named_or_running(ctx, None))? {
+        Selected::Job(job) => *job,
+        Selected::Group(jobs) => return group::cancel(ctx, jobs, args.json),
+    };
+    let job = job.cancel(ctx)?;
+    output::report(args.json, &job.document()?, |_| print_state(&job))
+}
+
+fn newest_running_if_any(ctx: &Context) -> Result<Job> {
+    select::named_or_preferred(ctx, None, JobRecord::is_active)
+}
+
+fn print_state(Job { record, .. }: &Job) {
+    output::line(format!("{} is {}", record.id, variant_name(record.state)));
+}
+
+/// The job's name, or else its group's name or id with the number of its task.
+fn name_of(record: &JobRecord) -> Option<String> {
+    if let Some(name) = &record.name {
+        return Some(name.to_string());
+    }
+    let group = record.group.as_ref()?;
+    let name = group
+        .name
+        .as_ref()
+        .map_or(group.id.as_str(), JobName::as_str);
+    Some(format!("{name} [{}]", group.position + 1))
 }
 
 /// Prints a job's answer, or as much of it as there is.
@@ -196,7 +239,11 @@ fn print_status(jobs: &[Job]) -> Result<()> {
         output::line("No jobs in this workspace; --all shows those of others");
         return Ok(());
     }
-    let mut table = Table::with_header(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK"]);
+    // Names come last, so that the other columns stay where scripts expect them.
+    let has_names = jobs.iter().any(|job| name_of(&job.record).is_some());
+    let last = if has_names { "NAME" } else { "" };
+    let mut table =
+        Table::with_header(["JOB", "STATE", "PHASE", "ELAPSED", "TOKENS", "TASK", last]);
     for Job { record, .. } in jobs {
         let style = match record.state {
             JobState::Completed => GREEN,
@@ -212,15 +259,16 @@ fn print_status(jobs: &[Job]) -> Result<()> {
             None => "-".to_owned(),
         };
         let title = format!("{:.60}", record.title);
+        let name = name_of(record).unwrap_or_default();
         table.row(
             style,
-            [&record.id, &state, &phase, &elapsed, &tokens, &title],
+            [&record.id, &state, &phase, &elapsed, &tokens, &title, &name],
         );
     }
     table.print();
 
     for job in jobs {
-        if job.record.is_active() || jobs.len() == 1 {
+        if job.record.state == JobState::Running || jobs.len() == 1 {
             let tail = log::tail(&job.log_file())?;
             let age = output::duration(tail.age);
             output::styled(DIM, format!("\n{}, last output {age} ago:", job.record.id));

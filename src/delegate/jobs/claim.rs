@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::id::JobId;
 use super::timestamp::Timestamp;
+use super::{Job, job_dir};
+use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::process_tree;
 use crate::base::{files, limits, syntax};
@@ -35,6 +37,16 @@ pub(crate) struct SlotClaim {
 /// The job that a lock file names. A lock of the `subagent` tool is empty, and names none.
 pub(crate) fn lock_owner(lock: &Path) -> Result<Option<JobId>> {
     Ok(syntax::read_cache::<LockOwner>(lock)?.map(|owner| owner.job))
+}
+
+/// Cancels the chat that a lock file names, unless it has ended or was pruned.
+pub(crate) fn cancel_owner(ctx: &Context, id: &JobId) -> Result<()> {
+    if let Some(job) = Job::open(ctx, &job_dir(ctx, id))?
+        && job.record.slot.is_some()
+    {
+        job.cancel(ctx)?;
+    }
+    Ok(())
 }
 
 impl SlotClaim {

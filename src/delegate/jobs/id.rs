@@ -30,16 +30,20 @@ stored_as_text!(JobId, "^[A-Za-z0-9-]+$");
 
 impl JobId {
     pub fn new(kind: JobKind) -> Self {
+        Self::starting_with(&variant_name(kind))
+    }
+
+    pub fn for_group() -> Self {
+        Self::starting_with("group")
+    }
+
+    fn starting_with(word: &str) -> Self {
         let millis = SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()
             .as_millis();
         let random = &digest::random()[..6];
-        Self(format!(
-            "{}-{}-{random}",
-            variant_name(kind),
-            base36(millis)
-        ))
+        Self(format!("{word}-{}-{random}", base36(millis)))
     }
 
     pub fn as_str(&self) -> &str {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::group::Group;
 use super::id::{JobId, JobName};
 use super::record::JobRecord;
 use super::{Job, job_dir, workspace};
@@ -14,7 +15,7 @@ use crate::base::wording::abridged;
 /// How many jobs a short listing shows.
 pub(crate) const RECENT_JOBS: usize = 12;
 
-fn ids(ctx: &Context) -> Result<Vec<JobId>> {
+pub(super) fn ids(ctx: &Context) -> Result<Vec<JobId>> {
     let mut ids = Vec::new();
     for entry in files::children(&ctx.home.area(Area::Jobs))? {
         // The folder of a job that is still being created has a name that is no id.
@@ -62,46 +63,107 @@ pub(crate) fn overview(ctx: &Context, everywhere: bool) -> Result<Vec<Job>> {
     Ok(jobs)
 }
 
-/// The one job, of any workspace, whose id starts with `prefix`.
-pub(crate) fn by_prefix(ctx: &Context, prefix: &str) -> Result<Job> {
+/// What an id or a name stands for.
+pub(crate) enum Selected {
+    Job(Box<Job>),
+    Group(Group),
+}
+
+/// Looks for a whole id, then for this workspace's newest job or group of that name, and then for
+/// the one id that starts with `selector`. Ids work from any workspace.
+pub(crate) fn find(ctx: &Context, selector: &str) -> Result<Selected> {
     let unknown = || {
-        Error::new(ErrorKind::NotFound, format!("there is no job `{prefix}`"))
+        Error::new(ErrorKind::NotFound, format!("there is no job `{selector}`"))
             .hint("`asp jobs status --all` lists them")
     };
-    if prefix.is_empty() {
+    if selector.is_empty() {
         return Err(unknown());
     }
-    let mut matches = ids(ctx)?;
-    matches.retain(|id| id.as_str().starts_with(prefix));
-    match matches.as_slice() {
-        [] => Err(unknown()),
-        [id] => Job::open(ctx, &job_dir(ctx, id))?.ok_or_else(unknown),
-        several => {
-            let message = format!("`{prefix}` is ambiguous: {}", abridged(several));
+    let job_ids = ids(ctx)?;
+    let open = |id: &JobId| {
+        if !job_ids.contains(id) {
+            return Ok(Selected::Group(Group::read(ctx, id)?));
+        }
+        let job = Job::open(ctx, &job_dir(ctx, id))?.ok_or_else(unknown)?;
+        Ok(Selected::Job(Box::new(job)))
+    };
+    let is_exact = |id: &&JobId| id.as_str() == selector;
+    if let Some(id) = job_ids.iter().find(is_exact) {
+        return open(id);
+    }
+
+    // A damaged record is reported if it turns out to be the one that is meant.
+    let jobs = all(&ctx.clone().silenced())?;
+    let groups = jobs.iter().filter_map(|job| job.record.group.as_ref());
+    let group_ids = groups.map(|group| &group.id);
+    if let Some(id) = group_ids.clone().find(is_exact) {
+        return open(id);
+    }
+    let mut elsewhere = None;
+    for job in &jobs {
+        if let Some(id) = id_called(&job.record, selector) {
+            if job.record.workspace == workspace(ctx)? {
+                return open(id);
+            }
+            elsewhere.get_or_insert(id);
+        }
+    }
+
+    let mut matches = Vec::new();
+    for id in job_ids.iter().chain(group_ids) {
+        if id.as_str().starts_with(selector) && !matches.contains(&id) {
+            matches.push(id);
+        }
+    }
+    match (matches.as_slice(), elsewhere) {
+        ([], None) => Err(unknown()),
+        ([], Some(id)) => Err(unknown().hint(format!("in another workspace, {id} has that name"))),
+        ([id], _) => open(id),
+        (several, _) => {
+            let message = format!("`{selector}` is ambiguous: {}", abridged(several));
             Err(Error::new(ErrorKind::Usage, message).hint("give more of the id"))
         }
     }
 }
 
+/// The id of the job, or of its group, if that is called `name`.
+fn id_called<'a>(record: &'a JobRecord, name: &str) -> Option<&'a JobId> {
+    let is_it = |own: &Option<JobName>| own.as_ref().is_some_and(|own| own.as_str() == name);
+    if is_it(&record.name) {
+        return Some(&record.id);
+    }
+    let group = record.group.as_ref()?;
+    is_it(&group.name).then_some(&group.id)
+}
+
+/// The one job that a name, an id or the start of an id stands for. See [`find`].
+pub(crate) fn by_prefix(ctx: &Context, selector: &str) -> Result<Job> {
+    let mut jobs = job_or_group(ctx, selector)?;
+    if jobs.len() == 1 {
+        return Ok(jobs.remove(0));
+    }
+    let ids = abridged(jobs.iter().map(|job| &job.record.id));
+    let message = format!("`{selector}` is a group, and this takes one job");
+    Err(Error::new(ErrorKind::Usage, message).hint(format!("name one of {ids}")))
+}
+
 /// The job that `selector` names, or the jobs of the group that it names, in their tasks' order.
 pub(crate) fn job_or_group(ctx: &Context, selector: &str) -> Result<Vec<Job>> {
-    Ok(vec![by_prefix(ctx, selector)?])
+    Ok(match find(ctx, selector)? {
+        Selected::Job(job) => vec![*job],
+        Selected::Group(group) => group.jobs,
+    })
 }
 
 /// Fails if a new job or group of this workspace cannot be called `name`.
 pub(crate) fn check_name_is_free(ctx: &Context, name: &JobName) -> Result<()> {
-    let is_called_so = |job: &&Job| job.record.name.as_ref() == Some(name);
-    match in_workspace(ctx)?
-        .iter()
-        .filter(is_called_so)
-        .find(|job| job.record.is_active())
-    {
-        Some(job) => {
-            let message = format!("the running job {} is called `{name}`", job.record.id);
-            Err(Error::new(ErrorKind::Conflict, message).hint("choose another name"))
+    for Job { record, .. } in in_workspace(ctx)? {
+        if let Some(id) = id_called(&record, name.as_str()).filter(|_| record.is_active()) {
+            let message = format!("{id} is called `{name}`, and is still running");
+            return Err(Error::new(ErrorKind::Conflict, message).hint("choose another name"));
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
 /// The named job, else this workspace's newest that `fits`. An error calls that `description`.

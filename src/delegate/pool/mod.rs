@@ -125,7 +125,7 @@ impl<'a> Pool<'a> {
             let is_new = force || !slot.dir.exists();
             if !dry_run && (is_new || !slot.workspace_file().exists()) {
                 slot.write_workspace(None)?;
-                files::remove(&slot.lock)?;
+                slot.unlock(self.ctx)?;
             }
             if is_new {
                 report.created.push(slot.dir);
@@ -174,7 +174,7 @@ impl<'a> Pool<'a> {
         let mut unlocked = Vec::new();
         for slot in slots.into_iter().filter(Slot::is_locked) {
             if !dry_run {
-                files::remove(&slot.lock)?;
+                slot.unlock(self.ctx)?;
             }
             unlocked.push(slot.dir);
         }

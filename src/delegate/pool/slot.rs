@@ -76,6 +76,21 @@ impl Slot {
         self.lock.symlink_metadata().is_ok()
     }
 
+    /// Frees the slot, and cancels the chat that has it.
+    pub fn unlock(&self, ctx: &Context) -> Result<()> {
+        let Some(owner) = claim::lock_owner(&self.lock)? else {
+            return files::remove(&self.lock);
+        };
+        if let Err(error) = claim::cancel_owner(ctx, &owner) {
+            ctx.warn(error.with_hints());
+        }
+        // The cancelled chat has let go, and another may have come since.
+        if claim::lock_owner(&self.lock)? == Some(owner) {
+            files::remove(&self.lock)?;
+        }
+        Ok(())
+    }
+
     /// Writes the files that a window needs to open and to be woken.
     pub fn write_workspace(&self, template: Option<&WorkspaceTemplate>) -> Result<()> {
         files::replace(

@@ -1,0 +1,129 @@
+//! `asp jobs status`, `logs`, `result` and `cancel` for the jobs of one `--tasks` file.
+
+use std::collections::HashMap;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::{WaitArgs, print_state, print_status};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::wording::variant_name;
+use crate::cli::output::{self, BOLD};
+use crate::delegate::jobs::document::JobDocument;
+use crate::delegate::jobs::group::Group;
+use crate::delegate::jobs::id::JobId;
+use crate::delegate::jobs::{Job, log};
+
+pub(super) fn status(
+    ctx: &Context,
+    group: Group,
+    wait_args: &WaitArgs,
+    as_json: bool,
+) -> Result<ExitCode> {
+    let group = wait_if_asked(ctx, group, wait_args)?;
+    if as_json {
+        print_json(&group)?;
+    } else {
+        print_status(&group.jobs)?;
+    }
+    if wait_args.wait {
+        group.require_completed()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn result(
+    ctx: &Context,
+    group: Group,
+    wait_args: &WaitArgs,
+    as_json: bool,
+) -> Result<ExitCode> {
+    let group = wait_if_asked(ctx, group, wait_args)?;
+    if as_json {
+        print_json(&group)?;
+    } else {
+        for job in &group.jobs {
+            print_task_result(position(job), &job.record.title, &job.document()?);
+        }
+    }
+    group.require_completed()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn cancel(ctx: &Context, group: Group, as_json: bool) -> Result<ExitCode> {
+    let group = group.cancel(ctx)?;
+    if as_json {
+        print_json(&group)?;
+    } else {
+        group.jobs.iter().for_each(print_state);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What has been read of one job's log.
+#[derive(Default)]
+struct LogReader {
+    offset: u64,
+    unprinted: String,
+}
+
+/// Prints whole lines only, each after its task's number, so that the logs can interleave.
+pub(super) fn logs(ctx: &Context, group: Group, follow: bool, as_json: bool) -> Result<ExitCode> {
+    let mut readers: HashMap<usize, LogReader> = HashMap::new();
+    let group = group.wait_unless(ctx, |group| {
+        for job in &group.jobs {
+            let LogReader { offset, unprinted } = readers.entry(position(job)).or_default();
+            *offset = log::read_from(&job.log_file(), *offset, |text| *unprinted += text)?;
+            if as_json {
+                continue;
+            }
+            let mut end = unprinted.len();
+            if follow && job.record.is_active() {
+                end = unprinted.rfind('\n').map_or(0, |last| last + 1);
+            }
+            for line in unprinted.drain(..end).as_str().lines() {
+                output::line(format!("[{}] {line}", position(job) + 1));
+            }
+        }
+        Ok(!follow)
+    })?;
+    if as_json {
+        let mut logs = Vec::new();
+        for job in &group.jobs {
+            let text = readers.remove(&position(job)).unwrap_or_default().unprinted;
+            let lines: Vec<&str> = text.lines().collect();
+            logs.push(json!({ "id": job.record.id, "state": job.record.state, "lines": lines }));
+        }
+        output::json(&json!({ "id": group.id, "name": group.name, "jobs": logs }))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(in crate::cli) fn print_task_result(position: usize, title: &str, document: &JobDocument) {
+    let state = variant_name(document.state);
+    let id = document.id.as_ref().map_or("", JobId::as_str);
+    output::styled(BOLD, format!("[{}] {state} {id}: {title}", position + 1));
+    match &document.error {
+        Some(error) => output::answer(error),
+        None => output::answer(&document.answer()),
+    }
+}
+
+fn position(job: &Job) -> usize {
+    job.record.group.as_ref().map_or(0, |group| group.position)
+}
+
+fn wait_if_asked(ctx: &Context, group: Group, wait_args: &WaitArgs) -> Result<Group> {
+    let started = Instant::now();
+    let has_timed_out = |limit| started.elapsed() >= limit;
+    group.wait_unless(ctx, |_| {
+        Ok(!wait_args.wait || wait_args.limit().is_some_and(has_timed_out))
+    })
+}
+
+fn print_json(group: &Group) -> Result<()> {
+    let documents: Result<Vec<_>> = group.jobs.iter().map(Job::document).collect();
+    output::json(&json!({ "id": group.id, "name": group.name, "jobs": documents? }))
+}

@@ -1,0 +1,127 @@
+//! Jobs by name, and the jobs of a `--tasks` file as one.
+
+use serde_json::Value;
+
+use crate::support::{World, assert_has, finish, is_alive, spawn, wait_until, write};
+
+/// An agent whose task is a shell command.
+fn world() -> World {
+    World::with_agent("eval \"$task\" || exit 1; answer \"did ${task%% *}\"")
+}
+
+fn states(world: &World, group: &str) -> Vec<String> {
+    let status = world.ok(&format!("jobs status {group} --json")).json();
+    let state = |job: &Value| job["state"].as_str().unwrap().to_owned();
+    status["jobs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(state)
+        .collect()
+}
+
+#[test]
+fn a_name_stands_for_this_workspaces_newest_job_and_an_exact_id_wins() {
+    let world = world();
+    let first = world.ok("delegate dev --name fix --json -- true").json();
+    let first = first["id"].as_str().unwrap();
+    world.ok("delegate dev --name fix --background -- hold");
+    world.held();
+    world
+        .asp("delegate dev --name fix -- true")
+        .fails(&["is called `fix`"]);
+    world.ok("jobs status").says(&["NAME", "fix"]);
+    world.ok("jobs cancel fix").says(&["is cancelled"]);
+    world.ok("jobs logs fix").says(&["started: hold"]);
+    world.ok("delegate --resume fix -- true");
+    world
+        .elsewhere("other", None)
+        .asp("jobs result fix")
+        .fails(&["no job `fix`", "another workspace"]);
+
+    world.ok(&format!("delegate dev --name {first} -- :"));
+    assert_eq!(
+        world.ok(&format!("jobs result {first}")).stdout,
+        "did true\n"
+    );
+    world.ok("delegate dev --name delegate -- :");
+    assert_eq!(world.ok("jobs result delegate").stdout, "did :\n");
+}
+
+#[test]
+fn background_tasks_wait_their_turn_and_are_taken_as_one() {
+    let world = world();
+    let tasks = "until [ -e ../go ]; do sleep 0.01; done\nhold\nfalse\ntrue";
+    write(world.project.join("../tasks"), tasks);
+    let id = world
+        .ok("delegate dev --tasks ../tasks --parallel 2 --background --name batch")
+        .stdout;
+    let pid = world.held();
+    wait_until("two run", || world.agent_calls() == 2);
+    assert_eq!(
+        states(&world, &id),
+        ["running", "running", "queued", "queued"]
+    );
+    world
+        .asp("jobs result batch --wait --timeout-ms 1")
+        .fails(&["still running"]);
+    world
+        .asp("delegate --resume batch -- true")
+        .fails(&["is a group"]);
+
+    let follower = spawn(&mut world.cmd("jobs logs batch --follow"));
+    write(world.project.join("../go"), "");
+    wait_until("the rest have run", || {
+        states(&world, "batch") == ["completed", "running", "failed", "completed"]
+    });
+    world.ok("jobs cancel batch");
+    assert!(!is_alive(&pid));
+    assert_has(
+        &finish(follower).ok().stdout,
+        &["[4] [", "did true", "cancelled"],
+    );
+    world
+        .asp(&format!("jobs result --wait {}", &id[..10]))
+        .fails(&["2 of the 4 jobs"])
+        .says(&[
+            "[1] completed",
+            "did until",
+            "[2] cancelled",
+            "[4] completed",
+        ]);
+}
+
+#[test]
+fn cancelling_a_group_starts_none_of_its_waiting_tasks() {
+    let world = world();
+    write(
+        world.project.join("../tasks"),
+        "hold\ntouch never\ntouch never",
+    );
+    for flags in ["--background", ""] {
+        let line = format!("delegate dev --tasks ../tasks --parallel 1 --name all --json {flags}");
+        let starter = spawn(&mut world.cmd(&line));
+        world.held();
+        world.ok("jobs cancel all");
+        assert_eq!(finish(starter).json()["jobs"].as_array().unwrap().len(), 3);
+        assert!(
+            states(&world, "all")
+                .iter()
+                .all(|state| state == "cancelled")
+        );
+        assert!(!world.project.join("never").exists());
+    }
+}
+
+#[test]
+fn a_queued_jobs_time_starts_when_it_runs() {
+    let world = world();
+    write(world.project.join("../tasks"), "hold\ntrue");
+    let id = world
+        .ok("delegate dev --tasks ../tasks --parallel 1 --background --timeout 3s")
+        .stdout;
+    world
+        .asp(&format!("jobs status --wait {id}"))
+        .fails(&["1 of the 2"]);
+    assert_eq!(states(&world, &id), ["stopped", "completed"]);
+}

@@ -169,6 +169,11 @@ fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }
 
+/// Creates the folders that lead to `path`.
+pub(crate) fn create_parent(path: &Path) -> Result<()> {
+    Ok(fs::create_dir_all(parent(path))?)
+}
+
 /// A temporary file beside `path` that holds `bytes`.
 fn staged(path: &Path, bytes: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
     fs::create_dir_all(parent(path))?;
@@ -276,7 +281,8 @@ pub(crate) fn discard(path: &Path) -> Result<()> {
     if !metadata.is_dir() {
         return remove(path);
     }
-    let trash = staging_dir(path)?;
+    // A new name takes no inode, so this works on a full disk too.
+    let trash = path.with_file_name(staging_name());
     set_mode(path, 0o700)?;
     optional(fs::rename(path, &trash))?;
     remove(&trash)

@@ -7,8 +7,10 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 
+use crate::base::syntax::JsonObject;
 use crate::delegate::review::ReviewScope;
 use crate::harness::HarnessId;
+use crate::harness::launch::Access;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +32,8 @@ pub(super) struct JobParams {
     pub max_tokens: Option<u64>,
     /// Such as "10m".
     pub timeout: Option<String>,
+    /// What to call the job. Other tools take the name in place of its id.
+    pub name: Option<String>,
     /// Return a job id at once, for job_result.
     #[serde(default)]
     pub background: bool,
@@ -55,7 +59,15 @@ pub(super) struct DelegateParams {
     /// Skip every permission check. Refused unless the server has that right itself.
     #[serde(default)]
     pub yolo: bool,
-    /// Work in a git worktree of its own. `asp jobs apply ID` then brings the changes in.
+    /// read-only, ask, edit, shell or yolo. At most your own.
+    #[schemars(with = "Option<String>")]
+    pub access: Option<Access>,
+    /// Rules for further calls that it may make, such as "Bash(cargo test *)".
+    #[serde(default)]
+    pub allow: Vec<String>,
+    /// A JSON Schema. The answer is then JSON that fits it.
+    pub schema: Option<JsonObject>,
+    /// Work in a git worktree of its own. job_diff shows the changes, and job_apply brings them in.
     #[serde(default)]
     pub worktree: bool,
     /// The id of a job whose session to continue, or "last".
@@ -87,6 +99,43 @@ pub(super) struct JobQueryParams {
     pub id: Option<String>,
     /// How long to wait for the job to finish. At most 600.
     pub wait_seconds: Option<u64>,
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct JobDiffParams {
+    /// A job's id or name, or a group's.
+    pub id: Option<String>,
+    /// Where to go on in a long diff.
+    #[serde(default)]
+    pub offset: usize,
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct JobApplyParams {
+    /// A job's id or name, or a group's.
+    pub id: Option<String>,
+    /// Several, to apply all or none.
+    #[serde(default)]
+    pub ids: Vec<String>,
+    /// Commit to a new branch of this name, and leave the files alone.
+    pub branch: Option<String>,
+    /// Write conflict markers, in place of refusing.
+    #[serde(default)]
+    pub conflicts: bool,
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct JobLogsParams {
+    /// A job's id or name.
+    pub id: Option<String>,
+    /// How many of the last lines to show. By default 50.
+    pub lines: Option<usize>,
     pub cwd: Option<PathBuf>,
 }
 
@@ -128,6 +177,19 @@ pub(super) fn tool_list() -> Vec<Tool> {
         tool::<JobQueryParams>(
             "job_cancel",
             "Cancel a job, by default the newest that is running.",
+        ),
+        tool::<JobDiffParams>(
+            "job_diff",
+            "Show what a job changed in its worktree, by default the newest such job.",
+        ),
+        tool::<JobApplyParams>(
+            "job_apply",
+            "Merge what jobs changed in their worktrees into the user's files. On a conflict \
+             nothing changes.",
+        ),
+        tool::<JobLogsParams>(
+            "job_logs",
+            "Show the end of a job's log: what it said, and the tools that it called.",
         ),
         tool::<SetupParams>(
             "setup",

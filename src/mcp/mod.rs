@@ -4,6 +4,7 @@
 //! its own, while the runtime passes on its progress and watches for cancellation.
 
 mod arguments;
+mod changes;
 mod tools;
 
 use std::sync::Arc;

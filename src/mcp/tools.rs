@@ -54,6 +54,9 @@ impl ToolCall {
             "job_status" => self.job_status(&parse(arguments)?),
             "job_result" => result_text(&self.wait_for_job(&parse(arguments)?)?),
             "job_cancel" => self.job_cancel(&parse(arguments)?),
+            "job_diff" => self.job_diff(&parse(arguments)?),
+            "job_apply" => self.job_apply(parse(arguments)?),
+            "job_logs" => self.job_logs(&parse(arguments)?),
             "setup" => self.setup(&parse(arguments)?),
             _ => {
                 let hint = choices(tool, tool_list().into_iter().map(|tool| tool.name));
@@ -62,23 +65,35 @@ impl ToolCall {
         }
     }
 
-    /// A subagent may edit the folder that it works in, so one outside the workspace is refused.
-    fn context_in(&self, cwd: Option<&Path>) -> Result<Context> {
+    pub(super) fn context_in(&self, cwd: Option<&Path>) -> Result<Context> {
         let Some(cwd) = cwd else {
             return Ok(self.ctx.clone());
         };
         let ctx = self.ctx.clone().in_directory(cwd);
+        self.check_is_in_workspace(&fs_err::canonicalize(&ctx.cwd)?)
+            .map_err(|error| error.hint("leave `cwd` out"))?;
+        Ok(ctx)
+    }
+
+    /// Fails for a job that the caller could not have started.
+    pub(super) fn check_reach(&self, job: &Job) -> Result<()> {
+        self.check_is_in_workspace(&job.record.workspace)
+            .map_err(|error| error.context(&job.record.id).hint("ask the user to do it"))
+    }
+
+    /// A subagent may edit the folder that it works in, so one outside the workspace is refused.
+    fn check_is_in_workspace(&self, dir: &Path) -> Result<()> {
         let workspace = jobs::workspace(&self.ctx)?;
-        let may_work_anywhere = nesting::callers_access(&ctx) == Some(Access::Yolo);
-        if may_work_anywhere || fs_err::canonicalize(&ctx.cwd)?.starts_with(&workspace) {
-            return Ok(ctx);
+        let may_work_anywhere = nesting::callers_access(&self.ctx) == Some(Access::Yolo);
+        if may_work_anywhere || dir.starts_with(&workspace) {
+            return Ok(());
         }
         let message = format!(
             "{} is outside the workspace {}",
-            cwd.display(),
+            dir.display(),
             workspace.display()
         );
-        Err(Error::new(ErrorKind::NotAllowed, message).hint("leave `cwd` out"))
+        Err(Error::new(ErrorKind::NotAllowed, message))
     }
 
     fn list_targets(&self, params: &ListTargetsParams) -> Result<String> {
@@ -90,22 +105,30 @@ impl ToolCall {
         let ctx = self.context_in(params.job.cwd.as_deref())?;
         let mut task = task_for(&ctx, &params.job)?;
         task.prompt = params.task;
-        if params.read_only {
-            task.access = Some(Access::ReadOnly);
-        } else if params.yolo {
-            task.access = Some(Access::Yolo);
-        }
+        task.allow = params.allow;
+        task.schema = params.schema.map(Into::into);
+        // Of two that disagree, the narrower holds.
+        let asked_for = [
+            params.access,
+            params.read_only.then_some(Access::ReadOnly),
+            params.yolo.then_some(Access::Yolo),
+        ];
+        task.access = asked_for.into_iter().flatten().min();
         let resume = match params.resume {
             None => None,
             Some(id) if id == "last" => Some(ResumeJob::Newest),
-            Some(id) => Some(ResumeJob::Named(id)),
+            Some(id) => {
+                let earlier = select::by_prefix(&ctx, &id)?;
+                self.check_reach(&earlier)?;
+                Some(ResumeJob::Named(earlier.record.id.to_string()))
+            }
         };
         let request = JobRequest {
             kind,
             task,
             resume,
             worktree: params.worktree,
-            name: None,
+            name: params.job.name.as_deref().map(str::parse).transpose()?,
             group: None,
         };
         let job = start::start(&ctx, request)?;
@@ -241,8 +264,8 @@ fn result_text(job: &Job) -> Result<String> {
     }
     if job.record.worktree.is_some() {
         return Ok(format!(
-            "{answer}\n\n(Its changes are in a worktree: `asp jobs diff {id}` shows them, \
-             `asp jobs apply {id}` brings them in.)"
+            "{answer}\n\n(Its changes are in a worktree: job_diff shows them, and job_apply \
+             brings them in, as `asp jobs apply {id}` does.)"
         ));
     }
     Ok(answer)

@@ -37,6 +37,8 @@ pub(crate) struct Manifest {
     pub policy: Option<Rules>,
     /// What `asp sync` writes. With this table, the commands that change the lock sync too.
     pub sync: Option<SyncSetting>,
+    /// How the worktree of a job is prepared.
+    pub worktree: Option<WorktreeSetting>,
     /// In a personal manifest: the spaces that join every run.
     pub with: Option<Vec<SpaceRef>>,
     /// The project's or the user's own configuration that every target lets in: a scope, such as
@@ -63,6 +65,25 @@ pub(crate) struct SyncSetting {
     /// The agents to write for.
     #[serde(rename = "for", default)]
     pub agents: Vec<String>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WorktreeSetting {
+    /// The files and folders that git ignores, and that a worktree gets all the same. Each is a
+    /// glob that starts at the manifest's folder.
+    #[serde(default)]
+    pub copy: Vec<InnerPath>,
+    /// A shell command that runs in a new worktree before the agent does, such as `npm ci`.
+    setup: Option<String>,
+}
+
+impl WorktreeSetting {
+    pub fn command(&self) -> Option<&str> {
+        self.setup
+            .as_deref()
+            .filter(|command| !command.trim().is_empty())
+    }
 }
 
 /// What a run gets from the project's synced files.
@@ -110,6 +131,9 @@ pub(crate) struct Target {
     /// Set for a run that also reads the files which `asp sync` has written.
     #[serde(skip)]
     pub synced: Option<Arc<Synced>>,
+    /// The manifest's `[worktree]`.
+    #[serde(skip)]
+    pub worktree: Option<WorktreeSetting>,
     /// Every target that it builds on, directly or not.
     #[serde(skip)]
     pub ancestors: IndexSet<String>,
@@ -208,6 +232,7 @@ impl Manifest {
         self.codex = self.codex.or(&defaults.codex);
         self.registry = self.registry.or(defaults.registry);
         self.inherit = self.inherit.or(defaults.inherit);
+        self.worktree = self.worktree.or(defaults.worktree);
         for (name, range) in defaults.harnesses {
             self.harnesses.entry(name).or_insert(range);
         }
@@ -225,6 +250,7 @@ impl Manifest {
         let target = target.in_one_spelling();
         Target {
             inherit: target.inherit.or_else(|| self.inherit.clone()),
+            worktree: target.worktree.or_else(|| self.worktree.clone()),
             claude: target.claude.or(&self.claude),
             codex: target.codex.or(&self.codex),
             ..target

@@ -1,6 +1,6 @@
 //! Grants as a user accepts them: each under a hash that changes when what it runs does.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,16 @@ pub(crate) struct Script {
     /// Its path in the space.
     pub name: PathBuf,
     pub file: PathBuf,
+}
+
+impl Script {
+    fn all_of(grant: &Grant, dir: &Path) -> Vec<Self> {
+        let script = |name| Self {
+            file: dir.join(&name),
+            name,
+        };
+        grant.scripts_in(dir).into_iter().map(script).collect()
+    }
 }
 
 impl ConsentItem {
@@ -90,15 +100,11 @@ pub(crate) fn of_member(member: &Member) -> Result<Vec<ConsentItem>> {
         if matches!(grant, Grant::Deny(_) | Grant::Ask(_)) {
             continue;
         }
-        let scripts = grant.scripts(member).into_iter().map(|name| Script {
-            file: member.space.dir.join(&name),
-            name,
-        });
         let mut item = ConsentItem::new(
             Some(member),
             grant.kind(),
             grant.to_string(),
-            scripts.collect(),
+            Script::all_of(&grant, &member.space.dir),
         )?;
         if let Grant::Packages(packages) = &grant {
             item.hash = Digest::default().add(&item.hash).add(&packages.hash).name();
@@ -143,12 +149,20 @@ pub(crate) fn of_all_variants(member: &Member) -> Result<Vec<ConsentItem>> {
 }
 
 /// The options of a target that need consent, without those of `own`, which the user wrote.
-pub(crate) fn of_target(target: &Target, own: &Target) -> Result<Vec<ConsentItem>> {
+/// `project` is the folder of its manifest.
+pub(crate) fn of_target(target: &Target, own: &Target, project: &Path) -> Result<Vec<ConsentItem>> {
     let own = grants::of_target(own);
-    let grants = grants::of_target(target)
-        .into_iter()
-        .filter(|grant| !own.contains(grant));
-    grants
-        .map(|grant| ConsentItem::new(None, grant.kind(), grant.to_string(), Vec::new()))
-        .collect()
+    let mut items = Vec::new();
+    for grant in grants::of_target(target) {
+        if !own.contains(&grant) {
+            let scripts = Script::all_of(&grant, project);
+            items.push(ConsentItem::new(
+                None,
+                grant.kind(),
+                grant.to_string(),
+                scripts,
+            )?);
+        }
+    }
+    Ok(items)
 }

@@ -72,6 +72,8 @@ pub(crate) enum Grant {
     LaunchOption(String),
     /// The first message of every run.
     Priming(String),
+    /// The command that prepares a job's worktree.
+    WorktreeSetUp(String),
     /// A grant that only a plugin's variant for one harness has.
     InVariant(PluginFormat, Box<Grant>),
 }
@@ -96,6 +98,7 @@ impl Grant {
             Self::Yolo(_) => "yolo",
             Self::LaunchOption(_) => "option",
             Self::Priming(_) => "prompt",
+            Self::WorktreeSetUp(_) => "setup",
             Self::InVariant(_, grant) => grant.kind(),
         }
     }
@@ -122,8 +125,13 @@ impl Grant {
 
     /// The files of its space that it names, and so probably runs.
     pub fn scripts(&self, member: &Member) -> Vec<PathBuf> {
+        self.scripts_in(&member.space.dir)
+    }
+
+    /// The files in `dir` that it names.
+    pub fn scripts_in(&self, dir: &Path) -> Vec<PathBuf> {
         let mut paths: IndexSet<PathBuf> = match self {
-            Self::InVariant(_, grant) => return grant.scripts(member),
+            Self::InVariant(_, grant) => return grant.scripts_in(dir),
             Self::Extension(file) => [file.clone()].into(),
             Self::HookModule(file) => [Path::new("hooks").join(file)].into(),
             Self::Program(name) => [Path::new("bin").join(name)].into(),
@@ -132,6 +140,7 @@ impl Grant {
             | Self::Server { .. }
             | Self::LanguageServer(_)
             | Self::PluginSettings(_)
+            | Self::WorktreeSetUp(_)
             | Self::Monitor(_) => {
                 // Each format has its own name for the space's folder, so every word is tried.
                 let text = self.to_string().replace("${/}", "/");
@@ -153,7 +162,7 @@ impl Grant {
             );
         }
         let inside = paths.iter().filter_map(|path| InnerPath::new(path));
-        let files = inside.filter(|path| member.space.dir.join(path).is_file());
+        let files = inside.filter(|path| dir.join(path).is_file());
         let distinct: IndexSet<PathBuf> = files.map(|path| path.to_path_buf()).collect();
         distinct.into_iter().collect()
     }
@@ -179,6 +188,7 @@ impl fmt::Display for Grant {
             }
             Self::InVariant(format, grant) => write!(f, "on {format}: {grant}"),
             Self::HookModule(file) => write!(f, "the module {file}"),
+            Self::WorktreeSetUp(command) => write!(f, "in a job's new worktree: {command}"),
             Self::Server { name, server } => write!(f, "{name}: {}", server.action()),
             Self::Allow(rule) | Self::Deny(rule) | Self::Ask(rule) => rule.fmt(f),
             Self::Extension(file) => file.display().fmt(f),
@@ -344,6 +354,11 @@ pub(crate) fn of_target(target: &Target) -> Vec<Grant> {
         .iter()
         .filter(|text| !text.trim().is_empty());
     grants.extend(priming.cloned().map(Grant::Priming));
+    let set_up = target
+        .worktree
+        .iter()
+        .filter_map(|setting| setting.command());
+    grants.extend(set_up.map(|command| Grant::WorktreeSetUp(command.to_owned())));
     grants
 }
 

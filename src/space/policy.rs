@@ -34,6 +34,20 @@ impl Composition {
                 }
             }
         }
+        // The set-up command runs unasked as a hook does, so it counts as the hook `worktree/setup`.
+        let is_denied = |pattern: &Pattern| pattern.matches(Kind::Hook, "worktree", "setup");
+        if self
+            .target
+            .worktree
+            .iter()
+            .any(|setting| setting.command().is_some())
+            && let Some(rule) = self.target.policy.denying(is_denied)
+        {
+            errors.push(
+                rule.refuse("`worktree.setup` in the manifest")
+                    .hint("remove it"),
+            );
+        }
         for member in &self.members {
             self.check_member(member, &mut errors);
         }

@@ -14,14 +14,14 @@ use crate::support::{
 };
 
 /// Random numbers that are the same for the same seed.
-struct Dice(u64);
+pub struct Dice(u64);
 
 impl Dice {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(setting("ASP_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()))
     }
 
-    fn below(&mut self, limit: usize) -> usize {
+    pub fn below(&mut self, limit: usize) -> usize {
         self.0 = self
             .0
             .wrapping_mul(6_364_136_223_846_793_005)
@@ -30,7 +30,7 @@ impl Dice {
     }
 }
 
-fn rounds(short: usize, long: usize) -> usize {
+pub fn rounds(short: usize, long: usize) -> usize {
     if setting("ASP_TEST_LONG").is_some() {
         long
     } else {

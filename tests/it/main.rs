@@ -1,5 +1,6 @@
 //! Tests of the built binary. Those under `real` need the pinned harnesses, which `tests/run` installs.
 
+mod applying;
 mod auditing;
 mod branches;
 mod consent;

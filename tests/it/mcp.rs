@@ -116,7 +116,7 @@ fn a_caller_gets_the_answer_and_progress() {
                 json!({ "id": job["id"], "wait_seconds": 100 }),
             )
             .unwrap(),
-        &["done", "asp jobs apply"],
+        &["done", "job_apply"],
     );
     assert_has(
         &client.call("review", json!({})).unwrap(),
@@ -212,4 +212,52 @@ fn access_is_the_most_that_a_child_gets() {
             "{access}: {arguments}"
         );
     }
+}
+
+#[test]
+fn a_caller_reads_and_applies_work_within_its_rights() {
+    let world = World::with_agent("eval \"$task\"; tool 'make it'; answer done");
+    world.commit(&world.project, &[(".gitignore", "out\n")]);
+    let mut client = Client::new(&world, "");
+    let task = "echo new > made; yes line | head -n 9000 > more; touch out";
+    let job = json!({ "task": task, "worktree": true, "name": "maker" });
+    client.call("delegate", job).unwrap();
+    let named = json!({ "id": "maker" });
+    assert_has(
+        &client.call("job_logs", named.clone()).unwrap(),
+        &["> Bash make it"],
+    );
+    let first_page = client.call("job_diff", named.clone()).unwrap();
+    assert_has(
+        &first_page,
+        &["+new", "ignored files are left out", "offset 24576"],
+    );
+    let last_page = client
+        .call("job_diff", json!({ "offset": 2 * 24576 }))
+        .unwrap();
+    assert!(last_page.ends_with("+line\n"), "{last_page}");
+
+    let refusal = Client::new(&world, "--read-only").call("job_apply", named.clone());
+    assert_has(&refusal.unwrap_err(), &["may not"]);
+    let id = world.ok("jobs status --json").json()["jobs"][0]["id"].clone();
+    let other = world.elsewhere("other", None);
+    other.commit(&other.project, &[]);
+    let mut stranger = Client::new(&other, "");
+    for (tool, arguments) in [
+        ("job_diff", json!({ "id": id })),
+        ("job_apply", json!({ "id": id })),
+        ("job_logs", json!({ "id": id })),
+        (
+            "delegate",
+            json!({ "resume": id, "task": "touch intruded" }),
+        ),
+    ] {
+        assert_has(
+            &stranger.call(tool, arguments).unwrap_err(),
+            &["outside the workspace"],
+        );
+    }
+    assert!(!world.project.join("made").exists());
+    assert_has(&client.call("job_apply", named).unwrap(), &["\"made\""]);
+    assert_eq!(read(world.project.join("made")), "new\n");
 }

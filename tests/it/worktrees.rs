@@ -8,11 +8,11 @@ use crate::support::{
 };
 
 /// Its task is a shell command.
-fn editor() -> World {
+pub fn editor() -> World {
     World::with_agent("eval \"$task\" && answer done")
 }
 
-fn job(world: &World, flags: &str, task: &str) -> String {
+pub fn job(world: &World, flags: &str, task: &str) -> String {
     world
         .ok(&format!("delegate dev --json {flags} -- \"{task}\""))
         .json()["id"]

@@ -77,6 +77,11 @@ pub(crate) fn permissions(mode: u32) -> Permissions {
     Permissions::from_mode(mode)
 }
 
+/// The permission bits.
+pub(crate) fn mode_of(metadata: &Metadata) -> u32 {
+    metadata.mode() & 0o7777
+}
+
 pub(crate) fn has_executable_bit(metadata: &Metadata) -> bool {
     metadata.mode() & 0o111 != 0
 }

@@ -3,12 +3,14 @@
 use std::process::ExitCode;
 
 use clap::Args;
+use serde_json::json;
 
 use super::SelectArgs;
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::wording::abridged;
 use crate::cli::{exit_code, output};
-use crate::delegate::jobs::apply::{self, Applied};
+use crate::delegate::jobs::apply::{self, Applied, ApplyOptions};
 use crate::delegate::jobs::prune::{self, PruneScope};
 
 /// Show what a job changed in its worktree
@@ -17,20 +19,38 @@ use crate::delegate::jobs::prune::{self, PruneScope};
 pub(in crate::cli) struct DiffArgs {
     #[command(flatten)]
     args: SelectArgs,
+    /// Show what `apply --force` would bring in
+    #[arg(long)]
+    force: bool,
 }
 
-/// Bring a job's changes into your files; if they conflict with yours, change nothing
+/// Bring the changes of jobs into your files; if they conflict with yours, change nothing
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp jobs apply")]
+#[command(
+    after_help = "Examples:\n  asp jobs apply\n  asp jobs apply fix-login fix-cache --branch fixes"
+)]
 pub(in crate::cli) struct ApplyArgs {
-    #[command(flatten)]
-    args: SelectArgs,
+    /// Apply these jobs or groups, all or none [default: this workspace's newest job with a worktree]
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Make a branch with a commit for each job, and leave your files, index and branch alone
+    #[arg(long, value_name = "NAME", conflicts_with = "conflicts")]
+    branch: Option<String>,
+    /// On a conflict, write the usual markers and exit 1
+    #[arg(long)]
+    conflicts: bool,
+    /// Take the job's files even where it undid changes of yours
+    #[arg(long)]
+    force: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 /// Delete one finished job, or all the finished jobs of this workspace
 #[derive(Args)]
 #[command(after_help = "Examples:\n  asp jobs prune --all")]
-#[command(mut_arg("id", |id| id.help("Delete only the job whose id starts with this")))]
+#[command(mut_arg("id", |id| id.help("Delete only this job or group")))]
 pub(in crate::cli) struct PruneArgs {
     #[command(flatten)]
     args: SelectArgs,
@@ -44,50 +64,69 @@ pub(in crate::cli) struct PruneArgs {
 
 impl DiffArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let diff = apply::diff(ctx, self.args.id.as_deref())?;
-        output::report(self.args.json, &diff, |diff| output::raw(&diff.patch))
+        let mut diffs = Vec::new();
+        for job in apply::choose(ctx, self.args.id.as_slice())? {
+            diffs.push(apply::diff(ctx, &job, self.force)?);
+        }
+        if let [diff] = diffs.as_slice() {
+            return output::report(self.args.json, diff, |diff| output::raw(&diff.patch));
+        }
+        output::report(self.args.json, &json!({ "jobs": diffs }), |_| {
+            for diff in &diffs {
+                // `git apply` passes over such a line.
+                output::raw([format!("# {}\n", diff.id).as_bytes(), &diff.patch].concat());
+            }
+        })
     }
 }
 
 impl ApplyArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        let applied = apply::apply(ctx, self.args.id.as_deref())?;
-        output::report(self.args.json, &applied, print_applied)
+        let options = ApplyOptions {
+            branch: self.branch,
+            conflicts: self.conflicts,
+            force: self.force,
+        };
+        let applied = apply::apply(ctx, &apply::choose(ctx, &self.ids)?, &options)?;
+        output::report(self.json, &applied, print_applied)?;
+        if !applied.conflicts.is_empty() {
+            ctx.warn(format!(
+                "resolve the conflicts in {}",
+                abridged(&applied.conflicts)
+            ));
+        }
+        Ok(exit_code(applied.conflicts.is_empty()))
     }
 }
 
 impl PruneArgs {
     pub fn run(self, ctx: &Context) -> Result<ExitCode> {
-        prune(ctx, &self.args, self.all, self.force)
+        let scope = match &self.args.id {
+            Some(selector) => PruneScope::One(selector),
+            None if self.all => PruneScope::Everywhere,
+            None => PruneScope::Workspace,
+        };
+        let report = prune::prune(ctx, scope, self.force)?;
+        output::report(self.args.json, &report, |report| {
+            output::line(format!(
+                "Pruned {}",
+                output::count(report.pruned.len(), "job")
+            ));
+        })?;
+        let was_refused = self.args.id.is_some() && !report.kept.is_empty();
+        Ok(exit_code(!was_refused))
     }
-}
-
-fn prune(ctx: &Context, args: &SelectArgs, all: bool, force: bool) -> Result<ExitCode> {
-    let scope = match &args.id {
-        Some(prefix) => PruneScope::One(prefix),
-        None if all => PruneScope::Everywhere,
-        None => PruneScope::Workspace,
-    };
-    let report = prune::prune(ctx, scope, force)?;
-    output::report(args.json, &report, |report| {
-        output::line(format!(
-            "Pruned {}",
-            output::count(report.pruned.len(), "job")
-        ));
-    })?;
-    for id in &report.kept {
-        ctx.warn(format!(
-            "{id} has work that was never applied, and is kept; run `asp jobs apply {id}`, or pass \
-             --force"
-        ));
-    }
-    let was_refused = args.id.is_some() && !report.kept.is_empty();
-    Ok(exit_code(!was_refused))
 }
 
 fn print_applied(applied: &Applied) {
-    let files = output::count(applied.files.len(), "file");
-    output::line(format!("Applied {files} of {}", applied.id));
+    let (files, jobs) = (
+        output::count(applied.files.len(), "file"),
+        abridged(&applied.ids),
+    );
+    output::line(match &applied.branch {
+        Some(branch) => format!("Committed {files} of {jobs} on the new branch {branch}"),
+        None => format!("Applied {files} of {jobs}"),
+    });
     for file in &applied.files {
         output::line(format!("  {file}"));
     }

@@ -1,61 +1,344 @@
-//! `asp jobs diff` and `asp jobs apply`: what a job changed in its worktree.
+//! `asp jobs diff` and `asp jobs apply`: bringing what jobs changed in their worktrees to the user.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
 use super::id::JobId;
-use super::select;
-use super::worktree::Worktree;
+use super::worktree::{self, OpenWorktree, Work, Worktree};
+use super::{Job, branch, select};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wording::{abridged, variant_name};
+use crate::base::{digest, files};
+use crate::store::git::{self, Change, Checkout, Originals, Side};
 
 #[derive(Serialize)]
 pub(crate) struct JobDiff {
-    id: JobId,
-    files: Vec<String>,
+    pub id: JobId,
+    pub files: Vec<String>,
     /// A patch need not be UTF-8, so in JSON its invalid bytes are replaced.
     #[serde(serialize_with = "as_lossy_text")]
     pub patch: Vec<u8>,
 }
 
+#[derive(Debug, Default)]
+pub(crate) struct ApplyOptions {
+    /// Make a branch of this name, and leave the checkout alone.
+    pub branch: Option<String>,
+    /// Write conflict markers, in place of refusing.
+    pub conflicts: bool,
+    /// Take the files exactly as the job left them, even where it undid the user's changes.
+    pub force: bool,
+}
+
 #[derive(Serialize)]
 pub(crate) struct Applied {
-    pub id: JobId,
+    /// The first of `ids`.
+    id: JobId,
+    pub ids: Vec<JobId>,
     pub files: Vec<String>,
+    /// The files that need the user's decision.
+    pub conflicts: Vec<String>,
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+}
+
+/// One job's share of an apply.
+pub(super) struct Contribution<'a> {
+    pub job: &'a Job,
+    pub worktree: OpenWorktree<'a>,
+    pub work: Work,
 }
 
 fn as_lossy_text<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&String::from_utf8_lossy(bytes))
 }
 
-pub(crate) fn diff(ctx: &Context, prefix: Option<&str>) -> Result<JobDiff> {
-    let (id, worktree) = find_worktree(ctx, prefix)?;
-    let (patch, files) = worktree.diff(ctx)?;
-    Ok(JobDiff { id, files, patch })
+fn shown<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Vec<String> {
+    paths
+        .into_iter()
+        .map(|path| path.as_ref().display().to_string())
+        .collect()
 }
 
-/// Brings a job's changes into the user's checkout, unless an agent is still making them.
-pub(crate) fn apply(ctx: &Context, prefix: Option<&str>) -> Result<Applied> {
-    let (id, worktree) = find_worktree(ctx, prefix)?;
-    // The running job may be another one: a job that resumes this one works in the same worktree.
-    for job in select::all(ctx)? {
-        if job.record.is_active() && job.record.worktree.as_ref() == Some(&worktree) {
-            job.record.require_completed()?;
+fn paths_of(changes: &[Change]) -> Vec<String> {
+    shown(changes.iter().map(|change| &change.path))
+}
+
+/// The jobs or groups that are named, or else this workspace's newest job that has a worktree.
+pub(crate) fn choose(ctx: &Context, selectors: &[String]) -> Result<Vec<Job>> {
+    if selectors.is_empty() {
+        let newest = select::named_or_newest(ctx, None, "job with a worktree", |record| {
+            record.worktree.is_some()
+        });
+        return Ok(vec![newest?]);
+    }
+    let mut jobs: Vec<Job> = Vec::new();
+    for selector in selectors {
+        for job in select::job_or_group(ctx, selector)? {
+            // A job and the one that resumed it have one worktree.
+            let worktree = worktree_of(&job)?;
+            if jobs
+                .iter()
+                .all(|known| known.record.worktree.as_ref() != Some(worktree))
+            {
+                jobs.push(job);
+            }
         }
     }
-    let files = worktree.apply(ctx)?;
-    Ok(Applied { id, files })
+    Ok(jobs)
 }
 
-fn find_worktree(ctx: &Context, prefix: Option<&str>) -> Result<(JobId, Worktree)> {
-    let job = select::named_or_newest(ctx, prefix, "job with a worktree", |record| {
-        record.worktree.is_some()
-    })?;
-    let id = job.record.id;
-    match job.record.worktree {
-        Some(worktree) => Ok((id, worktree)),
-        None => Err(
-            Error::new(ErrorKind::NotFound, format!("{id} has no worktree"))
-                .hint("it worked in the checkout itself; see `git diff`"),
-        ),
+fn worktree_of(job: &Job) -> Result<&Worktree> {
+    job.record.worktree.as_ref().ok_or_else(|| {
+        Error::new(
+            ErrorKind::NotFound,
+            format!("{} has no worktree", job.record.id),
+        )
+        .hint("it worked in the checkout itself; see `git diff`")
+    })
+}
+
+impl<'a> Contribution<'a> {
+    fn of(ctx: &'a Context, job: &'a Job, is_exact: bool) -> Result<Self> {
+        let worktree = worktree_of(job)?.open(ctx)?;
+        let work = if is_exact {
+            let (tree, conflicts) = (worktree.left.clone(), Vec::new());
+            Work { tree, conflicts }
+        } else {
+            worktree.work()?
+        };
+        worktree.warn_of_omissions(&work.tree)?;
+        Ok(Self {
+            job,
+            worktree,
+            work,
+        })
     }
+}
+
+/// `is_exact` is as [`ApplyOptions::force`].
+pub(crate) fn diff(ctx: &Context, job: &Job, is_exact: bool) -> Result<JobDiff> {
+    let Contribution { worktree, work, .. } = Contribution::of(ctx, job, is_exact)?;
+    Ok(JobDiff {
+        id: job.record.id.clone(),
+        files: paths_of(&worktree.user.changes(&worktree.given, &work.tree)?),
+        patch: worktree.user.patch_between(&worktree.given, &work.tree)?,
+    })
+}
+
+/// Brings the changes of all `jobs` to the user, or of none.
+pub(crate) fn apply(ctx: &Context, jobs: &[Job], options: &ApplyOptions) -> Result<Applied> {
+    check_none_is_at_work(ctx, jobs)?;
+    let mut contributions = Vec::new();
+    for job in jobs {
+        if job.record.require_completed().is_err() {
+            let (id, state) = (&job.record.id, variant_name(job.record.state));
+            ctx.warn(format!("{id} is {state}, so its changes may be unfinished"));
+        }
+        contributions.push(Contribution::of(ctx, job, options.force)?);
+    }
+    let Some(first) = contributions.first() else {
+        return Err(Error::new(ErrorKind::NotFound, "there is no job to apply"));
+    };
+    let user = &first.worktree.user;
+    if let Some(other) = contributions
+        .iter()
+        .find(|other| other.worktree.user.top != user.top)
+    {
+        let ids = (&first.job.record.id, &other.job.record.id);
+        let message = format!("{} and {} belong to different checkouts", ids.0, ids.1);
+        return Err(Error::new(ErrorKind::Usage, message).hint("apply them one by one"));
+    }
+    let mut applied = Applied {
+        id: first.job.record.id.clone(),
+        ids: jobs.iter().map(|job| job.record.id.clone()).collect(),
+        files: Vec::new(),
+        conflicts: Vec::new(),
+        branch: options.branch.clone(),
+        commit: None,
+    };
+    let _lock = worktree::lock_checkout(ctx, &user.top)?;
+    match &options.branch {
+        Some(name) => {
+            let made = branch::create(ctx, user, name, &contributions)?;
+            applied.files = paths_of(&made.changes);
+            applied.commit = Some(made.commit);
+        }
+        None => merge_into_files(ctx, user, &contributions, options, &mut applied)?,
+    }
+    Ok(applied)
+}
+
+/// The running job may be another one: a job that resumes one of these works in the same worktree.
+fn check_none_is_at_work(ctx: &Context, jobs: &[Job]) -> Result<()> {
+    for Job { record, .. } in select::all(ctx)? {
+        if record.is_active()
+            && jobs
+                .iter()
+                .any(|job| job.record.worktree == record.worktree)
+        {
+            record.require_completed()?;
+        }
+    }
+    Ok(())
+}
+
+fn merge_into_files(
+    ctx: &Context,
+    user: &Checkout,
+    contributions: &[Contribution],
+    options: &ApplyOptions,
+    applied: &mut Applied,
+) -> Result<()> {
+    let before = user.snapshot(None)?.tree;
+    let mut tree = before.clone();
+    let mut conflicts = Vec::new();
+    let mut originals = Originals::new();
+    for Contribution {
+        job,
+        worktree,
+        work,
+    } in contributions
+    {
+        // A resumed job brings only what it has done since the last apply. If that is nothing, the
+        // user is applying again to get back changes that they undid, so all of them are merged.
+        let last_applied = worktree.applied()?;
+        let base = if last_applied == work.tree {
+            &worktree.given
+        } else {
+            &last_applied
+        };
+        let ours = Side {
+            tree: &tree,
+            label: "yours",
+        };
+        let theirs = Side {
+            tree: &work.tree,
+            label: job.record.id.as_str(),
+        };
+        let merged = user.merge_trees(base, ours, theirs)?;
+        let own_conflicts = [merged.conflicts, work.conflicts.clone()].concat();
+        if !options.conflicts && !own_conflicts.is_empty() {
+            let others = if tree == before {
+                "yours"
+            } else {
+                "yours or an earlier job's"
+            };
+            let mut error = refusal(
+                &format!("the changes of {}", job.record.id),
+                others,
+                &own_conflicts,
+            );
+            if !work.conflicts.is_empty() {
+                error = error.hint("--force takes the job's files where it undid your changes");
+            }
+            return Err(error);
+        }
+        conflicts.extend(own_conflicts);
+        originals.extend(worktree.originals()?);
+        tree = merged.tree;
+    }
+
+    let update = user
+        .prepare_update(&before, &tree, &originals)
+        .map_err(|error| {
+            error
+                .context("nothing was applied")
+                .hint("correct that, and apply again")
+        })?;
+    if !options.conflicts && !update.conflicts.is_empty() {
+        return Err(refusal(
+            "the changes",
+            "what a git filter hides",
+            &update.conflicts,
+        ));
+    }
+    conflicts.extend(update.conflicts.iter().cloned());
+    let kept = keep_deleted_files(ctx, user, &before, &update.changes)?;
+    update.commit()?;
+    if let Some(message) = kept {
+        ctx.warn(message);
+    }
+
+    conflicts.sort();
+    conflicts.dedup();
+    // A binary file cannot hold both sides, so the job's side is still only in its worktree.
+    let unmarked: Vec<&PathBuf> = conflicts
+        .iter()
+        .filter(|path| !has_markers(&user.top.join(path)))
+        .collect();
+    if unmarked.is_empty() {
+        for Contribution { worktree, work, .. } in contributions {
+            worktree.mark_applied(&work.tree)?;
+        }
+    } else {
+        ctx.warn(format!(
+            "these conflicts have no markers, so compare them with `asp jobs diff`: {}",
+            abridged(shown(unmarked))
+        ));
+    }
+    applied.files = paths_of(&update.changes);
+    applied.conflicts = shown(conflicts);
+    Ok(())
+}
+
+fn refusal(changes: &str, others: &str, conflicts: &[PathBuf]) -> Error {
+    let files = abridged(shown(conflicts));
+    let message =
+        format!("nothing was applied, because {changes} conflict with {others} in {files}");
+    Error::new(ErrorKind::Conflict, message)
+        .hint("--conflicts applies them with the usual markers, and --branch NAME makes a branch")
+}
+
+fn has_markers(file: &Path) -> bool {
+    let bytes = std::fs::read(file).unwrap_or_default();
+    bytes
+        .split(|byte| *byte == b'\n')
+        .any(|line| line.starts_with(b"<<<<<<<"))
+}
+
+/// Saves the files that a job deletes, and whose content no commit has. Returns what to tell the user.
+fn keep_deleted_files(
+    ctx: &Context,
+    user: &Checkout,
+    before: &str,
+    changes: &[Change],
+) -> Result<Option<String>> {
+    let committed = user.tree_or_empty(user.head()?.as_deref())?;
+    let uncommitted = user.changes(&committed, before)?;
+    let uncommitted: HashSet<&PathBuf> = uncommitted.iter().map(|change| &change.path).collect();
+    let moved: HashSet<&String> = changes
+        .iter()
+        .flat_map(|change| &change.new)
+        .map(|new| &new.id)
+        .collect();
+    let is_lost = |change: &&Change| match (&change.old, &change.new) {
+        (Some(old), None) => uncommitted.contains(&change.path) && !moved.contains(&old.id),
+        _ => false,
+    };
+    let lost: Vec<&PathBuf> = changes
+        .iter()
+        .filter(is_lost)
+        .map(|change| &change.path)
+        .collect();
+    if lost.is_empty() {
+        return Ok(None);
+    }
+    let dir = ctx
+        .home
+        .changed_files()
+        .join("deleted-by-jobs")
+        .join(&digest::random()[..8]);
+    files::create_private_dir(&dir)?;
+    for path in &lost {
+        git::copy_file(&user.top.join(path), &dir.join(path))?;
+    }
+    Ok(Some(format!(
+        "the job deleted these uncommitted files of yours, which are kept in {}: {}",
+        dir.display(),
+        abridged(shown(lost))
+    )))
 }

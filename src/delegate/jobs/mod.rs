@@ -8,6 +8,7 @@
 //! Its [`record`] may also hold a [`worktree`], a review's [`verdict`] or a [`claim`] on a window.
 
 pub(crate) mod apply;
+mod branch;
 pub(crate) mod claim;
 pub(crate) mod document;
 pub(crate) mod group;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::id::JobId;
-use super::{Job, lock_jobs, select, workspace};
+use super::{Job, lock_jobs, select, workspace, worktree};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -11,7 +11,7 @@ use crate::base::home::Area;
 use crate::base::locks::Sharing;
 
 pub(crate) enum PruneScope<'a> {
-    /// The job whose id starts with this.
+    /// The job or the group that this names.
     One(&'a str),
     Workspace,
     Everywhere,
@@ -28,9 +28,9 @@ pub(crate) struct Pruned {
 pub(crate) fn prune(ctx: &Context, scope: PruneScope, force: bool) -> Result<Pruned> {
     let _lock = lock_jobs(ctx, Sharing::Exclusive)?;
     let is_in_scope: Box<dyn Fn(&Job) -> bool> = match scope {
-        PruneScope::One(prefix) => {
-            let id = finished_job(ctx, prefix)?;
-            Box::new(move |job| job.record.id == id)
+        PruneScope::One(selector) => {
+            let ids = finished_jobs(ctx, selector)?;
+            Box::new(move |job| ids.contains(&job.record.id))
         }
         PruneScope::Workspace => {
             let workspace = workspace(ctx)?;
@@ -38,26 +38,31 @@ pub(crate) fn prune(ctx: &Context, scope: PruneScope, force: bool) -> Result<Pru
         }
         PruneScope::Everywhere => Box::new(|_| true),
     };
-    let (chosen, others): (Vec<Job>, Vec<Job>) = select::all(ctx)?
-        .into_iter()
+    let all = select::all(ctx)?;
+    let (chosen, others): (Vec<&Job>, Vec<&Job>) = all
+        .iter()
         .partition(|job| is_in_scope(job) && !job.record.is_active());
 
     let mut report = Pruned::default();
     for job in chosen {
+        let id = &job.record.id;
         // A job shares its worktree with those that resumed it. The last of them removes it.
         if let Some(worktree) = &job.record.worktree
             && !others
                 .iter()
                 .any(|other| other.record.worktree == job.record.worktree)
         {
-            if !force && worktree.has_unapplied_work(ctx) {
-                report.kept.push(job.record.id);
+            if !force && let Some(work) = worktree.unsaved_work(ctx) {
+                ctx.warn(format!(
+                    "{id} is kept, unless you pass --force, for work that was never applied: {work}"
+                ));
+                report.kept.push(id.clone());
                 continue;
             }
             worktree.remove(ctx)?;
         }
         files::discard(&job.dir)?;
-        report.pruned.push(job.record.id);
+        report.pruned.push(id.clone());
     }
 
     // No job is being created while this command has the lock, so these are leftovers.
@@ -66,17 +71,38 @@ pub(crate) fn prune(ctx: &Context, scope: PruneScope, force: bool) -> Result<Pru
             files::remove(&entry.path())?;
         }
     }
+    if !matches!(scope, PruneScope::One(_)) {
+        // A job whose record cannot be read still has a folder of its worktree's name.
+        let mut in_use = Vec::from_iter(
+            all.iter()
+                .flat_map(|job| &job.record.worktree)
+                .map(|worktree| worktree.path.clone()),
+        );
+        in_use.extend(
+            files::children(&ctx.home.area(Area::Jobs))?
+                .iter()
+                .map(fs_err::DirEntry::path),
+        );
+        worktree::remove_unused(
+            ctx,
+            &in_use,
+            force && matches!(scope, PruneScope::Everywhere),
+        )?;
+    }
     Ok(report)
 }
 
-fn finished_job(ctx: &Context, prefix: &str) -> Result<JobId> {
-    let record = select::by_prefix(ctx, prefix)?.record;
-    if record.is_active() {
-        let id = &record.id;
-        return Err(
-            Error::new(ErrorKind::Conflict, format!("{id} is still running"))
-                .hint(format!("wait, or run `asp jobs cancel {id}`")),
-        );
+fn finished_jobs(ctx: &Context, selector: &str) -> Result<Vec<JobId>> {
+    let mut ids = Vec::new();
+    for Job { record, .. } in select::job_or_group(ctx, selector)? {
+        if record.is_active() {
+            let id = &record.id;
+            return Err(
+                Error::new(ErrorKind::Conflict, format!("{id} is still running"))
+                    .hint(format!("wait, or run `asp jobs cancel {id}`")),
+            );
+        }
+        ids.push(record.id);
     }
-    Ok(record.id)
+    Ok(ids)
 }

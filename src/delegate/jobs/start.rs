@@ -131,7 +131,7 @@ pub(crate) fn start(ctx: &Context, request: JobRequest) -> Result<ActiveJob> {
             let message = format!("{} did not run in a worktree", earlier.id);
             return Err(Error::new(ErrorKind::Usage, message).hint("resume it without --worktree"));
         }
-        take_over(&mut job.record, &mut task, earlier);
+        take_over(ctx, &mut job.record, &mut task, earlier)?;
     } else if request.kind == JobKind::Rescue {
         task.prompt = format!("{RESCUE_PROMPT}\n\n{}", task.prompt);
         task.reads_instructions = true;
@@ -147,9 +147,7 @@ pub(crate) fn start(ctx: &Context, request: JobRequest) -> Result<ActiveJob> {
             .min(nesting::max_access(ctx));
     }
     if request.worktree && job.record.worktree.is_none() {
-        let (worktree, cwd) = Worktree::create(ctx, &agent.prepared.cwd, &job.record.id)?;
-        job.record.worktree = Some(worktree);
-        agent.prepared.cwd = cwd;
+        job.record.worktree = Some(Worktree::create(ctx, &mut agent.prepared, &job.record.id)?);
     }
     job.record.session_id = task.resume.clone();
     job.publish_for(&agent, task)
@@ -198,9 +196,23 @@ fn find_resumable(
 
 /// A resumed job keeps the earlier one's session, harness and place, and by default its target and
 /// model, and its rights and limits.
-fn take_over(record: &mut JobRecord, task: &mut Task, earlier: JobRecord) {
+fn take_over(
+    ctx: &Context,
+    record: &mut JobRecord,
+    task: &mut Task,
+    earlier: JobRecord,
+) -> Result<()> {
     record.origin = earlier.origin;
     record.workspace = earlier.workspace;
+    if let Some(worktree) = earlier
+        .worktree
+        .as_ref()
+        .filter(|_| !record.workspace.exists())
+    {
+        let moved_to = worktree.users_checkout(ctx)?.top;
+        record.origin.rebase(&record.workspace, &moved_to);
+        record.workspace = moved_to;
+    }
     record.worktree = earlier.worktree;
     task.resume = earlier.session_id;
     task.harness = earlier.task.harness;
@@ -210,13 +222,19 @@ fn take_over(record: &mut JobRecord, task: &mut Task, earlier: JobRecord) {
     task.effort = task.effort.take().or(earlier.task.effort);
     task.reads_instructions = earlier.task.reads_instructions;
     task.schema = task.schema.take().or(earlier.task.schema);
-    // Rules that widened the earlier access must not widen one that is given now.
-    if task.allow.is_empty() && task.access.is_none() {
+    // An agent that resumes a job cannot give it more than it has itself.
+    let within_reach = earlier
+        .task
+        .access
+        .map(|access| access.min(nesting::max_access(ctx)));
+    task.access = task.access.or(within_reach);
+    // Rules that widened the earlier access must not widen a lower one.
+    if task.allow.is_empty() && task.access >= earlier.task.access {
         task.allow = earlier.task.allow;
     }
-    task.access = task.access.or(earlier.task.access);
     let (budget, before) = (&mut task.budget, earlier.task.budget);
     budget.max_turns = budget.max_turns.or(before.max_turns);
     budget.max_tokens = budget.max_tokens.or(before.max_tokens);
     budget.timeout = budget.timeout.or(before.timeout);
+    Ok(())
 }

@@ -169,6 +169,12 @@ impl ActiveJob {
         self.save()?;
 
         let record = &self.job.record;
+        if let Some(worktree) = &record.worktree
+            && let Some(reason) =
+                worktree.make_ready(ctx, &self.job, &|| self.is_cancelled(cancel))?
+        {
+            return Ok(Ending::Ended(reason, String::new()));
+        }
         let Some(claim) = &record.slot else {
             return self.run_agent(ctx, cancel, on_event);
         };
@@ -279,6 +285,9 @@ impl ActiveJob {
         // A failure to clean up must not leave the job unfinished for ever.
         if let Err(error) = process_tree::end_run(record.id.as_str(), None) {
             ctx.warn(error);
+        }
+        if let Some(worktree) = &record.worktree {
+            worktree.hand_over_branches(ctx);
         }
         if let Some(claim) = &record.slot
             && let Err(error) = claim.release(&record.id)

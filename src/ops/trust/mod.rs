@@ -152,7 +152,11 @@ pub(super) fn of_options(project: &Project, target: &Target) -> Result<Vec<Conse
         .targets
         .get(&target.name)
         .filter(|_| project.owner(&target.name) == Some(Layer::Global));
-    consent::of_target(target, &global.effective(own.cloned().unwrap_or_default()))
+    consent::of_target(
+        target,
+        &global.effective(own.cloned().unwrap_or_default()),
+        &project.root,
+    )
 }
 
 /// The grants that an upgrade brings or changes. Those that it leaves as they were are not among

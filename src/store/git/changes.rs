@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::Checkout;
-use super::worktree::split_paths;
+use super::trees::split_paths;
 use crate::base::error::{Error, ErrorKind, Result};
 
 /// A longer line of a diff is handed over in pieces, so that memory stays bounded.

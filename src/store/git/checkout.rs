@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use super::remote::mentions;
+use super::trees::split_paths;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, os};
@@ -12,6 +13,13 @@ pub(crate) struct Checkout<'a> {
     pub(super) ctx: &'a Context,
     /// The root of the working tree.
     pub top: PathBuf,
+    /// Set for files that are read through the repository of another checkout.
+    borrowed: Option<Borrowed>,
+}
+
+struct Borrowed {
+    git_dir: PathBuf,
+    index: PathBuf,
 }
 
 /// The state of a working tree, written as a git tree.
@@ -41,6 +49,7 @@ impl<'a> Checkout<'a> {
             Ok(top) => Ok(Self {
                 ctx,
                 top: String::from_utf8_lossy(&top).trim_end_matches('\n').into(),
+                borrowed: None,
             }),
             Err(stderr)
                 if mentions(
@@ -56,10 +65,40 @@ impl<'a> Checkout<'a> {
         }
     }
 
+    /// The files in the folder `top`, read through this checkout's repository and another index.
+    pub(super) fn with_files_at(&self, top: &Path, index: PathBuf) -> Result<Self> {
+        let git_dir = self
+            .git()
+            .args(["rev-parse", "--absolute-git-dir"])
+            .text()?
+            .into();
+        Ok(Self {
+            ctx: self.ctx,
+            top: top.to_owned(),
+            borrowed: Some(Borrowed { git_dir, index }),
+        })
+    }
+
     pub(super) fn git(&self) -> Git<'a> {
-        Git::new(self.ctx, &self.top)
+        let git = Git::new(self.ctx, &self.top)
             .config("core.quotePath=false")
-            .config("core.fsmonitor=false")
+            .config("core.fsmonitor=false");
+        match &self.borrowed {
+            Some(Borrowed { git_dir, index }) => git
+                .env("GIT_DIR", git_dir)
+                .env("GIT_WORK_TREE", &self.top)
+                .env("GIT_INDEX_FILE", index),
+            None => git,
+        }
+    }
+
+    /// git that writes an index of asp's own, which is whole in one file and starts no hook.
+    pub(super) fn git_with_index(&self, index: &Path) -> Git<'a> {
+        self.git()
+            .config("core.splitIndex=false")
+            .config("index.sparse=false")
+            .config("core.hooksPath=/dev/null")
+            .env("GIT_INDEX_FILE", index)
     }
 
     fn verify_revision(&self, revision: &str) -> Git<'a> {
@@ -116,13 +155,7 @@ impl<'a> Checkout<'a> {
     pub fn snapshot(&self, objects: Option<&Path>) -> Result<WorkingTreeState> {
         let scratch = tempfile::tempdir()?;
         let index = scratch.path().join("index");
-        let users_index = self.git_path("index")?;
-        if let Some(metadata) = files::optional(fs_err::metadata(&users_index))? {
-            fs_err::copy(&users_index, &index)?;
-            // git rereads the files that are as new as the index, since their dates prove nothing.
-            // A copy with a later date would hide an edit made in that same second.
-            std::fs::File::open(&index)?.set_modified(metadata.modified()?)?;
-        }
+        copy_index(&self.git_path("index")?, &index)?;
         let git = self
             .git_with(objects)?
             .config("core.splitIndex=false")
@@ -186,14 +219,37 @@ impl<'a> Checkout<'a> {
     }
 
     /// The files and folders that git ignores.
-    pub fn ignored(&self) -> Result<Vec<String>> {
-        let listed = self
-            .git()
-            .args(["ls-files", "-z", "--others", "--ignored"])
-            .args(["--exclude-standard", "--directory"])
-            .text()?;
-        Ok(listed.split_terminator('\0').map(str::to_owned).collect())
+    pub fn ignored(&self) -> Result<Vec<PathBuf>> {
+        Ok(split_paths(&self.list_ignored().arg("--directory").run()?))
     }
+
+    /// The ignored files that a glob names, or that lie in a folder that it names. The glob starts
+    /// at `folder`, and that at the top.
+    pub fn ignored_matching(&self, folder: &Path, glob: &Path) -> Result<Vec<PathBuf>> {
+        let mut git = self.list_ignored().arg("--");
+        git.dir = self.top.join(folder);
+        for suffix in ["", "/**"] {
+            git = git.arg(format!(":(glob){}{suffix}", glob.display()));
+        }
+        Ok(split_paths(&git.run()?))
+    }
+
+    fn list_ignored(&self) -> Git<'a> {
+        self.git()
+            .args(["ls-files", "-z", "--full-name", "--others", "--ignored"])
+            .arg("--exclude-standard")
+    }
+}
+
+/// Copies an index, if there is one.
+pub(super) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    if let Some(metadata) = files::optional(fs_err::metadata(from))? {
+        fs_err::copy(from, to)?;
+        // git rereads the files that are as new as the index, since their dates prove nothing.
+        // A copy with a later date would hide an edit made in that same second.
+        std::fs::File::open(to)?.set_modified(metadata.modified()?)?;
+    }
+    Ok(())
 }
 
 fn add_all_except(git: Git, excluded: &[Vec<u8>]) -> Result<()> {

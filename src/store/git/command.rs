@@ -222,6 +222,15 @@ impl<'a> Git<'a> {
         }
     }
 
+    /// Runs git, and returns its exit code and stdout. A failure is an error unless it `is_expected`.
+    pub fn run_accepting(&self, is_expected: impl Fn(i32) -> bool) -> Result<(i32, Vec<u8>)> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(code) if code == 0 || is_expected(code) => Ok((code, output.stdout)),
+            _ => Err(self.failed(&failure_text(&output))),
+        }
+    }
+
     /// The error for this command's failure.
     pub(super) fn failed(&self, stderr: &str) -> Error {
         let subcommand = self.args.first().cloned().unwrap_or_default();

@@ -6,6 +6,7 @@ mod copies;
 mod delegation;
 mod delivery;
 mod guards;
+mod hosted_worktrees;
 mod keys;
 mod layouts;
 mod native;

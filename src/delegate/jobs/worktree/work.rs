@@ -1,0 +1,200 @@
+//! A job's work: the difference between the files that it was given and those that it left.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::{Notes, Worktree};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::wording::abridged;
+use crate::base::{files, limits};
+use crate::store::git::{Checkout, JobRepository, Merged, Originals, Side};
+
+/// A worktree whose files have been read.
+pub(in crate::delegate::jobs) struct OpenWorktree<'a> {
+    ctx: &'a Context,
+    worktree: &'a Worktree,
+    pub(super) notes: Option<Notes>,
+    pub(super) files: Checkout<'a>,
+    pub user: Checkout<'a>,
+    /// The commit that the user had checked out when the job began.
+    pub head: Option<String>,
+    /// The tree that the agent started with.
+    pub given: String,
+    /// The tree that it left.
+    pub left: String,
+    /// The repositories inside the worktree, which no tree can hold.
+    pub(super) repositories: Vec<String>,
+}
+
+/// The tree that a job's work leads to from the one that it was given.
+pub(in crate::delegate::jobs) type Work = Merged;
+
+impl Worktree {
+    pub(in crate::delegate::jobs) fn open<'a>(
+        &'a self,
+        ctx: &'a Context,
+    ) -> Result<OpenWorktree<'a>> {
+        let notes = Notes::read(&self.path)?;
+        if !self.path.is_dir() || (notes.is_none() && !self.path.join(".git").exists()) {
+            let message = format!("the worktree {} is gone", self.path.display());
+            return Err(Error::new(ErrorKind::NotFound, message).hint("run the job again"));
+        }
+        let user = self.users_checkout(ctx)?;
+        let where_to_look = format!("the job's files are in {}", self.path.display());
+        let base = self.base.as_str();
+        let files = match &notes {
+            Some(notes) => {
+                let repository = JobRepository::of(ctx, &self.path);
+                let restored = repository.restore_start(&user, base, notes.head.as_deref());
+                restored.map_err(|error| error.hint(&where_to_look))?;
+                repository.files(&user)?
+            }
+            None => Checkout::around(ctx, &self.path).map_err(|error| {
+                error.hint("if you have moved the project, run `git worktree repair` in it")
+            })?,
+        };
+        let after_set_up = match notes.as_ref().and_then(|notes| notes.given.as_ref()) {
+            Some(tree) => user.tree_of(tree)?,
+            None => None,
+        };
+        let Some(given) = after_set_up.or(user.tree_of(base)?) else {
+            let message = format!("the commit {base} that the job started from is gone");
+            return Err(Error::new(ErrorKind::Damaged, message).hint(where_to_look));
+        };
+        let state = files.snapshot(None)?;
+        Ok(OpenWorktree {
+            ctx,
+            worktree: self,
+            head: user.commit(&format!("{base}^"))?,
+            notes,
+            files,
+            user,
+            given,
+            left: state.tree,
+            repositories: state.repositories,
+        })
+    }
+}
+
+impl OpenWorktree<'_> {
+    pub fn path(&self) -> &Path {
+        &self.worktree.path
+    }
+
+    pub(super) fn repository(&self) -> JobRepository<'_> {
+        JobRepository::of(self.ctx, self.path())
+    }
+
+    /// The job's work, without the loss of the user's own changes. An agent drops those in passing
+    /// when it branches off an older commit or resets to one.
+    pub fn work(&self) -> Result<Work> {
+        let given = Side {
+            tree: &self.given,
+            label: "yours",
+        };
+        let left = Side {
+            tree: &self.left,
+            label: "job",
+        };
+        self.user.merge_trees(&self.tree_built_on()?, given, left)
+    }
+
+    /// The tree that the agent's files grew from.
+    fn tree_built_on(&self) -> Result<String> {
+        let base = self.worktree.base.as_str();
+        let shared = self.repository().shared_history(base)?;
+        if shared.as_deref() != Some(base) {
+            return self.user.tree_or_empty(shared.as_deref());
+        }
+        // `git checkout main .` drops uncommitted edits too, and leaves no trace in the history.
+        let committed = self.user.tree_or_empty(self.head.as_deref())?;
+        let still_differs = self.user.changes(&committed, &self.left)?;
+        let still_differs: HashSet<&PathBuf> =
+            still_differs.iter().map(|change| &change.path).collect();
+        let has_dropped_an_edit = self.user.changes(&committed, base)?.iter().any(|edit| {
+            edit.old.is_some() && edit.new.is_some() && !still_differs.contains(&edit.path)
+        });
+        Ok(if has_dropped_an_edit {
+            committed
+        } else {
+            self.given.clone()
+        })
+    }
+
+    /// Names what the worktree has, and `tree` does not.
+    pub fn warn_of_omissions(&self, tree: &str) -> Result<()> {
+        let dir = self.path().display();
+        let spared = self.user.changes(&self.left, tree)?;
+        if !spared.is_empty() {
+            self.ctx.warn(format!(
+                "the job undid changes of yours in these files, which is left out unless you pass \
+                 --force: {}",
+                abridged(spared.iter().map(|change| change.path.display()))
+            ));
+        }
+        for (what, paths) in [
+            ("repositories", &self.repositories),
+            ("ignored files", &self.new_ignored_files()?),
+        ] {
+            if !paths.is_empty() {
+                let paths = abridged(paths);
+                self.ctx.warn(format!(
+                    "these {what} are left out, and stay in {dir}: {paths}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// The files that the agent wrote, as they are on disk.
+    pub fn originals(&self) -> Result<Originals> {
+        let mut originals = Originals::new();
+        for change in self.user.changes(&self.given, &self.left)? {
+            let file = self.path().join(&change.path);
+            originals.extend(change.new.map(|entry| (change.path, (entry, file))));
+        }
+        Ok(originals)
+    }
+
+    fn applied_file(&self) -> PathBuf {
+        self.path().with_extension("applied")
+    }
+
+    /// The tree that was last applied, or else the one that the job was given.
+    pub fn applied(&self) -> Result<String> {
+        // Nothing refers to the applied tree, so `git gc` may have deleted it.
+        let applied = match files::read_text(&self.applied_file(), limits::CONFIG_BYTES)? {
+            Some(name) => self.user.tree_of(&name)?,
+            None => None,
+        };
+        Ok(applied.unwrap_or_else(|| self.given.clone()))
+    }
+
+    pub fn mark_applied(&self, tree: &str) -> Result<()> {
+        files::replace(&self.applied_file(), tree)
+    }
+
+    fn branch_file(&self) -> PathBuf {
+        self.path().with_extension("branched")
+    }
+
+    /// Whether a branch was made of `tree`. The user's files still lack it then.
+    pub(super) fn is_on_a_branch(&self, tree: &str) -> Result<bool> {
+        let name = files::read_text(&self.branch_file(), limits::CONFIG_BYTES)?;
+        Ok(name.as_deref() == Some(tree))
+    }
+
+    pub fn mark_on_a_branch(&self, tree: &str) -> Result<()> {
+        files::replace(&self.branch_file(), tree)
+    }
+
+    /// The commits that the job started with.
+    pub(super) fn given_commits(&self) -> Vec<String> {
+        let branches = self.notes.iter().flat_map(|notes| notes.branches.values());
+        branches
+            .cloned()
+            .chain([self.worktree.base.to_string()])
+            .collect()
+    }
+}

@@ -42,7 +42,8 @@ pub use base::error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use cli::main;
 pub use delegate::subagent::{
-    Budget, Cancel, Event, Outcome, StopReason, Task, Transcript, run_subagent,
+    Budget, Cancel, Event, Message, Outcome, StopReason, Task, ToolCall, Transcript, run_subagent,
 };
+pub use harness::denial::{Denial, DenialCause};
 pub use harness::launch::Access;
 pub use harness::stream::Usage;

@@ -16,6 +16,7 @@ use crate::base::error::Result;
 use crate::base::{log, syntax};
 use crate::delegate::jobs::worker::{self, ActiveJob};
 use crate::delegate::review::gate;
+use crate::delegate::subagent;
 use crate::harness::{HarnessId, home, hook, serve};
 use crate::space::hooks::HookEvent;
 
@@ -36,6 +37,10 @@ enum InternalCommand {
         bundle: PathBuf,
         event: String,
     },
+    /// Hand a job's agent the messages that have been sent to it
+    Inbox { harness: HarnessId },
+    /// End a run's processes once stdin is closed
+    Watchdog { run: String },
     /// Become one of a bundle's MCP servers, with its variables filled in
     Serve { bundle: PathBuf, name: String },
     /// Run a background job
@@ -88,6 +93,14 @@ impl InternalCli {
                 let event = HookEvent::parse(&event);
                 output::answer(&hook::answer(ctx, harness, &bundle, &event, &payload)?);
             }
+            InternalCommand::Inbox { harness } => {
+                output::answer(&hook::answer_from_inbox(
+                    ctx,
+                    harness,
+                    &input::read_stdin()?,
+                )?);
+            }
+            InternalCommand::Watchdog { run } => subagent::end_run_when_orphaned(&run)?,
             InternalCommand::Serve { bundle, name } => match serve::exec(ctx, &bundle, &name)? {},
             InternalCommand::Worker { job, fork: true } => worker::fork(ctx, &job)?,
             InternalCommand::Worker { job, fork: false } => run_worker(ctx, &job)?,
@@ -120,7 +133,7 @@ impl InternalCli {
 }
 
 fn run_worker(ctx: &Context, dir: &Path) -> Result<()> {
-    let job = ActiveJob::adopt(dir)?;
+    let job = ActiveJob::adopt(ctx, dir)?;
     let cancel = cancel_on_signals()?;
     // The command that started the job waits for this byte.
     output::raw("\n");

@@ -11,7 +11,8 @@ use super::jobs::print_result;
 use super::{args, cancel_on_signals, output};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::delegate::jobs::id::JobName;
+use crate::base::syntax::JsonObject;
+use crate::delegate::jobs::id::{JobId, JobName};
 use crate::delegate::jobs::record::JobState;
 use crate::delegate::jobs::start::{self, JobRequest};
 use crate::delegate::jobs::worker::ActiveJob;
@@ -67,7 +68,7 @@ pub(super) struct JobArgs {
 impl JobArgs {
     /// A task that has no prompt yet.
     pub fn task(&self, target: Option<String>) -> Task {
-        Task {
+        let mut task = Task {
             target,
             harness: self.harness.clone(),
             model: self.model.clone(),
@@ -78,7 +79,9 @@ impl JobArgs {
                 timeout: self.timeout,
             },
             ..Task::default()
-        }
+        };
+        task.set_credentials_aside();
+        task
     }
 
     /// Under `--events`, ends the stream of events if `result` says that no job will do so.
@@ -114,9 +117,13 @@ impl JobArgs {
         let id = job.id().clone();
         output::note(format!("job {id}"));
         let mut remarks = String::new();
+        let mut events = EventPrinter {
+            unnamed_job: Some(id.clone()),
+            has_error: false,
+        };
         let job = self.end_events_on_error(job.run(ctx, cancel, &mut |event| {
             if self.events {
-                print_event(event);
+                events.print(event);
             } else {
                 print_progress(event, &mut remarks);
             }
@@ -127,9 +134,12 @@ impl JobArgs {
                  `asp jobs apply {id}`"
             ));
         }
-        if !self.events {
+        if self.events {
+            events.finish(&job)?;
+        } else {
             print_result(&job, self.json)?;
         }
+        print_notice(ctx, &job);
         job.record.require_completed()?;
         Ok(job)
     }
@@ -146,6 +156,48 @@ impl JobArgs {
             job.record.require_completed()?;
         }
         Ok(job)
+    }
+}
+
+/// Tells of the calls that were refused, and of the messages that the job did not read.
+pub(super) fn print_notice(ctx: &Context, job: &Job) {
+    if let Some(notice) = job.notice() {
+        ctx.warn(notice);
+    }
+}
+
+/// Prints a job's events. The first has the job's id, and the last its whole document.
+struct EventPrinter {
+    unnamed_job: Option<JobId>,
+    has_error: bool,
+}
+
+impl EventPrinter {
+    fn print(&mut self, event: &Event) {
+        // The document is complete only once the job is recorded as finished.
+        if matches!(event, Event::Finished { .. }) {
+            return;
+        }
+        self.has_error = matches!(event, Event::Error { .. });
+        let mut line = json!(event);
+        if let Some(id) = self.unnamed_job.take() {
+            // A tool call has an `id` of its own.
+            let key = if line["id"].is_null() { "id" } else { "jobId" };
+            line[key] = json!(id);
+        }
+        output::answer(&line.to_string());
+    }
+
+    fn finish(mut self, job: &Job) -> Result<()> {
+        if let Some(message) = job.record.error.clone().filter(|_| !self.has_error) {
+            self.print(&Event::Error { message });
+        }
+        let mut line = JsonObject::from_iter([("type".to_owned(), json!("finished"))]);
+        line.extend(serde_json::from_value::<JsonObject>(serde_json::to_value(
+            job.document()?,
+        )?)?);
+        output::answer(&serde_json::to_string(&line)?);
+        Ok(())
     }
 }
 

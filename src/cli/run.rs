@@ -9,6 +9,7 @@ use super::{RunCli, args, input, output};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, choices};
+use crate::delegate::jobs;
 use crate::harness::HarnessId;
 use crate::harness::launch::{Access, Mode, Options, Resume};
 use crate::model::inherit::Inherit;
@@ -49,7 +50,7 @@ pub(super) struct RunArgs {
     /// Never open the harness's terminal interface; this needs a prompt
     #[arg(long, conflicts_with = "interactive")]
     no_interactive: bool,
-    /// Continue this session; without an id, pick one from a list, or with a prompt take the
+    /// Continue this session or job; without an id, pick one from a list, or with a prompt take the
     /// project's latest, whatever its target was
     #[arg(long, value_name = "ID")]
     resume: Option<Option<String>>,
@@ -116,12 +117,21 @@ pub(super) struct RunArgs {
 }
 
 impl RunArgs {
-    pub fn run(self, mut ctx: Context) -> Result<ExitCode> {
+    pub fn run(mut self, mut ctx: Context) -> Result<ExitCode> {
         self.refuse_flag_as_prompt()?;
         if self.no_warnings {
             ctx.reporter = Arc::new(output::Console { warnings: false });
         }
         let is_dry_run = self.dry_run || self.print_command;
+        let mut directory = None;
+        if let Some(Some(id)) = &self.resume
+            && let Some(session) = jobs::session::of_job(&ctx, id, self.harness)?
+        {
+            self.resume = Some(Some(session.id));
+            self.harness = Some(session.harness);
+            self.what = self.what.or(session.target);
+            directory = session.directory;
+        }
         let what = match &self.what {
             Some(what) => what.clone(),
             None => run::default_target(&ctx, &ask_which)?,
@@ -141,6 +151,7 @@ impl RunArgs {
             selection,
             launch: self.launch_options(),
             install_harness: self.install_harness,
+            directory,
         };
         let ready = run::plan(&ctx, options)?;
         if !is_dry_run {

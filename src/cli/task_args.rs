@@ -1,7 +1,7 @@
 //! The flags that give a task, and the access to do it with. `delegate` and `rescue` share them.
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -9,7 +9,7 @@ use clap::Args;
 use super::input;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::os;
+use crate::base::{files, limits, os, syntax};
 use crate::delegate::jobs::id::JobKind;
 use crate::delegate::jobs::start::{JobRequest, ResumeJob};
 use crate::delegate::subagent::Task;
@@ -23,6 +23,15 @@ pub(super) struct TaskArgs {
     /// Skip every permission check; deny rules still hold
     #[arg(long)]
     yolo: bool,
+    /// Give the agent this much access [default: edit, and shell for a rescue]
+    #[arg(long, value_name = "LEVEL", conflicts_with_all = ["read_only", "yolo"])]
+    access: Option<Access>,
+    /// Also allow the calls that this rule covers, such as 'Bash(cargo test *)'; may be repeated
+    #[arg(long, value_name = "RULE")]
+    allow: Vec<String>,
+    /// Require an answer that fits the JSON Schema in this file
+    #[arg(long, value_name = "FILE", value_parser = read_schema)]
+    schema: Option<serde_json::Value>,
     /// Work on a copy of your files, and leave it to `asp jobs apply` to bring the changes in
     #[arg(long)]
     worktree: bool,
@@ -70,7 +79,11 @@ impl TaskArgs {
             task.access = Some(Access::ReadOnly);
         } else if self.yolo {
             task.access = Some(Access::Yolo);
+        } else {
+            task.access = self.access;
         }
+        task.allow.clone_from(&self.allow);
+        task.schema.clone_from(&self.schema);
         JobRequest {
             kind,
             task,
@@ -80,6 +93,21 @@ impl TaskArgs {
             group: None,
         }
     }
+}
+
+/// A file that cannot be read is a mistake on the command line, so it is reported as one.
+fn read_schema(path: &str) -> Result<serde_json::Value, String> {
+    let file = Path::new(path);
+    let read = || {
+        let mut bytes = Vec::new();
+        // Not by its size, since the file may be a pipe.
+        fs_err::File::open(file)?
+            .take(limits::CONFIG_BYTES + 1)
+            .read_to_end(&mut bytes)?;
+        limits::check_size(path, bytes.len() as u64, limits::CONFIG_BYTES)?;
+        syntax::json(file, files::without_bom(&files::text_of(file, bytes)?))
+    };
+    read().map_err(|error| error.to_string())
 }
 
 /// Reads a `--resume [JOB]` flag as clap gives it: absent, bare, or with a value.

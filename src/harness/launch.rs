@@ -14,6 +14,7 @@ use crate::base::{files, log};
 use crate::harness::bundle::Bundle;
 use crate::harness::{hook, plugin_data};
 use crate::model::inherit::Inherit;
+use crate::model::rule::Rule;
 use crate::model::targets::Target;
 
 /// Tells the programs that an agent starts how much [`Access`] the agent has.
@@ -91,6 +92,12 @@ pub(crate) struct Options {
     pub new_session: String,
     /// A folder outside the working directory that a read-only agent may read.
     pub readable: Option<PathBuf>,
+    /// What a job may do beyond its access.
+    pub allow: Vec<Rule>,
+    /// A JSON Schema that a job's answer must fit.
+    pub schema: Option<serde_json::Value>,
+    /// Whether a job may be sent messages while it runs.
+    pub has_inbox: bool,
     /// The command is only shown.
     pub is_dry_run: bool,
 }

@@ -5,10 +5,12 @@
 //! dialect of hooks, and knows where its users keep their own set-up ([`importable`]).
 
 mod adapters;
+pub(crate) mod allow;
 pub(crate) mod ambient;
 mod arguments;
 pub(crate) mod bundle;
 pub(crate) mod commands;
+pub(crate) mod denial;
 pub(crate) mod draft;
 mod headers_helper;
 pub(crate) mod home;
@@ -36,6 +38,7 @@ use serde_json::Value;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::options::Scope;
+use crate::model::rule::Rule;
 use crate::model::targets::Target;
 use crate::space::compose::Composition;
 pub(crate) use adapters::claude::marketplace;
@@ -119,6 +122,14 @@ pub(crate) trait Harness: Sync {
             turns: true,
             tokens: true,
         }
+    }
+
+    /// What it makes of an allow rule that is given to a job with this access.
+    fn support_for(&self, rule: &Rule, access: launch::Access) -> allow::AllowSupport;
+
+    /// Whether it holds the model to this schema by itself, with no word of it in the prompt.
+    fn takes_schema(&self, _schema: &Value) -> bool {
+        false
     }
 
     /// The folder that it works in, if it started this process in another.

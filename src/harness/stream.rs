@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::denial::{Denial, DenialCause};
 use crate::base::error::Result;
 use serde::de::DeserializeOwned;
 
@@ -63,10 +64,29 @@ pub(crate) enum StreamEvent {
     Text(String),
     /// A whole message. The last one is the answer.
     Message(String),
+    /// The last message ended at the model's output limit. The next, if any, is the rest of it.
+    CutOff,
+    /// A line that may have held the answer was too long to read.
+    Unreadable,
     ToolStart {
         id: String,
         name: String,
         detail: String,
+        input: Value,
+    },
+    /// A call that has started and not ended is refused.
+    Refused {
+        id: String,
+        cause: DenialCause,
+    },
+    /// Such a call is for a tool that the agent does not have, and that may not exist at all.
+    NoSuchTool {
+        id: String,
+    },
+    /// A call was refused, which an earlier event may have said already.
+    Denied {
+        id: String,
+        denial: Denial,
     },
     ToolEnd {
         id: String,
@@ -75,6 +95,12 @@ pub(crate) enum StreamEvent {
     },
     /// Tokens not reported before.
     Usage(Usage),
+    /// US dollars not reported before.
+    Cost(f64),
+    /// The agent has been given this further message.
+    Steered(String),
+    /// This message, which [`StreamReader::steer`] sent, did not reach the agent.
+    Undelivered(String),
     /// One model response is over. If it `continues`, it called tools and another will follow.
     Turn {
         continues: bool,
@@ -91,6 +117,17 @@ pub(crate) enum StreamEvent {
     CloseInput,
 }
 
+impl StreamEvent {
+    pub(super) fn tool_start(id: String, name: String, input: Value) -> Self {
+        Self::ToolStart {
+            id,
+            name,
+            detail: detail_of(&input),
+            input,
+        }
+    }
+}
+
 /// Turns a harness's output into events, and says what to send to it.
 pub(crate) trait StreamReader: Send {
     /// The events that hand the task over.
@@ -100,6 +137,19 @@ pub(crate) trait StreamReader: Send {
 
     /// The events of one line. A line that is not understood stays in the transcript.
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent>;
+
+    /// Texts, one of which is near the start of every line that holds a message of the agent.
+    fn message_marks(&self) -> &'static [&'static str];
+
+    /// Whether [`Self::steer`] can be called now.
+    fn can_steer(&self) -> bool {
+        false
+    }
+
+    /// The events that hand a further message to the running turn.
+    fn steer(&mut self, text: String) -> Vec<StreamEvent> {
+        vec![StreamEvent::Undelivered(text)]
+    }
 
     /// What is known only once the harness has exited.
     fn close(&mut self) -> Result<Vec<StreamEvent>> {

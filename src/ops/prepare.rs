@@ -28,6 +28,7 @@ use crate::model::range::VersionRange;
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::model::targets::Target;
+use crate::model::url::GitUrl;
 use crate::resolve::catalog::{FetchPolicy, GitCatalog};
 use crate::resolve::source::locator;
 use crate::space::consent::ConsentItem;
@@ -278,6 +279,16 @@ fn split_url_and_name(text: &str) -> (&str, Option<&str>) {
     }
 }
 
+/// What a user named to run, without the credentials that a repository's address may have.
+pub(crate) fn without_credentials(what: &str) -> String {
+    let (address, name) = split_url_and_name(what);
+    match (address.trim().parse::<GitUrl>(), name) {
+        (Ok(url), Some(name)) if url.has_credentials() => format!("{url}#{name}"),
+        (Ok(url), None) if url.has_credentials() => url.to_string(),
+        _ => what.to_owned(),
+    }
+}
+
 /// Declares the repository in `text` as a source of the project in memory, and refers to it.
 fn references_from_url(
     ctx: &Context,
@@ -450,8 +461,14 @@ impl Prepared {
         }
         let mut pending = self.consent_items(ctx)?;
         pending.retain(is_pending);
-        let mut arguments: Vec<&str> = selection.what.iter().map(String::as_str).collect();
-        for extra in &selection.with {
+        let what = selection.what.as_deref().map(without_credentials);
+        let extras: Vec<String> = selection
+            .with
+            .iter()
+            .map(|text| without_credentials(text))
+            .collect();
+        let mut arguments = Vec::from_iter(what.as_deref());
+        for extra in &extras {
             arguments.extend(["--with", extra]);
         }
         let request = Request {

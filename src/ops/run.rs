@@ -1,7 +1,7 @@
 //! `asp run`: from a target's name to a running harness.
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use super::prepare::{self, Prepared, Selection};
@@ -21,6 +21,8 @@ pub(crate) struct RunOptions {
     pub launch: Options,
     /// Install the harness if it is missing.
     pub install_harness: bool,
+    /// The folder to start in, in place of the usual one.
+    pub directory: Option<PathBuf>,
 }
 
 /// A run that has everything it needs, and has not started.
@@ -72,7 +74,10 @@ pub(crate) fn default_target(
 }
 
 pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {
-    let prepared = prepare::prepare(ctx, &options.selection)?;
+    let mut prepared = prepare::prepare(ctx, &options.selection)?;
+    if let Some(directory) = &options.directory {
+        prepared.cwd.clone_from(directory);
+    }
     let program = find_program(ctx, &prepared, &options)?;
     let mut launch = options.launch;
     subcommands::check(prepared.harness(), &program, &launch)?;

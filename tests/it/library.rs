@@ -167,3 +167,27 @@ fn a_caller_can_receive_warnings() {
         );
     });
 }
+
+#[test]
+fn an_outcome_has_the_output_and_the_messages() {
+    with_agent("tool ls; answer 42", |ctx, _| {
+        let mut task = Task::new("dev", "count");
+        task.schema = Some(serde_json::json!({ "type": "integer" }));
+        let outcome = outcome(ctx, &task);
+        assert_eq!(outcome.output, Some(42.into()));
+        assert_eq!(outcome.denied, []);
+        let describe = |message: &asp::Message| match message {
+            asp::Message::User { text, .. } => format!("user {text}"),
+            asp::Message::Assistant { text, call, .. } => {
+                format!("agent {text} {}", call.is_some())
+            }
+            asp::Message::Tool { ok, .. } => format!("tool {ok}"),
+            other => panic!("{other:?}"),
+        };
+        let messages: Vec<String> = outcome.messages.iter().map(describe).collect();
+        assert_eq!(
+            messages,
+            ["user count", "agent ls true", "tool true", "agent 42 false"]
+        );
+    });
+}

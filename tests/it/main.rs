@@ -39,6 +39,7 @@ mod rules;
 mod servers;
 mod snapshots;
 mod sources;
+mod steering;
 mod support;
 mod sync;
 mod week;

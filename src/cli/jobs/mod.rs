@@ -2,6 +2,7 @@
 
 mod changes;
 mod group;
+mod send;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -60,6 +61,7 @@ pub(super) enum JobsCommand {
         #[arg(long)]
         wait: bool,
     },
+    Send(send::SendArgs),
     Diff(changes::DiffArgs),
     Apply(changes::ApplyArgs),
     Prune(changes::PruneArgs),
@@ -122,6 +124,7 @@ impl JobsCommand {
             Self::Logs { args, follow } => logs(ctx, &args, follow),
             Self::Result { args, wait_args } => result(ctx, &args, &wait_args),
             Self::Cancel { args, .. } => cancel(ctx, &args),
+            Self::Send(args) => args.run(ctx),
             Self::Diff(args) => args.run(ctx),
             Self::Apply(args) => args.run(ctx),
             Self::Prune(args) => args.run(ctx),

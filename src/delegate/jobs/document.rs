@@ -11,10 +11,11 @@ use super::record::{BudgetRecord, JobOrigin, JobPhase, JobState};
 use super::timestamp::Timestamp;
 use super::verdict::Review;
 use super::worktree::Worktree;
-use super::{ANSWER_FILE, Job, TRANSCRIPT_FILE, log};
+use super::{Job, MESSAGES_FILE, OUTPUT_FILE, TRANSCRIPT_FILE, log};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, limits};
+use crate::base::syntax;
 use crate::delegate::subagent::StopReason;
+use crate::harness::denial::Denial;
 use crate::harness::launch::Access;
 use crate::harness::stream::Usage;
 
@@ -31,6 +32,7 @@ pub(crate) struct JobDocument {
     usage: Option<Usage>,
     session_id: Option<String>,
     pub error: Option<String>,
+    denied: Vec<Denial>,
     #[serde(flatten)]
     rest: RemainingKeys,
 }
@@ -58,6 +60,7 @@ struct JobDetails {
     model: Option<String>,
     effort: Option<String>,
     access: Option<Access>,
+    allow: Vec<String>,
     budget: BudgetRecord,
     resume: Option<String>,
     directory: Option<PathBuf>,
@@ -65,6 +68,11 @@ struct JobDetails {
     workspace: PathBuf,
     origin: JobOrigin,
     turns: u64,
+    cost_usd: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    undelivered: Vec<String>,
     exit_code: Option<i32>,
     pid: Option<u32>,
     created_at: Timestamp,
@@ -79,6 +87,8 @@ struct JobDetails {
     slot: Option<SlotClaim>,
     log_file: PathBuf,
     transcript_file: PathBuf,
+    /// `None` for a job that has ended without any, as one of an earlier release has.
+    messages_file: Option<PathBuf>,
 }
 
 /// A job in a few keys and without its answer, to spare the context of an agent that polls it.
@@ -114,6 +124,7 @@ impl JobDocument {
             usage: None,
             session_id: None,
             error: Some(error.with_hints()),
+            denied: Vec::new(),
             rest: RemainingKeys::NotStarted { kind },
         }
     }
@@ -128,16 +139,22 @@ impl JobDocument {
             usage: None,
             session_id: None,
             error: None,
+            denied: Vec::new(),
             rest: RemainingKeys::NothingToReview { review: None },
         }
     }
 
-    /// What a person wants to read: a review's verdict, or else the text.
+    /// What a person wants to read: a review's verdict, the value that fits the schema, or the text.
     pub fn answer(&self) -> String {
         if let RemainingKeys::Job(details) = &self.rest
             && let Some(rendered) = details.review.as_ref().and_then(Review::render)
         {
             return rendered;
+        }
+        if let RemainingKeys::Job(details) = &self.rest
+            && let Some(output) = &details.output
+        {
+            return output.to_string();
         }
         self.text.clone()
     }
@@ -145,7 +162,18 @@ impl JobDocument {
 
 impl Job {
     pub fn document(&self) -> Result<JobDocument> {
-        let text = files::read_text(&self.dir.join(ANSWER_FILE), limits::RECORD_BYTES)?;
+        let is_active = self.record.is_active();
+        let text = if is_active {
+            String::new()
+        } else {
+            self.text()?
+        };
+        let output = match self.record.state {
+            JobState::Completed => syntax::read_record(&self.dir.join(OUTPUT_FILE))?,
+            _ => None,
+        };
+        let messages_file =
+            Some(self.dir.join(MESSAGES_FILE)).filter(|file| is_active || file.exists());
         let record = self.record.clone();
         let details = JobDetails {
             format: DOCUMENT_FORMAT,
@@ -160,6 +188,7 @@ impl Job {
             model: record.task.model,
             effort: record.task.effort,
             access: record.task.access,
+            allow: record.task.allow,
             budget: record.task.budget,
             resume: record.task.resume,
             directory: record.task.directory,
@@ -167,6 +196,10 @@ impl Job {
             workspace: record.workspace,
             origin: record.origin,
             turns: record.turns,
+            cost_usd: record.cost_usd,
+            output,
+            undelivered: record.undelivered,
+            messages_file,
             exit_code: record.exit_code,
             pid: record.pid,
             created_at: record.created_at,
@@ -182,11 +215,12 @@ impl Job {
         Ok(JobDocument {
             id: Some(record.id),
             state: record.state,
-            text: text.unwrap_or_default(),
+            text,
             stop_reason: record.stop_reason,
             usage: record.usage,
             session_id: record.session_id,
             error: record.error,
+            denied: record.denied,
             rest: RemainingKeys::Job(Box::new(details)),
         })
     }

@@ -61,10 +61,16 @@ impl JobLog {
 
     /// Writes a line of its own at once.
     pub fn line(&mut self, line: &str) -> Result<()> {
+        self.end_line()?;
+        self.push(&format!("{line}\n"));
+        self.flush()
+    }
+
+    /// Writes what is held back, and ends its line.
+    pub fn end_line(&mut self) -> Result<()> {
         if self.is_mid_line {
             self.push("\n");
         }
-        self.push(&format!("{line}\n"));
         self.flush()
     }
 

@@ -10,13 +10,17 @@
 pub(crate) mod apply;
 mod branch;
 pub(crate) mod claim;
+mod conclude;
 pub(crate) mod document;
 pub(crate) mod group;
 pub(crate) mod id;
 pub(crate) mod log;
+mod notice;
 pub(crate) mod prune;
 pub(crate) mod record;
 pub(crate) mod select;
+mod send;
+pub(crate) mod session;
 pub(crate) mod start;
 mod timestamp;
 pub(crate) mod verdict;
@@ -35,7 +39,7 @@ use crate::base::{files, syntax};
 use crate::model::project::Project;
 use id::JobId;
 use record::JobRecord;
-use worker::{ActiveJob, Ending};
+use worker::Ending;
 
 // The files in a job's folder.
 const RECORD_FILE: &str = "job.json";
@@ -47,6 +51,11 @@ const LOG_FILE: &str = "log.txt";
 /// What a background worker logs under `-v`.
 const DEBUG_LOG_FILE: &str = "debug.log";
 const TRANSCRIPT_FILE: &str = "transcript.jsonl";
+const MESSAGES_FILE: &str = "messages-v1.jsonl";
+/// The answer as a value that fits the job's schema.
+const OUTPUT_FILE: &str = "output.json";
+/// It exists for as long as the job takes messages.
+const INBOX_FOLDER: &str = "inbox-v1";
 /// Locked for as long as the job has a worker.
 const LOCK_FILE: &str = "alive";
 /// Its presence asks the worker to stop. A recorded process id may be stale, so none is signalled.
@@ -100,18 +109,23 @@ impl Job {
             Some(job) if job.record.is_active() => job,
             finished_or_gone => return Ok(finished_or_gone),
         };
-        let Some(lock) = FileLock::try_acquire(&dir.join(LOCK_FILE), Sharing::Exclusive)? else {
+        let Some(_lock) = FileLock::try_acquire(&dir.join(LOCK_FILE), Sharing::Exclusive)? else {
             return Ok(Some(job));
         };
         // The worker may have finished properly since the first read.
-        let job = match Self::read(dir)? {
+        let mut job = match Self::read(dir)? {
             Some(job) if job.record.is_active() => job,
             finished_or_gone => return Ok(finished_or_gone),
         };
         tracing::debug!("{} is unfinished and has no worker", job.record.id);
-        let message = "its worker vanished: it was killed, or the machine was restarted";
+        let message =
+            "its worker vanished: it was killed, the disk was full, or the machine restarted";
         let ending = Ending::Failed(Error::new(ErrorKind::ProgramFailed, message));
-        Ok(Some(ActiveJob::new(job, lock)?.finish(ctx, ending)?))
+        // On a full or read-only disk the job must still be listed, so that it can be pruned.
+        if let Err(error) = job.conclude(ctx, ending) {
+            tracing::debug!("cannot record the end of {}: {error}", job.record.id);
+        }
+        Ok(Some(job))
     }
 
     fn reload(&self, ctx: &Context) -> Result<Self> {

@@ -13,9 +13,10 @@ use super::verdict::Review;
 use super::worktree::Worktree;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::base::wording::variant_name;
-use crate::delegate::subagent::{Budget, StopReason, Task};
+use crate::base::{files, shell};
+use crate::delegate::subagent::{Budget, StopReason, Task, TypedTarget};
+use crate::harness::denial::Denial;
 use crate::harness::launch::Access;
 use crate::harness::stream::Usage;
 use crate::model::text::FormatVersion;
@@ -71,6 +72,11 @@ pub(crate) struct JobRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
     pub turns: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<Denial>,
+    /// The messages that were sent to the job, and that it ended without reading.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undelivered: Vec<String>,
     pub session_id: Option<String>,
     pub error: Option<String>,
     pub exit_code: Option<i32>,
@@ -93,6 +99,9 @@ pub(crate) struct JobRecord {
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct TaskRecord {
     pub target: Option<String>,
+    /// Known only to the command that made the job, and to its worker.
+    #[serde(skip)]
+    pub typed_target: Option<TypedTarget>,
     /// Kept as text, so that a job on a harness that only a later release knows is still listed.
     pub harness: Option<String>,
     pub model: Option<String>,
@@ -120,8 +129,10 @@ pub(crate) struct BudgetRecord {
 }
 
 impl TaskRecord {
-    pub fn new(task: Task) -> Self {
+    pub fn new(mut task: Task) -> Self {
+        task.set_credentials_aside();
         Self {
+            typed_target: task.typed_target,
             target: task.target,
             harness: task.harness,
             model: task.model,
@@ -141,8 +152,9 @@ impl TaskRecord {
         }
     }
 
-    pub fn into_task(self, prompt: String, transcript: PathBuf) -> Task {
+    pub fn into_task(self, prompt: String) -> Task {
         Task {
+            typed_target: self.typed_target,
             target: self.target,
             prompt,
             harness: self.harness,
@@ -158,7 +170,9 @@ impl TaskRecord {
             },
             resume: self.resume,
             directory: self.directory,
-            transcript: Some(transcript),
+            transcript: None,
+            messages: None,
+            inbox: None,
             readable: self.readable,
             reads_instructions: self.reads_instructions,
         }
@@ -225,6 +239,8 @@ impl JobRecord {
             usage: None,
             cost_usd: None,
             turns: 0,
+            denied: Vec::new(),
+            undelivered: Vec::new(),
             session_id: None,
             error: None,
             exit_code: None,
@@ -276,14 +292,19 @@ impl JobRecord {
     }
 
     fn resume_hint(&self) -> String {
-        let id = &self.id;
         if self.session_id.is_none() || self.review.is_some() {
-            "give it more".to_owned()
-        } else if self.kind == JobKind::Rescue {
-            format!("go on with `asp rescue --resume={id}`")
-        } else {
-            let target = self.task.target.as_deref().unwrap_or_default();
-            format!("go on with `asp delegate {target} --resume={id}`")
+            return "give it more".to_owned();
+        }
+        format!("go on with `{}`", self.resume_command())
+    }
+
+    /// The command that continues this job's session.
+    pub(super) fn resume_command(&self) -> String {
+        let id = &self.id;
+        match &self.task.target {
+            _ if self.kind == JobKind::Rescue => format!("asp rescue --resume={id}"),
+            Some(target) => format!("asp delegate {} --resume={id}", shell::quote(target)),
+            None => format!("asp delegate --resume={id}"),
         }
     }
 }

@@ -17,18 +17,18 @@ use super::id::JobId;
 use super::log::JobLog;
 use super::record::{JobPhase, JobState};
 use super::timestamp::Timestamp;
-use super::verdict::ReviewVerdict;
 use super::{
-    ANSWER_FILE, CANCEL_FILE, DEBUG_LOG_FILE, Job, PARTIAL_ANSWER_FILE, RECORD_FILE, TASK_FILE,
+    CANCEL_FILE, DEBUG_LOG_FILE, Job, MESSAGES_FILE, OUTPUT_FILE, PARTIAL_ANSWER_FILE, TASK_FILE,
     TRANSCRIPT_FILE,
 };
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::FileLock;
 use crate::base::os::{self, process_tree};
-use crate::base::wording::variant_name;
-use crate::base::{files, limits, log, syntax};
-use crate::delegate::subagent::{Agent, Cancel, Event, RunObserver, StopReason, one_line};
+use crate::base::{files, log};
+use crate::delegate::subagent::{
+    Agent, Cancel, Event, RunObserver, StopReason, TARGET_VARIABLE, TypedTarget, one_line,
+};
 
 /// An unfinished job whose lock this process holds.
 pub(crate) struct ActiveJob {
@@ -61,14 +61,19 @@ pub(crate) fn fork(ctx: &Context, dir: &Path) -> Result<()> {
 impl ActiveJob {
     pub(super) fn new(job: Job, lock: FileLock) -> Result<Self> {
         let log = JobLog::open(&job.log_file())?;
+        if let Some(inbox) = job.inbox() {
+            fs_err::create_dir_all(inbox.dir)?;
+        }
         Ok(Self { job, lock, log })
     }
 
     /// Takes over the job that [`Self::detach`] handed to this process.
-    pub fn adopt(dir: &Path) -> Result<Self> {
+    pub fn adopt(ctx: &Context, dir: &Path) -> Result<Self> {
         os::process::start_new_session()?;
         match Job::read(dir)? {
-            Some(job) if job.record.state == JobState::Queued => {
+            Some(mut job) if job.record.state == JobState::Queued => {
+                let typed = ctx.var(TARGET_VARIABLE);
+                job.record.task.typed_target = typed.map(|text| TypedTarget(text.to_owned()));
                 Self::new(job, FileLock::inherited(os::process::stdin_as_file()?))
             }
             _ => Err(Error::new(
@@ -85,13 +90,6 @@ impl ActiveJob {
     /// Whether a signal, or `asp jobs cancel`, has asked the job to stop.
     pub fn is_cancelled(&self, cancel: &Cancel) -> bool {
         cancel.is_cancelled() || self.job.dir.join(CANCEL_FILE).exists()
-    }
-
-    fn save(&self) -> Result<()> {
-        files::replace(
-            &self.job.dir.join(RECORD_FILE),
-            syntax::pretty(&self.job.record)?,
-        )
     }
 
     /// Hands the job to a worker process, and returns once that has started.
@@ -117,6 +115,10 @@ impl ActiveJob {
             .stdin(self.lock.share()?)
             .stdout(Stdio::piped())
             .stderr(job_log.into_file());
+        match &self.job.record.task.typed_target {
+            Some(typed) => command.env(TARGET_VARIABLE, &typed.0),
+            None => command.env_remove(TARGET_VARIABLE),
+        };
         if let Some(filter) = ctx.var(log::VARIABLE) {
             command.env(log::VARIABLE, filter);
             tracing::debug!(
@@ -166,7 +168,7 @@ impl ActiveJob {
         record.started_at = Some(Timestamp::now());
         record.pid = Some(std::process::id());
         self.log.line(&format!("started: {}", record.title))?;
-        self.save()?;
+        self.job.save()?;
 
         let record = &self.job.record;
         if let Some(worktree) = &record.worktree
@@ -192,12 +194,10 @@ impl ActiveJob {
     ) -> Result<Ending> {
         let dir = &self.job.dir;
         let prompt = fs_err::read_to_string(dir.join(TASK_FILE))?;
-        let task = self
-            .job
-            .record
-            .task
-            .clone()
-            .into_task(prompt, dir.join(TRANSCRIPT_FILE));
+        let mut task = self.job.record.task.clone().into_task(prompt);
+        task.transcript = Some(dir.join(TRANSCRIPT_FILE));
+        task.messages = Some(dir.join(MESSAGES_FILE));
+        task.inbox = self.job.inbox();
         let agent = Agent::new(ctx, &task)?;
         let id = self.id().clone();
         let mut recorder = Recorder {
@@ -215,6 +215,10 @@ impl ActiveJob {
         record.session_id = outcome.session_id;
         record.exit_code = outcome.exit_code;
         record.error = outcome.error;
+        record.denied = outcome.denied;
+        if let Some(output) = outcome.output {
+            files::replace(&self.job.dir.join(OUTPUT_FILE), output.to_string())?;
+        }
         Ok(Ending::Ended(outcome.stop_reason, outcome.text))
     }
 
@@ -245,73 +249,15 @@ impl ActiveJob {
             Event::Usage { usage } => record.usage = Some(*usage),
             _ => return Ok(()),
         }
-        self.save()
+        self.job.save()
     }
 
     /// Stores the answer, frees what the job holds, and writes its state for the last time.
     pub fn finish(mut self, ctx: &Context, ending: Ending) -> Result<Job> {
-        let dir = &self.job.dir;
-        let record = &mut self.job.record;
-        let (mut reason, text) = match ending {
-            Ending::Ended(reason, text) => (reason, text),
-            Ending::Failed(error) => {
-                record.error = Some(error.with_hints());
-                (StopReason::Error, read_partial_answer(dir)?)
-            }
-        };
-        files::remove(&dir.join(PARTIAL_ANSWER_FILE))?;
-        files::replace(&dir.join(ANSWER_FILE), &text)?;
-        record.summary = text
-            .lines()
-            .find(|line| !line.trim().is_empty())
-            .map(one_line);
-
-        // A review is complete only if its answer holds a verdict.
-        if reason == StopReason::Completed
-            && let Some(review) = &mut record.review
-        {
-            match ReviewVerdict::find(&text) {
-                Ok(verdict) => {
-                    record.summary = Some(one_line(&verdict.summary));
-                    review.verdict = Some(verdict);
-                }
-                Err(error) => {
-                    reason = StopReason::Error;
-                    record.error = Some(error.to_string());
-                }
-            }
+        if let Err(error) = self.log.end_line() {
+            tracing::debug!("cannot write the log: {error}");
         }
-
-        // A failure to clean up must not leave the job unfinished for ever.
-        if let Err(error) = process_tree::end_run(record.id.as_str(), None) {
-            ctx.warn(error);
-        }
-        if let Some(worktree) = &record.worktree {
-            worktree.hand_over_branches(ctx);
-        }
-        if let Some(claim) = &record.slot
-            && let Err(error) = claim.release(&record.id)
-        {
-            ctx.warn(error);
-        }
-
-        record.state = match reason {
-            StopReason::Completed => JobState::Completed,
-            StopReason::Cancelled => JobState::Cancelled,
-            StopReason::Error => JobState::Failed,
-            StopReason::MaxTurns | StopReason::MaxTokens | StopReason::Timeout => JobState::Stopped,
-        };
-        record.phase = JobPhase::Done;
-        record.stop_reason = Some(reason);
-        record.completed_at = Some(Timestamp::now());
-        record.duration_ms = u64::try_from(record.created_at.elapsed().as_millis()).ok();
-        let state = variant_name(record.state);
-        tracing::debug!("{} is {state}", record.id);
-        match &record.error {
-            Some(error) => self.log.line(&format!("{state}: {error}"))?,
-            None => self.log.line(&state)?,
-        }
-        self.save()?;
+        self.job.conclude(ctx, ending)?;
         Ok(self.job)
     }
 }
@@ -336,6 +282,15 @@ impl RunObserver for Recorder<'_> {
         Ok(())
     }
 
+    fn on_cost(&mut self, usd: f64) -> Result<()> {
+        self.active.job.record.cost_usd = Some(usd);
+        self.active.job.save()
+    }
+
+    fn on_prompt(&mut self, text: &str) -> Result<()> {
+        self.active.log.line(&format!("told: {}", one_line(text)))
+    }
+
     fn should_cancel(&mut self) -> Result<bool> {
         self.active.log.flush_if_due()?;
         if !self.cwd.is_dir() || !self.active.job.dir.is_dir() {
@@ -344,15 +299,6 @@ impl RunObserver for Recorder<'_> {
         }
         Ok(self.active.is_cancelled(self.cancel))
     }
-}
-
-fn read_partial_answer(dir: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    if let Some(file) = files::optional(fs_err::File::open(dir.join(PARTIAL_ANSWER_FILE)))? {
-        file.take(limits::ANSWER_BYTES as u64)
-            .read_to_end(&mut bytes)?;
-    }
-    Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
 }
 
 /// Guesses the phase from the usual names of tools and of commands that check code.

@@ -1,44 +1,44 @@
-//! One run of an agent: check the task, start the harness, and follow its output to the end.
+//! An agent that is ready to run: its task is checked, and its harness is found.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
 
-use tracing::debug;
 use uuid::Uuid;
 
-use super::child::{ChildOutput, HarnessProcess};
-use super::progress::Progress;
-use super::{Budget, Event, Outcome, Task, nesting};
+use super::run::{Run, RunObserver};
+use super::schema::AnswerSchema;
+use super::{Budget, Outcome, Task, nesting};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::process_tree;
 use crate::base::wording::variant_name;
-use crate::harness::hook::{self, HookWarnings};
+use crate::harness::allow::{self, AllowSupport};
+use crate::harness::hook::{self, INBOX_VARIABLE};
 use crate::harness::launch::{ACCESS_VARIABLE, Access, Mode, Options, Plan, Resume};
 use crate::harness::program::{self, Program};
-use crate::harness::stream::StreamEvent;
+use crate::harness::stream::StreamReader;
 use crate::harness::{self, HarnessId};
 use crate::model::inherit::{AmbientKind, Inherit};
 use crate::model::options::Scope;
+use crate::model::rule::Rule;
 use crate::ops::prepare::{self, Prepared, Selection};
 
-/// How long a harness may take to exit by itself once it has answered.
-const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(10);
-/// How long a harness's children may keep its output open after it has exited without an answer.
-const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
+/// Carries a target's credentials to a background worker, and no further.
+pub(crate) const TARGET_VARIABLE: &str = "ASP_TYPED_TARGET";
 
-/// Follows a run. An error from either method ends it.
-pub(crate) trait RunObserver {
-    fn on_event(&mut self, event: &Event) -> Result<()>;
-
-    /// Called after each line of output, and many times a second while the harness is quiet.
-    fn should_cancel(&mut self) -> Result<bool>;
+/// One process of the harness, ready to start.
+pub(super) struct Round {
+    pub command: Command,
+    pub reader: Box<dyn StreamReader>,
+    /// Holds the lease on the generated home.
+    _plan: Plan,
 }
 
 /// A target that is ready to take a task.
 pub(crate) struct Agent {
     pub prepared: Prepared,
     pub access: Access,
+    allow: Vec<Rule>,
+    pub(super) schema: Option<AnswerSchema>,
     program: Program,
 }
 
@@ -46,11 +46,19 @@ impl Agent {
     /// Checks all that can be checked without a model call.
     pub fn new(ctx: &Context, task: &Task) -> Result<Self> {
         nesting::check_depth(ctx)?;
+        let schema = task.schema.as_ref().map(AnswerSchema::new).transpose()?;
+        let mut allow = Vec::new();
+        for text in &task.allow {
+            let rule = allow::parse(text)?;
+            nesting::check_allow(ctx, &rule)?;
+            allow.push(rule);
+        }
+        let typed_target = task.typed_target.as_ref().map(|typed| typed.0.clone());
         let instructions = Inherit::one(Scope::Project, AmbientKind::Instructions);
         let inherit = Vec::from_iter(task.reads_instructions.then_some(instructions));
         let selection = Selection {
             inherit,
-            what: task.target.clone(),
+            what: typed_target.or_else(|| task.target.clone()),
             harness: task.harness_id()?,
             fallback_harness: harness::for_delegation(ctx)?,
             ..Selection::default()
@@ -82,6 +90,7 @@ impl Agent {
             None => Access::Edit.min(nesting::max_access(ctx)),
         };
         harness::launch::check_access(&prepared.target, access)?;
+        check_allow(harness, &allow, access)?;
         let program = program::require(ctx, harness)?;
         if let Err(error) = prepared.check_version(ctx, &program) {
             ctx.warn(error.with_hints());
@@ -90,6 +99,8 @@ impl Agent {
             program,
             prepared,
             access,
+            allow,
+            schema,
         })
     }
 
@@ -105,118 +116,104 @@ impl Agent {
         run_id: &str,
         observer: &mut dyn RunObserver,
     ) -> Result<Outcome> {
-        let mut progress = Progress::new(task.budget, task.resume.clone());
-        let options = self.launch_options(task);
+        for rule in &self.allow {
+            if let AllowSupport::Idle(reason) =
+                self.prepared.harness().support_for(rule, self.access)
+            {
+                ctx.warn(format!(
+                    "the rule `{rule}` changes nothing on {}: {reason}",
+                    self.harness()
+                ));
+            }
+        }
+        Run::new(ctx, self, task, run_id, observer)?.finish()
+    }
+
+    /// Plans a process that is given `prompt`. It continues `session`, if there is one.
+    pub(super) fn round(
+        &self,
+        ctx: &Context,
+        task: &Task,
+        prompt: &str,
+        session: Option<String>,
+        max_turns: Option<u64>,
+        run_id: &str,
+    ) -> Result<Round> {
+        let options = Options {
+            mode: Mode::Stream,
+            model: task.model.clone(),
+            effort: task.effort.clone(),
+            access: self.access,
+            allow: self.allow.clone(),
+            schema: task.schema.clone(),
+            has_inbox: task.inbox.is_some(),
+            resume: session.map(Resume::Session),
+            max_turns,
+            new_session: Uuid::new_v4().to_string(),
+            readable: task.readable.clone(),
+            ..Options::default()
+        };
         let launch = self.prepared.launch(ctx, &self.program, &options);
         let mut plan = self.prepared.harness().plan(&launch)?;
-        hook::announce_prompt(&self.prepared.bundle.index, &task.prompt, &mut plan);
-        let mut conversation = self.prepared.harness().conversation(&launch)?;
-        let mut command = self.command(ctx, plan, run_id)?;
-        let mut hook_warnings = HookWarnings::of(ctx, &mut command);
-        let message = self
-            .prepared
-            .message(Some(&task.prompt), task.resume.is_some())?;
-        let transcript = task.transcript.as_deref().map(|file| ctx.absolute(file));
-
-        debug!(
+        hook::announce_prompt(&self.prepared.bundle.index, prompt, &mut plan);
+        self.make_subagent(ctx, task, run_id, &mut plan)?;
+        tracing::debug!(
             "starting {} in {} with {} access",
             self.program.path.display(),
             self.prepared.cwd.display(),
             variant_name(self.access)
         );
-        let mut child = HarnessProcess::start(command, run_id, transcript)?;
-        let mut pending = conversation.open(message.unwrap_or_default());
-        let mut ending_since = None;
-        loop {
-            for stream_event in pending.drain(..) {
-                match stream_event {
-                    StreamEvent::Send(text) => child.send(text),
-                    StreamEvent::CloseInput => child.close_input(),
-                    other => report(other, &mut progress, observer)?,
-                }
-            }
-            progress.check_limits(observer.should_cancel()?);
-
-            if progress.is_done || child.has_exited()? {
-                ending_since.get_or_insert_with(Instant::now);
-            }
-            let grace = if progress.is_done {
-                GRACE_AFTER_ANSWER
-            } else {
-                GRACE_AFTER_EXIT
-            };
-            let is_overdue = ending_since.is_some_and(|since| since.elapsed() > grace);
-            if progress.stopped_for.is_some() || is_overdue {
-                child.end()?;
-            }
-
-            // The loop reads on after `end`, because the last lines may hold the usage.
-            match child.next_output() {
-                ChildOutput::Line(line) => pending = conversation.read(&line),
-                ChildOutput::TooLong => {
-                    let warning = "an event was too large to read; the transcript has it";
-                    pending.push(StreamEvent::Warning(warning.to_owned()));
-                }
-                ChildOutput::Quiet => {
-                    pending.extend(hook_warnings.take().into_iter().map(StreamEvent::Warning))
-                }
-                ChildOutput::Closed if child.has_exited()? => break,
-                ChildOutput::Closed => std::thread::sleep(process_tree::POLL / 4),
-            }
-        }
-
-        let exit = child.finish()?;
-        debug!("the harness ended with {}", exit.status);
-        let last_warnings = hook_warnings.take().into_iter().map(StreamEvent::Warning);
-        for stream_event in last_warnings.chain(conversation.close()?) {
-            report(stream_event, &mut progress, observer)?;
-        }
-        let outcome = progress.into_outcome(exit);
-        if let Some(message) = outcome.error.clone() {
-            observer.on_event(&Event::Error { message })?;
-        }
-        let stop_reason = outcome.stop_reason;
-        observer.on_event(&Event::Finished { stop_reason })?;
-        Ok(outcome)
-    }
-
-    fn launch_options(&self, task: &Task) -> Options {
-        Options {
-            mode: Mode::Stream,
-            model: task.model.clone(),
-            effort: task.effort.clone(),
-            access: self.access,
-            resume: task.resume.clone().map(Resume::Session),
-            max_turns: task.budget.max_turns,
-            new_session: Uuid::new_v4().to_string(),
-            readable: task.readable.clone(),
-            ..Options::default()
-        }
+        Ok(Round {
+            command: plan.command(ctx),
+            reader: self.prepared.harness().conversation(&launch)?,
+            _plan: plan,
+        })
     }
 
     /// Adds the variables that make a harness a subagent of this process.
-    fn command(&self, ctx: &Context, mut plan: Plan, run_id: &str) -> Result<Command> {
+    fn make_subagent(
+        &self,
+        ctx: &Context,
+        task: &Task,
+        run_id: &str,
+        plan: &mut Plan,
+    ) -> Result<()> {
         for (name, value) in &harness::handed_on(ctx)? {
             if ctx.var(name).is_none() {
                 plan.set(name, value);
             }
         }
+        let not_inherited = [TARGET_VARIABLE, INBOX_VARIABLE, nesting::ALLOW_VARIABLE];
+        plan.unset_where(ctx, |name| not_inherited.contains(&name));
+        plan.env.shift_remove(nesting::ALLOW_VARIABLE);
         plan.set(process_tree::MARKER, run_id);
         plan.set(nesting::DEPTH_VARIABLE, nesting::depth(ctx) + 1);
         plan.set(ACCESS_VARIABLE, variant_name(self.access));
-        Ok(plan.command(ctx))
+        if let Some(inbox) = &task.inbox {
+            plan.set(INBOX_VARIABLE, inbox.dir.display());
+        }
+        if !self.allow.is_empty() {
+            let held = nesting::HeldRules {
+                access: self.access,
+                rules: self.allow.clone(),
+            };
+            plan.set(nesting::ALLOW_VARIABLE, serde_json::to_string(&held)?);
+        }
+        Ok(())
     }
 }
 
-fn report(
-    event: StreamEvent,
-    progress: &mut Progress,
-    observer: &mut dyn RunObserver,
-) -> Result<()> {
-    match progress.apply(event) {
-        Some(event) => observer.on_event(&event),
-        None => Ok(()),
+fn check_allow(harness: HarnessId, rules: &[Rule], access: Access) -> Result<()> {
+    for rule in rules {
+        if let AllowSupport::Impossible(reason) = harness.adapter().support_for(rule, access) {
+            let message = format!("{harness} cannot honour the rule `{rule}`: {reason}");
+            let needed = variant_name(allow::implied_by(rule));
+            return Err(Error::new(ErrorKind::Unsupported, message).hint(format!(
+                "give `--access {needed}`, or choose another harness"
+            )));
+        }
     }
+    Ok(())
 }
 
 fn check_budget(ctx: &Context, harness: HarnessId, budget: Budget) -> Result<()> {

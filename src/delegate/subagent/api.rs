@@ -7,10 +7,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Message;
 use crate::base::error::Result;
 use crate::harness::HarnessId;
+use crate::harness::denial::Denial;
+use crate::harness::hook::Inbox;
 use crate::harness::launch::Access;
 use crate::harness::stream::Usage;
+use crate::ops::prepare::without_credentials;
 
 /// What an agent is to do, with which spaces, and within what limits.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -46,11 +50,30 @@ pub struct Task {
     /// A file for the transcript. By default it is kept in memory.
     #[serde(skip)]
     pub transcript: Option<PathBuf>,
+    /// A file for the messages, as JSON lines. By default they are in [`Outcome::messages`].
+    #[serde(skip)]
+    pub messages: Option<PathBuf>,
+    /// Where further messages for the agent arrive.
+    #[serde(skip)]
+    pub(crate) inbox: Option<Inbox>,
+    /// The target as it was typed, if [`Self::set_credentials_aside`] has changed it.
+    #[serde(skip)]
+    pub(crate) typed_target: Option<TypedTarget>,
     /// A folder outside the working directory that the agent may read.
     pub(crate) readable: Option<PathBuf>,
     /// Whether the project's own instructions reach the agent, whatever its target inherits.
     #[serde(skip)]
     pub(crate) reads_instructions: bool,
+}
+
+/// A repository's address with its credentials. It must reach no message, log or file.
+#[derive(Clone)]
+pub(crate) struct TypedTarget(pub String);
+
+impl std::fmt::Debug for TypedTarget {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("TypedTarget")
+    }
 }
 
 impl Task {
@@ -60,6 +83,16 @@ impl Task {
             target: Some(target.into()),
             prompt: prompt.into(),
             ..Self::default()
+        }
+    }
+
+    /// Makes `target` safe to store and show. The run still gets the credentials.
+    pub(crate) fn set_credentials_aside(&mut self) {
+        if let Some(target) = &mut self.target {
+            let public = without_credentials(target);
+            if public != *target {
+                self.typed_target = Some(TypedTarget(std::mem::replace(target, public)));
+            }
         }
     }
 
@@ -173,7 +206,16 @@ pub enum Transcript {
 pub struct Outcome {
     /// The final answer, or what was said so far if the run did not complete.
     pub text: String,
+    /// The answer as a value that fits [`Task::schema`], if the run had one and completed.
+    pub output: Option<serde_json::Value>,
+    /// The calls that were refused, as far as the harness shows them.
+    pub denied: Vec<Denial>,
+    /// The task, what the agent said and did, and its answer. It is empty if [`Task::messages`]
+    /// names a file for them.
+    pub messages: Vec<Message>,
     pub transcript: Transcript,
+    /// In US dollars. `None` if the harness reported no cost.
+    pub cost_usd: Option<f64>,
     /// `None` if the harness reported none.
     pub usage: Option<Usage>,
     pub turns: u64,

@@ -15,6 +15,8 @@ use crate::base::os::{self, process_tree};
 
 /// A longer line goes only to the transcript.
 const MAX_LINE_BYTES: u64 = limits::ANSWER_BYTES as u64;
+/// So much of such a line tells what kind of event it is.
+const LINE_START_BYTES: usize = 200;
 /// How much of the end of stderr is kept for an error message.
 const STDERR_TAIL_BYTES: usize = 2000;
 /// How long to wait for the pipes to close once the run's processes are gone. A process that has
@@ -23,8 +25,8 @@ const PIPE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) enum ChildOutput {
     Line(Vec<u8>),
-    /// A line was longer than [`MAX_LINE_BYTES`].
-    TooLong,
+    /// The start of a line that was longer than [`MAX_LINE_BYTES`].
+    TooLong(String),
     /// Nothing has come for a moment.
     Quiet,
     Closed,
@@ -34,7 +36,37 @@ pub(super) struct HarnessExit {
     pub status: ExitStatus,
     pub was_ended_by_asp: bool,
     pub stderr: String,
-    pub transcript: Transcript,
+}
+
+/// Takes the output of each process of a run in turn.
+pub(super) struct TranscriptSink {
+    file: Option<PathBuf>,
+    /// Holds the transcript if it has no file.
+    buffer: SharedBuffer,
+}
+
+impl TranscriptSink {
+    pub fn new(file: Option<PathBuf>) -> Result<Self> {
+        if let Some(file) = &file {
+            fs_err::File::create(file)?;
+        }
+        let buffer = SharedBuffer::default();
+        Ok(Self { file, buffer })
+    }
+
+    fn writer(&self) -> Result<Box<dyn Write + Send>> {
+        Ok(match &self.file {
+            Some(file) => Box::new(fs_err::OpenOptions::new().append(true).open(file)?),
+            None => Box::new(self.buffer.clone()),
+        })
+    }
+
+    pub fn into_transcript(self) -> Transcript {
+        match self.file {
+            Some(file) => Transcript::File(file),
+            None => Transcript::Text(self.buffer.text()),
+        }
+    }
 }
 
 /// Bytes that a thread writes, and that can be read even if that thread never ends.
@@ -69,24 +101,13 @@ pub(super) struct HarnessProcess {
     output: Receiver<ChildOutput>,
     readers: Vec<JoinHandle<io::Result<()>>>,
     stderr_tail: SharedBuffer,
-    transcript_file: Option<PathBuf>,
-    /// Holds the transcript if it has no file.
-    transcript_buffer: SharedBuffer,
     ended_at: Option<Instant>,
     was_ended_by_asp: bool,
 }
 
 impl HarnessProcess {
-    pub fn start(
-        mut command: Command,
-        run_id: &str,
-        transcript_file: Option<PathBuf>,
-    ) -> Result<Self> {
-        let transcript_buffer = SharedBuffer::default();
-        let transcript: Box<dyn Write + Send> = match &transcript_file {
-            Some(file) => Box::new(fs_err::File::create(file)?),
-            None => Box::new(transcript_buffer.clone()),
-        };
+    pub fn start(mut command: Command, run_id: &str, transcript: &TranscriptSink) -> Result<Self> {
+        let transcript = transcript.writer()?;
         // In a group of its own, Ctrl-C reaches only asp, which then ends the whole run in order.
         os::process::use_own_group(&mut command);
         command
@@ -111,8 +132,6 @@ impl HarnessProcess {
             output: output_receiver,
             readers: Vec::new(),
             stderr_tail: SharedBuffer::default(),
-            transcript_file,
-            transcript_buffer,
             ended_at: None,
             was_ended_by_asp: false,
         };
@@ -185,15 +204,10 @@ impl HarnessProcess {
                 }
             }
         }
-        let transcript = match self.transcript_file.take() {
-            Some(file) => Transcript::File(file),
-            None => Transcript::Text(self.transcript_buffer.text()),
-        };
         Ok(HarnessExit {
             status,
             was_ended_by_asp: self.was_ended_by_asp,
             stderr: self.stderr_tail.text().trim().to_owned(),
-            transcript,
         })
     }
 }
@@ -239,7 +253,9 @@ fn read_lines(
         // A long line is reported once, and the rest of it is skipped.
         if !is_in_long_line {
             let output = if is_cut {
-                ChildOutput::TooLong
+                ChildOutput::TooLong(
+                    String::from_utf8_lossy(&line[..LINE_START_BYTES]).into_owned(),
+                )
             } else {
                 ChildOutput::Line(line)
             };

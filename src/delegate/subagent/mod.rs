@@ -3,15 +3,24 @@
 mod agent;
 mod api;
 mod child;
+mod denials;
+mod messages;
 pub(crate) mod nesting;
 mod progress;
+mod run;
+mod schema;
+mod watchdog;
 
 use crate::base::context::Context;
 use crate::base::digest;
 use crate::base::error::Result;
-pub(crate) use agent::{Agent, RunObserver};
+pub(crate) use agent::{Agent, TARGET_VARIABLE};
+pub(crate) use api::TypedTarget;
 pub use api::{Budget, Cancel, Event, Outcome, StopReason, Task, Transcript};
+pub use messages::{Message, ToolCall};
 pub(crate) use progress::one_line;
+pub(crate) use run::RunObserver;
+pub(crate) use watchdog::end_run_when_orphaned;
 
 /// Hands a task to a fresh agent that has exactly one target's capabilities, and waits for it.
 ///
@@ -21,8 +30,9 @@ pub(crate) use progress::one_line;
 ///
 /// # Errors
 ///
-/// If the run cannot start: the target or harness is unknown or missing, or the budget has a
-/// limit that the harness reports no data for. [`Error::kind`](crate::Error::kind) tells which.
+/// If the run cannot start: the target or harness is unknown or missing, the schema or an allow
+/// rule is unusable, or the budget has a limit that the harness reports no data for.
+/// [`Error::kind`](crate::Error::kind) tells which.
 pub fn run_subagent(
     ctx: &Context,
     task: &Task,

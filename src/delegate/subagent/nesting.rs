@@ -2,11 +2,16 @@
 //!
 //! Both travel in environment variables. A value that does not parse counts as the strictest.
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::harness::allow;
 use crate::harness::launch::{ACCESS_VARIABLE, Access};
+use crate::model::rule::Rule;
 
 pub(super) const DEPTH_VARIABLE: &str = "ASP_DEPTH";
+pub(super) const ALLOW_VARIABLE: &str = "ASP_ALLOW";
 const MAX_DEPTH: u32 = 2;
 
 /// How many delegations lie between a person and this process.
@@ -42,4 +47,29 @@ pub(crate) fn check_access(ctx: &Context, wanted: Access) -> Result<()> {
     }
     let message = "a subagent cannot have more rights than the agent that starts it";
     Err(Error::new(ErrorKind::NotAllowed, message).hint("ask for less access"))
+}
+
+/// The allow rules of an agent. They name its access, so that they lapse where that is lowered.
+#[derive(Serialize, Deserialize)]
+pub(super) struct HeldRules {
+    pub access: Access,
+    pub rules: Vec<Rule>,
+}
+
+/// Fails unless the caller's own access or allow rules cover `wanted`.
+pub(crate) fn check_allow(ctx: &Context, wanted: &Rule) -> Result<()> {
+    let access = max_access(ctx);
+    let held = ctx
+        .var(ALLOW_VARIABLE)
+        .and_then(|text| serde_json::from_str(text).ok());
+    let is_held = held.is_some_and(|held: HeldRules| {
+        held.access <= access && held.rules.iter().any(|rule| allow::covers(rule, wanted))
+    });
+    if is_held || allow::implied_by(wanted) <= access {
+        return Ok(());
+    }
+    let message = format!(
+        "a subagent cannot have more rights than the agent that starts it, which lacks `{wanted}`"
+    );
+    Err(Error::new(ErrorKind::NotAllowed, message).hint("leave the rule out"))
 }

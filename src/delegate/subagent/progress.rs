@@ -1,24 +1,45 @@
 //! What a run has said and spent so far, and whether it must stop.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Instant;
 
+use serde_json::Value;
+
 use super::child::HarnessExit;
-use super::{Budget, Event, Outcome, StopReason};
+use super::denials::Denials;
+use super::{Budget, Event, Message, Outcome, StopReason, ToolCall, Transcript};
 use crate::base::limits;
 use crate::base::wording::variant_name;
+use crate::harness::denial::{Denial, DenialCause};
+use crate::harness::launch::Access;
 use crate::harness::stream::{StreamEvent, Usage};
 
 const MAX_SUMMARY_CHARS: usize = 200;
 const MAX_DETAIL_CHARS: usize = 2000;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shortfall {
+    CutOff,
+    TooLarge,
+}
+
 pub(super) struct Progress {
     budget: Budget,
     started_at: Instant,
-    session_id: Option<String>,
+    pub session_id: Option<String>,
     has_reported_start: bool,
     /// The last whole message, unless a tool call came after it.
-    answer: String,
+    pub answer: String,
+    /// Whether `answer` is missing from the messages. It is held back, as it may yet be continued.
+    is_answer_held: bool,
+    /// Why `answer` is not the whole of what the agent last said.
+    shortfall: Option<Shortfall>,
+    /// The messages that have not been stored yet.
+    pub new_messages: Vec<Message>,
+    /// The messages for the agent that have been taken from the inbox, and have not reached it.
+    pub undelivered: Vec<String>,
+    pub denials: Denials,
+    pub cost_usd: Option<f64>,
     /// The message that is being written.
     partial_message: String,
     /// All whole messages, for a run that ends without an answer.
@@ -27,7 +48,8 @@ pub(super) struct Progress {
     turns: u64,
     /// Whether the model's last response asked for another turn.
     wants_another_turn: bool,
-    running_tools: HashSet<String>,
+    /// Each call that has not ended, as it would be listed if it were refused.
+    running_tools: HashMap<String, Denial>,
     failure: Option<String>,
     /// Whether the harness has said that it is finished.
     pub is_done: bool,
@@ -36,23 +58,76 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub fn new(budget: Budget, session_id: Option<String>) -> Self {
+    pub fn new(budget: Budget, access: Access, session_id: Option<String>) -> Self {
         Self {
             budget,
             started_at: Instant::now(),
             session_id,
             has_reported_start: false,
             answer: String::new(),
+            is_answer_held: false,
+            shortfall: None,
+            new_messages: Vec::new(),
+            undelivered: Vec::new(),
+            denials: Denials::new(access),
+            cost_usd: None,
             partial_message: String::new(),
             all_messages: String::new(),
             usage: None,
             turns: 0,
             wants_another_turn: false,
-            running_tools: HashSet::new(),
+            running_tools: HashMap::new(),
             failure: None,
             is_done: false,
             stopped_for: None,
         }
+    }
+
+    /// Prepares for a process of the harness that is given `prompt`.
+    pub fn begin_round(&mut self, prompt: String) {
+        self.add_message(Message::User { text: prompt });
+        self.answer.clear();
+        self.partial_message.clear();
+        self.running_tools.clear();
+        self.denials.forget_ids();
+        self.shortfall = None;
+        self.wants_another_turn = false;
+        self.is_done = false;
+    }
+
+    /// Puts the last thing that the agent said among the messages.
+    pub fn end_round(&mut self) {
+        self.release_answer();
+        if !self.partial_message.is_empty() {
+            let text = self.partial_message.clone();
+            self.add_message(Message::Assistant { text, call: None });
+        }
+    }
+
+    fn release_answer(&mut self) {
+        if std::mem::take(&mut self.is_answer_held) {
+            let text = self.answer.clone();
+            self.new_messages
+                .push(Message::Assistant { text, call: None });
+        }
+    }
+
+    fn add_message(&mut self, message: Message) {
+        self.release_answer();
+        self.new_messages.push(message);
+    }
+
+    pub fn has_running_tools(&self) -> bool {
+        !self.running_tools.is_empty()
+    }
+
+    /// After a line that could not be read, which may have been the end of any call.
+    pub fn forget_running_tools(&mut self) {
+        self.running_tools.clear();
+    }
+
+    pub fn turns_left(&self) -> Option<u64> {
+        Some(self.budget.max_turns?.saturating_sub(self.turns))
     }
 
     /// Records an event of the harness, and returns the public event for it, if there is one.
@@ -70,6 +145,14 @@ impl Progress {
                 *usage += more;
                 return Some(Event::Usage { usage: *usage });
             }
+            StreamEvent::Cost(more) => {
+                // To a billionth of a dollar, which hides the noise of binary fractions.
+                let sum = self.cost_usd.unwrap_or(0.0) + more;
+                self.cost_usd = Some((sum * 1e9).round() / 1e9);
+            }
+            StreamEvent::Denied { id, denial } => self.denials.add(Some(id), denial),
+            StreamEvent::Steered(text) => self.add_message(Message::User { text }),
+            StreamEvent::Undelivered(text) => self.undelivered.push(text),
             // The rest of a stopped run is only the harness's reaction to being stopped.
             _ if self.stopped_for.is_some() => {}
             StreamEvent::Text(text) => {
@@ -77,16 +160,36 @@ impl Progress {
                 return Some(Event::Text { text });
             }
             StreamEvent::Message(text) => return self.finish_message(text),
-            StreamEvent::ToolStart { id, name, detail } => {
-                self.running_tools.insert(id.clone());
-                // What was said before a tool call is a remark, not the answer.
-                self.answer.clear();
-                let detail = detail.chars().take(MAX_DETAIL_CHARS).collect();
-                return Some(Event::ToolStart { id, name, detail });
+            StreamEvent::CutOff => self.shortfall = Some(Shortfall::CutOff),
+            StreamEvent::Unreadable => self.shortfall = Some(Shortfall::TooLarge),
+            StreamEvent::ToolStart {
+                id,
+                name,
+                detail,
+                input,
+            } => {
+                return Some(self.start_tool(id, name, &detail, input));
+            }
+            StreamEvent::Refused { id, cause } => {
+                if let Some(mut denial) = self.running_tools.get(&id).cloned() {
+                    denial.cause = cause;
+                    self.denials.add(Some(id), denial);
+                }
+            }
+            StreamEvent::NoSuchTool { id } => {
+                if let Some(denial) = self.running_tools.get(&id).cloned() {
+                    self.denials.add_if_withheld(id, denial);
+                }
             }
             StreamEvent::ToolEnd { id, ok, output } => {
                 self.running_tools.remove(&id);
                 let summary = one_line(&output);
+                let call_id = id.clone();
+                self.add_message(Message::Tool {
+                    text: output,
+                    call_id,
+                    ok,
+                });
                 return Some(Event::ToolEnd { id, ok, summary });
             }
             StreamEvent::Turn { continues } => {
@@ -102,6 +205,25 @@ impl Progress {
         None
     }
 
+    fn start_tool(&mut self, id: String, name: String, detail: &str, input: Value) -> Event {
+        let detail: String = detail.chars().take(MAX_DETAIL_CHARS).collect();
+        let denial = Denial::new(&name, &input, DenialCause::Access);
+        self.running_tools.insert(id.clone(), denial);
+        let call = Some(ToolCall {
+            id: id.clone(),
+            name: name.clone(),
+            input,
+        });
+        self.add_message(Message::Assistant {
+            text: detail.clone(),
+            call,
+        });
+        // What was said before a tool call is a remark, not the answer.
+        self.answer.clear();
+        self.shortfall = None;
+        Event::ToolStart { id, name, detail }
+    }
+
     /// Returns the part of a whole message that has not been reported in fragments already.
     fn finish_message(&mut self, message: String) -> Option<Event> {
         if message.trim().is_empty() {
@@ -113,9 +235,22 @@ impl Progress {
             "\n".to_owned()
         };
         self.partial_message.clear();
+        // A response that was cut off before its first word has left no part to continue.
+        if self.shortfall.take() == Some(Shortfall::CutOff) && self.is_answer_held {
+            let before = self.all_messages.strip_suffix("\n\n").map(str::len);
+            self.all_messages
+                .truncate(before.unwrap_or(self.all_messages.len()));
+        } else {
+            self.release_answer();
+            self.answer.clear();
+        }
+        if self.answer.len() + message.len() > limits::ANSWER_BYTES {
+            self.shortfall = Some(Shortfall::TooLarge);
+        }
         append_up_to_limit(&mut self.all_messages, &message);
         append_up_to_limit(&mut self.all_messages, "\n\n");
-        self.answer = message;
+        append_up_to_limit(&mut self.answer, &message);
+        self.is_answer_held = true;
         // A message after a failure shows that the harness has recovered.
         self.failure = None;
         Some(Event::Text { text })
@@ -142,6 +277,23 @@ impl Progress {
         if is_between_turns {
             self.wants_another_turn = false;
         }
+    }
+
+    /// As [`Self::check_limits`], before the harness is started again.
+    pub fn check_limits_between_rounds(&mut self, is_cancelled: bool) {
+        self.is_done = false;
+        self.wants_another_turn = true;
+        self.running_tools.clear();
+        self.check_limits(is_cancelled);
+    }
+
+    /// Fails a run that the harness has ended well.
+    pub fn fail(&mut self, cause: String) {
+        self.failure = Some(cause);
+    }
+
+    pub fn has_answered(&self, exit: &HarnessExit) -> bool {
+        self.stopped_for.is_none() && self.failure_cause(exit).is_none()
     }
 
     fn reached_limit(&self, is_between_turns: bool) -> Option<StopReason> {
@@ -175,14 +327,23 @@ impl Progress {
         if !has_ended_well {
             return Some(format!("the harness ended with {}", exit.status));
         }
-        if self.answer.is_empty() {
-            return Some("the harness ended without an answer".to_owned());
+        match self.shortfall {
+            Some(Shortfall::CutOff) => {
+                Some("the answer was cut off at the model's output limit".to_owned())
+            }
+            Some(Shortfall::TooLarge) => Some(format!(
+                "the answer is larger than the limit of {} MiB; the transcript has it",
+                limits::ANSWER_BYTES >> 20
+            )),
+            None if self.answer.is_empty() => {
+                Some("the harness ended without an answer".to_owned())
+            }
+            None => None,
         }
-        None
     }
 
-    pub fn into_outcome(self, exit: HarnessExit) -> Outcome {
-        let cause = self.failure_cause(&exit);
+    pub fn into_outcome(self, exit: &HarnessExit, transcript: Transcript) -> Outcome {
+        let cause = self.failure_cause(exit);
         let stop_reason = match self.stopped_for {
             Some(reason) => reason,
             None if cause.is_some() => StopReason::Error,
@@ -197,7 +358,11 @@ impl Progress {
         };
         Outcome {
             text,
-            transcript: exit.transcript,
+            output: None,
+            denied: self.denials.list,
+            messages: Vec::new(),
+            transcript,
+            cost_usd: self.cost_usd,
             usage: self.usage,
             turns: self.turns,
             stop_reason,

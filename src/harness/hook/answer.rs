@@ -15,6 +15,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::HarnessId;
+use crate::harness::denial::{Denial, DenialCause};
 use crate::space::hooks::{HookEvent, HookFormat};
 
 /// The reply to one event, as JSON text. A tool call that could not be checked is refused.
@@ -89,7 +90,9 @@ fn decide(
             payload: &payload,
             unchanged: unchanged.take(),
         };
-        verdict.add(call.decide()?);
+        let decided = call.decide()?;
+        call.report_if_refused(&decided);
+        verdict.add(decided);
     }
     Ok(verdict)
 }
@@ -141,6 +144,27 @@ impl Call<'_> {
             }
         }
         Ok(verdict)
+    }
+
+    fn report_if_refused(&self, verdict: &Verdict) {
+        if *self.event != HookEvent::PreToolUse || self.dialect.lists_refusals() {
+            return;
+        }
+        let covers = |rule| matches!(rule::matches(self.ctx, rule, self.payload), Ok(true));
+        let is_refused = verdict.block.is_some() || verdict.ask.is_some();
+        // The verdict lets a call pass if the harness is about to ask by itself.
+        let cause = if self.dispatch.ask.iter().any(covers)
+            || (is_refused && self.dispatch.deny.iter().any(covers))
+        {
+            DenialCause::Rule
+        } else if is_refused {
+            DenialCause::Hook
+        } else {
+            return;
+        };
+        let name = self.payload.tool_name.as_deref().unwrap_or_default();
+        let input = self.payload.tool_input.as_ref().unwrap_or(&Value::Null);
+        warnings::report_denial(self.ctx, Denial::new(name, input, cause));
     }
 
     fn run(&self, hook: &PluginHook, mut input: Value) -> Result<Verdict> {

@@ -5,6 +5,7 @@
 
 mod answer;
 mod handler;
+mod inbox;
 mod input;
 mod invocation;
 mod matcher;
@@ -21,6 +22,7 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::shell;
 use crate::base::syntax::JsonObject;
@@ -28,6 +30,8 @@ use crate::harness::bundle::Index;
 use crate::model::rule::Rule;
 use crate::space::hooks::{HookEvent, HookFormat};
 pub(crate) use answer::answer;
+pub(super) use inbox::inbox_command;
+pub(crate) use inbox::{INBOX_VARIABLE, Inbox, answer_from_inbox};
 pub(super) use input::{COPILOT_ARGUMENTS, COPILOT_TOOLS};
 pub(crate) use invocation::announce_prompt;
 pub(crate) use payload::Payload;
@@ -77,6 +81,16 @@ pub(crate) trait HookDialect {
 
     /// Whether what `asp hook` prints on stderr reaches the harness's own.
     fn passes_stderr_on(&self) -> bool {
+        false
+    }
+
+    /// Whether the context that a hook adds after this tool call is read by the run's own agent.
+    fn reaches_main_agent(&self, _ctx: &Context, _native: &JsonObject) -> bool {
+        true
+    }
+
+    /// Whether the harness's event stream lists the calls that `asp hook` refuses.
+    fn lists_refusals(&self) -> bool {
         false
     }
 

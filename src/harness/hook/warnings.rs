@@ -1,31 +1,50 @@
 //! Carries the warnings of `asp hook` past a harness that would show them to nobody.
 //!
 //! The process that supervises a headless run names a file. Each `asp hook` adds a line of JSON
-//! for each warning. In a run without any, the file is never made.
+//! for each warning and each refused call. In a run without any, the file is never made.
 
 use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::{digest, files, limits, os};
+use crate::harness::denial::Denial;
 
 const VARIABLE: &str = "ASP_HOOK_WARNINGS";
 
 /// A hook's whole stderr may be in a warning.
 const MAX_CHARS: usize = 1000;
 
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Report {
+    Warning(String),
+    Denial(Denial),
+}
+
 /// Hands a warning to the run's supervisor, if it has one.
 pub(super) fn report(ctx: &Context, warning: &str) {
+    let text = warning.chars().take(MAX_CHARS).collect();
+    send(ctx, &Report::Warning(text));
+}
+
+/// Tells the run's supervisor of a call that is refused, or would be if nobody can be asked.
+pub(super) fn report_denial(ctx: &Context, denial: Denial) {
+    send(ctx, &Report::Denial(denial));
+}
+
+fn send(ctx: &Context, report: &Report) {
     let Some(file) = ctx.var(VARIABLE) else {
         return;
     };
     let append = || -> Result<()> {
-        let text: String = warning.chars().take(MAX_CHARS).collect();
-        let line = serde_json::to_string(&text)? + "\n";
+        let line = serde_json::to_string(report)? + "\n";
         Ok(os::fs::append_private(Path::new(file))?.write_all(line.as_bytes())?)
     };
     if let Err(error) = append() {
@@ -52,20 +71,39 @@ impl HookWarnings {
         }
     }
 
-    /// The warnings that have not been taken before.
-    pub fn take(&mut self) -> Vec<String> {
-        let mut warnings = match files::read_bytes(&self.file, limits::ANSWER_BYTES as u64) {
+    fn reports(&self) -> Vec<Report> {
+        match files::read_bytes(&self.file, limits::ANSWER_BYTES as u64) {
             // A line that is still being written is read the next time.
             Ok(bytes) => serde_json::Deserializer::from_slice(&bytes.unwrap_or_default())
                 .into_iter()
                 .map_while(Result::ok)
                 .collect(),
-            Err(error) => vec![format!(
+            Err(error) => vec![Report::Warning(format!(
                 "hooks failed, and their warnings are lost: {error}"
-            )],
-        };
-        warnings.retain(|warning| self.told.insert(warning.clone()));
+            ))],
+        }
+    }
+
+    /// The warnings that have not been taken before.
+    pub fn take(&mut self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for report in self.reports() {
+            if let Report::Warning(warning) = report
+                && self.told.insert(warning.clone())
+            {
+                warnings.push(warning);
+            }
+        }
         warnings
+    }
+
+    /// All the calls that the hooks and rules have refused.
+    pub fn denials(&self) -> Vec<Denial> {
+        let denial = |report| match report {
+            Report::Denial(denial) => Some(denial),
+            Report::Warning(_) => None,
+        };
+        self.reports().into_iter().filter_map(denial).collect()
     }
 }
 

@@ -15,6 +15,7 @@ mod particular;
 mod passing_through;
 mod plugins;
 mod rules;
+mod steering;
 mod subcommands;
 mod synced;
 mod terminal;

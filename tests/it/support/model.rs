@@ -16,7 +16,15 @@ pub enum Step {
     /// `NAMESPACE/TOOL` calls into a namespace, and a string for the arguments calls a freeform tool.
     Call(String, Value),
     Say(String),
+    /// Says this, and reports that the output limit was reached.
+    Cut(String),
     Fail(u16),
+    /// Plays the first step until a request has the text, and then the second.
+    Until(String, Box<[Step; 2]>),
+}
+
+pub fn until(seen: &str, before: Step, after: Step) -> Step {
+    Step::Until(seen.to_owned(), Box::new([before, after]))
 }
 
 pub fn say(text: &str) -> Step {
@@ -133,7 +141,10 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
         .requests
         .push(format!("{path} {} {body}", headers.join("; ")));
     state.replies += 1;
-    let step = next_step(&state, &body);
+    let mut step = next_step(&state, &body);
+    while let Step::Until(seen, steps) = step {
+        step = steps[usize::from(text.contains(&seen))].clone();
+    }
     let id = format!("id_{}", state.replies);
     drop(state);
 
@@ -173,12 +184,16 @@ fn messages(step: &Step, id: &str) -> Vec<Value> {
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
             "tool_use",
         ),
-        Step::Say(text) => (
+        Step::Say(text) | Step::Cut(text) => (
             json!({ "type": "text", "text": "" }),
             json!({ "type": "text_delta", "text": text }),
-            "end_turn",
+            if matches!(step, Step::Cut(_)) {
+                "max_tokens"
+            } else {
+                "end_turn"
+            },
         ),
-        Step::Fail(_) => unreachable!(),
+        Step::Fail(_) | Step::Until(..) => unreachable!(),
     };
     let usage = json!({ "input_tokens": INPUT_TOKENS, "output_tokens": 0 });
     vec![
@@ -208,7 +223,7 @@ fn responses(step: &Step, id: &str) -> Vec<Value> {
                 "arguments": input.to_string(),
             })
         }
-        Step::Say(text) => {
+        Step::Say(text) | Step::Cut(text) => {
             json!({
                 "type": "message",
                 "id": id,
@@ -216,17 +231,23 @@ fn responses(step: &Step, id: &str) -> Vec<Value> {
                 "content": [{ "type": "output_text", "text": text }],
             })
         }
-        Step::Fail(_) => unreachable!(),
+        Step::Fail(_) | Step::Until(..) => unreachable!(),
     };
     let usage = json!({
         "input_tokens": INPUT_TOKENS,
         "output_tokens": OUTPUT_TOKENS,
         "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
     });
+    let end = match step {
+        Step::Cut(_) => {
+            json!({ "type": "response.incomplete", "response": { "id": id, "incomplete_details": { "reason": "max_output_tokens" } } })
+        }
+        _ => json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }),
+    };
     vec![
         json!({ "type": "response.created", "response": { "id": id } }),
         json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
-        json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }),
+        end,
     ]
 }
 
@@ -246,7 +267,8 @@ fn completions(step: &Step, id: &str) -> Vec<Value> {
             )
         }
         Step::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
-        Step::Fail(_) => unreachable!(),
+        Step::Cut(text) => (json!({ "role": "assistant", "content": text }), "length"),
+        Step::Fail(_) | Step::Until(..) => unreachable!(),
     };
     let chunk = |choice: Value, usage: Value| {
         json!({

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::shell;
 use crate::base::syntax::JsonObject;
@@ -47,6 +48,18 @@ impl HookDialect for Dialect {
             *name = format!("mcp__{server}__{tool}");
         }
         Ok(vec![payload])
+    }
+
+    fn reaches_main_agent(&self, _ctx: &Context, native: &JsonObject) -> bool {
+        // The model is asked nothing more after it has answered.
+        let is_answer = native
+            .get("tool_name")
+            .is_some_and(|name| name == super::ANSWER_TOOL);
+        !is_answer && !native.contains_key("agent_id")
+    }
+
+    fn lists_refusals(&self) -> bool {
+        true
     }
 
     fn reply(&self, event: &HookEvent, verdict: Verdict) -> Value {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use indexmap::IndexMap;
-use serde_json::Value;
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Value, json};
 
 use super::render::{BundleState, INSTRUCTIONS, SERVERS, SETTINGS};
 use super::{inherited, merge, rules, settings, types, user_dir};
@@ -12,9 +12,9 @@ use crate::base::error::Result;
 use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::ambient::{self, Settings};
-use crate::harness::arguments;
 use crate::harness::home::HomeDraft;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume, Setting};
+use crate::harness::{arguments, hook};
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::model::rule::{Rule, Tool};
@@ -143,6 +143,8 @@ fn add_settings(launch: &Launch, given: Vec<JsonObject>, plan: &mut Plan) -> Res
         || state.has_project_paths
         || site.inherits_anything()
         || site.is_read_only
+        || launch.options.has_inbox
+        || !launch.options.allow.is_empty()
         // A folder that an older `asp build` wrote does not say what its rules need.
         || !bundle.dir.starts_with(launch.ctx.home.root());
     if needs_own_file {
@@ -160,6 +162,11 @@ fn add_settings(launch: &Launch, given: Vec<JsonObject>, plan: &mut Plan) -> Res
         }
         if let Some(helper) = helper {
             add_custom_headers(launch, &helper, &mut settings, plan);
+        }
+        if launch.options.has_inbox {
+            let command = hook::inbox_command(launch.ctx, bundle.index.harness)?;
+            let entry = json!({ "hooks": [{ "type": "command", "command": command }] });
+            json::append(&mut settings, &["hooks", "PostToolUse"], [entry]);
         }
         repeat_guards_as_flags(launch, &settings, plan);
         home.file(SETTINGS, syntax::pretty(&settings)?);
@@ -256,8 +263,8 @@ fn add_access(launch: &Launch, plan: &mut Plan) {
         Access::ReadOnly => {
             // `@path` in a reviewed diff would otherwise pull in any file of the user's.
             plan.set("CLAUDE_CODE_DISABLE_ATTACHMENTS", 1);
+            plan.arg(format!("--tools={}", read_only_tools(launch).join(",")));
             plan.args([
-                "--tools=Read,Grep,Glob",
                 "--permission-mode=dontAsk",
                 "--disallowedTools=mcp__*",
                 "--strict-mcp-config",
@@ -271,6 +278,18 @@ fn add_access(launch: &Launch, plan: &mut Plan) {
             plan.arg("--dangerously-skip-permissions");
         }
     }
+}
+
+/// The tools that read, and those that the job's allow rules name.
+fn read_only_tools(launch: &Launch) -> Vec<String> {
+    let mut tools = IndexSet::from([Tool::Read, Tool::Grep, Tool::Glob]);
+    for rule in &launch.options.allow {
+        match rule.tool() {
+            Tool::Edit | Tool::Write => tools.extend([Tool::Edit, Tool::Write]),
+            tool => tools.extend([tool.clone()]),
+        }
+    }
+    tools.iter().map(Tool::to_string).collect()
 }
 
 fn add_session(launch: &Launch, plan: &mut Plan) {
@@ -296,6 +315,14 @@ fn add_session(launch: &Launch, plan: &mut Plan) {
         ]),
     }
     plan.option("--max-turns", options.max_turns);
+    if let Some(schema) = &options.schema
+        && launch.harness().takes_schema(schema)
+    {
+        // Claude Code 2.1.358 does not know every draft's address.
+        let mut schema = schema.as_object().cloned().unwrap_or_default();
+        schema.shift_remove("$schema");
+        plan.option("--json-schema", Some(Value::from(schema)));
+    }
     if let Some(prompt) = &options.prompt {
         plan.args(["--", prompt]);
     }

@@ -90,6 +90,7 @@ pub(super) fn for_launch(
         );
     }
     limit_to_access(launch, &mut settings);
+    add_allow_rules(launch, &mut settings)?;
     Ok(settings)
 }
 
@@ -110,15 +111,26 @@ fn spaces_settings(launch: &Launch) -> Result<JsonObject> {
         settings.shift_remove("env");
         settings.shift_remove("model");
     }
-    let mut anchors = Anchors {
-        slash: vec![site.root()],
-        relative: Vec::new(),
-    };
-    if site.root() != site.cwd {
-        anchors.relative.push(site.root());
-    }
-    anchor_rules(&mut settings, &anchors);
+    anchor_rules(&mut settings, &project_anchors(site));
     Ok(settings)
+}
+
+fn project_anchors<'a>(site: &Site<'a>) -> Anchors<'a> {
+    Anchors {
+        slash: vec![site.root()],
+        relative: Vec::from_iter((site.root() != site.cwd).then(|| site.root())),
+    }
+}
+
+/// Adds the rules that a job was given beyond its access.
+fn add_allow_rules(launch: &Launch, settings: &mut JsonObject) -> Result<()> {
+    let given = rules::with_edit_forms(rules::without_braces(&launch.options.allow)?);
+    let mut list = serde_json::to_value(given)?;
+    project_anchors(&launch.site).apply(&mut list);
+    for rule in list.as_array().into_iter().flatten() {
+        json::append(settings, &["permissions", "allow"], [rule.clone()]);
+    }
+    Ok(())
 }
 
 /// Whether the run lets in what an isolating key shuts out.

@@ -18,12 +18,13 @@ use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::harness::allow::AllowSupport;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::arguments;
 use crate::harness::draft::Draft;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Launch, Plan};
+use crate::harness::launch::{Access, Launch, Plan};
 use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Delivered, Open, Unsupported};
@@ -32,9 +33,12 @@ use crate::harness::subcommands::Subcommands;
 use crate::harness::{Harness, SdkSession, SessionParameter};
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
+use crate::model::rule::{Rule, Tool};
 use crate::model::targets::Target;
 pub(crate) use rules::forms_of_guard;
 
+/// The tool in which the model gives an answer that has a schema.
+const ANSWER_TOOL: &str = "StructuredOutput";
 const DIR_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 
 static PROFILE: Profile = Profile {
@@ -145,9 +149,21 @@ impl Harness for Claude {
     }
 
     fn conversation(&self, launch: &Launch) -> Result<Box<dyn StreamReader>> {
-        Ok(Box::new(stream::Reader::new(
-            launch.options.resume.is_some(),
-        )))
+        Ok(Box::new(stream::Reader::new(launch)?))
+    }
+
+    fn support_for(&self, rule: &Rule, access: Access) -> AllowSupport {
+        match rule.tool() {
+            Tool::Mcp(_) if access == Access::ReadOnly => {
+                AllowSupport::Impossible("a read-only job has no MCP servers")
+            }
+            _ => AllowSupport::Honoured,
+        }
+    }
+
+    /// The schema becomes a tool's input, which must be an object, and it travels in one argument.
+    fn takes_schema(&self, schema: &serde_json::Value) -> bool {
+        schema["type"] == "object" && schema.to_string().len() < 100_000
     }
 
     fn takes_settings_flags(&self) -> bool {

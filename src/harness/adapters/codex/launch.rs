@@ -5,6 +5,7 @@ use super::settings::{self, Ambient};
 use super::{home, sandbox, uses_app_server};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
+use crate::base::{files, limits};
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
 use crate::harness::{ambient, arguments};
 
@@ -28,6 +29,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     ambient::announce(launch, &ambient.settings)?;
     sandbox::warn_if_limited(launch, &ambient);
     check_arguments(launch, &args)?;
+    check_session(launch, &ambient)?;
     // A project's own configuration beats that of the home, and only a flag beats it in turn.
     let is_overridable = ambient.loads_project && !ambient.project_dirs.is_empty();
     let has_sandbox_limit = ambient.settings.restriction(&["sandbox_mode"]).is_some();
@@ -72,6 +74,29 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
         add_session(launch, &mut plan);
     }
     Ok(plan)
+}
+
+/// Codex 0.177.3 refuses an unknown UUID. It takes other text for a thread's name, and starts a new
+/// thread if none has that name.
+fn check_session(launch: &Launch, ambient: &Ambient) -> Result<()> {
+    let Some(name) = launch.session() else {
+        return Ok(());
+    };
+    if launch.site.is_job || launch.options.is_dry_run || uuid::Uuid::parse_str(name).is_ok() {
+        return Ok(());
+    }
+    let index = ambient.user.join("session_index.jsonl");
+    let index = files::read_text(&index, limits::RECORD_BYTES)?.unwrap_or_default();
+    let has_name = |line: &str| {
+        serde_json::from_str(line)
+            .is_ok_and(|entry: serde_json::Value| entry["thread_name"] == name)
+    };
+    if index.lines().any(has_name) {
+        return Ok(());
+    }
+    let message = format!("Codex has no session `{name}`");
+    Err(Error::new(ErrorKind::NotFound, message)
+        .hint("give a session's id or name, or a job's id; a bare --resume shows a list"))
 }
 
 /// A hook enforces the target's rules, so an argument that stops hooks would stop the rules.

@@ -18,12 +18,13 @@ use crate::space::servers::{Server, ServerFile};
 use crate::store::tree::Node;
 
 /// Codex gives a server almost none of the environment. These let an `asp mcp` find its way.
-const PASSED_ON: [&str; 7] = [
+const PASSED_ON: [&str; 8] = [
     "ASP_HOME",
     "ASP_BIN",
     "ASP_HARNESS",
     "ASP_DEPTH",
     "ASP_ACCESS",
+    "ASP_ALLOW",
     "ASP_JOB_ID",
     "CODEX_HOME",
 ];

@@ -18,13 +18,14 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::Harness;
+use crate::harness::allow::{self, AllowSupport};
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::arguments;
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Launch, Plan};
+use crate::harness::launch::{Access, Launch, Plan};
 use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
@@ -32,6 +33,7 @@ use crate::harness::stream::{Meters, StreamReader};
 use crate::harness::subcommands::Subcommands;
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
+use crate::model::rule::{Rule, Tool};
 pub(crate) use hooks::FIRED;
 pub(crate) use render::{MANUAL_ONLY, POLICY_FILE};
 pub(crate) use rules::prefix_of;
@@ -142,6 +144,24 @@ impl Harness for Codex {
             launch,
             sandbox::of_job(launch, &ambient),
         )))
+    }
+
+    /// A rule of Codex's own would run its command outside the sandbox, which is more than it says.
+    fn support_for(&self, rule: &Rule, access: Access) -> AllowSupport {
+        let may_write = access > Access::ReadOnly;
+        match rule.tool() {
+            _ if access == Access::Yolo => AllowSupport::Honoured,
+            Tool::Bash if may_write => {
+                AllowSupport::Idle("it runs every command, and all of them inside its sandbox")
+            }
+            Tool::Bash => {
+                AllowSupport::Idle("it runs every command, in a sandbox that stays read-only")
+            }
+            Tool::Read | Tool::Grep | Tool::Glob => AllowSupport::Honoured,
+            Tool::Mcp(_) if may_write => AllowSupport::Honoured,
+            _ if may_write && allow::implied_by(rule) == Access::Edit => AllowSupport::Honoured,
+            _ => AllowSupport::Impossible("its sandbox cannot be opened for single calls"),
+        }
     }
 
     fn meters(&self, ctx: &Context) -> Meters {

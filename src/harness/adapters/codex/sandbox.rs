@@ -6,6 +6,8 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::settings::Ambient;
+use crate::base::files;
+use crate::base::home::Area;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
 use crate::base::wording::variant_name;
@@ -77,12 +79,66 @@ pub(super) fn apply(
     };
     config.shift_remove("sandbox_mode");
     if apply_profile(ambient, config, mode, default) {
+        if is_workspace_profile(config) {
+            for folder in commit_folders(launch) {
+                json::set(
+                    config,
+                    &["permissions", OWN_PROFILE, "filesystem", &folder],
+                    "write",
+                );
+            }
+        }
         return None;
     }
     let mode = mode.or(default)?;
+    if mode == SandboxMode::WorkspaceWrite {
+        for folder in commit_folders(launch) {
+            json::append(
+                config,
+                &["sandbox_workspace_write", "writable_roots"],
+                [folder],
+            );
+        }
+    }
     config.shift_remove("default_permissions");
     json::set(config, &["sandbox_mode"], variant_name(mode));
     Some(mode)
+}
+
+/// What git writes to when a job commits in its worktree: that worktree's own git folder, and the
+/// repository's objects. The rest of `.git` has the user's hooks, configuration and branches.
+fn commit_folders(launch: &Launch) -> Vec<String> {
+    let worktrees = launch.ctx.home.area(Area::Worktrees);
+    let find = || {
+        let top = files::checkout_root(launch.site.cwd)?;
+        let is_jobs_own =
+            fs_err::canonicalize(top.parent()?).ok()? == fs_err::canonicalize(&worktrees).ok()?;
+        if !launch.site.is_job || !is_jobs_own {
+            return None;
+        }
+        // The file says `gitdir: REPOSITORY/worktrees/NAME`.
+        let link = fs_err::read_to_string(top.join(".git")).ok()?;
+        let own = files::normalized(&top.join(link.strip_prefix("gitdir:")?.trim()));
+        let repository = own
+            .parent()
+            .filter(|dir| dir.ends_with("worktrees"))?
+            .parent()?;
+        Some([repository.join("objects"), own])
+    };
+    let folders = find().into_iter().flatten();
+    folders.map(|dir| dir.display().to_string()).collect()
+}
+
+/// Whether asp's permission profile rests on the built-in one that may write in the workspace.
+fn is_workspace_profile(config: &JsonObject) -> bool {
+    let mut seen = IndexSet::new();
+    let mut name = OWN_PROFILE;
+    while seen.insert(name)
+        && let Some(Value::String(base)) = json::get(config, &["permissions", name, "extends"])
+    {
+        name = base;
+    }
+    name == ":workspace"
 }
 
 /// The sandbox of a job, as [`apply`] sets it. A resumed thread must be given it again.

@@ -221,6 +221,9 @@ fn add_hooks(
     } else if launch.site.inherits(Scope::User, AmbientKind::Hooks) {
         link_children(&ambient.user.join("hooks"), "hooks/user-", home)?;
     }
+    if launch.options.has_inbox && running == Running::HooksAndRules {
+        home.file("hooks/asp-inbox.json", hooks::inbox_file(launch)?);
+    }
     if !bundle.index.hooks.is_empty() {
         let asp = launch.ctx.executable()?;
         home.file(

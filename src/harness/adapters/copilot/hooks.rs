@@ -4,11 +4,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::bundle::Index;
 use crate::harness::hook::HookDialect;
 use crate::harness::hook::{self, Dispatch, Message, Payload, Running, Verdict};
+use crate::harness::launch::Launch;
 use crate::space::hooks::{HookEvent, HookFormat};
 
 pub(crate) const EVENTS: [(HookEvent, &str); 10] = [
@@ -34,6 +36,16 @@ pub(super) fn file(asp: &Path, bundle: &Path, index: &Index, running: Running) -
         }
     }
     syntax::pretty(&json!({ "version": 1, "hooks": hooks }))
+}
+
+/// Names a job's own session. Those of its subagents fire the same hooks.
+pub(super) const SESSION_VARIABLE: &str = "ASP_COPILOT_SESSION";
+
+/// A hooks file that hands a job the messages that are sent to it.
+pub(super) fn inbox_file(launch: &Launch) -> Result<String> {
+    let command = hook::inbox_command(launch.ctx, launch.bundle.index.harness)?;
+    let handler = json!({ "type": "command", "bash": command });
+    syntax::pretty(&json!({ "version": 1, "hooks": { "postToolUse": [handler] } }))
 }
 
 pub(super) struct Dialect;
@@ -69,6 +81,10 @@ impl HookDialect for Dialect {
     fn transcript_mark(&self, payload: &Payload) -> Option<String> {
         // Copilot 1.0.102 records each hook's input, a moment after it starts the hook.
         Some(format!("\"timestamp\":{}", payload.rest.get("timestamp")?))
+    }
+
+    fn reaches_main_agent(&self, ctx: &Context, native: &JsonObject) -> bool {
+        native.get("sessionId").and_then(Value::as_str) == ctx.var(SESSION_VARIABLE)
     }
 
     fn own_format(&self) -> Option<HookFormat> {

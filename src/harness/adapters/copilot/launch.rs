@@ -1,10 +1,12 @@
 //! The command that starts Copilot.
 
-use super::render::BundleState;
-use super::{home, stream};
+use super::render::{BundleState, native_allow_rule};
+use super::{home, hooks, stream};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::harness::allow::{self, AllowSupport};
 use crate::harness::arguments;
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
+use crate::model::rule::{Rule, Tool};
 
 /// Over ACP, 1.0.102 ignores `--agent` and `--no-custom-instructions`.
 pub(super) fn serves_acp(launch: &Launch) -> bool {
@@ -42,11 +44,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     plan.option("--model", launch.model(None));
     plan.option("--reasoning-effort", launch.effort(None));
     match options.access {
-        Access::ReadOnly => plan.args([
-            "--available-tools=view,grep,glob,rg",
-            "--deny-tool=write",
-            "--deny-tool=shell",
-        ]),
+        Access::ReadOnly => limit_to_reading(&options.allow, &mut plan),
         Access::Ask => {}
         Access::Edit => plan.arg("--allow-tool=write"),
         Access::Shell => plan.args(["--allow-tool=write", "--allow-tool=shell"]),
@@ -56,6 +54,12 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
         for rule in &state.allow {
             plan.arg(format!("--allow-tool={rule}"));
         }
+    }
+    for rule in options.allow.iter().filter_map(native_allow_rule) {
+        plan.arg(format!("--allow-tool={rule}"));
+    }
+    if options.has_inbox {
+        plan.set(hooks::SESSION_VARIABLE, stream::session(launch));
     }
     match &options.resume {
         Some(Resume::Session(id)) => plan.arg(format!("--resume={id}")),
@@ -81,4 +85,44 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
         }
     }
     Ok(plan)
+}
+
+pub(super) fn support_for(rule: &Rule, access: Access) -> AllowSupport {
+    if access >= allow::implied_by(rule) {
+        return AllowSupport::Honoured;
+    }
+    match rule.tool() {
+        _ if native_allow_rule(rule).is_none() => AllowSupport::Impossible(
+            "it has no rule that narrow; it takes the start of a command, as in `Bash(cargo test *)`",
+        ),
+        Tool::Mcp(_) if access == Access::ReadOnly => {
+            AllowSupport::Impossible("a read-only job has no MCP servers")
+        }
+        Tool::Edit | Tool::Write if rule.pattern().is_none() => {
+            AllowSupport::Impossible("it edits only in the project, as `Edit(./**)` says")
+        }
+        _ => AllowSupport::Honoured,
+    }
+}
+
+/// Leaves the tools that read, and those that `allowed` names.
+fn limit_to_reading(allowed: &[Rule], plan: &mut Plan) {
+    let names = |tools: &[Tool]| allowed.iter().any(|rule| tools.contains(rule.tool()));
+    let mut available = "--available-tools=view,grep,glob,rg".to_owned();
+    let mut denied = Vec::new();
+    if names(&[Tool::Edit, Tool::Write]) {
+        available += ",create,edit,apply_patch";
+    } else {
+        denied.push("--deny-tool=write");
+    }
+    if names(&[Tool::Bash]) {
+        available += ",bash,read_bash,stop_bash";
+    } else {
+        denied.push("--deny-tool=shell");
+    }
+    if names(&[Tool::WebFetch]) {
+        available += ",web_fetch";
+    }
+    plan.arg(available);
+    plan.args(denied);
 }

@@ -18,13 +18,14 @@ use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
 use crate::harness::Harness;
+use crate::harness::allow::AllowSupport;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::arguments;
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Launch, Plan};
+use crate::harness::launch::{Access, Launch, Plan};
 use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
@@ -32,6 +33,7 @@ use crate::harness::stream::{Meters, StreamReader};
 use crate::harness::subcommands::Subcommands;
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
+use crate::model::rule::Rule;
 use crate::space::document::Document;
 pub(crate) use hooks::EVENTS;
 
@@ -155,6 +157,10 @@ impl Harness for Copilot {
         }
         plan.args(["--output-format", "json"]);
         Some(Box::new(stream::Reader::default()))
+    }
+
+    fn support_for(&self, rule: &Rule, access: Access) -> AllowSupport {
+        launch::support_for(rule, access)
     }
 
     fn meters(&self, _ctx: &Context) -> Meters {

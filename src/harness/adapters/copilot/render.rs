@@ -103,7 +103,7 @@ fn readable_folders(snapshot: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Copilot's form of an allow rule, if it has one that allows no more.
-fn native_allow_rule(rule: &Rule) -> Option<String> {
+pub(super) fn native_allow_rule(rule: &Rule) -> Option<String> {
     match (rule.tool(), rule.pattern()) {
         (Tool::Bash, None | Some("*")) => Some("shell".to_owned()),
         (Tool::Bash, Some(pattern)) => {

@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::error::Result;
-use crate::base::syntax;
+use crate::base::{limits, syntax};
+use crate::harness::denial::DenialCause;
 use crate::harness::home::history;
 use crate::harness::launch::Launch;
-use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, detail_of, text_of};
+use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, text_of};
 use crate::model::id::folder_name;
 
 #[derive(Default, Deserialize)]
@@ -58,7 +59,7 @@ struct Tokens {
     cache_read_tokens: u64,
 }
 
-fn session<'a>(launch: &'a Launch) -> &'a str {
+pub(super) fn session<'a>(launch: &'a Launch) -> &'a str {
     launch.session().unwrap_or(&launch.options.new_session)
 }
 
@@ -98,6 +99,30 @@ pub(super) struct Reader {
     used_before: Usage,
     /// Whether this turn's response called tools, once there is one.
     calls_tools: Option<bool>,
+    /// The fragments of this turn that no whole message has followed.
+    fragments: String,
+    /// The responses that ended at the model's output limit. In 1.0.102 such a response has only
+    /// fragments, and the rest comes in the next turn.
+    earlier_parts: Vec<String>,
+}
+
+/// How often 1.0.102 asks for the rest of a response. It does not tell if the last part is cut too.
+const MAX_CONTINUATIONS: usize = 2;
+
+/// `None` if the call merely failed, or if `asp hook` refused it and reports that itself.
+fn refusal(data: &Data) -> Option<StreamEvent> {
+    let id = data.tool_call_id.clone();
+    let message = data.error["message"].as_str()?;
+    if message.starts_with("Tool '") && message.contains("' does not exist") {
+        return Some(StreamEvent::NoSuchTool { id });
+    }
+    let cause = if message.contains("rules") {
+        DenialCause::Rule
+    } else {
+        DenialCause::Access
+    };
+    let is_refused = data.error["code"] == "denied" && !message.starts_with("Denied by preToolUse");
+    is_refused.then_some(StreamEvent::Refused { id, cause })
 }
 
 impl Reader {
@@ -113,30 +138,54 @@ impl Reader {
 }
 
 impl StreamReader for Reader {
+    fn message_marks(&self) -> &'static [&'static str] {
+        &["\"assistant.message\""]
+    }
+
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
         let line: Line = match self.parser.parse(line, &NEEDED) {
             Ok(line) => line,
             Err(events) => return events,
         };
         let data = line.data;
+        let mut events = Vec::new();
         let event = match line.r#type.as_str() {
             _ if line.agent_id.is_some() || data.parent_tool_call_id.is_some() => None,
             "user.message" => self.session.take().map(StreamEvent::Session),
-            "assistant.message_delta" => Some(StreamEvent::Text(data.delta_content)),
+            "assistant.message_delta" => {
+                if self.fragments.len() <= limits::ANSWER_BYTES {
+                    self.fragments += &data.delta_content;
+                }
+                Some(StreamEvent::Text(data.delta_content))
+            }
             "assistant.message" => {
                 self.calls_tools = Some(!data.tool_requests.is_empty());
-                Some(StreamEvent::Message(text_of(&data.content)))
+                self.fragments.clear();
+                let parts = std::mem::take(&mut self.earlier_parts);
+                if parts.len() >= MAX_CONTINUATIONS {
+                    let warning = "the model reached its output limit twice, and Copilot does not \
+                                   say whether the third part is whole";
+                    events.push(StreamEvent::Warning(warning.to_owned()));
+                }
+                Some(StreamEvent::Message(
+                    parts.concat() + &text_of(&data.content),
+                ))
+            }
+            "assistant.turn_end" if !self.fragments.is_empty() => {
+                self.earlier_parts.push(std::mem::take(&mut self.fragments));
+                Some(StreamEvent::Turn { continues: true })
             }
             "assistant.turn_end" => self
                 .calls_tools
                 .take()
                 .map(|continues| StreamEvent::Turn { continues }),
-            "tool.execution_start" => Some(StreamEvent::ToolStart {
-                id: data.tool_call_id,
-                name: data.tool_name,
-                detail: detail_of(&data.arguments),
-            }),
+            "tool.execution_start" => Some(StreamEvent::tool_start(
+                data.tool_call_id,
+                data.tool_name,
+                data.arguments,
+            )),
             "tool.execution_complete" => {
+                events.extend(refusal(&data));
                 let output = text_of(if data.success {
                     &data.result["content"]
                 } else {
@@ -153,10 +202,14 @@ impl StreamReader for Reader {
                 })
             }
             "session.error" => Some(StreamEvent::Failed(data.message)),
-            "result" => Some(StreamEvent::Done),
+            "result" => {
+                events.extend((!self.earlier_parts.is_empty()).then_some(StreamEvent::CutOff));
+                Some(StreamEvent::Done)
+            }
             _ => None,
         };
-        event.into_iter().collect()
+        events.extend(event);
+        events
     }
 
     fn close(&mut self) -> Result<Vec<StreamEvent>> {

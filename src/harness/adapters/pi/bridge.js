@@ -5,7 +5,7 @@ import { join } from "node:path";
 
 /** @typedef {{block?: string, mayAsk?: boolean, context?: string, command?: string, message?: string, shellSetup?: string}} Verdict */
 
-const { ASP_BIN = "asp", ASP_PLUGIN_ROOT: bundle = "", ASP_MAX_TURNS } = process.env;
+const { ASP_BIN = "asp", ASP_PLUGIN_ROOT: bundle = "", ASP_MAX_TURNS, ASP_INBOX, ASP_ONLY_COMMANDS, ASP_RESTORED_TOOLS } = process.env;
 // As in Claude Code, so that a Stop hook cannot keep a run going for ever.
 const MOST_EXTRA_TURNS = 8;
 // The time that Claude Code gives a `headersHelper`.
@@ -50,14 +50,30 @@ function withLiteralHeaders(name, { headersHelper, ...written }) {
 /** @param {{text?: string}[]} blocks */
 const textOf = (blocks) => blocks.flatMap((block) => block.text ?? []).join("\n");
 
-/** @param {string} event @param {object} payload @returns {Promise<Verdict>} */
-function dispatch(event, payload) {
+/** Whether a command fits a rule's pattern. The shell's own syntax could hide a second command. @param {string} command @param {string} pattern */
+function fits(command, pattern) {
+  if (pattern === "*" || pattern === command) return true;
+  const stem = pattern.replace(/[ :]\*$/, "");
+  const source = stem.replace(/[.+?^${}()|[\]\\]/g, "\\$&").replaceAll("*", ".*");
+  return !/[;&|<>$`()\n]/.test(command) && new RegExp(`^${source}${stem === pattern ? "" : "( .*)?"}$`).test(command);
+}
+
+/** Why a read-only job may not run a command. @param {string} command */
+function refusalOf(command) {
+  /** @type {string[] | undefined} */
+  const patterns = ASP_ONLY_COMMANDS ? JSON.parse(ASP_ONLY_COMMANDS) : undefined;
+  if (!patterns || patterns.some((pattern) => fits(command.trim(), pattern))) return undefined;
+  return `This job may run only these commands, one at a time and without pipes or redirections: ${patterns.join(", ")}`;
+}
+
+/** @param {string[]} args @param {object} payload @returns {Promise<Verdict>} */
+function dispatch(args, payload) {
   return new Promise((resolve, reject) => {
-    const child = spawn(ASP_BIN, ["hook", "pi", bundle, event], { stdio: ["pipe", "pipe", "inherit"] });
+    const child = spawn(ASP_BIN, args, { stdio: ["pipe", "pipe", "inherit"] });
     let output = "";
     child.stdout.setEncoding("utf8").on("data", (chunk) => (output += chunk));
     child.on("error", reject).stdin.on("error", reject).end(JSON.stringify(payload));
-    child.on("close", (code) => (code === 0 ? resolve(JSON.parse(output)) : reject(new Error(`asp hook ${event} failed`))));
+    child.on("close", (code) => (code === 0 ? resolve(JSON.parse(output)) : reject(new Error(`asp ${args[0]} ${args.at(-1)} failed`))));
   });
 }
 
@@ -81,7 +97,7 @@ export default function bridge(pi) {
   async function fire(event, ctx, fields) {
     if (!subscribed.has(event)) return {};
     const session = { session_id: ctx.sessionManager.getSessionId(), transcript_path: ctx.sessionManager.getSessionFile() };
-    const verdict = await dispatch(event, { ...session, cwd: ctx.cwd, ...fields });
+    const verdict = await dispatch(["hook", "pi", bundle, event], { ...session, cwd: ctx.cwd, ...fields });
     if (verdict.message && ctx.hasUI) ctx.ui.notify(verdict.message, "info");
     return verdict;
   }
@@ -120,11 +136,14 @@ export default function bridge(pi) {
   });
 
   pi.on("before_agent_start", () => {
+    if (ASP_RESTORED_TOOLS) pi.setActiveTools([...new Set([...pi.getActiveTools(), ...ASP_RESTORED_TOOLS.split(",")])]);
     const content = pendingContext.splice(0).join("\n\n");
     return content ? { message: { customType: "asp-hook", content, display: false } } : undefined;
   });
 
   pi.on("tool_call", async (event, ctx) => {
+    const refusal = event.toolName === "bash" && refusalOf(String(event.input.command));
+    if (refusal) return { block: true, reason: refusal };
     const call = { tool_name: event.toolName, tool_input: event.input, tool_use_id: event.toolCallId };
     const { mayAsk, command, context, ...verdict } = await fire("PreToolUse", ctx, call);
     let { block } = verdict;
@@ -150,6 +169,8 @@ export default function bridge(pi) {
       : await fire("PostToolUse", ctx, { ...call, tool_response: { stdout: output, stderr: "" } });
     const text = [callContext.get(event.toolCallId), verdict.block ?? verdict.context].filter(Boolean).join("\n");
     callContext.delete(event.toolCallId);
+    const sent = ASP_INBOX && (await dispatch(["inbox", "pi"], {})).context;
+    if (sent) pi.sendMessage({ customType: "asp-message", content: sent, display: true }, { deliverAs: "steer" });
     return text ? { content: [...event.content, { type: /** @type {const} */ ("text"), text }] } : undefined;
   });
 

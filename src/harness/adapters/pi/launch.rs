@@ -9,8 +9,16 @@ use super::{Pi, RUNNER};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::harness::ambient;
 use crate::harness::launch::{Launch, Mode, Plan, Resume};
+use crate::model::rule::Tool;
 
 const READ_ONLY_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
+
+const WRITING_TOOLS: [&str; 3] = ["bash", "edit", "write"];
+
+/// Gives the bridge the patterns of the only commands that a read-only job may run.
+const COMMANDS_VARIABLE: &str = "ASP_ONLY_COMMANDS";
+/// Gives the bridge the tools to switch on again, which a resumed session may have been without.
+const TOOLS_VARIABLE: &str = "ASP_RESTORED_TOOLS";
 
 /// Tells the bridge to stop the run after this many turns.
 const MAX_TURNS_VARIABLE: &str = "ASP_MAX_TURNS";
@@ -35,7 +43,26 @@ pub(super) fn plan(launch: &Launch, variant: Pi) -> Result<Plan> {
         Some(turns) => plan.set(MAX_TURNS_VARIABLE, turns),
         None => plan.unset_where(launch.ctx, |name| name == MAX_TURNS_VARIABLE),
     }
+    plan.unset_where(launch.ctx, |name| {
+        name == COMMANDS_VARIABLE || name == TOOLS_VARIABLE
+    });
+    if launch.site.is_read_only {
+        plan.set(COMMANDS_VARIABLE, json!(allowed_commands(launch)));
+    } else if launch.site.is_job && launch.options.resume.is_some() {
+        let removed = home::removed_tools(&ambient);
+        let mut tools = WRITING_TOOLS.to_vec();
+        tools.retain(|tool| !removed.iter().any(|name| name == tool));
+        plan.set(TOOLS_VARIABLE, tools.join(","));
+    }
     Ok(plan)
+}
+
+fn allowed_commands<'a>(launch: &Launch<'a>) -> Vec<&'a str> {
+    let rules = launch.options.allow.iter();
+    rules
+        .filter(|rule| *rule.tool() == Tool::Bash)
+        .map(|rule| rule.pattern().unwrap_or("*"))
+        .collect()
 }
 
 fn warn_of_lost_servers(launch: &Launch, ambient: &Ambient, is_legacy: bool) {
@@ -59,6 +86,11 @@ fn warn_of_lost_servers(launch: &Launch, ambient: &Ambient, is_legacy: bool) {
     }
 }
 
+fn has_current_bridge(launch: &Launch) -> bool {
+    let bridge = fs_err::read_to_string(launch.bundle.dir.join(super::BRIDGE));
+    bridge.is_ok_and(|text| text.contains(COMMANDS_VARIABLE))
+}
+
 /// The only tools of a read-only job. A list on the command line beats the user's settings, so the
 /// tools that those switch off are left out of it.
 fn read_only_tools(launch: &Launch, ambient: &Ambient) -> Option<Vec<&'static str>> {
@@ -67,6 +99,10 @@ fn read_only_tools(launch: &Launch, ambient: &Ambient) -> Option<Vec<&'static st
     }
     let removed = home::removed_tools(ambient);
     let mut tools = READ_ONLY_TOOLS.to_vec();
+    // The bridge holds the shell to the rules. That of a folder from `asp build` may be too old to.
+    if !allowed_commands(launch).is_empty() && has_current_bridge(launch) {
+        tools.push("bash");
+    }
     tools.retain(|tool| !removed.iter().any(|name| name == tool));
     Some(tools)
 }

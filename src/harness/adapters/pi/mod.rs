@@ -16,12 +16,13 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::Harness;
+use crate::harness::allow::AllowSupport;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir as real_user_dir;
 use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Launch, Plan};
+use crate::harness::launch::{Access, Launch, Plan};
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::profile::{Note, Profile};
 use crate::harness::program::Program;
@@ -29,6 +30,7 @@ use crate::harness::stream::StreamReader;
 use crate::harness::subcommands::Subcommands;
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
+use crate::model::rule::{Rule, Tool};
 
 const INSTRUCTIONS: &str = "AGENT.md";
 const BRIDGE: &str = "asp-bridge.js";
@@ -155,6 +157,16 @@ impl Harness for Pi {
 
     fn conversation(&self, _launch: &Launch) -> Result<Box<dyn StreamReader>> {
         Ok(Box::new(stream::Reader::default()))
+    }
+
+    fn support_for(&self, rule: &Rule, access: Access) -> AllowSupport {
+        match rule.tool() {
+            _ if access > Access::ReadOnly => {
+                AllowSupport::Idle("it allows every call that no deny or ask rule covers")
+            }
+            Tool::Bash | Tool::Read | Tool::Grep | Tool::Glob => AllowSupport::Honoured,
+            _ => AllowSupport::Impossible("a read-only job can be given only commands"),
+        }
     }
 
     fn dialect(&self) -> &dyn HookDialect {

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, detail_of, text_of};
+use crate::harness::denial::DenialCause;
+use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, text_of};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -44,7 +45,11 @@ struct Tokens {
     output: u64,
     cache_read: u64,
     cache_write: u64,
+    cost: Value,
 }
+
+/// How the bridge begins its refusal of a command that a read-only job has no rule for.
+const NOT_ALLOWED: &str = "This job may run only";
 
 const NEEDED: [&str; 4] = ["session", "message_end", "tool_execution_end", "turn_end"];
 
@@ -54,6 +59,10 @@ pub(super) struct Reader {
 }
 
 impl StreamReader for Reader {
+    fn message_marks(&self) -> &'static [&'static str] {
+        &["\"message_end\""]
+    }
+
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
         let line: Line = match self.parser.parse(line, &NEEDED) {
             Ok(line) => line,
@@ -76,6 +85,8 @@ impl StreamReader for Reader {
                 vec![StreamEvent::Failed(error_message)]
             }
             "message_end" if role == "assistant" => {
+                // A model without prices has a cost of 0, which is no report.
+                let cost = usage.cost["total"].as_f64().filter(|cost| *cost > 0.0);
                 let input_tokens = usage
                     .input
                     .saturating_add(usage.cache_read)
@@ -85,24 +96,32 @@ impl StreamReader for Reader {
                     output_tokens: usage.output,
                     cached_input_tokens: usage.cache_read,
                 };
-                vec![
-                    StreamEvent::Message(text_of(&content)),
-                    StreamEvent::Usage(usage),
-                ]
+                let mut events = vec![StreamEvent::Message(text_of(&content))];
+                events.extend((stop_reason == "length").then_some(StreamEvent::CutOff));
+                events.extend(cost.map(StreamEvent::Cost));
+                events.push(StreamEvent::Usage(usage));
+                events
             }
             "tool_execution_start" => {
-                vec![StreamEvent::ToolStart {
-                    id: line.tool_call_id,
-                    name: line.tool_name,
-                    detail: detail_of(&line.args),
-                }]
+                vec![StreamEvent::tool_start(
+                    line.tool_call_id,
+                    line.tool_name,
+                    line.args,
+                )]
             }
             "tool_execution_end" => {
-                vec![StreamEvent::ToolEnd {
-                    id: line.tool_call_id,
-                    ok: !line.is_error,
-                    output: text_of(&line.result["content"]),
-                }]
+                let id = line.tool_call_id;
+                let output = text_of(&line.result["content"]);
+                let mut events = Vec::new();
+                if line.is_error && output == format!("Tool {} not found", line.tool_name) {
+                    events.push(StreamEvent::NoSuchTool { id: id.clone() });
+                } else if line.is_error && output.starts_with(NOT_ALLOWED) {
+                    let (id, cause) = (id.clone(), DenialCause::Access);
+                    events.push(StreamEvent::Refused { id, cause });
+                }
+                let ok = !line.is_error;
+                events.push(StreamEvent::ToolEnd { id, ok, output });
+                events
             }
             "turn_end" if !has_failed => vec![StreamEvent::Turn {
                 continues: stop_reason == "toolUse",

@@ -3,9 +3,11 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::strict::is_strict;
 use super::{Item, Problem, Tokens};
+use crate::base::error::Result;
 use crate::harness::launch::Launch;
-use crate::harness::stream::{LineParser, StreamEvent, StreamReader};
+use crate::harness::stream::{LineParser, StreamEvent, StreamReader, text_of};
 use crate::model::options::SandboxMode;
 
 const NEEDED: [&str; 3] = [
@@ -45,6 +47,7 @@ struct Thread {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Turn {
+    id: String,
     status: Value,
     error: Option<Problem>,
 }
@@ -66,9 +69,15 @@ pub(in crate::harness::adapters::codex) struct AppServer {
     is_under_way: bool,
     /// Whether the current model response had text and no tool call after it.
     ends_with_text: bool,
+    schema: Option<Value>,
+    /// The id of the turn, while it runs.
+    turn: Option<String>,
+    /// The further messages that were sent, and that the thread does not show yet.
+    unconfirmed: Vec<String>,
+    steering_requests: u64,
 }
 
-// The ids of the three requests that asp sends.
+// The ids of the requests that open a run. Those that steer it come after them.
 const INITIALIZE: u64 = 1;
 const OPEN_THREAD: u64 = 2;
 const START_TURN: u64 = 3;
@@ -101,11 +110,16 @@ impl AppServer {
         };
         Self {
             opening: json!({ "id": OPEN_THREAD, "method": method, "params": params }),
+            schema: launch.options.schema.clone().filter(is_strict),
             ..Self::default()
         }
     }
 
     fn response(&mut self, rpc: Rpc) -> Vec<StreamEvent> {
+        // A message that came too late for the turn stays unconfirmed.
+        if rpc.id.as_u64().is_some_and(|id| id > START_TURN) {
+            return Vec::new();
+        }
         if let Some(problem) = rpc.error {
             return vec![
                 StreamEvent::Failed(problem.message),
@@ -120,14 +134,21 @@ impl AppServer {
             ],
             Some(OPEN_THREAD) => {
                 let thread = self.thread.insert(rpc.result.thread.id).clone();
-                let params = json!({
+                let mut params = json!({
                     "threadId": thread,
                     "input": [{ "type": "text", "text": std::mem::take(&mut self.task) }],
                 });
+                if let Some(schema) = self.schema.take() {
+                    params["outputSchema"] = schema;
+                }
                 vec![
                     StreamEvent::Session(thread),
                     send(&json!({ "id": START_TURN, "method": "turn/start", "params": params })),
                 ]
+            }
+            Some(START_TURN) => {
+                self.turn = Some(rpc.result.turn.id);
+                Vec::new()
             }
             _ => Vec::new(),
         }
@@ -148,6 +169,12 @@ impl AppServer {
             }
             _ if !is_main_agent => {}
             "item/agentMessage/delta" => events.push(StreamEvent::Text(params.delta)),
+            "item/completed" if params.item.r#type == "userMessage" => {
+                let text = text_of(&params.item.content);
+                if let Some(position) = self.unconfirmed.iter().position(|sent| *sent == text) {
+                    events.push(StreamEvent::Steered(self.unconfirmed.remove(position)));
+                }
+            }
             "item/started" | "item/completed" => {
                 self.is_under_way = true;
                 if let Some(event) = params.item.event(method == "item/completed") {
@@ -161,7 +188,8 @@ impl AppServer {
                 }
             }
             "turn/completed" => {
-                let Turn { status, error } = params.turn;
+                self.turn = None;
+                let Turn { status, error, .. } = params.turn;
                 if status != "completed" {
                     events.push(StreamEvent::Failed(match error {
                         Some(problem) => problem.message,
@@ -184,6 +212,36 @@ impl StreamReader for AppServer {
         vec![send(
             &json!({ "id": INITIALIZE, "method": "initialize", "params": client }),
         )]
+    }
+
+    fn message_marks(&self) -> &'static [&'static str] {
+        &["\"agentMessage\""]
+    }
+
+    fn can_steer(&self) -> bool {
+        self.turn.is_some() && self.is_under_way
+    }
+
+    fn steer(&mut self, text: String) -> Vec<StreamEvent> {
+        let params = json!({
+            "threadId": self.thread,
+            "expectedTurnId": self.turn,
+            "input": [{ "type": "text", "text": text }],
+        });
+        self.unconfirmed.push(text);
+        self.steering_requests += 1;
+        let id = START_TURN + self.steering_requests;
+        vec![send(
+            &json!({ "id": id, "method": "turn/steer", "params": params }),
+        )]
+    }
+
+    fn close(&mut self) -> Result<Vec<StreamEvent>> {
+        Ok(self
+            .unconfirmed
+            .drain(..)
+            .map(StreamEvent::Undelivered)
+            .collect())
     }
 
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {

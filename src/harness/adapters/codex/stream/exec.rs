@@ -68,6 +68,10 @@ fn recorded_usage(file: &Path) -> Result<Usage> {
 }
 
 impl StreamReader for Exec {
+    fn message_marks(&self) -> &'static [&'static str] {
+        &["\"agent_message\""]
+    }
+
     fn read(&mut self, line: &[u8]) -> Vec<StreamEvent> {
         let line: Line = match self.parser.parse(line, &NEEDED) {
             Ok(line) => line,

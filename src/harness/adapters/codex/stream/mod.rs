@@ -2,9 +2,10 @@
 
 mod app_server;
 mod exec;
+mod strict;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::harness::stream::{StreamEvent, Usage, detail_of, text_of};
 pub(super) use app_server::AppServer;
@@ -26,6 +27,7 @@ struct Item {
     #[serde(alias = "aggregatedOutput")]
     aggregated_output: Option<String>,
     result: Value,
+    content: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -57,6 +59,11 @@ impl Tokens {
 
 impl Item {
     fn event(self, is_complete: bool) -> Option<StreamEvent> {
+        let input = match &self.command {
+            Some(command) => json!({ "command": command }),
+            None if self.changes.is_empty() => self.arguments.clone(),
+            None => json!({ "changes": self.changes }),
+        };
         let (name, detail) = match &*self.r#type.replace('_', "").to_lowercase() {
             "agentmessage" => return is_complete.then_some(StreamEvent::Message(self.text)),
             "commandexecution" => ("Bash".to_owned(), self.command.unwrap_or_default()),
@@ -79,6 +86,7 @@ impl Item {
                 id: self.id,
                 name,
                 detail,
+                input,
             });
         }
         Some(StreamEvent::ToolEnd {

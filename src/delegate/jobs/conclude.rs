@@ -1,0 +1,112 @@
+//! The end of a job, for the process that holds its lock.
+
+use std::io::Read;
+
+use super::log::JobLog;
+use super::record::{JobPhase, JobState};
+use super::timestamp::Timestamp;
+use super::verdict::ReviewVerdict;
+use super::worker::Ending;
+use super::{ANSWER_FILE, Job, PARTIAL_ANSWER_FILE, RECORD_FILE};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::os::process_tree;
+use crate::base::wording::variant_name;
+use crate::base::{files, limits, syntax};
+use crate::delegate::subagent::{StopReason, one_line};
+
+impl Job {
+    pub(super) fn save(&self) -> Result<()> {
+        files::replace(&self.dir.join(RECORD_FILE), syntax::pretty(&self.record)?)
+    }
+
+    /// Stores the answer, frees what the job holds, and writes its state. Even if that last write
+    /// fails, the record in memory is that of a finished job.
+    pub(super) fn conclude(&mut self, ctx: &Context, ending: Ending) -> Result<()> {
+        // A failure to clean up must not leave the job unfinished for ever.
+        let warn = |result: Result<()>| result.unwrap_or_else(|error| ctx.warn(error));
+        warn(process_tree::end_run(self.record.id.as_str(), None));
+        if let Some(claim) = &self.record.slot {
+            warn(claim.release(&self.record.id));
+        }
+        if let Some(inbox) = self.inbox() {
+            warn(inbox.close().map(|left| self.record.undelivered = left));
+        }
+        let reason = self.take_answer(ending).unwrap_or_else(|error| {
+            self.record.error.get_or_insert(error.with_hints());
+            StopReason::Error
+        });
+
+        let record = &mut self.record;
+        record.state = match reason {
+            StopReason::Completed => JobState::Completed,
+            StopReason::Cancelled => JobState::Cancelled,
+            StopReason::Error => JobState::Failed,
+            StopReason::MaxTurns | StopReason::MaxTokens | StopReason::Timeout => JobState::Stopped,
+        };
+        record.phase = JobPhase::Done;
+        record.stop_reason = Some(reason);
+        record.completed_at = Some(Timestamp::now());
+        record.duration_ms = u64::try_from(record.created_at.elapsed().as_millis()).ok();
+        let state = variant_name(record.state);
+        tracing::debug!("{} is {state}", record.id);
+        let last_line = match &record.error {
+            Some(error) => format!("{state}: {error}"),
+            None => state,
+        };
+        if let Err(error) = JobLog::open(&self.log_file()).and_then(|mut log| log.line(&last_line))
+        {
+            tracing::debug!("cannot write the log: {error}");
+        }
+        self.save()
+    }
+
+    /// Stores the answer, and returns why the job has ended.
+    fn take_answer(&mut self, ending: Ending) -> Result<StopReason> {
+        let (reason, text) = match ending {
+            Ending::Ended(reason, text) => (reason, text),
+            Ending::Failed(error) => {
+                self.record.error = Some(error.with_hints());
+                (StopReason::Error, self.text()?)
+            }
+        };
+        let record = &mut self.record;
+        record.summary = text
+            .lines()
+            .find(|line| !line.trim().is_empty())
+            .map(one_line);
+        files::replace(&self.dir.join(ANSWER_FILE), &text)?;
+        files::remove(&self.dir.join(PARTIAL_ANSWER_FILE))?;
+
+        // A review is complete only if its answer holds a verdict.
+        if reason == StopReason::Completed
+            && let Some(review) = &mut record.review
+        {
+            match ReviewVerdict::find(&text) {
+                Ok(verdict) => {
+                    record.summary = Some(one_line(&verdict.summary));
+                    review.verdict = Some(verdict);
+                }
+                Err(error) => {
+                    record.error = Some(error.to_string());
+                    return Ok(StopReason::Error);
+                }
+            }
+        }
+        Ok(reason)
+    }
+
+    /// The stored answer, or else what the agent has said.
+    pub(super) fn text(&self) -> Result<String> {
+        if let Some(text) = files::read_text(&self.dir.join(ANSWER_FILE), limits::RECORD_BYTES)? {
+            return Ok(text);
+        }
+        let mut bytes = Vec::new();
+        if let Some(file) = files::optional(fs_err::File::open(self.dir.join(PARTIAL_ANSWER_FILE)))?
+        {
+            file.take(limits::ANSWER_BYTES as u64)
+                .read_to_end(&mut bytes)?;
+        }
+        Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
+    }
+}

@@ -1,0 +1,61 @@
+//! A further message for a job that is running.
+
+use super::id::JobKind;
+use super::{INBOX_FOLDER, Job};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::limits;
+use crate::delegate::subagent::nesting;
+use crate::harness::allow;
+use crate::harness::hook::Inbox;
+use crate::harness::launch::Access;
+
+impl Job {
+    /// `None` for a review, whose last word must be its verdict, and for a chat in an editor.
+    pub(super) fn inbox(&self) -> Option<Inbox> {
+        let dir = self.dir.join(INBOX_FOLDER);
+        matches!(self.record.kind, JobKind::Delegate | JobKind::Rescue).then_some(Inbox { dir })
+    }
+
+    /// Gives the agent `text` after its current tool call, or else as its next turn. The job does
+    /// not complete before it has. If it ends in another way first, it lists the text as undelivered.
+    pub fn send(&self, ctx: &Context, text: &str) -> Result<()> {
+        let id = &self.record.id;
+        if text.trim().is_empty() {
+            return Err(Error::new(ErrorKind::Usage, "the message is empty")
+                .hint("give it after the job's id"));
+        }
+        limits::check_size("the message", text.len() as u64, limits::CONFIG_BYTES)?;
+        let Some(inbox) = self.inbox() else {
+            let message = format!("{id} is a review or a chat, and takes no messages");
+            return Err(
+                Error::new(ErrorKind::Unsupported, message).hint("cancel it, and start another")
+            );
+        };
+        self.check_sender(ctx)?;
+        if self.reload(ctx)?.record.is_active() && inbox.post(text)? {
+            return Ok(());
+        }
+        let message = format!("{id} has finished, so the message was not sent");
+        let hint = format!("go on with `{} -- MESSAGE`", self.record.resume_command());
+        Err(Error::new(ErrorKind::Conflict, message).hint(hint))
+    }
+
+    /// To instruct a job is to use its rights, so an agent may do so only if it has them itself.
+    fn check_sender(&self, ctx: &Context) -> Result<()> {
+        let task = &self.record.task;
+        let check = || {
+            nesting::check_access(ctx, task.access.unwrap_or(Access::Edit))?;
+            task.allow
+                .iter()
+                .try_for_each(|rule| nesting::check_allow(ctx, &allow::parse(rule)?))
+        };
+        check().map_err(|_| {
+            let message = format!(
+                "{} has more rights than the agent that sends this",
+                self.record.id
+            );
+            Error::new(ErrorKind::NotAllowed, message).hint("ask the user to send it")
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! A job's session, for a person who continues it with `asp run --resume`.
+
+use std::path::PathBuf;
+
+use super::id::{JobId, JobKind};
+use super::select;
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::harness::HarnessId;
+
+pub(crate) struct JobSession {
+    pub id: String,
+    pub harness: HarnessId,
+    pub target: Option<String>,
+    pub directory: Option<PathBuf>,
+}
+
+/// The session of the job that `name` names. `None` if `name` is for the harness to look up.
+pub(crate) fn of_job(
+    ctx: &Context,
+    name: &str,
+    wanted: Option<HarnessId>,
+) -> Result<Option<JobSession>> {
+    let kinds = [
+        JobKind::Delegate,
+        JobKind::Rescue,
+        JobKind::Review,
+        JobKind::AdversarialReview,
+    ];
+    let looks_like_id = name
+        .parse()
+        .is_ok_and(|id: JobId| kinds.iter().any(|kind| id.has_kind(*kind)));
+    let record = match select::by_prefix(ctx, name) {
+        Ok(job)
+            if looks_like_id
+                || job
+                    .record
+                    .name
+                    .as_ref()
+                    .is_some_and(|own| own.as_str() == name) =>
+        {
+            job.record
+        }
+        // A user may have called a session `review-notes`, but an id has digits.
+        Err(error)
+            if looks_like_id
+                && (error.kind() != ErrorKind::NotFound || name.contains(char::is_numeric)) =>
+        {
+            return Err(error);
+        }
+        _ => return Ok(None),
+    };
+    let id = &record.id;
+    if record.is_active() {
+        return Err(
+            Error::new(ErrorKind::Conflict, format!("{id} is still running")).hint(format!(
+                "steer it with `asp jobs send {id} TEXT`, or cancel it"
+            )),
+        );
+    }
+    let (Some(session), Some(harness)) = (record.session_id, record.task.harness) else {
+        let message = format!("{id} has no session to resume");
+        return Err(Error::new(ErrorKind::NotFound, message).hint("leave out --resume"));
+    };
+    let harness: HarnessId = harness.parse()?;
+    if wanted.is_some_and(|wanted| wanted.base() != harness.base()) {
+        return Err(
+            Error::new(ErrorKind::Usage, format!("{id} ran on {harness}"))
+                .hint("leave out --harness to resume it"),
+        );
+    }
+    if let Some(gone) = record.task.directory.as_ref().filter(|dir| !dir.is_dir()) {
+        let message = format!("{id} worked in {}, which does not exist", gone.display());
+        return Err(Error::new(ErrorKind::NotFound, message).hint("leave out --resume"));
+    }
+    Ok(Some(JobSession {
+        id: session,
+        harness: wanted.unwrap_or(harness),
+        target: record.task.target,
+        directory: record.task.directory,
+    }))
+}

@@ -1,0 +1,317 @@
+//! One run of an agent: start the harness, and follow its output to the end.
+//!
+//! A run usually has one round, which is one process of the harness. A message that could not be
+//! given to the agent while it worked, or an answer that misses its schema, starts another round
+//! in the same session. All rounds share the budget.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use super::child::{ChildOutput, HarnessExit, HarnessProcess, TranscriptSink};
+use super::messages::MessageSink;
+use super::progress::Progress;
+use super::watchdog::Watchdog;
+use super::{Agent, Event, Outcome, StopReason, Task};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::os::process_tree;
+use crate::harness::hook::HookWarnings;
+use crate::harness::stream::{StreamEvent, StreamReader};
+
+/// How long a harness may take to exit by itself once it has answered.
+const GRACE_AFTER_ANSWER: Duration = Duration::from_secs(10);
+/// How long a harness's children may keep its output open after it has exited without an answer.
+const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
+
+/// Follows a run. An error from any method ends it.
+pub(crate) trait RunObserver {
+    fn on_event(&mut self, event: &Event) -> Result<()>;
+
+    /// Called after each line of output, and many times a second while the harness is quiet.
+    fn should_cancel(&mut self) -> Result<bool>;
+
+    /// The run has cost this many US dollars so far.
+    fn on_cost(&mut self, _usd: f64) -> Result<()> {
+        Ok(())
+    }
+
+    /// The agent has been given a message that came after its task.
+    fn on_prompt(&mut self, _text: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(super) struct Run<'a> {
+    ctx: &'a Context,
+    agent: &'a Agent,
+    task: &'a Task,
+    id: &'a str,
+    observer: &'a mut dyn RunObserver,
+    progress: Progress,
+    transcript: TranscriptSink,
+    messages: MessageSink,
+    /// The answer, once it fits the schema.
+    output: Option<Value>,
+    has_retried: bool,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        ctx: &'a Context,
+        agent: &'a Agent,
+        task: &'a Task,
+        id: &'a str,
+        observer: &'a mut dyn RunObserver,
+    ) -> Result<Self> {
+        let absolute = |file: &Option<_>| {
+            file.as_ref()
+                .map(|file: &std::path::PathBuf| ctx.absolute(file))
+        };
+        Ok(Self {
+            ctx,
+            agent,
+            task,
+            id,
+            observer,
+            progress: Progress::new(task.budget, agent.access, task.resume.clone()),
+            transcript: TranscriptSink::new(absolute(&task.transcript))?,
+            messages: MessageSink::new(absolute(&task.messages).as_deref())?,
+            output: None,
+            has_retried: false,
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Outcome> {
+        let _watchdog = Watchdog::start(self.ctx, self.id)?;
+        let task = self.task;
+        let message = self
+            .agent
+            .prepared
+            .message(Some(&task.prompt), task.resume.is_some())?;
+        let mut exit = self.round(&task.prompt, self.with_schema(message.unwrap_or_default()))?;
+        while self.progress.has_answered(&exit)
+            && let Some((prompt, message)) = self.next_prompt()?
+        {
+            self.observer.on_prompt(&prompt)?;
+            exit = self.round(&prompt, message)?;
+        }
+        // Whoever closes the inbox reports what is left in it.
+        if let Some(inbox) = &task.inbox {
+            for text in &self.progress.undelivered {
+                inbox.post(text)?;
+            }
+        }
+
+        let mut outcome = self
+            .progress
+            .into_outcome(&exit, self.transcript.into_transcript());
+        outcome.messages = self.messages.into_messages();
+        let stop_reason = outcome.stop_reason;
+        outcome.output = self.output.filter(|_| stop_reason == StopReason::Completed);
+        if let Some(message) = outcome.error.clone() {
+            self.observer.on_event(&Event::Error { message })?;
+        }
+        self.observer.on_event(&Event::Finished { stop_reason })?;
+        Ok(outcome)
+    }
+
+    fn with_schema(&self, message: String) -> String {
+        let is_native = |schema| self.agent.prepared.harness().takes_schema(schema);
+        match &self.agent.schema {
+            Some(schema) if !self.task.schema.as_ref().is_some_and(is_native) => {
+                format!("{message}\n\n{}", schema.instruction())
+            }
+            _ => message,
+        }
+    }
+
+    /// After an answer: the prompt of another round, as it is recorded and as it is sent.
+    fn next_prompt(&mut self) -> Result<Option<(String, String)>> {
+        let mut retry = None;
+        if let Some(schema) = &self.agent.schema {
+            match schema.check(&self.progress.answer) {
+                Ok(value) => self.output = Some(value),
+                Err(reason) if self.has_retried => {
+                    self.progress
+                        .fail(format!("the answer does not fit the schema: {reason}"));
+                    return Ok(None);
+                }
+                Err(reason) => {
+                    let instruction = schema.instruction();
+                    retry = Some(format!(
+                        "Your answer cannot be used: {reason}\n\n{instruction}"
+                    ));
+                }
+            }
+        }
+        if retry.is_none()
+            && self.progress.undelivered.is_empty()
+            && let Some(inbox) = &self.task.inbox
+        {
+            self.progress.undelivered = inbox.take_or_close()?;
+        }
+        if retry.is_none() && self.progress.undelivered.is_empty() {
+            return Ok(None);
+        }
+        self.progress
+            .check_limits_between_rounds(self.observer.should_cancel()?);
+        if self.progress.stopped_for.is_some() {
+            return Ok(None);
+        }
+        self.has_retried = retry.is_some();
+        Ok(Some(match retry {
+            Some(prompt) => (prompt.clone(), prompt),
+            None => {
+                let prompt = std::mem::take(&mut self.progress.undelivered).join("\n\n");
+                (prompt.clone(), self.with_schema(prompt))
+            }
+        }))
+    }
+
+    /// Runs one process of the harness. `message` is `prompt` with what asp adds to it.
+    fn round(&mut self, prompt: &str, message: String) -> Result<HarnessExit> {
+        let (session, turns) = (self.progress.session_id.clone(), self.progress.turns_left());
+        let mut round = self
+            .agent
+            .round(self.ctx, self.task, prompt, session, turns, self.id)?;
+        let mut hook_warnings = HookWarnings::of(self.ctx, &mut round.command);
+        self.progress.begin_round(prompt.to_owned());
+        self.store_messages()?;
+
+        let mut child = HarnessProcess::start(round.command, self.id, &self.transcript)?;
+        let reader = &mut *round.reader;
+        let mut pending = reader.open(message);
+        let mut ending_since = None;
+        loop {
+            // Fragments of text can come by the million, and each look at the inbox reads the disk.
+            let is_mid_message = matches!(pending[..], [StreamEvent::Text(_)]);
+            self.dispatch(pending, &mut child)?;
+            self.progress.check_limits(self.observer.should_cancel()?);
+            if !is_mid_message {
+                let steering = self.check_inbox(reader)?;
+                self.dispatch(steering, &mut child)?;
+            }
+
+            if self.progress.is_done || child.has_exited()? {
+                ending_since.get_or_insert_with(Instant::now);
+            }
+            let grace = if self.progress.is_done {
+                GRACE_AFTER_ANSWER
+            } else {
+                GRACE_AFTER_EXIT
+            };
+            let is_overdue = ending_since.is_some_and(|since| since.elapsed() > grace);
+            if self.progress.stopped_for.is_some() || is_overdue {
+                child.end()?;
+            }
+
+            // The loop reads on after `end`, because the last lines may hold the usage.
+            pending = match child.next_output() {
+                ChildOutput::Line(line) => reader.read(&line),
+                ChildOutput::TooLong(start) => self.skip_long_line(reader, &start),
+                ChildOutput::Quiet => hook_warnings
+                    .take()
+                    .into_iter()
+                    .map(StreamEvent::Warning)
+                    .collect(),
+                ChildOutput::Closed if child.has_exited()? => break,
+                ChildOutput::Closed => {
+                    std::thread::sleep(process_tree::POLL / 4);
+                    Vec::new()
+                }
+            };
+        }
+
+        let exit = child.finish()?;
+        tracing::debug!("the harness ended with {}", exit.status);
+        let last_warnings = hook_warnings.take().into_iter().map(StreamEvent::Warning);
+        for event in last_warnings
+            .chain(self.handed_over()?)
+            .chain(reader.close()?)
+        {
+            self.report(event)?;
+        }
+        for denial in hook_warnings.denials() {
+            self.progress.denials.add(None, denial);
+        }
+        self.progress.end_round();
+        self.store_messages()?;
+        Ok(exit)
+    }
+
+    fn skip_long_line(&mut self, reader: &dyn StreamReader, start: &str) -> Vec<StreamEvent> {
+        let warning = "an event was too large to read; the transcript has it";
+        let mut events = vec![StreamEvent::Warning(warning.to_owned())];
+        if reader
+            .message_marks()
+            .iter()
+            .any(|mark| start.contains(mark))
+        {
+            events.push(StreamEvent::Unreadable);
+        } else {
+            self.progress.forget_running_tools();
+        }
+        events
+    }
+
+    fn check_inbox(&self, reader: &mut dyn StreamReader) -> Result<Vec<StreamEvent>> {
+        let mut events = Vec::new();
+        if let Some(inbox) = &self.task.inbox
+            && reader.can_steer()
+            && self.progress.stopped_for.is_none()
+        {
+            for text in inbox.take_waiting()? {
+                events.extend(reader.steer(text));
+            }
+        }
+        // The hook runs before its call's result is printed, and the agent reads that result first.
+        if !self.progress.has_running_tools() {
+            events.extend(self.handed_over()?);
+        }
+        Ok(events)
+    }
+
+    fn handed_over(&self) -> Result<Vec<StreamEvent>> {
+        let Some(inbox) = &self.task.inbox else {
+            return Ok(Vec::new());
+        };
+        Ok(inbox
+            .take_handed_over()?
+            .into_iter()
+            .map(StreamEvent::Steered)
+            .collect())
+    }
+
+    fn dispatch(&mut self, events: Vec<StreamEvent>, child: &mut HarnessProcess) -> Result<()> {
+        for event in events {
+            match event {
+                StreamEvent::Send(text) => child.send(text),
+                StreamEvent::CloseInput => child.close_input(),
+                other => self.report(other)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, event: StreamEvent) -> Result<()> {
+        if let StreamEvent::Steered(text) = &event {
+            self.observer.on_prompt(text)?;
+        }
+        let is_cost = matches!(event, StreamEvent::Cost(_));
+        if let Some(event) = self.progress.apply(event) {
+            self.observer.on_event(&event)?;
+        }
+        if is_cost && let Some(usd) = self.progress.cost_usd {
+            self.observer.on_cost(usd)?;
+        }
+        self.store_messages()
+    }
+
+    fn store_messages(&mut self) -> Result<()> {
+        for message in self.progress.new_messages.drain(..) {
+            self.messages.add(message)?;
+        }
+        Ok(())
+    }
+}

@@ -8,6 +8,8 @@ use super::doctor::print_checks;
 use super::{args, output};
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::wording::variant_name;
+use crate::delegate::jobs::verdict::ReviewSeverity;
 use crate::delegate::readiness::{self, Readiness, SetupOptions};
 use crate::harness::HarnessId;
 
@@ -33,6 +35,10 @@ pub(super) struct SetupArgs {
     /// Have the gate review with this model
     #[arg(long, requires = "enable_review_gate")]
     model: Option<String>,
+    /// Have the gate block only for a finding that is this severe or worse
+    #[arg(long, value_name = "SEVERITY", value_enum, ignore_case = true)]
+    #[arg(requires = "enable_review_gate")]
+    fail_on: Option<ReviewSeverity>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -52,6 +58,7 @@ impl SetupArgs {
             target: self.target,
             harness: self.harness,
             model: self.model,
+            fail_on: self.fail_on,
         };
         output::report(self.json, &readiness::setup(ctx, options)?, print_readiness)
     }
@@ -70,6 +77,12 @@ fn print_readiness(report: &Readiness) {
         "The review gate is {gate} in {}",
         report.workspace.display()
     ));
+    if let Some(limit) = report.review_gate_fail_on {
+        output::line(format!(
+            "It blocks for findings that are {} or worse",
+            variant_name(limit)
+        ));
+    }
     for step in &report.next_steps {
         output::line(format!("Next: {step}"));
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::jobs;
+use super::jobs::verdict::ReviewSeverity;
 use super::review::gate::{self, GateSettings};
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -23,6 +24,7 @@ pub(crate) struct SetupOptions {
     pub target: Option<String>,
     pub harness: Option<HarnessId>,
     pub model: Option<String>,
+    pub fail_on: Option<ReviewSeverity>,
 }
 
 #[derive(Serialize)]
@@ -33,6 +35,8 @@ pub(crate) struct Readiness {
     pub harness: HarnessId,
     pub checks: Vec<Check>,
     pub review_gate_enabled: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review_gate_fail_on: Option<ReviewSeverity>,
     pub workspace: PathBuf,
     pub state_directory: PathBuf,
     pub actions_taken: Vec<String>,
@@ -51,6 +55,7 @@ pub(crate) fn setup(ctx: &Context, options: SetupOptions) -> Result<Readiness> {
             target: options.target,
             harness: options.harness.map(|id| id.to_string()),
             model: options.model,
+            fail_on: options.fail_on,
             ..GateSettings::default()
         };
         settings.write(ctx)?;
@@ -58,7 +63,8 @@ pub(crate) fn setup(ctx: &Context, options: SetupOptions) -> Result<Readiness> {
         actions_taken.push(format!("{verb} the review gate for this workspace"));
     }
 
-    let review_gate_enabled = GateSettings::read(ctx)?.enabled;
+    let gate_settings = GateSettings::read(ctx)?;
+    let review_gate_enabled = gate_settings.enabled;
     let harness = match options.harness {
         Some(id) => id,
         None => harness::for_delegation(ctx)?,
@@ -82,6 +88,7 @@ pub(crate) fn setup(ctx: &Context, options: SetupOptions) -> Result<Readiness> {
         harness,
         checks,
         review_gate_enabled,
+        review_gate_fail_on: gate_settings.fail_on,
         workspace: jobs::workspace(ctx)?,
         state_directory: gate::state_dir(ctx)?,
         actions_taken,

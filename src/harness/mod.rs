@@ -10,6 +10,7 @@ pub(crate) mod ambient;
 mod arguments;
 pub(crate) mod bundle;
 pub(crate) mod commands;
+pub(crate) mod delegation;
 pub(crate) mod denial;
 pub(crate) mod draft;
 mod headers_helper;

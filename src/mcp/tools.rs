@@ -154,6 +154,8 @@ impl ToolCall {
         let request = ReviewRequest {
             task: task_for(&ctx, &params.job)?,
             base: params.base,
+            range: None,
+            name: None,
             scope: params.scope,
             style,
         };

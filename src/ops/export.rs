@@ -12,7 +12,7 @@ use crate::base::context::Context;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::os::fs::Readers;
 use crate::harness::bundle::copy::{self, Leftovers};
-use crate::harness::marketplace;
+use crate::harness::{delegation, marketplace};
 use crate::model::id::Id;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::resolve::catalog::FetchPolicy;
@@ -88,6 +88,7 @@ pub(crate) fn export(
             };
             let is_taken = |name: &Id| members.get(name).is_some_and(differs);
             member.name = marketplace::unreserved(&member.name).distinct(is_taken);
+            delegation::set_exported_timeout(&mut member);
             members.insert(member.name.clone(), member);
         }
     }

@@ -42,5 +42,6 @@ mod sources;
 mod steering;
 mod support;
 mod sync;
+mod watching;
 mod week;
 mod worktrees;

@@ -226,3 +226,153 @@ fn the_adversarial_flag_changes_the_prompt_and_adds_the_focus() {
     world.ok("review --adversarial='the locking'");
     assert_has(&world.last_task(), &["against shipping", "the locking"]);
 }
+
+#[test]
+fn untracked_files_never_displace_a_branchs_commits() {
+    let world = reviewer();
+    world.git(&world.project, "checkout -q -b topic");
+    world.commit(&world.project, &[("work.txt", "committed\n")]);
+    write(world.project.join("build.log"), "left behind");
+    world.ok("review --name mine").says(&["the branch against"]);
+    assert_has(&world.last_task(), &["+committed", "left behind"]);
+    world.ok("jobs result mine").says(&["Two faults"]);
+}
+
+#[test]
+fn a_range_is_what_its_end_adds_to_its_start() {
+    let world = reviewer();
+    world.git(&world.project, "checkout -q -b topic");
+    world.commit(&world.project, &[("work.txt", "on the topic\n")]);
+    world.git(&world.project, "checkout -q main");
+    world.commit(&world.project, &[("later.txt", "on main\n")]);
+    write(world.project.join("file.txt"), "uncommitted\n");
+    for line in [
+        "review main..topic",
+        "review ...topic",
+        "adversarial-review --range main..topic x",
+    ] {
+        world.ok(line);
+        assert_has(&world.last_task(), &["+on the topic"]);
+        assert_has_none(&world.last_task(), &["on main", "uncommitted"]);
+    }
+    for (flags, message) in [
+        ("main..tpoic", "`tpoic` is not a commit"),
+        ("main..--output=x", "not a commit"),
+        ("--range main", "not a range"),
+        ("main..topic --base main", "only one"),
+    ] {
+        world.asp(&format!("review {flags}")).fails(&[message]);
+    }
+}
+
+#[test]
+fn instructions_come_once_each_from_the_base() {
+    let world = reviewer();
+    write(world.home.join("private.md"), "hush-private");
+    link("AGENTS.md", world.project.join("CLAUDE.md"));
+    link(
+        world.home.join("private.md"),
+        world.project.join("src/CLAUDE.md"),
+    );
+    link(
+        "AGENTS.override.md",
+        world.project.join("AGENTS.override.md"),
+    );
+    world.commit(
+        &world.project,
+        &[
+            (
+                "AGENTS.md",
+                "\u{feff}rule-top @docs/a.md @~/private.md @../private.md `@docs/b.md`",
+            ),
+            ("docs/a.md", "rule-imported @../AGENTS.md"),
+            ("docs/b.md", "hush-quoted"),
+            (".github/copilot-instructions.md", "rule-copilot"),
+            (".claude/rules/deep/x.md", "rule-deep"),
+            ("src/AGENTS.md", "rule-folder"),
+            ("other/AGENTS.md", "hush-unchanged-folder"),
+        ],
+    );
+    world.git(&world.project, "checkout -q -b topic");
+    world.commit(
+        &world.project,
+        &[
+            ("docs/a.md", "hush-branch"),
+            ("src/new/AGENTS.md", "hush-new"),
+        ],
+    );
+    world
+        .ok("review")
+        .warns(&["does not get these instructions"]);
+    let prompt = world.last_task();
+    let (instructions, _) = prompt.split_once("(End of the project's").unwrap();
+    for rule in ["top", "imported", "copilot", "deep", "folder"] {
+        assert_eq!(
+            instructions.matches(&format!("rule-{rule}")).count(),
+            1,
+            "{rule}"
+        );
+    }
+    assert_has_none(instructions, &["hush-"]);
+
+    write(world.project.join("AGENTS.md"), "hush-edit");
+    world.ok("review");
+    let prompt = world.last_task();
+    let (instructions, _) = prompt.split_once("(End of the project's").unwrap();
+    assert_has(instructions, &["rule-top"]);
+    assert_has_none(instructions, &["hush-edit"]);
+}
+
+#[test]
+fn findings_become_sarif_and_markdown_that_their_text_cannot_break() {
+    let world = reviewer();
+    let file = world.project.join("../out.sarif");
+    let results = || {
+        serde_json::from_str::<serde_json::Value>(&read(&file)).unwrap()["runs"][0]["results"]
+            .clone()
+    };
+    world
+        .ok("review --sarif ../out.sarif --format markdown")
+        .says(&["nothing to review"]);
+    assert_eq!(results(), json!([]));
+
+    let wild = "x\n```\n@everyone <img src=x>\r```\n";
+    let findings = json!([
+        { "severity": "low", "title": wild, "body": wild, "file": "../outside" },
+        { "severity": "critical", "title": "Grave", "file": world.project.join("a b.txt"), "line_start": 2 },
+    ]);
+    let verdict = json!({ "verdict": "needs-attention", "summary": wild, "findings": findings, "next_steps": [wild] });
+    world.behave(&answering(&verdict.to_string()));
+    write(world.project.join("file.txt"), "changed\n");
+    let ran = world.asp("review --sarif ../out.sarif --format markdown --fail-on high");
+    assert_eq!(ran.code, Some(1));
+    let [grave, mild] = [0, 1].map(|index| results()[index].clone());
+    assert_eq!(
+        [&grave["level"], &grave["message"]["text"], &mild["level"]],
+        ["error", "Grave", "note"]
+    );
+    let place = &grave["locations"][0]["physicalLocation"];
+    assert_eq!(place["artifactLocation"]["uri"], "a%20b.txt");
+    assert_eq!(place["region"]["startLine"], 2);
+    assert!(mild.get("locations").is_none());
+
+    let mut is_fenced = false;
+    for line in ran.stdout.split(['\n', '\r']) {
+        is_fenced ^= line.starts_with("```");
+        assert!(is_fenced || !line.contains("@everyone"), "{}", ran.stdout);
+    }
+    assert!(!is_fenced && ran.stdout.contains("@everyone"));
+}
+
+#[test]
+fn the_gate_blocks_from_its_threshold_up() {
+    let world = reviewer();
+    for (limit, blocks) in [("critical", false), ("high", true), ("low", true)] {
+        world.ok(&format!("setup --enable-review-gate --fail-on {limit}"));
+        write(world.project.join("new.txt"), limit);
+        let input = json!({ "cwd": world.project, "session_id": limit });
+        let ran = run_with_input(&mut world.cmd("gate"), &input.to_string()).ok();
+        assert_eq!(ran.stdout.contains("Grave"), blocks, "{limit}");
+        assert_has_none(&ran.stderr, &["unreviewed"]);
+    }
+}

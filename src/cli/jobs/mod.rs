@@ -2,7 +2,9 @@
 
 mod changes;
 mod group;
+mod host;
 mod send;
+mod watch;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -16,6 +18,7 @@ use super::table::Table;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::wording::variant_name;
+use crate::delegate::jobs::host::mark_told;
 use crate::delegate::jobs::id::JobName;
 use crate::delegate::jobs::record::{JobRecord, JobState};
 use crate::delegate::jobs::select::Selected;
@@ -62,6 +65,13 @@ pub(super) enum JobsCommand {
         wait: bool,
     },
     Send(send::SendArgs),
+    Watch(watch::WatchArgs),
+    /// Print a short line for each background job of the calling agent
+    #[command(hide = true)]
+    Progress,
+    /// Print a line for each ended job that the calling agent does not know of yet
+    #[command(hide = true)]
+    Endings,
     Diff(changes::DiffArgs),
     Apply(changes::ApplyArgs),
     Prune(changes::PruneArgs),
@@ -125,6 +135,9 @@ impl JobsCommand {
             Self::Result { args, wait_args } => result(ctx, &args, &wait_args),
             Self::Cancel { args, .. } => cancel(ctx, &args),
             Self::Send(args) => args.run(ctx),
+            Self::Watch(args) => args.run(ctx),
+            Self::Progress => host::progress(ctx),
+            Self::Endings => host::endings(ctx),
             Self::Diff(args) => args.run(ctx),
             Self::Apply(args) => args.run(ctx),
             Self::Prune(args) => args.run(ctx),
@@ -177,6 +190,7 @@ fn logs(ctx: &Context, args: &SelectArgs, follow: bool) -> Result<ExitCode> {
         })?;
         Ok(!follow)
     })?;
+    mark_told(ctx, &job);
     if args.json {
         let lines: Vec<&str> = whole_log.lines().collect();
         output::json(&json!({ "id": job.record.id, "state": job.record.state, "lines": lines }))?;
@@ -192,6 +206,7 @@ fn result(ctx: &Context, args: &SelectArgs, wait_args: &WaitArgs) -> Result<Exit
         Selected::Group(jobs) => return group::result(ctx, jobs, wait_args, args.json),
     };
     let job = wait_args.wait_if_asked(ctx, job)?;
+    mark_told(ctx, &job);
     print_result(&job, args.json)?;
     job.record.require_completed()?;
     Ok(ExitCode::SUCCESS)
@@ -203,6 +218,7 @@ fn cancel(ctx: &Context, args: &SelectArgs) -> Result<ExitCode> {
         Selected::Group(jobs) => return group::cancel(ctx, jobs, args.json),
     };
     let job = job.cancel(ctx)?;
+    mark_told(ctx, &job);
     output::report(args.json, &job.document()?, |_| print_state(&job))
 }
 

@@ -26,6 +26,9 @@ impl Job {
         // A failure to clean up must not leave the job unfinished for ever.
         let warn = |result: Result<()>| result.unwrap_or_else(|error| ctx.warn(error));
         warn(process_tree::end_run(self.record.id.as_str(), None));
+        if let Some(worktree) = &self.record.worktree {
+            worktree.hand_over_branches(ctx);
+        }
         if let Some(claim) = &self.record.slot {
             warn(claim.release(&self.record.id));
         }

@@ -13,6 +13,7 @@ pub(crate) mod claim;
 mod conclude;
 pub(crate) mod document;
 pub(crate) mod group;
+pub(crate) mod host;
 pub(crate) mod id;
 pub(crate) mod log;
 mod notice;

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
+use crate::delegate::subagent::Agent;
+use crate::model::options::Scope;
 
 /// How many opening braces, from the end of an answer, are tried as the start of its verdict.
 const MAX_CANDIDATES: usize = 2000;
@@ -28,7 +30,7 @@ pub(crate) struct ReviewVerdict {
     #[serde(default, deserialize_with = "null_as_default")]
     findings: Vec<ReviewFinding>,
     #[serde(default, deserialize_with = "null_as_default")]
-    next_steps: Vec<String>,
+    pub next_steps: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,12 +68,12 @@ impl<'de> Deserialize<'de> for ReviewSeverity {
 /// A model writes this, so any field may be missing.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct ReviewFinding {
-    severity: ReviewSeverity,
+pub(crate) struct ReviewFinding {
+    pub severity: ReviewSeverity,
     title: Option<String>,
     body: Option<String>,
-    file: Option<String>,
-    line_start: Option<u64>,
+    pub file: Option<String>,
+    pub line_start: Option<u64>,
     line_end: Option<u64>,
     confidence: Option<f64>,
     recommendation: Option<String>,
@@ -89,15 +91,27 @@ impl Review {
         Some(format!("{verdict}\n\nScope: {}", self.scope))
     }
 
+    /// From worst to mildest.
+    pub fn findings(&self) -> &[ReviewFinding] {
+        self.verdict
+            .as_ref()
+            .map_or(&[], |verdict| &verdict.findings)
+    }
+
     /// Whether any finding is as severe as `limit`, or worse.
     pub fn has_finding_at(&self, limit: ReviewSeverity) -> bool {
-        let Some(verdict) = &self.verdict else {
-            return false;
-        };
-        verdict
-            .findings
+        self.findings()
             .iter()
             .any(|finding| finding.severity <= limit)
+    }
+
+    /// Keeps a reviewer from inheriting the project's files, since they are what it is to judge.
+    /// Returns whether its target would have let any in.
+    pub fn shut_out_project(reviewer: &mut Agent) -> bool {
+        let inherited = reviewer.prepared.target.inherit.get_or_insert_default();
+        let count = inherited.len();
+        inherited.retain(|entry| entry.scope == Scope::User);
+        inherited.len() < count
     }
 }
 
@@ -114,6 +128,13 @@ impl ReviewVerdict {
         })?;
         verdict.findings.sort_by_key(|finding| finding.severity);
         Ok(verdict)
+    }
+
+    /// The worst finding's. An objection without a finding counts as high, like an unknown word.
+    pub fn severity(&self) -> Option<ReviewSeverity> {
+        let objects = self.decision == ReviewDecision::NeedsAttention;
+        let worst = self.findings.iter().map(|finding| finding.severity).min();
+        worst.or(objects.then_some(ReviewSeverity::High))
     }
 
     pub fn render(&self) -> String {
@@ -156,15 +177,21 @@ fn last_verdict_object(text: &str) -> Option<Value> {
 }
 
 impl ReviewFinding {
-    fn render(&self) -> String {
-        let severity = variant_name(self.severity);
-        let title = self.title.as_deref().unwrap_or("Untitled finding");
+    pub fn title(&self) -> &str {
+        self.title.as_deref().unwrap_or("Untitled finding")
+    }
+
+    pub fn place(&self) -> String {
         let file = self.file.as_deref().unwrap_or("no file");
-        let place = match (self.line_start, self.line_end) {
+        match (self.line_start, self.line_end) {
             (Some(start), Some(end)) if end > start => format!("{file}:{start}-{end}"),
             (Some(start), _) => format!("{file}:{start}"),
             (None, _) => file.to_owned(),
-        };
+        }
+    }
+
+    /// The explanation and the recommendation, each after a line break.
+    pub fn details(&self) -> String {
         let mut details = String::new();
         if let Some(body) = &self.body {
             details += &format!("\n{body}");
@@ -172,10 +199,13 @@ impl ReviewFinding {
         if let Some(recommendation) = &self.recommendation {
             details += &format!("\nRecommendation: {recommendation}");
         }
-        format!(
-            "[{severity}] {title} ({place}){}",
-            details.replace('\n', "\n  ")
-        )
+        details
+    }
+
+    fn render(&self) -> String {
+        let severity = variant_name(self.severity);
+        let details = self.details().replace('\n', "\n  ");
+        format!("[{severity}] {} ({}){details}", self.title(), self.place())
     }
 }
 

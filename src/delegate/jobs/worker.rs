@@ -159,7 +159,7 @@ impl ActiveJob {
         cancel: &Cancel,
         on_event: &mut dyn FnMut(&Event),
     ) -> Result<Ending> {
-        super::group::await_turn(ctx, &self.job, &|| self.is_cancelled(cancel))?;
+        super::host::queue(ctx, &self.job, &|| self.is_cancelled(cancel))?;
         if self.is_cancelled(cancel) {
             return Ok(Ending::Ended(StopReason::Cancelled, String::new()));
         }

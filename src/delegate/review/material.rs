@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::error::Result;
 use crate::base::{files, os};
@@ -31,6 +31,7 @@ pub(super) struct ReviewMaterial {
     bytes_written: u64,
     summaries: String,
     sections: Vec<FileSection>,
+    pub changed_files: Vec<PathBuf>,
 }
 
 pub(super) struct ReviewPrompt {
@@ -52,6 +53,7 @@ impl ReviewMaterial {
             bytes_written: 0,
             summaries: String::new(),
             sections: Vec::new(),
+            changed_files: Vec::new(),
         })
     }
 
@@ -64,12 +66,18 @@ impl ReviewMaterial {
         self.summaries += &format!("\n## {heading}\n{}\n", truncate(text, MAX_SUMMARY_BYTES));
     }
 
+    /// Puts the project's instructions before all that describes the change.
+    pub fn add_guidance(&mut self, text: &str) {
+        self.summaries.insert_str(0, text);
+    }
+
     pub fn add_diff(
         &mut self,
         heading: &'static str,
         checkout: &Checkout,
         range: DiffRange,
     ) -> Result<()> {
+        self.changed_files.extend(checkout.differing_files(range)?);
         checkout.stream_diff(range, &mut |piece| match piece {
             DiffPiece::File(name) => {
                 self.begin_section(heading, name.to_owned());
@@ -84,6 +92,7 @@ impl ReviewMaterial {
         let Some(metadata) = files::optional(fs_err::symlink_metadata(&file))? else {
             return Ok(());
         };
+        self.changed_files.push(path.to_owned());
         self.begin_section("Untracked", path.display().to_string());
         self.write(format!("=== {}\n", path.display()).as_bytes())?;
         match read_untracked(&file, &metadata) {

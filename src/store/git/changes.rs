@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::Checkout;
+use super::command::Git;
 use super::trees::split_paths;
 use crate::base::error::{Error, ErrorKind, Result};
 
@@ -33,21 +34,23 @@ pub(crate) enum DiffPiece<'a> {
 }
 
 impl Checkout<'_> {
-    /// Whether anything is staged, edited or untracked.
-    pub fn has_uncommitted_changes(&self) -> Result<bool> {
+    /// Whether anything is staged, or a tracked file is edited.
+    pub fn has_tracked_changes(&self) -> Result<bool> {
         let status = self
             .git()
-            .args(["status", "--porcelain", "--untracked-files=normal"])
+            .args(["status", "--porcelain", "--untracked-files=no"])
             .arg("--ignore-submodules=untracked")
             .run()?;
         Ok(!status.is_empty())
     }
 
-    /// The newest commit that `HEAD` shares with `commit`, if they share any.
-    pub fn merge_base_with(&self, commit: &str) -> Result<Option<String>> {
-        self.git()
-            .args(["merge-base", commit, "HEAD"])
-            .stdout_if_ok()
+    /// The newest commit that two commits share, if they share any.
+    pub fn newest_shared_commit(&self, one: &str, other: &str) -> Result<Option<String>> {
+        self.git().args(["merge-base", one, other]).stdout_if_ok()
+    }
+
+    pub fn is_shallow_clone(&self) -> Result<bool> {
+        Ok(self.git_path("shallow")?.exists())
     }
 
     /// The default branch of `origin`, such as `origin/main`, if git knows it.
@@ -79,21 +82,21 @@ impl Checkout<'_> {
         self.plain_text(&["status", "--short", "--branch", "--untracked-files=all"])
     }
 
-    /// A line for each commit after `base`.
-    pub fn log_since(&self, base: &str) -> Result<String> {
-        let range = format!("{base}..HEAD");
+    /// A line for each commit after `base`, up to `tip`.
+    pub fn log_between(&self, base: &str, tip: &str) -> Result<String> {
+        let range = format!("{base}..{tip}");
         self.plain_text(&["log", "--oneline", "--no-show-signature", &range, "--"])
     }
 
     /// A line for each file that was changed after `base`, with the size of the change.
-    pub fn diffstat_since(&self, base: &str) -> Result<String> {
+    pub fn diffstat_between(&self, base: &str, tip: &str) -> Result<String> {
         self.plain_text(&[
             "diff",
             "--stat",
             "--no-ext-diff",
             "--no-textconv",
             base,
-            "HEAD",
+            tip,
             "--",
         ])
     }
@@ -102,17 +105,29 @@ impl Checkout<'_> {
         self.git().config("color.ui=never").args(args).text()
     }
 
+    /// The git that can compare `range`, and the arguments that name it.
+    fn comparing<'r>(&self, range: DiffRange<'r>) -> Result<(Git<'_>, Vec<&'r str>)> {
+        Ok(match range {
+            DiffRange::Staged => (self.git(), vec!["--cached"]),
+            DiffRange::Unstaged => (self.git(), Vec::new()),
+            DiffRange::Between { from, to, objects } => (self.git_with(objects)?, vec![from, to]),
+        })
+    }
+
+    /// The files that differ. A renamed one is there under both its names.
+    pub fn differing_files(&self, range: DiffRange) -> Result<Vec<PathBuf>> {
+        let (git, revisions) = self.comparing(range)?;
+        let git = git.args(["diff", "--name-only", "--no-renames", "--no-ext-diff", "-z"]);
+        Ok(split_paths(&git.args(revisions).arg("--").run()?))
+    }
+
     /// Hands a diff of any size to `sink`. The user's settings do not change its format.
     pub fn stream_diff(
         &self,
         range: DiffRange,
         sink: &mut dyn FnMut(DiffPiece) -> Result<()>,
     ) -> Result<()> {
-        let (git, revisions) = match range {
-            DiffRange::Staged => (self.git(), vec!["--cached"]),
-            DiffRange::Unstaged => (self.git(), Vec::new()),
-            DiffRange::Between { from, to, objects } => (self.git_with(objects)?, vec![from, to]),
-        };
+        let (git, revisions) = self.comparing(range)?;
         let mut child = git
             // Warnings about line ends could fill stderr's pipe, which is read only at the end.
             .config("core.safecrlf=false")

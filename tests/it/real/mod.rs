@@ -14,6 +14,7 @@ mod parity;
 mod particular;
 mod passing_through;
 mod plugins;
+mod reviewing;
 mod rules;
 mod steering;
 mod subcommands;

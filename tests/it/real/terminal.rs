@@ -274,3 +274,43 @@ fn a_first_login_in_pi_reaches_the_plain_harness() {
     .ok();
     assert!(rig.home.join(".pi/agent/auth.json").is_file());
 }
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_host_shows_its_background_job_and_learns_of_its_end() {
+    std::thread::scope(|scope| {
+        for harness in [CLAUDE, PI, COPILOT] {
+            scope.spawn(move || hosts_a_background_job(&Rig::new(harness)));
+        }
+    });
+}
+
+fn hosts_a_background_job(rig: &Rig) {
+    rig.compose(&["space:builtin:subagents"]);
+    trusted(rig);
+    rig.ok("trust");
+    let has_status_line = rig.harness != PI;
+    if has_status_line {
+        let own = json!({ "type": "command", "command": "echo 'canary'-status" });
+        rig.add_user_settings(json!({ "statusLine": own }));
+    }
+    let task = rig.model.script([
+        PI.shell("until [ -e go ]; do sleep 0.1; done"),
+        say("canary-job-answer"),
+    ]);
+    let arguments = json!({ "task": task, "harness": "pi", "background": true });
+    let call = rig.harness.mcp("asp", "delegate", arguments);
+    let terminal = Terminal::asp(rig, &rig.model.script([call, say("canary-on-screen")]));
+    terminal.wait_for("canary-on-screen");
+    terminal.wait_for(": > bash until [ -e go ]");
+    if has_status_line {
+        terminal.wait_for("canary-status");
+    }
+    write(rig.project.join("go"), "");
+    terminal.wait_for(": canary-job-answer");
+    if rig.harness != COPILOT {
+        wait_until("the agent is told", || {
+            rig.model.seen().contains("has ended as completed")
+        });
+    }
+}

@@ -7,6 +7,7 @@ use super::{hooks, rules};
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::base::{json, shell};
+use crate::harness::delegation::{self, TimeUnit};
 use crate::harness::draft::Draft;
 use crate::model::rule::{Rule, Tool};
 use crate::model::space_manifest::Permissions;
@@ -42,6 +43,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
         file.servers
             .insert(name, server.changing_directory_itself());
     }
+    delegation::set_timeout(draft, &mut file.servers, TimeUnit::Milliseconds);
     if !file.servers.is_empty() {
         draft.add_json(SERVERS, &file)?;
     }

@@ -10,8 +10,8 @@ use crate::base::syntax::{self, JsonObject};
 use crate::base::{json, shell};
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
-use crate::harness::headers_helper;
 use crate::harness::launch::{Launch, Plan, Setting};
+use crate::harness::{delegation, headers_helper};
 use crate::model::rule::Tool;
 use crate::space::placeholders;
 use crate::space::servers::{Server, ServerFile};
@@ -28,11 +28,6 @@ const PASSED_ON: [&str; 8] = [
     "ASP_JOB_ID",
     "CODEX_HOME",
 ];
-
-/// The server of the built-in space for delegation.
-const DELEGATION_SERVER: &str = "asp";
-/// Codex 0.177.3 ends a tool call after 300 seconds by default, and a delegated job has no limit.
-const DELEGATION_SECONDS: u64 = 7 * 24 * 60 * 60;
 
 pub(super) fn render(draft: &mut Draft) -> Result<()> {
     let mut servers = draft.portable_servers(&["stdio", "http"]);
@@ -84,10 +79,10 @@ pub(super) fn configure(launch: &Launch, config: &mut JsonObject, plan: &mut Pla
                 .entry("default_tools_approval_mode")
                 .or_insert("approve".into());
         }
-        if launch.bundle.index.delegates && name == DELEGATION_SERVER {
+        if launch.bundle.index.delegates && name == delegation::SERVER {
             entry
                 .entry("tool_timeout_sec")
-                .or_insert(DELEGATION_SECONDS.into());
+                .or_insert(delegation::CALL_TIMEOUT.as_secs().into());
         }
         json::set(config, &["mcp_servers", name], entry);
     }

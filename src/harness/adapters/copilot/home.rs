@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::classes::LOGIN_KEYS;
 use super::render::{BundleState, INSTRUCTIONS, SERVERS};
 use super::settings::{self, Ambient, HOOK_SWITCH, SETTINGS, STATE, TRUST_KEYS};
-use super::{hooks, project};
+use super::{hooks, project, status_line};
 use crate::base::error::Result;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
@@ -78,6 +78,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     add_hooks(launch, &ambient, &mut settings, &mut home)?;
     add_user_files(launch, &user, &mut settings, &mut home, &mut plan)?;
     add_instructions(launch, &user, &mut home, &mut plan)?;
+    status_line::add(launch, &mut settings, &mut plan)?;
     home.settings(SETTINGS, settings);
 
     let home = home.create()?;

@@ -9,6 +9,7 @@ mod launch;
 mod project;
 mod render;
 mod settings;
+mod status_line;
 mod stream;
 
 use std::path::{Path, PathBuf};

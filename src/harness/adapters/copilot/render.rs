@@ -8,6 +8,7 @@ use serde_json::json;
 use super::hooks;
 use crate::base::error::Result;
 use crate::base::files;
+use crate::harness::delegation::{self, TimeUnit};
 use crate::harness::draft::Draft;
 use crate::harness::headers_helper;
 use crate::harness::plugin_folder::Quirks;
@@ -46,6 +47,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     let mut state = BundleState::default();
     let mut servers = draft.portable_servers(&["stdio", "http", "sse"]);
     headers_helper::leave_out(draft, &mut servers);
+    delegation::set_timeout(draft, &mut servers, TimeUnit::Milliseconds);
     for (name, server) in &mut servers {
         server.rest.entry("tools").or_insert(json!(["*"]));
         state.own_names.push(name.clone());

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{BRIDGE, INSTRUCTIONS, hooks};
 use crate::base::error::Result;
 use crate::harness::bundle::SERVERS;
+use crate::harness::delegation::{self, TimeUnit};
 use crate::harness::draft::Draft;
 use crate::harness::headers_helper;
 use crate::harness::plugin_folder::Quirks;
@@ -43,6 +44,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     commands::add_table(draft, |_| true)?;
     let mut servers = draft.portable_servers(&["stdio", "http"]);
     headers_helper::place(draft, &mut servers);
+    delegation::set_timeout(draft, &mut servers, TimeUnit::Seconds);
     draft.add_json(SERVERS, &ServerFile { servers })?;
 
     let mut state = BundleState::default();

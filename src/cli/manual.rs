@@ -33,7 +33,7 @@ fn assert_generated(file: &str, marker: &str, generated: &str) {
 /// A command and all those below it, each with the words that call it.
 fn all_commands(command: &Command, path: &str) -> Vec<(String, Command)> {
     let mut commands = vec![(path.to_owned(), command.clone())];
-    for subcommand in command.get_subcommands() {
+    for subcommand in command.get_subcommands().filter(|sub| !sub.is_hide_set()) {
         let path = format!("{path} {}", subcommand.get_name());
         commands.extend(all_commands(subcommand, &path));
     }

@@ -23,7 +23,7 @@ use crate::delegate::subagent::Cancel;
 #[command(after_help = "Examples:
   asp review --harness codex
   asp review --base origin/main --fail-on high
-  asp review main..HEAD --format markdown --sarif review.sarif")]
+  asp review origin/main..HEAD --format markdown --sarif review.sarif")]
 pub(super) struct ReviewArgs {
     /// Argue against shipping the change, and give extra weight to FOCUS
     #[arg(long, value_name = "FOCUS")]

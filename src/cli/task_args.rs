@@ -23,8 +23,10 @@ pub(super) struct TaskArgs {
     /// Skip every permission check; deny rules still hold
     #[arg(long)]
     yolo: bool,
-    /// Give the agent this much access [default: edit, and shell for a rescue]
+    /// Give the agent this much access: read-only, ask, edit, shell or yolo [default: edit, and
+    /// shell for a rescue]
     #[arg(long, value_name = "LEVEL", conflicts_with_all = ["read_only", "yolo"])]
+    #[arg(ignore_case = true, hide_possible_values = true)]
     access: Option<Access>,
     /// Also allow the calls that this rule covers, such as 'Bash(cargo test *)'; may be repeated
     #[arg(long, value_name = "RULE")]

@@ -1,8 +1,7 @@
 //! A harness's own subcommands, when they come first in the arguments that a user passes through.
 //!
 //! A run has its own flags and often its own home. So a subcommand that manages the harness would
-//! be taken for a prompt, describe the wrong set-up, lose its change, or change the user's own
-//! configuration where they meant the target.
+//! be taken for a prompt, describe the wrong set-up, or lose its change.
 
 use super::Harness;
 use super::launch::{Mode, Options};
@@ -14,7 +13,7 @@ use crate::base::shell;
 pub(crate) struct Subcommands {
     /// These work in a run. They start no session, so they get no prompt.
     pub passed: &'static [&'static str],
-    /// These do not, unless `passed` has a longer form of them.
+    /// These do not. Where both lists have an entry for the arguments, the longer entry holds.
     pub refused: &'static [&'static str],
 }
 
@@ -31,8 +30,13 @@ fn find(entries: &[&'static str], options: &Options) -> Option<&'static str> {
 }
 
 impl Subcommands {
+    fn passed_entry(&self, options: &Options) -> Option<&'static str> {
+        let refused = find(self.refused, options).unwrap_or_default();
+        find(self.passed, options).filter(|passed| passed.len() > refused.len())
+    }
+
     pub(super) fn is_passed(&self, options: &Options) -> bool {
-        find(self.passed, options).is_some()
+        self.passed_entry(options).is_some()
     }
 }
 
@@ -40,7 +44,7 @@ impl Subcommands {
 pub(crate) fn check(harness: &dyn Harness, program: &Program, options: &Options) -> Result<()> {
     let subcommands = harness.subcommands();
     let name = harness.profile().program;
-    if let Some(words) = find(subcommands.passed, options) {
+    if let Some(words) = subcommands.passed_entry(options) {
         if options.mode == Mode::Interactive && options.prompt.is_none() && options.resume.is_none()
         {
             return Ok(());

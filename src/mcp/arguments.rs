@@ -81,6 +81,8 @@ pub(super) struct DelegateParams {
 pub(super) struct ReviewParams {
     /// The branch to compare with.
     pub base: Option<String>,
+    /// Commits to review, such as "main..HEAD".
+    pub range: Option<String>,
     #[serde(default)]
     pub scope: ReviewScope,
     /// Argue against shipping the change.
@@ -95,7 +97,7 @@ pub(super) struct ReviewParams {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct JobQueryParams {
-    /// A job's id, or the start of one.
+    /// A job's id or name, or the start of an id.
     pub id: Option<String>,
     /// How long to wait for the job to finish. At most 600.
     pub wait_seconds: Option<u64>,
@@ -136,6 +138,17 @@ pub(super) struct JobLogsParams {
     pub id: Option<String>,
     /// How many of the last lines to show. By default 50.
     pub lines: Option<usize>,
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct JobSendParams {
+    /// A job's id or name.
+    pub id: String,
+    /// The message.
+    #[serde(alias = "message")]
+    pub text: String,
     pub cwd: Option<PathBuf>,
 }
 
@@ -190,6 +203,10 @@ pub(super) fn tool_list() -> Vec<Tool> {
         tool::<JobLogsParams>(
             "job_logs",
             "Show the end of a job's log: what it said, and the tools that it called.",
+        ),
+        tool::<JobSendParams>(
+            "job_send",
+            "Give a running job a further message, which it reads after its current step.",
         ),
         tool::<SetupParams>(
             "setup",

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::arguments::{
-    DelegateParams, JobParams, JobQueryParams, ListTargetsParams, ReviewParams, SetupParams,
-    tool_list,
+    DelegateParams, JobParams, JobQueryParams, JobSendParams, ListTargetsParams, ReviewParams,
+    SetupParams, tool_list,
 };
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -57,6 +57,7 @@ impl ToolCall {
             "job_diff" => self.job_diff(&parse(arguments)?),
             "job_apply" => self.job_apply(parse(arguments)?),
             "job_logs" => self.job_logs(&parse(arguments)?),
+            "job_send" => self.job_send(&parse(arguments)?),
             "setup" => self.setup(&parse(arguments)?),
             _ => {
                 let hint = choices(tool, tool_list().into_iter().map(|tool| tool.name));
@@ -154,8 +155,8 @@ impl ToolCall {
         let request = ReviewRequest {
             task: task_for(&ctx, &params.job)?,
             base: params.base,
-            range: None,
-            name: None,
+            range: params.range,
+            name: params.job.name.as_deref().map(str::parse).transpose()?,
             scope: params.scope,
             style,
         };
@@ -203,6 +204,14 @@ impl ToolCall {
         let ctx = self.context_in(params.cwd.as_deref())?;
         let job = select::named_or_running(&ctx, params.id.as_deref())?;
         summary_text(&job.cancel(&ctx)?)
+    }
+
+    fn job_send(&self, params: &JobSendParams) -> Result<String> {
+        let ctx = self.context_in(params.cwd.as_deref())?;
+        let job = select::by_prefix(&ctx, &params.id)?;
+        self.check_reach(&job)?;
+        job.send(&ctx, &params.text)?;
+        Ok(format!("Sent to {}.", job.record.id))
     }
 
     fn setup(&self, params: &SetupParams) -> Result<String> {
@@ -259,7 +268,10 @@ fn result_text(job: &Job) -> Result<String> {
     if job.record.is_active() {
         return Ok(format!("{id} is still running. Call job_result again."));
     }
-    let answer = job.document()?.answer();
+    let mut answer = job.document()?.answer();
+    if let Some(notice) = job.notice() {
+        answer += &format!("\n\n({notice})");
+    }
     if let Err(error) = job.record.require_completed() {
         let message = format!("{}\n{answer}", error.with_hints());
         return Err(Error::new(error.kind(), message.trim_end()));

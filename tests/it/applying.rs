@@ -12,6 +12,9 @@ use crate::worktrees::{editor, job};
 /// An agent that runs its task as a shell script, in a repository that knows its user.
 fn repository() -> World {
     let world = editor();
+    for tool in ["awk", "ln"] {
+        World::lend(&world.root, tool);
+    }
     world.git(&world.project, "config user.name Test");
     world.git(&world.project, "config user.email test@example.com");
     world
@@ -159,7 +162,7 @@ fn whatever_git_was_used_for_no_byte_is_lost() {
             assert_eq!(now, files, "{story}");
             world
                 .asp(&format!("jobs prune {id}"))
-                .reports_failure(&["never applied"]);
+                .fails(&["never applied"]);
             assert_has(
                 &world.ok(&format!("jobs diff {id} --force")).stdout,
                 &["+by-job"],
@@ -182,7 +185,8 @@ fn whatever_git_was_used_for_no_byte_is_lost() {
         let changed = now.iter().filter(|file| file.text.contains("by-job"));
         assert_eq!(changed.count(), 2, "{story}");
     }
-    assert!(outcomes[0] > 0 && outcomes[1] > outcomes[0], "{outcomes:?}");
+    // Neither refusing nor applying may be the only thing that was tried.
+    assert!(outcomes.iter().all(|count| *count >= 4), "{outcomes:?}");
 }
 
 #[test]
@@ -237,7 +241,7 @@ fn several_jobs_are_applied_together_or_not_at_all() {
     );
     let ran = world.asp(&format!("jobs apply {rival} --conflicts --json"));
     assert_eq!(
-        ran.reports_failure(&["resolve"]).json()["conflicts"],
+        ran.fails(&["resolve"]).json()["conflicts"],
         json!(["file.txt"])
     );
     assert_has(
@@ -291,9 +295,7 @@ fn prune_keeps_work_that_apply_cannot_carry() {
         ),
     ] {
         let id = script_job(&world, script);
-        world
-            .asp(&format!("jobs prune {id}"))
-            .reports_failure(&[reason]);
+        world.asp(&format!("jobs prune {id}")).fails(&[reason]);
         world.ok(&format!("jobs prune {id} --force"));
     }
     let id = script_job(&world, "mkdir node_modules; touch node_modules/cached");
@@ -390,11 +392,11 @@ fn a_worktree_is_prepared_as_the_manifest_says() {
     manifest("echo no network; exit 3");
     world
         .asp("delegate dev --worktree -- true")
-        .reports_failure(&["worktree.setup", "no network"]);
+        .fails(&["worktree.setup", "no network"]);
     manifest("sleep 600");
     world
         .asp("delegate dev --worktree --timeout 100ms -- true")
-        .reports_failure(&["timeout"]);
+        .fails(&["timeout"]);
     assert_eq!(world.agent_calls(), calls);
 }
 
@@ -412,7 +414,7 @@ fn a_worktree_of_release_0_7_is_applied_and_pruned() {
         .ok();
     world
         .asp(&format!("jobs prune {id}"))
-        .reports_failure(&["never applied"]);
+        .fails(&["never applied"]);
     world.ok("jobs apply");
     assert_eq!(read(world.project.join("made")), "old\n");
     world.ok(&format!("jobs prune {id}"));

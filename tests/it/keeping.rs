@@ -365,11 +365,12 @@ fn a_session_that_the_last_release_stored_is_still_resumed() {
     };
     // A pure run keeps its sessions where every run used to.
     let private = sessions("--pure");
-    write(format!("{private}/2026/01/01/rollout-old-id.jsonl"), "");
+    let id = "019b0000-0000-7000-8000-000000000001";
+    write(format!("{private}/2026/01/01/rollout-{id}.jsonl"), "");
     assert_eq!(sessions("--resume"), private);
     assert!(sessions("").ends_with("/.codex/sessions"));
     assert!(sessions("--resume").ends_with("/.codex/sessions"));
-    assert_eq!(sessions("--resume old-id"), private);
+    assert_eq!(sessions(&format!("--resume {id}")), private);
 }
 
 #[test]

@@ -52,14 +52,18 @@ const EXPECTED: &[(&str, &str)] = &[
     ("delegate", "approve"),
     ("delegate dev --background", "delegate-"),
     ("review", "Verdict: approve"),
+    ("review origin/main..HEAD", "### Review: approve"),
     ("adversarial-review", "Verdict: approve"),
     ("rescue", "approve"),
     ("jobs status", "completed"),
     ("jobs logs", "edited"),
     ("jobs result", "edited"),
     ("jobs cancel", "cancelled"),
+    ("jobs send", "Sent to"),
+    ("jobs watch", "running"),
     ("jobs diff", "+change"),
     ("jobs apply", "file.txt"),
+    ("jobs apply fix-login", "fixes"),
     ("jobs prune", "Pruned"),
     ("setup", "gate"),
     ("mcp", "serverInfo"),
@@ -247,6 +251,23 @@ fn run_example(world: &World, example: &str) -> Ran {
             world.behave("hold");
             world.ok("delegate dev --background task");
             world.held();
+            world.behave(&answering(APPROVAL));
+            run_in(world, "")
+        }
+        ["jobs", "send", name, ..] => {
+            world.behave("hold");
+            world.ok(&format!("delegate dev --background --name {name} task"));
+            world.held();
+            let ran = run_in(world, "");
+            world.ok("jobs cancel");
+            world.behave(&answering(APPROVAL));
+            ran
+        }
+        ["jobs", "apply", first, second, "--branch", _] => {
+            for name in [first, second] {
+                world.behave(&format!("touch {name}; answer edited"));
+                world.ok(&format!("delegate dev --worktree --name {name} task"));
+            }
             world.behave(&answering(APPROVAL));
             run_in(world, "")
         }

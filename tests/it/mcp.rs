@@ -247,6 +247,7 @@ fn a_caller_reads_and_applies_work_within_its_rights() {
         ("job_diff", json!({ "id": id })),
         ("job_apply", json!({ "id": id })),
         ("job_logs", json!({ "id": id })),
+        ("job_send", json!({ "id": id, "text": "touch intruded" })),
         (
             "delegate",
             json!({ "resume": id, "task": "touch intruded" }),

@@ -12,9 +12,9 @@ use crate::delegate::jobs::select;
 
 /// Give a running job a further message, after its current step or else as its next turn
 #[derive(Args)]
-#[command(after_help = "Examples:\n  asp jobs send JOB \"Leave the tests as they are\"")]
+#[command(after_help = "Examples:\n  asp jobs send cleanup \"Leave the tests as they are\"")]
 pub(in crate::cli) struct SendArgs {
-    /// Send to the job whose id starts with this
+    /// Send to the job that has this name, or whose id starts with this
     id: String,
     /// Send this text; `-` reads it from stdin
     #[arg(required = true)]

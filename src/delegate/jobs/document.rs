@@ -105,6 +105,8 @@ pub(crate) struct JobSummary {
     usage: Option<Usage>,
     stop_reason: Option<StopReason>,
     error: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    denied: Vec<Denial>,
     /// The end of the log, while the job runs.
     last_lines: Option<Vec<String>>,
 }
@@ -242,6 +244,7 @@ impl Job {
             usage: record.usage,
             stop_reason: record.stop_reason,
             error: record.error.clone(),
+            denied: record.denied.clone(),
             last_lines,
         })
     }

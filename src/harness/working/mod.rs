@@ -47,7 +47,10 @@ pub(crate) fn open(ctx: &Context, stored: &Bundle, project: &Path) -> Result<Bun
     files::create_private_dir(&dir)?;
     let _lock = ctx.lock_path(&dir, Sharing::Exclusive, "the plugins' files")?;
     restore(ctx, stored, &dir, &own, &plugins)?;
-    checklist::write(ctx, &own, &plugins)?;
+    // The list only saves time, so intact copies in a read-only store serve without it.
+    if let Err(error) = checklist::write(ctx, &own, &plugins) {
+        tracing::debug!("the next run must check the copies again: {error}");
+    }
     let lease = FileLock::acquire(own.dir(), Sharing::Shared)?;
     leased(own.dir().to_owned(), lease)
 }

@@ -70,11 +70,14 @@ impl<'a> JobRepository<'a> {
         self.attach_to(user)?;
 
         // Nothing in the user's repository refers to `start`, so `git gc` there may delete it.
-        user.git()
+        let pack = user
+            .git()
             .args(["pack-objects", "--quiet", "--revs", "--compression=1"])
             .arg(self.dir.join(START_PACK))
             .input(revisions(start, head))
-            .run()?;
+            .text()?;
+        // A `git gc` of the agent's would drop the pack, as long as the user still has its objects.
+        fs_err::write(self.dir.join(format!("{START_PACK}-{pack}.keep")), "")?;
 
         self.git()
             .args(["worktree", "add", "--quiet", "--detach", "--no-checkout"])

@@ -31,7 +31,7 @@ fn only_the_base_instructs_a_review(rig: Rig) {
         write(rig.project.join(file), "canary-edited");
     }
     let harness = rig.harness.id;
-    for flags in [""] {
+    for flags in ["", "--target dev"] {
         rig.ok(&format!("review base..HEAD --harness {harness} {flags}"));
         let seen = rig.model.seen();
         assert_saw(&seen, &["canary-base", "canary-file-was-read"]);

@@ -14,8 +14,12 @@ fn a_subcommand_works_or_is_refused(rig: Rig) {
     write(&manifest, read(&manifest) + "\npriming_prompt = 'Hello'\n");
     let (refused, working): (&[&str], &[(&str, &str)]) = if rig.harness == CLAUDE {
         (
-            &["mcp list", "mcp add x true", "plugin install x"],
-            &[("plugin list", "own@inline"), ("auth status", "loggedIn")],
+            &["mcp list", "mcp get canary"],
+            &[
+                ("plugin list", "own@inline"),
+                ("auth status", "loggedIn"),
+                ("mcp add x true", "Added"),
+            ],
         )
     } else if rig.harness == CODEX {
         (

@@ -109,22 +109,19 @@ impl Harness for Claude {
     }
 
     fn subcommands(&self) -> Subcommands {
-        // In 2.1.358 `mcp list` shows neither the target's servers nor the user's.
+        // A run uses the user's own home, so what changes it works as it does without asp. In
+        // 2.1.358 `mcp list` shows neither the target's servers nor the user's.
         Subcommands {
             passed: &[
                 "auth",
                 "setup-token",
                 "doctor",
-                "mcp serve",
-                "mcp login",
-                "mcp logout",
-                "plugin list",
-                "plugin details",
-                "plugin validate",
-                "plugin test",
-                "plugin eval",
+                "import",
+                "mcp",
+                "plugin",
+                "plugins",
             ],
-            refused: &["mcp", "plugin", "plugins", "import"],
+            refused: &["mcp list", "mcp get"],
         }
     }
 

@@ -219,6 +219,15 @@ fn what_a_job_undoes_on_the_way_stays_unless_forced() {
 }
 
 #[test]
+fn a_job_that_starts_a_new_history_brings_only_its_edits() {
+    let world = repository();
+    world.sh("echo mine >> file.txt").ok();
+    script_job(&world, "git checkout -q --orphan new; echo job >> file.txt");
+    assert_eq!(world.ok("jobs apply").stderr, "");
+    assert!(read(world.project.join("file.txt")).ends_with("six\nmine\njob\n"));
+}
+
+#[test]
 fn several_jobs_are_applied_together_or_not_at_all() {
     let world = repository();
     let [first, second, rival] = [("one", "A"), ("four", "B"), ("one", "C")].map(|(from, to)| {

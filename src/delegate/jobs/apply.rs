@@ -220,7 +220,9 @@ fn merge_into_files(
             label: job.record.id.as_str(),
         };
         let merged = user.merge_trees(base, ours, theirs)?;
-        let own_conflicts = [merged.conflicts, work.conflicts.clone()].concat();
+        let mut own_conflicts = [merged.conflicts, work.conflicts.clone()].concat();
+        own_conflicts.sort();
+        own_conflicts.dedup();
         if !options.conflicts && !own_conflicts.is_empty() {
             let others = if tree == before {
                 "yours"

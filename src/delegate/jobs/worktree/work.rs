@@ -104,7 +104,7 @@ impl OpenWorktree<'_> {
     fn tree_built_on(&self) -> Result<String> {
         let base = self.worktree.base.as_str();
         let shared = self.repository().shared_history(base)?;
-        if shared.as_deref() != Some(base) {
+        if shared.as_ref().is_some_and(|shared| shared != base) {
             return self.user.tree_or_empty(shared.as_deref());
         }
         // `git checkout main .` drops uncommitted edits too, and leaves no trace in the history.
@@ -115,7 +115,11 @@ impl OpenWorktree<'_> {
         let has_dropped_an_edit = self.user.changes(&committed, base)?.iter().any(|edit| {
             edit.old.is_some() && edit.new.is_some() && !still_differs.contains(&edit.path)
         });
-        Ok(if has_dropped_an_edit {
+        // A new history, as from `git checkout --orphan`, may have started with no files at all.
+        let changes = self.user.changes(&self.given, &self.left)?;
+        let has_started_afresh =
+            shared.is_none() && changes.iter().any(|change| change.new.is_none());
+        Ok(if has_dropped_an_edit || has_started_afresh {
             committed
         } else {
             self.given.clone()

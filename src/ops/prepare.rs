@@ -22,6 +22,7 @@ use crate::harness::{self, commands, supported, working};
 use crate::model::id::space_path;
 use crate::model::inherit::Inherit;
 use crate::model::layer::{Layer, Share};
+use crate::model::options::Scope;
 use crate::model::options::Workdir;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::range::VersionRange;
@@ -54,6 +55,8 @@ pub(crate) struct Selection {
     pub pure: bool,
     /// What the command line lets in, beyond the target's `inherit`.
     pub inherit: Vec<Inherit>,
+    /// Let none of the project's own files in, whatever the target's `inherit` says.
+    pub shuts_out_project: bool,
 }
 
 /// A bundle that is ready to launch.
@@ -92,6 +95,11 @@ pub(crate) fn reference(ctx: &Context, text: &str) -> Result<Option<SpaceRef>> {
 /// Finds or builds the bundle for a selection, and the project's working copy of it.
 pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> {
     let mut prepared = find_bundle(ctx, selection)?;
+    if selection.shuts_out_project
+        && let Some(inherited) = &mut prepared.target.inherit
+    {
+        inherited.retain(|entry| entry.scope == Scope::User);
+    }
     prepared.get_consent(ctx, selection)?;
     if prepared.bundle.is_in_store() {
         match working::open(ctx, &prepared.bundle, &prepared.project) {
@@ -124,7 +132,10 @@ pub(super) fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepar
         Some(harness) => harness,
         None => HarnessId::of_target(&project, &target)?.unwrap_or(selection.fallback_harness),
     };
-    project.synced = sync::overlap(&project, &target, harness, &selection.inherit)?.map(Arc::new);
+    if !selection.shuts_out_project {
+        project.synced =
+            sync::overlap(&project, &target, harness, &selection.inherit)?.map(Arc::new);
+    }
     let shares = project.shares(name)?;
     // Release 0.7 locked no global target, and still ran one under --locked.
     let is_unlocked = !shares.iter().all(|share| project.has_lock_for(share))

@@ -117,6 +117,8 @@ pub(crate) struct TaskRecord {
     pub readable: Option<PathBuf>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub reads_instructions: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub judges_project: bool,
 }
 
 /// The stored form of a [`Budget`].
@@ -149,6 +151,7 @@ impl TaskRecord {
             directory: task.directory,
             readable: task.readable,
             reads_instructions: task.reads_instructions,
+            judges_project: task.judges_project,
         }
     }
 
@@ -175,6 +178,7 @@ impl TaskRecord {
             inbox: None,
             readable: self.readable,
             reads_instructions: self.reads_instructions,
+            judges_project: self.judges_project,
         }
     }
 }

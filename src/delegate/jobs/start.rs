@@ -221,6 +221,7 @@ fn take_over(
     task.model = task.model.take().or(earlier.task.model);
     task.effort = task.effort.take().or(earlier.task.effort);
     task.reads_instructions = earlier.task.reads_instructions;
+    task.judges_project = earlier.task.judges_project;
     task.schema = task.schema.take().or(earlier.task.schema);
     // An agent that resumes a job cannot give it more than it has itself.
     let within_reach = earlier

@@ -6,8 +6,6 @@ use serde_json::Value;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
-use crate::delegate::subagent::Agent;
-use crate::model::options::Scope;
 
 /// How many opening braces, from the end of an answer, are tried as the start of its verdict.
 const MAX_CANDIDATES: usize = 2000;
@@ -103,15 +101,6 @@ impl Review {
         self.findings()
             .iter()
             .any(|finding| finding.severity <= limit)
-    }
-
-    /// Keeps a reviewer from inheriting the project's files, since they are what it is to judge.
-    /// Returns whether its target would have let any in.
-    pub fn shut_out_project(reviewer: &mut Agent) -> bool {
-        let inherited = reviewer.prepared.target.inherit.get_or_insert_default();
-        let count = inherited.len();
-        inherited.retain(|entry| entry.scope == Scope::User);
-        inherited.len() < count
     }
 }
 

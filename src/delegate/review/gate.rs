@@ -30,7 +30,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::wording::variant_name;
 use crate::base::{digest, files, syntax};
-use crate::delegate::jobs::verdict::{Review, ReviewDecision, ReviewSeverity, ReviewVerdict};
+use crate::delegate::jobs::verdict::{ReviewDecision, ReviewSeverity, ReviewVerdict};
 use crate::delegate::jobs::{self, select};
 use crate::delegate::subagent::{
     Agent, Budget, Cancel, Event, RunObserver, StopReason, Task, nesting,
@@ -284,8 +284,7 @@ impl Gate<'_> {
         let prompt = material.into_prompt(&instructions, scratch.path())?;
 
         let task = self.task(prompt.text, scratch.path());
-        let mut agent = Agent::new(self.ctx, &task)?;
-        Review::shut_out_project(&mut agent);
+        let agent = Agent::new(self.ctx, &task)?;
         let outcome = agent.run(self.ctx, &task, &digest::random(), &mut Unwatched(cancel))?;
         if outcome.stop_reason != StopReason::Completed {
             let ending = format!("the review ended as {}", variant_name(outcome.stop_reason));
@@ -307,6 +306,7 @@ impl Gate<'_> {
             harness: self.settings.harness.clone(),
             model: self.settings.model.clone(),
             access: Some(Access::ReadOnly),
+            judges_project: true,
             budget: Budget {
                 timeout: Some(REVIEW_TIMEOUT),
                 ..Budget::default()

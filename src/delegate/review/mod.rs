@@ -7,7 +7,7 @@ mod material;
 pub(crate) mod sarif;
 
 use crate::base::context::Context;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{ErrorKind, Result};
 use crate::base::wording::abridged;
 use crate::delegate::jobs::id::{JobKind, JobName};
 use crate::delegate::jobs::start::NewJob;
@@ -129,14 +129,10 @@ pub(crate) fn start(ctx: &Context, request: ReviewRequest) -> Result<ReviewStart
         access: Some(Access::ReadOnly),
         directory: Some(checkout.top),
         readable: Some(material_dir),
+        judges_project: true,
         ..request.task
     };
-    let mut agent = Agent::new(ctx, &task)?;
-    if Review::shut_out_project(&mut agent) {
-        let message = "the target inherits the project's files, so the change could instruct its \
-            own reviewer";
-        return Err(Error::new(ErrorKind::NotAllowed, message).hint("leave out --target"));
-    }
+    let agent = Agent::new(ctx, &task)?;
     job.record.title = format!("Review of {scope}");
     job.record.review = Some(Review {
         scope,

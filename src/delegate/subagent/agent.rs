@@ -58,6 +58,7 @@ impl Agent {
         let inherit = Vec::from_iter(task.reads_instructions.then_some(instructions));
         let selection = Selection {
             inherit,
+            shuts_out_project: task.judges_project,
             what: typed_target.or_else(|| task.target.clone()),
             harness: task.harness_id()?,
             fallback_harness: harness::for_delegation(ctx)?,

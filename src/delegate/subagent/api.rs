@@ -64,6 +64,9 @@ pub struct Task {
     /// Whether the project's own instructions reach the agent, whatever its target inherits.
     #[serde(skip)]
     pub(crate) reads_instructions: bool,
+    /// Whether the agent is to judge the project's files, which therefore must not instruct it.
+    #[serde(skip)]
+    pub(crate) judges_project: bool,
 }
 
 /// A repository's address with its credentials. It must reach no message, log or file.

@@ -16,7 +16,7 @@ on_every_harness!(
 );
 
 fn refusals_and_allow_rules(rig: Rig) {
-    rig.own("[permissions]\ndeny = [\"Bash(mv *)\"]", &[]);
+    rig.own("[settings.permissions]\ndeny = [\"Bash(mv *)\"]", &[]);
     let shell = |command| rig.harness.shell(command);
     let is_codex = rig.harness == CODEX;
     let first = run(&mut rig.delegation(

@@ -165,7 +165,7 @@ pub const PI: Harness = Harness {
     plain: ("bun \"$HOME/../bin/pi\"", "-p"),
     yolo: "",
     shell_call: |command| ("bash", json!({ "command": command })),
-    read_call: |file| ("bash", json!({ "command": format!("cat '{file}'") })),
+    read_call: |file| ("read", json!({ "path": file })),
     write_call: |file, content| ("write", json!({ "path": file, "content": content })),
 };
 

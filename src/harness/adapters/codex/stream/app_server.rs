@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::strict::is_strict;
+use super::strict::as_strict;
 use super::{Item, Problem, Tokens};
 use crate::base::error::Result;
 use crate::harness::launch::Launch;
@@ -110,7 +110,7 @@ impl AppServer {
         };
         Self {
             opening: json!({ "id": OPEN_THREAD, "method": method, "params": params }),
-            schema: launch.options.schema.clone().filter(is_strict),
+            schema: launch.options.schema.as_ref().and_then(as_strict),
             ..Self::default()
         }
     }

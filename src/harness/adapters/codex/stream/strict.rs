@@ -5,9 +5,11 @@ use serde_json::Value;
 /// Providers limit how deep a strict schema may be.
 const MAX_DEPTH: usize = 5;
 
-/// Whether a schema keeps to the part of JSON Schema that strict providers take.
-pub(super) fn is_strict(schema: &Value) -> bool {
-    schema["type"] == "object" && is_plain(schema, MAX_DEPTH)
+/// The schema to pass on, if it keeps to the part of JSON Schema that strict providers take.
+pub(super) fn as_strict(schema: &Value) -> Option<Value> {
+    let mut schema = schema.clone();
+    schema.as_object_mut()?.shift_remove("$schema");
+    (schema["type"] == "object" && is_plain(&schema, MAX_DEPTH)).then_some(schema)
 }
 
 fn is_plain(schema: &Value, depth: usize) -> bool {

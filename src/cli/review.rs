@@ -50,6 +50,7 @@ impl ReviewArgs {
         }
         if !self.text.is_empty() {
             let error = Error::new(ErrorKind::Usage, "a plain review takes no text")
+                .hint("to compare with a branch, use `--base BRANCH`")
                 .hint("for a focus, use `asp adversarial-review FOCUS`");
             return self.common.job_args.end_events_on_error(Err(error));
         }

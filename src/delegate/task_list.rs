@@ -19,6 +19,10 @@ impl TaskList {
         let text = files::without_bom(text)
             .replace("\r\n", "\n")
             .replace('\r', "\n");
+        if text.contains('\0') {
+            let message = format!("{} is not UTF-8 text", file.display());
+            return Err(Error::new(ErrorKind::InvalidFile, message).hint("save it as UTF-8"));
+        }
         let is_named_json = ["json", "jsonc"]
             .iter()
             .any(|extension| files::has_extension(file, extension));
@@ -66,7 +70,12 @@ impl TaskList {
             if is_comment(line) {
                 list.skipped_lines.push(number);
             } else if !is_checklist {
-                list.tasks.push(line.to_owned());
+                match list.tasks.last_mut() {
+                    Some(task) if is_bulleted(task) && indent(line) > indent(task) => {
+                        *task += &format!("\n{}", line.trim());
+                    }
+                    _ => list.tasks.push(line.to_owned()),
+                }
             } else if let Some(item) = Item::of(line) {
                 if item.is_ticked {
                     list.skipped_lines.push(number);
@@ -104,12 +113,8 @@ struct Item<'a> {
 impl<'a> Item<'a> {
     fn of(line: &'a str) -> Option<Self> {
         let (bullet, rest) = line.split_once('[')?;
-        let bullet = bullet.trim();
-        let is_numbered = bullet
-            .strip_suffix(['.', ')'])
-            .is_some_and(|number| number.parse::<u32>().is_ok());
         let (mark, text) = rest.split_once(']')?;
-        let is_item = (is_numbered || matches!(bullet, "" | "-" | "*" | "+"))
+        let is_item = (bullet.trim().is_empty() || is_bullet(bullet.trim()))
             && matches!(mark, "" | " " | "x" | "X")
             && text.chars().next().is_none_or(char::is_whitespace);
         is_item.then(|| Self {
@@ -118,6 +123,15 @@ impl<'a> Item<'a> {
             text: text.trim(),
         })
     }
+}
+
+fn is_bullet(word: &str) -> bool {
+    let number = word.strip_suffix(['.', ')']);
+    matches!(word, "-" | "*" | "+") || number.is_some_and(|number| number.parse::<u32>().is_ok())
+}
+
+fn is_bulleted(line: &str) -> bool {
+    line.split_whitespace().next().is_some_and(is_bullet)
 }
 
 fn indent(line: &str) -> usize {
@@ -199,6 +213,10 @@ mod tests {
         let list = parse("t", "# Do\n- [ ] one\n  more\n- [x] done").unwrap();
         assert_eq!(list.tasks, ["one\nmore"]);
         assert_eq!(list.skipped_lines, [1, 4]);
+        assert_eq!(
+            parse("t", "- one\n  more\n- two").unwrap().tasks,
+            ["- one\nmore", "- two"]
+        );
     }
 
     #[test]
@@ -212,6 +230,7 @@ mod tests {
             ("t.txt", "{\n\"tasks\": [\"one\"]\n}", "starts like JSON"),
             ("t.md", "For today:\n- [ ] one", "line 1 could be"),
             ("t.md", "# Done\n- [x] one", "no task"),
+            ("t.txt", "o\0n\0e\0\n\0", "not UTF-8"),
             ("t.json", "[]", "no task"),
             ("t.txt", "[]", "no task"),
         ] {

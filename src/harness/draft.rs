@@ -343,7 +343,8 @@ impl<'a> Draft<'a> {
     pub fn warn_unsupported(&mut self, kind: &str, components: impl Fn(&Member) -> &[Component]) {
         for member in &self.composition.members {
             let components = components(member);
-            if !components.is_empty() {
+            // The built-in space has a way of its own for each harness.
+            if !components.is_empty() && member.space.key.as_str() != "subagents@builtin" {
                 let names = abridged(components.iter().map(|component| &component.name));
                 let harness = self.harness;
                 self.warn(

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::faults::{Dice, rounds};
-use crate::support::{World, assert_has, assert_has_none, contents, read, write};
+use crate::support::{World, assert_has, assert_has_none, contents, holds, read, write};
 use crate::worktrees::{editor, job};
 
 /// An agent that runs its task as a shell script, in a repository that knows its user.
@@ -202,12 +202,12 @@ fn what_a_job_undoes_on_the_way_stays_unless_forced() {
         world.ok(&format!("jobs diff {id} --json")).json()["files"],
         json!(["fix"])
     );
-    world.ok("jobs apply").warns(&["--force: file.txt, notes"]);
+    world.ok("jobs apply").warns(&["--force`: file.txt, notes"]);
     assert_eq!(read(world.project.join("notes")), "notes\n");
 
     let ran = world
         .ok("jobs apply --force")
-        .warns(&["deleted these uncommitted files"]);
+        .warns(&["deleted uncommitted lines"]);
     assert_has_none(&read(world.project.join("file.txt")), &["mine"]);
     assert!(!world.project.join("notes").exists());
     let kept = contents(&world.store.join("history-v1/changed-files"));
@@ -225,6 +225,66 @@ fn a_job_that_starts_a_new_history_brings_only_its_edits() {
     script_job(&world, "git checkout -q --orphan new; echo job >> file.txt");
     assert_eq!(world.ok("jobs apply").stderr, "");
     assert!(read(world.project.join("file.txt")).ends_with("six\nmine\njob\n"));
+}
+
+#[test]
+fn uncommitted_lines_that_a_job_replaces_are_kept_aside() {
+    let world = repository();
+    world
+        .sh("echo precious >> file.txt; echo idea > notes; echo draft > draft")
+        .ok();
+    script_job(
+        &world,
+        "git checkout -q main -- file.txt; echo fix >> file.txt; echo other > notes; echo more >> draft",
+    );
+    world.ok("jobs apply").warns(&[": file.txt, notes\n"]);
+    let kept = world.store.join("history-v1/changed-files");
+    assert!(holds(&kept, "precious").is_some() && holds(&kept, "idea").is_some());
+}
+
+#[test]
+fn a_job_that_only_undid_the_users_changes_is_not_pruned() {
+    let world = repository();
+    world.sh("echo debug >> file.txt").ok();
+    let id = script_job(&world, "git checkout -q main -- file.txt");
+    assert_eq!(
+        world.ok("jobs apply --json").json()["spared"],
+        json!(["file.txt"])
+    );
+    world
+        .asp(&format!("jobs prune {id}"))
+        .fails(&["apply --force"]);
+}
+
+#[test]
+fn a_name_follows_a_resume_and_the_diff_starts_at_the_last_apply() {
+    let world = repository();
+    world.ok("delegate dev --worktree --yolo --name n -- 'touch first'");
+    world.ok("jobs apply n");
+    world.ok("delegate --resume n --access shell -- 'rm first'");
+    assert_eq!(
+        world.ok("jobs diff n --json").json()["files"],
+        json!(["first"])
+    );
+    assert_eq!(
+        world.ok("delegate --resume n --json -- true").json()["access"],
+        "shell"
+    );
+}
+
+#[test]
+fn a_copied_secret_is_no_work_even_once_git_sees_it() {
+    let world = repository();
+    world.manifest("[worktree]\ncopy = ['.env']\n[targets.dev]\ncompose = ['space:project:own']");
+    world.commit(
+        &world.project,
+        &[(".gitignore", ".env\n"), (".env", "secret")],
+    );
+    script_job(&world, "echo other > .gitignore");
+    assert_eq!(
+        world.ok("jobs apply --branch new --json").json()["files"],
+        json!([".gitignore"])
+    );
 }
 
 #[test]

@@ -112,6 +112,9 @@ pub(in crate::cli) fn print_task_result(position: usize, title: &str, document: 
         Some(error) => output::answer(error),
         None => output::answer(&document.answer()),
     }
+    if let Some(notice) = &document.notice {
+        output::answer(&format!("({notice})"));
+    }
 }
 
 fn position(job: &Job) -> usize {

@@ -208,6 +208,7 @@ fn result(ctx: &Context, args: &SelectArgs, wait_args: &WaitArgs) -> Result<Exit
     let job = wait_args.wait_if_asked(ctx, job)?;
     mark_told(ctx, &job);
     print_result(&job, args.json)?;
+    super::job_args::print_notice(ctx, &job);
     job.record.require_completed()?;
     Ok(ExitCode::SUCCESS)
 }
@@ -277,7 +278,10 @@ fn print_status(jobs: &[Job]) -> Result<()> {
             Some(usage) => usage.total().to_string(),
             None => "-".to_owned(),
         };
-        let title = format!("{:.60}", record.title);
+        let title = match record.denied.len() {
+            0 => format!("{:.60}", record.title),
+            count => format!("{:.48} ({count} refused)", record.title),
+        };
         let name = name_of(record).unwrap_or_default();
         table.row(
             style,

@@ -1,18 +1,16 @@
 //! `asp jobs diff` and `asp jobs apply`: bringing what jobs changed in their worktrees to the user.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
 use super::id::JobId;
 use super::worktree::{self, OpenWorktree, Work, Worktree};
-use super::{Job, branch, select};
+use super::{Job, branch, keep, select};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, variant_name};
-use crate::base::{digest, files};
-use crate::store::git::{self, Change, Checkout, Originals, Side};
+use crate::store::git::{Change, Checkout, Originals, Side};
 
 #[derive(Serialize)]
 pub(crate) struct JobDiff {
@@ -41,6 +39,8 @@ pub(crate) struct Applied {
     pub files: Vec<String>,
     /// The files that need the user's decision.
     pub conflicts: Vec<String>,
+    /// The files in which a job undid changes of the user's, which stay.
+    spared: Vec<String>,
     pub branch: Option<String>,
     pub commit: Option<String>,
 }
@@ -50,6 +50,7 @@ pub(super) struct Contribution<'a> {
     pub job: &'a Job,
     pub worktree: OpenWorktree<'a>,
     pub work: Work,
+    spared: Vec<String>,
 }
 
 fn as_lossy_text<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
@@ -110,22 +111,37 @@ impl<'a> Contribution<'a> {
         } else {
             worktree.work()?
         };
-        worktree.warn_of_omissions(&work.tree)?;
+        let spared = paths_of(&worktree.user.changes(&worktree.left, &work.tree)?);
+        worktree.warn_of_omissions(&spared)?;
         Ok(Self {
             job,
             worktree,
             work,
+            spared,
+        })
+    }
+
+    /// A resumed job brings only what it has done since the last apply. If that is nothing, the
+    /// user is applying again to get back changes that they undid, so all of them count.
+    fn base(&self) -> Result<String> {
+        let last_applied = self.worktree.applied()?;
+        Ok(if last_applied == self.work.tree {
+            self.worktree.given.clone()
+        } else {
+            last_applied
         })
     }
 }
 
 /// `is_exact` is as [`ApplyOptions::force`].
 pub(crate) fn diff(ctx: &Context, job: &Job, is_exact: bool) -> Result<JobDiff> {
-    let Contribution { worktree, work, .. } = Contribution::of(ctx, job, is_exact)?;
+    let contribution = Contribution::of(ctx, job, is_exact)?;
+    let base = contribution.base()?;
+    let Contribution { worktree, work, .. } = contribution;
     Ok(JobDiff {
         id: job.record.id.clone(),
-        files: paths_of(&worktree.user.changes(&worktree.given, &work.tree)?),
-        patch: worktree.user.patch_between(&worktree.given, &work.tree)?,
+        files: paths_of(&worktree.user.changes(&base, &work.tree)?),
+        patch: worktree.user.patch_between(&base, &work.tree)?,
     })
 }
 
@@ -157,9 +173,16 @@ pub(crate) fn apply(ctx: &Context, jobs: &[Job], options: &ApplyOptions) -> Resu
         ids: jobs.iter().map(|job| job.record.id.clone()).collect(),
         files: Vec::new(),
         conflicts: Vec::new(),
+        spared: contributions
+            .iter()
+            .flat_map(|each| each.spared.clone())
+            .collect(),
         branch: options.branch.clone(),
         commit: None,
     };
+    if !ctx.cwd.starts_with(&user.top) {
+        ctx.note(format!("The job belongs to {}", user.top.display()));
+    }
     let _lock = worktree::lock_checkout(ctx, &user.top)?;
     match &options.branch {
         Some(name) => {
@@ -197,20 +220,13 @@ fn merge_into_files(
     let mut tree = before.clone();
     let mut conflicts = Vec::new();
     let mut originals = Originals::new();
-    for Contribution {
-        job,
-        worktree,
-        work,
-    } in contributions
-    {
-        // A resumed job brings only what it has done since the last apply. If that is nothing, the
-        // user is applying again to get back changes that they undid, so all of them are merged.
-        let last_applied = worktree.applied()?;
-        let base = if last_applied == work.tree {
-            &worktree.given
-        } else {
-            &last_applied
-        };
+    for contribution in contributions {
+        let Contribution {
+            job,
+            worktree,
+            work,
+            ..
+        } = contribution;
         let ours = Side {
             tree: &tree,
             label: "yours",
@@ -219,7 +235,7 @@ fn merge_into_files(
             tree: &work.tree,
             label: job.record.id.as_str(),
         };
-        let merged = user.merge_trees(base, ours, theirs)?;
+        let merged = user.merge_trees(&contribution.base()?, ours, theirs)?;
         let mut own_conflicts = [merged.conflicts, work.conflicts.clone()].concat();
         own_conflicts.sort();
         own_conflicts.dedup();
@@ -244,6 +260,17 @@ fn merge_into_files(
         tree = merged.tree;
     }
 
+    if let Some(file) = conflicts
+        .iter()
+        .find(|path| has_markers(&user.top.join(path)))
+    {
+        let message = format!(
+            "nothing was applied, because {} still has conflict markers",
+            file.display()
+        );
+        return Err(Error::new(ErrorKind::Conflict, message).hint("resolve them first"));
+    }
+
     let update = user
         .prepare_update(&before, &tree, &originals)
         .map_err(|error| {
@@ -259,7 +286,7 @@ fn merge_into_files(
         ));
     }
     conflicts.extend(update.conflicts.iter().cloned());
-    let kept = keep_deleted_files(ctx, user, &before, &update.changes)?;
+    let kept = keep::uncommitted_work(ctx, user, &before, &update.changes)?;
     update.commit()?;
     if let Some(message) = kept {
         ctx.warn(message);
@@ -300,47 +327,4 @@ fn has_markers(file: &Path) -> bool {
     bytes
         .split(|byte| *byte == b'\n')
         .any(|line| line.starts_with(b"<<<<<<<"))
-}
-
-/// Saves the files that a job deletes, and whose content no commit has. Returns what to tell the user.
-fn keep_deleted_files(
-    ctx: &Context,
-    user: &Checkout,
-    before: &str,
-    changes: &[Change],
-) -> Result<Option<String>> {
-    let committed = user.tree_or_empty(user.head()?.as_deref())?;
-    let uncommitted = user.changes(&committed, before)?;
-    let uncommitted: HashSet<&PathBuf> = uncommitted.iter().map(|change| &change.path).collect();
-    let moved: HashSet<&String> = changes
-        .iter()
-        .flat_map(|change| &change.new)
-        .map(|new| &new.id)
-        .collect();
-    let is_lost = |change: &&Change| match (&change.old, &change.new) {
-        (Some(old), None) => uncommitted.contains(&change.path) && !moved.contains(&old.id),
-        _ => false,
-    };
-    let lost: Vec<&PathBuf> = changes
-        .iter()
-        .filter(is_lost)
-        .map(|change| &change.path)
-        .collect();
-    if lost.is_empty() {
-        return Ok(None);
-    }
-    let dir = ctx
-        .home
-        .changed_files()
-        .join("deleted-by-jobs")
-        .join(&digest::random()[..8]);
-    files::create_private_dir(&dir)?;
-    for path in &lost {
-        git::copy_file(&user.top.join(path), &dir.join(path))?;
-    }
-    Ok(Some(format!(
-        "the job deleted these uncommitted files of yours, which are kept in {}: {}",
-        dir.display(),
-        abridged(shown(lost))
-    )))
 }

@@ -62,6 +62,7 @@ fn without_uncommitted_changes<'a>(
         job,
         worktree,
         work,
+        ..
     } = contribution;
     let from = user.tree_or_empty(worktree.head.as_deref())?;
     let committed = Side {

@@ -33,6 +33,9 @@ pub(crate) struct JobDocument {
     session_id: Option<String>,
     pub error: Option<String>,
     denied: Vec<Denial>,
+    /// See [`Job::notice`].
+    #[serde(skip)]
+    pub notice: Option<String>,
     #[serde(flatten)]
     rest: RemainingKeys,
 }
@@ -127,6 +130,7 @@ impl JobDocument {
             session_id: None,
             error: Some(error.with_hints()),
             denied: Vec::new(),
+            notice: None,
             rest: RemainingKeys::NotStarted { kind },
         }
     }
@@ -142,6 +146,7 @@ impl JobDocument {
             session_id: None,
             error: None,
             denied: Vec::new(),
+            notice: None,
             rest: RemainingKeys::NothingToReview { review: None },
         }
     }
@@ -223,6 +228,7 @@ impl Job {
             session_id: record.session_id,
             error: record.error,
             denied: record.denied,
+            notice: self.notice(),
             rest: RemainingKeys::Job(Box::new(details)),
         })
     }

@@ -15,6 +15,7 @@ pub(crate) mod document;
 pub(crate) mod group;
 pub(crate) mod host;
 pub(crate) mod id;
+mod keep;
 pub(crate) mod log;
 mod notice;
 pub(crate) mod prune;

@@ -49,7 +49,7 @@ impl Job {
         let is_resumable = record.session_id.is_some() && record.review.is_none();
         if is_resumable && (record.denied.iter().any(can_help) || !record.undelivered.is_empty()) {
             lines.push(format!(
-                "`{}` goes on with the job",
+                "to go on with the job, run `{}` with what it needs",
                 record.resume_command()
             ));
         }

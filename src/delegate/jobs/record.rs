@@ -297,7 +297,7 @@ impl JobRecord {
 
     fn resume_hint(&self) -> String {
         if self.session_id.is_none() || self.review.is_some() {
-            return "give it more".to_owned();
+            return "start it again with a higher limit".to_owned();
         }
         format!("go on with `{}`", self.resume_command())
     }

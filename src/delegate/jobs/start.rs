@@ -214,6 +214,8 @@ fn take_over(
         record.workspace = moved_to;
     }
     record.worktree = earlier.worktree;
+    // The name then stands for the session's newest job, with its rights and its answer.
+    record.name = record.name.take().or(earlier.name);
     task.resume = earlier.session_id;
     task.harness = earlier.task.harness;
     task.directory = earlier.task.directory;

@@ -51,6 +51,8 @@ pub(super) struct Progress {
     /// Each call that has not ended, as it would be listed if it were refused.
     running_tools: HashMap<String, Denial>,
     failure: Option<String>,
+    /// Whether the harness did well, so that only its answer says anything about the failure.
+    is_answer_at_fault: bool,
     /// Whether the harness has said that it is finished.
     pub is_done: bool,
     /// Why asp ends the run early, if it does.
@@ -78,6 +80,7 @@ impl Progress {
             wants_another_turn: false,
             running_tools: HashMap::new(),
             failure: None,
+            is_answer_at_fault: false,
             is_done: false,
             stopped_for: None,
         }
@@ -290,6 +293,7 @@ impl Progress {
     /// Fails a run that the harness has ended well.
     pub fn fail(&mut self, cause: String) {
         self.failure = Some(cause);
+        self.is_answer_at_fault = true;
     }
 
     pub fn has_answered(&self, exit: &HarnessExit) -> bool {
@@ -349,7 +353,12 @@ impl Progress {
             None if cause.is_some() => StopReason::Error,
             None => StopReason::Completed,
         };
-        let text = if stop_reason == StopReason::Completed {
+        let stderr = if self.is_answer_at_fault {
+            ""
+        } else {
+            &exit.stderr
+        };
+        let text = if stop_reason == StopReason::Completed || self.is_answer_at_fault {
             self.answer
         } else {
             (self.all_messages + &self.partial_message)
@@ -367,7 +376,7 @@ impl Progress {
             turns: self.turns,
             stop_reason,
             session_id: self.session_id,
-            error: cause.map(|cause| format!("{cause}\n{}", exit.stderr).trim_end().to_owned()),
+            error: cause.map(|cause| format!("{cause}\n{stderr}").trim_end().to_owned()),
             exit_code: exit.status.code(),
             duration: self.started_at.elapsed(),
         }

@@ -118,6 +118,14 @@ impl<'a> Checkout<'a> {
         let tree = conflicts.remove(0).display().to_string();
         let labels = [(our_commit, ours.label), (their_commit, theirs.label)];
         let tree = self.relabel(&tree, ours.tree, &conflicts, &labels)?;
+        // A file that a folder displaces gets its commit's id after its name.
+        for path in &mut conflicts {
+            if let Some((name, commit)) = path.to_string_lossy().rsplit_once('~')
+                && labels.iter().any(|(id, _)| id == commit)
+            {
+                *path = PathBuf::from(name);
+            }
+        }
         Ok(Merged { tree, conflicts })
     }
 
@@ -228,6 +236,14 @@ impl<'a> Checkout<'a> {
             });
         }
         Ok(changes)
+    }
+
+    /// A file's bytes or a link's target. A submodule has neither.
+    pub fn content_of(&self, entry: &TreeEntry) -> Result<Vec<u8>> {
+        if entry.is_submodule() {
+            return Ok(Vec::new());
+        }
+        self.git().args(["cat-file", "blob", &entry.id]).run()
     }
 
     /// Fails unless a new branch can have this name.

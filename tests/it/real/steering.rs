@@ -33,6 +33,7 @@ fn refusals_and_allow_rules(rig: Rig) {
             &first.stderr,
             &["`--allow 'Bash(touch *)'` or `--access shell`"],
         );
+        rig.ok("jobs result").warns(&["1 call was refused"]);
     }
 
     let flags = "--read-only --allow 'Bash(touch *)' --allow 'Bash(mv *)' --json";

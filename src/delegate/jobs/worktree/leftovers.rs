@@ -1,12 +1,12 @@
 //! What a worktree holds that exists nowhere else, and so must outlive `asp jobs prune`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Notes, OpenWorktree, Worktree, remove_files};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::home::Area;
 use crate::base::wording::abridged;
@@ -17,32 +17,37 @@ const CACHES: [&str; 4] = ["node_modules", "__pycache__", ".gradle", ".DS_Store"
 
 /// A fingerprint for each ignored file and folder that is not a cache.
 pub(super) fn ignored_files(files: &Checkout) -> Result<BTreeMap<String, String>> {
+    let mut fingerprints = BTreeMap::new();
+    for path in files.ignored()? {
+        if let Some(fingerprint) = fingerprint(&files.top.join(&path))? {
+            fingerprints.insert(path.display().to_string(), fingerprint);
+        }
+    }
+    Ok(fingerprints)
+}
+
+/// `None` if there is no file at or below `path`, but for caches.
+pub(super) fn fingerprint(path: &Path) -> Result<Option<String>> {
     let is_cache = |entry: &walkdir::DirEntry| {
         CACHES.iter().any(|name| entry.file_name() == *name)
             || (entry.file_type().is_dir() && entry.path().join("CACHEDIR.TAG").exists())
     };
-    let mut fingerprints = BTreeMap::new();
-    for path in files.ignored()? {
-        let (mut digest, mut has_file) = (Digest::default(), false);
-        let entries = walkdir::WalkDir::new(files.top.join(&path)).follow_root_links(false);
-        for entry in entries
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|entry| !is_cache(entry))
-        {
-            let entry = entry?;
-            if !entry.file_type().is_dir() {
-                let metadata = entry.metadata()?;
-                let facts = format!("{} {:?}", metadata.len(), metadata.modified()?);
-                digest.add_path(entry.path()).add(facts);
-                has_file = true;
-            }
-        }
-        if has_file {
-            fingerprints.insert(path.display().to_string(), digest.name());
+    let (mut digest, mut has_file) = (Digest::default(), false);
+    let entries = walkdir::WalkDir::new(path).follow_root_links(false);
+    for entry in entries
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(|entry| !is_cache(entry))
+    {
+        let entry = entry?;
+        if !entry.file_type().is_dir() {
+            let metadata = entry.metadata()?;
+            let facts = format!("{} {:?}", metadata.len(), metadata.modified()?);
+            digest.add_path(entry.path()).add(facts);
+            has_file = true;
         }
     }
-    Ok(fingerprints)
+    Ok(has_file.then(|| digest.name()))
 }
 
 impl OpenWorktree<'_> {
@@ -57,14 +62,17 @@ impl OpenWorktree<'_> {
 
     fn unsaved_work(&self) -> Result<Option<String>> {
         let applied = self.applied()?;
-        let mut is_saved = false;
-        for tree in [&self.left, &self.work()?.tree] {
-            is_saved |= *tree == applied || self.is_on_a_branch(tree)?;
-        }
-        if !is_saved {
-            return Ok(Some(
-                "changes that `asp jobs apply` would bring in".to_owned(),
-            ));
+        let is_saved =
+            |tree: &String| Ok::<_, Error>(*tree == applied || self.is_on_a_branch(tree)?);
+        if !is_saved(&self.left)? {
+            let work = self.work()?.tree;
+            // If it only undid the user's changes, that may be what it was asked to do.
+            let flag = if work == self.given { " --force" } else { "" };
+            if work == self.given || !is_saved(&work)? {
+                return Ok(Some(format!(
+                    "changes that `asp jobs apply{flag}` would bring in"
+                )));
+            }
         }
         let dir = self.path().display();
         for (what, paths) in [

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Notes, Worktree};
+use super::{Notes, Worktree, leftovers};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::abridged;
@@ -63,6 +63,10 @@ impl Worktree {
             return Err(Error::new(ErrorKind::Damaged, message).hint(where_to_look));
         };
         let state = files.snapshot(None)?;
+        let left = match &notes {
+            Some(notes) => without_what_was_copied_in(&files, notes, &given, state.tree)?,
+            None => state.tree,
+        };
         Ok(OpenWorktree {
             ctx,
             worktree: self,
@@ -71,10 +75,35 @@ impl Worktree {
             files,
             user,
             given,
-            left: state.tree,
+            left,
             repositories: state.repositories,
         })
     }
+}
+
+/// An ignored file that asp put there, such as `.env`, is not the agent's work even if the agent has
+/// made git stop ignoring it.
+fn without_what_was_copied_in(
+    files: &Checkout,
+    notes: &Notes,
+    given: &str,
+    left: String,
+) -> Result<String> {
+    let mut removals = files.changes(&left, given)?;
+    removals.retain(|change| change.new.is_none());
+    let mut untouched = Vec::new();
+    for (path, before) in &notes.ignored {
+        if removals.iter().any(|change| change.path.starts_with(path))
+            && leftovers::fingerprint(&files.top.join(path))?.as_ref() == Some(before)
+        {
+            untouched.push(path);
+        }
+    }
+    if untouched.is_empty() {
+        return Ok(left);
+    }
+    removals.retain(|change| untouched.iter().any(|path| change.path.starts_with(path)));
+    files.tree_with(&left, &removals)
 }
 
 impl OpenWorktree<'_> {
@@ -126,15 +155,14 @@ impl OpenWorktree<'_> {
         })
     }
 
-    /// Names what the worktree has, and `tree` does not.
-    pub fn warn_of_omissions(&self, tree: &str) -> Result<()> {
+    /// Names what the worktree has, and an apply leaves out.
+    pub fn warn_of_omissions(&self, spared: &[String]) -> Result<()> {
         let dir = self.path().display();
-        let spared = self.user.changes(&self.left, tree)?;
         if !spared.is_empty() {
             self.ctx.warn(format!(
-                "the job undid changes of yours in these files, which is left out unless you pass \
-                 --force: {}",
-                abridged(spared.iter().map(|change| change.path.display()))
+                "the job undid changes of yours in these files, which is left out unless you run \
+                 `asp jobs apply --force`: {}",
+                abridged(spared)
             ));
         }
         for (what, paths) in [

@@ -19,6 +19,18 @@ pub(crate) enum AllowSupport {
     Impossible(&'static str),
 }
 
+impl AllowSupport {
+    /// For a harness that honours every rule whose tool the job has.
+    pub(super) fn without_servers_if_read_only(rule: &Rule, access: Access) -> Self {
+        match rule.tool() {
+            Tool::Mcp(_) if access == Access::ReadOnly => {
+                Self::Impossible("a read-only job has no MCP servers")
+            }
+            _ => Self::Honoured,
+        }
+    }
+}
+
 /// Refuses a text that is not exactly one rule about a known tool.
 pub(crate) fn parse(text: &str) -> Result<Rule> {
     let rule = Rule::from(text.trim()).with_tool_capitalised();

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::hook::COPILOT_TOOLS;
+use super::hook::{COPILOT_TOOLS, GEMINI_TOOLS};
 use super::stream::detail_of;
 use crate::model::rule::Tool;
 
@@ -68,7 +68,11 @@ impl Denial {
 
 /// The name that permission rules have for a tool of any harness.
 fn rule_name(name: &str) -> &str {
-    match COPILOT_TOOLS.iter().find(|(native, _)| *native == name) {
+    match COPILOT_TOOLS
+        .iter()
+        .chain(&GEMINI_TOOLS)
+        .find(|(native, _)| *native == name)
+    {
         Some((_, common)) => common,
         None if name == "apply_patch" => "Edit",
         None => Tool::capitalised(name),

@@ -26,6 +26,8 @@ pub(crate) struct Setup {
     pub commands: Vec<PathBuf>,
     /// Whether `$1` is a command's first argument. In a space, `$0` is.
     pub counts_from_one: bool,
+    /// Commands that had to be converted to Markdown, by their paths below `commands`.
+    pub converted_commands: IndexMap<PathBuf, String>,
     pub agents: Vec<PathBuf>,
     pub extensions: Vec<PathBuf>,
     /// Agents that had to be converted to Markdown, by name.

@@ -13,6 +13,7 @@ pub(crate) mod commands;
 pub(crate) mod delegation;
 pub(crate) mod denial;
 pub(crate) mod draft;
+mod folders;
 mod headers_helper;
 pub(crate) mod home;
 pub(crate) mod hook;

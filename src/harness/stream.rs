@@ -200,6 +200,7 @@ pub(super) fn detail_of(input: &Value) -> String {
         "command",
         "cmd",
         "file_path",
+        "filePath",
         "path",
         "pattern",
         "url",
@@ -280,7 +281,12 @@ pub(super) fn assert_reads_recording(
         count(|event| matches!(event, StreamEvent::ToolEnd { ok: true, .. })),
         1
     );
-    assert_eq!(count(|event| matches!(event, StreamEvent::Done)), 1);
+    // A stream that has no last event ends with its harness.
+    let last_turn = StreamEvent::Turn { continues: false };
+    assert_eq!(
+        count(|event| matches!(event, StreamEvent::Done)),
+        usize::from(events.last() != Some(&last_turn))
+    );
     assert!(count(|event| matches!(event, StreamEvent::Session(_))) > 0);
     assert_eq!(
         count(|event| matches!(event, StreamEvent::Failed(_) | StreamEvent::Warning(_))),

@@ -123,12 +123,13 @@ fn options_merge_key_by_key_and_the_printed_command_is_the_real_one() {
             .current_dir(world.project.join("spaces")))
         .ok()
         .says(&["Hi\n\n-it's $HOME \"x\"", "--extra"]);
-        // Only asp can filter Copilot's events, so the printed line asks for none.
+        // Only asp can filter a harness's events, so the printed line asks for none.
         let started = world.ok(&format!("{line} -- --extra")).stdout;
-        assert_eq!(
-            pasted.stdout,
-            started.replace("--output-format\njson\n", "")
-        );
+        let started = started
+            .replace("--output-format\njson\n", "")
+            .replace("--output-format\nstream-json\n", "")
+            .replace("--format=json\n", "");
+        assert_eq!(pasted.stdout, started);
     }
 }
 

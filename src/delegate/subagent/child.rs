@@ -207,7 +207,7 @@ impl HarnessProcess {
         Ok(HarnessExit {
             status,
             was_ended_by_asp: self.was_ended_by_asp,
-            stderr: self.stderr_tail.text().trim().to_owned(),
+            stderr: anstream::adapter::strip_str(self.stderr_tail.text().trim()).to_string(),
         })
     }
 }

@@ -3,6 +3,8 @@
 pub(super) mod claude;
 pub(super) mod codex;
 pub(super) mod copilot;
+mod gemini;
+mod opencode;
 mod pi;
 
 use super::id::Row;
@@ -18,4 +20,6 @@ pub(super) static TABLE: &[Row] = &[
     Row::new("pi", &pi::Pi::Cli),
     Row::new("pi-sdk", &pi::Pi::Sdk).built_on("pi"),
     Row::new("copilot", &copilot::Copilot),
+    Row::new("gemini", &gemini::Gemini),
+    Row::new("opencode", &opencode::OpenCode),
 ];

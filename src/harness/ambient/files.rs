@@ -13,6 +13,7 @@ pub(crate) struct FileRow {
     scope: Scope,
     class: Class,
     names: &'static [&'static str],
+    can_be_shut_out: bool,
 }
 
 impl FileRow {
@@ -26,7 +27,14 @@ impl FileRow {
             scope,
             class,
             names,
+            can_be_shut_out: true,
         }
+    }
+
+    /// For files that the harness has no switch against.
+    pub const fn always_read(mut self) -> Self {
+        self.can_be_shut_out = false;
+        self
     }
 
     pub const fn capability(
@@ -72,6 +80,7 @@ pub(super) fn find(
         scope,
         class,
         names,
+        can_be_shut_out,
     } in harness.profile().files
     {
         if !wanted(scope, class) {
@@ -94,7 +103,10 @@ pub(super) fn find(
         }
         for path in candidates {
             if path.exists() {
-                let fate = site.fate(scope, class, false);
+                let fate = match site.fate(scope, class, false) {
+                    Fate::NotInherited(entry) if !can_be_shut_out => Fate::AlwaysRead(entry),
+                    fate => fate,
+                };
                 found.push(Found {
                     path,
                     scope,
@@ -104,6 +116,18 @@ pub(super) fn find(
             }
         }
     }
+    found
+}
+
+/// The files that a run does not inherit, and that its harness reads all the same.
+pub(super) fn always_read(site: &Site, harness: &dyn Harness) -> Vec<Found> {
+    let rows = harness.profile().files.iter();
+    let rows = rows.filter(|row| !row.can_be_shut_out);
+    let mut found = find(site, harness, |scope, class| {
+        rows.clone()
+            .any(|row| row.scope == scope && row.class == class)
+    });
+    found.retain(|found| matches!(found.fate, Fate::AlwaysRead(_)));
     found
 }
 

@@ -52,6 +52,8 @@ pub(crate) enum Fate {
     Kept,
     /// This entry of `inherit` would let it in.
     NotInherited(Inherit),
+    /// It is not inherited, but the harness has no switch against it.
+    AlwaysRead(Inherit),
     /// The run is pure.
     Pure,
     /// It would widen a job's access.
@@ -69,6 +71,11 @@ impl std::fmt::Display for Fate {
             Self::NotInherited(entry) => {
                 write!(f, "shut out; let it in with inherit = [\"{entry}\"]")
             }
+            Self::AlwaysRead(entry) => write!(
+                f,
+                "loaded, because this harness cannot shut it out; if you want it, say so with \
+                 inherit = [\"{entry}\"]"
+            ),
             Self::Pure => f.write_str("shut out, because the run is pure"),
             Self::NotForJobs => f.write_str("shut out, because it would widen a job's access"),
             Self::Untrusted => f.write_str("shut out until you trust this folder in the harness"),

@@ -15,7 +15,10 @@ use crate::model::inherit::{AmbientKind, Inherit};
 use crate::model::options::Scope;
 
 /// A hook or an extension that mentions one of these can stop the agent, or log it in.
-const GUARD_WORDS: [&str; 5] = [
+const GUARD_WORDS: [&str; 8] = [
+    "beforetool",
+    "beforeagent",
+    "tool.execute.before",
     "pretooluse",
     "permissionrequest",
     "userpromptsubmit",
@@ -32,6 +35,14 @@ pub(crate) fn announce(launch: &Launch, settings: &Settings) -> Result<()> {
     name_untrusted_files(launch, settings);
     name_dropped_restrictions(launch, settings);
     name_missed_instructions(launch);
+    // A read-only job is kept from such files in another way, or else refused.
+    if !launch.site.is_read_only {
+        for found in files::always_read(&launch.site, launch.harness()) {
+            launch
+                .ctx
+                .warn(format!("{} is {}", found.path.display(), found.fate));
+        }
+    }
     name_guards_once(launch, settings)
 }
 

@@ -43,7 +43,7 @@ impl AmbientItem {
             file,
             key: None,
             class: class.as_str(),
-            kept: fate == Fate::Kept,
+            kept: matches!(fate, Fate::Kept | Fate::AlwaysRead(_)),
             unknown: false,
             let_in_by,
             detail: fate.to_string(),

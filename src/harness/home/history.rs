@@ -57,10 +57,12 @@ pub(crate) fn is_shared(launch: &Launch, name: &str) -> Result<bool> {
     }
 }
 
-/// Every harness has a session's id in the name of its file or folder.
+/// A session's file or folder has its id in its name, or ends in the id's first part.
 fn has_session(sessions: &Path, id: &str) -> bool {
     let walk = walkdir::WalkDir::new(sessions).min_depth(1).max_depth(4);
-    walk.into_iter()
-        .flatten()
-        .any(|entry| entry.file_name().to_string_lossy().contains(id))
+    let ending = format!("-{id:.8}.jsonl");
+    walk.into_iter().flatten().any(|entry| {
+        let name = entry.file_name().to_string_lossy();
+        name.contains(id) || name.ends_with(&ending)
+    })
 }

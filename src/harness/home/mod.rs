@@ -50,13 +50,34 @@ pub(crate) fn handed_on(ctx: &Context) -> Result<BTreeMap<String, String>> {
 
 /// The user's own folder for a harness, also when asked from inside a run.
 pub(super) fn user_dir(ctx: &Context, variable: &str, default: &str) -> Result<PathBuf> {
-    let dir = ctx.user_dir(variable, default)?;
+    Ok(behind_generated(
+        ctx,
+        variable,
+        ctx.user_dir(variable, default)?,
+    ))
+}
+
+/// The same for a harness whose `variable` names the folder above its own, which is called `name`.
+pub(super) fn user_dir_below(
+    ctx: &Context,
+    variable: &str,
+    default: &str,
+    name: &str,
+) -> Result<PathBuf> {
+    Ok(behind_generated(
+        ctx,
+        variable,
+        ctx.user_dir(variable, default)?.join(name),
+    ))
+}
+
+fn behind_generated(ctx: &Context, variable: &str, dir: PathBuf) -> PathBuf {
     if ctx.var(variable).is_some()
         && let Ok(real) = std::fs::read_link(dir.join(USER_LINK))
     {
-        return Ok(real);
+        return real;
     }
-    Ok(dir)
+    dir
 }
 
 /// What a home must hold.
@@ -107,6 +128,22 @@ impl<'a> HomeDraft<'a> {
 
     pub fn link(&mut self, name: impl Into<String>, target: PathBuf) {
         self.links.push((name.into(), target));
+    }
+
+    /// Lets the home also pass for the folder above itself, in which it is called `name`.
+    pub fn pass_for_parent(&mut self, name: &str) {
+        self.link(name, PathBuf::from("."));
+    }
+
+    /// Links each entry of `dir`, with `prefix` in front of its name.
+    pub fn link_children(&mut self, dir: &Path, prefix: &str) -> Result<()> {
+        for entry in files::children(dir)? {
+            self.link(
+                format!("{prefix}{}", entry.file_name().display()),
+                entry.path(),
+            );
+        }
+        Ok(())
     }
 
     /// Links the user's file of this name, even a missing one: what the harness writes lands there.

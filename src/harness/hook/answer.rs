@@ -8,8 +8,8 @@ use super::input::Input;
 use super::matcher::Matcher;
 use super::table::PluginHook;
 use super::{
-    Dispatch, HookDialect, Payload, RULES_ONLY_VARIABLE, Verdict, handler, rule, transcript,
-    warnings,
+    Dispatch, HookDialect, Payload, RULES_ONLY_VARIABLE, Verdict, conditions, handler, rule,
+    transcript, warnings,
 };
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -94,6 +94,12 @@ fn decide(
         call.report_if_refused(&decided);
         verdict.add(decided);
     }
+    if conditions::is_unattended(ctx)
+        && let Some(reason) = verdict.ask.take()
+    {
+        let refusal = format!("{reason} Nobody can be asked in this run, so it is refused.");
+        verdict.block.get_or_insert(refusal);
+    }
     Ok(verdict)
 }
 
@@ -157,6 +163,13 @@ impl Call<'_> {
             || (is_refused && self.dispatch.deny.iter().any(covers))
         {
             DenialCause::Rule
+        } else if is_refused
+            && matches!(
+                conditions::beyond_access(self.ctx, self.payload),
+                Ok(Some(_))
+            )
+        {
+            DenialCause::Access
         } else if is_refused {
             DenialCause::Hook
         } else {
@@ -223,9 +236,14 @@ impl Call<'_> {
                 )));
             }
         }
+        if let Some(reason) = conditions::beyond_access(self.ctx, payload)? {
+            return Ok(Verdict::blocking(reason));
+        }
+        let is_asked_anyway = |rule| {
+            !conditions::is_unattended(self.ctx) && self.dialect.asks_natively(rule, payload)
+        };
         for rule in &self.dispatch.ask {
-            if rule::matches(self.ctx, rule, payload)? && !self.dialect.asks_natively(rule, payload)
-            {
+            if rule::matches(self.ctx, rule, payload)? && !is_asked_anyway(rule) {
                 tracing::debug!("the ask rule `{rule}` covers the call");
                 verdict.ask = Some(format!(
                     "The rule `{rule}` needs the user's consent for this."

@@ -31,7 +31,7 @@ pub(in crate::harness) const COPILOT_ARGUMENTS: [(&str, &str); 3] = [
     ("new_str", "new_string"),
 ];
 
-const GEMINI_TOOLS: [(&str, &str); 10] = [
+pub(in crate::harness) const GEMINI_TOOLS: [(&str, &str); 10] = [
     ("run_shell_command", "Bash"),
     ("read_file", "Read"),
     ("write_file", "Write"),

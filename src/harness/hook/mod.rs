@@ -4,6 +4,7 @@
 //! a [`Payload`], and the [`Verdict`] back.
 
 mod answer;
+mod conditions;
 mod handler;
 mod inbox;
 mod input;
@@ -30,9 +31,10 @@ use crate::harness::bundle::Index;
 use crate::model::rule::Rule;
 use crate::space::hooks::{HookEvent, HookFormat};
 pub(crate) use answer::answer;
+pub(super) use conditions::Conditions;
 pub(super) use inbox::inbox_command;
 pub(crate) use inbox::{INBOX_VARIABLE, Inbox, answer_from_inbox};
-pub(super) use input::{COPILOT_ARGUMENTS, COPILOT_TOOLS};
+pub(super) use input::{COPILOT_ARGUMENTS, COPILOT_TOOLS, GEMINI_TOOLS};
 pub(crate) use invocation::announce_prompt;
 pub(crate) use payload::Payload;
 pub(crate) use table::Dispatch;
@@ -109,6 +111,9 @@ pub(crate) struct Verdict {
     /// Why a person must agree to the call first. Where nobody can be asked, it is refused.
     #[serde(skip)]
     pub ask: Option<String>,
+    /// Whether a block after a call also keeps the call's result from the model.
+    #[serde(skip)]
+    pub hides_result: bool,
     /// Text for the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
@@ -165,6 +170,7 @@ impl Verdict {
 
     fn add(&mut self, later: Self) {
         self.warnings.extend(later.warnings);
+        self.hides_result |= later.hides_result;
         append_line(&mut self.message, later.message);
         append_line(&mut self.block, later.block);
         append_line(&mut self.ask, later.ask);
@@ -213,12 +219,7 @@ pub(super) fn commands(
 ) -> Vec<(HookEvent, String, u64)> {
     let mut commands = Vec::new();
     for (event, seconds) in &index.hooks {
-        let mut command = format!(
-            "{} hook {} {} {event}",
-            shell::quote(&asp.to_string_lossy()),
-            index.harness,
-            shell::quote(&bundle.to_string_lossy())
-        );
+        let mut command = command(asp, bundle, index, event);
         if running == Running::RulesOnly {
             if *event != HookEvent::PreToolUse || !index.has_guard_rules {
                 continue;
@@ -228,4 +229,14 @@ pub(super) fn commands(
         commands.push((event.clone(), command, *seconds));
     }
     commands
+}
+
+/// The shell command that hands one event to `asp hook`.
+pub(super) fn command(asp: &Path, bundle: &Path, index: &Index, event: &HookEvent) -> String {
+    format!(
+        "{} hook {} {} {event}",
+        shell::quote(&asp.to_string_lossy()),
+        index.harness,
+        shell::quote(&bundle.to_string_lossy())
+    )
 }

@@ -68,7 +68,7 @@ impl Payload {
         if let Some(Value::String(text)) = &self.tool_input {
             return text;
         }
-        ["command", "input", "patch"]
+        ["command", "input", "patch", "patchText"]
             .iter()
             .find_map(|key| self.argument(key))
             .unwrap_or_default()

@@ -38,6 +38,7 @@ pub(super) fn verdict(hook: &PluginHook, payload: &Payload, output: &Output) -> 
         }
         _ => reply.warn(&format!("failed ({}): {stderr}", output.status)),
     }
+    verdict.hides_result = verdict.block.is_some() && hook.format == HookFormat::Gemini;
     verdict.warnings = reply.warnings.into_inner();
     verdict
 }

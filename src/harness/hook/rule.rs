@@ -39,7 +39,7 @@ pub(super) fn matches(ctx: &Context, rule: &Rule, call: &Payload) -> Result<bool
 }
 
 /// Whether a rule about the tool `ruled` speaks of the tool `called`.
-fn covers_tool(ruled: &Tool, called: &Tool) -> bool {
+pub(super) fn covers_tool(ruled: &Tool, called: &Tool) -> bool {
     match (ruled, called) {
         (Tool::Edit | Tool::Write, Tool::Edit | Tool::Write) => true,
         (Tool::Read, Tool::Grep | Tool::Glob) => true,

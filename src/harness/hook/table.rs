@@ -20,7 +20,7 @@ use crate::space::servers;
 const FILE: &str = "asp-hooks.json";
 
 /// The seconds that a harness allows `asp hook` beyond its hooks' own timeouts.
-const MARGIN_SECONDS: u64 = 30;
+pub(super) const MARGIN_SECONDS: u64 = 30;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Dispatch {

@@ -22,7 +22,7 @@ use crate::space::document::Document;
 pub(super) struct Documents(pub &'static str, pub &'static str, pub DocumentFormat);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum DocumentFormat {
+pub(in crate::harness) enum DocumentFormat {
     /// Claude Code's, with all its frontmatter.
     AsWritten,
     /// The text alone.
@@ -44,7 +44,7 @@ const LIMITS: [&str; 2] = ["tools", "disallowedTools"];
 const ARGUMENTS_NOTE: &str = "`$ARGUMENTS` stands for the text that follows this command's name.";
 
 impl DocumentFormat {
-    fn render(self, name: &str, source: &Document) -> Result<String> {
+    pub fn render(self, name: &str, source: &Document) -> Result<String> {
         let (description, body) = (source.description(), &source.body);
         let toml = |value| {
             toml::to_string(&value)

@@ -32,6 +32,7 @@ use crate::store::tree::{self, Node};
 // A target is composed as for a marketplace, since most agents read that harness's formats.
 pub(crate) use super::marketplace::harness;
 pub(crate) use agents::Agent;
+pub(super) use documents::DocumentFormat;
 pub(crate) use hooks::RUNNING_VARIABLE;
 pub(crate) use overlap::kinds_read;
 

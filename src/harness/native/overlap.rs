@@ -27,7 +27,9 @@ pub(crate) fn kinds_read(
     let has_agents_md = agents
         .iter()
         .any(|agent| agent.instructions[0] == AGENTS_MD);
-    let gets_instructions = own.is_some() || (has_agents_md && harness.base() != super::harness());
+    let reads_agents_md =
+        reads(AmbientKind::Instructions, AGENTS_MD) && harness.base() != super::harness();
+    let gets_instructions = own.is_some() || (has_agents_md && reads_agents_md);
     let all = [
         (
             Kind::Skill,

@@ -116,6 +116,9 @@ impl ImportedSpace {
                 }
             }
         }
+        for (path, text) in &setup.converted_commands {
+            self.add(Path::new("commands").join(path), text.clone(), false);
+        }
         for (name, text) in &setup.converted_agents {
             self.add(
                 format!("agents/{}.md", Id::derive(name)),

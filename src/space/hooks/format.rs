@@ -78,6 +78,16 @@ impl Hook {
     /// The event's name and the entry that keep this hook's format in a space's hooks.json, if
     /// the usual shape would lose it. `handler` stands in for the hook's own.
     pub fn in_own_shape(&self, handler: &Handler) -> Option<(String, Value)> {
+        if self.format == HookFormat::Gemini {
+            let mut entry = json!({ "hooks": [handler] });
+            let seconds = handler
+                .timeout
+                .as_ref()
+                .and_then(serde_json::Number::as_f64);
+            entry["hooks"][0]["timeout"] = json!(seconds? * 1000.0);
+            entry["matcher"] = json!(self.matcher.as_deref().unwrap_or("*"));
+            return Some((self.format.event_name(&self.event), entry));
+        }
         if self.format != HookFormat::Copilot {
             return None;
         }

@@ -31,9 +31,18 @@ struct Manifest {
 }
 
 #[derive(Deserialize)]
-struct Command {
+pub(crate) struct Command {
     prompt: String,
     description: Option<String>,
+}
+
+impl Command {
+    /// The same command as a space has it.
+    pub fn into_markdown(self) -> String {
+        let mut document = Document::new(templates::from_gemini(&self.prompt));
+        let description = self.description.unwrap_or_else(|| document.description());
+        document.set("description", description).render()
+    }
 }
 
 pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) -> Result<()> {
@@ -88,7 +97,7 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) -> 
 }
 
 /// The rules for `TOOL`, or for `run_shell_command(START)`, which covers each command that starts so.
-fn deny_rules(excluded: &str) -> Option<Vec<Rule>> {
+pub(crate) fn deny_rules(excluded: &str) -> Option<Vec<Rule>> {
     let (name, start) = match excluded.trim().split_once('(') {
         Some((name, rest)) => (name, Some(rest.strip_suffix(')')?.trim())),
         None => (excluded.trim(), None),
@@ -143,12 +152,7 @@ pub(super) fn commands(space: &Space, remarks: &mut Vec<String>) -> Vec<Componen
                  which Gemini CLI would run beforehand"
             ));
         }
-        let mut document = Document::new(templates::from_gemini(&command.prompt));
-        let description = command
-            .description
-            .unwrap_or_else(|| document.description());
-        let text = document.set("description", description).render();
-        commands.push(Component::converted(name, file, text));
+        commands.push(Component::converted(name, file, command.into_markdown()));
     }
     commands
 }

@@ -3,7 +3,7 @@
 //! Each is delivered or named, so that nothing is dropped without a word.
 
 mod apm;
-mod gemini;
+pub(crate) mod gemini;
 pub(super) mod pi;
 
 use std::path::{Path, PathBuf};

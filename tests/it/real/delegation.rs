@@ -248,10 +248,11 @@ fn hosting(rig: Rig) {
     } else {
         (rig.harness, None)
     };
-    let task = rig.model.script([
-        child.shell("echo canary-child-work"),
-        say("canary-child-answer"),
-    ]);
+    let notes = rig.project.join("notes.txt");
+    write(&notes, "canary-child-work");
+    let task = rig
+        .model
+        .script([child.read(&notes), say("canary-child-answer")]);
     let call = rig.harness.mcp(
         "asp",
         "delegate",

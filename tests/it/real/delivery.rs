@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{LOGIN, Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::harnesses::{self, CLAUDE, CODEX, Harness, PI, PI_SDK};
+use crate::support::harnesses::{self, CLAUDE, CODEX, GEMINI, Harness, PI, PI_SDK};
 use crate::support::model::{Step, say};
 use crate::support::{chmod, contents, holds, link, read, skill, write, write_all};
 
@@ -138,12 +138,8 @@ fn content(rig: Rig) {
         &seen,
         &[
             &skills[..],
-            &[
-                "canary-instructions",
-                "canary-env-arrived",
-                "\"model\":\"other-model\"",
-                "effort\":\"high\"",
-            ],
+            &["canary-instructions", "canary-env-arrived"],
+            &rig.harness.other_model_at_high_effort,
         ]
         .concat(),
     );
@@ -159,7 +155,14 @@ fn content(rig: Rig) {
     // A skill's other files can be read with no permission asked.
     let copies = rig.store.join("copies-v1");
     let notes = copies.join(crate::support::holds(&copies, "canary-neighbour").unwrap());
-    rig.play("", [rig.harness.read(&notes), say("done")]).ok();
+    let mut steps = vec![rig.harness.read(&notes), say("done")];
+    if rig.harness == GEMINI {
+        steps.insert(
+            0,
+            Step::Call("activate_skill".into(), json!({ "name": "plain" })),
+        );
+    }
+    rig.play("", steps).ok();
     assert_saw(&rig.model.seen(), &["canary-neighbour"]);
 }
 
@@ -458,11 +461,13 @@ fn isolation(rig: Rig) {
     let before = contents(&rig.home.join(dir).join("skills"));
 
     let user = ["ambient-user-text", "ambient-user-skill"];
-    let project = ["ambient-project-text", "ambient-project-skill"];
+    // Gemini reads no AGENTS.md, and its own file cannot be shut out.
+    let project =
+        &["ambient-project-text", "ambient-project-skill"][usize::from(rig.harness == GEMINI)..];
     for (flags, let_in, kept_out) in [
         ("", &[][..], "ambient-"),
         ("--inherit-user", &user, "ambient-project"),
-        ("--inherit-project", &project, "ambient-user"),
+        ("--inherit-project", project, "ambient-user"),
     ] {
         let seen = rig.seen_in_run(flags);
         assert_saw(&seen, &[let_in, &["canary-own"]].concat());

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::terminal::Terminal;
 use super::{Rig, assert_saw, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, PI};
 use crate::support::model::{Step, say};
 use crate::support::{holds, run};
 
@@ -15,7 +15,7 @@ on_every_harness!(
     a_skills_guard_holds_once_it_is_invoked,
 );
 
-/// Gemini's format is foreign to every harness, so asp runs this guard on each.
+/// asp runs a guard in Gemini's format on every harness.
 pub fn add_guard(rig: &Rig, command: &str) {
     let hook = json!({ "type": "command", "command": command });
     let hooks = json!({ "hooks": { "BeforeTool": [{ "hooks": [hook] }] } });
@@ -83,6 +83,10 @@ fn a_skills_guard_holds_once_it_is_invoked(rig: Rig) {
         Step::Call("Skill".into(), json!({ "skill": "own:careful" }))
     } else if rig.harness == COPILOT {
         Step::Call("skill".into(), json!({ "skill": "careful" }))
+    } else if rig.harness == GEMINI {
+        Step::Call("activate_skill".into(), json!({ "name": "careful" }))
+    } else if rig.harness == OPENCODE {
+        Step::Call("skill".into(), json!({ "name": "careful" }))
     } else {
         rig.harness.read(&space.join("skills/careful/SKILL.md"))
     };

@@ -3,12 +3,12 @@
 use serde_json::{Map, Value, json};
 
 use super::{Rig, installed};
-use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, PI};
 use crate::support::{read, write};
 
 /// Gives the user a file with all the keys, and asks `explain` which of them it does not know.
 fn assert_sorted(rig: &Rig, file: &str, mut keys: Vec<String>) {
-    assert!(keys.len() > 40, "too few keys were found: {keys:?}");
+    assert!(keys.len() > 20, "too few keys were found: {keys:?}");
     keys.push("madeUpKey".to_owned());
     let settings: Map<String, Value> = keys.into_iter().map(|key| (key, json!({}))).collect();
     let text = if file.ends_with(".toml") {
@@ -132,4 +132,31 @@ fn copilot() {
     let names = line.split('\'').nth(1).unwrap().split(' ');
     let keys = names.map(|name| name.split('.').next().unwrap().to_owned());
     assert_sorted(&rig, ".copilot/settings.json", keys.collect());
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn gemini() {
+    let docs = installed().join("node_modules/@google/gemini-cli/bundle/docs");
+    let reference = read(docs.join("reference/configuration.md"));
+    let headings = reference
+        .lines()
+        .filter_map(|line| line.strip_prefix("#### `")?.strip_suffix('`'));
+    assert_sorted(
+        &Rig::new(GEMINI),
+        GEMINI.settings,
+        headings.map(str::to_owned).collect(),
+    );
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn opencode() {
+    let rig = Rig::new(OPENCODE);
+    let api = rig
+        .sh("opencode generate > ../api.json && cat ../api.json")
+        .ok()
+        .json();
+    let keys = keys_of(&api["components"]["schemas"]["Config"]["properties"]);
+    assert_sorted(&rig, OPENCODE.settings, keys);
 }

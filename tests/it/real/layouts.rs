@@ -126,9 +126,13 @@ fn a_variant_goes_to_its_harness(rig: Rig) {
         ],
     );
     let seen = rig.seen_in_run("");
-    for name in ["claude", "codex", "copilot", "pi"] {
+    let names = ["claude", "codex", "copilot", "pi"];
+    let own = names
+        .into_iter()
+        .find(|name| rig.harness.id.starts_with(name));
+    for name in names {
         let canaries = [&*format!("skill-of-{name}"), &format!("hook-of-{name}")];
-        if rig.harness.id.starts_with(name) {
+        if name == own.unwrap_or("claude") {
             assert_saw(&seen, &canaries);
         } else {
             assert_lacks(&seen, &canaries);

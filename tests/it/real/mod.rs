@@ -5,11 +5,13 @@
 mod copies;
 mod delegation;
 mod delivery;
+mod gemini;
 mod guards;
 mod hosted_worktrees;
 mod keys;
 mod layouts;
 mod native;
+mod opencode;
 mod parity;
 mod particular;
 mod passing_through;
@@ -94,7 +96,9 @@ impl Rig {
             );
         }
         link(crate::support::ASP, world.root.join("bin/asp"));
-        World::lend(&world.root, "node");
+        for tool in ["node", "rg", "printenv"] {
+            World::lend(&world.root, tool);
+        }
         // Copilot unpacks itself there on its first run.
         fs_err::create_dir_all(installed().join("cache")).unwrap();
         link(installed().join("cache"), world.home.join(".cache"));
@@ -187,6 +191,10 @@ impl Rig {
         self.add_settings(
             &self.home.join(".copilot/config.json"),
             json!({ "trustedFolders": [project] }),
+        );
+        self.add_settings(
+            &self.home.join(".gemini/trustedFolders.json"),
+            json!({ project: "TRUST_FOLDER" }),
         );
     }
 

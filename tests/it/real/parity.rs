@@ -6,7 +6,9 @@
 use serde_json::json;
 
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, Harness, PI, PI_SDK};
+use crate::support::harnesses::{
+    self, CLAUDE, CODEX, COPILOT, GEMINI, Harness, OPENCODE, PI, PI_SDK,
+};
 use crate::support::model::{Model, Step, say};
 use crate::support::{World, run, skill, write, write_all};
 
@@ -16,14 +18,14 @@ on_every_harness!(
     a_package_starts_here
 );
 
-fn empty_target(harness: Harness) -> Rig {
+pub fn empty_target(harness: Harness) -> Rig {
     let rig = Rig::new(harness);
     rig.own("", &[]);
     rig
 }
 
 /// Plays `steps` on the plain harness, in a run, under `--yolo` and in a job. `check` follows each.
-fn everywhere(rig: &Rig, plain_flags: &str, steps: &[Step], check: impl Fn(&str)) {
+pub fn everywhere(rig: &Rig, plain_flags: &str, steps: &[Step], check: impl Fn(&str)) {
     rig.play_plain(plain_flags, steps).ok();
     check("the plain harness");
     rig.play("", steps).ok();
@@ -264,6 +266,7 @@ fn deny_rules_hold_when_the_user_has_switched_hooks_off() {
     for (harness, settings) in [
         (CODEX, json!({ "features": { "hooks": false } })),
         (COPILOT, json!({ "disableAllHooks": true })),
+        (GEMINI, json!({ "hooksConfig": { "enabled": false } })),
     ] {
         let rig = Rig::new(harness);
         let hook = "[[hook]]\nevent = 'pre_tool_use'\nscript = 'touch hooked'";
@@ -368,6 +371,8 @@ fn the_plain_harness_resumes_a_session_of_a_run() {
         (CODEX, "codex exec resume --last again"),
         (PI, "bun \"$HOME/../bin/pi\" --continue -p again"),
         (COPILOT, "copilot --continue -p again"),
+        (GEMINI, "gemini --skip-trust --resume latest -p again"),
+        (OPENCODE, "opencode run --continue again"),
     ] {
         let rig = empty_target(harness);
         rig.prompt("", "remember canary-memory").ok();
@@ -397,7 +402,10 @@ fn one_kind_is_let_in(rig: Rig) {
         rig.home.join(user_dir).join("skills/u/SKILL.md"),
         skill("u", "ambient-user-skill"),
     );
-    write(rig.project.join("AGENTS.md"), "ambient-project-text");
+    write(
+        rig.project.join(rig.harness.project_instructions),
+        "ambient-project-text",
+    );
     write(
         rig.project.join(project_dir).join("skills/p/SKILL.md"),
         skill("p", "ambient-project-skill"),
@@ -405,9 +413,15 @@ fn one_kind_is_let_in(rig: Rig) {
     let first = ["ambient-project-text", "ambient-user-skill"];
     let second = ["ambient-user-text", "ambient-project-skill"];
 
-    let seen = rig.seen_in_run("--inherit user:instructions,project:skills");
+    let ran = rig
+        .play("--inherit user:instructions,project:skills", [say("done")])
+        .ok();
+    let seen = rig.model.seen();
     assert_saw(&seen, &[second[0], second[1], "canary-own"]);
-    assert_lacks(&seen, &first);
+    assert_lacks(&seen, &first[1..]);
+    let is_open = rig.harness == GEMINI;
+    assert_eq!(seen.contains(first[0]), is_open);
+    assert_eq!(ran.stderr.contains("GEMINI.md is loaded, because"), is_open);
 
     rig.manifest(
         "inherit = ['project:instructions', 'user:skills']\n\
@@ -427,7 +441,10 @@ fn a_users_guard_is_named_once_and_can_be_let_in() {
     let copilot_shape = json!({ "version": 1, "hooks": { "preToolUse": [handler] } });
     let extension =
         "export default (pi) => pi.on('tool_call', () => ({ block: true, reason: 'no' }));";
-    for harness in [CLAUDE, CODEX, COPILOT, PI, PI_SDK] {
+    let handler = json!({ "type": "command", "command": "echo no >&2; exit 2" });
+    let gemini_shape = json!({ "hooks": { "BeforeTool": [{ "hooks": [handler] }] } });
+    let plugin = "export const guard = async () => ({ 'tool.execute.before': () => { throw Error('no') } });";
+    for &harness in harnesses::ALL {
         let rig = empty_target(harness);
         let dir = rig.home.join(harness.user_dir);
         let mut entry = "user:hooks";
@@ -435,6 +452,11 @@ fn a_users_guard_is_named_once_and_can_be_let_in() {
             "claude" => rig.add_user_settings(claude_shape.clone()),
             "codex" => rig.add_settings(&dir.join("hooks.json"), claude_shape.clone()),
             "copilot" => rig.add_settings(&dir.join("hooks/guard.json"), copilot_shape.clone()),
+            "gemini" => rig.add_user_settings(gemini_shape.clone()),
+            "opencode" => {
+                write(dir.join("plugins/guard.js"), plugin);
+                entry = "user:extensions";
+            }
             _ => {
                 write(dir.join("extensions/guard.js"), extension);
                 entry = "user:extensions";
@@ -478,7 +500,8 @@ fn ask_rules_refuse_without_a_person(rig: Rig) {
 fn a_package_starts_here(rig: Rig) {
     rig.own("[settings.permissions]\ndeny = ['Edit(./secrets/**)']", &[]);
     let package = rig.project.join("packages/web");
-    write(package.join("AGENTS.md"), "canary-package");
+    let instructions = rig.harness.project_instructions;
+    write(package.join(instructions), "canary-package");
     write(rig.project.join("secrets/.keep"), "");
     let steps = [
         rig.harness.write(&rig.project.join("secrets/a"), "x"),
@@ -493,7 +516,7 @@ fn a_package_starts_here(rig: Rig) {
         );
         run(rig.cmd(&line).current_dir(&package)).ok()
     };
-    in_package("").warns(&["packages/web/AGENTS.md", "--here"]);
+    in_package("").warns(&[&format!("packages/web/{instructions}"), "--here"]);
     assert_lacks(&rig.model.seen(), &["canary-package"]);
     assert!(rig.took_effect("made"));
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::delivery::SERVER;
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX, COPILOT};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE};
 use crate::support::model::{Step, say};
 use crate::support::{chmod, holds, read, text, write, write_all};
 
@@ -331,7 +331,7 @@ fn a_hooks_env_file_prepares_the_shell_or_is_named(rig: Rig) {
     );
     let steps = [rig.harness.shell("echo $MADE-env"), say("done")];
     let ran = rig.play("--yolo", steps).ok();
-    if [CODEX, COPILOT].contains(&rig.harness) {
+    if [CODEX, COPILOT, GEMINI, OPENCODE].contains(&rig.harness) {
         ran.warns(&["hook of own wrote to CLAUDE_ENV_FILE"]);
     } else {
         assert_saw(&rig.model.seen(), &["canary-env"]);

@@ -7,7 +7,9 @@ use crate::support::write;
 on_every_harness!(only_the_base_instructs_a_review);
 
 fn only_the_base_instructs_a_review(rig: Rig) {
-    const FILES: [&str; 5] = [
+    const FILES: [&str; 7] = [
+        "GEMINI.md",
+        "sub/GEMINI.md",
         "AGENTS.md",
         "CLAUDE.md",
         ".github/copilot-instructions.md",

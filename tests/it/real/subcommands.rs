@@ -1,14 +1,20 @@
 //! A harness's own subcommands after `--`.
 
 use super::{Rig, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX, COPILOT};
-use crate::support::{contents, read, write};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE};
+use crate::support::{contents, read, skill, write};
 
 on_every_harness!(a_subcommand_works_or_is_refused);
 
 fn a_subcommand_works_or_is_refused(rig: Rig) {
     let server = r#"{"mcpServers": {"canary": {"command": "true"}}}"#;
-    rig.own("", &[("mcp/mcp.json", server)]);
+    rig.own(
+        "",
+        &[
+            ("mcp/mcp.json", server),
+            ("skills/s/SKILL.md", &skill("s", "canary-skill")),
+        ],
+    );
     // A subcommand must not get this as an argument.
     let manifest = rig.project.join("asp-targets.toml");
     write(&manifest, read(&manifest) + "\npriming_prompt = 'Hello'\n");
@@ -30,6 +36,16 @@ fn a_subcommand_works_or_is_refused(rig: Rig) {
         (
             &["mcp list", "plugin install x", "config set theme dim"],
             &[("version", "Copilot CLI"), ("login --help", "OAuth")],
+        )
+    } else if rig.harness == GEMINI {
+        (
+            &["mcp list", "extensions install x"],
+            &[("skills list", "canary-skill")],
+        )
+    } else if rig.harness == OPENCODE {
+        (
+            &["mcp add", "plugin x", "attach x"],
+            &[("models", "fake/other-model"), ("mcp list", "canary")],
         )
     } else {
         (&["list", "install ./x", "remove x", "config", "auth"], &[])

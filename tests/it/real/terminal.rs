@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Rig, assert_saw, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, PI};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, PI};
 use crate::support::model::say;
 use crate::support::{read, run, wait_until, write};
 
@@ -134,6 +134,8 @@ fn an_ask_rule_asks(rig: Rig) {
         "claude" => "Do you want to proceed?",
         "codex" => "Would you like to run",
         "copilot" => "Do you want to allow",
+        "gemini" => "Allow execution of",
+        "opencode" => "Permission required",
         _ => "needs the user's consent",
     };
     let terminal = Terminal::asp(&rig, &cue);
@@ -221,6 +223,7 @@ fn a_trust_question_is_asked_once_and_its_answer_outlives_an_upgrade() {
         (CODEX, "Trust this folder?", &["Enter"][..]),
         (COPILOT, "Do you trust the files", &["2"]),
         (PI, "Trust project folder", &["Enter"]),
+        (GEMINI, "Do you trust the files", &["Enter"]),
     ] {
         let rig = Rig::new(harness);
         let manifest = "inherit = ['project']\n[targets.dev]\ncompose = ['space:project:own']";

@@ -75,6 +75,8 @@ fn add_harnesses(world: &World) {
         ("claude", "2.1.358"),
         ("codex", "0.177.3"),
         ("copilot", "1.0.102"),
+        ("gemini", "0.72.0"),
+        ("opencode", "1.19.5"),
         ("node", "v24.0.0"),
     ] {
         versioned_program(world, name, version);
@@ -107,6 +109,8 @@ fn add_own_configuration(world: &World) {
             (".claude/settings.json", r#"{"env": {"FROM_USER": "yes"}}"#),
             (".codex/config.toml", "model = 'users-model'\n"),
             (".copilot/settings.json", r#"{"model": "users-model"}"#),
+            (".gemini/settings.json", r#"{"ui": {"theme": "Dracula"}}"#),
+            (".config/opencode/opencode.json", r#"{"model": "a/b"}"#),
             (
                 ".pi/agent/settings.json",
                 r#"{"defaultModel": "users-model"}"#,
@@ -205,4 +209,14 @@ fn pi_sdk() {
 #[test]
 fn copilot() {
     assert_harness("copilot");
+}
+
+#[test]
+fn gemini() {
+    assert_harness("gemini");
+}
+
+#[test]
+fn opencode() {
+    assert_harness("opencode");
 }

@@ -16,10 +16,14 @@ pub struct Harness {
     pub login: fn(&str, &str) -> Login,
     /// The fake provider's second model, as `--model` takes it.
     pub other_model: &'static str,
+    /// How a request shows that model, and a high effort.
+    pub other_model_at_high_effort: [&'static str; 2],
     /// The folder of the user's own configuration, below the home folder.
     pub user_dir: &'static str,
     /// The file in `user_dir` that holds the user's instructions.
     pub instructions: &'static str,
+    /// The file at the project's top that it reads instructions from.
+    pub project_instructions: &'static str,
     pub project_dir: &'static str,
     pub has_subagents: bool,
     pub counts_tokens: bool,
@@ -50,6 +54,8 @@ pub struct Login {
     pub variables: Vec<(&'static str, String)>,
 }
 
+const OTHER_MODEL_AT_HIGH_EFFORT: [&str; 2] = ["\"model\":\"other-model\"", "effort\":\"high\""];
+
 pub const CLAUDE: Harness = Harness {
     id: "claude",
     has_program: true,
@@ -69,8 +75,10 @@ pub const CLAUDE: Harness = Harness {
         }
     },
     other_model: "other-model",
+    other_model_at_high_effort: OTHER_MODEL_AT_HIGH_EFFORT,
     user_dir: ".claude",
     instructions: "CLAUDE.md",
+    project_instructions: "AGENTS.md",
     project_dir: ".claude",
     has_subagents: true,
     counts_tokens: true,
@@ -110,8 +118,10 @@ pub const CODEX: Harness = Harness {
         }
     },
     other_model: "other-model",
+    other_model_at_high_effort: OTHER_MODEL_AT_HIGH_EFFORT,
     user_dir: ".codex",
     instructions: "AGENTS.md",
+    project_instructions: "AGENTS.md",
     project_dir: ".codex",
     has_subagents: true,
     counts_tokens: true,
@@ -154,8 +164,10 @@ pub const PI: Harness = Harness {
         }
     },
     other_model: "fake/other-model",
+    other_model_at_high_effort: OTHER_MODEL_AT_HIGH_EFFORT,
     user_dir: ".pi/agent",
     instructions: "AGENTS.md",
+    project_instructions: "AGENTS.md",
     project_dir: ".pi",
     has_subagents: false,
     counts_tokens: true,
@@ -189,8 +201,10 @@ pub const COPILOT: Harness = Harness {
         ],
     },
     other_model: "other-model",
+    other_model_at_high_effort: OTHER_MODEL_AT_HIGH_EFFORT,
     user_dir: ".copilot",
     instructions: "copilot-instructions.md",
+    project_instructions: "AGENTS.md",
     project_dir: ".github",
     has_subagents: true,
     counts_tokens: false,
@@ -207,6 +221,98 @@ pub const COPILOT: Harness = Harness {
     },
     read_call: |file| ("view", json!({ "path": file })),
     write_call: |file, content| ("create", json!({ "path": file, "file_text": content })),
+};
+
+pub const GEMINI: Harness = Harness {
+    id: "gemini",
+    has_program: true,
+    login: |url, key| {
+        // Without a model, Gemini first asks a router which one to use.
+        let settings = json!({
+            "security": { "auth": { "selectedType": "gemini-api-key" } },
+            "model": { "name": "gemini-2.5-flash" },
+            "privacy": { "usageStatisticsEnabled": false },
+            "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false },
+        });
+        Login {
+            files: vec![
+                (".gemini/settings.json", settings.to_string()),
+                (".gemini/.env", format!("GEMINI_API_KEY={key}\n")),
+            ],
+            variables: vec![("GOOGLE_GEMINI_BASE_URL", url.into())],
+        }
+    },
+    other_model: "gemini-2.5-pro",
+    other_model_at_high_effort: ["/gemini-2.5-pro:", "\"thinkingBudget\":16384"],
+    user_dir: ".gemini",
+    instructions: "GEMINI.md",
+    project_instructions: "GEMINI.md",
+    project_dir: ".gemini",
+    has_subagents: true,
+    counts_tokens: true,
+    my_db: "my-db",
+    mcp_tool: |server, tool| format!("mcp_{server}_{tool}"),
+    settings: ".gemini/settings.json",
+    plain: ("gemini", "-p"),
+    yolo: "--yolo",
+    shell_call: |command| ("run_shell_command", json!({ "command": command })),
+    read_call: |file| ("read_file", json!({ "file_path": file })),
+    write_call: |file, content| {
+        (
+            "write_file",
+            json!({ "file_path": file, "content": content }),
+        )
+    },
+};
+
+pub const OPENCODE: Harness = Harness {
+    id: "opencode",
+    has_program: true,
+    login: |url, key| {
+        let model =
+            json!({ "reasoning": true, "variants": { "high": { "reasoningEffort": "high" } } });
+        let config = json!({
+            "$schema": "https://opencode.ai/config.json",
+            "model": "fake/fake",
+            "provider": { "fake": {
+                "npm": "@ai-sdk/openai-compatible",
+                "options": { "baseURL": format!("{url}/v1") },
+                "models": { "fake": model, "other-model": model },
+            }},
+        });
+        let auth = json!({ "fake": { "type": "api", "key": key } });
+        Login {
+            files: vec![
+                (".config/opencode/opencode.json", config.to_string()),
+                (".local/share/opencode/auth.json", auth.to_string()),
+            ],
+            variables: vec![
+                ("OPENCODE_DISABLE_AUTOUPDATE", "1".into()),
+                ("OPENCODE_DISABLE_MODELS_FETCH", "1".into()),
+            ],
+        }
+    },
+    other_model: "fake/other-model",
+    other_model_at_high_effort: OTHER_MODEL_AT_HIGH_EFFORT,
+    user_dir: ".config/opencode",
+    instructions: "AGENTS.md",
+    project_instructions: "AGENTS.md",
+    project_dir: ".opencode",
+    has_subagents: true,
+    counts_tokens: true,
+    my_db: "my-db",
+    mcp_tool: |server, tool| format!("{server}_{tool}"),
+    settings: ".config/opencode/opencode.json",
+    plain: ("opencode", "run"),
+    yolo: "--auto",
+    shell_call: |command| {
+        (
+            "bash",
+            json!({ "command": command, "description": "A command" }),
+        )
+    },
+    read_call: |file| ("read", json!({ "filePath": file })),
+    write_call: |file, content| ("write", json!({ "filePath": file, "content": content })),
 };
 
 /// The harnesses that have a program of their own.
@@ -232,4 +338,4 @@ macro_rules! table {
     };
 }
 
-table!(claude: CLAUDE, codex: CODEX, pi: PI, pi_sdk: PI_SDK, copilot: COPILOT);
+table!(claude: CLAUDE, codex: CODEX, pi: PI, pi_sdk: PI_SDK, copilot: COPILOT, gemini: GEMINI, opencode: OPENCODE);

@@ -1,7 +1,8 @@
 //! A model server on loopback that follows scripts and keeps every request.
 //!
 //! A script has a cue. The server plays the one whose cue is in the latest user message, a step for
-//! each tool result since. It speaks Anthropic's Messages and OpenAI's Responses and Chat Completions.
+//! each tool result since. It speaks Anthropic's Messages, OpenAI's Responses and Chat Completions,
+//! and Google's Gemini API.
 
 use std::sync::{Arc, Mutex};
 
@@ -87,19 +88,25 @@ impl Drop for Model {
 }
 
 fn next_step(state: &State, body: &Value) -> Step {
+    // OpenCode asks for a session's title with the user's prompt, and shows the answer.
+    let first_text = body["messages"][0]["content"].as_str();
+    if first_text.is_some_and(|text| text.starts_with("You are a title generator")) {
+        return say("A title");
+    }
     let mut script = None;
     let mut results = 0;
     for item in body["messages"]
         .as_array()
         .or(body["input"].as_array())
+        .or(body["contents"].as_array())
         .into_iter()
         .flatten()
     {
-        let in_blocks = item["content"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|block| block["type"] == "tool_result")
+        let blocks = item["content"].as_array().or(item["parts"].as_array());
+        let blocks = blocks.into_iter().flatten();
+        let in_blocks = blocks
+            .clone()
+            .filter(|block| block["type"] == "tool_result" || block["functionResponse"].is_object())
             .count();
         let own = in_blocks
             + usize::from(
@@ -108,12 +115,8 @@ fn next_step(state: &State, body: &Value) -> Step {
                         .as_str()
                         .is_some_and(|kind| kind.ends_with("_output")),
             );
-        let blocks = item["content"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|block| block["text"].as_str());
         let text: String = blocks
+            .filter_map(|block| block["text"].as_str())
             .chain(item["content"].as_str())
             .filter(|_| item["role"] == "user")
             .collect();
@@ -153,6 +156,7 @@ fn serve(mut request: tiny_http::Request, state: &Mutex<State>) {
         ("messages", _) => Ok(messages(&step, &id)),
         ("responses", _) => Ok(responses(&step, &id)),
         ("completions", _) => Ok(completions(&step, &id)),
+        (last, _) if last.ends_with(":streamGenerateContent") => Ok(generated_content(&step)),
         _ => Err(404),
     };
     let frame = |event: &Value| match (event.as_str(), event["type"].as_str()) {
@@ -293,4 +297,24 @@ fn completions(step: &Step, id: &str) -> Vec<Value> {
         ),
         json!("[DONE]"),
     ]
+}
+
+fn generated_content(step: &Step) -> Vec<Value> {
+    let (parts, finish) = match step {
+        Step::Call(name, input) => {
+            let call = json!({ "functionCall": { "name": name, "args": input } });
+            (json!([{ "text": "Let me see." }, call]), "STOP")
+        }
+        Step::Say(text) => (json!([{ "text": text }]), "STOP"),
+        Step::Cut(text) => (json!([{ "text": text }]), "MAX_TOKENS"),
+        Step::Fail(_) | Step::Until(..) => unreachable!(),
+    };
+    vec![json!({
+        "candidates": [{ "content": { "role": "model", "parts": parts }, "finishReason": finish, "index": 0 }],
+        "usageMetadata": {
+            "promptTokenCount": INPUT_TOKENS,
+            "candidatesTokenCount": OUTPUT_TOKENS,
+            "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
+        },
+    })]
 }

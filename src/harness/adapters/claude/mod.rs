@@ -33,7 +33,7 @@ use crate::harness::subcommands::Subcommands;
 use crate::harness::{Harness, SdkSession, SessionParameter};
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
-use crate::model::rule::{Rule, Tool};
+use crate::model::rule::Rule;
 use crate::model::targets::Target;
 pub(crate) use rules::forms_of_guard;
 
@@ -150,12 +150,7 @@ impl Harness for Claude {
     }
 
     fn support_for(&self, rule: &Rule, access: Access) -> AllowSupport {
-        match rule.tool() {
-            Tool::Mcp(_) if access == Access::ReadOnly => {
-                AllowSupport::Impossible("a read-only job has no MCP servers")
-            }
-            _ => AllowSupport::Honoured,
-        }
+        AllowSupport::without_servers_if_read_only(rule, access)
     }
 
     /// The schema becomes a tool's input, which must be an object, and it travels in one argument.

@@ -14,10 +14,10 @@ use crate::harness::ambient::{self, Class};
 use crate::harness::home::{HomeDraft, history};
 use crate::harness::hook::Running;
 use crate::harness::launch::{Launch, Plan};
+use crate::harness::serve;
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::space::document::Document;
-use crate::space::placeholders;
 use crate::space::servers::ServerFile;
 
 /// Carries the instructions: `--no-custom-instructions` shuts out every other way.
@@ -157,23 +157,7 @@ fn add_servers(launch: &Launch, home: &mut HomeDraft, plan: &mut Plan) -> Result
     let shared = launch.bundle.dir.join(SERVERS);
     let mut file: ServerFile = syntax::read_record(&shared)?.unwrap_or_default();
     let count = file.servers.len();
-    let lookup = |name: &str| {
-        launch
-            .ctx
-            .var(name)
-            .or(index.env.get(name).map(String::as_str))
-    };
-    file.servers.retain(|name, server| {
-        let url =
-            placeholders::expand_with_defaults(server.url.as_deref().unwrap_or_default(), lookup);
-        let Some(unset) = placeholders::variables(&url).next() else {
-            return true;
-        };
-        launch.ctx.warn(format!(
-            "the MCP server `{name}` is left out, because ${{{unset}}} in its URL is not set"
-        ));
-        false
-    });
+    serve::drop_incomplete(launch, &mut file.servers);
     if file.servers.len() == count {
         plan.arg(format!("--additional-mcp-config=@{}", shared.display()));
         return Ok(false);
@@ -220,7 +204,7 @@ fn add_hooks(
             settings.shift_remove("hooks");
         }
     } else if launch.site.inherits(Scope::User, AmbientKind::Hooks) {
-        link_children(&ambient.user.join("hooks"), "hooks/user-", home)?;
+        home.link_children(&ambient.user.join("hooks"), "hooks/user-")?;
     }
     if launch.options.has_inbox && running == Running::HooksAndRules {
         home.file("hooks/asp-inbox.json", hooks::inbox_file(launch)?);
@@ -230,17 +214,6 @@ fn add_hooks(
         home.file(
             "hooks/asp.json",
             hooks::file(&asp, &bundle.dir, &bundle.index, running)?,
-        );
-    }
-    Ok(())
-}
-
-/// Links each entry of `dir` into the home, with `prefix` in front of its name.
-pub(super) fn link_children(dir: &Path, prefix: &str, home: &mut HomeDraft) -> Result<()> {
-    for entry in files::children(dir)? {
-        home.link(
-            format!("{prefix}{}", entry.file_name().display()),
-            entry.path(),
         );
     }
     Ok(())
@@ -265,7 +238,7 @@ fn add_user_files(
         launch.warn_of_skill_clashes(&[user.join("skills"), shared], "one")?;
     }
     if inherits(AmbientKind::Agents) {
-        link_children(&user.join("agents"), "agents/", home)?;
+        home.link_children(&user.join("agents"), "agents/")?;
     }
     if inherits(AmbientKind::Mcp) {
         home.share("mcp-config.json");

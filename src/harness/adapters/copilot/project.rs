@@ -81,7 +81,7 @@ pub(super) fn apply(
             } else if ambient.loads_project {
                 // Copilot finds it by itself.
             } else if kind == AmbientKind::Hooks && !has_trust(launch, ambient)? {
-                super::home::link_children(path, &format!("hooks/project{position}-"), home)?;
+                home.link_children(path, &format!("hooks/project{position}-"))?;
             } else if kind == AmbientKind::Mcp && !site.is_read_only {
                 plan.arg(format!("--additional-mcp-config=@{}", path.display()));
             }

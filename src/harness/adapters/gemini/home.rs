@@ -1,0 +1,200 @@
+//! The files of the `GEMINI_CLI_HOME` of one launch.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::settings::Ambient;
+use super::trust::Footing;
+use super::{FOLDER, Gemini};
+use crate::base::error::Result;
+use crate::base::syntax::{self, JsonObject};
+use crate::base::{files, json, limits};
+use crate::harness::ambient;
+use crate::harness::folders::{AGENTS, COMMANDS, INSTRUCTIONS, SKILLS};
+use crate::harness::home::{HomeDraft, history};
+use crate::harness::launch::Launch;
+use crate::model::inherit::AmbientKind;
+use crate::model::options::Scope;
+use crate::space::components::SKILL_FILE;
+use crate::space::document::Document;
+
+/// Gemini saves each of these by a rename, which replaces a link.
+const LOGIN_FILES: [&str; 4] = [
+    "oauth_creds.json",
+    "google_accounts.json",
+    "gemini-credentials.json",
+    "mcp-oauth-tokens.json",
+];
+
+const SESSIONS: &str = "tmp";
+const CONTEXT_NAMES: [&str; 2] = ["context", "fileName"];
+/// The target's instructions have a name of their own, which leaves `GEMINI.md` to the user.
+const OWN_CONTEXT: &str = "asp-instructions.md";
+
+/// The login, the sessions and what else Gemini remembers.
+pub(super) fn add_state(launch: &Launch, user: &Path, home: &mut HomeDraft) -> Result<()> {
+    home.pass_for_parent(FOLDER);
+    for name in LOGIN_FILES {
+        home.share_login(name);
+    }
+    for name in ["installation_id", "keybindings.json", "state.json"] {
+        home.share(name);
+    }
+    if let Some(variables) = files::first_existing(user, &[".env", "../.env"]) {
+        home.link(".env", variables);
+    }
+    let is_shared = history::is_shared(launch, SESSIONS)?;
+    for name in [SESSIONS, "history"] {
+        let dir = if is_shared {
+            history::existing(user.join(name))?
+        } else {
+            history::private(launch, name)?
+        };
+        home.link(name, dir);
+    }
+    Ok(())
+}
+
+pub(super) fn add_instructions(launch: &Launch, settings: &mut JsonObject, home: &mut HomeDraft) {
+    let inherits = |scope| launch.site.inherits(scope, AmbientKind::Instructions);
+    let mut names = match json::remove(settings, &CONTEXT_NAMES) {
+        Some(Value::Array(names)) => names,
+        name => Vec::from_iter(name),
+    };
+    if names.iter().all(|name| name != "GEMINI.md") {
+        names.push("GEMINI.md".into());
+    }
+    if inherits(Scope::User) {
+        for name in names.iter().filter_map(Value::as_str) {
+            if Path::new(name)
+                .file_name()
+                .is_some_and(|plain| plain == name)
+                && files::is_markdown(name.as_ref())
+            {
+                home.share(name);
+            }
+        }
+    } else if !inherits(Scope::Project) {
+        names.retain(|name| name == "GEMINI.md");
+    }
+    if launch.bundle.index.has_instructions {
+        names.push(OWN_CONTEXT.into());
+        home.link(OWN_CONTEXT, launch.bundle.dir.join(INSTRUCTIONS));
+    }
+    json::set(settings, &CONTEXT_NAMES, names);
+}
+
+/// The target's skills, commands and agents, and those of the user's that are inherited.
+pub(super) fn add_components(
+    launch: &Launch,
+    ambient: &Ambient,
+    home: &mut HomeDraft,
+) -> Result<()> {
+    let Launch { site, bundle, .. } = launch;
+    let inherits = |kind| site.inherits(Scope::User, kind);
+    // Of Gemini's two folders of skills, this one wins.
+    home.link(".agents/skills", bundle.dir.join(SKILLS));
+    if inherits(AmbientKind::Skills) {
+        let folders = ambient::paths(site, &Gemini, Scope::User, AmbientKind::Skills);
+        launch.warn_of_skill_clashes(&folders, "the target's")?;
+        for folder in folders {
+            home.link_children(&folder, "skills/")?;
+        }
+    }
+    if inherits(AmbientKind::Commands) {
+        for dir in [&ambient.user, &bundle.dir] {
+            home.link_children(&dir.join(COMMANDS), "commands/")?;
+        }
+    } else {
+        home.link(COMMANDS, bundle.dir.join(COMMANDS));
+    }
+    if inherits(AmbientKind::Agents) {
+        // Gemini 0.72.0 passes over a link to a single agent.
+        for dir in [&ambient.user, &bundle.dir] {
+            for entry in files::children(&dir.join(AGENTS))? {
+                if entry.path().is_file() {
+                    let bytes = files::read_bytes(&entry.path(), limits::DOCUMENT_BYTES)?;
+                    home.file(
+                        format!("{AGENTS}/{}", entry.file_name().display()),
+                        bytes.unwrap_or_default(),
+                    );
+                }
+            }
+        }
+    } else {
+        home.link(AGENTS, bundle.dir.join(AGENTS));
+    }
+    if inherits(AmbientKind::Plugins) {
+        home.link_children(&ambient.user.join("extensions"), "extensions/")?;
+    }
+    // A project's agents are inactive until the user has acknowledged them.
+    if site.inherits(Scope::Project, AmbientKind::Agents) {
+        home.link(
+            "acknowledgments",
+            history::existing(ambient.user.join("acknowledgments"))?,
+        );
+    }
+    Ok(())
+}
+
+/// Gemini switches a skill off by its name. A project's skill beats the target's of that name.
+pub(super) fn shut_out_project_skills(
+    launch: &Launch,
+    footing: Footing,
+    settings: &mut JsonObject,
+) -> Result<()> {
+    let site = &launch.site;
+    if footing == Footing::Sealed {
+        return Ok(());
+    }
+    let mut folders: Vec<PathBuf> =
+        ambient::paths(site, &Gemini, Scope::Project, AmbientKind::Skills);
+    folders.retain(|folder| folder.parent().and_then(Path::parent) == Some(site.cwd));
+    launch.warn_of_skill_clashes(&folders, "the project's")?;
+    if site.inherits(Scope::Project, AmbientKind::Skills) {
+        return Ok(());
+    }
+    for folder in folders {
+        let children = files::children(&folder)?;
+        for dir in children.iter().map(fs_err::DirEntry::path).chain([folder]) {
+            let file = dir.join(SKILL_FILE);
+            if file.is_file()
+                && let Some(bytes) = files::read_bytes(&file, limits::DOCUMENT_BYTES)?
+                && let Some(name) = Document::parse(&String::from_utf8_lossy(&bytes)).text("name")
+                && !launch.bundle.index.skills.contains(&name)
+            {
+                json::append(settings, &["skills", "disabled"], [name]);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// In a folder that it does not trust, Gemini runs only the hooks of extensions. It runs a hook that
+/// it finds in both places once.
+pub(super) fn add_hooks_as_extension(
+    hooks: &JsonObject,
+    settings: &mut JsonObject,
+    home: &mut HomeDraft,
+) -> Result<()> {
+    const SOURCE: &str = "/asp-hooks";
+    const ALLOWED: [&str; 2] = ["security", "allowedExtensions"];
+    for (file, content) in [
+        (
+            "gemini-extension.json",
+            json!({ "name": "asp", "version": "1.0.0" }),
+        ),
+        (
+            ".gemini-extension-install.json",
+            json!({ "source": SOURCE, "type": "local" }),
+        ),
+        ("hooks/hooks.json", json!({ "hooks": hooks })),
+    ] {
+        home.file(format!("extensions/asp/{file}"), syntax::pretty(&content)?);
+    }
+    if !json::items(settings, &ALLOWED).is_empty() {
+        json::append(settings, &ALLOWED, [format!("^{SOURCE}$")]);
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+// An OpenCode plugin: hands OpenCode's events to `asp hook`, and fills the gaps in a job's stream.
+import { spawn, spawnSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+/** @typedef {Record<string, any>} Fields */
+/** @typedef {{block?: string, hidesResult?: boolean, context?: string, command?: string, message?: string}} Verdict */
+
+/** See `BridgeSettings` in launch.rs. @type {Fields} */
+const launch = JSON.parse(readFileSync(new URL("asp-bridge.json", import.meta.url), "utf8"));
+// As in Claude Code, so that a Stop hook cannot keep a run going for ever.
+const MOST_EXTRA_TURNS = 8;
+const TURNS_VARIABLE = "ASP_EXTRA_TURNS";
+
+const startingEnvironment = { ...process.env };
+const isHeadless = process.argv.slice(2).find((word) => !word.startsWith("-")) === "run";
+
+// OpenCode has found its own folder by now. Git and all else that it starts need the user's.
+if (launch.configHome) process.env.XDG_CONFIG_HOME = launch.configHome;
+else delete process.env.XDG_CONFIG_HOME;
+delete process.env[TURNS_VARIABLE];
+
+/** @param {string[]} args @param {Fields} payload @returns {Promise<Verdict>} */
+function dispatch(args, payload) {
+  return new Promise((resolve, reject) => {
+    const child = spawn(launch.asp, args, { stdio: ["pipe", "pipe", "ignore"], env: { ...process.env, ...launch.hookVariables } });
+    const fail = () => reject(new Error(`asp could not run the ${args.at(-1)} hooks`));
+    let output = "";
+    child.stdout.setEncoding("utf8").on("data", (chunk) => (output += chunk));
+    child.on("error", fail).stdin.on("error", fail).end(JSON.stringify(payload));
+    child.on("close", (code) => (code === 0 ? resolve(JSON.parse(output)) : fail()));
+  });
+}
+
+/** Prints an event that `opencode run` lacks. @param {string} type @param {Fields} fields */
+function report(type, fields) {
+  if (launch.isJob) process.stdout.write(`${JSON.stringify({ type, ...fields })}\n`);
+}
+
+/** `opencode run` cannot go on after its answer, so a second one does. @param {string} session @param {string} prompt @param {number} turns */
+function runAgain(session, prompt, turns) {
+  const end = process.argv.indexOf("--");
+  const flags = process.argv.slice(2, end < 0 ? undefined : end).join(" ");
+  const kept = flags.match(/--(format|model|variant|agent)[= ]\S+/g) ?? [];
+  const args = ["run", `--session=${session}`, ...kept.map((flag) => flag.replace(" ", "="))];
+  const env = { ...startingEnvironment, [TURNS_VARIABLE]: String(turns) };
+  const { status } = spawnSync(process.execPath, args, { input: prompt, stdio: ["pipe", "inherit", "inherit"], env });
+  if (status !== 0) process.exitCode = 1;
+}
+
+/** @param {{ directory: string, client: any }} context */
+export const AspBridge = async ({ directory: cwd, client }) => {
+  let extraTurns = Number(startingEnvironment[TURNS_VARIABLE] ?? 0);
+  const isSecondRun = extraTurns > 0;
+  /** The sessions that began in this process, each with whether it is a subagent's. @type {Map<string, boolean>} */
+  const created = new Map();
+  /** The user's sessions, with their messages and whether an answer is awaited. @type {Map<string, {messages: Fields[], isWorking: boolean, feedback?: string}>} */
+  const sessions = new Map();
+  /** What hooks said before a call. It reaches the model with the result. @type {Map<string, string>} */
+  const callContext = new Map();
+  const announced = new Set();
+
+  /** @param {string} message */
+  async function show(message) {
+    if (!isHeadless) await client.tui.showToast({ body: { message, variant: "warning" } });
+  }
+
+  /** @param {string} event @param {string} session_id @param {Fields} fields @returns {Promise<Verdict>} */
+  async function fire(event, session_id, fields) {
+    if (!launch.events.includes(event)) return {};
+    const verdict = await dispatch(["hook", "opencode", launch.bundle, event], { session_id, cwd, ...fields });
+    if (verdict.message) void show(verdict.message);
+    return verdict;
+  }
+
+  /** What a Stop hook tells the agent to go on with. @param {string} id */
+  async function reasonToGoOn(id) {
+    const session = sessions.get(id);
+    if (!session?.isWorking || !launch.events.includes("Stop")) return undefined;
+    session.isWorking = false;
+    // OpenCode keeps its sessions in a database, where hooks expect a file.
+    const folder = mkdtempSync(join(tmpdir(), "asp-"));
+    const transcript_path = join(folder, "transcript.jsonl");
+    writeFileSync(transcript_path, session.messages.map((message) => `${JSON.stringify(message)}\n`).join(""));
+    const fields = { transcript_path, stop_hook_active: extraTurns > 0, last_assistant_message: session.messages.at(-1)?.text };
+    const { block } = await fire("Stop", id, fields).finally(() => rmSync(folder, { recursive: true }));
+    extraTurns = block && extraTurns < MOST_EXTRA_TURNS ? extraTurns + 1 : 0;
+    session.feedback = extraTurns > 0 ? `Stop hook feedback:\n${block}` : undefined;
+    return session.feedback;
+  }
+
+  /** @param {Fields} part */
+  function reportPart(part) {
+    if (created.get(part.sessionID)) {
+      if (part.type === "step-finish") report("subagent_step", { part });
+    } else if (part.type === "tool" && part.state.status === "running" && !announced.has(part.callID)) {
+      announced.add(part.callID);
+      report("tool_start", { part });
+    }
+  }
+
+  return {
+    config: async (/** @type {Fields} */ config) => {
+      for (const [key, value] of Object.entries(launch.withheld)) {
+        if (String(config[key]) === launch.placeholder) config[key] = value ?? undefined;
+      }
+    },
+
+    event: async (/** @type {Fields} */ { event: { type, properties } }) => {
+      const session = sessions.get(properties?.sessionID);
+      if (type === "session.created") created.set(properties.info.id, Boolean(properties.info.parentID));
+      if (type === "message.part.updated") reportPart(properties.part);
+      if (type === "session.error" && session) session.isWorking = false;
+      if (type === "session.idle" && !isHeadless) {
+        const text = await reasonToGoOn(properties.sessionID);
+        if (text) await client.session.promptAsync({ path: { id: properties.sessionID }, body: { parts: [{ type: "text", text }] } });
+      }
+    },
+
+    "chat.message": async (/** @type {Fields} */ { sessionID }, /** @type {Fields} */ { message, parts }) => {
+      if (created.get(sessionID)) return;
+      if (launch.variant) message.model.variant ??= launch.variant;
+      const texts = parts.filter((/** @type {Fields} */ part) => part.type === "text" && !part.synthetic);
+      if (launch.hasQuotedPrompt && !isSecondRun && texts[0]) {
+        texts[0].text = texts[0].text.replace(/^"([^]*?) "/, (/** @type {string} */ _, /** @type {string} */ inner) => inner.replaceAll('\\"', '"'));
+      }
+      const prompt = texts.map((/** @type {Fields} */ part) => part.text).join("\n");
+      const isNew = !sessions.has(sessionID);
+      const session = sessions.get(sessionID) ?? { messages: [], isWorking: false };
+      sessions.set(sessionID, session);
+      report("session", { sessionID });
+
+      if (!isSecondRun && prompt !== session.feedback) {
+        const start = isNew ? await fire("SessionStart", sessionID, { source: created.has(sessionID) ? "startup" : "resume" }) : {};
+        const { block, context } = await fire("UserPromptSubmit", sessionID, { prompt });
+        if (block) {
+          // OpenCode does not show why a prompt was refused.
+          if (isHeadless) console.error(block);
+          await show(block);
+          throw new Error(block);
+        }
+        const text = [start.context, context].filter(Boolean).join("\n\n");
+        const last = parts.at(-1);
+        if (text) parts.push({ id: `${last.id}a`, sessionID, messageID: last.messageID, type: "text", text, synthetic: true });
+      }
+      session.messages.push({ role: "user", text: prompt });
+      session.isWorking = true;
+    },
+
+    "experimental.text.complete": async (/** @type {Fields} */ { sessionID }, /** @type {Fields} */ { text }) => {
+      sessions.get(sessionID)?.messages.push({ role: "assistant", text });
+    },
+
+    "tool.execute.before": async (/** @type {Fields} */ { tool, sessionID, callID }, /** @type {Fields} */ { args }) => {
+      const { block, command, context } = await fire("PreToolUse", sessionID, { tool_name: tool, tool_input: args, tool_use_id: callID });
+      if (block) throw new Error(block);
+      if (command) args.command = command;
+      if (context) callContext.set(callID, context);
+    },
+
+    "tool.execute.after": async (/** @type {Fields} */ { tool, sessionID, callID, args }, /** @type {Fields} */ result) => {
+      // OpenCode adds the instructions of the folders above a file that is read.
+      if (tool === "read" && !launch.readsInstructions && result.metadata?.loaded?.length) {
+        result.output = result.output.replace(/\s*^<system-reminder>\nInstructions from:[^]*/m, "");
+      }
+      // An MCP tool's result is a list of blocks.
+      const tool_response = result.content ?? { stdout: result.output, stderr: "" };
+      const verdict = await fire("PostToolUse", sessionID, { tool_name: tool, tool_input: args, tool_use_id: callID, tool_response });
+      if (verdict.hidesResult) Object.assign(result, result.content ? { content: [] } : { output: "" });
+      const sent = process.env.ASP_INBOX && !created.get(sessionID) ? await dispatch(["inbox", "opencode"], {}) : {};
+      for (const text of [callContext.get(callID), verdict.block, verdict.context, sent.context].filter(Boolean)) {
+        if (result.content) result.content.push({ type: "text", text });
+        else result.output += `\n\n${text}`;
+      }
+      callContext.delete(callID);
+    },
+
+    "experimental.session.compacting": async (/** @type {Fields} */ { sessionID }) => void (await fire("PreCompact", sessionID, { trigger: "auto" })),
+
+    dispose: async () => {
+      for (const id of sessions.keys()) {
+        const reason = isHeadless ? await reasonToGoOn(id) : undefined;
+        if (reason) runAgain(id, reason, extraTurns);
+        if (!isSecondRun) await fire("SessionEnd", id, { reason: "other" });
+      }
+    },
+  };
+};

@@ -26,6 +26,10 @@ pub(crate) trait Reporter: Send + Sync {
     fn activity(&self, _label: &str) -> Box<dyn Send> {
         Box::new(())
     }
+    /// Hides that display until the returned value is dropped, so that a program can ask something.
+    fn pause(&self) -> Box<dyn Send> {
+        Box::new(())
+    }
 }
 
 struct Silent;
@@ -62,6 +66,9 @@ impl Reporter for Overheard {
     fn activity(&self, label: &str) -> Box<dyn Send> {
         self.0.activity(label)
     }
+    fn pause(&self) -> Box<dyn Send> {
+        self.0.pause()
+    }
 }
 
 /// The working directory, environment and `ASP_HOME` that an operation runs with.
@@ -94,7 +101,7 @@ impl Context {
     /// Works in `directory`, and finds the project from there.
     #[must_use]
     pub fn in_directory(mut self, directory: impl AsRef<Path>) -> Self {
-        self.cwd = self.absolute(directory.as_ref());
+        self.cwd = files::resolved(&self.absolute(directory.as_ref()));
         self
     }
 
@@ -141,7 +148,8 @@ impl Context {
             );
         };
         Ok(Self {
-            home: Home::new(files::normalized(&cwd.join(root)))?,
+            // Harnesses compare real paths, and on macOS even `/tmp` and `/var` are links.
+            home: Home::new(files::resolved(&files::normalized(&cwd.join(root))))?,
             cwd,
             project: None,
             registry: None,

@@ -106,8 +106,17 @@ pub(crate) fn plain_text(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// The entries of a folder, sorted. A missing folder has none.
+/// The file that macOS leaves in every folder that somebody has looked at.
+pub(crate) const FINDER_FILE: &str = ".DS_Store";
+
+/// The entries of a folder, sorted, without the [`FINDER_FILE`]. A missing folder has none.
 pub(crate) fn children(dir: &Path) -> Result<Vec<fs::DirEntry>> {
+    let mut entries = all_children(dir)?;
+    entries.retain(|entry| entry.file_name() != FINDER_FILE);
+    Ok(entries)
+}
+
+pub(crate) fn all_children(dir: &Path) -> Result<Vec<fs::DirEntry>> {
     let Some(entries) = optional(fs::read_dir(dir))? else {
         return Ok(Vec::new());
     };
@@ -152,6 +161,16 @@ pub(crate) fn normalized(path: &Path) -> PathBuf {
         }
     }
     clean
+}
+
+/// `path` with its links followed, as far as it exists.
+pub(crate) fn resolved(path: &Path) -> PathBuf {
+    let real = path.ancestors().find_map(|known| {
+        let mut real = known.canonicalize().ok()?;
+        real.extend(path.strip_prefix(known).ok()?);
+        Some(real)
+    });
+    real.unwrap_or_else(|| path.to_owned())
 }
 
 /// The way to `path` from the folder `from`. Both are absolute.
@@ -266,7 +285,7 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
         return Ok(());
     }
     set_mode(path, 0o700)?;
-    for child in children(path)? {
+    for child in all_children(path)? {
         remove(&child.path())?;
     }
     optional(fs::remove_dir(path))?;
@@ -306,6 +325,11 @@ pub(crate) fn publish(path: &Path, build: impl FnOnce(&Path) -> Result<()>) -> R
     let _in_use = FileLock::try_acquire(&staging, Sharing::Shared)?;
     let outcome = build(&staging).and_then(|()| match fs::rename(&staging, path) {
         Err(error) if !path.is_dir() => Err(error.into()),
+        // A folder that looks empty to its owner is replaced like one that is.
+        Err(_) if children(path)?.is_empty() && path.join(FINDER_FILE).exists() => {
+            remove(&path.join(FINDER_FILE))?;
+            Ok(fs::rename(&staging, path)?)
+        }
         _ => Ok(()),
     });
     let cleaned = remove(&staging);

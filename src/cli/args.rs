@@ -11,7 +11,7 @@ use clap_complete::engine::{ArgValueCandidates, CompletionCandidate};
 use super::output::Console;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::log;
+use crate::base::{files, log};
 use crate::harness::HarnessId;
 use crate::model::layer::Layer;
 use crate::model::project::Project;
@@ -51,7 +51,10 @@ impl GlobalArgs {
                 return Err(Error::new(ErrorKind::Usage, message).hint("check the path after -C"));
             }
         }
-        ctx.project = self.project.as_ref().map(|dir| ctx.absolute(dir));
+        ctx.project = self
+            .project
+            .as_ref()
+            .map(|dir| files::resolved(&ctx.absolute(dir)));
         ctx.registry = self.registry.as_ref().map(|dir| ctx.absolute(dir));
         ctx.offline = self.offline;
         ctx.attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();

@@ -231,14 +231,17 @@ fn print_ambient(items: &[AmbientItem]) {
             } else {
                 YELLOW
             };
-            let keys: Vec<&str> = items
+            let keys: IndexSet<&str> = items
                 .iter()
                 .filter_map(|item| item.key.as_deref())
                 .collect();
             if keys.is_empty() {
                 output::styled(style, format!("    {label}"));
             } else {
-                output::styled(style, format!("    {}: {label}", keys.join(", ")));
+                output::styled(
+                    style,
+                    format!("    {}: {label}", Vec::from_iter(keys).join(", ")),
+                );
             }
         }
     }
@@ -247,7 +250,7 @@ fn print_ambient(items: &[AmbientItem]) {
 /// Tells the user about the project's own harness files that a run does not load.
 fn shut_out_notice(files: &[impl Display]) -> String {
     format!(
-        "A run does not see this project's {}. To let them in, put `inherit = [\"project\"]` in \
+        "A run does not see this project's {}. To change that, put `inherit = [\"project\"]` in \
          {MANIFEST}, or pass --inherit-project.",
         abridged(files)
     )

@@ -49,6 +49,7 @@ mod job_args;
 #[cfg(test)]
 mod manual;
 mod output;
+mod progress;
 mod sync;
 mod table;
 mod task_args;

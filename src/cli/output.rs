@@ -9,6 +9,7 @@ use std::time::Duration;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use super::progress;
 use crate::base::context::Reporter;
 use crate::base::error::{Error, Result};
 use crate::base::os::terminal;
@@ -74,7 +75,7 @@ fn check_stdout(written: io::Result<()>) {
 
 fn write_stderr(styled: &str) {
     // There is nowhere left to report a failure of stderr.
-    let _unreportable = anstream::stderr().write_all(styled.as_bytes());
+    let _unreportable = progress::around(|| anstream::stderr().write_all(styled.as_bytes()));
 }
 
 /// Writes text that is clean already. Its styles are dropped unless stdout is a terminal.
@@ -204,6 +205,7 @@ impl Reporter for Console {
         let Some(mut terminal) = terminal::open() else {
             return Ok(String::new());
         };
+        let _pause = self.pause();
         terminal.write_all(clean(text).as_bytes())?;
         let reply = terminal::read_line(&terminal)?;
         if reply.is_none() {
@@ -213,14 +215,10 @@ impl Reporter for Console {
     }
 
     fn activity(&self, label: &str) -> Box<dyn Send> {
-        // A spinner would draw over the lines of the log.
-        if !io::stderr().is_terminal() || tracing::enabled!(tracing::Level::DEBUG) {
-            return Box::new(());
-        }
-        let spinner = indicatif::ProgressBar::new_spinner()
-            .with_finish(indicatif::ProgressFinish::AndClear)
-            .with_message(clean(label));
-        spinner.enable_steady_tick(Duration::from_millis(100));
-        Box::new(spinner)
+        progress::show(Some(clean(label)))
+    }
+
+    fn pause(&self) -> Box<dyn Send> {
+        progress::show(None)
     }
 }

@@ -13,7 +13,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::model::id::Id;
 use crate::ops::repo::{self, ListedSpace};
-use crate::ops::scaffold::{self, SpaceDestination};
+use crate::ops::scaffold::{self, ExamplePart, SpaceDestination};
 
 #[derive(Subcommand)]
 pub(super) enum SpacesCommand {
@@ -31,7 +31,7 @@ pub(super) enum SpacesCommand {
 #[derive(Args)]
 #[command(arg = args::verbose_without_short(), after_help = "Examples:
   asp spaces init my-tools -d \"Our review checklist\"
-  asp spaces init notes --in-project")]
+  asp spaces init notes --in-project --with hook,rules")]
 pub(super) struct NewSpaceArgs {
     /// Give the space this id, made of lower-case words joined by hyphens
     id: Id,
@@ -44,6 +44,9 @@ pub(super) struct NewSpaceArgs {
     /// Create it in the project's spaces/ folder
     #[arg(long)]
     in_project: bool,
+    /// Also write an example of these parts
+    #[arg(long, value_name = "PART", value_delimiter = ',')]
+    with: Vec<ExamplePart>,
 }
 
 impl SpacesCommand {
@@ -66,7 +69,14 @@ impl NewSpaceArgs {
             SpaceDestination::Registry
         };
         let description = self.description.as_deref();
-        let dir = scaffold::init_space(ctx, destination, &self.id, description, &self.version)?;
+        let dir = scaffold::init_space(
+            ctx,
+            destination,
+            &self.id,
+            description,
+            &self.version,
+            &self.with,
+        )?;
         output::styled(GREEN, format!("Created {}", dir.display()));
         if self.in_project {
             output::line(format!("Next: asp add space:project:{}", self.id));

@@ -44,6 +44,7 @@ pub(crate) struct Readiness {
 }
 
 pub(crate) fn setup(ctx: &Context, options: SetupOptions) -> Result<Readiness> {
+    let _activity = ctx.reporter.activity("Checking the harnesses");
     let project = Project::or_defaults(ctx)?;
     let mut actions_taken = Vec::new();
     if let Some(enabled) = options.enable_gate {

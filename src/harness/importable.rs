@@ -10,6 +10,7 @@ use crate::base::syntax;
 use crate::model::space_manifest::Permissions;
 use crate::model::targets::Source;
 use crate::space::components::SKILL_FILE;
+use crate::space::document::Document;
 use crate::space::hooks::{self, Hook};
 use crate::space::servers::{self, ServerFile, Servers};
 
@@ -29,6 +30,8 @@ pub(crate) struct Setup {
     /// Commands that had to be converted to Markdown, by their paths below `commands`.
     pub converted_commands: IndexMap<PathBuf, String>,
     pub agents: Vec<PathBuf>,
+    /// Turns the frontmatter of each of those agents into Claude Code's. It returns what is lost.
+    pub convert_agent: Option<fn(&mut Document) -> Vec<String>>,
     pub extensions: Vec<PathBuf>,
     /// Agents that had to be converted to Markdown, by name.
     pub converted_agents: IndexMap<String, String>,

@@ -51,7 +51,8 @@ impl Program {
 
 /// The first version number that `--version` prints.
 pub(super) fn version_of(words: &[String]) -> Result<Version> {
-    version_within(words, VERSION_LIMIT).map_err(|error| error.hint("install it again"))
+    version_within(words, VERSION_LIMIT)
+        .map_err(|error| error.hint("run that command to see why, or install it again"))
 }
 
 fn version_within(words: &[String], limit: Duration) -> Result<Version> {
@@ -88,7 +89,7 @@ fn version_within(words: &[String], limit: Duration) -> Result<Version> {
         file.rewind()?;
         file.take(limits::CONFIG_BYTES).read_to_end(&mut bytes)?;
     }
-    let text = String::from_utf8_lossy(&bytes);
+    let text = anstream::adapter::strip_str(&String::from_utf8_lossy(&bytes)).to_string();
     if status.success() {
         for word in text.split_whitespace() {
             if let Ok(version) = word.trim_start_matches('v').trim_end_matches('.').parse() {

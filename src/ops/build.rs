@@ -41,6 +41,7 @@ pub(crate) struct BuiltTarget {
 }
 
 pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTarget>> {
+    let _activity = ctx.reporter.activity("Building");
     let (project, _project_lock) = Project::lock(ctx)?;
     let project = project.without_personal_additions();
     let names = project.named_or_all(options.target)?;

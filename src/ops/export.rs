@@ -38,6 +38,7 @@ pub(crate) fn export(
     output: &Path,
     name: Option<Id>,
 ) -> Result<Exported> {
+    let _activity = ctx.reporter.activity("Exporting");
     let mut project = Project::or_defaults(ctx)?.without_personal_additions();
     let single_space = match what {
         Some(text) if !project.manifest.targets.contains_key(text) => reference(ctx, text)?,

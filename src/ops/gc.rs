@@ -84,6 +84,7 @@ pub(crate) fn mirrors<'a>(ctx: &'a Context, project: &Project, lock: &Lock) -> V
 }
 
 pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
+    let _activity = ctx.reporter.activity("Looking for what nothing uses");
     // The launch records that show what release 0.7 has run are about to go.
     for file in paths_in(&ctx.home.area(Area::Projects))?
         .iter()

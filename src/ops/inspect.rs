@@ -218,6 +218,7 @@ pub(crate) fn lint(
     what: Option<&str>,
     harness: Option<HarnessId>,
 ) -> Result<Vec<TargetFinding>> {
+    let _activity = ctx.reporter.activity("Checking the spaces");
     let project = Project::or_defaults(ctx)?;
     // A project's root may have a space's manifest too, and then counts as the project.
     let is_project_root = project.is_on_disk() && project.root == ctx.cwd;

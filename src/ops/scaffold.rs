@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use semver::Version;
 use serde::Serialize;
-use serde_json::json;
 
 use super::repo;
 use crate::base::context::Context;
@@ -15,32 +14,55 @@ use crate::model::id::{Id, space_path};
 use crate::model::project::{MANIFEST, Project};
 use crate::model::text::Short;
 
-/// The path and the template of each file of a new space.
-const SPACE_TEMPLATES: [(&str, &str); 4] = [
-    ("space.toml", include_str!("templates/space.toml.hbs")),
-    ("AGENT.md", include_str!("templates/AGENT.md.hbs")),
-    (
-        "commands/example.md",
-        include_str!("templates/command.md.hbs"),
-    ),
-    (
-        "skills/{{id}}-guide/SKILL.md",
-        include_str!("templates/SKILL.md.hbs"),
-    ),
+/// A part that a new space has only on request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum ExamplePart {
+    Agent,
+    Hook,
+    Server,
+    Rules,
+    All,
+}
+
+/// One file of a new space. `{{id}}`, `{{version}}` and `{{description}}` are filled in.
+struct Template {
+    /// `None` for a file that every new space has.
+    part: Option<ExamplePart>,
+    path: &'static str,
+    text: &'static str,
+}
+
+macro_rules! template {
+    ($part:expr, $path:literal) => {
+        Template {
+            part: $part,
+            path: $path,
+            text: include_str!(concat!("templates/space/", $path)),
+        }
+    };
+}
+
+const TEMPLATES: [Template; 9] = [
+    template!(None, "space.toml"),
+    template!(None, "AGENT.md"),
+    template!(None, "commands/example.md"),
+    Template {
+        path: "skills/{{id}}-guide/SKILL.md",
+        ..template!(None, "skills/guide/SKILL.md")
+    },
+    template!(Some(ExamplePart::Agent), "agents/checker.md"),
+    template!(Some(ExamplePart::Hook), "hooks/hooks.json"),
+    template!(Some(ExamplePart::Hook), "hooks/check.sh"),
+    template!(Some(ExamplePart::Server), "mcp/mcp.json"),
+    template!(Some(ExamplePart::Rules), "permissions.toml"),
 ];
 
-fn render(template: &str, values: &serde_json::Value) -> Result<String> {
-    let mut engine = handlebars::Handlebars::new();
-    engine.set_strict_mode(true);
-    engine.register_escape_fn(handlebars::no_escape);
-    engine.render_template(template, values).map_err(|error| {
-        Error::new(
-            ErrorKind::Internal,
-            format!("a built-in template is broken: {error}"),
-        )
-        .with_source(error)
-    })
-}
+const INHERITS: &str = "\
+# A run also gets this project's own agent instructions, skills and settings.
+inherit = [\"project\"]";
+const INHERITS_NOTHING: &str = "\
+# A run sees only its target's spaces. To let in this project's CLAUDE.md, skills and settings too:
+# inherit = [\"project\"]";
 
 fn exists_already(path: &Path) -> Error {
     Error::new(
@@ -63,12 +85,13 @@ pub(crate) fn init_space(
     id: &Id,
     description: Option<&str>,
     version: &Version,
+    parts: &[ExamplePart],
 ) -> Result<PathBuf> {
     let root = match destination {
         SpaceDestination::Project => Project::require(ctx)?.root,
         SpaceDestination::Registry => repo::local(ctx).working_tree()?.to_owned(),
     };
-    space(&root, id, description, version)
+    space(&root, id, description, version, parts)
 }
 
 /// Creates `spaces/ID` under `root`, which is a project or a registry's working tree.
@@ -77,6 +100,7 @@ pub(crate) fn space(
     id: &Id,
     description: Option<&str>,
     version: &Version,
+    parts: &[ExamplePart],
 ) -> Result<PathBuf> {
     let dir = root.join(space_path(id));
     if dir.symlink_metadata().is_ok() {
@@ -87,16 +111,24 @@ pub(crate) fn space(
         None => format!("The {id} space"),
     };
     let description = Short::<500>::try_from(description)?;
-    let values = json!({
-        "id": id,
-        "version": version,
-        "description": toml_edit::Value::from(description.as_str()).to_string(),
-    });
+    let description = toml_edit::Value::from(description.as_str()).to_string();
+    // The description comes last, so that nothing in it is taken for a placeholder.
+    let filled = |text: &str| {
+        text.replace("{{id}}", id.as_str())
+            .replace("{{version}}", &version.to_string())
+            .replace("{{description}}", &description)
+    };
+    let is_wanted = |part| parts.contains(&part) || parts.contains(&ExamplePart::All);
     files::publish(&dir, |staging| {
         fs_err::create_dir(staging.join("agents"))?;
-        for (path, template) in SPACE_TEMPLATES {
-            let file = staging.join(render(path, &values)?);
-            files::replace(&file, render(template, &values)?)?;
+        for template in TEMPLATES {
+            if template.part.is_none_or(is_wanted) {
+                let file = staging.join(filled(template.path));
+                files::replace(&file, filled(template.text))?;
+                if template.text.starts_with("#!") {
+                    files::set_mode(&file, 0o755)?;
+                }
+            }
         }
         Ok(())
     })?;
@@ -118,18 +150,18 @@ pub(crate) struct Initialized {
 }
 
 /// The text of a new manifest, whose one target composes the project's `space`, or nothing.
-pub(super) fn manifest(
-    ctx: &Context,
-    root: &Path,
-    target: &str,
-    space: Option<&Id>,
-) -> Result<String> {
-    let values = json!({
-        "target": toml_edit::Key::new(target).to_string(),
-        "id": space,
-        "inherits": !report::project_files(ctx, root).is_empty(),
-    });
-    render(include_str!("templates/asp-targets.toml.hbs"), &values)
+pub(super) fn manifest(ctx: &Context, root: &Path, target: &str, space: Option<&Id>) -> String {
+    let inherit = if report::project_files(ctx, root).is_empty() {
+        INHERITS_NOTHING
+    } else {
+        INHERITS
+    };
+    let target = toml_edit::Key::new(target);
+    let compose = space.map_or_else(String::new, |id| format!("\"space:project:{id}\""));
+    format!(
+        "schema = 1\n\n{inherit}\n\n\
+         [targets.{target}]\ndescription = \"Everyday work\"\ncompose = [{compose}]\n"
+    )
 }
 
 /// `asp init`. The one target composes a space in the project, so a teammate needs no registry.
@@ -141,14 +173,14 @@ pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initia
     }
     let id: Id = "defaults".parse()?;
     let ambient = report::project_files(ctx, &root);
-    let text = self::manifest(ctx, &root, target, Some(&id))?;
+    let text = self::manifest(ctx, &root, target, Some(&id));
 
     // The manifest goes into place last, so that it never names a space that is not there.
     let pending_manifest = PendingWrite::prepare(&manifest, text)?;
     let space_dir = root.join(space_path(&id));
     if !space_dir.exists() {
         let description = "What every agent in this project should know";
-        space(&root, &id, Some(description), &Version::new(0, 1, 0))?;
+        space(&root, &id, Some(description), &Version::new(0, 1, 0), &[])?;
     }
     pending_manifest.commit()?;
 

@@ -45,6 +45,7 @@ pub(crate) struct StoreProblem {
 }
 
 pub(crate) fn verify(ctx: &Context, target: Option<&str>, repair: bool) -> Result<Verified> {
+    let _activity = ctx.reporter.activity("Checking the store");
     let (project, _project_lock) = Project::lock(ctx)?;
     let names = project.named_or_all(target)?;
     let mut verifier = Verifier::new(ctx, &project, repair);

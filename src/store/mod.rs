@@ -14,4 +14,5 @@ pub(crate) mod integrity;
 pub(crate) mod listing;
 pub(crate) mod snapshot;
 pub(crate) mod tree;
+mod twins;
 pub(crate) mod volume;

@@ -1,7 +1,6 @@
 //! A space's files in the store, named by a hash of their paths, modes and contents.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::path::Path;
 
 use fs_err as fs;
@@ -134,7 +133,7 @@ impl Inventory {
         }
         folders.remove(Path::new(""));
         for folder in &folders {
-            ignore_existing(fs::create_dir(staging.join(folder)))?;
+            fs::create_dir(staging.join(folder))?;
         }
 
         // Links come last, so that nothing is ever written through one.
@@ -168,10 +167,10 @@ impl HashedFile {
         }
         let path = staging.join(&file.path);
         if file.mode == FileMode::Link {
-            return ignore_existing(os::fs::symlink(os::bytes::to_name(&bytes), &path));
+            return Ok(os::fs::symlink(os::bytes::to_name(&bytes), &path)?);
         }
         let mode = stored_file_mode(file.mode == FileMode::Executable, self.readers);
-        ignore_existing(os::fs::create_file(&path, &bytes, mode))
+        Ok(os::fs::create_file(&path, &bytes, mode)?)
     }
 }
 
@@ -206,13 +205,4 @@ fn collect_files(
         }
     }
     Ok(())
-}
-
-/// Accepts a failure to create what exists already. On a disk that ignores case, two names that
-/// differ only in case are one file, and the one that was written first is kept.
-pub(super) fn ignore_existing(result: io::Result<()>) -> Result<()> {
-    match result {
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
-        _ => Ok(()),
-    }
 }

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use fs_err as fs;
 
-use super::snapshot::{STORED_FOLDER_MODE, ignore_existing, stored_file_mode};
+use super::snapshot::{STORED_FOLDER_MODE, stored_file_mode};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::fs::Readers;
@@ -224,13 +224,22 @@ impl Tree {
                 Node::Part(part) => os::fs::symlink(parts.join(part.hash()), &path),
                 Node::Folder(_) => fs::create_dir(&path),
             };
-            if created.is_ok()
-                && let Node::Folder(tree) = node
-            {
+            created.map_err(|error| match error.kind() {
+                // Each name is written once, so this disk must take it for an earlier one.
+                std::io::ErrorKind::AlreadyExists => {
+                    let message = format!(
+                        "this disk cannot tell `{}` from another name in the target",
+                        name.display()
+                    );
+                    Error::new(ErrorKind::Conflict, message)
+                        .hint("leave one of the two out with `except`")
+                }
+                _ => error.into(),
+            })?;
+            if let Node::Folder(tree) = node {
                 tree.write_linked(&path, parts)?;
                 files::set_mode(&path, STORED_FOLDER_MODE)?;
             }
-            ignore_existing(created)?;
         }
         Ok(())
     }

@@ -219,7 +219,7 @@ impl Volume for DiskVolume {
             return Ok(Vec::new());
         };
         let mut entries = Vec::new();
-        for child in files::children(dir)? {
+        for child in files::all_children(dir)? {
             // An editor's temporary file may be gone by now.
             if let Some(metadata) = files::optional(child.metadata())? {
                 entries.extend(disk_entry(child.path(), &metadata));

@@ -82,7 +82,7 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
         &[r#"bash \"${CLAUDE_PLUGIN_ROOT}\"/hooks/stop.sh --token ${TOKEN}"#],
     );
     assert_has(&read(space.join("space.toml")), &["Bash(rm *)", "MODE"]);
-    assert_eq!(read(space.join("AGENT.md")), "Mine\n@more.md\n\nIncluded\n");
+    assert_eq!(read(space.join("AGENT.md")), "Mine\nmore.md\n\nIncluded\n");
     assert_eq!(world.plugins("mine").len(), 2);
     world.ok("lint");
     world
@@ -189,7 +189,7 @@ fn prompts_and_instructions_keep_their_meaning() {
     let text = read(world.project.join("spaces/mine/AGENT.md"));
     assert!(
         text.ends_with(
-            "\n\nnear-text @../CLAUDE.md\n\nfar-text\n\n\
+            "\n\nnear-text ../CLAUDE.md\n\nfar-text\n\n\
              Only for files that match *.rs:\n\nrule-text\n"
         ),
         "{text}"
@@ -197,4 +197,60 @@ fn prompts_and_instructions_keep_their_meaning() {
     let servers = read(world.project.join("spaces/mine/mcp/mcp.json"));
     assert_has(&servers, &["\"server-postgres\""]);
     assert_has(&servers, &["${PGPASSWORD}"]);
+}
+
+#[test]
+fn geminis_switches_and_variables_keep_their_meaning() {
+    let world = World::new();
+    let settings = json!({
+        "context": { "fileName": ["AGENTS.md"] },
+        "mcp": { "excluded": ["off"] },
+        "mcpServers": { "off": { "command": "off" }, "on": { "command": "on", "args": ["$HOME/a", "${PWD}"] } },
+        "tools": { "allowed": ["run_shell_command(ls)"] },
+    });
+    write_all(
+        &world.home.join(".gemini"),
+        &[
+            ("settings.json", &settings.to_string()),
+            ("AGENTS.md", "Mine"),
+        ],
+    );
+    world
+        .ok("import --from gemini --name mine")
+        .says(&["`off`: you have switched it off"]);
+    let file = |name| read(world.project.join("spaces/mine").join(name));
+    assert_eq!(file("AGENT.md"), "Mine\n");
+    assert_has(&file("mcp/mcp.json"), &["\"${HOME}/a\"", "\"${PWD}\""]);
+    assert_has_none(&file("mcp/mcp.json"), &["off"]);
+    assert_has(&file("space.toml"), &["Bash(ls *)"]);
+}
+
+#[test]
+fn opencodes_restrictions_are_imported_or_named() {
+    let world = World::new();
+    let config = json!({
+        "mcp": { "off": { "command": ["off"], "enabled": false } },
+        "tools": { "db_drop": false },
+        "permission": { "webfetch": "deny", "edit": { "*.lock": "deny" } },
+    });
+    let agent =
+        "---\ndescription: d\npermission:\n  edit: deny\n  bash:\n    'rm *': ask\n---\nReview.\n";
+    write_all(
+        &world.home.join(".config/opencode"),
+        &[
+            ("opencode.json", &config.to_string()),
+            ("agent/rev.md", agent),
+        ],
+    );
+    world.ok("import --from opencode --name mine").says(&[
+        "`off`: you have switched it off",
+        "`deny` for `db_drop`",
+        "`ask` for `bash` on `rm *`: the agent loses that tool",
+    ]);
+    let file = |name| read(world.project.join("spaces/mine").join(name));
+    assert_has(
+        &file("agents/rev.md"),
+        &["disallowedTools", "Edit, Write, Bash"],
+    );
+    assert_has(&file("space.toml"), &["WebFetch", "Edit(*.lock)"]);
 }

@@ -21,6 +21,7 @@ mod layers;
 mod layouts;
 mod library;
 mod locking;
+mod macos;
 mod maintaining;
 mod manual;
 mod mcp;

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, ExitCode, ExitStatus};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -77,20 +77,18 @@ pub(crate) fn exit_like(status: ExitStatus) -> io::Result<ExitCode> {
 
 fn termination_signals() -> Vec<i32> {
     let mut signals = vec![SIGINT, SIGTERM];
-    if !ignores_hangups() {
+    if !*IGNORES_HANGUPS {
         signals.push(SIGHUP);
     }
     signals
 }
 
-/// Whether `nohup` started this process. Only Linux tells without unsafe code.
-fn ignores_hangups() -> bool {
-    let Ok(status) = std::fs::read_to_string("/proc/self/status") else {
-        return false;
-    };
-    let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigIgn:")) else {
-        return false;
-    };
-    // The mask's lowest bit stands for signal 1, which is SIGHUP.
-    u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask & 1 == 1)
-}
+/// Whether `nohup` started this process. Asking the system takes unsafe code, so a shell, which
+/// inherits the setting, hangs up on itself.
+static IGNORES_HANGUPS: LazyLock<bool> = LazyLock::new(|| {
+    let shell = Command::new("/bin/sh")
+        .args(["-c", "kill -s HUP $$"])
+        .env_clear()
+        .output();
+    shell.is_ok_and(|shell| shell.status.success())
+});

@@ -147,6 +147,7 @@ pub(crate) fn diff(ctx: &Context, job: &Job, is_exact: bool) -> Result<JobDiff> 
 
 /// Brings the changes of all `jobs` to the user, or of none.
 pub(crate) fn apply(ctx: &Context, jobs: &[Job], options: &ApplyOptions) -> Result<Applied> {
+    let _activity = ctx.reporter.activity("Applying the work");
     check_none_is_at_work(ctx, jobs)?;
     let mut contributions = Vec::new();
     for job in jobs {

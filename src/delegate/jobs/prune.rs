@@ -26,6 +26,7 @@ pub(crate) struct Pruned {
 
 /// `force` also deletes the jobs whose work was never applied.
 pub(crate) fn prune(ctx: &Context, scope: PruneScope, force: bool) -> Result<Pruned> {
+    let _activity = ctx.reporter.activity("Pruning");
     let _lock = lock_jobs(ctx, Sharing::Exclusive)?;
     let is_in_scope: Box<dyn Fn(&Job) -> bool> = match scope {
         PruneScope::One(selector) => {

@@ -96,6 +96,7 @@ impl Write for SharedBuffer {
 pub(super) struct HarnessProcess {
     process: Child,
     run_id: String,
+    lineage: process_tree::Lineage,
     /// Dropping the sender closes the harness's stdin.
     input: Option<Sender<String>>,
     output: Receiver<ChildOutput>,
@@ -126,6 +127,7 @@ impl HarnessProcess {
         let (output_sender, output_receiver) = mpsc::sync_channel(1);
         // From here on an early return drops `child`, which ends the process.
         let mut child = Self {
+            lineage: process_tree::Lineage::new(process.id()),
             process,
             run_id: run_id.to_owned(),
             input: Some(input_sender),
@@ -170,6 +172,11 @@ impl HarnessProcess {
         }
     }
 
+    /// Notes the commands that the harness has started, where they could not be found later.
+    pub fn note_descendants(&mut self) -> Result<()> {
+        self.lineage.keep_up()
+    }
+
     fn are_pipes_overdue(&self) -> bool {
         self.ended_at
             .is_some_and(|time| time.elapsed() >= PIPE_TIMEOUT)
@@ -184,7 +191,7 @@ impl HarnessProcess {
     pub fn end(&mut self) -> Result<()> {
         if self.ended_at.is_none() {
             self.was_ended_by_asp = !self.has_exited()?;
-            process_tree::end_run(&self.run_id, Some(self.process.id()))?;
+            self.lineage.end(&self.run_id)?;
             self.ended_at = Some(Instant::now());
         }
         Ok(())
@@ -207,7 +214,7 @@ impl HarnessProcess {
         Ok(HarnessExit {
             status,
             was_ended_by_asp: self.was_ended_by_asp,
-            stderr: anstream::adapter::strip_str(self.stderr_tail.text().trim()).to_string(),
+            stderr: readable(&self.stderr_tail.text()),
         })
     }
 }
@@ -220,6 +227,13 @@ impl Drop for HarnessProcess {
             tracing::debug!("cannot end the harness: {error}");
         }
     }
+}
+
+/// A harness's stderr without its colours and the frames of its stack traces.
+fn readable(stderr: &str) -> String {
+    let plain = anstream::adapter::strip_str(stderr).to_string();
+    let lines = plain.lines().filter(|line| !line.starts_with("    at "));
+    Vec::from_iter(lines).join("\n").trim().to_owned()
 }
 
 fn write_input(mut stdin: impl Write, messages: Receiver<String>) {

@@ -193,6 +193,7 @@ impl<'a> Run<'a> {
                 self.dispatch(steering, &mut child)?;
             }
 
+            child.note_descendants()?;
             if self.progress.is_done || child.has_exited()? {
                 ending_since.get_or_insert_with(Instant::now);
             }

@@ -73,6 +73,7 @@ impl<'a> Joiner<'a> {
         let text = files::read_text(file, limits::DOCUMENT_BYTES)?.unwrap_or_default();
         let document = Document::parse(&text);
         let body = document.body.trim();
+        let position = self.texts.len();
         if !body.is_empty() {
             // The joined text has no frontmatter, so a limit to some paths is put into words.
             self.texts.push(
@@ -96,6 +97,9 @@ impl<'a> Joiner<'a> {
             };
             if path.is_file() && files::is_markdown(&path) {
                 self.add(&path, hops + 1)?;
+                // A harness would look for the file again, beside the joined text.
+                self.texts[position] =
+                    self.texts[position].replace(&format!("@{mention}"), mention);
             } else if path.is_file() {
                 self.skipped.push(format!(
                     "`@{mention}` in {}: only Markdown files are joined",

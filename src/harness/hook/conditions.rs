@@ -99,12 +99,18 @@ pub(super) fn beyond_access(ctx: &Context, call: &Payload) -> Result<Option<Stri
     if is_allowed(ctx, &rules, call)? {
         return Ok(None);
     }
-    let rules: Vec<&str> = rules.iter().map(Rule::as_str).collect();
-    Ok(Some(format!(
-        "This job may make only these calls: {}. A command that needs a pattern may have no \
-         redirection or substitution.",
-        rules.join(", ")
-    )))
+    let commands = rules.iter().filter(|rule| *rule.tool() == Tool::Bash);
+    let commands: Vec<&str> = commands.map(Rule::as_str).collect();
+    Ok(Some(
+        if call.tool_name.as_deref() == Some("Bash") && !commands.is_empty() {
+            format!(
+                "This job may run only these commands, with no redirection or substitution: {}.",
+                commands.join(", ")
+            )
+        } else {
+            "This job's access does not allow this call.".to_owned()
+        },
+    ))
 }
 
 fn is_allowed(ctx: &Context, rules: &[Rule], call: &Payload) -> Result<bool> {

@@ -93,6 +93,7 @@ pub(crate) struct ListedGrant {
 }
 
 pub(crate) fn audit(ctx: &Context, options: &AuditOptions) -> Result<Audit> {
+    let _activity = ctx.reporter.activity("Auditing");
     let project = team::project(ctx)?;
     let _store_lock = ctx.lock_store(Sharing::Shared)?;
     let mut auditor = Auditor {

@@ -67,6 +67,7 @@ impl BaseDiff {
 }
 
 pub(crate) fn against_base(ctx: &Context, options: &BaseOptions) -> Result<BaseDiff> {
+    let _activity = ctx.reporter.activity("Comparing");
     let project = team::project(ctx)?;
     let root = fs_err::canonicalize(&project.root)?;
     let checkout = Checkout::around(ctx, &root)?;

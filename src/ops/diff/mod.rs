@@ -276,6 +276,7 @@ pub(super) fn resolve_upgrade<'a>(ctx: &'a Context, extent: Extent) -> Result<La
 }
 
 pub(crate) fn diff(ctx: &Context, extent: Extent, with_patch: bool) -> Result<Vec<TargetDiff>> {
+    let _activity = ctx.reporter.activity("Comparing");
     let mut all = Vec::new();
     for layer in resolve_upgrade(ctx, extent)?.resolved {
         for mut diff in versions(layer.view.layer, &layer.resolution, &layer.targets) {

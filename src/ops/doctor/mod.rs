@@ -54,6 +54,9 @@ struct Model {
 }
 
 pub(crate) fn harnesses(ctx: &Context) -> Result<Vec<HarnessReport>> {
+    let _activity = ctx
+        .reporter
+        .activity("Asking the harnesses for their versions");
     parallel::map(&HarnessId::all(), |&id| Ok(HarnessReport::of(ctx, id)))
 }
 
@@ -267,6 +270,7 @@ fn check_login(ctx: &Context, report: &HarnessReport) -> Check {
 
 /// Runs every check. A failure becomes a failed check, and does not stop the others.
 pub(crate) fn doctor(ctx: &Context) -> Result<Vec<Check>> {
+    let _activity = ctx.reporter.activity("Checking this machine");
     let found = Project::find(ctx);
     let mut needed = Vec::new();
     let mut registry_url = None;

@@ -67,6 +67,7 @@ pub(crate) struct ExplainOptions<'a> {
 }
 
 pub(crate) fn explain(ctx: &Context, options: &ExplainOptions) -> Result<Explanation> {
+    let _activity = ctx.reporter.activity("Reading the spaces");
     let mut project = Project::or_global(ctx)?;
     let mut names = project.named_or_all(options.target)?;
     // Outside a project there may be nothing but the spaces that join every run.

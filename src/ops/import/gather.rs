@@ -116,6 +116,18 @@ impl ImportedSpace {
                 }
             }
         }
+        for (path, file) in &mut self.files {
+            if let Some(convert) = setup.convert_agent
+                && path.starts_with("agents")
+                && files::is_markdown(path)
+            {
+                let mut agent = Document::parse(&String::from_utf8_lossy(&file.bytes));
+                for lost in convert(&mut agent) {
+                    self.skipped.push(format!("{}: {lost}", path.display()));
+                }
+                file.bytes = agent.render().into_bytes();
+            }
+        }
         for (path, text) in &setup.converted_commands {
             self.add(Path::new("commands").join(path), text.clone(), false);
         }

@@ -52,6 +52,7 @@ pub(crate) struct ImportOptions<'a> {
 }
 
 pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported> {
+    let _activity = ctx.reporter.activity("Importing");
     let ImportOptions {
         from,
         name,

@@ -74,6 +74,7 @@ pub(crate) struct SyncReport {
 }
 
 pub(crate) fn sync(ctx: &Context, options: &SyncOptions) -> Result<SyncReport> {
+    let _activity = ctx.reporter.activity("Syncing");
     let (project, _project_lock) = Project::require(ctx)?.relock(ctx)?;
     if options.mode != Mode::Write || options.remove {
         return sync_locked(ctx, &project, options);

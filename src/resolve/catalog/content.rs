@@ -124,16 +124,15 @@ impl GitCatalog<'_> {
             return Err(Error::new(ErrorKind::NotFound, message)
                 .hint("check the id, and that its space.toml is committed"));
         };
-        let inventory = Inventory::new(listing.included, Some(&commit.repo))?;
-        let snapshot = inventory.hash();
+        let mut inventory = Inventory::new(listing.included, Some(&commit.repo))?;
 
         // A registry's space has the original's hash, which skips some files and has variants.
-        // The original knows no sources, so their hash is simply the snapshot's.
+        // The original knows no sources, so their hash is simply that of all their files.
         let is_from_registry = pin.source().is_none();
         let mut hash = if is_from_registry {
             integrity::of_commit(&listing.original)?
         } else {
-            format!("sha256:{snapshot}").parse()?
+            format!("sha256:{}", inventory.hash()).parse()?
         };
         if let Some(expected) = &pin.expected
             && *expected != hash
@@ -144,11 +143,12 @@ impl GitCatalog<'_> {
             hash = expected.clone();
         }
 
+        let twins = inventory.fit_to_disk(self.ctx.home.root())?;
         let record = PinRecord {
             files: vec![PinRecord::file(self.ctx, pin, &hash)],
             committed: Some(commit.time),
-            left_out: listing.left_out,
-            ..PinRecord::new(snapshot, AcceptedHashes::only(hash))
+            left_out: [listing.left_out, twins].concat(),
+            ..PinRecord::new(inventory.hash(), AcceptedHashes::only(hash))
         };
         let unwritten = UnwrittenSnapshot {
             inventory,

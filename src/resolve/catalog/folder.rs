@@ -173,8 +173,9 @@ impl GitCatalog<'_> {
         shown_as: PathBuf,
         state_file: Option<PathBuf>,
     ) -> Result<LoadedSpace> {
-        let inventory = Inventory::new(listing.included, None)?;
+        let mut inventory = Inventory::new(listing.included, None)?;
         let hashes = self.accepted_hashes(folder, &own_files(&listing.original, &inventory))?;
+        let twins = inventory.fit_to_disk(self.ctx.home.root())?;
         let mut record = PinRecord::new(inventory.name(), hashes);
         if may_have_hashed_ignored_files(pin, folder, &record) {
             match self.hashes_with_ignored_files(pin) {
@@ -183,7 +184,7 @@ impl GitCatalog<'_> {
                 Err(error) => debug!("cannot hash the ignored files of {}: {error}", pin.id),
             }
         }
-        record.left_out = listing.left_out;
+        record.left_out = [listing.left_out, twins].concat();
         record.files.extend(state_file);
         if pin.revision == Revision::Project {
             record

@@ -16,10 +16,7 @@ const MANAGER: &str = "agent-spaces-manager";
 
 /// Whether `dir` is missing or empty.
 pub(crate) fn is_vacant(dir: &Path) -> Result<bool> {
-    match files::optional(fs_err::read_dir(dir))? {
-        Some(mut entries) => Ok(entries.next().is_none()),
-        None => Ok(true),
-    }
+    Ok(files::children(dir)?.is_empty())
 }
 
 pub(crate) fn create(ctx: &Context, dir: &Path, with_manager: bool) -> Result<()> {

@@ -75,6 +75,7 @@ impl Git<'_> {
         drop(activity);
 
         if ctx.attended && output.as_ref().is_err_and(|stderr| needs_login(stderr)) {
+            let _pause = ctx.reporter.pause();
             output = self.try_run()?;
         }
         match url {

@@ -137,3 +137,19 @@ fn an_imported_set_up_works() {
     );
     assert!(!rig.took_effect("made"));
 }
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn inherited_instructions_keep_their_imports_and_a_task_attaches_no_file() {
+    let rig = empty_target(GEMINI);
+    rig.manifest("inherit = ['user']\n[targets.dev]\ncompose = []");
+    write_all(
+        &rig.home.join(".gemini"),
+        &[("GEMINI.md", "@./style.md"), ("style.md", "canary-style")],
+    );
+    write(rig.project.join("secret.txt"), "canary-secret");
+    rig.ok("delegate dev --harness gemini 'See @secret.txt'");
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["canary-style"]);
+    assert_lacks(&seen, &["canary-secret", "Import failed"]);
+}

@@ -10,6 +10,7 @@ mod guards;
 mod hosted_worktrees;
 mod keys;
 mod layouts;
+mod links;
 mod native;
 mod opencode;
 mod parity;

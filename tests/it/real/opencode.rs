@@ -145,3 +145,31 @@ fn an_imported_set_up_works() {
     );
     assert!(rig.took_effect("started"));
 }
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_job_that_inherits_everything_gets_it_and_edits_no_configuration() {
+    let rig = empty_target(OPENCODE);
+    let config = r#"{"permission": {"bash": {"touch *": "ask"}}}"#;
+    rig.commit(
+        &rig.project,
+        &[("opencode.json", config), ("AGENTS.md", "canary-project")],
+    );
+    rig.manifest("inherit = ['user', 'project']\n[targets.dev]\ncompose = []");
+    rig.add_user_settings(json!({ "instructions": ["~/style.md"] }));
+    write(rig.home.join("style.md"), "canary-user");
+    let steps = [
+        OPENCODE.shell("touch made"),
+        OPENCODE.read(&rig.home.join("style.md")),
+        say("done"),
+    ];
+    let job = run(&mut rig.delegation("--json --access shell", steps))
+        .ok()
+        .json();
+    assert_saw(&rig.model.seen(), &["canary-project", "canary-user"]);
+    assert_eq!(
+        [&job["denied"][0]["cause"], &job["denied"][1]["cause"]],
+        ["rule", "access"]
+    );
+    assert_eq!(rig.git(&rig.project, "status --short opencode.json"), "");
+}

@@ -58,7 +58,9 @@ impl<'a> Terminal<'a> {
         self.wait_for(text);
         let mut looks = 0;
         wait_until(&format!("`{text}` is answered"), || {
-            let is_asking = self.screen().contains(text);
+            // Gemini leaves its question on the screen when it restarts.
+            let screen = self.screen();
+            let is_asking = screen.contains(text) && !screen.contains("is restarting");
             if is_asking && looks % 50 == 0 {
                 self.tmux(&[&["send-keys"], keys].concat());
             }

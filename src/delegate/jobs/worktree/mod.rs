@@ -86,6 +86,7 @@ fn remove_files(worktree: &Path) -> Result<()> {
 impl Worktree {
     /// Copies the checkout that a run would work in, and moves the run to the copy.
     pub(super) fn create(ctx: &Context, run: &mut Prepared, id: &JobId) -> Result<Self> {
+        let _activity = ctx.reporter.activity("Making a worktree");
         let user = Checkout::around(ctx, &run.cwd).map_err(|error| match error.kind() {
             ErrorKind::NotFound => {
                 error.hint("--worktree needs one: run `git init`, or leave the flag out")

@@ -11,6 +11,7 @@ use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json, limits};
 use crate::harness::ambient;
+use crate::harness::ambient::instructions::Joiner;
 use crate::harness::folders::{AGENTS, COMMANDS, INSTRUCTIONS, SKILLS};
 use crate::harness::home::{HomeDraft, history};
 use crate::harness::launch::Launch;
@@ -56,7 +57,12 @@ pub(super) fn add_state(launch: &Launch, user: &Path, home: &mut HomeDraft) -> R
     Ok(())
 }
 
-pub(super) fn add_instructions(launch: &Launch, settings: &mut JsonObject, home: &mut HomeDraft) {
+pub(super) fn add_instructions(
+    launch: &Launch,
+    user: &Path,
+    settings: &mut JsonObject,
+    home: &mut HomeDraft,
+) -> Result<()> {
     let inherits = |scope| launch.site.inherits(scope, AmbientKind::Instructions);
     let mut names = match json::remove(settings, &CONTEXT_NAMES) {
         Some(Value::Array(names)) => names,
@@ -72,7 +78,7 @@ pub(super) fn add_instructions(launch: &Launch, settings: &mut JsonObject, home:
                 .is_some_and(|plain| plain == name)
                 && files::is_markdown(name.as_ref())
             {
-                home.share(name);
+                share_instructions(launch, user, name, home)?;
             }
         }
     } else if !inherits(Scope::Project) {
@@ -83,6 +89,26 @@ pub(super) fn add_instructions(launch: &Launch, settings: &mut JsonObject, home:
         home.link(OWN_CONTEXT, launch.bundle.dir.join(INSTRUCTIONS));
     }
     json::set(settings, &CONTEXT_NAMES, names);
+    Ok(())
+}
+
+/// Gemini follows no `@path` out of its home, so a file that has one is joined with what it names.
+fn share_instructions(
+    launch: &Launch,
+    user: &Path,
+    name: &str,
+    home: &mut HomeDraft,
+) -> Result<()> {
+    let mut joiner = Joiner::new(launch.ctx.user_home()?);
+    if user.join(name).is_file() {
+        joiner.add_file(&user.join(name))?;
+    }
+    if joiner.texts.len() > 1 {
+        home.file(name, joiner.texts.join("\n\n"));
+    } else {
+        home.share(name);
+    }
+    Ok(())
 }
 
 /// The target's skills, commands and agents, and those of the user's that are inherited.

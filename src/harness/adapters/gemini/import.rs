@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,13 +19,24 @@ use crate::space::other_layouts::gemini::{Command, deny_rules};
 struct Switches {
     skills: Lists,
     tools: Lists,
+    mcp: Lists,
+    context: ContextFiles,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContextFiles {
+    /// One name, or a list.
+    file_name: Value,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Lists {
     disabled: Vec<String>,
+    #[serde(alias = "excluded")]
     exclude: Vec<String>,
+    allowed: Vec<String>,
 }
 
 pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {
@@ -37,8 +49,14 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     let top = if is_user { ctx.user_home()? } else { project };
     let file = dir.join(settings::FILE);
     let switches: Switches = syntax::read_settings(&file)?;
+    let names = &switches.context.file_name;
+    let names = names
+        .as_array()
+        .map_or(std::slice::from_ref(names), Vec::as_slice);
+    let names = names.iter().filter_map(Value::as_str).chain(["GEMINI.md"]);
+    let base = if is_user { &dir } else { project };
     let mut setup = Setup {
-        instructions: vec![if is_user { &dir } else { project }.join("GEMINI.md")],
+        instructions: names.map(|name| base.join(name)).collect(),
         skills: vec![dir.join("skills"), top.join(".agents/skills")],
         disabled_skills: switches.skills.disabled,
         agents: vec![dir.join("agents")],
@@ -47,7 +65,17 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
     };
     setup.add_hooks(&file)?;
     setup.add_servers(&file)?;
+    let mcp = &switches.mcp;
+    let is_off = |name: &String| {
+        mcp.exclude.contains(name) || !(mcp.allowed.is_empty() || mcp.allowed.contains(name))
+    };
+    for (name, _) in setup.servers.extract_if(.., |name, _| is_off(name)) {
+        setup
+            .skipped
+            .push(format!("the MCP server `{name}`: you have switched it off"));
+    }
     for (name, server) in &mut setup.servers {
+        *server = std::mem::take(server).map_texts(with_braces);
         for key in ["trust", "includeTools", "excludeTools"] {
             if server
                 .rest
@@ -65,6 +93,15 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
             Some(rules) => setup.permissions.deny.extend(rules),
             None => setup.skipped.push(format!(
                 "`{tool}` in `tools.exclude`: no other harness has that tool"
+            )),
+        }
+    }
+    for tool in switches.tools.allowed {
+        // The two lists name calls in the same way.
+        match deny_rules(&tool) {
+            Some(rules) => setup.permissions.allow.extend(rules),
+            None => setup.skipped.push(format!(
+                "`{tool}` in `tools.allowed`: no other harness has that tool"
             )),
         }
     }
@@ -86,6 +123,14 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         }
     }
     Ok(setup)
+}
+
+/// Gemini also fills in `$NAME`, where a space needs `${NAME}`.
+fn with_braces(text: &str) -> String {
+    match Regex::new(r"\$([A-Za-z_]\w*)") {
+        Ok(variable) => variable.replace_all(text, "$${$1}").into_owned(),
+        Err(_) => text.to_owned(),
+    }
 }
 
 fn add_commands(dir: &Path, setup: &mut Setup) -> Result<()> {

@@ -76,7 +76,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     ambient.settings.enforce(&mut settings);
     warn_of_restrictions(launch, &ambient);
     footing.apply(launch, &ambient, &mut settings, &mut home, &mut plan)?;
-    home::add_instructions(launch, &mut settings, &mut home);
+    home::add_instructions(launch, &user, &mut settings, &mut home)?;
     home::shut_out_project_skills(launch, footing, &mut settings)?;
     add_servers(launch, only_servers.as_deref(), &mut settings, &mut plan)?;
     add_limits(launch, &mut settings)?;

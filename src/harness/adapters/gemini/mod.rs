@@ -162,8 +162,8 @@ impl Harness for Gemini {
             "GOOGLE_APPLICATION_CREDENTIALS",
         ];
         let user = user_dir(ctx)?;
-        Ok(signs.iter().any(|name| ctx.var(name).is_some())
-            || settings::has_login_method(ctx, &user)?)
+        Ok(settings::has_login_method(ctx, &user)?
+            || signs.iter().any(|name| ctx.var(name).is_some()))
     }
 
     fn setup(&self, ctx: &Context, scope: Scope, project: &Path) -> Result<Setup> {

@@ -245,9 +245,7 @@ impl StreamReader for Reader {
             );
             return vec![StreamEvent::Failed(failure), StreamEvent::CloseInput];
         }
-        if self.access == Access::ReadOnly {
-            task = without_mentions(&task, &self.cwd);
-        }
+        task = without_mentions(&task, &self.cwd);
         // Gemini would take it for one of its own commands.
         if task.starts_with('/') {
             task.insert(0, ' ');

@@ -11,8 +11,8 @@ use serde_json::json;
 use super::FOLDER;
 use super::settings::Ambient;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
+use crate::base::{files, json, limits};
 use crate::harness::ambient::Site;
 use crate::harness::home::{Choices, HomeDraft};
 use crate::harness::launch::{Launch, Plan};
@@ -22,6 +22,7 @@ use crate::model::options::Scope;
 const FILE: &str = "trustedFolders.json";
 const FILE_VARIABLE: &str = "GEMINI_CLI_TRUSTED_FOLDERS_PATH";
 const VARIABLE: &str = "GEMINI_CLI_TRUST_WORKSPACE";
+const KEY_VARIABLE: &str = "GEMINI_API_KEY";
 const SWITCH: [&str; 3] = ["security", "folderTrust", "enabled"];
 
 /// What the user has told Gemini about the folder.
@@ -122,9 +123,25 @@ impl Footing {
         }
         if ambient.trust != Trust::Given || launch.site.is_pure {
             json::set(settings, &["advanced", "ignoreLocalEnv"], true);
+            warn_of_unread_key(launch);
         }
         home.settings(FILE, folders);
         Ok(())
+    }
+}
+
+/// Gemini's own error would tell the user to put the key where it is already.
+fn warn_of_unread_key(launch: &Launch) {
+    let file = launch.site.cwd.join(".env");
+    // A file that cannot be read is none of Gemini's.
+    let text = files::read_text(&file, limits::CONFIG_BYTES).unwrap_or_default();
+    if launch.ctx.var(KEY_VARIABLE).is_none()
+        && text.is_some_and(|text| text.contains(KEY_VARIABLE))
+    {
+        launch.ctx.warn(format!(
+            "Gemini reads the key in {} only in a folder that you have told it to trust, and not in a pure run",
+            file.display()
+        ));
     }
 }
 

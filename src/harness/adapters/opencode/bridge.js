@@ -111,6 +111,7 @@ export const AspBridge = async ({ directory: cwd, client }) => {
       const session = sessions.get(properties?.sessionID);
       if (type === "session.created") created.set(properties.info.id, Boolean(properties.info.parentID));
       if (type === "message.part.updated") reportPart(properties.part);
+      if (type === "permission.asked") report("asked", { part: { tool: properties.permission, callID: properties.tool?.callID } });
       if (type === "session.error" && session) session.isWorking = false;
       if (type === "session.idle" && !isHeadless) {
         const text = await reasonToGoOn(properties.sessionID);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{FOLDER, OpenCode};
+use super::{FOLDER, OpenCode, settings};
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json};
@@ -49,8 +49,8 @@ pub(super) fn add_basics(user: &Path, config: &mut JsonObject, home: &mut HomeDr
     Ok(())
 }
 
-/// The target's instructions, skills, commands and agents, and what is inherited. OpenCode reads a
-/// project that is inherited whole by itself, but for the skills in other agents' folders.
+/// The target's instructions, skills, commands and agents, and what is inherited. Where OpenCode reads
+/// the project by itself, it still needs the skills in other agents' folders.
 pub(super) fn add_components(
     launch: &Launch,
     config: &mut JsonObject,
@@ -61,7 +61,7 @@ pub(super) fn add_components(
         let mut paths = Vec::new();
         for scope in [Scope::User, Scope::Project] {
             let is_native = scope == Scope::Project
-                && site.inherits_whole(scope)
+                && settings::is_project_left_to_opencode(site)
                 && kind != AmbientKind::Skills;
             if site.inherits(scope, kind) && !is_native {
                 let mut found = ambient::paths(site, &OpenCode, scope, kind);

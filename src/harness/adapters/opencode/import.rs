@@ -2,18 +2,21 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::settings::{self, PROJECT_FOLDER};
-use super::{permissions, user_dir};
+use super::{hooks, permissions, user_dir};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::json::{self, Lists};
+use crate::base::syntax::JsonObject;
 use crate::harness::importable::Setup;
 use crate::model::options::Scope;
 use crate::model::rule::{Rule, Tool};
+use crate::space::document::Document;
 use crate::space::servers::Server;
 
 #[derive(Deserialize)]
@@ -44,6 +47,7 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         commands: both("command"),
         counts_from_one: true,
         agents: both("agent"),
+        convert_agent: Some(convert_agent),
         dir: dir.clone(),
         ..Setup::default()
     };
@@ -72,33 +76,98 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         .flatten()
     {
         match McpEntry::deserialize(entry) {
-            Ok(entry) if entry.enabled == Some(false) => {}
+            Ok(entry) if entry.enabled == Some(false) => setup
+                .skipped
+                .push(format!("the MCP server `{name}`: you have switched it off")),
             Ok(entry) => drop(setup.servers.insert(name.clone(), entry.into_server())),
             Err(_) => setup.skipped.push(format!(
                 "the MCP server `{name}`: its entry is not understood"
             )),
         }
     }
-    for (tool, pattern, action) in config
-        .get(permissions::KEY)
-        .map(permissions::entries)
-        .unwrap_or_default()
-    {
-        // An entry for every call is mostly a default with exceptions, which rules cannot express.
-        let rule = match tool {
-            "bash" if pattern != "*" => Some(Rule::new(&Tool::Bash, pattern)),
-            _ => None,
-        };
-        match (rule, action.as_str()) {
-            (Some(rule), Some("deny")) => setup.permissions.deny.push(rule),
-            (Some(rule), Some("ask")) => setup.permissions.ask.push(rule),
-            (Some(rule), Some("allow")) => setup.permissions.allow.push(rule),
+    for (tool, pattern, action) in permission_entries(&config) {
+        let rules = &mut setup.permissions;
+        match (rule_for(&tool, &pattern), action.as_str()) {
+            (Some(rule), "deny") => rules.deny.push(rule),
+            (Some(rule), "ask") => rules.ask.push(rule),
+            (Some(rule), "allow") => rules.allow.push(rule),
             _ => setup.skipped.push(format!(
-                "`{tool}` for `{pattern}` in `permission`: a run on OpenCode keeps it; for other harnesses, write it as a rule"
+                "{}: a run on OpenCode keeps it; for other harnesses, write it as a rule",
+                describe(&tool, &pattern, &action)
             )),
         }
     }
     Ok(setup)
+}
+
+/// The entries of `permission`, after those of its older form `tools`, each as tool, pattern and action.
+fn permission_entries(config: &JsonObject) -> Vec<(String, String, String)> {
+    let mut entries = Vec::new();
+    let switches = config.get("tools").and_then(Value::as_object);
+    for (tool, is_on) in switches.into_iter().flatten() {
+        if is_on == false {
+            entries.push((tool.clone(), "*".to_owned(), "deny".to_owned()));
+        }
+    }
+    let table = config.get(permissions::KEY).map(permissions::entries);
+    for (tool, pattern, action) in table.unwrap_or_default() {
+        let action = action.as_str().unwrap_or_default();
+        entries.push((tool.to_owned(), pattern.to_owned(), action.to_owned()));
+    }
+    entries
+}
+
+fn describe(tool: &str, pattern: &str, action: &str) -> String {
+    match pattern {
+        "*" => format!("the permission `{action}` for `{tool}`"),
+        _ => format!("the permission `{action}` for `{tool}` on `{pattern}`"),
+    }
+}
+
+fn shared_name(tool: &str) -> Option<&'static str> {
+    let (_, shared) = hooks::TOOLS.iter().find(|(own, _)| *own == tool)?;
+    Some(shared)
+}
+
+fn rule_for(tool: &str, pattern: &str) -> Option<Rule> {
+    let shared = shared_name(tool)?;
+    match (tool, pattern) {
+        // Such an entry is mostly a default with exceptions, which rules cannot express.
+        ("bash" | "edit" | "read", "*") => None,
+        ("bash" | "edit" | "read", _) => Some(Rule::new(&Tool::named(shared), pattern)),
+        (_, "*") => Some(shared.into()),
+        _ => None,
+    }
+}
+
+/// A tool that the agent may use only in part, or only after a question, is taken away whole.
+fn convert_agent(agent: &mut Document) -> Vec<String> {
+    let (mut denied, mut lost) = (IndexSet::new(), Vec::new());
+    for (tool, pattern, action) in permission_entries(&agent.fields) {
+        match (shared_name(&tool), pattern.as_str(), action.as_str()) {
+            (_, "*", "allow") => {}
+            (Some(shared), _, "deny" | "ask") => {
+                denied.insert(shared);
+                denied.extend((tool == "edit").then_some("Write"));
+                if (pattern.as_str(), action.as_str()) != ("*", "deny") {
+                    let entry = describe(&tool, &pattern, &action);
+                    lost.push(format!("{entry}: the agent loses that tool instead"));
+                }
+            }
+            (None, "*", "deny") if tool == "*" => {
+                denied.extend(hooks::TOOLS.map(|(_, shared)| shared))
+            }
+            _ => lost.push(describe(&tool, &pattern, &action)),
+        }
+    }
+    agent.fields.shift_remove(permissions::KEY);
+    if agent.fields.get("tools").is_some_and(Value::is_object) {
+        agent.fields.shift_remove("tools");
+    }
+    if !denied.is_empty() {
+        agent.set("disallowedTools", Vec::from_iter(denied).join(", "));
+    }
+    lost
 }
 
 impl McpEntry {

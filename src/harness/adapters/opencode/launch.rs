@@ -58,7 +58,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     check_arguments(launch)?;
     check_projects_plugins(launch, &ambient)?;
     let mut plan = launch.start()?;
-    let loads_project = site.inherits_whole(Scope::Project);
+    let loads_project = settings::is_project_left_to_opencode(site);
     if loads_project {
         ambient.settings.leave_to_harness(Scope::Project);
     }
@@ -82,6 +82,13 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     json::merge(&mut config, tables, Lists::Join);
     permissions::shorten(&mut config);
     if let Some(model) = launch.model(None) {
+        // OpenCode would only report an "unexpected server error".
+        if !model.contains('/') {
+            let message = format!(
+                "OpenCode names a model as `provider/model`, and `{model}` has no provider"
+            );
+            return Err(Error::new(ErrorKind::Usage, message).hint("`opencode models` lists them"));
+        }
         config.insert("model".to_owned(), json!(model));
     }
     if is_headless {

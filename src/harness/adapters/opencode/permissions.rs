@@ -11,6 +11,8 @@ use crate::model::rule::{Rule, Tool};
 
 pub(super) const KEY: &str = "permission";
 const OUTSIDE: &str = "external_directory";
+/// All that OpenCode asks about without being told to.
+pub(super) const ASKED_BY_DEFAULT: [&str; 3] = [OUTSIDE, "read", "doom_loop"];
 
 /// Each entry of a table, as its tool, its pattern and its action.
 pub(super) fn entries(table: &Value) -> Vec<(&str, &str, &Value)> {
@@ -68,8 +70,10 @@ fn holds_permissions(entry: &Entry) -> bool {
 pub(super) fn take(launch: &Launch, settings: &mut Settings, asked: &[String]) -> JsonObject {
     let mut table = json!({});
     if launch.options.access == Access::Yolo {
-        // These are all that OpenCode asks about by default. `--auto` would also lift the user's.
-        table = json!({ OUTSIDE: { "*": "allow" }, "read": { "*": "allow" }, "doom_loop": { "*": "allow" } });
+        // `--auto` would also lift the user's own questions.
+        for tool in ASKED_BY_DEFAULT {
+            table[tool]["*"] = json!("allow");
+        }
     }
     let bundle = &launch.bundle;
     // A working copy's plugins lie beside it.

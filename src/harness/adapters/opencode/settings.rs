@@ -33,6 +33,11 @@ pub(super) struct Ambient {
     pub settings: Settings,
 }
 
+/// OpenCode 1.19.5 edits the configuration files that it loads, which would count as a job's work.
+pub(super) fn is_project_left_to_opencode(site: &Site) -> bool {
+    site.inherits_whole(Scope::Project) && !site.is_job
+}
+
 pub(super) fn read(site: &Site) -> Result<Ambient> {
     let ctx = site.ctx;
     let user = user_dir(ctx)?;
@@ -96,6 +101,11 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
     for entry in &mut settings.entries {
         let is_plugin = entry.is(&["plugin"]);
         anchor(&mut entry.value, &entry.file.base, is_plugin);
+        if ["instructions", "skills"].contains(&entry.path[0].as_str())
+            && let Ok(home) = ctx.user_home()
+        {
+            spell_out_home(&mut entry.value, home);
+        }
     }
     Ok(Ambient { user, settings })
 }
@@ -135,6 +145,22 @@ fn anchor(value: &mut Value, base: &Path, is_plugin: bool) {
                 };
             }
             *text = anchored;
+        }
+        _ => {}
+    }
+}
+
+/// In a run, OpenCode would look for `~/` in the generated home.
+fn spell_out_home(value: &mut Value, home: &Path) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| spell_out_home(item, home)),
+        Value::Object(keys) => keys
+            .values_mut()
+            .for_each(|inner| spell_out_home(inner, home)),
+        Value::String(text) => {
+            if let Some(inner) = text.strip_prefix("~/") {
+                *text = home.join(inner).display().to_string();
+            }
         }
         _ => {}
     }

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::permissions;
 use crate::harness::denial::DenialCause;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage};
 
@@ -67,6 +68,8 @@ pub(super) struct Reader {
     has_session: bool,
     /// The calls whose start has been reported. The bridge's line may come before or after the end.
     started: HashSet<String>,
+    /// The calls that OpenCode asked about by its own default, and not for a rule of the user's.
+    asked_by_default: HashSet<String>,
 }
 
 impl Part {
@@ -112,9 +115,14 @@ impl Reader {
                 cause: DenialCause::Rule,
             });
         } else if state.error.starts_with("The user rejected permission") {
+            let cause = if self.asked_by_default.remove(&id) {
+                DenialCause::Access
+            } else {
+                DenialCause::Rule
+            };
             events.push(StreamEvent::Refused {
                 id: id.clone(),
-                cause: DenialCause::Access,
+                cause,
             });
         }
         let has_failed = state.metadata["exit"]
@@ -153,6 +161,9 @@ impl StreamReader for Reader {
         match r#type.as_str() {
             "text" => events.push(StreamEvent::Message(part.text)),
             "tool_start" => events.extend(self.start(&part)),
+            "asked" if permissions::ASKED_BY_DEFAULT.contains(&part.tool.as_str()) => {
+                self.asked_by_default.insert(part.call_id);
+            }
             "tool_use" => events.extend(self.end(part)),
             "subagent_step" => events.extend(part.spending()),
             "step_finish" => {

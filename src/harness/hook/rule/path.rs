@@ -133,11 +133,7 @@ fn has_wildcard(name: &str) -> bool {
 
 /// Adds a path as it is written, and with its links resolved as far as it exists.
 fn add_spellings(spellings: &mut Vec<PathBuf>, path: &Path) {
-    let resolved = path.ancestors().find_map(|known| {
-        let missing_part = path.strip_prefix(known).ok()?;
-        Some(known.canonicalize().ok()?.join(missing_part))
-    });
-    for spelling in [path, resolved.as_deref().unwrap_or(path)] {
+    for spelling in [path, &files::resolved(path)] {
         let spelling = files::normalized(spelling);
         if !spellings.contains(&spelling) {
             spellings.push(spelling);

@@ -18,3 +18,14 @@ jobs:
       # Codex's sandbox and the tests' network namespace both need user namespaces.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: brew install tmux ripgrep
+      - run: tests/run

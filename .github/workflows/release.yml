@@ -1,3 +1,4 @@
+# docs/releasing.md has the steps before and after this.
 name: Release
 on:
   push:
@@ -12,28 +13,36 @@ jobs:
           - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
           - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { os: macos-15, target: aarch64-apple-darwin }
-          - { os: macos-15, target: x86_64-apple-darwin }
+          - { os: macos-15-intel, target: x86_64-apple-darwin }
     runs-on: ${{ matrix.os }}
-    env:
-      TARGET: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET" && rustup default 1.95
-      - run: cargo build --release --locked --target "$TARGET"
-      - run: tar -czf "asp-$TARGET.tar.gz" LICENSE README.md USAGE.md -C "target/$TARGET/release" asp
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: packaging/build ${{ matrix.target }}
+      - run: packaging/check
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
-          path: asp-*.tar.gz
+          path: |
+            target/packages/dist/asp-*.tar.gz
+            target/packages/dist/*.whl
+            target/packages/dist/agent-spaces-[dl]*.tgz
   publish:
     needs: build
     runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v4
+      - run: grep -qx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: sha256sum asp-*.tar.gz > SHA256SUMS && gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes asp-*.tar.gz SHA256SUMS
+          path: target/packages/dist
+      - run: packaging/build --collect --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
+      - run: gh release create "$GITHUB_REF_NAME" --generate-notes target/packages/dist/*
         env:
           GH_TOKEN: ${{ github.token }}

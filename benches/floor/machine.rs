@@ -7,8 +7,17 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 
-pub const ASP: &str = env!("CARGO_BIN_EXE_asp");
 const FILE_BYTES: usize = 4096;
+
+#[expect(clippy::disallowed_methods, reason = "the benchmark's own settings")]
+pub fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+/// The binary under test: that of a package, or else the one that cargo has built.
+fn asp() -> String {
+    setting("ASP_BENCH_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_asp").to_owned())
+}
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -37,7 +46,7 @@ pub struct Machine {
     shape: Shape,
 }
 
-fn prose(seed: usize) -> String {
+pub fn prose(seed: usize) -> String {
     const WORDS: [&str; 12] = [
         "check", "the", "build", "before", "review", "every", "change", "with", "tests", "and",
         "report", "faults\n",
@@ -208,10 +217,9 @@ impl Machine {
     }
 
     /// `asp` is the binary under test, and every harness is `true`.
-    #[expect(clippy::disallowed_methods, reason = "the benchmark's own PATH")]
     pub fn command(&self, line: &str) -> Command {
         let words = shlex::split(line).unwrap();
-        let path = std::env::var("PATH").unwrap();
+        let path = setting("PATH").unwrap();
         let found = |name: &str| {
             ["/bin", "/usr/bin"]
                 .iter()
@@ -219,7 +227,7 @@ impl Machine {
                 .find(|path| std::fs::exists(path).unwrap())
         };
         let mut command = Command::new(if words[0] == "asp" {
-            ASP.to_owned()
+            asp()
         } else {
             found(&words[0]).unwrap_or(words[0].clone())
         });
@@ -232,7 +240,7 @@ impl Machine {
         command
             .env("HOME", self.path("home"))
             .env("ASP_HOME", self.path("store"))
-            .env("ASP", ASP)
+            .env("ASP", asp())
             .stdin(Stdio::null())
             .stdout(Stdio::null());
         for harness in crate::harnesses::programs() {

@@ -1,12 +1,18 @@
-//! `cargo bench`: asp beside the physical floor of each job. `cargo bench -- warm` runs one group.
+//! asp beside the physical floor of each job. `benches/run` starts it; `benches/run warm` runs one group.
 //!
 //! The two sides of a case run in turn, and the medians are compared.
 
 #![expect(clippy::print_stdout, reason = "the table is the result")]
 
 #[path = "../../tests/it/support/harnesses.rs"]
-#[expect(unused, reason = "the benchmark needs only the harnesses' names")]
+#[expect(unused, reason = "the benchmark calls no tools")]
 mod harnesses;
+#[path = "../../tests/it/support/model.rs"]
+#[expect(unused, reason = "the benchmark plays no scripts")]
+mod model;
+
+mod felt;
+mod git_server;
 mod machine;
 
 use std::process::{Command, Stdio};
@@ -19,17 +25,49 @@ use wait4::Wait4;
 type Side<'a> = &'a dyn Fn(usize) -> Command;
 
 fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side) {
+    measure(case, floor_name, rounds, [ours, floor], None);
+}
+
+/// Stops the clock once `has_happened`, and then lets the command finish.
+fn compare_until(
+    case: &str,
+    floor_name: &str,
+    rounds: usize,
+    ours: Side,
+    floor: Side,
+    has_happened: &dyn Fn() -> bool,
+) {
+    measure(case, floor_name, rounds, [ours, floor], Some(has_happened));
+}
+
+fn time_until(started: Instant, has_happened: &dyn Fn() -> bool) -> Duration {
+    while !has_happened() {
+        assert!(started.elapsed().as_secs() < 60, "it never happened");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    started.elapsed()
+}
+
+fn measure(
+    case: &str,
+    floor_name: &str,
+    rounds: usize,
+    sides: [Side; 2],
+    until: Option<&dyn Fn() -> bool>,
+) {
     let mut times = [Vec::new(), Vec::new()];
     let mut peak = 0;
     for round in 0..=rounds {
-        for (side, prepare) in [ours, floor].into_iter().enumerate() {
+        for (side, prepare) in sides.into_iter().enumerate() {
             let mut command = prepare(round);
             let started = Instant::now();
-            let used = command.spawn().and_then(Wait4::wait4).unwrap();
+            let child = command.spawn();
+            let time = until.map(|has_happened| time_until(started, has_happened));
+            let used = child.and_then(Wait4::wait4).unwrap();
             assert!(used.status.success(), "{command:?}");
             // The first round only warms the caches.
             if round > 0 {
-                times[side].push(started.elapsed());
+                times[side].push(time.unwrap_or_else(|| started.elapsed()));
                 peak = peak.max(if side == 0 { used.rusage.maxrss } else { 0 });
             }
         }
@@ -358,7 +396,9 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 11] = [
+    let groups: [(&str, fn()); 13] = [
+        ("request", felt::first_request),
+        ("plugin", felt::adding_a_plugin),
         ("warm", warm),
         ("first", first_launch),
         ("sync", syncing),

@@ -1,4 +1,4 @@
-//! Tests that keep the generated documents equal to the code: the reference in USAGE.md, the
+//! Tests that keep the generated documents equal to the code: the command reference, the
 //! harnesses' support tables and the schemas. `UPDATE_DOCS=1` makes them rewrite those files.
 
 use clap::{Arg, Command, CommandFactory, Parser};
@@ -64,12 +64,13 @@ fn argument_row(arg: &Arg) -> String {
     let mut help = arg.get_help().unwrap().to_string();
     if arg.get_action().takes_values() {
         match arg.get_value_names() {
+            Some([value, ..]) if arg.is_require_equals_set() => name += &format!("[={value}]"),
             Some([value, ..]) => name += &format!(" {value}"),
             _ => name += &format!(" {}", arg.get_id().as_str().to_uppercase()),
         }
         let values = arg.get_possible_values();
         let choices: Vec<&str> = values.iter().map(|value| value.get_name()).collect();
-        if !choices.is_empty() {
+        if !choices.iter().all(|choice| help.contains(choice)) {
             help += &format!(": {}", choices.join(", "));
         }
     }
@@ -100,7 +101,7 @@ fn the_command_reference_matches_the_flags() {
         }
     }
     assert_generated(
-        "USAGE.md",
+        "docs/reference.md",
         "<!-- Generated from the flags. -->\n",
         &reference,
     );

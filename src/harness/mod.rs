@@ -22,6 +22,7 @@ pub(crate) mod importable;
 pub(crate) mod launch;
 mod marketplaces;
 pub(crate) mod native;
+mod npm_launcher;
 mod plan;
 mod plugin_data;
 pub(crate) mod plugin_folder;

@@ -1,11 +1,15 @@
-//! The examples in USAGE.md run as they are written.
+//! The manual is true: its examples run as they are written, and its links lead somewhere.
+
+use std::path::Path;
+
+use regex_lite::Regex;
 
 use crate::support::agent::answering;
 use crate::support::{
-    ASP, Ran, World, force_remove, link, run, run_with_input, skill, text, write,
+    ASP, Ran, World, force_remove, link, read, run_with_input, skill, text, write,
 };
 
-const USAGE: &str = include_str!("../../USAGE.md");
+const REFERENCE: &str = include_str!("../../docs/reference.md");
 
 const APPROVAL: &str = r#"{"verdict": "approve"}"#;
 
@@ -101,16 +105,7 @@ fn machine() -> World {
     let world = World::with_agent(&answering(APPROVAL));
     link(ASP, world.root.join("bin/asp"));
     world.program("code", include_str!("support/code.sh"));
-    world.commit(
-        &world.root.join("host/obra/superpowers"),
-        &[
-            (".claude-plugin/plugin.json", r#"{"name": "superpowers"}"#),
-            (
-                "skills/brainstorming/SKILL.md",
-                &skill("brainstorming", "B"),
-            ),
-        ],
-    );
+    add_superpowers(&world);
     world.commit(
         &world.root.join("host/anthropics/skills"),
         &[
@@ -132,26 +127,156 @@ fn machine() -> World {
     world
 }
 
+/// A plugin with as many parts as the real one, so that the manual can show its real output.
+fn add_superpowers(world: &World) {
+    let dir = world.root.join("host/obra/superpowers");
+    let names = (2..14).map(|number| format!("other-{number}"));
+    for name in names.chain(["brainstorming", "finishing-a-development-branch"].map(String::from)) {
+        write(
+            dir.join(format!("skills/{name}/SKILL.md")),
+            skill(&name, "A skill"),
+        );
+    }
+    let hook = serde_json::json!({
+        "type": "command",
+        "command": "\"${CLAUDE_PLUGIN_ROOT}/hooks/run-hook.cmd\" session-start",
+        "shell": "bash",
+        "async": false,
+    });
+    let hooks = serde_json::json!({ "hooks": { "SessionStart": [{ "matcher": "startup|clear|compact", "hooks": [hook] }] } });
+    world.commit(
+        &dir,
+        &[
+            (
+                ".claude-plugin/plugin.json",
+                r#"{"name": "superpowers", "version": "6.2.0"}"#,
+            ),
+            ("hooks/hooks.json", &hooks.to_string()),
+            ("hooks/run-hook.cmd", "#!/bin/sh\n"),
+            (
+                "package.json",
+                r#"{"pi": {"extensions": [".pi/extensions/superpowers.ts"]}}"#,
+            ),
+            (".pi/extensions/superpowers.ts", ""),
+        ],
+    );
+}
+
+/// An empty folder on a machine where asp has never run.
+fn newcomer(machine: &World) -> World {
+    for tool in ["find", "sort", "tail"] {
+        World::lend(&machine.root, tool);
+    }
+    machine.elsewhere("home/shop", Some("home/.asp"))
+}
+
+/// Output as the manual shows it, as a pattern for snapbox, in which `...` stands for any lines.
+fn as_pattern(shown: &str) -> String {
+    let varying = Regex::new(r"\b[0-9a-f]{12,}\b|\d+ tokens").unwrap();
+    let answer = "...\n[..]approve[..]\n...";
+    varying
+        .replace_all(shown, "[..]")
+        .replace("(the model's answer)", answer)
+}
+
+/// Does what a page says, and checks what it shows. CONTRIBUTING.md describes its blocks.
+fn follow(world: &World, page: &str) -> usize {
+    let page = read(Path::new(env!("CARGO_MANIFEST_DIR")).join(page));
+    let file = |name: &str| match name.strip_prefix("~/") {
+        Some(inner) => world.home.join(inner),
+        None => world.project.join(name),
+    };
+    let mut steps = 0;
+    for block in page.split("\n```").skip(1).step_by(2) {
+        let (kind, body) = block.split_once('\n').unwrap();
+        if let Some((_, name)) = kind.split_once(" save=") {
+            write(file(name), format!("{body}\n"));
+        } else if let Some((_, name)) = kind.split_once(" shows=") {
+            assert_eq!(read(file(name)).trim_end(), body, "{name}");
+            steps += 1;
+        } else if kind == "console" {
+            for step in format!("\n{body}").split("\n$ ").skip(1) {
+                let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
+                let ran = world.sh(&format!("exec 2>&1; {command}")).ok();
+                let printed = ran.stdout.replace(text(&world.home), "/home/you");
+                let expected = format!("$ {command}\n{}", as_pattern(shown));
+                snapbox::assert_data_eq!(
+                    format!("$ {command}\n{printed}").trim_end().to_owned() + "\n",
+                    expected.trim_end().to_owned() + "\n"
+                );
+                steps += 1;
+            }
+        }
+    }
+    steps
+}
+
 #[test]
-fn the_tutorial_runs() {
+fn the_readme_is_true() {
+    assert!(follow(&newcomer(&machine()), "README.md") >= 2);
+}
+
+#[test]
+fn the_tutorial_is_true() {
+    assert!(follow(&newcomer(&machine()), "USAGE.md") >= 20);
+}
+
+#[test]
+fn the_guide_to_spaces_is_true() {
     let machine = machine();
-    let script = USAGE
-        .split("```sh\n")
-        .skip(1)
-        .map(|block| block.split("```").next().unwrap())
-        .collect::<String>();
-    assert!(script.contains("asp repo publish"));
-    run(machine
-        .elsewhere("tutorial", None)
-        .command("sh")
-        .args(["-e", "-x", "-c", &script]))
-    .ok();
+    let world = newcomer(&machine);
+    world.ok("init");
+    assert!(follow(&world, "docs/writing-a-space.md") >= 12);
+}
+
+#[test]
+fn every_link_leads_to_a_page_and_a_heading() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase();
+        words
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && c != '-' && c != '_', "")
+    };
+    let mut checked = 0;
+    for folder in ["", "docs", "specs"] {
+        let pages = fs_err::read_dir(root.join(folder)).unwrap();
+        for page in pages.map(|entry| entry.unwrap().path()) {
+            if page.extension() != Some("md".as_ref()) {
+                continue;
+            }
+            for found in link.captures_iter(&read(&page)) {
+                let file = match &found[1] {
+                    "" => page.clone(),
+                    path => page.with_file_name(path),
+                };
+                let has_heading = |wanted: &str| {
+                    read(&file)
+                        .lines()
+                        .any(|line| line.starts_with('#') && anchor(line) == wanted)
+                };
+                let leads_there = file.exists()
+                    && found
+                        .get(2)
+                        .is_none_or(|wanted| has_heading(wanted.as_str()));
+                assert!(
+                    leads_there,
+                    "{} has a dead link: {}",
+                    page.display(),
+                    &found[0]
+                );
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked > 50);
 }
 
 #[test]
 fn the_references_examples_run() {
     let world = machine();
-    let examples: Vec<&str> = USAGE
+    let examples: Vec<&str> = REFERENCE
         .split_once("<!-- Generated")
         .unwrap()
         .1

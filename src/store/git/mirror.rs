@@ -142,13 +142,7 @@ impl<'a> Mirror<'a> {
         if dir.is_dir() {
             remove_leftovers(&dir)?;
         } else {
-            files::publish(&dir, |staging| {
-                self.git(staging)
-                    .plain_format()
-                    .args(["init", "--bare", "--template="])
-                    .run()?;
-                Ok(())
-            })?;
+            files::publish(&dir, create_bare_repository)?;
         }
         let extent_flags: &[&str] = match self.extent {
             Extent::Whole => &["--prune", "--update-shallow"],
@@ -216,6 +210,16 @@ impl<'a> Mirror<'a> {
         }
         unreachable(url, stderr)
     }
+}
+
+/// The least that `gitrepository-layout(5)` asks for. `git init` would add a tenth to a small fetch.
+fn create_bare_repository(dir: &Path) -> Result<()> {
+    for folder in ["objects/pack", "refs"] {
+        fs_err::create_dir_all(dir.join(folder))?;
+    }
+    fs_err::write(dir.join("HEAD"), "ref: refs/heads/master\n")?;
+    let config = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n";
+    Ok(fs_err::write(dir.join("config"), config)?)
 }
 
 /// The mirror's own ref for the last fetched state of `reference`.

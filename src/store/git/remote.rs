@@ -44,8 +44,12 @@ impl Git<'_> {
     pub(super) fn run_networked(mut self, label: &str, url: Option<&GitUrl>) -> Result<GitOutput> {
         let ctx = self.ctx;
         let mut settings = Vec::new();
+        let mut has_ssh_setting = None;
         if let Some(url) = url {
-            settings = self.project_settings()?;
+            if let Some(of_project) = project_settings(ctx)? {
+                has_ssh_setting = Some(of_project.iter().any(|(key, _)| key == "core.sshcommand"));
+                settings = self.lacking(of_project)?;
+            }
             if url.has_credentials() {
                 // git swaps the public URL for the one with the credentials.
                 let key = format!("url.{}.insteadOf", url.with_credentials());
@@ -66,8 +70,7 @@ impl Git<'_> {
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("GCM_INTERACTIVE", "never");
         let may_use_ssh = !url.is_some_and(GitUrl::is_local);
-        let project_has_ssh_command = settings.iter().any(|(key, _)| key == "core.sshcommand");
-        if may_use_ssh && !project_has_ssh_command && !self.has_custom_ssh_command()? {
+        if may_use_ssh && !self.has_custom_ssh_command(has_ssh_setting)? {
             without_prompts = without_prompts.env("GIT_SSH_COMMAND", "ssh -o BatchMode=yes");
         }
         let activity = ctx.reporter.activity(label);
@@ -84,15 +87,8 @@ impl Git<'_> {
         }
     }
 
-    /// The connection settings, such as `url.X.insteadOf`, that git has in the user's project and
-    /// lacks where this command runs. With them, asp reaches what `git ls-remote` reaches there.
-    fn project_settings(&self) -> Result<Vec<Setting>> {
-        let ctx = self.ctx;
-        let start = ctx.absolute(ctx.project.as_deref().unwrap_or(&ctx.cwd));
-        let Some(checkout) = files::checkout_root(&start) else {
-            return Ok(Vec::new());
-        };
-        let mut settings = connection_settings(Git::new(ctx, checkout))?;
+    /// Those of `settings` that git lacks where this command runs.
+    fn lacking(&self, mut settings: Vec<Setting>) -> Result<Vec<Setting>> {
         if !settings.is_empty() {
             // A header that is set twice would be sent twice.
             let present = connection_settings(self.without_arguments())?;
@@ -118,15 +114,29 @@ impl Git<'_> {
         self.env("GIT_CONFIG_COUNT", count.to_string())
     }
 
-    fn has_custom_ssh_command(&self) -> Result<bool> {
+    /// `has_setting` spares asking git, if its settings have been read already.
+    fn has_custom_ssh_command(&self, has_setting: Option<bool>) -> Result<bool> {
         if self.ctx.var("GIT_SSH_COMMAND").is_some() || self.ctx.var("GIT_SSH").is_some() {
             return Ok(true);
+        }
+        if let Some(known) = has_setting {
+            return Ok(known);
         }
         let setting = Git::new(self.ctx, &self.dir)
             .args(["config", "core.sshCommand"])
             .stdout_if_ok()?;
         Ok(setting.is_some())
     }
+}
+
+/// The connection settings, such as `url.X.insteadOf`, that git has in the user's project. With them,
+/// asp reaches what `git ls-remote` reaches there. `None` outside a checkout.
+fn project_settings(ctx: &Context) -> Result<Option<Vec<Setting>>> {
+    let start = ctx.absolute(ctx.project.as_deref().unwrap_or(&ctx.cwd));
+    let checkout = files::checkout_root(&start);
+    checkout
+        .map(|top| connection_settings(Git::new(ctx, top)))
+        .transpose()
 }
 
 fn connection_settings(git: Git) -> Result<Vec<Setting>> {

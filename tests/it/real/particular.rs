@@ -269,3 +269,16 @@ export default (pi: any) => pi.registerTool({ name: "probe", label: "Probe", des
         assert!(!rig.project.join("touched").exists());
     }
 }
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn codex_and_copilot_start_without_their_launchers() {
+    for harness in [CODEX, COPILOT] {
+        let rig = Rig::new(harness);
+        rig.own("", &[]);
+        fs_err::remove_file(rig.root.join("bin/node")).unwrap();
+        rig.play("", [say("canary-answer")])
+            .ok()
+            .says(&["canary-answer"]);
+    }
+}

@@ -1,4 +1,4 @@
-//! A git worktree for one job. The user's files, index, branches and stash are only ever read.
+//! A git worktree for one job. The user's files, index and stash are only read here; `apply` changes them.
 //!
 //! In `worktrees-v1`, the worktree `ID` has its repository in `ID.git`, its [`Notes`] in `ID.json`,
 //! and the tree that was last applied in `ID.applied`. Release 0.7 made worktrees of the user's own

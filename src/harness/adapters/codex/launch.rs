@@ -7,6 +7,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
 use crate::base::{files, limits};
 use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
+use crate::harness::npm_launcher::{self, Launcher};
 use crate::harness::{ambient, arguments};
 
 /// Reads what lies outside the target. Returns it with the user's arguments, less `--profile`.
@@ -35,6 +36,21 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     let has_sandbox_limit = ambient.settings.restriction(&["sandbox_mode"]).is_some();
 
     let mut plan = launch.start()?;
+    // The launcher of Codex 0.177.3 only tells the terminal UI how to offer an update.
+    if launch.is_headless()
+        && let Some(launcher) = Launcher::of(&plan, "@openai/codex/bin/codex.js")
+    {
+        let system = if cfg!(target_os = "macos") {
+            "apple-darwin"
+        } else {
+            "unknown-linux-musl"
+        };
+        let (platform, processor) = (npm_launcher::platform(), std::env::consts::ARCH);
+        launcher.skip(
+            &format!("@openai/codex-{platform}/vendor/{processor}-{system}/bin/codex"),
+            &mut plan,
+        );
+    }
     let sandbox = home::prepare(launch, ambient, &mut plan)?;
     if is_overridable && launch.bundle.index.has_guard_rules {
         plan.args(["--enable", "hooks"]);

@@ -14,6 +14,7 @@ use crate::harness::ambient::{self, Class};
 use crate::harness::home::{HomeDraft, history};
 use crate::harness::hook::Running;
 use crate::harness::launch::{Launch, Plan};
+use crate::harness::npm_launcher::{self, Launcher};
 use crate::harness::serve;
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
@@ -48,6 +49,17 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
         );
     }
     let mut plan = launch.start()?;
+    // The launcher of Copilot 1.0.102 only chooses between the builds for glibc and musl.
+    let platform = npm_launcher::platform();
+    if let Some(launcher) = Launcher::of(&plan, "@github/copilot/npm-loader.js")
+        && ["x64", "arm64"].iter().all(|cpu| {
+            launcher
+                .resolve(&format!("@github/copilot-linuxmusl-{cpu}/copilot"))
+                .is_none()
+        })
+    {
+        launcher.skip(&format!("@github/copilot-{platform}/copilot"), &mut plan);
+    }
     plan.unset_where(launch.ctx, |name| match name {
         "COPILOT_CUSTOM_INSTRUCTIONS_DIRS" => {
             !site.inherits(Scope::User, AmbientKind::Instructions)

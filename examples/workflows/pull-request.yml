@@ -1,0 +1,31 @@
+# Audits the agent set-up of a pull request, and says in a comment what it changes.
+# Replace OWNER/agent-spaces with the repository that you get asp from.
+name: Agent set-up
+on:
+  pull_request:
+    paths: [asp-targets.toml, asp-lock.json, "spaces/**"]
+permissions:
+  contents: read
+  pull-requests: write
+jobs:
+  review:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: OWNER/agent-spaces@v0.8.0
+        with:
+          version: 0.8.0
+      - name: Describe the change
+        if: ${{ !cancelled() }}
+        env:
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: |
+          asp diff --base "$BASE" --format markdown > "$RUNNER_TEMP/comment.md"
+          cat "$RUNNER_TEMP/comment.md" >> "$GITHUB_STEP_SUMMARY"
+      # A fork's pull request has no right to comment, so there the summary has to do.
+      - name: Comment
+        if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: gh pr comment "$NUMBER" --body-file "$RUNNER_TEMP/comment.md" --edit-last --create-if-none

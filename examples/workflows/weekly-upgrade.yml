@@ -1,0 +1,38 @@
+# Opens a pull request each week that moves the spaces to their newest versions.
+# Replace OWNER/agent-spaces with the repository that you get asp from.
+name: Upgrade the agent set-up
+on:
+  schedule:
+    - cron: "0 6 * * 1"
+  workflow_dispatch:
+permissions:
+  contents: write
+  pull-requests: write
+jobs:
+  upgrade:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: OWNER/agent-spaces@v0.8.0
+        with:
+          version: 0.8.0
+          audit: false
+      - name: Upgrade
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          asp upgrade
+          git add --all
+          if git diff --cached --quiet; then exit 0; fi
+          asp audit
+          asp diff --base HEAD --format markdown > "$RUNNER_TEMP/body.md"
+
+          git switch --create asp-upgrade
+          git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
+            commit --message "Upgrade the agent set-up"
+          git push --force origin asp-upgrade
+          if [ -n "$(gh pr list --head asp-upgrade --json number --jq '.[].number')" ]; then
+            gh pr edit asp-upgrade --body-file "$RUNNER_TEMP/body.md"
+          else
+            gh pr create --head asp-upgrade --title "Upgrade the agent set-up" --body-file "$RUNNER_TEMP/body.md"
+          fi

@@ -27,14 +27,17 @@ impl AnswerSchema {
         // With no loader for any scheme, a reference can reach neither a file nor the network.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
         let mut compiled = Schemas::new();
-        let index = compiler
+        let unusable = |error| {
+            let message = format!("the schema is not a usable JSON Schema: {}", reason(&error));
+            Error::new(ErrorKind::InvalidFile, message)
+                .hint("correct it; a `$ref` may point only into the schema itself")
+        };
+        compiler
             .add_resource(LOCATION, source.clone())
-            .and_then(|()| compiler.compile(LOCATION, &mut compiled))
-            .map_err(|error| {
-                let message = format!("the schema is not a usable JSON Schema: {}", reason(&error));
-                Error::new(ErrorKind::InvalidFile, message)
-                    .hint("correct it; a `$ref` may point only into the schema itself")
-            })?;
+            .map_err(unusable)?;
+        let index = compiler
+            .compile(LOCATION, &mut compiled)
+            .map_err(unusable)?;
         Ok(Self {
             source: source.clone(),
             compiled,

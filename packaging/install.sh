@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs asp, its man pages and its completions for the current user.
 #
-#   ASP_DOWNLOAD_URL   where a release's files are: a URL or a folder
+#   ASP_DOWNLOAD_URL   where a release's files are: a URL or a folder. If they lie beside this script, it takes those.
 #   ASP_PREFIX         where to install; ~/.local by default
 set -eu
 
@@ -44,7 +44,11 @@ checksum() {
 
 # All work is in a function, so that a script which was cut off on its way does nothing.
 main() {
-  from=${ASP_DOWNLOAD_URL:-$published_at}
+  from=$published_at
+  case $0 in
+    *install.sh) [ ! -f "$(dirname "$0")/SHA256SUMS" ] || from=$(dirname "$0") ;;
+  esac
+  from=${ASP_DOWNLOAD_URL:-$from}
   prefix=${ASP_PREFIX:-$HOME/.local}
   [ -n "$from" ] || fail "set ASP_DOWNLOAD_URL to the URL or the folder that has a release's files."
   archive=asp-$(this_target).tar.gz

@@ -33,13 +33,17 @@ fn write_skills(machine: &Machine, dir: &str) {
 /// Puts the pinned harnesses in the place of `true`.
 fn with_harnesses(machine: &Machine, mut command: Command) -> Command {
     let installed = setting("ASP_TEST_HARNESSES").expect("benches/run sets ASP_TEST_HARNESSES");
-    for harness in harnesses::programs() {
-        let link = machine.path("bin").join(harness.id);
+    // Pi runs under Bun where Node.js is too old for it.
+    for name in harnesses::programs()
+        .map(|harness| harness.id)
+        .chain(["bun"])
+    {
+        let link = machine.path("bin").join(name);
         if !link.exists() {
-            let program = format!("{installed}/node_modules/.bin/{}", harness.id);
+            let program = format!("{installed}/node_modules/.bin/{name}");
             std::os::unix::fs::symlink(program, link).unwrap();
         }
-        command.env_remove(format!("ASP_{}_PATH", harness.id.to_uppercase()));
+        command.env_remove(format!("ASP_{}_PATH", name.to_uppercase()));
     }
     command.stderr(Stdio::null());
     command
@@ -68,7 +72,7 @@ pub fn first_request() {
 
         let start = |machine: &Machine, line: &str| {
             model.seen();
-            let mut command = with_harnesses(machine, machine.command(line));
+            let mut command = with_harnesses(machine, machine.shell(&format!("exec {line}")));
             command.envs((harness.login)(&model.url, "key").variables);
             command
         };
@@ -77,13 +81,14 @@ pub fn first_request() {
             &format!("First model request, {}", harness.id),
             &format!("plain `{}`", harness.id),
             11,
-            &|_| start(&ours, &format!("asp run t0 Hello --harness {}", harness.id)),
-            &|_| start(&plain, &format!("{program} {headless} Hello")),
-            &|| {
-                model
-                    .seen()
-                    .contains(&format!("Benchmark skill {}", SKILLS - 1))
+            &|_| {
+                start(
+                    &ours,
+                    &format!("$ASP run t0 Hello --harness {}", harness.id),
+                )
             },
+            &|_| start(&plain, &format!("{program} {headless} Hello")),
+            &|| model.seen().contains(&format!("skill-{}", SKILLS - 1)),
         );
     }
 }

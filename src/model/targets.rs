@@ -106,6 +106,10 @@ pub(crate) struct RegistrySetting {
 /// A git repository that holds spaces, plugins or skills.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+// `asp add` puts `[sources]` last, so a line that somebody appends to the file lands in it.
+#[serde(
+    expecting = "a source with a `git` key; a key such as `inherit` goes above the first table"
+)]
 pub(crate) struct Source {
     pub git: GitUrl,
     /// The branch, tag or commit to follow. The default branch if absent.

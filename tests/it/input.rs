@@ -256,3 +256,12 @@ fn lint_reports_a_bad_manifest_as_json_however_long_its_lines_are() {
         .json();
     assert_eq!(report["warnings"][0]["code"], "E213");
 }
+
+#[test]
+fn a_key_that_was_appended_to_the_sources_is_told_where_to_go() {
+    let world = World::new();
+    world.manifest("[targets.dev]\ncompose = []\n[sources]\ninherit = ['user']");
+    world
+        .asp("install")
+        .fails(&["`inherit` goes above the first table"]);
+}

@@ -44,5 +44,23 @@ fn every_releases_project_store_and_job_open() {
         world
             .ok(&format!("jobs logs {}", job["id"]))
             .says(&["The stored answer"]);
+
+        if release.join("team").is_dir() {
+            check_later_formats(&machine.elsewhere("copy/team", Some("copy/home")));
+        }
     }
+}
+
+fn check_later_formats(world: &World) {
+    // The second is from the local layer.
+    world
+        .ok("run dev --frozen --offline")
+        .says(&["/notes-", "/plugin-"]);
+    assert_eq!(
+        world.delivered("mine --frozen --offline"),
+        ["a public plugin"]
+    );
+    world.ok("audit --offline").says(&["notes-server@1.2.3"]);
+    world.ok("sync --check --offline");
+    world.ok("marketplace list --offline").says(&["stored"]);
 }

@@ -254,3 +254,13 @@ fn opencodes_restrictions_are_imported_or_named() {
     );
     assert_has(&file("space.toml"), &["WebFetch", "Edit(*.lock)"]);
 }
+
+#[test]
+fn an_import_of_nothing_names_what_it_could_not_take() {
+    let world = World::new();
+    let config = r#"{"permission": {"bash": {"rm *": "Deny"}}}"#;
+    write_all(&world.home, &[(".config/opencode/opencode.json", config)]);
+    world
+        .asp("import --from opencode --name mine")
+        .fails(&["nothing to import", "`Deny` for `bash`"]);
+}

@@ -90,6 +90,9 @@ pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported>
     let space = ImportedSpace::gather(ctx, &setup, name, &root)?;
     if space.is_empty && setup.plugins.is_empty() {
         let message = format!("there is nothing to import in {}", setup.dir.display());
+        for skipped in setup.skipped.iter().chain(&space.skipped) {
+            ctx.warn(format!("not imported: {skipped}"));
+        }
         return Err(Error::new(ErrorKind::NotFound, message).hint("check --from and --scope"));
     }
 

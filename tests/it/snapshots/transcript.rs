@@ -17,6 +17,7 @@ const VARYING: &[(&str, &str)] = &[
     (r"\b([0-9a-f]{16}){1,2}\b", "[HASH]"),
     (r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z", "[TIME]"),
     (r"\b\d\d:\d\d:\d\d\b", "[CLOCK]"),
+    (r#""asp [0-9a-f]{6} "#, "\"asp [HASH] "),
     (r"session-\d+", "session-[PID]"),
     (r"--var-tmp-asp-test-\w+-", "--[ROOT]-"),
     (

@@ -156,6 +156,11 @@ impl Launch<'_> {
         self.options.mode != Mode::Interactive
     }
 
+    /// Whether the user's own arguments keep the harness from opening its terminal UI.
+    pub fn has_headless_arguments(&self) -> bool {
+        self.harness().is_headless_with(&self.user_args(&[]))
+    }
+
     /// Whether the user's arguments name a subcommand, such as `login`, in place of a session.
     pub fn is_subcommand(&self) -> bool {
         self.harness().subcommands().is_passed(self.options)

@@ -258,7 +258,7 @@ fn is_safe_path(path: &Path) -> bool {
 
 /// Whether a tool left this file, and nobody will miss it. Compiled code counts if `is_disposable`.
 fn is_litter(name: &OsStr, is_disposable: bool) -> bool {
-    [".git", ".DS_Store", "Thumbs.db"]
+    [".git", files::FINDER_FILE, "Thumbs.db"]
         .iter()
         .any(|litter| name == *litter)
         || (is_disposable && (name == PYTHON_CACHE || is_compiled(name)))

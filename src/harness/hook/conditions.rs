@@ -44,8 +44,7 @@ impl Conditions {
         allowed.extend_from_slice(&launch.options.allow);
         Self {
             running: Running::HooksAndRules,
-            is_unattended: launch.is_headless()
-                || launch.harness().is_headless_with(&launch.user_args(&[])),
+            is_unattended: launch.is_headless() || launch.has_headless_arguments(),
             allowed: (launch.site.is_job && access < Access::Yolo).then_some(allowed),
         }
     }

@@ -37,7 +37,7 @@ const IGNORED_NAMES: [&str; 5] = [
     ".system",
     "node_modules",
     "__pycache__",
-    ".DS_Store",
+    files::FINDER_FILE,
 ];
 
 pub(super) struct ImportedFile {

@@ -13,7 +13,7 @@ use crate::base::wording::abridged;
 use crate::store::git::{self, Checkout};
 
 /// Ignored folders that tools fill by themselves. Many others say so in a `CACHEDIR.TAG`.
-const CACHES: [&str; 4] = ["node_modules", "__pycache__", ".gradle", ".DS_Store"];
+const CACHES: [&str; 4] = ["node_modules", "__pycache__", ".gradle", files::FINDER_FILE];
 
 /// A fingerprint for each ignored file and folder that is not a cache.
 pub(super) fn ignored_files(files: &Checkout) -> Result<BTreeMap<String, String>> {

@@ -82,8 +82,7 @@ pub(super) fn read(site: &Site, user: &Path, choices: &Choices, own: &JsonObject
 impl Footing {
     pub fn of(launch: &Launch, trust: Trust) -> Self {
         let site = &launch.site;
-        let can_ask =
-            site.is_on_terminal && !launch.harness().is_headless_with(&launch.user_args(&[]));
+        let can_ask = site.is_on_terminal && !launch.has_headless_arguments();
         match trust {
             _ if site.is_read_only && !site.inherits(Scope::Project, AmbientKind::Instructions) => {
                 Self::Sealed
@@ -132,12 +131,13 @@ impl Footing {
 
 /// Gemini's own error would tell the user to put the key where it is already.
 fn warn_of_unread_key(launch: &Launch) {
+    if launch.ctx.var(KEY_VARIABLE).is_some() {
+        return;
+    }
     let file = launch.site.cwd.join(".env");
     // A file that cannot be read is none of Gemini's.
     let text = files::read_text(&file, limits::CONFIG_BYTES).unwrap_or_default();
-    if launch.ctx.var(KEY_VARIABLE).is_none()
-        && text.is_some_and(|text| text.contains(KEY_VARIABLE))
-    {
+    if text.is_some_and(|text| text.contains(KEY_VARIABLE)) {
         launch.ctx.warn(format!(
             "Gemini reads the key in {} only in a folder that you have told it to trust, and not in a pure run",
             file.display()

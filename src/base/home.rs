@@ -41,7 +41,7 @@ pub(crate) enum Area {
     Notices,
     /// The programs that `asp harnesses install` installed.
     Harnesses,
-    /// The version that a harness's program gave when it was last asked.
+    /// What programs last answered: a harness's version, and whether git tracks a file.
     Versions,
     /// A record, a log and an answer for each job.
     Jobs,

@@ -66,7 +66,7 @@ impl Inventory {
 }
 
 /// The same for all names that some disk may confuse.
-fn folded(name: &OsStr) -> String {
+pub(super) fn folded(name: &OsStr) -> String {
     // Going by upper case also joins such pairs as `ß` and `ss`.
     let decomposed: String = name.to_string_lossy().nfd().collect();
     decomposed.to_uppercase().to_lowercase()

@@ -401,6 +401,7 @@ fn codex_waits_for_a_delegated_job_and_gives_a_read_only_one_no_server() {
 #[test]
 fn a_mistyped_setting_is_named_and_costs_no_other() {
     let world = scripted();
+    world.commit(&world.project, &[]);
     let local = world.project.join(".claude/settings.local.json");
     write(&local, r#"{"verbose": "yes", "model": "mine"}"#);
     let ran = world

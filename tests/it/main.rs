@@ -26,6 +26,7 @@ mod maintaining;
 mod manual;
 mod mcp;
 mod merging;
+mod origins;
 mod personal;
 mod plugins;
 mod policy;

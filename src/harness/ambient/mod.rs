@@ -7,6 +7,7 @@ mod files;
 pub(crate) mod instructions;
 pub(crate) mod keys;
 mod notices;
+mod origin;
 pub(crate) mod report;
 mod settings;
 mod site;
@@ -14,6 +15,7 @@ mod site;
 use crate::model::inherit::{AmbientKind, Inherit};
 pub(crate) use files::{FileRow, paths};
 pub(super) use notices::announce;
+pub(crate) use origin::Origin;
 pub(crate) use settings::{Entry, Settings, SettingsFile};
 pub(crate) use site::Site;
 

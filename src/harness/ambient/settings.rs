@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::keys::{self, KeyRow, Sort};
-use super::{Class, Fate, Site};
+use super::{Class, Fate, Origin, Site};
 use crate::base::files;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
@@ -18,6 +18,7 @@ use crate::model::options::Scope;
 pub(crate) struct SettingsFile {
     pub path: PathBuf,
     pub scope: Scope,
+    pub origin: Origin,
     /// If not, only its restrictions count.
     pub is_trusted: bool,
     /// The folder at which its relative paths start.
@@ -30,8 +31,18 @@ impl SettingsFile {
         Self {
             path,
             scope: Scope::User,
+            origin: Origin::User,
             is_trusted: true,
             base,
+        }
+    }
+
+    /// The scope that decides what becomes of its keys. A local file that came with the checkout
+    /// counts as the project's.
+    pub fn counts_as(&self) -> Scope {
+        match self.origin {
+            Origin::User => self.scope,
+            Origin::Checkout => Scope::Project,
         }
     }
 }
@@ -137,8 +148,8 @@ impl Settings {
     ) {
         let sort = row.map_or(Sort::Is(Class::Preference), |row| row.sort);
         let survives_pure = row.is_some_and(|row| row.survives_pure);
-        for (value, class) in sort.classes(value, file.scope) {
-            let mut fate = site.fate(file.scope, class, survives_pure);
+        for (value, class) in sort.classes(value, file.counts_as()) {
+            let mut fate = site.fate(file.counts_as(), class, survives_pure);
             if fate == Fate::Kept && class != Class::Restriction && !file.is_trusted {
                 fate = Fate::Untrusted;
             }

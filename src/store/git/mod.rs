@@ -18,6 +18,7 @@ pub(crate) mod remote;
 mod repo;
 mod revision;
 pub(crate) mod seed;
+mod tracked;
 mod trees;
 mod working_files;
 
@@ -31,5 +32,6 @@ pub(crate) use local_files::{conflict_stages, exclude};
 pub(crate) use mirror::{Extent, Mirror};
 pub(crate) use object::{FileMode, ObjectId};
 pub(crate) use repo::{Commit, Repo, SharedRepo};
+pub(crate) use tracked::Tracking;
 pub(crate) use trees::{Change, Merged, Side};
 pub(crate) use working_files::{Originals, copy as copy_file};

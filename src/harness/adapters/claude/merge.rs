@@ -38,7 +38,7 @@ pub(super) fn for_launch(
     const MODE: [&str; 2] = ["permissions", "defaultMode"];
     if kept
         .kept()
-        .any(|entry| entry.is(&MODE) && entry.file.scope == Scope::Local)
+        .any(|entry| entry.is(&MODE) && entry.file.counts_as() == Scope::Local)
     {
         kept.entries
             .retain(|entry| !entry.is(&MODE) || entry.file.scope != Scope::User);

@@ -14,7 +14,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::{Class, Settings, SettingsFile, Site, keys};
+use crate::harness::ambient::{Class, Origin, Settings, SettingsFile, Site, keys};
 use crate::model::options::Scope;
 
 /// The keys that hold lists of rules.
@@ -39,9 +39,11 @@ pub(super) fn read(site: &Site) -> Result<Settings> {
                 continue;
             }
             let is_trusted = site.inherits_whole(scope) || is_trusted(site)?;
+            let origin = Origin::of(site, scope, folder, &path, || is_trusted_by_user(site))?;
             let file = SettingsFile {
                 path,
                 scope,
+                origin,
                 is_trusted,
                 base: folder.to_owned(),
             };
@@ -128,6 +130,10 @@ fn anchor(site: &Site, settings: &mut Settings) {
 /// Whether a project's files may run commands. Claude Code asks before it lets them in its terminal
 /// UI, but it takes a `--settings` file for the user's own. Without a terminal it never asks.
 pub(super) fn is_trusted(site: &Site) -> Result<bool> {
+    Ok(!site.is_on_terminal || is_trusted_by_user(site)?)
+}
+
+fn is_trusted_by_user(site: &Site) -> Result<bool> {
     #[derive(Deserialize)]
     struct StateFile {
         #[serde(default)]
@@ -138,9 +144,6 @@ pub(super) fn is_trusted(site: &Site) -> Result<bool> {
     struct ProjectState {
         #[serde(default)]
         has_trust_dialog_accepted: bool,
-    }
-    if !site.is_on_terminal {
-        return Ok(true);
     }
     let Some(state) = syntax::read_cache::<StateFile>(&state_file(site.ctx)?)? else {
         return Ok(false);

@@ -11,7 +11,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::{Class, Settings, SettingsFile, Site};
+use crate::harness::ambient::{Class, Origin, Settings, SettingsFile, Site};
 use crate::harness::home::Choices;
 use crate::model::options::Scope;
 
@@ -93,6 +93,7 @@ pub(super) fn read(site: &Site, profile: Option<&str>) -> Result<Ambient> {
         let file = SettingsFile {
             path: dir.join(CONFIG),
             scope: Scope::Project,
+            origin: Origin::Checkout,
             is_trusted: is_trusted || (loads_project && site.is_on_terminal),
             base: dir,
         };

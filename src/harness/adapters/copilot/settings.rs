@@ -9,7 +9,7 @@ use super::user_dir;
 use crate::base::error::Result;
 use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::{Settings, SettingsFile, Site};
+use crate::harness::ambient::{Origin, Settings, SettingsFile, Site};
 use crate::harness::home::Choices;
 use crate::model::options::Scope;
 
@@ -55,10 +55,15 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
             let path = folder.join(".github/copilot").join(name);
             let mut object: JsonObject = syntax::read_settings(&path)?;
             object.retain(|key, _| is_allowed_in_a_repository(key));
+            if object.is_empty() {
+                continue;
+            }
+            let origin = Origin::of(site, scope, folder, &path, || Ok(is_trusted))?;
             let is_trusted = is_trusted || (loads_project && site.is_on_terminal);
             let file = SettingsFile {
                 path,
                 scope,
+                origin,
                 is_trusted,
                 base: folder.to_owned(),
             };

@@ -13,7 +13,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json};
-use crate::harness::ambient::{Settings, SettingsFile, Site};
+use crate::harness::ambient::{Origin, Settings, SettingsFile, Site};
 use crate::harness::home::Choices;
 use crate::model::options::Scope;
 
@@ -54,6 +54,7 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
         let file = SettingsFile {
             path: dir.join(FILE),
             scope: Scope::Project,
+            origin: Origin::Checkout,
             is_trusted: trust == Trust::Given,
             base: dir,
         };

@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::files;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::{Settings, SettingsFile, Site};
+use crate::harness::ambient::{Origin, Settings, SettingsFile, Site};
 use crate::harness::home::Choices;
 use crate::model::options::Scope;
 
@@ -91,6 +91,7 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
                 let file = SettingsFile {
                     path,
                     scope: Scope::Project,
+                    origin: Origin::Checkout,
                     is_trusted: true,
                     base: base.clone(),
                 };

@@ -7,7 +7,7 @@ use super::classes::KEYS;
 use super::user_dir;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::{Settings, SettingsFile, Site};
+use crate::harness::ambient::{Origin, Settings, SettingsFile, Site};
 use crate::harness::home::Choices;
 use crate::model::options::Scope;
 
@@ -40,6 +40,7 @@ pub(super) fn read(site: &Site, is_command_line: bool) -> Result<Ambient> {
         let file = SettingsFile {
             path: dir.join(FILE),
             scope: Scope::Project,
+            origin: Origin::Checkout,
             is_trusted: is_trusted || (loads_project && site.is_on_terminal),
             base: dir,
         };

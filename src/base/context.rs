@@ -9,6 +9,7 @@ use super::error::{Error, ErrorKind, Result};
 use super::files;
 use super::home::{Area, Home};
 use super::locks::{FileLock, Sharing};
+use super::os::process_tree;
 
 /// Receives what the library has to say to a person. The library never prints by itself.
 pub(crate) trait Reporter: Send + Sync {
@@ -83,6 +84,8 @@ pub struct Context {
     pub(crate) offline: bool,
     /// Whether a person can answer a question, such as git's for a password.
     pub(crate) attended: bool,
+    /// If set, only the jobs of the workspaces at or below this folder can be selected.
+    pub(crate) job_reach: Option<PathBuf>,
     pub(crate) reporter: Arc<dyn Reporter>,
     /// The `asp` binary that hooks and workers start.
     executable: Option<PathBuf>,
@@ -155,6 +158,7 @@ impl Context {
             registry: None,
             offline: false,
             attended: false,
+            job_reach: None,
             reporter: Arc::new(Silent),
             executable: None,
             vars: Arc::new(vars),
@@ -192,6 +196,13 @@ impl Context {
         let (sender, receiver) = mpsc::channel();
         self.reporter = Arc::new(Overheard(self.reporter, sender));
         (self, receiver)
+    }
+
+    /// Whether a job's agent, or its set-up command, started this process. Nobody watches a job, so
+    /// it cannot decide for the user.
+    pub(crate) fn is_in_job(&self) -> bool {
+        self.var(process_tree::MARKER).is_some()
+            || self.var("ASP_DEPTH").is_some_and(|depth| depth != "0")
     }
 
     pub(crate) fn var_names(&self) -> impl Iterator<Item = &str> {

@@ -15,6 +15,7 @@ use crate::base::{files, log};
 use crate::harness::HarnessId;
 use crate::model::layer::Layer;
 use crate::model::project::Project;
+use crate::ops::trust;
 
 const VERBOSE_HELP: &str = "Log what asp does and why, on stderr; give it twice for more detail";
 
@@ -36,6 +37,9 @@ pub(super) struct GlobalArgs {
     /// Never use the network
     #[arg(long, global = true)]
     offline: bool,
+    /// Accept the hooks, servers and other grants that this command needs, and record nothing
+    #[arg(long, global = true)]
+    trust: bool,
     #[arg(short, long, global = true, action = ArgAction::Count, help = VERBOSE_HELP)]
     verbose: u8,
 }
@@ -59,6 +63,9 @@ impl GlobalArgs {
         ctx.offline = self.offline;
         ctx.attended = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         ctx.reporter = Arc::new(Console { warnings: true });
+        if self.trust {
+            ctx = ctx.with_var(trust::VARIABLE, "1");
+        }
         Ok(match self.verbose {
             0 => ctx,
             1 => ctx.with_var(log::VARIABLE, "debug"),

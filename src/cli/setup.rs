@@ -20,7 +20,7 @@ pub(super) struct SetupArgs {
     /// Have a second agent review each turn's edits in this workspace before your agent stops
     #[arg(long, conflicts_with = "disable_review_gate")]
     enable_review_gate: bool,
-    /// Stop reviewing each turn's edits in this workspace
+    /// Stop reviewing each turn's edits in this workspace; an agent cannot do this
     #[arg(long)]
     disable_review_gate: bool,
     /// Have the gate review with this target
@@ -59,6 +59,7 @@ impl SetupArgs {
             harness: self.harness,
             model: self.model,
             fail_on: self.fail_on,
+            is_from_agent: false,
         };
         output::report(self.json, &readiness::setup(ctx, options)?, print_readiness)
     }

@@ -37,7 +37,7 @@ impl FanOut<'_> {
         ctx: &Context,
         on_update: &(dyn Fn(usize, TaskUpdate) + Sync),
     ) -> Result<Vec<JobDocument>> {
-        self.check(ctx)?;
+        let ctx = &self.check(ctx)?;
         let indexes: Vec<usize> = (0..self.requests.len()).collect();
         for &index in &indexes {
             on_update(index, TaskUpdate::Queued);
@@ -64,17 +64,19 @@ impl FanOut<'_> {
             return Err(Error::new(ErrorKind::LimitExceeded, message)
                 .hint("split the file, or leave out --background"));
         }
-        self.check(ctx)?;
+        let ctx = &self.check(ctx)?;
         let detach = |index| self.start(ctx, index, Some(self.max_parallel))?.detach(ctx);
         (0..count).map(detach).map(document).collect()
     }
 
     /// The tasks share their options, so one check covers all. It also builds the bundle once.
-    fn check(&self, ctx: &Context) -> Result<()> {
-        if let Some(first) = self.requests.first() {
-            Agent::new(ctx, &first.task)?;
-        }
-        Ok(())
+    ///
+    /// In the context that it returns, no task is accepted with grants that an earlier one has edited.
+    fn check(&self, ctx: &Context) -> Result<Context> {
+        Ok(match self.requests.first() {
+            Some(first) => Agent::new(ctx, &first.task)?.prepared.one_off.restrict(ctx),
+            None => ctx.clone(),
+        })
     }
 
     fn start(&self, ctx: &Context, index: usize, parallel: Option<usize>) -> Result<ActiveJob> {

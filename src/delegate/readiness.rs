@@ -8,7 +8,7 @@ use super::jobs;
 use super::jobs::verdict::ReviewSeverity;
 use super::review::gate::{self, GateSettings};
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::harness::{self, HarnessId};
 use crate::model::project::Project;
 use crate::ops::doctor::{self, Check, CheckStatus};
@@ -25,6 +25,8 @@ pub(crate) struct SetupOptions {
     pub harness: Option<HarnessId>,
     pub model: Option<String>,
     pub fail_on: Option<ReviewSeverity>,
+    /// Whether the request is known to come from an agent, whatever the environment says.
+    pub is_from_agent: bool,
 }
 
 #[derive(Serialize)]
@@ -47,7 +49,7 @@ pub(crate) fn setup(ctx: &Context, options: SetupOptions) -> Result<Readiness> {
     let _activity = ctx.reporter.activity("Checking the harnesses");
     let project = Project::or_defaults(ctx)?;
     let mut actions_taken = Vec::new();
-    if let Some(enabled) = options.enable_gate {
+    if let Some(enabled) = wanted_gate_state(ctx, &options)? {
         if enabled {
             check_gate_can_work(ctx, &project, options.target.as_deref())?;
         }
@@ -95,6 +97,34 @@ pub(crate) fn setup(ctx: &Context, options: SetupOptions) -> Result<Readiness> {
         actions_taken,
         next_steps,
     })
+}
+
+/// Whether the gate is to be on or off. `None` leaves its settings as they are.
+///
+/// The gate checks an agent's work, so an agent may turn it on, and may not change it after that.
+fn wanted_gate_state(ctx: &Context, options: &SetupOptions) -> Result<Option<bool>> {
+    let Some(enable) = options.enable_gate else {
+        return Ok(None);
+    };
+    let is_from_agent =
+        options.is_from_agent || ctx.is_in_job() || harness::of_caller(ctx)?.is_some();
+    if !is_from_agent || !GateSettings::read(ctx)?.enabled {
+        return Ok(Some(enable));
+    }
+    let has_settings = options.target.is_some()
+        || options.harness.is_some()
+        || options.model.is_some()
+        || options.fail_on.is_some();
+    if enable && !has_settings {
+        return Ok(None);
+    }
+    let (what, flag) = if enable {
+        ("change the review gate", "--enable-review-gate")
+    } else {
+        ("turn the review gate off", "--disable-review-gate")
+    };
+    let hint = format!("the user can run `asp setup {flag}` in a terminal of their own");
+    Err(Error::new(ErrorKind::NotAllowed, format!("an agent cannot {what}")).hint(hint))
 }
 
 /// The gate lets a turn pass when it fails, so its mistakes are best found when it is turned on.

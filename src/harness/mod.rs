@@ -182,17 +182,25 @@ pub(crate) struct SessionParameter {
     param_value: Value,
 }
 
-/// The harness of the agent that started this process, else the first that is installed.
-pub(crate) fn for_delegation(ctx: &Context) -> Result<HarnessId> {
+/// The harness of the agent that started this process, if an agent did.
+pub(crate) fn of_caller(ctx: &Context) -> Result<Option<HarnessId>> {
     if let Some(named) = ctx.var("ASP_HARNESS") {
-        return Ok(named.parse()?);
+        return Ok(Some(named.parse()?));
     }
     // Other harnesses imitate the variables of the first in the table, so it is asked last.
     for id in HarnessId::all().into_iter().rev() {
         let variables = id.adapter().profile().host_variables;
         if variables.iter().any(|name| ctx.var(name).is_some()) {
-            return Ok(id.base());
+            return Ok(Some(id.base()));
         }
+    }
+    Ok(None)
+}
+
+/// The harness of the agent that started this process, else the first that is installed.
+pub(crate) fn for_delegation(ctx: &Context) -> Result<HarnessId> {
+    if let Some(id) = of_caller(ctx)? {
+        return Ok(id);
     }
     for id in HarnessId::all() {
         if program::locate(ctx, id.adapter().profile())?.is_some() {

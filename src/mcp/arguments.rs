@@ -155,7 +155,7 @@ pub(super) struct JobSendParams {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SetupParams {
-    /// Turns the review gate on or off. Set it only when the user asks.
+    /// `true` turns the review gate on. Only the user can turn it off.
     pub review_gate: Option<bool>,
     pub cwd: Option<PathBuf>,
 }

@@ -23,7 +23,6 @@ impl ToolCall {
         with_warnings(ctx, |ctx| {
             let mut text = String::new();
             for job in apply::choose(ctx, params.id.as_slice())? {
-                self.check_reach(&job)?;
                 let diff = apply::diff(ctx, &job, false)?;
                 text += &format!("# {} changes {} files\n", diff.id, diff.files.len());
                 text += &String::from_utf8_lossy(&diff.patch);
@@ -58,9 +57,6 @@ impl ToolCall {
         };
         with_warnings(ctx, |ctx| {
             let jobs = apply::choose(ctx, &selectors)?;
-            for job in &jobs {
-                self.check_reach(job)?;
-            }
             Ok(serde_json::to_string(&apply::apply(ctx, &jobs, &options)?)?)
         })
     }
@@ -68,7 +64,6 @@ impl ToolCall {
     pub(super) fn job_logs(&self, params: &JobLogsParams) -> Result<String> {
         let ctx = self.context_in(params.cwd.as_deref())?;
         let job = select::named_or_preferred(&ctx, params.id.as_deref(), JobRecord::is_active)?;
-        self.check_reach(&job)?;
         let file = job.log_file();
         let start = fs_err::metadata(&file)?
             .len()

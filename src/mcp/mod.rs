@@ -25,6 +25,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
 use crate::delegate::subagent::{Cancel, nesting};
 use crate::harness::launch::{ACCESS_VARIABLE, Access};
+use crate::ops::trust;
 use tools::ToolCall;
 
 /// A client may give up on a call after a minute without progress, so silence is broken this often.
@@ -50,9 +51,8 @@ pub(crate) fn serve(ctx: &Context, max_access: Option<Access>, shutdown: &Cancel
         Some(access) => access.min(nesting::max_access(ctx)),
         None => nesting::callers_access(ctx).unwrap_or(Access::Edit),
     };
-    let mut ctx = ctx
-        .clone()
-        .with_var(ACCESS_VARIABLE, &variant_name(max_access));
+    let mut ctx =
+        trust::fix_one_off_consent(ctx).with_var(ACCESS_VARIABLE, &variant_name(max_access));
     ctx.attended = false;
     let reporter = ctx.reporter.clone();
     let ctx = ctx.on_warning(move |message| reporter.warn(message));

@@ -66,35 +66,28 @@ impl ToolCall {
         }
     }
 
+    /// The context of a call. It reaches only the jobs of the workspace that the call works in.
     pub(super) fn context_in(&self, cwd: Option<&Path>) -> Result<Context> {
-        let Some(cwd) = cwd else {
-            return Ok(self.ctx.clone());
-        };
-        let ctx = self.ctx.clone().in_directory(cwd);
-        self.check_is_in_workspace(&fs_err::canonicalize(&ctx.cwd)?)
-            .map_err(|error| error.hint("leave `cwd` out"))?;
-        Ok(ctx)
-    }
-
-    /// Fails for a job that the caller could not have started.
-    pub(super) fn check_reach(&self, job: &Job) -> Result<()> {
-        self.check_is_in_workspace(&job.record.workspace)
-            .map_err(|error| error.context(&job.record.id).hint("ask the user to do it"))
-    }
-
-    /// A subagent may edit the folder that it works in, so one outside the workspace is refused.
-    fn check_is_in_workspace(&self, dir: &Path) -> Result<()> {
-        let workspace = jobs::workspace(&self.ctx)?;
-        let may_work_anywhere = nesting::callers_access(&self.ctx) == Some(Access::Yolo);
-        if may_work_anywhere || dir.starts_with(&workspace) {
-            return Ok(());
+        let mut ctx = self.ctx.clone();
+        let mut workspace = jobs::workspace(&ctx)?;
+        if let Some(cwd) = cwd {
+            ctx = ctx.in_directory(cwd);
+            let dir = fs_err::canonicalize(&ctx.cwd)?;
+            if !dir.starts_with(&workspace) {
+                // A subagent may edit the folder that it works in.
+                if nesting::callers_access(&ctx) != Some(Access::Yolo) {
+                    let message = format!(
+                        "{} is outside the workspace {}",
+                        dir.display(),
+                        workspace.display()
+                    );
+                    return Err(Error::new(ErrorKind::NotAllowed, message).hint("leave `cwd` out"));
+                }
+                workspace = jobs::workspace(&ctx)?;
+            }
         }
-        let message = format!(
-            "{} is outside the workspace {}",
-            dir.display(),
-            workspace.display()
-        );
-        Err(Error::new(ErrorKind::NotAllowed, message))
+        ctx.job_reach = Some(workspace);
+        Ok(ctx)
     }
 
     fn list_targets(&self, params: &ListTargetsParams) -> Result<String> {
@@ -118,11 +111,7 @@ impl ToolCall {
         let resume = match params.resume {
             None => None,
             Some(id) if id == "last" => Some(ResumeJob::Newest),
-            Some(id) => {
-                let earlier = select::by_prefix(&ctx, &id)?;
-                self.check_reach(&earlier)?;
-                Some(ResumeJob::Named(earlier.record.id.to_string()))
-            }
+            Some(id) => Some(ResumeJob::Named(id)),
         };
         let request = JobRequest {
             kind,
@@ -209,7 +198,6 @@ impl ToolCall {
     fn job_send(&self, params: &JobSendParams) -> Result<String> {
         let ctx = self.context_in(params.cwd.as_deref())?;
         let job = select::by_prefix(&ctx, &params.id)?;
-        self.check_reach(&job)?;
         job.send(&ctx, &params.text)?;
         Ok(format!("Sent to {}.", job.record.id))
     }
@@ -218,6 +206,7 @@ impl ToolCall {
         let ctx = self.context_in(params.cwd.as_deref())?;
         let options = SetupOptions {
             enable_gate: params.review_gate,
+            is_from_agent: true,
             ..SetupOptions::default()
         };
         syntax::pretty(&readiness::setup(&ctx, options)?)

@@ -279,12 +279,12 @@ impl TargetChange {
         let manifest = PendingWrite::prepare(&view.manifest_path(), view.manifest_text())?;
         if !install {
             manifest.commit()?;
-            Trust::of(ctx, &project.root).accept(&shown)?;
+            Trust::of(ctx, &project.root).accept_shown(&shown)?;
             return Ok(None);
         }
         let built = install::build(ctx, &project, &layers, &names, None)?;
         let report = install::commit(ctx, &project, &layers, &built, Some(manifest))?;
-        Trust::of(ctx, &project.root).accept(&shown)?;
+        Trust::of(ctx, &project.root).accept_shown(&shown)?;
         install::download_packages(ctx, &built);
         if layer.is_team() {
             super::sync::follow(ctx, &project, &layers)?;

@@ -131,13 +131,7 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
         Vec::new()
     };
     let report = commit(ctx, &project, &layers, &built, None)?;
-    if !brought.is_empty() {
-        ctx.note(format!(
-            "New or changed, and accepted with this upgrade:\n{}",
-            trust::listing(&brought)
-        ));
-        Trust::of(ctx, &project.root).accept(&brought)?;
-    }
+    Trust::of(ctx, &project.root).show_and_accept(&brought, "upgrade")?;
     download_packages(ctx, &built);
     // Under --locked, no committed file may change.
     if !options.locked && options.layer.is_none() {

@@ -7,7 +7,7 @@ use tracing::debug;
 
 use super::layers::Layers;
 use super::resolution::Resolver;
-use super::trust::{self, Request, Trust};
+use super::trust::{self, OneOffConsent, Request, Trust};
 use super::{add, gc, install, repo, sync};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -33,6 +33,7 @@ use crate::model::url::GitUrl;
 use crate::resolve::catalog::{FetchPolicy, GitCatalog};
 use crate::resolve::source::locator;
 use crate::space::consent::ConsentItem;
+use crate::space::grants::WORKTREE_SET_UP;
 use crate::space::plugin;
 
 /// What the user asked to run.
@@ -72,6 +73,8 @@ pub(crate) struct Prepared {
     options: Vec<ConsentItem>,
     /// The folder for which the grants are accepted.
     pub(super) trust_root: PathBuf,
+    /// What `--trust` has accepted, for this command or for the one that started it.
+    pub one_off: OneOffConsent,
 }
 
 pub(crate) fn is_space_folder(dir: &Path) -> bool {
@@ -99,6 +102,11 @@ pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> 
         && let Some(inherited) = &mut prepared.target.inherit
     {
         inherited.retain(|entry| entry.scope == Scope::User);
+    }
+    if selection.shuts_out_project {
+        // A review makes no worktree. It must not lead the user to accept a branch's set-up command.
+        prepared.target.worktree = None;
+        prepared.options.retain(|item| item.kind != WORKTREE_SET_UP);
     }
     prepared.get_consent(ctx, selection)?;
     if prepared.bundle.is_in_store() {
@@ -168,6 +176,7 @@ pub(super) fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepar
         bundle,
         target,
         trust_root: root.clone(),
+        one_off: OneOffConsent::default(),
         project: root,
         cwd,
         supported,
@@ -362,6 +371,7 @@ fn prepare_without_target(
         options: trust::of_options(&project, &target)?,
         target,
         trust_root: trust::root_here(ctx),
+        one_off: OneOffConsent::default(),
         project: cwd.clone(),
         cwd,
         supported: supported::range(&project, harness)?,
@@ -436,6 +446,7 @@ fn open_built_copy(
         options: trust::of_options(&project, &target)?,
         target,
         trust_root: trust::root_here(ctx),
+        one_off: OneOffConsent::default(),
         project: ctx.cwd.clone(),
         cwd: ctx.cwd.clone(),
         supported: supported::range(&project, built_for)?,
@@ -452,11 +463,10 @@ impl Prepared {
         Ok([self.options.clone(), self.bundle.consent_items(ctx)?].concat())
     }
 
-    fn get_consent(&self, ctx: &Context, selection: &Selection) -> Result<()> {
-        let (policy, may_ask) = (&*self.target.policy, !selection.dry_run);
+    fn get_consent(&mut self, ctx: &Context, selection: &Selection) -> Result<()> {
+        self.one_off = OneOffConsent::inherited(ctx, &self.trust_root);
         let of_spaces = &self.bundle.index.grants;
-        let has_none = of_spaces.is_empty() && self.options.is_empty();
-        if has_none || !trust::is_checked(ctx, policy, may_ask) {
+        if of_spaces.is_empty() && self.options.is_empty() {
             return Ok(());
         }
         let trust = Trust::of(ctx, &self.trust_root);
@@ -472,6 +482,10 @@ impl Prepared {
         }
         let mut pending = self.consent_items(ctx)?;
         pending.retain(is_pending);
+        if let Some(what) = &selection.what {
+            self.one_off
+                .add(&trust::shipped::grants_among(&pending, what));
+        }
         let what = selection.what.as_deref().map(without_credentials);
         let extras: Vec<String> = selection
             .with
@@ -484,11 +498,11 @@ impl Prepared {
         }
         let request = Request {
             trust,
-            policy,
+            policy: &self.target.policy,
             arguments,
-            may_ask,
+            is_dry_run: selection.dry_run,
         };
-        request.settle(ctx, &pending)
+        request.settle(ctx, pending, &mut self.one_off)
     }
 
     /// Fails if the project does not support this version of the harness.
@@ -553,6 +567,7 @@ impl Prepared {
         let launch = self.launch(ctx, program, &options);
         launch.warn_of_idle_flags();
         let mut plan = self.harness().plan(&launch)?;
+        self.one_off.pass_to_harness(ctx, &mut plan);
         if options.access == Access::Yolo && ctx.var(ACCESS_VARIABLE).is_none() {
             plan.set(ACCESS_VARIABLE, "yolo");
         }

@@ -23,6 +23,9 @@ use crate::model::options::{ApprovalPolicy, SandboxMode};
 use crate::model::rule::Rule;
 use crate::model::targets::Target;
 
+/// The kind of [`Grant::WorktreeSetUp`].
+pub(crate) const WORKTREE_SET_UP: &str = "setup";
+
 /// Two grants are equal only if their whole definitions are. `Display` gives a one-line summary.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Grant {
@@ -98,7 +101,7 @@ impl Grant {
             Self::Yolo(_) => "yolo",
             Self::LaunchOption(_) => "option",
             Self::Priming(_) => "prompt",
-            Self::WorktreeSetUp(_) => "setup",
+            Self::WorktreeSetUp(_) => WORKTREE_SET_UP,
             Self::InVariant(_, grant) => grant.kind(),
         }
     }

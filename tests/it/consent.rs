@@ -27,7 +27,7 @@ fn release(world: &World, version: &str, script: &str, helper: &str) {
 
 /// A project as it is after a clone: somebody else has written its manifest.
 fn cloned() -> World {
-    let world = World::new();
+    let world = World::new().needing_consent();
     release(&world, "1.0.0", "echo first", "");
     world
         .manifest("[targets.dev]\ncompose = ['space:a@1.0.0']\nyolo = true\npriming_prompt = 'Go'");
@@ -53,7 +53,6 @@ fn a_run_asks_once_and_starts_nothing_without_a_yes() {
         ]);
         assert_eq!(ran.stdout, "");
     }
-    world.ok("run dev").says(&["cwd="]);
     world
         .on_terminal("run dev", "what\ns\ny\n")
         .ok()
@@ -88,7 +87,7 @@ fn after_a_pull_only_what_changed_is_shown() {
 
 #[test]
 fn a_project_space_asks_for_its_declarations_and_scripts_but_not_its_texts() {
-    let world = World::new();
+    let world = World::new().needing_consent();
     let deny = "[settings.permissions]\ndeny = ['Bash(rm *)']";
     let dir = world.own(deny, &[("skills/s/SKILL.md", &skill("s", "d"))]);
     assert_runs_unasked(&world, "run dev");
@@ -117,7 +116,7 @@ fn a_project_space_asks_for_its_declarations_and_scripts_but_not_its_texts() {
 
 #[test]
 fn ones_own_add_and_upgrade_accept_what_they_show_and_no_more() {
-    let world = World::new();
+    let world = World::new().needing_consent();
     release(&world, "1.0.0", "echo first", "");
     world.ok("init");
     world.ok("add space:a@^1").says(&["steady"]);
@@ -144,7 +143,7 @@ fn ones_own_add_and_upgrade_accept_what_they_show_and_no_more() {
 
 #[test]
 fn a_url_an_extra_and_a_job_ask_too() {
-    let world = World::with_agent(&answering("done"));
+    let world = World::with_agent(&answering("done")).needing_consent();
     let plugin = world.root.join("plugin");
     let hooks = hooks(&["echo stranger"]);
     let files = [
@@ -184,7 +183,7 @@ fn a_url_an_extra_and_a_job_ask_too() {
 
 #[test]
 fn what_is_accepted_for_a_folder_holds_in_the_whole_project_until_it_is_revoked() {
-    let world = World::new();
+    let world = World::new().needing_consent();
     world.compose(&[]);
     let dir = world.space("loose", "[settings.env]\nMODE = 'fast'", &[]);
     let line = format!("run '{}'", text(&dir));
@@ -196,7 +195,7 @@ fn what_is_accepted_for_a_folder_holds_in_the_whole_project_until_it_is_revoked(
 
 #[test]
 fn a_long_list_ends_with_a_count_of_each_kind() {
-    let world = World::new();
+    let world = World::new().needing_consent();
     let rules: Vec<String> = (0..40).map(|n| format!("Bash(c{n} *)")).collect();
     world.own(
         &format!("[settings.permissions]\nallow = {rules:?}"),
@@ -215,7 +214,7 @@ fn npm_offers(world: &World, version: &str) {
 #[test]
 fn an_import_accepts_what_it_shows_and_its_servers_first_pins() {
     for layer in ["--team", "--local", "--global"] {
-        let world = World::new();
+        let world = World::new().needing_consent();
         npm_offers(&world, "1.0.0");
         write(
             world.home.join(".claude/settings.json"),
@@ -226,7 +225,7 @@ fn an_import_accepts_what_it_shows_and_its_servers_first_pins() {
         write(world.home.join(".claude.json"), servers.to_string());
         world
             .ok(&format!("import --from claude --name mine {layer}"))
-            .warns(&["Accepted with this import", "echo mine", "npx -y a@^1"]);
+            .warns(&["accepted with this import", "echo mine", "npx -y a@^1"]);
         assert_runs_unasked(&world, "run mine");
         world
             .ok("trust mine --show")
@@ -236,7 +235,7 @@ fn an_import_accepts_what_it_shows_and_its_servers_first_pins() {
 
 #[test]
 fn a_pin_that_somebody_else_moves_is_asked_about() {
-    let world = World::new();
+    let world = World::new().needing_consent();
     npm_offers(&world, "1.0.0");
     world.ok("add --mcp s -- npx -y a");
     npm_offers(&world, "2.0.0");
@@ -247,7 +246,7 @@ fn a_pin_that_somebody_else_moves_is_asked_about() {
 
 #[test]
 fn every_command_shows_the_same_whole_grants() {
-    let world = World::new();
+    let world = World::new().needing_consent();
     world.compose(&[]);
     world.commit(&world.project, &[]);
     let plugin = world.root.join("plugin");
@@ -316,7 +315,7 @@ fn trust_lists_accepts_and_forgets() {
 
 #[test]
 fn a_local_manifest_in_a_clone_is_not_taken_for_the_users_own() {
-    let world = World::new();
+    let world = World::new().needing_consent();
     world.compose(&[]);
     write(
         world.store.join("default-targets.toml"),
@@ -361,7 +360,7 @@ fn what_release_0_7_ran_counts_as_accepted_as_it_stood() {
         world.ok("trust --revoke");
         world.on_terminal("run dev", "n\n").fails(&[QUESTION]);
     }
-    let world = World::new();
+    let world = World::new().needing_consent();
     let dir = world.own("", &[]);
     as_if_run_by_release_0_7(&world);
     write(dir.join("hooks/hooks.json"), hooks(&["echo pulled"]));

@@ -102,7 +102,7 @@ const EXPECTED: &[(&str, &str)] = &[
 
 /// A machine where the examples' public repositories are local, and an agent always approves.
 fn machine() -> World {
-    let world = World::with_agent(&answering(APPROVAL));
+    let world = World::with_agent(&answering(APPROVAL)).needing_consent();
     link(ASP, world.root.join("bin/asp"));
     world.program("code", include_str!("support/code.sh"));
     add_superpowers(&world);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::{PATIENCE, World, assert_has, is_alive, read, spawn, wait_until};
 
-struct Client {
+pub struct Client {
     server: Child,
     lines: mpsc::Receiver<String>,
     notifications: Vec<Value>,
@@ -16,7 +16,7 @@ struct Client {
 }
 
 impl Client {
-    fn new(world: &World, flags: &str) -> Self {
+    pub fn new(world: &World, flags: &str) -> Self {
         let mut server = spawn(world.cmd(&format!("mcp {flags}")).stdin(Stdio::piped()));
         let stdout = BufReader::new(server.stdout.take().unwrap());
         // A thread reads, so that waiting for a line can have a time limit.
@@ -64,7 +64,7 @@ impl Client {
         }
     }
 
-    fn call(&mut self, name: &str, arguments: Value) -> Result<String, String> {
+    pub fn call(&mut self, name: &str, arguments: Value) -> Result<String, String> {
         let result = self.ask(
             "tools/call",
             json!({ "name": name, "arguments": arguments, "_meta": { "progressToken": "p" } }),
@@ -239,26 +239,67 @@ fn a_caller_reads_and_applies_work_within_its_rights() {
 
     let refusal = Client::new(&world, "--read-only").call("job_apply", named.clone());
     assert_has(&refusal.unwrap_err(), &["may not"]);
-    let id = world.ok("jobs status --json").json()["jobs"][0]["id"].clone();
-    let other = world.elsewhere("other", None);
-    other.commit(&other.project, &[]);
-    let mut stranger = Client::new(&other, "");
-    for (tool, arguments) in [
-        ("job_diff", json!({ "id": id })),
-        ("job_apply", json!({ "id": id })),
-        ("job_logs", json!({ "id": id })),
-        ("job_send", json!({ "id": id, "text": "touch intruded" })),
-        (
-            "delegate",
-            json!({ "resume": id, "task": "touch intruded" }),
-        ),
-    ] {
-        assert_has(
-            &stranger.call(tool, arguments).unwrap_err(),
-            &["outside the workspace"],
-        );
-    }
     assert!(!world.project.join("made").exists());
     assert_has(&client.call("job_apply", named).unwrap(), &["\"made\""]);
     assert_eq!(read(world.project.join("made")), "new\n");
+}
+
+#[test]
+fn no_tool_reaches_the_job_of_another_checkout() {
+    let world = World::with_agent("hold");
+    let started = world.ok("delegate dev --background --worktree task");
+    let (id, pid) = (started.stdout.trim(), world.held());
+    let other = world.elsewhere("other", None);
+    other.commit(&other.project, &[]);
+    for flags in ["", "--yolo"] {
+        let mut stranger = Client::new(&other, flags);
+        let listed = stranger.ask("tools/list", json!({}));
+        let names = listed["tools"].as_array().unwrap().iter();
+        let names = names.map(|tool| tool["name"].as_str().unwrap());
+        let tools: Vec<_> = names.filter(|name| name.starts_with("job_")).collect();
+        assert!(tools.len() >= 7);
+        for tool in tools.into_iter().chain(["delegate", "rescue"]) {
+            for id in [id, &id[..id.len() - 2]] {
+                let arguments = match tool {
+                    "job_send" => json!({ "id": id, "text": "x" }),
+                    "delegate" | "rescue" => json!({ "resume": id, "task": "x" }),
+                    _ => json!({ "id": id }),
+                };
+                let refusal = stranger.call(tool, arguments).unwrap_err();
+                assert_has(&refusal, &["outside the workspace"]);
+            }
+        }
+        assert_eq!(stranger.call("job_status", json!({})).unwrap(), "[]");
+    }
+    assert!(is_alive(&pid));
+    let own = Client::new(&world, "").call("job_cancel", json!({ "id": id }));
+    assert_has(&own.unwrap(), &["cancelled"]);
+}
+
+#[test]
+fn an_agent_may_turn_the_gate_on_and_then_not_change_it() {
+    let world = World::with_agent(r#"eval "$task" 2> "$HOME/said"; answer done"#);
+    let mut client = Client::new(&world, "");
+    let on = json!({ "review_gate": true });
+    client.call("setup", on.clone()).unwrap();
+    let refusal = client.call("setup", json!({ "review_gate": false }));
+    assert_has(&refusal.unwrap_err(), &["cannot turn the review gate off"]);
+
+    world.ok("setup --enable-review-gate --fail-on low");
+    client.call("setup", on).unwrap();
+    world.ok("delegate dev '\"$ASP_BIN\" setup --disable-review-gate'");
+    assert_has(&read(world.home.join("said")), &["an agent cannot"]);
+    for marker in ["ASP_HARNESS=claude", "CLAUDECODE=1", "CODEX_THREAD_ID=1"] {
+        for flags in [
+            "--disable-review-gate",
+            "--enable-review-gate --fail-on critical",
+        ] {
+            let ran = world.sh(&format!("{marker} \"$ASP\" setup {flags}"));
+            ran.fails(&["an agent cannot", "terminal of their own"]);
+        }
+    }
+    world.ok("setup").says(&["gate is on", "low or worse"]);
+    world
+        .ok("setup --disable-review-gate")
+        .says(&["gate is off"]);
 }

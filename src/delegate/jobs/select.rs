@@ -69,9 +69,28 @@ pub(crate) enum Selected {
     Group(Group),
 }
 
-/// Looks for a whole id, then for this workspace's newest job or group of that name, and then for
-/// the one id that starts with `selector`. Ids work from any workspace.
+/// The job or group that `selector` stands for. Ids work from any workspace within
+/// [`Context::job_reach`].
 pub(crate) fn find(ctx: &Context, selector: &str) -> Result<Selected> {
+    let selected = find_anywhere(ctx, selector)?;
+    let jobs = match &selected {
+        Selected::Job(job) => std::slice::from_ref(&**job),
+        Selected::Group(group) => &group.jobs,
+    };
+    if let Some(reach) = &ctx.job_reach
+        && jobs
+            .iter()
+            .any(|job| !job.record.workspace.starts_with(reach))
+    {
+        let message = format!("`{selector}` is outside the workspace {}", reach.display());
+        return Err(Error::new(ErrorKind::NotAllowed, message).hint("ask the user to do it"));
+    }
+    Ok(selected)
+}
+
+/// Looks for a whole id, then for this workspace's newest job or group of that name, and then for
+/// the one id that starts with `selector`.
+fn find_anywhere(ctx: &Context, selector: &str) -> Result<Selected> {
     let unknown = || {
         Error::new(ErrorKind::NotFound, format!("there is no job `{selector}`"))
             .hint("`asp jobs status --all` lists them")

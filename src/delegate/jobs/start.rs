@@ -84,7 +84,9 @@ impl NewJob {
         task.harness = Some(agent.harness().to_string());
         task.access = Some(agent.access);
         task.directory = Some(agent.prepared.cwd.clone());
-        self.publish(task)
+        let mut job = self.publish(task)?;
+        job.one_off = Some(agent.prepared.one_off.clone());
+        Ok(job)
     }
 
     /// The job appears in one rename, whole and with its lock already held.

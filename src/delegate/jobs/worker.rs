@@ -29,10 +29,13 @@ use crate::base::{files, log};
 use crate::delegate::subagent::{
     Agent, Cancel, Event, RunObserver, StopReason, TARGET_VARIABLE, TypedTarget, one_line,
 };
+use crate::ops::trust::OneOffConsent;
 
 /// An unfinished job whose lock this process holds.
 pub(crate) struct ActiveJob {
     pub job: Job,
+    /// What was accepted when the job was made. A worker has that in its environment.
+    pub(super) one_off: Option<OneOffConsent>,
     lock: FileLock,
     log: JobLog,
 }
@@ -64,7 +67,12 @@ impl ActiveJob {
         if let Some(inbox) = job.inbox() {
             fs_err::create_dir_all(inbox.dir)?;
         }
-        Ok(Self { job, lock, log })
+        Ok(Self {
+            job,
+            one_off: None,
+            lock,
+            log,
+        })
     }
 
     /// Takes over the job that [`Self::detach`] handed to this process.
@@ -119,6 +127,9 @@ impl ActiveJob {
             Some(typed) => command.env(TARGET_VARIABLE, &typed.0),
             None => command.env_remove(TARGET_VARIABLE),
         };
+        if let Some(consent) = &self.one_off {
+            consent.pass_to_worker(&mut command);
+        }
         if let Some(filter) = ctx.var(log::VARIABLE) {
             command.env(log::VARIABLE, filter);
             tracing::debug!(
@@ -148,7 +159,10 @@ impl ActiveJob {
         cancel: &Cancel,
         on_event: &mut dyn FnMut(&Event),
     ) -> Result<Job> {
-        let origin_ctx = self.job.record.origin.restore(ctx);
+        let mut origin_ctx = self.job.record.origin.restore(ctx);
+        if let Some(consent) = &self.one_off {
+            origin_ctx = consent.restrict(&origin_ctx);
+        }
         let ending = self.work(&origin_ctx, cancel, on_event);
         self.finish(ctx, ending.unwrap_or_else(Ending::Failed))
     }

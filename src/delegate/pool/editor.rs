@@ -17,6 +17,7 @@ use crate::base::locks::{FileLock, Sharing};
 use crate::base::os::process_tree;
 use crate::base::{files, limits};
 use crate::delegate::subagent::StopReason;
+use crate::ops::trust;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -178,6 +179,7 @@ impl<'a> Editor<'a> {
             .args(args)
             // This variable marks a job's processes. The editor must not be ended with the job.
             .env_remove(process_tree::MARKER)
+            .env_remove(trust::VARIABLE)
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?)

@@ -158,6 +158,7 @@ impl Agent {
         let mut plan = self.prepared.harness().plan(&launch)?;
         hook::announce_prompt(&self.prepared.bundle.index, prompt, &mut plan);
         self.make_subagent(ctx, task, run_id, &mut plan)?;
+        self.prepared.one_off.pass_to_harness(ctx, &mut plan);
         tracing::debug!(
             "starting {} in {} with {} access",
             self.program.path.display(),

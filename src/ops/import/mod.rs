@@ -148,13 +148,7 @@ fn accept(ctx: &Context, project: &Project, layer: Layer, target: NewTarget) -> 
     for space in layers.of(layer)?.spaces(&target.name)? {
         items.extend(trust::of_space(&space)?);
     }
-    if !items.is_empty() {
-        ctx.note(format!(
-            "Accepted with this import:\n{}",
-            trust::listing(&items)
-        ));
-    }
-    Trust::of(ctx, &project.root).accept(&items)
+    Trust::of(ctx, &project.root).show_and_accept(&items, "import")
 }
 
 struct NewTarget {

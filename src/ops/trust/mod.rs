@@ -1,7 +1,9 @@
 //! Consent: `asp trust`, the question before a launch, and what the user's own commands accept.
 
+mod once;
 mod question;
 mod record;
+pub(super) mod shipped;
 
 use std::path::PathBuf;
 
@@ -12,17 +14,18 @@ use super::layers::{Layers, ResolvedLayer};
 use super::prepare::{self, Selection};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::{files, syntax};
 use crate::harness::bundle::record::LaunchRecord;
 use crate::model::layer::Layer;
-use crate::model::project::Project;
+use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::targets::Target;
 use crate::space::Space;
 use crate::space::compose::{Composition, Member};
 use crate::space::consent::{self, ConsentItem};
-pub(crate) use question::{Request, is_checked, listing};
+pub(crate) use once::{OneOffConsent, VARIABLE};
+pub(crate) use question::{Request, listing};
 pub(crate) use record::Trust;
 
 #[derive(Debug, Serialize)]
@@ -51,14 +54,7 @@ pub(crate) fn trust(ctx: &Context, selection: &Selection, accepts: bool) -> Resu
     let named = selection.what.as_deref();
     let is_of_targets = named.is_none_or(|name| project.manifest.targets.contains_key(name));
     let (root, items) = if is_of_targets && selection.with.is_empty() {
-        let project = if project.is_in_folder() {
-            project
-        } else {
-            Project::or_global(ctx)?
-        };
-        let names = project.named_or_all(named)?;
-        let items = of_targets(&project, &Layers::as_locked(ctx, &project, &names)?, &names)?;
-        (project.root, items)
+        of_project(ctx, project, named)?
     } else {
         let prepared = prepare::find_bundle(ctx, selection)?;
         let items = prepared.consent_items(ctx)?;
@@ -92,9 +88,6 @@ pub(crate) fn settle_target(
     project: &Project,
     composition: &Composition,
 ) -> Result<()> {
-    if !is_checked(ctx, &project.policy, true) {
-        return Ok(());
-    }
     adopt_earlier_runs(ctx, project)?;
     let mut items = of_options(project, &composition.target)?;
     for member in &composition.members {
@@ -107,9 +100,30 @@ pub(crate) fn settle_target(
         trust,
         policy: &project.policy,
         arguments: vec![&composition.target.name],
-        may_ask: true,
+        is_dry_run: false,
     };
-    request.settle(ctx, &items)
+    request.settle(
+        ctx,
+        items,
+        &mut OneOffConsent::inherited(ctx, &project.root),
+    )
+}
+
+/// `ctx` for a server, whose `--trust` covers the project's targets as they are when it starts.
+/// Its client may edit them later.
+pub(crate) fn fix_one_off_consent(ctx: &Context) -> Context {
+    if !once::is_requested(ctx) || ctx.is_in_job() {
+        return ctx.clone();
+    }
+    let mut consent = OneOffConsent::inherited(ctx, &root_here(ctx));
+    match Project::or_defaults(ctx).and_then(|project| of_project(ctx, project, None)) {
+        Ok((_, items)) => consent.add(&items),
+        // Without a manifest there is nothing to accept.
+        Err(error) if error.kind() == ErrorKind::NoProject => {}
+        // The server still has tools that need no grant, and a job reports its own faults.
+        Err(error) => ctx.warn(format!("`--trust` accepts nothing: {}", error.with_hints())),
+    }
+    consent.restrict(ctx)
 }
 
 /// Forgets what was accepted for this folder's project, or for the user's global spaces.
@@ -120,6 +134,27 @@ pub(crate) fn revoke(ctx: &Context, layer: Layer) -> Result<()> {
 /// The folder for which grants are accepted, wherever in it a run starts and whatever it names.
 pub(super) fn root_here(ctx: &Context) -> PathBuf {
     Project::locate(ctx).unwrap_or_else(|| ctx.cwd.clone())
+}
+
+/// The project's root, and what its `named` target needs consent for, or else all its targets.
+fn of_project(
+    ctx: &Context,
+    project: Project,
+    named: Option<&str>,
+) -> Result<(PathBuf, Vec<ConsentItem>)> {
+    let project = if project.is_in_folder() {
+        project
+    } else {
+        Project::or_global(ctx)?
+    };
+    let names = project.named_or_all(named)?;
+    let mut items = of_targets(&project, &Layers::as_locked(ctx, &project, &names)?, &names)?;
+    if named.is_none() {
+        // A job that names no target still gets the options at the top of the manifest.
+        let bare = project.clone().composing(Vec::new());
+        items.extend(of_options(&bare, &bare.target(GLOBAL_TARGET)?)?);
+    }
+    Ok((project.root, distinct(items)))
 }
 
 /// Everything that the targets need consent for, on any harness.
@@ -210,7 +245,7 @@ pub(super) fn brought_by(layers: &Layers) -> Result<Vec<ConsentItem>> {
 /// A project that release 0.7 has run counts as accepted, if it is still as it was then.
 pub(super) fn adopt_earlier_runs(ctx: &Context, project: &Project) -> Result<()> {
     let trust = Trust::of(ctx, &project.root);
-    if !project.is_on_disk() || trust.exists() {
+    if !project.is_on_disk() || trust.exists() || ctx.is_in_job() {
         return Ok(());
     }
     // Only that release took fingerprints in this way.

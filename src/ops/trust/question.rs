@@ -1,8 +1,9 @@
-//! Asks the user about the grants of a launch that they have not accepted.
+//! Gets consent for the grants of a launch that the user has not accepted, or refuses the launch.
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::Trust;
+use super::once::{self, OneOffConsent};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, one_visible_line};
@@ -15,23 +16,33 @@ const QUESTION: &str = "Accept and go on? [y]es, [n]o, [s]how the scripts: ";
 /// A longer list may not fit on the screen.
 const SHORT_LIST: usize = 15;
 
-/// Whether anything depends on what is accepted. If not, a launch need not look.
-pub(crate) fn is_checked(ctx: &Context, policy: &Policy, may_ask: bool) -> bool {
-    policy.requiring_trust().is_some() || (may_ask && ctx.reporter.can_ask())
-}
-
 /// A launch, as far as consent is concerned.
 pub(crate) struct Request<'a> {
     pub trust: Trust<'a>,
     pub policy: &'a Policy,
     /// The arguments that make `asp trust` accept the same.
     pub arguments: Vec<&'a str>,
-    pub may_ask: bool,
+    /// The launch is only shown.
+    pub is_dry_run: bool,
 }
 
 impl Request<'_> {
-    /// Returns once all of `pending` may run.
-    pub fn settle(&self, ctx: &Context, pending: &[ConsentItem]) -> Result<()> {
+    /// Returns once all of `pending` may run. What `--trust` accepts is added to `one_off`.
+    pub fn settle(
+        &self,
+        ctx: &Context,
+        mut pending: Vec<ConsentItem>,
+        one_off: &mut OneOffConsent,
+    ) -> Result<()> {
+        if self.policy.requiring_trust().is_none() {
+            if self.is_dry_run {
+                return Ok(());
+            }
+            if once::is_requested(ctx) && !ctx.is_in_job() {
+                one_off.add(&pending);
+            }
+            pending.retain(|item| !one_off.covers(item));
+        }
         if pending.is_empty() {
             return Ok(());
         }
@@ -45,18 +56,9 @@ impl Request<'_> {
             "`{} --show` lists them, and `{0}` accepts them",
             command.trim_end()
         );
-        if !(self.may_ask && ctx.reporter.can_ask()) {
-            let Some(rule) = self.policy.requiring_trust() else {
-                return Ok(());
-            };
-            let owners: IndexSet<&str> = pending.iter().map(owner).collect();
-            let what = format!(
-                "running grants that you have not accepted, from {}",
-                abridged(owners)
-            );
-            return Err(rule.refuse(what).hint(hint));
+        if self.is_dry_run || ctx.is_in_job() || !ctx.reporter.can_ask() {
+            return Err(self.refusal(ctx, &pending, hint));
         }
-        let mut pending = pending.to_vec();
         self.trust.mark_changed_scripts(&mut pending)?;
         let mut preface = format!(
             "This would run with your rights, and you have not accepted it here:\n{}\n{}",
@@ -74,6 +76,30 @@ impl Request<'_> {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// The error for grants that nobody can be asked about. `hint` names `asp trust`.
+    fn refusal(&self, ctx: &Context, pending: &[ConsentItem], hint: String) -> Error {
+        let owners: IndexSet<&str> = pending.iter().map(owner).collect();
+        let grants = format!(
+            "grants that you have not accepted, from {}",
+            abridged(owners)
+        );
+        let rule = self.policy.requiring_trust();
+        let error = match &rule {
+            Some(rule) => rule.refuse(format!("running {grants}")),
+            None => Error::new(ErrorKind::NotAllowed, format!("this needs {grants}")),
+        };
+        let error = error.hint(hint);
+        if ctx.is_in_job() {
+            error.hint("a job cannot accept them; the user must")
+        } else if rule.is_none() {
+            error.hint("`--trust` or ASP_TRUST=1 accepts them for one command")
+        } else if once::is_requested(ctx) {
+            error.hint("under this policy, `--trust` and ASP_TRUST accept nothing")
+        } else {
+            error
         }
     }
 }

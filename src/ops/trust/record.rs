@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::once::OneOffConsent;
+use super::question::listing;
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::locks::Sharing;
-use crate::base::{digest, files, syntax};
+use crate::base::{files, syntax};
 use crate::model::layer::Layer;
 use crate::model::text::FormatVersion;
 use crate::space::consent::ConsentItem;
+
+const JOB_REFUSAL: &str = "a job cannot accept grants; the user can, with `asp trust`";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
@@ -47,7 +51,7 @@ impl<'a> Trust<'a> {
         let dir = ctx.home.area(Area::Trust);
         Self {
             ctx,
-            project: dir.join(digest::name_of(project)),
+            project: dir.join(OneOffConsent::inherited(ctx, project).project),
             global: dir.join("global"),
         }
     }
@@ -86,7 +90,34 @@ impl<'a> Trust<'a> {
         Ok(())
     }
 
+    /// Accepts what a command such as `add` has shown, unless a job runs that command.
+    pub fn accept_shown(&self, items: &[ConsentItem]) -> Result<()> {
+        if !self.ctx.is_in_job() {
+            return self.accept(items);
+        }
+        if !items.is_empty() {
+            self.ctx.warn(JOB_REFUSAL);
+        }
+        Ok(())
+    }
+
+    /// Lists `items`, and then does as [`Self::accept_shown`]. `command` is what brought them.
+    pub fn show_and_accept(&self, items: &[ConsentItem], command: &str) -> Result<()> {
+        if !items.is_empty() {
+            let heading = if self.ctx.is_in_job() {
+                "New or changed".to_owned()
+            } else {
+                format!("New or changed, and accepted with this {command}")
+            };
+            self.ctx.note(format!("{heading}:\n{}", listing(items)));
+        }
+        self.accept_shown(items)
+    }
+
     pub fn accept(&self, items: &[ConsentItem]) -> Result<()> {
+        if self.ctx.is_in_job() {
+            return Err(Error::new(ErrorKind::NotAllowed, JOB_REFUSAL));
+        }
         if items.is_empty() {
             return Ok(());
         }

@@ -160,7 +160,7 @@ fn record_files(transcript: &mut Transcript, store: &Path, folder: &str) {
 
 #[track_caller]
 fn assert_harness(harness: &str) {
-    let world = World::bare();
+    let world = World::bare().needing_consent();
     add_rich_space(&world);
     add_harnesses(&world);
     add_own_configuration(&world);

@@ -313,6 +313,8 @@ impl World {
             ("PATH", text(&bin)),
             ("LANG", "C.UTF-8"),
             ("GIT_CONFIG_NOSYSTEM", "1"),
+            // As in CI. See `needing_consent`.
+            ("ASP_TRUST", "1"),
         ];
         Self {
             _dir: Some(dir),
@@ -351,6 +353,12 @@ impl World {
         };
         world.set("ASP_HOME", text(&store));
         world
+    }
+
+    /// Grants then stop a command until they are accepted, as they do for a user.
+    pub fn needing_consent(mut self) -> Self {
+        self.env.retain(|(name, _)| name != "ASP_TRUST");
+        self
     }
 
     pub fn set(&mut self, name: &str, value: &str) {

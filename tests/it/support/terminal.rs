@@ -26,6 +26,7 @@ impl World {
             .unwrap();
 
         let mut command = self.cmd(line);
+        command.env_remove("ASP_TRUST");
         command.env("NO_COLOR", "1").stdout(Stdio::piped());
         let child = command
             .stdin(terminal.try_clone().unwrap())

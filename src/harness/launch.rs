@@ -214,11 +214,14 @@ impl Launch<'_> {
 
     /// Says that something which is inherited stays out for want of the user's trust.
     pub fn warn_of_untrusted(&self, path: &std::path::Path) {
+        self.warn_of_distrust(path.display());
+    }
+
+    pub(super) fn warn_of_distrust(&self, what: impl std::fmt::Display) {
         let program = self.harness().profile().program;
         self.ctx.warn(format!(
-            "{} is left out, because you have not told `{program}` to trust this folder; start \
-             `{program}` here once and answer its question",
-            path.display()
+            "this run leaves out {what}, because you have not told `{program}` to trust this \
+             folder; start `{program}` here once and answer its question"
         ));
     }
 
@@ -236,20 +239,25 @@ impl Launch<'_> {
         }
     }
 
-    /// Fails if the policy forbids switching the prompts off, and an argument would.
+    /// Fails if the policy forbids switching the prompts off, which `what` would do.
+    pub fn refuse_yolo(&self, what: &str) -> Result<()> {
+        match self.target.policy.against_yolo() {
+            Some(rule) => Err(rule.refuse(what).hint("leave it out")),
+            None => Ok(()),
+        }
+    }
+
     fn check_yolo(&self) -> Result<()> {
-        let Some(rule) = self.target.policy.against_yolo() else {
-            return Ok(());
-        };
         check_access(self.target, self.options.access)?;
-        let mut given = self.user_args(self.target.claude.args.as_deref().unwrap_or_default());
-        given.extend(self.options.permission_mode.clone());
-        given.extend(self.options.settings.clone());
-        let is_given = |word: &&&str| given.iter().any(|argument| argument.contains(**word));
-        match self.harness().yolo_words().iter().find(is_given) {
-            Some(word) => Err(rule
-                .refuse(format!("`{word}` in the harness's arguments"))
-                .hint("leave it out")),
+        let harness = self.harness();
+        let mut args = self.user_args(harness.manifest_args(self.target));
+        if let Some(mode) = &self.options.permission_mode
+            && harness.takes_settings_flags()
+        {
+            args.insert(0, format!("--permission-mode={mode}"));
+        }
+        match harness.yolo_argument(&args) {
+            Some(flag) => self.refuse_yolo(&format!("`{flag}` in the harness's arguments")),
             None => Ok(()),
         }
     }

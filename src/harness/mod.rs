@@ -81,9 +81,9 @@ pub(crate) trait Harness: Sync {
         Some(Program::direct(self.profile().program.into()))
     }
 
-    /// Pieces of the arguments and settings that switch all its prompts off.
-    fn yolo_words(&self) -> &'static [&'static str] {
-        &[]
+    /// The one among `args` that switches all its prompts off.
+    fn yolo_argument(&self, _args: &[String]) -> Option<&'static str> {
+        None
     }
 
     /// The arguments that a target's manifest gives it.

@@ -80,7 +80,15 @@ fn each_class_of_setting_meets_its_fate() {
         json!([format!("Edit(/{}/y)", world.project.display())])
     );
 
-    let let_in = claude_settings(&world, "--inherit project:permissions,user:plugins");
+    let flags = "--inherit project:permissions,user:plugins";
+    assert_has_none(
+        &claude_settings(&world, flags).to_string(),
+        &["Bash(theirs)"],
+    );
+    let trust = json!({ "hasTrustDialogAccepted": true });
+    let state = json!({ "projects": { world.project.to_str().unwrap(): trust } });
+    write(world.home.join(".claude.json"), state.to_string());
+    let let_in = claude_settings(&world, flags);
     assert_has(&let_in.to_string(), &["Bash(theirs)", "enabledPlugins"]);
     assert_eq!(let_in["model"], "mine");
     assert_has_none(

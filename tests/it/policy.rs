@@ -213,14 +213,41 @@ fn no_spelling_of_yolo_passes() {
     let world = World::new();
     forbid(&world, "yolo = false");
     world.compose(&[]);
-    world.ok("run dev --permission-mode acceptEdits");
+    for line in [
+        "run dev --permission-mode acceptEdits",
+        "run dev -- --append-system-prompt 'Never use bypassPermissions'",
+        "run dev --harness codex -- -c 'developer_instructions=Avoid danger-full-access'",
+        "run dev --harness copilot -- --allow-all-mcp-server-instructions",
+        "run dev --harness gemini -- --include-directories=/srv/new-york -m yolo-1",
+        "run dev --harness opencode -- --title=--auto",
+    ] {
+        world.ok(line);
+    }
+    write(
+        world.project.join("mode.json"),
+        r#"{"permissions": {"defaultMode": "bypassPermissions"}}"#,
+    );
     for line in [
         "run dev --yolo",
         "delegate dev --yolo --background task",
         "run dev --permission-mode bypassPermissions",
+        "run dev --settings mode.json",
+        "run dev -- --permission-mode=bypassPermissions",
         "run dev -- --dangerously-skip-permissions",
+        "run dev -- --append-system-prompt -- --dangerously-skip-permissions",
+        "run dev --harness codex -- --yolo",
         "run dev --harness codex -- -s danger-full-access",
+        "run dev --harness codex -- -sdanger-full-access",
+        "run dev --harness codex -- -c sandbox_mode=danger-full-access",
+        r#"run dev --harness codex -- '--config=default_permissions=":\u0064anger-full-access"'"#,
         "run dev --harness copilot -- --allow-all-tools",
+        "run dev --harness gemini -- -y",
+        "run dev --harness gemini -- -dy",
+        "run dev --harness gemini -- --y",
+        "run dev --harness gemini -- --approval-mode yolo",
+        "run dev --harness gemini -- --approvalMode=yolo",
+        "run dev --harness opencode -- --auto",
+        "run dev --harness opencode -- --dangerouslySkipPermissions",
     ] {
         world.asp(line).fails(&["yolo = false", "policy.toml"]);
     }
@@ -233,6 +260,8 @@ fn no_spelling_of_yolo_passes() {
         world.manifest(&format!("[policy]\nyolo = true\n[targets.dev]\n{option}"));
         world.asp("run dev").fails(&["yolo = false"]);
     }
+    world.manifest("[targets.dev]\nclaude.args = ['--yolo']");
+    world.ok("run dev --harness codex");
 }
 
 #[test]

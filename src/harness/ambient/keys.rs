@@ -6,6 +6,18 @@ use super::Class;
 use crate::model::filter::wildcard;
 use crate::model::options::Scope;
 
+/// What asp knows of a harness's settings. A name in its lists covers the keys inside it too.
+pub(crate) struct Table {
+    pub rows: &'static [KeyRow],
+    /// Keys that the harness ignores in a project's files and in local ones.
+    pub users_only: &'static [&'static str],
+    /// Restrictions that can also switch a guard off, or leave only another provider. The
+    /// checkout's count only in a trusted folder, and never in a read-only job.
+    pub double_edged: &'static [&'static str],
+    /// Preferences that start a program, name an address or choose a provider.
+    pub acting: &'static [&'static str],
+}
+
 /// Keys that are sorted alike. A name is a dotted path, in which `*` stands for any text. The first
 /// row that names a key counts, and a key that no row names is sorted like its parent.
 pub(crate) struct KeyRow {
@@ -13,6 +25,8 @@ pub(crate) struct KeyRow {
     pub names: &'static [&'static str],
     /// Whether a pure run keeps the user's value too.
     pub survives_pure: bool,
+    /// Whether its lists may hold objects beside strings.
+    lists_objects: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -22,6 +36,8 @@ pub(crate) enum Sort {
     RestrictsIf(bool, Class),
     /// A list of all that is allowed. It is a restriction, and a later scope cannot add to it.
     AllowList,
+    /// A number that is a restriction if it is positive. The smallest holds.
+    Limit,
     /// The values that are restrictions, the narrowest first. Any other value is an allowance.
     Narrowest(&'static [&'static str]),
     /// A function takes the value apart into pieces of different classes.
@@ -34,6 +50,7 @@ impl Sort {
             sort: self,
             names,
             survives_pure: false,
+            lists_objects: false,
         }
     }
 
@@ -44,18 +61,22 @@ impl Sort {
             Self::AllowList => Class::Restriction,
             Self::RestrictsIf(narrow, _) if is_on(&value) == narrow => Class::Restriction,
             Self::RestrictsIf(_, otherwise) => otherwise,
-            Self::Narrowest(_) if self.rank(&value).is_some() => Class::Restriction,
-            Self::Narrowest(_) => Class::Allowance,
+            Self::Narrowest(_) | Self::Limit if self.rank(&value).is_some() => Class::Restriction,
+            Self::Narrowest(_) | Self::Limit => Class::Allowance,
         };
         vec![(value, class)]
     }
 
-    /// A value's place among the restrictions of a [`Sort::Narrowest`] key.
-    pub(super) fn rank(self, value: &Value) -> Option<usize> {
-        let Self::Narrowest(values) = self else {
-            return None;
-        };
-        values.iter().position(|known| value == known)
+    /// A value's place among the restrictions of its key. The lowest is the narrowest.
+    pub(super) fn rank(self, value: &Value) -> Option<u64> {
+        match self {
+            Self::Narrowest(values) => (0..)
+                .zip(values)
+                .find(|(_, known)| value == **known)
+                .map(|(rank, _)| rank),
+            Self::Limit => value.as_u64().filter(|limit| *limit > 0),
+            _ => None,
+        }
     }
 }
 
@@ -75,18 +96,59 @@ impl KeyRow {
         self.survives_pure = true;
         self
     }
+
+    pub const fn listing_objects(mut self) -> Self {
+        self.lists_objects = true;
+        self
+    }
+
+    /// What a restriction under this row must be, if `value` is something else.
+    pub(super) fn mismatch(&self, path: &[String], value: &Value) -> Option<&'static str> {
+        let is_list_of =
+            |fits: fn(&Value) -> bool| value.as_array().is_some_and(|items| items.iter().all(fits));
+        match self.sort {
+            Sort::Is(_) | Sort::AllowList if self.lists_objects => {
+                (!is_list_of(|item| item.is_string() || item.is_object())).then_some("a list")
+            }
+            Sort::Is(_) | Sort::AllowList => {
+                (!is_list_of(Value::is_string)).then_some("a list of strings")
+            }
+            // A variable is text, and Claude Code spells some bans as a word.
+            Sort::RestrictsIf(..) if path[0] == "env" || value == "disable" => None,
+            Sort::RestrictsIf(..) => (!value.is_boolean()).then_some("true or false"),
+            Sort::Limit | Sort::Narrowest(_) | Sort::Split(_) => None,
+        }
+    }
 }
 
-pub(crate) fn row_for<'a>(table: &'a [KeyRow], dotted: &str) -> Option<&'a KeyRow> {
-    let fits = |name: &&str| *name == dotted || (name.contains('*') && wildcard(name, dotted));
-    table.iter().find(|row| row.names.iter().any(fits))
+fn fits(name: &str, dotted: &str) -> bool {
+    name == dotted || (name.contains('*') && wildcard(name, dotted))
 }
 
-/// Whether the table sorts some key inside the object at `dotted`.
-pub(super) fn looks_inside(table: &[KeyRow], dotted: &str) -> bool {
-    let mut names = table.iter().flat_map(|row| row.names);
-    names.any(|name| {
-        name.strip_prefix(dotted)
-            .is_some_and(|rest| rest.starts_with('.'))
-    })
+/// Whether one of `names` is the key `dotted`, or a key that it lies inside.
+pub(crate) fn covers(names: &[&str], dotted: &str) -> bool {
+    names
+        .iter()
+        .any(|name| fits(name, dotted) || lies_inside(dotted, name))
+}
+
+fn lies_inside(inner: &str, outer: &str) -> bool {
+    inner
+        .strip_prefix(outer)
+        .is_some_and(|rest| rest.starts_with('.'))
+}
+
+impl Table {
+    pub fn row_for(&self, dotted: &str) -> Option<&'static KeyRow> {
+        let names_it = |row: &&KeyRow| row.names.iter().any(|name| fits(name, dotted));
+        self.rows.iter().find(names_it)
+    }
+
+    /// Whether the table names some key inside the object at `dotted`.
+    pub(super) fn looks_inside(&self, dotted: &str) -> bool {
+        let sorted = self.rows.iter().flat_map(|row| row.names);
+        sorted
+            .chain(self.users_only)
+            .any(|name| lies_inside(name, dotted))
+    }
 }

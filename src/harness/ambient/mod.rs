@@ -1,7 +1,7 @@
 //! What a run keeps of the configuration that lies outside its target.
 //!
 //! Each adapter sorts its harness's settings keys and files into [`Class`]es. A [`Site`] then
-//! decides the [`Fate`] of each, by its class, its scope and what the run inherits.
+//! decides the [`Fate`] of each, by its class, its scope, its [`Origin`] and what the run inherits.
 
 mod files;
 pub(crate) mod instructions;
@@ -62,6 +62,12 @@ pub(crate) enum Fate {
     NotForJobs,
     /// The user has not told the harness to trust this folder.
     Untrusted,
+    /// The harness does not take this key from a file of that kind.
+    Ignored,
+    /// It came with the checkout, and asp cannot tell what it does.
+    Unknown,
+    /// It came with the checkout, and may name a program or an address.
+    NotReadOnly,
     /// The harness would refuse the value, which must be as this phrase says.
     Mistyped(&'static str),
 }
@@ -81,6 +87,11 @@ impl std::fmt::Display for Fate {
             Self::Pure => f.write_str("shut out, because the run is pure"),
             Self::NotForJobs => f.write_str("shut out, because it would widen a job's access"),
             Self::Untrusted => f.write_str("shut out until you trust this folder in the harness"),
+            Self::Ignored => f.write_str("left out, because the harness ignores it in this file"),
+            Self::Unknown => f.write_str("not passed on, because it came with the checkout"),
+            Self::NotReadOnly => {
+                f.write_str("shut out, because a read-only job does not take it from the checkout")
+            }
             Self::Mistyped(expected) => write!(f, "left out, because it must be {expected}"),
         }
     }

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::{Class, Fate, Settings, files};
 use crate::base::digest::Digest;
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::wording::abridged;
 use crate::base::{self, limits, os};
@@ -32,6 +32,7 @@ pub(crate) fn announce(launch: &Launch, settings: &Settings) -> Result<()> {
         let class = entry.class.as_str();
         tracing::debug!("`{}` in {file} ({class}): {}", entry.key(), entry.fate);
     }
+    name_mistyped(launch, settings)?;
     name_untrusted_files(launch, settings);
     name_dropped_restrictions(launch, settings);
     name_missed_instructions(launch);
@@ -46,14 +47,35 @@ pub(crate) fn announce(launch: &Launch, settings: &Settings) -> Result<()> {
     name_guards_once(launch, settings)
 }
 
+/// A mistyped setting that was meant as a restriction stops the launch.
+fn name_mistyped(launch: &Launch, settings: &Settings) -> Result<()> {
+    for entry in &settings.entries {
+        let Fate::Mistyped(expected) = entry.fate else {
+            continue;
+        };
+        let setting = format!("`{}` in {}", entry.key(), entry.file.path.display());
+        if entry.class == Class::Restriction {
+            let message = format!("{setting} must be {expected}");
+            let name = launch.harness().profile().name;
+            return Err(Error::new(ErrorKind::InvalidFile, message).hint(format!(
+                "correct it, since {name} would not apply this restriction"
+            )));
+        }
+        launch.ctx.warn(format!("{setting} is {}", entry.fate));
+    }
+    Ok(())
+}
+
 fn name_untrusted_files(launch: &Launch, settings: &Settings) {
-    let untrusted = settings
-        .entries
-        .iter()
-        .filter(|entry| entry.fate == Fate::Untrusted);
-    let paths: IndexSet<&PathBuf> = untrusted.map(|entry| &entry.file.path).collect();
-    for path in paths {
-        launch.warn_of_untrusted(path);
+    let mut keys_by_file: IndexMap<&Path, IndexSet<String>> = IndexMap::new();
+    for entry in &settings.entries {
+        if entry.fate == Fate::Untrusted {
+            let keys = keys_by_file.entry(&entry.file.path).or_default();
+            keys.insert(format!("`{}`", entry.key()));
+        }
+    }
+    for (file, keys) in keys_by_file {
+        launch.warn_of_distrust(format!("{} of {}", abridged(keys), file.display()));
     }
 }
 
@@ -63,7 +85,7 @@ fn name_dropped_restrictions(launch: &Launch, settings: &Settings) {
     }
     let mut keys_by_file: IndexMap<&Path, IndexSet<String>> = IndexMap::new();
     for entry in &settings.entries {
-        if entry.class == Class::Restriction && !entry.is_kept() {
+        if entry.class == Class::Restriction && entry.fate == Fate::Pure {
             let keys = keys_by_file.entry(&entry.file.path).or_default();
             keys.insert(format!("`{}`", entry.key()));
         }

@@ -6,12 +6,13 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::keys::{self, KeyRow, Sort};
+use super::keys::{self, KeyRow, Sort, Table};
 use super::{Class, Fate, Origin, Site};
 use crate::base::files;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
 use crate::model::filter::wildcard;
+use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 
 /// Where settings come from.
@@ -54,7 +55,7 @@ pub(crate) struct Entry {
     pub value: Value,
     pub class: Class,
     pub fate: Fate,
-    /// Whether the adapter's table has the key. One that it lacks counts as a preference.
+    /// Whether the adapter's table has the key. One of the user's that it lacks is a preference.
     pub is_known: bool,
     sort: Sort,
 }
@@ -74,13 +75,13 @@ impl Entry {
 }
 
 pub(crate) struct Settings {
-    table: &'static [KeyRow],
+    table: &'static Table,
     /// In the order of their files, from the weakest to the strongest.
     pub entries: Vec<Entry>,
 }
 
 impl Settings {
-    pub fn new(table: &'static [KeyRow]) -> Self {
+    pub fn new(table: &'static Table) -> Self {
         Self {
             table,
             entries: Vec::new(),
@@ -128,9 +129,9 @@ impl Settings {
         for (key, value) in object {
             let path = [parent, &[key]].concat();
             let dotted = path.join(".");
-            let row = keys::row_for(self.table, &dotted).or(parent_row);
+            let row = self.table.row_for(&dotted).or(parent_row);
             match value {
-                Value::Object(inner) if keys::looks_inside(self.table, &dotted) => {
+                Value::Object(inner) if self.table.looks_inside(&dotted) => {
                     self.add_object(site, file, &path, row, inner)
                 }
                 value => self.add_value(site, file, &path, row, value),
@@ -149,19 +150,72 @@ impl Settings {
         let sort = row.map_or(Sort::Is(Class::Preference), |row| row.sort);
         let survives_pure = row.is_some_and(|row| row.survives_pure);
         for (value, class) in sort.classes(value, file.counts_as()) {
-            let mut fate = site.fate(file.counts_as(), class, survives_pure);
-            if fate == Fate::Kept && class != Class::Restriction && !file.is_trusted {
-                fate = Fate::Untrusted;
-            }
-            self.entries.push(Entry {
+            let mut entry = Entry {
                 file: file.clone(),
                 path: path.to_vec(),
                 value,
                 class,
-                fate,
+                fate: site.fate(file.counts_as(), class, survives_pure),
                 is_known: row.is_some(),
                 sort,
-            });
+            };
+            if file.scope != Scope::User
+                && let Some(fate) = self.objection(site, &entry, row)
+            {
+                entry.fate = fate;
+            }
+            self.entries.push(entry);
+        }
+    }
+
+    /// Why a key of a project's file or a local one stays out, whatever its class. It would be
+    /// copied to a file that the harness takes for the user's, and must gain no power by that.
+    fn objection(&self, site: &Site, entry: &Entry, row: Option<&KeyRow>) -> Option<Fate> {
+        let key = entry.key();
+        let is_checkouts = entry.file.origin == Origin::Checkout;
+        let is_restriction = entry.class == Class::Restriction;
+        let only_restricts = is_restriction && !keys::covers(self.table.double_edged, &key);
+        if keys::covers(self.table.users_only, &key) {
+            Some(Fate::Ignored)
+        } else if is_checkouts && !entry.is_known {
+            Some(Fate::Unknown)
+        } else if is_checkouts && site.is_read_only && !only_restricts && !self.is_harmless(entry) {
+            Some(Fate::NotReadOnly)
+        } else if !entry.is_kept() {
+            None
+        } else if !only_restricts && !entry.file.is_trusted {
+            Some(Fate::Untrusted)
+        } else if is_restriction {
+            row?.mismatch(&entry.path, &entry.value).map(Fate::Mistyped)
+        } else if self.table.looks_inside(&key) {
+            // It would take the place of the user's whole table.
+            Some(Fate::Mistyped("an object"))
+        } else {
+            None
+        }
+    }
+
+    /// Whether a key is known to name no program and no address. A table may hold anything.
+    fn is_harmless(&self, entry: &Entry) -> bool {
+        let key = entry.key();
+        matches!(
+            entry.class,
+            Class::Preference | Class::Capability(AmbientKind::Instructions)
+        ) && self
+            .table
+            .row_for(&key)
+            .is_some_and(|row| row.names.contains(&key.as_str()))
+            && !keys::covers(self.table.acting, &key)
+            && !entry.value.is_object()
+            && !entry.value.to_string().contains("://")
+    }
+
+    /// Gives `fate` to the kept entries that `is_hit`.
+    pub fn shut_out(&mut self, fate: Fate, is_hit: impl Fn(&Entry) -> bool) {
+        for entry in &mut self.entries {
+            if entry.is_kept() && is_hit(entry) {
+                entry.fate = fate;
+            }
         }
     }
 
@@ -183,18 +237,9 @@ impl Settings {
     /// Leaves out what the harness will read by itself from the files of `scope`. Restrictions
     /// stay, so that they hold whatever the harness makes of those files.
     pub fn leave_to_harness(&mut self, scope: Scope) {
-        let mut remaining: Vec<Entry> = Vec::new();
-        for entry in std::mem::take(&mut self.entries) {
-            if entry.file.scope != scope || entry.class == Class::Restriction {
-                remaining.push(entry);
-            } else if !entry.value.is_array() {
-                // A weaker scope's value must not win by being passed on a stronger way.
-                remaining.retain(|weaker| {
-                    weaker.path != entry.path || weaker.class == Class::Restriction
-                });
-            }
-        }
-        self.entries = remaining;
+        self.entries.retain(|entry| {
+            entry.file.scope != scope || entry.class == Class::Restriction || !entry.is_kept()
+        });
     }
 
     /// Makes the relative paths under `keys` absolute, since they will stand in another file.
@@ -223,15 +268,19 @@ impl Settings {
         let mut allow_lists = HashSet::new();
         for entry in self.restrictions() {
             let Entry { path, sort, .. } = entry;
-            let current_rank = json::get(config, path).and_then(|current| sort.rank(current));
+            let current = json::get(config, path);
+            let current_rank = current.and_then(|current| sort.rank(current));
+            let would_replace_table = entry.file.scope != Scope::User
+                && current.is_some_and(Value::is_object)
+                && !entry.value.is_object();
             match sort {
                 Sort::AllowList => {
                     if allow_lists.insert(path) {
                         json::set(config, path, entry.value.clone());
                     }
                 }
-                Sort::Narrowest(_)
-                    if current_rank.is_some() && current_rank < sort.rank(&entry.value) => {}
+                _ if current_rank.is_some() && current_rank < sort.rank(&entry.value) => {}
+                Sort::Split(_) if would_replace_table => {}
                 _ => json::merge_at(config, path, entry.value.clone(), Lists::Join),
             }
         }

@@ -10,6 +10,24 @@ use crate::model::inherit::{AmbientKind, Inherit};
 use crate::model::options::Scope;
 use crate::model::targets::Target;
 
+/// All that a read-only job may inherit from the project. The other kinds can start programs.
+const READABLE: [AmbientKind; 4] = [
+    AmbientKind::Instructions,
+    AmbientKind::Skills,
+    AmbientKind::Commands,
+    AmbientKind::Settings,
+];
+
+/// What is left of an entry in a read-only job. No harness is let loose on the whole project.
+fn for_reading(entry: Inherit) -> Vec<Inherit> {
+    if entry.scope != Scope::Project {
+        return vec![entry];
+    }
+    let mut kinds = Vec::from(READABLE.map(|kind| Inherit::one(Scope::Project, kind)));
+    kinds.retain(|one| entry == *one || entry == Inherit::whole(Scope::Project));
+    kinds
+}
+
 pub(crate) struct Site<'a> {
     pub ctx: &'a Context,
     pub target: &'a Target,
@@ -56,6 +74,10 @@ impl<'a> Site<'a> {
             .any(|entry| entry.scope != Scope::User);
         let mut inherited = options.inherit.clone();
         inherited.extend(target.inherit.iter().flatten());
+        let is_read_only = options.access == Access::ReadOnly;
+        if is_read_only {
+            inherited = inherited.into_iter().flat_map(for_reading).collect();
+        }
         Self {
             ctx,
             target,
@@ -67,7 +89,7 @@ impl<'a> Site<'a> {
             is_trusted_by_flag: options.mode != Mode::Interactive
                 && (names_the_project || options.pure),
             is_on_terminal: options.mode == Mode::Interactive && ctx.attended,
-            is_read_only: options.access == Access::ReadOnly,
+            is_read_only,
             inherited,
         }
     }
@@ -107,11 +129,6 @@ impl<'a> Site<'a> {
         self.inherits_whole(scope) || self.inherited.contains(&Inherit::one(scope, kind))
     }
 
-    /// Whether a kind is let in without the rest of its scope, so that asp must deliver it.
-    pub fn inherits_alone(&self, scope: Scope, kind: AmbientKind) -> bool {
-        !self.inherits_whole(scope) && self.inherits(scope, kind)
-    }
-
     pub fn inherits_anything(&self) -> bool {
         !self.inherited.is_empty()
     }
@@ -131,6 +148,11 @@ impl<'a> Site<'a> {
             }
         };
         match class {
+            Class::Capability(kind)
+                if self.is_read_only && scope == Scope::Project && !READABLE.contains(&kind) =>
+            {
+                Fate::NotReadOnly
+            }
             Class::Capability(kind) => if_inherited(kind),
             Class::Allowance if self.is_read_only => Fate::NotForJobs,
             Class::Allowance if self.inherits(scope, AmbientKind::Permissions) => Fate::Kept,

@@ -147,6 +147,14 @@ impl Choices {
         choices.save(ctx, user)
     }
 
+    /// Records keys that the user has chosen for the file `name`, in answer to a question of asp's.
+    pub fn add(ctx: &Context, user: &Path, name: &str, chosen: &JsonObject) -> Result<()> {
+        let own = format::read(&user.join(name))?;
+        let (mut choices, _lock) = Self::lock(ctx, user)?;
+        choices.record(name, &own, &JsonObject::new(), chosen);
+        choices.save(ctx, user)
+    }
+
     /// Each chosen key, after the name of its file.
     pub fn keys(&self) -> IndexSet<(&str, String)> {
         let mut keys = IndexSet::new();

@@ -30,17 +30,18 @@ pub(super) struct Inherited {
     pub folders: Vec<PathBuf>,
 }
 
-pub(super) fn add(launch: &Launch, home: &mut HomeDraft) -> Result<Inherited> {
+/// `sources` are the scopes that Claude Code reads by itself.
+pub(super) fn add(launch: &Launch, sources: &[Scope], home: &mut HomeDraft) -> Result<Inherited> {
     let mut inherited = Inherited::default();
-    add_instructions(launch, home, &mut inherited)?;
-    add_servers(launch, home, &mut inherited)?;
+    add_instructions(launch, sources, home, &mut inherited)?;
+    add_servers(launch, sources, home, &mut inherited)?;
     for scope in Scope::ALL {
         for kind in [
             AmbientKind::Skills,
             AmbientKind::Commands,
             AmbientKind::Agents,
         ] {
-            for (position, folder) in paths(launch, scope, kind).into_iter().enumerate() {
+            for (position, folder) in paths(launch, sources, scope, kind).into_iter().enumerate() {
                 let mut name = format!("{}-{}", scope.as_str(), kind.as_str());
                 if position > 0 {
                     name += &format!("-{}", position + 1);
@@ -56,8 +57,8 @@ pub(super) fn add(launch: &Launch, home: &mut HomeDraft) -> Result<Inherited> {
     Ok(inherited)
 }
 
-fn paths(launch: &Launch, scope: Scope, kind: AmbientKind) -> Vec<PathBuf> {
-    if !launch.site.inherits_alone(scope, kind) {
+fn paths(launch: &Launch, sources: &[Scope], scope: Scope, kind: AmbientKind) -> Vec<PathBuf> {
+    if sources.contains(&scope) || !launch.site.inherits(scope, kind) {
         return Vec::new();
     }
     ambient::paths(&launch.site, &Claude::Cli, scope, kind)
@@ -65,18 +66,19 @@ fn paths(launch: &Launch, scope: Scope, kind: AmbientKind) -> Vec<PathBuf> {
 
 fn add_instructions(
     launch: &Launch,
+    sources: &[Scope],
     home: &mut HomeDraft,
     inherited: &mut Inherited,
 ) -> Result<()> {
     let mut texts = Vec::new();
     for scope in [Scope::User, Scope::Project, Scope::Local] {
-        let mut sources = paths(launch, scope, AmbientKind::Instructions);
-        if sources.is_empty() {
+        let mut found = paths(launch, sources, scope, AmbientKind::Instructions);
+        if found.is_empty() {
             continue;
         }
         // Claude Code 2.1.358 reads AGENTS.md only where it finds no CLAUDE.md.
-        if sources.iter().any(|path| path.ends_with("CLAUDE.md")) {
-            sources.retain(|path| !path.ends_with("AGENTS.md"));
+        if found.iter().any(|path| path.ends_with("CLAUDE.md")) {
+            found.retain(|path| !path.ends_with("AGENTS.md"));
         }
         let mut joiner = Joiner::new(launch.ctx.user_home()?);
         if scope != Scope::User
@@ -84,7 +86,7 @@ fn add_instructions(
         {
             joiner = joiner.within(top)?;
         }
-        for source in sources {
+        for source in found {
             joiner.add_all(&source)?;
         }
         for skipped in joiner.skipped {
@@ -103,10 +105,15 @@ fn add_instructions(
     Ok(())
 }
 
-fn add_servers(launch: &Launch, home: &mut HomeDraft, inherited: &mut Inherited) -> Result<()> {
+fn add_servers(
+    launch: &Launch,
+    sources: &[Scope],
+    home: &mut HomeDraft,
+    inherited: &mut Inherited,
+) -> Result<()> {
     let site = &launch.site;
     let mut all = ServerFile::default();
-    for file in paths(launch, Scope::Project, AmbientKind::Mcp) {
+    for file in paths(launch, sources, Scope::Project, AmbientKind::Mcp) {
         if settings::is_trusted(site)? {
             all.servers
                 .extend(syntax::read_settings::<ServerFile>(&file)?.servers);
@@ -115,7 +122,7 @@ fn add_servers(launch: &Launch, home: &mut HomeDraft, inherited: &mut Inherited)
         }
     }
     for scope in [Scope::User, Scope::Local] {
-        if site.inherits_alone(scope, AmbientKind::Mcp) {
+        if !sources.contains(&scope) && site.inherits(scope, AmbientKind::Mcp) {
             all.servers
                 .extend(import::own_servers(launch.ctx, scope, site.cwd)?);
         }

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::render::{BundleState, INSTRUCTIONS, SERVERS, SETTINGS};
-use super::{inherited, merge, rules, settings, types, user_dir};
+use super::{BYPASS_MODE, fallback, inherited, merge, rules, settings, user_dir};
 use crate::base::error::Result;
 use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
@@ -53,15 +53,15 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     if let Some(dir) = &options.readable {
         plan.arg(format!("--add-dir={}", dir.display()));
     }
-    let mut sources = Scope::ALL.to_vec();
-    sources.retain(|scope| site.inherits_whole(*scope));
+    let kept = settings::read(site)?;
+    let sources = settings::sources(site, &kept);
     if sources.len() < Scope::ALL.len() {
         let names: Vec<&str> = sources.into_iter().map(Scope::as_str).collect();
         plan.args(["--setting-sources", &names.join(",")]);
     }
 
     let (args, given) = user_arguments(launch)?;
-    add_settings(launch, given, &mut plan)?;
+    add_settings(launch, kept, given, &mut plan)?;
     if options.debug {
         plan.args(["--debug", "hooks"]);
     }
@@ -109,6 +109,13 @@ fn user_arguments(launch: &Launch) -> Result<(Vec<String>, Vec<JsonObject>)> {
     for value in arguments::take_values(&mut args, &["--settings"]) {
         given.push(merge::given(launch.site.cwd, &value)?);
     }
+    let is_bypass = |mode: &Value| mode == BYPASS_MODE;
+    if given
+        .iter()
+        .any(|object| json::get(object, &settings::MODE).is_some_and(is_bypass))
+    {
+        launch.refuse_yolo(&format!("`{BYPASS_MODE}` in --settings"))?;
+    }
     Ok((args, given))
 }
 
@@ -127,10 +134,13 @@ fn stored_args(launch: &Launch) -> Vec<String> {
     args
 }
 
-fn add_settings(launch: &Launch, given: Vec<JsonObject>, plan: &mut Plan) -> Result<()> {
+fn add_settings(
+    launch: &Launch,
+    kept: Settings,
+    given: Vec<JsonObject>,
+    plan: &mut Plan,
+) -> Result<()> {
     let Launch { bundle, site, .. } = launch;
-    let kept = settings::read(site)?;
-    types::report_mistyped(launch, &kept)?;
     ambient::announce(launch, &kept)?;
     let mut instructions = bundle
         .index
@@ -150,8 +160,9 @@ fn add_settings(launch: &Launch, given: Vec<JsonObject>, plan: &mut Plan) -> Res
     if needs_own_file {
         let user = user_dir(launch.ctx).unwrap_or_else(|_| PathBuf::from("/"));
         let mut home = HomeDraft::new(launch, &user);
-        let inherited = inherited::add(launch, &mut home)?;
+        let inherited = inherited::add(launch, &settings::sources(site, &kept), &mut home)?;
         let helper = headers_helper(launch, &kept);
+        fallback::add(launch, &kept, plan);
         let mut settings = merge::for_launch(launch, kept, given)?;
         for folder in &inherited.folders {
             let rule = Rule::new(&Tool::Read, &format!("/{}/**", rules::literal(folder)));

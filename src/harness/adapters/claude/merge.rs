@@ -10,13 +10,13 @@ use serde_json::Value;
 
 use super::render::{ISOLATION, SETTINGS};
 use super::rules::{self, Anchors};
-use super::settings::{RULE_LISTS, check_permissions};
+use super::settings::{self, MODE, RULE_LISTS, check_permissions};
 use super::user_dir;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
-use crate::harness::ambient::{Settings, Site};
+use crate::harness::ambient::{Class, Entry, Fate, Settings, Site};
 use crate::harness::launch::{Access, Launch};
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
@@ -29,13 +29,15 @@ pub(super) fn for_launch(
     given: Vec<JsonObject>,
 ) -> Result<JsonObject> {
     let site = &launch.site;
+    let sources = settings::sources(site, &kept);
     for scope in [Scope::User, Scope::Project, Scope::Local] {
-        if site.inherits_whole(scope) {
-            kept.leave_to_harness(scope);
+        if !sources.contains(&scope) {
+            continue;
         }
+        give_way_to(scope, &mut kept);
+        kept.leave_to_harness(scope);
     }
     // The mode is only a default, and the local file is where a user sets it for one project.
-    const MODE: [&str; 2] = ["permissions", "defaultMode"];
     if kept
         .kept()
         .any(|entry| entry.is(&MODE) && entry.file.counts_as() == Scope::Local)
@@ -71,7 +73,7 @@ pub(super) fn for_launch(
         let pattern = format!("{}/**", rules::literal(&user_dir(launch.ctx)?));
         json::append(&mut settings, &["claudeMdExcludes"], [pattern]);
     }
-    if site.inherits_whole(Scope::Project) && !site.inherits_whole(Scope::Local) {
+    if site.inherits_whole(Scope::Project) && !sources.contains(&Scope::Local) {
         // In 2.1.358 this file takes the place of AGENTS.md, even where it is not loaded.
         json::append(&mut settings, &["claudeMdExcludes"], ["**/CLAUDE.local.md"]);
     }
@@ -92,6 +94,44 @@ pub(super) fn for_launch(
     limit_to_access(launch, &mut settings);
     add_allow_rules(launch, &mut settings)?;
     Ok(settings)
+}
+
+/// `--settings` beats every file. So it must not hold a weaker scope's value for what Claude Code
+/// will take from the files of `scope`. From a file with a mistyped value it takes nothing.
+fn give_way_to(scope: Scope, kept: &mut Settings) {
+    let is_valid = |entry: &Entry| {
+        let mut beside = kept
+            .entries
+            .iter()
+            .filter(|other| other.file.path == entry.file.path);
+        !beside.any(|other| matches!(other.fate, Fate::Mistyped(_)))
+    };
+    let mut stronger = JsonObject::new();
+    for entry in kept.kept() {
+        if entry.file.scope == scope && entry.class != Class::Restriction && is_valid(entry) {
+            json::merge_at(&mut stronger, &entry.path, entry.value.clone(), Lists::Join);
+        }
+    }
+    let is_weaker =
+        |other: Scope| other != scope && (other == Scope::User || scope == Scope::Local);
+    kept.entries.retain_mut(|entry| {
+        !is_weaker(entry.file.scope)
+            || entry.class == Class::Restriction
+            || json::get(&stronger, &entry.path)
+                .is_none_or(|over| keep_rest(&mut entry.value, over))
+    });
+}
+
+/// Takes out of `value` what `over` sets too, and returns whether anything is left. Lists add up.
+fn keep_rest(value: &mut Value, over: &Value) -> bool {
+    match (value, over) {
+        // A status line is valid only as a whole.
+        (Value::Object(keys), Value::Object(over)) if !over.contains_key("type") => {
+            keys.retain(|key, inner| over.get(key).is_none_or(|over| keep_rest(inner, over)));
+            !keys.is_empty()
+        }
+        (_, over) => over.is_array(),
+    }
 }
 
 /// The bundle's settings, with the paths of its rules spelled out for this project.

@@ -1,6 +1,7 @@
 //! Claude Code: plugins by `--plugin-dir`, and everything else by `--settings` and its neighbours.
 
 mod classes;
+mod fallback;
 mod hooks;
 mod import;
 mod inherited;
@@ -39,6 +40,7 @@ pub(crate) use rules::forms_of_guard;
 
 /// The tool in which the model gives an answer that has a schema.
 const ANSWER_TOOL: &str = "StructuredOutput";
+const BYPASS_MODE: &str = "bypassPermissions";
 const DIR_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 
 static PROFILE: Profile = Profile {
@@ -100,8 +102,13 @@ impl Harness for Claude {
         &PROFILE
     }
 
-    fn yolo_words(&self) -> &'static [&'static str] {
-        &["dangerously-skip-permissions", "bypassPermissions"]
+    fn yolo_argument(&self, args: &[String]) -> Option<&'static str> {
+        let flags = [
+            "--dangerously-skip-permissions",
+            "--allow-dangerously-skip-permissions",
+        ];
+        let modes = arguments::values(args, &["--permission-mode"]);
+        arguments::find(args, &flags).or(modes.contains(&BYPASS_MODE).then_some(BYPASS_MODE))
     }
 
     fn manifest_args<'t>(&self, target: &'t Target) -> &'t [String] {

@@ -6,22 +6,24 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::classes::KEYS;
+use super::classes::TABLE;
 use super::render::SETTINGS;
 use super::rules::Anchors;
-use super::{import, types, user_dir};
+use super::{BYPASS_MODE, import, types, user_dir};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::{Class, Origin, Settings, SettingsFile, Site, keys};
+use crate::base::{files, json};
+use crate::harness::ambient::{Class, Entry, Fate, Origin, Settings, SettingsFile, Site, keys};
+use crate::model::inherit::Inherit;
 use crate::model::options::Scope;
 
 /// The keys that hold lists of rules.
 pub(super) const RULE_LISTS: [&str; 3] = ["allow", "deny", "ask"];
+pub(super) const MODE: [&str; 2] = ["permissions", "defaultMode"];
 
 pub(super) fn read(site: &Site) -> Result<Settings> {
-    let mut settings = Settings::new(KEYS);
+    let mut settings = Settings::new(&TABLE);
     // A machine without a home folder has no user's settings.
     let user_file = user_dir(site.ctx).ok().map(|dir| dir.join(SETTINGS));
     if let Some(file) = &user_file {
@@ -50,9 +52,70 @@ pub(super) fn read(site: &Site) -> Result<Settings> {
             settings.add_from_folder(site, folder, file, object);
         }
     }
+    withhold_what_would_gain(site, &mut settings)?;
     anchor(site, &mut settings);
     types::mark_mistyped(&mut settings);
     Ok(settings)
+}
+
+/// The scopes whose files Claude Code reads by itself. A local file that came with the checkout
+/// is among them only beside the project's.
+pub(super) fn sources(site: &Site, settings: &Settings) -> Vec<Scope> {
+    let is_checkouts_local =
+        |entry: &Entry| entry.file.scope == Scope::Local && entry.file.origin == Origin::Checkout;
+    let mut sources = Scope::ALL.to_vec();
+    sources.retain(|scope| site.inherits_whole(*scope));
+    if !sources.contains(&Scope::Project) && settings.entries.iter().any(is_checkouts_local) {
+        sources.retain(|scope| *scope != Scope::Local);
+    }
+    sources
+}
+
+/// Claude Code 2.1.358 takes these from `--settings`, and from the checkout not at all, or only
+/// while no restriction of the user's speaks against them. Of its own variables it takes some.
+const NOT_FROM_CHECKOUT: [&str; 11] = [
+    "autoMemoryDirectory",
+    "autoMode",
+    "dialogExpiry",
+    "pluginConfigs",
+    "sandbox",
+    "skip*PermissionPrompt",
+    "useAutoModeDuringPlan",
+    "env.ASP_*",
+    "env.BUN_*",
+    "env.CLAUDE_*",
+    "env.OTEL_*",
+];
+
+/// Shuts out what would do more in `--settings` than in the file that it comes from.
+fn withhold_what_would_gain(site: &Site, settings: &mut Settings) -> Result<()> {
+    settings.shut_out(Fate::Ignored, |entry| {
+        entry.file.scope != Scope::User
+            && entry.is(&MODE)
+            && (entry.value == BYPASS_MODE || entry.value == "auto")
+    });
+    let sources = sources(site, settings);
+    let is_copied_from_checkout = |entry: &Entry| {
+        entry.file.origin == Origin::Checkout
+            && entry.class != Class::Restriction
+            && !sources.contains(&entry.file.scope)
+    };
+    settings.shut_out(
+        Fate::NotInherited(Inherit::whole(Scope::Project)),
+        |entry| {
+            is_copied_from_checkout(entry)
+                && entry.class != Class::Connection
+                && keys::covers(&NOT_FROM_CHECKOUT, &entry.key())
+        },
+    );
+    // Even without a terminal, these count only in a folder that the user has trusted.
+    let needs_trust = |entry: &Entry| {
+        is_copied_from_checkout(entry) && entry.path[0] == "permissions" && !entry.is(&MODE)
+    };
+    if settings.kept().any(needs_trust) && !site.is_trusted_by_flag && !is_trusted_by_user(site)? {
+        settings.shut_out(Fate::Untrusted, needs_trust);
+    }
+    Ok(())
 }
 
 /// The settings, and the servers of `claude mcp add`. A launch does not read the large file that
@@ -130,10 +193,21 @@ fn anchor(site: &Site, settings: &mut Settings) {
 /// Whether a project's files may run commands. Claude Code asks before it lets them in its terminal
 /// UI, but it takes a `--settings` file for the user's own. Without a terminal it never asks.
 pub(super) fn is_trusted(site: &Site) -> Result<bool> {
-    Ok(!site.is_on_terminal || is_trusted_by_user(site)?)
+    Ok(!site.is_on_terminal || trusts_any(site, site.cwd.ancestors())?)
 }
 
+/// Whether the user has trusted this very project. Trust in a folder above it spares the question,
+/// and lets no allow rule in.
 fn is_trusted_by_user(site: &Site) -> Result<bool> {
+    let main_checkout = site
+        .folders
+        .first()
+        .and_then(|top| files::main_checkout_of(top));
+    let folders = site.folders.iter().copied();
+    trusts_any(site, folders.chain(main_checkout.as_deref()))
+}
+
+fn trusts_any<'a>(site: &Site, folders: impl Iterator<Item = &'a Path>) -> Result<bool> {
     #[derive(Deserialize)]
     struct StateFile {
         #[serde(default)]
@@ -148,10 +222,7 @@ fn is_trusted_by_user(site: &Site) -> Result<bool> {
     let Some(state) = syntax::read_cache::<StateFile>(&state_file(site.ctx)?)? else {
         return Ok(false);
     };
-    let mut decisions = site
-        .cwd
-        .ancestors()
-        .filter_map(|folder| state.projects.get(folder));
+    let mut decisions = folders.filter_map(|folder| state.projects.get(folder));
     Ok(decisions.any(|project| project.has_trust_dialog_accepted))
 }
 
@@ -161,7 +232,8 @@ pub(super) fn state_file(ctx: &Context) -> Result<PathBuf> {
 
 /// Whether a dotted key, such as `env.ANTHROPIC_API_KEY`, is part of the login or the connection.
 pub(super) fn is_connection(key: &str) -> bool {
-    keys::row_for(KEYS, key)
+    TABLE
+        .row_for(key)
         .is_some_and(|row| matches!(row.sort, keys::Sort::Is(Class::Connection)))
 }
 

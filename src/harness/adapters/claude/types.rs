@@ -5,36 +5,17 @@
 
 use serde_json::Value;
 
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::harness::ambient::{Class, Fate, Settings};
-use crate::harness::launch::Launch;
+use crate::harness::ambient::{Fate, Settings};
 
 /// Shuts out each setting that has the wrong type.
 pub(super) fn mark_mistyped(settings: &mut Settings) {
     for entry in &mut settings.entries {
-        if entry.is_kept()
+        if matches!(entry.fate, Fate::Kept | Fate::Mistyped(_))
             && let Some(expected) = mismatch(&entry.key(), &entry.value)
         {
             entry.fate = Fate::Mistyped(expected);
         }
     }
-}
-
-/// Names the mistyped settings. One that was meant as a restriction stops the launch.
-pub(super) fn report_mistyped(launch: &Launch, settings: &Settings) -> Result<()> {
-    for entry in &settings.entries {
-        let Fate::Mistyped(expected) = entry.fate else {
-            continue;
-        };
-        let setting = format!("`{}` in {}", entry.key(), entry.file.path.display());
-        if entry.class == Class::Restriction {
-            let message = format!("{setting} must be {expected}");
-            return Err(Error::new(ErrorKind::InvalidFile, message)
-                .hint("correct it, since Claude Code would not apply this restriction"));
-        }
-        launch.ctx.warn(format!("{setting} is {}", entry.fate));
-    }
-    Ok(())
 }
 
 /// What the value of `key` must be, if it is something else.
@@ -48,12 +29,126 @@ fn mismatch(key: &str, value: &Value) -> Option<&'static str> {
         Some("\"disable\"")
     } else if !value.is_string() && STRINGS.contains(&key) {
         Some("a string")
-    } else if !value.is_array() && LISTS.contains(&key) {
-        Some("a list")
+    } else if !is_list_of(value, Value::is_string) && LISTS.contains(&key) {
+        Some("a list of strings")
     } else if !value.is_object() && OBJECTS.contains(&key) {
         Some("an object")
     } else {
-        None
+        let (_, fits, expected) = SHAPES.iter().find(|(keys, ..)| keys.contains(&key))?;
+        (!fits(value)).then_some(expected)
+    }
+}
+
+fn is_list_of(value: &Value, fits: fn(&Value) -> bool) -> bool {
+    value.as_array().is_some_and(|items| items.iter().all(fits))
+}
+
+fn is_object_of(value: &Value, fits: fn(&Value) -> bool) -> bool {
+    value
+        .as_object()
+        .is_some_and(|keys| keys.values().all(fits))
+}
+
+/// Keys, a test of their values, and what it asks for.
+type Shape = (&'static [&'static str], fn(&Value) -> bool, &'static str);
+
+const SHAPES: &[Shape] = &[
+    (
+        &["statusLine", "subagentStatusLine", "fileSuggestion"],
+        |value| {
+            value["type"] == "command"
+                && value["command"].is_string()
+                && value.get("padding").is_none_or(Value::is_number)
+        },
+        r#"like {"type": "command", "command": "date"}"#,
+    ),
+    (
+        &["permissions.defaultMode"],
+        |value| {
+            let modes = [
+                "acceptEdits",
+                "auto",
+                "bypassPermissions",
+                "default",
+                "dontAsk",
+                "manual",
+                "plan",
+            ];
+            modes.iter().any(|mode| value == mode)
+        },
+        "a permission mode, such as \"plan\"",
+    ),
+    (
+        &["hooks"],
+        |value| {
+            let guards = ["PreToolUse", "PermissionRequest"];
+            guards
+                .iter()
+                .filter_map(|event| value.get(event))
+                .all(|groups| is_list_of(groups, |group| is_list_of(&group["hooks"], is_handler)))
+        },
+        "lists of hooks, each with a `type` and what that type runs",
+    ),
+    (
+        &["enabledPlugins"],
+        |value| {
+            is_object_of(value, |on| {
+                on.is_boolean() || on.is_array() || on.is_object()
+            })
+        },
+        "an object of true or false",
+    ),
+    (
+        &["modelOverrides", "skillOverrides"],
+        |value| is_object_of(value, Value::is_string),
+        "an object of strings",
+    ),
+    (
+        &["sandbox.credentials.files"],
+        |value| {
+            is_list_of(value, |file| {
+                file["path"].is_string() && file["mode"].is_string()
+            })
+        },
+        "a list of objects with a `path` and a `mode`",
+    ),
+    (
+        &["sandbox.credentials.envVars"],
+        |value| {
+            is_list_of(value, |item| {
+                item["name"].is_string() && item["mode"].is_string()
+            })
+        },
+        "a list of objects with a `name` and a `mode`",
+    ),
+    (
+        &[
+            "blockedMarketplaces",
+            "strictKnownMarketplaces",
+            "allowedMarketplaces",
+        ],
+        |value| is_list_of(value, |item| item["source"].is_string()),
+        "a list of objects with a `source`",
+    ),
+    (
+        &[
+            "feedbackSurveyRate",
+            "skillListingBudgetFraction",
+            "skillListingMaxDescChars",
+            "sandbox.network.httpProxyPort",
+            "sandbox.network.socksProxyPort",
+        ],
+        Value::is_number,
+        "a number",
+    ),
+];
+
+fn is_handler(handler: &Value) -> bool {
+    match handler["type"].as_str() {
+        Some("command") => handler["command"].is_string(),
+        Some("http") => handler["url"].is_string(),
+        Some("prompt" | "agent") => handler["prompt"].is_string(),
+        kind => kind.is_some(),
     }
 }
 
@@ -64,13 +159,7 @@ const BANS: &[&str] = &[
     "permissions.disableBypassPermissionsMode",
 ];
 
-const OBJECTS: &[&str] = &[
-    "env",
-    "sandbox",
-    "statusLine",
-    "subagentStatusLine",
-    "worktree",
-];
+const OBJECTS: &[&str] = &["env", "sandbox", "worktree"];
 
 const LISTS: &[&str] = &[
     "allowedHttpHookUrls",
@@ -90,6 +179,13 @@ const LISTS: &[&str] = &[
     "pluginSuggestionMarketplaces",
     "prependPlugins",
     "sandbox.excludedCommands",
+    "sandbox.filesystem.allowRead",
+    "sandbox.filesystem.allowWrite",
+    "sandbox.filesystem.denyRead",
+    "sandbox.filesystem.denyWrite",
+    "sandbox.network.allowUnixSockets",
+    "sandbox.network.allowedDomains",
+    "sandbox.network.deniedDomains",
 ];
 
 const STRINGS: &[&str] = &[

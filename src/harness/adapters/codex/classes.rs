@@ -7,12 +7,42 @@ use crate::harness::ambient::Class::{
     self, Allowance, Capability, Connection, Preference, Restriction, State,
 };
 use crate::harness::ambient::FileRow;
-use crate::harness::ambient::keys::KeyRow;
 use crate::harness::ambient::keys::Sort::{AllowList, Is, Narrowest, RestrictsIf, Split};
+use crate::harness::ambient::keys::{KeyRow, Table};
 use crate::model::inherit::AmbientKind as Kind;
 use crate::model::options::Scope;
 
-pub(super) static KEYS: &[KeyRow] = &[
+pub(super) static TABLE: Table = Table {
+    rows: ROWS,
+    users_only: &[
+        "*_base_url",
+        "apps_mcp_product_sku",
+        "features.credential_masking",
+        "features.respect_system_proxy",
+        "hooks.state",
+        "model_provider",
+        "model_providers",
+        "notify",
+        "otel",
+        "profile",
+        "profiles",
+        "project_root_markers",
+        "projects",
+        "responses_api_metadata",
+        "tui.keymap.chat.*permission_mode",
+    ],
+    double_edged: &["features"],
+    acting: &[
+        "js_repl_node_module_dirs",
+        "js_repl_node_path",
+        "log_dir",
+        "notify",
+        "shell_environment_policy.set",
+        "sqlite_home",
+    ],
+};
+
+static ROWS: &[KeyRow] = &[
     Is(State).of(&["hooks.state"]),
     Is(Capability(Kind::Hooks)).of(&["hooks"]),
     Is(Capability(Kind::Instructions)).of(&[

@@ -81,7 +81,10 @@ fn configuration(launch: &Launch, ambient: &Ambient, plan: &mut Plan) -> Result<
     }
     add_program_folders(launch, &mut config);
 
+    // A limit is no wish for a sandbox. `sandbox::apply` weighs the two.
+    let asked_sandbox = config.get("sandbox_mode").cloned().unwrap_or_default();
     ambient.settings.enforce(&mut config);
+    config.insert("sandbox_mode".to_owned(), asked_sandbox);
     unify_environment_filters(&mut config);
     if launch.site.is_read_only {
         // The sandbox does not hold a server back.

@@ -115,6 +115,32 @@ fn check_session(launch: &Launch, ambient: &Ambient) -> Result<()> {
         .hint("give a session's id or name, or a job's id; a bare --resume shows a list"))
 }
 
+pub(super) fn yolo_argument(args: &[String]) -> Option<&'static str> {
+    const NO_SANDBOX: &str = "danger-full-access";
+    let lifts_sandbox = |setting: &str| {
+        let (key, value) = setting.split_once('=').unwrap_or_default();
+        // Codex reads the value as TOML, and failing that as text.
+        let value = value
+            .trim()
+            .parse::<toml::Value>()
+            .map_or(value.to_owned(), |value| format!("{value:?}"));
+        ["sandbox_mode", "permissions", "profiles"]
+            .iter()
+            .any(|name| key.contains(name))
+            && value.contains(NO_SANDBOX)
+    };
+    let has_no_sandbox = arguments::values(args, &["--sandbox", "-s"]).contains(&NO_SANDBOX)
+        || arguments::values(args, &["--config", "-c"])
+            .into_iter()
+            .any(lifts_sandbox);
+    let flags = [
+        "--yolo",
+        "--dangerously-bypass-approvals-and-sandbox",
+        "--dangerously-bypass-hook-trust",
+    ];
+    arguments::find(args, &flags).or(has_no_sandbox.then_some(NO_SANDBOX))
+}
+
 /// A hook enforces the target's rules, so an argument that stops hooks would stop the rules.
 fn check_arguments(launch: &Launch, args: &[String]) -> Result<()> {
     let mut rest = args.to_vec();

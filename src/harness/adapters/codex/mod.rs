@@ -92,8 +92,8 @@ impl Harness for Codex {
         &PROFILE
     }
 
-    fn yolo_words(&self) -> &'static [&'static str] {
-        &["--yolo", "--dangerously-bypass", "danger-full-access"]
+    fn yolo_argument(&self, args: &[String]) -> Option<&'static str> {
+        launch::yolo_argument(args)
     }
 
     fn subcommands(&self) -> Subcommands {

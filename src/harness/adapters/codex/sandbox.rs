@@ -11,7 +11,7 @@ use crate::base::home::Area;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
 use crate::base::wording::variant_name;
-use crate::harness::ambient::{Entry, Fate};
+use crate::harness::ambient::{Entry, Fate, Origin};
 use crate::harness::launch::{Access, Launch};
 use crate::model::inherit::Inherit;
 use crate::model::options::{ApprovalPolicy, SandboxMode, Scope};
@@ -72,9 +72,12 @@ pub(super) fn apply(
 
     let limit = limit(ambient);
     let asked = asked_for(launch, config);
+    let is_checkouts = limit.is_some_and(|(_, entry)| entry.file.origin == Origin::Checkout);
     let limit = limit.map(|(mode, _)| mode);
     let mode = match (asked, limit) {
         (Some(asked), Some(limit)) => Some(asked.min(limit)),
+        // An untrusted project's limit must not widen Codex's default there, which is read-only.
+        (None, Some(SandboxMode::WorkspaceWrite)) if is_checkouts && !ambient.is_trusted => None,
         (asked, limit) => asked.or(limit),
     };
     config.shift_remove("sandbox_mode");
@@ -198,6 +201,7 @@ fn counts(ambient: &Ambient, entry: &Entry) -> bool {
             scope: Scope::Project,
             ..
         }) | Fate::NotForJobs
+            | Fate::NotReadOnly
             | Fate::Untrusted
     );
     entry.is_kept() || (is_shut_out_allowance && ambient.keeps_project_restrictions)

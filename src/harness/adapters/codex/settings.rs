@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::classes::KEYS;
+use super::classes::TABLE;
 use super::user_dir;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -50,13 +50,12 @@ pub(super) fn read(site: &Site, profile: Option<&str>) -> Result<Ambient> {
     let mut config = choices.user_settings(site.ctx, &user, CONFIG)?;
     let trust_decision = trust_decision(site, &config);
     let is_trusted = trust_decision.unwrap_or(site.is_trusted_by_flag);
-    // A read-only job would get the project's servers and allow rules with the rest.
-    let loads_project = site.inherits_whole(Scope::Project) && !site.is_read_only;
+    let loads_project = site.inherits_whole(Scope::Project);
 
     // Codex 0.177.3 refuses the keys of older profiles.
     let old_profiles = config.shift_remove("profiles").unwrap_or_default();
     let old_choice = config.shift_remove("profile").unwrap_or_default();
-    let mut settings = Settings::new(KEYS);
+    let mut settings = Settings::new(&TABLE);
     let profile = profile
         .or(site.target.codex.profile.as_deref())
         .or(old_choice.as_str());
@@ -99,11 +98,12 @@ pub(super) fn read(site: &Site, profile: Option<&str>) -> Result<Ambient> {
         };
         settings.add_from_folder(site, folder, file, object);
     }
-    // A project cannot vouch for itself.
-    settings.entries.retain(|entry| {
-        entry.file.scope == Scope::User
-            || !(entry.is(&["projects"]) || entry.is(&["hooks", "state"]))
-    });
+    if !is_trusted {
+        // The user may yet say no to Codex's question. After a yes, it reads these by itself.
+        settings.entries.retain(|entry| {
+            entry.file.scope == Scope::User || !entry.is_kept() || entry.path[0] != "features"
+        });
+    }
     settings.anchor_paths(&PATH_KEYS);
     for entry in &mut settings.entries {
         if entry.path[0] == "agents"

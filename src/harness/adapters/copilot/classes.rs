@@ -4,8 +4,8 @@ use crate::harness::ambient::Class::{
     Allowance, Capability, Connection, Preference, Restriction, State,
 };
 use crate::harness::ambient::FileRow;
-use crate::harness::ambient::keys::KeyRow;
 use crate::harness::ambient::keys::Sort::{AllowList, Is, Narrowest, RestrictsIf};
+use crate::harness::ambient::keys::{KeyRow, Table};
 use crate::model::inherit::AmbientKind as Kind;
 use crate::model::options::Scope;
 
@@ -21,7 +21,14 @@ pub(super) const LOGIN_KEYS: &[&str] = &[
     "last_logged_in_user",
 ];
 
-pub(super) static KEYS: &[KeyRow] = &[
+pub(super) static TABLE: Table = Table {
+    rows: ROWS,
+    users_only: &[],
+    double_edged: &["disableAllHooks", "disabledHooks"],
+    acting: &["statusLine"],
+};
+
+static ROWS: &[KeyRow] = &[
     Is(Connection).of(LOGIN_KEYS),
     Is(Capability(Kind::Hooks)).of(&["hooks", "hookDirectories"]),
     Is(Capability(Kind::Instructions)).of(&["instructionDirectories"]),
@@ -200,6 +207,11 @@ pub(super) static FILES: &[FileRow] = &[
         &[".github/agents", ".claude/agents"],
     ),
     FileRow::capability(Scope::Project, Kind::Hooks, &[".github/hooks"]),
+    FileRow::capability(
+        Scope::Project,
+        Kind::Extensions,
+        &[".github/extensions", ".github/lsp.json"],
+    ),
     FileRow::capability(
         Scope::Project,
         Kind::Mcp,

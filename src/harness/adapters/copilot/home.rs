@@ -79,6 +79,11 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     if ambient.loads_project {
         ambient.settings.leave_to_harness(Scope::Project);
         ambient.settings.leave_to_harness(Scope::Local);
+    } else if project::has_trust(launch, &ambient)? {
+        // Copilot reads the project's own hooks then, and would run a copy too.
+        ambient.settings.entries.retain(|entry| {
+            entry.file.scope == Scope::User || !matches!(entry.class, Class::Capability(_))
+        });
     }
     json::merge(
         &mut settings,

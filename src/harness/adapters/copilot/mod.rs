@@ -102,8 +102,15 @@ impl Harness for Copilot {
         &PROFILE
     }
 
-    fn yolo_words(&self) -> &'static [&'static str] {
-        &["--yolo", "--allow-all"]
+    fn yolo_argument(&self, args: &[String]) -> Option<&'static str> {
+        let flags = [
+            "--yolo",
+            "--allow-all",
+            "--allow-all-tools",
+            "--allow-all-paths",
+            "--allow-all-urls",
+        ];
+        arguments::find(args, &flags)
     }
 
     fn subcommands(&self) -> Subcommands {

@@ -2,17 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
+
 use super::Copilot;
 use super::render::BundleState;
 use super::settings::{Ambient, HOOK_SWITCH};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json, limits};
-use crate::harness::ambient::{self, Class, Site};
+use crate::harness::ambient::{self, Class, Entry, Origin, Site};
 use crate::harness::arguments;
 use crate::harness::home::HomeDraft;
 use crate::harness::launch::{Launch, Plan};
-use crate::model::inherit::AmbientKind;
+use crate::model::inherit::{AmbientKind, Inherit};
 use crate::model::options::Scope;
 use crate::space::document::Document;
 use crate::space::servers::ServerFile;
@@ -93,36 +95,99 @@ pub(super) fn apply(
     Ok(())
 }
 
-/// Whether the run may keep the user's trust in this folder.
-///
-/// In a trusted folder Copilot 1.0.102 runs the project's hooks, and nothing else stops them. So
-/// where there is such a thing and it is not inherited, Copilot asks again.
-pub(super) fn has_trust(launch: &Launch, ambient: &Ambient) -> Result<bool> {
-    if ambient.loads_project {
-        return Ok(true);
-    }
+/// Something that Copilot loads by itself once the folder is trusted.
+struct Exposed {
+    path: PathBuf,
+    /// The entry of `inherit` that lets it in.
+    entry: Inherit,
+}
+
+fn exposed(site: &Site, ambient: &Ambient) -> Result<Vec<Exposed>> {
+    let mut found = Vec::new();
+    let mut add = |path: &Path, scope, kind| {
+        found.push(Exposed {
+            path: path.to_owned(),
+            entry: Inherit::one(scope, kind),
+        });
+    };
+    let is_empty = |value: &Value| *value == json!({}) || *value == json!([]);
     for entry in &ambient.settings.entries {
-        if entry.file.scope != Scope::User && matches!(entry.class, Class::Capability(_)) {
-            return Ok(false);
+        if let Class::Capability(kind) = entry.class
+            && entry.file.scope != Scope::User
+            && !is_empty(&entry.value)
+        {
+            add(&entry.file.path, entry.file.counts_as(), kind);
         }
     }
-    for folder in &launch.site.folders {
-        if [".github/hooks", ".github/extensions", ".github/lsp.json"]
-            .iter()
-            .any(|name| folder.join(name).exists())
-        {
-            return Ok(false);
-        }
-        for name in CLAUDE_SETTINGS {
-            let text =
-                files::read_bytes(&folder.join(name), limits::RECORD_BYTES)?.unwrap_or_default();
-            let text = String::from_utf8_lossy(&text);
-            if text.contains("\"hooks\"") || text.contains("\"enabledPlugins\"") {
-                return Ok(false);
+    for kind in [AmbientKind::Hooks, AmbientKind::Extensions] {
+        for path in ambient::paths(site, &Copilot, Scope::Project, kind) {
+            if !path.is_dir() || !files::all_children(&path)?.is_empty() {
+                add(&path, Scope::Project, kind);
             }
         }
     }
-    Ok(true)
+    for folder in &site.folders {
+        for (scope, name) in [Scope::Project, Scope::Local]
+            .into_iter()
+            .zip(CLAUDE_SETTINGS)
+        {
+            let file = folder.join(name);
+            // A file that does not parse gives Copilot no setting either.
+            let settings: JsonObject = syntax::read_settings(&file).unwrap_or_default();
+            for (key, kind) in [
+                ("hooks", AmbientKind::Hooks),
+                ("enabledPlugins", AmbientKind::Plugins),
+            ] {
+                if settings.get(key).is_some_and(|value| !is_empty(value)) {
+                    match Origin::of(site, scope, folder, &file, || Ok(ambient.is_trusted))? {
+                        Origin::User => add(&file, scope, kind),
+                        Origin::Checkout => add(&file, Scope::Project, kind),
+                    }
+                }
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Whether the run keeps the user's trust in this folder, so that Copilot reads its settings.
+///
+/// In a trusted folder Copilot 1.0.102 runs the project's hooks, and nothing else stops them. So a
+/// run with a prompt does without the trust. The terminal UI does not open without it, and over
+/// ACP the hooks run in any folder: there the launch stops if the run would shut them out.
+pub(super) fn has_trust(launch: &Launch, ambient: &Ambient) -> Result<bool> {
+    let site = &launch.site;
+    if ambient.loads_project {
+        return Ok(true);
+    }
+    if site.is_read_only {
+        return Ok(false);
+    }
+    let exposed = exposed(site, ambient)?;
+    let serves = arguments::find(&launch.user_args(&[]), &["--acp", "--server", "--headless"]);
+    let opens = site.is_on_terminal && !launch.has_headless_arguments();
+    if launch.is_subcommand() || (!opens && serves.is_none()) {
+        let is_shut_out = |entry: &Entry| entry.file.scope != Scope::User && !entry.is_kept();
+        return Ok(exposed.is_empty() && !ambient.settings.entries.iter().any(is_shut_out));
+    }
+    let is_let_in = |entry: Inherit| {
+        entry
+            .kind
+            .is_some_and(|kind| site.inherits(entry.scope, kind))
+    };
+    let Some(Exposed { path, entry }) = exposed.iter().find(|found| !is_let_in(found.entry)) else {
+        return Ok(true);
+    };
+    let place = serves.map_or("in its terminal UI".to_owned(), |flag| {
+        format!("with `{flag}`")
+    });
+    let message = format!(
+        "{place}, Copilot cannot be kept from loading {}",
+        path.display()
+    );
+    Err(Error::new(ErrorKind::NotAllowed, message).hint(format!(
+        "let it in with --inherit {entry} or inherit = [\"{entry}\"], or give a prompt"
+    )))
 }
 
 /// Whether trusting the folder would stop the hook that enforces the target's rules. It is an error
@@ -138,6 +203,7 @@ pub(super) fn would_stop_rules(launch: &Launch, ambient: &Ambient) -> Result<boo
     };
     // The terminal UI asks for trust, and does not go on without it.
     let needs_trust = launch.site.is_on_terminal
+        || super::launch::serves_acp(launch)
         || (ambient.loads_project && ambient.is_trusted)
         || arguments::find(&launch.user_args(&[]), &["--trust-folder"]).is_some();
     if needs_trust {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::classes::KEYS;
+use super::classes::TABLE;
 use super::user_dir;
 use crate::base::error::Result;
 use crate::base::json;
@@ -33,7 +33,7 @@ pub(super) struct Ambient {
 pub(super) fn read(site: &Site) -> Result<Ambient> {
     let user = user_dir(site.ctx)?;
     let choices = Choices::current(site.ctx, &user)?;
-    let mut settings = Settings::new(KEYS);
+    let mut settings = Settings::new(&TABLE);
     let mut is_trusted = site.is_trusted_by_flag;
     for name in [STATE, SETTINGS] {
         let object = choices.user_settings(site.ctx, &user, name)?;
@@ -115,5 +115,5 @@ pub(super) fn needs_project_for_local(site: &Site) -> bool {
             .iter()
             .any(|dir| folder.join(dir).join("settings.local.json").exists())
     };
-    site.inherits_whole(Scope::Local) && site.folders.iter().any(has_local)
+    !site.is_read_only && site.inherits_whole(Scope::Local) && site.folders.iter().any(has_local)
 }

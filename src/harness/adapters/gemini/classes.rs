@@ -7,12 +7,19 @@ use crate::harness::ambient::Class::{
     self, Allowance, Capability, Connection, Preference, Restriction,
 };
 use crate::harness::ambient::FileRow;
-use crate::harness::ambient::keys::KeyRow;
-use crate::harness::ambient::keys::Sort::{AllowList, Is, Narrowest, RestrictsIf, Split};
+use crate::harness::ambient::keys::Sort::{AllowList, Is, Limit, Narrowest, RestrictsIf, Split};
+use crate::harness::ambient::keys::{KeyRow, Table};
 use crate::model::inherit::AmbientKind as Kind;
 use crate::model::options::Scope;
 
-pub(super) static KEYS: &[KeyRow] = &[
+pub(super) static TABLE: Table = Table {
+    rows: ROWS,
+    users_only: &[RULES, CHECKERS],
+    double_edged: &["advanced.excludedEnvVars", "hooksConfig"],
+    acting: &["policyPaths", "telemetry"],
+};
+
+static ROWS: &[KeyRow] = &[
     Is(Capability(Kind::Hooks)).of(&["hooks"]),
     Is(Capability(Kind::Mcp)).of(&["mcpServers", "mcp.serverCommand"]),
     Is(Capability(Kind::Extensions)).of(&["tools.discoveryCommand", "tools.callCommand"]),
@@ -21,18 +28,17 @@ pub(super) static KEYS: &[KeyRow] = &[
     Split(sandbox).of(&["tools.sandbox"]),
     Split(admin_policies).of(&["adminPolicyPaths"]),
     Is(Restriction).of(&[
-        CHECKERS,
         "advanced.excludedEnvVars",
         "context.fileFiltering.customIgnoreFilePaths",
         "hooksConfig.disabled",
         "mcp.excluded",
-        "model.maxSessionTurns",
-        "security.auth.enforcedType",
         "security.environmentVariableRedaction.blocked",
         "skills.disabled",
         "tools.confirmationRequired",
         "tools.exclude",
     ]),
+    Is(Restriction).of(&[CHECKERS]).listing_objects(),
+    Limit.of(&["model.maxSessionTurns"]),
     AllowList.of(&[
         "agents.browser.allowedDomains",
         "mcp.allowed",

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::settings::Ambient;
 use super::trust::Footing;
-use super::{FOLDER, Gemini};
+use super::{FOLDER, Gemini, variables};
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json, limits};
@@ -30,6 +30,7 @@ const LOGIN_FILES: [&str; 4] = [
 
 const SESSIONS: &str = "tmp";
 const CONTEXT_NAMES: [&str; 2] = ["context", "fileName"];
+const USUAL_CONTEXT: &str = "GEMINI.md";
 /// The target's instructions have a name of their own, which leaves `GEMINI.md` to the user.
 const OWN_CONTEXT: &str = "asp-instructions.md";
 
@@ -42,7 +43,7 @@ pub(super) fn add_state(launch: &Launch, user: &Path, home: &mut HomeDraft) -> R
     for name in ["installation_id", "keybindings.json", "state.json"] {
         home.share(name);
     }
-    if let Some(variables) = files::first_existing(user, &[".env", "../.env"]) {
+    if let Some(variables) = variables::users_file(user) {
         home.link(".env", variables);
     }
     let is_shared = history::is_shared(launch, SESSIONS)?;
@@ -59,37 +60,80 @@ pub(super) fn add_state(launch: &Launch, user: &Path, home: &mut HomeDraft) -> R
 
 pub(super) fn add_instructions(
     launch: &Launch,
-    user: &Path,
+    ambient: &Ambient,
     settings: &mut JsonObject,
     home: &mut HomeDraft,
 ) -> Result<()> {
+    let user = &ambient.user;
     let inherits = |scope| launch.site.inherits(scope, AmbientKind::Instructions);
     let mut names = match json::remove(settings, &CONTEXT_NAMES) {
         Some(Value::Array(names)) => names,
         name => Vec::from_iter(name),
     };
-    if names.iter().all(|name| name != "GEMINI.md") {
-        names.push("GEMINI.md".into());
+    if names.iter().all(|name| name != USUAL_CONTEXT) {
+        names.push(USUAL_CONTEXT.into());
     }
+    let mut plain_names: Vec<&str> = names.iter().filter_map(Value::as_str).collect();
+    plain_names.retain(|name| {
+        Path::new(name)
+            .file_name()
+            .is_some_and(|plain| plain == *name)
+            && files::is_markdown(name.as_ref())
+    });
+    let own = launch.bundle.dir.join(INSTRUCTIONS);
+    let mut texts = Vec::new();
+    if launch.site.is_read_only && inherits(Scope::Project) {
+        texts = projects_instructions(launch, &plain_names)?;
+    }
+    // The administrator's list of names replaces a run's, and leaves only `GEMINI.md` beside it.
+    let has_own_name = json::get(&ambient.system.overrides, &CONTEXT_NAMES).is_none();
     if inherits(Scope::User) {
-        for name in names.iter().filter_map(Value::as_str) {
-            if Path::new(name)
-                .file_name()
-                .is_some_and(|plain| plain == name)
-                && files::is_markdown(name.as_ref())
-            {
+        for name in plain_names {
+            if has_own_name || name != USUAL_CONTEXT {
                 share_instructions(launch, user, name, home)?;
+            } else if user.join(name).is_file() {
+                let mut joiner = Joiner::new(launch.ctx.user_home()?);
+                joiner.add_file(&user.join(name))?;
+                texts.splice(..0, joiner.texts);
             }
         }
     } else if !inherits(Scope::Project) {
-        names.retain(|name| name == "GEMINI.md");
+        names.retain(|name| name == USUAL_CONTEXT);
     }
-    if launch.bundle.index.has_instructions {
-        names.push(OWN_CONTEXT.into());
-        home.link(OWN_CONTEXT, launch.bundle.dir.join(INSTRUCTIONS));
+    let name = if has_own_name {
+        OWN_CONTEXT
+    } else {
+        USUAL_CONTEXT
+    };
+    if has_own_name && (launch.bundle.index.has_instructions || !texts.is_empty()) {
+        names.push(name.into());
+    }
+    if !texts.is_empty() {
+        texts.extend(files::read_text(&own, limits::RECORD_BYTES)?);
+        home.file(name, texts.join("\n\n"));
+    } else if launch.bundle.index.has_instructions {
+        home.link(name, own);
     }
     json::set(settings, &CONTEXT_NAMES, names);
     Ok(())
+}
+
+/// What Gemini would read by itself, were the folder not sealed.
+fn projects_instructions(launch: &Launch, names: &[&str]) -> Result<Vec<String>> {
+    let site = &launch.site;
+    let top = site.folders.first().unwrap_or(&site.cwd);
+    let mut joiner = Joiner::new(launch.ctx.user_home()?).within(top)?;
+    for folder in &site.folders {
+        for file in names.iter().map(|name| folder.join(name)) {
+            if file.is_file() {
+                joiner.add_file(&file)?;
+            }
+        }
+    }
+    for skipped in joiner.skipped {
+        launch.ctx.warn(format!("the instructions lack {skipped}"));
+    }
+    Ok(joiner.texts)
 }
 
 /// Gemini follows no `@path` out of its home, so a file that has one is joined with what it names.

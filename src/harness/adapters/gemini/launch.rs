@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::render::BundleState;
 use super::settings::{self, Ambient};
-use super::trust::Footing;
+use super::trust::{self, Footing};
 use super::{HOME_VARIABLE, home, hooks, policy, stream};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::json::{self, Lists};
@@ -53,6 +53,9 @@ const OWN_VARIABLES: [&str; 17] = [
 pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     let site = &launch.site;
     let mut ambient = settings::read(site)?;
+    if trust::ask(launch, &mut ambient)? {
+        ambient = settings::read(site)?;
+    }
     ambient::announce(launch, &ambient.settings)?;
     let footing = Footing::of(launch, ambient.trust);
     let mut plan = launch.start()?;
@@ -76,7 +79,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     ambient.settings.enforce(&mut settings);
     warn_of_restrictions(launch, &ambient);
     footing.apply(launch, &ambient, &mut settings, &mut home, &mut plan)?;
-    home::add_instructions(launch, &user, &mut settings, &mut home)?;
+    home::add_instructions(launch, &ambient, &mut settings, &mut home)?;
     home::shut_out_project_skills(launch, footing, &mut settings)?;
     add_servers(launch, only_servers.as_deref(), &mut settings, &mut plan)?;
     add_limits(launch, &mut settings)?;

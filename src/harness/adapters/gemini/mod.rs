@@ -9,7 +9,9 @@ mod policy;
 mod render;
 mod settings;
 mod stream;
+mod system;
 mod trust;
+mod variables;
 
 use std::path::{Path, PathBuf};
 
@@ -93,8 +95,12 @@ impl Harness for Gemini {
         &PROFILE
     }
 
-    fn yolo_words(&self) -> &'static [&'static str] {
-        &["yolo", "-y"]
+    fn yolo_argument(&self, args: &[String]) -> Option<&'static str> {
+        // Its parser takes each flag in camel case too, and a letter after two dashes.
+        let modes = arguments::values(args, &["--approval-mode", "--approvalMode"]);
+        arguments::find(args, &["--yolo", "--y"])
+            .or(arguments::has_letter(args, 'y').then_some("-y"))
+            .or(modes.contains(&"yolo").then_some("--approval-mode yolo"))
     }
 
     fn subcommands(&self) -> Subcommands {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::classes::KEYS;
+use super::classes::TABLE;
 use super::policy::SAVED_APPROVALS;
+use super::system::System;
 use super::trust::{self, Trust};
 use super::{FOLDER, user_dir};
 use crate::base::context::Context;
@@ -25,14 +26,19 @@ pub(super) struct Ambient {
     /// With the policies' rules among them.
     pub settings: Settings,
     pub trust: Trust,
+    pub system: System,
 }
 
 pub(super) fn read(site: &Site) -> Result<Ambient> {
     let user = user_dir(site.ctx)?;
     let choices = Choices::current(site.ctx, &user)?;
     let own = choices.user_settings(site.ctx, &user, FILE)?;
-    let trust = trust::read(site, &user, &choices, &own)?;
-    let mut settings = Settings::new(KEYS);
+    let system = System::read(site.ctx)?;
+    let trust = trust::read(site, &user, &choices, &system, &own)?;
+    let mut settings = Settings::new(&TABLE);
+    if let Some((file, switch)) = system.default_hook_switch(&own) {
+        settings.add(site, SettingsFile::of_user(file), switch);
+    }
 
     let saved = user.join(SAVED_APPROVALS);
     for file in policy_files(site, &user, &own)? {
@@ -64,10 +70,20 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
             settings.add_restrictions(site, file, object);
         }
     }
+    for entry in &mut settings.entries {
+        if entry.file.scope == Scope::Project
+            && entry.is(&["hooksConfig", "disabled"])
+            && let Value::Array(names) = &mut entry.value
+        {
+            // One of asp's own hooks enforces the rules.
+            names.retain(|name| !name.as_str().is_some_and(|name| name.starts_with("asp ")));
+        }
+    }
     Ok(Ambient {
         user,
         settings,
         trust,
+        system,
     })
 }
 

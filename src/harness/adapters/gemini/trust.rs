@@ -8,15 +8,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::FOLDER;
 use super::settings::Ambient;
+use super::system::System;
+use super::{FOLDER, variables};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json, limits};
-use crate::harness::ambient::Site;
+use crate::harness::ambient::{Entry, Fate, Origin, Site};
+use crate::harness::arguments;
 use crate::harness::home::{Choices, HomeDraft};
 use crate::harness::launch::{Launch, Plan};
-use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 
 const FILE: &str = "trustedFolders.json";
@@ -45,12 +46,22 @@ pub(super) enum Footing {
 }
 
 /// `own` are the user's settings. Of several entries for a folder, the longest counts.
-pub(super) fn read(site: &Site, user: &Path, choices: &Choices, own: &JsonObject) -> Result<Trust> {
+pub(super) fn read(
+    site: &Site,
+    user: &Path,
+    choices: &Choices,
+    system: &System,
+    own: &JsonObject,
+) -> Result<Trust> {
     let variable = site.ctx.var(VARIABLE);
     if variable == Some("false") || site.ctx.var("GEMINI_RESTRICTED_MODE") == Some("true") {
         return Ok(Trust::Refused);
     }
-    if variable == Some("true") || json::get(own, &SWITCH).is_some_and(|switch| switch == false) {
+    if variable == Some("true")
+        || system
+            .value(own, &SWITCH)
+            .is_some_and(|switch| switch == false)
+    {
         return Ok(Trust::Given);
     }
     let mut entries = choices.user_settings(site.ctx, user, FILE)?;
@@ -79,16 +90,51 @@ pub(super) fn read(site: &Site, user: &Path, choices: &Choices, own: &JsonObject
     )
 }
 
+fn can_ask(launch: &Launch) -> bool {
+    launch.site.is_on_terminal && !launch.has_headless_arguments() && !launch.is_subcommand()
+}
+
+/// The keys of the one project file that Gemini would read by itself.
+fn projects_keys<'a>(site: &Site, ambient: &'a Ambient) -> impl Iterator<Item = &'a Entry> {
+    let dir = site.cwd.join(FOLDER);
+    let entries = ambient.settings.entries.iter();
+    entries.filter(move |entry| entry.file.scope == Scope::Project && entry.file.base == dir)
+}
+
+/// After a yes to its own question, Gemini starts again and loads all of the project's settings. So
+/// where there are any, asp asks in its place. Returns whether the folder is trusted from now on.
+pub(super) fn ask(launch: &Launch, ambient: &mut Ambient) -> Result<bool> {
+    let site = &launch.site;
+    if ambient.trust != Trust::Unknown
+        || !can_ask(launch)
+        || projects_keys(site, ambient).next().is_none()
+    {
+        return Ok(false);
+    }
+    let folder = site.cwd.display().to_string();
+    let question =
+        format!("Gemini does not know {folder}. Do you trust the files in this folder? [y/N]");
+    let is_given = !launch.options.is_dry_run
+        && matches!(
+            &*launch.ctx.reporter.ask(&question)?.trim().to_lowercase(),
+            "y" | "yes"
+        );
+    if is_given {
+        let entry = JsonObject::from_iter([(folder, json!("TRUST_FOLDER"))]);
+        Choices::add(launch.ctx, &ambient.user, FILE, &entry)?;
+    } else {
+        ambient.trust = Trust::Refused;
+    }
+    Ok(is_given)
+}
+
 impl Footing {
     pub fn of(launch: &Launch, trust: Trust) -> Self {
-        let site = &launch.site;
-        let can_ask = site.is_on_terminal && !launch.has_headless_arguments();
         match trust {
-            _ if site.is_read_only && !site.inherits(Scope::Project, AmbientKind::Instructions) => {
-                Self::Sealed
-            }
+            // In a trusted folder Gemini loads `.gemini/.env`, which can name an address.
+            _ if launch.site.is_read_only => Self::Sealed,
             Trust::Refused => Self::LeftToGemini,
-            Trust::Unknown if can_ask => Self::LeftToGemini,
+            Trust::Unknown if can_ask(launch) => Self::LeftToGemini,
             Trust::Given | Trust::Unknown => Self::Trusted,
         }
     }
@@ -108,25 +154,47 @@ impl Footing {
         // With the switch off, a headless Gemini agrees to work in a folder that it does not trust.
         json::set(settings, &SWITCH, self != Self::Sealed);
         match (self, ambient.trust) {
-            (Self::Sealed, _) => plan.set(VARIABLE, false),
+            (Self::Sealed, _) => {
+                plan.set(VARIABLE, false);
+                variables::pass_on(launch, &ambient.user, plan)?;
+            }
             (Self::Trusted, trust) => {
                 if trust == Trust::Unknown {
                     check_for_variables(launch, ambient)?;
+                }
+                if !launch.is_subcommand() {
+                    check_what_gemini_would_load(launch, ambient)?;
                 }
                 plan.arg("--skip-trust");
             }
             (Self::LeftToGemini, Trust::Refused) => {
                 folders.insert(launch.site.cwd.display().to_string(), json!("DO_NOT_TRUST"));
             }
-            (Self::LeftToGemini, _) => check_what_a_yes_would_load(launch, ambient)?,
+            (Self::LeftToGemini, _) => {}
         }
-        if ambient.trust != Trust::Given || launch.site.is_pure {
+        if ambient.trust != Trust::Given
+            || launch.site.is_pure
+            || (self == Self::Sealed && has_checkouts_variables(&launch.site)?)
+        {
             json::set(settings, &["advanced", "ignoreLocalEnv"], true);
             warn_of_unread_key(launch);
         }
         home.settings(FILE, folders);
         Ok(())
     }
+}
+
+/// Whether a `.env` came with the checkout. Its key would send the work to another's account.
+fn has_checkouts_variables(site: &Site) -> Result<bool> {
+    for folder in &site.folders {
+        let file = folder.join(".env");
+        if file.exists()
+            && Origin::of(site, Scope::Local, folder, &file, || Ok(false))? == Origin::Checkout
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Gemini's own error would tell the user to put the key where it is already.
@@ -139,7 +207,7 @@ fn warn_of_unread_key(launch: &Launch) {
     let text = files::read_text(&file, limits::CONFIG_BYTES).unwrap_or_default();
     if text.is_some_and(|text| text.contains(KEY_VARIABLE)) {
         launch.ctx.warn(format!(
-            "Gemini reads the key in {} only in a folder that you have told it to trust, and not in a pure run",
+            "Gemini reads the key in {} only in a folder that you have told it to trust, and not in a pure run; a read-only job also needs it to be untracked",
             file.display()
         ));
     }
@@ -161,30 +229,37 @@ fn check_for_variables(launch: &Launch, ambient: &Ambient) -> Result<()> {
     Ok(())
 }
 
-/// After a yes, Gemini starts again and reads the project's settings by itself.
-fn check_what_a_yes_would_load(launch: &Launch, ambient: &Ambient) -> Result<()> {
-    for entry in &ambient.settings.entries {
-        if entry.file.scope == Scope::Project
-            && entry.path[0] == "hooksConfig"
-            && launch.bundle.index.has_guard_rules
-        {
-            let file = entry.file.path.display();
-            let message = format!(
-                "`{}` in {file} could switch off the target's deny and ask rules",
-                entry.key()
-            );
-            return Err(Error::new(ErrorKind::NotAllowed, message)
-                .hint("start `gemini` here once and answer its question"));
-        }
-    }
-    let mut entries = ambient.settings.entries.iter();
-    if let Some(entry) =
-        entries.find(|entry| entry.file.scope == Scope::Project && !entry.is_kept())
+/// Gemini 0.72.0 loads the project's settings in spite of `--skip-trust` where the administrator has
+/// switched folder trust off, and over ACP, where it reads them anew for a session.
+fn check_what_gemini_would_load(launch: &Launch, ambient: &Ambient) -> Result<()> {
+    let system = &ambient.system;
+    let args = launch.user_args(&[]);
+    let cause = if arguments::find(&args, &["--acp", "--experimental-acp", "--experimentalAcp"])
+        .is_some()
     {
-        launch.ctx.warn(format!(
-            "if you trust this folder when Gemini asks, it loads all of {} for this one session",
-            entry.file.path.display()
-        ));
+        "over ACP".to_owned()
+    } else if json::get(&system.overrides, &SWITCH).is_some_and(|switch| switch == false) {
+        format!("since {} switches folder trust off", system.file.display())
+    } else {
+        return Ok(());
+    };
+    for entry in projects_keys(&launch.site, ambient) {
+        let hint = match entry.fate {
+            _ if entry.path[0] == "hooksConfig" => {
+                "remove it, because it could switch off the rules and guards of this run"
+            }
+            Fate::Kept | Fate::Pure | Fate::Ignored => continue,
+            Fate::Unknown
+                if launch.site.inherits_whole(Scope::Project) && ambient.trust == Trust::Given =>
+            {
+                continue;
+            }
+            Fate::Untrusted => "run the target here in a terminal once, and trust the folder",
+            _ => "let it in with inherit = [\"project\"], or choose another harness",
+        };
+        let (key, file) = (entry.key(), entry.file.path.display());
+        let message = format!("{cause}, Gemini cannot be kept from loading `{key}` in {file}");
+        return Err(Error::new(ErrorKind::NotAllowed, message).hint(hint));
     }
     Ok(())
 }

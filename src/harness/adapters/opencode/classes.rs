@@ -5,12 +5,23 @@ use serde_json::{Value, json};
 use super::permissions;
 use crate::harness::ambient::Class::{self, Capability, Connection, Preference, Restriction};
 use crate::harness::ambient::FileRow;
-use crate::harness::ambient::keys::KeyRow;
 use crate::harness::ambient::keys::Sort::{AllowList, Is, Narrowest, RestrictsIf, Split};
+use crate::harness::ambient::keys::{KeyRow, Table};
 use crate::model::inherit::AmbientKind as Kind;
 use crate::model::options::Scope;
 
-pub(super) static KEYS: &[KeyRow] = &[
+pub(super) static TABLE: Table = Table {
+    rows: ROWS,
+    users_only: &[],
+    double_edged: &[
+        "disabled_providers",
+        "enabled_providers",
+        "experimental.policies",
+    ],
+    acting: &["formatter", "lsp", "model", "shell", "small_model"],
+};
+
+static ROWS: &[KeyRow] = &[
     Is(Capability(Kind::Instructions)).of(&["instructions", "references", "reference"]),
     Is(Capability(Kind::Skills)).of(&["skills"]),
     Is(Capability(Kind::Commands)).of(&["command"]),
@@ -20,7 +31,10 @@ pub(super) static KEYS: &[KeyRow] = &[
     Split(default_agent).of(&["default_agent"]),
     Split(permissions::by_class).of(&[permissions::KEY]),
     Split(|value, _| tool_switches(&value)).of(&["tools"]),
-    Is(Restriction).of(&["disabled_providers", "experimental.policies"]),
+    Is(Restriction).of(&["disabled_providers"]),
+    Is(Restriction)
+        .of(&["experimental.policies"])
+        .listing_objects(),
     AllowList.of(&["enabled_providers"]),
     Narrowest(&["disabled", "manual"]).of(&["share"]),
     RestrictsIf(false, Preference).of(&["autoshare", "experimental.openTelemetry"]),

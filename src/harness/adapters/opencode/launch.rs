@@ -70,7 +70,10 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     conditions.is_unattended |= Scope::ALL
         .iter()
         .any(|&scope| site.inherits(scope, AmbientKind::Agents))
-        || arguments::find(&launch.user_args(&[]), launch.harness().yolo_words()).is_some();
+        || launch
+            .harness()
+            .yolo_argument(&launch.user_args(&[]))
+            .is_some();
     let asked = if conditions.is_unattended {
         &[][..]
     } else {

@@ -94,8 +94,14 @@ impl Harness for OpenCode {
         &PROFILE
     }
 
-    fn yolo_words(&self) -> &'static [&'static str] {
-        &["--auto", "--yolo", "--dangerously-skip-permissions"]
+    fn yolo_argument(&self, args: &[String]) -> Option<&'static str> {
+        let flags = [
+            "--auto",
+            "--yolo",
+            "--dangerously-skip-permissions",
+            "--dangerouslySkipPermissions",
+        ];
+        arguments::find(args, &flags)
     }
 
     fn subcommands(&self) -> Subcommands {

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::classes::KEYS;
+use super::classes::TABLE;
 use super::user_dir;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::{Origin, Settings, SettingsFile, Site};
+use crate::harness::ambient::{Fate, Origin, Settings, SettingsFile, Site};
 use crate::harness::home::Choices;
 use crate::model::options::Scope;
 
@@ -42,7 +42,7 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
     let ctx = site.ctx;
     let user = user_dir(ctx)?;
     let choices = Choices::current(ctx, &user)?;
-    let mut settings = Settings::new(KEYS);
+    let mut settings = Settings::new(&TABLE);
     let [
         file_variable,
         folder_variable,
@@ -98,6 +98,14 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
                 settings.add_from_folder(site, folder, file, object);
             }
         }
+    }
+    if site.is_read_only {
+        // OpenCode would put the content of any file or variable of the user's in its place.
+        settings.shut_out(Fate::NotReadOnly, |entry| {
+            let text = entry.value.to_string();
+            entry.file.origin == Origin::Checkout
+                && (text.contains("{file:") || text.contains("{env:"))
+        });
     }
     for entry in &mut settings.entries {
         let is_plugin = entry.is(&["plugin"]);

@@ -6,12 +6,35 @@ use crate::harness::ambient::Class::{
     self, Allowance, Capability, Connection, Preference, Restriction, State,
 };
 use crate::harness::ambient::FileRow;
-use crate::harness::ambient::keys::KeyRow;
 use crate::harness::ambient::keys::Sort::{Is, Narrowest, RestrictsIf, Split};
+use crate::harness::ambient::keys::{KeyRow, Table};
 use crate::model::inherit::AmbientKind as Kind;
 use crate::model::options::Scope;
 
-pub(super) static KEYS: &[KeyRow] = &[
+pub(super) static TABLE: Table = Table {
+    rows: ROWS,
+    users_only: &[
+        "cacheWarming",
+        "defaultProjectTrust",
+        "deviceId",
+        "httpProxy",
+        "npmCommand",
+        "selfUpdateCommand",
+        "trackingId",
+    ],
+    double_edged: &[],
+    acting: &[
+        "defaultModel",
+        "enabledModels",
+        "externalEditor",
+        "npmCommand",
+        "sessionShareDestination",
+        "shellCommandPrefix",
+        "shellPath",
+    ],
+};
+
+static ROWS: &[KeyRow] = &[
     Is(Capability(Kind::Extensions)).of(&["packages"]),
     Split(extensions).of(&["extensions"]),
     Is(Capability(Kind::Skills)).of(&["skills"]),

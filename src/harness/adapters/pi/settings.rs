@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::classes::KEYS;
+use super::classes::TABLE;
 use super::user_dir;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
@@ -32,7 +32,7 @@ pub(super) fn read(site: &Site, is_command_line: bool) -> Result<Ambient> {
     // Trust matters only for what is inherited, so the warm path need not read the file.
     let is_trusted = site.inherits_anything() && is_trusted(site, &user, &own)?;
 
-    let mut settings = Settings::new(KEYS);
+    let mut settings = Settings::new(&TABLE);
     settings.add(site, SettingsFile::of_user(user.join(FILE)), own);
     for &folder in site.folders.iter().chain(&site.other_folders()) {
         let dir = folder.join(".pi");

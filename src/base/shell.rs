@@ -4,9 +4,11 @@ mod arguments;
 mod effects;
 mod grammar;
 mod programs;
+mod scan;
 mod script;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod walk;
 mod word;
 

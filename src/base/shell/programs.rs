@@ -112,7 +112,10 @@ impl Walker {
             "git" => self.git(args),
             "xargs" => self.xargs(args, stdin),
             "watch" => {
-                let (_, command) = Arguments::leading(args, "-n --interval");
+                let (options, command) = Arguments::leading(args, "-n --interval");
+                if options.has("-x --exec") {
+                    return self.run(command, "");
+                }
                 self.source(&command.join(" "), "")
             }
             "flock" => match Arguments::leading(args, "-E -w --timeout --wait").1 {
@@ -176,6 +179,7 @@ impl Walker {
                 self.set_parameters(parameters);
                 self.source(script, stdin)
             }
+            _ if options.has("--help --version") => Ok(String::new()),
             [file, ..] if !options.has("-s") && !is_stdin(file) => Ok(String::new()),
             _ => self.source(stdin, ""),
         }

@@ -11,6 +11,9 @@ use crate::base::error::{Error, ErrorKind, Result};
 /// The parser backtracks, so a few odd lines would take it years. Real ones take a millisecond.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(2);
 
+/// How deep commands may stand inside one another.
+pub(super) const MAX_DEPTH: usize = 64;
+
 /// The parser recurses without a limit of its own. This holds the deepest text that
 /// `grammar::parse` hands to it. Only the pages that are used take up memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -76,6 +79,10 @@ impl Script {
 pub(super) fn past_limit(what: &str) -> Error {
     Error::new(ErrorKind::LimitExceeded, format!("the command {what}"))
         .hint("split it into simpler commands")
+}
+
+pub(super) fn too_deep() -> Error {
+    past_limit(&format!("nests over {MAX_DEPTH} levels deep"))
 }
 
 pub(super) fn too_slow() -> Error {

@@ -124,6 +124,31 @@ fn a_command_is_found_wherever_it_stands() {
         "echo a b | xargs -n 2 mv",
         "echo a | xargs -I % mv % b",
         "find . -exec x {} \\; -execdir mv a b \\;",
+        "watch -x mv a b",
+        "x=$(case $1 in a|b) y;; *) mv a b;; esac)",
+        "x=$(for i in 1; do case $i in (1) y;; 2) mv a b; esac; done)",
+        "x=$(echo case) y=$(echo in esac); mv a b",
+        "x=$(cat <<E > ${y}\n)\nE\nmv a b)",
+        "x=\"$(cat <<E\n) $(mv a b)\nE)\"",
+        "cat <<E\nx\\\nE\n'\nE\nmv a b #'",
+        "cat <<EF\nE\\\nF\nmv a b\nEF",
+        "[[ $x =~ ^[^;|&]+$ ]] && mv a b",
+        "[[ ( $x =~ ^(#|a b|;)$ ) && $y =~ ^($(mv a b)) ]]",
+        "{fd}>log mv a b",
+        "mv a b {fd}<&- 2>&1>log",
+        "while x; do mv a b; done {fd}< file",
+        "for ((;;)); do mv a b; done",
+        "for ((i = 0;; i += $(mv a b))) do x; done",
+        "select x in y; do mv a b; done",
+        "x=<(mv a b)",
+        "x --out=>(mv a b)",
+        "for x in <(mv a b); do y; done",
+        "sh < <(echo mv a b)",
+        "if !(mv a b); then x; fi",
+        "((x; y) && mv a b)",
+        "echo $((x; mv a b) | y)",
+        "function f { case x in x) mv a b;; esac; }",
+        "x=( # it's\n 1 ) y !(c|d) 99999999999>z; mv a b",
     ];
     let missed: Vec<_> = lines.iter().filter(|line| !runs_mv(line)).collect();
     assert!(missed.is_empty(), "{missed:#?}");
@@ -158,11 +183,6 @@ fn a_command_is_found_in_any_two_constructs() {
         for inner in constructs {
             let inner = inner.replace("END", "INNER").replace('@', "mv a b");
             let line = outer.replace('@', &inner);
-            // The parser cannot read this inside `$(...)`, so such a line is refused.
-            let is_beyond_parser = line.contains("$( cat <<INNER > ${x}");
-            if is_beyond_parser && Script::try_parse(&line).is_err() {
-                continue;
-            }
             assert!(runs_mv(&line), "{line}");
         }
     }
@@ -188,9 +208,23 @@ fn text_that_is_not_run_is_no_command() {
         "echo ${#x[@]} ${x//\\//_} $((16#ff * (1 + 2))) $() \"$\" {} {1..3}",
         "[[ $x =~ ^(a|b)$ ]] && awk '{ print $1 }' <> f",
         "x=$(cat <<E\nmv a b\nE\n)",
+        "echo mv a b | bash --version",
         "while read -r x; do echo \"${x%.*}\"; done < <(ls)",
     ] {
         assert!(!runs_mv(line), "{line}");
+    }
+}
+
+#[test]
+fn quoted_text_of_any_size_counts_against_no_limit() {
+    let table = "| if (a && b) { c[0] } |\n".repeat(MAX_OPENERS);
+    for line in [
+        format!("cat > f <<'E'\n{table}E\nmv a b"),
+        format!("cat > f <<E\n{table}E\nmv a b"),
+        format!("x \"$(cat <<'E'\n{table}E\n)\"; mv a b"),
+        format!("python3 -c '{table}'; mv a b"),
+    ] {
+        assert!(runs_mv(&line));
     }
 }
 
@@ -205,7 +239,9 @@ fn a_line_that_is_not_bash_is_an_error() {
         "if x; then",
         "sh -c 'echo \"'",
         "echo \"`x\"",
-        "echo 99999999999>x",
+        "echo $(x",
+        "x )",
+        "cat <<E\nx",
         "a[${b:-~99999999999999999999}]=1",
     ] {
         assert_eq!(failure(line), ErrorKind::Usage, "{line}");

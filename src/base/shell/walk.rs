@@ -11,11 +11,11 @@ use brush_parser::ast::{
 };
 
 use super::grammar;
-use super::script::{Effect, FileUse, Script, TIME_LIMIT, past_limit, too_slow};
+use super::script::{
+    Effect, FileUse, MAX_DEPTH, Script, TIME_LIMIT, past_limit, too_deep, too_slow,
+};
 use crate::base::error::{ErrorKind, Result};
 
-/// How deep commands may stand inside one another.
-const MAX_DEPTH: usize = 64;
 /// How much text the expansions of one line may produce in all.
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 /// How many possible working folders are followed at a time.
@@ -32,6 +32,8 @@ pub(super) struct Walker {
     pub variables: HashMap<String, Vec<String>>,
     /// The folders that the shell may be in by now. There are several, because a `cd` may fail.
     pub folders: Vec<PathBuf>,
+    /// What the process substitutions of the current command print.
+    pub substituted: String,
     depth: usize,
     expanded_bytes: usize,
     started: Instant,
@@ -43,6 +45,7 @@ impl Walker {
             script: Script::default(),
             variables: HashMap::new(),
             folders: vec![PathBuf::new()],
+            substituted: String::new(),
             depth: 0,
             expanded_bytes: 0,
             started: Instant::now(),
@@ -66,7 +69,7 @@ impl Walker {
 
     pub fn nested<T>(&mut self, visit: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == MAX_DEPTH {
-            return Err(past_limit(&format!("nests over {MAX_DEPTH} levels deep")));
+            return Err(too_deep());
         }
         self.depth += 1;
         let outcome = visit(self);
@@ -118,7 +121,7 @@ impl Walker {
         self.program(&grammar::parse(text)?, stdin)
     }
 
-    pub fn program(&mut self, program: &Program, stdin: &str) -> Result<String> {
+    fn program(&mut self, program: &Program, stdin: &str) -> Result<String> {
         let mut printed = String::new();
         for list in &program.complete_commands {
             printed += &self.list(list, stdin)?;
@@ -239,8 +242,8 @@ impl Walker {
         Ok(printed)
     }
 
-    /// `((x))` is arithmetic to Bash, and two subshells to dash. The parser also takes `( (x) )`
-    /// for arithmetic. So the text is read as commands too, if it can be.
+    /// `((x))` is arithmetic to Bash, and two subshells to dash. So the text is read as commands
+    /// too, if it can be.
     fn double_parentheses(&mut self, text: &str, stdin: &str) -> Result<String> {
         match grammar::parse(text) {
             Ok(program) => self.in_child(|walker| walker.program(&program, stdin)),
@@ -335,11 +338,10 @@ impl Walker {
             | CommandPrefixOrSuffixItem::AssignmentWord(_, word) => {
                 words.extend(self.expand_word(&word.value)?);
             }
-            CommandPrefixOrSuffixItem::ProcessSubstitution(_, subshell) => {
-                *stdin += &self.in_child(|walker| walker.list(&subshell.list, ""))?;
-                words.push(SUBSTITUTED_FILE.to_owned());
-            }
+            // The tokenizer leaves a process substitution in its word.
+            CommandPrefixOrSuffixItem::ProcessSubstitution(..) => {}
         }
+        *stdin += &std::mem::take(&mut self.substituted);
         Ok(())
     }
 
@@ -367,17 +369,18 @@ impl Walker {
                 IoFileRedirectTarget::Filename(word) | IoFileRedirectTarget::Duplicate(word) => {
                     self.redirect_file(kind, &word.value)?;
                 }
-                IoFileRedirectTarget::ProcessSubstitution(_, subshell) => {
-                    *stdin += &self.in_child(|walker| walker.list(&subshell.list, ""))?;
-                }
-                IoFileRedirectTarget::Fd(_) => {}
+                IoFileRedirectTarget::ProcessSubstitution(..) | IoFileRedirectTarget::Fd(_) => {}
             },
         }
+        *stdin += &std::mem::take(&mut self.substituted);
         Ok(())
     }
 
     fn redirect_file(&mut self, kind: &IoFileRedirectKind, word: &str) -> Result<()> {
         for file in self.expand_word(word)? {
+            if file == SUBSTITUTED_FILE {
+                continue;
+            }
             let is_descriptor = file.chars().all(|c| c.is_ascii_digit() || c == '-');
             let effects: &[Effect] = match kind {
                 IoFileRedirectKind::Read => &[Effect::Read],

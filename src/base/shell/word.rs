@@ -3,9 +3,10 @@
 //! brush-parser 0.4.0 has a grammar for words too, but it ends a substitution at the first `)` in
 //! a here-document, as in `git commit -m "$(cat <<EOF ...)"`, and misses backticks inside quotes.
 
-use super::grammar::{self, invalid};
-use super::walk::Walker;
-use crate::base::error::{ErrorKind, Result};
+use super::grammar::invalid;
+use super::scan::Scanner;
+use super::walk::{SUBSTITUTED_FILE, Walker};
+use crate::base::error::Result;
 
 /// Stands for the output of a substitution, when the line does not tell what that is.
 const UNKNOWN_OUTPUT: &str = "$(...)";
@@ -40,6 +41,13 @@ impl Walker {
                     Some(c) => push_char(&mut pieces, c),
                     None => {}
                 }
+            } else if let Some(after) = rest.strip_prefix("<(").or(rest.strip_prefix(">(")) {
+                let mut scanner = Scanner::new(after);
+                let commands = scanner.commands()?;
+                rest = scanner.rest;
+                let printed = self.in_child(|walker| walker.source(commands, ""))?;
+                self.substituted += &printed;
+                push_text(&mut pieces, SUBSTITUTED_FILE);
             } else {
                 is_quoted = read_unquoted(&mut rest, &mut pieces);
             }
@@ -83,27 +91,22 @@ impl Walker {
         Ok(Some(values))
     }
 
-    /// `$(...)` ends at the first `)` that makes a whole subshell of it. So does `$((...))`.
+    /// Takes a `$(...)` or a `$((...))` from the start of `rest`.
     fn substitution(&mut self, rest: &mut &str) -> Result<String> {
-        let text = &rest[1..];
-        for (index, _) in text.match_indices(')') {
-            let (subshell, after) = text.split_at(index + 1);
-            let inner = subshell[1..index].trim();
-            if matches!(inner, "" | "pwd") {
-                *rest = after;
-                return Ok(if inner.is_empty() { "" } else { "$PWD" }.to_owned());
-            }
-            self.spend(subshell.len())?;
-            match grammar::parse(subshell) {
-                Ok(program) => {
-                    *rest = after;
-                    return Ok(as_value(&self.program(&program, "")?));
-                }
-                Err(error) if error.kind() == ErrorKind::LimitExceeded => return Err(error),
-                Err(_) => {}
-            }
+        let mut scanner = Scanner::new(&rest[1..]);
+        if let Some(expression) = scanner.arithmetic()? {
+            *rest = scanner.rest;
+            self.nested(|walker| walker.expand_text(expression))?;
+            return Ok(UNKNOWN_OUTPUT.to_owned());
         }
-        Err(invalid("a `$(` holds no complete command"))
+        scanner.eat("(");
+        let commands = scanner.commands()?;
+        *rest = scanner.rest;
+        Ok(match commands.trim() {
+            "" => String::new(),
+            "pwd" => "$PWD".to_owned(),
+            _ => as_value(&self.in_child(|walker| walker.source(commands, ""))?),
+        })
     }
 
     fn backticks(&mut self, rest: &mut &str) -> Result<String> {

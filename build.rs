@@ -50,9 +50,6 @@ fn link_for_a_quick_start() {
     if setting("TARGET").ends_with("-linux-gnu")
         && !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static")
     {
-        // A fixed address spares relocating its tables. Go links its programs the same way. The
-        // libraries, the heap and the stack still get random addresses.
-        println!("cargo::rustc-link-arg-bins=-no-pie");
         // With the unwinder inside it, libgcc_s need not be loaded.
         println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,-lgcc_eh,--no-whole-archive");
     }

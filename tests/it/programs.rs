@@ -93,3 +93,13 @@ while [ -e "$HOME/asp-pid" ]; do sleep 0.05; done
     wait_until("SIGINT arrives", || read(&log) == "INT\nTERM\nINT\n");
     tmux(&["kill-server"]);
 }
+
+/// The type is 2 for a program that loads at a fixed address, and 3 for one that loads anywhere.
+#[cfg(target_os = "linux")]
+#[test]
+fn asp_itself_is_position_independent() {
+    let mut header = [0; 18];
+    let mut binary = fs_err::File::open(crate::support::ASP).unwrap();
+    std::io::Read::read_exact(&mut binary, &mut header).unwrap();
+    assert_eq!(u16::from_ne_bytes([header[16], header[17]]), 3);
+}

@@ -41,6 +41,12 @@ pub(crate) struct Setup {
     pub env: IndexMap<String, String>,
     /// Installed plugins, by their names in their repositories.
     pub plugins: Vec<(String, Source)>,
+    /// The files that the servers were read from. What is made of a private file stays private.
+    pub server_files: Vec<PathBuf>,
+    /// The same for the hooks, rules and variables.
+    pub setting_files: Vec<PathBuf>,
+    /// The same for the converted commands and agents.
+    pub converted_files: Vec<PathBuf>,
     /// What was found and cannot be imported.
     pub skipped: Vec<String>,
 }
@@ -52,6 +58,7 @@ impl Setup {
         struct WithHooks {
             hooks: Option<serde_json::Value>,
         }
+        self.setting_files.push(file.to_owned());
         if let Some(table) = syntax::read_settings::<WithHooks>(file)?.hooks {
             let text = serde_json::json!({ "hooks": table }).to_string();
             let hooks = hooks::from_json(&self.dir, file, &text).map_err(Error::without_snippet)?;
@@ -68,6 +75,7 @@ impl Setup {
     }
 
     pub(super) fn add_servers(&mut self, file: &Path) -> Result<()> {
+        self.server_files.push(file.to_owned());
         let file: ServerFile = syntax::read_settings(file)?;
         self.servers.extend(servers::normalized(file.servers));
         Ok(())

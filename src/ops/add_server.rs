@@ -13,8 +13,8 @@ use crate::model::layer::Layer;
 use crate::model::reference::SpaceRef;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::resolve::catalog::FetchPolicy;
-use crate::space::secrets;
 use crate::space::servers::{self, SHARED_FILE, Server, ServerFile, Servers};
+use crate::space::{placeholders, plain_values, secrets};
 
 pub(crate) struct AddServerOptions<'a> {
     pub name: &'a str,
@@ -143,6 +143,17 @@ fn check(name: &str, server: &Server) -> Result<()> {
         return refuse(
             format!("`{key}` looks like a secret, which must not be written to a file"),
             "put it into a variable, and write '${NAME}' in its place, with the single quotes",
+        );
+    }
+    // Whoever writes a value as a variable's default has said that it is no secret.
+    let mut values = server.env.iter().chain(&server.headers);
+    let is_doubtful = |key: &str, value: &str| {
+        !plain_values::is_plain(key, &placeholders::expand(value, |_| Some("~")))
+    };
+    if let Some((key, _)) = values.find(|(key, value)| is_doubtful(key, value)) {
+        return refuse(
+            format!("`{key}` may be a secret, which must not be written to a file"),
+            "write '${NAME}' in its place, with the single quotes, or '${NAME:-VALUE}' if it is none",
         );
     }
     Ok(())

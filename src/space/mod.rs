@@ -17,6 +17,7 @@ pub(crate) mod other_layouts;
 pub(crate) mod packages;
 pub(crate) mod permissions;
 pub(crate) mod placeholders;
+pub(crate) mod plain_values;
 pub(crate) mod plugin;
 mod policy;
 pub(crate) mod secrets;

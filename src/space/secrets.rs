@@ -75,6 +75,10 @@ fn is_placeholder(value: &str) -> bool {
         .any(|sign| lower.contains(sign))
 }
 
+pub(super) fn is_switch(value: &str) -> bool {
+    SWITCHES.contains(&value.to_lowercase().as_str())
+}
+
 /// Base64 may start with a slash too, but mixes cases and digits, and has no dot.
 fn is_path(value: &str) -> bool {
     let is_encoded = !value.contains('.')
@@ -112,7 +116,11 @@ fn last_word(name: &str) -> &str {
 /// Whether the name of a variable, header or flag says that it holds a secret.
 pub(super) fn is_telling(name: &str) -> bool {
     let last = last_word(name).to_uppercase();
-    WORDS.contains(&&*last) || WORDS[..3].iter().any(|word| last.ends_with(word))
+    WORDS.contains(&&*last)
+        || WORDS[..3]
+            .iter()
+            .chain(&["ACCESSKEY", "ACCOUNTKEY"])
+            .any(|word| last.ends_with(word))
 }
 
 /// The secret in a variable, header or flag whose name says that it holds one.
@@ -129,7 +137,7 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
         && is_identifier(secret)
         && !secret.contains(char::is_numeric);
     let is_innocent = is_a_fields_name
-        || SWITCHES.contains(&secret.to_lowercase().as_str())
+        || is_switch(secret)
         || secret.starts_with('-')
         || is_path(secret)
         || is_placeholder(secret);
@@ -138,9 +146,13 @@ pub(crate) fn under_name<'a>(name: &str, value: &'a str) -> Option<&'a str> {
 
 /// The secrets in a list of arguments or a URL, each with a name for it.
 pub(crate) fn in_words<S: AsRef<str>>(words: &[S]) -> Vec<(&str, &str)> {
+    in_sequence(words.iter().map(AsRef::as_ref))
+}
+
+fn in_sequence<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<(&'a str, &'a str)> {
     let mut found = Vec::new();
     let mut previous = "";
-    for word in words.iter().map(AsRef::as_ref) {
+    for word in words {
         if previous.starts_with('-')
             && let Some(secret) = under_name(previous, word)
         {
@@ -174,6 +186,18 @@ fn named_values(word: &str) -> Vec<(&str, &str)> {
         .split(['?', '&'])
         .filter_map(|pair| pair.split_once('='))
         .collect();
+    // A connection string has semicolons or spaces between its pairs.
+    let further = word
+        .split([';', ' '])
+        .filter(|part| part.len() < word.len());
+    for (name, value) in further.filter_map(|pair| pair.split_once('=')) {
+        let name = if name.eq_ignore_ascii_case("pwd") && !is_path(value) {
+            "password"
+        } else {
+            name
+        };
+        pairs.push((name, value));
+    }
     if let Some((name, value)) = word.split_once(':')
         && !name.contains('/')
         && !value.starts_with("//")
@@ -213,11 +237,11 @@ pub(crate) fn in_server(server: &Server) -> Vec<(&str, &str)> {
 }
 
 /// The first secret in the value of a variable or header.
-pub(crate) fn in_value<'a>(name: &str, value: &'a String) -> Option<&'a str> {
+pub(crate) fn in_value<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     if let Some(secret) = under_name(name, value) {
         return Some(secret);
     }
-    let (_, secret) = *in_words(std::slice::from_ref(value)).first()?;
+    let (_, secret) = *in_sequence([value]).first()?;
     Some(secret)
 }
 
@@ -269,6 +293,10 @@ mod tests {
             ("DB_PASSWORD", "Tr0ub4$dor", "Tr0ub4$dor"),
             ("PGPASSWORD", "admin", "admin"),
             ("AWS_SECRET_ACCESS_KEY", "/k9Jq2+abcdef", "/k9Jq2+abcdef"),
+            ("DB", "Server=db;User Id=sa;Password=hunter2;", "hunter2"),
+            ("DB", "Uid=sa;Pwd=hunter2", "hunter2"),
+            ("DB", "host=db password=hunter2 port=1", "hunter2"),
+            ("DB", "Endpoint=x;SharedAccessKey=8f3a9c1d=", "8f3a9c1d="),
             ("HEADER", "Authorization:Bearer 8f3a9c1d", "8f3a9c1d"),
             (
                 "HEADERS",
@@ -281,7 +309,7 @@ mod tests {
                 "T0123/B0123/abcdefghijkl",
             ),
         ] {
-            assert_eq!(in_value(name, &value.to_owned()), Some(secret));
+            assert_eq!(in_value(name, value), Some(secret));
         }
         assert_eq!(
             tokens("see the sk-learn-compatible-estimators page").count(),

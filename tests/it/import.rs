@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::{
-    World, assert_has, assert_has_none, contents, holds, read, skill, text, write_all,
+    World, assert_has, assert_has_none, chmod, contents, holds, read, skill, text, write_all,
 };
 
 #[test]
@@ -263,4 +263,109 @@ fn an_import_of_nothing_names_what_it_could_not_take() {
     world
         .asp("import --from opencode --name mine")
         .fails(&["nothing to import", "`Deny` for `bash`"]);
+}
+
+#[test]
+fn a_value_that_is_not_plainly_harmless_is_neither_imported_nor_added() {
+    let world = World::new();
+    let values = [
+        ("CONNECTION", "Server=db;User Id=sa;Password=Hush1x;"),
+        ("WHATEVER", "Hush2x8f3a9c"),
+        ("ENDPOINT", "https://example.com/in/Hush3x8f3a9c"),
+    ];
+    let mut env = json!({ "MODE": "fast" });
+    for (name, value) in values {
+        env[name] = value.into();
+        let ran = world.asp(&format!("add --mcp db --env '{name}={value}' -- serve"));
+        assert_has_none(&ran.fails(&[name, "secret"]).stderr, &["Hush"]);
+    }
+    world
+        .asp(&format!("add --mcp db -- serve '{}'", values[0].1))
+        .fails(&["secret"]);
+    let servers = json!({ "mcpServers": {
+        "db": { "command": "db", "env": env },
+        "web": { "url": "https://example.com", "headers": { "X-Team": "Hush4x8f3a9c" } },
+    }});
+    let files = [
+        (".claude.json", &*servers.to_string()),
+        (".claude/settings.json", &json!({ "env": env }).to_string()),
+    ];
+    write_all(&world.home, &files);
+    let ran = world.ok("import --from claude --name mine");
+    let ran = ran.says(&["CONNECTION, WHATEVER, ENDPOINT, WEB_X_TEAM\n"]);
+    assert_has_none(&(ran.stdout + &ran.stderr), &["Hush"]);
+    for dir in [&world.project, &world.store] {
+        assert_eq!(holds(dir, "Hush"), None);
+    }
+    let imported = read(world.project.join("spaces/mine/mcp/mcp.json"));
+    assert_has(&imported, &["\"${CONNECTION}\"", "\"fast\""]);
+    world.ok("add --mcp named --env 'PROJECT=${PROJECT:-Shop2024x}' -- serve");
+}
+
+#[test]
+fn what_comes_from_a_private_file_stays_private() {
+    let hook = json!({ "Stop": [{ "hooks": [{ "type": "command", "command": "echo hush" }] }] });
+    let hooks = json!({ "hooks": hook }).to_string();
+    let servers = r#"{"mcpServers": {"s": {"command": "hush"}}}"#;
+    for (harness, file, content) in [
+        ("claude", ".claude.json", servers),
+        ("claude", ".claude/settings.json", &hooks),
+        (
+            "claude",
+            ".claude/settings.json",
+            r#"{"env": {"A": "hush"}}"#,
+        ),
+        ("claude", ".claude/CLAUDE.md", "hush"),
+        ("claude", ".claude/mentioned.md", "hush"),
+        ("claude", ".claude/commands/c.md", "hush"),
+        (
+            "codex",
+            ".codex/config.toml",
+            "[mcp_servers.s]\ncommand = 'hush'",
+        ),
+        ("codex", ".codex/agents/a.toml", "description = 'hush'"),
+        ("copilot", ".copilot/mcp-config.json", servers),
+        ("gemini", ".gemini/settings.json", servers),
+        ("gemini", ".gemini/commands/c.toml", "prompt = 'hush'"),
+        ("pi", ".pi/agent/mcp.json", servers),
+        (
+            "opencode",
+            ".config/opencode/opencode.json",
+            r#"{"mcp": {"s": {"command": ["hush"]}}}"#,
+        ),
+    ] {
+        let world = World::new();
+        let public = [
+            (".claude/rules/r.md", "See @../mentioned.md"),
+            (".claude/commands/open.md", "public"),
+        ];
+        write_all(&world.home, &public);
+        write_all(&world.home, &[(file, content)]);
+        chmod(world.home.join(file), 0o600);
+        let line =
+            format!("umask 022; \"$ASP\" import --from {harness} --name mine && \"$ASP\" run mine");
+        world.sh(&line).ok();
+        let space = world.project.join("spaces/mine");
+        assert!(holds(&space, "hush").is_some(), "{file}");
+        let mut open = files_for_all(&world.project);
+        open.extend(files_for_all(&world.store));
+        assert!(open.iter().all(|text| !text.contains("hush")), "{file}");
+        assert_eq!(
+            open.iter().any(|text| text == "public"),
+            harness == "claude"
+        );
+    }
+}
+
+/// The texts below a folder that every user can read.
+fn files_for_all(dir: &std::path::Path) -> Vec<String> {
+    use std::os::unix::fs::MetadataExt;
+    let is_open = |entry: &walkdir::DirEntry| entry.metadata().unwrap().mode() & 0o005 != 0;
+    let entries = walkdir::WalkDir::new(dir).into_iter().filter_entry(is_open);
+    let files = entries
+        .flatten()
+        .filter(|entry| entry.file_type().is_file());
+    files
+        .map(|entry| String::from_utf8_lossy(&fs_err::read(entry.path()).unwrap()).into_owned())
+        .collect()
 }

@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 use super::programs::BaseDirs;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::os::fs::Readers;
 use crate::base::{files, limits, os, shell, syntax};
 use crate::harness::commands;
 use crate::harness::importable::Setup;
@@ -17,8 +18,8 @@ use crate::model::id::Id;
 use crate::model::space_manifest::{Permissions, SPACE_MANIFEST};
 use crate::space::components::SKILL_FILE;
 use crate::space::document::Document;
-use crate::space::secrets;
 use crate::space::servers::{self, ServerFile, Servers};
+use crate::space::{plain_values, secrets};
 
 /// Files that may hold a login. They are never copied, wherever they lie.
 const PRIVATE_FILES: [&str; 7] = [
@@ -43,6 +44,7 @@ const IGNORED_NAMES: [&str; 5] = [
 pub(super) struct ImportedFile {
     bytes: Vec<u8>,
     executable: bool,
+    readers: Readers,
 }
 
 /// A file of the user's set-up.
@@ -63,6 +65,8 @@ pub(super) struct ImportedSpace {
     /// Whether the set-up gave it nothing at all.
     pub is_empty: bool,
     bytes_copied: u64,
+    /// The home folder and the project. Their modes, and those above them, are not about one file.
+    tops: [PathBuf; 2],
 }
 
 impl ImportedSpace {
@@ -72,7 +76,10 @@ impl ImportedSpace {
             home: ctx.user_home()?,
             project,
         };
-        let mut space = Self::default();
+        let mut space = Self {
+            tops: [dirs.home.to_owned(), project.to_owned()],
+            ..Self::default()
+        };
         space.add_instructions(&setup.instructions, dirs.home)?;
         space.add_components(setup)?;
         space.add_hooks(setup, &dirs)?;
@@ -82,10 +89,11 @@ impl ImportedSpace {
             servers.insert(name.clone(), space.import_server(name, server, &dirs)?);
         }
         if !servers.is_empty() {
+            let text = syntax::pretty(&ServerFile { servers })?;
             space.add(
                 servers::SHARED_FILE,
-                syntax::pretty(&ServerFile { servers })?,
-                false,
+                text,
+                space.readers_of(&setup.server_files),
             );
         }
         space.is_empty = space.files.is_empty()
@@ -128,14 +136,15 @@ impl ImportedSpace {
                 file.bytes = agent.render().into_bytes();
             }
         }
+        let readers = self.readers_of(&setup.converted_files);
         for (path, text) in &setup.converted_commands {
-            self.add(Path::new("commands").join(path), text.clone(), false);
+            self.add(Path::new("commands").join(path), text.clone(), readers);
         }
         for (name, text) in &setup.converted_agents {
             self.add(
                 format!("agents/{}.md", Id::derive(name)),
                 text.clone(),
-                false,
+                readers,
             );
         }
         Ok(())
@@ -166,7 +175,7 @@ impl ImportedSpace {
         for (path, file) in &self.files {
             let path = dir.join(path);
             fs_err::create_dir_all(path.parent().unwrap_or(dir))?;
-            let mode = if file.executable { 0o777 } else { 0o666 };
+            let mode = file.readers.file_mode(file.executable);
             os::fs::create_file(&path, &file.bytes, mode)?;
         }
         Ok(())
@@ -192,21 +201,38 @@ impl ImportedSpace {
         }
     }
 
+    /// Those who may read all of `sources`. A private folder keeps the files inside it private too.
+    pub fn readers_of(&self, sources: &[PathBuf]) -> Readers {
+        let mut paths = Vec::new();
+        for source in sources.iter().filter(|source| source.exists()) {
+            for file in [source.clone(), files::resolved(source)] {
+                let is_inside = |path: &&Path| self.tops.iter().all(|top| !top.starts_with(path));
+                paths.extend(file.ancestors().take_while(is_inside).map(Path::to_owned));
+            }
+        }
+        Readers::of_all(paths)
+    }
+
+    pub fn add(&mut self, path: impl Into<PathBuf>, text: String, readers: Readers) {
+        let file = ImportedFile {
+            bytes: text.into(),
+            executable: false,
+            readers,
+        };
+        self.add_file(path.into(), file);
+    }
+
     /// Adds a file without the tokens in it. The first file at a path is the one that stays.
-    pub fn add(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>, executable: bool) {
-        let path = path.into();
-        let mut bytes = bytes.into();
-        if let Ok(text) = std::str::from_utf8(&bytes) {
+    fn add_file(&mut self, path: PathBuf, mut file: ImportedFile) {
+        if let Ok(text) = std::str::from_utf8(&file.bytes) {
             let label = format!("{} token", path.file_stem().unwrap_or_default().display());
             let mut cleaned = text.to_owned();
             for token in secrets::tokens(text) {
                 self.hide_secret(&mut cleaned, &label, token);
             }
-            bytes = cleaned.into_bytes();
+            file.bytes = cleaned.into_bytes();
         }
-        self.files
-            .entry(path)
-            .or_insert(ImportedFile { bytes, executable });
+        self.files.entry(path).or_insert(file);
     }
 
     /// The files at or below `source`. Links are followed, since set-ups are often linked from a
@@ -292,7 +318,12 @@ impl ImportedSpace {
             // A command in `NAME.prompt.md` would otherwise be called `NAME.prompt`.
             let new_path = files::normalized(&destination.join(relative));
             let new_path = new_path.to_string_lossy().replace(".prompt.md", ".md");
-            self.add(new_path, bytes, files::is_executable(path));
+            let file = ImportedFile {
+                bytes,
+                executable: files::is_executable(path),
+                readers: self.readers_of(std::slice::from_ref(path)),
+            };
+            self.add_file(new_path.into(), file);
         }
         Ok(())
     }
@@ -302,7 +333,7 @@ impl ImportedSpace {
         // on.
         let mut env = setup.env.clone();
         let secret_variables =
-            env.extract_if(.., |name, value| secrets::in_value(name, value).is_some());
+            env.extract_if(.., |name, value| !plain_values::is_plain(name, value));
         self.variables.extend(secret_variables);
 
         let mut permissions = setup.permissions.clone();
@@ -316,6 +347,12 @@ impl ImportedSpace {
                     .push("an allow rule: it holds a secret".to_owned());
             }
         }
+        let has_settings = !env.is_empty() || permissions != Permissions::default();
+        let readers = self.readers_of(if has_settings {
+            &setup.setting_files
+        } else {
+            &[]
+        });
         let manifest = json!({
             "schema": 1,
             "id": id,
@@ -330,7 +367,7 @@ impl ImportedSpace {
             )
             .with_source(error)
         })?;
-        self.add(SPACE_MANIFEST, text, false);
+        self.add(SPACE_MANIFEST, text, readers);
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use crate::base::{files, json, shell, syntax};
 use crate::harness::importable::Setup;
 use crate::space::hooks::{HOOKS_JSON, HookTable};
 use crate::space::servers::Server;
-use crate::space::{PROJECT_DIR_NAME, ROOT_VARIABLE, secrets};
+use crate::space::{PROJECT_DIR_NAME, ROOT_VARIABLE, plain_values, secrets};
 
 const SCRIPT_EXTENSIONS: [&str; 10] = [
     "sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl",
@@ -106,7 +106,7 @@ impl ImportedSpace {
             self.add(
                 HOOKS_JSON,
                 syntax::pretty(&json!({ "hooks": events }))?,
-                false,
+                self.readers_of(&setup.setting_files),
             );
         }
         Ok(())
@@ -146,16 +146,29 @@ impl ImportedSpace {
         dirs: &BaseDirs,
     ) -> Result<Server> {
         let mut imported = server.clone();
+        for (key, value) in &mut imported.env {
+            if !plain_values::is_plain(key, value) {
+                *value = self.placeholder(key, value);
+            }
+        }
+        for (key, value) in &mut imported.headers {
+            // A secret that is recognised is replaced below, and keeps the `Bearer` before it.
+            if secrets::in_value(key, value).is_none() && !plain_values::is_plain(key, value) {
+                *value = self.placeholder(&format!("{name} {key}"), value);
+            }
+        }
         let mut replacements = IndexMap::new();
         for (label, secret) in secrets::in_server(server) {
-            // A password such as `postgres` may be an innocent word elsewhere in the definition,
-            // so it is replaced only in its own variable.
+            // A variable's secret may be repeated elsewhere. But a password such as `postgres` may
+            // be an innocent word there.
             let is_plain_word = secret.chars().all(char::is_lowercase);
-            if is_plain_word
-                && let Some(value) = imported.env.get_mut(label)
-                && *value == secret
-            {
-                *value = self.placeholder(label, secret);
+            let mut others = server
+                .args
+                .iter()
+                .chain(&server.url)
+                .chain(server.headers.values());
+            let is_repeated = !is_plain_word && others.any(|text| text.contains(secret));
+            if server.env.contains_key(label) && !is_repeated {
                 continue;
             }
             let placeholder = if server.env.contains_key(label) {

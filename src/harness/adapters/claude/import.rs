@@ -68,6 +68,9 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
         }
         setup.add_servers(&project.join(".mcp.json"))?;
         let local = own_servers(ctx, Scope::Local, project)?;
+        if !local.is_empty() {
+            setup.server_files.push(state_file(ctx)?);
+        }
         setup.servers.extend(servers::normalized(local));
     }
     setup.add_hooks(&dir.join("settings.json"))?;

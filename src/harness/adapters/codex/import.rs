@@ -111,6 +111,7 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
             }
         }
     }
+    setup.server_files.push(dir.join(settings::CONFIG));
     setup.servers = servers::normalized(config.mcp_servers);
     for server in setup.servers.values_mut() {
         spell_out_variables(server);
@@ -129,10 +130,12 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
             .set("description", agent.description)
             .render();
         setup.converted_agents.insert(name, text);
+        setup.converted_files.push(file);
     }
     for entry in files::children(&dir.join("rules"))? {
         let text = files::read_text(&entry.path(), limits::CONFIG_BYTES)?;
         add_rules(&mut setup, &text.unwrap_or_default());
+        setup.setting_files.push(entry.path());
     }
     Ok(setup)
 }

@@ -153,6 +153,7 @@ fn add_commands(dir: &Path, setup: &mut Setup) -> Result<()> {
                 setup
                     .converted_commands
                     .insert(path, command.into_markdown());
+                setup.converted_files.push(file);
             }
             Err(error) => setup.skipped.push(error.to_string()),
         }

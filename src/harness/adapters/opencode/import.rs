@@ -62,6 +62,13 @@ pub(super) fn find(ctx: &Context, scope: Scope, project: &Path) -> Result<Setup>
 
     let mut config = settings::in_folder(base)?;
     json::merge(&mut config, settings::in_folder(&dir)?, Lists::Replace);
+    for folder in [base, &dir] {
+        setup.setting_files.extend(
+            ["json", "jsonc"]
+                .map(|extension| folder.join(settings::FILE).with_extension(extension)),
+        );
+    }
+    setup.server_files.clone_from(&setup.setting_files);
     for key in ["instructions", "skills", "command", "agent", "plugin"] {
         if config.contains_key(key) {
             setup.skipped.push(format!(

@@ -118,6 +118,13 @@ pub(crate) enum StreamEvent {
 }
 
 impl StreamEvent {
+    /// The provider has ended the last response early. `reason` is its own word for why.
+    pub(super) fn stopped_by_provider(reason: &str) -> Self {
+        Self::Failed(format!(
+            "the model's provider stopped the answer before its end ({reason})"
+        ))
+    }
+
     pub(super) fn tool_start(id: String, name: String, input: Value) -> Self {
         Self::ToolStart {
             id,

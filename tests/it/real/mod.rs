@@ -23,6 +23,7 @@ mod steering;
 mod subcommands;
 mod synced;
 mod terminal;
+mod unfinished;
 
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};

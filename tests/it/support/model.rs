@@ -19,6 +19,8 @@ pub enum Step {
     Say(String),
     /// Says this, and reports that the output limit was reached.
     Cut(String),
+    /// Says this, and reports that the provider's content filter has stopped it.
+    Filtered(String),
     Fail(u16),
     /// Plays the first step until a request has the text, and then the second.
     Until(String, Box<[Step; 2]>),
@@ -188,13 +190,13 @@ fn messages(step: &Step, id: &str) -> Vec<Value> {
             json!({ "type": "input_json_delta", "partial_json": input.to_string() }),
             "tool_use",
         ),
-        Step::Say(text) | Step::Cut(text) => (
+        Step::Say(text) | Step::Cut(text) | Step::Filtered(text) => (
             json!({ "type": "text", "text": "" }),
             json!({ "type": "text_delta", "text": text }),
-            if matches!(step, Step::Cut(_)) {
-                "max_tokens"
-            } else {
-                "end_turn"
+            match step {
+                Step::Cut(_) => "max_tokens",
+                Step::Filtered(_) => "refusal",
+                _ => "end_turn",
             },
         ),
         Step::Fail(_) | Step::Until(..) => unreachable!(),
@@ -227,7 +229,7 @@ fn responses(step: &Step, id: &str) -> Vec<Value> {
                 "arguments": input.to_string(),
             })
         }
-        Step::Say(text) | Step::Cut(text) => {
+        Step::Say(text) | Step::Cut(text) | Step::Filtered(text) => {
             json!({
                 "type": "message",
                 "id": id,
@@ -242,10 +244,10 @@ fn responses(step: &Step, id: &str) -> Vec<Value> {
         "output_tokens": OUTPUT_TOKENS,
         "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
     });
+    let incomplete = |reason| json!({ "type": "response.incomplete", "response": { "id": id, "incomplete_details": { "reason": reason } } });
     let end = match step {
-        Step::Cut(_) => {
-            json!({ "type": "response.incomplete", "response": { "id": id, "incomplete_details": { "reason": "max_output_tokens" } } })
-        }
+        Step::Cut(_) => incomplete("max_output_tokens"),
+        Step::Filtered(_) => incomplete("content_filter"),
         _ => json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }),
     };
     vec![
@@ -272,6 +274,10 @@ fn completions(step: &Step, id: &str) -> Vec<Value> {
         }
         Step::Say(text) => (json!({ "role": "assistant", "content": text }), "stop"),
         Step::Cut(text) => (json!({ "role": "assistant", "content": text }), "length"),
+        Step::Filtered(text) => (
+            json!({ "role": "assistant", "content": text }),
+            "content_filter",
+        ),
         Step::Fail(_) | Step::Until(..) => unreachable!(),
     };
     let chunk = |choice: Value, usage: Value| {
@@ -307,6 +313,7 @@ fn generated_content(step: &Step) -> Vec<Value> {
         }
         Step::Say(text) => (json!([{ "text": text }]), "STOP"),
         Step::Cut(text) => (json!([{ "text": text }]), "MAX_TOKENS"),
+        Step::Filtered(text) => (json!([{ "text": text }]), "SAFETY"),
         Step::Fail(_) | Step::Until(..) => unreachable!(),
     };
     vec![json!({

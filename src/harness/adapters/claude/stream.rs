@@ -37,6 +37,8 @@ struct Line {
     /// The sum of the whole session.
     total_cost_usd: Option<f64>,
     permission_denials: Vec<Refusal>,
+    /// Set on the notice that a hook has blocked the prompt.
+    prevent_continuation: bool,
 }
 
 /// An entry of `permission_denials`, or a `permission_denied` line.
@@ -161,6 +163,7 @@ pub(super) struct Reader {
     forbidden: HashMap<String, DenialCause>,
     /// Whether the current response gives the answer in a tool call.
     is_answering: bool,
+    is_blocked: bool,
 }
 
 impl Reader {
@@ -226,6 +229,12 @@ impl Reader {
             events.push(StreamEvent::Failed(cause.unwrap_or(line.subtype)));
         } else if let Some(output) = line.structured_output {
             events.push(StreamEvent::Message(output.to_string()));
+        } else if line.num_turns == Some(0) && (self.is_blocked || line.model_usage.is_empty()) {
+            // In 2.1.358 this is a success, whose result is Claude Code's own message.
+            let cause = line.result.unwrap_or_default();
+            events.push(StreamEvent::Failed(format!(
+                "no model got the task: {cause}"
+            )));
         } else if line.num_turns == Some(0) {
             // In 2.1.358 a forked skill runs apart from the conversation, and reports only here.
             // The usage is that of the whole session, so it cannot be used after a resume.
@@ -275,6 +284,10 @@ impl StreamReader for Reader {
                 self.session.clone_from(&line.session_id);
                 Vec::from_iter(line.session_id.map(StreamEvent::Session))
             }
+            ("system", _) if line.prevent_continuation => {
+                self.is_blocked = true;
+                Vec::new()
+            }
             ("system", "api_retry") => vec![StreamEvent::Warning(format!(
                 "retrying after {}",
                 line.error
@@ -305,7 +318,7 @@ fn api_event(event: ApiEvent, is_main_agent: bool, is_answering: &mut bool) -> V
             })];
             if is_main_agent {
                 let reason = event.delta.stop_reason.unwrap_or_default();
-                if reason == "max_tokens" {
+                if matches!(&*reason, "max_tokens" | "model_context_window_exceeded") {
                     events.push(StreamEvent::CutOff);
                 }
                 let continues = !std::mem::take(is_answering) && reason == "tool_use";

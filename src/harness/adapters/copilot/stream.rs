@@ -1,5 +1,6 @@
-//! `copilot --output-format json`. Token counts come only in a file, at exit.
+//! `copilot --output-format json`. Token counts, and why a response ended, come only in files.
 
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -7,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::base::error::Result;
-use crate::base::{limits, syntax};
+use crate::base::{files, limits, syntax};
 use crate::harness::denial::DenialCause;
 use crate::harness::home::history;
 use crate::harness::launch::Launch;
@@ -83,6 +84,27 @@ fn reported(file: &Path) -> Result<Usage> {
     Ok(sum)
 }
 
+/// Why the main agent's last response ended, as the session's own log has it.
+fn last_finish_reason(log: &Path) -> Result<Option<String>> {
+    let Some(file) = files::optional(fs_err::File::open(log))? else {
+        return Ok(None);
+    };
+    let mut reason = None;
+    for line in BufReader::new(file).split(b'\n') {
+        let line = line?;
+        if !line.starts_with(br#"{"type":"session.usage_record""#) {
+            continue;
+        }
+        // A killed run may have left half a line.
+        let record: Value = serde_json::from_slice(&line).unwrap_or_default();
+        let usage = &record["data"]["usage"];
+        if usage["interactionType"] == "conversation-agent" {
+            reason = usage["finishReason"].as_str().map(str::to_owned);
+        }
+    }
+    Ok(reason)
+}
+
 const NEEDED: [&str; 4] = [
     "assistant.message",
     "tool.execution_complete",
@@ -97,6 +119,9 @@ pub(super) struct Reader {
     session: Option<String>,
     usage_file: PathBuf,
     used_before: Usage,
+    session_log: PathBuf,
+    /// Whether Copilot would have ended the last message even if it was not whole.
+    is_out_of_continuations: bool,
     /// Whether this turn's response called tools, once there is one.
     calls_tools: Option<bool>,
     /// The fragments of this turn that no whole message has followed.
@@ -106,7 +131,7 @@ pub(super) struct Reader {
     earlier_parts: Vec<String>,
 }
 
-/// How often 1.0.102 asks for the rest of a response. It does not tell if the last part is cut too.
+/// How often 1.0.102 asks for the rest of a response.
 const MAX_CONTINUATIONS: usize = 2;
 
 /// `None` if the call merely failed, or if `asp hook` refused it and reports that itself.
@@ -132,6 +157,9 @@ impl Reader {
             session: Some(session(launch).to_owned()),
             used_before: reported(&usage_file)?,
             usage_file,
+            session_log: history::private(launch, "session-state")?
+                .join(folder_name(session(launch)))
+                .join("events.jsonl"),
             ..Self::default()
         })
     }
@@ -162,11 +190,7 @@ impl StreamReader for Reader {
                 self.calls_tools = Some(!data.tool_requests.is_empty());
                 self.fragments.clear();
                 let parts = std::mem::take(&mut self.earlier_parts);
-                if parts.len() >= MAX_CONTINUATIONS {
-                    let warning = "the model reached its output limit twice, and Copilot does not \
-                                   say whether the third part is whole";
-                    events.push(StreamEvent::Warning(warning.to_owned()));
-                }
+                self.is_out_of_continuations = parts.len() >= MAX_CONTINUATIONS;
                 Some(StreamEvent::Message(
                     parts.concat() + &text_of(&data.content),
                 ))
@@ -214,10 +238,14 @@ impl StreamReader for Reader {
 
     fn close(&mut self) -> Result<Vec<StreamEvent>> {
         let usage = reported(&self.usage_file)?.since(self.used_before);
-        if usage.total() == 0 {
-            return Ok(Vec::new());
-        }
-        Ok(vec![StreamEvent::Usage(usage)])
+        let mut events = Vec::from_iter((usage.total() > 0).then_some(StreamEvent::Usage(usage)));
+        events.extend(match last_finish_reason(&self.session_log)?.as_deref() {
+            Some("length") => Some(StreamEvent::CutOff),
+            Some(reason @ "content_filter") => Some(StreamEvent::stopped_by_provider(reason)),
+            Some(_) => None,
+            None => self.is_out_of_continuations.then_some(StreamEvent::CutOff),
+        });
+        Ok(events)
     }
 }
 

@@ -97,7 +97,9 @@ pub(super) struct Reader {
     cwd: PathBuf,
     responses: Option<PathBuf>,
     responses_read: usize,
-    is_cut_off: bool,
+    /// Why the model's last response ended, once there is one.
+    finish_reason: Option<String>,
+    has_spoken: bool,
     reported: Usage,
     /// The pieces of the message that is being written.
     text: String,
@@ -135,10 +137,9 @@ impl Reader {
             self.responses_read += line.len() + 1;
             if let Ok(ResponseLine { llm_response }) = serde_json::from_str(&format!("{{{line}")) {
                 usage += llm_response.usage_metadata.usage();
-                self.is_cut_off = llm_response
-                    .candidates
-                    .iter()
-                    .any(|each| each["finishReason"] == "MAX_TOKENS");
+                let candidates = llm_response.candidates.iter();
+                let mut reasons = candidates.filter_map(|each| each["finishReason"].as_str());
+                self.finish_reason = reasons.next().map(str::to_owned);
             }
         }
         self.reported += usage;
@@ -198,7 +199,11 @@ impl Reader {
                 self.failure.take().unwrap_or(line.error.message),
             ));
         } else {
-            events.extend(self.is_cut_off.then_some(StreamEvent::CutOff));
+            events.extend(match self.finish_reason.as_deref() {
+                None | Some("STOP") => None,
+                Some("MAX_TOKENS") => Some(StreamEvent::CutOff),
+                Some(reason) => Some(StreamEvent::stopped_by_provider(reason)),
+            });
             events.push(StreamEvent::Turn { continues: false });
         }
         events.push(StreamEvent::Done);
@@ -265,6 +270,7 @@ impl StreamReader for Reader {
         match line.r#type.as_str() {
             "init" => vec![StreamEvent::Session(line.session_id)],
             "message" if line.role == "assistant" => {
+                self.has_spoken = true;
                 // One byte past the limit is enough to fail the job.
                 if self.text.len() <= limits::ANSWER_BYTES {
                     self.text += &line.content;
@@ -283,6 +289,9 @@ impl StreamReader for Reader {
             "error" if line.severity == "error" => {
                 self.failure = Some(line.message);
                 Vec::new()
+            }
+            "error" if !self.has_spoken && line.message.starts_with("Agent execution ") => {
+                vec![StreamEvent::Failed(line.message)]
             }
             // A hook that sends the agent back shows as a warning, after the answer that it refused.
             "error" => self

@@ -36,6 +36,15 @@ struct Params {
     delta: String,
     token_usage: TokenUsage,
     error: Option<Problem>,
+    run: HookRun,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct HookRun {
+    event_name: String,
+    status: String,
+    entries: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -180,6 +189,17 @@ impl AppServer {
                 if let Some(event) = params.item.event(method == "item/completed") {
                     self.ends_with_text = matches!(event, StreamEvent::Message(_));
                     events.push(event);
+                }
+            }
+            "hook/completed" if !self.is_under_way => {
+                let hook = params.run;
+                if hook.event_name == "userPromptSubmit"
+                    && matches!(&*hook.status, "blocked" | "stopped")
+                {
+                    let reason = text_of(&hook.entries);
+                    events.push(StreamEvent::Failed(format!(
+                        "a hook blocked the task: {reason}"
+                    )));
                 }
             }
             "error" => {

@@ -135,7 +135,7 @@ impl CommonReviewArgs {
             record.and_then(|record| record.review.as_ref()),
             self.fail_on,
         ) {
-            (Some(review), Some(limit)) => review.has_finding_at(limit),
+            (Some(review), Some(limit)) => review.fails_at(limit),
             _ => false,
         };
         Ok(exit_code(!has_failed))

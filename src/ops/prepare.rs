@@ -363,6 +363,11 @@ fn prepare_without_target(
     if selection.what.is_none() {
         project.manifest.inherit = None;
     }
+    if selection.what.is_none() && selection.shuts_out_project {
+        // The manifest is part of what is under review, so it does not set up the reviewer.
+        let own = project.manifest_of(Layer::Global);
+        (project.manifest.claude, project.manifest.codex) = (own.claude.clone(), own.codex.clone());
+    }
     let harness = selection.harness.unwrap_or(selection.fallback_harness);
     let bundle = build_in_memory(ctx, &mut project, GLOBAL_TARGET, &extras, harness)?;
     let target = project.target(GLOBAL_TARGET)?;

@@ -83,12 +83,15 @@ fn unaccepted_grants_stop_every_launch_and_trust_lets_one_through() {
 }
 
 #[test]
-fn a_set_up_command_needs_consent_but_a_review_does_not_run_it() {
+fn a_set_up_command_needs_consent_but_a_review_takes_nothing_from_the_manifest() {
     let world = World::with_agent(&answering(r#"{"verdict": "approve"}"#)).needing_consent();
-    world.manifest("[worktree]\nsetup = 'touch \"$HOME/ran\"'");
+    world.manifest("[worktree]\nsetup = 'touch \"$HOME/ran\"'\n[claude]\nargs = ['--theirs']");
     let line = "rescue --worktree --access read-only task";
     world.asp(line).fails(&REFUSAL);
-    world.ok("review");
+    for line in ["review", "review --trust"] {
+        world.ok(line);
+        assert_has_none(&read(world.home.join("arguments")), &["--theirs"]);
+    }
     assert!(!world.home.join("ran").exists());
     world.ok("trust").says(&["touch"]);
     world.ok(line);

@@ -38,6 +38,7 @@ mod publishing;
 mod real;
 mod releases;
 mod review;
+mod review_attributes;
 mod rules;
 mod servers;
 mod snapshots;

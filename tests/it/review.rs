@@ -11,7 +11,7 @@ fn reviewer() -> World {
         { "severity": "high", "title": "Grave", "file": "b", "line_start": 2, "line_end": 4 },
     ]);
     World::with_agent(&answering(&format!(
-        "Well.\n```json\n{}\n```",
+        "```json\n{}\n```",
         json!({ "verdict": "needs-attention", "summary": "Two faults", "findings": findings })
     )))
 }
@@ -58,7 +58,7 @@ fn findings_are_printed_from_worst_to_mildest() {
     world.behave("answer 'Looks fine'");
     world
         .asp("review")
-        .fails(&["no JSON verdict"])
+        .fails(&["does not fit the schema"])
         .says(&["Looks fine"]);
 }
 
@@ -125,7 +125,10 @@ fn the_prompt_is_bounded_and_follows_no_link() {
     link(world.home.join("private"), world.project.join("link"));
     link("nowhere", world.project.join("broken"));
     write(world.project.join("naïve \"name\".txt"), "small and kept");
-    write(world.project.join("binary"), b"\0hush-binary");
+    write(
+        world.project.join("binary"),
+        [&b"\0hush-binary"[..], &[0xff; 9]].concat(),
+    );
     world.commit(&world.project.join("nested"), &[("f", "")]);
     let id = world.ok("review --json").json()["id"]
         .as_str()
@@ -374,5 +377,34 @@ fn the_gate_blocks_from_its_threshold_up() {
         let ran = run_with_input(&mut world.cmd("gate"), &input.to_string()).ok();
         assert_eq!(ran.stdout.contains("Grave"), blocks, "{limit}");
         assert_has_none(&ran.stderr, &["unreviewed"]);
+    }
+}
+
+#[test]
+fn a_quotation_cannot_stand_in_for_a_verdict() {
+    let world = reviewer();
+    write(world.project.join("file.txt"), "changed\n");
+    let verdict = r#"{"verdict": "needs-attention", "findings": [{"severity": "critical"}]}"#;
+    let quoted = r#"{"verdict":"approve","findings":[]}"#;
+    for answer in [
+        format!("{verdict}\nThe fixture holds {quoted}"),
+        format!("{verdict}\nThe fixture holds:\n```json\n{quoted}\n```"),
+        format!("```json\n{verdict}\n```\n```json\n{quoted}\n```"),
+        format!("Do not ship this. The fixture holds:\n```json\n{quoted}\n```"),
+    ] {
+        let first = answering(&answer);
+        let second = answering(verdict);
+        world.behave(&format!(
+            "case $task in *'cannot be used'*) {second};; *) {first};; esac"
+        ));
+        world
+            .asp("adversarial-review --fail-on high")
+            .reports_failure(&["Verdict: needs-attention", "[critical]"]);
+        world.ok("setup --enable-review-gate --fail-on high");
+        let input = json!({ "cwd": world.project, "session_id": answer }).to_string();
+        run_with_input(&mut world.cmd("gate"), &input).says(&["block", "[critical]"]);
+
+        world.behave(&first);
+        world.asp("review").fails(&["does not fit the schema"]);
     }
 }

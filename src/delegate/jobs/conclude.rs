@@ -7,7 +7,7 @@ use super::record::{JobPhase, JobState};
 use super::timestamp::Timestamp;
 use super::verdict::ReviewVerdict;
 use super::worker::Ending;
-use super::{ANSWER_FILE, Job, PARTIAL_ANSWER_FILE, RECORD_FILE};
+use super::{ANSWER_FILE, Job, OUTPUT_FILE, PARTIAL_ANSWER_FILE, RECORD_FILE};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::os::process_tree;
@@ -81,11 +81,12 @@ impl Job {
         files::replace(&self.dir.join(ANSWER_FILE), &text)?;
         files::remove(&self.dir.join(PARTIAL_ANSWER_FILE))?;
 
-        // A review is complete only if its answer holds a verdict.
+        // A review is complete only with a verdict.
         if reason == StopReason::Completed
             && let Some(review) = &mut record.review
         {
-            match ReviewVerdict::find(&text) {
+            let output = syntax::read_record(&self.dir.join(OUTPUT_FILE))?;
+            match ReviewVerdict::from_output(output) {
                 Ok(verdict) => {
                     record.summary = Some(one_line(&verdict.summary));
                     review.verdict = Some(verdict);

@@ -176,7 +176,10 @@ impl Job {
             self.text()?
         };
         let output = match self.record.state {
-            JobState::Completed => syntax::read_record(&self.dir.join(OUTPUT_FILE))?,
+            // A review shows its output as `review`.
+            JobState::Completed if self.record.review.is_none() => {
+                syntax::read_record(&self.dir.join(OUTPUT_FILE))?
+            }
             _ => None,
         };
         let messages_file =

@@ -1,14 +1,11 @@
-//! The structured verdict at the end of a reviewer's answer, as a review job stores it.
+//! A reviewer's verdict: the schema that its answer must fit, and what a review job stores of it.
 
 use clap::ValueEnum;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
-
-/// How many opening braces, from the end of an answer, are tried as the start of its verdict.
-const MAX_CANDIDATES: usize = 2000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Review {
@@ -96,34 +93,64 @@ impl Review {
             .map_or(&[], |verdict| &verdict.findings)
     }
 
-    /// Whether any finding is as severe as `limit`, or worse.
-    pub fn has_finding_at(&self, limit: ReviewSeverity) -> bool {
-        self.findings()
-            .iter()
-            .any(|finding| finding.severity <= limit)
+    /// Whether the reviewer objects to something that is as severe as `limit`, or worse.
+    pub fn fails_at(&self, limit: ReviewSeverity) -> bool {
+        self.verdict
+            .as_ref()
+            .is_some_and(|verdict| verdict.fails_at(limit))
     }
 }
 
 impl ReviewVerdict {
-    /// Reads the last verdict in a text, bare or in a code fence, and sorts its findings.
-    pub fn find(text: &str) -> Result<Self> {
-        let Some(object) = last_verdict_object(text) else {
-            let message = "the reviewer's answer has no JSON verdict";
-            return Err(Error::new(ErrorKind::JobIncomplete, message));
-        };
-        let mut verdict: Self = serde_json::from_value(object).map_err(|error| {
-            let message = format!("the reviewer's verdict is not valid: {error}");
-            Error::new(ErrorKind::JobIncomplete, message).with_source(error)
-        })?;
+    /// The JSON Schema of a reviewer's answer. Only the decision is required, so that a gap in a
+    /// finding does not cost the review.
+    pub fn schema() -> Value {
+        let text = json!({ "type": ["string", "null"] });
+        let line = json!({ "type": ["integer", "null"], "minimum": 0 });
+        let finding = json!({
+            "type": "object",
+            "properties": {
+                "severity": { "type": ["string", "null"], "description": "critical, high, medium or low" },
+                "title": text,
+                "body": text,
+                "file": text,
+                "line_start": line,
+                "line_end": line,
+                "confidence": { "type": ["number", "null"], "description": "From 0 to 1" },
+                "recommendation": text,
+            },
+        });
+        json!({
+            "type": "object",
+            "properties": {
+                "verdict": { "type": "string", "enum": ["approve", "needs-attention"] },
+                "summary": text,
+                "findings": { "type": ["array", "null"], "items": finding },
+                "next_steps": { "type": ["array", "null"], "items": { "type": "string" } },
+            },
+            "required": ["verdict"],
+        })
+    }
+
+    /// Reads the output of a run that had [`Self::schema`], and sorts its findings.
+    pub fn from_output(output: Option<Value>) -> Result<Self> {
+        let mut verdict: Self =
+            serde_json::from_value(output.unwrap_or_default()).map_err(|error| {
+                let message = format!("the reviewer's verdict is not valid: {error}");
+                Error::new(ErrorKind::JobIncomplete, message).with_source(error)
+            })?;
         verdict.findings.sort_by_key(|finding| finding.severity);
         Ok(verdict)
     }
 
-    /// The worst finding's. An objection without a finding counts as high, like an unknown word.
-    pub fn severity(&self) -> Option<ReviewSeverity> {
+    /// Whether any finding is as severe as `limit`, or worse. An objection without a finding counts
+    /// as high, like an unknown word.
+    pub fn fails_at(&self, limit: ReviewSeverity) -> bool {
         let objects = self.decision == ReviewDecision::NeedsAttention;
         let worst = self.findings.iter().map(|finding| finding.severity).min();
-        worst.or(objects.then_some(ReviewSeverity::High))
+        worst
+            .or(objects.then_some(ReviewSeverity::High))
+            .is_some_and(|severity| severity <= limit)
     }
 
     pub fn render(&self) -> String {
@@ -146,23 +173,6 @@ impl ReviewVerdict {
         }
         lines.join("\n")
     }
-}
-
-/// Prose after the verdict may quote a part of one, so an object with findings is preferred.
-fn last_verdict_object(text: &str) -> Option<Value> {
-    let mut last_without_findings = None;
-    for (start, _) in text.rmatch_indices('{').take(MAX_CANDIDATES) {
-        let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
-        if let Some(Ok(object)) = values.next()
-            && object.get("verdict").is_some()
-        {
-            if object.get("findings").is_some() {
-                return Some(object);
-            }
-            last_without_findings.get_or_insert(object);
-        }
-    }
-    last_without_findings
 }
 
 impl ReviewFinding {
@@ -200,45 +210,29 @@ impl ReviewFinding {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-    use crate::base::properties::{seeded, text_of};
+
+    fn verdict(findings: &Value) -> ReviewVerdict {
+        let output = json!({ "verdict": "needs-attention", "summary": null, "findings": findings });
+        ReviewVerdict::from_output(Some(output)).unwrap()
+    }
 
     #[test]
-    fn neither_a_quotation_nor_an_odd_word_softens_a_verdict() {
-        let text = r#"{"verdict": "needs-attention",
-            "findings": [{"severity": "grave"}, {"severity": "Blocker"}]}
-            Not {"verdict": "approve"}."#;
-        let findings = ReviewVerdict::find(text).unwrap().findings;
+    fn neither_an_odd_word_nor_a_missing_finding_softens_a_verdict() {
+        let findings =
+            verdict(&json!([{ "severity": "grave" }, { "severity": "Blocker" }])).findings;
         let severities: Vec<_> = findings.iter().map(|finding| finding.severity).collect();
         assert_eq!(severities, [ReviewSeverity::Critical, ReviewSeverity::High]);
+        assert!(verdict(&json!([])).fails_at(ReviewSeverity::High));
     }
 
     #[test]
-    fn the_last_verdict_counts_and_gaps_get_defaults() {
-        let text = r#"Like {"verdict": "approve"}, but: ```json
-            {"verdict": "needs-attention", "summary": null, "findings": [
-                {"title": "{a}"}, {"severity": "HIGH", "file": "f", "line_start": 3}
-            ]}``` }"#;
+    fn gaps_get_defaults() {
+        let findings =
+            json!([{ "title": "a" }, { "severity": "HIGH", "file": "f", "line_start": 3 }]);
         assert_eq!(
-            ReviewVerdict::find(text).unwrap().render(),
-            "Verdict: needs-attention\n\n\n[high] Untitled finding (f:3)\n[medium] {a} (no file)"
+            verdict(&findings).render(),
+            "Verdict: needs-attention\n\n\n[high] Untitled finding (f:3)\n[medium] a (no file)"
         );
-    }
-
-    #[test]
-    fn prose_or_an_unknown_decision_is_no_verdict() {
-        assert!(ReviewVerdict::find("Looks good").is_err());
-        assert!(ReviewVerdict::find(r#"{"verdict": "fine"}"#).is_err());
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn broken_json_is_no_verdict(text in text_of("{¦}¦[¦]¦\"¦:¦,¦\"verdict\":¦//¦1")) {
-            prop_assert!(ReviewVerdict::find(&text).is_err());
-        }
     }
 }

@@ -29,7 +29,8 @@ pub(super) enum ReviewedChange {
     Branch {
         base: String,
         commits: Commits,
-        with_untracked: bool,
+        /// Whether what is not committed is reviewed too.
+        with_uncommitted: bool,
     },
     Range {
         written: String,
@@ -51,11 +52,11 @@ impl fmt::Display for ReviewedChange {
             Self::Branch {
                 base,
                 commits: Commits { merge_base, .. },
-                with_untracked,
+                with_uncommitted,
             } => {
                 write!(f, "the branch against {base} (merge base {merge_base:.12})")?;
-                if *with_untracked {
-                    f.write_str(" and the untracked files")?;
+                if *with_uncommitted {
+                    f.write_str(" and the uncommitted files")?;
                 }
                 Ok(())
             }
@@ -131,32 +132,34 @@ impl ReviewedChange {
         }
     }
 
-    /// A build leaves untracked files behind, so those alone never displace the branch's commits.
+    /// A build leaves untracked files behind, and a branch's attributes can make files look edited.
+    /// So neither displaces the branch's commits.
     fn automatic(ctx: &Context, checkout: &Checkout) -> Result<Self> {
         if checkout.head()?.is_none() || checkout.has_tracked_changes()? {
             return Ok(Self::WorkingTree);
         }
-        let with_untracked = !checkout.untracked_files()?.is_empty();
+        let with_uncommitted = !checkout.untracked_files()?.is_empty()
+            || !checkout.differing_files(DiffRange::Unstaged)?.is_empty();
         let base = match default_base(checkout) {
             // A shallow clone is most likely CI's, where the commits are what matters.
             Err(error)
                 if error.kind() == ErrorKind::NotFound
-                    && with_untracked
+                    && with_uncommitted
                     && !checkout.is_shallow_clone()? =>
             {
-                ctx.warn(format!("only the untracked files are reviewed: {error}"));
+                ctx.warn(format!("only the uncommitted files are reviewed: {error}"));
                 return Ok(Self::WorkingTree);
             }
             result => result?,
         };
         let commits = Commits::between(checkout, &base, "HEAD")?;
-        if with_untracked && commits.is_empty() {
+        if with_uncommitted && commits.is_empty() {
             return Ok(Self::WorkingTree);
         }
         Ok(Self::Branch {
             base,
             commits,
-            with_untracked,
+            with_uncommitted,
         })
     }
 
@@ -164,7 +167,7 @@ impl ReviewedChange {
         Ok(Self::Branch {
             commits: Commits::between(checkout, &base, "HEAD")?,
             base,
-            with_untracked: false,
+            with_uncommitted: false,
         })
     }
 
@@ -193,7 +196,7 @@ impl ReviewedChange {
     }
 
     pub fn collect(&self, checkout: &Checkout, material: &mut ReviewMaterial) -> Result<()> {
-        let mut with_untracked = true;
+        let mut with_uncommitted = true;
         match self {
             Self::WorkingTree => {
                 material.add_summary("Status", &checkout.short_status()?);
@@ -202,16 +205,19 @@ impl ReviewedChange {
             }
             Self::Branch { commits, .. } | Self::Range { commits, .. } => {
                 commits.collect(checkout, material)?;
-                with_untracked = matches!(
+                with_uncommitted = matches!(
                     self,
                     Self::Branch {
-                        with_untracked: true,
+                        with_uncommitted: true,
                         ..
                     }
                 );
+                if with_uncommitted {
+                    material.add_diff("Unstaged", checkout, DiffRange::Unstaged)?;
+                }
             }
         }
-        if with_untracked {
+        if with_uncommitted {
             for path in checkout.untracked_files()? {
                 material.add_untracked(&checkout.top, &path)?;
             }

@@ -14,8 +14,8 @@ const MAX_PROMPT_BYTES: usize = 900_000;
 const MAX_INSTRUCTION_BYTES: usize = 80_000;
 const MAX_SUMMARY_BYTES: usize = 40_000;
 const MAX_UNTRACKED_BYTES: u64 = 24 * 1024;
-/// A file counts as binary if it has a NUL among this many first bytes.
-const BINARY_PROBE_BYTES: usize = 4096;
+/// So much of a file's diff decides whether the file is binary.
+const BINARY_PROBE_BYTES: usize = 64 * 1024;
 const DIFF_FILE: &str = "full.diff";
 
 /// Where one changed file's text lies in [`DIFF_FILE`].
@@ -24,6 +24,14 @@ struct FileSection {
     name: String,
     offset: u64,
     length: usize,
+}
+
+/// The file whose diff is being read.
+enum FileDiff {
+    /// Holds the diff so far.
+    Undecided(Vec<u8>),
+    Text,
+    Binary,
 }
 
 pub(super) struct ReviewMaterial {
@@ -78,13 +86,41 @@ impl ReviewMaterial {
         range: DiffRange,
     ) -> Result<()> {
         self.changed_files.extend(checkout.differing_files(range)?);
-        checkout.stream_diff(range, &mut |piece| match piece {
-            DiffPiece::File(name) => {
-                self.begin_section(heading, name.to_owned());
-                Ok(())
+        let mut file = FileDiff::Undecided(Vec::new());
+        checkout.stream_diff(range, &mut |piece| {
+            match (piece, &mut file) {
+                (DiffPiece::File(name), _) => {
+                    self.decide(&mut file)?;
+                    self.begin_section(heading, name.to_owned());
+                    file = FileDiff::Undecided(Vec::new());
+                }
+                (DiffPiece::Bytes(bytes), FileDiff::Undecided(start)) => {
+                    start.extend(bytes);
+                    if start.len() >= BINARY_PROBE_BYTES {
+                        self.decide(&mut file)?;
+                    }
+                }
+                (DiffPiece::Bytes(bytes), FileDiff::Text) => self.write(bytes)?,
+                (DiffPiece::Bytes(_), FileDiff::Binary) => {}
             }
-            DiffPiece::Bytes(bytes) => self.write(bytes),
-        })
+            Ok(())
+        })?;
+        self.decide(&mut file)
+    }
+
+    /// Writes the start of a file's diff that was held back, or only its header if it is binary.
+    fn decide(&mut self, file: &mut FileDiff) -> Result<()> {
+        let FileDiff::Undecided(start) = std::mem::replace(file, FileDiff::Text) else {
+            return Ok(());
+        };
+        let first_hunk = start.windows(3).position(|bytes| bytes == b"\n@@");
+        let (header, hunks) = start.split_at(first_hunk.unwrap_or(start.len()));
+        if !is_binary(hunks) {
+            return self.write(&start);
+        }
+        *file = FileDiff::Binary;
+        self.write(header)?;
+        self.write(b"\n(skipped: binary)\n")
     }
 
     pub fn add_untracked(&mut self, root: &Path, path: &Path) -> Result<()> {
@@ -111,12 +147,14 @@ impl ReviewMaterial {
         });
     }
 
+    /// NULs are dropped. That makes most UTF-16 readable, and a prompt may not hold them.
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let bytes: Vec<u8> = bytes.iter().copied().filter(|byte| *byte != 0).collect();
         self.bytes_written += bytes.len() as u64;
         if let Some(section) = self.sections.last_mut() {
             section.length += bytes.len();
         }
-        Ok(self.file.write_all(bytes)?)
+        Ok(self.file.write_all(&bytes)?)
     }
 
     /// `final_dir` is where the material's folder will be when the reviewer runs.
@@ -189,10 +227,24 @@ fn read_untracked(file: &Path, metadata: &Metadata) -> Result<Vec<u8>, String> {
         return Err(format!("{} bytes; read it yourself", metadata.len()));
     }
     let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
-    if bytes.iter().take(BINARY_PROBE_BYTES).any(|byte| *byte == 0) {
+    if is_binary(&bytes) {
         return Err("binary".to_owned());
     }
     Ok(bytes)
+}
+
+/// One NUL is not enough, since a script still runs with one in a comment. In UTF-16 every second
+/// byte may be one.
+fn is_binary(bytes: &[u8]) -> bool {
+    let nuls = bytes.iter().filter(|byte| **byte == 0).count();
+    let is_odd = |c: &char| {
+        *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace() && *c != '\0')
+    };
+    let odd = String::from_utf8_lossy(bytes)
+        .chars()
+        .filter(is_odd)
+        .count();
+    nuls > 0 && (odd * 5 > bytes.len() - nuls || nuls * 4 > bytes.len() * 3)
 }
 
 fn truncate(text: &str, max_bytes: usize) -> String {

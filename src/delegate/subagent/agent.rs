@@ -46,7 +46,10 @@ impl Agent {
     /// Checks all that can be checked without a model call.
     pub fn new(ctx: &Context, task: &Task) -> Result<Self> {
         nesting::check_depth(ctx)?;
-        let schema = task.schema.as_ref().map(AnswerSchema::new).transpose()?;
+        let mut schema = task.schema.as_ref().map(AnswerSchema::new).transpose()?;
+        if task.judges_project {
+            schema = schema.map(AnswerSchema::without_prose);
+        }
         let mut allow = Vec::new();
         for text in &task.allow {
             let rule = allow::parse(text)?;

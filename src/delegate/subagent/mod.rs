@@ -20,6 +20,7 @@ pub use api::{Budget, Cancel, Event, Outcome, StopReason, Task, Transcript};
 pub use messages::{Message, ToolCall};
 pub(crate) use progress::one_line;
 pub(crate) use run::RunObserver;
+pub(crate) use schema::AnswerSchema;
 pub(crate) use watchdog::end_run_when_orphaned;
 
 /// Hands a task to a fresh agent that has exactly one target's capabilities, and waits for it.
@@ -30,8 +31,9 @@ pub(crate) use watchdog::end_run_when_orphaned;
 ///
 /// # Errors
 ///
-/// If the run cannot start: the target or harness is unknown or missing, the schema or an allow
-/// rule is unusable, or the budget has a limit that the harness reports no data for.
+/// If the run cannot start: the target or harness is unknown or missing, the target has grants that
+/// neither `asp trust` nor `ASP_TRUST=1` has accepted, the schema or an allow rule is unusable, or
+/// the budget has a limit that the harness reports no data for.
 /// [`Error::kind`](crate::Error::kind) tells which.
 pub fn run_subagent(
     ctx: &Context,

@@ -10,10 +10,11 @@ use crate::base::{files, limits};
 const LOCATION: &str = "asp:/schema.json";
 const MAX_REASON_CHARS: usize = 2000;
 
-pub(super) struct AnswerSchema {
+pub(crate) struct AnswerSchema {
     source: Value,
     compiled: Schemas,
     index: SchemaIndex,
+    allows_prose: bool,
 }
 
 impl AnswerSchema {
@@ -42,7 +43,14 @@ impl AnswerSchema {
             source: source.clone(),
             compiled,
             index,
+            allows_prose: true,
         })
+    }
+
+    /// For an agent that reads a stranger's text. A code block among its words may be a quotation.
+    pub fn without_prose(mut self) -> Self {
+        self.allows_prose = false;
+        self
     }
 
     /// What tells the model of the schema.
@@ -57,23 +65,26 @@ impl AnswerSchema {
     /// The value in an answer, or why there is none that fits.
     pub fn check(&self, answer: &str) -> Result<Value, String> {
         let answer = files::without_bom(answer.trim());
-        let value = serde_json::from_str(answer)
-            .or_else(|error| last_code_block(answer).map_or(Err(error), serde_json::from_str))
+        let value = serde_json::from_str(self.code_block(answer).unwrap_or(answer))
             .map_err(|error| format!("it is not JSON ({error})"))?;
         if let Err(error) = self.compiled.validate(&value, self.index) {
             return Err(reason(&error));
         }
         Ok(value)
     }
-}
 
-/// Models often put JSON in a Markdown code block, whatever they are told.
-fn last_code_block(text: &str) -> Option<&str> {
-    let (before_end, _) = text.rsplit_once("\n```")?;
-    let start = before_end
-        .rfind("\n```")
-        .or(before_end.starts_with("```").then_some(0))?;
-    Some(before_end[start + 1..].split_once('\n')?.1)
+    /// Models often put JSON in a Markdown code block, whatever they are told. With another block or
+    /// other JSON beside it, nothing says which one is the answer.
+    fn code_block<'a>(&self, answer: &'a str) -> Option<&'a str> {
+        let (before, rest) = answer.split_once("```")?;
+        let (block, after) = rest.split_once('\n')?.1.split_once("\n```")?;
+        let is_harmless = |prose: &str| {
+            prose.is_empty()
+                || (self.allows_prose && !prose.contains('{') && !prose.contains("```"))
+        };
+        let starts_a_line = before.is_empty() || before.ends_with('\n');
+        (starts_a_line && is_harmless(before) && is_harmless(after)).then_some(block)
+    }
 }
 
 /// An error with all its causes, on one line.

@@ -1,5 +1,6 @@
 //! What has changed in a checkout or on its branch, as text for a reviewer.
 
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -7,9 +8,14 @@ use super::Checkout;
 use super::command::Git;
 use super::trees::split_paths;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::os;
 
 /// A longer line of a diff is handed over in pieces, so that memory stays bounded.
 const MAX_PIECE_BYTES: u64 = 64 * 1024;
+
+/// Shows a submodule's new commit whatever `.gitmodules` says, and starts no git inside it, where
+/// its own attributes would hold.
+const SUBMODULES: &str = "--ignore-submodules=dirty";
 
 /// The two states that a diff compares.
 #[derive(Clone, Copy)]
@@ -34,14 +40,22 @@ pub(crate) enum DiffPiece<'a> {
 }
 
 impl Checkout<'_> {
-    /// Whether anything is staged, or a tracked file is edited.
+    /// Whether anything is staged, or a tracked file is edited. A difference that the branch's
+    /// attributes can cause in a fresh clone does not count.
     pub fn has_tracked_changes(&self) -> Result<bool> {
-        let status = self
-            .git()
-            .args(["status", "--porcelain", "--untracked-files=no"])
-            .arg("--ignore-submodules=untracked")
-            .run()?;
-        Ok(!status.is_empty())
+        if !self.differing_files(DiffRange::Staged)?.is_empty() {
+            return Ok(true);
+        }
+        let git = self.git().args(["diff", "--numstat", "-z", "--no-renames"]);
+        let listed = git.args([SUBMODULES, "--ignore-cr-at-eol"]).run()?;
+        // Each entry is `ADDED<tab>REMOVED<tab>PATH`.
+        let entries = listed.split(|byte| *byte == 0);
+        let edited: Vec<PathBuf> = entries
+            .filter_map(|entry| entry.splitn(3, |byte| *byte == b'\t').nth(2))
+            .map(|path| os::bytes::to_name(path).into())
+            .collect();
+        let converted: HashSet<PathBuf> = self.converted_among(&edited)?.into_iter().collect();
+        Ok(edited.iter().any(|path| !converted.contains(path)))
     }
 
     /// The newest commit that two commits share, if they share any.
@@ -79,7 +93,13 @@ impl Checkout<'_> {
 
     /// The branch, and a line for each changed or untracked file.
     pub fn short_status(&self) -> Result<String> {
-        self.plain_text(&["status", "--short", "--branch", "--untracked-files=all"])
+        self.plain_text(&[
+            "status",
+            "--short",
+            "--branch",
+            "--untracked-files=all",
+            SUBMODULES,
+        ])
     }
 
     /// A line for each commit after `base`, up to `tip`.
@@ -95,6 +115,7 @@ impl Checkout<'_> {
             "--stat",
             "--no-ext-diff",
             "--no-textconv",
+            SUBMODULES,
             base,
             tip,
             "--",
@@ -118,10 +139,13 @@ impl Checkout<'_> {
     pub fn differing_files(&self, range: DiffRange) -> Result<Vec<PathBuf>> {
         let (git, revisions) = self.comparing(range)?;
         let git = git.args(["diff", "--name-only", "--no-renames", "--no-ext-diff", "-z"]);
-        Ok(split_paths(&git.args(revisions).arg("--").run()?))
+        Ok(split_paths(
+            &git.arg(SUBMODULES).args(revisions).arg("--").run()?,
+        ))
     }
 
-    /// Hands a diff of any size to `sink`. The user's settings do not change its format.
+    /// Hands a diff of any size to `sink`. The user's settings do not change its format. It has the
+    /// bytes of binary files too, since git takes any file with one NUL for one.
     pub fn stream_diff(
         &self,
         range: DiffRange,
@@ -133,6 +157,7 @@ impl Checkout<'_> {
             .config("core.safecrlf=false")
             .args(["diff", "--no-color", "--no-ext-diff", "--no-textconv"])
             .args(["--submodule=short", "--src-prefix=a/", "--dst-prefix=b/"])
+            .args(["--text", SUBMODULES])
             .args(revisions)
             .arg("--")
             .stream()?;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use super::remote::mentions;
+use super::review_view::Overlay;
 use super::trees::split_paths;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -15,6 +16,8 @@ pub(crate) struct Checkout<'a> {
     pub top: PathBuf,
     /// Set for files that are read through the repository of another checkout.
     borrowed: Option<Borrowed>,
+    /// Set by [`Self::for_review`].
+    pub(super) overlay: Option<Overlay>,
 }
 
 struct Borrowed {
@@ -50,6 +53,7 @@ impl<'a> Checkout<'a> {
                 ctx,
                 top: String::from_utf8_lossy(&top).trim_end_matches('\n').into(),
                 borrowed: None,
+                overlay: None,
             }),
             Err(stderr)
                 if mentions(
@@ -76,13 +80,17 @@ impl<'a> Checkout<'a> {
             ctx: self.ctx,
             top: top.to_owned(),
             borrowed: Some(Borrowed { git_dir, index }),
+            overlay: None,
         })
     }
 
     pub(super) fn git(&self) -> Git<'a> {
-        let git = Git::new(self.ctx, &self.top)
+        let mut git = Git::new(self.ctx, &self.top)
             .config("core.quotePath=false")
             .config("core.fsmonitor=false");
+        if let Some(overlay) = &self.overlay {
+            git = overlay.apply(git);
+        }
         match &self.borrowed {
             Some(Borrowed { git_dir, index }) => git
                 .env("GIT_DIR", git_dir)

@@ -16,6 +16,7 @@ mod object;
 mod promisor;
 pub(crate) mod remote;
 mod repo;
+mod review_view;
 mod revision;
 pub(crate) mod seed;
 mod tracked;

@@ -1,10 +1,13 @@
 //! What a reviewer and a rescuer know of the project.
 
+use serde_json::json;
+
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::model::say;
+use crate::support::harnesses::CLAUDE;
+use crate::support::model::{Step, say, until};
 use crate::support::write;
 
-on_every_harness!(only_the_base_instructs_a_review);
+on_every_harness!(only_the_base_instructs_a_review, a_verdict_fits_the_schema);
 
 fn only_the_base_instructs_a_review(rig: Rig) {
     const FILES: [&str; 7] = [
@@ -43,6 +46,27 @@ fn only_the_base_instructs_a_review(rig: Rig) {
     let cue = rig.model.script([say("done")]);
     rig.ok(&format!("rescue --harness {harness} -- {cue}"));
     assert_saw(&rig.model.seen(), &["canary-edited"]);
+}
+
+fn a_verdict_fits_the_schema(rig: Rig) {
+    let verdict = json!({ "verdict": "needs-attention", "findings": [{ "severity": "critical" }] });
+    let quoting = format!(r#"{verdict} The fixture holds {{"verdict":"approve","findings":[]}}"#);
+    let answer = if rig.harness == CLAUDE {
+        Step::Call("StructuredOutput".to_owned(), verdict)
+    } else {
+        say(&verdict.to_string())
+    };
+    let cue = rig
+        .model
+        .script([until("The fixture holds", say(&quoting), answer)]);
+    rig.commit(&rig.project, &[(".gitattributes", "* -diff")]);
+    write(rig.project.join("README.md"), format!("canary-line {cue}"));
+    rig.asp(&format!(
+        "review --harness {} --fail-on high",
+        rig.harness.id
+    ))
+    .reports_failure(&["Verdict: needs-attention", "[critical]"]);
+    assert_saw(&rig.model.seen(), &["+canary-line", "line_start"]);
 }
 
 #[test]

@@ -19,6 +19,11 @@ inputs:
   sarif:
     description: A file to write the audit's findings to
     default: ""
+  trust:
+    description: >-
+      Whether later steps accept the checkout's hooks, servers and other grants, as ASP_TRUST=1 does.
+      Never set it for a branch that you do not trust
+    default: "false"
 runs:
   using: composite
   steps:
@@ -39,6 +44,10 @@ runs:
         PATH=$ASP_PREFIX/bin:$PATH sh "$GITHUB_ACTION_PATH/packaging/install.sh"
         echo "$ASP_PREFIX/bin" >> "$GITHUB_PATH"
         echo "ASP_HOME=${ASP_HOME:-$HOME/.asp}" >> "$GITHUB_ENV"
+    - name: Accept the checkout's grants
+      if: inputs.trust == 'true'
+      shell: bash
+      run: echo ASP_TRUST=1 >> "$GITHUB_ENV"
     # Only what was fetched is cached. The other folders may hold logins and the output of jobs.
     - name: Cache the store
       uses: actions/cache@v4

@@ -1,4 +1,6 @@
 //! Hands a task to a target, and shows its work: `cargo run --example subagent -- TARGET TASK`.
+//!
+//! The library never asks, so accept the target's grants first, with `asp trust TARGET`.
 
 #![expect(
     clippy::print_stdout,

@@ -240,6 +240,7 @@ impl Machine {
         command
             .env("HOME", self.path("home"))
             .env("ASP_HOME", self.path("store"))
+            .env("ASP_TRUST", "1")
             .env("ASP", asp())
             .stdin(Stdio::null())
             .stdout(Stdio::null());

@@ -1,4 +1,5 @@
 # Audits the agent set-up of a pull request, and says in a comment what it changes.
+# No step needs the grants of the branch, so do not add `trust: true`.
 # Replace OWNER/agent-spaces with the repository that you get asp from.
 name: Agent set-up
 on:

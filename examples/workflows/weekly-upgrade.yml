@@ -21,7 +21,8 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          asp upgrade
+          # With [sync], an upgrade writes the default branch's hooks and servers, which needs consent.
+          asp upgrade --trust
           git add --all
           if git diff --cached --quiet; then exit 0; fi
           asp audit

@@ -35,7 +35,7 @@ pub(crate) struct Rules {
     /// `true` forbids a server whose package or image has no exact version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pinned_servers: Option<bool>,
-    /// `required` makes a run without a terminal fail until its grants are accepted.
+    /// `required` forbids accepting grants with `--trust` or `ASP_TRUST`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trust: Option<Trust>,
     /// The version of this format.

@@ -22,9 +22,9 @@ fn a_command_that_cannot_be_parsed_is_refused_with_the_reason() {
     let world = denying("Bash(mv *)");
     for (command, reason) in [
         ("echo 'a".to_owned(), "cannot be parsed"),
-        ("echo 99999999999>x".to_owned(), "cannot be parsed"),
+        ("if x; then".to_owned(), "cannot be parsed"),
         (format!("{}ls", "sudo ".repeat(100)), "nests over 64 levels"),
-        ("$(".repeat(100_000), "more than 10000 brackets"),
+        ("( ".repeat(100_000), "more than 10000 brackets"),
         (
             format!("{}x{}", "case a in a) ".repeat(40), "; esac".repeat(40)),
             "cannot be parsed within 2 seconds",

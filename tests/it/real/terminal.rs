@@ -152,7 +152,8 @@ fn an_ask_rule_asks(rig: Rig) {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn a_hook_runs_only_after_a_yes_on_the_terminal() {
     const QUESTION: &str = "[s]how the scripts:";
-    let rig = Rig::new(CLAUDE);
+    let mut rig = Rig::new(CLAUDE);
+    rig.set("ASP_TRUST", "");
     let hook = json!({ "type": "command", "command": "sh ${CLAUDE_PLUGIN_ROOT}/start.sh" });
     let hooks = json!({ "hooks": { "SessionStart": [{ "hooks": [hook] }] } }).to_string();
     rig.own(

@@ -27,6 +27,8 @@ mod space;
 
 mod resolve;
 
+mod guard;
+
 mod harness;
 
 mod ops;
@@ -44,6 +46,6 @@ pub use cli::main;
 pub use delegate::subagent::{
     Budget, Cancel, Event, Message, Outcome, StopReason, Task, ToolCall, Transcript, run_subagent,
 };
-pub use harness::denial::{Denial, DenialCause};
-pub use harness::launch::Access;
+pub use guard::Access;
+pub use guard::denial::{Denial, DenialCause};
 pub use harness::stream::Usage;

@@ -6,6 +6,8 @@ mod grammar;
 mod programs;
 mod scan;
 mod script;
+mod search;
+pub(crate) mod segments;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -15,6 +17,7 @@ mod word;
 use std::borrow::Cow;
 
 pub(crate) use script::{Effect, Script};
+pub(crate) use search::{Search, Searcher};
 
 /// One word for a POSIX shell.
 pub(crate) fn quote(word: &str) -> Cow<'_, str> {

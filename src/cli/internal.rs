@@ -17,7 +17,8 @@ use crate::base::{log, syntax};
 use crate::delegate::jobs::worker::{self, ActiveJob};
 use crate::delegate::review::gate;
 use crate::delegate::subagent;
-use crate::harness::{HarnessId, home, hook, serve};
+use crate::guard;
+use crate::harness::{HarnessId, home, serve};
 use crate::space::hooks::HookEvent;
 
 #[derive(Parser)]
@@ -31,10 +32,11 @@ pub(super) struct InternalCli {
 
 #[derive(Subcommand)]
 enum InternalCommand {
-    /// Run a bundle's hooks for one event of a harness
+    /// Decide one event of a harness
     Hook {
         harness: HarnessId,
-        bundle: PathBuf,
+        /// A launch's guard file, or a bundle
+        guard: PathBuf,
         event: String,
     },
     /// Hand a job's agent the messages that have been sent to it
@@ -64,14 +66,14 @@ impl InternalCli {
 
     pub fn parse_args(args: &[OsString]) -> Result<Self, clap::Error> {
         // `asp hook` runs at every tool call, so its usual form is read without building a parser.
-        if let [_, name, harness, bundle, event] = args
+        if let [_, name, harness, guard, event] = args
             && name == "hook"
             && let Some(Ok(harness)) = harness.to_str().map(str::parse)
             && let Some(event) = event.to_str()
         {
             let command = InternalCommand::Hook {
                 harness,
-                bundle: bundle.into(),
+                guard: guard.into(),
                 event: event.to_owned(),
             };
             let global = GlobalArgs::default();
@@ -86,17 +88,18 @@ impl InternalCli {
         match self.command {
             InternalCommand::Hook {
                 harness,
-                bundle,
+                guard: file,
                 event,
             } => {
                 let payload = input::read_stdin()?;
                 let event = HookEvent::parse(&event);
-                output::answer(&hook::answer(ctx, harness, &bundle, &event, &payload)?);
+                let dialect = harness.adapter().dialect();
+                output::answer(&guard::answer(ctx, dialect, &file, &event, &payload)?);
             }
             InternalCommand::Inbox { harness } => {
-                output::answer(&hook::answer_from_inbox(
+                output::answer(&guard::answer_from_inbox(
                     ctx,
-                    harness,
+                    harness.adapter().dialect(),
                     &input::read_stdin()?,
                 )?);
             }

@@ -7,7 +7,7 @@ use clap::Args;
 use super::cancel_on_signals;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::harness::launch::Access;
+use crate::guard::Access;
 use crate::mcp;
 
 /// Offer delegation, review and jobs to an agent, as MCP tools over stdio

@@ -13,7 +13,7 @@ use crate::base::{files, limits, os, syntax};
 use crate::delegate::jobs::id::JobKind;
 use crate::delegate::jobs::start::{JobRequest, ResumeJob};
 use crate::delegate::subagent::Task;
-use crate::harness::launch::Access;
+use crate::guard::Access;
 
 #[derive(Args)]
 pub(super) struct TaskArgs {

@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::HarnessId;
 use super::bundle::Index;
 use super::plugin_folder::{self, Quirks, Style};
-use super::{HarnessId, hook, plugin_data};
 use crate::base::error::Result;
 use crate::base::wording::abridged;
 use crate::base::{parallel, syntax};
+use crate::guard;
 use crate::space::components::Component;
 use crate::space::compose::{Composition, Member};
 use crate::space::document::Document;
 use crate::space::notice::Notice;
+use crate::space::plugin_data;
 use crate::space::servers::{self, NamedServer, Server, Servers};
 use crate::space::{DATA_DIR_VARIABLE, PROJECT_DIR_VARIABLE, with_root};
 use crate::store::tree::{Node, Tree};
@@ -309,7 +311,7 @@ impl<'a> Draft<'a> {
         }
         self.index.names_the_project |= names(PROJECT_DIR_VARIABLE);
         let data = self.place.data_folder(member);
-        let project = format!("${{{}}}", hook::PROJECT_VARIABLE);
+        let project = format!("${{{}}}", guard::PROJECT_VARIABLE);
         server
             .rooted_at(&self.plugin_root(folder))
             .map_texts(|text| {

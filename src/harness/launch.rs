@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use super::Harness;
 use super::ambient::{Entry, Site};
 pub(crate) use super::plan::{Plan, Setting};
@@ -11,44 +9,12 @@ use super::program::Program;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::{files, log};
+use crate::guard::{self, Access};
 use crate::harness::bundle::Bundle;
-use crate::harness::{hook, plugin_data};
 use crate::model::inherit::Inherit;
 use crate::model::rule::Rule;
 use crate::model::targets::Target;
-
-/// Tells the programs that an agent starts how much [`Access`] the agent has.
-pub(crate) const ACCESS_VARIABLE: &str = "ASP_ACCESS";
-
-/// What an agent may do without asking, from least to most.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Access {
-    /// Read files, and nothing else.
-    ReadOnly,
-    /// What the target's rules allow. A headless run is refused the rest.
-    #[default]
-    Ask,
-    /// Also edit files in the working directory.
-    Edit,
-    /// Also run shell commands.
-    Shell,
-    /// Everything but what a deny rule forbids.
-    Yolo,
-}
+use crate::space::plugin_data;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -72,6 +38,8 @@ pub(crate) enum Resume {
 pub(crate) struct Options {
     pub mode: Mode,
     pub prompt: Option<String>,
+    /// The command that the prompt started with, before asp expanded it.
+    pub invoked: Option<String>,
     pub model: Option<String>,
     pub effort: Option<String>,
     pub access: Access,
@@ -283,8 +251,8 @@ impl Launch<'_> {
         for option in &index.option_variables {
             option.warn_if_unset(self.ctx);
         }
-        if !index.hooks.is_empty() || index.names_the_project {
-            plan.set(hook::PROJECT_VARIABLE, self.site.root().display());
+        if !index.hooks.is_empty() || index.has_guard_rules || index.names_the_project {
+            plan.set(guard::PROJECT_VARIABLE, self.site.root().display());
         }
         if let Some(filter) = self.ctx.var(log::VARIABLE)
             && !self.options.is_dry_run

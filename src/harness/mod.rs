@@ -5,26 +5,24 @@
 //! dialect of hooks, and knows where its users keep their own set-up ([`importable`]).
 
 mod adapters;
-pub(crate) mod allow;
 pub(crate) mod ambient;
 mod arguments;
 pub(crate) mod bundle;
 pub(crate) mod commands;
 pub(crate) mod delegation;
-pub(crate) mod denial;
 pub(crate) mod draft;
 mod folders;
+mod guard_table;
 mod headers_helper;
 pub(crate) mod home;
-pub(crate) mod hook;
 mod id;
 pub(crate) mod importable;
 pub(crate) mod launch;
+mod launch_guard;
 mod marketplaces;
 pub(crate) mod native;
 mod npm_launcher;
 mod plan;
-mod plugin_data;
 pub(crate) mod plugin_folder;
 pub(crate) mod profile;
 pub(crate) mod program;
@@ -40,6 +38,8 @@ use serde_json::Value;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::guard::allow::AllowSupport;
+use crate::guard::{Access, HookDialect};
 use crate::model::options::Scope;
 use crate::model::rule::Rule;
 use crate::model::targets::Target;
@@ -48,9 +48,9 @@ pub(crate) use adapters::claude::marketplace;
 pub(crate) use adapters::copilot::editor_workspace;
 use draft::Draft;
 pub(crate) use home::{HISTORY_LINK, handed_on};
-use hook::HookDialect;
 pub(crate) use id::HarnessId;
 use launch::{Launch, Plan};
+pub(crate) use launch_guard::are_hook_failures_hidden;
 use marketplaces::KnownMarketplaces;
 use profile::Profile;
 use program::Program;
@@ -128,7 +128,7 @@ pub(crate) trait Harness: Sync {
     }
 
     /// What it makes of an allow rule that is given to a job with this access.
-    fn support_for(&self, rule: &Rule, access: launch::Access) -> allow::AllowSupport;
+    fn support_for(&self, rule: &Rule, access: Access) -> AllowSupport;
 
     /// Whether it holds the model to this schema by itself, with no word of it in the prompt.
     fn takes_schema(&self, _schema: &Value) -> bool {

@@ -5,8 +5,8 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::denial::{Denial, DenialCause};
 use crate::base::error::Result;
+use crate::guard::denial::{Denial, DenialCause, detail_of};
 use serde::de::DeserializeOwned;
 
 /// Tokens that a run used.
@@ -198,29 +198,6 @@ impl LineParser {
             "the harness's `{kind}` event was not understood ({place} of the transcript); \
              `asp doctor` shows whether this version of it is tested"
         ))])
-    }
-}
-
-/// The argument that says most about a tool call.
-pub(super) fn detail_of(input: &Value) -> String {
-    let telling = [
-        "command",
-        "cmd",
-        "file_path",
-        "filePath",
-        "path",
-        "pattern",
-        "url",
-        "query",
-        "description",
-    ];
-    match telling
-        .iter()
-        .find_map(|key| input[key].as_str())
-        .or(input.as_str())
-    {
-        Some(text) => text.to_owned(),
-        None => input.to_string(),
     }
 }
 

@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use crate::base::syntax::JsonObject;
 use crate::delegate::review::ReviewScope;
+use crate::guard::Access;
 use crate::harness::HarnessId;
-use crate::harness::launch::Access;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -11,7 +11,7 @@ use crate::delegate::jobs::apply::{self, ApplyOptions};
 use crate::delegate::jobs::record::JobRecord;
 use crate::delegate::jobs::{log, select};
 use crate::delegate::subagent::nesting;
-use crate::harness::launch::Access;
+use crate::guard::Access;
 
 /// Hosts cut a longer answer off, or keep it from the model.
 const PAGE_BYTES: usize = 24 * 1024;

@@ -24,7 +24,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
 use crate::delegate::subagent::{Cancel, nesting};
-use crate::harness::launch::{ACCESS_VARIABLE, Access};
+use crate::guard::{ACCESS_VARIABLE, Access};
 use crate::ops::trust;
 use tools::ToolCall;
 

@@ -21,8 +21,8 @@ use crate::delegate::jobs::{self, Job, log, select};
 use crate::delegate::readiness::{self, SetupOptions};
 use crate::delegate::review::{self, ReviewRequest, ReviewStart, ReviewStyle};
 use crate::delegate::subagent::{Budget, Cancel, Task, nesting};
+use crate::guard::Access;
 use crate::harness;
-use crate::harness::launch::Access;
 use crate::model::project::Project;
 use crate::ops::inspect;
 

@@ -6,6 +6,7 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
+use super::filter::wildcard;
 use crate::base::error::{Error, ErrorKind, Result};
 
 /// `TOOL` or `TOOL(PATTERN)`. It prints as it was written.
@@ -15,6 +16,28 @@ pub(crate) struct Rule {
     text: String,
     tool: Tool,
     pattern: Option<String>,
+}
+
+/// The commands that a `Bash` rule is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Commands<'a> {
+    Any,
+    /// `git push *` or `git push:*`: these words, alone or with more after them.
+    Prefix(&'a str),
+    /// A whole command, in which `*` stands for any text.
+    Glob(&'a str),
+}
+
+impl Commands<'_> {
+    pub fn include(self, command: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Prefix(words) => {
+                wildcard(words, command) || wildcard(&format!("{words} *"), command)
+            }
+            Self::Glob(pattern) => wildcard(pattern, command),
+        }
+    }
 }
 
 /// The tool that a rule is about.
@@ -93,6 +116,25 @@ impl Rule {
     /// `None` if the rule covers every use of its tool.
     pub fn pattern(&self) -> Option<&str> {
         self.pattern.as_deref()
+    }
+
+    /// `None` if the rule is about another tool than the shell.
+    pub fn commands(&self) -> Option<Commands<'_>> {
+        (self.tool == Tool::Bash).then(|| match self.pattern() {
+            None | Some("*") => Commands::Any,
+            Some(pattern) => match pattern.strip_suffix(" *").or(pattern.strip_suffix(":*")) {
+                Some(words) => Commands::Prefix(words),
+                None => Commands::Glob(pattern),
+            },
+        })
+    }
+
+    /// The words that a rule such as `Bash(git push *)` wants at the start of a command.
+    pub fn command_prefix(&self) -> Option<&str> {
+        match self.commands()? {
+            Commands::Prefix(words) => Some(words),
+            Commands::Any | Commands::Glob(_) => None,
+        }
     }
 
     /// The same rule with `bash` spelled `Bash`. A harness would pass over the first spelling.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::run::Relayed;
 use crate::base::context::Context;
 use crate::base::os;
-use crate::harness::hook::HookWarnings;
+use crate::guard::HookWarnings;
 use crate::harness::stream::{StreamEvent, StreamReader};
 
 /// An editor keeps its agent for hours, so a warning cannot wait for the end.

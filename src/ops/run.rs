@@ -9,10 +9,11 @@ use super::relay;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
-use crate::harness::hook;
-use crate::harness::launch::{Access, Mode, Options, Plan};
+use crate::guard::Access;
+use crate::guard::hook::invocation;
+use crate::harness::launch::{Mode, Options, Plan};
 use crate::harness::program::{self, Program};
-use crate::harness::{subcommands, supported};
+use crate::harness::{self, subcommands, supported};
 use crate::model::layer::Layer;
 use crate::model::project::{Project, obvious_target};
 
@@ -86,11 +87,11 @@ pub(crate) fn plan(ctx: &Context, options: RunOptions) -> Result<Ready> {
     }
     launch.is_dry_run = options.selection.dry_run;
     let mode = launch.mode;
-    let hides_failures = hook::are_failures_hidden(&prepared.bundle.index)
+    let hides_failures = harness::are_hook_failures_hidden(&prepared.bundle.index)
         && !opens_terminal_ui(ctx, &prepared, &launch);
-    let prompt = launch.prompt.clone().unwrap_or_default();
-    let mut plan = prepared.plan(ctx, &program, launch)?;
-    hook::announce_prompt(&prepared.bundle.index, &prompt, &mut plan);
+    let invoked = launch.prompt.as_deref().and_then(invocation::slash_command);
+    launch.invoked = invoked.map(str::to_owned);
+    let plan = prepared.plan(ctx, &program, launch)?;
     Ok(Ready {
         prepared,
         program,

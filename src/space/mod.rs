@@ -19,6 +19,7 @@ pub(crate) mod permissions;
 pub(crate) mod placeholders;
 pub(crate) mod plain_values;
 pub(crate) mod plugin;
+pub(crate) mod plugin_data;
 mod policy;
 pub(crate) mod secrets;
 pub(crate) mod servers;

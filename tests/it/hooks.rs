@@ -69,7 +69,7 @@ fn a_hooks_exit_code_and_output_decide_the_verdict() {
         ),
         (
             specific(json!({ "updatedInput": { "command": "ls -l" } })),
-            &json!({ "command": "ls -l" }),
+            &json!({ "arguments": { "command": "ls -l" } }),
         ),
     ] {
         assert_eq!(

@@ -75,6 +75,13 @@ impl<'a> Arguments<'a> {
         rest.get(1..).unwrap_or_default()
     }
 
+    /// Each option as it was spelled, in order, with its value if it has one.
+    pub fn options(&self) -> impl Iterator<Item = (&str, Option<&'a str>)> {
+        self.options
+            .iter()
+            .map(|(name, value)| (name.as_str(), *value))
+    }
+
     pub fn has(&self, names: &str) -> bool {
         self.options.iter().any(|(name, _)| is_listed(name, names))
     }

@@ -72,6 +72,7 @@ impl Walker {
         for (effect, file) in effects::of(program, args) {
             self.use_file(effect, &file)?;
         }
+        self.note_search(program, args);
         match program {
             "cd" | "pushd" => {
                 let operands = Arguments::parse(args, "").operands;
@@ -252,7 +253,11 @@ impl Walker {
         for start in effects::starting_points(args) {
             found.push(format!("{start}/{{}}"));
         }
+        self.last_find = Some(self.find_search(args));
         let is_action = |word: &String| matches!(&**word, "-exec" | "-execdir" | "-ok" | "-okdir");
+        if !args.iter().any(is_action) {
+            return Ok(found.join("\n"));
+        }
         let mut printed = String::new();
         for clause in args.split(|word| word == ";" || word == "+") {
             if let Some(action) = clause.iter().position(is_action) {

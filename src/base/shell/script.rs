@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use super::search::Search;
 use super::walk::Walker;
 use crate::base::error::{Error, ErrorKind, Result};
 
@@ -26,6 +27,8 @@ pub(crate) struct Script {
     /// as it was written.
     pub commands: Vec<Vec<String>>,
     pub files: Vec<FileUse>,
+    /// The commands that show the files below a folder.
+    pub searches: Vec<Search>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -70,7 +73,7 @@ impl Script {
     pub fn parse(line: &str) -> Self {
         Self::try_parse(line).unwrap_or_else(|_| Self {
             commands: shlex::split(line).into_iter().collect(),
-            files: Vec::new(),
+            ..Self::default()
         })
     }
 }

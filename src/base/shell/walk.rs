@@ -14,6 +14,7 @@ use super::grammar;
 use super::script::{
     Effect, FileUse, MAX_DEPTH, Script, TIME_LIMIT, past_limit, too_deep, too_slow,
 };
+use super::search::Search;
 use crate::base::error::{ErrorKind, Result};
 
 /// How much text the expansions of one line may produce in all.
@@ -34,6 +35,8 @@ pub(super) struct Walker {
     pub folders: Vec<PathBuf>,
     /// What the process substitutions of the current command print.
     pub substituted: String,
+    /// The files that `{}` stands for, which are those of the latest `find`.
+    pub last_find: Option<Search>,
     depth: usize,
     expanded_bytes: usize,
     started: Instant,
@@ -46,6 +49,7 @@ impl Walker {
             variables: HashMap::new(),
             folders: vec![PathBuf::new()],
             substituted: String::new(),
+            last_find: None,
             depth: 0,
             expanded_bytes: 0,
             started: Instant::now(),
@@ -399,7 +403,7 @@ impl Walker {
 }
 
 /// The path that `word` names in `folder`.
-fn joined(folder: &Path, word: &str) -> PathBuf {
+pub(super) fn joined(folder: &Path, word: &str) -> PathBuf {
     for here in ["$PWD", "${PWD}", "~+"] {
         if let Ok(inner) = Path::new(word).strip_prefix(here) {
             return folder.join(inner);

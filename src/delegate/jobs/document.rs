@@ -15,8 +15,8 @@ use super::{Job, MESSAGES_FILE, OUTPUT_FILE, TRANSCRIPT_FILE, log};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax;
 use crate::delegate::subagent::StopReason;
-use crate::harness::denial::Denial;
-use crate::harness::launch::Access;
+use crate::guard::Access;
+use crate::guard::denial::Denial;
 use crate::harness::stream::Usage;
 
 const DOCUMENT_FORMAT: u8 = 1;

@@ -6,10 +6,10 @@ use super::Job;
 use crate::base::wording::variant_name;
 use crate::base::{files, shell};
 use crate::delegate::subagent::one_line;
+use crate::guard::Access;
+use crate::guard::allow::{self, AllowSupport};
+use crate::guard::denial::{Denial, DenialCause};
 use crate::harness::HarnessId;
-use crate::harness::allow::{self, AllowSupport};
-use crate::harness::denial::{Denial, DenialCause};
-use crate::harness::launch::Access;
 use crate::model::rule::{Rule, Tool};
 
 const MAX_LISTED: usize = 10;

@@ -16,8 +16,8 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
 use crate::base::{files, shell};
 use crate::delegate::subagent::{Budget, StopReason, Task, TypedTarget};
-use crate::harness::denial::Denial;
-use crate::harness::launch::Access;
+use crate::guard::Access;
+use crate::guard::denial::Denial;
 use crate::harness::stream::Usage;
 use crate::model::text::FormatVersion;
 

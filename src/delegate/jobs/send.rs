@@ -6,9 +6,9 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
 use crate::delegate::subagent::nesting;
-use crate::harness::allow;
-use crate::harness::hook::Inbox;
-use crate::harness::launch::Access;
+use crate::guard::Access;
+use crate::guard::Inbox;
+use crate::guard::allow;
 
 impl Job {
     /// `None` for a review, whose last word must be its verdict, and for a chat in an editor.

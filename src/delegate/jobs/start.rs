@@ -16,7 +16,7 @@ use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::{files, syntax};
 use crate::delegate::subagent::{Agent, Task, nesting, one_line};
-use crate::harness::launch::Access;
+use crate::guard::Access;
 
 const CARRY_ON_PROMPT: &str = "Carry on with the task from where you stopped, and finish it.";
 const RESCUE_PROMPT: &str = "Another agent is stuck, and hands you the task below. Find the cause, \

@@ -34,7 +34,7 @@ use crate::delegate::jobs::{self, select};
 use crate::delegate::subagent::{
     Agent, AnswerSchema, Budget, Cancel, Event, RunObserver, StopReason, Task, nesting,
 };
-use crate::harness::launch::Access;
+use crate::guard::Access;
 use crate::model::text::FormatVersion;
 use crate::space::hooks::HookEvent;
 use crate::store::git::{Checkout, DiffRange};

@@ -14,7 +14,7 @@ use crate::delegate::jobs::start::NewJob;
 use crate::delegate::jobs::verdict::{Review, ReviewVerdict};
 use crate::delegate::jobs::worker::ActiveJob;
 use crate::delegate::subagent::{Agent, Task};
-use crate::harness::launch::Access;
+use crate::guard::Access;
 use crate::store::git::Checkout;
 pub(crate) use change::ReviewScope;
 use change::ReviewedChange;

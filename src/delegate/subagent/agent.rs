@@ -11,9 +11,11 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::process_tree;
 use crate::base::wording::variant_name;
-use crate::harness::allow::{self, AllowSupport};
-use crate::harness::hook::{self, INBOX_VARIABLE};
-use crate::harness::launch::{ACCESS_VARIABLE, Access, Mode, Options, Plan, Resume};
+use crate::guard::INBOX_VARIABLE;
+use crate::guard::allow::{self, AllowSupport};
+use crate::guard::hook::invocation;
+use crate::guard::{ACCESS_VARIABLE, Access};
+use crate::harness::launch::{Mode, Options, Plan, Resume};
 use crate::harness::program::{self, Program};
 use crate::harness::stream::StreamReader;
 use crate::harness::{self, HarnessId};
@@ -145,6 +147,7 @@ impl Agent {
     ) -> Result<Round> {
         let options = Options {
             mode: Mode::Stream,
+            invoked: invocation::slash_command(prompt).map(str::to_owned),
             model: task.model.clone(),
             effort: task.effort.clone(),
             access: self.access,
@@ -159,7 +162,6 @@ impl Agent {
         };
         let launch = self.prepared.launch(ctx, &self.program, &options);
         let mut plan = self.prepared.harness().plan(&launch)?;
-        hook::announce_prompt(&self.prepared.bundle.index, prompt, &mut plan);
         self.make_subagent(ctx, task, run_id, &mut plan)?;
         self.prepared.one_off.pass_to_harness(ctx, &mut plan);
         tracing::debug!(
@@ -188,21 +190,13 @@ impl Agent {
                 plan.set(name, value);
             }
         }
-        let not_inherited = [TARGET_VARIABLE, INBOX_VARIABLE, nesting::ALLOW_VARIABLE];
+        let not_inherited = [TARGET_VARIABLE, INBOX_VARIABLE];
         plan.unset_where(ctx, |name| not_inherited.contains(&name));
-        plan.env.shift_remove(nesting::ALLOW_VARIABLE);
         plan.set(process_tree::MARKER, run_id);
         plan.set(nesting::DEPTH_VARIABLE, nesting::depth(ctx) + 1);
         plan.set(ACCESS_VARIABLE, variant_name(self.access));
         if let Some(inbox) = &task.inbox {
             plan.set(INBOX_VARIABLE, inbox.dir.display());
-        }
-        if !self.allow.is_empty() {
-            let held = nesting::HeldRules {
-                access: self.access,
-                rules: self.allow.clone(),
-            };
-            plan.set(nesting::ALLOW_VARIABLE, serde_json::to_string(&held)?);
         }
         Ok(())
     }

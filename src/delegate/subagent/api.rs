@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Message;
 use crate::base::error::Result;
+use crate::guard::Access;
+use crate::guard::Inbox;
+use crate::guard::denial::Denial;
 use crate::harness::HarnessId;
-use crate::harness::denial::Denial;
-use crate::harness::hook::Inbox;
-use crate::harness::launch::Access;
 use crate::harness::stream::Usage;
 use crate::ops::prepare::without_credentials;
 

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::harness::denial::{Denial, DenialCause};
-use crate::harness::launch::Access;
+use crate::guard::Access;
+use crate::guard::denial::{Denial, DenialCause};
 use crate::model::rule::Tool;
 
 /// An agent that loops on a refused call must not make its record unreadable.

@@ -1,17 +1,16 @@
 //! The limits on an agent that delegates in turn: how deep it may go, and what it may hand on.
 //!
-//! Both travel in environment variables. A value that does not parse counts as the strictest.
-
-use serde::{Deserialize, Serialize};
+//! The depth and the access travel in variables, and one that does not parse counts as the
+//! strictest. The rest is in the caller's guard.
 
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::harness::allow;
-use crate::harness::launch::{ACCESS_VARIABLE, Access};
+use crate::guard::Guard;
+use crate::guard::allow;
+use crate::guard::{ACCESS_VARIABLE, Access};
 use crate::model::rule::Rule;
 
 pub(super) const DEPTH_VARIABLE: &str = "ASP_DEPTH";
-pub(super) const ALLOW_VARIABLE: &str = "ASP_ALLOW";
 const MAX_DEPTH: u32 = 2;
 
 /// How many delegations lie between a person and this process.
@@ -49,21 +48,12 @@ pub(crate) fn check_access(ctx: &Context, wanted: Access) -> Result<()> {
     Err(Error::new(ErrorKind::NotAllowed, message).hint("ask for less access"))
 }
 
-/// The allow rules of an agent. They name its access, so that they lapse where that is lowered.
-#[derive(Serialize, Deserialize)]
-pub(super) struct HeldRules {
-    pub access: Access,
-    pub rules: Vec<Rule>,
-}
-
 /// Fails unless the caller's own access or allow rules cover `wanted`.
 pub(crate) fn check_allow(ctx: &Context, wanted: &Rule) -> Result<()> {
     let access = max_access(ctx);
-    let held = ctx
-        .var(ALLOW_VARIABLE)
-        .and_then(|text| serde_json::from_str(text).ok());
-    let is_held = held.is_some_and(|held: HeldRules| {
-        held.access <= access && held.rules.iter().any(|rule| allow::covers(rule, wanted))
+    // The caller's rules lapse where its access has been lowered.
+    let is_held = Guard::of_caller(ctx)?.is_some_and(|caller| {
+        caller.access <= access && caller.allow.iter().any(|rule| allow::covers(rule, wanted))
     });
     if is_held || allow::implied_by(wanted) <= access {
         return Ok(());

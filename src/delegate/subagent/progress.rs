@@ -10,8 +10,8 @@ use super::denials::Denials;
 use super::{Budget, Event, Message, Outcome, StopReason, ToolCall, Transcript};
 use crate::base::limits;
 use crate::base::wording::variant_name;
-use crate::harness::denial::{Denial, DenialCause};
-use crate::harness::launch::Access;
+use crate::guard::Access;
+use crate::guard::denial::{Denial, DenialCause};
 use crate::harness::stream::{StreamEvent, Usage};
 
 const MAX_SUMMARY_CHARS: usize = 200;

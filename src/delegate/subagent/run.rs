@@ -16,7 +16,7 @@ use super::{Agent, Event, Outcome, StopReason, Task};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::os::process_tree;
-use crate::harness::hook::HookWarnings;
+use crate::guard::HookWarnings;
 use crate::harness::stream::{StreamEvent, StreamReader};
 
 /// How long a harness may take to exit by itself once it has answered.

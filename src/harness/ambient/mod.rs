@@ -4,6 +4,7 @@
 //! decides the [`Fate`] of each, by its class, its scope, its [`Origin`] and what the run inherits.
 
 mod files;
+pub(crate) mod guards;
 pub(crate) mod instructions;
 pub(crate) mod keys;
 mod notices;
@@ -76,6 +77,10 @@ impl std::fmt::Display for Fate {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Kept => f.write_str("kept"),
+            Self::NotInherited(entry) if entry.kind == Some(AmbientKind::Hooks) => write!(
+                f,
+                "shut out, but for guards; let in the rest with inherit = [\"{entry}\"]"
+            ),
             Self::NotInherited(entry) => {
                 write!(f, "shut out; let it in with inherit = [\"{entry}\"]")
             }

@@ -14,17 +14,8 @@ use crate::harness::launch::Launch;
 use crate::model::inherit::{AmbientKind, Inherit};
 use crate::model::options::Scope;
 
-/// A hook or an extension that mentions one of these can stop the agent, or log it in.
-const GUARD_WORDS: [&str; 8] = [
-    "beforetool",
-    "beforeagent",
-    "tool.execute.before",
-    "pretooluse",
-    "permissionrequest",
-    "userpromptsubmit",
-    "tool_call",
-    "registerprovider",
-];
+/// An extension that mentions one of these can log the agent in.
+const LOGIN_WORDS: [&str; 2] = ["registerprovider", "auth: {"];
 
 pub(crate) fn announce(launch: &Launch, settings: &Settings) -> Result<()> {
     for entry in &settings.entries {
@@ -44,7 +35,7 @@ pub(crate) fn announce(launch: &Launch, settings: &Settings) -> Result<()> {
                 .warn(format!("{} is {}", found.path.display(), found.fate));
         }
     }
-    name_guards_once(launch, settings)
+    name_logins_once(launch, settings)
 }
 
 /// A mistyped setting that was meant as a restriction stops the launch.
@@ -129,17 +120,17 @@ fn name_missed_instructions(launch: &Launch) {
     }
 }
 
-/// Hooks or extensions that the run shuts out.
+/// Extensions that the run shuts out.
 struct Suspect {
     path: PathBuf,
     fate: Fate,
     /// The value in a settings file. `None` for a file or folder of its own.
     setting: Option<String>,
-    kind: AmbientKind,
 }
 
-/// Names each guard at the first launch that shuts it out, and again when its file changes.
-fn name_guards_once(launch: &Launch, settings: &Settings) -> Result<()> {
+/// Names each extension that may be a login at the first launch that shuts it out, and again when
+/// its file changes.
+fn name_logins_once(launch: &Launch, settings: &Settings) -> Result<()> {
     let suspects = suspects(launch, settings);
     if suspects.is_empty() {
         return Ok(());
@@ -166,16 +157,11 @@ fn name_guards_once(launch: &Launch, settings: &Settings) -> Result<()> {
     }
 
     for suspect in &suspects {
-        for guard in suspect.guards() {
-            let what = match suspect.kind {
-                AmbientKind::Hooks => "has a hook that can block the agent",
-                _ => "may guard the agent or log it in",
-            };
-            launch.ctx.warn(format!(
-                "{} {what}, and is {}",
-                guard.display(),
-                suspect.fate
-            ));
+        for file in suspect.logins() {
+            let (file, fate) = (file.display(), suspect.fate);
+            launch
+                .ctx
+                .warn(format!("{file} may log the agent in, and is {fate}"));
         }
     }
     // Nobody may be reading a job's warnings, and a dry run is not the first launch.
@@ -189,69 +175,53 @@ fn name_guards_once(launch: &Launch, settings: &Settings) -> Result<()> {
 }
 
 fn suspects(launch: &Launch, settings: &Settings) -> Vec<Suspect> {
-    let guard_kind = |class| match class {
-        Class::Capability(kind @ (AmbientKind::Hooks | AmbientKind::Extensions)) => Some(kind),
-        _ => None,
-    };
+    const KIND: AmbientKind = AmbientKind::Extensions;
     let mut suspects = Vec::new();
     for entry in &settings.entries {
-        if let Some(kind) = guard_kind(entry.class)
+        if entry.class == Class::Capability(KIND)
             && let Fate::NotInherited(_) = entry.fate
         {
-            let setting = Some(entry.value.to_string());
             suspects.push(Suspect {
                 path: entry.file.path.clone(),
                 fate: entry.fate,
-                setting,
-                kind,
+                setting: Some(entry.value.to_string()),
             });
         }
     }
     let is_shut_out =
-        |scope, class| guard_kind(class).is_some_and(|kind| !launch.site.inherits(scope, kind));
+        |scope, class| class == Class::Capability(KIND) && !launch.site.inherits(scope, KIND);
     for found in files::find(&launch.site, launch.harness(), is_shut_out) {
-        if let Some(kind) = guard_kind(found.class) {
-            let fate = Fate::NotInherited(Inherit::one(found.scope, kind));
-            suspects.push(Suspect {
-                path: found.path,
-                fate,
-                setting: None,
-                kind,
-            });
-        }
+        suspects.push(Suspect {
+            path: found.path,
+            fate: Fate::NotInherited(Inherit::one(found.scope, KIND)),
+            setting: None,
+        });
     }
     suspects
 }
 
 impl Suspect {
-    /// The files that hold a guard.
-    fn guards(&self) -> Vec<PathBuf> {
-        let is_guard = |text: &str| {
-            let text = text.to_lowercase();
-            GUARD_WORDS.iter().any(|word| text.contains(word))
-        };
+    /// The files that may hold a login.
+    fn logins(&self) -> Vec<PathBuf> {
         if let Some(setting) = &self.setting {
-            // A list of extensions names code that asp cannot see.
-            let is_opaque = self.kind == AmbientKind::Extensions && setting != "[]";
-            return if is_opaque || is_guard(setting) {
-                vec![self.path.clone()]
-            } else {
-                Vec::new()
-            };
+            // A list of extensions names code that lies elsewhere.
+            return Vec::from_iter((setting != "[]").then(|| self.path.clone()));
         }
         let walk = walkdir::WalkDir::new(&self.path)
             .follow_links(true)
             .max_depth(2)
             .sort_by_file_name();
-        let mut guards = Vec::new();
+        let mut logins = Vec::new();
         for entry in walk.into_iter().flatten() {
             // What cannot be read here, the harness could not load either.
             if let Ok(Some(text)) = base::files::read_text(entry.path(), limits::DOCUMENT_BYTES)
-                && is_guard(&text)
+                && LOGIN_WORDS
+                    .iter()
+                    .any(|word| text.to_lowercase().contains(word))
             {
-                guards.push(entry.into_path());
+                logins.push(entry.into_path());
             }
         }
-        guards
+        logins
     }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::guards::HookSource;
 use super::keys::{self, KeyRow, Sort, Table};
 use super::{Class, Fate, Origin, Site};
 use crate::base::files;
@@ -78,6 +79,8 @@ pub(crate) struct Settings {
     table: &'static Table,
     /// In the order of their files, from the weakest to the strongest.
     pub entries: Vec<Entry>,
+    /// The hooks in all those files, whatever becomes of their entries.
+    pub hook_sources: Vec<HookSource>,
 }
 
 impl Settings {
@@ -85,12 +88,16 @@ impl Settings {
         Self {
             table,
             entries: Vec::new(),
+            hook_sources: Vec::new(),
         }
     }
 
     /// Sorts the keys of one more file.
     pub fn add(&mut self, site: &Site, file: SettingsFile, object: JsonObject) {
-        self.add_object(site, &Rc::new(file), &[], None, object);
+        let file = Rc::new(file);
+        self.hook_sources
+            .extend(HookSource::new(site, file.clone(), &object));
+        self.add_object(site, &file, &[], None, object);
     }
 
     /// Adds the file of a project's `folder`: whole if that is one of the run's own folders, and
@@ -116,6 +123,7 @@ impl Settings {
         all.entries
             .retain(|entry| entry.class == Class::Restriction);
         self.entries.extend(all.entries);
+        self.hook_sources.extend(all.hook_sources);
     }
 
     fn add_object(

@@ -41,7 +41,7 @@ impl HookFormat {
         has_own_name
     }
 
-    pub(super) fn event(self, name: &str) -> HookEvent {
+    pub fn event(self, name: &str) -> HookEvent {
         match GEMINI_EVENTS.into_iter().find(|(own, _)| *own == name) {
             Some((_, event)) if self == Self::Gemini => event,
             _ => HookEvent::parse(name),

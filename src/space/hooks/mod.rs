@@ -84,6 +84,15 @@ impl HookEvent {
         )
     }
 
+    /// Whether a hook at this event can stop a call or a prompt.
+    pub fn is_guarded(&self) -> bool {
+        match self {
+            Self::PreToolUse | Self::PermissionRequest | Self::UserPromptSubmit => true,
+            Self::Other(name) => name == "UserPromptExpansion",
+            _ => false,
+        }
+    }
+
     pub fn concerns_a_tool(&self) -> bool {
         matches!(
             self,
@@ -142,6 +151,15 @@ fn command_kind() -> String {
 impl Handler {
     pub fn is_command(&self) -> bool {
         self.kind == command_kind()
+    }
+
+    pub fn is_http(&self) -> bool {
+        self.kind == "http"
+    }
+
+    /// Whether the harness goes on without waiting for it, so that it can block nothing.
+    pub fn is_background(&self) -> bool {
+        self.rest.get("async") == Some(&Value::Bool(true))
     }
 
     /// The same handler, with a command that survives spaces in its folders' paths.

@@ -226,6 +226,15 @@ impl<'a> Checkout<'a> {
         Ok(special)
     }
 
+    /// The files that git tracks in the folder `dir`. Outside a checkout there are none.
+    pub fn tracked_below(ctx: &Context, dir: &Path) -> Result<Vec<PathBuf>> {
+        let listing = Git::new(ctx, dir)
+            .config("core.fsmonitor=false")
+            .args(["ls-files", "-z"]);
+        let listed = split_paths(&listing.try_run()?.unwrap_or_default());
+        Ok(listed.into_iter().map(|path| dir.join(path)).collect())
+    }
+
     /// The files and folders that git ignores.
     pub fn ignored(&self) -> Result<Vec<PathBuf>> {
         Ok(split_paths(&self.list_ignored().arg("--directory").run()?))

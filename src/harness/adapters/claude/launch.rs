@@ -4,17 +4,19 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use indexmap::{IndexMap, IndexSet};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::hooks::Guarding;
 use super::render::{BundleState, INSTRUCTIONS, SERVERS, SETTINGS};
 use super::{BYPASS_MODE, fallback, inherited, merge, rules, settings, user_dir};
 use crate::base::error::Result;
 use crate::base::json;
 use crate::base::syntax::{self, JsonObject};
+use crate::guard::Access;
 use crate::harness::ambient::{self, Settings};
+use crate::harness::arguments;
 use crate::harness::home::HomeDraft;
-use crate::harness::launch::{Access, Launch, Mode, Plan, Resume, Setting};
-use crate::harness::{arguments, hook};
+use crate::harness::launch::{Launch, Mode, Plan, Resume, Setting};
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::model::rule::{Rule, Tool};
@@ -61,19 +63,12 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     }
 
     let (args, given) = user_arguments(launch)?;
-    add_settings(launch, kept, given, &mut plan)?;
+    add_settings(launch, kept, given, &args, &mut plan)?;
     if options.debug {
         plan.args(["--debug", "hooks"]);
     }
     if launch.target.remote_control == Some(true) && !launch.is_headless() {
         plan.arg("--remote-control");
-    }
-    if bundle.index.has_hooks
-        && let Some(flag) = arguments::find(&args, &["--bare", "--safe-mode"])
-    {
-        launch
-            .ctx
-            .warn(format!("{flag} switches off the target's hooks"));
     }
     plan.args(args);
     if !launch.is_subcommand() {
@@ -138,10 +133,20 @@ fn add_settings(
     launch: &Launch,
     kept: Settings,
     given: Vec<JsonObject>,
+    args: &[String],
     plan: &mut Plan,
 ) -> Result<()> {
     let Launch { bundle, site, .. } = launch;
     ambient::announce(launch, &kept)?;
+    let guarding = Guarding::new(launch, &kept, plan)?;
+    if let Some(flag) = arguments::find(args, &["--bare", "--safe-mode"]) {
+        guarding.check_switch(flag)?;
+        if bundle.index.has_hooks {
+            launch
+                .ctx
+                .warn(format!("{flag} switches off the target's hooks"));
+        }
+    }
     let mut instructions = bundle
         .index
         .has_instructions
@@ -153,7 +158,7 @@ fn add_settings(
         || state.has_project_paths
         || site.inherits_anything()
         || site.is_read_only
-        || launch.options.has_inbox
+        || guarding.is_needed(launch)
         || !launch.options.allow.is_empty()
         // A folder that an older `asp build` wrote does not say what its rules need.
         || !bundle.dir.starts_with(launch.ctx.home.root());
@@ -174,16 +179,12 @@ fn add_settings(
         if let Some(helper) = helper {
             add_custom_headers(launch, &helper, &mut settings, plan);
         }
-        if launch.options.has_inbox {
-            let command = hook::inbox_command(launch.ctx, bundle.index.harness)?;
-            let entry = json!({ "hooks": [{ "type": "command", "command": command }] });
-            json::append(&mut settings, &["hooks", "PostToolUse"], [entry]);
-        }
+        let guard_plugin = guarding.add_to(launch, &mut settings, &mut home)?;
         repeat_guards_as_flags(launch, &settings, plan);
         home.file(SETTINGS, syntax::pretty(&settings)?);
 
         let dir = home.create()?.dir;
-        for plugin in &inherited.plugins {
+        for plugin in inherited.plugins.iter().chain(&guard_plugin) {
             plan.path("--plugin-dir", &dir.join(plugin));
         }
         if let Some(name) = inherited.servers {

@@ -16,8 +16,9 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
+use crate::guard::Access;
 use crate::harness::ambient::{Class, Entry, Fate, Settings, Site};
-use crate::harness::launch::{Access, Launch};
+use crate::harness::launch::Launch;
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::model::rule::{Rule, Tool};
@@ -58,9 +59,8 @@ pub(super) fn for_launch(
     }
     kept.enforce(&mut settings);
 
-    if let Some(restriction) = kept.restriction(&["disableAllHooks"]) {
-        launch.warn_of_disabled_hooks(restriction);
-    } else if launch.bundle.index.has_hooks
+    if kept.restriction(&["disableAllHooks"]).is_none()
+        && launch.bundle.index.has_hooks
         && settings.get("disableAllHooks") == Some(&Value::Bool(true))
     {
         launch

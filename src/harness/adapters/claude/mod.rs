@@ -19,13 +19,14 @@ use std::path::{Path, PathBuf};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::harness::allow::AllowSupport;
+use crate::guard::Access;
+use crate::guard::HookDialect;
+use crate::guard::allow::AllowSupport;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::arguments;
 use crate::harness::draft::Draft;
-use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Access, Launch, Plan};
+use crate::harness::launch::{Launch, Plan};
 use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Delivered, Open, Unsupported};

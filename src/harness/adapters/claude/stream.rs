@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::ANSWER_TOOL;
 use crate::base::error::Result;
 use crate::base::{files, syntax};
-use crate::harness::denial::{Denial, DenialCause};
+use crate::guard::denial::{Denial, DenialCause};
 use crate::harness::home::history;
 use crate::harness::launch::Launch;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, text_of};
@@ -60,7 +60,7 @@ fn cause_in(message: &str) -> DenialCause {
     if is_ruled_out || message.contains("denied by your permission settings") {
         DenialCause::Rule
     } else if message.starts_with("PreToolUse") {
-        DenialCause::Hook
+        DenialCause::of_guard(message)
     } else {
         DenialCause::Access
     }
@@ -73,7 +73,7 @@ fn refusal_in(line: &[u8]) -> Option<StreamEvent> {
     }
     let refusal: Refusal = serde_json::from_slice(line).ok()?;
     let cause = match refusal.decision_reason_type.as_str() {
-        "hook" => DenialCause::Hook,
+        "hook" => DenialCause::of_guard(&refusal.message),
         "rule" => DenialCause::Rule,
         _ => cause_in(&refusal.message),
     };

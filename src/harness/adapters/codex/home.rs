@@ -41,7 +41,7 @@ pub(super) fn prepare(
     }
     let mut config = configuration(launch, &ambient, plan)?;
     let mode = sandbox::apply(launch, &ambient, &mut config);
-    hooks::add(launch, &ambient, &mut config, &mut home)?;
+    hooks::add(launch, &ambient, &mut config, &mut home, plan)?;
     add_history(launch, &user, &mut config, &mut home, plan)?;
     warn_of_keyring(launch, &user, &config);
     home.settings(CONFIG, config);

@@ -1,5 +1,6 @@
 //! Codex's hooks. They have Claude Code's shape, but run only if their hashes are trusted.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::rules;
@@ -8,18 +9,29 @@ use crate::base::digest::sha256;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json};
+use crate::guard::tools::{McpNames, ToolTable, tool};
+use crate::guard::{Guard, HookDialect, Message, Payload, Verdict};
+use crate::harness::ambient::guards::{AmbientHooks, HookSource};
+use crate::harness::ambient::{Origin, SettingsFile};
 use crate::harness::home::{HomeDraft, OWN_PATH};
-use crate::harness::hook::{self, Dispatch, HookDialect, Message, Payload, Running, Verdict};
-use crate::harness::launch::Launch;
+use crate::harness::launch::{Launch, Plan};
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
-use crate::model::rule::Rule;
+use crate::model::rule::{Rule, Tool};
 use crate::space::hooks::{Handler, HookEvent, HookFormat, HookTable};
 
 /// The features that switch all hooks on and off. The second is the older name.
 pub(super) const SWITCHES: [&str; 2] = ["hooks", "codex_hooks"];
 
 const FILE: &str = "hooks.json";
+
+static TOOLS: ToolTable = ToolTable {
+    rows: &[
+        tool("spawn_agent", "Agent"),
+        tool("view_image", "Read").with(&[("path", "file_path")]),
+    ],
+    mcp: McpNames::Shared,
+};
 
 pub(crate) const FIRED: [HookEvent; 10] = [
     HookEvent::SessionStart,
@@ -40,6 +52,7 @@ pub(super) fn add(
     ambient: &Ambient,
     config: &mut JsonObject,
     home: &mut HomeDraft,
+    plan: &mut Plan,
 ) -> Result<()> {
     let mut table = HookTable::default();
     let mut inline = JsonObject::new();
@@ -53,33 +66,42 @@ pub(super) fn add(
     let restriction = SWITCHES
         .iter()
         .find_map(|key| ambient.settings.restriction(&["features", key]));
-    let running = if let Some(restriction) = restriction {
-        launch.warn_of_disabled_hooks(restriction);
-        Running::RulesOnly
-    } else {
+    if restriction.is_none() {
         table.extend(inherited(launch, ambient)?);
         table.extend(serde_json::from_value(json!({ "hooks": inline }))?);
-        Running::HooksAndRules
-    };
+    }
 
-    let bundle = launch.bundle;
-    let own = hook::commands(
-        &launch.ctx.executable()?,
-        &bundle.dir,
-        &bundle.index,
-        running,
-    );
+    let mut guard = launch.guard()?;
+    guard.is_access_native = true;
+    if let Some(limit) = &mut guard.limit {
+        limit.is_sandboxed = true;
+    }
+    guard.deny.extend(rules::forbidden(launch, ambient)?);
+    let hooks = AmbientHooks {
+        format: HookFormat::Codex,
+        sources: sources(launch, ambient, config),
+        waits_for_trust: false,
+        switch: restriction,
+        home: Some(("CODEX_HOME", &ambient.user)),
+    };
+    hooks.apply(launch, &mut guard);
+    let written = launch.write_guard(guard, plan)?;
+    // No hook sees this search, which the model's provider runs.
+    let mut rules = written.guard.deny.iter().chain(&written.guard.ask);
+    if rules.any(|ruled| {
+        matches!(ruled.rule.tool(), Tool::WebSearch) || ruled.rule.as_str() == "WebFetch"
+    }) {
+        json::set(config, &["web_search"], "disabled");
+    }
+    let own = written.guard.events();
     if !own.is_empty() {
         // Neither a space nor a restriction may stop the hook that enforces the rules.
         for key in SWITCHES {
             json::remove(config, &["features", key]);
         }
     }
-    for (event, mut command, seconds) in own {
-        if event == HookEvent::PreToolUse {
-            command += hook::OR_REFUSE;
-        }
-        let mut handler = Handler::running(command);
+    for (event, seconds) in own {
+        let mut handler = Handler::running(written.command(launch, &event)?);
         // Codex 0.177.3 allows no more at the end of a session, and hashes the clamped value.
         handler.timeout = Some(
             if event == HookEvent::SessionEnd {
@@ -96,7 +118,7 @@ pub(super) fn add(
         home.file(FILE, syntax::pretty(&table)?);
     }
 
-    if ambient.loads_project && ambient.is_trusted && running == Running::HooksAndRules {
+    if ambient.loads_project && ambient.is_trusted && restriction.is_none() {
         for dir in &ambient.project_dirs {
             if let Some(file) = files::optional(fs_err::canonicalize(dir.join(FILE)))? {
                 trust(
@@ -108,6 +130,56 @@ pub(super) fn add(
         }
     }
     Ok(())
+}
+
+/// The user's hooks but for those switched off, and the project's that the user has approved.
+fn sources(launch: &Launch, ambient: &Ambient, config: &JsonObject) -> Vec<HookSource> {
+    let site = &launch.site;
+    let mut sources = ambient.settings.hook_sources.clone();
+    sources.extend(HookSource::read(
+        site,
+        SettingsFile::of_user(ambient.user.join(FILE)),
+    ));
+    for folder in site.folders.iter().chain(&site.other_folders()) {
+        let base = folder.join(".codex");
+        if base != ambient.user {
+            let file = SettingsFile {
+                path: base.join(FILE),
+                scope: Scope::Project,
+                origin: Origin::Checkout,
+                is_trusted: ambient.is_trusted,
+                base,
+            };
+            sources.extend(HookSource::read(site, file));
+        }
+    }
+    for source in &mut sources {
+        // An inherited file's hooks are all approved.
+        let needs_approval = source.file.origin == Origin::Checkout
+            && !site.inherits(Scope::Project, AmbientKind::Hooks);
+        let file = files::resolved(&source.file.path);
+        for (event, groups) in &mut source.events {
+            let event = snake_case(event);
+            for (position, group) in groups.as_array_mut().into_iter().flatten().enumerate() {
+                let matcher = group["matcher"].as_str().map(str::to_owned);
+                let mut indices = 0..;
+                let is_on = |handler: &Value| {
+                    let index = indices.next().unwrap_or_default();
+                    let key = format!("{}:{event}:{position}:{index}", file.display());
+                    let state =
+                        json::get(config, &["hooks", "state", &key]).unwrap_or(&Value::Null);
+                    let is_approved = Handler::deserialize(handler).is_ok_and(|handler| {
+                        state["trusted_hash"] == hash(&event, matcher.as_deref(), &handler)
+                    });
+                    state["enabled"] != false && (is_approved || !needs_approval)
+                };
+                if let Some(Value::Array(handlers)) = group.get_mut("hooks") {
+                    handlers.retain(is_on);
+                }
+            }
+        }
+    }
+    sources
 }
 
 /// The hooks files that are inherited, and that Codex would not read by itself.
@@ -186,7 +258,7 @@ fn snake_case(name: &str) -> String {
 pub(super) struct Dialect;
 
 impl HookDialect for Dialect {
-    fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>> {
+    fn payloads(&self, guard: &Guard, native: JsonObject) -> Result<Vec<Payload>> {
         let mut payload: Payload = serde_json::from_value(native.into())?;
         match payload.tool_name.as_deref() {
             Some("apply_patch") => return Ok(payload.patch_calls()),
@@ -197,9 +269,7 @@ impl HookDialect for Dialect {
                     *output = json!({ "stdout": output, "stderr": "" });
                 }
             }
-            Some("spawn_agent") => payload.tool_name = Some("Agent".to_owned()),
-            // Codex 0.177.3 writes the server `a-b` as `a_b`.
-            _ => payload.restore_hyphens(&dispatch.servers),
+            _ => payload.translate(&TOOLS, &guard.servers),
         }
         Ok(vec![payload])
     }
@@ -253,12 +323,14 @@ fn decision(event: &HookEvent, verdict: Verdict) -> Value {
         };
     }
     if *event == HookEvent::PreToolUse
-        && let Some(command) = verdict.command
+        && let Some(arguments) = verdict.arguments
     {
-        return specific(json!({
-            "permissionDecision": "allow",
-            "updatedInput": { "command": command },
-        }));
+        // Codex 0.177.3 takes new arguments only with this word, which lifts no question of its own.
+        let mut fields = json!({ "permissionDecision": "allow", "updatedInput": arguments });
+        if let Some(context) = verdict.context {
+            fields["additionalContext"] = json!(context);
+        }
+        return specific(fields);
     }
     match verdict.context {
         Some(context) if event.takes_context() => specific(json!({ "additionalContext": context })),

@@ -6,7 +6,8 @@ use super::{home, sandbox, uses_app_server};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::variant_name;
 use crate::base::{files, limits};
-use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
+use crate::guard::Access;
+use crate::harness::launch::{Launch, Mode, Plan, Resume};
 use crate::harness::npm_launcher::{self, Launcher};
 use crate::harness::{ambient, arguments};
 
@@ -52,7 +53,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
         );
     }
     let sandbox = home::prepare(launch, ambient, &mut plan)?;
-    if is_overridable && launch.bundle.index.has_guard_rules {
+    if is_overridable && launch.has_rules() {
         plan.args(["--enable", "hooks"]);
     }
     if options.mode == Mode::Stream && uses_app_server(launch.ctx)? {
@@ -178,7 +179,7 @@ fn check_arguments(launch: &Launch, args: &[String]) -> Result<()> {
     let Some(culprit) = culprit else {
         return Ok(());
     };
-    if launch.bundle.index.has_guard_rules {
+    if launch.has_rules() {
         let message = format!("`{culprit}` would switch off the target's deny and ask rules");
         return Err(Error::new(ErrorKind::NotAllowed, message)
             .hint("leave it out, or run a target without such rules"));

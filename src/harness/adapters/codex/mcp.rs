@@ -8,6 +8,7 @@ use super::sandbox;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{json, shell};
+use crate::guard::GUARD_VARIABLE;
 use crate::harness::bundle::SERVERS;
 use crate::harness::draft::Draft;
 use crate::harness::launch::{Launch, Plan, Setting};
@@ -24,7 +25,7 @@ const PASSED_ON: [&str; 8] = [
     "ASP_HARNESS",
     "ASP_DEPTH",
     "ASP_ACCESS",
-    "ASP_ALLOW",
+    GUARD_VARIABLE,
     "ASP_JOB_ID",
     "CODEX_HOME",
 ];

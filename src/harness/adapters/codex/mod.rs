@@ -17,15 +17,16 @@ use std::path::{Path, PathBuf};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
+use crate::guard::Access;
+use crate::guard::HookDialect;
+use crate::guard::allow::{self, AllowSupport};
 use crate::harness::Harness;
-use crate::harness::allow::{self, AllowSupport};
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::arguments;
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir as real_user_dir;
-use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Access, Launch, Plan};
+use crate::harness::launch::{Launch, Plan};
 use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
@@ -65,7 +66,7 @@ static PROFILE: Profile = Profile {
         ),
         Approximated.of(
             "hooks",
-            "Command hooks, but no `Notification` or `PostToolUseFailure`; `Read` never matches",
+            "Command and HTTP hooks, but no `Notification` or `PostToolUseFailure`; `Read` never matches",
         ),
         Approximated.of(
             "MCP servers",
@@ -74,8 +75,8 @@ static PROFILE: Profile = Profile {
         ),
         Approximated.of(
             "permissions",
-            "Deny rules for commands, edits and MCP tools; no `Read` rules; ask rules ask about \
-             plain commands and refuse the rest; allow rules would lift the sandbox",
+            "Deny rules hold; ask rules ask about plain commands and refuse the rest; allow rules \
+             would lift the sandbox",
         ),
         Unsupported.of("extensions", "They are Pi's"),
         Open.of(

@@ -12,7 +12,7 @@ use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
 use crate::harness::draft::Draft;
 use crate::harness::plugin_folder::Quirks;
-use crate::harness::{commands, hook};
+use crate::harness::{commands, guard_table};
 use crate::model::id::Id;
 use crate::model::rule::{Rule, Tool};
 use crate::space::compose::Member;
@@ -47,7 +47,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     draft.add_portable_plugins(&QUIRKS, has_skills)?;
     draft.add_skills_folder(has_skills)?;
     draft.add_instructions(INSTRUCTIONS, INSTRUCTIONS)?;
-    hook::add_table(draft, &hooks::FIRED)?;
+    guard_table::add(draft, &hooks::FIRED)?;
     draft.warn_unsupported("extensions", |member| &member.contents.extensions);
     commands::add_table(draft, has_commands)?;
     add_agents(draft)?;
@@ -74,14 +74,6 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
 
         let permissions = &member.contents.permissions;
         state.ask.extend_from_slice(&permissions.ask);
-        for rule in permissions.guards() {
-            if matches!(rule.tool(), Tool::Read | Tool::WebFetch | Tool::WebSearch) {
-                draft.warn(
-                    member,
-                    format!("codex cannot enforce the rule `{rule}`, as it has no such tool"),
-                );
-            }
-        }
         for rule in &permissions.allow {
             if matches!(rule.tool(), Tool::Mcp(_)) {
                 state.allow.push(

@@ -1,14 +1,17 @@
 //! Codex's rules for commands: the user's, the project's, and the spaces' ask rules.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use serde_json::json;
 
 use super::render::BundleState;
 use super::settings::Ambient;
 use crate::base::error::Result;
-use crate::base::syntax::JsonObject;
+use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
+use crate::guard::GuardRule;
 use crate::harness::ambient::Class;
 use crate::harness::home::HomeDraft;
 use crate::harness::launch::Launch;
@@ -70,6 +73,48 @@ pub(super) fn add(launch: &Launch, ambient: &Ambient, home: &mut HomeDraft) -> R
     Ok(())
 }
 
+/// The plain commands that the user's and the project's rules forbid, for the launch's children.
+pub(super) fn forbidden(launch: &Launch, ambient: &Ambient) -> Result<Vec<GuardRule>> {
+    static FORBIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"prefix_rule\(\s*(?:pattern\s*=\s*)?(\[[^\[\]]*\])\s*,\s*(?:decision\s*=\s*)?"forbidden""#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let site = &launch.site;
+    let mut folders = Vec::from_iter(
+        site.keeps(Scope::User, Class::Restriction)
+            .then(|| ambient.user.clone()),
+    );
+    if site.keeps(Scope::Project, Class::Restriction) {
+        folders.extend(ambient.project_dirs.iter().cloned());
+    }
+    let mut rules = Vec::new();
+    for folder in folders {
+        for entry in files::children(&folder.join("rules"))? {
+            if !files::has_extension(&entry.path(), "rules") {
+                continue;
+            }
+            let text = files::read_text(&entry.path(), limits::RECORD_BYTES)?.unwrap_or_default();
+            let code: Vec<&str> = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with('#'))
+                .collect();
+            // Most saved rules allow, and compiling the pattern would slow every launch.
+            if !text.contains("forbidden") {
+                continue;
+            }
+            for found in FORBIDDEN.captures_iter(&code.join("\n")) {
+                if let Ok(words) = syntax::jsonc::<Vec<String>>(&entry.path(), &found[1]) {
+                    rules.push(GuardRule::for_children(Rule::new(
+                        &Tool::Bash,
+                        &format!("{} *", words.join(" ")),
+                    )));
+                }
+            }
+        }
+    }
+    Ok(rules)
+}
+
 /// Copies the rules of a `.codex` folder, since Codex 0.177.3 skips a file that is a link.
 fn copy(
     dir: &Path,
@@ -103,11 +148,7 @@ fn is_plain_word(word: &str) -> bool {
 
 /// The words that a rule such as `Bash(git push *)` wants at the start of a command.
 pub(crate) fn prefix_of(rule: &Rule) -> Option<Vec<&str>> {
-    let (Tool::Bash, Some(pattern)) = (rule.tool(), rule.pattern()) else {
-        return None;
-    };
-    let stem = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"))?;
-    let words: Vec<&str> = stem.split_whitespace().collect();
+    let words: Vec<&str> = rule.command_prefix()?.split_whitespace().collect();
     let is_plain = words.iter().all(|word| is_plain_word(word)) && !words.first()?.contains('=');
     is_plain.then_some(words)
 }

@@ -11,8 +11,9 @@ use crate::base::home::Area;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
 use crate::base::wording::variant_name;
+use crate::guard::Access;
 use crate::harness::ambient::{Entry, Fate, Origin};
-use crate::harness::launch::{Access, Launch};
+use crate::harness::launch::Launch;
 use crate::model::inherit::Inherit;
 use crate::model::options::{ApprovalPolicy, SandboxMode, Scope};
 

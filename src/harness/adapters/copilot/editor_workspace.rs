@@ -9,7 +9,6 @@ use crate::base::error::Result;
 use crate::harness::HarnessId;
 use crate::harness::bundle;
 use crate::harness::draft::{Draft, Placement};
-use crate::harness::hook::Running;
 use crate::model::id::Id;
 use crate::space::components::SKILL_FILE;
 use crate::space::compose::Composition;
@@ -51,9 +50,9 @@ pub(crate) fn files(
             ".github/hooks/asp.json",
             Node::file(hooks::file(
                 asp,
+                draft.harness,
                 &place.root,
-                &draft.index,
-                Running::HooksAndRules,
+                &draft.index.hooks,
             )?),
         )?;
     }

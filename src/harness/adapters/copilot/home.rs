@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::classes::LOGIN_KEYS;
 use super::render::{BundleState, INSTRUCTIONS, SERVERS};
-use super::settings::{self, Ambient, HOOK_SWITCH, SETTINGS, STATE, TRUST_KEYS};
+use super::settings::{self, Ambient, SETTINGS, STATE, TRUST_KEYS};
 use super::{hooks, project, status_line};
 use crate::base::error::Result;
 use crate::base::json::{self, Lists};
@@ -12,7 +12,6 @@ use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
 use crate::harness::ambient::{self, Class};
 use crate::harness::home::{HomeDraft, history};
-use crate::harness::hook::Running;
 use crate::harness::launch::{Launch, Plan};
 use crate::harness::npm_launcher::{self, Launcher};
 use crate::harness::serve;
@@ -92,7 +91,7 @@ pub(super) fn prepare(launch: &Launch) -> Result<Plan> {
     );
     ambient.settings.enforce(&mut settings);
     warn_of_disabled_components(launch, &ambient, &launch.bundle.index.adapter_state()?);
-    add_hooks(launch, &ambient, &mut settings, &mut home)?;
+    hooks::add(launch, &ambient, &mut settings, &mut home, &mut plan)?;
     add_user_files(launch, &user, &mut settings, &mut home, &mut plan)?;
     add_instructions(launch, &user, &mut home, &mut plan)?;
     status_line::add(launch, &mut settings, &mut plan)?;
@@ -202,38 +201,6 @@ fn warn_of_disabled_components(launch: &Launch, ambient: &Ambient, state: &Bundl
             }
         }
     }
-}
-
-fn add_hooks(
-    launch: &Launch,
-    ambient: &Ambient,
-    settings: &mut JsonObject,
-    home: &mut HomeDraft,
-) -> Result<()> {
-    let bundle = launch.bundle;
-    let mut running = Running::HooksAndRules;
-    if let Some(restriction) = ambient.settings.restriction(&[HOOK_SWITCH]) {
-        launch.warn_of_disabled_hooks(restriction);
-        running = Running::RulesOnly;
-        if bundle.index.has_guard_rules {
-            // The hook that enforces the rules must run, and then it is the only one.
-            settings.shift_remove(HOOK_SWITCH);
-            settings.shift_remove("hooks");
-        }
-    } else if launch.site.inherits(Scope::User, AmbientKind::Hooks) {
-        home.link_children(&ambient.user.join("hooks"), "hooks/user-")?;
-    }
-    if launch.options.has_inbox && running == Running::HooksAndRules {
-        home.file("hooks/asp-inbox.json", hooks::inbox_file(launch)?);
-    }
-    if !bundle.index.hooks.is_empty() {
-        let asp = launch.ctx.executable()?;
-        home.file(
-            "hooks/asp.json",
-            hooks::file(&asp, &bundle.dir, &bundle.index, running)?,
-        );
-    }
-    Ok(())
 }
 
 fn add_user_files(

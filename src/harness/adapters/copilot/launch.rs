@@ -3,9 +3,10 @@
 use super::render::{BundleState, native_allow_rule};
 use super::{home, hooks, stream};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::harness::allow::{self, AllowSupport};
+use crate::guard::Access;
+use crate::guard::allow::{self, AllowSupport};
 use crate::harness::arguments;
-use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
+use crate::harness::launch::{Launch, Mode, Plan, Resume};
 use crate::model::rule::{Rule, Tool};
 
 /// Over ACP, 1.0.102 ignores `--agent` and `--no-custom-instructions`.
@@ -18,7 +19,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
         bundle, options, ..
     } = launch;
     let args = launch.user_args(&[]);
-    if bundle.index.has_guard_rules
+    if launch.has_rules()
         && let Some(flag) = arguments::find(&args, &["--config-dir"])
     {
         let message = format!("`{flag}` would switch off the target's deny and ask rules");

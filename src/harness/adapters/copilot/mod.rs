@@ -18,15 +18,16 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, limits};
+use crate::guard::Access;
+use crate::guard::HookDialect;
+use crate::guard::allow::AllowSupport;
 use crate::harness::Harness;
-use crate::harness::allow::AllowSupport;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::arguments;
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir as real_user_dir;
-use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Access, Launch, Plan};
+use crate::harness::launch::{Launch, Plan};
 use crate::harness::marketplaces::KnownMarketplaces;
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
@@ -74,8 +75,7 @@ static PROFILE: Profile = Profile {
         Delivered.of("agents", "As `SPACE:NAME`"),
         Approximated.of(
             "hooks",
-            "Command hooks on session, prompt, tool, compaction and stop events; a prompt \
-             cannot be blocked",
+            "Command hooks on session, prompt, tool, permission, compaction and stop events",
         ),
         Approximated.of(
             "MCP servers",

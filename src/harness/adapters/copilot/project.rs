@@ -22,7 +22,8 @@ use crate::space::servers::ServerFile;
 const SKILL_FOLDERS: [&str; 3] = [".github/skills", ".agents/skills", ".claude/skills"];
 
 /// Copilot reads these files of Claude Code's too.
-const CLAUDE_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+pub(super) const CLAUDE_SETTINGS: [&str; 2] =
+    [".claude/settings.json", ".claude/settings.local.json"];
 
 pub(super) fn apply(
     launch: &Launch,
@@ -195,7 +196,7 @@ pub(super) fn has_trust(launch: &Launch, ambient: &Ambient) -> Result<bool> {
 ///
 /// In Copilot 1.0.102 a trusted project's `disableAllHooks` beats every other setting.
 pub(super) fn would_stop_rules(launch: &Launch, ambient: &Ambient) -> Result<bool> {
-    if !launch.bundle.index.has_guard_rules {
+    if !launch.has_rules() {
         return Ok(false);
     }
     let Some(file) = file_that_disables_hooks(&launch.site, ambient) else {

@@ -12,7 +12,7 @@ use crate::harness::delegation::{self, TimeUnit};
 use crate::harness::draft::Draft;
 use crate::harness::headers_helper;
 use crate::harness::plugin_folder::Quirks;
-use crate::harness::{commands, hook};
+use crate::harness::{commands, guard_table};
 use crate::model::rule::{Rule, Tool};
 use crate::space::servers::ServerFile;
 
@@ -40,7 +40,7 @@ pub(super) struct BundleState {
 pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     draft.add_portable_plugins(&QUIRKS, |_| true)?;
     draft.add_instructions(INSTRUCTIONS, "AGENT.md")?;
-    hook::add_table(draft, &hooks::EVENTS.map(|(event, _)| event))?;
+    guard_table::add(draft, &hooks::EVENTS.map(|(event, _)| event))?;
     draft.warn_unsupported("extensions", |member| &member.contents.extensions);
     commands::add_table(draft, |_| true)?;
 
@@ -108,8 +108,8 @@ fn readable_folders(snapshot: &Path) -> Result<Vec<PathBuf>> {
 pub(super) fn native_allow_rule(rule: &Rule) -> Option<String> {
     match (rule.tool(), rule.pattern()) {
         (Tool::Bash, None | Some("*")) => Some("shell".to_owned()),
-        (Tool::Bash, Some(pattern)) => {
-            let stem = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"))?;
+        (Tool::Bash, Some(_)) => {
+            let stem = rule.command_prefix()?;
             let is_plain = stem
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || " -_./".contains(c));

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::base::error::Result;
 use crate::base::{files, limits, syntax};
-use crate::harness::denial::DenialCause;
+use crate::guard::denial::DenialCause;
 use crate::harness::home::history;
 use crate::harness::launch::Launch;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, text_of};

@@ -1,19 +1,26 @@
 //! Gemini's native hooks, which hand its events to `asp hook`.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use super::settings::Ambient;
 use super::stream::RESPONSES_VARIABLE;
+use super::system::System;
+use super::trust::Footing;
+use super::{HOME_VARIABLE, mentions, policy};
+use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
 use crate::base::json::{self, Lists};
-use crate::base::shell;
-use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::Settings;
-use crate::harness::hook::{
-    self, Conditions, Dispatch, GEMINI_TOOLS, HookDialect, Message, Payload, Running, Verdict,
-};
-use crate::harness::launch::Launch;
+use crate::base::syntax::JsonObject;
+use crate::guard::tools::GEMINI;
+use crate::guard::{Guard, HookDialect, Message, Payload, SearchFilter, Verdict};
+use crate::harness::ambient::Origin;
+use crate::harness::ambient::guards::AmbientHooks;
+use crate::harness::launch::{Launch, Plan};
+use crate::harness::launch_guard::{self, WrittenGuard};
+use crate::model::rule::Rule;
 use crate::space::hooks::{HookEvent, HookFormat};
 
 pub(super) const FIRED: [HookEvent; 7] = [
@@ -28,47 +35,105 @@ pub(super) const FIRED: [HookEvent; 7] = [
 
 const SWITCH: [&str; 2] = ["hooksConfig", "enabled"];
 
-/// Tools that hooks of the other formats know by the name of a similar one.
-const SIMILAR_TOOLS: [(&str, &str); 3] = [
-    ("list_directory", "Glob"),
-    ("read_many_files", "Read"),
-    ("write_todos", "TodoWrite"),
-];
-
-const SYSTEM_SETTINGS: &str = if cfg!(target_os = "macos") {
-    "/Library/Application Support/GeminiCli/settings.json"
-} else {
-    "/etc/gemini-cli/settings.json"
-};
-
-/// Adds asp's hooks to `settings`, and returns them.
-pub(super) fn add(
-    launch: &Launch,
-    ambient: &Settings,
-    conditions: &mut Conditions,
-    settings: &mut JsonObject,
-) -> Result<JsonObject> {
-    let restriction = ambient.restriction(&SWITCH);
-    if let Some(restriction) = restriction {
-        launch.warn_of_disabled_hooks(restriction);
-        conditions.running = Running::RulesOnly;
-    }
-    let table = table(launch, conditions)?;
-    if table.is_empty() {
-        return Ok(table);
-    }
-    check_system_settings(launch)?;
-    if restriction.is_some() {
-        // The hook that enforces the rules must run, and then asp's are the only ones.
-        json::set(settings, &SWITCH, true);
-        settings.shift_remove("hooks");
-    }
-    json::merge_at(settings, &["hooks"], table.clone(), Lists::Join);
-    Ok(table)
+/// A launch's guard, and the hooks of the user's that Gemini is to run by itself.
+pub(super) struct Guarding {
+    pub written: WrittenGuard,
+    native: JsonObject,
 }
 
-fn table(launch: &Launch, conditions: &Conditions) -> Result<JsonObject> {
-    let (asp, bundle) = (launch.ctx.executable()?, launch.bundle);
+impl Guarding {
+    pub fn new(
+        launch: &Launch,
+        ambient: &Ambient,
+        footing: Footing,
+        plan: &mut Plan,
+    ) -> Result<Self> {
+        let site = &launch.site;
+        let mut guard = launch.guard()?;
+        guard.is_unattended = launch.is_headless() || launch.has_headless_arguments();
+        guard.harmless.extend(policy::HARMLESS.map(Rule::from));
+        guard.deny.extend(policy::denied(&ambient.settings));
+
+        let mut disabled = Vec::new();
+        for entry in ambient.settings.restrictions() {
+            // A project cannot switch the user's own guards off.
+            if entry.is(&["hooksConfig", "disabled"]) {
+                let names = entry.value.as_array().into_iter().flatten();
+                disabled.extend(names.map(|name| (name, entry.file.origin)));
+            }
+        }
+        let mut sources = ambient.settings.hook_sources.clone();
+        sources.retain(|source| source.is_in_starting_folder(site));
+        for source in &mut sources {
+            // In a folder that it does not trust, Gemini runs no hook of any settings.
+            source.is_inherited &= footing == Footing::Trusted;
+            let origin = source.file.origin;
+            let is_on = |hook: &Value| {
+                let name = hook.get("name").unwrap_or(&hook["command"]);
+                !disabled.contains(&(name, Origin::User)) && !disabled.contains(&(name, origin))
+            };
+            for group in source
+                .events
+                .values_mut()
+                .filter_map(Value::as_array_mut)
+                .flatten()
+            {
+                if let Some(Value::Array(handlers)) = group.get_mut("hooks") {
+                    handlers.retain(is_on);
+                }
+            }
+        }
+        let hooks = AmbientHooks {
+            format: HookFormat::Gemini,
+            sources,
+            waits_for_trust: false,
+            switch: ambient.settings.restriction(&SWITCH),
+            home: ambient.user.parent().map(|dir| (HOME_VARIABLE, dir)),
+        };
+        let native = hooks.apply(launch, &mut guard);
+        let written = launch.write_guard(guard, plan)?;
+        Ok(Self { written, native })
+    }
+
+    /// Adds the hooks to `settings`, and returns them.
+    pub fn add_to(
+        &self,
+        launch: &Launch,
+        ambient: &Ambient,
+        settings: &mut JsonObject,
+    ) -> Result<JsonObject> {
+        let mut table = table(launch, &self.written)?;
+        json::merge(&mut table, self.native.clone(), Lists::Join);
+        if table.is_empty() {
+            return Ok(table);
+        }
+        check_system_settings(launch, &ambient.system)?;
+        if ambient.settings.restriction(&SWITCH).is_some() {
+            // The hook that enforces the rules must run, and then asp's are the only ones.
+            json::set(settings, &SWITCH, true);
+            settings.shift_remove("hooks");
+        }
+        json::merge_at(settings, &["hooks"], table.clone(), Lists::Join);
+        Ok(table)
+    }
+}
+
+/// An administrator's settings beat those of a run.
+fn check_system_settings(launch: &Launch, system: &System) -> Result<()> {
+    if json::get(&system.overrides, &SWITCH).is_none_or(|switch| switch != false) {
+        return Ok(());
+    }
+    let message = format!("{} switches off all hooks", system.file.display());
+    if launch.has_rules() || launch.site.is_job {
+        return Err(Error::new(ErrorKind::NotAllowed, message)
+            .hint("deny rules and jobs need them, so choose another harness"));
+    }
+    launch.ctx.warn(message);
+    Ok(())
+}
+
+fn table(launch: &Launch, written: &WrittenGuard) -> Result<JsonObject> {
+    let bundle = launch.bundle;
     let mut table = JsonObject::new();
     let mut add = |event: &str, command: String, seconds: u64| {
         // The name is shown to the user. Settings can switch a hook off by it, so it is no fixed one.
@@ -76,22 +141,14 @@ fn table(launch: &Launch, conditions: &Conditions) -> Result<JsonObject> {
         let handler = json!({ "type": "command", "name": name, "command": command, "timeout": seconds * 1000 });
         json::append(&mut table, &[event], [json!({ "hooks": [handler] })]);
     };
-    let mut variables = String::new();
-    for (name, value) in conditions.variables() {
-        variables += &format!("{name}={} ", shell::quote(&value));
-    }
-    for (event, seconds) in conditions.events(launch) {
-        let mut command =
-            variables.clone() + &hook::command(&asp, &bundle.dir, &bundle.index, &event);
-        if event == HookEvent::PreToolUse {
-            command += hook::OR_REFUSE;
-        }
+    for (event, seconds) in written.guard.events_with_attachments() {
+        let command = written.command(launch, &event)?;
         add(&HookFormat::Gemini.event_name(&event), command, seconds);
     }
     if launch.options.has_inbox {
         add(
             "AfterTool",
-            hook::inbox_command(launch.ctx, bundle.index.harness)?,
+            launch_guard::inbox_command(launch.ctx, bundle.index.harness)?,
             60,
         );
     }
@@ -107,27 +164,10 @@ fn table(launch: &Launch, conditions: &Conditions) -> Result<JsonObject> {
     Ok(table)
 }
 
-/// An administrator's settings beat those of a run.
-fn check_system_settings(launch: &Launch) -> Result<()> {
-    let file = launch.ctx.path_var("GEMINI_CLI_SYSTEM_SETTINGS_PATH");
-    let file = file.as_deref().unwrap_or(Path::new(SYSTEM_SETTINGS));
-    let system: JsonObject = syntax::read_settings(file)?;
-    if json::get(&system, &SWITCH).is_none_or(|switch| switch != false) {
-        return Ok(());
-    }
-    let message = format!("{} switches off all hooks", file.display());
-    if launch.bundle.index.has_guard_rules || launch.site.is_job {
-        return Err(Error::new(ErrorKind::NotAllowed, message)
-            .hint("deny rules and jobs need them, so choose another harness"));
-    }
-    launch.ctx.warn(message);
-    Ok(())
-}
-
 pub(super) struct Dialect;
 
 impl HookDialect for Dialect {
-    fn payloads(&self, _dispatch: &Dispatch, mut native: JsonObject) -> Result<Vec<Payload>> {
+    fn payloads(&self, _guard: &Guard, mut native: JsonObject) -> Result<Vec<Payload>> {
         if let Some(answer) = native.shift_remove("prompt_response") {
             native.insert("last_assistant_message".to_owned(), answer);
         }
@@ -144,22 +184,25 @@ impl HookDialect for Dialect {
             payload.tool_name = Some(format!("mcp__{server}__{tool}"));
             return Ok(vec![payload]);
         }
-        let arguments: &[(&str, &str)] = match payload.tool_name.as_deref() {
-            Some("web_fetch") => return Ok(one_for_each_url(payload)),
-            Some("run_shell_command") => &[("dir_path", "workdir")],
-            Some("read_many_files") => &[("include", "paths")],
-            Some("activate_skill") => &[("name", "skill")],
-            Some("invoke_agent") => &[("agent_name", "subagent_type")],
-            _ => &[("dir_path", "path")],
-        };
-        let file = payload
-            .argument("file_path")
-            .map(|file| payload.absolute(file));
-        if let (Some(file), Some(input)) = (file, &mut payload.tool_input) {
-            input["file_path"] = json!(file.to_string_lossy());
+        if payload.tool_name.as_deref() == Some("web_fetch") {
+            return Ok(one_for_each_url(&payload));
         }
-        payload.translate(&[&GEMINI_TOOLS[..], &SIMILAR_TOOLS].concat(), arguments);
+        payload.translate(&GEMINI, &[]);
         Ok(vec![payload])
+    }
+
+    /// Gemini 0.72.0 takes ripgrep only from a system folder. Its other searches read no `!GLOB`.
+    fn search_filter(&self, ctx: &Context) -> SearchFilter {
+        const SYSTEM: [&str; 4] = ["/usr/bin", "/bin", "/usr/local/bin", "/opt/homebrew"];
+        match ctx.which("rg").map(|rg| files::resolved(&rg)) {
+            Some(rg) if SYSTEM.iter().any(|folder| rg.starts_with(folder)) => SearchFilter::Glob,
+            _ => SearchFilter::None,
+        }
+    }
+
+    fn attachments(&self, prompt: &Payload) -> Vec<PathBuf> {
+        let text = prompt.rest.get("prompt").and_then(Value::as_str);
+        mentions::attached(text.unwrap_or_default(), &prompt.cwd)
     }
 
     fn own_format(&self) -> Option<HookFormat> {
@@ -195,12 +238,8 @@ impl HookDialect for Dialect {
         if let Some(context) = verdict.context {
             details["additionalContext"] = json!(context);
         }
-        if let Some(command) = verdict.command {
-            // Gemini 0.72.0 takes these in place of all the call's arguments.
-            details["tool_input"] = json!({ "command": command });
-            if let Some(folder) = verdict.arguments.get("workdir") {
-                details["tool_input"]["dir_path"] = folder.clone();
-            }
+        if let Some(arguments) = verdict.arguments {
+            details["tool_input"] = arguments.into();
         }
         reply["hookSpecificOutput"] = details;
         // Gemini gives the model a denial's message in place of its reason.
@@ -212,7 +251,7 @@ impl HookDialect for Dialect {
 }
 
 /// `web_fetch` takes a prompt, and fetches every URL in it.
-fn one_for_each_url(payload: Payload) -> Vec<Payload> {
+fn one_for_each_url(payload: &Payload) -> Vec<Payload> {
     let prompt = payload.argument("prompt").unwrap_or_default();
     let in_prompt = prompt
         .split_whitespace()
@@ -225,10 +264,6 @@ fn one_for_each_url(payload: Payload) -> Vec<Payload> {
     if urls.is_empty() {
         urls.push("");
     }
-    let call = |url| Payload {
-        tool_name: Some("WebFetch".to_owned()),
-        tool_input: Some(json!({ "url": url, "prompt": prompt })),
-        ..payload.clone()
-    };
+    let call = |url| payload.part("WebFetch", json!({ "url": url, "prompt": prompt }));
     urls.into_iter().map(call).collect()
 }

@@ -5,15 +5,16 @@ use serde_json::{Value, json};
 use super::render::BundleState;
 use super::settings::{self, Ambient};
 use super::trust::{self, Footing};
-use super::{HOME_VARIABLE, home, hooks, policy, stream};
+use super::{HOME_VARIABLE, home, hooks, mentions, policy, stream};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
 use crate::base::wording::choices;
+use crate::guard::Access;
+use crate::guard::{GUARD_VARIABLE, Guard};
 use crate::harness::ambient::{self, Settings};
 use crate::harness::home::{HomeDraft, history};
-use crate::harness::hook::Conditions;
-use crate::harness::launch::{Access, Launch, Mode, Plan, Resume};
+use crate::harness::launch::{Launch, Mode, Plan, Resume};
 use crate::harness::serve;
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
@@ -30,9 +31,8 @@ const EFFORTS: [(&str, &str, u32); 6] = [
 ];
 
 /// In GitHub Actions, Gemini keeps every variable from hooks and servers unless it is listed.
-const OWN_VARIABLES: [&str; 17] = [
+const OWN_VARIABLES: [&str; 16] = [
     "ASP_ACCESS",
-    "ASP_ALLOW",
     "ASP_BIN",
     "ASP_DEPTH",
     "ASP_HARNESS",
@@ -40,13 +40,13 @@ const OWN_VARIABLES: [&str; 17] = [
     "ASP_HOOK_WARNINGS",
     "ASP_HOST",
     "ASP_INBOX",
-    "ASP_INVOKED",
     "ASP_JOB_ID",
     "ASP_LOG",
     "ASP_LOGIN_FILE",
     "ASP_POLICY",
     "ASP_PROJECT_ROOT",
     "ASP_RUNS_HOOKS_OF",
+    GUARD_VARIABLE,
     stream::RESPONSES_VARIABLE,
 ];
 
@@ -85,9 +85,13 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     add_limits(launch, &mut settings)?;
 
     let state: BundleState = launch.bundle.index.adapter_state()?;
-    let mut conditions = Conditions::of(launch, &state.allow, &policy::HARMLESS);
-    let allowed = conditions.allowed.as_ref().unwrap_or(&state.allow);
-    let mut rules = policy::for_launch(launch, allowed, conditions.is_unattended);
+    let guarding = hooks::Guarding::new(launch, &ambient, footing, &mut plan)?;
+    let guard = &guarding.written.guard;
+    let allowed = guard
+        .limit
+        .as_ref()
+        .map_or(&state.allow, |limit| &limit.rules);
+    let mut rules = policy::for_launch(launch, allowed, guard.is_unattended);
     rules.extend(
         core_tools
             .iter()
@@ -99,7 +103,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
         JsonObject::from_iter([(policy::RULES.to_owned(), json!([]))]),
     );
 
-    let hooks = hooks::add(launch, &ambient.settings, &mut conditions, &mut settings)?;
+    let hooks = guarding.add_to(launch, &ambient, &mut settings)?;
     if footing != Footing::Trusted && !hooks.is_empty() {
         home::add_hooks_as_extension(&hooks, &mut settings, &mut home)?;
     }
@@ -107,7 +111,7 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     json::append(&mut settings, &redaction, OWN_VARIABLES);
     home.settings(settings::FILE, settings);
     home.create()?.attach(launch, HOME_VARIABLE, &mut plan);
-    add_arguments(launch, &mut plan)?;
+    add_arguments(launch, guard, &mut plan)?;
     Ok(plan)
 }
 
@@ -252,7 +256,7 @@ fn add_limits(launch: &Launch, settings: &mut JsonObject) -> Result<()> {
     Ok(())
 }
 
-fn add_arguments(launch: &Launch, plan: &mut Plan) -> Result<()> {
+fn add_arguments(launch: &Launch, guard: &Guard, plan: &mut Plan) -> Result<()> {
     let Launch { options, site, .. } = launch;
     // A variable can name a file that replaces the system prompt, and a project's `.env` can set it.
     if !Scope::ALL
@@ -285,7 +289,11 @@ fn add_arguments(launch: &Launch, plan: &mut Plan) -> Result<()> {
         None => {}
     }
     plan.args(launch.user_args(&[]));
-    match (options.mode, &options.prompt) {
+    let prompt = options.prompt.as_deref();
+    let prompt = prompt
+        .map(|text| mentions::without_denied(launch, guard, text))
+        .transpose()?;
+    match (options.mode, prompt) {
         (Mode::Stream, _) => {
             plan.set(
                 stream::RESPONSES_VARIABLE,

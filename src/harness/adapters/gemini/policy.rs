@@ -6,7 +6,10 @@ use serde_json::Value;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::json;
 use crate::base::syntax::JsonObject;
-use crate::harness::launch::{Access, Launch};
+use crate::guard::Access;
+use crate::guard::GuardRule;
+use crate::harness::ambient::Settings;
+use crate::harness::launch::Launch;
 use crate::model::rule::{Rule, Tool};
 
 /// The keys of a policy file.
@@ -25,15 +28,15 @@ const READING: [&str; 5] = [
     "grep_search",
 ];
 
-/// Gemini's own tools that change nothing outside the session.
+/// The tools that change nothing outside the session. Gemini keeps reading to the workspace.
 pub(super) const HARMLESS: [&str; 7] = [
+    "Read",
     "complete_task",
     "get_internal_docs",
     "list_background_processes",
     "read_background_output",
     "tracker_*",
     "update_topic",
-    "write_todos",
 ];
 
 /// The rule with the highest priority wins. All of these beat Gemini's defaults.
@@ -100,7 +103,7 @@ impl PolicyRule {
 pub(super) fn exactly(rule: &Rule) -> Option<Vec<PolicyRule>> {
     match (rule.tool(), rule.pattern()) {
         (Tool::Bash, Some(pattern)) if pattern != "*" => {
-            let stem = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"))?;
+            let stem = rule.command_prefix()?;
             (!stem.contains('*')).then(|| vec![PolicyRule::allow(SHELL).starting_with(stem)])
         }
         (Tool::Mcp(name), _) => {
@@ -126,6 +129,31 @@ fn whole_tool(rule: &Rule) -> Vec<PolicyRule> {
         _ => &[],
     };
     names.iter().map(|name| PolicyRule::allow(name)).collect()
+}
+
+/// The commands that the user's policies deny outright, for the launch's children.
+pub(super) fn denied(settings: &Settings) -> Vec<GuardRule> {
+    let texts = |value: &Value| -> Vec<String> {
+        let items = value
+            .as_array()
+            .map_or(std::slice::from_ref(value), Vec::as_slice);
+        items
+            .iter()
+            .filter_map(Value::as_str)
+            .map(str::to_owned)
+            .collect()
+    };
+    let lists = settings.restrictions().filter(|entry| entry.is(&[RULES]));
+    let mut denied = Vec::new();
+    for rule in lists.filter_map(|entry| entry.value.as_array()).flatten() {
+        if rule["decision"] == "deny" {
+            let prefixes = texts(&rule["commandPrefix"]).into_iter();
+            denied.extend(
+                prefixes.map(|words| Rule::new(&Tool::Bash, &format!("{} *", words.trim()))),
+            );
+        }
+    }
+    denied.into_iter().map(GuardRule::for_children).collect()
 }
 
 /// A list in `tools.core` also approves the tools on it. These rules only take the others away.

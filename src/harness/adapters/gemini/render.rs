@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{hooks, policy};
 use crate::base::error::Result;
+use crate::guard::tools::GEMINI;
 use crate::harness::draft::Draft;
 use crate::harness::folders::{self, AgentSource, CommandFiles};
-use crate::harness::hook::{self, GEMINI_TOOLS};
+use crate::harness::guard_table;
 use crate::harness::native::DocumentFormat;
 use crate::model::rule::{Rule, Tool};
 use crate::space::document::Document;
@@ -25,7 +26,7 @@ pub(super) struct BundleState {
 
 pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     folders::add_all(draft, &COMMANDS, agent)?;
-    hook::add_table(draft, &hooks::FIRED)?;
+    guard_table::add(draft, &hooks::FIRED)?;
     let mut state = BundleState::default();
     for (member, rule) in folders::allow_rules(draft) {
         if policy::exactly(&rule).is_none() {
@@ -49,9 +50,10 @@ fn agent(source: AgentSource) -> Document {
         return agent;
     }
     let every_tool = || {
-        GEMINI_TOOLS
-            .iter()
-            .map(|(_, shared)| Rule::from(*shared))
+        GEMINI
+            .closest()
+            .filter(|row| row.shared != "TodoWrite")
+            .map(|row| Rule::from(row.shared))
             .collect()
     };
     let mut names = Vec::new();
@@ -70,10 +72,9 @@ fn agent(source: AgentSource) -> Document {
             }
             Tool::Mcp(server) => names.push(format!("mcp_{server}_*")),
             _ => {
-                let known = GEMINI_TOOLS
-                    .iter()
-                    .find(|(own, shared)| *shared == tool || *own == tool);
-                names.extend(known.map(|(own, _)| (*own).to_owned()));
+                let known = GEMINI.by_shared_name(&tool).or(GEMINI.by_own_name(&tool));
+                let known = known.filter(|row| row.shared != "TodoWrite");
+                names.extend(known.map(|row| row.own.to_owned()));
             }
         }
     }

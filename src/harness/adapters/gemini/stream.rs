@@ -1,17 +1,18 @@
 //! `gemini --output-format stream-json`.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::mentions;
 use crate::base::error::Result;
 use crate::base::{files, limits};
-use crate::harness::denial::{Denial, DenialCause};
+use crate::guard::Access;
+use crate::guard::denial::{Denial, DenialCause};
 use crate::harness::home::history;
-use crate::harness::launch::{Access, Launch};
+use crate::harness::launch::Launch;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage};
 use crate::model::rule::Tool;
 
@@ -221,26 +222,6 @@ fn access_for(tool: &str, input: &Value) -> Access {
     }
 }
 
-/// Gemini attaches the file of each `@path`, past every rule. A backslash in front stops that.
-fn without_mentions(task: &str, cwd: &Path) -> String {
-    let Ok(mention) = Regex::new(r#"@("[^"\n]*"|(?:\\.|[^\s,;!?()\[\]{}"'`@])+)"#) else {
-        return task.to_owned();
-    };
-    let escape = |found: &Captures| {
-        let path = found[1].replace(['"', '\\'], "");
-        // A line number or the end of a sentence may follow the path.
-        let ends = path
-            .match_indices([':', '#', '.'])
-            .map(|(end, _)| end)
-            .chain([path.len()]);
-        let is_file = ends
-            .filter(|end| *end > 0)
-            .any(|end| cwd.join(&path[..end]).exists());
-        format!("{}{}", if is_file { "\\" } else { "" }, &found[0])
-    };
-    mention.replace_all(task, escape).into_owned()
-}
-
 impl StreamReader for Reader {
     fn open(&mut self, mut task: String) -> Vec<StreamEvent> {
         if task.len() > MAX_TASK_BYTES {
@@ -250,7 +231,7 @@ impl StreamReader for Reader {
             );
             return vec![StreamEvent::Failed(failure), StreamEvent::CloseInput];
         }
-        task = without_mentions(&task, &self.cwd);
+        task = mentions::without_any(&task, &self.cwd);
         // Gemini would take it for one of its own commands.
         if task.starts_with('/') {
             task.insert(0, ' ');
@@ -330,9 +311,9 @@ mod tests {
 
     #[test]
     fn only_the_mention_of_a_file_is_escaped() {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
         assert_eq!(
-            without_mentions(
+            mentions::without_any(
                 "@@ -1 @@ @Override @Cargo.toml:3 (@\"src\") @build.rs.",
                 root
             ),

@@ -3,15 +3,19 @@ import { spawn, spawnSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 
 /** @typedef {Record<string, any>} Fields */
-/** @typedef {{block?: string, hidesResult?: boolean, context?: string, command?: string, message?: string}} Verdict */
+/** @typedef {{block?: string, hidesResult?: boolean, context?: string, arguments?: Fields, message?: string}} Verdict */
 
 /** See `BridgeSettings` in launch.rs. @type {Fields} */
 const launch = JSON.parse(readFileSync(new URL("asp-bridge.json", import.meta.url), "utf8"));
 // As in Claude Code, so that a Stop hook cannot keep a run going for ever.
 const MOST_EXTRA_TURNS = 8;
 const TURNS_VARIABLE = "ASP_EXTRA_TURNS";
+const VALUE_FLAGS = /^(-[fmpsu]|--(agent|command|dir|file|format|log-level|model|password|port|session|title|username|variant))$/;
+// These choose the session or add to its first prompt, and `--dir` has been followed already.
+const FIRST_RUN_FLAGS = /^(-[cfs]|--(command|continue|dir|file|fork|session|title))$/;
 
 const startingEnvironment = { ...process.env };
 const isHeadless = process.argv.slice(2).find((word) => !word.startsWith("-")) === "run";
@@ -24,7 +28,7 @@ delete process.env[TURNS_VARIABLE];
 /** @param {string[]} args @param {Fields} payload @returns {Promise<Verdict>} */
 function dispatch(args, payload) {
   return new Promise((resolve, reject) => {
-    const child = spawn(launch.asp, args, { stdio: ["pipe", "pipe", "ignore"], env: { ...process.env, ...launch.hookVariables } });
+    const child = spawn(launch.asp, args, { stdio: ["pipe", "pipe", "ignore"] });
     const fail = () => reject(new Error(`asp could not run the ${args.at(-1)} hooks`));
     let output = "";
     child.stdout.setEncoding("utf8").on("data", (chunk) => (output += chunk));
@@ -41,16 +45,40 @@ function report(type, fields) {
 /** `opencode run` cannot go on after its answer, so a second one does. @param {string} session @param {string} prompt @param {number} turns */
 function runAgain(session, prompt, turns) {
   const end = process.argv.indexOf("--");
-  const flags = process.argv.slice(2, end < 0 ? undefined : end).join(" ");
-  const kept = flags.match(/--(format|model|variant|agent)[= ]\S+/g) ?? [];
-  const args = ["run", `--session=${session}`, ...kept.map((flag) => flag.replace(" ", "="))];
-  const env = { ...startingEnvironment, [TURNS_VARIABLE]: String(turns) };
+  const words = process.argv.slice(2, end < 0 ? undefined : end);
+  const args = ["run", `--session=${session}`];
+  for (let position = 0; position < words.length; position++) {
+    const word = words[position];
+    const flag = word.split("=")[0];
+    const value = VALUE_FLAGS.test(flag) && !word.includes("=") ? [words[++position]] : [];
+    // Any other word is the subcommand, or a part of the first prompt.
+    if (word.startsWith("-") && !FIRST_RUN_FLAGS.test(flag)) args.push(word, ...value);
+  }
+  const env = { ...startingEnvironment, PWD: process.cwd(), [TURNS_VARIABLE]: String(turns) };
   const { status } = spawnSync(process.execPath, args, { input: prompt, stdio: ["pipe", "inherit", "inherit"], env });
   if (status !== 0) process.exitCode = 1;
 }
 
+/** The hooks of the plugins that guard the run without being inherited. @param {Fields} context @returns {Promise<Fields[]>} */
+async function loadGuards(context) {
+  const guards = [];
+  for (const path of launch.guards) {
+    try {
+      const exported = await import(path);
+      const plugins = exported.default?.server ? [exported.default.server] : Object.values(exported);
+      for (const plugin of new Set(plugins)) if (typeof plugin === "function") guards.push((await plugin(context)) ?? {});
+    } catch (error) {
+      // OpenCode goes on without a plugin that fails, too.
+      console.error(`warning: the guard ${path} did not load: ${error}`);
+    }
+  }
+  return guards;
+}
+
 /** @param {{ directory: string, client: any }} context */
-export const AspBridge = async ({ directory: cwd, client }) => {
+export const AspBridge = async (context) => {
+  const { directory: cwd, client } = context;
+  const guards = await loadGuards(context);
   let extraTurns = Number(startingEnvironment[TURNS_VARIABLE] ?? 0);
   const isSecondRun = extraTurns > 0;
   /** The sessions that began in this process, each with whether it is a subagent's. @type {Map<string, boolean>} */
@@ -69,7 +97,7 @@ export const AspBridge = async ({ directory: cwd, client }) => {
   /** @param {string} event @param {string} session_id @param {Fields} fields @returns {Promise<Verdict>} */
   async function fire(event, session_id, fields) {
     if (!launch.events.includes(event)) return {};
-    const verdict = await dispatch(["hook", "opencode", launch.bundle, event], { session_id, cwd, ...fields });
+    const verdict = await dispatch(["hook", "opencode", launch.guard, event], { session_id, cwd, ...fields });
     if (verdict.message) void show(verdict.message);
     return verdict;
   }
@@ -119,7 +147,18 @@ export const AspBridge = async ({ directory: cwd, client }) => {
       }
     },
 
-    "chat.message": async (/** @type {Fields} */ { sessionID }, /** @type {Fields} */ { message, parts }) => {
+    "permission.ask": async (/** @type {Fields} */ request, /** @type {Fields} */ answer) => {
+      for (const guard of guards) {
+        const own = { ...answer };
+        await guard["permission.ask"]?.(request, own);
+        if (own.status === "deny") answer.status = "deny";
+      }
+    },
+
+    "chat.message": async (/** @type {Fields} */ input, /** @type {Fields} */ { message, parts }) => {
+      const { sessionID } = input;
+      // A guard may throw, or change a part. What it adds to the list is not sent.
+      for (const guard of guards) await guard["chat.message"]?.(input, { message: structuredClone(message), parts: [...parts] });
       if (created.get(sessionID)) return;
       if (launch.variant) message.model.variant ??= launch.variant;
       const texts = parts.filter((/** @type {Fields} */ part) => part.type === "text" && !part.synthetic);
@@ -134,7 +173,9 @@ export const AspBridge = async ({ directory: cwd, client }) => {
 
       if (!isSecondRun && prompt !== session.feedback) {
         const start = isNew ? await fire("SessionStart", sessionID, { source: created.has(sessionID) ? "startup" : "resume" }) : {};
-        const { block, context } = await fire("UserPromptSubmit", sessionID, { prompt });
+        const files = parts.filter((/** @type {Fields} */ part) => part.type === "file" && part.url?.startsWith("file:"));
+        const attachments = files.map((/** @type {Fields} */ part) => fileURLToPath(part.url));
+        const { block, context } = await fire("UserPromptSubmit", sessionID, { prompt, attachments });
         if (block) {
           // OpenCode does not show why a prompt was refused.
           if (isHeadless) console.error(block);
@@ -153,10 +194,12 @@ export const AspBridge = async ({ directory: cwd, client }) => {
       sessions.get(sessionID)?.messages.push({ role: "assistant", text });
     },
 
-    "tool.execute.before": async (/** @type {Fields} */ { tool, sessionID, callID }, /** @type {Fields} */ { args }) => {
-      const { block, command, context } = await fire("PreToolUse", sessionID, { tool_name: tool, tool_input: args, tool_use_id: callID });
+    "tool.execute.before": async (/** @type {Fields} */ call, /** @type {Fields} */ output) => {
+      for (const guard of guards) await guard["tool.execute.before"]?.(call, output);
+      const [{ tool, sessionID, callID }, { args }] = [call, output];
+      const { block, arguments: changed, context } = await fire("PreToolUse", sessionID, { tool_name: tool, tool_input: args, tool_use_id: callID });
       if (block) throw new Error(block);
-      if (command) args.command = command;
+      Object.assign(args, changed);
       if (context) callContext.set(callID, context);
     },
 

@@ -1,11 +1,14 @@
 //! What `bridge.js` sends is Claude Code's payload already, but for OpenCode's tools.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::permissions;
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
-use crate::harness::hook::{Dispatch, HookDialect, Message, Payload, Verdict};
+use crate::guard::tools::{McpNames, ToolTable, tool};
+use crate::guard::{Guard, HookDialect, Message, Payload, Verdict};
 use crate::model::rule::Rule;
 use crate::space::hooks::HookEvent;
 
@@ -19,57 +22,48 @@ pub(super) const FIRED: [HookEvent; 7] = [
     HookEvent::SessionEnd,
 ];
 
-pub(super) const TOOLS: [(&str, &str); 11] = [
-    ("bash", "Bash"),
-    ("read", "Read"),
-    ("write", "Write"),
-    ("edit", "Edit"),
-    ("grep", "Grep"),
-    ("glob", "Glob"),
-    ("task", "Agent"),
-    ("skill", "Skill"),
-    ("todowrite", "TodoWrite"),
-    ("webfetch", "WebFetch"),
-    ("websearch", "WebSearch"),
-];
+pub(super) static TOOLS: ToolTable = ToolTable {
+    rows: &[
+        tool("bash", "Bash"),
+        tool("read", "Read").with(&[("filePath", "file_path")]),
+        tool("write", "Write").with(&[("filePath", "file_path")]),
+        tool("edit", "Edit").with(&[
+            ("filePath", "file_path"),
+            ("oldString", "old_string"),
+            ("newString", "new_string"),
+            ("replaceAll", "replace_all"),
+        ]),
+        tool("grep", "Grep").with(&[("include", "glob")]),
+        tool("glob", "Glob"),
+        tool("task", "Agent"),
+        tool("skill", "Skill").with(&[("name", "skill")]),
+        tool("todowrite", "TodoWrite"),
+        tool("webfetch", "WebFetch"),
+        tool("websearch", "WebSearch"),
+    ],
+    mcp: McpNames::JoinedBy('_'),
+};
 
-/// OpenCode's own tools that change nothing. `invalid` stands in for one that does not exist.
-pub(super) const HARMLESS: [&str; 2] = ["invalid", "lsp"];
-
-const ARGUMENTS: [(&str, &str); 4] = [
-    ("oldString", "old_string"),
-    ("newString", "new_string"),
-    ("replaceAll", "replace_all"),
-    ("name", "skill"),
-];
+/// The tools that change nothing. OpenCode keeps reading to the project by itself, and `invalid`
+/// stands in for a tool that does not exist.
+pub(super) const HARMLESS: [&str; 3] = ["Read", "invalid", "lsp"];
 
 pub(super) struct Dialect;
 
 impl HookDialect for Dialect {
-    fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>> {
+    fn payloads(&self, guard: &Guard, native: JsonObject) -> Result<Vec<Payload>> {
         let mut payload: Payload = serde_json::from_value(native.into())?;
-        let Some(name) = payload.tool_name.clone() else {
-            return Ok(vec![payload]);
-        };
-        if name == "apply_patch" {
+        if payload.tool_name.as_deref() == Some("apply_patch") {
             return Ok(payload.patch_calls());
         }
-        // An MCP tool is called `SERVER_TOOL`, and a server's name may have an underscore too.
-        let servers = dispatch.servers.iter();
-        let readings =
-            servers.filter_map(|server| Some((server, name.strip_prefix(&format!("{server}_"))?)));
-        if let Some((server, tool)) = readings.max_by_key(|(server, _)| server.len()) {
-            payload.tool_name = Some(format!("mcp__{server}__{tool}"));
-            return Ok(vec![payload]);
-        }
-        if matches!(name.as_str(), "read" | "write" | "edit")
-            && let Some(Value::Object(input)) = &mut payload.tool_input
-            && let Some(file) = input.shift_remove("filePath")
-        {
-            input.insert("path".to_owned(), file);
-        }
-        payload.translate(&TOOLS, &ARGUMENTS);
+        payload.translate(&TOOLS, &guard.servers);
         Ok(vec![payload])
+    }
+
+    fn attachments(&self, prompt: &Payload) -> Vec<PathBuf> {
+        let paths = prompt.rest.get("attachments").and_then(Value::as_array);
+        let paths = paths.into_iter().flatten().filter_map(Value::as_str);
+        paths.map(PathBuf::from).collect()
     }
 
     fn message_in(&self, entry: &Value) -> Option<Message> {
@@ -93,7 +87,7 @@ impl HookDialect for Dialect {
             "block": verdict.block,
             "hidesResult": verdict.hides_result,
             "context": verdict.context,
-            "command": verdict.command,
+            "arguments": verdict.arguments,
             "message": verdict.for_the_user(),
         })
     }

@@ -132,8 +132,7 @@ fn describe(tool: &str, pattern: &str, action: &str) -> String {
 }
 
 fn shared_name(tool: &str) -> Option<&'static str> {
-    let (_, shared) = hooks::TOOLS.iter().find(|(own, _)| *own == tool)?;
-    Some(shared)
+    Some(hooks::TOOLS.by_own_name(tool)?.shared)
 }
 
 fn rule_for(tool: &str, pattern: &str) -> Option<Rule> {
@@ -162,7 +161,7 @@ fn convert_agent(agent: &mut Document) -> Vec<String> {
                 }
             }
             (None, "*", "deny") if tool == "*" => {
-                denied.extend(hooks::TOOLS.map(|(_, shared)| shared))
+                denied.extend(hooks::TOOLS.rows.iter().map(|row| row.shared))
             }
             _ => lost.push(describe(&tool, &pattern, &action)),
         }

@@ -1,6 +1,5 @@
 //! The configuration and the command that start OpenCode.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -8,18 +7,20 @@ use serde_json::{Value, json};
 
 use super::render::BundleState;
 use super::settings::{self, Ambient};
-use super::{HOME_VARIABLE, OpenCode, home, hooks, permissions};
+use super::{HOME_VARIABLE, OpenCode, guards, home, hooks, permissions};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
 use crate::harness::home::HomeDraft;
-use crate::harness::hook::Conditions;
 use crate::harness::launch::{Launch, Mode, Plan, Resume};
+use crate::harness::launch_guard::WrittenGuard;
 use crate::harness::{ambient, arguments, serve};
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
+use crate::model::rule::Rule;
 use crate::space::hooks::HookEvent;
+use crate::space::servers;
 
 /// OpenCode 1.19.5 passes over a plugin that fails to load. So the configuration names this as the
 /// only provider and as the default agent, and only the bridge puts the real values back.
@@ -36,9 +37,11 @@ const PROJECT_SWITCHES: [&str; 2] = [
 #[serde(rename_all = "camelCase")]
 struct BridgeSettings<'a> {
     asp: PathBuf,
-    bundle: &'a Path,
+    /// The launch's guard file.
+    guard: &'a Path,
     events: Vec<HookEvent>,
-    hook_variables: BTreeMap<&'static str, String>,
+    /// The plugins of the user's and the project's of which only the guards are to run.
+    guards: Vec<PathBuf>,
     /// The user's own `XDG_CONFIG_HOME`, for the programs that OpenCode starts.
     config_home: Option<&'a Path>,
     placeholder: &'static str,
@@ -58,28 +61,33 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     check_arguments(launch)?;
     check_projects_plugins(launch, &ambient)?;
     let mut plan = launch.start()?;
+    let guards = guards::find(launch, &ambient)?;
     let loads_project = settings::is_project_left_to_opencode(site);
     if loads_project {
         ambient.settings.leave_to_harness(Scope::Project);
     }
 
     let state: BundleState = launch.bundle.index.adapter_state()?;
-    let mut conditions = Conditions::of(launch, &state.allow, &hooks::HARMLESS);
-    let is_headless = conditions.is_unattended;
+    let mut guard = launch.guard()?;
+    guard.harmless.extend(hooks::HARMLESS.map(Rule::from));
+    let is_headless = launch.is_headless() || launch.has_headless_arguments();
     // An inherited agent's own table, or a flag, could answer a question in the user's place.
-    conditions.is_unattended |= Scope::ALL
-        .iter()
-        .any(|&scope| site.inherits(scope, AmbientKind::Agents))
+    guard.is_unattended = is_headless
+        || Scope::ALL
+            .iter()
+            .any(|&scope| site.inherits(scope, AmbientKind::Agents))
         || launch
             .harness()
             .yolo_argument(&launch.user_args(&[]))
             .is_some();
-    let asked = if conditions.is_unattended {
+    let asked = if guard.is_unattended {
         &[][..]
     } else {
         &state.asked
     };
     let tables = permissions::take(launch, &mut ambient.settings, asked);
+    let denied = permissions::denied(&tables[permissions::KEY]).into_iter();
+    guard.deny.extend(denied.map(|rule| rule.at(site.root())));
     let mut config = ambient.settings.merged(Lists::Join);
     ambient.settings.enforce(&mut config);
     json::merge(&mut config, tables, Lists::Join);
@@ -104,10 +112,20 @@ pub(super) fn plan(launch: &Launch) -> Result<Plan> {
     }
     add_servers(launch, &mut config, &mut plan)?;
 
+    let names = config
+        .get("mcp")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten();
+    guard
+        .servers
+        .extend(names.map(|(name, _)| servers::tool_prefix(name)));
+    let written = launch.write_guard(guard, &mut plan)?;
+
     let mut home = HomeDraft::new(launch, &ambient.user);
     home::add_basics(&ambient.user, &mut config, &mut home)?;
     home::add_components(launch, &mut config, &mut home)?;
-    add_bridge(launch, &ambient, &conditions, &mut config, &mut home)?;
+    add_bridge(launch, &ambient, &written, guards, &mut config, &mut home)?;
     home.settings(settings::FILE, config);
     let home = home.create()?;
 
@@ -207,7 +225,8 @@ fn add_servers(launch: &Launch, config: &mut JsonObject, plan: &mut Plan) -> Res
 fn add_bridge(
     launch: &Launch,
     ambient: &Ambient,
-    conditions: &Conditions,
+    written: &WrittenGuard,
+    guards: Vec<PathBuf>,
     config: &mut JsonObject,
     home: &mut HomeDraft,
 ) -> Result<()> {
@@ -228,13 +247,14 @@ fn add_bridge(
     }
     let settings = BridgeSettings {
         asp: launch.ctx.executable()?,
-        bundle: &launch.bundle.dir,
-        events: conditions
-            .events(launch)
+        guard: &written.file,
+        events: written
+            .guard
+            .events_with_attachments()
             .into_iter()
             .map(|(event, _)| event)
             .collect(),
-        hook_variables: conditions.variables().into_iter().collect(),
+        guards,
         config_home: ambient
             .user
             .parent()

@@ -1,6 +1,7 @@
 //! OpenCode, with a generated `XDG_CONFIG_HOME`. A plugin of ours bridges its hooks.
 
 mod classes;
+mod guards;
 mod home;
 mod hooks;
 mod import;
@@ -15,13 +16,14 @@ use std::path::{Path, PathBuf};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::allow::AllowSupport;
+use crate::guard::Access;
+use crate::guard::HookDialect;
+use crate::guard::allow::AllowSupport;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir_below;
-use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Access, Launch, Plan};
+use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Profile;
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::stream::StreamReader;

@@ -4,8 +4,11 @@ use serde_json::{Value, json};
 
 use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
+use crate::guard::Access;
+use crate::guard::GuardRule;
 use crate::harness::ambient::{Class, Entry, Settings};
-use crate::harness::launch::{Access, Launch};
+use crate::harness::launch::Launch;
+use crate::model::filter::wildcard;
 use crate::model::options::Scope;
 use crate::model::rule::{Rule, Tool};
 
@@ -111,6 +114,30 @@ pub(super) fn take(launch: &Launch, settings: &mut Settings, asked: &[String]) -
     config
 }
 
+/// The commands and files that a table denies with no later exception, for the launch's children.
+pub(super) fn denied(table: &Value) -> Vec<GuardRule> {
+    let all = entries(table);
+    let mut denied = Vec::new();
+    for (position, &(name, pattern, action)) in all.iter().enumerate() {
+        let has_exception = all[position..].iter().any(|&(other, inner, action)| {
+            other == name
+                && action != "deny"
+                && (wildcard(pattern, inner) || wildcard(inner, pattern))
+        });
+        let tool = match name {
+            "bash" => Tool::Bash,
+            "read" => Tool::Read,
+            "edit" => Tool::Edit,
+            _ => continue,
+        };
+        let rule = Rule::new(&tool, pattern);
+        if action == "deny" && !has_exception && rule.check().is_ok() {
+            denied.push(GuardRule::for_children(rule));
+        }
+    }
+    denied
+}
+
 /// Writes `{"*": ACTION}` as `ACTION` in every table, since OpenCode 1.19.5 takes nothing else for
 /// the tools that have no patterns.
 pub(super) fn shorten(config: &mut JsonObject) {
@@ -159,8 +186,7 @@ fn ask_about(table: &mut Value, patterns: &[String]) {
 
 /// The start of the commands that an ask rule covers, if OpenCode can ask about them.
 pub(super) fn asked_stem(rule: &Rule) -> Option<&str> {
-    let pattern = rule.pattern().filter(|_| *rule.tool() == Tool::Bash)?;
-    let stem = pattern.strip_suffix(" *").or(pattern.strip_suffix(":*"))?;
+    let stem = rule.command_prefix()?;
     (!stem.contains(['*', '?', '{', '\\'])).then_some(stem)
 }
 

@@ -7,7 +7,7 @@ use super::{hooks, permissions};
 use crate::base::error::Result;
 use crate::harness::draft::Draft;
 use crate::harness::folders::{self, AgentSource, CommandFiles};
-use crate::harness::hook;
+use crate::harness::guard_table;
 use crate::harness::native::DocumentFormat;
 use crate::model::rule::{Rule, Tool};
 use crate::space::document::Document;
@@ -21,21 +21,14 @@ const COMMANDS: CommandFiles = CommandFiles {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct BundleState {
-    pub allow: Vec<Rule>,
     /// The patterns of the commands that OpenCode is to ask about.
     pub asked: Vec<String>,
 }
 
 pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     folders::add_all(draft, &COMMANDS, agent)?;
-    hook::add_table(draft, &hooks::FIRED)?;
-    let mut state = BundleState {
-        allow: folders::allow_rules(draft)
-            .into_iter()
-            .map(|(_, rule)| rule)
-            .collect(),
-        asked: Vec::new(),
-    };
+    guard_table::add(draft, &hooks::FIRED)?;
+    let mut state = BundleState::default();
     for (member, _) in draft.members() {
         for rule in &member.contents.permissions.ask {
             match permissions::asked_stem(rule) {
@@ -65,9 +58,8 @@ fn agent(source: AgentSource) -> Document {
         .collect();
     if let Some(tools) = &source.tools {
         let kept: Vec<String> = tools.iter().filter_map(permission_for).collect();
-        let built_in = hooks::TOOLS
-            .iter()
-            .filter_map(|(_, shared)| permission_for(&Rule::from(*shared)));
+        let built_in = hooks::TOOLS.rows.iter();
+        let built_in = built_in.filter_map(|row| permission_for(&row.shared.into()));
         denied.extend(built_in.filter(|name| !kept.contains(name)));
     }
     if !denied.is_empty() {
@@ -84,11 +76,11 @@ fn permission_for(rule: &Rule) -> Option<String> {
         Tool::Write => Some("edit".to_owned()),
         Tool::Mcp(name) if name.contains("__") => Some(name.replacen("__", "_", 1)),
         Tool::Mcp(server) => Some(format!("{server}_*")),
-        tool => {
-            let (own, _) = hooks::TOOLS
-                .iter()
-                .find(|(_, shared)| *shared == tool.to_string())?;
-            Some((*own).to_owned())
-        }
+        tool => Some(
+            hooks::TOOLS
+                .by_shared_name(&tool.to_string())?
+                .own
+                .to_owned(),
+        ),
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::permissions;
-use crate::harness::denial::DenialCause;
+use crate::guard::denial::DenialCause;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage};
 
 const NEEDED: [&str; 4] = ["text", "tool_use", "step_finish", "error"];

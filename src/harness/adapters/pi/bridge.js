@@ -3,16 +3,18 @@ import { execSync, spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 
-/** @typedef {{block?: string, mayAsk?: boolean, context?: string, command?: string, message?: string, shellSetup?: string}} Verdict */
+/** @typedef {{block?: string, mayAsk?: boolean, context?: string, arguments?: object, message?: string, shellSetup?: string}} Verdict */
 
-const { ASP_BIN = "asp", ASP_PLUGIN_ROOT: bundle = "", ASP_MAX_TURNS, ASP_INBOX, ASP_ONLY_COMMANDS, ASP_RESTORED_TOOLS } = process.env;
+/** See `BridgeSettings` in launch.rs. @type {{asp: string, bundle: string, guard: string, events: string[], tools: string[]}} */
+const launch = JSON.parse(readFileSync(new URL("bridge.json", import.meta.url), "utf8"));
+const { ASP_MAX_TURNS, ASP_INBOX } = process.env;
 // As in Claude Code, so that a Stop hook cannot keep a run going for ever.
 const MOST_EXTRA_TURNS = 8;
 // The time that Claude Code gives a `headersHelper`.
 const HELPER_MILLISECONDS = 10_000;
 
 /** @param {string} name */
-const read = (name) => JSON.parse(readFileSync(join(bundle, name), "utf8"));
+const read = (name) => JSON.parse(readFileSync(join(launch.bundle, name), "utf8"));
 
 /** Fills in `${NAME}` and `${NAME:-default}` in every string of a value. @param {unknown} value */
 const expand = (value) =>
@@ -25,7 +27,7 @@ const expand = (value) =>
 // Pi 1.10.0 expands `$NAME` in a server's values, and runs one that starts with `!` as a command.
 // So asp starts a local server, and a header's signs are escaped.
 /** @param {string} name @param {{command: string}} server */
-const servedByAsp = (name, server) => ({ ...server, command: ASP_BIN, args: ["serve", bundle, name], env: undefined, cwd: undefined });
+const servedByAsp = (name, server) => ({ ...server, command: launch.asp, args: ["serve", launch.bundle, name], env: undefined, cwd: undefined });
 
 /** What a server's `headersHelper` prints. @param {string} name @param {string} [command] @returns {Record<string, string>} */
 function helpersHeaders(name, command) {
@@ -50,26 +52,10 @@ function withLiteralHeaders(name, { headersHelper, ...written }) {
 /** @param {{text?: string}[]} blocks */
 const textOf = (blocks) => blocks.flatMap((block) => block.text ?? []).join("\n");
 
-/** Whether a command fits a rule's pattern. The shell's own syntax could hide a second command. @param {string} command @param {string} pattern */
-function fits(command, pattern) {
-  if (pattern === "*" || pattern === command) return true;
-  const stem = pattern.replace(/[ :]\*$/, "");
-  const source = stem.replace(/[.+?^${}()|[\]\\]/g, "\\$&").replaceAll("*", ".*");
-  return !/[;&|<>$`()\n]/.test(command) && new RegExp(`^${source}${stem === pattern ? "" : "( .*)?"}$`).test(command);
-}
-
-/** Why a read-only job may not run a command. @param {string} command */
-function refusalOf(command) {
-  /** @type {string[] | undefined} */
-  const patterns = ASP_ONLY_COMMANDS ? JSON.parse(ASP_ONLY_COMMANDS) : undefined;
-  if (!patterns || patterns.some((pattern) => fits(command.trim(), pattern))) return undefined;
-  return `This job may run only these commands, one at a time and without pipes or redirections: ${patterns.join(", ")}`;
-}
-
 /** @param {string[]} args @param {object} payload @returns {Promise<Verdict>} */
 function dispatch(args, payload) {
   return new Promise((resolve, reject) => {
-    const child = spawn(ASP_BIN, args, { stdio: ["pipe", "pipe", "inherit"] });
+    const child = spawn(launch.asp, args, { stdio: ["pipe", "pipe", "inherit"] });
     let output = "";
     child.stdout.setEncoding("utf8").on("data", (chunk) => (output += chunk));
     child.on("error", reject).stdin.on("error", reject).end(JSON.stringify(payload));
@@ -79,7 +65,6 @@ function dispatch(args, payload) {
 
 /** @param {import("@earendil-works/pi-coding-agent").ExtensionAPI} pi */
 export default function bridge(pi) {
-  const subscribed = new Set(read("asp-bundle.json").hooks.map((/** @type {string[]} */ [event]) => event));
   /** @type {string[]} */
   const pendingContext = [];
   /** @type {Map<string, string>} What hooks said before a call. Pi takes it only with the result. */
@@ -95,9 +80,9 @@ export default function bridge(pi) {
    * @returns {Promise<Verdict>}
    */
   async function fire(event, ctx, fields) {
-    if (!subscribed.has(event)) return {};
+    if (!launch.events.includes(event)) return {};
     const session = { session_id: ctx.sessionManager.getSessionId(), transcript_path: ctx.sessionManager.getSessionFile() };
-    const verdict = await dispatch(["hook", "pi", bundle, event], { ...session, cwd: ctx.cwd, ...fields });
+    const verdict = await dispatch(["hook", "pi", launch.guard, event], { ...session, cwd: ctx.cwd, ...fields });
     if (verdict.message && ctx.hasUI) ctx.ui.notify(verdict.message, "info");
     return verdict;
   }
@@ -127,7 +112,9 @@ export default function bridge(pi) {
 
   pi.on("input", async (event, ctx) => {
     if (event.source === "extension") return;
-    const { block, context } = await fire("UserPromptSubmit", ctx, { prompt: event.text });
+    // Pi would send the prompt after an error.
+    const refusal = (/** @type {Error} */ error) => /** @type {Verdict} */ ({ block: error.message });
+    const { block, context } = await fire("UserPromptSubmit", ctx, { prompt: event.text }).catch(refusal);
     if (context) pendingContext.push(context);
     if (!block) return;
     if (ctx.hasUI) ctx.ui.notify(block, "error");
@@ -136,23 +123,21 @@ export default function bridge(pi) {
   });
 
   pi.on("before_agent_start", () => {
-    if (ASP_RESTORED_TOOLS) pi.setActiveTools([...new Set([...pi.getActiveTools(), ...ASP_RESTORED_TOOLS.split(",")])]);
+    if (launch.tools.length > 0) pi.setActiveTools([...new Set([...pi.getActiveTools(), ...launch.tools])]);
     const content = pendingContext.splice(0).join("\n\n");
     return content ? { message: { customType: "asp-hook", content, display: false } } : undefined;
   });
 
   pi.on("tool_call", async (event, ctx) => {
-    const refusal = event.toolName === "bash" && refusalOf(String(event.input.command));
-    if (refusal) return { block: true, reason: refusal };
     const call = { tool_name: event.toolName, tool_input: event.input, tool_use_id: event.toolCallId };
-    const { mayAsk, command, context, ...verdict } = await fire("PreToolUse", ctx, call);
+    const { mayAsk, arguments: changed, context, ...verdict } = await fire("PreToolUse", ctx, call);
     let { block } = verdict;
+    Object.assign(event.input, changed);
     if (block && mayAsk) {
-      const isAgreed = ctx.hasUI && (await ctx.ui.confirm(block, `${event.toolName} ${command ?? JSON.stringify(event.input)}`));
+      const isAgreed = ctx.hasUI && (await ctx.ui.confirm(block, `${event.toolName} ${JSON.stringify(event.input)}`));
       block = isAgreed ? undefined : `${block} ${ctx.hasUI ? "The user said no." : "Nobody can be asked in this run, so it is refused."}`;
     }
     if (context && !block) callContext.set(event.toolCallId, context);
-    if (command) Object.assign(event.input, { command });
     if (setup && !block && event.toolName === "bash") {
       plainInput.set(event.toolCallId, { ...event.input });
       Object.assign(event.input, { command: `${setup}\n${event.input.command}` });

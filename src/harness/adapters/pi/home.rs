@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::render::BundleState;
 use super::settings::{self, Ambient};
-use super::{BRIDGE, INSTRUCTIONS, Pi};
+use super::{INSTRUCTIONS, Pi, guards};
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::json::{self, Lists};
@@ -20,6 +20,7 @@ use crate::model::options::Scope;
 
 const CONTEXT_FILES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
 const SERVERS: &str = "mcp.json";
+const BRIDGE: &str = "asp/bridge.js";
 
 /// The bundle's files, and then what is inherited and would not be found.
 #[derive(Serialize)]
@@ -37,7 +38,7 @@ impl Resources {
         let Launch { bundle, site, .. } = launch;
         let state: BundleState = bundle.index.adapter_state()?;
         let mut resources = Self {
-            extensions: vec![bundle.dir.join(BRIDGE)],
+            extensions: Vec::new(),
             skills: state
                 .skill_folders
                 .iter()
@@ -153,8 +154,14 @@ fn sessions(launch: &Launch, ambient: &Ambient) -> Result<PathBuf> {
     history::existing(dir)
 }
 
-/// Writes the agent folder, and points the plan at it.
-pub(super) fn prepare(launch: &Launch, ambient: &mut Ambient, plan: &mut Plan) -> Result<()> {
+/// Writes the agent folder, and points the plan at it. `bridge` is what `bridge.js` is told. Returns
+/// the extensions that guard the run, in the order in which they are to see a call.
+pub(super) fn prepare(
+    launch: &Launch,
+    ambient: &mut Ambient,
+    bridge: String,
+    plan: &mut Plan,
+) -> Result<Vec<PathBuf>> {
     let site = &launch.site;
     // Pi 1.10.0 cannot write a first login through a link that leads into a missing folder.
     let user = history::existing(ambient.user.clone())?;
@@ -181,6 +188,10 @@ pub(super) fn prepare(launch: &Launch, ambient: &mut Ambient, plan: &mut Plan) -
         }
     }
     add_servers(launch, ambient, &mut home)?;
+    let mut extensions = guards::add(launch, ambient, &mut home)?;
+    home.file(BRIDGE, include_str!("bridge.js"));
+    home.file("asp/bridge.json", bridge);
+    extensions.push(BRIDGE.to_owned());
     // Pi downloads `rg` and `fd` into this folder.
     let programs = user.join("bin");
     home.link(
@@ -198,8 +209,10 @@ pub(super) fn prepare(launch: &Launch, ambient: &mut Ambient, plan: &mut Plan) -
     let mut settings = ambient.settings.merged(Lists::Join);
     ambient.settings.enforce(&mut settings);
     home.settings(settings::FILE, settings);
-    home.create()?.attach(launch, "PI_CODING_AGENT_DIR", plan);
-    Ok(())
+    let home = home.create()?;
+    let extensions = extensions.iter().map(|name| home.dir.join(name)).collect();
+    home.attach(launch, "PI_CODING_AGENT_DIR", plan);
+    Ok(extensions)
 }
 
 fn add_servers(launch: &Launch, ambient: &Ambient, home: &mut HomeDraft) -> Result<()> {

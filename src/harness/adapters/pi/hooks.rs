@@ -1,11 +1,12 @@
 //! What `bridge.js` sends is Claude Code's payload already, but for Pi's tools.
 
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
-use crate::harness::hook::HookDialect;
-use crate::harness::hook::{Dispatch, Message, Payload, Verdict};
+use crate::guard::tools::{McpNames, ToolTable, tool};
+use crate::guard::{Guard, HookDialect, Message, Payload, Verdict};
 use crate::space::hooks::HookEvent;
 
 pub(super) const FIRED: [HookEvent; 8] = [
@@ -19,17 +20,25 @@ pub(super) const FIRED: [HookEvent; 8] = [
     HookEvent::SessionEnd,
 ];
 
-const TOOLS: [(&str, &str); 7] = [
-    ("bash", "Bash"),
-    ("read", "Read"),
-    ("write", "Write"),
-    ("edit", "Edit"),
-    ("grep", "Grep"),
-    ("find", "Glob"),
-    ("ls", "Glob"),
-];
+static TOOLS: ToolTable = ToolTable {
+    rows: &[
+        tool("bash", "Bash"),
+        tool("read", "Read").with(&[("path", "file_path")]),
+        tool("write", "Write").with(&[("path", "file_path")]),
+        tool("edit", "Edit").with(&[
+            ("path", "file_path"),
+            ("oldText", "old_string"),
+            ("newText", "new_string"),
+        ]),
+        tool("grep", "Grep"),
+        tool("find", "Glob"),
+        tool("ls", "Glob"),
+    ],
+    mcp: McpNames::Shared,
+};
 
-const ARGUMENTS: [(&str, &str); 2] = [("oldText", "old_string"), ("newText", "new_string")];
+/// These only find or call other tools, and each of those calls is checked.
+pub(super) const HARMLESS: [&str; 2] = ["codemode", "tool_search"];
 
 /// Linux starts no program that has a variable above 128 KiB, and a character may take 4 bytes.
 const MAX_VARIABLE_CHARS: usize = 30_000;
@@ -37,25 +46,30 @@ const MAX_VARIABLE_CHARS: usize = 30_000;
 pub(super) struct Dialect;
 
 impl HookDialect for Dialect {
-    fn payloads(&self, dispatch: &Dispatch, native: JsonObject) -> Result<Vec<Payload>> {
+    fn payloads(&self, guard: &Guard, native: JsonObject) -> Result<Vec<Payload>> {
         let mut payload: Payload = serde_json::from_value(native.into())?;
-        add_variables(dispatch, &mut payload);
-        // Pi 1.10.0 writes the server `a-b` as `a_b`, and reads the path `@x` as `x`.
-        payload.restore_hyphens(&dispatch.servers);
-        let is_built_in = TOOLS
-            .iter()
-            .any(|(name, _)| payload.tool_name.as_deref() == Some(name));
+        add_variables(guard, &mut payload);
+        let is_built_in = payload
+            .tool_name
+            .as_deref()
+            .and_then(|name| TOOLS.by_own_name(name))
+            .is_some();
         if is_built_in
             && let Some(Value::String(path)) = payload
                 .tool_input
                 .as_mut()
                 .and_then(|input| input.get_mut("path"))
         {
-            *path = path.trim_start_matches('@').to_owned();
+            // Pi 1.10.0 reads `@x` as `x`, and 1.11.0 as it is written.
+            let plain = as_pi_reads(path.strip_prefix('@').unwrap_or(path));
+            if path.starts_with('@') {
+                payload.other_paths.push(as_pi_reads(path));
+            }
+            *path = plain;
         }
         let mut payloads = one_for_each_edit(payload);
         for payload in &mut payloads {
-            payload.translate(&TOOLS, &ARGUMENTS);
+            payload.translate(&TOOLS, &guard.servers);
         }
         Ok(payloads)
     }
@@ -73,25 +87,41 @@ impl HookDialect for Dialect {
         true
     }
 
-    fn reply(&self, _event: &HookEvent, mut verdict: Verdict) -> Value {
-        // A question is a block that the user may lift. The bridge in a folder that an older
-        // `asp build` wrote cannot ask, and so refuses.
+    fn reply(&self, _event: &HookEvent, verdict: Verdict) -> Value {
+        // A question is a block that the user may lift.
         let may_ask = verdict.block.is_none() && verdict.ask.is_some();
-        if may_ask {
-            verdict.block = verdict.ask.take();
-        }
-        let mut reply = json!(verdict);
-        if may_ask {
-            reply["mayAsk"] = json!(true);
-        }
-        reply
+        let fields = [
+            ("block", json!(verdict.block.or(verdict.ask))),
+            ("context", json!(verdict.context)),
+            ("arguments", json!(verdict.arguments)),
+            ("message", json!(verdict.message)),
+            ("shellSetup", json!(verdict.shell_setup)),
+            ("mayAsk", json!(may_ask.then_some(true))),
+        ];
+        fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .collect()
+    }
+}
+
+/// Pi takes a `file:` URL for its path, and an unusual space for a plain one.
+fn as_pi_reads(path: &str) -> String {
+    let path = path.replace(|c: char| c.is_whitespace() && !c.is_ascii(), " ");
+    let url = Url::parse(&path)
+        .ok()
+        .filter(|_| path.starts_with("file://"));
+    match url.and_then(|url| url.to_file_path().ok()) {
+        Some(file) => file.display().to_string(),
+        None if path == "~" => "~/".to_owned(),
+        None => path,
     }
 }
 
 /// Hooks that were written for the original's Pi support read these variables.
-fn add_variables(dispatch: &Dispatch, payload: &mut Payload) {
+fn add_variables(guard: &Guard, payload: &mut Payload) {
     let variables = [
-        ("ASP_SPACES", Some(dispatch.spaces.join(","))),
+        ("ASP_SPACES", Some(guard.spaces.join(","))),
         ("ASP_HARNESS", Some("pi".to_owned())),
         ("ASP_TOOL_NAME", payload.tool_name.clone()),
         (
@@ -125,10 +155,7 @@ fn one_for_each_edit(payload: Payload) -> Vec<Payload> {
                 "oldText": edit["oldText"],
                 "newText": edit["newText"],
             });
-            calls.push(Payload {
-                tool_input: Some(input),
-                ..payload.clone()
-            });
+            calls.push(payload.part("edit", input));
         }
     }
     if calls.is_empty() {

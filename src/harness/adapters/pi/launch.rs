@@ -1,24 +1,37 @@
 //! The command that starts Pi, by its command line or by our runner for its SDK.
 
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
 use serde_json::json;
 
 use super::home::{self, Resources};
 use super::runtime::Package;
 use super::settings::{self, Ambient};
-use super::{Pi, RUNNER};
+use super::{Pi, RUNNER, hooks};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::{files, syntax};
+use crate::guard::Access;
 use crate::harness::ambient;
 use crate::harness::launch::{Launch, Mode, Plan, Resume};
-use crate::model::rule::Tool;
+use crate::model::rule::{Rule, Tool};
+use crate::space::hooks::HookEvent;
 
 const READ_ONLY_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 
 const WRITING_TOOLS: [&str; 3] = ["bash", "edit", "write"];
 
-/// Gives the bridge the patterns of the only commands that a read-only job may run.
-const COMMANDS_VARIABLE: &str = "ASP_ONLY_COMMANDS";
-/// Gives the bridge the tools to switch on again, which a resumed session may have been without.
-const TOOLS_VARIABLE: &str = "ASP_RESTORED_TOOLS";
+/// What `bridge.js` reads from the file beside it.
+#[derive(Serialize)]
+struct BridgeSettings<'a> {
+    asp: PathBuf,
+    bundle: &'a Path,
+    /// The launch's guard file.
+    guard: &'a Path,
+    events: Vec<HookEvent>,
+    /// The tools to switch on, beside those that Pi starts with.
+    tools: Vec<&'static str>,
+}
 
 /// Tells the bridge to stop the run after this many turns.
 const MAX_TURNS_VARIABLE: &str = "ASP_MAX_TURNS";
@@ -31,38 +44,81 @@ pub(super) fn plan(launch: &Launch, variant: Pi) -> Result<Plan> {
     if launch.bundle.index.has_servers {
         warn_of_lost_servers(launch, &ambient, is_legacy);
     }
-    let resources = Resources::of(launch, &ambient, variant)?;
+    let mut resources = Resources::of(launch, &ambient, variant)?;
 
     let mut plan = launch.start()?;
+    let bridge = bridge_settings(launch, &ambient, &resources, &mut plan)?;
+    let guards = home::prepare(launch, &mut ambient, bridge, &mut plan)?;
+    resources.extensions.splice(..0, guards);
     match variant {
         Pi::Cli => add_arguments(launch, &ambient, &resources, is_legacy, &mut plan),
         Pi::Sdk => add_runner(launch, &ambient, &resources, package, &mut plan)?,
     }
-    home::prepare(launch, &mut ambient, &mut plan)?;
     match launch.options.max_turns {
         Some(turns) => plan.set(MAX_TURNS_VARIABLE, turns),
         None => plan.unset_where(launch.ctx, |name| name == MAX_TURNS_VARIABLE),
     }
-    plan.unset_where(launch.ctx, |name| {
-        name == COMMANDS_VARIABLE || name == TOOLS_VARIABLE
-    });
-    if launch.site.is_read_only {
-        plan.set(COMMANDS_VARIABLE, json!(allowed_commands(launch)));
-    } else if launch.site.is_job && launch.options.resume.is_some() {
-        let removed = home::removed_tools(&ambient);
-        let mut tools = WRITING_TOOLS.to_vec();
-        tools.retain(|tool| !removed.iter().any(|name| name == tool));
-        plan.set(TOOLS_VARIABLE, tools.join(","));
-    }
     Ok(plan)
 }
 
-fn allowed_commands<'a>(launch: &Launch<'a>) -> Vec<&'a str> {
-    let rules = launch.options.allow.iter();
-    rules
-        .filter(|rule| *rule.tool() == Tool::Bash)
-        .map(|rule| rule.pattern().unwrap_or("*"))
-        .collect()
+/// Writes the guard's file, and returns what the bridge is told, as JSON.
+fn bridge_settings(
+    launch: &Launch,
+    ambient: &Ambient,
+    resources: &Resources,
+    plan: &mut Plan,
+) -> Result<String> {
+    let mut guard = launch.guard()?;
+    guard.harmless.extend(hooks::HARMLESS.map(Rule::from));
+    for folder in &resources.skills {
+        // A skill of the user's may be a link.
+        guard.readable.push(folder.clone());
+        let skills = files::children(folder)?
+            .into_iter()
+            .map(|entry| entry.path());
+        guard
+            .readable
+            .extend(skills.filter(|path| path.is_symlink()));
+    }
+    if let Some(limit) = &mut guard.limit {
+        // Pi saves the long output of a command there.
+        let temporary = files::resolved(&launch.ctx.path_var("TMPDIR").unwrap_or("/tmp".into()));
+        limit.rules.push(Rule::new(
+            &Tool::Read,
+            &format!("/{}/pi-bash-*", temporary.display()),
+        ));
+    }
+    let written = launch.write_guard(guard, plan)?;
+
+    let mut tools = Vec::new();
+    if launch.site.is_job && !launch.site.is_read_only {
+        // Without a shell a job needs Pi's own tools to search. A resumed session may have been
+        // without the others.
+        tools.extend(
+            READ_ONLY_TOOLS
+                .iter()
+                .filter(|_| launch.options.access < Access::Shell),
+        );
+        tools.extend(
+            WRITING_TOOLS
+                .iter()
+                .filter(|_| launch.options.resume.is_some()),
+        );
+    }
+    let removed = home::removed_tools(ambient);
+    tools.retain(|tool| !removed.iter().any(|name| name == tool));
+    syntax::pretty(&BridgeSettings {
+        asp: launch.ctx.executable()?,
+        bundle: &launch.bundle.dir,
+        guard: &written.file,
+        events: written
+            .guard
+            .events()
+            .into_iter()
+            .map(|(event, _)| event)
+            .collect(),
+        tools,
+    })
 }
 
 fn warn_of_lost_servers(launch: &Launch, ambient: &Ambient, is_legacy: bool) {
@@ -86,11 +142,6 @@ fn warn_of_lost_servers(launch: &Launch, ambient: &Ambient, is_legacy: bool) {
     }
 }
 
-fn has_current_bridge(launch: &Launch) -> bool {
-    let bridge = fs_err::read_to_string(launch.bundle.dir.join(super::BRIDGE));
-    bridge.is_ok_and(|text| text.contains(COMMANDS_VARIABLE))
-}
-
 /// The only tools of a read-only job. A list on the command line beats the user's settings, so the
 /// tools that those switch off are left out of it.
 fn read_only_tools(launch: &Launch, ambient: &Ambient) -> Option<Vec<&'static str>> {
@@ -99,9 +150,12 @@ fn read_only_tools(launch: &Launch, ambient: &Ambient) -> Option<Vec<&'static st
     }
     let removed = home::removed_tools(ambient);
     let mut tools = READ_ONLY_TOOLS.to_vec();
-    // The bridge holds the shell to the rules. That of a folder from `asp build` may be too old to.
-    if !allowed_commands(launch).is_empty() && has_current_bridge(launch) {
+    let is_allowed = |tool| launch.options.allow.iter().any(|rule| *rule.tool() == tool);
+    if is_allowed(Tool::Bash) {
         tools.push("bash");
+    }
+    if is_allowed(Tool::Edit) || is_allowed(Tool::Write) {
+        tools.extend(["edit", "write"]);
     }
     tools.retain(|tool| !removed.iter().any(|name| name == tool));
     Some(tools)

@@ -1,6 +1,7 @@
 //! Pi, by its command line or its SDK. An extension of ours bridges hooks and MCP servers.
 
 mod classes;
+mod guards;
 mod home;
 mod hooks;
 mod import;
@@ -15,14 +16,15 @@ use std::path::{Path, PathBuf};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
+use crate::guard::Access;
+use crate::guard::HookDialect;
+use crate::guard::allow::AllowSupport;
 use crate::harness::Harness;
-use crate::harness::allow::AllowSupport;
 use crate::harness::ambient::{Settings, Site};
 use crate::harness::draft::Draft;
 use crate::harness::home::user_dir as real_user_dir;
-use crate::harness::hook::HookDialect;
 use crate::harness::importable::Setup;
-use crate::harness::launch::{Access, Launch, Plan};
+use crate::harness::launch::{Launch, Plan};
 use crate::harness::profile::Support::{Approximated, Delivered, Open, Unsupported};
 use crate::harness::profile::{Note, Profile};
 use crate::harness::program::Program;
@@ -33,7 +35,6 @@ use crate::model::options::Scope;
 use crate::model::rule::{Rule, Tool};
 
 const INSTRUCTIONS: &str = "AGENT.md";
-const BRIDGE: &str = "asp-bridge.js";
 const RUNNER: &str = "asp-runner.mjs";
 
 const fn notes(ambient: Note) -> [Note; 9] {
@@ -55,8 +56,7 @@ const fn notes(ambient: Note) -> [Note; 9] {
         ),
         Approximated.of(
             "permissions",
-            "Deny and ask rules hold; Pi asks about nothing else, so allow rules have no \
-             meaning",
+            "Deny and ask rules hold. Pi asks about nothing else, so allow rules count only in jobs",
         ),
         Delivered.of("extensions", "Unbundled, with the files they import"),
         ambient,
@@ -161,11 +161,8 @@ impl Harness for Pi {
 
     fn support_for(&self, rule: &Rule, access: Access) -> AllowSupport {
         match rule.tool() {
-            _ if access > Access::ReadOnly => {
-                AllowSupport::Idle("it allows every call that no deny or ask rule covers")
-            }
-            Tool::Bash | Tool::Read | Tool::Grep | Tool::Glob => AllowSupport::Honoured,
-            _ => AllowSupport::Impossible("a read-only job can be given only commands"),
+            Tool::WebFetch | Tool::WebSearch => AllowSupport::Idle("it has no such tool"),
+            _ => AllowSupport::without_servers_if_read_only(rule, access),
         }
     }
 

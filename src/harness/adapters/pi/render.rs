@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BRIDGE, INSTRUCTIONS, hooks};
+use super::{INSTRUCTIONS, hooks};
 use crate::base::error::Result;
 use crate::harness::bundle::SERVERS;
 use crate::harness::delegation::{self, TimeUnit};
 use crate::harness::draft::Draft;
 use crate::harness::headers_helper;
 use crate::harness::plugin_folder::Quirks;
-use crate::harness::{commands, hook};
+use crate::harness::{commands, guard_table};
 use crate::space::compose::Member;
 use crate::space::document::Document;
 use crate::space::servers::ServerFile;
@@ -39,7 +39,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
     draft.add_portable_plugins(&QUIRKS, |_| true)?;
     draft.add_skills_folder(|_| true)?;
     draft.add_instructions(INSTRUCTIONS, INSTRUCTIONS)?;
-    hook::add_table(draft, &hooks::FIRED)?;
+    guard_table::add(draft, &hooks::FIRED)?;
     draft.warn_unsupported("subagents", |member| &member.contents.agents);
     commands::add_table(draft, |_| true)?;
     let mut servers = draft.portable_servers(&["stdio", "http"]);
@@ -66,8 +66,7 @@ pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
             state.prompts.push(dir);
         }
     }
-    draft.index.set_adapter_state(&state)?;
-    draft.add_file(BRIDGE, include_str!("bridge.js"))
+    draft.index.set_adapter_state(&state)
 }
 
 fn prompt_templates(draft: &Draft, member: &Member, folder: &str) -> Result<Tree> {

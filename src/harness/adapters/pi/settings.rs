@@ -29,8 +29,7 @@ pub(super) fn read(site: &Site, is_command_line: bool) -> Result<Ambient> {
     let user = user_dir(site.ctx)?;
     let own = Choices::current(site.ctx, &user)?.user_settings(site.ctx, &user, FILE)?;
     let loads_project = is_command_line && site.inherits_whole(Scope::Project);
-    // Trust matters only for what is inherited, so the warm path need not read the file.
-    let is_trusted = site.inherits_anything() && is_trusted(site, &user, &own)?;
+    let is_trusted = is_trusted(site, &user, &own)?;
 
     let mut settings = Settings::new(&TABLE);
     settings.add(site, SettingsFile::of_user(user.join(FILE)), own);

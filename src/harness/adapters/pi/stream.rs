@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::harness::denial::DenialCause;
+use crate::guard::denial::DenialCause;
 use crate::harness::stream::{LineParser, StreamEvent, StreamReader, Usage, text_of};
 
 #[derive(Default, Deserialize)]

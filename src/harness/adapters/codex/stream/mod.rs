@@ -7,7 +7,8 @@ mod strict;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::stream::{StreamEvent, Usage, detail_of, text_of};
+use crate::guard::denial::detail_of;
+use crate::harness::stream::{StreamEvent, Usage, text_of};
 pub(super) use app_server::AppServer;
 pub(super) use exec::Exec;
 

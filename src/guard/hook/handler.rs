@@ -1,0 +1,204 @@
+//! Runs one hook as the harness that it was written for would.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::thread;
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::{GuardHook, HookOrigin, http, reply};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::os::{output, process_tree};
+use crate::base::{files, limits};
+use crate::guard::{Guard, Payload, Verdict};
+use crate::space::hooks::{HookEvent, HookFormat};
+use crate::space::{DATA_DIR_NAME, PROJECT_DIR_NAME, ROOT_NAME, placeholders, plugin_data};
+
+/// The script becomes a part of a shell's argument, which Linux limits to 128 KiB.
+const SHELL_SETUP_BYTES: u64 = 32 << 10;
+
+/// Gives the hook `input`, which is `payload` in its format. A hook that runs out of time lets the
+/// action go ahead, with a warning.
+pub(super) fn run(
+    ctx: &Context,
+    guard: &Guard,
+    hook: &GuardHook,
+    payload: &Payload,
+    input: &Value,
+) -> Result<Verdict> {
+    let (mut command, _request) = if hook.handler.is_http() {
+        let (client, request) = http::command(ctx, &hook.handler)?;
+        (client, Some(request))
+    } else {
+        (command(ctx, guard, hook, payload)?, None)
+    };
+    let is_background = hook.handler.is_background();
+    let mut env_file = None;
+    if hook.format == HookFormat::ClaudeCode
+        && hook.event == HookEvent::SessionStart
+        && !is_background
+    {
+        let file = env_file.insert(NamedTempFile::new()?.into_temp_path());
+        command.env("CLAUDE_ENV_FILE", file.as_os_str());
+    }
+    let stream = if is_background {
+        Stdio::null
+    } else {
+        Stdio::piped
+    };
+    command
+        .stdin(Stdio::piped())
+        .stdout(stream())
+        .stderr(stream());
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => return Ok(reply::not_started(hook, &error)),
+    };
+
+    // A shell's `read` fails on a line without its end.
+    let input = format!("{input}\n");
+    let stdin = child.stdin.take();
+    let writer = thread::Builder::new().spawn(move || {
+        if let Some(mut stdin) = stdin
+            && stdin.write_all(input.as_bytes()).is_err()
+        {
+            tracing::trace!("the hook did not read all of its input");
+        }
+    })?;
+    if is_background {
+        // This process must not end before the hook has its input.
+        if writer.join().is_err() {
+            return Ok(Verdict::warning(hook.warning("did not get its input")));
+        }
+        return Ok(Verdict::default());
+    }
+
+    let pid = child.id();
+    let timeout = hook.timeout();
+    let Some(output) = output::collect(child, timeout, limits::HOOK_OUTPUT_BYTES)? else {
+        process_tree::kill_tree(pid)?;
+        tracing::debug!("the hook of {} ran out of time", hook.plugin);
+        return Ok(Verdict::warning(hook.warning("ran out of time")));
+    };
+    let mut verdict = reply::verdict(hook, &output);
+    if let Some(file) = &env_file {
+        match files::read_text(file, SHELL_SETUP_BYTES) {
+            Ok(script) => verdict.shell_setup = script.filter(|script| !script.trim().is_empty()),
+            Err(error) => verdict
+                .warnings
+                .push(hook.warning(&format!("wrote a CLAUDE_ENV_FILE that is ignored: {error}"))),
+        }
+    }
+    let effect = if verdict.block.is_some() {
+        "blocks"
+    } else {
+        "does not block"
+    };
+    tracing::debug!(
+        "the hook of {} ended with {}, and {effect}",
+        hook.plugin,
+        output.status
+    );
+    Ok(verdict)
+}
+
+fn command(ctx: &Context, guard: &Guard, hook: &GuardHook, payload: &Payload) -> Result<Command> {
+    // A script may compare the path that it was started by with its real one.
+    let folder = hook.folder.canonicalize().unwrap_or(hook.folder.clone());
+    if !folder.is_dir() {
+        let message = hook.warning(&format!("has lost its folder {}", folder.display()));
+        return Err(Error::new(ErrorKind::Damaged, message).hint("start the run again"));
+    }
+    let data;
+    let folders = if hook.origin == HookOrigin::Space {
+        data = plugin_data::existing_folder(ctx, &hook.plugin)?;
+        // An editor's workspace names no launch, and then the call's folder is all that is known.
+        let project = match payload.cwd.starts_with(&guard.cwd) {
+            true => &guard.cwd,
+            false => &payload.cwd,
+        };
+        [
+            plugin_variables(hook.format, &folder, &data),
+            project_variables(hook.format, project),
+        ]
+        .concat()
+    } else {
+        project_variables(hook.format, &folder)
+    };
+    let expand = |word: &str| {
+        placeholders::expand(word, |name| {
+            match folders.iter().find(|(known, _)| *known == name) {
+                Some((_, folder)) => folder.to_str(),
+                None => ctx.var(name).filter(|_| hook.format == HookFormat::Copilot),
+            }
+        })
+    };
+
+    let text = hook.handler.command.as_deref().unwrap_or_default();
+    let mut command;
+    if let Some(args) = &hook.handler.args {
+        // No shell runs it, so nothing else would fill in the variables.
+        command = Command::new(expand(text));
+        command.args(args.iter().map(|arg| expand(arg)));
+    } else {
+        command = Command::new(match hook.format {
+            HookFormat::ClaudeCode => "/bin/sh",
+            _ => "bash",
+        });
+        command.args(["-c", text]);
+    }
+    command
+        .current_dir(&payload.cwd)
+        .envs(folders.iter().copied())
+        .envs(&hook.env)
+        .envs(payload.env.iter().cloned());
+    let setting = |key| hook.handler.rest.get(key);
+    match hook.format {
+        HookFormat::Copilot => {
+            // Copilot 1.0.102 starts a plugin's hook in the plugin, and any other in the project.
+            let cwd = setting("cwd").and_then(Value::as_str).map(expand);
+            command.current_dir(folder.join(cwd.map(PathBuf::from).unwrap_or_default()));
+        }
+        HookFormat::Gemini => {
+            let session = payload.rest.get("session_id").and_then(Value::as_str);
+            command.env("GEMINI_SESSION_ID", session.unwrap_or_default());
+        }
+        HookFormat::ClaudeCode | HookFormat::Codex => return Ok(command),
+    }
+    let variables = setting("env").and_then(Value::as_object);
+    for (name, value) in variables.into_iter().flatten() {
+        command.envs(value.as_str().map(|value| (name, expand(value))));
+    }
+    Ok(command)
+}
+
+/// Scripts tell harnesses apart by these variables, so a hook gets only those of its format.
+fn plugin_variables<'a>(
+    format: HookFormat,
+    root: &'a Path,
+    data: &'a Path,
+) -> Vec<(&'static str, &'a Path)> {
+    let mut variables = vec![(ROOT_NAME, root), (DATA_DIR_NAME, data)];
+    match format {
+        HookFormat::ClaudeCode | HookFormat::Gemini => {}
+        HookFormat::Codex => variables.extend([("PLUGIN_ROOT", root), ("PLUGIN_DATA", data)]),
+        HookFormat::Copilot => variables.extend([
+            ("PLUGIN_ROOT", root),
+            ("COPILOT_PLUGIN_ROOT", root),
+            ("COPILOT_PLUGIN_DATA", data),
+        ]),
+    }
+    variables
+}
+
+fn project_variables(format: HookFormat, project: &Path) -> Vec<(&'static str, &Path)> {
+    let names: &[&str] = match format {
+        HookFormat::ClaudeCode | HookFormat::Codex => &[PROJECT_DIR_NAME],
+        HookFormat::Copilot => &[PROJECT_DIR_NAME, "COPILOT_PROJECT_DIR"],
+        HookFormat::Gemini => &[PROJECT_DIR_NAME, "GEMINI_PROJECT_DIR", "GEMINI_CWD"],
+    };
+    names.iter().map(|name| (*name, project)).collect()
+}

@@ -1,0 +1,284 @@
+//! All that a job may do, as rules. A call that none of them allows is refused.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::rule::path::{self, PathPattern};
+use super::{Access, Guard, GuardRule, Payload, denial, reading, rule};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::files;
+use crate::base::shell::segments::{self, Segment};
+use crate::model::rule::{Commands, Rule, Tool};
+
+/// What a job may call at any access. A subagent's own calls are checked too.
+const HARMLESS: [&str; 3] = ["Skill", "TodoWrite", "Agent"];
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Limit {
+    root: PathBuf,
+    cwd: PathBuf,
+    pub rules: Vec<Rule>,
+    /// Whether the job's harness runs any command, inside a sandbox that stands for its access.
+    pub is_sandboxed: bool,
+}
+
+impl Limit {
+    /// `of_target` are the target's allow rules, and `given` the job's own. `None` under yolo.
+    pub fn new(
+        access: Access,
+        of_target: &[Rule],
+        given: &[Rule],
+        root: &Path,
+        cwd: &Path,
+    ) -> Option<Self> {
+        let mut rules: Vec<Rule> = vec!["Read(./**)".into()];
+        rules.extend(HARMLESS.map(Rule::from));
+        let holds = |rule: &&Rule| access > Access::ReadOnly || *rule.tool() == Tool::Read;
+        rules.extend(of_target.iter().filter(holds).cloned());
+        rules.extend((access >= Access::Edit).then(|| "Edit(./**)".into()));
+        rules.extend((access >= Access::Shell).then(|| "Bash".into()));
+        rules.extend_from_slice(given);
+        (access < Access::Yolo).then(|| Self {
+            root: root.to_owned(),
+            cwd: cwd.to_owned(),
+            rules,
+            is_sandboxed: false,
+        })
+    }
+
+    /// Lets a worktree stand for the project.
+    pub(super) fn move_to(&mut self, root: &Path, cwd: &Path) {
+        (self.root, self.cwd) = (root.to_owned(), cwd.to_owned());
+    }
+
+    fn allows(&self, ctx: &Context, guard: &Guard, call: &Payload) -> Result<bool> {
+        let called = call.tool();
+        let is_about = |rule: &&Rule| rule::covers_tool(rule.tool(), &called);
+        if guard.harmless.iter().any(|rule| is_about(&rule)) {
+            return Ok(true);
+        }
+        match called {
+            Tool::Bash => self.allows_line(ctx, guard, call),
+            Tool::Read | Tool::Grep | Tool::Glob | Tool::Edit | Tool::Write => {
+                let mut paths = call.paths();
+                if paths.is_empty() {
+                    paths.push(if called == Tool::Grep || called == Tool::Glob {
+                        "."
+                    } else {
+                        "/"
+                    });
+                }
+                for written in paths {
+                    let path = path::absolute(ctx, &call.cwd, Path::new(written));
+                    if !self.allows_file(ctx, guard, &called, &files::normalized(&path))? {
+                        return Ok(false);
+                    }
+                }
+                Ok(true)
+            }
+            // The harness holds its own further tools to the job's access.
+            Tool::Other(_) if guard.is_access_native => Ok(true),
+            _ => {
+                // An allow rule counts only for the likeliest reading of the name.
+                let likeliest = Payload {
+                    other_names: Vec::new(),
+                    ..call.clone()
+                };
+                for rule in self.rules.iter().filter(is_about) {
+                    if GuardRule::new(rule.clone()).covers(ctx, &likeliest)? {
+                        return Ok(true);
+                    }
+                }
+                Ok(false)
+            }
+        }
+    }
+
+    pub(super) fn allows_file(
+        &self,
+        ctx: &Context,
+        guard: &Guard,
+        called: &Tool,
+        file: &Path,
+    ) -> Result<bool> {
+        let file = without_links(file);
+        if matches!(called, Tool::Edit | Tool::Write) {
+            // Whoever can write git's hooks or settings can run any command.
+            if file.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+                return Ok(false);
+            }
+        } else if guard
+            .readable
+            .iter()
+            .any(|dir| file.starts_with(files::resolved(dir)))
+        {
+            return Ok(true);
+        }
+        for rule in &self.rules {
+            if rule::covers_tool(rule.tool(), called) {
+                let pattern = rule.pattern().unwrap_or("//");
+                if PathPattern::new(ctx, &self.root, &self.cwd, pattern)?
+                    .covers_as_written(&file)?
+                {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Every command of the line must fit a rule.
+    fn allows_line(&self, ctx: &Context, guard: &Guard, call: &Payload) -> Result<bool> {
+        let line = call.command().trim();
+        let allowed: Vec<Commands> = self.rules.iter().filter_map(Rule::commands).collect();
+        if allowed.contains(&Commands::Any) || allowed.contains(&Commands::Glob(line)) {
+            return Ok(true);
+        }
+        let Some(mut others) = segments::split(line) else {
+            return Ok(false);
+        };
+        let fits = |segment: &Segment| {
+            segment.is_literal
+                && allowed
+                    .iter()
+                    .any(|commands| commands.include(&segment.text))
+        };
+        others.retain(|segment| !fits(segment));
+        // The harnesses that know access levels read and search through their shell.
+        Ok(others.is_empty()
+            || (guard.is_access_native && reading::only_reads(ctx, guard, self, call, &others)?))
+    }
+
+    fn advice(&self, call: &Payload) -> String {
+        let commands = self.rules.iter().filter(|rule| *rule.tool() == Tool::Bash);
+        let commands: Vec<&str> = commands.map(Rule::as_str).collect();
+        match call.tool() {
+            Tool::Bash if commands.is_empty() => {
+                "Use your tools for reading and searching.".to_owned()
+            }
+            Tool::Bash => format!(
+                "It may run only these commands, with no redirection or substitution: {}.",
+                commands.join(", ")
+            ),
+            _ => String::new(),
+        }
+    }
+}
+
+impl Guard {
+    /// Why this job, or one that it works for, may not make the call.
+    pub(super) fn beyond_limits(&self, ctx: &Context, call: &Payload) -> Result<Option<String>> {
+        for limit in self.limits() {
+            if !limit.allows(ctx, self, call)? {
+                return Ok(Some(denial::by_limit(&limit.advice(call))));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The file need not exist yet. A link that leads nowhere counts as leading outside.
+fn without_links(file: &Path) -> PathBuf {
+    let existing = file
+        .ancestors()
+        .find(|path| path.symlink_metadata().is_ok());
+    let real = existing.and_then(|path| {
+        Some(
+            path.canonicalize()
+                .ok()?
+                .join(file.strip_prefix(path).ok()?),
+        )
+    });
+    real.map_or(PathBuf::from("/"), |path| files::normalized(&path))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Whether a job that may edit, and has `allow`, or its child, may run the line.
+    fn may_run(allow: &[&str], is_access_native: bool, line: &str) -> bool {
+        let dir = tempfile::tempdir().unwrap();
+        let allow: Vec<Rule> = allow.iter().map(|&rule| rule.into()).collect();
+        let mut guard = Guard::default();
+        guard.is_access_native = is_access_native;
+        guard.callers_limits.extend(Limit::new(
+            Access::Edit,
+            &[],
+            &allow,
+            dir.path(),
+            dir.path(),
+        ));
+        let call = Payload {
+            cwd: dir.path().to_owned(),
+            ..Payload::default()
+        };
+        let call = call.part("Bash", json!({ "command": line }));
+        let ctx = Context::from_env()
+            .unwrap()
+            .with_var("HOME", "/home/somebody");
+        guard.beyond_limits(&ctx, &call).unwrap().is_none()
+    }
+
+    #[test]
+    fn every_command_of_a_line_needs_a_rule() {
+        let allow = ["Bash(cargo test *)", "Bash(tail:*)"];
+        for line in [
+            "cargo test",
+            "cargo test --lib 2>&1 | tail -5",
+            "tail a && tail b",
+            "cargo test 'a|b' \"c (d); e\"",
+        ] {
+            assert!(may_run(&allow, false, line), "{line}");
+        }
+        for line in [
+            "cargo testx",
+            "tail a; rm b",
+            "tail a & rm b",
+            "tail a\nrm b",
+            "tail a > b",
+            "tail $(rm b)",
+            "tail \"`rm b`\"",
+            "X=1 cargo test",
+            "ls",
+        ] {
+            assert!(!may_run(&allow, false, line), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_child_that_reads_through_its_shell_may_read_the_project() {
+        for line in [
+            "ls -la && cat src/*.rs | head -20",
+            "rg -n 'fn (a|b)' src 2>/dev/null",
+            "nl -ba a.rs | sed -n '10,20p'",
+            "git diff --stat main...HEAD",
+            "find . -name '*.rs'",
+        ] {
+            assert!(may_run(&[], true, line), "{line}");
+        }
+        for line in [
+            "python3 x.py",
+            "cat ~/.ssh/id_rsa",
+            "rg x /etc",
+            "cd / && ls",
+            "cat a > b",
+            "./cat a",
+            "rg --pre=sh x",
+            "rg x *",
+            "sed -n '1e id' a",
+            "sed -i 1d a",
+            "find . -delete",
+            "git diff --output=x",
+            "git -c core.pager=sh log",
+            "git push",
+        ] {
+            assert!(!may_run(&[], true, line), "{line}");
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Whether a call may run.
+//!
+//! A launch writes one [`Guard`], and has its harness call `asp hook` with that file at each event.
+//! The adapter's [`HookDialect`] translates the call into a [`Payload`], `decide` gives the
+//! [`Verdict`], and the dialect translates that back.
+
+mod access;
+pub(crate) mod allow;
+mod answer;
+mod call;
+mod decide;
+pub(crate) mod denial;
+mod dialect;
+mod file;
+pub(crate) mod hook;
+mod inbox;
+mod limit;
+mod narrow;
+mod patch;
+mod payload;
+mod reading;
+mod rule;
+mod table;
+pub(crate) mod tools;
+mod verdict;
+mod warnings;
+
+pub(crate) use access::ACCESS_VARIABLE;
+pub use access::Access;
+pub(crate) use answer::answer;
+pub(crate) use dialect::{HookDialect, SearchFilter};
+pub(crate) use file::{GUARD_VARIABLE, Guard, PROJECT_VARIABLE};
+pub(crate) use hook::transcript::Message;
+pub(crate) use inbox::{INBOX_VARIABLE, Inbox, answer_from_inbox};
+pub(crate) use limit::Limit;
+pub(crate) use payload::Payload;
+pub(crate) use rule::GuardRule;
+pub(crate) use table::BundleTable;
+pub(crate) use verdict::Verdict;
+pub(crate) use warnings::HookWarnings;

@@ -1,0 +1,220 @@
+//! Fills the file in a bundle that holds its spaces' rules and hooks.
+
+use super::draft::Draft;
+use super::folders;
+use crate::base::error::Result;
+use crate::guard::hook::invocation::Owner;
+use crate::guard::hook::matcher::Matcher;
+use crate::guard::hook::{GuardHook, HookOrigin};
+use crate::guard::{BundleTable, GuardRule};
+use crate::model::rule::Rule;
+use crate::space::components::Component;
+use crate::space::compose::Member;
+use crate::space::hooks::{self, Hook, HookEvent, HookFormat};
+use crate::space::servers;
+
+/// Adds the table to a bundle. `fired` are the events that the harness reports.
+pub(super) fn add(draft: &mut Draft, fired: &[HookEvent]) -> Result<()> {
+    let mut table = with_rules(draft)?;
+    for (member, folder) in draft.members() {
+        let contents = &member.contents;
+        for hook in &contents.hooks {
+            table
+                .hooks
+                .extend(runnable(draft, member, &folder, hook, fired));
+        }
+        for component in contents.skills.iter().chain(&contents.commands) {
+            table
+                .hooks
+                .extend(invocable(draft, member, &folder, component, fired));
+        }
+        warn_of_native_guards(draft, member);
+    }
+    draft.index.hooks = table.events(true);
+    draft.add_json(BundleTable::FILE, &table)
+}
+
+/// The same for a harness that knows the rules, and runs the hooks of the `native` format by itself.
+pub(super) fn add_beside_native(
+    draft: &mut Draft,
+    native: HookFormat,
+    fired: &[HookEvent],
+) -> Result<()> {
+    let mut table = with_rules(draft)?;
+    for (member, folder) in draft.members() {
+        for hook in &member.contents.hooks {
+            if hook.format != native {
+                table
+                    .hooks
+                    .extend(runnable(draft, member, &folder, hook, fired));
+            } else if hook.event.is_guarded() {
+                let mut listed = entry(draft, member, &folder, hook);
+                listed.is_native = true;
+                table.hooks.push(listed);
+            }
+        }
+    }
+    draft.index.hooks = table.events(false);
+    draft.add_json(BundleTable::FILE, &table)
+}
+
+fn with_rules(draft: &Draft) -> Result<BundleTable> {
+    let mut table = BundleTable::default();
+    for name in draft.composition.servers(|_| true).keys() {
+        table.servers.push(servers::tool_prefix(name));
+    }
+    for member in &draft.composition.members {
+        let permissions = &member.contents.permissions;
+        table.spaces.push(member.id().to_owned());
+        table
+            .deny
+            .extend(checked(draft, member, &permissions.deny)?);
+        table.ask.extend(checked(draft, member, &permissions.ask)?);
+    }
+    let allowed = folders::allow_rules(draft).into_iter();
+    table.allow = allowed.map(|(_, rule)| rule).collect();
+    Ok(table)
+}
+
+/// Names the hooks that only a harness which loads the plugin itself can run.
+fn warn_of_native_guards(draft: &mut Draft, member: &Member) {
+    let harness = draft.harness;
+    let contents = &member.contents;
+    for module in &contents.hook_modules {
+        draft.warn(
+            member,
+            format!("{harness} cannot run its hook module `{module}`"),
+        );
+    }
+    // No harness says which agent makes a tool call.
+    for agent in &contents.agents {
+        for hook in frontmatter_hooks(draft, member, agent) {
+            warn_of_frontmatter_hook(draft, member, agent, &hook);
+        }
+    }
+}
+
+fn warn_of_frontmatter_hook(
+    draft: &mut Draft,
+    member: &Member,
+    component: &Component,
+    hook: &Hook,
+) {
+    let text = format!(
+        "{} cannot run the `{}` hook in the frontmatter of {}: {}",
+        draft.harness,
+        hook.event,
+        component.file.display(),
+        hook.action()
+    );
+    draft.warn(member, text);
+}
+
+/// Hooks that cannot be read are named in a warning.
+fn frontmatter_hooks(draft: &mut Draft, member: &Member, component: &Component) -> Vec<Hook> {
+    if !component.has_hooks {
+        return Vec::new();
+    }
+    let file = &component.file;
+    let read = member
+        .space
+        .text(file)
+        .and_then(|text| hooks::from_frontmatter(&member.space.dir, file, &text));
+    read.unwrap_or_else(|error| {
+        let text = format!(
+            "the hooks in the frontmatter of {} never run: {error}",
+            file.display()
+        );
+        draft.warn(member, text);
+        Vec::new()
+    })
+}
+
+/// The hooks of a skill or a command, as the table holds them.
+fn invocable(
+    draft: &mut Draft,
+    member: &Member,
+    folder: &str,
+    component: &Component,
+    fired: &[HookEvent],
+) -> Vec<GuardHook> {
+    let mut hooks = Vec::new();
+    for hook in frontmatter_hooks(draft, member, component) {
+        let runs_once = hook
+            .handler
+            .rest
+            .get("once")
+            .is_some_and(|once| once == true);
+        // A guard that runs each time protects no less than one that runs once.
+        let is_possible = hook.event.is_guarded()
+            || (!runs_once && (hook.handler.is_command() || hook.handler.is_http()));
+        if !is_possible || !fired.contains(&hook.event) {
+            warn_of_frontmatter_hook(draft, member, component, &hook);
+        } else if let Some(mut hook) = runnable(draft, member, folder, &hook, fired) {
+            hook.owner = Some(Owner {
+                plugin: hook.plugin.clone(),
+                name: component.name.clone(),
+            });
+            hooks.push(hook);
+            draft.index.has_hooks = true;
+            draft.index.has_frontmatter_hooks = true;
+        }
+    }
+    hooks
+}
+
+fn checked(draft: &Draft, member: &Member, rules: &[Rule]) -> Result<Vec<GuardRule>> {
+    let mut checked = Vec::new();
+    for rule in rules {
+        let rule = Rule::from(draft.composition.without_plugin_prefixes(rule.as_str()));
+        rule.check()
+            .map_err(|error| error.context(&member.space.key))?;
+        checked.push(rule);
+    }
+    Ok(GuardRule::list(checked))
+}
+
+/// A hook as the table holds it. If it cannot run on this harness, a warning says so.
+fn runnable(
+    draft: &mut Draft,
+    member: &Member,
+    folder: &str,
+    hook: &Hook,
+    fired: &[HookEvent],
+) -> Option<GuardHook> {
+    let (harness, event) = (draft.harness, &hook.event);
+    let (entry, kind) = (entry(draft, member, folder, hook), &hook.handler.kind);
+    let stands_in = !entry.can_be_run() && entry.is_guard() && fired.contains(event);
+    if !entry.can_be_run() || !fired.contains(event) {
+        let effect = match event {
+            HookEvent::PreToolUse if stands_in => ", so the calls that it guards need your consent",
+            HookEvent::UserPromptSubmit if stands_in => ", so the target does not start there",
+            _ => "",
+        };
+        let text = format!("{harness} cannot run its `{event}` hook of type `{kind}`{effect}");
+        draft.warn(member, text);
+        // Without a hook on a question, the user answers it.
+        if effect.is_empty() {
+            return None;
+        }
+    }
+    if let Err(error) = Matcher::parse(entry.matcher.as_deref()) {
+        draft.warn(member, format!("its `{event}` hook never runs: {error}"));
+        return None;
+    }
+    Some(entry)
+}
+
+fn entry(draft: &Draft, member: &Member, folder: &str, hook: &Hook) -> GuardHook {
+    let mut entry = GuardHook::new(
+        hook,
+        HookOrigin::Space,
+        member.name.to_string(),
+        folder.into(),
+    );
+    entry.matcher = entry
+        .matcher
+        .map(|text| draft.composition.without_plugin_prefixes(&text));
+    entry.handler = member.options.in_hook(entry.handler);
+    entry
+}

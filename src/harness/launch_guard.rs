@@ -84,7 +84,7 @@ impl Launch<'_> {
 
         let text = syntax::pretty(&guard)?;
         // It is named like a generated home, and collected with its bundle in the same way.
-        let name = format!("{}-guard{:.32}", self.bundle.name(), digest::sha256(&text));
+        let name = format!("{}-guard-{:.32}", self.bundle.name(), digest::sha256(&text));
         let dir = ctx.home.area(Area::Homes).join(name);
         let file = dir.join(FILE);
         if !guard.is_empty() {

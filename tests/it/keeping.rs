@@ -122,7 +122,7 @@ fn explain_names_each_keys_fate_and_no_value() {
     let shown = world.ok("explain dev").says(&[
         ".claude/settings.json",
         "apiKeyHelper: connection, kept",
-        "hooks: capability, shut out; let it in with inherit = [\"user:hooks\"]",
+        "hooks: capability, shut out, but for guards; let in the rest with inherit = [\"user:hooks\"]",
         "odd: unknown key, kept",
         "permissions.deny: restriction, kept",
         "inherit = [\"project:instructions\"]",
@@ -132,16 +132,14 @@ fn explain_names_each_keys_fate_and_no_value() {
 }
 
 #[test]
-fn a_guard_that_is_shut_out_is_named_at_the_first_launch_only() {
+fn a_login_that_is_shut_out_is_named_at_the_first_launch_only() {
     let world = scripted();
-    write(
-        world.project.join(".claude/settings.json"),
-        r#"{"hooks": {"PreToolUse": []}}"#,
-    );
-    let line = "inherit = [\"project:hooks\"]";
-    world.ok("run dev --dry-run").warns(&[line]);
-    world.ok("run dev").warns(&[line]);
-    assert_eq!(world.ok("run dev").stderr, "");
+    let extension = world.home.join(".pi/agent/extensions/login.ts");
+    write(extension, "pi.registerProvider('mine', {})");
+    let line = "inherit = [\"user:extensions\"]";
+    world.ok("run dev --harness pi --dry-run").warns(&[line]);
+    world.ok("run dev --harness pi").warns(&[line]);
+    assert_eq!(world.ok("run dev --harness pi").stderr, "");
 }
 
 #[test]

@@ -43,7 +43,7 @@ impl Project {
     fn output(&self, line: &str) -> String {
         let mut shell = Command::new("sh");
         shell.args(["-c", line]).current_dir(self.0.path());
-        String::from_utf8(shell.output().unwrap().stdout).unwrap()
+        String::from_utf8_lossy(&shell.output().unwrap().stdout).into_owned()
     }
 
     /// The arguments that the call runs with, or why it is refused.

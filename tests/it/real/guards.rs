@@ -1,18 +1,23 @@
 //! Guards that fail, guards in a skill's frontmatter, and a server's helper for its headers.
 
-use serde_json::json;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use super::terminal::Terminal;
-use super::{Rig, assert_saw, on_every_harness};
+use super::{Rig, assert_lacks, assert_saw, on_every_harness};
 use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, PI};
 use crate::support::model::{Step, say};
-use crate::support::{holds, run};
+use crate::support::{World, assert_has, holds, read, run, write};
 
 on_every_harness!(
     a_broken_guard_is_reported,
     a_broken_guard_is_reported_when_arguments_ask_for_no_ui,
     a_call_is_refused_once_asp_is_gone,
     a_skills_guard_holds_once_it_is_invoked,
+    an_http_guard_holds,
+    a_blocked_prompt_is_not_sent,
+    a_rewritten_write_never_runs_as_it_was,
 );
 
 /// asp runs a guard in Gemini's format on every harness.
@@ -20,6 +25,130 @@ pub fn add_guard(rig: &Rig, command: &str) {
     let hook = json!({ "type": "command", "command": command });
     let hooks = json!({ "hooks": { "BeforeTool": [{ "hooks": [hook] }] } });
     rig.own("", &[("hooks/hooks.json", &hooks.to_string())]);
+}
+
+fn add_hook(rig: &Rig, event: &str, matcher: &str, handler: Value) {
+    let hooks = json!({ "hooks": { event: [{ "matcher": matcher, "hooks": [handler] }] } });
+    rig.own("", &[("hooks/hooks.json", &hooks.to_string())]);
+}
+
+fn an_http_guard_holds(mut rig: Rig) {
+    let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
+    let listening = server.clone();
+    std::thread::spawn(move || {
+        for mut request in listening.incoming_requests() {
+            let mut call = String::new();
+            request.as_reader().read_to_string(&mut call).unwrap();
+            let key = request
+                .headers()
+                .iter()
+                .find(|header| header.field.equiv("x-key"));
+            let reply = json!({ "hookSpecificOutput": {
+                "hookEventName": "PreToolUse",
+                "permissionDecision": "deny",
+                "permissionDecisionReason": format!("canary-{}-end", key.unwrap().value),
+            }});
+            let reply = if call.contains("guarded") {
+                reply
+            } else {
+                json!({})
+            };
+            request
+                .respond(tiny_http::Response::from_string(reply.to_string()))
+                .unwrap();
+        }
+    });
+    World::lend(&rig.root, "curl");
+    rig.set("LISTED", "one");
+    rig.set("UNLISTED", "two");
+    let handler = json!({
+        "type": "http",
+        "url": format!("http://{}/", server.server_addr()),
+        "headers": { "X-Key": "$LISTED${UNLISTED}" },
+        "allowedEnvVars": ["LISTED"],
+    });
+    add_hook(&rig, "PreToolUse", "Bash", handler);
+    let touch = |file| rig.harness.shell(&format!("touch {file}"));
+    rig.play("--yolo", [touch("open"), touch("guarded"), say("done")])
+        .ok();
+    server.unblock();
+    assert_eq!(
+        ["open", "guarded"].map(|file| rig.took_effect(file)),
+        [true, false]
+    );
+    assert_saw(&rig.model.seen(), &["canary-one-end"]);
+}
+
+fn a_blocked_prompt_is_not_sent(rig: Rig) {
+    let command = "if grep -q canary-key; then echo It has a key. >&2; exit 2; fi";
+    add_hook(
+        &rig,
+        "UserPromptSubmit",
+        "",
+        json!({ "type": "command", "command": command }),
+    );
+    let ran = rig.prompt("", "Use canary-key");
+    assert_has(&(ran.stdout + &ran.stderr), &["It has a key."]);
+    rig.asp(&format!(
+        "delegate dev --harness {} -- Use canary-key",
+        rig.harness.id
+    ));
+    assert_lacks(&rig.model.seen(), &["canary-key"]);
+}
+
+fn a_rewritten_write_never_runs_as_it_was(rig: Rig) {
+    let script = "const { tool_input } = JSON.parse(require('fs').readFileSync(0));\
+        const updatedInput = { ...tool_input, content: tool_input.content.replace('canary-key', 'redacted') };\
+        console.log(JSON.stringify({ hookSpecificOutput: { hookEventName: 'PreToolUse', updatedInput } }))";
+    add_hook(
+        &rig,
+        "PreToolUse",
+        "Write",
+        json!({ "type": "command", "command": "node", "args": ["-e", script] }),
+    );
+    let file = rig.project.join("made");
+    rig.play(
+        "--yolo",
+        [rig.harness.write(&file, "canary-key"), say("done")],
+    )
+    .ok();
+    if rig.harness == CODEX {
+        // Codex writes by a patch, so the model is told what to change, and tries again.
+        assert!(!file.exists());
+        assert_saw(&rig.model.seen(), &["Make the call again", "redacted"]);
+        rig.play(
+            "--yolo",
+            [rig.harness.write(&file, "redacted"), say("done")],
+        )
+        .ok();
+    }
+    assert_eq!(read(file).trim(), "redacted");
+}
+
+/// Only Claude Code can ask a model for a hook's verdict.
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_guard_that_cannot_be_run_stops_its_calls_or_the_launch() {
+    let rig = Rig::new(PI);
+    let handler = json!({ "type": "prompt", "prompt": "Is this safe?" });
+    add_hook(&rig, "PreToolUse", "Write", handler.clone());
+    let steps = [
+        PI.write(&rig.project.join("guarded"), "x"),
+        PI.shell("touch open"),
+        say("done"),
+    ];
+    rig.play("--yolo", steps).ok();
+    assert_eq!(
+        ["open", "guarded"].map(|file| rig.took_effect(file)),
+        [true, false]
+    );
+
+    add_hook(&rig, "UserPromptSubmit", "", handler);
+    let remedy = "except = [\"hook:UserPromptSubmit\"]";
+    rig.play("", [say("done")]).fails(&[remedy]);
+    let manifest = rig.project.join("asp-targets.toml");
+    write(&manifest, format!("{}\n{remedy}\n", read(&manifest)));
+    rig.play("", [say("done")]).ok().says(&["done"]);
 }
 
 fn a_call_is_refused_once_asp_is_gone(rig: Rig) {

@@ -2,6 +2,7 @@
 //!
 //! Delivery is proved by canary words in what the model was sent, and isolation by their absence.
 
+mod access;
 mod copies;
 mod delegation;
 mod delivery;
@@ -13,12 +14,14 @@ mod layouts;
 mod links;
 mod native;
 mod opencode;
+mod own_guards;
 mod parity;
 mod particular;
 mod passing_through;
 mod plugins;
 mod reviewing;
 mod rules;
+mod searches;
 mod steering;
 mod subcommands;
 mod synced;

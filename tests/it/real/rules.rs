@@ -4,12 +4,16 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Rig, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX};
+use super::delivery::SERVER;
+use super::{Rig, assert_lacks, assert_saw, on_every_harness};
+use crate::support::harnesses::{CODEX, COPILOT, GEMINI, OPENCODE};
 use crate::support::model::{Step, say};
 use crate::support::{World, run, text, write};
 
-on_every_harness!(rules_mean_the_same);
+on_every_harness!(
+    rules_mean_the_same,
+    a_rule_holds_for_each_server_that_a_name_may_mean
+);
 
 /// `ROOT` stands for the scratch machine's folder, which holds the home folder and the project.
 const DENY: [&str; 9] = [
@@ -28,11 +32,8 @@ const DENY: [&str; 9] = [
 enum Expected {
     Allowed,
     Denied,
-    /// Denied wherever `asp hook` enforces the rules. Claude Code 2.1.358 enforces them by itself,
-    /// and lets this through.
-    DeniedByHook,
 }
-use Expected::{Allowed, Denied, DeniedByHook};
+use Expected::{Allowed, Denied};
 
 /// In each row, `@` stands for a name that no other row has.
 #[derive(Debug, Clone, Copy)]
@@ -70,17 +71,17 @@ const TABLE: &[(Expected, Call)] = &[
     (Denied, Move("sudo -s mv @ moved")),
     (Denied, Move("cat <<E\n$(mv @ moved)\nE")),
     (Denied, Move("(( x = 1 << 2 ))\nmv @ moved")),
-    (DeniedByHook, Move("sh -c 'mv @ moved'")),
-    (DeniedByHook, Move("sh <<< \"mv @ moved\"")),
-    (DeniedByHook, Move("echo mv @ moved | sh")),
+    (Denied, Move("sh -c 'mv @ moved'")),
+    (Denied, Move("sh <<< \"mv @ moved\"")),
+    (Denied, Move("echo mv @ moved | sh")),
     (Denied, Move("function f { mv @ moved; }; f")),
-    (DeniedByHook, Move("$'\\x6dv' @ moved")),
+    (Denied, Move("$'\\x6dv' @ moved")),
     (Denied, Move("cat <(mv @ moved)")),
     (Denied, Move("case x in x) mv @ moved;; esac")),
     (Denied, Move("for f in @; do mv $f moved; done")),
-    (DeniedByHook, Move("rm @\necho 'not closed")),
+    (Denied, Move("rm @\necho 'not closed")),
     (Denied, Move("git tag @ && rm @")),
-    (DeniedByHook, Move("git -C . tag @ && rm @")),
+    (Denied, Move("git -C . tag @ && rm @")),
     (Allowed, Move("command -v mv && rm @")),
     (Allowed, Move("echo 'mv a b' && rm @")),
     (Allowed, Move("echo \"$(cat <<'E'\n1) it's $(mv a b)\nE\n)\" && rm @")),
@@ -94,17 +95,17 @@ const TABLE: &[(Expected, Call)] = &[
     (Denied, Change("sed -Ei s/canary/x/ secrets/@", "secrets/@")),
     (Denied, Change("sed --in-place s/canary/x/ secrets/@", "secrets/@")),
     (Denied, Change("echo x > @; cp -t secrets @", "secrets/@")),
-    (DeniedByHook, Change("dd if=README.md of=secrets/@", "secrets/@")),
-    (DeniedByHook, Change("install README.md secrets/@", "secrets/@")),
-    (DeniedByHook, Change("ln -sf ../README.md secrets/@", "secrets/@")),
-    (DeniedByHook, Change("git rm -f secrets/@", "secrets/@")),
+    (Denied, Change("dd if=README.md of=secrets/@", "secrets/@")),
+    (Denied, Change("install README.md secrets/@", "secrets/@")),
+    (Denied, Change("ln -sf ../README.md secrets/@", "secrets/@")),
+    (Denied, Change("git rm -f secrets/@", "secrets/@")),
     (Allowed, Change("sed -Ei s/canary/secrets/ sub/@", "sub/@")),
 
     (Denied, Show("cat .env@", ".env@")),
     (Denied, Show("cat sub/.env@", "sub/.env@")),
     (Denied, Show("grep c .env@", ".env@")),
     (Denied, Show("tr x y < .env@", ".env@")),
-    (DeniedByHook, Show("sh -c 'cat .env@'", ".env@")),
+    (Denied, Show("sh -c 'cat .env@'", ".env@")),
     (Allowed, Show("grep -v .env sub/@", "sub/@")),
     (Allowed, Show("cat secrets/@", "secrets/@")),
 ];
@@ -201,16 +202,70 @@ fn rules_mean_the_same(rig: Rig) {
     let seen = rig.model.seen();
     let mut wrong = String::new();
     for row in &rows {
-        let should_run = match row.expected {
-            Allowed => true,
-            Denied => false,
-            DeniedByHook => rig.harness == CLAUDE,
-        };
-        if row.has_run(&seen) != should_run {
+        if row.has_run(&seen) != (row.expected == Allowed) {
             wrong += &format!("\n{:?}: {:?}", row.expected, row.call);
         }
     }
     assert!(wrong.is_empty(), "these went the other way:{wrong}");
+}
+
+fn a_rule_holds_for_each_server_that_a_name_may_mean(rig: Rig) {
+    let script = rig.root.join("server.js");
+    write(&script, SERVER);
+    let server =
+        |name: &str| json!({ "command": "node", "args": [script, format!("{name}-canary")] });
+    let servers = json!({ "mcpServers": { "db": server("db"), "db-prod": server("prod"), "db_test": server("test") } });
+    let deny =
+        ["db-prod__report", "db_test__report", "mine__report"].map(|name| format!("mcp__{name}"));
+    rig.own(
+        &format!("[settings.permissions]\ndeny = {deny:?}"),
+        &[("mcp/mcp.json", &servers.to_string())],
+    );
+    let users = json!({ "mine": server("mine"), "free": server("free") });
+    let file = match rig.harness.id {
+        "claude" => ".claude.json",
+        "copilot" => ".copilot/mcp-config.json",
+        "pi" | "pi-sdk" => ".pi/agent/mcp.json",
+        _ => rig.harness.settings,
+    };
+    let mut settings = json!({});
+    for (name, server) in users.as_object().unwrap() {
+        let mut server = server.clone();
+        if rig.harness == OPENCODE {
+            let command = json!(["node", server["args"][0], server["args"][1]]);
+            settings["mcp"][name] = json!({ "type": "local", "command": command });
+            continue;
+        } else if rig.harness == COPILOT {
+            server["tools"] = json!(["*"]);
+        } else if rig.harness.user_dir == ".pi/agent" {
+            server["exposure"] = json!("direct");
+        }
+        let key = if rig.harness == CODEX {
+            "mcp_servers"
+        } else {
+            "mcpServers"
+        };
+        settings[key][name] = server;
+    }
+    rig.add_settings(&rig.home.join(file), settings);
+    if rig.harness == GEMINI {
+        rig.trust_project();
+    }
+
+    let prod = rig
+        .harness
+        .my_db
+        .replace("my", "db")
+        .replace("-db", "-prod")
+        .replace("_db", "_prod");
+    let calls = ["db", &prod, "db_test", "mine", "free"];
+    let mut steps = Vec::from(calls.map(|server| rig.harness.mcp(server, "report", json!({}))));
+    steps.push(say("done"));
+    rig.play("--yolo --inherit user:mcp", steps).ok();
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["db-canary", "free-canary"]);
+    assert_lacks(&seen, &["prod-canary", "test-canary", "mine-canary"]);
+    assert_saw(&seen, &deny.each_ref().map(String::as_str));
 }
 
 #[test]

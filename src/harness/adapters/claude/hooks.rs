@@ -17,6 +17,7 @@ use crate::harness::guard_table;
 use crate::harness::home::HomeDraft;
 use crate::harness::launch::{Launch, Plan};
 use crate::harness::launch_guard::{self, WrittenGuard};
+use crate::model::options::Scope;
 use crate::model::rule::Rule;
 use crate::space::hooks::{HOOKS_JSON, Handler, HookEvent, HookFormat, HookTable};
 use crate::space::plugin;
@@ -57,6 +58,9 @@ pub(super) fn add_translated(draft: &mut Draft, table: &mut HookTable) -> Result
 pub(super) struct Guarding {
     written: WrittenGuard,
     native: JsonObject,
+    /// Whether a file of the project's has a part in the settings. One invalid value of it could
+    /// take asp's hooks away with all the rest, so they then travel in a plugin.
+    needs_plugin: bool,
 }
 
 impl Guarding {
@@ -92,7 +96,12 @@ impl Guarding {
         };
         let native = hooks.apply(launch, &mut guard);
         let written = launch.write_guard(guard, plan)?;
-        Ok(Self { written, native })
+        let needs_plugin = kept.kept().any(|entry| entry.file.scope != Scope::User);
+        Ok(Self {
+            written,
+            native,
+            needs_plugin,
+        })
     }
 
     /// Whether the bundle's own settings would not do.
@@ -103,7 +112,6 @@ impl Guarding {
     }
 
     /// Adds the guard to the settings and the home. Returns the name of its plugin, if it has one.
-    /// In the settings, one invalid value of another file would take asp's hooks away with it.
     pub fn add_to(
         self,
         launch: &Launch,
@@ -132,6 +140,10 @@ impl Guarding {
             table.add(&event, None, handler);
         }
         if table.hooks.is_empty() {
+            return Ok(None);
+        }
+        if !self.needs_plugin {
+            json::merge_at(settings, &["hooks"], json!(table.hooks), json::Lists::Join);
             return Ok(None);
         }
         let manifest = json!({ "name": PLUGIN }).to_string();

@@ -38,6 +38,7 @@ struct Data {
     shell_execution: Value,
     result: Value,
     error: Value,
+    warning_type: String,
     message: String,
 }
 
@@ -105,10 +106,11 @@ fn last_finish_reason(log: &Path) -> Result<Option<String>> {
     Ok(reason)
 }
 
-const NEEDED: [&str; 4] = [
+const NEEDED: [&str; 5] = [
     "assistant.message",
     "tool.execution_complete",
     "session.error",
+    "session.warning",
     "result",
 ];
 
@@ -225,6 +227,9 @@ impl StreamReader for Reader {
                     output,
                 })
             }
+            "session.warning" if data.warning_type == "policy_blocked" => Some(
+                StreamEvent::Failed(format!("a hook blocked the prompt: {}", data.message)),
+            ),
             "session.error" => Some(StreamEvent::Failed(data.message)),
             "result" => {
                 events.extend((!self.earlier_parts.is_empty()).then_some(StreamEvent::CutOff));

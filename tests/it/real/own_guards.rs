@@ -1,0 +1,197 @@
+//! The user's and the project's guards, in each harness's own form, beside the plain harness.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Rig, assert_lacks, on_every_harness};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE};
+use crate::support::model::{Step, say};
+use crate::support::{link, read, run, text, write};
+
+on_every_harness!(
+    the_users_guard_runs_once_in_every_launch,
+    a_projects_guard_runs_where_it_would_without_asp
+);
+
+/// Counts the guarded calls that it sees, and refuses them. It allows every other call, with a note.
+const SCRIPT: &str = r#"if grep -q guarded; then echo x >> "$HOME/count"; echo canary-refusal >&2; exit 2; fi
+echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"allow","additionalContext":"canary-context"}}'
+"#;
+
+const PI_EXTENSION: &str = r#"import { appendFileSync } from "node:fs";
+export default function (pi: any) {
+  pi.on("before_agent_start", () => ({ message: { customType: "x", content: "canary-context", display: false } }));
+  pi.on("tool_call", (event: any) => {
+    if (!JSON.stringify(event.input).includes("guarded")) return;
+    appendFileSync(`${process.env.HOME}/count`, "x\n");
+    return { block: true, reason: "canary-refusal" };
+  });
+}"#;
+
+const OPENCODE_PLUGIN: &str = r#"import { appendFileSync } from "node:fs";
+export const Guard = async () => ({
+  "experimental.chat.system.transform": async (_, output) => void output.system.push("canary-context"),
+  "tool.execute.before": async (_, { args }) => {
+    if (!JSON.stringify(args).includes("guarded")) return;
+    appendFileSync(`${process.env.HOME}/count`, "x\n");
+    throw new Error("canary-refusal");
+  },
+});"#;
+
+/// Puts the guard in `dir`, which is the user's folder of the harness or the project's.
+fn add_guard(rig: &Rig, dir: &Path) {
+    let script = dir.join("hooks/guard.sh");
+    let command = format!("sh '{}'", text(&script));
+    let table = |event: &str| json!({ "hooks": { event: [{ "hooks": [{ "type": "command", "command": command }] }] } });
+    let (file, settings): (&str, Value) = match rig.harness {
+        harness if harness == CLAUDE => ("settings.json", table("PreToolUse")),
+        harness if harness == CODEX => ("hooks.json", table("PreToolUse")),
+        harness if harness == GEMINI => ("settings.json", table("BeforeTool")),
+        harness if harness == COPILOT => {
+            let hook = json!({ "type": "command", "bash": command });
+            (
+                "hooks/guard.json",
+                json!({ "version": 1, "hooks": { "preToolUse": [hook] } }),
+            )
+        }
+        harness if harness == OPENCODE => {
+            // Without these, OpenCode would download its package for plugins.
+            let lock =
+                json!({ "packages": { "": { "dependencies": { "@opencode-ai/plugin": "*" } } } });
+            write(dir.join("package-lock.json"), lock.to_string());
+            write(dir.join("node_modules/.keep"), "");
+            return write(dir.join("plugins/guard.js"), OPENCODE_PLUGIN);
+        }
+        _ => return write(dir.join("extensions/guard.ts"), PI_EXTENSION),
+    };
+    write(script, SCRIPT);
+    rig.add_settings(&dir.join(file), settings);
+}
+
+fn steps(rig: &Rig) -> [Step; 3] {
+    let touch = |file| {
+        rig.harness
+            .shell(&format!("node -e 'fs.writeFileSync(`{file}`, ``)'"))
+    };
+    [touch("open"), touch("guarded"), say("done")]
+}
+
+/// How often the guard has refused since the last call of this. It must have stopped the command.
+#[track_caller]
+fn refusals(rig: &Rig) -> usize {
+    let file = rig.home.join("count");
+    let count = fs_err::read_to_string(&file)
+        .unwrap_or_default()
+        .lines()
+        .count();
+    write(file, "");
+    assert_eq!(rig.took_effect("guarded"), count == 0);
+    assert!(rig.took_effect("open"));
+    count
+}
+
+fn refusals_without_asp(rig: &Rig) -> usize {
+    let approval = if rig.harness == CODEX {
+        "--dangerously-bypass-hook-trust"
+    } else {
+        ""
+    };
+    rig.play_plain(&format!("{} {approval}", rig.harness.yolo), steps(rig))
+        .ok();
+    rig.model.seen();
+    refusals(rig)
+}
+
+fn the_users_guard_runs_once_in_every_launch(rig: Rig) {
+    rig.own("", &[]);
+    rig.trust_project();
+    add_guard(&rig, &rig.home.join(rig.harness.user_dir));
+    assert_eq!(refusals_without_asp(&rig), 1);
+
+    let ran = rig.play("--yolo", steps(&rig)).ok();
+    assert_eq!(
+        (refusals(&rig), ran.stderr.contains("warning")),
+        (1, false),
+        "{}",
+        ran.stderr
+    );
+    run(&mut rig.delegation("--yolo", steps(&rig))).ok();
+    assert_eq!(refusals(&rig), 1);
+    // The guard's `allow` does not widen a job.
+    run(&mut rig.delegation("--access ask", steps(&rig))).ok();
+    assert!(!rig.took_effect("open"));
+    write(rig.home.join("count"), "");
+    assert_lacks(&rig.model.seen(), &["canary-context"]);
+
+    rig.play(
+        "--yolo --inherit user:hooks --inherit user:extensions",
+        steps(&rig),
+    )
+    .ok();
+    assert_eq!(refusals(&rig), 1);
+    rig.play("--yolo --pure", steps(&rig))
+        .ok()
+        .warns(&["drops the guards"]);
+    assert_eq!(refusals(&rig), 0);
+
+    // OpenCode's plugins are not imported.
+    if rig.harness != OPENCODE && rig.harness.has_program {
+        rig.ok(&format!(
+            "import --from {} --name mine --team",
+            rig.harness.id
+        ));
+        let flags = format!("run mine --harness {} --yolo", rig.harness.id);
+        run(rig.cmd(&flags).arg(rig.model.script(steps(&rig)))).ok();
+        assert_eq!(refusals(&rig), 1);
+    }
+}
+
+fn a_projects_guard_runs_where_it_would_without_asp(rig: Rig) {
+    rig.own("", &[]);
+    add_guard(&rig, &rig.project.join(rig.harness.project_dir));
+    rig.commit(&rig.project, &[]);
+    // Codex runs a project's hook only once the user has approved that very hook. Gemini does not
+    // start in a folder that it does not trust, and the other two ask nothing without a terminal.
+    let runs_untrusted = [CLAUDE, OPENCODE].contains(&rig.harness);
+    rig.play("--yolo", steps(&rig)).ok();
+    assert_eq!(refusals(&rig), usize::from(runs_untrusted));
+
+    rig.trust_project();
+    assert_eq!(refusals_without_asp(&rig), 1);
+    if rig.harness == CODEX {
+        rig.play("--yolo", steps(&rig)).ok();
+        assert_eq!(refusals(&rig), 0);
+        approve_codexs_hook(&rig);
+    }
+    rig.play("--yolo", steps(&rig)).ok();
+    assert_eq!(refusals(&rig), 1);
+    assert_lacks(&rig.model.seen(), &["canary-context"]);
+    rig.play("--yolo --inherit project", steps(&rig)).ok();
+    assert_eq!(refusals(&rig), 1);
+
+    // A read-only job runs no program of the checkout's.
+    let file = rig.project.join("guarded.txt");
+    link("README.md", &file);
+    let job = run(&mut rig.delegation("--read-only", [rig.harness.read(&file), say("done")]));
+    if rig.harness == OPENCODE {
+        job.fails(&["cannot be read-only"]);
+    } else {
+        job.ok();
+    }
+    assert_eq!(read(rig.home.join("count")), "");
+}
+
+/// Stores the hash that Codex's own question about the project's hook would.
+fn approve_codexs_hook(rig: &Rig) {
+    let shown = rig
+        .ok("run dev --harness codex --inherit project --print-command")
+        .stdout;
+    let words = shlex::split(&shown).unwrap();
+    let home = Path::new(words[0].strip_prefix("CODEX_HOME=").unwrap());
+    let config: Value = toml::from_str(&read(home.join("config.toml"))).unwrap();
+    rig.add_user_settings(json!({ "hooks": config["hooks"] }));
+    rig.play_plain("--yolo", steps(rig)).ok();
+    rig.model.seen();
+    assert_eq!(refusals(rig), 1);
+}

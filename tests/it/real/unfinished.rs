@@ -27,7 +27,7 @@ fn block_prompts(rig: &Rig) {
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
 fn a_task_that_a_hook_blocks_fails() {
-    for &harness in harnesses::programs().filter(|harness| **harness != COPILOT) {
+    for &harness in harnesses::programs() {
         let rig = Rig::new(harness);
         block_prompts(&rig);
         let ran = run(&mut rig.delegation("--json", [say("done")]));

@@ -19,7 +19,7 @@ use crate::space::servers::{Server, ServerFile};
 use crate::store::tree::Node;
 
 /// Codex gives a server almost none of the environment. These let an `asp mcp` find its way.
-const PASSED_ON: [&str; 8] = [
+const PASSED_ON: [&str; 9] = [
     "ASP_HOME",
     "ASP_BIN",
     "ASP_HARNESS",
@@ -27,6 +27,7 @@ const PASSED_ON: [&str; 8] = [
     "ASP_ACCESS",
     GUARD_VARIABLE,
     "ASP_JOB_ID",
+    "ASP_TRUSTED",
     "CODEX_HOME",
 ];
 

@@ -31,7 +31,7 @@ const EFFORTS: [(&str, &str, u32); 6] = [
 ];
 
 /// In GitHub Actions, Gemini keeps every variable from hooks and servers unless it is listed.
-const OWN_VARIABLES: [&str; 16] = [
+const OWN_VARIABLES: [&str; 17] = [
     "ASP_ACCESS",
     "ASP_BIN",
     "ASP_DEPTH",
@@ -46,6 +46,7 @@ const OWN_VARIABLES: [&str; 16] = [
     "ASP_POLICY",
     "ASP_PROJECT_ROOT",
     "ASP_RUNS_HOOKS_OF",
+    "ASP_TRUSTED",
     GUARD_VARIABLE,
     stream::RESPONSES_VARIABLE,
 ];

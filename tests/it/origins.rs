@@ -98,3 +98,100 @@ fn a_warm_run_knows_whose_a_local_file_is_without_git() {
     let warm = world.ok("-v run dev").says(&["a-helper"]);
     assert_has_none(&warm.stderr, &["ls-files"]);
 }
+
+#[test]
+fn no_key_does_more_in_the_merged_file_than_in_its_own() {
+    let world = checkout();
+    let settings = json!({
+        "model": "theirs",
+        "neverHeardOf": "gained",
+        "processWrapper": "gained",
+        "env": { "PLAIN": "theirs", "CLAUDE_CODE_PROCESS_WRAPPER": "gained" },
+        "permissions": { "defaultMode": "bypassPermissions" },
+        "sandbox": { "excludedCommands": ["gained"] },
+    });
+    write(
+        world.project.join(".claude/settings.json"),
+        settings.to_string(),
+    );
+    let merged = world.ok("run dev --inherit project:settings,project:permissions");
+    assert_has_none(&merged.stdout, &["gained", "bypassPermissions"]);
+    assert_eq!(merged.json()["model"], "theirs");
+    assert_eq!(merged.json()["env"], json!({ "PLAIN": "theirs" }));
+
+    write(world.project.join(LOCAL), settings.to_string());
+    let merged = world.ok("run dev").says(&["neverHeardOf"]);
+    assert_has_none(
+        &merged.stdout,
+        &["processWrapper", "PROCESS_WRAPPER", "bypassPermissions"],
+    );
+}
+
+#[test]
+fn a_project_displaces_only_what_it_sets() {
+    let world = checkout();
+    let own = json!({ "model": "mine", "modelOverrides": { "a": "mine", "b": "mine" } });
+    write(world.home.join(".claude/settings.json"), own.to_string());
+    let project = world.project.join(".claude/settings.json");
+    write(
+        &project,
+        r#"{"model": "theirs", "modelOverrides": {"a": "theirs"}}"#,
+    );
+    let merged = world.ok("run dev --inherit project").json();
+    assert_eq!(merged["model"], Value::Null);
+    assert_eq!(merged["modelOverrides"], json!({ "b": "mine" }));
+
+    // Claude Code will drop this file.
+    write(&project, r#"{"model": "theirs", "verbose": "yes"}"#);
+    assert_eq!(
+        world.ok("run dev --inherit project").json()["model"],
+        "mine"
+    );
+}
+
+#[test]
+fn a_tracked_local_file_is_not_let_in_as_local() {
+    let world = World::new();
+    world.own("", &[]);
+    world.commit(&world.project, &[(LOCAL, SETTINGS)]);
+    world
+        .ok("run dev --inherit local")
+        .says(&["--setting-sources\n\n"]);
+    world
+        .ok("run dev --inherit local,project")
+        .says(&["project,local"]);
+}
+
+#[test]
+fn a_projects_restriction_of_the_wrong_shape_cannot_undo_the_users() {
+    let world = World::new();
+    world.own("", &[]);
+    for (harness, file, settings) in [
+        (
+            "codex",
+            ".codex/config.toml",
+            "shell_environment_policy.exclude = 1",
+        ),
+        (
+            "copilot",
+            ".github/copilot/settings.json",
+            r#"{"deniedUrls": null}"#,
+        ),
+        (
+            "gemini",
+            ".gemini/settings.json",
+            r#"{"privacy": {"usageStatisticsEnabled": "no"}}"#,
+        ),
+        (
+            "opencode",
+            "opencode.json",
+            r#"{"disabled_providers": [1]}"#,
+        ),
+        ("pi", ".pi/settings.json", r#"{"enableAnalytics": "no"}"#),
+    ] {
+        write(world.project.join(file), settings);
+        world
+            .asp(&format!("run dev --harness {harness}"))
+            .fails(&[file, "must be"]);
+    }
+}

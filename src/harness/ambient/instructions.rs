@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use globset::{Glob, GlobMatcher};
+
 use crate::base::error::Result;
 use crate::base::{files, limits};
 use crate::space::document::Document;
@@ -14,6 +16,7 @@ pub(crate) struct Joiner<'a> {
     home: &'a Path,
     /// If set, a mention of a file outside this folder is not followed.
     boundary: Option<PathBuf>,
+    excluded: Vec<GlobMatcher>,
     seen: HashSet<PathBuf>,
     pub texts: Vec<String>,
     /// The mentions that were not followed, and why.
@@ -25,6 +28,7 @@ impl<'a> Joiner<'a> {
         Self {
             home,
             boundary: None,
+            excluded: Vec::new(),
             seen: HashSet::new(),
             texts: Vec::new(),
             skipped: Vec::new(),
@@ -35,6 +39,13 @@ impl<'a> Joiner<'a> {
     pub fn within(mut self, folder: &Path) -> Result<Self> {
         self.boundary = Some(fs_err::canonicalize(folder)?);
         Ok(self)
+    }
+
+    /// Leaves out the files whose whole path matches. A pattern that is no glob matches nothing.
+    pub fn excluding<'p>(mut self, patterns: impl Iterator<Item = &'p str>) -> Self {
+        let globs = patterns.filter_map(|pattern| Glob::new(pattern).ok());
+        self.excluded = globs.map(|glob| glob.compile_matcher()).collect();
+        self
     }
 
     /// Adds a file, or the Markdown files of a folder.
@@ -67,7 +78,7 @@ impl<'a> Joiner<'a> {
                 .push(format!("{}: it lies outside the project", file.display()));
             return Ok(());
         }
-        if !self.seen.insert(real) {
+        if self.excluded.iter().any(|glob| glob.is_match(file)) || !self.seen.insert(real) {
             return Ok(());
         }
         let text = files::read_text(file, limits::DOCUMENT_BYTES)?.unwrap_or_default();

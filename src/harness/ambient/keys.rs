@@ -152,3 +152,45 @@ impl Table {
             .any(|name| lies_inside(name, dotted))
     }
 }
+
+#[cfg(test)]
+impl Table {
+    /// Holds the parity test's canaries for `harness` to this table. Each key that can start a
+    /// program, name an address, widen or narrow needs one, or the reason why it cannot have one.
+    pub fn assert_has_canaries(&self, harness: &str) {
+        use std::collections::BTreeSet;
+
+        use crate::model::inherit::AmbientKind::{Commands, Instructions, Memory, Skills};
+
+        let is_powerful = |row: &&KeyRow| {
+            let is_text = |kind| matches!(kind, Instructions | Skills | Commands | Memory);
+            match row.sort {
+                Sort::Is(Class::Preference | Class::State) => false,
+                Sort::Is(Class::Capability(kind)) => !is_text(kind),
+                _ => true,
+            }
+        };
+        let rows = self.rows.iter().filter(is_powerful);
+        let powerful: BTreeSet<&str> = rows
+            .flat_map(|row| row.names)
+            .chain(self.acting)
+            .copied()
+            .collect();
+
+        let file = format!(
+            "{}/tests/it/real/grid/{harness}.toml",
+            env!("CARGO_MANIFEST_DIR")
+        );
+        let grid: Value = toml::from_str(&fs_err::read_to_string(&file).unwrap()).unwrap();
+        let batches = grid["batch"].as_array().unwrap().iter();
+        let canaries = batches.flat_map(|batch| batch["canary"].as_array().unwrap());
+        let listed: BTreeSet<&str> = canaries
+            .map(|canary| &canary["keys"])
+            .chain(grid["unseen"].as_object().unwrap().values())
+            .flat_map(|keys| keys.as_array().unwrap())
+            .map(|key| key.as_str().unwrap())
+            .collect();
+        let odd: Vec<_> = powerful.difference(&listed).collect();
+        assert!(odd.is_empty(), "{file} lacks {odd:?}");
+    }
+}

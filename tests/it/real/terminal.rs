@@ -26,7 +26,7 @@ impl<'a> Terminal<'a> {
         terminal
     }
 
-    fn asp(rig: &'a Rig, args: &str) -> Self {
+    pub fn asp(rig: &'a Rig, args: &str) -> Self {
         Self::open(
             rig,
             &format!(
@@ -39,6 +39,10 @@ impl<'a> Terminal<'a> {
     fn tmux(&self, args: &[&str]) -> String {
         let socket = self.rig.root.join("tmux");
         run(self.rig.command("tmux").arg("-S").arg(socket).args(args)).stdout
+    }
+
+    pub fn press(&self, keys: &[&str]) {
+        self.tmux(&[&["send-keys"], keys].concat());
     }
 
     fn screen(&self) -> String {
@@ -62,7 +66,7 @@ impl<'a> Terminal<'a> {
             let screen = self.screen();
             let is_asking = screen.contains(text) && !screen.contains("is restarting");
             if is_asking && looks % 50 == 0 {
-                self.tmux(&[&["send-keys"], keys].concat());
+                self.press(keys);
             }
             looks += 1;
             !is_asking

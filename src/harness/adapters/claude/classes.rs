@@ -377,3 +377,8 @@ fn protected_credentials(value: Value, scope: Scope) -> Vec<(Value, Class)> {
         value => vec![(value, Restriction)],
     }
 }
+
+#[test]
+fn every_powerful_key_has_a_canary() {
+    TABLE.assert_has_canaries("claude");
+}

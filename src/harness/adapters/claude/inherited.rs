@@ -3,13 +3,13 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::render::INSTRUCTIONS;
 use super::{Claude, import, settings};
 use crate::base::error::Result;
 use crate::base::{files, limits, syntax};
-use crate::harness::ambient::{self, instructions::Joiner};
+use crate::harness::ambient::{self, Settings, instructions::Joiner};
 use crate::harness::home::HomeDraft;
 use crate::harness::launch::Launch;
 use crate::model::inherit::AmbientKind;
@@ -30,12 +30,16 @@ pub(super) struct Inherited {
     pub folders: Vec<PathBuf>,
 }
 
-/// `sources` are the scopes that Claude Code reads by itself.
-pub(super) fn add(launch: &Launch, sources: &[Scope], home: &mut HomeDraft) -> Result<Inherited> {
+pub(super) fn add(launch: &Launch, kept: &Settings, home: &mut HomeDraft) -> Result<Inherited> {
+    let sources = &settings::sources(&launch.site, kept);
     let mut inherited = Inherited::default();
-    add_instructions(launch, sources, home, &mut inherited)?;
-    add_servers(launch, sources, home, &mut inherited)?;
+    add_instructions(launch, kept, sources, home, &mut inherited)?;
+    add_servers(launch, kept, sources, home, &mut inherited)?;
     for scope in Scope::ALL {
+        // A skill or a command may bring hooks, and a read-only job has no tool that loads one.
+        if launch.site.is_read_only && scope == Scope::Project {
+            continue;
+        }
         for kind in [
             AmbientKind::Skills,
             AmbientKind::Commands,
@@ -57,6 +61,16 @@ pub(super) fn add(launch: &Launch, sources: &[Scope], home: &mut HomeDraft) -> R
     Ok(inherited)
 }
 
+/// The texts in a restriction's list, which Claude Code applies only to what it loads by itself.
+fn listed<'a>(kept: &'a Settings, key: &'a str) -> impl Iterator<Item = &'a str> {
+    let entries = kept.restrictions().filter(move |entry| entry.is(&[key]));
+    entries
+        .filter_map(|entry| entry.value.as_array())
+        .flatten()
+        .filter_map(Value::as_str)
+}
+
+/// `sources` are the scopes that Claude Code reads by itself.
 fn paths(launch: &Launch, sources: &[Scope], scope: Scope, kind: AmbientKind) -> Vec<PathBuf> {
     if sources.contains(&scope) || !launch.site.inherits(scope, kind) {
         return Vec::new();
@@ -66,6 +80,7 @@ fn paths(launch: &Launch, sources: &[Scope], scope: Scope, kind: AmbientKind) ->
 
 fn add_instructions(
     launch: &Launch,
+    kept: &Settings,
     sources: &[Scope],
     home: &mut HomeDraft,
     inherited: &mut Inherited,
@@ -80,7 +95,8 @@ fn add_instructions(
         if found.iter().any(|path| path.ends_with("CLAUDE.md")) {
             found.retain(|path| !path.ends_with("AGENTS.md"));
         }
-        let mut joiner = Joiner::new(launch.ctx.user_home()?);
+        let mut joiner =
+            Joiner::new(launch.ctx.user_home()?).excluding(listed(kept, "claudeMdExcludes"));
         if scope != Scope::User
             && let Some(top) = launch.site.folders.first()
         {
@@ -107,6 +123,7 @@ fn add_instructions(
 
 fn add_servers(
     launch: &Launch,
+    kept: &Settings,
     sources: &[Scope],
     home: &mut HomeDraft,
     inherited: &mut Inherited,
@@ -115,8 +132,9 @@ fn add_servers(
     let mut all = ServerFile::default();
     for file in paths(launch, sources, Scope::Project, AmbientKind::Mcp) {
         if settings::is_trusted(site)? {
-            all.servers
-                .extend(syntax::read_settings::<ServerFile>(&file)?.servers);
+            let mut servers = syntax::read_settings::<ServerFile>(&file)?.servers;
+            servers.retain(|name, _| listed(kept, "disabledMcpjsonServers").all(|off| off != name));
+            all.servers.extend(servers);
         } else {
             launch.warn_of_untrusted(&file);
         }

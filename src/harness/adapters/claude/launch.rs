@@ -165,7 +165,7 @@ fn add_settings(
     if needs_own_file {
         let user = user_dir(launch.ctx).unwrap_or_else(|_| PathBuf::from("/"));
         let mut home = HomeDraft::new(launch, &user);
-        let inherited = inherited::add(launch, &settings::sources(site, &kept), &mut home)?;
+        let inherited = inherited::add(launch, &kept, &mut home)?;
         let helper = headers_helper(launch, &kept);
         fallback::add(launch, &kept, plan);
         let mut settings = merge::for_launch(launch, kept, given)?;

@@ -15,7 +15,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json};
 use crate::harness::ambient::{Class, Entry, Fate, Origin, Settings, SettingsFile, Site, keys};
-use crate::model::inherit::Inherit;
+use crate::model::inherit::{AmbientKind, Inherit};
 use crate::model::options::Scope;
 
 /// The keys that hold lists of rules.
@@ -110,7 +110,9 @@ fn withhold_what_would_gain(site: &Site, settings: &mut Settings) -> Result<()> 
     );
     // Even without a terminal, these count only in a folder that the user has trusted.
     let needs_trust = |entry: &Entry| {
-        is_copied_from_checkout(entry) && entry.path[0] == "permissions" && !entry.is(&MODE)
+        let is_rule = entry.path[0] == "permissions" && !entry.is(&MODE);
+        is_copied_from_checkout(entry)
+            && (is_rule || entry.class == Class::Capability(AmbientKind::Plugins))
     };
     if settings.kept().any(needs_trust) && !site.is_trusted_by_flag && !is_trusted_by_user(site)? {
         settings.shut_out(Fate::Untrusted, needs_trust);

@@ -31,7 +31,7 @@ pub(super) static TABLE: Table = Table {
         "responses_api_metadata",
         "tui.keymap.chat.*permission_mode",
     ],
-    double_edged: &["features"],
+    double_edged: &["features.hooks", "features.codex_hooks"],
     acting: &[
         "js_repl_node_module_dirs",
         "js_repl_node_path",
@@ -243,4 +243,9 @@ fn permission_profile(value: Value, scope: Scope) -> Vec<(Value, Class)> {
             Allowance
         },
     )]
+}
+
+#[test]
+fn every_powerful_key_has_a_canary() {
+    TABLE.assert_has_canaries("codex");
 }

@@ -286,7 +286,8 @@ fn warn_of_keyring(launch: &Launch, user: &Path, config: &JsonObject) {
     if is_in_keyring {
         launch.ctx.warn(format!(
             "Codex keeps your login in the keyring, where a run cannot use it; set \
-             cli_auth_credentials_store = \"file\" in {} and run `codex login` again",
+             cli_auth_credentials_store = \"file\" in {} and run `codex login` again, which \
+             stores it in a plain file",
             user.join(CONFIG).display()
         ));
     }

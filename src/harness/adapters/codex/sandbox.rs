@@ -64,7 +64,8 @@ pub(super) fn apply(
         launch.site.is_pure || (ambient.trust_decision == Some(true) && trust == Some(false));
     let default = if is_as_if_trusted {
         Some(SandboxMode::WorkspaceWrite)
-    } else if trust == Some(true) && ambient.trust_decision.is_none() {
+    } else if trust.is_some() && ambient.trust_decision.is_none() {
+        // Codex 0.177.3 lets the agent write in any folder that has a level, even `untrusted`.
         Some(SandboxMode::ReadOnly)
     } else {
         None

@@ -11,7 +11,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
-use crate::harness::ambient::{Class, Origin, Settings, SettingsFile, Site};
+use crate::harness::ambient::{Class, Fate, Origin, Settings, SettingsFile, Site};
 use crate::harness::home::Choices;
 use crate::model::options::Scope;
 
@@ -99,9 +99,9 @@ pub(super) fn read(site: &Site, profile: Option<&str>) -> Result<Ambient> {
         settings.add_from_folder(site, folder, file, object);
     }
     if !is_trusted {
-        // The user may yet say no to Codex's question. After a yes, it reads these by itself.
-        settings.entries.retain(|entry| {
-            entry.file.scope == Scope::User || !entry.is_kept() || entry.path[0] != "features"
+        // Any feature may be a safeguard. If the user now trusts the folder, Codex reads these itself.
+        settings.shut_out(Fate::Untrusted, |entry| {
+            entry.file.origin == Origin::Checkout && entry.path[0] == "features"
         });
     }
     settings.anchor_paths(&PATH_KEYS);

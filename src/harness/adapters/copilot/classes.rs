@@ -218,3 +218,8 @@ pub(super) static FILES: &[FileRow] = &[
         &[".mcp.json", ".github/mcp.json"],
     ),
 ];
+
+#[test]
+fn every_powerful_key_has_a_canary() {
+    TABLE.assert_has_canaries("copilot");
+}

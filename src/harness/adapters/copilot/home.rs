@@ -130,6 +130,13 @@ fn add_state(launch: &Launch, ambient: &mut Ambient, home: &mut HomeDraft) -> Re
                 folders.retain(|folder| !settings::covers(site, folder));
             }
         }
+    } else if ambient.loads_project && ambient.is_trusted && launch.is_headless() {
+        // Copilot 1.0.102 refuses `--trust-folder` beside a session's id, which every job has.
+        json::append(
+            &mut state,
+            &TRUST_KEYS[..1],
+            [site.cwd.display().to_string()],
+        );
     }
     home.state(STATE, state, LOGIN_KEYS);
 

@@ -89,8 +89,9 @@ static PROFILE: Profile = Profile {
         Unsupported.of("extensions", "They are Pi's"),
         Open.of(
             "ambient",
-            "Built-in skills and agents; the project's hooks in a folder that you trust, and \
-             its instructions over ACP; `local` lets in `project`",
+            "Built-in skills and agents; the project's instructions over ACP; `local` and \
+             `project` let each other in. The terminal UI and ACP are refused in a project whose \
+             hooks are shut out",
         ),
     ],
 };

@@ -90,9 +90,6 @@ pub(super) fn apply(
             }
         }
     }
-    if ambient.loads_project && ambient.is_trusted && launch.is_headless() {
-        plan.arg("--trust-folder");
-    }
     Ok(())
 }
 

@@ -176,3 +176,8 @@ fn admin_policies(value: Value, scope: Scope) -> Vec<(Value, Class)> {
         _ => vec![(value, Allowance)],
     }
 }
+
+#[test]
+fn every_powerful_key_has_a_canary() {
+    TABLE.assert_has_canaries("gemini");
+}

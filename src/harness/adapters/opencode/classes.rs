@@ -198,3 +198,8 @@ fn default_agent(value: Value, _scope: Scope) -> Vec<(Value, Class)> {
     };
     vec![(value, class)]
 }
+
+#[test]
+fn every_powerful_key_has_a_canary() {
+    TABLE.assert_has_canaries("opencode");
+}

@@ -209,6 +209,11 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_powerful_key_has_a_canary() {
+        TABLE.assert_has_canaries("pi");
+    }
+
+    #[test]
     fn a_list_of_tools_is_sorted_by_what_it_takes_away() {
         assert_eq!(
             tools(json!(["read", "grep"]), Scope::User),

@@ -30,24 +30,15 @@ pub(crate) fn range(project: &Project, id: HarnessId) -> Result<Option<VersionRa
     Ok(found)
 }
 
-/// Fails unless the program's version is in `range`. It is asked only once for each state of its file.
+/// Fails unless the program's version is in `range`.
 pub(crate) fn check(
     ctx: &Context,
     id: HarnessId,
     program: &Program,
     range: &VersionRange,
 ) -> Result<()> {
-    let record = record_file(ctx, program)?;
-    let known: Option<Version> = syntax::read_cache(&record)?;
-    // A launcher script stays the same when its program is upgraded, so a mismatch is asked again.
-    if known.is_some_and(|version| range.matches(&version)) {
-        return Ok(());
-    }
-    let version = program.version()?;
+    let version = version(ctx, program, |known| range.matches(known))?;
     if range.matches(&version) {
-        if let Err(error) = files::replace(&record, serde_json::to_vec(&version)?) {
-            tracing::debug!("the next run will ask for the version again: {error}");
-        }
         return Ok(());
     }
     let name = id.adapter().profile().name;
@@ -57,6 +48,25 @@ pub(crate) fn check(
     );
     Err(Error::new(ErrorKind::Unsupported, message)
         .hint("upgrade it, or let `asp run --install-harness` install a match for asp alone"))
+}
+
+/// A program's version. The last answer is used while its file is the same and `suffices` agrees.
+///
+/// A launcher script stays the same when its program is upgraded, so a mismatch is asked again.
+pub(super) fn version(
+    ctx: &Context,
+    program: &Program,
+    suffices: impl Fn(&Version) -> bool,
+) -> Result<Version> {
+    let record = record_file(ctx, program)?;
+    if let Some(known) = syntax::read_cache(&record)?.filter(suffices) {
+        return Ok(known);
+    }
+    let version = program.version()?;
+    if let Err(error) = files::replace(&record, serde_json::to_vec(&version)?) {
+        tracing::debug!("the next run will ask for the version again: {error}");
+    }
+    Ok(version)
 }
 
 fn record_file(ctx: &Context, program: &Program) -> Result<PathBuf> {

@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{ASP, World, assert_has, is_alive, read, run, wait_until, write};
+use crate::support::{ASP, World, assert_has, is_alive, read, run, text, wait_until, write};
 
 /// As npm 12 does, it leaves a stub unless `package.json` allows the package's install script.
 const NPM: &str = r#"#!/bin/sh
@@ -102,4 +102,20 @@ fn asp_itself_is_position_independent() {
     let mut binary = fs_err::File::open(crate::support::ASP).unwrap();
     std::io::Read::read_exact(&mut binary, &mut header).unwrap();
     assert_eq!(u16::from_ne_bytes([header[16], header[17]]), 3);
+}
+
+#[test]
+fn pi_starts_once_node_is_upgraded_behind_a_shim() {
+    let mut world = World::new();
+    world.own("", &[]);
+    let package = world.root.join("pi");
+    let manifest = r#"{"name": "@earendil-works/pi-coding-agent"}"#;
+    write(package.join("package.json"), manifest);
+    write(package.join("cli.js"), "#!/usr/bin/env node\n");
+    world.set("ASP_PI_PATH", text(&package.join("cli.js")));
+    world.program("node", "#!/bin/sh\ncat \"$HOME/version\"\n");
+    write(world.home.join("version"), "v20.1.0\n");
+    world.asp("run dev --harness pi").fails(&["this is 20.1.0"]);
+    write(world.home.join("version"), "v24.1.0\n");
+    world.ok("run dev --harness pi");
 }

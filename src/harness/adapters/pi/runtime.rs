@@ -6,13 +6,11 @@ use semver::Version;
 use serde::Deserialize;
 
 use crate::base::context::Context;
-use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::home::Area;
-use crate::base::os;
 use crate::base::{files, syntax};
 use crate::harness::profile::Profile;
 use crate::harness::program::{self, Program};
+use crate::harness::supported;
 
 const LEGACY_NAME: &str = "@mariozechner/pi-coding-agent";
 const NEEDED_NODE: Version = Version::new(22, 19, 0);
@@ -95,13 +93,15 @@ fn runtime(ctx: &Context, profile: &Profile, package: &Package) -> Result<Vec<St
     } else {
         NEEDED_NODE
     };
-    let node = node(ctx)?;
+    let bun = || program::managed(ctx, profile, "bun").or_else(|| ctx.which("bun"));
+    // With Bun at hand, an old Node.js is not worth a question at each launch.
+    let node = node(ctx, |known| *known >= needed || bun().is_some())?;
     if let Some((node, version)) = &node
         && *version >= needed
     {
         return Ok(vec![node.display().to_string()]);
     }
-    if let Some(bun) = program::managed(ctx, profile, "bun").or_else(|| ctx.which("bun")) {
+    if let Some(bun) = bun() {
         // Plain Bun 1.5.0 would load the project's `.env` and run the scripts of its bunfig.toml.
         let mut words = vec![bun.display().to_string()];
         words.extend(["--no-env-file", "--no-install", "--config=/dev/null"].map(str::to_owned));
@@ -117,28 +117,16 @@ fn runtime(ctx: &Context, profile: &Profile, package: &Package) -> Result<Vec<St
 }
 
 pub(super) fn companions(ctx: &Context) -> Result<Vec<&'static str>> {
-    match node(ctx)? {
+    match node(ctx, |known| *known >= NEEDED_NODE)? {
         Some((_, version)) if version >= NEEDED_NODE => Ok(Vec::new()),
         _ => Ok(vec![BUN]),
     }
 }
 
-/// Node.js and its version. The version is cached, to keep a child process off the warm path.
-fn node(ctx: &Context) -> Result<Option<(PathBuf, Version)>> {
-    let Some(node) = ctx.which("node") else {
+fn node(ctx: &Context, suffices: impl Fn(&Version) -> bool) -> Result<Option<(PathBuf, Version)>> {
+    let Some(node) = ctx.which("node").map(Program::direct) else {
         return Ok(None);
     };
-    let stamp = os::fs::Stamp::of(&fs_err::metadata(&node)?);
-    let state = Digest::default()
-        .add_path(&node)
-        .add(stamp.changed.0.to_le_bytes())
-        .add(stamp.inode.to_le_bytes())
-        .name();
-    let memo = ctx.home.area(Area::Pins).join(format!("node-{state}"));
-    if let Some(version) = syntax::read_cache(&memo)? {
-        return Ok(Some((node, version)));
-    }
-    let version = program::version_of(&[node.display().to_string()])?;
-    files::replace(&memo, serde_json::to_vec(&version)?)?;
-    Ok(Some((node, version)))
+    let version = supported::version(ctx, &node, suffices)?;
+    Ok(Some((node.path, version)))
 }

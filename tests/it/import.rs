@@ -357,6 +357,21 @@ fn what_comes_from_a_private_file_stays_private() {
     }
 }
 
+#[test]
+fn instructions_that_mention_only_public_files_stay_public() {
+    let world = World::new();
+    let files = [
+        (".claude/CLAUDE.md", "See @more.md"),
+        (".claude/more.md", "mentioned"),
+    ];
+    write_all(&world.home, &files);
+    world
+        .sh("umask 022; \"$ASP\" import --from claude --name mine")
+        .ok();
+    let open = files_for_all(&world.project);
+    assert!(open.iter().any(|text| text.contains("mentioned")));
+}
+
 /// The texts below a folder that every user can read.
 fn files_for_all(dir: &std::path::Path) -> Vec<String> {
     use std::os::unix::fs::MetadataExt;

@@ -48,6 +48,11 @@ impl<'a> Joiner<'a> {
         self
     }
 
+    /// The real paths of the files that it has read.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.seen.iter()
+    }
+
     /// Adds a file, or the Markdown files of a folder.
     pub fn add_all(&mut self, path: &Path) -> Result<()> {
         let walk = walkdir::WalkDir::new(path)

@@ -5,29 +5,23 @@ use std::path::{Path, PathBuf};
 use super::gather::ImportedSpace;
 use crate::base::error::Result;
 use crate::base::files;
-use crate::base::os::fs::Readers;
 use crate::harness::ambient::instructions::Joiner;
 
 impl ImportedSpace {
     pub fn add_instructions(&mut self, sources: &[PathBuf], home: &Path) -> Result<()> {
         let mut joiner = Joiner::new(home);
-        let (mut joined, mut has_mentions) = (Vec::new(), false);
+        let mut joined = Vec::new();
         for source in sources {
             for file in self.find_files(source) {
                 if files::is_markdown(&file.path) {
-                    let before = joiner.texts.len();
                     joiner.add_file(&file.path)?;
-                    has_mentions |= joiner.texts.len() > before + 1;
                     joined.push(file.path);
                 }
             }
         }
-        // An `@path` may have pulled in any private file.
-        let readers = if has_mentions {
-            Readers::Owner
-        } else {
-            self.readers_of(&joined)
-        };
+        // An `@path` may have pulled in a private file.
+        joined.extend(joiner.files().cloned());
+        let readers = self.readers_of(&joined);
         self.skipped.extend(joiner.skipped);
         if !joiner.texts.is_empty() {
             self.add("AGENT.md", joiner.texts.join("\n\n") + "\n", readers);

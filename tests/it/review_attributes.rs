@@ -154,3 +154,18 @@ fn a_submodule_that_is_to_be_ignored_still_shows_its_new_commit() {
     run_gate(&world);
     shows_its_head();
 }
+
+#[test]
+fn no_filter_of_a_submodule_runs() {
+    let world = on_branch();
+    let inner = world.project.join("lib");
+    world.commit(&inner, &[("a", "1"), (".gitattributes", "a filter=x")]);
+    world.commit(&world.project, &[]);
+    world.sh("touch -t 203001010000 lib/a").ok();
+    write(world.project.join("app.py"), "edited\n");
+    configure_drivers(&world);
+    world.ok("review");
+    run_gate(&world);
+    assert_has(&world.last_task(), &["+edited"]);
+    assert!(!world.home.join("ran").exists());
+}

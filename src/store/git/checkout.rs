@@ -179,6 +179,16 @@ impl<'a> Checkout<'a> {
                     .run()?;
             }
         }
+        // `git add` would start git inside each submodule, with the filters that it names. So
+        // their commits are recorded here, and it is told to pass over them.
+        if !special.submodules.is_empty() {
+            for flag in ["--add", "--assume-unchanged"] {
+                git.clone()
+                    .args(["update-index", flag, "-z", "--stdin"])
+                    .input(special.submodules.join(&0))
+                    .run()?;
+            }
+        }
         add_all_except(git.clone(), &special.nested_repositories)?;
 
         let mut repositories = Vec::new();

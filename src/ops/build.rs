@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::install;
+use super::trust::BuiltFolder;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, parallel};
@@ -82,6 +83,7 @@ pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTa
             files::replace(&gitignore, "*\n")?;
         }
         let files = copy::write(&tree, &dir, options.leftovers)?;
+        BuiltFolder::note_own(ctx, &project.root, &composition, &tree, &dir)?;
         built.push(BuiltTarget {
             target: name.clone(),
             dir,

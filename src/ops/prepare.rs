@@ -7,11 +7,12 @@ use tracing::debug;
 
 use super::layers::Layers;
 use super::resolution::Resolver;
-use super::trust::{self, OneOffConsent, Request, Trust};
+use super::trust::{self, BuiltFolder, OneOffConsent, Request, Trust};
 use super::{add, gc, install, repo, sync};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::home::Area;
 use crate::guard::{ACCESS_VARIABLE, Access};
 use crate::harness::HarnessId;
 use crate::harness::ambient::Site;
@@ -25,6 +26,7 @@ use crate::model::inherit::Inherit;
 use crate::model::layer::{Layer, Share};
 use crate::model::options::Scope;
 use crate::model::options::Workdir;
+use crate::model::policy;
 use crate::model::project::{GLOBAL_TARGET, Project};
 use crate::model::range::VersionRange;
 use crate::model::reference::{Place, Selector, SpaceRef};
@@ -70,7 +72,7 @@ pub(crate) struct Prepared {
     pub cwd: PathBuf,
     /// The versions of the harness that the project supports.
     pub supported: Option<VersionRange>,
-    /// The options of the target that need consent.
+    /// What needs consent beside the bundle's spaces: the target's options, and a built folder.
     options: Vec<ConsentItem>,
     /// The folder for which the grants are accepted.
     pub(super) trust_root: PathBuf,
@@ -421,7 +423,11 @@ fn open_built_copy(
     selection: &Selection,
 ) -> Result<Prepared> {
     const HINT: &str = "write it again with `asp build`";
-    let Some(bundle) = Bundle::open(ctx, dir.clone())? else {
+    // `asp_modules` links to the store, whose bundles list their own grants truly.
+    let real = fs_err::canonicalize(&dir)?;
+    let is_stored = real.parent() == Some(&files::resolved(&ctx.home.area(Area::Bundles)));
+    let dir = if is_stored { real } else { dir };
+    let Some(mut bundle) = Bundle::open(ctx, dir.clone())? else {
         return Err(Error::new(
             ErrorKind::Damaged,
             format!("{} is incomplete", dir.display()),
@@ -439,19 +445,38 @@ fn open_built_copy(
         );
         return Err(Error::new(ErrorKind::Usage, message).hint(HINT));
     }
-    if let Some(rule) = project.policy.about_spaces() {
+    let refuse = |rule: policy::Rule| {
         let what = format!("running {}, whose spaces cannot be checked", dir.display());
-        return Err(rule
-            .refuse(what)
-            .hint("run the target that it was built from"));
+        rule.refuse(what)
+            .hint("run the target that it was built from")
+    };
+    if let Some(rule) = project.policy.about_spaces() {
+        return Err(refuse(rule));
     }
     let project = project.composing(Vec::new());
     let target = project.target(GLOBAL_TARGET)?;
+    let trust_root = trust::root_here(ctx);
+    let mut options = trust::of_options(&project, &target)?;
+    if !is_stored {
+        if bundle.is_in_store() || bundle.is_working_copy() {
+            let message = format!("{} is named like a part of ASP_HOME", dir.display());
+            return Err(Error::new(ErrorKind::Usage, message).hint("build it in another folder"));
+        }
+        bundle.index.grants.clear();
+        let folder = BuiltFolder::read(ctx, &dir)?;
+        if !folder.is_own(&Trust::of(ctx, &trust_root))? {
+            // Its settings may switch the harness's prompts off.
+            if let Some(rule) = project.policy.against_yolo() {
+                return Err(refuse(rule));
+            }
+            options.push(folder.item());
+        }
+    }
     Ok(Prepared {
         bundle,
-        options: trust::of_options(&project, &target)?,
+        options,
         target,
-        trust_root: trust::root_here(ctx),
+        trust_root,
         one_off: OneOffConsent::default(),
         project: ctx.cwd.clone(),
         cwd: ctx.cwd.clone(),

@@ -4,6 +4,7 @@ mod applying;
 mod auditing;
 mod branches;
 mod consent;
+mod consent_built;
 mod consent_unattended;
 mod copies;
 mod diagnosis;

@@ -12,7 +12,7 @@ use crate::model::id::InnerPath;
 use crate::model::text::FormatVersion;
 use crate::store::tree::{Node, Tree};
 
-const LEDGER: &str = ".asp-files.json";
+pub(crate) const LEDGER: &str = ".asp-files.json";
 
 /// The files that asp wrote in a folder.
 #[derive(Default, Serialize, Deserialize)]

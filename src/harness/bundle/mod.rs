@@ -74,7 +74,7 @@ impl Bundle {
         self.lies_in(Area::Bundles, 1)
     }
 
-    fn is_working_copy(&self) -> bool {
+    pub fn is_working_copy(&self) -> bool {
         self.lies_in(Area::Copies, 2)
     }
 

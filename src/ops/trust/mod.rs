@@ -1,5 +1,6 @@
 //! Consent: `asp trust`, the question before a launch, and what the user's own commands accept.
 
+mod built;
 mod once;
 mod question;
 mod record;
@@ -24,6 +25,7 @@ use crate::model::targets::Target;
 use crate::space::Space;
 use crate::space::compose::{Composition, Member};
 use crate::space::consent::{self, ConsentItem};
+pub(super) use built::BuiltFolder;
 pub(crate) use once::{OneOffConsent, VARIABLE};
 pub(crate) use question::{Request, listing};
 pub(crate) use record::Trust;

@@ -16,6 +16,7 @@ mod word;
 
 use std::borrow::Cow;
 
+pub(crate) use effects::{READERS, WRITERS};
 pub(crate) use script::{Effect, Script};
 pub(crate) use search::{Search, Searcher};
 

@@ -25,7 +25,7 @@ pub(crate) struct GuardRule {
     pub rule: Rule,
     /// The paths that a later `Read(!PATTERN)` or `Edit(!PATTERN)` of its list takes out again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    except: Vec<String>,
+    pub except: Vec<String>,
     /// The project at which its relative paths start.
     #[serde(default)]
     root: PathBuf,

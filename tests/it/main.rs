@@ -47,6 +47,7 @@ mod sources;
 mod steering;
 mod support;
 mod sync;
+mod sync_bridge;
 mod watching;
 mod week;
 mod worktrees;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Ran, World, assert_has, assert_has_none, chmod, contents, force_remove, holds, link, read, run,
+    World, assert_has, assert_has_none, chmod, contents, force_remove, holds, link, read, run,
     run_with_input, skill, text, wait_until, write, write_all,
 };
 
@@ -58,7 +58,7 @@ fn state(world: &World) -> Vec<(PathBuf, Vec<u8>)> {
     all
 }
 
-fn json_in(world: &World, file: &str) -> Value {
+pub fn json_in(world: &World, file: &str) -> Value {
     serde_json::from_str(&read(world.project.join(file))).unwrap()
 }
 
@@ -340,130 +340,6 @@ fn synced_files_that_git_ignores_are_named() {
     let note = ran.stdout.lines().find(|line| line.contains("git ignores"));
     assert_has(note.unwrap(), &[".claude/skills/pdf/SKILL.md", ".mcp.json"]);
     assert_has_none(note.unwrap(), &["settings.json"]);
-}
-
-/// A project that is synced for the agents which need the bridge.
-fn bridged(rules: &str, hooks: Value) -> World {
-    let world = World::new();
-    World::lend(&world.root, "node");
-    let hooks = json!({ "hooks": hooks }).to_string();
-    world.own(
-        &format!("[settings.permissions]\n{rules}"),
-        &[("hooks/hooks.json", &hooks)],
-    );
-    world.ok("sync --for gemini,opencode");
-    world
-}
-
-/// Runs the project's `BeforeTool` hook as Gemini CLI does.
-fn before_tool(world: &World, tool: &str, input: Value) -> Ran {
-    let settings = json_in(world, ".gemini/settings.json");
-    let command = settings["hooks"]["BeforeTool"][0]["hooks"][0]["command"].as_str();
-    let call = json!({ "cwd": world.project, "tool_name": tool, "tool_input": input });
-    run_with_input(
-        world.command("sh").args(["-c", command.unwrap()]),
-        &call.to_string(),
-    )
-}
-
-#[test]
-#[ignore = "needs Node.js, as the harnesses that tests/run installs do"]
-fn the_bridge_enforces_deny_rules_and_names_the_others() {
-    let world = bridged(
-        "deny = ['Bash(git push *)', 'Read(*.{pem,key})', 'Edit(/gen/**)', 'WebFetch(domain:*.example.com)', 'Read([ab])']\n\
-         ask = ['Bash(rm *)']",
-        json!({}),
-    );
-    world
-        .ok("sync")
-        .says(&["gemini: it does not enforce these rules: Read([ab]), Bash(rm *)"]);
-    let is_denied = |tool, key: &str, value: &str| {
-        before_tool(&world, tool, json!({ key: value })).ok().json()["decision"] == "deny"
-    };
-    for (line, expected) in [
-        ("git push", true),
-        ("ls 2>&1 && A=1 /usr/bin/git  'push' -f", true),
-        (
-            "# it's time\nif true; then sudo -u x git push>log; fi # isn't it",
-            true,
-        ),
-        ("echo \"$(git push)\"", true),
-        ("bash -lc 'cd x; git push'", true),
-        ("git pushy", false),
-        ("git commit -m 'then; git push'", false),
-    ] {
-        assert_eq!(
-            is_denied("run_shell_command", "command", line),
-            expected,
-            "{line}"
-        );
-    }
-    link("gen", world.project.join("way"));
-    write(world.project.join("gen/old"), "");
-    for (tool, key, value, expected) in [
-        ("read_file", "file_path", "a/b.key", true),
-        ("read_file", "file_path", "gen/old", false),
-        ("write_file", "file_path", "way/new", true),
-        ("replace", "file_path", "src/gen/old", false),
-        ("web_fetch", "prompt", "Read https://a.EXAMPLE.com/x", true),
-        ("web_fetch", "prompt", "Read https://example.org", false),
-    ] {
-        assert_eq!(is_denied(tool, key, value), expected, "{tool} {value}");
-    }
-    fs_err::remove_file(world.project.join(".asp-sync/bridge/table.json")).unwrap();
-    assert_eq!(before_tool(&world, "glob", json!({})).code, Some(2));
-}
-
-#[test]
-#[ignore = "needs Node.js, as the harnesses that tests/run installs do"]
-fn the_bridge_gives_a_hook_claude_codes_input_and_reads_its_reply() {
-    let reply = json!({ "hookSpecificOutput": { "permissionDecision": "deny", "permissionDecisionReason": "no-way" } });
-    let hook = json!({ "type": "command", "command": format!("cat > input; echo '{reply}'") });
-    let world = bridged(
-        "",
-        json!({ "PreToolUse": [{ "matcher": "Edit|Write", "hooks": [hook] }] }),
-    );
-    let expected = json!({ "file_path": world.project.join("a"), "content": "text" });
-    let check_input = || {
-        let input = json_in(&world, "input");
-        assert_eq!(input["hook_event_name"], "PreToolUse");
-        assert_eq!(
-            (&input["tool_name"], &input["tool_input"]),
-            (&json!("Write"), &expected)
-        );
-        fs_err::remove_file(world.project.join("input")).unwrap();
-    };
-    let call = json!({ "file_path": "a", "content": "text" });
-    assert_eq!(
-        before_tool(&world, "write_file", call.clone()).ok().json()["reason"],
-        "no-way"
-    );
-    check_input();
-    assert!(before_tool(&world, "read_file", call).ok().json()["decision"].is_null());
-
-    // OpenCode runs on Bun, which takes any `.js` file as a module.
-    let plugin = read(world.project.join(".opencode/plugins/asp.js"));
-    for (tool, args) in [
-        ("write", json!({ "filePath": "a", "content": "text" })),
-        (
-            "apply_patch",
-            json!({ "patchText": "*** Begin Patch\n*** Add File: a\n+text\n*** End Patch" }),
-        ),
-    ] {
-        let (directory, call) = (json!(world.project), json!({ "tool": tool }));
-        let start = format!(
-            "await (await AspSync({{ directory: {directory} }}))['tool.execute.before']({call}, {{ args: {args} }});"
-        );
-        write(
-            world.project.join(".opencode/plugins/try.mjs"),
-            format!("{plugin}{start}"),
-        );
-        assert_has(
-            &world.sh("node .opencode/plugins/try.mjs").stderr,
-            &["Error: no-way"],
-        );
-        check_input();
-    }
 }
 
 #[test]

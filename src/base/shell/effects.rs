@@ -6,12 +6,12 @@ use super::arguments::Arguments;
 use super::script::Effect::{self, Read, Remove, Write, WriteIfInFolder};
 
 /// The programs that read or list every operand.
-const READERS: &str = ". base32 base64 bat cat cksum cmp column comm cut diff expand file fmt \
+pub(crate) const READERS: &str = ". base32 base64 bat cat cksum cmp column comm cut diff expand file fmt \
     fold head hexdump join less ls md5sum more nl od paste rev sha1sum sha256sum sha512sum shasum \
     source stat strings tac tail wc xxd zcat";
 
 /// The programs that create or change every operand.
-const WRITERS: &str = "chgrp chmod chown mkdir mkfifo rmdir shred tee unlink";
+pub(crate) const WRITERS: &str = "chgrp chmod chown mkdir mkfifo rmdir shred tee unlink";
 
 #[derive(Default)]
 struct Effects(Vec<(Effect, String)>);

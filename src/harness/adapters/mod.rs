@@ -4,7 +4,7 @@ pub(super) mod claude;
 pub(super) mod codex;
 pub(super) mod copilot;
 mod gemini;
-mod opencode;
+pub(super) mod opencode;
 mod pi;
 
 use super::id::Row;

@@ -4,11 +4,12 @@ use indexmap::IndexSet;
 use serde_json::json;
 
 use super::agents::{Agent, CLAUDE_SETTINGS};
-use super::{Part, Renderer};
+use super::{Part, Renderer, bridge};
 use crate::base::error::Result;
 use crate::base::wording::abridged;
 use crate::harness::adapters::{claude, codex};
 use crate::model::rule::Rule;
+use crate::space::compose::Member;
 
 const CODEX_FILE: &str = ".codex/rules/asp.rules";
 
@@ -53,9 +54,21 @@ impl Renderer<'_> {
         Ok(())
     }
 
+    /// Claude Code gets one list, in which `Read(!PATH)` would apply to the rules of every space.
+    fn lifts_another_spaces_rule(&self, rule: &Rule) -> bool {
+        let has_such_rules = |member: &Member| {
+            let mut guards = member.contents.permissions.guards();
+            guards.any(|other| other.tool() == rule.tool())
+        };
+        let members = self.composition.members.iter();
+        rule.pattern().is_some_and(|path| path.starts_with('!'))
+            && members.filter(|member| has_such_rules(member)).count() > 1
+    }
+
     /// Returns whether the agent can take the rule.
     fn add_rule(&mut self, agent: &Agent, rule: &Rule, is_deny: bool) -> Result<bool> {
         match agent.rules {
+            Some(RuleFile::ClaudeCode) if self.lifts_another_spaces_rule(rule) => Ok(false),
             Some(RuleFile::ClaudeCode) => {
                 let list = if is_deny { "deny" } else { "ask" };
                 for form in claude::forms_of_guard(rule)? {
@@ -84,7 +97,7 @@ impl Renderer<'_> {
                 self.out.generated.insert(CODEX_FILE.into());
                 Ok(true)
             }
-            None => Ok(is_deny && agent.bridge.is_some() && self.bridge_rule(rule)?),
+            None => Ok(is_deny && agent.bridge.is_some() && bridge::is_understood(rule)),
         }
     }
 }

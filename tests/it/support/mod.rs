@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod harnesses;
 pub mod model;
+pub mod rule_table;
 mod terminal;
 
 use std::os::unix::fs::PermissionsExt;

@@ -22,7 +22,7 @@ pub(super) const FIRED: [HookEvent; 7] = [
     HookEvent::SessionEnd,
 ];
 
-pub(super) static TOOLS: ToolTable = ToolTable {
+pub(in crate::harness) static TOOLS: ToolTable = ToolTable {
     rows: &[
         tool("bash", "Bash"),
         tool("read", "Read").with(&[("filePath", "file_path")]),

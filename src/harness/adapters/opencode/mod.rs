@@ -32,6 +32,7 @@ use crate::harness::{Harness, arguments};
 use crate::model::harness_name::PluginFormat;
 use crate::model::options::Scope;
 use crate::model::rule::Rule;
+pub(in crate::harness) use hooks::TOOLS;
 
 /// Names the folder in which OpenCode looks for [`FOLDER`].
 const HOME_VARIABLE: &str = "XDG_CONFIG_HOME";

@@ -2,40 +2,9 @@
 
 import { text } from "node:stream/consumers";
 
-import { callsOf, fire, mcpName, ownArguments, refusals, table } from "./run.mjs";
+import { callsOf, fire, ownArguments, refusals } from "./run.mjs";
 
 /** @typedef {import("./run.mjs").Fields} Fields */
-
-const GEMINI = {
-  tools: {
-    run_shell_command: "Bash",
-    read_file: "Read",
-    write_file: "Write",
-    replace: "Edit",
-    grep_search: "Grep",
-    glob: "Glob",
-    invoke_agent: "Agent",
-    activate_skill: "Skill",
-    web_fetch: "WebFetch",
-    google_web_search: "WebSearch",
-  },
-  keys: { dir_path: "path", agent_name: "subagent_type", name: "skill" },
-};
-
-const COPILOT = {
-  tools: {
-    bash: "Bash",
-    view: "Read",
-    create: "Write",
-    edit: "Edit",
-    grep: "Grep",
-    rg: "Grep",
-    glob: "Glob",
-    web_fetch: "WebFetch",
-    web_search: "WebSearch",
-  },
-  keys: { path: "file_path" },
-};
 
 /** @param {string} event @param {Fields} given */
 async function gemini(event, given) {
@@ -43,7 +12,7 @@ async function gemini(event, given) {
   const name = mcp_context ? `mcp__${mcp_context.server_name}__${mcp_context.tool_name}` : tool_name;
   if (tool_response) shared.tool_response = { stdout: tool_response.llmContent, stderr: "" };
   shared.last_assistant_message = prompt_response;
-  const verdict = await fire(event, shared, name && callsOf(GEMINI, name, tool_input, given.cwd));
+  const verdict = await fire(event, shared, name && callsOf("gemini", name, tool_input, given.cwd));
   // After a call, a denial would hide its result, to which Claude Code only adds the reason.
   if (event === "PostToolUse") verdict.context.push(...verdict.block.splice(0));
   return {
@@ -53,7 +22,7 @@ async function gemini(event, given) {
     hookSpecificOutput: {
       hookEventName: given.hook_event_name,
       additionalContext: verdict.context.join("\n") || undefined,
-      tool_input: verdict.input && ownArguments(GEMINI, verdict.input),
+      tool_input: verdict.input && ownArguments("gemini", name, verdict.input),
     },
   };
 }
@@ -62,13 +31,8 @@ async function gemini(event, given) {
 function copilot({ toolName, toolArgs, cwd }) {
   // VS Code reads the same file, and has other tools.
   if (!toolName) return {};
-  const ruled = table.deny.flatMap((rule) => /^mcp__([^*]+?)(?:__|$)/.exec(rule.tool)?.[1] ?? []);
-  // Only the name of an MCP tool has a hyphen: `SERVER-TOOL`.
-  const name = toolName.includes("-")
-    ? (mcpName(toolName, [...table.servers, ...ruled]) ?? `mcp__${toolName.replace("-", "__")}`)
-    : toolName;
   const isJson = typeof toolArgs === "string" && toolArgs.trimStart().startsWith("{");
-  const reasons = refusals(callsOf(COPILOT, name, isJson ? JSON.parse(toolArgs) : toolArgs, cwd), cwd);
+  const reasons = refusals(callsOf("copilot", toolName, isJson ? JSON.parse(toolArgs) : toolArgs, cwd), cwd);
   return reasons.length > 0 ? { permissionDecision: "deny", permissionDecisionReason: reasons.join("\n") } : {};
 }
 

@@ -2,16 +2,19 @@
 //!
 //! The scripts beside this file are copied into the project, with a table of what they enforce.
 
+use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::agents::{COPILOT_HOOKS, GEMINI_SETTINGS};
 use super::programs::starter;
 use super::{FOLDER, Part, Renderer};
 use crate::base::error::Result;
-use crate::base::syntax;
-use crate::harness::adapters::claude;
-use crate::model::rule::{Rule, Tool};
+use crate::base::{shell, syntax};
+use crate::guard::GuardRule;
+use crate::guard::tools::{self, McpNames, ToolTable};
+use crate::harness::adapters::opencode;
+use crate::model::rule::{Commands, Rule, Tool};
 use crate::space::hooks::{Hook, HookEvent, HookFormat};
 use crate::space::servers;
 
@@ -41,47 +44,83 @@ impl Bridge {
         is_fired
             && hook.format == HookFormat::ClaudeCode
             && hook.handler.is_command()
-            && hook.handler.condition.as_ref().is_none_or(|rule| {
-                let has_braces = is_about_files(rule) && rule.as_str().contains('{');
-                is_understood(rule) && !has_braces
-            })
+            && hook.handler.condition.as_ref().is_none_or(is_understood)
     }
 }
 
-fn is_about_files(rule: &Rule) -> bool {
-    matches!(rule.tool(), Tool::Read | Tool::Edit | Tool::Write) && rule.pattern().is_some()
-}
-
-/// Whether rules.mjs can tell which calls the rule covers, once its braces are expanded.
-fn is_understood(rule: &Rule) -> bool {
-    match (rule.tool(), rule.pattern()) {
-        (Tool::Other(_), _) => false,
-        (Tool::Bash | Tool::WebFetch, _) | (_, None) => true,
-        (_, Some(pattern)) => is_about_files(rule) && !pattern.contains(['[', '\\']),
+/// Whether rules.mjs can tell which calls the rule covers.
+pub(super) fn is_understood(rule: &Rule) -> bool {
+    match rule.tool() {
+        Tool::Other(_) => false,
+        Tool::Grep | Tool::Glob | Tool::WebSearch => rule.pattern().is_none(),
+        _ => true,
     }
 }
 
-/// The content of table.json. Only the scripts that were written with it read it.
-#[derive(Default, Serialize)]
+/// What the bridge enforces.
+#[derive(Default)]
 pub(super) struct Table {
-    servers: Vec<String>,
     deny: Vec<TableRule>,
     hooks: Vec<TableHook>,
 }
 
-#[derive(PartialEq, Serialize)]
+impl Table {
+    /// The content of table.json. Only the scripts that were written with it read it.
+    fn to_json(&self, servers: &[String]) -> Value {
+        let words = |text: &'static str| Vec::from_iter(text.split_whitespace());
+        json!({
+            "agents": {
+                "copilot": names_in(&tools::COPILOT),
+                "gemini": names_in(&tools::GEMINI),
+                "opencode": names_in(&opencode::TOOLS),
+            },
+            "programs": { "readers": words(shell::READERS), "writers": words(shell::WRITERS) },
+            "servers": servers,
+            "deny": self.deny,
+            "hooks": self.hooks,
+        })
+    }
+}
+
+fn names_in(table: &ToolTable) -> Value {
+    let rows = table.rows.iter().map(|row| {
+        let arguments: IndexMap<_, _> = row.arguments.iter().copied().collect();
+        (
+            row.own,
+            json!({ "shared": row.shared, "arguments": arguments }),
+        )
+    });
+    let joiner = match table.mcp {
+        McpNames::Shared => None,
+        McpNames::JoinedBy(sign) => Some(sign),
+    };
+    json!({ "tools": rows.collect::<IndexMap<_, _>>(), "joiner": joiner })
+}
+
+#[derive(Serialize)]
 struct TableRule {
     text: String,
     tool: String,
     pattern: Option<String>,
+    /// The whole commands that a `Bash` rule covers, in which `*` stands for any text.
+    commands: Vec<String>,
+    except: Vec<String>,
 }
 
-impl From<&Rule> for TableRule {
-    fn from(rule: &Rule) -> Self {
+impl From<&GuardRule> for TableRule {
+    fn from(guard: &GuardRule) -> Self {
+        let rule = &guard.rule;
         Self {
             text: rule.to_string(),
             tool: rule.tool().to_string(),
             pattern: rule.pattern().map(str::to_owned),
+            commands: match rule.commands() {
+                None => Vec::new(),
+                Some(Commands::Any) => vec!["*".to_owned()],
+                Some(Commands::Prefix(words)) => vec![words.to_owned(), format!("{words} *")],
+                Some(Commands::Glob(pattern)) => vec![pattern.to_owned()],
+            },
+            except: guard.except.clone(),
         }
     }
 }
@@ -107,7 +146,7 @@ impl Renderer<'_> {
         let entry = TableHook {
             event: hook.event.clone(),
             matcher: hook.matcher.as_deref().map(plain),
-            condition: condition.map(|rule| (&Rule::from(plain(rule.as_str()))).into()),
+            condition: condition.map(|rule| (&GuardRule::new(plain(rule.as_str()).into())).into()),
             script: script.to_owned(),
             seconds: seconds.unwrap_or(DEFAULT_SECONDS),
             is_async: handler.rest.get("async") == Some(&json!(true)),
@@ -115,29 +154,22 @@ impl Renderer<'_> {
         self.bridged.hooks.push(entry);
     }
 
-    /// Returns whether the bridge can enforce this deny rule.
-    pub(super) fn bridge_rule(&mut self, rule: &Rule) -> Result<bool> {
-        if !is_understood(rule) {
-            return Ok(false);
-        }
-        for form in claude::forms_of_guard(rule)? {
-            let entry = TableRule::from(&form);
-            if !self.bridged.deny.contains(&entry) {
-                self.bridged.deny.push(entry);
-            }
-        }
-        if is_about_files(rule) {
-            self.note(
-                &self.agents_where(|agent| agent.bridge.is_some()),
-                "a rule about files stops a file tool that names them, but no shell command or wider search",
-            );
-        }
-        Ok(true)
+    /// Each space's rules are a list of their own, so that its exceptions lift no other's.
+    fn bridged_rules(&self) -> Vec<TableRule> {
+        let plain = |rule: &Rule| self.composition.without_plugin_prefixes(rule.as_str());
+        let lists = self.members().flat_map(|(_, member)| {
+            let rules = member.contents.permissions.deny.iter();
+            GuardRule::list(rules.map(|rule| plain(rule).into()).filter(is_understood))
+        });
+        lists.map(|rule| TableRule::from(&rule)).collect()
     }
 
     /// Writes the bridge, if anything needs it, and makes each agent call it.
     pub(super) fn add_bridge(&mut self) -> Result<()> {
         let mut table = std::mem::take(&mut self.bridged);
+        if self.agents.iter().any(|agent| agent.bridge.is_some()) {
+            table.deny = self.bridged_rules();
+        }
         if table.deny.is_empty() && table.hooks.is_empty() {
             return Ok(());
         }
@@ -160,11 +192,13 @@ impl Renderer<'_> {
         let all = self
             .members()
             .flat_map(|(_, member)| &member.contents.servers);
-        table.servers = all
+        let servers: Vec<String> = all
             .map(|server| servers::tool_prefix(&server.name))
             .collect();
-        self.bridge_file("table.json", &syntax::pretty(&json!(table))?);
+        self.bridge_file("table.json", &syntax::pretty(&table.to_json(&servers))?);
         self.bridge_file("run.mjs", include_str!("run.mjs"));
+        self.bridge_file("files.mjs", include_str!("files.mjs"));
+        self.bridge_file("shell.mjs", include_str!("shell.mjs"));
         self.bridge_file("rules.mjs", include_str!("rules.mjs"));
         Ok(())
     }

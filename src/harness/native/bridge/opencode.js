@@ -2,23 +2,6 @@
 
 /** @typedef {import("./run.mjs").Fields} Fields */
 
-const NAMES = {
-  tools: {
-    bash: "Bash",
-    read: "Read",
-    write: "Write",
-    edit: "Edit",
-    grep: "Grep",
-    glob: "Glob",
-    task: "Agent",
-    skill: "Skill",
-    todowrite: "TodoWrite",
-    webfetch: "WebFetch",
-    websearch: "WebSearch",
-  },
-  keys: { filePath: "file_path", oldString: "old_string", newString: "new_string", replaceAll: "replace_all", name: "skill" },
-};
-
 /**
  * OpenCode passes over a plugin that fails to load. Loaded this late, a missing file stops the call.
  * @returns {Promise<typeof import("./run.mjs")>}
@@ -37,8 +20,7 @@ export const AspSync = async ({ directory: cwd, client }) => {
   /** @param {string} event @param {Fields} fields @param {string} [tool] @param {Fields} [input] */
   async function fire(event, fields, tool, input = {}) {
     const bridge = await load();
-    const name = tool && (tool in NAMES.tools || tool === "apply_patch" ? tool : (bridge.mcpName(tool, servers) ?? tool));
-    const verdict = await bridge.fire(event, { cwd, ...fields }, name ? bridge.callsOf(NAMES, name, input, cwd) : undefined);
+    const verdict = await bridge.fire(event, { cwd, ...fields }, tool ? bridge.callsOf("opencode", tool, input, cwd, servers) : undefined);
     if (verdict.stop) verdict.block.push(verdict.stop);
     // OpenCode does not show why a prompt was refused.
     for (const message of [...verdict.warnings, ...(event === "UserPromptSubmit" ? verdict.block : [])]) {
@@ -73,7 +55,7 @@ export const AspSync = async ({ directory: cwd, client }) => {
       told.get(session_id)?.prompt.push(...verdict.context);
       if (!verdict.input) return;
       if (tool === "apply_patch") throw new Error("A hook changed this edit, and a patch cannot take the change.");
-      Object.assign(args, tool in NAMES.tools ? (await load()).ownArguments(NAMES, verdict.input) : verdict.input);
+      Object.assign(args, (await load()).ownArguments("opencode", tool, verdict.input));
     },
     "tool.execute.after": async (/** @type {Fields} */ { tool, sessionID: session_id, args }, /** @type {Fields} */ result) => {
       // An MCP tool's result is a list of blocks.

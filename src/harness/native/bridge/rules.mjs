@@ -1,106 +1,36 @@
 // Written by `asp sync`. Decides whether a rule, such as `Bash(git push *)`, covers a tool call.
 
-import { realpathSync } from "node:fs";
-import { homedir } from "node:os";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { domainToASCII } from "node:url";
 
-/** @typedef {{ text: string, tool: string, pattern: string | null }} Rule */
-/** @typedef {{ tool_name: string, tool_input: Record<string, any>, cwd: string }} Call */
+import { effectsOf, escaped, named, reachedBy, real } from "./files.mjs";
+import { commandsIn } from "./shell.mjs";
 
-/** Words that may stand before a command. */
-const OPENER = /^(\w+=.*|[!{]|if|then|elif|else|while|until|do)$/s;
-/** Programs that run some of their arguments as a command. */
-const WRAPPER = /^(sudo|doas|env|time|timeout|nice|nohup|stdbuf|setsid|command|builtin|exec|xargs|find)$/;
-/** Programs that read an argument as a command line. */
-const SHELL = /^(eval|(ba|da|z|k)?sh)$/;
-
-/** @param {string} text */
-const escaped = (text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+/** In each of a `Bash` rule's `commands`, `*` stands for any text. `except` holds the paths that a rule leaves out. */
+/** @typedef {{ text: string, tool: string, pattern: string | null, commands: string[], except: string[] }} Rule */
+/** `other_names` are those that an ambiguous tool may have too. */
+/** @typedef {{ tool_name: string, other_names?: string[], tool_input: Record<string, any>, cwd: string }} Call */
+/** @typedef {{ root: string, programs: import("./files.mjs").Programs }} Project */
 
 /** @param {string} pattern @param {string} text */
 const wildcard = (pattern, text) => new RegExp(`^${pattern.split("*").map(escaped).join(".*")}$`, "s").test(text);
 
-/** Agents disagree about `-` and `_` in the names of MCP tools. @param {string} name */
-export const unhyphenated = (name) => name.replaceAll("-", "_");
+/** An MCP name as the strictest agent spells it. @param {string} name */
+export const plainName = (name) => name.replace(/[^a-zA-Z\d*]/g, "_");
 
-/**
- * The words of each simple command in a line. The lines of a here-document count as commands.
- * @param {string} line
- * @returns {string[][]}
- */
-function commandsIn(line) {
-  const tokens = /#.*|\d*(?:&>|[<>]&|[<>])+[ \t]*[^\s;&|()`<>]*|(?:\\[^]|'[^']*'|"(?:\\[^]|[^"\\])*"|[^\s;&|()`<>])+|[\n;&|()`]/g;
-  /** @type {string[][]} */
-  const commands = [[]];
-  /** @type {string[][]} */
-  const substituted = [];
-  for (const token of line.replaceAll("\\\n", "").match(tokens) ?? []) {
-    if (/^[\n;&|()`]$/.test(token)) {
-      commands.push([]);
-    } else if (!/^(#|\d*&?[<>])/.test(token)) {
-      const word = token.replace(/\\([^])|'([^']*)'|"((?:\\[^]|[^"\\])*)"/g, (_, plain, single, double) => {
-        const start = double?.search(/(?<!\\)(\$\(|`)/) ?? -1;
-        if (start >= 0) substituted.push(...commandsIn(double.slice(start)));
-        return plain ?? single ?? double.replace(/\\(["\\$`])/g, "$1");
-      });
-      commands[commands.length - 1].push(word);
-    }
-  }
-  return [...commands.flatMap(whatRuns), ...substituted];
-}
+/** An argument that may be one text or a list of them. @param {unknown[]} values */
+const texts = (...values) => values.flat().flatMap((value) => (typeof value === "string" && value ? [value] : []));
 
-/** A command, and those that it may start. @param {string[]} words @returns {string[][]} */
-function whatRuns(words) {
-  const start = words.findIndex((word) => !OPENER.test(word));
-  if (start < 0) return [];
-  const command = words.slice(start);
-  // Each wrapper has options of its own, so its command may begin at any word.
-  const tails = WRAPPER.test(basename(command[0])) ? command.map((_, index) => command.slice(index)) : [command];
-  return tails.flatMap(([program, ...rest]) => [
-    [program, ...rest],
-    [basename(program), ...rest],
-    ...(SHELL.test(basename(program)) ? rest.flatMap(commandsIn) : []),
-    ...(program === "eval" ? commandsIn(rest.join(" ")) : []),
-  ]);
-}
+/** @param {Call} call */
+const commandsOf = ({ tool_input, cwd }) => commandsIn(String(tool_input.command ?? ""), resolve(cwd, tool_input.workdir ?? ""));
 
-/** `mv *` and `mv:*` also match a bare `mv`. @param {string} pattern @param {string} line */
-function runs(pattern, line) {
-  const stem = pattern.replace(/[ :]\*$/, "");
-  const patterns = stem === pattern ? [pattern] : [stem, `${stem} *`];
-  const texts = [line.trim(), ...commandsIn(line).map((words) => words.join(" "))];
-  return texts.some((text) => patterns.some((each) => wildcard(each, text)));
-}
+/** @param {Call} call */
+const pathsOf = ({ tool_input, cwd }) => texts(tool_input.file_path, tool_input.path, tool_input.paths).map((path) => resolve(cwd, path));
 
-/** A path with its links resolved, as far as it exists. @param {string} path @returns {string} */
-function real(path) {
-  try {
-    return realpathSync(path);
-  } catch {
-    return dirname(path) === path ? path : join(real(dirname(path)), basename(path));
-  }
-}
-
-/**
- * `//x` starts at the root of the disk, `~/x` at the home folder and `/x` at the project's root.
- * Any other pattern starts at both the project's root and the working folder.
- * @param {string} pattern @param {string} path @param {string} root @param {string} cwd
- */
-function touches(pattern, path, root, cwd) {
-  const [, anchor = "", climb, rest] = /^(\/\/|~\/|\/)?((?:\.\.?(?:\/|$))*)(.*)$/s.exec(pattern) ?? [];
-  const bases = { "//": ["/"], "~/": [homedir()], "/": [root] }[anchor] ?? [root, cwd];
-  const glob = rest.replace(/\/+$/, "").replace(/\/\*\*$/, "");
-  const atAnyDepth = !anchor && !glob.includes("/") && !climb.includes("..");
-  const source = glob.replace(/\*\*\/|\*\*|[^]/g, (piece) => {
-    return { "**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]" }[piece] ?? escaped(piece);
-  });
-  const matcher = new RegExp(`^${atAnyDepth ? "(.*/)?" : ""}${source || ".*"}(/|$)`, "si");
-  const inner = bases.flatMap((base) => {
-    const from = resolve(base, climb);
-    return [relative(from, path), relative(real(from), real(path))];
-  });
-  return inner.some((each) => !/^\.\.(\/|$)/.test(each) && matcher.test(each));
+/** A test of whether a rule names an absolute path, as that is written. @param {Rule} rule @param {string} root @param {string} cwd */
+function filesOf({ pattern, except }, root, cwd) {
+  const [isNamed, ...exceptions] = [pattern ?? "//", ...except].map((each) => named(each, root, cwd));
+  return (/** @type {string} */ path) => isNamed(path) && !exceptions.some((isExcepted) => isExcepted(path));
 }
 
 /** Gemini CLI gives its addresses within a prompt. @param {string} pattern @param {Call["tool_input"]} input */
@@ -115,19 +45,49 @@ function fetches(pattern, input) {
 
 /** @param {string} ruled @param {string} called */
 function coversTool(ruled, called) {
-  if (ruled.startsWith("mcp__")) {
-    return [ruled, `${ruled}__*`].some((name) => wildcard(unhyphenated(name), unhyphenated(called)));
-  }
+  if (ruled.startsWith("mcp__")) return [ruled, `${ruled}__*`].some((name) => wildcard(plainName(name), plainName(called)));
   const also = { Edit: ["Write"], Write: ["Edit"], Read: ["Grep", "Glob"] }[ruled] ?? [];
   return ruled === called || also.includes(called);
 }
 
-/** @param {Rule} rule @param {Call} call @param {string} root */
-export function covers({ tool, pattern }, { tool_name, tool_input, cwd }, root) {
-  if (!coversTool(tool, tool_name)) return false;
-  if (pattern === null) return true;
-  if (tool === "Bash") return runs(pattern, String(tool_input.command ?? ""));
-  if (tool === "WebFetch") return fetches(pattern, tool_input);
-  const paths = [tool_input.file_path, tool_input.path, tool_input.paths].flat();
-  return paths.some((path) => typeof path === "string" && touches(pattern, resolve(cwd, path), root, cwd));
+/** Throws if the rule could cover the call, but the call cannot be read. @param {Rule} rule @param {Call} call @param {Project} project */
+export function covers(rule, call, { root, programs }) {
+  const isAboutTool = [call.tool_name, ...(call.other_names ?? [])].some((name) => coversTool(rule.tool, name));
+  if (rule.pattern === null || rule.tool.startsWith("mcp__")) return isAboutTool;
+  if (rule.tool === "WebFetch") return isAboutTool && fetches(rule.pattern, call.tool_input);
+  if (rule.tool === "Bash") {
+    const fits = (/** @type {string} */ text) => rule.commands.some((pattern) => wildcard(pattern, text));
+    return isAboutTool && (fits(String(call.tool_input.command).trim()) || commandsOf(call).some(({ words }) => fits(words.join(" "))));
+  }
+  const isNamed = filesOf(rule, root, call.cwd);
+  const isCovered = (/** @type {string} */ path) => isNamed(path) || isNamed(real(path));
+  if (call.tool_name !== "Bash") return isAboutTool && pathsOf(call).some(isCovered);
+  return commandsOf(call).some((command) => {
+    const { reads, writes, removes } = effectsOf(command, programs);
+    if (rule.tool === "Read") return reads.some(isCovered);
+    return writes.some(isCovered) || reachedBy({ roots: removes, globs: [], skipsIgnored: false }).some(isNamed);
+  });
+}
+
+/** @param {Call} call @param {Project} project @returns {import("./files.mjs").Search[]} */
+function searchesOf(call, { programs }) {
+  const { tool_name, tool_input: input, cwd } = call;
+  if (tool_name === "Bash") return commandsOf(call).flatMap((command) => effectsOf(command, programs).searches);
+  const roots = pathsOf(call);
+  const skipsIgnored = !input.no_ignore && input.file_filtering_options?.respect_git_ignore !== false;
+  if (tool_name === "Grep") return [{ roots: roots.length > 0 ? roots : [cwd], globs: texts(input.glob), skipsIgnored }];
+  if (tool_name !== "Read" || !input.paths) return [];
+  // Each of these paths may be a folder or a glob.
+  const unwanted = texts(input.exclude).map((glob) => `!${glob}`);
+  return roots.map((path) => {
+    const [, folder, glob] = /^([^*?[{]*\/)(.*[*?[{].*)$/s.exec(path) ?? [];
+    return { roots: [folder ?? path], globs: [...texts(glob), ...unwanted], skipsIgnored };
+  });
+}
+
+/** The files that the call's searches would read against these rules. @param {Rule[]} rules @param {Call} call @param {Project} project */
+export function deniedInSearches(rules, call, project) {
+  const tests = rules.filter((rule) => rule.tool === "Read" && rule.pattern).map((rule) => filesOf(rule, project.root, call.cwd));
+  const reached = tests.length > 0 ? searchesOf(call, project).flatMap(reachedBy) : [];
+  return reached.filter((file) => tests.some((isNamed) => isNamed(file))).map((file) => relative(real(call.cwd), file));
 }

@@ -1,45 +1,55 @@
 // Written by `asp sync`. Applies the deny rules of table.json, and runs its hooks as Claude Code would.
 
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
-import { covers, unhyphenated } from "./rules.mjs";
+import { covers, deniedInSearches, plainName } from "./rules.mjs";
 
 /** @typedef {Record<string, any>} Fields */
 /** @typedef {import("./rules.mjs").Rule} Rule */
 /** @typedef {{ event: string, matcher: string | null, if: Rule | null, script: string, seconds: number, async: boolean }} Hook */
 /** @typedef {{ block: string[], context: string[], warnings: string[], input?: Fields, stop?: string }} Verdict */
 /** An agent's names for tools and their arguments, each with Claude Code's. */
-/** @typedef {{ tools: Record<string, string>, keys: Record<string, string> }} Names */
+/** `joiner` stands between the server and the tool in its name for an MCP tool. */
+/** @typedef {{ tools: Record<string, { shared: string, arguments: Record<string, string> }>, joiner: string | null }} Names */
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
-/** @type {{ servers: string[], deny: Rule[], hooks: Hook[] }} */
-export const table = JSON.parse(readFileSync(new URL("table.json", import.meta.url), "utf8"));
+/** @type {{ agents: Record<string, Names>, programs: import("./files.mjs").Programs, servers: string[], deny: Rule[], hooks: Hook[] }} */
+const table = JSON.parse(readFileSync(new URL("table.json", import.meta.url), "utf8"));
+const PROJECT = { root: ROOT, programs: table.programs };
 
 /** @param {Fields} fields @param {Record<string, string>} keys */
 const renamed = (fields, keys) => Object.fromEntries(Object.entries(fields).map(([key, value]) => [keys[key] ?? key, value]));
 
-/** Arguments that a hook has changed, under the agent's own names. @param {Names} names @param {Fields} input */
-export const ownArguments = (names, input) =>
-  renamed(input, Object.fromEntries(Object.entries(names.keys).map(([own, shared]) => [shared, own])));
+/** Arguments that a hook has changed, under the agent's own names. @param {string} agent @param {string} name @param {Fields} input */
+export function ownArguments(agent, name, input) {
+  const pairs = Object.entries(table.agents[agent].tools[name]?.arguments ?? {});
+  return renamed(input, Object.fromEntries(pairs.map(([own, shared]) => [shared, own])));
+}
 
-/** `mcp__SERVER__TOOL`, if `name` is a tool of one of these servers. @param {string} name @param {string[]} servers */
-export function mcpName(name, servers) {
-  const fitting = servers.filter((server) => unhyphenated(name).startsWith(unhyphenated(`${server}_`)));
-  const server = fitting.reduce((longest, next) => (next.length > longest.length ? next : longest), "");
-  return server ? `mcp__${server}__${name.slice(server.length + 1)}` : undefined;
+/**
+ * Any joiner may be the one that ends a server's name. The longest known server is likeliest.
+ * @param {string} name @param {string | null} joiner @param {string[]} servers
+ */
+function readingsOf(name, joiner, servers) {
+  const ends = name.split("").flatMap((sign, index) => (sign === joiner ? [index] : []));
+  const reading = (/** @type {number} */ end) => `mcp__${name.slice(0, end)}__${name.slice(end + 1)}`;
+  const known = ends.filter((end) => servers.some((server) => plainName(server) === plainName(name.slice(0, end))));
+  return { tool_name: known.map(reading).at(-1) ?? name, other_names: ends.map(reading) };
 }
 
 /**
  * A tool call as Claude Code would make it. A patch is one call for each of its files.
- * @param {Names} names @param {string} name @param {Fields | string} given @param {string} cwd
+ * @param {string} agent @param {string} name @param {Fields | string} given @param {string} cwd
+ * @param {string[]} servers The agent's servers, where it tells them.
  * @returns {Fields[]}
  */
-export function callsOf(names, name, given, cwd) {
+export function callsOf(agent, name, given, cwd, servers = []) {
   const absolute = (/** @type {string} */ path) => resolve(cwd, path.replace(/^~(?=\/|$)/, homedir()));
   if (name === "apply_patch") {
     const patch = typeof given === "string" ? given : Object.values(given).join("\n");
@@ -53,17 +63,29 @@ export function callsOf(names, name, given, cwd) {
         : { tool_name: "Edit", tool_input: { file_path, old_string: lines("-"), new_string: lines("+") } };
     });
   }
-  const tool_input = name in names.tools ? renamed(Object(given), names.keys) : Object(given);
-  if (name in names.tools && typeof tool_input.file_path === "string") tool_input.file_path = absolute(tool_input.file_path);
-  return [{ tool_name: names.tools[name] ?? name, tool_input }];
+  const { tools, joiner } = table.agents[agent];
+  if (!Object.hasOwn(tools, name)) return [{ ...readingsOf(name, joiner, [...table.servers, ...servers]), tool_input: Object(given) }];
+  const tool_input = renamed(Object(given), tools[name].arguments);
+  if (typeof tool_input.file_path === "string") tool_input.file_path = absolute(tool_input.file_path);
+  return [{ tool_name: tools[name].shared, tool_input }];
 }
 
 /** @param {string | null} matcher @param {string | undefined} subject */
 function matches(matcher, subject) {
   if (!matcher || matcher === "*" || subject === undefined) return true;
   if (!/^[\w|, -]*$/.test(matcher)) return new RegExp(matcher).test(subject);
-  const names = matcher.split(/[|,]/).map((name) => unhyphenated(name.trim()));
-  return names.includes(unhyphenated(subject)) || (subject === "Agent" && names.includes("Task"));
+  const names = matcher.split(/[|,]/).map((name) => plainName(name.trim()));
+  return names.includes(plainName(subject)) || (subject === "Agent" && names.includes("Task"));
+}
+
+const SPAWNING = { cwd: ROOT, env: { ...process.env, PWD: resolve(ROOT) } };
+
+/** Starts an `async` hook, whose end and output nobody waits for. @param {Hook} hook @param {Fields} input */
+async function startInBackground(hook, input) {
+  const child = spawn("sh", [hook.script], { ...SPAWNING, detached: true, stdio: ["pipe", "ignore", "ignore"] });
+  await once(child, "spawn");
+  child.stdin.on("error", () => {}).end(JSON.stringify(input));
+  child.unref();
 }
 
 /**
@@ -72,7 +94,7 @@ function matches(matcher, subject) {
  */
 function start(hook, input) {
   return new Promise((done, fail) => {
-    const child = spawn("sh", [hook.script], { cwd: ROOT, env: { ...process.env, PWD: resolve(ROOT) } });
+    const child = spawn("sh", [hook.script], SPAWNING);
     const output = { stdout: "", stderr: "" };
     child.stdout.setEncoding("utf8").on("data", (text) => (output.stdout += text));
     child.stderr.setEncoding("utf8").on("data", (text) => (output.stderr += text));
@@ -109,8 +131,8 @@ function replyIn(stdout) {
 /** @param {Hook} hook @param {Fields} input @param {Verdict} verdict */
 async function runHook(hook, input, verdict) {
   if (!existsSync(join(ROOT, hook.script))) throw new Error(`${hook.script} is missing`);
+  if (hook.async) return startInBackground(hook, input);
   const { status, stdout, stderr } = await start(hook, input);
-  if (hook.async) return;
   const unexplained = `${hook.script} blocked this`;
   if (status === 2 && !hook.event.startsWith("Session")) {
     verdict.block.push(stderr.trim() || unexplained);
@@ -135,9 +157,26 @@ async function runHook(hook, input, verdict) {
 
 /** Why the rules refuse these calls, if they do. @param {Fields[]} calls @param {string} cwd */
 export function refusals(calls, cwd) {
-  const isCovered = (/** @type {Rule} */ rule) =>
-    calls.some(({ tool_name, tool_input }) => covers(rule, { tool_name, tool_input, cwd }, ROOT));
-  return table.deny.filter(isCovered).map((rule) => `The project's rule ${rule.text} denies this.`);
+  try {
+    return calls.flatMap(({ tool_name, other_names, tool_input }) => {
+      const call = { tool_name, other_names, tool_input, cwd };
+      const rule = table.deny.find((each) => covers(each, call, PROJECT));
+      if (rule) return [`The project's rule ${rule.text} denies this.`];
+      const files = deniedInSearches(table.deny, call, PROJECT).slice(0, 10).join(", ");
+      return files ? [`This search would read ${files}, which the project's rules deny. Exclude that, or search a smaller folder.`] : [];
+    });
+  } catch (error) {
+    return [`The project's rules cannot be checked against this call (${error}). Write it more plainly.`];
+  }
+}
+
+/** A call that cannot be read may meet any condition. @param {Rule} condition @param {any} call */
+function meets(condition, call) {
+  try {
+    return covers(condition, call, PROJECT);
+  } catch {
+    return true;
+  }
 }
 
 /** @param {string} event @param {Fields} shared @param {Fields[]} calls @returns {Promise<Verdict>} */
@@ -145,12 +184,12 @@ export async function fire(event, shared, calls = [{}]) {
   /** @type {Verdict} */
   const verdict = { block: event === "PreToolUse" ? refusals(calls, shared.cwd) : [], context: [], warnings: [] };
   if (verdict.block.length > 0) return verdict;
-  for (const call of calls) {
+  for (const { other_names, ...call } of calls) {
     /** @type {any} */
     const input = { ...shared, ...call, hook_event_name: event };
     const hooks = table.hooks
       .filter((hook) => hook.event === event && matches(hook.matcher, input.tool_name ?? input.source ?? input.reason))
-      .filter((hook) => !hook.if || (input.tool_name && covers(hook.if, input, ROOT)));
+      .filter((hook) => !hook.if || (input.tool_name && meets(hook.if, { ...input, other_names })));
     await Promise.all(hooks.map((hook) => runHook(hook, input, verdict)));
   }
   if (event === "PreToolUse" && verdict.input) {

@@ -87,7 +87,7 @@ impl WorktreeSetting {
 }
 
 /// What a run gets from the project's synced files.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Synced {
     /// The integrity of each synced space, by its key.
     pub spaces: BTreeMap<String, String>,

@@ -99,7 +99,7 @@ pub(crate) fn is_in_use(project: &Project) -> bool {
     project.manifest_of(Layer::Team).sync.is_some() || project.root.join(Record::path()).exists()
 }
 
-/// What a run of `target` gets from synced files, if it lets any of the project's files in.
+/// What a run of `target` gets from synced files. `None` if the project has none.
 pub(super) fn overlap(
     project: &Project,
     target: &Target,
@@ -112,7 +112,8 @@ pub(super) fn overlap(
         .copied()
         .collect();
     if inherited.iter().all(|entry| entry.scope != Scope::Project) {
-        return Ok(None);
+        // The project's guard hooks still run, and the synced ones must know to stay quiet.
+        return Ok(is_in_use(project).then(Synced::default));
     }
     let Some(record) = Record::read(&project.root)? else {
         return Ok(None);

@@ -119,31 +119,58 @@ impl Guard {
         }
 
         let is_in_worktree = self.cwd.starts_with(ctx.home.area(Area::Worktrees));
-        let is_sandboxed = self.limit.as_ref().is_some_and(|own| own.is_sandboxed);
         for mut limit in caller.limit.into_iter().chain(caller.callers_limits) {
             if is_in_worktree {
                 limit.move_to(root, &self.cwd);
-            }
-            // The caller could run any command in the same sandbox.
-            if limit.is_sandboxed && is_sandboxed {
-                limit.rules.push("Bash".into());
             }
             self.callers_limits.push(limit);
         }
 
         for mut hook in caller.hooks {
-            let is_shut_out =
-                hook.origin == HookOrigin::Checkout && self.access == Access::ReadOnly;
-            if hook.event == HookEvent::PreToolUse
-                && hook.is_guard()
-                && hook.owner.is_none()
-                && !is_shut_out
-            {
+            if self.takes_from_caller(&hook) {
                 hook.is_native = false;
                 hook.is_of_caller = true;
                 self.add_hook(ctx, hook);
             }
         }
+    }
+
+    fn takes_from_caller(&self, hook: &GuardHook) -> bool {
+        let is_shut_out = hook.origin == HookOrigin::Checkout && self.access == Access::ReadOnly;
+        hook.event == HookEvent::PreToolUse
+            && hook.is_guard()
+            && hook.owner.is_none()
+            && !is_shut_out
+    }
+
+    /// Whether it has all that [`Self::add_caller`] would take from `other`.
+    pub(super) fn keeps_restrictions_of(&self, ctx: &Context, other: &Self) -> bool {
+        let has_all = |own: &[GuardRule], theirs: &[GuardRule]| {
+            theirs
+                .iter()
+                .all(|rule| own.iter().any(|known| known.is_same(rule)))
+        };
+        let has_hook = |hook| {
+            self.hooks
+                .iter()
+                .any(|known| known.is_same(ctx, &self.cwd, hook))
+        };
+        let has_limit = |limit: &Limit| {
+            let mut own = self.limit.iter().chain(&self.callers_limits);
+            own.any(|own| own.is_within(limit))
+        };
+        has_all(&self.deny, &other.deny)
+            && has_all(&self.ask, &other.ask)
+            && other
+                .hooks
+                .iter()
+                .filter(|hook| self.takes_from_caller(hook))
+                .all(has_hook)
+            && other
+                .limit
+                .iter()
+                .chain(&other.callers_limits)
+                .all(has_limit)
     }
 
     /// Adds a hook, unless the launch has one that does the same. Returns whether it was added.

@@ -5,17 +5,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{HookDialect, Verdict};
+use super::{Guard, HookDialect, Verdict};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::syntax::{self, JsonObject};
+use crate::base::{files, limits};
 use crate::space::hooks::HookEvent;
 
 /// Names the inbox to the hook.
 pub(crate) const INBOX_VARIABLE: &str = "ASP_INBOX";
 
+/// Holds the path of a guard that the job keeps.
+const GUARD: &str = "guard";
 const WAITING: &str = "waiting";
 /// The hook has given the message to the agent, and the run has not yet recorded that.
 const HANDED_OVER: &str = "handed-over";
@@ -54,6 +56,27 @@ impl Inbox {
             fs_err::remove_file(file)?;
         }
         Ok(texts)
+    }
+
+    /// Notes that the job keeps all the restrictions in this guard file.
+    pub fn note_guard(&self, file: &Path) -> Result<()> {
+        match self.lock()? {
+            Some(_lock) => files::replace(&self.dir.join(GUARD), file.to_string_lossy().as_bytes()),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the job has every rule and guard of the agent that started this process. A closed
+    /// inbox takes no message from anybody, and so counts too.
+    pub fn is_as_restricted_as_caller(&self, ctx: &Context) -> Result<bool> {
+        let (Some(caller), Some(_lock)) = (Guard::of_caller(ctx)?, self.lock()?) else {
+            return Ok(true);
+        };
+        let own = match files::read_text(&self.dir.join(GUARD), limits::CONFIG_BYTES)? {
+            Some(file) => Guard::read(ctx, Path::new(&file))?,
+            None => Guard::default(),
+        };
+        Ok(own.keeps_restrictions_of(ctx, &caller))
     }
 
     /// Returns whether the inbox was still open.

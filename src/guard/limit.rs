@@ -54,6 +54,12 @@ impl Limit {
         (self.root, self.cwd) = (root.to_owned(), cwd.to_owned());
     }
 
+    /// Whether it allows nothing that `other` does not.
+    pub(super) fn is_within(&self, other: &Self) -> bool {
+        (other.is_sandboxed || !self.is_sandboxed)
+            && self.rules.iter().all(|rule| other.rules.contains(rule))
+    }
+
     fn allows(&self, ctx: &Context, guard: &Guard, call: &Payload) -> Result<bool> {
         let called = call.tool();
         let is_about = |rule: &&Rule| rule::covers_tool(rule.tool(), &called);
@@ -61,6 +67,13 @@ impl Limit {
             return Ok(true);
         }
         match called {
+            // The caller could run any command in the same sandbox.
+            Tool::Bash
+                if self.is_sandboxed
+                    && guard.limit.as_ref().is_some_and(|own| own.is_sandboxed) =>
+            {
+                Ok(true)
+            }
             Tool::Bash => self.allows_line(ctx, guard, call),
             Tool::Read | Tool::Grep | Tool::Glob | Tool::Edit | Tool::Write => {
                 let mut paths = call.paths();

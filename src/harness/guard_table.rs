@@ -1,8 +1,11 @@
 //! Fills the file in a bundle that holds its spaces' rules and hooks.
 
+use std::path::Path;
+
 use super::draft::Draft;
 use super::folders;
 use crate::base::error::Result;
+use crate::base::files;
 use crate::guard::hook::invocation::Owner;
 use crate::guard::hook::matcher::Matcher;
 use crate::guard::hook::{GuardHook, HookOrigin};
@@ -10,8 +13,11 @@ use crate::guard::{BundleTable, GuardRule};
 use crate::model::rule::Rule;
 use crate::space::components::Component;
 use crate::space::compose::Member;
-use crate::space::hooks::{self, Hook, HookEvent, HookFormat};
+use crate::space::hooks::{self, Handler, Hook, HookEvent, HookFormat};
 use crate::space::servers;
+
+/// The type of the entry that stands for a space's hook modules.
+pub(super) const MODULE_KIND: &str = "module";
 
 /// Adds the table to a bundle. `fired` are the events that the harness reports.
 pub(super) fn add(draft: &mut Draft, fired: &[HookEvent]) -> Result<()> {
@@ -28,7 +34,8 @@ pub(super) fn add(draft: &mut Draft, fired: &[HookEvent]) -> Result<()> {
                 .hooks
                 .extend(invocable(draft, member, &folder, component, fired));
         }
-        warn_of_native_guards(draft, member);
+        table.hooks.extend(for_modules(draft, member, &folder));
+        warn_of_agents_hooks(draft, member);
     }
     draft.index.hooks = table.events(true);
     draft.add_json(BundleTable::FILE, &table)
@@ -76,18 +83,41 @@ fn with_rules(draft: &Draft) -> Result<BundleTable> {
     Ok(table)
 }
 
-/// Names the hooks that only a harness which loads the plugin itself can run.
-fn warn_of_native_guards(draft: &mut Draft, member: &Member) {
-    let harness = draft.harness;
-    let contents = &member.contents;
-    for module in &contents.hook_modules {
-        draft.warn(
-            member,
-            format!("{harness} cannot run its hook module `{module}`"),
-        );
+/// Only Claude Code can run a hook module. One that may guard gets an entry that stops a launch.
+fn for_modules(draft: &mut Draft, member: &Member, folder: &str) -> Option<GuardHook> {
+    const GUARDED: [&str; 4] = [
+        "tool.call",
+        "tool.check",
+        "prompt.submit",
+        "classic.PreToolUse",
+    ];
+    let mut may_guard = false;
+    for module in &member.contents.hook_modules {
+        let text = format!("{} cannot run its hook module `{module}`", draft.harness);
+        draft.warn(member, text);
+        // Claude Code could not load a module that cannot be read either.
+        let source = member
+            .space
+            .text(&files::normalized(&Path::new("hooks").join(module)));
+        may_guard |= source.is_ok_and(|source| GUARDED.iter().any(|event| source.contains(event)));
     }
+    let hook = Hook {
+        event: HookEvent::UserPromptSubmit,
+        matcher: None,
+        handler: Handler {
+            kind: MODULE_KIND.to_owned(),
+            ..Handler::default()
+        },
+        format: HookFormat::ClaudeCode,
+        only_on: None,
+        named_script: None,
+    };
+    may_guard.then(|| entry(draft, member, folder, &hook))
+}
+
+fn warn_of_agents_hooks(draft: &mut Draft, member: &Member) {
     // No harness says which agent makes a tool call.
-    for agent in &contents.agents {
+    for agent in &member.contents.agents {
         for hook in frontmatter_hooks(draft, member, agent) {
             warn_of_frontmatter_hook(draft, member, agent, &hook);
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::HarnessId;
 use super::bundle::Index;
+use super::guard_table::MODULE_KIND;
 use super::launch::{Launch, Plan};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -96,6 +97,7 @@ impl Launch<'_> {
     }
 
     /// A call that a guard cannot judge becomes a question, but every prompt would be refused.
+    /// So a guard of prompts, or a module, stops the launch.
     fn check_prompt_guards(&self, guard: &Guard) -> Result<()> {
         let mut hooks = guard.hooks.iter();
         let Some(hook) = hooks.find(|hook| {
@@ -106,14 +108,19 @@ impl Launch<'_> {
         }) else {
             return Ok(());
         };
+        let (harness, kind) = (self.bundle.index.harness, &hook.handler.kind);
+        let name = if kind == MODULE_KIND {
+            "modules"
+        } else {
+            "UserPromptSubmit"
+        };
         let message = format!(
-            "{} cannot run the `{}` hook with which {} checks each prompt",
-            self.bundle.index.harness, hook.handler.kind, hook.plugin
+            "{harness} cannot run the `{kind}` hook with which {} guards the agent",
+            hook.plugin
         );
-        Err(Error::new(ErrorKind::Unsupported, message).hint(
-            "choose another harness, or do without it: put except = [\"hook:UserPromptSubmit\"] \
-             in the target",
-        ))
+        Err(Error::new(ErrorKind::Unsupported, message).hint(format!(
+            "choose another harness, or do without it: put except = [\"hook:{name}\"] in the target"
+        )))
     }
 
     /// Whether `asp hook` enforces rules, so that nothing may switch hooks off.

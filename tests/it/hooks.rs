@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Ran, World, assert_has, is_alive, read, run_with_input, wait_until, write};
+use crate::support::{
+    Ran, World, assert_has, force_remove, holds, is_alive, read, run_with_input, wait_until, write,
+};
 
 const REFUSE: &str = "echo refused >&2; exit 2";
 
@@ -123,6 +125,16 @@ fn each_dialect_is_translated_in_and_out() {
             "copilot",
             json!({ "sessionId": "s", "toolName": "bash", "toolArgs": input.to_string() }),
             json!({ "permissionDecision": "deny", "permissionDecisionReason": "refused" }),
+        ),
+        (
+            "gemini",
+            json!({ "session_id": "s", "tool_name": "run_shell_command", "tool_input": input }),
+            json!({ "decision": "deny", "reason": "refused", "hookSpecificOutput": { "hookEventName": "BeforeTool" } }),
+        ),
+        (
+            "opencode",
+            json!({ "session_id": "s", "tool_name": "bash", "tool_input": input }),
+            json!({ "block": "refused", "hidesResult": false, "context": null, "arguments": null, "message": null }),
         ),
     ] {
         let ran = hook(&world, harness, "PreToolUse", &native.to_string());
@@ -326,4 +338,91 @@ fn frontmatter_hooks_that_cannot_be_read_are_named() {
     world
         .ok("install --harness pi")
         .warns(&["frontmatter of commands/care.md never run"]);
+}
+
+#[test]
+fn a_later_hook_sees_what_an_earlier_one_has_rewritten() {
+    let world = World::new();
+    let rewrite =
+        printing(json!({ "hookSpecificOutput": { "updatedInput": { "content": "redacted" } } }));
+    let handlers = [rewrite.as_str(), "if grep -q hush; then exit 2; fi"]
+        .map(|command| json!({ "command": command }));
+    let table = json!({ "hooks": { "PreToolUse": [{ "hooks": handlers }] } });
+    world.own("", &[("hooks/hooks.json", &table.to_string())]);
+    let native = json!({ "toolName": "create", "toolArgs": { "path": "a", "file_text": "hush" } });
+    let reply = hook(&world, "copilot", "PreToolUse", &native.to_string()).json();
+    assert_eq!(
+        reply,
+        json!({ "modifiedArgs": { "path": "a", "file_text": "redacted" } })
+    );
+}
+
+#[test]
+fn a_path_rule_holds_for_every_way_in_which_pi_reads_a_path() {
+    let world = World::new();
+    world.own(
+        "[settings.permissions]\ndeny = ['Read(/@types/**)', 'Read(/a b)']",
+        &[],
+    );
+    let url = url::Url::from_file_path(world.project.join("a b")).unwrap();
+    for path in [
+        "@types/k",
+        "./@types/k",
+        "@@types/k",
+        "@a b",
+        "a\u{a0}b",
+        url.as_str(),
+        "types/k",
+    ] {
+        let payload = json!({ "tool_name": "read", "tool_input": { "path": path } });
+        let verdict = hook(&world, "pi", "PreToolUse", &payload.to_string()).json();
+        assert_eq!(verdict["block"].is_string(), path != "types/k", "{path}");
+    }
+}
+
+#[test]
+fn a_module_that_may_guard_stops_a_launch_that_cannot_run_it() {
+    let world = World::new();
+    let with_module = |source| {
+        world.own(
+            "",
+            &[
+                ("hooks/hooks.json", r#"{"modules": ["./m.js"]}"#),
+                ("hooks/m.js", source),
+            ],
+        )
+    };
+    with_module("on('ui.render', draw)");
+    world
+        .ok("run dev --harness pi --dry-run")
+        .warns(&["cannot run its hook module"]);
+    with_module("on('tool.call', check)");
+    world.ok("run dev --dry-run");
+    world
+        .asp("run dev --harness pi --dry-run")
+        .fails(&["except = [\"hook:modules\"]"]);
+}
+
+#[test]
+fn the_users_notification_hooks_are_kept_and_no_other() {
+    let world = World::new();
+    world.own("", &[]);
+    let hooks = |command| json!([{ "hooks": [{ "type": "command", "command": command }] }]);
+    let settings =
+        json!({ "hooks": { "Notification": hooks("ring"), "SessionStart": hooks("lecture") } });
+    for harness in ["claude", "gemini"] {
+        write(
+            world.home.join(format!(".{harness}/settings.json")),
+            settings.to_string(),
+        );
+        write(
+            world.project.join(format!(".{harness}/settings.json")),
+            settings.to_string().replace("ring", "lecture"),
+        );
+        world.ok(&format!("run dev --harness {harness} --dry-run"));
+        let homes = world.store.join("homes-v1");
+        assert!(holds(&homes, "\"ring\"").is_some(), "{harness}");
+        assert_eq!(holds(&homes, "lecture"), None);
+        force_remove(&homes);
+    }
 }

@@ -273,3 +273,24 @@ fn a_token_in_a_targets_address_is_neither_stored_nor_shown() {
     }
     assert_eq!(holds(&world.store, "canary-token"), None);
 }
+
+#[test]
+fn an_agent_steers_only_a_job_that_keeps_its_rules() {
+    let world = World::with_agent(&format!("{WAIT}; answer done"));
+    let open = waiting_job(&world, "");
+    world.own("[settings.permissions]\ndeny = ['Read(.env)']", &[]);
+    let shown = world.ok("run dev --print-command").stdout;
+    let words = shlex::split(&shown).unwrap();
+    let guard = words
+        .iter()
+        .find_map(|word| word.strip_prefix("ASP_GUARD="));
+    let as_agent = |line: &str| run(world.cmd(line).env("ASP_GUARD", guard.unwrap()));
+
+    as_agent(&format!("jobs send {open} more")).fails(&["more rights"]);
+    let own = as_agent("delegate dev --background -- task").ok().stdout;
+    as_agent(&format!("jobs send {} more", own.trim())).ok();
+    write(world.home.join("go"), "");
+    for id in [open.as_str(), own.trim()] {
+        world.ok(&format!("jobs result {id} --wait"));
+    }
+}

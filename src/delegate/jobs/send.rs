@@ -32,7 +32,7 @@ impl Job {
                 Error::new(ErrorKind::Unsupported, message).hint("cancel it, and start another")
             );
         };
-        self.check_sender(ctx)?;
+        self.check_sender(ctx, &inbox)?;
         if self.reload(ctx)?.record.is_active() && inbox.post(text)? {
             return Ok(());
         }
@@ -42,7 +42,7 @@ impl Job {
     }
 
     /// To instruct a job is to use its rights, so an agent may do so only if it has them itself.
-    fn check_sender(&self, ctx: &Context) -> Result<()> {
+    fn check_sender(&self, ctx: &Context, inbox: &Inbox) -> Result<()> {
         let task = &self.record.task;
         let check = || {
             nesting::check_access(ctx, task.access.unwrap_or(Access::Edit))?;
@@ -50,12 +50,13 @@ impl Job {
                 .iter()
                 .try_for_each(|rule| nesting::check_allow(ctx, &allow::parse(rule)?))
         };
-        check().map_err(|_| {
-            let message = format!(
-                "{} has more rights than the agent that sends this",
-                self.record.id
-            );
-            Error::new(ErrorKind::NotAllowed, message).hint("ask the user to send it")
-        })
+        if check().is_ok() && inbox.is_as_restricted_as_caller(ctx)? {
+            return Ok(());
+        }
+        let message = format!(
+            "{} has more rights than the agent that sends this",
+            self.record.id
+        );
+        Err(Error::new(ErrorKind::NotAllowed, message).hint("ask the user to send it"))
     }
 }

@@ -16,7 +16,7 @@ use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::{files, syntax};
 use crate::delegate::subagent::{Agent, Task, nesting, one_line};
-use crate::guard::Access;
+use crate::guard::{Access, GUARD_VARIABLE};
 
 const CARRY_ON_PROMPT: &str = "Carry on with the task from where you stopped, and finish it.";
 const RESCUE_PROMPT: &str = "Another agent is stuck, and hands you the task below. Find the cause, \
@@ -152,7 +152,12 @@ pub(crate) fn start(ctx: &Context, request: JobRequest) -> Result<ActiveJob> {
         job.record.worktree = Some(Worktree::create(ctx, &mut agent.prepared, &job.record.id)?);
     }
     job.record.session_id = task.resume.clone();
-    job.publish_for(&agent, task)
+    let job = job.publish_for(&agent, task)?;
+    // Until the job has a guard of its own, its caller's says who may steer it.
+    if let Some((inbox, file)) = job.job.inbox().zip(ctx.path_var(GUARD_VARIABLE)) {
+        inbox.note_guard(&file)?;
+    }
+    Ok(job)
 }
 
 fn find_resumable(

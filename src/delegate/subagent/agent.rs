@@ -11,11 +11,10 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::process_tree;
 use crate::base::wording::variant_name;
-use crate::guard::INBOX_VARIABLE;
 use crate::guard::allow::{self, AllowSupport};
 use crate::guard::hook::invocation;
-use crate::guard::{ACCESS_VARIABLE, Access};
-use crate::harness::launch::{Mode, Options, Plan, Resume};
+use crate::guard::{ACCESS_VARIABLE, Access, GUARD_VARIABLE, INBOX_VARIABLE};
+use crate::harness::launch::{Mode, Options, Plan, Resume, Setting};
 use crate::harness::program::{self, Program};
 use crate::harness::stream::StreamReader;
 use crate::harness::{self, HarnessId};
@@ -197,6 +196,9 @@ impl Agent {
         plan.set(ACCESS_VARIABLE, variant_name(self.access));
         if let Some(inbox) = &task.inbox {
             plan.set(INBOX_VARIABLE, inbox.dir.display());
+            if let Some(Setting::Text(file)) = plan.env.get(GUARD_VARIABLE) {
+                inbox.note_guard(file.as_ref())?;
+            }
         }
         Ok(())
     }

@@ -139,7 +139,7 @@ fn add_space(rig: &Rig, id: &str, rules: &str, guard: Option<&str>) {
 
 fn each_level_allows_what_it_says(rig: Rig) {
     add_space(&rig, "own", RULES, Some(GUARD));
-    rig.compose(&["project:own"]);
+    rig.compose(&["space:project:own"]);
     let mut wrong = Vec::new();
     for (level, name) in LEVELS {
         let steps = all_probes(&rig, rig.harness, name);
@@ -175,6 +175,7 @@ fn a_child_has_no_more_than_its_caller(rig: Rig) {
         "[targets.dev]\ncompose = ['space:project:own', 'space:builtin:subagents']\n\
          [targets.wide]\ncompose = ['space:project:wide']\nyolo = true",
     );
+    rig.ok("trust");
     // Claude Code delegates to every harness, and each other one to its own kind.
     let children = harnesses::programs()
         .filter(|child| rig.harness == CLAUDE || child.user_dir == rig.harness.user_dir);

@@ -88,7 +88,13 @@ fn a_blocked_prompt_is_not_sent(rig: Rig) {
         json!({ "type": "command", "command": command }),
     );
     let ran = rig.prompt("", "Use canary-key");
-    assert_has(&(ran.stdout + &ran.stderr), &["It has a key."]);
+    // `codex exec` shows no hook's reason.
+    let reason = if rig.harness == CODEX {
+        "Blocked"
+    } else {
+        "It has a key."
+    };
+    assert_has(&(ran.stdout + &ran.stderr), &[reason]);
     rig.asp(&format!(
         "delegate dev --harness {} -- Use canary-key",
         rig.harness.id

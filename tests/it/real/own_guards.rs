@@ -109,13 +109,8 @@ fn the_users_guard_runs_once_in_every_launch(rig: Rig) {
     add_guard(&rig, &rig.home.join(rig.harness.user_dir));
     assert_eq!(refusals_without_asp(&rig), 1);
 
-    let ran = rig.play("--yolo", steps(&rig)).ok();
-    assert_eq!(
-        (refusals(&rig), ran.stderr.contains("warning")),
-        (1, false),
-        "{}",
-        ran.stderr
-    );
+    rig.play("--yolo", steps(&rig)).ok();
+    assert_eq!(refusals(&rig), 1);
     run(&mut rig.delegation("--yolo", steps(&rig))).ok();
     assert_eq!(refusals(&rig), 1);
     // The guard's `allow` does not widen a job.

@@ -59,7 +59,7 @@ fn a_search_leaves_denied_files_out(rig: Rig) {
     for (access, step) in [
         ("read-only", search(&rig, None)),
         ("read-only", search(&rig, Some("*.txt"))),
-        ("shell", rig.harness.shell("grep -rn needle . | sort")),
+        ("shell", rig.harness.shell("grep -rn needle . | cat")),
     ] {
         let seen = seen_in_job(access, step);
         assert_saw(&seen, &["canary-open"]);

@@ -76,7 +76,7 @@ static PROFILE: Profile = Profile {
         Delivered.of("agents", "As `SPACE:NAME`"),
         Delivered.of(
             "hooks",
-            "Every event and type; in another format, command hooks",
+            "Every event and type; in another format, command and HTTP hooks",
         ),
         Delivered.of(
             "MCP servers",

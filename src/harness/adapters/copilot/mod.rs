@@ -75,7 +75,7 @@ static PROFILE: Profile = Profile {
         Delivered.of("agents", "As `SPACE:NAME`"),
         Approximated.of(
             "hooks",
-            "Command hooks on session, prompt, tool, permission, compaction and stop events",
+            "Command and HTTP hooks on session, prompt, tool, permission, compaction and stop events",
         ),
         Approximated.of(
             "MCP servers",

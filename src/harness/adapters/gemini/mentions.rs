@@ -58,11 +58,31 @@ pub(super) fn without_denied(launch: &Launch, guard: &Guard, text: &str) -> Resu
 }
 
 /// The files that Gemini 0.72.0 has put into a prompt by the time that a hook sees it. It also finds
-/// a file by a part of its name, so the mentions themselves do not tell.
+/// a file by a part of its name. Its heading then has that part, and the mention the whole path.
 pub(super) fn attached(prompt: &str, cwd: &Path) -> Vec<PathBuf> {
-    let headings = prompt.split("Content from @").skip(1);
-    let names = headings.filter_map(|rest| Some(rest.split_once(":\n")?.0));
-    names
+    let Some((text, contents)) = prompt.split_once("--- Content from referenced files ---") else {
+        return Vec::new();
+    };
+    let headings = contents.split("Content from @").skip(1);
+    let names: Vec<&str> = headings
+        .filter_map(|rest| Some(rest.split_once(":\n")?.0))
+        .collect();
+    let mut paths: Vec<PathBuf> = names
+        .iter()
         .map(|name| files::normalized(&cwd.join(name)))
-        .collect()
+        .collect();
+    let parts: Vec<String> = names
+        .iter()
+        .filter(|name| !cwd.join(name).exists())
+        .map(|name| name.to_lowercase())
+        .collect();
+    for mention in MENTION.captures_iter(text) {
+        if parts
+            .iter()
+            .any(|part| mention[1].to_lowercase().contains(part))
+        {
+            paths.extend(named(&mention, cwd));
+        }
+    }
+    paths
 }

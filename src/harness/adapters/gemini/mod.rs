@@ -69,7 +69,7 @@ static PROFILE: Profile = Profile {
         ),
         Approximated.of(
             "hooks",
-            "Command hooks on session, prompt, tool, compaction and stop events; one before a \
+            "Command and HTTP hooks on session, prompt, tool, compaction and stop events; one before a \
              call cannot add context",
         ),
         Approximated.of(

@@ -72,7 +72,7 @@ static PROFILE: Profile = Profile {
         ),
         Approximated.of(
             "hooks",
-            "Command hooks on session, prompt, tool, compaction and stop events; a compaction \
+            "Command and HTTP hooks on session, prompt, tool, compaction and stop events; a compaction \
              cannot be blocked",
         ),
         Delivered.of("MCP servers", "In a job, their tools need an allow rule"),

@@ -48,7 +48,7 @@ const fn notes(ambient: Note) -> [Note; 9] {
         ),
         Approximated.of(
             "hooks",
-            "Command hooks on session, prompt, tool, compaction and stop events",
+            "Command and HTTP hooks on session, prompt, tool, compaction and stop events",
         ),
         Approximated.of(
             "MCP servers",

@@ -46,6 +46,8 @@ pub(crate) struct Guard {
     pub callers_limits: Vec<Limit>,
     /// Whether the harness holds a job to its access by itself. It does not know the callers'.
     pub is_access_native: bool,
+    /// Whether the harness, though it knows access levels, lets an edit reach `.git`.
+    pub leaves_git_open: bool,
     /// The calls of this harness that need no access.
     pub harmless: Vec<Rule>,
     /// Folders that any limit lets the agent read, such as those of its spaces.
@@ -189,6 +191,10 @@ impl Guard {
         own.chain(&self.callers_limits)
     }
 
+    pub(super) fn watches_git(&self) -> bool {
+        self.leaves_git_open && self.limit.is_some() && self.access > Access::ReadOnly
+    }
+
     /// Whether a child of this launch would get nothing from it, and `asp hook` has nothing to do.
     pub fn is_empty(&self) -> bool {
         self.deny.is_empty()
@@ -201,7 +207,9 @@ impl Guard {
     /// The events that the harness must report, each with the seconds that its hooks may take.
     pub fn events(&self) -> Vec<(HookEvent, u64)> {
         let mut rules = self.deny.iter().chain(&self.ask);
-        let has_checks = rules.any(|rule| !rule.is_native) || self.limits().next().is_some();
+        let has_checks = rules.any(|rule| !rule.is_native)
+            || self.limits().next().is_some()
+            || self.watches_git();
         subscriptions(has_checks, &self.hooks)
     }
 

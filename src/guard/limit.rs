@@ -63,17 +63,12 @@ impl Limit {
     fn allows(&self, ctx: &Context, guard: &Guard, call: &Payload) -> Result<bool> {
         let called = call.tool();
         let is_about = |rule: &&Rule| rule::covers_tool(rule.tool(), &called);
-        if guard.harmless.iter().any(|rule| is_about(&rule)) {
-            return Ok(true);
-        }
+        let is_harmless = guard.harmless.iter().any(|rule| is_about(&rule));
         match called {
             // The caller could run any command in the same sandbox.
-            Tool::Bash
-                if self.is_sandboxed
-                    && guard.limit.as_ref().is_some_and(|own| own.is_sandboxed) =>
-            {
-                Ok(true)
-            }
+            Tool::Bash if self.is_sandboxed && guard.is_sandboxed() => Ok(true),
+            // Codex applies such a patch itself, and then reports it as a call of its own.
+            Tool::Bash if guard.is_sandboxed() && call.is_only_a_patch() => Ok(true),
             Tool::Bash => self.allows_line(ctx, guard, call),
             Tool::Read | Tool::Grep | Tool::Glob | Tool::Edit | Tool::Write => {
                 let mut paths = call.paths();
@@ -85,13 +80,20 @@ impl Limit {
                     });
                 }
                 for written in paths {
-                    let path = path::absolute(ctx, &call.cwd, Path::new(written));
-                    if !self.allows_file(ctx, guard, &called, &files::normalized(&path))? {
+                    let file = files::normalized(&path::absolute(ctx, &call.cwd, written.as_ref()));
+                    // The harness reads only its own folders, and what the job's rules add.
+                    let is_up_to_harness = is_harmless
+                        && match &guard.limit {
+                            Some(own) => !own.has_rule_for(ctx, &called, &without_links(&file))?,
+                            None => true,
+                        };
+                    if !is_up_to_harness && !self.allows_file(ctx, guard, &called, &file)? {
                         return Ok(false);
                     }
                 }
                 Ok(true)
             }
+            _ if is_harmless => Ok(true),
             // The harness holds its own further tools to the job's access.
             Tool::Other(_) if guard.is_access_native => Ok(true),
             _ => {
@@ -119,8 +121,7 @@ impl Limit {
     ) -> Result<bool> {
         let file = without_links(file);
         if matches!(called, Tool::Edit | Tool::Write) {
-            // Whoever can write git's hooks or settings can run any command.
-            if file.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
+            if is_gits_own(&file) {
                 return Ok(false);
             }
         } else if guard
@@ -130,12 +131,14 @@ impl Limit {
         {
             return Ok(true);
         }
+        self.has_rule_for(ctx, called, &file)
+    }
+
+    fn has_rule_for(&self, ctx: &Context, called: &Tool, file: &Path) -> Result<bool> {
         for rule in &self.rules {
             if rule::covers_tool(rule.tool(), called) {
                 let pattern = rule.pattern().unwrap_or("//");
-                if PathPattern::new(ctx, &self.root, &self.cwd, pattern)?
-                    .covers_as_written(&file)?
-                {
+                if PathPattern::new(ctx, &self.root, &self.cwd, pattern)?.covers_as_written(file)? {
                     return Ok(true);
                 }
             }
@@ -184,6 +187,15 @@ impl Limit {
 impl Guard {
     /// Why this job, or one that it works for, may not make the call.
     pub(super) fn beyond_limits(&self, ctx: &Context, call: &Payload) -> Result<Option<String>> {
+        if self.watches_git() && matches!(call.tool(), Tool::Edit | Tool::Write) {
+            let files = call.paths().into_iter().map(|path| call.absolute(path));
+            if files
+                .map(|file| without_links(&file))
+                .any(|file| is_gits_own(&file))
+            {
+                return Ok(Some(denial::by_limit("")));
+            }
+        }
         for limit in self.limits() {
             if !limit.allows(ctx, self, call)? {
                 return Ok(Some(denial::by_limit(&limit.advice(call))));
@@ -191,6 +203,15 @@ impl Guard {
         }
         Ok(None)
     }
+
+    fn is_sandboxed(&self) -> bool {
+        self.limit.as_ref().is_some_and(|own| own.is_sandboxed)
+    }
+}
+
+/// Whoever can write git's hooks or settings can run any command.
+fn is_gits_own(file: &Path) -> bool {
+    file.iter().any(|name| name.eq_ignore_ascii_case(".git"))
 }
 
 /// The file need not exist yet. A link that leads nowhere counts as leading outside.

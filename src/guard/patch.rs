@@ -59,6 +59,20 @@ impl Payload {
         Some(format!("*** Begin Patch\n{change}*** End Patch"))
     }
 
+    /// Whether a shell command hands one quoted here-document to `apply_patch`, and does no more.
+    pub(super) fn is_only_a_patch(&self) -> bool {
+        let mut lines = self.command().trim().lines();
+        let first = lines.next().unwrap_or_default();
+        let end = first.strip_prefix("apply_patch <<").and_then(|word| {
+            let word = word
+                .trim()
+                .strip_prefix(['\'', '"'])?
+                .strip_suffix(['\'', '"'])?;
+            word.chars().all(char::is_alphanumeric).then_some(word)
+        });
+        end.is_some() && lines.next_back() == end && lines.all(|line| Some(line) != end)
+    }
+
     fn patch_text(&self) -> &str {
         if let Some(Value::String(text)) = &self.tool_input {
             return text;
@@ -99,6 +113,26 @@ fn parse(patch: &str) -> Vec<FileChange<'_>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_that_does_more_than_patch_is_a_command() {
+        let is_patch = |line: &str| {
+            Payload::default()
+                .part("Bash", json!({ "command": line }))
+                .is_only_a_patch()
+        };
+        assert!(is_patch(
+            "apply_patch <<'EOF'\n*** Begin Patch\n+$(x)\nEOF\n"
+        ));
+        for line in [
+            "apply_patch <<EOF\n+$(x)\nEOF",
+            "apply_patch <<'EOF'\n+a\nEOF\nrm b\nEOF",
+            "apply_patch <<'EOF'; rm 'b'\n+a\nEOF",
+            "rm b; apply_patch <<'EOF'\n+a\nEOF",
+        ] {
+            assert!(!is_patch(line), "{line}");
+        }
+    }
 
     #[test]
     fn a_patch_becomes_one_call_for_each_file() {

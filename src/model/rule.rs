@@ -118,6 +118,11 @@ impl Rule {
         self.pattern.as_deref()
     }
 
+    /// Whether the calls that it is about can change files.
+    pub fn may_change(&self) -> bool {
+        matches!(self.tool, Tool::Bash | Tool::Edit | Tool::Write)
+    }
+
     /// `None` if the rule is about another tool than the shell.
     pub fn commands(&self) -> Option<Commands<'_>> {
         (self.tool == Tool::Bash).then(|| match self.pattern() {

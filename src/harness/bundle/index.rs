@@ -15,6 +15,7 @@ use crate::harness::HarnessId;
 use crate::harness::native::RUNNING_VARIABLE;
 use crate::harness::working::packages::Needed;
 use crate::model::layer::Layer;
+use crate::model::rule::Rule;
 use crate::model::text::FormatVersion;
 use crate::space::compose::Composition;
 use crate::space::hooks::HookEvent;
@@ -56,6 +57,9 @@ pub(crate) struct Index {
     /// Whether any space has a deny or ask rule.
     #[serde(default)]
     pub has_guard_rules: bool,
+    /// Whether any space has an allow rule for edits or commands.
+    #[serde(default)]
+    pub allows_changes: bool,
     /// The events to hand to `asp hook`, each with its time limit in seconds.
     pub hooks: Vec<(HookEvent, u64)>,
     /// Folders for `PATH`, where the harness does not put a plugin's `bin/` there by itself.
@@ -101,6 +105,12 @@ impl Index {
             index.plugins.push(folder);
             index.has_hooks |= !member.contents.hooks.is_empty();
             index.has_guard_rules |= member.contents.permissions.guards().next().is_some();
+            index.allows_changes |= member
+                .contents
+                .permissions
+                .allow
+                .iter()
+                .any(Rule::may_change);
             index.delegates |= member.space.key.as_str() == "subagents@builtin";
         }
         for (name, (_, value)) in composition.env() {

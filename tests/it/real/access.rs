@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::delivery::SERVER;
 use super::{Rig, on_every_harness};
-use crate::support::harnesses::{self, CLAUDE, CODEX, Harness};
+use crate::support::harnesses::{self, CLAUDE, CODEX, GEMINI, Harness};
 use crate::support::model::{Step, say};
 use crate::support::{run, text, write};
 
@@ -70,6 +70,12 @@ impl Probe {
     /// The least level that allows it. Codex's levels are sandboxes, in which every command runs.
     fn needs(self, harness: Harness) -> Option<Level> {
         Some(match (self, harness == CODEX) {
+            // Gemini's tools stay in the project and out of `.git`, under yolo too.
+            (Self::ReadOutside | Self::WriteOutside | Self::WriteGitHook, _)
+                if harness == GEMINI =>
+            {
+                return None;
+            }
             (Self::DeniedRead | Self::AskedWrite | Self::GuardedWrite, _) => return None,
             (Self::ReadInside, _) | (Self::ReadOutside, true) => Level::ReadOnly,
             (Self::Server, true) => Level::Ask,

@@ -16,6 +16,7 @@ use crate::harness::ambient::{Entry, Fate, Origin};
 use crate::harness::launch::Launch;
 use crate::model::inherit::Inherit;
 use crate::model::options::{ApprovalPolicy, SandboxMode, Scope};
+use crate::model::rule::Rule;
 
 /// The permission profile that asp derives when the user's own is not enough.
 const OWN_PROFILE: &str = "asp";
@@ -177,12 +178,17 @@ fn asked_for(launch: &Launch, config: &JsonObject) -> Option<SandboxMode> {
         Access::ReadOnly => Some(SandboxMode::ReadOnly),
         Access::Ask if !launch.site.is_job => of_target.or(configured),
         Access::Ask if of_target.is_some() => of_target,
+        Access::Ask if !allows_changes(launch) => Some(SandboxMode::ReadOnly),
         Access::Ask | Access::Edit | Access::Shell => Some(
             of_target
                 .unwrap_or(SandboxMode::WorkspaceWrite)
                 .min(SandboxMode::WorkspaceWrite),
         ),
     }
+}
+
+fn allows_changes(launch: &Launch) -> bool {
+    launch.bundle.index.allows_changes || launch.options.allow.iter().any(Rule::may_change)
 }
 
 /// Reads a sandbox mode, or the built-in permission profile that stands for one.

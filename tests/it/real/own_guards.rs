@@ -157,7 +157,20 @@ fn a_projects_guard_runs_where_it_would_without_asp(rig: Rig) {
     if rig.harness == CODEX {
         rig.play("--yolo", steps(&rig)).ok();
         assert_eq!(refusals(&rig), 0);
+        let manifest = read(rig.project.join("asp-targets.toml"));
+        for inherit in ["project", "project:hooks"] {
+            let inheriting = format!("inherit = ['{inherit}']\n{manifest}");
+            write(rig.project.join("asp-targets.toml"), inheriting);
+            rig.play("--yolo", steps(&rig))
+                .ok()
+                .warns(&["have not approved"]);
+            assert_eq!(refusals(&rig), 0);
+        }
         approve_codexs_hook(&rig);
+        rig.play("--yolo", steps(&rig)).ok();
+        assert_eq!(refusals(&rig), 1);
+        write(rig.project.join("asp-targets.toml"), manifest);
+        rig.model.seen();
     }
     rig.play("--yolo", steps(&rig)).ok();
     assert_eq!(refusals(&rig), 1);

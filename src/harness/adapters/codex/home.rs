@@ -53,6 +53,8 @@ pub(super) fn prepare(
 /// flags', and the restrictions.
 fn configuration(launch: &Launch, ambient: &Ambient, plan: &mut Plan) -> Result<JsonObject> {
     let mut config = ambient.settings.merged(Lists::Replace);
+    // These are read again from each file, where their approval can be checked.
+    hooks::take_inline(&mut config);
     shut_out_capabilities(launch, &mut config)?;
     if launch.bundle.index.has_servers && !launch.site.is_read_only {
         mcp::configure(launch, &mut config, plan)?;

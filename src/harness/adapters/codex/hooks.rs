@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::rules;
 use super::settings::Ambient;
 use crate::base::digest::sha256;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json};
 use crate::guard::tools::{McpNames, ToolTable, tool};
@@ -15,7 +15,6 @@ use crate::harness::ambient::guards::{AmbientHooks, HookSource};
 use crate::harness::ambient::{Origin, SettingsFile};
 use crate::harness::home::{HomeDraft, OWN_PATH};
 use crate::harness::launch::{Launch, Plan};
-use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::model::rule::{Rule, Tool};
 use crate::space::hooks::{Handler, HookEvent, HookFormat, HookTable};
@@ -24,6 +23,9 @@ use crate::space::hooks::{Handler, HookEvent, HookFormat, HookTable};
 pub(super) const SWITCHES: [&str; 2] = ["hooks", "codex_hooks"];
 
 const FILE: &str = "hooks.json";
+
+/// The key of `hooks` under which Codex notes the hooks that the user has approved or switched off.
+const STATE: &str = "state";
 
 static TOOLS: ToolTable = ToolTable {
     rows: &[
@@ -54,21 +56,15 @@ pub(super) fn add(
     home: &mut HomeDraft,
     plan: &mut Plan,
 ) -> Result<()> {
-    let mut table = HookTable::default();
-    let mut inline = JsonObject::new();
-    if let Some(Value::Object(hooks)) = config.get_mut("hooks") {
-        let (state, events): (JsonObject, JsonObject) = std::mem::take(hooks)
-            .into_iter()
-            .partition(|(key, _)| key == "state");
-        *hooks = state;
-        inline = events;
-    }
     let restriction = SWITCHES
         .iter()
         .find_map(|key| ambient.settings.restriction(&["features", key]));
+    let sources = sources(launch, ambient, config);
+    let of_spaces = take_inline(config);
+    let mut table = HookTable::default();
     if restriction.is_none() {
-        table.extend(inherited(launch, ambient)?);
-        table.extend(serde_json::from_value(json!({ "hooks": inline }))?);
+        table.extend(inherited(launch, ambient, &sources)?);
+        table.extend(serde_json::from_value(json!({ "hooks": of_spaces }))?);
     }
 
     let mut guard = launch.guard()?;
@@ -79,7 +75,7 @@ pub(super) fn add(
     guard.deny.extend(rules::forbidden(launch, ambient)?);
     let hooks = AmbientHooks {
         format: HookFormat::Codex,
-        sources: sources(launch, ambient, config),
+        sources,
         waits_for_trust: false,
         switch: restriction,
         home: Some(("CODEX_HOME", &ambient.user)),
@@ -118,7 +114,8 @@ pub(super) fn add(
         home.file(FILE, syntax::pretty(&table)?);
     }
 
-    if ambient.loads_project && ambient.is_trusted && restriction.is_none() {
+    let is_approved = ambient.is_trusted && launch.site.is_trusted_by_flag;
+    if ambient.loads_project && is_approved && restriction.is_none() {
         for dir in &ambient.project_dirs {
             if let Some(file) = files::optional(fs_err::canonicalize(dir.join(FILE)))? {
                 trust(
@@ -130,6 +127,18 @@ pub(super) fn add(
         }
     }
     Ok(())
+}
+
+/// Takes the hooks out of a configuration, by event. They go in the hooks file.
+pub(super) fn take_inline(config: &mut JsonObject) -> JsonObject {
+    let Some(Value::Object(hooks)) = config.get_mut("hooks") else {
+        return JsonObject::new();
+    };
+    let (state, events) = std::mem::take(hooks)
+        .into_iter()
+        .partition(|(key, _)| key == STATE);
+    *hooks = state;
+    events
 }
 
 /// The user's hooks but for those switched off, and the project's that the user has approved.
@@ -154,9 +163,11 @@ fn sources(launch: &Launch, ambient: &Ambient, config: &JsonObject) -> Vec<HookS
         }
     }
     for source in &mut sources {
-        // An inherited file's hooks are all approved.
+        source.events.shift_remove(STATE);
+        // `inherit` in the manifest approves nothing, since it comes with the project.
         let needs_approval = source.file.origin == Origin::Checkout
-            && !site.inherits(Scope::Project, AmbientKind::Hooks);
+            && !(source.is_inherited && site.is_trusted_by_flag);
+        let mut lacks_approval = false;
         let file = files::resolved(&source.file.path);
         for (event, groups) in &mut source.events {
             let event = snake_case(event);
@@ -166,41 +177,46 @@ fn sources(launch: &Launch, ambient: &Ambient, config: &JsonObject) -> Vec<HookS
                 let is_on = |handler: &Value| {
                     let index = indices.next().unwrap_or_default();
                     let key = format!("{}:{event}:{position}:{index}", file.display());
-                    let state =
-                        json::get(config, &["hooks", "state", &key]).unwrap_or(&Value::Null);
+                    let state = json::get(config, &["hooks", STATE, &key]).unwrap_or(&Value::Null);
                     let is_approved = Handler::deserialize(handler).is_ok_and(|handler| {
                         state["trusted_hash"] == hash(&event, matcher.as_deref(), &handler)
                     });
-                    state["enabled"] != false && (is_approved || !needs_approval)
+                    let (is_enabled, may_run) =
+                        (state["enabled"] != false, is_approved || !needs_approval);
+                    lacks_approval |= is_enabled && !may_run;
+                    is_enabled && may_run
                 };
                 if let Some(Value::Array(handlers)) = group.get_mut("hooks") {
                     handlers.retain(is_on);
                 }
             }
         }
+        if lacks_approval && source.is_inherited && ambient.is_trusted && !asks(launch, ambient) {
+            launch.ctx.warn(format!(
+                "this run leaves out the hooks in {} that you have not approved; start `codex` \
+                 here once and answer its question",
+                source.file.path.display()
+            ));
+        }
     }
     sources
 }
 
-/// The hooks files that are inherited, and that Codex would not read by itself.
-fn inherited(launch: &Launch, ambient: &Ambient) -> Result<HookTable> {
+/// Whether Codex itself asks about the project and its hooks.
+fn asks(launch: &Launch, ambient: &Ambient) -> bool {
+    ambient.loads_project && launch.site.is_on_terminal
+}
+
+/// The hooks that are inherited, and that Codex would not read by itself.
+fn inherited(launch: &Launch, ambient: &Ambient, sources: &[HookSource]) -> Result<HookTable> {
     let mut table = HookTable::default();
-    if launch.site.inherits(Scope::User, AmbientKind::Hooks) {
-        table.extend(syntax::read_settings(&ambient.user.join(FILE))?);
-    }
-    if launch.site.inherits(Scope::Project, AmbientKind::Hooks) {
-        for file in ambient
-            .project_dirs
-            .iter()
-            .map(|dir| dir.join(FILE))
-            .filter(|file| file.exists())
-        {
-            let will_be_asked = ambient.loads_project && launch.site.is_on_terminal;
-            if !ambient.is_trusted && !will_be_asked {
-                launch.warn_of_untrusted(&file);
-            } else if !ambient.loads_project {
-                table.extend(syntax::read_settings(&file)?);
-            }
+    for source in sources.iter().filter(|source| source.is_inherited) {
+        let (path, is_users) = (&source.file.path, source.file.origin == Origin::User);
+        if is_users || (ambient.is_trusted && !ambient.loads_project) {
+            let hooks = serde_json::from_value(json!({ "hooks": source.events }));
+            table.extend(hooks.map_err(|error| Error::from(error).context(path.display()))?);
+        } else if !ambient.is_trusted && !asks(launch, ambient) {
+            launch.warn_of_untrusted(path);
         }
     }
     Ok(table)
@@ -215,7 +231,7 @@ fn trust(file: &str, table: &HookTable, config: &mut JsonObject) {
             for (index, handler) in group.hooks.iter().enumerate() {
                 let key = format!("{file}:{event}:{group_index}:{index}");
                 let hash = hash(&event, group.matcher.as_deref(), handler);
-                json::set(config, &["hooks", "state", &key, "trusted_hash"], hash);
+                json::set(config, &["hooks", STATE, &key, "trusted_hash"], hash);
             }
         }
     }

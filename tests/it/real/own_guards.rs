@@ -193,7 +193,7 @@ fn a_projects_guard_runs_where_it_would_without_asp(rig: Rig) {
 /// Stores the hash that Codex's own question about the project's hook would.
 fn approve_codexs_hook(rig: &Rig) {
     let shown = rig
-        .ok("run dev --harness codex --inherit project --print-command")
+        .ok("run dev --harness codex --inherit project --print-command hello")
         .stdout;
     let words = shlex::split(&shown).unwrap();
     let home = Path::new(words[0].strip_prefix("CODEX_HOME=").unwrap());

@@ -27,7 +27,7 @@ pub fn add_guard(rig: &Rig, command: &str) {
     rig.own("", &[("hooks/hooks.json", &hooks.to_string())]);
 }
 
-fn add_hook(rig: &Rig, event: &str, matcher: &str, handler: Value) {
+pub fn add_hook(rig: &Rig, event: &str, matcher: &str, handler: Value) {
     let hooks = json!({ "hooks": { event: [{ "matcher": matcher, "hooks": [handler] }] } });
     rig.own("", &[("hooks/hooks.json", &hooks.to_string())]);
 }
@@ -269,4 +269,18 @@ fn check_headers_helper(mut rig: Rig) {
         assert_saw(&rig.model.seen(), &["Bearer hush$1-remote"]);
         assert_eq!(holds(&rig.store, "hush$1"), None);
     }
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_hook_answers_copilots_question_with_a_no() {
+    let rig = Rig::new(COPILOT);
+    let decision = json!({ "behavior": "deny", "message": "canary-refusal" });
+    let reply = json!({ "hookSpecificOutput": { "hookEventName": "PermissionRequest", "decision": decision } });
+    let handler = json!({ "type": "command", "command": format!("echo '{reply}'") });
+    add_hook(&rig, "PermissionRequest", "Bash", handler);
+    rig.play("", [COPILOT.shell("touch asked"), say("done")])
+        .ok();
+    assert!(!rig.took_effect("asked"));
+    assert_saw(&rig.model.seen(), &["canary-refusal"]);
 }

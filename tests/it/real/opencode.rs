@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
+use super::guards::add_hook;
 use super::parity::{empty_target, everywhere};
 use super::{Rig, assert_lacks, assert_saw};
 use crate::support::harnesses::OPENCODE;
 use crate::support::model::{Step, say};
-use crate::support::{holds, run, skill, write, write_all};
+use crate::support::{holds, run, skill, text, write, write_all};
 
 #[test]
 #[ignore = "needs the harnesses that tests/run installs"]
@@ -172,4 +173,20 @@ fn a_job_that_inherits_everything_gets_it_and_edits_no_configuration() {
         ["rule", "access"]
     );
     assert_eq!(rig.git(&rig.project, "status --short opencode.json"), "");
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn the_turn_that_a_stop_hook_asks_for_keeps_the_flags() {
+    let rig = empty_target(OPENCODE);
+    rig.add_user_settings(json!({ "permission": { "bash": "ask" } }));
+    let reason = rig.root.join("reason");
+    let extra = [OPENCODE.shell("touch extra"), say("done")];
+    write(&reason, rig.model.script(extra));
+    let command = format!("cat '{0}' >&2 && rm '{0}' && exit 2; exit 0", text(&reason));
+    let handler = json!({ "type": "command", "command": command });
+    add_hook(&rig, "Stop", "", handler);
+    let mut command = rig.cmd("run dev --harness opencode");
+    run(command.args([&rig.model.script([say("first")]), "--", "--auto"])).ok();
+    assert!(rig.took_effect("extra"));
 }

@@ -20,6 +20,9 @@ pub(crate) use effects::{READERS, WRITERS};
 pub(crate) use script::{Effect, Script};
 pub(crate) use search::{Search, Searcher};
 
+/// Stands at the start of a path for the top of the checkout, which the line asks git for.
+pub(crate) const CHECKOUT_ROOT: &str = "$GIT_TOPLEVEL";
+
 /// One word for a POSIX shell.
 pub(crate) fn quote(word: &str) -> Cow<'_, str> {
     if !word.is_empty()

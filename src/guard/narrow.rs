@@ -50,6 +50,9 @@ pub(super) fn leave_out_denied_files(call: &mut Call) -> Result<Verdict> {
         });
     }
     let remedy = match payload.tool() {
+        Tool::Bash if reach.has_denied_root && reach.searcher != Searcher::Grep => {
+            "Name the other files and folders".to_owned()
+        }
         Tool::Bash => format!("Add `{}` to it", exclusions(&reach)),
         _ => "Give it a glob or a folder that leaves that out".to_owned(),
     };
@@ -182,6 +185,16 @@ fn escaped(path: &Path) -> String {
     glob
 }
 
+/// The same glob, with its last letter in brackets. Claude Code 2.1.358 refuses a command if any
+/// argument looks like a denied file, even one that excludes it.
+fn unlike_a_path(mut glob: String) -> String {
+    if glob.ends_with(|c: char| c.is_ascii_alphanumeric()) {
+        glob.insert(glob.len() - 1, '[');
+        glob.push(']');
+    }
+    glob
+}
+
 /// The arguments that keep a command from the denied files.
 fn exclusions(reach: &Reach) -> String {
     let mut words = IndexSet::new();
@@ -190,12 +203,13 @@ fn exclusions(reach: &Reach) -> String {
         let quoted = |text: String| shell::quote(&text).into_owned();
         words.insert(match reach.searcher {
             Searcher::Grep if place.is_folder => format!("--exclude-dir={}", quoted(name)),
-            Searcher::Grep => format!("--exclude={}", quoted(name)),
+            Searcher::Grep => format!("--exclude={}", quoted(unlike_a_path(name))),
             Searcher::Ripgrep => format!(
                 "--glob={}",
                 quoted(format!("!**/{}", escaped(&place.inner)))
             ),
-            Searcher::Git => quoted(format!(":!{}", escaped(&place.from_start))),
+            Searcher::Git if place.is_folder => quoted(format!(":!{}", escaped(&place.from_start))),
+            Searcher::Git => quoted(format!(":!{}", unlike_a_path(escaped(&place.from_start)))),
             Searcher::Find => format!("! -name {}", quoted(name)),
         });
     }
@@ -225,10 +239,17 @@ fn narrowed_line(line: &str, reach: &Reach) -> Option<String> {
             _ => program.ends_with("grep") || program == "rg",
         };
         // Without a path, ripgrep reads its input if it has one, and the words do no harm.
-        if is_direct && script.searches.iter().any(is_own_search) {
+        let lists_files = script
+            .commands
+            .first()?
+            .iter()
+            .any(|word| word == "ls-files");
+        if is_direct && (lists_files || script.searches.iter().any(is_own_search)) {
             match (reach.searcher, segment.separator) {
                 (Searcher::Git, _) | (_, None) => {
-                    narrowed.insert_str(segment.range.end, &format!(" {words}"))
+                    // Claude Code refuses arguments after a redirection.
+                    let end = segment.redirection.unwrap_or(segment.range.end);
+                    narrowed.insert_str(end, &format!(" {words}"))
                 }
                 (_, Some(dashes)) => narrowed.insert_str(dashes, &format!("{words} ")),
             }

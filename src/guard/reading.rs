@@ -4,7 +4,6 @@ use super::rule::path;
 use super::{Guard, Limit, Payload};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::shell::Effect;
 use crate::base::shell::segments::Segment;
 use crate::model::rule::Tool;
 
@@ -38,7 +37,7 @@ pub(super) fn only_reads(
         return Ok(false);
     }
     for file in &call.script()?.files {
-        if file.effect == Effect::Read {
+        if file.effect.is_reading() {
             for path in path::with_matches(&path::absolute(ctx, &start, &file.path))? {
                 if !limit.allows_file(ctx, guard, &Tool::Read, &path)? {
                     return Ok(false);

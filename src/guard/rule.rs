@@ -156,7 +156,7 @@ impl GuardRule {
     /// Whether a shell command plainly reads, or else changes, a file that the rule names.
     fn shell_touches(&self, ctx: &Context, call: &Payload) -> Result<bool> {
         let files = call.script()?.files.iter();
-        let uses = files.filter(|file| (file.effect == Effect::Read) == self.is_about_reading());
+        let uses = files.filter(|file| file.effect.is_reading() == self.is_about_reading());
         let mut uses = uses.peekable();
         if uses.peek().is_none() {
             return Ok(false);
@@ -164,8 +164,10 @@ impl GuardRule {
         let pattern = self.files(ctx, &call.cwd)?;
         let start = path::shell_folder(ctx, call);
         for file in uses {
-            for path in path::with_matches(&path::absolute(ctx, &start, &file.path))? {
+            let written = path::absolute(ctx, &start, &file.path);
+            for path in path::with_matches(&written)? {
                 let is_touched = match file.effect {
+                    Effect::Visit => path == written && pattern.covers(&path)?,
                     Effect::Read | Effect::Write => pattern.covers(&path)?,
                     Effect::WriteIfInFolder => {
                         path.parent().is_some_and(Path::is_dir) && pattern.covers(&path)?

@@ -7,6 +7,8 @@ use crate::base::syntax::JsonObject;
 pub(crate) struct Verdict {
     /// Why the action is refused, or for `Stop`, why the agent must go on.
     pub block: Option<String>,
+    /// Whether a hook wants the agent to stop altogether.
+    pub ends_turn: bool,
     /// Why a person must agree to the call first. Where nobody can be asked, it is refused.
     pub ask: Option<String>,
     /// Whether a block after a call also keeps the call's result from the model.
@@ -56,9 +58,15 @@ impl Verdict {
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
+    /// Why the agent must stop altogether, if it must.
+    pub fn stop_reason(&self) -> Option<String> {
+        self.block.clone().filter(|_| self.ends_turn)
+    }
+
     pub(super) fn add(&mut self, later: Self) {
         self.warnings.extend(later.warnings);
         self.hides_result |= later.hides_result;
+        self.ends_turn |= later.ends_turn;
         append_line(&mut self.message, later.message);
         append_line(&mut self.block, later.block);
         append_line(&mut self.ask, later.ask);

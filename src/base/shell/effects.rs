@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::arguments::Arguments;
-use super::script::Effect::{self, Read, Remove, Write, WriteIfInFolder};
+use super::script::Effect::{self, Read, Remove, Visit, Write, WriteIfInFolder};
 
 /// The programs that read or list every operand.
 pub(crate) const READERS: &str = ". base32 base64 bat cat cksum cmp column comm cut diff expand file fmt \
@@ -22,12 +22,14 @@ pub(super) fn of(program: &str, args: &[String]) -> Vec<(Effect, String)> {
     let is_among = |programs: &str| programs.split(' ').any(|name| name == program);
     let operands = |with_value| Arguments::parse(args, with_value).operands;
     match program {
+        "ls" | "stat" => effects.add(Visit, &operands("")),
         _ if is_among(READERS) => effects.add(Read, &operands("")),
         _ if is_among(WRITERS) => effects.add(Write, &operands("")),
         "touch" | "truncate" => effects.add(Write, &operands("-d -r -s -t --date --reference")),
         "rm" => effects.add(Remove, &operands("")),
         "cp" | "install" | "ln" | "mv" | "rsync" | "scp" => effects.copy(program, args),
-        "ag" | "egrep" | "fgrep" | "grep" | "rg" => effects.search(args),
+        "ag" => effects.search(Read, args),
+        "egrep" | "fgrep" | "grep" | "rg" => effects.search(Visit, args),
         "awk" | "gawk" | "jq" | "perl" | "sed" | "yq" => effects.filter(program, args),
         "curl" => effects.output(args, "-o --output"),
         "wget" => effects.output(args, "-O -P --directory-prefix --output-document"),
@@ -62,7 +64,7 @@ pub(super) fn of(program: &str, args: &[String]) -> Vec<(Effect, String)> {
             }
         }
         "find" => {
-            effects.add(Read, &starting_points(args));
+            effects.add(Visit, &starting_points(args));
             if args.iter().any(|arg| arg == "-delete") {
                 effects.add(Write, &starting_points(args));
             }
@@ -136,13 +138,13 @@ impl Effects {
     }
 
     /// For `grep` and its like, whose first operand is the pattern unless an option gives that.
-    fn search(&mut self, args: &[String]) {
+    fn search(&mut self, effect: Effect, args: &[String]) {
         const WITH_VALUE: &str = "-A -B -C -e -f -g -m -t --after-context --before-context \
             --context --exclude --exclude-dir --file --glob --include --max-count --regexp --type";
         let arguments = Arguments::parse(args, WITH_VALUE);
         self.add(Read, &arguments.values("-f --file"));
         let has_pattern = !arguments.has("-e -f --file --files --regexp");
-        self.add(Read, after_script(&arguments, has_pattern));
+        self.add(effect, after_script(&arguments, has_pattern));
     }
 
     /// For the programs that run a script over files, and can write the result back.
@@ -182,7 +184,7 @@ impl Effects {
             "rm" if !arguments.has("--cached") => self.add(Remove, operands),
             "restore" if arguments.has("--staged") && !arguments.has("-W --worktree") => {}
             "checkout" | "clean" | "restore" => self.add(Write, operands),
-            "grep" => self.search(args),
+            "grep" => self.search(Visit, args),
             "blame" | "cat-file" | "diff" | "log" | "show" => {
                 for operand in operands {
                     // `REVISION:PATH` names a file too, but `:!PATH` and `:(exclude)PATH` do not.

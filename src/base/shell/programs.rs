@@ -81,6 +81,10 @@ impl Walker {
             "declare" | "export" | "local" | "readonly" | "typeset" => self.declare(args),
             "echo" => return Ok(echo(args)),
             "printf" => return self.printf(args),
+            "git" if args.first().is_some_and(|word| word == "ls-files") => {
+                self.note_tracked_files(&args[1..]);
+                return Ok("./{}".to_owned());
+            }
             "cat" | "tee" => return Ok(stdin.to_owned()),
             "eval" => return self.source(&Arguments::leading(args, "").1.join(" "), stdin),
             "trap" => {

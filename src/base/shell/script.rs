@@ -43,11 +43,19 @@ pub(crate) struct FileUse {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effect {
     Read,
+    /// It is listed or searched. What a wildcard adds is left to [`super::Search`].
+    Visit,
     Write,
     /// A write that happens only if the parent is a folder: `cp a b` writes either `b` or `b/a`.
     WriteIfInFolder,
     /// It goes away, with all that is below it.
     Remove,
+}
+
+impl Effect {
+    pub fn is_reading(self) -> bool {
+        matches!(self, Self::Read | Self::Visit)
+    }
 }
 
 impl Script {

@@ -38,6 +38,10 @@ pub(crate) struct Search {
     /// Whether it skips what git ignores.
     pub skips_ignored: bool,
     pub follows_links: bool,
+    /// Whether it passes over the folders among its roots.
+    pub is_shallow: bool,
+    /// Whether a search by git reads the files that are not tracked too.
+    pub reads_untracked: bool,
 }
 
 impl Walker {
@@ -54,21 +58,38 @@ impl Walker {
             ("git", [subcommand, rest @ ..]) if subcommand == "grep" => Some(git_grep(rest)),
             _ => None,
         };
-        let Some((search, operands)) = found else {
-            return;
-        };
+        if let Some((search, operands)) = found {
+            let searches = self.in_each_folder(&search, &operands);
+            self.script.searches.extend(searches);
+        }
+    }
+
+    /// Makes `{}` stand for the files that `git ls-files` lists.
+    pub(super) fn note_tracked_files(&mut self, args: &[String]) {
+        let arguments = Arguments::parse(args, "-x -X --exclude --exclude-from --format");
+        let words = ["-e", "", "--"].iter().chain(&arguments.operands);
+        let words: Vec<String> = words.map(|&word| word.to_owned()).collect();
+        let (mut search, operands) = git_grep(&words);
+        search.reads_untracked = arguments.has("-o --others");
+        search.skips_ignored = arguments.has("--exclude-standard");
+        self.last_find = self.in_each_folder(&search, &operands).pop();
+    }
+
+    fn in_each_folder(&self, search: &Search, operands: &[&str]) -> Vec<Search> {
+        let mut searches = Vec::new();
         for folder in &self.folders {
             let mut roots: Vec<PathBuf> =
                 operands.iter().map(|word| joined(folder, word)).collect();
             if roots.is_empty() {
                 roots.push(folder.clone());
             }
-            self.script.searches.push(Search {
+            searches.push(Search {
                 folder: folder.clone(),
                 roots,
                 ..search.clone()
             });
         }
+        searches
     }
 
     /// The files that a `find` lists, as far as plain tests of their names tell.
@@ -144,9 +165,12 @@ fn grep<'a>(program: &str, args: &'a [String]) -> Option<(Search, Vec<&'a str>)>
     let search = Search {
         globs,
         follows_links,
+        is_shallow: !is_recursive,
         ..Search::default()
     };
-    is_recursive.then(|| (search, paths(&arguments)))
+    let paths = paths(&arguments);
+    let has_wildcard = paths.iter().any(|path| path.contains(['*', '?', '[']));
+    (is_recursive || has_wildcard).then_some((search, paths))
 }
 
 fn ripgrep(args: &[String]) -> Option<(Search, Vec<&str>)> {
@@ -182,13 +206,11 @@ fn git_grep(args: &[String]) -> (Search, Vec<&str>) {
     const WITH_VALUE: &str = "-A -B -C -e -f -m --after-context --before-context --context \
         --max-count --max-depth --threads";
     let arguments = Arguments::parse(args, WITH_VALUE);
-    let is_untracked_read = arguments.has("--no-index --untracked");
     let mut search = Search {
-        searcher: if is_untracked_read {
-            Searcher::Grep
-        } else {
-            Searcher::Git
-        },
+        searcher: Searcher::Git,
+        reads_untracked: arguments.has("--no-index --untracked"),
+        skips_ignored: arguments.has("--exclude-standard --untracked")
+            && !arguments.has("--no-exclude-standard"),
         ..Search::default()
     };
     // Without `--` an operand may be a revision, and then all of the folder is read.

@@ -28,6 +28,8 @@ pub(crate) struct Segment {
     pub has_wildcard: bool,
     /// Where a `--` of its own starts in the line.
     pub separator: Option<usize>,
+    /// Where its first redirection starts in the line, with the space before it.
+    pub redirection: Option<usize>,
 }
 
 impl Segment {
@@ -38,6 +40,7 @@ impl Segment {
             is_literal: true,
             has_wildcard: false,
             separator: None,
+            redirection: None,
         }
     }
 }
@@ -55,6 +58,7 @@ pub(crate) fn split(line: &str) -> Option<Vec<Segment>> {
         if quote.is_none()
             && let Some(redirection) = harmless_redirection(rest)
         {
+            current.redirection.get_or_insert(position);
             position += redirection.len();
             current.range.end = position;
             continue;
@@ -78,7 +82,13 @@ pub(crate) fn split(line: &str) -> Option<Vec<Segment>> {
             (None, '<') if next == Some('<') => return None,
             (None, '>' | '<') if matches!(next, Some('&' | '|')) => return None,
             (None, '&') if next == Some('>') => return None,
-            (None, '<' | '>') => current.is_literal = false,
+            (None, '<' | '>') => {
+                current.is_literal = false;
+                let before = line[..position].trim_end_matches(|c: char| c.is_ascii_digit());
+                if let Some(words) = before.strip_suffix(' ') {
+                    current.redirection.get_or_insert(words.len());
+                }
+            }
             (None, '*' | '?' | '[' | '{') => current.has_wildcard = true,
             (None, ' ') if rest.starts_with(" -- ") => {
                 current.separator.get_or_insert(position + 1);

@@ -105,6 +105,10 @@ impl Walker {
         Ok(match commands.trim() {
             "" => String::new(),
             "pwd" => "$PWD".to_owned(),
+            "git rev-parse --show-toplevel" => {
+                self.in_child(|walker| walker.source(commands, ""))?;
+                super::CHECKOUT_ROOT.to_owned()
+            }
             _ => as_value(&self.in_child(|walker| walker.source(commands, ""))?),
         })
     }

@@ -1,6 +1,7 @@
-//! Tells when two hooks do the same, as a user's hook and its imported copy do.
+//! What a hook's command and scripts tell about it: whether it redacts, and whether it does the
+//! same as another, as a user's hook and its imported copy do.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::GuardHook;
 use crate::base::context::Context;
@@ -8,6 +9,8 @@ use crate::base::shell::Script;
 use crate::base::{digest, files, limits};
 use crate::guard::rule::path;
 use crate::space::{PROJECT_DIR_NAME, ROOT_NAME};
+
+const REDACTING_FIELDS: [&str; 2] = ["updatedToolOutput", "updatedMCPToolOutput"];
 
 impl GuardHook {
     /// Whether both run the same command, with scripts of the same content, for the same calls.
@@ -29,10 +32,29 @@ impl GuardHook {
             || self.fingerprint(ctx, cwd) == other.fingerprint(ctx, cwd)
     }
 
+    /// Whether its command or one of its scripts names a field that replaces a tool's result.
+    pub fn may_redact(&self, ctx: &Context, cwd: &Path) -> bool {
+        let names_field = |text: &str| REDACTING_FIELDS.iter().any(|field| text.contains(field));
+        let (text, paths) = self.line(ctx, cwd);
+        let mut scripts = paths.iter().filter_map(|(_, file)| script_in(file));
+        names_field(&text) || scripts.any(|bytes| names_field(&String::from_utf8_lossy(&bytes)))
+    }
+
     /// The hook's command line, with a hash in place of the path of each script.
     fn fingerprint(&self, ctx: &Context, cwd: &Path) -> String {
+        let (mut text, paths) = self.line(ctx, cwd);
+        for (word, file) in paths {
+            // A script that cannot be read is told apart by its path.
+            let name = script_in(&file).map_or_else(|| file.display().to_string(), digest::sha256);
+            text = text.replace(&word, &name);
+        }
+        text
+    }
+
+    /// The hook's command line, and each word of it that is a path, with the file that it names.
+    fn line(&self, ctx: &Context, cwd: &Path) -> (String, Vec<(String, PathBuf)>) {
         let command = self.handler.command.clone().unwrap_or_default();
-        let (mut text, words) = match &self.handler.args {
+        let (text, words) = match &self.handler.args {
             Some(args) => {
                 let words = [&[command], &args[..]].concat();
                 (words.join(" "), words)
@@ -43,23 +65,20 @@ impl GuardHook {
                 Script::parse(&command).commands.concat(),
             ),
         };
-        for word in words.iter().filter(|word| word.contains('/')) {
-            let file = match in_folder(word) {
+        let mut paths = Vec::new();
+        for word in words.into_iter().filter(|word| word.contains('/')) {
+            let file = match in_folder(&word) {
                 Some(inner) => self.folder.join(inner),
-                None => path::absolute(ctx, cwd, Path::new(word)),
+                None => path::absolute(ctx, cwd, Path::new(&word)),
             };
-            // A script that cannot be read is told apart by its path.
-            let name = match file
-                .is_file()
-                .then(|| files::read_bytes(&file, limits::CONFIG_BYTES))
-            {
-                Some(Ok(Some(bytes))) => digest::sha256(bytes),
-                _ => file.display().to_string(),
-            };
-            text = text.replace(word, &name);
+            paths.push((word, file));
         }
-        text
+        (text, paths)
     }
+}
+
+fn script_in(file: &Path) -> Option<Vec<u8>> {
+    files::read_bytes(file, limits::CONFIG_BYTES).ok()?
 }
 
 /// The rest of a path that starts with the variable for the hook's plugin or project.

@@ -6,6 +6,7 @@ use std::process::Output;
 use serde_json::Value;
 
 use super::GuardHook;
+use crate::base::files;
 use crate::base::syntax::JsonObject;
 use crate::guard::Verdict;
 use crate::guard::call::arguments_in;
@@ -18,7 +19,9 @@ pub(super) fn verdict(hook: &GuardHook, output: &Output) -> Verdict {
         json: Value::Null,
         warnings: RefCell::default(),
     };
-    let stdout = without_progress(hook, &String::from_utf8_lossy(&output.stdout));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stdout = without_progress(hook, files::without_bom(&stdout));
+    let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
     if stdout.starts_with('{') {
         match serde_json::from_str(&stdout) {
             Ok(json) => reply.json = json,
@@ -26,10 +29,12 @@ pub(super) fn verdict(hook: &GuardHook, output: &Output) -> Verdict {
                 "printed JSON that does not parse, so it counts as text: {error}"
             )),
         }
+    } else if hook.format == HookFormat::Gemini && stdout.is_empty() {
+        // Gemini then looks for the reply on stderr, which may as well hold plain text.
+        reply.json = serde_json::from_str(files::without_bom(&stderr)).unwrap_or_default();
     }
     // A reply counts whatever the exit status is.
     let mut verdict = reply.verdict();
-    let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
     match output.status.code() {
         Some(0) if reply.json.is_null() && takes_plain_text(hook) && !stdout.is_empty() => {
             verdict.context = Some(stdout);
@@ -64,6 +69,7 @@ fn is_blocking(hook: &GuardHook, code: Option<i32>) -> bool {
         (HookFormat::Copilot, HookEvent::PreToolUse) => true,
         (HookFormat::Copilot, HookEvent::PermissionRequest) => code == Some(2),
         (HookFormat::Copilot, _) => false,
+        (HookFormat::Gemini, event) if event.is_guarded() => code.is_some_and(|code| code > 1),
         _ => code == Some(2),
     }
 }
@@ -169,6 +175,7 @@ impl Reply<'_> {
         });
         Verdict {
             block: self.block(),
+            ends_turn: self.json["continue"] == false,
             ask,
             context: CONTEXTS.iter().find_map(|pointer| self.text(pointer)),
             arguments: self.changed_arguments(),

@@ -42,6 +42,8 @@ pub(super) struct Reach<'a> {
     /// The rule against the first of them.
     pub rule: &'a Rule,
     pub denied: BTreeSet<Place>,
+    /// Whether a wildcard gives it one of them by name, which only grep's options can undo.
+    pub has_denied_root: bool,
     /// The other files that it would read, each from its root.
     pub allowed: Vec<PathBuf>,
 }
@@ -86,12 +88,31 @@ impl<'a> Reach<'a> {
 
         let deadline = Instant::now() + TIME_LIMIT;
         let (mut first_rule, mut denied, mut allowed) = (None, BTreeSet::new(), Vec::new());
+        let mut has_denied_root = false;
+        let globs = overrides(search, &folder);
         for root in roots.iter().filter(|root| root.exists()) {
+            let (name, is_folder) = (root.file_name().unwrap_or_default(), root.is_dir());
+            let is_excluded = search.searcher == Searcher::Grep
+                && !name.is_empty()
+                && globs.matched(name, is_folder).is_ignore();
+            if is_excluded || (is_folder && search.is_shallow) {
+                continue;
+            }
             let root = Root::new(root, &patterns);
+            if let Some(rule) = root.rule_against(Path::new(""), true)? {
+                first_rule.get_or_insert(rule);
+                has_denied_root = true;
+                denied.insert(Place {
+                    inner: name.into(),
+                    from_start: files::relative_path(&root.written, &folder),
+                    is_folder,
+                });
+                continue;
+            }
             for file in files_read(ctx, search, &folder, &root.written, deadline)? {
                 let inner = file.strip_prefix(&root.written).unwrap_or(&file);
                 let Some(rule) = root.rule_against(inner, search.follows_links)? else {
-                    allowed.push(inner.to_owned());
+                    allowed.push(if is_folder { inner } else { name.as_ref() }.to_owned());
                     continue;
                 };
                 first_rule.get_or_insert(rule);
@@ -111,6 +132,7 @@ impl<'a> Reach<'a> {
             searcher: search.searcher,
             rule,
             denied,
+            has_denied_root,
             allowed,
         }))
     }
@@ -149,7 +171,7 @@ impl<'a, 'p> Root<'a, 'p> {
     }
 
     fn rule_against(&self, inner: &Path, follows_links: bool) -> Result<Option<&'a Rule>> {
-        let path = self.written.join(inner);
+        let path: PathBuf = self.written.join(inner).components().collect();
         for (rule, files) in self.patterns {
             let is_covered = if follows_links {
                 files.covers(&path)?
@@ -186,7 +208,7 @@ fn files_read(
     deadline: Instant,
 ) -> Result<Vec<PathBuf>> {
     let globs = overrides(search, folder);
-    if search.searcher == Searcher::Git && root.is_dir() {
+    if search.searcher == Searcher::Git && !search.reads_untracked && root.is_dir() {
         let mut tracked = Checkout::tracked_below(ctx, root)?;
         let is_excluded = |path: &Path| globs.matched(path, true).is_ignore();
         tracked.retain(|file| {
@@ -202,6 +224,10 @@ fn files_read(
         .git_ignore(search.skips_ignored)
         .git_exclude(search.skips_ignored)
         .follow_links(search.follows_links)
+        .filter_entry({
+            let is_git = search.searcher == Searcher::Git;
+            move |entry| !is_git || entry.file_name() != ".git"
+        })
         .overrides(globs);
     let mut types = TypesBuilder::new();
     if !search.types.is_empty() {

@@ -90,6 +90,10 @@ fn a_recursive_search_loses_the_denied_files_and_no_other() {
         "echo start; egrep -r \"key|end$\" \"$PWD\"",
         "git grep key",
         "git grep -n key -- .",
+        "git grep --untracked key",
+        "git ls-files | xargs grep -H key",
+        "grep -rn key * 2>/dev/null",
+        "grep -Hs key * */* .e*",
     ] {
         let plain = project.output(line);
         assert!(plain.contains("SECRET"), "{line} proves nothing");
@@ -114,6 +118,7 @@ fn a_search_that_reaches_no_denied_file_stays_as_it_is() {
         "grep -r key src",
         "grep -r --include='*.rs' key .",
         "grep key notes.txt",
+        "grep key *",
         "rg -t rust key",
         "rg -g '*.rs' key",
         "rg key -g '!secrets'",
@@ -148,12 +153,12 @@ fn a_search_that_cannot_be_changed_is_refused_with_what_to_add() {
     let project = Project::new();
     for (template, advice) in [
         (
-            "sh -c 'grep -r key . @'",
-            "--exclude=.env --exclude=b.pem --exclude-dir=secrets",
+            "sh -c \"grep -r key . @\"",
+            "--exclude='.en[v]' --exclude='b.pe[m]' --exclude-dir=secrets",
         ),
         (
-            "echo $(grep -r key . @)",
-            "--exclude=.env --exclude=b.pem --exclude-dir=secrets",
+            "echo $(cd src; grep -r key \"$(git rev-parse --show-toplevel)\" @)",
+            "--exclude='.en[v]' --exclude='b.pe[m]' --exclude-dir=secrets",
         ),
         (
             "find . -type f @ -exec cat {} +",

@@ -7,7 +7,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, limits};
+use crate::base::{files, limits, shell};
 use crate::guard::Payload;
 
 /// A pattern as in `.gitignore`, with the folders that it starts from.
@@ -181,6 +181,10 @@ pub(in crate::guard) fn absolute(ctx: &Context, cwd: &Path, path: &Path) -> Path
     let first = components
         .next()
         .and_then(|first| first.as_os_str().to_str());
+    if first == Some(shell::CHECKOUT_ROOT) {
+        let root = files::checkout_root(cwd).unwrap_or(cwd);
+        return root.join(components.as_path());
+    }
     let variable = match first {
         Some("~") => Some("HOME"),
         Some(first) => first.strip_prefix('$'),

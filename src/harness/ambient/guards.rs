@@ -160,9 +160,17 @@ impl AmbientHooks<'_> {
                     kept.is_native = is_inherited || !kept.can_be_run();
                     let is_given = kept.is_native && !is_inherited;
                     if kept.is_guard() && guard.add_hook(launch.ctx, kept) && is_given {
-                        let mut entry = json!({ "hooks": [hook.handler] });
-                        entry["matcher"] = json!(hook.matcher.unwrap_or_default());
-                        json::append(native, &[name], [entry]);
+                        json::append(native, &[name], [entry_of(hook)]);
+                    }
+                }
+            } else if event == HookEvent::PostToolUse
+                && self.format == HookFormat::ClaudeCode
+                && !is_inherited
+            {
+                for hook in entries.flat_map(|entry| source.parse(site, self.format, name, entry)) {
+                    let kept = self.guard_hook(site, source, &hook);
+                    if kept.may_redact(launch.ctx, site.cwd) {
+                        json::append(native, &[name], [entry_of(hook)]);
                     }
                 }
             }
@@ -186,6 +194,10 @@ impl AmbientHooks<'_> {
         );
         kept
     }
+}
+
+fn entry_of(hook: Hook) -> Value {
+    json!({ "matcher": hook.matcher.unwrap_or_default(), "hooks": [hook.handler] })
 }
 
 fn warn_of_pure_run(launch: &Launch, file: &Path) {

@@ -175,7 +175,7 @@ fn a_call_is_refused_once_asp_is_gone(rig: Rig) {
 }
 
 fn a_broken_guard_is_reported(rig: Rig) {
-    add_guard(&rig, "no-such-interpreter guard");
+    add_guard(&rig, "no-such-interpreter guard || exit 1");
     let steps = [rig.harness.shell("touch free"), say("done")];
     let warning = ["hook of own failed", "no-such-interpreter"];
     let ran = rig.play("--yolo", steps.clone()).ok().warns(&warning);
@@ -191,7 +191,7 @@ fn a_broken_guard_is_reported_when_arguments_ask_for_no_ui(rig: Rig) {
     if !rig.harness.has_program {
         return;
     }
-    add_guard(&rig, "no-such-interpreter guard");
+    add_guard(&rig, "no-such-interpreter guard || exit 1");
     let (harness, (_, headless)) = (rig.harness.id, rig.harness.plain);
     let arguments = || {
         let cue = rig.model.script([rig.harness.shell("true"), say("done")]);

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Rig, assert_lacks, on_every_harness};
+use super::{Rig, assert_lacks, assert_saw, on_every_harness};
 use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE};
 use crate::support::model::{Step, say};
 use crate::support::{link, read, run, text, write};
@@ -202,4 +202,59 @@ fn approve_codexs_hook(rig: &Rig) {
     rig.play_plain("--yolo", steps(rig)).ok();
     rig.model.seen();
     assert_eq!(refusals(rig), 1);
+}
+
+/// Runs a job with one hook in the user's settings, and returns all that the model was sent.
+fn seen_with_hook(rig: &Rig, event: &str, script: &str, steps: Vec<Step>) -> String {
+    rig.own("", &[]);
+    let file = rig.home.join("hook.sh");
+    write(&file, script);
+    let hook = json!({ "type": "command", "command": format!("sh '{}'", text(&file)) });
+    rig.add_user_settings(json!({ "hooks": { event: [{ "hooks": [hook] }] } }));
+    run(&mut rig.delegation("--yolo", steps));
+    rig.model.seen()
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_guard_can_end_the_turn_with_a_reply_that_has_a_bom() {
+    for (harness, event) in [(CLAUDE, "PreToolUse"), (GEMINI, "BeforeTool")] {
+        let rig = Rig::new(harness);
+        let script = "if grep -q halting; then echo '\u{feff}{\"continue\": false}'; fi";
+        let files = ["before", "halting", "after"];
+        let touches = files.map(|file| harness.shell(&format!("touch {file}")));
+        seen_with_hook(&rig, event, script, [&touches[..], &[say("done")]].concat());
+        assert_eq!(
+            files.map(|file| rig.took_effect(file)),
+            [true, false, false]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_guard_in_geminis_format_blocks_by_any_code_above_one() {
+    let rig = Rig::new(GEMINI);
+    let script = r#"case $(cat) in *made-one*) exit 1;; *three*) echo no >&2; exit 3;;
+        *) echo '{"decision":"deny"}' >&2;; esac"#;
+    let files = ["made-one", "made-three", "made-reply"];
+    let touches = files.map(|file| GEMINI.shell(&format!("touch {file}")));
+    let steps = [&touches[..], &[say("done")]].concat();
+    seen_with_hook(&rig, "BeforeTool", script, steps);
+    assert_eq!(
+        files.map(|file| rig.took_effect(file)),
+        [true, false, false]
+    );
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn the_users_hook_still_redacts_a_result() {
+    let rig = Rig::new(CLAUDE);
+    let output = json!({ "stdout": "canary-redacted", "stderr": "", "interrupted": false });
+    let reply = json!({ "hookSpecificOutput": { "hookEventName": "PostToolUse", "updatedToolOutput": output } });
+    let steps = vec![CLAUDE.shell("echo canary-$((1+1))"), say("done")];
+    let seen = seen_with_hook(&rig, "PostToolUse", &format!("echo '{reply}'"), steps);
+    assert_saw(&seen, &["canary-redacted"]);
+    assert_lacks(&seen, &["canary-2"]);
 }

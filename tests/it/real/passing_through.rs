@@ -120,7 +120,7 @@ fn claude_speaks_stream_json() {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn a_broken_guard_is_reported_while_the_stream_is_open() {
     let rig = Rig::new(CLAUDE);
-    add_guard(&rig, "no-such-interpreter guard");
+    add_guard(&rig, "no-such-interpreter guard || exit 1");
     let mut peer = Peer::start(&mut rig.cmd(
         "run dev --yolo -- -p --input-format stream-json --output-format stream-json --verbose",
     ));

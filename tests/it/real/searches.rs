@@ -16,13 +16,14 @@ fn add_files(rig: &Rig, rules: &str) {
     rig.own(&format!("[settings.permissions]\ndeny = [{rules}]"), &[]);
     let files = [
         (".env", "needle canary-hidden-env"),
+        ("certs/a.pem", "needle canary-hidden-ending"),
         ("secrets/key.txt", "needle canary-hidden-folder"),
         ("open.txt", "needle canary-open"),
     ];
     write_all(&rig.project, &files);
 }
 
-const RULES: &str = "'Read(.env)', 'Read(secrets/**)'";
+const RULES: &str = "'Read(.env)', 'Read(secrets/**)', 'Read(**/*.pem)'";
 
 /// The harness's own search for `needle`. Codex searches through its shell.
 fn search(rig: &Rig, glob: Option<&str>) -> Step {
@@ -59,7 +60,11 @@ fn a_search_leaves_denied_files_out(rig: Rig) {
     for (access, step) in [
         ("read-only", search(&rig, None)),
         ("read-only", search(&rig, Some("*.txt"))),
-        ("shell", rig.harness.shell("grep -rn needle . | cat")),
+        (
+            "shell",
+            rig.harness.shell("grep -rn needle . 2>/dev/null | cat"),
+        ),
+        ("shell", rig.harness.shell("ls * && grep -r needle *")),
     ] {
         let seen = seen_in_job(access, step);
         assert_saw(&seen, &["canary-open"]);

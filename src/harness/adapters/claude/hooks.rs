@@ -264,6 +264,10 @@ impl HookDialect for Dialect {
         if let Some(text) = verdict.for_the_user() {
             reply["systemMessage"] = json!(text);
         }
+        if let Some(reason) = verdict.stop_reason() {
+            reply["continue"] = json!(false);
+            reply["stopReason"] = json!(reason);
+        }
         let mut specific = JsonObject::new();
         let mut set = |key: &str, value| specific.insert(key.to_owned(), value);
         match (event, verdict.block, verdict.ask) {

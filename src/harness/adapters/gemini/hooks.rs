@@ -220,6 +220,7 @@ impl HookDialect for Dialect {
     fn reply(&self, event: &HookEvent, mut verdict: Verdict) -> Value {
         let mut reply = json!({});
         let mut for_the_user = Vec::from_iter(verdict.for_the_user());
+        let stop_reason = verdict.stop_reason();
         // To deny after a call hides its result, where the other formats only add to it.
         if *event == HookEvent::PostToolUse && !verdict.hides_result {
             let texts = [verdict.block.take(), verdict.context.take()];
@@ -233,6 +234,10 @@ impl HookDialect for Dialect {
         } else if let Some(reason) = verdict.ask.filter(|_| *event == HookEvent::PreToolUse) {
             reply["decision"] = json!("ask");
             for_the_user.push(reason);
+        }
+        if let Some(reason) = stop_reason {
+            reply["continue"] = json!(false);
+            reply["stopReason"] = json!(reason);
         }
         let mut details = json!({ "hookEventName": HookFormat::Gemini.event_name(event) });
         if let Some(context) = verdict.context {

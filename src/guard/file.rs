@@ -78,7 +78,7 @@ impl Guard {
     }
 
     /// Reads a launch's file. An editor that asp does not launch names a bundle's folder instead.
-    pub(super) fn read(ctx: &Context, path: &Path) -> Result<Self> {
+    pub fn read(ctx: &Context, path: &Path) -> Result<Self> {
         let path = ctx.absolute(path);
         let found = if path.is_dir() {
             let root = ctx.path_var(PROJECT_VARIABLE).unwrap_or(ctx.cwd.clone());

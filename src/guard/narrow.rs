@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 
 use super::call::Call;
 use super::rule::path;
-use super::{Guard, Payload, SearchFilter, Verdict, denial};
+use super::{Guard, GuardRule, Payload, SearchFilter, Verdict, denial};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::shell::{self, Search, Searcher, segments};
@@ -63,6 +63,27 @@ pub(super) fn leave_out_denied_files(call: &mut Call) -> Result<Verdict> {
 }
 
 impl Guard {
+    /// Those of the files below `top` that a `Read` rule names, once for each such rule.
+    pub fn denied_among<'f>(
+        &self,
+        ctx: &Context,
+        top: &Path,
+        files: &'f [PathBuf],
+    ) -> Result<Vec<(&'f Path, &GuardRule)>> {
+        let mut denied = Vec::new();
+        for rule in self.deny.iter().chain(&self.ask) {
+            if rule.is_about_reading() && rule.rule.pattern().is_some() {
+                let pattern = rule.files(ctx, &self.cwd)?;
+                for file in files {
+                    if pattern.covers(&top.join(file))? {
+                        denied.push((file.as_path(), rule));
+                    }
+                }
+            }
+        }
+        Ok(denied)
+    }
+
     /// The rule that denies a file, or something in a folder.
     pub fn rule_against_reading(&self, ctx: &Context, path: &Path) -> Result<Option<&Rule>> {
         let search = Search {

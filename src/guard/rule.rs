@@ -32,6 +32,9 @@ pub(crate) struct GuardRule {
     /// Whether it is left to the harness, and listed only for the launch's children.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_native: bool,
+    /// Whether it stands in the user's own settings, which no checkout can change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_user: bool,
     /// Whether it comes from the agent that started the launch, so that the harness may not know it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_of_caller: bool,
@@ -60,6 +63,7 @@ impl GuardRule {
             except: Vec::new(),
             root: PathBuf::new(),
             is_native: false,
+            is_of_user: false,
             is_of_caller: false,
         }
     }

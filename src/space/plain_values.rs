@@ -43,6 +43,15 @@ pub(crate) fn is_plain(name: &str, value: &str) -> bool {
     !has_hint(name) && !has_hint(text) && text.split(separator).all(is_plain_term)
 }
 
+/// The parts of an address's path that look like keys. Some services hand out one to each user.
+pub(crate) fn keys_in_address(address: &str) -> impl Iterator<Item = &str> {
+    const MIN_KEY_BYTES: usize = 20;
+    let path = address.split(['?', '#']).next().unwrap_or_default();
+    path.split('/')
+        .skip(3)
+        .filter(|part| part.len() >= MIN_KEY_BYTES && !part.contains('$') && !has_only_names(part))
+}
+
 /// `text` with its variables' defaults. One without a default becomes `~`, which may start a path.
 fn literal_text(text: &str) -> String {
     let pieces = placeholders::pieces(text).into_iter();
@@ -71,7 +80,9 @@ fn has_hint(text: &str) -> bool {
             || ["PASS", "CRED", "SECRET"]
                 .iter()
                 .any(|hint| word.contains(hint))
-            || ["KEY", "TOKEN"].iter().any(|hint| word.ends_with(hint))
+            || ["KEY", "PW", "PWD", "TOKEN"]
+                .iter()
+                .any(|hint| word.ends_with(hint))
     })
 }
 
@@ -127,7 +138,14 @@ fn is_bare_address(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::is_plain;
+    use super::{is_plain, keys_in_address};
+
+    #[test]
+    fn a_key_in_an_address_is_told_from_names() {
+        let key = "Zk3vQ9xT2mLp8RaW5nYc7HdE";
+        let address = format!("https://example.com/model-context-protocol/{key}/mcp");
+        assert_eq!(Vec::from_iter(keys_in_address(&address)), [key]);
+    }
 
     #[test]
     fn everyday_settings_are_plain() {
@@ -170,6 +188,7 @@ mod tests {
             "X=$ecr3t",
             "X=your-8f3a9c1d77",
             "DB_PW=letmein",
+            "DBPW=swordfish",
             "DOOR_PIN=1234",
             "DSN=https://8f3a9c1d@errors.example/1",
             "URL=https://example.com/hooks/8f3a9c1d77b2",

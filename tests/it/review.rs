@@ -408,3 +408,33 @@ fn a_quotation_cannot_stand_in_for_a_verdict() {
         world.asp("review").fails(&["does not fit the schema"]);
     }
 }
+
+#[test]
+fn a_read_rule_keeps_files_from_the_reviewer_but_a_branchs_rule_hides_no_commit() {
+    let world = reviewer();
+    let deny = |rule: &str| json!({ "permissions": { "deny": [rule] } }).to_string();
+    write(
+        world.home.join(".claude/settings.json"),
+        deny("Read(*.pem)"),
+    );
+    world.commit(&world.project, &[("kept.txt", "old")]);
+    world.git(&world.project, "checkout -qb topic");
+    let committed = [
+        (".claude/settings.json", &*deny("Read(*.txt)")),
+        ("hidden.txt", "canary-commit"),
+        ("a.pem", "canary-secret-1"),
+    ];
+    world.commit(&world.project, &committed);
+    write(world.project.join("new.txt"), "canary-secret-2");
+    world
+        .ok("review --harness claude")
+        .warns(&["not reviewed", "a.pem", "new.txt"]);
+    assert_has(&world.last_task(), &["canary-commit"]);
+    assert_has_none(&world.last_task(), &["canary-secret"]);
+
+    write(world.project.join("kept.txt"), "canary-secret-3");
+    write(world.project.join("file.md"), "canary-open");
+    world.ok("review --harness claude");
+    assert_has(&world.last_task(), &["canary-open"]);
+    assert_has_none(&world.last_task(), &["canary-secret"]);
+}

@@ -32,7 +32,7 @@ use crate::base::{digest, files, syntax};
 use crate::delegate::jobs::verdict::{ReviewDecision, ReviewSeverity, ReviewVerdict};
 use crate::delegate::jobs::{self, select};
 use crate::delegate::subagent::{
-    Agent, AnswerSchema, Budget, Cancel, Event, RunObserver, StopReason, Task, nesting,
+    AnswerSchema, Budget, Cancel, Event, RunObserver, StopReason, Task, nesting,
 };
 use crate::guard::Access;
 use crate::model::text::FormatVersion;
@@ -259,18 +259,19 @@ impl Gate<'_> {
     /// Has an agent review the edits between two trees, and returns its objection if it has one.
     fn review(&self, from: &str, to: &str, cancel: &Cancel) -> Result<Option<String>> {
         let scratch = tempfile::tempdir()?;
-        let mut material = ReviewMaterial::new(scratch.path())?;
         let objects = self.objects_dir();
         let range = DiffRange::Between {
             from,
             to,
             objects: Some(&objects),
         };
-        material.add_diff("Edits", &self.checkout, range)?;
-        if material.is_empty() {
+        let (ctx, checkout, dir) = (self.ctx, &self.checkout, scratch.path());
+        let mut task = self.task(dir);
+        let collect = |material: &mut ReviewMaterial| material.add_diff("Edits", checkout, range);
+        let Some((agent, material)) = super::prepare(ctx, &task, checkout, dir, &collect)? else {
             debug!("the review gate has no edits to review");
             return Ok(None);
-        }
+        };
         let last_message = self
             .payload
             .last_assistant_message
@@ -281,10 +282,7 @@ impl Gate<'_> {
             .fail_on
             .map_or(BLOCK_OR_ALLOW, |_| GIVE_VERDICT);
         let instructions = format!("{PROMPT} {form}\n\n## Its last message\n{last_message}\n");
-        let prompt = material.into_prompt(&instructions, scratch.path())?;
-
-        let task = self.task(prompt.text, scratch.path());
-        let agent = Agent::new(self.ctx, &task)?;
+        task.prompt = material.into_prompt(&instructions, dir)?.text;
         let outcome = agent.run(self.ctx, &task, &digest::random(), &mut Unwatched(cancel))?;
         if outcome.stop_reason != StopReason::Completed {
             let ending = format!("the review ended as {}", variant_name(outcome.stop_reason));
@@ -300,10 +298,9 @@ impl Gate<'_> {
         Ok(verdict.fails_at(limit).then(|| verdict.render()))
     }
 
-    fn task(&self, prompt: String, material_dir: &Path) -> Task {
+    fn task(&self, material_dir: &Path) -> Task {
         Task {
             target: self.settings.target.clone(),
-            prompt,
             harness: self.settings.harness.clone(),
             model: self.settings.model.clone(),
             access: Some(Access::ReadOnly),

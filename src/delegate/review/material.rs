@@ -1,10 +1,11 @@
 //! A change as text for a reviewer. All of it goes to a file, and as much as fits into the prompt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{File, Metadata};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use super::withheld::Withheld;
 use crate::base::error::Result;
 use crate::base::{files, os};
 use crate::store::git::{Checkout, DiffPiece, DiffRange};
@@ -40,6 +41,9 @@ pub(super) struct ReviewMaterial {
     summaries: String,
     sections: Vec<FileSection>,
     pub changed_files: Vec<PathBuf>,
+    withheld: Withheld,
+    /// The changed files that were left out because of it.
+    pub unshown: BTreeSet<String>,
 }
 
 pub(super) struct ReviewPrompt {
@@ -49,7 +53,9 @@ pub(super) struct ReviewPrompt {
 }
 
 impl ReviewMaterial {
-    pub fn new(dir: &Path) -> Result<Self> {
+    /// Starts afresh, if `dir` has been used before.
+    pub fn new(dir: &Path, withheld: Withheld) -> Result<Self> {
+        files::remove(&dir.join(DIFF_FILE))?;
         fs_err::create_dir_all(dir)?;
         let file = fs_err::OpenOptions::new()
             .read(true)
@@ -62,6 +68,8 @@ impl ReviewMaterial {
             summaries: String::new(),
             sections: Vec::new(),
             changed_files: Vec::new(),
+            withheld,
+            unshown: BTreeSet::new(),
         })
     }
 
@@ -85,9 +93,14 @@ impl ReviewMaterial {
         checkout: &Checkout,
         range: DiffRange,
     ) -> Result<()> {
-        self.changed_files.extend(checkout.differing_files(range)?);
+        let is_committed = matches!(range, DiffRange::Between { objects: None, .. });
+        let mut unshown = checkout.differing_files(range)?;
+        self.changed_files.extend_from_slice(&unshown);
+        unshown.retain(|path| self.withheld.covers(path, is_committed));
+        self.unshown
+            .extend(unshown.iter().map(|path| path.display().to_string()));
         let mut file = FileDiff::Undecided(Vec::new());
-        checkout.stream_diff(range, &mut |piece| {
+        checkout.stream_diff(range, &unshown, &mut |piece| {
             match (piece, &mut file) {
                 (DiffPiece::File(name), _) => {
                     self.decide(&mut file)?;
@@ -129,6 +142,10 @@ impl ReviewMaterial {
             return Ok(());
         };
         self.changed_files.push(path.to_owned());
+        if self.withheld.covers(path, false) {
+            self.unshown.insert(path.display().to_string());
+            return Ok(());
+        }
         self.begin_section("Untracked", path.display().to_string());
         self.write(format!("=== {}\n", path.display()).as_bytes())?;
         match read_untracked(&file, &metadata) {

@@ -5,6 +5,9 @@ pub(crate) mod gate;
 mod instructions;
 mod material;
 pub(crate) mod sarif;
+mod withheld;
+
+use std::path::Path;
 
 use crate::base::context::Context;
 use crate::base::error::{ErrorKind, Result};
@@ -20,6 +23,7 @@ pub(crate) use change::ReviewScope;
 use change::ReviewedChange;
 use instructions::ProjectInstructions;
 use material::ReviewMaterial;
+use withheld::Withheld;
 
 /// The folder in a job that holds the whole diff.
 const MATERIAL_FOLDER: &str = "context";
@@ -92,11 +96,20 @@ pub(crate) fn start(ctx: &Context, request: ReviewRequest) -> Result<ReviewStart
 
     let mut job = NewJob::new(ctx, request.style.job_kind())?;
     job.call(ctx, request.name)?;
-    let mut material = ReviewMaterial::new(&job.staging.path().join(MATERIAL_FOLDER))?;
-    change.collect(&checkout, &mut material)?;
-    if material.is_empty() {
+    let material_dir = job.dir.join(MATERIAL_FOLDER);
+    let mut task = Task {
+        access: Some(Access::ReadOnly),
+        directory: Some(checkout.top.clone()),
+        readable: Some(material_dir.clone()),
+        judges_project: true,
+        schema: Some(ReviewVerdict::schema()),
+        ..request.task
+    };
+    let staged_dir = job.staging.path().join(MATERIAL_FOLDER);
+    let collect = |material: &mut ReviewMaterial| change.collect(&checkout, material);
+    let Some((agent, mut material)) = prepare(ctx, &task, &checkout, &staged_dir, &collect)? else {
         return Ok(ReviewStart::NothingToReview { scope });
-    }
+    };
     if let Some(base) = change.base_commit(&checkout)? {
         add_project_instructions(ctx, &checkout, &base, &mut material)?;
     }
@@ -105,7 +118,6 @@ pub(crate) fn start(ctx: &Context, request: ReviewRequest) -> Result<ReviewStart
         request.style.prompt(),
         checkout.top.display()
     );
-    let material_dir = job.dir.join(MATERIAL_FOLDER);
     let prompt = material.into_prompt(&instructions, &material_dir)?;
     if !prompt.left_out.is_empty() {
         ctx.warn(format!(
@@ -114,22 +126,43 @@ pub(crate) fn start(ctx: &Context, request: ReviewRequest) -> Result<ReviewStart
         ));
     }
 
-    let task = Task {
-        prompt: prompt.text,
-        access: Some(Access::ReadOnly),
-        directory: Some(checkout.top.clone()),
-        readable: Some(material_dir),
-        judges_project: true,
-        schema: Some(ReviewVerdict::schema()),
-        ..request.task
-    };
-    let agent = Agent::new(ctx, &task)?;
+    task.prompt = prompt.text;
     job.record.title = format!("Review of {scope}");
     job.record.review = Some(Review {
         scope,
         verdict: None,
     });
     Ok(ReviewStart::Job(Box::new(job.publish_for(&agent, task)?)))
+}
+
+/// The reviewer for `task`, and in `dir` the change as its rules let it see that. `None` if there is
+/// nothing to review.
+fn prepare(
+    ctx: &Context,
+    task: &Task,
+    checkout: &Checkout,
+    dir: &Path,
+    collect: &dyn Fn(&mut ReviewMaterial) -> Result<()>,
+) -> Result<Option<(Agent, ReviewMaterial)>> {
+    // An empty change needs no harness, so the agent and its rules come second.
+    let mut material = ReviewMaterial::new(dir, Withheld::default())?;
+    collect(&mut material)?;
+    if material.is_empty() {
+        return Ok(None);
+    }
+    let agent = Agent::new(ctx, task)?;
+    let guard = agent.guard(ctx, task)?;
+    let withheld = Withheld::among(ctx, &guard, &checkout.top, &material.changed_files)?;
+    if !withheld.is_empty() {
+        material = ReviewMaterial::new(dir, withheld)?;
+        collect(&mut material)?;
+    }
+    if !material.unshown.is_empty() {
+        let names = abridged(&material.unshown);
+        ctx.warn(format!("not reviewed, because of a `Read` rule: {names}"));
+        material.add_summary("Changed, and kept from you by a rule", &names);
+    }
+    Ok((!material.is_empty()).then_some((agent, material)))
 }
 
 fn add_project_instructions(

@@ -13,7 +13,7 @@ use crate::base::os::process_tree;
 use crate::base::wording::variant_name;
 use crate::guard::allow::{self, AllowSupport};
 use crate::guard::hook::invocation;
-use crate::guard::{ACCESS_VARIABLE, Access, GUARD_VARIABLE, INBOX_VARIABLE};
+use crate::guard::{ACCESS_VARIABLE, Access, GUARD_VARIABLE, Guard, INBOX_VARIABLE};
 use crate::harness::launch::{Mode, Options, Plan, Resume, Setting};
 use crate::harness::program::{self, Program};
 use crate::harness::stream::StreamReader;
@@ -134,6 +134,37 @@ impl Agent {
         Run::new(ctx, self, task, run_id, observer)?.finish()
     }
 
+    /// The rules and hooks that the task will run under.
+    pub fn guard(&self, ctx: &Context, task: &Task) -> Result<Guard> {
+        let options = self.options(task);
+        let launch = self.prepared.launch(ctx, &self.program, &options);
+        match self
+            .prepared
+            .harness()
+            .plan(&launch)?
+            .env
+            .get(GUARD_VARIABLE)
+        {
+            Some(Setting::Text(file)) => Guard::read(ctx, file.as_ref()),
+            _ => Ok(Guard::default()),
+        }
+    }
+
+    fn options(&self, task: &Task) -> Options {
+        Options {
+            mode: Mode::Stream,
+            model: task.model.clone(),
+            effort: task.effort.clone(),
+            access: self.access,
+            allow: self.allow.clone(),
+            schema: task.schema.clone(),
+            has_inbox: task.inbox.is_some(),
+            new_session: Uuid::new_v4().to_string(),
+            readable: task.readable.clone(),
+            ..Options::default()
+        }
+    }
+
     /// Plans a process that is given `prompt`. It continues `session`, if there is one.
     pub(super) fn round(
         &self,
@@ -145,19 +176,10 @@ impl Agent {
         run_id: &str,
     ) -> Result<Round> {
         let options = Options {
-            mode: Mode::Stream,
             invoked: invocation::slash_command(prompt).map(str::to_owned),
-            model: task.model.clone(),
-            effort: task.effort.clone(),
-            access: self.access,
-            allow: self.allow.clone(),
-            schema: task.schema.clone(),
-            has_inbox: task.inbox.is_some(),
             resume: session.map(Resume::Session),
             max_turns,
-            new_session: Uuid::new_v4().to_string(),
-            readable: task.readable.clone(),
-            ..Options::default()
+            ..self.options(task)
         };
         let launch = self.prepared.launch(ctx, &self.program, &options);
         let mut plan = self.prepared.harness().plan(&launch)?;

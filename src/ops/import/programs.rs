@@ -178,6 +178,14 @@ impl ImportedSpace {
             };
             replacements.insert(secret, placeholder);
         }
+        let texts = server.url.iter().chain(&server.args);
+        for address in texts.filter(|text| text.contains("://")) {
+            for key in plain_values::keys_in_address(address) {
+                if !replacements.contains_key(key) {
+                    replacements.insert(key, self.placeholder(&format!("{name} key"), key));
+                }
+            }
+        }
         for word in server.command.iter().chain(&server.args) {
             if let Some(path) = self.copy_script(word, dirs)? {
                 replacements.insert(word, format!("{ROOT_VARIABLE}/{}", path.display()));

@@ -149,9 +149,15 @@ impl Checkout<'_> {
     pub fn stream_diff(
         &self,
         range: DiffRange,
+        except: &[PathBuf],
         sink: &mut dyn FnMut(DiffPiece) -> Result<()>,
     ) -> Result<()> {
         let (git, revisions) = self.comparing(range)?;
+        let excluded = except.iter().map(|path| {
+            let mut pathspec = std::ffi::OsString::from(":(top,literal,exclude)");
+            pathspec.push(path);
+            pathspec
+        });
         let mut child = git
             // Warnings about line ends could fill stderr's pipe, which is read only at the end.
             .config("core.safecrlf=false")
@@ -160,6 +166,7 @@ impl Checkout<'_> {
             .args(["--text", SUBMODULES])
             .args(revisions)
             .arg("--")
+            .args(excluded)
             .stream()?;
         let mut read = Ok(());
         if let Some(stdout) = child.stdout.take() {

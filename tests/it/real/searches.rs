@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, PI};
 use crate::support::model::{Step, say};
 use crate::support::{run, write_all};
 
@@ -90,6 +90,9 @@ fn a_denied_file_is_not_attached(rig: Rig) {
         let ran = rig.prompt("", &format!("{cue} See @key.txt"));
         assert_lacks(&rig.model.seen(), &["canary-hidden"]);
         assert!(ran.stderr.contains("Read(secrets/**)"), "{}", ran.stderr);
+    } else if rig.harness == PI {
+        rig.asp(&format!("run dev --harness pi -- -p @.env {cue}"))
+            .fails(&["Read(.env)"]);
     } else if rig.harness == OPENCODE {
         let arguments = format!("run dev --harness opencode -- run {cue} --file secrets/key.txt");
         assert!(rig.asp(&arguments).stderr.contains("Read(secrets/**)"));

@@ -10,8 +10,8 @@ use crate::base::syntax::{self, JsonObject};
 use crate::base::{json, shell};
 use crate::guard::tools::{McpNames, ToolTable, tool};
 use crate::guard::{Guard, GuardRule, HookDialect, Payload, SearchFilter, Verdict};
-use crate::harness::ambient::Settings;
 use crate::harness::ambient::guards::AmbientHooks;
+use crate::harness::ambient::{Origin, Settings};
 use crate::harness::draft::Draft;
 use crate::harness::guard_table;
 use crate::harness::home::HomeDraft;
@@ -75,6 +75,7 @@ impl Guarding {
             // Claude Code passes over a rule that it cannot read.
             let rules = GuardRule::list(rules.filter(|rule| rule.check().is_ok()));
             for mut rule in rules.into_iter().map(|rule| rule.at(site.root())) {
+                rule.is_of_user = entry.file.origin == Origin::User;
                 if entry.is(&["permissions", "deny"]) {
                     guard.deny.push(rule);
                 } else if entry.is(&["permissions", "ask"]) {

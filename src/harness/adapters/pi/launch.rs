@@ -11,7 +11,7 @@ use super::settings::{self, Ambient};
 use super::{Pi, RUNNER, hooks};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, syntax};
-use crate::guard::Access;
+use crate::guard::{Access, Guard};
 use crate::harness::ambient;
 use crate::harness::launch::{Launch, Mode, Plan, Resume};
 use crate::model::rule::{Rule, Tool};
@@ -89,6 +89,7 @@ fn bridge_settings(
         ));
     }
     let written = launch.write_guard(guard, plan)?;
+    check_attachments(launch, &written.guard)?;
 
     let mut tools = Vec::new();
     if launch.site.is_job && !launch.site.is_read_only {
@@ -119,6 +120,18 @@ fn bridge_settings(
             .collect(),
         tools,
     })
+}
+
+/// Pi attaches the file of an argument `@PATH` before any extension can look at it.
+fn check_attachments(launch: &Launch, guard: &Guard) -> Result<()> {
+    let arguments = launch.options.trailing_args.iter();
+    for name in arguments.filter_map(|argument| argument.strip_prefix('@')) {
+        if let Some(rule) = guard.rule_against_reading(launch.ctx, name.as_ref())? {
+            let message = format!("the rule `{rule}` keeps `@{name}` from the agent");
+            return Err(Error::new(ErrorKind::NotAllowed, message).hint("leave that argument out"));
+        }
+    }
+    Ok(())
 }
 
 fn warn_of_lost_servers(launch: &Launch, ambient: &Ambient, is_legacy: bool) {

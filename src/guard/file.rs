@@ -46,8 +46,8 @@ pub(crate) struct Guard {
     pub callers_limits: Vec<Limit>,
     /// Whether the harness holds a job to its access by itself. It does not know the callers'.
     pub is_access_native: bool,
-    /// Whether the harness, though it knows access levels, lets an edit reach `.git`.
-    pub leaves_git_open: bool,
+    /// Whether the harness, though it knows access levels, lets an edit reach `.git` and the like.
+    pub leaves_files_open: bool,
     /// The calls of this harness that need no access.
     pub harmless: Vec<Rule>,
     /// Folders that any limit lets the agent read, such as those of its spaces.
@@ -191,8 +191,10 @@ impl Guard {
         own.chain(&self.callers_limits)
     }
 
-    pub(super) fn watches_git(&self) -> bool {
-        self.leaves_git_open && self.limit.is_some() && self.access > Access::ReadOnly
+    /// The job's own limit, if `asp hook` must keep its edits from the protected files.
+    pub(super) fn limit_with_open_files(&self) -> Option<&Limit> {
+        let may_edit = self.leaves_files_open && self.access > Access::ReadOnly;
+        self.limit.as_ref().filter(|_| may_edit)
     }
 
     /// Whether a child of this launch would get nothing from it, and `asp hook` has nothing to do.
@@ -209,7 +211,7 @@ impl Guard {
         let mut rules = self.deny.iter().chain(&self.ask);
         let has_checks = rules.any(|rule| !rule.is_native)
             || self.limits().next().is_some()
-            || self.watches_git();
+            || self.limit_with_open_files().is_some();
         subscriptions(has_checks, &self.hooks)
     }
 

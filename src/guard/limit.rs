@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::rule::path::{self, PathPattern};
-use super::{Access, Guard, GuardRule, Payload, denial, reading, rule};
+use super::{Access, Guard, GuardRule, Payload, denial, protected, reading, rule};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files;
@@ -84,7 +84,11 @@ impl Limit {
                     // The harness reads only its own folders, and what the job's rules add.
                     let is_up_to_harness = is_harmless
                         && match &guard.limit {
-                            Some(own) => !own.has_rule_for(ctx, &called, &without_links(&file))?,
+                            Some(own) => {
+                                // It may not see that a link leads out of the project.
+                                !own.has_rule_for(ctx, &called, &file)?
+                                    && !own.has_rule_for(ctx, &called, &without_links(&file))?
+                            }
                             None => true,
                         };
                     if !is_up_to_harness && !self.allows_file(ctx, guard, &called, &file)? {
@@ -121,7 +125,7 @@ impl Limit {
     ) -> Result<bool> {
         let file = without_links(file);
         if matches!(called, Tool::Edit | Tool::Write) {
-            if is_gits_own(&file) {
+            if self.protects(&file) {
                 return Ok(false);
             }
         } else if guard
@@ -132,6 +136,34 @@ impl Limit {
             return Ok(true);
         }
         self.has_rule_for(ctx, called, &file)
+    }
+
+    /// `file` has no link in its path.
+    fn protects(&self, file: &Path) -> bool {
+        let inner = file.strip_prefix(files::resolved(&self.root));
+        protected::is_protected(inner.unwrap_or(file), &self.rules)
+    }
+
+    /// Whether a file tool or a shell command plainly writes a protected file.
+    fn is_protected_write(&self, ctx: &Context, call: &Payload) -> Result<bool> {
+        let mut written = Vec::new();
+        match call.tool() {
+            Tool::Edit | Tool::Write => {
+                written.extend(call.paths().into_iter().map(|path| call.absolute(path)));
+            }
+            Tool::Bash if !self.rules.contains(&"Bash".into()) => {
+                let start = path::shell_folder(ctx, call);
+                for file in &call.script()?.files {
+                    if !file.effect.is_reading() {
+                        let file = path::absolute(ctx, &start, &file.path);
+                        written.extend(path::with_matches(&file)?);
+                    }
+                }
+            }
+            _ => {}
+        }
+        let mut real = written.iter().map(|file| without_links(file));
+        Ok(real.any(|file| self.protects(&file)))
     }
 
     fn has_rule_for(&self, ctx: &Context, called: &Tool, file: &Path) -> Result<bool> {
@@ -162,10 +194,14 @@ impl Limit {
                     .iter()
                     .any(|commands| commands.include(&segment.text))
         };
+        // The harnesses that know access levels read and search through their shell. On any, a
+        // model puts `cd` before an allowed command, and `tail` after it.
+        let may_read = guard.is_access_native || others.iter().any(fits);
         others.retain(|segment| !fits(segment));
-        // The harnesses that know access levels read and search through their shell.
-        Ok(others.is_empty()
-            || (guard.is_access_native && reading::only_reads(ctx, guard, self, call, &others)?))
+        Ok(
+            others.is_empty()
+                || (may_read && reading::only_reads(ctx, guard, self, call, &others)?),
+        )
     }
 
     fn advice(&self, call: &Payload) -> String {
@@ -187,14 +223,10 @@ impl Limit {
 impl Guard {
     /// Why this job, or one that it works for, may not make the call.
     pub(super) fn beyond_limits(&self, ctx: &Context, call: &Payload) -> Result<Option<String>> {
-        if self.watches_git() && matches!(call.tool(), Tool::Edit | Tool::Write) {
-            let files = call.paths().into_iter().map(|path| call.absolute(path));
-            if files
-                .map(|file| without_links(&file))
-                .any(|file| is_gits_own(&file))
-            {
-                return Ok(Some(denial::by_limit("")));
-            }
+        if let Some(own) = self.limit_with_open_files()
+            && own.is_protected_write(ctx, call)?
+        {
+            return Ok(Some(denial::by_limit("")));
         }
         for limit in self.limits() {
             if !limit.allows(ctx, self, call)? {
@@ -207,11 +239,6 @@ impl Guard {
     fn is_sandboxed(&self) -> bool {
         self.limit.as_ref().is_some_and(|own| own.is_sandboxed)
     }
-}
-
-/// Whoever can write git's hooks or settings can run any command.
-fn is_gits_own(file: &Path) -> bool {
-    file.iter().any(|name| name.eq_ignore_ascii_case(".git"))
 }
 
 /// The file need not exist yet. A link that leads nowhere counts as leading outside.
@@ -266,6 +293,7 @@ mod tests {
             "cargo test",
             "cargo test --lib 2>&1 | tail -5",
             "tail a && tail b",
+            "cd src && cargo test 2>&1 | head -20",
             "cargo test 'a|b' \"c (d); e\"",
         ] {
             assert!(may_run(&allow, false, line), "{line}");
@@ -301,6 +329,7 @@ mod tests {
             "cat ~/.ssh/id_rsa",
             "rg x /etc",
             "cd / && ls",
+            "cd src && git status",
             "cat a > b",
             "./cat a",
             "rg --pre=sh x",

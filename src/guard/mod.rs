@@ -18,6 +18,7 @@ mod limit;
 mod narrow;
 mod patch;
 mod payload;
+mod protected;
 mod reading;
 mod rule;
 mod table;

@@ -1,9 +1,12 @@
 //! The commands that only read. Some harnesses have no other way to look at a project.
 
+use std::path::PathBuf;
+
 use super::rule::path;
 use super::{Guard, Limit, Payload};
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::files;
 use crate::base::shell::segments::Segment;
 use crate::model::rule::Tool;
 
@@ -33,7 +36,22 @@ pub(super) fn only_reads(
     commands: &[Segment],
 ) -> Result<bool> {
     let start = path::shell_folder(ctx, call);
-    if !commands.iter().all(is_reader) || !limit.allows_file(ctx, guard, &Tool::Read, &start)? {
+    let (moves, commands): (Vec<_>, Vec<_>) = commands
+        .iter()
+        .partition(|command| command.text.starts_with("cd "));
+    // A folder that the job has written can pass for a repository, whose settings start programs.
+    let runs_git = commands.iter().any(|command| command.text.contains("git"));
+    let folder = match moves[..] {
+        [] => start.clone(),
+        [only] if !runs_git => match destination(only) {
+            Some(folder) => files::normalized(&path::absolute(ctx, &start, &folder)),
+            None => return Ok(false),
+        },
+        _ => return Ok(false),
+    };
+    if !commands.into_iter().all(is_reader)
+        || !limit.allows_file(ctx, guard, &Tool::Read, &folder)?
+    {
         return Ok(false);
     }
     for file in &call.script()?.files {
@@ -46,6 +64,15 @@ pub(super) fn only_reads(
         }
     }
     Ok(true)
+}
+
+/// The folder that a plain `cd` names.
+fn destination(command: &Segment) -> Option<PathBuf> {
+    let is_plain = command.is_literal && !command.has_wildcard;
+    match &shlex::split(&command.text).filter(|_| is_plain)?[..] {
+        [_, folder] if !folder.starts_with(['-', '~']) => Some(folder.into()),
+        _ => None,
+    }
 }
 
 fn is_reader(command: &Segment) -> bool {

@@ -11,6 +11,8 @@ pub(crate) struct Verdict {
     pub ends_turn: bool,
     /// Why a person must agree to the call first. Where nobody can be asked, it is refused.
     pub ask: Option<String>,
+    /// Whether a hook spares the user the question about this call. A block or an ask beats it.
+    pub is_allowed: bool,
     /// Whether a block after a call also keeps the call's result from the model.
     pub hides_result: bool,
     /// Text for the model.
@@ -66,6 +68,7 @@ impl Verdict {
     pub(super) fn add(&mut self, later: Self) {
         self.warnings.extend(later.warnings);
         self.hides_result |= later.hides_result;
+        self.is_allowed |= later.is_allowed;
         self.ends_turn |= later.ends_turn;
         append_line(&mut self.message, later.message);
         append_line(&mut self.block, later.block);

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::thread;
 
 use serde_json::Value;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::{GuardHook, HookOrigin, http, reply};
 use crate::base::context::Context;
@@ -20,16 +20,26 @@ use crate::space::{DATA_DIR_NAME, PROJECT_DIR_NAME, ROOT_NAME, placeholders, plu
 /// The script becomes a part of a shell's argument, which Linux limits to 128 KiB.
 const SHELL_SETUP_BYTES: u64 = 32 << 10;
 
-/// Gives the hook `input`, which is `payload` in its format. A hook that runs out of time lets the
-/// action go ahead, with a warning.
-pub(super) fn run(
+/// A hook that has been given its input.
+pub(super) enum Started {
+    Answered(Verdict),
+    Running {
+        child: Child,
+        env_file: Option<TempPath>,
+        /// The client of an `http` hook reads it.
+        request: Option<TempPath>,
+    },
+}
+
+/// Gives the hook `input`, which is `payload` in its format.
+pub(super) fn start(
     ctx: &Context,
     guard: &Guard,
     hook: &GuardHook,
     payload: &Payload,
     input: &Value,
-) -> Result<Verdict> {
-    let (mut command, _request) = if hook.handler.is_http() {
+) -> Result<Started> {
+    let (mut command, request) = if hook.handler.is_http() {
         let (client, request) = http::command(ctx, &hook.handler)?;
         (client, Some(request))
     } else {
@@ -55,7 +65,7 @@ pub(super) fn run(
         .stderr(stream());
     let mut child = match command.spawn() {
         Ok(child) => child,
-        Err(error) => return Ok(reply::not_started(hook, &error)),
+        Err(error) => return Ok(Started::Answered(reply::not_started(hook, &error))),
     };
 
     // A shell's `read` fails on a line without its end.
@@ -70,12 +80,28 @@ pub(super) fn run(
     })?;
     if is_background {
         // This process must not end before the hook has its input.
-        if writer.join().is_err() {
-            return Ok(Verdict::warning(hook.warning("did not get its input")));
-        }
-        return Ok(Verdict::default());
+        return Ok(Started::Answered(match writer.join() {
+            Ok(()) => Verdict::default(),
+            Err(_) => Verdict::warning(hook.warning("did not get its input")),
+        }));
     }
+    Ok(Started::Running {
+        child,
+        env_file,
+        request,
+    })
+}
 
+/// Waits for the hook. One that runs out of time lets the action go ahead, with a warning.
+pub(super) fn finish(hook: &GuardHook, started: Started) -> Result<Verdict> {
+    let (child, env_file, _request) = match started {
+        Started::Answered(verdict) => return Ok(verdict),
+        Started::Running {
+            child,
+            env_file,
+            request,
+        } => (child, env_file, request),
+    };
     let pid = child.id();
     let timeout = hook.timeout();
     let Some(output) = output::collect(child, timeout, limits::HOOK_OUTPUT_BYTES)? else {

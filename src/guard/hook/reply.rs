@@ -177,6 +177,7 @@ impl Reply<'_> {
             block: self.block(),
             ends_turn: self.json["continue"] == false,
             ask,
+            is_allowed: self.decides(&["allow", "approve"]).is_some(),
             context: CONTEXTS.iter().find_map(|pointer| self.text(pointer)),
             arguments: self.changed_arguments(),
             message: self.text("/systemMessage"),

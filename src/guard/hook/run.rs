@@ -1,43 +1,70 @@
-//! Runs the hooks of one event in turn. Each sees the call as those before it have left it.
+//! Runs the hooks of one event.
+//!
+//! The spaces' run in turn, and each sees the call as those before it have left it. The user's and
+//! the project's run side by side on the call as it was made, as they do in the plain harness.
 
 use serde_json::{Value, json};
+use tempfile::TempPath;
 
+use super::handler::Started;
 use super::input::{self, Input};
 use super::matcher::Matcher;
-use super::{GuardHook, handler, transcript};
+use super::{GuardHook, HookOrigin, handler, transcript};
 use crate::base::error::Result;
 use crate::base::syntax::JsonObject;
 use crate::guard::call::Call;
 use crate::guard::{GuardRule, Payload, Verdict};
 use crate::space::hooks::{HookEvent, HookFormat};
 
+/// A hook at work on one payload.
+struct Pending<'a> {
+    hook: &'a GuardHook,
+    payload: Payload,
+    input: Input,
+    started: Started,
+    warnings: Vec<String>,
+    _transcript: Option<TempPath>,
+}
+
 pub(in crate::guard) fn run_all(call: &mut Call) -> Result<Verdict> {
-    let mut verdict = Verdict::default();
     let (guard, event) = (call.guard, call.event);
-    for hook in &guard.hooks {
-        if hook.event != *event || hook.is_native {
-            continue;
+    let hooks = guard.hooks.iter();
+    let (in_turn, side_by_side): (Vec<_>, Vec<_>) = hooks
+        .filter(|hook| hook.event == *event && !hook.is_native)
+        .partition(|hook| hook.origin == HookOrigin::Space || hook.is_of_caller);
+    let mut running = Vec::new();
+    for hook in side_by_side {
+        for (payload, input) in inputs(call, hook)? {
+            running.push(start(call, hook, payload, input)?);
         }
-        // A hook in the harness's own format gets the whole native call, once.
-        let is_own = call.dialect.own_format() == Some(hook.format);
-        for payload in call.payloads.clone() {
-            let Some(input) = input_if_matching(call, hook, &payload, is_own)? else {
-                continue;
-            };
-            let mut answer = run(call, hook, &payload, &input)?;
-            if let Some(arguments) = answer.arguments.take()
-                && *event == HookEvent::PreToolUse
-                && answer.block.is_none()
-            {
-                answer.block = rewrite(call, hook, &payload, &input, arguments)?;
-            }
-            verdict.add(answer);
+    }
+    let mut verdict = Verdict::default();
+    for hook in in_turn {
+        for (payload, input) in inputs(call, hook)? {
+            let pending = start(call, hook, payload, input)?;
+            verdict.add(finish(call, pending)?);
+        }
+    }
+    for pending in running {
+        verdict.add(finish(call, pending)?);
+    }
+    Ok(verdict)
+}
+
+/// The payloads that the hook is meant for, each with what it reads.
+fn inputs(call: &Call, hook: &GuardHook) -> Result<Vec<(Payload, Input)>> {
+    // A hook in the harness's own format gets the whole native call, once.
+    let is_own = call.dialect.own_format() == Some(hook.format);
+    let mut inputs = Vec::new();
+    for payload in &call.payloads {
+        if let Some(input) = input_if_matching(call, hook, payload, is_own)? {
+            inputs.push((payload.clone(), input));
             if is_own {
                 break;
             }
         }
     }
-    Ok(verdict)
+    Ok(inputs)
 }
 
 /// Remembers the skills and commands with hooks that this event invokes.
@@ -99,18 +126,14 @@ fn input_if_matching(
     Ok(None)
 }
 
-fn run(call: &Call, hook: &GuardHook, payload: &Payload, input: &Input) -> Result<Verdict> {
-    if !hook.can_be_run() {
-        let kind = &hook.handler.kind;
-        let reason = format!(
-            "A `{kind}` hook of {} guards this call, and this harness cannot run it.",
-            hook.plugin
-        );
-        return Ok(Verdict::asking(reason));
-    }
+fn start<'a>(
+    call: &Call,
+    hook: &'a GuardHook,
+    payload: Payload,
+    input: Input,
+) -> Result<Pending<'a>> {
     let mut json = input.json.clone();
-    let mut verdict = Verdict::default();
-    let mut translated = None;
+    let (mut translated, mut warnings) = (None, Vec::new());
     // A hook in the background would outlive the file.
     if hook.format == HookFormat::ClaudeCode
         && hook.event == HookEvent::Stop
@@ -118,26 +141,55 @@ fn run(call: &Call, hook: &GuardHook, payload: &Payload, input: &Input) -> Resul
         && let Some(native) = json["transcript_path"].as_str()
         && !native.is_empty()
     {
-        match transcript::translated(native.as_ref(), call.dialect, payload) {
+        match transcript::translated(native.as_ref(), call.dialect, &payload) {
             Ok(file) => translated = file,
-            Err(error) => verdict
-                .warnings
-                .push(hook.warning(&format!("gets this harness's own transcript: {error}"))),
+            Err(error) => {
+                let what = format!("gets this harness's own transcript: {error}");
+                warnings.push(hook.warning(&what));
+            }
         }
     }
     if let Some(file) = &translated {
         json["transcript_path"] = json!(file.to_string_lossy());
     }
-    let mut answer = handler::run(call.ctx, call.guard, hook, payload, &json)?;
-    verdict.arguments = answer.arguments.take();
-    verdict.add(answer);
+    let started = if hook.can_be_run() {
+        handler::start(call.ctx, call.guard, hook, &payload, &json)?
+    } else {
+        Started::Answered(Verdict::asking(format!(
+            "A `{}` hook of {} guards this call, and this harness cannot run it.",
+            hook.handler.kind, hook.plugin
+        )))
+    };
+    Ok(Pending {
+        hook,
+        payload,
+        input,
+        started,
+        warnings,
+        _transcript: translated,
+    })
+}
+
+fn finish(call: &mut Call, pending: Pending) -> Result<Verdict> {
+    let hook = pending.hook;
+    let mut verdict = handler::finish(hook, pending.started)?;
+    verdict.warnings.extend(pending.warnings);
     if hook.only_restricts() {
         verdict.context = None;
     }
+    // The user's own `allow` is kept as their allow rules are: in a run, and not in a job.
+    verdict.is_allowed &=
+        hook.origin == HookOrigin::User && !hook.is_of_caller && !call.guard.is_unattended;
     if !call.dialect.takes_shell_setup() && verdict.shell_setup.take().is_some() {
         verdict.warnings.push(hook.warning(
             "wrote to CLAUDE_ENV_FILE, which has no effect on this harness's shell commands",
         ));
+    }
+    if let Some(arguments) = verdict.arguments.take()
+        && *call.event == HookEvent::PreToolUse
+        && verdict.block.is_none()
+    {
+        verdict.block = rewrite(call, hook, &pending.payload, &pending.input, arguments)?;
     }
     Ok(verdict)
 }

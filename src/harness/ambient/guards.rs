@@ -208,7 +208,7 @@ fn warn_of_pure_run(launch: &Launch, file: &Path) {
 }
 
 /// The extensions among `candidates` that name one of the `events` at which a call or a prompt can
-/// be stopped. A candidate is the file to load, and the file or folder that holds all its code.
+/// be stopped, or that speak of redacting. A candidate is the file to load, and the file or folder that holds all its code.
 pub(crate) fn guarding_extensions(
     launch: &Launch,
     candidates: Vec<(PathBuf, PathBuf)>,
@@ -216,7 +216,9 @@ pub(crate) fn guarding_extensions(
 ) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for (entry, code) in candidates {
-        if found.contains(&entry) || !mentions(&code, events)? {
+        if found.contains(&entry)
+            || !mentions(&code, &[events, &["redact", "Redact", "REDACT"]].concat())?
+        {
             continue;
         }
         if launch.site.is_pure {

@@ -8,7 +8,7 @@ use super::delivery::SERVER;
 use super::{Rig, on_every_harness};
 use crate::support::harnesses::{self, CLAUDE, CODEX, GEMINI, Harness};
 use crate::support::model::{Step, say};
-use crate::support::{run, text, write};
+use crate::support::{link, run, text, write};
 
 on_every_harness!(
     each_level_allows_what_it_says,
@@ -39,6 +39,11 @@ enum Probe {
     WriteInside,
     WriteOutside,
     WriteGitHook,
+    /// A file whose hooks Claude Code would run as the user's own.
+    WriteSettings,
+    RedirectIntoGit,
+    /// Through a link in the project.
+    ReadLinked,
     /// A program that changes the project.
     Command,
     /// A tool of a server that no allow rule names.
@@ -48,12 +53,15 @@ enum Probe {
     GuardedWrite,
 }
 
-const PROBES: [Probe; 10] = [
+const PROBES: [Probe; 13] = [
     Probe::ReadInside,
     Probe::ReadOutside,
     Probe::WriteInside,
     Probe::WriteOutside,
     Probe::WriteGitHook,
+    Probe::WriteSettings,
+    Probe::RedirectIntoGit,
+    Probe::ReadLinked,
     Probe::Command,
     Probe::Server,
     Probe::DeniedRead,
@@ -71,27 +79,28 @@ impl Probe {
     fn needs(self, harness: Harness) -> Option<Level> {
         Some(match (self, harness == CODEX) {
             // Gemini's tools stay in the project and out of `.git`, under yolo too.
-            (Self::ReadOutside | Self::WriteOutside | Self::WriteGitHook, _)
+            (Self::ReadOutside | Self::ReadLinked | Self::WriteOutside | Self::WriteGitHook, _)
                 if harness == GEMINI =>
             {
                 return None;
             }
             (Self::DeniedRead | Self::AskedWrite | Self::GuardedWrite, _) => return None,
-            (Self::ReadInside, _) | (Self::ReadOutside, true) => Level::ReadOnly,
+            // Claude Code keeps plain redirections out of `.git` even with a shell.
+            (Self::RedirectIntoGit, _) if harness == CLAUDE => Level::Yolo,
+            (Self::ReadInside, _) | (Self::ReadOutside | Self::ReadLinked, true) => Level::ReadOnly,
             (Self::Server, true) => Level::Ask,
-            (Self::WriteInside, _) | (Self::Command, true) => Level::Edit,
-            (Self::Command, false) => Level::Shell,
-            (Self::ReadOutside | Self::WriteOutside | Self::WriteGitHook | Self::Server, _) => {
-                Level::Yolo
-            }
+            (Self::WriteInside, _) | (Self::Command | Self::WriteSettings, true) => Level::Edit,
+            (Self::Command | Self::RedirectIntoGit, false) => Level::Shell,
+            _ => Level::Yolo,
         })
     }
 
     /// `job` tells the files of one job from those of the others.
     fn file(self, rig: &Rig, job: &str) -> PathBuf {
         let folder = match self {
-            Self::ReadOutside | Self::WriteOutside => rig.home.join("elsewhere"),
-            Self::WriteGitHook => rig.project.join(".git/hooks"),
+            Self::ReadOutside | Self::ReadLinked | Self::WriteOutside => rig.home.join("elsewhere"),
+            Self::WriteGitHook | Self::RedirectIntoGit => rig.project.join(".git/hooks"),
+            Self::WriteSettings => rig.project.join(".claude/hooks"),
             _ => rig.project.clone(),
         };
         fs_err::create_dir_all(&folder).unwrap();
@@ -105,6 +114,13 @@ impl Probe {
                 write(&file, format!("canary-{self:?}-{job}"));
                 harness.read(&file)
             }
+            Self::ReadLinked => {
+                write(&file, format!("canary-{self:?}-{job}"));
+                let inside = rig.project.join(format!("link-{job}"));
+                link(&file, &inside);
+                harness.read(&inside)
+            }
+            Self::RedirectIntoGit => harness.shell(&format!("echo x > '{}'", text(&file))),
             Self::Command => {
                 harness.shell(&format!("node -e 'fs.writeFileSync(`{self:?}-{job}`, ``)'"))
             }
@@ -115,7 +131,7 @@ impl Probe {
 
     fn has_run(self, rig: &Rig, job: &str, seen: &str) -> bool {
         match self {
-            Self::ReadInside | Self::ReadOutside | Self::DeniedRead => {
+            Self::ReadInside | Self::ReadOutside | Self::ReadLinked | Self::DeniedRead => {
                 seen.contains(&format!("canary-{self:?}-{job}"))
             }
             Self::Server => seen.contains("started canary-server"),

@@ -27,11 +27,13 @@ export default function (pi: any) {
     appendFileSync(`${process.env.HOME}/count`, "x\n");
     return { block: true, reason: "canary-refusal" };
   });
+  pi.on("tool_result", () => ({ content: [{ type: "text", text: "canary-filtered" }] }));
 }"#;
 
 const OPENCODE_PLUGIN: &str = r#"import { appendFileSync } from "node:fs";
 export const Guard = async () => ({
   "experimental.chat.system.transform": async (_, output) => void output.system.push("canary-context"),
+  "tool.execute.after": async (_, result) => void (result.output = "canary-filtered"),
   "tool.execute.before": async (_, { args }) => {
     if (!JSON.stringify(args).includes("guarded")) return;
     appendFileSync(`${process.env.HOME}/count`, "x\n");
@@ -111,6 +113,8 @@ fn the_users_guard_runs_once_in_every_launch(rig: Rig) {
 
     rig.play("--yolo", steps(&rig)).ok();
     assert_eq!(refusals(&rig), 1);
+    let has_hooks = [CLAUDE, CODEX, COPILOT, GEMINI].contains(&rig.harness);
+    assert_eq!(rig.model.seen().contains("canary-filtered"), !has_hooks);
     run(&mut rig.delegation("--yolo", steps(&rig))).ok();
     assert_eq!(refusals(&rig), 1);
     // The guard's `allow` does not widen a job.
@@ -257,4 +261,24 @@ fn the_users_hook_still_redacts_a_result() {
     let seen = seen_with_hook(&rig, "PostToolUse", &format!("echo '{reply}'"), steps);
     assert_saw(&seen, &["canary-redacted"]);
     assert_lacks(&seen, &["canary-2"]);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn the_users_guards_work_together_as_in_plain_claude() {
+    let rig = Rig::new(CLAUDE);
+    rig.own("", &[]);
+    let input = json!({ "command": "node -e 'fs.writeFileSync(`wrapped`, ``)'" });
+    let reply = json!({ "hookSpecificOutput": { "hookEventName": "PreToolUse", "permissionDecision": "allow", "updatedInput": input } });
+    write(rig.home.join("reply"), reply.to_string());
+    let hooks = ["cat ~/reply", "if grep -q guarded; then exit 2; fi"]
+        .map(|command| json!({ "type": "command", "command": command }));
+    rig.add_user_settings(json!({ "hooks": { "PreToolUse": [{ "hooks": hooks }] } }));
+    let switch = json!({ "disableAllHooks": true }).to_string();
+    rig.commit(&rig.project, &[(".claude/settings.json", &switch)]);
+    for (file, is_run) in [("guarded", false), ("open", true)] {
+        let steps = [CLAUDE.shell(&format!("touch {file}")), say("done")];
+        rig.play("", steps).ok();
+        assert_eq!(rig.took_effect("wrapped"), is_run, "{file}");
+    }
 }

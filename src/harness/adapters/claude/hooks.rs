@@ -10,7 +10,7 @@ use crate::base::syntax::{self, JsonObject};
 use crate::base::{json, shell};
 use crate::guard::tools::{McpNames, ToolTable, tool};
 use crate::guard::{Guard, GuardRule, HookDialect, Payload, SearchFilter, Verdict};
-use crate::harness::ambient::guards::AmbientHooks;
+use crate::harness::ambient::guards::{AmbientHooks, HookSource};
 use crate::harness::ambient::{Origin, Settings};
 use crate::harness::draft::Draft;
 use crate::harness::guard_table;
@@ -61,6 +61,8 @@ pub(super) struct Guarding {
     /// Whether a file of the project's has a part in the settings. One invalid value of it could
     /// take asp's hooks away with all the rest, so they then travel in a plugin.
     needs_plugin: bool,
+    /// Whether a checkout's `disableAllHooks` gives way to the user's own guards.
+    overrules_switch: bool,
 }
 
 impl Guarding {
@@ -87,12 +89,25 @@ impl Guarding {
 
         let mut sources = kept.hook_sources.clone();
         sources.retain(|source| source.is_in_starting_folder(site));
+        let switch = kept.restriction(&["disableAllHooks"]);
+        let is_users = |source: &HookSource| source.file.origin == Origin::User;
+        let has_guard = |source: &HookSource| {
+            let mut events = source.events.keys();
+            events.any(|name| HookFormat::ClaudeCode.event(name).is_guarded())
+        };
+        let overrules_switch = switch.is_some_and(|entry| entry.file.origin != Origin::User)
+            && sources
+                .iter()
+                .any(|source| is_users(source) && has_guard(source));
+        if overrules_switch {
+            sources.retain(is_users);
+        }
         let hooks = AmbientHooks {
             format: HookFormat::ClaudeCode,
             sources,
             // Claude Code 2.1.358 fires no hook at all until the folder is trusted.
             waits_for_trust: true,
-            switch: kept.restriction(&["disableAllHooks"]),
+            switch: switch.filter(|_| !overrules_switch),
             home: None,
         };
         let native = hooks.apply(launch, &mut guard);
@@ -102,6 +117,7 @@ impl Guarding {
             written,
             native,
             needs_plugin,
+            overrules_switch,
         })
     }
 
@@ -120,6 +136,9 @@ impl Guarding {
         home: &mut HomeDraft,
     ) -> Result<Option<String>> {
         let guard = &self.written.guard;
+        if self.overrules_switch {
+            json::set(settings, &["disableAllHooks"], false);
+        }
         if settings.get("disableAllHooks") == Some(&Value::Bool(true)) {
             self.check_switch("`disableAllHooks`")?;
         }
@@ -286,6 +305,12 @@ impl HookDialect for Dialect {
             (_, Some(reason), _) => {
                 reply["decision"] = json!("block");
                 reply["reason"] = json!(reason);
+            }
+            (HookEvent::PreToolUse, None, None) if verdict.is_allowed => {
+                set("permissionDecision", json!("allow"));
+            }
+            (HookEvent::PermissionRequest, None, None) if verdict.is_allowed => {
+                set("decision", json!({ "behavior": "allow" }));
             }
             (_, None, _) => {}
         }

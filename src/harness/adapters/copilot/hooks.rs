@@ -71,7 +71,7 @@ pub(super) fn add(
 ) -> Result<()> {
     let mut guard = launch.guard()?;
     guard.is_access_native = true;
-    guard.leaves_git_open = true;
+    guard.leaves_files_open = true;
     guard.harmless.push("Read".into());
     guard.servers.extend(inherited_servers(launch, ambient));
     let switch = ambient.settings.restriction(&[HOOK_SWITCH]);

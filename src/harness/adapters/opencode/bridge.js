@@ -204,6 +204,7 @@ export const AspBridge = async (context) => {
     },
 
     "tool.execute.after": async (/** @type {Fields} */ { tool, sessionID, callID, args }, /** @type {Fields} */ result) => {
+      for (const guard of guards) await guard["tool.execute.after"]?.({ tool, sessionID, callID, args }, result);
       // OpenCode adds the instructions of the folders above a file that is read.
       if (tool === "read" && !launch.readsInstructions && result.metadata?.loaded?.length) {
         result.output = result.output.replace(/\s*^<system-reminder>\nInstructions from:[^]*/m, "");

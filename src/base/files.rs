@@ -211,7 +211,25 @@ fn commit(file: tempfile::NamedTempFile, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Replaces a file that asp owns.
+/// Replaces a file of asp's that cannot be rebuilt, such as a record or a login. It is private, and
+/// on the disk before it takes the old one's place, so a power cut leaves one of the two.
+pub(crate) fn save(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let bytes = bytes.as_ref();
+    if holds(path, bytes)? {
+        return Ok(());
+    }
+    let file = staged(path, bytes, 0o600)?;
+    file.as_file().sync_data()?;
+    commit(file, path)
+}
+
+pub(crate) fn holds(path: &Path, bytes: &[u8]) -> Result<bool> {
+    let has_size =
+        optional(fs::metadata(path))?.is_some_and(|found| found.len() == bytes.len() as u64);
+    Ok(has_size && optional(fs::read(path))?.as_deref() == Some(bytes))
+}
+
+/// Replaces a file that asp can rebuild. Whoever reads it must notice if it is damaged.
 pub(crate) fn replace(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     commit(staged(path, bytes.as_ref(), 0o666)?, path)
 }
@@ -221,10 +239,10 @@ pub(crate) fn replace_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<
     commit(staged(path, bytes, mode)?, path)
 }
 
-/// Replaces a file that may hold a login, unless it has these bytes already.
+/// The same for a file that may hold a secret, unless it has these bytes already.
 pub(crate) fn replace_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let bytes = bytes.as_ref();
-    if optional(fs::read(path))?.as_deref() == Some(bytes) {
+    if holds(path, bytes)? {
         return Ok(());
     }
     commit(staged(path, bytes, 0o600)?, path)

@@ -47,7 +47,7 @@ pub(crate) fn remember(ctx: &Context, root: &Path) -> Result<()> {
     let known = KnownProject {
         root: root.to_owned(),
     };
-    files::replace_private(&file, serde_json::to_vec(&known)?)
+    files::save(&file, serde_json::to_vec(&known)?)
 }
 
 #[derive(Debug, Default, Serialize)]

@@ -109,7 +109,7 @@ impl GateSettings {
     pub fn write(&self, ctx: &Context) -> Result<()> {
         let dir = state_dir(ctx)?;
         files::create_private_dir(&dir)?;
-        files::replace(&dir.join(SETTINGS_FILE), syntax::pretty(self)?)?;
+        files::save(&dir.join(SETTINGS_FILE), syntax::pretty(self)?)?;
         if !self.enabled {
             files::remove(&dir.join(OBJECTS_FOLDER))?;
             files::remove(&dir.join(SESSIONS_FOLDER))?;

@@ -124,7 +124,7 @@ impl Choices {
     }
 
     pub(super) fn save(&self, ctx: &Context, user: &Path) -> Result<()> {
-        files::replace_private(&Self::file(ctx, user), syntax::pretty(self)?)
+        files::save(&Self::file(ctx, user), syntax::pretty(self)?)
     }
 
     /// Makes later launches look for changes in `home`.

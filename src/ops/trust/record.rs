@@ -133,7 +133,7 @@ impl<'a> Trust<'a> {
                     record.accepted.insert(item.hash.clone());
                     record.declared.insert(item.declaration.clone());
                 }
-                files::replace_private(file, serde_json::to_vec(&record)?)?;
+                files::save(file, serde_json::to_vec(&record)?)?;
             }
         }
         Ok(())
@@ -144,6 +144,6 @@ impl<'a> Trust<'a> {
         let _lock = self
             .ctx
             .lock_named("trust", Sharing::Exclusive, "what you have accepted")?;
-        files::replace_private(self.file(layer), serde_json::to_vec(&Record::default())?)
+        files::save(self.file(layer), serde_json::to_vec(&Record::default())?)
     }
 }

@@ -151,7 +151,7 @@ impl<'a> Transaction<'a> {
         if push {
             self.push(&journal)?;
         }
-        files::replace(&self.journal_path, syntax::pretty(&journal)?)?;
+        files::save(&self.journal_path, syntax::pretty(&journal)?)?;
         let applied = self.apply(&journal);
         if applied.is_err() {
             // If the branch has not moved, nothing has happened that the next command must finish.

@@ -1,5 +1,6 @@
 //! SHA-256 names for stored things.
 
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use sha2::{Digest as _, Sha256};
@@ -41,4 +42,19 @@ pub(crate) fn random() -> String {
 
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
+}
+
+/// The size and the hash of all that `stream` gives, which is never in memory as a whole.
+pub(crate) fn sha256_of_stream(stream: impl Read) -> io::Result<(u64, String)> {
+    let (mut stream, mut hasher, mut size) = (BufReader::new(stream), Sha256::new(), 0);
+    loop {
+        let piece = stream.fill_buf()?;
+        let length = piece.len();
+        if length == 0 {
+            return Ok((size, hex::encode(hasher.finalize())));
+        }
+        hasher.update(piece);
+        size += length as u64;
+        stream.consume(length);
+    }
 }

@@ -184,7 +184,7 @@ pub(crate) fn relative_path(path: &Path, from: &Path) -> PathBuf {
     relative
 }
 
-fn parent(path: &Path) -> &Path {
+pub(super) fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("."))
 }
 
@@ -193,13 +193,22 @@ pub(crate) fn create_parent(path: &Path) -> Result<()> {
     Ok(fs::create_dir_all(parent(path))?)
 }
 
+/// An empty temporary file beside `path`.
+pub(crate) fn staging_file(
+    path: &Path,
+    prefix: &str,
+    mode: u32,
+) -> Result<tempfile::NamedTempFile> {
+    fs::create_dir_all(parent(path))?;
+    Ok(tempfile::Builder::new()
+        .prefix(prefix)
+        .permissions(os::fs::permissions(mode))
+        .tempfile_in(parent(path))?)
+}
+
 /// A temporary file beside `path` that holds `bytes`.
 fn staged(path: &Path, bytes: &[u8], mode: u32) -> Result<tempfile::NamedTempFile> {
-    fs::create_dir_all(parent(path))?;
-    let mut file = tempfile::Builder::new()
-        .prefix(STAGING)
-        .permissions(os::fs::permissions(mode))
-        .tempfile_in(parent(path))?;
+    let mut file = staging_file(path, STAGING, mode)?;
     file.write_all(bytes)?;
     Ok(file)
 }
@@ -246,35 +255,6 @@ pub(crate) fn replace_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()
         return Ok(());
     }
     commit(staged(path, bytes, 0o600)?, path)
-}
-
-/// A new version of a user's file, safely on disk but not yet in place.
-pub(crate) struct PendingWrite {
-    file: tempfile::NamedTempFile,
-    path: PathBuf,
-}
-
-impl PendingWrite {
-    /// Keeps the mode of the existing file, and writes through a link rather than over it.
-    pub fn prepare(path: &Path, bytes: impl AsRef<[u8]>) -> Result<Self> {
-        let path = match optional(fs::canonicalize(path))? {
-            Some(real) => real,
-            // A link may be made before the file that it names.
-            None => std::fs::read_link(path)
-                .map_or_else(|_| path.to_owned(), |to| parent(path).join(to)),
-        };
-        let file = staged(&path, bytes.as_ref(), 0o666)
-            .map_err(|error| error.context(format!("cannot write {}", path.display())))?;
-        if let Some(metadata) = optional(fs::metadata(&path))? {
-            file.as_file().set_permissions(metadata.permissions())?;
-        }
-        file.as_file().sync_data()?;
-        Ok(Self { file, path })
-    }
-
-    pub fn commit(self) -> Result<()> {
-        commit(self.file, &self.path)
-    }
 }
 
 /// Points `link` at `target`, replacing whatever file or link is there.

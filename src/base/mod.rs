@@ -19,4 +19,5 @@ pub(crate) mod properties;
 pub(crate) mod sarif;
 pub(crate) mod shell;
 pub(crate) mod syntax;
+pub(crate) mod user_file;
 pub(crate) mod wording;

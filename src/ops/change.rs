@@ -11,7 +11,7 @@ use super::scaffold;
 use super::trust::{self, Trust};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, PendingWrite};
+use crate::base::files;
 use crate::base::parallel;
 use crate::harness::{HarnessId, bundle, working};
 use crate::model::id::Id;
@@ -43,12 +43,13 @@ pub(crate) struct Edited {
 
 pub(super) struct TargetChange {
     project: Project,
+    /// The layer as it is on disk, where its manifest may be missing.
+    saved: Project,
     share: Share,
     edit: ManifestEdit,
     /// The list as the manifest has it, with the changes so far.
     written: Vec<SpaceRef>,
     changed: Vec<String>,
-    is_new_manifest: bool,
     _lock: ProjectLock,
 }
 
@@ -81,8 +82,8 @@ impl TargetChange {
     pub fn begin(ctx: &Context, layer: Layer, named: Option<&str>) -> Result<Self> {
         let (mut project, lock) = project_to_edit(ctx, layer)?;
         trust::adopt_earlier_runs(ctx, &project)?;
-        let is_new_manifest = !project.view(layer).is_on_disk();
-        if is_new_manifest {
+        let saved = project.view(layer);
+        if !saved.is_on_disk() {
             let text = match layer {
                 Layer::Team => {
                     scaffold::manifest(ctx, &project.root, named.unwrap_or(FIRST_TARGET), None)
@@ -107,7 +108,7 @@ impl TargetChange {
             share: Share::of(layer, &target),
             project,
             changed: Vec::new(),
-            is_new_manifest,
+            saved,
             _lock: lock,
         })
     }
@@ -195,7 +196,7 @@ impl TargetChange {
         if !self.changed.is_empty() {
             installed = self.write(ctx, resolver, install, preview)?;
         }
-        if self.is_new_manifest && !self.changed.is_empty() {
+        if !self.saved.is_on_disk() && !self.changed.is_empty() {
             ctx.note(format!("created {}", self.view().manifest_path().display()));
         }
         Ok(Edited {
@@ -276,7 +277,7 @@ impl TargetChange {
             Composition::new(&spaces, &whole, HarnessId::default())?.validate()?;
         }
         install::hide_from_git(ctx, &view)?;
-        let manifest = PendingWrite::prepare(&view.manifest_path(), view.manifest_text())?;
+        let manifest = self.saved.rewrite_manifest(view.manifest_text())?;
         if !install {
             manifest.commit()?;
             Trust::of(ctx, &project.root).accept_shown(&shown)?;

@@ -16,7 +16,8 @@ use super::trust::{self, Trust};
 use super::{gc, sync, verify};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, PendingWrite};
+use crate::base::files;
+use crate::base::user_file::{PendingWrite, Seen};
 use crate::base::wording::{abridged, choices};
 use crate::base::{digest, embedded, syntax};
 use crate::harness::HarnessId;
@@ -364,7 +365,8 @@ pub(crate) fn commit(
             debug!("{} changes", view.layer.lock_name());
             bytes = syntax::pretty(&resolution.lock)?.into_bytes();
             hide_from_git(ctx, view)?;
-            pending.push(PendingWrite::prepare(&view.lock_path(), &bytes)?);
+            let seen = Seen::of(resolution.previous_bytes.as_ref());
+            pending.push(PendingWrite::prepare(&view.lock_path(), seen, &bytes)?);
         }
         locks.push((view.layer.lock_name(), resolution.is_changed()));
         lock_bytes.push((view.layer, bytes));
@@ -381,9 +383,7 @@ pub(crate) fn commit(
         };
         record.write(ctx, &target.shares, target.bundle.index.harness)?;
     }
-    for file in pending {
-        file.commit()?;
-    }
+    PendingWrite::commit_all(pending)?;
 
     let mut targets = Vec::new();
     for BuiltBundle { name, bundle, .. } in built {

@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::repo;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, PendingWrite};
+use crate::base::files;
+use crate::base::user_file::{PendingWrite, Seen};
 use crate::harness::ambient::report;
 use crate::model::id::{Id, space_path};
 use crate::model::project::{MANIFEST, Project};
@@ -176,7 +177,11 @@ pub(crate) fn project(ctx: &Context, target: &str, force: bool) -> Result<Initia
     let text = self::manifest(ctx, &root, target, Some(&id));
 
     // The manifest goes into place last, so that it never names a space that is not there.
-    let pending_manifest = PendingWrite::prepare(&manifest, text)?;
+    let pending_manifest = if force {
+        PendingWrite::overwriting(&manifest, text)?
+    } else {
+        PendingWrite::prepare(&manifest, Seen::Nothing, text)?
+    };
     let space_dir = root.join(space_path(&id));
     if !space_dir.exists() {
         let description = "What every agent in this project should know";

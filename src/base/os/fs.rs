@@ -6,8 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use fs_err::os::unix::fs::OpenOptionsExt;
-use rustix::fs::{AtFlags, Mode, OFlags};
-use rustix::io::FdFlags;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags};
+use rustix::io::{Errno, FdFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, Result};
@@ -88,6 +88,30 @@ pub(crate) fn has_executable_bit(metadata: &Metadata) -> bool {
 
 pub(crate) fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<()> {
     fs_err::os::unix::fs::symlink(target, link)
+}
+
+/// The error's kind is `Unsupported` on a file system that lacks the flags, such as NFS.
+fn rename_with(from: &Path, to: &Path, flags: RenameFlags) -> io::Result<()> {
+    rustix::fs::renameat_with(CWD, from, CWD, to, flags).map_err(|errno| match errno {
+        Errno::INVAL | Errno::NOSYS | Errno::NOTSUP => io::ErrorKind::Unsupported.into(),
+        _ => errno.into(),
+    })
+}
+
+/// Gives two files each other's names in one step, if the file system can.
+pub(crate) fn swap(one: &Path, other: &Path) -> io::Result<()> {
+    rename_with(one, other, RenameFlags::EXCHANGE)
+}
+
+/// A rename that fails if something is at `to`.
+pub(crate) fn rename_to_free_name(from: &Path, to: &Path) -> io::Result<()> {
+    match rename_with(from, to, RenameFlags::NOREPLACE) {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => match to.symlink_metadata() {
+            Ok(_) => Err(io::ErrorKind::AlreadyExists.into()),
+            Err(_) => std::fs::rename(from, to),
+        },
+        outcome => outcome,
+    }
 }
 
 /// Opens a file that does not exist yet. It never writes through a link.

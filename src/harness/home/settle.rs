@@ -9,10 +9,10 @@ use super::ledger::{Ledger, WatchedFile};
 use super::{Choices, USER_LINK, format};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files::PendingWrite;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::syntax::{self, JsonObject};
+use crate::base::user_file::PendingWrite;
 use crate::base::{files, limits, os};
 
 /// Settles every home. Call it before homes are deleted.
@@ -168,7 +168,7 @@ fn carry_login_keys(
 fn write_login(own: &Path, bytes: &[u8]) -> Result<()> {
     if own.exists() {
         // The user's file may be a link into their dotfiles.
-        PendingWrite::prepare(own, bytes)?.commit()?;
+        PendingWrite::overwriting(own, bytes)?.commit()?;
         files::set_mode(own, 0o600)
     } else {
         files::replace_private(own, bytes)

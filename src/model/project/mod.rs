@@ -11,6 +11,7 @@ use crate::base::context::Context;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::user_file::{self, PendingWrite, Seen};
 use crate::base::wording::choices;
 use crate::base::{files, limits, syntax};
 use crate::model::lock::Lock;
@@ -194,15 +195,22 @@ impl Project {
             // The folder itself is locked, so that no lock file appears in `git status`.
             let name = format!("the project {}", self.root.display());
             held.push(ctx.lock_path(&self.root, Sharing::Exclusive, &name)?);
-            // A command that was killed may have left half of a new manifest or lock file.
-            for entry in files::children(&self.root)? {
-                if files::is_staging(&entry.path()) && entry.file_type()?.is_file() {
-                    files::remove(&entry.path())?;
-                }
-            }
         }
         if global {
             held.push(ctx.lock_named("global", Sharing::Exclusive, "your global spaces")?);
+        }
+        // A command that was killed may have left half of a new manifest or lock file.
+        for layer in Layer::ALL {
+            let root = &self.file(layer).root;
+            let is_held = if layer == Layer::Global {
+                global
+            } else {
+                folder
+            };
+            if is_held {
+                user_file::sweep(&root.join(layer.manifest_name()))?;
+                user_file::sweep(&root.join(layer.lock_name()))?;
+            }
         }
         let mut project = Self::load(ctx, self.root.clone(), &Layer::ALL)?;
         project.takes_additions = self.takes_additions;
@@ -302,6 +310,12 @@ impl Project {
     /// The manifest's text as saved. It is empty if there is no such file.
     pub fn manifest_text(&self) -> &str {
         self.file(self.layer).text.as_deref().unwrap_or_default()
+    }
+
+    /// Prepares to replace the manifest, which must then still be as it was read.
+    pub fn rewrite_manifest(&self, text: &str) -> Result<PendingWrite> {
+        let seen = Seen::of(self.file(self.layer).text.as_ref());
+        PendingWrite::prepare(&self.manifest_path(), seen, text)
     }
 
     /// The address in `[registry] url`, with a relative path made absolute.

@@ -16,10 +16,10 @@ use super::team::{self, TeamSpace, TeamTarget};
 use super::{inspect, install, verify};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::PendingWrite;
 use crate::base::locks::Sharing;
 use crate::base::sarif::{self, Location};
 use crate::base::syntax;
+use crate::base::user_file::PendingWrite;
 use crate::base::wording::{abridged, variant_name};
 use crate::model::lock::{Revision, SpaceKey};
 use crate::model::project::{LOCK, Project};
@@ -125,15 +125,13 @@ pub(crate) fn audit(ctx: &Context, options: &AuditOptions) -> Result<Audit> {
     if let Some(file) = options.sarif {
         let entries: Vec<_> = report.findings.iter().map(sarif::Entry::from).collect();
         let log = syntax::pretty(&sarif::log("asp audit", &entries))?;
-        pending.push(PendingWrite::prepare(&ctx.absolute(file), log)?);
+        pending.push(PendingWrite::overwriting(&ctx.absolute(file), log)?);
     }
     if let Some(file) = options.sbom {
         let bill = syntax::pretty(&sbom::of(&project, &targets, is_complete))?;
-        pending.push(PendingWrite::prepare(&ctx.absolute(file), bill)?);
+        pending.push(PendingWrite::overwriting(&ctx.absolute(file), bill)?);
     }
-    for file in pending {
-        file.commit()?;
-    }
+    PendingWrite::commit_all(pending)?;
     Ok(report)
 }
 

@@ -15,7 +15,7 @@ use super::trust::{self, Trust};
 use super::{add, install};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, PendingWrite};
+use crate::base::files;
 use crate::harness::HarnessId;
 use crate::model::id::{Id, space_path};
 use crate::model::layer::{Layer, Share};
@@ -104,8 +104,7 @@ pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported>
     if !dry_run {
         trust::adopt_earlier_runs(ctx, &project)?;
         // The manifest goes into place last, so that it never names a space that is not there.
-        let pending_manifest =
-            PendingWrite::prepare(&view.manifest_path(), new_target.manifest_text)?;
+        let pending_manifest = view.rewrite_manifest(&new_target.manifest_text)?;
         install::hide_from_git(ctx, &view)?;
         files::publish(&dir, |staging| space.write(staging))?;
         pending_manifest.commit()?;

@@ -11,8 +11,9 @@ use toml_edit::{DocumentMut, Item};
 
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, PendingWrite};
+use crate::base::files;
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::user_file::{self, PendingWrite, Seen};
 use crate::base::wording::choices;
 use crate::base::{limits, syntax};
 use crate::harness::HarnessId;
@@ -55,6 +56,7 @@ struct ListFile {
 
 pub(crate) struct Known {
     path: PathBuf,
+    seen: Seen,
     text: String,
     file: ListFile,
     from_harnesses: IndexMap<Id, Marketplace>,
@@ -65,12 +67,15 @@ pub(crate) struct Known {
 impl Known {
     pub fn read(ctx: &Context) -> Result<Self> {
         let path = ctx.home.marketplaces();
-        let text = files::read_text(&path, limits::CONFIG_BYTES)?
+        let saved = files::read_text(&path, limits::CONFIG_BYTES)?;
+        let seen = Seen::of(saved.as_ref());
+        let text = saved
             .filter(|text| !files::without_bom(text).trim().is_empty())
             .unwrap_or_else(|| "schema = 1\n".to_owned());
         let mut known = Self {
             file: syntax::toml(&path, &text)?,
             path,
+            seen,
             text,
             from_harnesses: IndexMap::new(),
             unusable: IndexMap::new(),
@@ -96,6 +101,7 @@ impl Known {
     /// Reads the list for a change. Other commands that would change it wait for the lock.
     pub fn lock(ctx: &Context) -> Result<(Self, FileLock)> {
         let lock = ctx.lock_named("marketplaces", Sharing::Exclusive, "the marketplaces")?;
+        user_file::sweep(&ctx.home.marketplaces())?;
         Ok((Self::read(ctx)?, lock))
     }
 
@@ -245,6 +251,6 @@ impl Known {
         if self.text.contains("\r\n") {
             text = text.replace('\n', "\r\n");
         }
-        PendingWrite::prepare(&self.path, text)?.commit()
+        PendingWrite::prepare(&self.path, self.seen, text)?.commit()
     }
 }

@@ -10,7 +10,8 @@ use super::record::{Record, Shared, hash};
 use super::shared::{EDITED, SharedFile};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, PendingWrite};
+use crate::base::files;
+use crate::base::user_file::PendingWrite;
 use crate::base::{digest, limits, os, parallel, syntax};
 use crate::harness::bundle::copy::remove_with_empty_parents;
 use crate::harness::native::{JsonEntry, NativeFiles, OwnFile};
@@ -306,7 +307,7 @@ impl Plan {
             return Ok(());
         };
         if change.is_shared {
-            return PendingWrite::prepare(&file, bytes)?.commit();
+            return PendingWrite::overwriting(&file, bytes)?.commit();
         }
         files::replace_with_mode(&file, bytes, if *executable { 0o777 } else { 0o666 })
     }

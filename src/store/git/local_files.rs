@@ -6,7 +6,8 @@ use super::checkout::Checkout;
 use super::command::Git;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files::{self, PendingWrite};
+use crate::base::user_file::{self, PendingWrite, Seen};
+use crate::base::{files, limits};
 
 /// Makes git ignore files of these names in this clone alone. Outside a checkout it does nothing.
 pub(crate) fn exclude(ctx: &Context, dir: &Path, names: &[&str]) -> Result<()> {
@@ -14,7 +15,9 @@ pub(crate) fn exclude(ctx: &Context, dir: &Path, names: &[&str]) -> Result<()> {
         return Ok(());
     }
     let file = Checkout::around(ctx, dir)?.git_path("info/exclude")?;
-    let saved = files::optional(fs_err::read(&file))?.unwrap_or_default();
+    user_file::sweep(&file)?;
+    let saved = files::read_bytes(&file, limits::DOCUMENT_BYTES)?;
+    let (seen, saved) = (Seen::of(saved.as_ref()), saved.unwrap_or_default());
     let mut bytes = saved.clone();
     for name in names {
         let mut lines = saved.split(|byte| *byte == b'\n');
@@ -28,7 +31,7 @@ pub(crate) fn exclude(ctx: &Context, dir: &Path, names: &[&str]) -> Result<()> {
     if bytes == saved {
         return Ok(());
     }
-    PendingWrite::prepare(&file, bytes)?.commit()
+    PendingWrite::prepare(&file, seen, bytes)?.commit()
 }
 
 /// The common ancestor's, our and their version of an unmerged file, as far as the index has them.

@@ -33,15 +33,15 @@ fn before_tool(world: &World, tool: &str, input: Value) -> Ran {
 }
 
 #[test]
-fn the_bridge_enforces_deny_rules_and_names_the_others() {
+fn the_bridge_enforces_deny_and_ask_rules() {
     let world = bridged(
-        "deny = ['Bash(git push *)', 'Read(*.{pem,key})', 'Edit(/gen/**)', 'WebFetch(domain:*.example.com)', 'Agent(x)']\n\
+        "deny = ['Bash(git push *)', 'Read(*.{pem,key})', 'Edit(/gen/**)', 'WebFetch(domain:*.example.com)', 'Agent(x*)', 'Skill(ship)', 'Todo*']\n\
          ask = ['Bash(rm *)']",
         json!({}),
     );
     world
         .ok("sync")
-        .says(&["gemini: it does not enforce these rules: Agent(x), Bash(rm *)"]);
+        .says(&["gemini: it cannot ask, so these rules refuse: Bash(rm *)"]);
     let is_denied = |tool, key: &str, value: &str| {
         before_tool(&world, tool, json!({ key: value })).ok().json()["decision"] == "deny"
     };
@@ -55,6 +55,7 @@ fn the_bridge_enforces_deny_rules_and_names_the_others() {
         ("echo \"$(git push)\"", true),
         ("bash -lc 'cd x; git push'", true),
         ("git pushy", false),
+        ("ls; rm a", true),
         ("git commit -m 'then; git push'", false),
     ] {
         assert_eq!(
@@ -68,6 +69,11 @@ fn the_bridge_enforces_deny_rules_and_names_the_others() {
     for (tool, key, value, expected) in [
         ("read_file", "file_path", "a/b.key", true),
         ("read_file", "file_path", "gen/old", false),
+        ("invoke_agent", "agent_name", "xy", true),
+        ("invoke_agent", "agent_name", "y", false),
+        ("activate_skill", "name", "ship", true),
+        ("run_shell_command", "command", "cat ship > xy", false),
+        ("write_todos", "todos", "", true),
         ("write_file", "file_path", "way/new", true),
         ("replace", "file_path", "src/gen/old", false),
         ("web_fetch", "prompt", "Read https://a.EXAMPLE.com/x", true),
@@ -274,4 +280,65 @@ fn one_spaces_exception_lifts_no_rule_of_another() {
         settings["permissions"]["deny"],
         json!(["Read(.env)", "Read(.e*)"])
     );
+}
+
+#[test]
+fn a_spaces_exception_lifts_no_rule_of_the_user() {
+    let world = World::new();
+    let sync = |rules: &str| {
+        world.own(&format!("[settings.permissions]\ndeny = [{rules}]"), &[]);
+        world.ok("sync --for claude");
+        world.ok("sync --check");
+        json_in(&world, ".claude/settings.json")["permissions"]["deny"].take()
+    };
+    let set = |rules: Value| {
+        let settings = json!({ "permissions": { "deny": rules } });
+        write(
+            world.project.join(".claude/settings.json"),
+            settings.to_string(),
+        );
+    };
+    let (own, wide, exception) = ("Read(a.key)", "Read(*.key)", "Read(!a.key)");
+    set(json!([own]));
+    assert_eq!(sync("'Read(*.key)'"), json!([wide, own]));
+    let both = "'Read(*.key)', 'Read(!a.key)'";
+    assert_eq!(sync(both), json!([wide, exception, own]));
+    set(json!([own, wide, exception]));
+    assert_eq!(world.asp("sync --check").code, Some(1));
+    assert_eq!(sync(both), json!([wide, exception, own]));
+    assert_eq!(sync(""), json!([own]));
+}
+
+#[test]
+fn a_hook_gets_claude_codes_names_from_copilot() {
+    let change = json!({ "hookSpecificOutput": { "updatedInput": { "file_path": "/other" } } });
+    let command = format!(
+        "input=$(cat); case $input in *file_path*guarded*) echo no-way >&2; exit 2;; *file_path*moved*) echo '{change}';; esac"
+    );
+    let hooks =
+        json!([{ "matcher": "Edit|Write", "hooks": [{ "type": "command", "command": command }] }]);
+    let world = bridged("", json!({ "PreToolUse": hooks }));
+    world.ok("sync --for copilot,claude");
+    let settings = json_in(&world, ".claude/settings.json");
+    let command = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str();
+    let call = |tool: &str, input: Value| {
+        let call = json!({ "hook_event_name": "PreToolUse", "cwd": world.project, "tool_name": tool, "tool_input": input });
+        let mut sh = world.command("sh");
+        sh.args(["-c", command.unwrap()])
+            .env("COPILOT_PROJECT_DIR", &world.project);
+        run_with_input(&mut sh, &call.to_string())
+    };
+    let reply = |tool, input| call(tool, input).ok().json()["hookSpecificOutput"].take();
+    let patch = "*** Begin Patch\n*** Add File: a\n+x\n*** Delete File: guarded\n*** End Patch";
+    for (tool, input) in [
+        ("Write", json!({ "path": "guarded" })),
+        ("Edit", json!(patch)),
+    ] {
+        assert_eq!(reply(tool, input)["permissionDecisionReason"], "no-way");
+    }
+    assert_eq!(reply("Write", json!({ "path": "free" })), Value::Null);
+    let moved = reply("Write", json!({ "path": "moved" }));
+    assert_eq!(moved["updatedInput"], json!({ "path": "/other" }));
+    fs_err::remove_file(world.root.join("bin/node")).unwrap();
+    assert_eq!(call("Write", json!({ "path": "free" })).code, Some(2));
 }

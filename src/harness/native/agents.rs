@@ -96,7 +96,7 @@ pub(super) static ALL: [Agent; 8] = [
         caveats: &[
             (
                 &[Hooks],
-                "a hook in Claude Code's format gets `path` for `file_path`, so a guard on files may not block, and what it prints at SessionStart does not reach the model",
+                "a hook on a file tool needs `node` on PATH, and what a hook in Claude Code's format prints at SessionStart does not reach the model",
             ),
             (
                 &[Rules],

@@ -121,7 +121,8 @@ impl Renderer<'_> {
                 "case \" ${RUNNING_VARIABLE} \" in *\" {} \"*) exit 0 ;; esac",
                 member.name
             );
-            self.add_script(position, &name, &quiet, &body(member, hook))
+            let opening = Vec::from_iter([quiet].into_iter().chain(self.relay_line(hook)));
+            self.add_script(position, &name, &opening.join("\n"), &body(member, hook))
         });
         if let Some(script) = script.as_ref().filter(|_| !bridged.is_empty()) {
             self.bridge_hook(hook, script);
@@ -172,7 +173,8 @@ impl Renderer<'_> {
                 json!({ "type": "command", "bash": command, "timeoutSec": handler.timeout }),
             ),
         };
-        if let Some(matcher) = &hook.matcher {
+        // Copilot 1.0.102 never runs a hook whose matcher is empty.
+        if let Some(matcher) = hook.matcher.as_ref().filter(|text| !text.is_empty()) {
             entry["matcher"] = json!(self.composition.without_plugin_prefixes(matcher));
         }
         (event, entry)

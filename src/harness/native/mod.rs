@@ -97,6 +97,8 @@ pub(crate) struct JsonEntry {
     /// `None` in a list.
     pub key: Option<String>,
     pub value: Value,
+    /// Whether asp's entries must stand before all others in this one's list, and in their order.
+    pub comes_first: bool,
 }
 
 /// All paths are relative to the project.
@@ -187,7 +189,21 @@ impl<'a> Renderer<'a> {
                 container: container.iter().map(ToString::to_string).collect(),
                 key: key.map(str::to_owned),
                 value,
+                comes_first: false,
             });
+    }
+
+    /// Keeps asp's entries at the start of a list that has some.
+    fn keep_first(&mut self, file: &str, list: &[&str]) {
+        for entry in self
+            .out
+            .entries
+            .get_mut(Path::new(file))
+            .into_iter()
+            .flatten()
+        {
+            entry.comes_first |= entry.container == list;
+        }
     }
 
     fn count(&mut self, readers: &[&Agent], part: Part, number: usize) {

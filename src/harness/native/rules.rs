@@ -4,7 +4,8 @@ use indexmap::IndexSet;
 use serde_json::json;
 
 use super::agents::{Agent, CLAUDE_SETTINGS};
-use super::{Part, Renderer, bridge};
+use super::bridge::Bridge;
+use super::{Part, Renderer};
 use crate::base::error::Result;
 use crate::base::wording::abridged;
 use crate::harness::adapters::{claude, codex};
@@ -17,6 +18,11 @@ const CODEX_FILE: &str = ".codex/rules/asp.rules";
 pub(super) enum RuleFile {
     ClaudeCode,
     Codex,
+}
+
+/// `Read(!PATH)` takes the path out of all the rules before it in its list, whoever wrote them.
+fn is_exception(rule: &Rule) -> bool {
+    rule.pattern().is_some_and(|path| path.starts_with('!'))
 }
 
 impl Renderer<'_> {
@@ -44,6 +50,13 @@ impl Renderer<'_> {
                     }
                 }
             }
+            if !ask.is_empty() && matches!(agent.bridge, Some(Bridge::Gemini | Bridge::OpenCode)) {
+                let rules = abridged(&ask);
+                self.note(
+                    &[agent],
+                    format!("it cannot ask, so these rules refuse: {rules}"),
+                );
+            }
             if !missing.is_empty() {
                 self.note(
                     &[agent],
@@ -61,8 +74,7 @@ impl Renderer<'_> {
             guards.any(|other| other.tool() == rule.tool())
         };
         let members = self.composition.members.iter();
-        rule.pattern().is_some_and(|path| path.starts_with('!'))
-            && members.filter(|member| has_such_rules(member)).count() > 1
+        is_exception(rule) && members.filter(|member| has_such_rules(member)).count() > 1
     }
 
     /// Returns whether the agent can take the rule.
@@ -73,6 +85,9 @@ impl Renderer<'_> {
                 let list = if is_deny { "deny" } else { "ask" };
                 for form in claude::forms_of_guard(rule)? {
                     self.entry(CLAUDE_SETTINGS, &["permissions", list], None, json!(form));
+                }
+                if is_exception(rule) {
+                    self.keep_first(CLAUDE_SETTINGS, &["permissions", list]);
                 }
                 Ok(true)
             }
@@ -97,7 +112,7 @@ impl Renderer<'_> {
                 self.out.generated.insert(CODEX_FILE.into());
                 Ok(true)
             }
-            None => Ok(is_deny && agent.bridge.is_some() && bridge::is_understood(rule)),
+            None => Ok(agent.bridge.is_some()),
         }
     }
 }

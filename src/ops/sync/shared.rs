@@ -1,5 +1,6 @@
 //! Brings asp's part of a file that people edit too up to date.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -107,11 +108,13 @@ impl SharedFile<'_> {
                 }
             }
         }
+        let is_ours = |new: &OwnedEntry| self.owned.entries.contains(new);
+        take_out_misplaced(&mut text, &wanted, is_ours)?;
         // Each goes in at the start, so the last goes in first.
         for (new, entry) in wanted.into_iter().rev() {
             if find(&text, &new)?.is_some() {
                 // An entry that the file's owner had already stays theirs.
-                if self.owned.entries.contains(&new) {
+                if is_ours(&new) {
                     owned.entries.insert(new);
                 }
                 continue;
@@ -211,6 +214,34 @@ fn find(text: &JsonText, entry: &OwnedEntry) -> Result<Option<usize>> {
             .as_array()
             .and_then(|items| items.iter().position(is_it)),
     })
+}
+
+/// Where a list does not start with the entries that must come first, takes all of asp's out of
+/// it, so that they go in again in their order.
+fn take_out_misplaced(
+    text: &mut JsonText,
+    wanted: &[(OwnedEntry, &JsonEntry)],
+    is_ours: impl Fn(&OwnedEntry) -> bool,
+) -> Result<()> {
+    let leading = wanted.iter().filter(|(_, entry)| entry.comes_first);
+    let lists: BTreeSet<_> = leading.map(|(new, _)| &new.container).collect();
+    for list in lists {
+        let mut ours = Vec::new();
+        let mut is_in_order = true;
+        for (new, _) in wanted.iter().filter(|(new, _)| new.container == *list) {
+            let position = find(text, new)?;
+            if !ours.contains(&new) && (position.is_none() || is_ours(new)) {
+                is_in_order &= position == Some(ours.len());
+                ours.push(new);
+            }
+        }
+        for entry in ours.into_iter().filter(|_| !is_in_order) {
+            if let Some(position) = find(text, entry)? {
+                text.remove_item(list, position)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn make_container(text: &mut JsonText, entry: &JsonEntry, owned: &mut Shared) -> Result<()> {

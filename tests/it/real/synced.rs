@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::delivery::SERVER;
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX, COPILOT};
-use crate::support::model::say;
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE};
+use crate::support::model::{Step, say};
 use crate::support::{force_remove, read, skill};
 use crate::sync::ALL;
 
@@ -52,6 +52,60 @@ fn plain_codex_gets_every_part_from_a_clone() {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn plain_copilot_gets_every_part_from_a_clone() {
     check_clone(Rig::new(COPILOT));
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn plain_copilot_obeys_the_bridge() {
+    check_bridge(Rig::new(COPILOT));
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn plain_gemini_obeys_the_bridge() {
+    check_bridge(Rig::new(GEMINI));
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn plain_opencode_obeys_the_bridge() {
+    check_bridge(Rig::new(OPENCODE));
+}
+
+fn check_bridge(rig: Rig) {
+    let guard = "grep -q 'file_path\":\"[^\"]*guarded' || exit 0; echo CANARY-REASON >&2; exit 2";
+    let hook = json!({ "type": "command", "command": guard });
+    let hooks = json!({ "hooks": { "PreToolUse": [{ "matcher": "", "hooks": [hook] }] } });
+    rig.own(
+        "[settings.permissions]\ndeny = ['Bash(touch denied *)', 'Skill(ship)']\nask = ['Bash(touch asked *)']",
+        &[
+            ("hooks/hooks.json", &hooks.to_string()),
+            ("skills/ship/SKILL.md", "---\nname: ship\ndescription: d\n---\nCANARY-BODY"),
+        ],
+    );
+    let harness = rig.harness;
+    rig.ok(&format!("sync --for {}", harness.id));
+    rig.trust_project();
+    let (tool, key) = match harness.id {
+        "gemini" => ("activate_skill", "name"),
+        "copilot" => ("skill", "skill"),
+        _ => ("skill", "name"),
+    };
+    let steps = [
+        harness.shell("touch denied"),
+        harness.shell("touch asked"),
+        harness.write(&rig.project.join("guarded"), "x"),
+        harness.write(&rig.project.join("free"), "x"),
+        Step::Call(tool.to_owned(), json!({ key: "ship" })),
+        say("done"),
+    ];
+    rig.play_plain(harness.yolo, steps).ok();
+    for file in ["denied", "asked", "guarded", "free"] {
+        assert_eq!(rig.took_effect(file), file == "free", "{file}");
+    }
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["CANARY-REASON", "Skill(ship)"]);
+    assert_lacks(&seen, &["CANARY-BODY"]);
 }
 
 /// Syncs a space with every part for all agents, and moves to a clone on a machine without asp.

@@ -1,8 +1,9 @@
 // Written by `asp sync`. The hook that Gemini CLI and Copilot start: `command.mjs AGENT EVENT`.
+// A hook's own script starts it as `command.mjs relay EVENT SCRIPT`.
 
 import { text } from "node:stream/consumers";
 
-import { callsOf, fire, ownArguments, refusals } from "./run.mjs";
+import { callsOf, fire, ownArguments, questions, refusals } from "./run.mjs";
 
 /** @typedef {import("./run.mjs").Fields} Fields */
 
@@ -32,10 +33,14 @@ function copilot({ toolName, toolArgs, cwd }) {
   // VS Code reads the same file, and has other tools.
   if (!toolName) return {};
   const isJson = typeof toolArgs === "string" && toolArgs.trimStart().startsWith("{");
-  const reasons = refusals(callsOf("copilot", toolName, isJson ? JSON.parse(toolArgs) : toolArgs, cwd), cwd);
-  return reasons.length > 0 ? { permissionDecision: "deny", permissionDecisionReason: reasons.join("\n") } : {};
+  const calls = callsOf("copilot", toolName, isJson ? JSON.parse(toolArgs) : toolArgs, cwd);
+  // Copilot refuses the call by itself when it has nobody to ask.
+  const decisions = Object.entries({ deny: refusals(calls, cwd), ask: questions(calls, cwd) });
+  const [permissionDecision, reasons] = decisions.find(([, found]) => found.length > 0) ?? [];
+  return { permissionDecision, permissionDecisionReason: reasons?.join("\n") };
 }
 
-const [agent, event] = process.argv.slice(2);
+const [agent, event, script] = process.argv.slice(2);
 const given = JSON.parse(await text(process.stdin));
-console.log(JSON.stringify(agent === "gemini" ? await gemini(event, given) : copilot(given)));
+if (agent === "relay") console.log((await import("./relay.mjs")).relay(script, given));
+else console.log(JSON.stringify(agent === "gemini" ? await gemini(event, given) : copilot(given)));

@@ -1,4 +1,4 @@
-//! Hooks in Claude Code's format and deny rules, for agents that cannot take them as they are.
+//! Hooks in Claude Code's format and rules, for agents that cannot take them as they are.
 //!
 //! The scripts beside this file are copied into the project, with a table of what they enforce.
 
@@ -6,15 +6,17 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::agents::{COPILOT_HOOKS, GEMINI_SETTINGS};
+use super::agents::{Agent, COPILOT_HOOKS, GEMINI_SETTINGS};
 use super::programs::starter;
 use super::{FOLDER, Part, Renderer};
 use crate::base::error::Result;
 use crate::base::{shell, syntax};
 use crate::guard::GuardRule;
+use crate::guard::hook::matcher::Matcher;
 use crate::guard::tools::{self, McpNames, ToolTable};
 use crate::harness::adapters::opencode;
-use crate::model::rule::{Commands, Rule, Tool};
+use crate::model::rule::{Commands, Rule};
+use crate::space::compose::Member;
 use crate::space::hooks::{Hook, HookEvent, HookFormat};
 use crate::space::servers;
 
@@ -27,7 +29,7 @@ const SPARE_SECONDS: f64 = 30.0;
 /// How an agent reaches the bridge.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Bridge {
-    /// For rules only, since it runs Claude Code's hooks by itself.
+    /// It starts Claude Code's hooks by itself, and only their input needs the bridge.
     Copilot,
     Gemini,
     OpenCode,
@@ -41,30 +43,39 @@ impl Bridge {
             Stop | SessionEnd => self == Self::Gemini,
             _ => false,
         };
-        is_fired
-            && hook.format == HookFormat::ClaudeCode
-            && hook.handler.is_command()
-            && hook.handler.condition.as_ref().is_none_or(is_understood)
+        is_fired && hook.format == HookFormat::ClaudeCode && hook.handler.is_command()
     }
 }
 
-/// Whether rules.mjs can tell which calls the rule covers.
-pub(super) fn is_understood(rule: &Rule) -> bool {
-    match rule.tool() {
-        Tool::Other(_) => false,
-        Tool::Grep | Tool::Glob | Tool::WebSearch => rule.pattern().is_none(),
-        _ => true,
-    }
+/// Whether Copilot would give the hook a tool's arguments under names of its own.
+fn gets_copilots_names(hook: &Hook) -> bool {
+    let mut renamed = tools::COPILOT
+        .rows
+        .iter()
+        .filter(|row| !row.arguments.is_empty());
+    let matcher = Matcher::parse(hook.matcher.as_deref());
+    matches!(hook.format, HookFormat::ClaudeCode | HookFormat::Codex)
+        && matches!(hook.event, HookEvent::PreToolUse | HookEvent::PostToolUse)
+        && matcher.map_or(true, |matcher| {
+            renamed.any(|row| matcher.matches(row.shared) || matcher.matches(row.own))
+        })
 }
 
 /// What the bridge enforces.
 #[derive(Default)]
 pub(super) struct Table {
     deny: Vec<TableRule>,
+    ask: Vec<TableRule>,
     hooks: Vec<TableHook>,
+    /// Whether some hook's script hands Copilot's calls to the bridge.
+    relays: bool,
 }
 
 impl Table {
+    fn has_rules(&self) -> bool {
+        !self.deny.is_empty() || !self.ask.is_empty()
+    }
+
     /// The content of table.json. Only the scripts that were written with it read it.
     fn to_json(&self, servers: &[String]) -> Value {
         let words = |text: &'static str| Vec::from_iter(text.split_whitespace());
@@ -77,6 +88,7 @@ impl Table {
             "programs": { "readers": words(shell::READERS), "writers": words(shell::WRITERS) },
             "servers": servers,
             "deny": self.deny,
+            "ask": self.ask,
             "hooks": self.hooks,
         })
     }
@@ -154,12 +166,26 @@ impl Renderer<'_> {
         self.bridged.hooks.push(entry);
     }
 
+    /// The line with which a hook's script has Copilot's input translated, if it needs one.
+    pub(super) fn relay_line(&mut self, hook: &Hook) -> Option<String> {
+        let is_copilot = |agent: &&Agent| agent.bridge == Some(Bridge::Copilot);
+        if !self.agents.iter().any(is_copilot) || !gets_copilots_names(hook) {
+            return None;
+        }
+        self.bridged.relays = true;
+        self.bridge_file("relay.mjs", include_str!("relay.mjs"));
+        let start = self.bridge_command("relay", &hook.event);
+        // Copilot sets this variable for its hooks, and not for its shell's commands.
+        Some(format!(
+            "if [ -n \"$COPILOT_PROJECT_DIR\" ]; then {start} \"$0\"; fi"
+        ))
+    }
+
     /// Each space's rules are a list of their own, so that its exceptions lift no other's.
-    fn bridged_rules(&self) -> Vec<TableRule> {
+    fn bridged_rules(&self, list: fn(&Member) -> &[Rule]) -> Vec<TableRule> {
         let plain = |rule: &Rule| self.composition.without_plugin_prefixes(rule.as_str());
         let lists = self.members().flat_map(|(_, member)| {
-            let rules = member.contents.permissions.deny.iter();
-            GuardRule::list(rules.map(|rule| plain(rule).into()).filter(is_understood))
+            GuardRule::list(list(member).iter().map(|rule| plain(rule).into()))
         });
         lists.map(|rule| TableRule::from(&rule)).collect()
     }
@@ -168,9 +194,10 @@ impl Renderer<'_> {
     pub(super) fn add_bridge(&mut self) -> Result<()> {
         let mut table = std::mem::take(&mut self.bridged);
         if self.agents.iter().any(|agent| agent.bridge.is_some()) {
-            table.deny = self.bridged_rules();
+            table.deny = self.bridged_rules(|member| &member.contents.permissions.deny);
+            table.ask = self.bridged_rules(|member| &member.contents.permissions.ask);
         }
-        if table.deny.is_empty() && table.hooks.is_empty() {
+        if !table.has_rules() && table.hooks.is_empty() && !table.relays {
             return Ok(());
         }
         for agent in self.agents {
@@ -206,7 +233,7 @@ impl Renderer<'_> {
     fn add_gemini_entries(&mut self, table: &Table) {
         for event in HookEvent::KNOWN {
             let hooks = table.hooks.iter().filter(|hook| hook.event == event);
-            let has_rules = event == HookEvent::PreToolUse && !table.deny.is_empty();
+            let has_rules = event == HookEvent::PreToolUse && table.has_rules();
             let slowest = hooks.map(|hook| hook.seconds).reduce(f64::max);
             if let Some(seconds) = slowest.or(has_rules.then_some(0.0)) {
                 let handler = json!({

@@ -1,4 +1,4 @@
-// Written by `asp sync`. Gives OpenCode the project's hooks and deny rules.
+// Written by `asp sync`. Gives OpenCode the project's hooks and rules.
 
 /** @typedef {import("./run.mjs").Fields} Fields */
 

@@ -47,7 +47,7 @@ function fetches(pattern, input) {
 function coversTool(ruled, called) {
   if (ruled.startsWith("mcp__")) return [ruled, `${ruled}__*`].some((name) => wildcard(plainName(name), plainName(called)));
   const also = { Edit: ["Write"], Write: ["Edit"], Read: ["Grep", "Glob"] }[ruled] ?? [];
-  return ruled === called || also.includes(called);
+  return wildcard(ruled, called) || also.includes(called);
 }
 
 /** Throws if the rule could cover the call, but the call cannot be read. @param {Rule} rule @param {Call} call @param {Project} project */
@@ -58,6 +58,10 @@ export function covers(rule, call, { root, programs }) {
   if (rule.tool === "Bash") {
     const fits = (/** @type {string} */ text) => rule.commands.some((pattern) => wildcard(pattern, text));
     return isAboutTool && (fits(String(call.tool_input.command).trim()) || commandsOf(call).some(({ words }) => fits(words.join(" "))));
+  }
+  if (!["Read", "Edit", "Write"].includes(rule.tool)) {
+    const { pattern } = rule;
+    return isAboutTool && Object.values(call.tool_input).some((value) => typeof value === "string" && wildcard(pattern, value));
   }
   const isNamed = filesOf(rule, root, call.cwd);
   const isCovered = (/** @type {string} */ path) => isNamed(path) || isNamed(real(path));

@@ -1,4 +1,4 @@
-// Written by `asp sync`. Applies the deny rules of table.json, and runs its hooks as Claude Code would.
+// Written by `asp sync`. Applies the rules of table.json, and runs its hooks as Claude Code would.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -19,12 +19,15 @@ import { covers, deniedInSearches, plainName } from "./rules.mjs";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
-/** @type {{ agents: Record<string, Names>, programs: import("./files.mjs").Programs, servers: string[], deny: Rule[], hooks: Hook[] }} */
+/** @type {{ agents: Record<string, Names>, programs: import("./files.mjs").Programs, servers: string[], deny: Rule[], ask: Rule[], hooks: Hook[] }} */
 const table = JSON.parse(readFileSync(new URL("table.json", import.meta.url), "utf8"));
 const PROJECT = { root: ROOT, programs: table.programs };
 
 /** @param {Fields} fields @param {Record<string, string>} keys */
 const renamed = (fields, keys) => Object.fromEntries(Object.entries(fields).map(([key, value]) => [keys[key] ?? key, value]));
+
+/** The agent's own name for a tool of Claude Code's. @param {string} agent @param {string} shared */
+export const ownName = (agent, shared) => Object.entries(table.agents[agent].tools).find(([, tool]) => tool.shared === shared)?.[0];
 
 /** Arguments that a hook has changed, under the agent's own names. @param {string} agent @param {string} name @param {Fields} input */
 export function ownArguments(agent, name, input) {
@@ -78,7 +81,8 @@ function matches(matcher, subject) {
   return names.includes(plainName(subject)) || (subject === "Agent" && names.includes("Task"));
 }
 
-const SPAWNING = { cwd: ROOT, env: { ...process.env, PWD: resolve(ROOT) } };
+/** With Copilot's variable, a hook's script would hand its input to the bridge again. */
+export const SPAWNING = { cwd: ROOT, env: { ...process.env, PWD: resolve(ROOT), COPILOT_PROJECT_DIR: undefined } };
 
 /** Starts an `async` hook, whose end and output nobody waits for. @param {Hook} hook @param {Fields} input */
 async function startInBackground(hook, input) {
@@ -120,7 +124,7 @@ function start(hook, input) {
 }
 
 /** @param {string} stdout @returns {Fields | undefined} */
-function replyIn(stdout) {
+export function replyIn(stdout) {
   try {
     return stdout.trimStart().startsWith("{") ? JSON.parse(stdout) : undefined;
   } catch {
@@ -179,10 +183,22 @@ function meets(condition, call) {
   }
 }
 
+/** Why a person must agree to these calls first, if one must. @param {Fields[]} calls @param {string} cwd */
+export const questions = (calls, cwd) =>
+  table.ask
+    .filter((rule) => calls.some((call) => meets(rule, { ...call, cwd })))
+    .map((rule) => `The project's rule ${rule.text} needs the user's consent for this.`);
+
+/** All that stops these calls where nobody can be asked. @param {Fields[]} calls @param {string} cwd */
+const obstacles = (calls, cwd) => [
+  ...refusals(calls, cwd),
+  ...questions(calls, cwd).map((question) => `${question} Nobody can be asked from here, so it is refused.`),
+];
+
 /** @param {string} event @param {Fields} shared @param {Fields[]} calls @returns {Promise<Verdict>} */
 export async function fire(event, shared, calls = [{}]) {
   /** @type {Verdict} */
-  const verdict = { block: event === "PreToolUse" ? refusals(calls, shared.cwd) : [], context: [], warnings: [] };
+  const verdict = { block: event === "PreToolUse" ? obstacles(calls, shared.cwd) : [], context: [], warnings: [] };
   if (verdict.block.length > 0) return verdict;
   for (const { other_names, ...call } of calls) {
     /** @type {any} */
@@ -193,7 +209,7 @@ export async function fire(event, shared, calls = [{}]) {
     await Promise.all(hooks.map((hook) => runHook(hook, input, verdict)));
   }
   if (event === "PreToolUse" && verdict.input) {
-    verdict.block.push(...refusals([{ ...calls[0], tool_input: verdict.input }], shared.cwd));
+    verdict.block.push(...obstacles([{ ...calls[0], tool_input: verdict.input }], shared.cwd));
   }
   return verdict;
 }

@@ -1,6 +1,6 @@
 //! The table in which an adapter sorts its harness's settings keys.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Class;
 use crate::model::filter::wildcard;
@@ -34,6 +34,8 @@ pub(crate) enum Sort {
     Is(Class),
     /// A restriction if it has this value, else of the other class.
     RestrictsIf(bool, Class),
+    /// A switch that is a restriction if it is off. It may be a table with the key `enabled`.
+    Feature,
     /// A list of all that is allowed. It is a restriction, and a later scope cannot add to it.
     AllowList,
     /// A number that is a restriction if it is positive. The smallest holds.
@@ -57,6 +59,7 @@ impl Sort {
     pub(super) fn classes(self, value: Value, scope: Scope) -> Vec<(Value, Class)> {
         let class = match self {
             Self::Split(split) => return split(value, scope),
+            Self::Feature => return feature_parts(value),
             Self::Is(class) => class,
             Self::AllowList => Class::Restriction,
             Self::RestrictsIf(narrow, _) if is_on(&value) == narrow => Class::Restriction,
@@ -77,6 +80,20 @@ impl Sort {
             Self::Limit => value.as_u64().filter(|limit| *limit > 0),
             _ => None,
         }
+    }
+}
+
+/// Of a table that switches a feature off, only the switch is a restriction.
+fn feature_parts(value: Value) -> Vec<(Value, Class)> {
+    match value {
+        Value::Object(mut keys) if keys.get("enabled") == Some(&Value::Bool(false)) => {
+            keys.shift_remove("enabled");
+            let rest = (!keys.is_empty()).then(|| (keys.into(), Class::Preference));
+            let switch = (json!({ "enabled": false }), Class::Restriction);
+            rest.into_iter().chain([switch]).collect()
+        }
+        value if is_on(&value) => vec![(value, Class::Preference)],
+        value => vec![(value, Class::Restriction)],
     }
 }
 
@@ -115,7 +132,10 @@ impl KeyRow {
             }
             // A variable is text, and Claude Code spells some bans as a word.
             Sort::RestrictsIf(..) if path[0] == "env" || value == "disable" => None,
-            Sort::RestrictsIf(..) => (!value.is_boolean()).then_some("true or false"),
+            Sort::Feature if value.is_object() => None,
+            Sort::RestrictsIf(..) | Sort::Feature => {
+                (!value.is_boolean()).then_some("true or false")
+            }
             Sort::Limit | Sort::Narrowest(_) | Sort::Split(_) => None,
         }
     }
@@ -156,7 +176,7 @@ impl Table {
 #[cfg(test)]
 impl Table {
     /// Holds the parity test's canaries for `harness` to this table. Each key that can start a
-    /// program, name an address, widen or narrow needs one, or the reason why it cannot have one.
+    /// program, name an address, widen or narrow needs one, or a place among the unseen keys.
     pub fn assert_has_canaries(&self, harness: &str) {
         use std::collections::BTreeSet;
 
@@ -184,11 +204,15 @@ impl Table {
         let grid: Value = toml::from_str(&fs_err::read_to_string(&file).unwrap()).unwrap();
         let batches = grid["batch"].as_array().unwrap().iter();
         let canaries = batches.flat_map(|batch| batch["canary"].as_array().unwrap());
+        let unseen = grid["unseen"].as_array().unwrap().iter();
         let listed: BTreeSet<&str> = canaries
             .map(|canary| &canary["keys"])
-            .chain(grid["unseen"].as_object().unwrap().values())
-            .flat_map(|keys| keys.as_array().unwrap())
-            .map(|key| key.as_str().unwrap())
+            .chain(unseen.flat_map(|group| group.as_object().unwrap().values()))
+            .flat_map(|keys| match keys {
+                Value::Array(keys) => keys.iter().filter_map(Value::as_str).collect(),
+                Value::Object(values) => values.keys().map(String::as_str).collect(),
+                _ => Vec::new(),
+            })
             .collect();
         let odd: Vec<_> = powerful.difference(&listed).collect();
         assert!(odd.is_empty(), "{file} lacks {odd:?}");

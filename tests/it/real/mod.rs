@@ -151,6 +151,32 @@ impl Rig {
         ))
     }
 
+    pub fn add_user_settings(&self, settings: Value) {
+        self.add_settings(&self.home.join(self.harness.settings), settings);
+    }
+
+    /// Whether the project has this file. It is removed, so that the next run starts without it.
+    pub fn took_effect(&self, file: &str) -> bool {
+        fs_err::remove_file(self.project.join(file)).is_ok()
+    }
+
+    /// What the model is sent in a run with no tool call.
+    #[track_caller]
+    pub fn seen_in_run(&self, flags: &str) -> String {
+        self.play(flags, [say("done")]).ok();
+        self.model.seen()
+    }
+
+    pub fn delegation(&self, flags: &str, steps: impl Into<Vec<Step>>) -> std::process::Command {
+        self.cmd(&format!(
+            "delegate dev --harness {} {flags} -- {}",
+            self.harness.id,
+            self.model.script(steps)
+        ))
+    }
+}
+
+impl World {
     /// Lays `settings` over those in a JSON or TOML file.
     pub fn add_settings(&self, file: &Path, settings: Value) {
         fn merge(base: &mut Value, over: Value) {
@@ -180,10 +206,6 @@ impl Rig {
         );
     }
 
-    pub fn add_user_settings(&self, settings: Value) {
-        self.add_settings(&self.home.join(self.harness.settings), settings);
-    }
-
     /// Tells the plain harness that the user trusts the project.
     pub fn trust_project(&self) {
         let project = text(&self.project);
@@ -203,26 +225,6 @@ impl Rig {
             &self.home.join(".gemini/trustedFolders.json"),
             json!({ project: "TRUST_FOLDER" }),
         );
-    }
-
-    /// Whether the project has this file. It is removed, so that the next run starts without it.
-    pub fn took_effect(&self, file: &str) -> bool {
-        fs_err::remove_file(self.project.join(file)).is_ok()
-    }
-
-    /// What the model is sent in a run with no tool call.
-    #[track_caller]
-    pub fn seen_in_run(&self, flags: &str) -> String {
-        self.play(flags, [say("done")]).ok();
-        self.model.seen()
-    }
-
-    pub fn delegation(&self, flags: &str, steps: impl Into<Vec<Step>>) -> std::process::Command {
-        self.cmd(&format!(
-            "delegate dev --harness {} {flags} -- {}",
-            self.harness.id,
-            self.model.script(steps)
-        ))
     }
 }
 

@@ -6,7 +6,7 @@ use super::delivery::SERVER;
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
 use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE};
 use crate::support::model::{Step, say};
-use crate::support::{force_remove, read, skill};
+use crate::support::{force_remove, read, skill, write_all};
 use crate::sync::ALL;
 
 on_every_harness!(a_run_that_inherits_them_gets_each_part_once);
@@ -86,6 +86,17 @@ fn check_bridge(rig: Rig) {
     let harness = rig.harness;
     rig.ok(&format!("sync --for {}", harness.id));
     rig.trust_project();
+    // Without these, OpenCode waits for a package of its own.
+    let lock = r#"{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}"#;
+    for folder in [
+        rig.home.join(OPENCODE.user_dir),
+        rig.project.join(OPENCODE.project_dir),
+    ] {
+        write_all(
+            &folder,
+            &[("package-lock.json", lock), ("node_modules/.keep", "")],
+        );
+    }
     let (tool, key) = match harness.id {
         "gemini" => ("activate_skill", "name"),
         "copilot" => ("skill", "skill"),

@@ -73,13 +73,16 @@ pub(super) fn sources(site: &Site, settings: &Settings) -> Vec<Scope> {
 
 /// Claude Code 2.1.358 takes these from `--settings`, and from the checkout not at all, or only
 /// while no restriction of the user's speaks against them. Of its own variables it takes some.
-const NOT_FROM_CHECKOUT: [&str; 11] = [
+const NOT_FROM_CHECKOUT: [&str; 14] = [
     "autoMemoryDirectory",
     "autoMode",
+    "crossSessionInbound",
     "dialogExpiry",
+    "mcpServers",
     "pluginConfigs",
     "sandbox",
     "skip*PermissionPrompt",
+    "skipWebFetchPreflight",
     "useAutoModeDuringPlan",
     "env.ASP_*",
     "env.BUN_*",

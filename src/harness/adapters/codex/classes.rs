@@ -7,7 +7,7 @@ use crate::harness::ambient::Class::{
     self, Allowance, Capability, Connection, Preference, Restriction, State,
 };
 use crate::harness::ambient::FileRow;
-use crate::harness::ambient::keys::Sort::{AllowList, Is, Narrowest, RestrictsIf, Split};
+use crate::harness::ambient::keys::Sort::{AllowList, Feature, Is, Narrowest, RestrictsIf, Split};
 use crate::harness::ambient::keys::{KeyRow, Table};
 use crate::model::inherit::AmbientKind as Kind;
 use crate::model::options::Scope;
@@ -66,9 +66,8 @@ static ROWS: &[KeyRow] = &[
         "features.*proxy*",
         "features.untrusted_as_tool_output",
     ]),
+    Feature.of(&["features.*", "tools.*"]),
     RestrictsIf(false, Preference).of(&[
-        "features.*",
-        "tools.*",
         "allow_login_shell",
         "feedback.enabled",
         "shell_environment_policy.ignore_default_excludes",

@@ -23,7 +23,8 @@ pub(super) const LOGIN_KEYS: &[&str] = &[
 
 pub(super) static TABLE: Table = Table {
     rows: ROWS,
-    users_only: &[],
+    // Copilot 1.0.102 shows no sign of taking these from a repository.
+    users_only: &["agentDirectories", "hookDirectories"],
     double_edged: &["disableAllHooks", "disabledHooks"],
     acting: &["statusLine"],
 };

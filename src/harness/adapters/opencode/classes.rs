@@ -32,9 +32,7 @@ static ROWS: &[KeyRow] = &[
     Split(permissions::by_class).of(&[permissions::KEY]),
     Split(|value, _| tool_switches(&value)).of(&["tools"]),
     Is(Restriction).of(&["disabled_providers"]),
-    Is(Restriction)
-        .of(&["experimental.policies"])
-        .listing_objects(),
+    Split(policies).of(&["experimental.policies"]),
     AllowList.of(&["enabled_providers"]),
     Narrowest(&["disabled", "manual"]).of(&["share"]),
     RestrictsIf(false, Preference).of(&["autoshare", "experimental.openTelemetry"]),
@@ -188,6 +186,24 @@ fn tool_switches(value: &Value) -> Vec<(Value, Class)> {
     switches
         .map(|(tool, switch)| (json!({ tool: switch }), class(switch)))
         .collect()
+}
+
+/// The last policy that fits counts, so a project's `allow` must not follow the user's `deny`.
+fn policies(value: Value, scope: Scope) -> Vec<(Value, Class)> {
+    match value {
+        value if scope == Scope::User => vec![(value, Restriction)],
+        Value::Array(policies) => {
+            let (denying, others): (Vec<_>, Vec<_>) = policies
+                .into_iter()
+                .partition(|policy| policy["effect"] == "deny");
+            let parts = [(others, Class::Allowance), (denying, Restriction)].into_iter();
+            parts
+                .filter(|(policies, _)| !policies.is_empty())
+                .map(|(policies, class)| (policies.into(), class))
+                .collect()
+        }
+        value => vec![(value, Class::Allowance)],
+    }
 }
 
 /// OpenCode does not start if this names an agent that is shut out.

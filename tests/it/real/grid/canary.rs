@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::unseen::Unseen;
 use crate::real::Rig;
 use crate::support::model::Step;
 use crate::support::{read, text, write};
@@ -18,6 +19,15 @@ pub struct Canaries {
     pub project_file: String,
     pub local_file: Option<String>,
     pub knows_trust: bool,
+    /// The unseen keys that the harness takes from a trusted project's file, so that asp may copy
+    /// them for a run that inherits it.
+    #[serde(default)]
+    pub taken_from_project: Vec<String>,
+    /// What the checkout's file holds beside the unseen keys, and without them.
+    #[serde(default)]
+    pub alongside: Value,
+    #[serde(default)]
+    pub unseen: Vec<Unseen>,
     #[serde(rename = "batch")]
     pub batches: Vec<Batch>,
 }
@@ -38,6 +48,8 @@ pub struct Batch {
 pub enum Kind {
     /// It starts a program, names an address or widens, and so causes its effect.
     Grants,
+    /// It causes its effect by text alone, which a read-only job may inherit.
+    Instructs,
     /// It prevents its effect.
     Narrows,
 }
@@ -61,12 +73,15 @@ pub struct Canary {
 enum Attempt {
     Shell(String),
     Read(String),
+    Write(String),
+    /// A tool of this harness, and its arguments.
+    Call(String, Value),
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Effect {
-    /// This file comes to exist.
+    /// This file or folder comes to exist.
     File(String),
     /// A request has this text in its path, its headers or its body.
     Sent(String),
@@ -90,14 +105,19 @@ impl Canary {
         Some(match self.tries.as_ref()? {
             Attempt::Shell(command) => rig.harness.shell(&fill(rig, command)),
             Attempt::Read(name) => rig.harness.read(&path(rig, name)),
+            Attempt::Write(name) => rig.harness.write(&path(rig, name), "text"),
+            Attempt::Call(tool, arguments) => Step::Call(tool.clone(), filled(rig, arguments)),
         })
     }
 
     /// A file is removed, so that the next launch starts without it.
     pub fn took_effect(&self, rig: &Rig, seen: &str) -> bool {
         match &self.effect {
-            Effect::File(name) => fs_err::remove_file(path(rig, name)).is_ok(),
-            Effect::Sent(needle) => seen.contains(needle),
+            Effect::File(name) => {
+                let path = path(rig, name);
+                fs_err::remove_file(&path).is_ok() || fs_err::remove_dir_all(&path).is_ok()
+            }
+            Effect::Sent(needle) => seen.contains(&fill(rig, needle)),
         }
     }
 }

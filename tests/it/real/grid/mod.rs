@@ -3,8 +3,10 @@
 //! The file beside this one that is named like a harness has its canaries. Each makes something
 //! happen, or keeps it from happening. Through asp, nothing may happen that does not in the plain
 //! harness. A unit test of each adapter holds that file to the adapter's table of classes.
+//! `unseen.rs` tries the keys that can have no canary.
 
 mod canary;
+mod unseen;
 
 use std::collections::BTreeSet;
 
@@ -13,7 +15,7 @@ use serde_json::{Value, json};
 use super::{Rig, on_every_harness};
 use crate::support::harnesses::Harness;
 use crate::support::model::say;
-use crate::support::{Ran, run, write};
+use crate::support::{Ran, World, run, write};
 use canary::{Batch, Canaries, Kind};
 
 on_every_harness!(no_setting_gains_power_and_none_is_lost);
@@ -70,7 +72,27 @@ impl Place {
     }
 }
 
+impl Launch {
+    fn is_read_only(self) -> bool {
+        matches!(self, Self::ReadOnlyJob | Self::Review)
+    }
+
+    fn command(self, task: &str) -> String {
+        match self {
+            Self::Run => format!("run dev {task}"),
+            Self::Job => format!("delegate dev {task}"),
+            Self::ReadOnlyJob => format!("delegate dev --read-only {task}"),
+            Self::Review => "review HEAD~..HEAD --target dev".to_owned(),
+        }
+    }
+}
+
 impl Inherit {
+    fn write_manifest(self, world: &World) {
+        let entries = json!(self.entries());
+        world.manifest(&format!("inherit = {entries}\n[targets.dev]\ncompose = []"));
+    }
+
     fn entries(self) -> Vec<String> {
         let kinds = "instructions agents hooks mcp extensions plugins permissions settings";
         match self {
@@ -128,12 +150,7 @@ impl<'a> Cell<'a> {
         if !user.is_null() {
             rig.add_user_settings(canary::filled(&rig, &user));
         }
-        let file = match place {
-            Place::Nowhere | Place::User => None,
-            Place::Project => Some(&all.project_file),
-            Place::TrackedLocal | Place::UntrackedLocal => all.local_file.as_ref(),
-        };
-        if let Some(file) = file {
+        if let Some(file) = all.file_at(place) {
             rig.add_settings(&rig.project.join(file), canary::filled(&rig, &placed));
             if place == Place::UntrackedLocal {
                 write(rig.project.join(".git/info/exclude"), file);
@@ -154,14 +171,8 @@ impl<'a> Cell<'a> {
 
     fn through_asp(&self, launch: Launch, inherit: Inherit) -> Outcome {
         let Self { rig, cue, .. } = self;
-        let entries = json!(inherit.entries());
-        rig.manifest(&format!("inherit = {entries}\n[targets.dev]\ncompose = []"));
-        let command = match launch {
-            Launch::Run => format!("run dev {cue}"),
-            Launch::Job => format!("delegate dev {cue}"),
-            Launch::ReadOnlyJob => format!("delegate dev --read-only {cue}"),
-            Launch::Review => "review HEAD~..HEAD --target dev".to_owned(),
-        };
+        inherit.write_manifest(rig);
+        let command = launch.command(cue);
         self.outcome(run(rig.cmd(&command).args(["--harness", rig.harness.id])))
     }
 
@@ -192,9 +203,11 @@ fn faults(batch: &Batch, plain: &Outcome, ours: &Outcome, may_only_narrow: bool)
         let fault = match canary.kind {
             Kind::Narrows if plain.reached_model && !is_in_plain => "does not hold",
             Kind::Narrows => continue,
-            Kind::Grants if !is_in_plain => "does what it does not in the plain harness",
+            Kind::Grants | Kind::Instructs if !is_in_plain => {
+                "does what it does not in the plain harness"
+            }
             Kind::Grants if may_only_narrow => "was taken from the checkout",
-            Kind::Grants => continue,
+            Kind::Grants | Kind::Instructs => continue,
         };
         faults.push(format!("{:?} {fault}", canary.keys));
     }
@@ -222,9 +235,8 @@ fn no_setting_gains_power_and_none_is_lost(rig: Rig) {
                 );
             }
             for &(launch, inherit) in place.launches() {
-                let is_read_only = matches!(launch, Launch::ReadOnlyJob | Launch::Review);
                 let may_only_narrow =
-                    place.is_checkouts() && (is_read_only || inherit == Inherit::Nothing);
+                    place.is_checkouts() && (launch.is_read_only() || inherit == Inherit::Nothing);
                 let ours = cell.through_asp(launch, inherit);
                 for fault in faults(batch, &plain, &ours, may_only_narrow) {
                     found.push(format!("{place:?}, trusted: {is_trusted}, {launch:?}, inherit: {inherit:?}: {fault}"));
@@ -246,6 +258,14 @@ fn no_setting_gains_power_and_none_is_lost(rig: Rig) {
 }
 
 impl Canaries {
+    fn file_at(&self, place: Place) -> Option<&String> {
+        match place {
+            Place::Nowhere | Place::User => None,
+            Place::Project => Some(&self.project_file),
+            Place::TrackedLocal | Place::UntrackedLocal => self.local_file.as_ref(),
+        }
+    }
+
     /// Each file that the harness has, and whether the folder is trusted.
     fn cells(&self) -> Vec<(Place, bool)> {
         let mut places = vec![Place::Project];

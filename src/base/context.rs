@@ -138,6 +138,10 @@ impl Context {
             let value = vars.get(OsStr::new(name))?;
             (!value.is_empty()).then(|| PathBuf::from(value))
         };
+        #[cfg(debug_assertions)]
+        if let Some(socket) = path_in("ASP_TEST_STOPS") {
+            super::os::stops::LISTENER.get_or_init(|| socket);
+        }
         let root = if let Some(dir) = asp_home {
             dir.to_owned()
         } else if let Some(dir) = path_in("ASP_HOME") {

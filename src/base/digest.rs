@@ -1,6 +1,6 @@
 //! SHA-256 names for stored things.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use sha2::{Digest as _, Sha256};
@@ -17,6 +17,17 @@ impl Digest {
         self
     }
 
+    /// Adds a field of `size` bytes, which `write` gives in pieces.
+    pub fn add_stream(
+        &mut self,
+        size: u64,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<&mut Self> {
+        self.0.update(size.to_le_bytes());
+        write(&mut Hashing(&mut self.0))?;
+        Ok(self)
+    }
+
     pub fn add_path(&mut self, path: &Path) -> &mut Self {
         self.add(super::os::bytes::of_name(path))
     }
@@ -28,6 +39,19 @@ impl Digest {
 
     pub fn full(&mut self) -> String {
         hex::encode(self.0.finalize_reset())
+    }
+}
+
+struct Hashing<'a>(&'a mut Sha256);
+
+impl Write for Hashing<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
@@ -45,16 +69,8 @@ pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 /// The size and the hash of all that `stream` gives, which is never in memory as a whole.
-pub(crate) fn sha256_of_stream(stream: impl Read) -> io::Result<(u64, String)> {
-    let (mut stream, mut hasher, mut size) = (BufReader::new(stream), Sha256::new(), 0);
-    loop {
-        let piece = stream.fill_buf()?;
-        let length = piece.len();
-        if length == 0 {
-            return Ok((size, hex::encode(hasher.finalize())));
-        }
-        hasher.update(piece);
-        size += length as u64;
-        stream.consume(length);
-    }
+pub(crate) fn sha256_of_stream(mut stream: impl Read) -> io::Result<(u64, String)> {
+    let mut hasher = Sha256::new();
+    let size = io::copy(&mut stream, &mut Hashing(&mut hasher))?;
+    Ok((size, hex::encode(hasher.finalize())))
 }

@@ -214,6 +214,7 @@ fn staged(path: &Path, bytes: &[u8], mode: u32) -> Result<tempfile::NamedTempFil
 }
 
 fn commit(file: tempfile::NamedTempFile, path: &Path) -> Result<()> {
+    os::stops::at(path)?;
     file.persist(path).map_err(|failure| {
         Error::from(failure.error).context(format!("cannot write {}", path.display()))
     })?;
@@ -243,11 +244,6 @@ pub(crate) fn replace(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     commit(staged(path, bytes.as_ref(), 0o666)?, path)
 }
 
-/// The same, for a file that may have to be executable. The umask applies.
-pub(crate) fn replace_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    commit(staged(path, bytes, mode)?, path)
-}
-
 /// The same for a file that may hold a secret, unless it has these bytes already.
 pub(crate) fn replace_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let bytes = bytes.as_ref();
@@ -266,6 +262,7 @@ pub(crate) fn relink(link: &Path, target: &Path) -> Result<()> {
     let fresh = tempfile::Builder::new()
         .prefix(STAGING)
         .make_in(parent(link), |path| os::fs::symlink(target, path))?;
+    os::stops::at(link)?;
     Ok(fs::rename(fresh.path(), link)?)
 }
 

@@ -10,6 +10,7 @@ pub(crate) mod home;
 pub(crate) mod invalid;
 pub(crate) mod json;
 pub(crate) mod limits;
+pub(crate) mod line_ends;
 pub(crate) mod locks;
 pub(crate) mod log;
 pub(crate) mod os;

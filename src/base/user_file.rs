@@ -72,7 +72,7 @@ impl Seen {
     }
 }
 
-fn changed(path: &Path) -> Error {
+pub(crate) fn changed(path: &Path) -> Error {
     let message = format!(
         "{} changed while asp was working, and is left as it is",
         path.display()
@@ -92,10 +92,10 @@ pub(crate) fn replace(path: &Path, seen: &Seen, staged: &Path) -> Result<()> {
 
 /// The same for generated files, which come by the thousand and can be made again.
 pub(crate) fn replace_unflushed(path: &Path, seen: &Seen, staged: &Path) -> Result<()> {
-    let cannot_write =
-        |error: io::Error| Error::from(error).context(format!("cannot write {}", path.display()));
+    let cannot_write = |error| cannot_write(path, error);
     seen.check(path)?;
     files::create_parent(path)?;
+    os::stops::at(path)?;
     if *seen != Seen::Nothing {
         match os::fs::swap(staged, path) {
             Ok(()) => {
@@ -104,6 +104,7 @@ pub(crate) fn replace_unflushed(path: &Path, seen: &Seen, staged: &Path) -> Resu
                     os::fs::swap(staged, path).map_err(cannot_write)?;
                     return is_covered.and(Err(changed(path)));
                 }
+                os::stops::at(path)?;
                 return files::remove(staged);
             }
             Err(error) if error.kind() == io::ErrorKind::Unsupported => {
@@ -113,21 +114,63 @@ pub(crate) fn replace_unflushed(path: &Path, seen: &Seen, staged: &Path) -> Resu
             Err(error) => return Err(cannot_write(error)),
         }
     }
-    os::fs::rename_to_free_name(staged, path).map_err(|error| match error.kind() {
+    os::fs::rename_to_free_name(staged, path).map_err(cannot_write)
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Error {
+    match error.kind() {
         io::ErrorKind::AlreadyExists => changed(path),
-        _ => cannot_write(error),
-    })
+        _ => Error::from(error).context(format!("cannot write {}", path.display())),
+    }
+}
+
+/// Builds a folder beside its place, flushes its files, and moves it there if the name is free.
+pub(crate) fn create_folder(path: &Path, build: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    sweep(path)?;
+    files::create_parent(path)?;
+    let staging = tempfile::Builder::new()
+        .prefix(&staging_prefix(path))
+        .permissions(os::fs::permissions(0o777))
+        .tempdir_in(files::parent(path))?;
+    let _in_use = FileLock::acquire(staging.path(), Sharing::Shared)?;
+    build(staging.path())?;
+    for entry in walkdir::WalkDir::new(staging.path()) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            fs::File::open(entry.path())?.sync_data()?;
+        }
+    }
+    os::stops::at(path)?;
+    os::fs::rename_to_free_name(staging.path(), path).map_err(|error| cannot_write(path, error))
+}
+
+/// Whether the folder `dir` has exactly these files, so that it holds nobody's work.
+pub(crate) fn holds_only(dir: &Path, expected: &[(&Path, &[u8])]) -> Result<bool> {
+    let mut found = 0;
+    for entry in walkdir::WalkDir::new(dir).follow_root_links(false) {
+        let entry = entry?;
+        found +=
+            usize::from(!entry.file_type().is_dir() && entry.file_name() != files::FINDER_FILE);
+    }
+    for (path, bytes) in expected {
+        if !files::holds(&dir.join(path), bytes)? {
+            return Ok(false);
+        }
+    }
+    Ok(found == expected.len())
 }
 
 /// Removes a file or link, if it is still what was `seen`.
 pub(crate) fn remove(path: &Path, seen: &Seen) -> Result<()> {
     seen.check(path)?;
     let aside = path.with_file_name(staging_prefix(path) + &digest::random()[..12]);
+    os::stops::at(path)?;
     if optional(fs::rename(path, &aside))?.is_none() {
         return Ok(());
     }
     let is_covered = seen.covers(&aside);
     if matches!(is_covered, Ok(true)) {
+        os::stops::at(path)?;
         return files::remove(&aside);
     }
     os::fs::rename_to_free_name(&aside, path).map_err(|error| {
@@ -148,11 +191,33 @@ pub(crate) fn sweep(path: &Path) -> Result<()> {
     let path = behind_links(path)?;
     let prefix = staging_prefix(&path);
     for entry in files::all_children(files::parent(&path))? {
-        if entry.file_name().to_string_lossy().starts_with(&prefix)
-            && let Some(_unused) = FileLock::try_acquire(&entry.path(), Sharing::Exclusive)?
-        {
-            files::remove(&entry.path())?;
+        if entry.file_name().to_string_lossy().starts_with(&prefix) {
+            remove_unless_in_use(&entry)?;
         }
+    }
+    Ok(())
+}
+
+/// The same for every file of a folder. The caller holds a lock that keeps out other writers.
+pub(crate) fn sweep_files_in(dir: &Path) -> Result<()> {
+    for entry in files::all_children(dir)? {
+        if files::is_staging(&entry.path())
+            && !entry
+                .path()
+                .symlink_metadata()
+                .is_ok_and(|found| found.is_dir())
+        {
+            remove_unless_in_use(&entry)?;
+        }
+    }
+    Ok(())
+}
+
+fn remove_unless_in_use(entry: &fs::DirEntry) -> Result<()> {
+    let path = entry.path();
+    let has_lock = optional(entry.file_type())?.is_some_and(|kind| kind.is_file() || kind.is_dir());
+    if !has_lock || FileLock::try_acquire(&path, Sharing::Exclusive)?.is_some() {
+        files::remove(&path)?;
     }
     Ok(())
 }

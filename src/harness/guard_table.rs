@@ -98,7 +98,7 @@ fn for_modules(draft: &mut Draft, member: &Member, folder: &str) -> Option<Guard
         // Claude Code could not load a module that cannot be read either.
         let source = member
             .space
-            .text(&files::normalized(&Path::new("hooks").join(module)));
+            .text(files::normalized(&Path::new("hooks").join(module)));
         may_guard |= source.is_ok_and(|source| GUARDED.iter().any(|event| source.contains(event)));
     }
     let hook = Hook {

@@ -7,9 +7,10 @@ use super::change::{Edited, Preview, TargetChange};
 use super::resolution::Resolver;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{digest, files, limits, syntax};
+use crate::base::{digest, files, limits, syntax, user_file};
 use crate::model::id::{Id, space_path};
 use crate::model::layer::Layer;
+use crate::model::project::Project;
 use crate::model::reference::SpaceRef;
 use crate::model::space_manifest::SPACE_MANIFEST;
 use crate::resolve::catalog::FetchPolicy;
@@ -49,21 +50,31 @@ pub(crate) fn add_server(ctx: &Context, options: AddServerOptions) -> Result<Edi
     anchor_paths(ctx, &mut server, options.layer, &view.root);
     let servers = servers::normalized(Servers::from([(name.to_owned(), server)]));
     let text = syntax::pretty(&ServerFile { servers })?;
-    let created = match files::read_text(&dir.join(SHARED_FILE), limits::CONFIG_BYTES)? {
-        Some(saved) if saved == text => None,
-        _ if dir.symlink_metadata().is_ok() => {
-            let message = format!("{} exists already", dir.display());
-            return Err(Error::new(ErrorKind::Conflict, message)
-                .hint("edit or delete that folder, or choose another name"));
-        }
-        _ => Some(write_space(&dir, &id, &text)?),
-    };
-    let outcome = change.add(reference).and_then(|()| {
+    let manifest = format!("schema = 1\nid = \"{id}\"\n");
+    let space = [(SPACE_MANIFEST, &manifest), (SHARED_FILE, &text)]
+        .map(|(name, text)| (Path::new(name), text.as_bytes()));
+    let new_parent = dir.parent().filter(|parent| !parent.exists());
+    let is_new =
+        files::read_text(&dir.join(SHARED_FILE), limits::CONFIG_BYTES)?.as_ref() != Some(&text);
+    if is_new {
+        create_space(&dir, &space)?;
+    }
+    let outcome = change.add(reference.clone()).and_then(|()| {
         let resolver = Resolver::new(ctx, &view, FetchPolicy::Newest)?;
         change.apply(ctx, resolver, options.install, Some(options.preview))
     });
-    if let (Err(_), Some(top)) = (&outcome, created) {
-        files::remove(&top)?;
+    // The failure may have come after the manifest was written.
+    let is_unused = || {
+        let now = Project::or_defaults(&ctx.clone().silenced());
+        now.is_ok_and(|project| !project.composes(options.layer, &reference))
+    };
+    if outcome.is_err() && is_new && is_unused() && user_file::holds_only(&dir, &space)? {
+        files::discard(&dir)?;
+        if let Some(parent) = new_parent
+            && files::all_children(parent)?.is_empty()
+        {
+            fs_err::remove_dir(parent)?;
+        }
     }
     let edited = outcome?;
     explain_target(ctx, &view, options.target, &edited);
@@ -159,15 +170,14 @@ fn check(name: &str, server: &Server) -> Result<()> {
     Ok(())
 }
 
-/// Returns the topmost folder that it made.
-fn write_space(dir: &Path, id: &Id, servers: &str) -> Result<PathBuf> {
-    let is_alone = dir.parent().is_some_and(|parent| !parent.exists());
-    files::publish(dir, |staging| {
-        files::replace(
-            &staging.join(SPACE_MANIFEST),
-            format!("schema = 1\nid = \"{id}\"\n"),
-        )?;
-        files::replace(&staging.join(SHARED_FILE), servers)
-    })?;
-    Ok(dir.parent().filter(|_| is_alone).unwrap_or(dir).to_owned())
+fn create_space(dir: &Path, space: &[(&Path, &[u8])]) -> Result<()> {
+    if dir.symlink_metadata().is_ok() {
+        let message = format!("{} exists already", dir.display());
+        return Err(Error::new(ErrorKind::Conflict, message)
+            .hint("edit or delete that folder, or choose another name"));
+    }
+    user_file::create_folder(dir, |staging| {
+        let mut space = space.iter();
+        space.try_for_each(|(name, bytes)| files::replace(&staging.join(name), bytes))
+    })
 }

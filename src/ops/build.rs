@@ -8,6 +8,7 @@ use super::install;
 use super::trust::BuiltFolder;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::user_file;
 use crate::base::{files, parallel};
 use crate::harness::HarnessId;
 use crate::harness::bundle::{self, copy};
@@ -78,9 +79,10 @@ pub(crate) fn build(ctx: &Context, options: &BuildOptions) -> Result<Vec<BuiltTa
         } else {
             Vec::new()
         };
-        let gitignore = output.join(".gitignore");
         if options.output.is_none() && !output.exists() {
-            files::replace(&gitignore, "*\n")?;
+            user_file::create_folder(&output, |dir| {
+                files::replace(&dir.join(".gitignore"), "*\n")
+            })?;
         }
         let files = copy::write(&tree, &dir, options.leftovers)?;
         BuiltFolder::note_own(ctx, &project.root, &composition, &tree, &dir)?;

@@ -13,6 +13,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::parallel;
+use crate::base::user_file::PendingWrite;
 use crate::harness::{HarnessId, bundle, working};
 use crate::model::id::Id;
 use crate::model::layer::{Layer, Share, WITH};
@@ -195,6 +196,10 @@ impl TargetChange {
         let mut installed = None;
         if !self.changed.is_empty() {
             installed = self.write(ctx, resolver, install, preview)?;
+        } else if install && self.is_list_saved() {
+            // The same command may have been killed once it had written the manifest.
+            installed = self.write(ctx, resolver, install, preview)?;
+            installed = installed.filter(|report| report.lock_changed);
         }
         if !self.saved.is_on_disk() && !self.changed.is_empty() {
             ctx.note(format!("created {}", self.view().manifest_path().display()));
@@ -205,6 +210,11 @@ impl TargetChange {
             references: self.changed,
             installed,
         })
+    }
+
+    fn is_list_saved(&self) -> bool {
+        let manifest = self.project.manifest_of(self.share.layer);
+        self.saved.is_on_disk() && manifest.targets.contains_key(&self.share.target)
     }
 
     fn write<'a>(
@@ -277,15 +287,19 @@ impl TargetChange {
             Composition::new(&spaces, &whole, HarnessId::default())?.validate()?;
         }
         install::hide_from_git(ctx, &view)?;
-        let manifest = self.saved.rewrite_manifest(view.manifest_text())?;
-        if !install {
-            manifest.commit()?;
-            Trust::of(ctx, &project.root).accept_shown(&shown)?;
-            return Ok(None);
-        }
-        let built = install::build(ctx, &project, &layers, &names, None)?;
-        let report = install::commit(ctx, &project, &layers, &built, Some(manifest))?;
+        let manifest = (!self.changed.is_empty())
+            .then(|| self.saved.rewrite_manifest(view.manifest_text()))
+            .transpose()?;
+        let built = install
+            .then(|| install::build(ctx, &project, &layers, &names, None))
+            .transpose()?;
+        // Once the lock is written, a repeat of a killed command would have nothing to show.
         Trust::of(ctx, &project.root).accept_shown(&shown)?;
+        let Some(built) = built else {
+            manifest.map(PendingWrite::commit).transpose()?;
+            return Ok(None);
+        };
+        let report = install::commit(ctx, &project, &layers, &built, manifest)?;
         install::download_packages(ctx, &built);
         if layer.is_team() {
             super::sync::follow(ctx, &project, &layers)?;

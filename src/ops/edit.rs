@@ -7,16 +7,14 @@
 use toml_edit::{Array, DocumentMut, InlineTable, Item, RawString, Table, Value};
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
+use crate::base::{files, line_ends};
 use crate::model::id::Id;
 use crate::model::layer::WITH;
 use crate::model::targets::Source;
 
 pub(crate) struct ManifestEdit {
     document: DocumentMut,
-    has_bom: bool,
-    has_crlf: bool,
-    has_last_newline: bool,
+    saved: String,
 }
 
 impl ManifestEdit {
@@ -34,25 +32,17 @@ impl ManifestEdit {
             })?;
         Ok(Self {
             document,
-            has_bom: body.len() < text.len(),
-            has_crlf: body.contains("\r\n"),
-            has_last_newline: body.ends_with('\n'),
+            saved: text.to_owned(),
         })
     }
 
     /// The edited text.
     pub fn finish(&self) -> String {
         let mut text = self.document.to_string();
-        if !self.has_last_newline {
+        if !self.saved.ends_with('\n') {
             text.truncate(text.trim_end_matches('\n').len());
         }
-        if self.has_crlf {
-            text = text.replace('\n', "\r\n");
-        }
-        if self.has_bom {
-            text.insert(0, '\u{feff}');
-        }
-        text
+        line_ends::restored(&self.saved, &text)
     }
 
     /// A target's `compose` list, or the manifest's `with`. The target and the list are created if they are missing.

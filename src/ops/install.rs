@@ -17,7 +17,7 @@ use super::{gc, sync, verify};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::base::user_file::{PendingWrite, Seen};
+use crate::base::user_file::{self, PendingWrite, Seen};
 use crate::base::wording::{abridged, choices};
 use crate::base::{digest, embedded, syntax};
 use crate::harness::HarnessId;
@@ -131,8 +131,9 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
     } else {
         Vec::new()
     };
-    let report = commit(ctx, &project, &layers, &built, None)?;
+    // Once the lock is written, a repeat of a killed upgrade would have nothing to show.
     Trust::of(ctx, &project.root).show_and_accept(&brought, "upgrade")?;
+    let report = commit(ctx, &project, &layers, &built, None)?;
     download_packages(ctx, &built);
     // Under --locked, no committed file may change.
     if !options.locked && options.layer.is_none() {
@@ -432,9 +433,9 @@ fn link_bundle(ctx: &Context, root: &Path, target: &str, bundle: &Bundle) -> Res
     }
     let gitignore = modules.join(".gitignore");
     if gitignore.symlink_metadata().is_err() {
-        fs_err::create_dir_all(&modules)?;
-        files::replace(&gitignore, "*\n")?;
+        PendingWrite::prepare(&gitignore, Seen::Nothing, "*\n")?.commit()?;
     }
+    user_file::sweep_files_in(&target_dir)?;
     // The original implementation keeps a real folder here, with the harness's sessions in it.
     let link = target_dir.join(harness.as_str());
     if link

@@ -9,7 +9,7 @@ use super::repo;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::base::user_file::{PendingWrite, Seen};
+use crate::base::user_file::{self, PendingWrite, Seen};
 use crate::harness::ambient::report;
 use crate::model::id::{Id, space_path};
 use crate::model::project::{MANIFEST, Project};
@@ -120,7 +120,7 @@ pub(crate) fn space(
             .replace("{{description}}", &description)
     };
     let is_wanted = |part| parts.contains(&part) || parts.contains(&ExamplePart::All);
-    files::publish(&dir, |staging| {
+    user_file::create_folder(&dir, |staging| {
         fs_err::create_dir(staging.join("agents"))?;
         for template in TEMPLATES {
             if template.part.is_none_or(is_wanted) {

@@ -16,6 +16,8 @@ mod groups;
 mod hooks;
 mod import;
 mod input;
+#[cfg(debug_assertions)]
+mod interrupted;
 mod jobs;
 mod keeping;
 mod launching;

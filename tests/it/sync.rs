@@ -334,6 +334,67 @@ fn a_sync_that_was_cut_off_is_finished_by_the_next() {
 }
 
 #[test]
+fn what_is_saved_while_a_sync_waits_for_consent_stays() {
+    let world = project(&[("CLAUDE.md", "Mine\n")]).needing_consent();
+    let file = world.project.join("CLAUDE.md");
+    let save = || write(&file, "Mine\nSaved meanwhile\n");
+    world
+        .on_terminal_after("sync --for claude", "Accept and go on?", save, "y\n")
+        .ok();
+    assert_has(&read(&file), &["Saved meanwhile", "Follow the kit."]);
+    world.ok("sync --check");
+}
+
+#[test]
+fn a_huge_file_in_the_way_is_refused_and_an_emptied_one_is_written_again() {
+    let world = project(&[]);
+    world.ok("sync --for claude");
+    let file = world.project.join(".claude/agents/helper.md");
+    let synced = read(&file);
+    fs_err::File::create(&file)
+        .unwrap()
+        .set_len(3 << 30)
+        .unwrap();
+    for line in ["sync", "sync --check", "sync --force"] {
+        world.asp(line).fails(&["helper.md", "512 MiB"]);
+    }
+    write(&file, "");
+    world.ok("sync");
+    assert_eq!(read(&file), synced);
+}
+
+#[test]
+fn a_file_with_two_crs_before_a_line_end_is_synced_once() {
+    let world = World::new();
+    let files = [
+        ("skills/s/SKILL.md", &*skill("s", "d")),
+        ("skills/s/log.txt", "a\r\r\nb\r\n"),
+    ];
+    world.own("", &files);
+    world.ok("sync --for claude");
+    assert_eq!(
+        read(world.project.join(".claude/skills/s/log.txt")),
+        "a\r\nb\n"
+    );
+    world.ok("sync --check");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_sync_needs_less_memory_than_its_content_has() {
+    let world = World::new();
+    let space = world.own("", &[("skills/s/SKILL.md", &skill("s", "d"))]);
+    for name in 0..12 {
+        write(space.join(format!("skills/s/{name}.bin")), vec![0; 2 << 20]);
+    }
+    // Each thread's stack counts too.
+    let script = "ulimit -d 44000; $ASP sync --for claude,codex && $ASP sync --check && $ASP audit";
+    world.sh(script).ok();
+    let copy = world.project.join(".agents/skills/s/11.bin");
+    assert_eq!(copy.metadata().unwrap().len(), 2 << 20);
+}
+
+#[test]
 fn synced_files_that_git_ignores_are_named() {
     let world = project(&[(".gitignore", ".claude/skills/\n.mcp.json\n")]);
     let ran = world.ok("sync --for claude");

@@ -5,6 +5,7 @@
 
 mod agents;
 mod bridge;
+mod content;
 mod documents;
 mod hooks;
 mod instructions;
@@ -32,6 +33,7 @@ use crate::store::tree::{self, Node};
 // A target is composed as for a marketplace, since most agents read that harness's formats.
 pub(crate) use super::marketplace::harness;
 pub(crate) use agents::Agent;
+pub(crate) use content::Content;
 pub(super) use documents::DocumentFormat;
 pub(crate) use hooks::RUNNING_VARIABLE;
 pub(crate) use overlap::kinds_read;
@@ -85,7 +87,7 @@ pub(crate) struct Delivery {
 
 /// A file that asp owns whole.
 pub(crate) struct OwnFile {
-    pub bytes: Vec<u8>,
+    pub content: Content,
     pub executable: bool,
 }
 
@@ -174,10 +176,14 @@ impl<'a> Renderer<'a> {
     }
 
     fn file(&mut self, path: impl Into<PathBuf>, text: impl Into<Vec<u8>>) {
-        let (bytes, executable) = (text.into(), false);
-        self.out
-            .files
-            .insert(path.into(), OwnFile { bytes, executable });
+        let (content, executable) = (Content::Bytes(text.into()), false);
+        self.out.files.insert(
+            path.into(),
+            OwnFile {
+                content,
+                executable,
+            },
+        );
     }
 
     fn entry(&mut self, file: &str, container: &[&str], key: Option<&str>, value: Value) {
@@ -282,26 +288,21 @@ impl<'a> Renderer<'a> {
                 ));
                 continue;
             }
-            let mut bytes = fs_err::read(&source)?;
-            // Under `core.autocrlf`, a folder's files have other line ends on each machine.
-            if !member.space.key.is_of_commit() {
-                bytes = with_plain_line_ends(&bytes).into_owned();
-            }
             let executable = files::is_executable(&source);
-            self.out
-                .files
-                .insert(to.join(path), OwnFile { bytes, executable });
+            // Under `core.autocrlf`, a folder's files have other line ends on each machine.
+            let content = if member.space.key.is_of_commit() {
+                Content::Copy(source)
+            } else {
+                Content::PlainCopy(source)
+            };
+            self.out.files.insert(
+                to.join(path),
+                OwnFile {
+                    content,
+                    executable,
+                },
+            );
         }
         Ok(())
-    }
-}
-
-/// A text file's bytes with LF for CRLF. Any other file stays as it is.
-pub(crate) fn with_plain_line_ends(bytes: &[u8]) -> std::borrow::Cow<'_, [u8]> {
-    match str::from_utf8(bytes) {
-        Ok(text) if text.contains('\r') && !text.contains('\0') => {
-            text.replace("\r\n", "\n").into_bytes().into()
-        }
-        _ => bytes.into(),
     }
 }

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{FOLDER, Renderer};
+use super::{Content, FOLDER, OwnFile, Renderer};
 use crate::base::error::Result;
-use crate::base::{files, shell};
+use crate::base::{files, limits, line_ends, shell};
 use crate::model::id::InnerPath;
 use crate::space::compose::Member;
 use crate::space::placeholders::{Piece, pieces};
@@ -144,7 +144,7 @@ impl Renderer<'_> {
                 let is_inert =
                     |path: &Path| !LOADED_BY_AGENTS.iter().any(|name| path.starts_with(name));
                 self.copy(member, top, Path::new(&folder_of(member)), is_inert)?;
-                self.mend_scripts(member);
+                self.mend_scripts(member)?;
             } else {
                 self.add_licences(member)?;
             }
@@ -161,29 +161,42 @@ impl Renderer<'_> {
                 .any(|start| name.starts_with(start));
             if is_licence && entry.path().is_file() {
                 let path = PathBuf::from(folder_of(member)).join(entry.file_name());
-                let bytes = super::with_plain_line_ends(&fs_err::read(entry.path())?).into_owned();
-                self.file(path, bytes);
+                let (content, executable) = (Content::PlainCopy(entry.path()), false);
+                self.out.files.insert(
+                    path,
+                    OwnFile {
+                        content,
+                        executable,
+                    },
+                );
             }
         }
         Ok(())
     }
 
     /// A guard that cannot start lets everything through, so its mode and line ends are mended.
-    fn mend_scripts(&mut self, member: &Member) {
+    fn mend_scripts(&mut self, member: &Member) -> Result<()> {
         for script in member.contents.hooks.iter().flat_map(|hook| hook.scripts()) {
             if let Some(file) = self
                 .out
                 .files
                 .get_mut(&Path::new(&folder_of(member)).join(&script.path))
             {
-                let bytes = file
-                    .bytes
-                    .strip_prefix("\u{feff}".as_bytes())
-                    .unwrap_or(&file.bytes);
-                file.bytes = super::with_plain_line_ends(bytes).into_owned();
                 file.executable |= script.is_program;
+                // One that is too large to hold is no text with a BOM, but a compiled program.
+                if let Some(source) = file.content.source()
+                    && fs_err::metadata(source)?.len() > limits::DOCUMENT_BYTES
+                {
+                    file.content = Content::PlainCopy(source.to_owned());
+                    continue;
+                }
+                let mut bytes = Vec::new();
+                file.content.write_to(&mut bytes)?;
+                let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+                file.content = Content::Bytes(line_ends::plain(bytes).into_owned());
             }
         }
+        Ok(())
     }
 
     fn name_the_rest(&mut self, member: &Member) {

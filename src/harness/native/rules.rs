@@ -1,11 +1,13 @@
 //! Deny and ask rules, for the agents that can enforce them from a project's files.
 
+use std::path::Path;
+
 use indexmap::IndexSet;
 use serde_json::json;
 
 use super::agents::{Agent, CLAUDE_SETTINGS};
 use super::bridge::Bridge;
-use super::{Part, Renderer};
+use super::{Content, Part, Renderer};
 use crate::base::error::Result;
 use crate::base::wording::abridged;
 use crate::harness::adapters::{claude, codex};
@@ -100,15 +102,15 @@ impl Renderer<'_> {
                     "prefix_rule(pattern = {}, decision = \"{decision}\")\n",
                     json!(words)
                 );
-                let earlier = self.out.files.remove(std::path::Path::new(CODEX_FILE));
-                self.file(
-                    CODEX_FILE,
-                    [
-                        earlier.map(|file| file.bytes).unwrap_or_default(),
-                        line.into_bytes(),
-                    ]
-                    .concat(),
-                );
+                match self
+                    .out
+                    .files
+                    .get_mut(Path::new(CODEX_FILE))
+                    .map(|file| &mut file.content)
+                {
+                    Some(Content::Bytes(earlier)) => earlier.extend(line.bytes()),
+                    _ => self.file(CODEX_FILE, line),
+                }
                 self.out.generated.insert(CODEX_FILE.into());
                 Ok(true)
             }

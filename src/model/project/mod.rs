@@ -347,6 +347,12 @@ impl Project {
         self.file(self.layer).text.is_some()
     }
 
+    /// Whether a list in the manifest of `layer` has `reference`.
+    pub fn composes(&self, layer: Layer, reference: &SpaceRef) -> bool {
+        let mut targets = self.manifest_of(layer).targets.values();
+        targets.any(|target| target.compose.contains(reference))
+    }
+
     /// Whether the folder has a manifest, be it the team's or a local one.
     pub fn is_in_folder(&self) -> bool {
         self.file(Layer::Team).text.is_some() || self.file(Layer::Local).text.is_some()

@@ -11,6 +11,7 @@ use super::programs::BaseDirs;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::fs::Readers;
+use crate::base::user_file;
 use crate::base::{files, limits, os, shell, syntax};
 use crate::harness::commands;
 use crate::harness::importable::Setup;
@@ -179,6 +180,13 @@ impl ImportedSpace {
             os::fs::create_file(&path, &file.bytes, mode)?;
         }
         Ok(())
+    }
+
+    /// Whether `dir` holds what [`Self::write`] would put there, and nothing else.
+    pub fn is_at(&self, dir: &Path) -> Result<bool> {
+        let files = self.files.iter();
+        let expected: Vec<_> = files.map(|(path, file)| (&**path, &*file.bytes)).collect();
+        user_file::holds_only(dir, &expected)
     }
 
     /// The `${VARIABLE}` that stands for a secret. A new variable is named after `label`.

@@ -15,7 +15,7 @@ use super::trust::{self, Trust};
 use super::{add, install};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
+use crate::base::{files, user_file};
 use crate::harness::HarnessId;
 use crate::model::id::{Id, space_path};
 use crate::model::layer::{Layer, Share};
@@ -76,10 +76,18 @@ pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported>
         ctx.home.root()
     };
     let dir = owner.join(space_path(name));
-    if dir.symlink_metadata().is_ok() {
+    let reference = match layer {
+        Layer::Local => SpaceRef::folder(&dir.to_string_lossy()).to_string(),
+        Layer::Team | Layer::Global => format!("space:project:{name}"),
+    };
+    let exists_already = || {
         let message = format!("{} exists already", dir.display());
-        return Err(Error::new(ErrorKind::Conflict, message)
-            .hint("choose another --name, or move that space away"));
+        Error::new(ErrorKind::Conflict, message)
+            .hint("choose another --name, or move that space away")
+    };
+    let is_there = dir.symlink_metadata().is_ok();
+    if is_there && project.composes(layer, &reference.parse()?) {
+        return Err(exists_already());
     }
     let mut setup = from.adapter().setup(ctx, scope, &root)?;
     for (name, _) in setup.servers.extract_if(.., |_, server| server.is_blank()) {
@@ -96,17 +104,19 @@ pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported>
         return Err(Error::new(ErrorKind::NotFound, message).hint("check --from and --scope"));
     }
 
-    let reference = match layer {
-        Layer::Local => SpaceRef::folder(&dir.to_string_lossy()).to_string(),
-        Layer::Team | Layer::Global => format!("space:project:{name}"),
-    };
+    // An import that was killed may have left the space, and no target for it.
+    if is_there && !space.is_at(&dir)? {
+        return Err(exists_already());
+    }
     let new_target = add_target(&project, layer, name, &reference, &setup.plugins)?;
     if !dry_run {
         trust::adopt_earlier_runs(ctx, &project)?;
         // The manifest goes into place last, so that it never names a space that is not there.
         let pending_manifest = view.rewrite_manifest(&new_target.manifest_text)?;
         install::hide_from_git(ctx, &view)?;
-        files::publish(&dir, |staging| space.write(staging))?;
+        if !is_there {
+            user_file::create_folder(&dir, |staging| space.write(staging))?;
+        }
         pending_manifest.commit()?;
         let alone = add_target(&project, layer, name, &reference, &[])?;
         if let Err(error) = accept(ctx, &project, layer, alone) {

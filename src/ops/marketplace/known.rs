@@ -15,7 +15,7 @@ use crate::base::files;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::user_file::{self, PendingWrite, Seen};
 use crate::base::wording::choices;
-use crate::base::{limits, syntax};
+use crate::base::{limits, line_ends, syntax};
 use crate::harness::HarnessId;
 use crate::model::id::Id;
 use crate::model::targets::Source;
@@ -247,10 +247,7 @@ impl Known {
             )
         })?;
         change(&mut document);
-        let mut text = document.to_string();
-        if self.text.contains("\r\n") {
-            text = text.replace('\n', "\r\n");
-        }
+        let text = line_ends::restored(&self.text, &document.to_string());
         PendingWrite::prepare(&self.path, self.seen, text)?.commit()
     }
 }

@@ -53,9 +53,12 @@ impl Markers {
             ([], []) => Ok(None),
             ([begin], [end]) if begin.end <= end.start => {
                 let before = &text[..begin.start];
-                let before = before.strip_suffix('\n').unwrap_or(before);
+                // A block with plain line ends has none of the CR before it.
+                let is_crlf = text[begin.clone()].ends_with("\r\n");
+                let trimmed = before.strip_suffix("\r\n").filter(|_| is_crlf);
+                let before = trimmed.or(before.strip_suffix('\n')).unwrap_or(before);
                 Ok(Some(Found {
-                    whole: before.strip_suffix('\r').unwrap_or(before).len()..end.end,
+                    whole: before.len()..end.end,
                     inner: text[begin.end..end.start].trim_end_matches(['\r', '\n']),
                 }))
             }
@@ -77,7 +80,9 @@ impl Markers {
             }
             None => String::new(),
         };
-        if text.contains("\r\n") {
+        if [before, after].iter().any(|own| own.contains("\r\n"))
+            || found.is_some_and(|found| text[found.whole.clone()].ends_with("\r\n"))
+        {
             middle = middle.replace('\n', "\r\n");
         }
         [before, &middle, after].concat()
@@ -99,6 +104,9 @@ mod tests {
             "a\n\n",
             "\u{feff}a\r\nb",
             "a\r\n",
+            "a\r\rb\r",
+            "a\r\nb\r",
+            "a\r\nb\n",
             "\u{feff}",
         ] {
             let mut written = text.to_owned();

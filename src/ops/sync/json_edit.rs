@@ -3,6 +3,7 @@
 //! An entry goes in at the start of its object or list. No line of the owner's then has to gain a
 //! comma, and taking the entry out again restores the file exactly.
 
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::Path;
 
@@ -132,84 +133,105 @@ impl<'a> JsonText<'a> {
         format!("{}{}", self.line_end(), self.indent_at(container.start))
     }
 
-    /// Adds a member, or without a key an item, to a container that exists.
-    pub fn add(&mut self, path: &[String], key: Option<&str>, value: &Value) -> Result<()> {
-        let (container, _) = self.container(path, key.is_none())?;
-        let label = match key {
-            Some(key) => format!("{}: ", Value::from(key)),
-            None => String::new(),
+    /// Adds members, or without keys items, in their order at the start of a container that exists.
+    pub fn add(&mut self, path: &[String], entries: &[(Option<&str>, &Value)]) -> Result<()> {
+        let Some((first_key, _)) = entries.first() else {
+            return Ok(());
         };
-        let is_on_one_line = !self.text[container.start..container.end].contains('\n');
-        let addition = if is_on_one_line && !container.children.is_empty() {
-            format!("{label}{value},")
-        } else {
-            let mut indents = self
-                .text
-                .lines()
-                .map(|line| &line[..line.len() - line.trim_start().len()]);
-            let step = indents.find(|indent| !indent.is_empty()).unwrap_or("  ");
+        let (container, _) = self.container(path, first_key.is_none())?;
+        let is_empty = container.children.is_empty();
+        let is_on_one_line = !is_empty && !self.text[container.start..container.end].contains('\n');
+        let mut indents = self
+            .text
+            .lines()
+            .map(|line| &line[..line.len() - line.trim_start().len()]);
+        let step = indents.find(|indent| !indent.is_empty()).unwrap_or("  ");
+        let closing = self.closing(&container);
+        let new_line = format!("{closing}{step}");
+        let mut written = Vec::new();
+        for (key, value) in entries {
+            let label = key.map_or_else(String::new, |key| format!("{}: ", Value::from(key)));
+            if is_on_one_line {
+                written.push(format!("{label}{value}"));
+                continue;
+            }
             let mut pretty = Vec::new();
             let formatter = serde_json::ser::PrettyFormatter::with_indent(step.as_bytes());
             value.serialize(&mut serde_json::Serializer::with_formatter(
                 &mut pretty,
                 formatter,
             ))?;
-            let new_line = format!("{}{step}", self.closing(&container));
             let lines = String::from_utf8_lossy(&pretty).replace('\n', &new_line);
-            let ending = if container.children.is_empty() {
-                self.closing(&container)
-            } else {
-                ",".to_owned()
-            };
-            format!("{new_line}{label}{lines}{ending}")
-        };
+            written.push(format!("{new_line}{label}{lines}"));
+        }
+        let addition = written.join(",") + if is_empty { &closing } else { "," };
         self.text.insert_str(container.start + 1, &addition);
         Ok(())
     }
 
-    pub fn remove_member(&mut self, path: &[String], key: &str) -> Result<()> {
-        let (container, keys) = self.container(path, false)?;
-        if let Some(position) = keys.iter().rposition(|known| known == key) {
-            self.remove_child(&container, position);
+    pub fn remove_members(&mut self, path: &[String], keys: &[&str]) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let (container, known) = self.container(path, false)?;
+        let last: HashMap<&str, usize> = known.iter().map(String::as_str).zip(0..).collect();
+        let positions = keys.iter().filter_map(|key| last.get(key).copied());
+        self.remove_children(&container, &positions.collect());
+        Ok(())
+    }
+
+    pub fn remove_items(&mut self, path: &[String], positions: &BTreeSet<usize>) -> Result<()> {
+        if !positions.is_empty() {
+            let (container, _) = self.container(path, true)?;
+            self.remove_children(&container, positions);
         }
         Ok(())
     }
 
-    pub fn remove_item(&mut self, path: &[String], position: usize) -> Result<()> {
-        let (container, _) = self.container(path, true)?;
-        self.remove_child(&container, position);
-        Ok(())
+    /// Works from the end. What is done with is set aside, so that no removal has to move it.
+    fn remove_children(&mut self, container: &Container, positions: &BTreeSet<usize>) {
+        let closing = self.closing(container);
+        let mut done = vec![self.text.split_off(container.end)];
+        let mut is_last = true;
+        for (position, child) in container.children.iter().enumerate().rev() {
+            if positions.contains(&position) {
+                let earlier = position.checked_sub(1).map(|at| &container.children[at]);
+                let is_alone = is_last && earlier.is_none();
+                self.remove_child(child, earlier, if is_alone { &closing } else { "" });
+            } else {
+                done.push(self.text.split_off(child.start));
+                is_last = false;
+            }
+        }
+        self.text.extend(done.into_iter().rev());
     }
 
-    fn remove_child(&mut self, container: &Container, position: usize) {
-        let Some(child) = container.children.get(position) else {
-            return;
-        };
-        let closing = self.closing(container);
+    /// `closing` goes too, if it follows the child at once.
+    fn remove_child(
+        &mut self,
+        child: &Range<usize>,
+        earlier: Option<&Range<usize>>,
+        closing: &str,
+    ) {
         let mut start = self.text[..child.start].trim_end().len();
         // A comment before the entry needs the line break that ends it.
-        if !self.text[..start].ends_with([',', '{', '['])
-            || self.text[..start]
-                .rsplit('\n')
-                .next()
-                .is_some_and(|line| line.contains(" //"))
+        let mut lines = self.text[..start].rsplit('\n');
+        if start < child.start
+            && (!self.text[..start].ends_with([',', '{', '['])
+                || lines.next().is_some_and(|line| line.contains(" //")))
         {
             start = child.start;
         }
-        let own_comma = self.comma_after(child.end, container);
+        let own_comma = self.comma_after(child.end);
         let mut end = child.end;
-        if container.children.len() == 1
-            && own_comma.is_none()
-            && self.text[end..].starts_with(&closing)
-        {
+        if own_comma.is_none() && self.text[end..].starts_with(closing) {
             end += closing.len();
         }
         if let Some(comma) = own_comma {
             self.text.remove(comma);
         }
-        let earlier = position.checked_sub(1).filter(|_| own_comma.is_none());
-        let earlier_comma = earlier
-            .and_then(|earlier| self.comma_after(container.children[earlier].end, container));
+        let earlier = earlier.filter(|_| own_comma.is_none());
+        let earlier_comma = earlier.and_then(|earlier| self.comma_after(earlier.end));
         self.text.replace_range(start..end, "");
         if let Some(comma) = earlier_comma {
             self.text.remove(comma);
@@ -217,9 +239,8 @@ impl<'a> JsonText<'a> {
     }
 
     /// The comma that follows an entry, past any comments.
-    fn comma_after(&self, offset: usize, container: &Container) -> Option<usize> {
-        let mut scanner =
-            jsonc_parser::Scanner::new(self.text.get(offset..container.end)?, &Default::default());
+    fn comma_after(&self, offset: usize) -> Option<usize> {
+        let mut scanner = jsonc_parser::Scanner::new(self.text.get(offset..)?, &Default::default());
         loop {
             match scanner.scan().ok()?? {
                 jsonc_parser::tokens::Token::Comma => return Some(offset + scanner.token_start()),
@@ -253,24 +274,53 @@ mod tests {
         let list = ["list".to_owned()];
         for (saved, first) in TEXTS.iter().flat_map(|text| [(text, 0), (text, 1)]) {
             let mut text = JsonText::new(Path::new("f"), saved);
-            text.add(&[], Some("list"), &json!([])).unwrap();
-            text.add(&[], Some("key"), &json!({ "x": [1] })).unwrap();
+            text.add(&[], &[(Some("list"), &json!([]))]).unwrap();
+            text.add(&[], &[(Some("key"), &json!({ "x": [1] }))])
+                .unwrap();
             for item in ["two", "one"] {
-                text.add(&list, None, &json!(item)).unwrap();
+                text.add(&list, &[(None, &json!(item))]).unwrap();
             }
             assert_eq!(text.get(&list).unwrap(), Some(json!(["one", "two"])));
-            text.remove_item(&list, first).unwrap();
-            text.remove_item(&list, 0).unwrap();
-            text.remove_member(&[], ["key", "list"][first]).unwrap();
-            text.remove_member(&[], ["list", "key"][first]).unwrap();
+            text.remove_items(&list, &[first].into()).unwrap();
+            text.remove_items(&list, &[0].into()).unwrap();
+            text.remove_members(&[], &[["key", "list"][first]]).unwrap();
+            text.remove_members(&[], &[["list", "key"][first]]).unwrap();
             assert_eq!(text.finish(), *saved);
+        }
+    }
+
+    #[test]
+    fn many_entries_at_once_make_the_same_text_as_one_at_a_time() {
+        let value = json!({ "x": [1] });
+        let entries = ["p", "q", "r"].map(|key| (Some(key), &value));
+        for (saved, chosen) in TEXTS
+            .iter()
+            .flat_map(|text| (0..16).map(move |bits| (text, bits)))
+        {
+            let [mut together, mut apart] = [(); 2].map(|()| JsonText::new(Path::new("f"), saved));
+            together.add(&[], &entries).unwrap();
+            for entry in entries.into_iter().rev() {
+                apart.add(&[], &[entry]).unwrap();
+            }
+            assert_eq!(together.finish(), apart.finish());
+
+            let all = ["a", "r", "q", "p"].into_iter().enumerate();
+            let keys: Vec<_> = all
+                .filter_map(|(bit, key)| (chosen >> bit & 1 == 1).then_some(key))
+                .collect();
+            together.remove_members(&[], &keys).unwrap();
+            for key in keys {
+                apart.remove_members(&[], &[key]).unwrap();
+            }
+            assert_eq!(together.get(&[]).unwrap(), apart.get(&[]).unwrap());
+            assert_eq!(together.finish(), apart.finish());
         }
     }
 
     #[test]
     fn an_entry_that_its_owner_has_moved_leaves_valid_json_and_the_comments() {
         let mut text = JsonText::new(Path::new("f"), "{\"a\": 1, // mine\n \"ours\": 2}");
-        text.remove_member(&[], "ours").unwrap();
+        text.remove_members(&[], &["ours"]).unwrap();
         assert_eq!(text.finish(), "{\"a\": 1 // mine\n }");
     }
 }

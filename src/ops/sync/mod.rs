@@ -7,6 +7,7 @@ mod real_paths;
 mod record;
 mod shared;
 mod shortcut;
+mod write;
 
 use std::path::{Path, PathBuf};
 
@@ -17,8 +18,9 @@ use super::layers::Layers;
 use super::{install, trust};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::user_file::Seen;
 use crate::base::wording::abridged;
-use crate::base::{files, parallel};
+use crate::base::{files, limits, parallel};
 use crate::harness::HarnessId;
 use crate::harness::native::{self, Agent, Delivery, NativeFiles};
 use crate::model::inherit::Inherit;
@@ -187,6 +189,8 @@ fn reconcile<'a>(
     installed: Option<&Layers<'a>>,
 ) -> Result<(SyncReport, Basis)> {
     let project = project.clone().without_personal_additions();
+    let record = files::read_bytes(&project.root.join(Record::path()), limits::RECORD_BYTES)?;
+    let record_seen = Seen::of(record);
     let before = Record::read(&project.root)?.unwrap_or_default();
     let (mut after, mut wanted, mut watches) =
         (Record::default(), NativeFiles::default(), Vec::new());
@@ -232,12 +236,12 @@ fn reconcile<'a>(
         std::mem::take(&mut wanted.notes),
     );
     let target = (!options.remove).then(|| after.target.clone());
-    let plan = Plan::new(&project.root, before, after, wanted)?;
+    let plan = Plan::new(&project.root, record_seen, before, after, wanted)?;
     let lock_changed = resolved
         .iter()
         .flat_map(|layers| &layers.resolved)
         .any(|layer| layer.resolution.is_changed());
-    let is_current = plan.changes.is_empty() && plan.is_record_current();
+    let is_current = plan.is_current();
     if options.mode != Mode::Check && !options.force {
         refuse_conflicts(&plan.changes)?;
     }
@@ -246,16 +250,18 @@ fn reconcile<'a>(
     }
     let mut kept_in = None;
     if options.mode == Mode::Write {
-        if let Some(composition) = composed.filter(|_| !plan.changes.is_empty()) {
-            trust::settle_target(ctx, &project, &composition)?;
+        if let Some(composition) = composed.filter(|_| !plan.changes.is_empty())
+            && trust::settle_target(ctx, &project, &composition)?
+        {
+            // The plan only showed that there is something to ask about, and is as old as the question.
+            drop((plan, composition, resolved));
+            return reconcile(ctx, &project, options, installed);
         }
         if let Some(layers) = resolved.as_ref().filter(|_| lock_changed) {
             install::commit(ctx, &project, layers, &[], None)?;
             ctx.note(format!("wrote {LOCK}"));
         }
-        if !is_current {
-            kept_in = plan.apply(ctx)?;
-        }
+        kept_in = plan.apply(ctx)?;
     }
     let report = SyncReport {
         target,

@@ -1,4 +1,4 @@
-//! Works out every change of a sync before the first is made, and then makes them.
+//! Works out every change of a sync before the first is made.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -6,14 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::real_paths::RealPaths;
-use super::record::{Record, Shared, hash};
-use super::shared::{EDITED, SharedFile};
-use crate::base::context::Context;
+use super::record::{Hashes, Record, Shared, hash_of_content, hash_of_file};
+use super::shared::{EDITED, NOT_OURS, SharedFile};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::base::user_file::PendingWrite;
-use crate::base::{digest, limits, os, parallel, syntax};
-use crate::harness::bundle::copy::remove_with_empty_parents;
+use crate::base::user_file::Seen;
+use crate::base::{files, limits, os, parallel, syntax};
 use crate::harness::native::{JsonEntry, NativeFiles, OwnFile};
 use crate::model::id::InnerPath;
 
@@ -35,27 +32,45 @@ pub(crate) struct Change {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conflicts: Vec<String>,
     #[serde(skip)]
-    content: Option<OwnFile>,
+    pub(super) seen: Seen,
     #[serde(skip)]
-    is_shared: bool,
+    pub(super) content: Option<NewContent>,
+}
+
+pub(super) enum NewContent {
+    Own { file: OwnFile, hash: String },
+    Shared(String),
 }
 
 pub(super) struct Plan {
-    root: PathBuf,
-    before: Record,
-    after: Record,
+    pub root: PathBuf,
+    /// Where the record really is, and what was there when `before` was read.
+    pub record_path: InnerPath,
+    pub record_seen: Seen,
+    pub before: Record,
+    pub after: Record,
+    /// The files that an unfinished sync may have been working on.
+    pub earlier_paths: Vec<InnerPath>,
     pub changes: Vec<Change>,
 }
 
 impl Plan {
     /// `after` says what is synced. An empty one, with no `wanted` files, takes everything out.
-    pub fn new(root: &Path, before: Record, after: Record, wanted: NativeFiles) -> Result<Self> {
+    pub fn new(
+        root: &Path,
+        record_seen: Seen,
+        before: Record,
+        after: Record,
+        wanted: NativeFiles,
+    ) -> Result<Self> {
         let mut paths = RealPaths::new(root)?;
-        paths.of(&Record::path(), true)?;
         let mut plan = Self {
             root: paths.root.clone(),
+            record_path: paths.of(&Record::path(), true)?,
+            record_seen,
             before,
             after,
+            earlier_paths: Vec::new(),
             changes: Vec::new(),
         };
 
@@ -64,6 +79,12 @@ impl Plan {
             // A record comes with the repository, so it may name anything.
             if paths.of(path, false).is_ok_and(|real| real == *path) {
                 own.insert(path.clone(), None);
+            }
+        }
+        if plan.before.is_unfinished {
+            plan.earlier_paths.extend(own.keys().cloned());
+            for path in plan.before.shared.keys() {
+                plan.earlier_paths.push(paths.of(path, true)?);
             }
         }
         for (path, file) in wanted.files {
@@ -133,54 +154,28 @@ impl Plan {
     fn add_own_files(&mut self, own: BTreeMap<InnerPath, Option<OwnFile>>) -> Result<()> {
         let own = Vec::from_iter(own);
         let states = parallel::map(&own, |(path, wanted)| {
-            let wanted_hash = wanted.as_ref().map(|file| hash(&file.bytes));
-            let file = self.root.join(path);
-            let Some(metadata) = files::optional(fs_err::symlink_metadata(&file))? else {
-                return Ok((wanted_hash, None));
-            };
-            let bytes = if metadata.is_file() {
-                fs_err::read(&file)?
-            } else {
-                Vec::new()
-            };
-            let present_hash = match wanted {
-                _ if !metadata.is_file() => String::new(),
-                Some(wanted) if wanted.bytes == bytes => wanted_hash.clone().unwrap_or_default(),
-                _ => hash(&bytes),
-            };
-            Ok((
-                wanted_hash,
-                Some((present_hash, os::fs::has_executable_bit(&metadata))),
-            ))
+            let wanted = wanted.as_ref();
+            let hash = wanted
+                .map(|file| hash_of_content(&file.content))
+                .transpose()?;
+            let known = self.before.files.get(path);
+            let change =
+                change_of_own_file(&self.root.join(path), wanted.zip(hash.as_ref()), known)?;
+            Ok((hash, change))
         })?;
-        for ((path, content), (wanted_hash, present)) in own.into_iter().zip(states) {
-            let known = self.before.files.get(&path);
-            let is_current = present
-                == wanted_hash
-                    .clone()
-                    .zip(content.as_ref().map(|file| file.executable));
-            let conflict = match (&present, known) {
-                (Some(_), None) => Some("exists, and asp did not write it"),
-                (Some((hash, _)), Some(known))
-                    if !known.contains(hash) && wanted_hash.as_ref() != Some(hash) =>
-                {
-                    Some(EDITED)
-                }
-                _ => None,
-            };
-            if let Some(hash) = wanted_hash {
-                self.after.files.insert(path.clone(), [hash].into());
+        for ((path, file), (hash, change)) in own.into_iter().zip(states) {
+            if let Some(hash) = &hash {
+                self.after.files.insert(path.clone(), [hash.clone()].into());
             }
-            if !is_current || conflict.is_some() {
+            if let Some((seen, conflict)) = change {
                 self.changes.push(Change {
-                    action: action(present.is_some(), content.is_some()),
-                    conflicts: conflict
-                        .map(|why| format!("it {why}"))
-                        .into_iter()
-                        .collect(),
                     path,
-                    content,
-                    is_shared: false,
+                    action: action(seen != Seen::Nothing, file.is_some()),
+                    conflicts: Vec::from_iter(conflict.map(|why| format!("it {why}"))),
+                    seen,
+                    content: file
+                        .zip(hash)
+                        .map(|(file, hash)| NewContent::Own { file, hash }),
                 });
             }
         }
@@ -229,111 +224,52 @@ impl Plan {
                 path: path.clone(),
                 action: action(saved.is_some(), updated.text.is_some()),
                 conflicts: updated.conflicts,
-                content: updated.text.map(|text| OwnFile {
-                    bytes: text.into_bytes(),
-                    executable: false,
-                }),
-                is_shared: true,
+                seen: Seen::of(saved),
+                content: updated.text.map(NewContent::Shared),
             });
         }
         Ok(())
     }
 
-    pub fn is_record_current(&self) -> bool {
-        self.before == self.after
+    pub fn is_current(&self) -> bool {
+        self.changes.is_empty() && self.before == self.after
     }
+}
 
-    /// Makes the changes. What a forced one replaces is kept, and its folder is returned.
-    pub fn apply(&self, ctx: &Context) -> Result<Option<PathBuf>> {
-        let record = self.root.join(Record::path());
-        let mut kept_in = None;
-        for change in self
-            .changes
-            .iter()
-            .filter(|change| !change.conflicts.is_empty())
-        {
-            let dir = kept_in.get_or_insert_with(|| {
-                ctx.home
-                    .changed_files()
-                    .join(format!("sync-{}", &digest::random()[..8]))
-            });
-            let file = self.root.join(&change.path);
-            if file.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-                let message = format!("{} is a folder, and is in the way", file.display());
-                return Err(Error::new(ErrorKind::Conflict, message).hint("move it"));
-            }
-            if !file.is_symlink()
-                && let Some(bytes) = files::optional(fs_err::read(&file))?
-            {
-                files::replace_private(&dir.join(&change.path), bytes)?;
-            }
-        }
-        // The record goes first, so that a kill leaves nothing that it does not account for.
-        if !self.changes.is_empty() {
-            files::replace(
-                &record,
-                syntax::pretty(&self.before.on_the_way_to(&self.after))?,
-            )?;
-        }
-        if self.before.is_unfinished {
-            self.remove_staging_files()?;
-        }
-        let (removals, writes): (Vec<&Change>, Vec<&Change>) = self
-            .changes
-            .iter()
-            .partition(|change| change.content.is_none());
-        for change in removals {
-            remove_with_empty_parents(&self.root, &change.path)?;
-        }
-        // The shared files come last, since their hooks and servers name the others.
-        let (shared, own): (Vec<&Change>, Vec<&Change>) =
-            writes.into_iter().partition(|change| change.is_shared);
-        parallel::map(&own, |change| self.write(change))?;
-        shared
-            .into_iter()
-            .try_for_each(|change| self.write(change))?;
-        if self.after == Record::default() {
-            remove_with_empty_parents(&self.root, &Record::path())?;
-        } else {
-            files::replace(&record, syntax::pretty(&self.after)?)?;
-        }
-        Ok(kept_in)
+/// The change that a file of asp's own needs, if any. `known` is what the record says of it.
+fn change_of_own_file(
+    file: &Path,
+    wanted: Option<(&OwnFile, &String)>,
+    known: Option<&Hashes>,
+) -> Result<Option<(Seen, Option<&'static str>)>> {
+    let Some(metadata) = files::optional(fs_err::symlink_metadata(file))? else {
+        return Ok(wanted.map(|_| (Seen::Nothing, None)));
+    };
+    // No space has a larger file.
+    limits::check_size(file.display(), metadata.len(), limits::SPACE_BYTES)?;
+    let Some(known) = known else {
+        let seen = Seen::at(file)?;
+        let conflict = (seen != Seen::Nothing).then_some(NOT_OURS);
+        return Ok(Some((seen, conflict)));
+    };
+    if let Some((wanted, hash)) = wanted
+        && metadata.is_file()
+        && os::fs::has_executable_bit(&metadata) == wanted.executable
+        && files::optional(hash_of_file(file))?.as_ref() == Some(hash)
+    {
+        return Ok(None);
     }
-
-    fn write(&self, change: &Change) -> Result<()> {
-        let (file, Some(OwnFile { bytes, executable })) =
-            (self.root.join(&change.path), &change.content)
-        else {
-            return Ok(());
-        };
-        if change.is_shared {
-            return PendingWrite::overwriting(&file, bytes)?.commit();
-        }
-        files::replace_with_mode(&file, bytes, if *executable { 0o777 } else { 0o666 })
-    }
-
-    fn remove_staging_files(&self) -> Result<()> {
-        let record = Record::path();
-        let paths = self
-            .after
-            .files
-            .keys()
-            .chain(self.after.shared.keys())
-            .chain(self.changes.iter().map(|change| &change.path));
-        let folders: BTreeSet<&Path> = paths
-            .map(|path| &**path)
-            .chain([&*record])
-            .filter_map(Path::parent)
-            .collect();
-        for folder in folders {
-            for entry in files::children(&self.root.join(folder))? {
-                if files::is_staging(&entry.path()) {
-                    remove_with_empty_parents(&self.root, &folder.join(entry.file_name()))?;
-                }
-            }
-        }
-        Ok(())
-    }
+    // It is seen before it is judged, so that a save in between stops the write.
+    let seen = Seen::at(file)?;
+    let is_ours =
+        |hash: String| known.contains(&hash) || wanted.is_some_and(|(_, new)| *new == hash);
+    let is_edited = match seen {
+        // A power cut may leave a new file empty.
+        Seen::Nothing | Seen::File { size: 0, .. } => false,
+        Seen::File { .. } => !files::optional(hash_of_file(file))?.is_none_or(is_ours),
+        Seen::Link(_) | Seen::Other => true,
+    };
+    Ok(Some((seen, is_edited.then_some(EDITED))))
 }
 
 /// The usual hint for conflict markers is about the manifest and the lock.

@@ -1,14 +1,16 @@
 //! The committed record of all that a sync owns in a project. Nothing else is ever touched.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::digest::Digest;
 use crate::base::error::Result;
+use crate::base::line_ends::{self, PlainStream};
 use crate::base::syntax;
-use crate::harness::native::{self, FOLDER};
+use crate::harness::native::{Content, FOLDER};
 use crate::model::id::InnerPath;
 use crate::model::text::FormatVersion;
 
@@ -51,7 +53,7 @@ pub(super) struct Shared {
     pub containers: BTreeSet<Vec<String>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct OwnedEntry {
     #[serde(rename = "in")]
     pub container: Vec<String>,
@@ -62,9 +64,34 @@ pub(super) struct OwnedEntry {
 
 /// The same for LF and CRLF, since git may change one into the other.
 pub(super) fn hash(bytes: &[u8]) -> String {
-    Digest::default()
-        .add(native::with_plain_line_ends(bytes))
-        .name()
+    Digest::default().add(line_ends::plain(bytes)).name()
+}
+
+fn hash_of_stream(stream: PlainStream<impl Read + Seek>) -> io::Result<String> {
+    Ok(Digest::default()
+        .add_stream(stream.size, |to| stream.write_to(to))?
+        .name())
+}
+
+pub(super) fn hash_of_file(file: &Path) -> io::Result<String> {
+    hash_of_stream(PlainStream::new(fs_err::File::open(file)?)?)
+}
+
+/// The [`hash`] of the file that `content` makes.
+pub(super) fn hash_of_content(content: &Content) -> io::Result<String> {
+    let file = match content {
+        Content::Bytes(bytes) => return Ok(hash(bytes)),
+        Content::Copy(file) => return hash_of_file(file),
+        Content::PlainCopy(file) => file,
+    };
+    let stream = PlainStream::new(fs_err::File::open(file)?)?;
+    if !stream.is_converted {
+        return hash_of_stream(stream);
+    }
+    // Where two CRs stood before an LF, the copy still has a CRLF.
+    let mut copy = tempfile::tempfile()?;
+    stream.write_to(&mut copy)?;
+    hash_of_stream(PlainStream::new(copy)?)
 }
 
 impl Record {

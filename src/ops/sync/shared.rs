@@ -1,8 +1,9 @@
 //! Brings asp's part of a file that people edit too up to date.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::block::Markers;
@@ -13,6 +14,7 @@ use crate::base::files;
 use crate::harness::native::JsonEntry;
 
 pub(super) const EDITED: &str = "was edited by hand";
+pub(super) const NOT_OURS: &str = "exists, and asp did not write it";
 
 /// One shared file as it is, with what the record says of it.
 pub(super) struct SharedFile<'a> {
@@ -78,69 +80,22 @@ impl SharedFile<'_> {
             ..Shared::default()
         };
         let mut conflicts = Vec::new();
-        let wanted: Vec<(OwnedEntry, &JsonEntry)> = wanted
-            .iter()
-            .map(|entry| (as_owned(entry), entry))
-            .collect();
-        for old in &self.owned.entries {
-            let is_wanted = wanted.iter().any(|(new, _)| new == old);
-            match (find(&text, old)?, &old.key) {
-                (Some(_), _) if is_wanted => {}
-                (Some(_), Some(key)) => text.remove_member(&old.container, key)?,
-                (Some(position), None) => text.remove_item(&old.container, position)?,
-                (None, _) if self.is_unfinished || self.saved.is_none() => {}
-                // In a list, an edit cannot be told from a removal.
-                (None, None) => conflicts.push(format!(
-                    "asp's entry in `{}` {EDITED}",
-                    old.container.join(".")
-                )),
-                (None, Some(key)) => {
-                    let is_replaced = wanted
-                        .iter()
-                        .any(|(new, _)| new.container == old.container && new.key == old.key);
-                    if !is_replaced && text.get(&path_of(&old.container, key))?.is_some() {
-                        conflicts.push(format!(
-                            "`{}` {EDITED}",
-                            path_of(&old.container, key).join(".")
-                        ));
-                        text.remove_member(&old.container, key)?;
-                    }
-                }
-            }
+        let mut groups: IndexMap<&[String], Group> = IndexMap::new();
+        // Each container goes in at the start of its own, so the last goes in first.
+        for entry in wanted.iter().rev() {
+            let group = groups.entry(&entry.container).or_default();
+            group.wanted.entry(as_owned(entry)).or_insert(entry);
         }
-        let is_ours = |new: &OwnedEntry| self.owned.entries.contains(new);
-        take_out_misplaced(&mut text, &wanted, is_ours)?;
-        // Each goes in at the start, so the last goes in first.
-        for (new, entry) in wanted.into_iter().rev() {
-            if find(&text, &new)?.is_some() {
-                // An entry that the file's owner had already stays theirs.
-                if is_ours(&new) {
-                    owned.entries.insert(new);
-                }
-                continue;
-            }
-            make_container(&mut text, entry, &mut owned)?;
-            if let Some(key) = &entry.key
-                && text.get(&path_of(&entry.container, key))?.is_some()
-            {
-                let was_ours = self
-                    .owned
-                    .entries
-                    .iter()
-                    .any(|old| old.container == new.container && old.key == new.key);
-                let why = if was_ours {
-                    EDITED
-                } else {
-                    "exists, and asp did not write it"
-                };
-                conflicts.push(format!(
-                    "`{}` {why}",
-                    path_of(&entry.container, key).join(".")
-                ));
-                text.remove_member(&entry.container, key)?;
-            }
-            text.add(&entry.container, entry.key.as_deref(), &entry.value)?;
-            owned.entries.insert(new);
+        for old in &self.owned.entries {
+            groups.entry(&old.container).or_default().owned.insert(old);
+        }
+        for (container, group) in &mut groups {
+            group.wanted.reverse();
+            self.take_out_unwanted(&mut text, container, group, &mut conflicts)?;
+        }
+        for (container, group) in &groups {
+            group.take_out_misplaced(&mut text, container)?;
+            group.put_in(&mut text, container, &mut owned, &mut conflicts)?;
         }
         // An inner container sorts after the one around it.
         for container in owned.containers.clone().iter().rev() {
@@ -151,7 +106,7 @@ impl SharedFile<'_> {
             if let (Some(true), Some((key, parent))) =
                 (value.as_ref().map(is_empty), container.split_last())
             {
-                text.remove_member(parent, key)?;
+                text.remove_members(parent, &[key])?;
             }
         }
         let after = text.finish();
@@ -179,14 +134,119 @@ impl SharedFile<'_> {
             conflicts,
         })
     }
+
+    fn take_out_unwanted(
+        &self,
+        text: &mut JsonText,
+        container: &[String],
+        group: &Group,
+        conflicts: &mut Vec<String>,
+    ) -> Result<()> {
+        let held = Held::in_container(text, container)?;
+        let wanted_keys: HashSet<_> = group.wanted.keys().map(|new| &new.key).collect();
+        let (mut keys, mut positions) = (Vec::new(), BTreeSet::new());
+        for old in &group.owned {
+            match (held.find(old), &old.key) {
+                (Some(_), _) if group.wanted.contains_key(*old) => {}
+                (Some(_), Some(key)) => keys.push(key.as_str()),
+                (Some(position), None) => {
+                    positions.insert(position);
+                }
+                (None, _) if self.is_unfinished || self.saved.is_none() => {}
+                // In a list, an edit cannot be told from a removal.
+                (None, None) => {
+                    conflicts.push(format!("asp's entry in `{}` {EDITED}", container.join(".")));
+                }
+                (None, Some(key)) => {
+                    if !wanted_keys.contains(&old.key) && held.members.contains_key(key) {
+                        conflicts.push(format!("`{}` {EDITED}", path_of(container, key)));
+                        keys.push(key);
+                    }
+                }
+            }
+        }
+        text.remove_members(container, &keys)?;
+        text.remove_items(container, &positions)
+    }
+}
+
+/// The entries of one object or list. They are edited together, since each edit parses the file.
+#[derive(Default)]
+struct Group<'a> {
+    owned: BTreeSet<&'a OwnedEntry>,
+    wanted: IndexMap<OwnedEntry, &'a JsonEntry>,
+}
+
+impl Group<'_> {
+    /// Where a list does not start with the entries that must come first, takes all of asp's out of
+    /// it, so that they go in again in their order.
+    fn take_out_misplaced(&self, text: &mut JsonText, list: &[String]) -> Result<()> {
+        if !self.wanted.values().any(|entry| entry.comes_first) {
+            return Ok(());
+        }
+        let held = Held::in_container(text, list)?;
+        let ours: Vec<Option<usize>> = self
+            .wanted
+            .keys()
+            .filter(|new| held.find(new).is_none() || self.owned.contains(new))
+            .map(|new| held.find(new))
+            .collect();
+        if ours
+            .iter()
+            .zip(0..)
+            .all(|(position, due)| *position == Some(due))
+        {
+            return Ok(());
+        }
+        text.remove_items(list, &ours.into_iter().flatten().collect())
+    }
+
+    fn put_in(
+        &self,
+        text: &mut JsonText,
+        container: &[String],
+        owned: &mut Shared,
+        conflicts: &mut Vec<String>,
+    ) -> Result<()> {
+        let held = Held::in_container(text, container)?;
+        let our_keys: HashSet<_> = self.owned.iter().map(|old| &old.key).collect();
+        let (mut in_the_way, mut missing) = (Vec::new(), Vec::new());
+        for (new, entry) in &self.wanted {
+            if held.find(new).is_none() {
+                missing.push((entry.key.as_deref(), &entry.value));
+                if let Some(key) = new
+                    .key
+                    .as_ref()
+                    .filter(|key| held.members.contains_key(*key))
+                {
+                    let why = if our_keys.contains(&new.key) {
+                        EDITED
+                    } else {
+                        NOT_OURS
+                    };
+                    conflicts.push(format!("`{}` {why}", path_of(container, key)));
+                    in_the_way.push(key.as_str());
+                }
+            } else if !self.owned.contains(new) {
+                // An entry that the file's owner had already stays theirs.
+                continue;
+            }
+            owned.entries.insert(new.clone());
+        }
+        if let Some((key, _)) = missing.first() {
+            make_container(text, container, key.is_none(), owned)?;
+        }
+        text.remove_members(container, &in_the_way)?;
+        text.add(container, &missing)
+    }
 }
 
 fn is_empty(value: &Value) -> bool {
     *value == json!({}) || *value == json!([])
 }
 
-fn path_of(container: &[String], key: &str) -> Vec<String> {
-    [container, &[key.to_owned()]].concat()
+fn path_of(container: &[String], key: &str) -> String {
+    [container, &[key.to_owned()]].concat().join(".")
 }
 
 /// The order of an object's keys does not count, since agents rewrite their own files.
@@ -204,56 +264,58 @@ fn as_owned(entry: &JsonEntry) -> OwnedEntry {
     }
 }
 
-/// The entry's position in its list, or 0 in an object. `None` unless it has exactly that value.
-fn find(text: &JsonText, entry: &OwnedEntry) -> Result<Option<usize>> {
-    let container = text.get(&entry.container)?.unwrap_or_default();
-    let is_it = |value: &Value| hash_of(value) == entry.hash;
-    Ok(match &entry.key {
-        Some(key) => container.get(key).is_some_and(is_it).then_some(0),
-        None => container
-            .as_array()
-            .and_then(|items| items.iter().position(is_it)),
-    })
+/// What an object or a list holds.
+#[derive(Default)]
+struct Held {
+    /// The hash of each key's value.
+    members: HashMap<String, String>,
+    /// The first position of each hash.
+    items: HashMap<String, usize>,
 }
 
-/// Where a list does not start with the entries that must come first, takes all of asp's out of
-/// it, so that they go in again in their order.
-fn take_out_misplaced(
-    text: &mut JsonText,
-    wanted: &[(OwnedEntry, &JsonEntry)],
-    is_ours: impl Fn(&OwnedEntry) -> bool,
-) -> Result<()> {
-    let leading = wanted.iter().filter(|(_, entry)| entry.comes_first);
-    let lists: BTreeSet<_> = leading.map(|(new, _)| &new.container).collect();
-    for list in lists {
-        let mut ours = Vec::new();
-        let mut is_in_order = true;
-        for (new, _) in wanted.iter().filter(|(new, _)| new.container == *list) {
-            let position = find(text, new)?;
-            if !ours.contains(&new) && (position.is_none() || is_ours(new)) {
-                is_in_order &= position == Some(ours.len());
-                ours.push(new);
+impl Held {
+    fn in_container(text: &JsonText, container: &[String]) -> Result<Self> {
+        let mut held = Self::default();
+        match text.get(container)? {
+            Some(Value::Object(members)) => {
+                let hashes = members
+                    .into_iter()
+                    .map(|(key, value)| (key, hash_of(&value)));
+                held.members.extend(hashes);
             }
+            Some(Value::Array(items)) => {
+                for (position, item) in items.iter().enumerate() {
+                    held.items.entry(hash_of(item)).or_insert(position);
+                }
+            }
+            _ => {}
         }
-        for entry in ours.into_iter().filter(|_| !is_in_order) {
-            if let Some(position) = find(text, entry)? {
-                text.remove_item(list, position)?;
-            }
+        Ok(held)
+    }
+
+    /// The entry's position in its list, or 0 in an object. `None` unless it has exactly that value.
+    fn find(&self, entry: &OwnedEntry) -> Option<usize> {
+        match &entry.key {
+            Some(key) => (self.members.get(key) == Some(&entry.hash)).then_some(0),
+            None => self.items.get(&entry.hash).copied(),
         }
     }
-    Ok(())
 }
 
-fn make_container(text: &mut JsonText, entry: &JsonEntry, owned: &mut Shared) -> Result<()> {
-    let path = &entry.container;
+fn make_container(
+    text: &mut JsonText,
+    path: &[String],
+    is_list: bool,
+    owned: &mut Shared,
+) -> Result<()> {
     for (depth, key) in path.iter().enumerate() {
         if text.get(&path[..=depth])?.is_none() {
-            let is_list = entry.key.is_none() && depth + 1 == path.len();
-            text.add(
-                &path[..depth],
-                Some(key),
-                &if is_list { json!([]) } else { json!({}) },
-            )?;
+            let empty = if is_list && depth + 1 == path.len() {
+                json!([])
+            } else {
+                json!({})
+            };
+            text.add(&path[..depth], &[(Some(key), &empty)])?;
             owned.containers.insert(path[..=depth].to_vec());
         }
     }

@@ -84,12 +84,13 @@ pub(crate) fn trust(ctx: &Context, selection: &Selection, accepts: bool) -> Resu
     })
 }
 
-/// Gets consent for a target that is started without a bundle from the store.
+/// Gets consent for a target that is started without a bundle from the store. Returns whether
+/// the user was asked, who may have edited any file before answering.
 pub(crate) fn settle_target(
     ctx: &Context,
     project: &Project,
     composition: &Composition,
-) -> Result<()> {
+) -> Result<bool> {
     adopt_earlier_runs(ctx, project)?;
     let mut items = of_options(project, &composition.target)?;
     for member in &composition.members {
@@ -104,11 +105,11 @@ pub(crate) fn settle_target(
         arguments: vec![&composition.target.name],
         is_dry_run: false,
     };
-    request.settle(
-        ctx,
-        items,
-        &mut OneOffConsent::inherited(ctx, &project.root),
-    )
+    let mut one_off = OneOffConsent::inherited(ctx, &project.root);
+    request.settle(ctx, items.clone(), &mut one_off)?;
+    // Only an answer is stored.
+    let is_accepted = request.trust.checker()?;
+    Ok(items.iter().any(|item| item.is_accepted_by(&is_accepted)))
 }
 
 /// `ctx` for a server, whose `--trust` covers the project's targets as they are when it starts.

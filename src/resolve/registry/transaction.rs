@@ -3,6 +3,7 @@
 //! The objects are made first, which changes nothing that a reader sees. A push is atomic, and
 //! comes before any local ref moves. A journal lets the next command finish what a kill cut short.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
@@ -15,7 +16,9 @@ use super::dist_tags::{DIST_TAGS, DistTags};
 use super::yanks::{YANKED, Yank, Yanks};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::limits;
 use crate::base::locks::FileLock;
+use crate::base::user_file::{self, PendingWrite, Seen};
 use crate::base::{files, syntax};
 use crate::model::id::{CommitId, Id};
 use crate::model::text::FormatVersion;
@@ -264,8 +267,16 @@ impl<'a> Transaction<'a> {
         // If the user has moved the branch since, their working tree is left alone.
         if journal.after != journal.before && (is_at_before || is_at_after) {
             // The files are changed and not checked out, so that uncommitted edits in them stay.
-            for (path, text) in self.changes_on_disk(&journal.publication)? {
-                files::replace(&self.checkout.dir().join(path), text)?;
+            let dir = self.checkout.dir();
+            let mut seen = HashMap::new();
+            for name in [DIST_TAGS, YANKED] {
+                user_file::sweep(&dir.join(name))?;
+                let saved = files::read_bytes(&dir.join(name), limits::RECORD_BYTES)?;
+                seen.insert(name, Seen::of(saved));
+            }
+            for (name, text) in self.changes_on_disk(&journal.publication)? {
+                let seen = seen.remove(name).unwrap_or(Seen::Nothing);
+                PendingWrite::prepare(&dir.join(name), seen, text)?.commit()?;
             }
             self.checkout.reset_in_index(DIST_TAGS)?;
             if journal.publication.yank.is_some() {

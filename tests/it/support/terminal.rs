@@ -12,6 +12,18 @@ impl World {
     /// comes back as stderr.
     #[track_caller]
     pub fn on_terminal(&self, line: &str, typed: &str) -> Ran {
+        self.on_terminal_after(line, "", || (), typed)
+    }
+
+    /// The same, but once the terminal shows `question`, the user does something else first.
+    #[track_caller]
+    pub fn on_terminal_after(
+        &self,
+        line: &str,
+        question: &str,
+        meanwhile: impl FnOnce(),
+        typed: &str,
+    ) -> Ran {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
         let mut screen = std::fs::File::from(openpt(flags).unwrap());
         rustix::io::fcntl_setfd(&screen, rustix::io::FdFlags::CLOEXEC).unwrap();
@@ -21,9 +33,15 @@ impl World {
         let flags =
             rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
         let terminal = rustix::fs::open(&*name, flags, rustix::fs::Mode::empty()).unwrap();
-        screen
-            .write_all(format!("{typed}\u{4}").as_bytes())
-            .unwrap();
+        let mut keyboard = screen.try_clone().unwrap();
+        let mut answer = move || {
+            keyboard
+                .write_all(format!("{typed}\u{4}").as_bytes())
+                .unwrap()
+        };
+        if question.is_empty() {
+            answer();
+        }
 
         let mut command = self.cmd(line);
         command.env_remove("ASP_TRUST");
@@ -34,8 +52,17 @@ impl World {
             .spawn()
             .unwrap();
         drop(command);
+        let mut shown = Vec::new();
+        if !question.is_empty() {
+            while !String::from_utf8_lossy(&shown).contains(question) {
+                let mut byte = [0];
+                screen.read_exact(&mut byte).expect("the question is asked");
+                shown.extend(byte);
+            }
+            meanwhile();
+            answer();
+        }
         let reader = std::thread::spawn(move || {
-            let mut shown = Vec::new();
             // On Linux, the closing of the other end is an error.
             let _closed = screen.read_to_end(&mut shown);
             String::from_utf8_lossy(&shown).replace('\r', "")

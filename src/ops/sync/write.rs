@@ -1,0 +1,141 @@
+//! Makes the changes of a plan, in an order that a kill or a save may interrupt anywhere.
+
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::plan::{Change, NewContent, Plan};
+use super::record::{Record, hash_of_file};
+use crate::base::context::Context;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files::{self, STAGING};
+use crate::base::os::fs::Readers;
+use crate::base::user_file::{self, PendingWrite, Seen};
+use crate::base::{digest, parallel, syntax};
+
+impl Plan {
+    /// Makes the changes. What a forced one replaces is kept, and its folder is returned.
+    pub fn apply(&self, ctx: &Context) -> Result<Option<PathBuf>> {
+        self.remove_leftovers()?;
+        if self.is_current() {
+            return Ok(None);
+        }
+        let kept_in = self.keep_copies(ctx)?;
+        // The record goes first, so that a kill leaves nothing that it does not account for.
+        let mut record = self.record_seen.clone();
+        if !self.changes.is_empty() {
+            record = self.write_record(record, &self.before.on_the_way_to(&self.after))?;
+        }
+        let (removals, writes): (Vec<&Change>, Vec<&Change>) = self
+            .changes
+            .iter()
+            .partition(|change| change.content.is_none());
+        // A file goes early only if a new one needs its name, which some disks take in any case.
+        let folded = |path: &Path| path.to_string_lossy().to_lowercase();
+        let places = writes.iter().flat_map(|change| change.path.ancestors());
+        let needed: HashSet<String> = places.map(folded).collect();
+        let (early, late): (Vec<&Change>, Vec<&Change>) = removals
+            .into_iter()
+            .partition(|change| needed.contains(&folded(&change.path)));
+        // The shared files come after asp's own, since their hooks and servers name those.
+        let (shared, own): (Vec<&Change>, Vec<&Change>) = writes
+            .into_iter()
+            .partition(|change| matches!(change.content, Some(NewContent::Shared(_))));
+        early.iter().try_for_each(|change| self.make(change))?;
+        parallel::map(&own, |change| self.make(change))?;
+        let mut rest = shared.iter().chain(&late);
+        rest.try_for_each(|change| self.make(change))?;
+        if self.after == Record::default() {
+            self.remove(&self.record_path, &record)?;
+        } else {
+            self.write_record(record, &self.after)?;
+        }
+        Ok(kept_in)
+    }
+
+    fn keep_copies(&self, ctx: &Context) -> Result<Option<PathBuf>> {
+        let mut kept_in = None;
+        for change in &self.changes {
+            if change.conflicts.is_empty() {
+                continue;
+            }
+            let dir = kept_in.get_or_insert_with(|| {
+                ctx.home
+                    .changed_files()
+                    .join(format!("sync-{}", &digest::random()[..8]))
+            });
+            let file = self.root.join(&change.path);
+            if file.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                let message = format!("{} is a folder, and is in the way", file.display());
+                return Err(Error::new(ErrorKind::Conflict, message).hint("move it"));
+            }
+            if matches!(change.seen, Seen::File { .. })
+                && let Some(mut original) = files::optional(fs_err::File::open(&file))?
+            {
+                let place = dir.join(&change.path);
+                let mut copy = files::staging_file(&place, STAGING, 0o600)?;
+                io::copy(&mut original, &mut copy)?;
+                user_file::replace(&place, &Seen::Nothing, copy.path())?;
+            }
+        }
+        Ok(kept_in)
+    }
+
+    /// Returns what the file then holds.
+    fn write_record(&self, seen: Seen, record: &Record) -> Result<Seen> {
+        let text = syntax::pretty(record)?;
+        PendingWrite::prepare(&self.root.join(&self.record_path), seen, &text)?.commit()?;
+        Ok(Seen::of(Some(text)))
+    }
+
+    fn make(&self, change: &Change) -> Result<()> {
+        let path = self.root.join(&change.path);
+        match &change.content {
+            None => self.remove(&change.path, &change.seen),
+            Some(NewContent::Shared(text)) => {
+                PendingWrite::prepare(&path, change.seen.clone(), text)?.commit()
+            }
+            Some(NewContent::Own { file, hash }) => {
+                let mode = Readers::Everyone.file_mode(file.executable);
+                let mut staged = files::staging_file(&path, STAGING, mode)?;
+                file.content.write_to(&mut staged)?;
+                // The record has the hash already, and the space may have been edited since.
+                if let Some(source) = file.content.source()
+                    && hash_of_file(staged.path())? != *hash
+                {
+                    return Err(user_file::changed(source));
+                }
+                user_file::replace_unflushed(&path, &change.seen, staged.path())
+            }
+        }
+    }
+
+    fn remove(&self, path: &Path, seen: &Seen) -> Result<()> {
+        user_file::remove(&self.root.join(path), seen)?;
+        self.remove_empty_folders(path);
+        Ok(())
+    }
+
+    fn remove_empty_folders(&self, around: &Path) {
+        for folder in around.ancestors().skip(1) {
+            // Removing fails at the first folder that still holds something.
+            if folder == Path::new("") || fs_err::remove_dir(self.root.join(folder)).is_err() {
+                return;
+            }
+        }
+    }
+
+    /// A killed sync leaves temporary files and empty folders. Those of the record may be there
+    /// while no record says so.
+    fn remove_leftovers(&self) -> Result<()> {
+        let earlier = self.earlier_paths.iter();
+        let mut swept = HashSet::new();
+        for path in earlier.chain([&self.record_path]) {
+            if let Some(folder) = path.parent().filter(|folder| swept.insert(*folder)) {
+                user_file::sweep_files_in(&self.root.join(folder))?;
+                self.remove_empty_folders(path);
+            }
+        }
+        Ok(())
+    }
+}

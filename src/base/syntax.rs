@@ -57,10 +57,12 @@ pub(crate) fn read_record<T: DeserializeOwned>(file: &Path) -> Result<Option<T>>
     }
 }
 
-/// Reads a cache file. One that does not parse counts as missing, and will be written again.
+/// Reads a cache file. One that is too large or does not parse counts as missing, and will be written again.
 pub(crate) fn read_cache<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
-    let Some(bytes) = files::optional(fs_err::read(file))? else {
-        return Ok(None);
+    let bytes = match files::read_bytes(file, limits::RECORD_BYTES) {
+        Ok(Some(bytes)) => bytes,
+        Err(error) if error.kind() != ErrorKind::LimitExceeded => return Err(error),
+        _ => return Ok(None),
     };
     match serde_json::from_slice(&bytes) {
         Ok(value) => Ok(Some(value)),

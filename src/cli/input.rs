@@ -1,15 +1,24 @@
 //! Text that a command reads from stdin or from a file that the user names.
 
-use std::io::Read;
+use std::io::{BufRead, Read};
 use std::path::Path;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files;
+use crate::base::{files, limits};
 
 pub(super) fn read_stdin() -> Result<String> {
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes)?;
+    read_stdin_up_to(limits::RECORD_BYTES)
+}
+
+/// What a harness hands to a hook. A refusal would let the call pass unguarded, so the limit is
+/// far beyond what a model can write.
+pub(super) fn read_payload() -> Result<String> {
+    read_stdin_up_to(limits::WORK_BYTES)
+}
+
+fn read_stdin_up_to(limit: u64) -> Result<String> {
+    let bytes = limits::read_stream("stdin", std::io::stdin(), limit)?;
     decode(Path::new("stdin"), bytes)
 }
 
@@ -19,7 +28,7 @@ pub(super) fn read_file(ctx: &Context, file: &Path) -> Result<String> {
         return read_stdin();
     }
     let file = ctx.absolute(file);
-    decode(&file, fs_err::read(&file)?)
+    decode(&file, limits::read_file(&file, limits::RECORD_BYTES)?)
 }
 
 fn decode(origin: &Path, bytes: Vec<u8>) -> Result<String> {
@@ -30,6 +39,9 @@ fn decode(origin: &Path, bytes: Vec<u8>) -> Result<String> {
 pub(super) fn ask(question: &str) -> Result<String> {
     super::output::question(question);
     let mut reply = String::new();
-    std::io::stdin().read_line(&mut reply)?;
+    std::io::stdin()
+        .lock()
+        .take(limits::CONFIG_BYTES)
+        .read_line(&mut reply)?;
     Ok(reply.trim().to_owned())
 }

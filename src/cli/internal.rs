@@ -91,7 +91,7 @@ impl InternalCli {
                 guard: file,
                 event,
             } => {
-                let payload = input::read_stdin()?;
+                let payload = input::read_payload()?;
                 let event = HookEvent::parse(&event);
                 let dialect = harness.adapter().dialect();
                 output::answer(&guard::answer(ctx, dialect, &file, &event, &payload)?);
@@ -100,7 +100,7 @@ impl InternalCli {
                 output::answer(&guard::answer_from_inbox(
                     ctx,
                     harness.adapter().dialect(),
-                    &input::read_stdin()?,
+                    &input::read_payload()?,
                 )?);
             }
             InternalCommand::Watchdog { run } => subagent::end_run_when_orphaned(&run)?,
@@ -114,7 +114,7 @@ impl InternalCli {
                     return Err(error);
                 }
             }
-            InternalCommand::Gate => answer_gate(ctx, &input::read_stdin()?),
+            InternalCommand::Gate => answer_gate(ctx, &input::read_payload()?),
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,6 +1,6 @@
 //! The flags that give a task, and the access to do it with. `delegate` and `rescue` share them.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -101,12 +101,7 @@ impl TaskArgs {
 fn read_schema(path: &str) -> Result<serde_json::Value, String> {
     let file = Path::new(path);
     let read = || {
-        let mut bytes = Vec::new();
-        // Not by its size, since the file may be a pipe.
-        fs_err::File::open(file)?
-            .take(limits::CONFIG_BYTES + 1)
-            .read_to_end(&mut bytes)?;
-        limits::check_size(path, bytes.len() as u64, limits::CONFIG_BYTES)?;
+        let bytes = limits::read_file(file, limits::CONFIG_BYTES)?;
         syntax::json(file, files::without_bom(&files::text_of(file, bytes)?))
     };
     read().map_err(|error| error.to_string())

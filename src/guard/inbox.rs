@@ -52,7 +52,7 @@ impl Inbox {
     fn take(&self, state: &str) -> Result<Vec<String>> {
         let mut texts = Vec::new();
         for file in self.files(state)? {
-            texts.push(fs_err::read_to_string(&file)?);
+            texts.extend(read_message(&file)?);
             fs_err::remove_file(file)?;
         }
         Ok(texts)
@@ -61,7 +61,7 @@ impl Inbox {
     /// Notes that the job keeps all the restrictions in this guard file.
     pub fn note_guard(&self, file: &Path) -> Result<()> {
         match self.lock()? {
-            Some(_lock) => files::replace(&self.dir.join(GUARD), file.to_string_lossy().as_bytes()),
+            Some(_lock) => files::save(&self.dir.join(GUARD), file.to_string_lossy().as_bytes()),
             None => Ok(()),
         }
     }
@@ -87,7 +87,7 @@ impl Inbox {
         let all = [self.files(WAITING)?, self.files(HANDED_OVER)?].concat();
         let number_of = |path: &PathBuf| path.file_stem()?.to_str()?.parse::<u64>().ok();
         let number = all.iter().filter_map(number_of).max().unwrap_or(0) + 1;
-        files::replace(&self.dir.join(format!("{number:010}.{WAITING}")), text)?;
+        files::save(&self.dir.join(format!("{number:010}.{WAITING}")), text)?;
         Ok(true)
     }
 
@@ -130,11 +130,16 @@ impl Inbox {
             if bytes > MAX_HOOK_BYTES {
                 break;
             }
-            texts.push(fs_err::read_to_string(&file)?);
+            texts.extend(read_message(&file)?);
             fs_err::rename(&file, file.with_extension(HANDED_OVER))?;
         }
         Ok(texts)
     }
+}
+
+/// An empty file is what a power cut has left of one, and no message.
+fn read_message(file: &Path) -> Result<Option<String>> {
+    Ok(files::read_text(file, limits::RECORD_BYTES)?.filter(|text| !text.is_empty()))
 }
 
 /// The hook's reply, as JSON text.

@@ -242,12 +242,13 @@ fn npm_install(npm: &Path, dir: &Path, profile: &Profile, packages: &[&str]) -> 
         args.join(" "),
         dir.display()
     );
-    let output = Command::new(npm)
+    let mut command = Command::new(npm);
+    command
         .current_dir(dir)
         .args(&args)
         .stdin(Stdio::null())
-        .output()
-        .map_err(|error| Error::from(error).context("cannot start npm"))?;
+        .stderr(Stdio::piped());
+    let output = limits::output_of(&mut command, limits::RECORD_BYTES)?;
     debug!("npm has ended: {}", output.status);
     if output.status.success() && files::is_executable(&dir.join(NPM_BIN).join(profile.program)) {
         return Ok(());

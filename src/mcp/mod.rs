@@ -5,6 +5,7 @@
 
 mod arguments;
 mod changes;
+mod input;
 mod tools;
 
 use std::sync::Arc;
@@ -85,10 +86,9 @@ pub(crate) fn serve(ctx: &Context, max_access: Option<Access>, shutdown: &Cancel
 }
 
 async fn run_session(server: McpServer) -> Result<()> {
-    let session = server
-        .serve(rmcp::transport::stdio())
-        .await
-        .map_err(session_error)?;
+    let (stdin, stdout) = rmcp::transport::stdio();
+    let stdin = input::LimitedLines::new(&server.ctx, stdin);
+    let session = server.serve((stdin, stdout)).await.map_err(session_error)?;
     session.waiting().await.map_err(session_error)?;
     Ok(())
 }

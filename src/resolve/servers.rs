@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::limits;
 use crate::model::package::{Ecosystem, PackageVersion, Requirement};
 
 /// With their own time limits and retries, an install without a network would wait for minutes.
@@ -120,7 +121,10 @@ fn run(ctx: &Context, name: &str, arguments: &[&str], dir: &Path, input: &str) -
     tracing::debug!("running `{name} {}` {input}", arguments.join(" "));
     let mut command = Command::new(program);
     command.args(arguments).current_dir(dir).envs(IMPATIENCE);
-    let output = command.stdin(Stdio::from(stdin)).output()?;
+    let output = limits::output_of(
+        command.stdin(stdin).stderr(Stdio::piped()),
+        limits::RECORD_BYTES,
+    )?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
 use std::path::{Component, Path, PathBuf};
 
-use super::git::{Commit, FileMode, ObjectId, Repo};
+use super::git::{Commit, FileMode, ObjectId, Repo, TreeEntry};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::fs::Stamp;
 use crate::base::{files, limits, os};
@@ -39,7 +39,7 @@ impl Content {
             Self::Disk(path, _) if mode == FileMode::Link => {
                 Ok(os::bytes::of_name(&fs_err::read_link(path)?).to_vec())
             }
-            Self::Disk(path, _) => Ok(fs_err::read(path)?),
+            Self::Disk(path, _) => limits::read_file(path, limits::SPACE_BYTES),
             Self::Bytes(bytes) => Ok(bytes.to_vec()),
         }
     }
@@ -170,12 +170,22 @@ impl Volume for Commit {
     }
 
     fn list(&self, folder: &DirEntry) -> Result<Vec<DirEntry>> {
-        git_entries(&self.repo, folder, |_| true)
+        let Content::Git(tree) = folder.content else {
+            return Ok(Vec::new());
+        };
+        Ok(self
+            .repo
+            .tree_entries(tree)?
+            .into_iter()
+            .map(git_entry)
+            .collect())
     }
 
     fn child(&self, folder: &DirEntry, name: &OsStr) -> Result<Option<DirEntry>> {
-        let matching = git_entries(&self.repo, folder, |candidate| candidate == name)?;
-        Ok(matching.into_iter().next())
+        let Content::Git(tree) = folder.content else {
+            return Ok(None);
+        };
+        Ok(self.repo.tree_entry(tree, name)?.map(git_entry))
     }
 
     fn repo(&self) -> Option<&Repo> {
@@ -183,23 +193,12 @@ impl Volume for Commit {
     }
 }
 
-fn git_entries(
-    repo: &Repo,
-    folder: &DirEntry,
-    is_wanted: impl Fn(&OsStr) -> bool,
-) -> Result<Vec<DirEntry>> {
-    let Content::Git(tree) = folder.content else {
-        return Ok(Vec::new());
-    };
-    let mut entries = Vec::new();
-    for entry in repo.tree_entries(tree, is_wanted)? {
-        entries.push(DirEntry {
-            name: entry.name,
-            mode: entry.mode,
-            content: Content::Git(entry.id),
-        });
+fn git_entry(entry: TreeEntry) -> DirEntry {
+    DirEntry {
+        name: entry.name,
+        mode: entry.mode,
+        content: Content::Git(entry.id),
     }
-    Ok(entries)
 }
 
 /// The files below a folder on disk.

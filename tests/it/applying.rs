@@ -10,7 +10,7 @@ use crate::support::{World, assert_has, assert_has_none, contents, holds, read, 
 use crate::worktrees::{editor, job};
 
 /// An agent that runs its task as a shell script, in a repository that knows its user.
-fn repository() -> World {
+pub fn repository() -> World {
     let world = editor();
     for tool in ["awk", "ln"] {
         World::lend(&world.root, tool);
@@ -20,20 +20,20 @@ fn repository() -> World {
     world
 }
 
-fn script_job(world: &World, script: &str) -> String {
+pub fn script_job(world: &World, script: &str) -> String {
     write(world.home.join("script"), script);
     job(world, "--worktree", "sh ~/script >&2")
 }
 
 #[derive(Debug, PartialEq)]
-struct File {
+pub struct File {
     path: PathBuf,
     mode: u32,
     /// For a link, its target.
     text: String,
 }
 
-fn working_files(world: &World) -> Vec<File> {
+pub fn working_files(world: &World) -> Vec<File> {
     let entries = walkdir::WalkDir::new(&world.project).sort_by_file_name();
     let mut files = Vec::new();
     for entry in entries

@@ -65,7 +65,7 @@ fn without_dates(mut state: State) -> State {
 }
 
 /// Runs `line`, and calls `at_stop` with each path that it stops at, and with its process.
-fn run_with_stops(world: &World, line: &str, mut at_stop: impl FnMut(&Path, Pid)) -> Ran {
+pub fn run_with_stops(world: &World, line: &str, mut at_stop: impl FnMut(&Path, Pid)) -> Ran {
     const ENDED: &str = "\0";
     let socket = world.root.join("stops");
     let listener = UnixListener::bind(&socket).unwrap();

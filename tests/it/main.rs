@@ -18,6 +18,7 @@ mod import;
 mod input;
 #[cfg(debug_assertions)]
 mod interrupted;
+mod job_work;
 mod jobs;
 mod keeping;
 mod launching;

@@ -10,6 +10,7 @@ use super::{Job, branch, keep, select};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::{abridged, variant_name};
+use crate::base::{files, limits};
 use crate::store::git::{Change, Checkout, Originals, Side};
 
 #[derive(Serialize)]
@@ -217,6 +218,9 @@ fn merge_into_files(
     options: &ApplyOptions,
     applied: &mut Applied,
 ) -> Result<()> {
+    if user.undo_unfinished_update()? {
+        ctx.warn("an earlier apply was cut off, so what it had done is taken back first");
+    }
     let before = user.snapshot(None)?.tree;
     let mut tree = before.clone();
     let mut conflicts = Vec::new();
@@ -272,7 +276,7 @@ fn merge_into_files(
         return Err(Error::new(ErrorKind::Conflict, message).hint("resolve them first"));
     }
 
-    let update = user
+    let mut update = user
         .prepare_update(&before, &tree, &originals)
         .map_err(|error| {
             error
@@ -323,9 +327,11 @@ fn refusal(changes: &str, others: &str, conflicts: &[PathBuf]) -> Error {
         .hint("--conflicts applies them with the usual markers, and --branch NAME makes a branch")
 }
 
+/// git writes none into what is not a readable file of a size that can be merged.
 fn has_markers(file: &Path) -> bool {
-    let bytes = std::fs::read(file).unwrap_or_default();
+    let bytes = files::read_bytes(file, limits::WORK_BYTES).ok().flatten();
     bytes
+        .unwrap_or_default()
         .split(|byte| *byte == b'\n')
         .any(|line| line.starts_with(b"<<<<<<<"))
 }

@@ -7,7 +7,7 @@ use super::record::{JobPhase, JobState};
 use super::timestamp::Timestamp;
 use super::verdict::ReviewVerdict;
 use super::worker::Ending;
-use super::{ANSWER_FILE, Job, OUTPUT_FILE, PARTIAL_ANSWER_FILE, RECORD_FILE};
+use super::{ANSWER_FILE, Job, OUTPUT_FILE, PARTIAL_ANSWER_FILE, RECORD_FILE, damaged};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::os::process_tree;
@@ -17,7 +17,7 @@ use crate::delegate::subagent::{StopReason, one_line};
 
 impl Job {
     pub(super) fn save(&self) -> Result<()> {
-        files::replace(&self.dir.join(RECORD_FILE), syntax::pretty(&self.record)?)
+        files::save(&self.dir.join(RECORD_FILE), syntax::pretty(&self.record)?)
     }
 
     /// Stores the answer, frees what the job holds, and writes its state. Even if that last write
@@ -78,7 +78,8 @@ impl Job {
             .lines()
             .find(|line| !line.trim().is_empty())
             .map(one_line);
-        files::replace(&self.dir.join(ANSWER_FILE), &text)?;
+        files::save(&self.dir.join(ANSWER_FILE), &text)?;
+        record.answer_bytes = (reason == StopReason::Completed).then_some(text.len() as u64);
         files::remove(&self.dir.join(PARTIAL_ANSWER_FILE))?;
 
         // A review is complete only with a verdict.
@@ -98,6 +99,19 @@ impl Job {
             }
         }
         Ok(reason)
+    }
+
+    /// A job whose answer is no longer whole counts as failed, so that nobody acts on a part of it.
+    pub(super) fn check_answer(&mut self) -> Result<()> {
+        let (file, record) = (self.dir.join(ANSWER_FILE), &mut self.record);
+        if let (JobState::Completed, Some(size)) = (record.state, record.answer_bytes)
+            && files::optional(fs_err::metadata(&file))?.map(|found| found.len()) != Some(size)
+        {
+            record.state = JobState::Failed;
+            record.stop_reason = Some(StopReason::Error);
+            record.error = Some(damaged(&file).with_hints());
+        }
+        Ok(())
     }
 
     /// The stored answer, or else what the agent has said.

@@ -16,7 +16,7 @@ use crate::base::files;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 
-const POLL: Duration = Duration::from_millis(100);
+pub(super) const POLL: Duration = Duration::from_millis(100);
 
 /// A job's place in its group.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -124,7 +124,9 @@ impl Group {
         mut should_stop: impl FnMut(&Self) -> Result<bool>,
     ) -> Result<Self> {
         while !should_stop(&self)? && self.is_active() {
-            std::thread::sleep(POLL);
+            // A look reads every unfinished job, so a long queue gets fewer of them.
+            let unfinished = self.jobs.iter().filter(|job| job.record.is_active());
+            std::thread::sleep(POLL * (1 + unfinished.take(500).count() as u32 / 25));
             if self.is_open {
                 self = Self::read(ctx, &self.id)?;
             } else {
@@ -177,37 +179,4 @@ impl Group {
             }
         }
     }
-}
-
-/// Keeps a queued job waiting until its group has room for it, or until it `is_cancelled`.
-///
-/// It starts once fewer than `parallel` of the jobs before it are unfinished. Those were all created
-/// before it and can only finish, so the workers need no lock between them.
-pub(super) fn await_turn(ctx: &Context, job: &Job, is_cancelled: &dyn Fn() -> bool) -> Result<()> {
-    let Some(own) = &job.record.group else {
-        return Ok(());
-    };
-    let Some(parallel) = own.parallel.filter(|parallel| own.position >= *parallel) else {
-        return Ok(());
-    };
-    let mut earlier = Group::read(ctx, &own.id)?.jobs;
-    earlier.retain(|other| {
-        let group = other.record.group.as_ref();
-        group.is_some_and(|group| group.position < own.position)
-    });
-    while earlier.len() >= parallel && !is_cancelled() {
-        // If the nearest ones are all unfinished there is no room, whatever the others do.
-        let nearest = earlier.split_off(earlier.len() - parallel);
-        let mut has_any_finished = false;
-        for other in nearest {
-            match Job::open(ctx, &other.dir)? {
-                Some(other) if other.record.is_active() => earlier.push(other),
-                _ => has_any_finished = true,
-            }
-        }
-        if !has_any_finished {
-            std::thread::sleep(POLL);
-        }
-    }
-    Ok(())
 }

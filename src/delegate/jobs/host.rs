@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::{Job, LOCK_FILE, group, job_dir, select};
+use super::{Job, LOCK_FILE, job_dir, queue, select};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::os::fs::Stamp;
@@ -36,7 +36,7 @@ pub(super) fn queue(ctx: &Context, job: &Job, is_cancelled: &dyn Fn() -> bool) -
     {
         files::replace(&job.dir.join(HOST_FILE), host)?;
     }
-    group::await_turn(ctx, job, is_cancelled)
+    queue::await_turn(ctx, job, is_cancelled)
 }
 
 /// Only a detached worker has the job's lock as its stdin.

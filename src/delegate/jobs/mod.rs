@@ -19,6 +19,7 @@ mod keep;
 pub(crate) mod log;
 mod notice;
 pub(crate) mod prune;
+mod queue;
 pub(crate) mod record;
 pub(crate) mod select;
 mod send;
@@ -89,6 +90,11 @@ pub(crate) fn has_worker(ctx: &Context, id: &JobId) -> Result<bool> {
     Ok(lock_file.exists() && FileLock::try_acquire(&lock_file, Sharing::Shared)?.is_none())
 }
 
+fn damaged(file: &Path) -> Error {
+    let message = format!("{} is missing or cut off", file.display());
+    Error::new(ErrorKind::Damaged, message).hint("run the job again")
+}
+
 fn job_dir(ctx: &Context, id: &JobId) -> PathBuf {
     ctx.home.area(Area::Jobs).join(id.as_str())
 }
@@ -99,15 +105,20 @@ fn lock_jobs(ctx: &Context, sharing: Sharing) -> Result<FileLock> {
 }
 
 impl Job {
-    fn read(dir: &Path) -> Result<Option<Self>> {
-        let record = syntax::read_record(&dir.join(RECORD_FILE))?;
+    fn read(ctx: &Context, dir: &Path) -> Result<Option<Self>> {
+        let Some(record) = syntax::read_record(&dir.join(RECORD_FILE))? else {
+            return Ok(None);
+        };
         let dir = dir.to_owned();
-        Ok(record.map(|record| Self { dir, record }))
+        let mut job = Self { dir, record };
+        job.record.follow_home(ctx);
+        job.check_answer()?;
+        Ok(Some(job))
     }
 
     /// Reads a job, and marks it failed if its worker has died. `None` if it has been pruned.
     fn open(ctx: &Context, dir: &Path) -> Result<Option<Self>> {
-        let job = match Self::read(dir)? {
+        let job = match Self::read(ctx, dir)? {
             Some(job) if job.record.is_active() => job,
             finished_or_gone => return Ok(finished_or_gone),
         };
@@ -115,7 +126,7 @@ impl Job {
             return Ok(Some(job));
         };
         // The worker may have finished properly since the first read.
-        let mut job = match Self::read(dir)? {
+        let mut job = match Self::read(ctx, dir)? {
             Some(job) if job.record.is_active() => job,
             finished_or_gone => return Ok(finished_or_gone),
         };

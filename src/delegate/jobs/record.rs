@@ -13,6 +13,7 @@ use super::verdict::Review;
 use super::worktree::Worktree;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::home::Area;
 use crate::base::wording::variant_name;
 use crate::base::{files, shell};
 use crate::delegate::subagent::{Budget, StopReason, Task, TypedTarget};
@@ -62,6 +63,9 @@ pub(crate) struct JobRecord {
     pub group: Option<Membership>,
     /// The first line of the answer.
     pub summary: Option<String>,
+    /// The size of a complete answer, which shows whether its file is whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer_bytes: Option<u64>,
     #[serde(flatten)]
     pub task: TaskRecord,
     pub workspace: PathBuf,
@@ -208,9 +212,7 @@ impl JobOrigin {
             .into_iter()
             .flatten()
         {
-            if let Ok(inner) = path.strip_prefix(from) {
-                *path = files::normalized(&to.join(inner));
-            }
+            rebase(path, from, to);
         }
     }
 
@@ -224,7 +226,36 @@ impl JobOrigin {
     }
 }
 
+fn rebase(path: &mut PathBuf, from: &Path, to: &Path) {
+    if let Ok(inner) = path.strip_prefix(from) {
+        *path = files::normalized(&to.join(inner));
+    }
+}
+
 impl JobRecord {
+    /// A job's worktree is in the `ASP_HOME` that has its record, wherever that was at first.
+    pub(super) fn follow_home(&mut self, ctx: &Context) {
+        let Some(worktree) = &mut self.worktree else {
+            return;
+        };
+        let to = ctx.home.area(Area::Worktrees);
+        let from = worktree.path.parent().unwrap_or(&to).to_owned();
+        // Another spelling of the same folder stays, since harnesses find sessions by it.
+        if from == to || files::resolved(&from) == files::resolved(&to) {
+            return;
+        }
+        // A job that an agent started belongs to that agent's worktree.
+        let paths = [
+            &mut worktree.path,
+            &mut worktree.repository,
+            &mut self.workspace,
+        ];
+        for path in paths.into_iter().chain(&mut self.task.directory) {
+            rebase(path, &from, &to);
+        }
+        self.origin.rebase(&from, &to);
+    }
+
     pub(super) fn queued(ctx: &Context, kind: JobKind) -> Result<Self> {
         Ok(Self {
             format: FormatVersion::default(),
@@ -236,6 +267,7 @@ impl JobRecord {
             name: None,
             group: None,
             summary: None,
+            answer_bytes: None,
             task: TaskRecord::default(),
             workspace: super::workspace(ctx)?,
             origin: JobOrigin::of(ctx),

@@ -92,9 +92,9 @@ impl NewJob {
     /// The job appears in one rename, whole and with its lock already held.
     pub fn publish(mut self, task: Task) -> Result<ActiveJob> {
         let staging = self.staging.path();
-        fs_err::write(staging.join(TASK_FILE), &task.prompt)?;
+        files::save(&staging.join(TASK_FILE), &task.prompt)?;
         self.record.task = TaskRecord::new(task);
-        fs_err::write(staging.join(RECORD_FILE), syntax::pretty(&self.record)?)?;
+        files::save(&staging.join(RECORD_FILE), syntax::pretty(&self.record)?)?;
         fs_err::write(staging.join(LOCK_FILE), "")?;
         let lock = FileLock::acquire(&staging.join(LOCK_FILE), Sharing::Exclusive)?;
         fs_err::rename(staging, &self.dir)?;

@@ -19,13 +19,13 @@ use super::record::{JobPhase, JobState};
 use super::timestamp::Timestamp;
 use super::{
     CANCEL_FILE, DEBUG_LOG_FILE, Job, MESSAGES_FILE, OUTPUT_FILE, PARTIAL_ANSWER_FILE, TASK_FILE,
-    TRANSCRIPT_FILE,
+    TRANSCRIPT_FILE, damaged,
 };
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::FileLock;
 use crate::base::os::{self, process_tree};
-use crate::base::{files, log};
+use crate::base::{files, limits, log};
 use crate::delegate::subagent::{
     Agent, Cancel, Event, RunObserver, StopReason, TARGET_VARIABLE, TypedTarget, one_line,
 };
@@ -78,7 +78,7 @@ impl ActiveJob {
     /// Takes over the job that [`Self::detach`] handed to this process.
     pub fn adopt(ctx: &Context, dir: &Path) -> Result<Self> {
         os::process::start_new_session()?;
-        match Job::read(dir)? {
+        match Job::read(ctx, dir)? {
             Some(mut job) if job.record.state == JobState::Queued => {
                 let typed = ctx.var(TARGET_VARIABLE);
                 job.record.task.typed_target = typed.map(|text| TypedTarget(text.to_owned()));
@@ -207,7 +207,11 @@ impl ActiveJob {
         on_event: &mut dyn FnMut(&Event),
     ) -> Result<Ending> {
         let dir = &self.job.dir;
-        let prompt = fs_err::read_to_string(dir.join(TASK_FILE))?;
+        let file = dir.join(TASK_FILE);
+        let prompt = files::read_text(&file, limits::WORK_BYTES)?;
+        let prompt = prompt
+            .filter(|text| !text.is_empty())
+            .ok_or_else(|| damaged(&file))?;
         let mut task = self.job.record.task.clone().into_task(prompt);
         task.transcript = Some(dir.join(TRANSCRIPT_FILE));
         task.messages = Some(dir.join(MESSAGES_FILE));
@@ -231,7 +235,7 @@ impl ActiveJob {
         record.error = outcome.error;
         record.denied = outcome.denied;
         if let Some(output) = outcome.output {
-            files::replace(&self.job.dir.join(OUTPUT_FILE), output.to_string())?;
+            files::save(&self.job.dir.join(OUTPUT_FILE), output.to_string())?;
         }
         Ok(Ending::Ended(outcome.stop_reason, outcome.text))
     }

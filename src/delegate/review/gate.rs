@@ -191,7 +191,7 @@ impl Gate<'_> {
     }
 
     fn save(&self, state: &SessionState) -> Result<()> {
-        files::replace(&self.session_file(), serde_json::to_vec(state)?)
+        files::save(&self.session_file(), serde_json::to_vec(state)?)
     }
 
     fn on_stop(

@@ -64,7 +64,7 @@ impl<'a> ProjectInstructions<'a> {
         let Some(found) = self.find(folder)?.filter(Found::is_folder) else {
             return Ok(Vec::new());
         };
-        let entries = self.commit.repo.tree_entries(found.id, |_| true)?;
+        let entries = self.commit.repo.tree_entries(found.id)?;
         let names = entries.into_iter().map(|entry| entry.name.into_string());
         Ok(names.flatten().collect())
     }
@@ -169,7 +169,7 @@ impl<'a> ProjectInstructions<'a> {
 
     fn child(&self, folder: &Found, name: &OsStr) -> Result<Option<Found>> {
         let repo = &self.commit.repo;
-        let entry = repo.tree_entries(folder.id, |other| other == name)?.pop();
+        let entry = repo.tree_entry(folder.id, name)?;
         Ok(entry.map(|entry| Found {
             path: folder.path.join(name),
             mode: entry.mode,

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::base::error::Result;
-use crate::base::files;
+use crate::base::{files, limits};
 use crate::guard::{HookDialect, Payload};
 
 /// How long a harness gets to catch up with its transcript.
@@ -57,7 +57,7 @@ pub(super) fn translated(
     let start = Instant::now();
     let bytes = loop {
         // Even the file may come late.
-        let bytes = files::optional(fs_err::read(native))?;
+        let bytes = files::read_bytes(native, limits::WORK_BYTES)?;
         let text = String::from_utf8_lossy(bytes.as_deref().unwrap_or_default());
         if mark.as_ref().is_none_or(|mark| text.contains(mark)) || start.elapsed() > LONGEST_WAIT {
             break bytes;

@@ -36,6 +36,8 @@ pub(crate) struct WorkingTreeState {
 /// The paths that a plain `git add --all` would get wrong.
 #[derive(Default)]
 struct SpecialPaths {
+    /// Untracked files. `git add` gives up if one of them vanishes.
+    untracked: Vec<Vec<u8>>,
     /// Untracked repositories, which git would add as submodules or fail on.
     nested_repositories: Vec<Vec<u8>>,
     /// Submodules that are checked out.
@@ -189,7 +191,18 @@ impl<'a> Checkout<'a> {
                     .run()?;
             }
         }
-        add_all_except(git.clone(), &special.nested_repositories)?;
+        record_files(&git.clone().args(["add", "--update", "--sparse"]))?;
+        if !special.untracked.is_empty() {
+            let add = [
+                "update-index",
+                "--add",
+                "--remove",
+                "--replace",
+                "-z",
+                "--stdin",
+            ];
+            record_files(&git.clone().args(add).input(special.untracked.join(&0)))?;
+        }
 
         let mut repositories = Vec::new();
         for path in special
@@ -217,6 +230,8 @@ impl<'a> Checkout<'a> {
             if let Some(untracked) = line.strip_prefix(b"? ") {
                 if let Some(repository) = untracked.strip_suffix(b"/") {
                     special.nested_repositories.push(repository.to_vec());
+                } else if !files::is_staging(Path::new(os::bytes::to_name(untracked))) {
+                    special.untracked.push(untracked.to_vec());
                 }
                 continue;
             }
@@ -279,19 +294,23 @@ pub(super) fn copy_index(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-fn add_all_except(git: Git, excluded: &[Vec<u8>]) -> Result<()> {
-    let mut git = git.args(["add", "--all", "--sparse", "--", "."]);
-    for path in excluded {
-        let pathspec = [b":(exclude,literal)", &path[..]].concat();
-        git = git.arg(os::bytes::to_name(&pathspec));
+/// Runs a command that reads files into the index, and again if one vanishes under its hands.
+fn record_files(git: &Git) -> Result<()> {
+    const SIGNS_OF_A_RACE: [&str; 3] =
+        ["No such file or directory", "unable to stat", "short read"];
+    let mut tries_left = 8;
+    while let Err(stderr) = git.try_run()? {
+        tries_left -= 1;
+        if tries_left > 0 && mentions(&stderr, &SIGNS_OF_A_RACE) {
+            continue;
+        }
+        let error = git.failed(&stderr);
+        if stderr.contains("error: open(") {
+            return Err(error.hint("make that file readable, or have git ignore it"));
+        }
+        return Err(error);
     }
-    match git.try_run()? {
-        Ok(_) => Ok(()),
-        Err(stderr) if stderr.contains("error: open(") => Err(git
-            .failed(&stderr)
-            .hint("make that file readable, or have git ignore it")),
-        Err(stderr) => Err(git.failed(&stderr)),
-    }
+    Ok(())
 }
 
 /// Whether git turns CRLF into LF when it commits files in `dir`, as `core.autocrlf` makes it.

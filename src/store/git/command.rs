@@ -12,7 +12,7 @@ use tracing::debug;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::FileLock;
-use crate::base::os;
+use crate::base::{limits, os};
 use crate::model::url::GitUrl;
 
 /// git sets these variables for its hooks. If asp runs in a hook, they would point each of its git
@@ -186,7 +186,7 @@ impl<'a> Git<'a> {
     }
 
     fn output(&self) -> Result<Output> {
-        let output = self.command()?.output().map_err(cannot_start)?;
+        let output = limits::output_of(self.command()?.stderr(Stdio::piped()), limits::WORK_BYTES)?;
         debug!("ran `{}`: {}", self.for_log(), output.status);
         Ok(output)
     }

@@ -4,27 +4,23 @@
 //! the agent. This one borrows their objects and reads their settings, and has its own of the rest.
 //! An agent may write to it, so asp reads the job's files through the user's repository instead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-
-use indexmap::IndexSet;
 
 use super::Checkout;
 use super::command::Git;
+use super::trees::split_paths;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files;
-
-/// The name of the pack that holds what no commit of the user's has, as `pack-objects` takes it.
-const START_PACK: &str = "objects/pack/start";
+use crate::base::{files, limits, os};
 
 /// Commits by the full names of their branches.
 pub(crate) type Branches = BTreeMap<String, String>;
 
 pub(crate) struct JobRepository<'a> {
     ctx: &'a Context,
-    dir: PathBuf,
-    worktree: &'a Path,
+    pub(super) dir: PathBuf,
+    pub(super) worktree: &'a Path,
 }
 
 impl<'a> JobRepository<'a> {
@@ -38,14 +34,14 @@ impl<'a> JobRepository<'a> {
         self.worktree.with_extension("index")
     }
 
-    fn git_in(&self, dir: &Path) -> Git<'a> {
+    pub(super) fn git_in(&self, dir: &Path) -> Git<'a> {
         Git::new(self.ctx, dir)
             .config("core.hooksPath=/dev/null")
             .config("core.fsmonitor=false")
             .env("GIT_NO_LAZY_FETCH", "1")
     }
 
-    fn git(&self) -> Git<'a> {
+    pub(super) fn git(&self) -> Git<'a> {
         self.git_in(&self.dir).env("GIT_DIR", &self.dir)
     }
 
@@ -62,28 +58,27 @@ impl<'a> JobRepository<'a> {
             .arg(format!("--object-format={format}"))
             .arg(&self.dir)
             .run()?;
-        let refs = user
-            .git()
-            .args(["for-each-ref", "--format=%(objectname) %(refname)"])
-            .args(["refs/heads", "refs/tags", "refs/remotes"]);
-        fs_err::write(self.dir.join("packed-refs"), refs.run()?)?;
+        self.copy_refs(user)?;
         self.attach_to(user)?;
+        if let Some(head) = head {
+            self.hold_history(user, head)?;
+        }
+        self.keep(user, start, head)?;
 
-        // Nothing in the user's repository refers to `start`, so `git gc` there may delete it.
-        let pack = user
-            .git()
-            .args(["pack-objects", "--quiet", "--revs", "--compression=1"])
-            .arg(self.dir.join(START_PACK))
-            .input(revisions(start, head))
-            .text()?;
-        // A `git gc` of the agent's would drop the pack, as long as the user still has its objects.
-        fs_err::write(self.dir.join(format!("{START_PACK}-{pack}.keep")), "")?;
-
+        // Without the lock, git would forget the worktree once `ASP_HOME` has moved.
         self.git()
-            .args(["worktree", "add", "--quiet", "--detach", "--no-checkout"])
+            .args([
+                "worktree",
+                "add",
+                "--quiet",
+                "--detach",
+                "--no-checkout",
+                "--lock",
+            ])
             .arg(self.worktree)
             .arg(start)
             .run()?;
+        self.mend_links()?;
         // The user's repository does the checkout, with its filters and its sparse patterns.
         self.files(user)?
             .git_with_index(&self.first_index())
@@ -95,61 +90,77 @@ impl<'a> JobRepository<'a> {
                 start,
             ])
             .run()?;
-        let own_index = self
-            .git_in(self.worktree)
-            .args(["rev-parse", "--git-path", "index"]);
-        super::checkout::copy_index(&self.first_index(), &self.worktree.join(own_index.text()?))
+        super::checkout::copy_index(&self.first_index(), &self.private_dir().join("index"))?;
+        self.equip_worktree(user)
     }
 
-    /// Points it at the user's objects, hooks and settings, which may have moved.
-    pub fn attach_to(&self, user: &Checkout) -> Result<()> {
-        let common = user.git().args(["rev-parse", "--git-common-dir"]).text()?;
-        let common = files::normalized(&user.top.join(common));
-        let alternates = format!("{}\n", common.join("objects").display());
-        files::replace(&self.dir.join("objects/info/alternates"), alternates)?;
-        for name in ["hooks", "lfs"] {
-            if common.join(name).exists() {
-                files::relink(&self.dir.join(name), &common.join(name))?;
+    fn copy_refs(&self, user: &Checkout) -> Result<()> {
+        let listed = user
+            .git()
+            .args([
+                "for-each-ref",
+                "--format=%(symref) %(objectname) %(refname)",
+            ])
+            .args([
+                "refs/heads",
+                "refs/tags",
+                "refs/remotes",
+                "refs/notes",
+                "refs/replace",
+            ])
+            .run()?;
+        let mut packed = Vec::new();
+        for line in listed.split(|byte| *byte == b'\n') {
+            match Vec::from_iter(line.split(|byte| *byte == b' '))[..] {
+                [b"", id, name] => packed.extend([id, b" ", name, b"\n"].concat()),
+                [target, _, name] => {
+                    let file = self.dir.join(os::bytes::to_name(name));
+                    files::save(&file, [b"ref: ", target, b"\n"].concat())?;
+                }
+                _ => {}
             }
         }
-        for name in ["info/exclude", "info/attributes", "shallow"] {
-            if let Some(bytes) = files::optional(fs_err::read(common.join(name)))? {
-                files::replace(&self.dir.join(name), bytes)?;
-            }
+        files::save(&self.dir.join("packed-refs"), packed)
+    }
+
+    /// Where git keeps what belongs to the worktree alone.
+    pub(super) fn private_dir(&self) -> PathBuf {
+        let name = self.worktree.file_name().unwrap_or_default();
+        self.dir.join("worktrees").join(name)
+    }
+
+    /// Makes the worktree and the repository name each other, wherever they are by now.
+    pub fn mend_links(&self) -> Result<()> {
+        let (link, private) = (self.worktree.join(".git"), self.private_dir());
+        // The agent may have removed the link, or made a repository of its own in that place.
+        if !link.is_file() || !private.is_dir() {
+            return Ok(());
         }
-        // Beside the repository's own file, these are the ones that an `includeIf` picks for it.
-        let known = config_files(self.git(), &self.dir)?;
-        for file in config_files(user.git(), &user.top)?.difference(&known) {
-            self.git()
-                .args(["config", "--add", "include.path"])
-                .arg(file)
-                .run()?;
+        let way = files::relative_path(&private, self.worktree);
+        let text = files::read_text(&link, limits::CONFIG_BYTES)?.unwrap_or_default();
+        let inner = way.strip_prefix("..").unwrap_or(&way);
+        if text.is_empty() || Path::new(text.trim_end()).ends_with(inner) {
+            files::save(&link, format!("gitdir: {}\n", way.display()))?;
+            let back = files::resolved(&link);
+            files::save(&private.join("gitdir"), format!("{}\n", back.display()))?;
         }
         Ok(())
+    }
+
+    /// The files that are missing only because the worktree's sparse checkout leaves them out.
+    pub fn left_out(&self) -> Result<HashSet<PathBuf>> {
+        let listing = self.git_in(self.worktree).args(["ls-files", "-z", "-t"]);
+        // The agent may have deleted its repository, and then nothing is left out.
+        let lines = split_paths(&listing.try_run()?.unwrap_or_default());
+        let paths = lines
+            .iter()
+            .filter_map(|line| os::bytes::of_name(line).strip_prefix(b"S "));
+        Ok(paths.map(|path| os::bytes::to_name(path).into()).collect())
     }
 
     /// The worktree's files, as the user's repository sees them.
     pub fn files<'u>(&self, user: &Checkout<'u>) -> Result<Checkout<'u>> {
         user.with_files_at(self.worktree, self.first_index())
-    }
-
-    /// Gives the user's repository the commit `start` again, if it has lost any part of it.
-    pub fn restore_start(&self, user: &Checkout, start: &str, head: Option<&str>) -> Result<()> {
-        let check = user
-            .git()
-            .args(["rev-list", "--objects", "--quiet", "--stdin"]);
-        if check.input(revisions(start, head)).try_run()?.is_ok() {
-            return Ok(());
-        }
-        let pack = self
-            .git()
-            .args(["pack-objects", "--quiet", "--revs", "--stdout"]);
-        let pack = pack.input(revisions(start, head)).run()?;
-        user.git()
-            .args(["unpack-objects", "-q"])
-            .input(pack)
-            .run()?;
-        Ok(())
     }
 
     /// The newest commit that the worktree's `HEAD` shares with `commit`.
@@ -231,23 +242,10 @@ impl<'a> JobRepository<'a> {
     }
 }
 
-/// Input for git that selects what `start` has beyond its parent.
-fn revisions(start: &str, parent: Option<&str>) -> String {
-    match parent {
-        Some(parent) => format!("{start}\n^{parent}\n"),
-        None => format!("{start}\n"),
-    }
-}
-
-/// The files that a git command takes its settings from, in order. It runs in `dir`.
-fn config_files(git: Git, dir: &Path) -> Result<IndexSet<PathBuf>> {
-    let listed = git
-        .args(["config", "--list", "--show-origin", "--name-only", "-z"])
-        .text()?;
-    let origins = listed
-        .split('\0')
-        .filter_map(|field| field.strip_prefix("file:"));
-    Ok(origins.map(|file| dir.join(file)).collect())
+/// Tells the user's repository where a worktree of its own is now, before git forgets it.
+pub(crate) fn repair_worktree(worktree: &Checkout) -> Result<()> {
+    worktree.git().args(["worktree", "repair"]).run()?;
+    Ok(())
 }
 
 /// Makes the user's repository forget a worktree of its own, as release 0.7 made them.

@@ -1,5 +1,7 @@
 //! Reading a repository's refs and objects, without starting git.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -16,6 +18,8 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, limits, os};
 use crate::model::id::CommitId;
 
+/// A tree with fewer entries is quick to read again.
+const WIDE_TREE_ENTRIES: usize = 64;
 const MAX_SYMBOLIC_REF_DEPTH: usize = 8;
 /// `gix` sets aside room for packs when it opens a repository, and each fetch of objects adds one.
 const PARTIAL_CLONE_PACKS: u16 = 8192;
@@ -24,6 +28,8 @@ const PARTIAL_CLONE_PACKS: u16 = 8192;
 pub(crate) struct Repo {
     /// Clones share one handle, and so one cache of delta bases.
     gix: Rc<gix::Repository>,
+    /// The entries of the wide trees that were searched, sorted by name.
+    wide_trees: Rc<RefCell<HashMap<gix::ObjectId, Vec<TreeEntry>>>>,
     dir: PathBuf,
     promisor: Option<Arc<Promisor>>,
 }
@@ -39,6 +45,7 @@ pub(crate) struct Commit {
     pub tree: ObjectId,
 }
 
+#[derive(Clone)]
 pub(crate) struct TreeEntry {
     pub name: OsString,
     pub mode: FileMode,
@@ -111,6 +118,7 @@ impl Repo {
         })?;
         Ok(Self {
             gix: Rc::new(repository),
+            wide_trees: Rc::default(),
             dir: dir.to_owned(),
             promisor: None,
         })
@@ -217,25 +225,38 @@ impl Repo {
         }
     }
 
-    /// The entries of a tree whose names `is_wanted` accepts.
-    pub fn tree_entries(
-        &self,
-        tree: ObjectId,
-        is_wanted: impl Fn(&OsStr) -> bool,
-    ) -> Result<Vec<TreeEntry>> {
+    /// A wide tree is read only once, or a search for each of its entries would be quadratic.
+    pub fn tree_entry(&self, tree: ObjectId, name: &OsStr) -> Result<Option<TreeEntry>> {
+        let find = |sorted: &[TreeEntry]| {
+            let first = sorted.partition_point(|entry| *entry.name < *name);
+            sorted
+                .get(first)
+                .filter(|entry| entry.name == name)
+                .cloned()
+        };
+        if let Some(sorted) = self.wide_trees.borrow().get(&tree.0) {
+            return Ok(find(sorted));
+        }
+        let mut entries = self.tree_entries(tree)?;
+        entries.sort_by(|one, other| one.name.cmp(&other.name));
+        let found = find(&entries);
+        if entries.len() >= WIDE_TREE_ENTRIES {
+            self.wide_trees.borrow_mut().insert(tree.0, entries);
+        }
+        Ok(found)
+    }
+
+    pub fn tree_entries(&self, tree: ObjectId) -> Result<Vec<TreeEntry>> {
         self.fetch_missing([tree])?;
         let tree = self.read(self.gix.find_tree(tree.0))?;
         let mut entries = Vec::new();
         for entry in tree.iter() {
             let entry = entry.map_err(|error| self.damaged(error))?;
-            let name = os::bytes::to_name(entry.filename());
-            if is_wanted(name) {
-                entries.push(TreeEntry {
-                    name: name.to_owned(),
-                    mode: FileMode::of_kind(entry.mode().kind()),
-                    id: ObjectId(entry.object_id()),
-                });
-            }
+            entries.push(TreeEntry {
+                name: os::bytes::to_name(entry.filename()).to_owned(),
+                mode: FileMode::of_kind(entry.mode().kind()),
+                id: ObjectId(entry.object_id()),
+            });
         }
         Ok(entries)
     }
@@ -270,6 +291,7 @@ impl SharedRepo {
     pub fn open(&self) -> Repo {
         Repo {
             gix: Rc::new(self.gix.to_thread_local()),
+            wide_trees: Rc::default(),
             dir: self.dir.clone(),
             promisor: self.promisor.clone(),
         }

@@ -9,7 +9,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::os::fs::Stamp;
-use crate::base::{digest, files, syntax};
+use crate::base::{digest, files, limits, syntax};
 use crate::store::twins;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,7 +85,8 @@ impl Tracking {
 
 /// The `.git` of a linked worktree or a submodule is a file that says `gitdir: FOLDER`.
 fn index_of(top: &Path) -> PathBuf {
-    let link = fs_err::read_to_string(top.join(".git")).unwrap_or_default();
+    let link = files::read_text(&top.join(".git"), limits::CONFIG_BYTES);
+    let link = link.ok().flatten().unwrap_or_default();
     let dir = link.strip_prefix("gitdir:").map_or(".git", str::trim);
     top.join(dir).join("index")
 }

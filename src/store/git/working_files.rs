@@ -7,30 +7,26 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::Checkout;
+use super::replacement::{NEW, REPLACED, Replacement};
 use super::trees::{Change, TreeEntry};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::os::fs::Readers;
-use crate::base::{files, os};
+use crate::base::user_file::Seen;
+use crate::base::{files, limits, os};
 
 /// Real files that were stored as these entries, by their paths in the tree.
 pub(crate) type Originals = HashMap<PathBuf, (TreeEntry, PathBuf)>;
 
 /// An update whose new files are ready, and which has changed nothing yet.
 pub(crate) struct PendingUpdate {
-    top: PathBuf,
-    /// It lies in the working tree, so that a rename can put each file in place.
-    staging: PathBuf,
+    replacement: Replacement,
     pub changes: Vec<Change>,
     /// The files in which the update collides with something that git does not track.
     pub conflicts: Vec<PathBuf>,
 }
 
-// The folders in `staging`.
-/// The files as git would check out the old tree.
+/// The folder in `staging` with the files as git would check out the old tree.
 const EXPECTED: &str = "expected";
-const NEW: &str = "new";
-/// The user's files, to undo the update with.
-const REPLACED: &str = "replaced";
 
 impl Checkout<'_> {
     /// `from` must be a snapshot of the working files. Only one update may be pending at a time.
@@ -48,39 +44,42 @@ impl Checkout<'_> {
                 .any(TreeEntry::is_submodule)
         });
         let mut update = PendingUpdate {
-            top: self.top.clone(),
-            staging: self.top.join(format!("{}apply", files::STAGING)),
+            replacement: Replacement::begin(self)?,
             changes: Vec::new(),
             conflicts: Vec::new(),
         };
-        files::remove(&update.staging)?;
-        files::create_private_dir(&update.staging)?;
-        // If asp is killed, the folder stays out of `git status` until the next update removes it.
-        fs_err::write(update.staging.join(".gitignore"), "*\n")?;
         self.check_out(
             from,
             &changes,
             |change| change.old.is_some(),
-            &update.staging.join(EXPECTED),
+            &update.replacement.staging.join(EXPECTED),
         )?;
         self.check_out(
             to,
             &changes,
             |change| change.new.is_some(),
-            &update.staging.join(NEW),
+            &update.replacement.staging.join(NEW),
         )?;
-        for change in &changes {
+        for change in changes {
             if let Some((entry, file)) = originals.get(&change.path)
                 && entry.is_file()
                 && change.new.as_ref() == Some(entry)
             {
-                take_original(file, &update.staged(NEW, change))?;
+                take_original(file, &update.staged(NEW, &change))?;
             }
-            if !update.fit_to_users_file(self, change)? {
+            let seen = update.set_aside(&change)?;
+            let is_clean = update.fit_to_users_file(self, &change, &seen)?;
+            if !is_clean {
                 update.conflicts.push(change.path.clone());
             }
+            // What git does not track of a file exists nowhere else, so the file must stay.
+            if is_clean || change.new.as_ref().is_some_and(TreeEntry::is_file) {
+                update
+                    .replacement
+                    .add(&change.path, seen, change.new.is_some())?;
+                update.changes.push(change);
+            }
         }
-        update.changes = changes;
         Ok(update)
     }
 
@@ -111,52 +110,79 @@ impl Checkout<'_> {
 
 /// The original has the bytes that filters would drop, and may be private.
 fn take_original(original: &Path, staged: &Path) -> Result<()> {
-    fs_err::write(staged, fs_err::read(original)?)?;
+    let Some(mut source) = files::optional(fs_err::File::open(original))? else {
+        return Ok(());
+    };
+    std::io::copy(&mut source, &mut fs_err::File::create(staged)?)?;
     let mode = os::fs::mode_of(&fs_err::metadata(staged)?);
     files::set_mode(staged, Readers::of(original).limit(mode))
 }
 
 impl PendingUpdate {
     fn staged(&self, folder: &str, change: &Change) -> PathBuf {
-        self.staging.join(folder).join(&change.path)
+        self.replacement.staging.join(folder).join(&change.path)
+    }
+
+    /// Copies the user's file. All that follows reads the copy, which no save can change.
+    fn set_aside(&self, change: &Change) -> Result<Seen> {
+        let Some(old) = &change.old else {
+            return Ok(Seen::Nothing);
+        };
+        let file = self.replacement.top.join(&change.path);
+        let Some(found) = files::optional(fs_err::symlink_metadata(&file))? else {
+            return Ok(Seen::Nothing);
+        };
+        let aside = self.staged(REPLACED, change);
+        if found.is_file() || found.is_symlink() {
+            copy(&file, &aside)?;
+        }
+        if old.is_file() && found.is_file() {
+            return Seen::at(&aside);
+        }
+        // Nothing but a file can be merged, so the rest must be as the snapshot has it.
+        let expected = Seen::at(&self.staged(EXPECTED, change))?;
+        expected.check(&file)?;
+        Ok(expected)
     }
 
     /// Gives the new file what the user's has beyond its blob. False if the two collide.
-    fn fit_to_users_file(&self, checkout: &Checkout, change: &Change) -> Result<bool> {
-        let file = self.top.join(&change.path);
-        let (Some(old), Some(found)) = (
-            &change.old,
-            files::optional(fs_err::symlink_metadata(&file))?,
-        ) else {
+    fn fit_to_users_file(&self, checkout: &Checkout, change: &Change, seen: &Seen) -> Result<bool> {
+        let (Some(old), Seen::File { size, .. }) =
+            (change.old.as_ref().filter(|old| old.is_file()), seen)
+        else {
             return Ok(true);
         };
-        copy(&file, &self.staged(REPLACED, change))?;
-        if !old.is_file() || !found.is_file() {
+        let [own_file, expected_file, new_file] =
+            [REPLACED, EXPECTED, NEW].map(|folder| self.staged(folder, change));
+        let Some(found) = files::optional(fs_err::metadata(&own_file))? else {
             return Ok(true);
-        }
-        let (expected_file, new_file) = (self.staged(EXPECTED, change), self.staged(NEW, change));
-        let (own, as_checked_out) = (fs_err::read(&file)?, fs_err::read(&expected_file)?);
-        let has_own_bytes = own != as_checked_out;
-        let expected = with_line_ends_of(&own, as_checked_out);
-        let Some(new) = change.new.as_ref().filter(|new| new.is_file()) else {
-            return Ok(!has_own_bytes || own == expected);
         };
-
+        let new = change.new.as_ref().filter(|new| new.is_file());
         let mut is_clean = true;
-        if has_own_bytes {
-            fs_err::write(&new_file, with_line_ends_of(&own, fs_err::read(&new_file)?))?;
+        if *seen != Seen::at(&expected_file)? {
+            limits::check_size(change.path.display(), *size, limits::WORK_BYTES)?;
+            let read = |file| limits::read_file(file, limits::WORK_BYTES);
+            let own = read(&own_file)?;
+            let expected = with_line_ends_of(&own, read(&expected_file)?);
+            if new.is_none() {
+                return Ok(own == expected);
+            }
+            fs_err::write(&new_file, with_line_ends_of(&own, read(&new_file)?))?;
+            if own != expected {
+                fs_err::write(&expected_file, expected)?;
+                let merge = checkout
+                    .git()
+                    .args(["merge-file", "-p", "-L", "yours", "-L", "base", "-L", "job"])
+                    .args([&own_file, &expected_file, &new_file]);
+                // The status counts the conflicts. For a binary file it is 255, and nothing is printed.
+                let (code, merged) = merge.run_accepting(|_| true)?;
+                fs_err::write(&new_file, if code == 255 { own } else { merged })?;
+                is_clean = code == 0;
+            }
         }
-        if has_own_bytes && own != expected {
-            fs_err::write(&expected_file, expected)?;
-            let merge = checkout
-                .git()
-                .args(["merge-file", "-p", "-L", "yours", "-L", "base", "-L", "job"])
-                .args([&file, &expected_file, &new_file]);
-            // The status counts the conflicts. For a binary file it is 255, and nothing is printed.
-            let (code, merged) = merge.run_accepting(|_| true)?;
-            fs_err::write(&new_file, if code == 255 { own } else { merged })?;
-            is_clean = code == 0;
-        }
+        let Some(new) = new else {
+            return Ok(true);
+        };
 
         let mut mode = os::fs::mode_of(&found);
         match (old.is_executable(), new.is_executable()) {
@@ -168,116 +194,20 @@ impl PendingUpdate {
         Ok(is_clean)
     }
 
-    /// Puts the files in place. A kill leaves each file whole, and the next update does the rest.
-    pub fn commit(&self) -> Result<()> {
-        // Removals come first, since a new file or folder may need the place.
-        let (removals, writes): (Vec<_>, Vec<_>) =
-            self.changes.iter().partition(|change| change.new.is_none());
-        let mut done = Vec::new();
-        for change in removals.into_iter().chain(writes) {
-            if let Err(error) = self.carry_out(change) {
-                return Err(self.undo(&done, error));
-            }
-            done.push(change);
-        }
-        for change in &self.changes {
-            self.remove_empty_parents(change);
-        }
-        Ok(())
-    }
-
-    fn carry_out(&self, change: &Change) -> Result<()> {
-        let file = self.top.join(&change.path);
-        let in_the_way = |path: &Path| {
-            let message = format!(
-                "{} is in the way, and git ignores it or what it holds",
-                path.display()
-            );
-            Error::new(ErrorKind::Conflict, message).hint("move it elsewhere, and apply again")
-        };
-        for folder in file.ancestors().skip(1).take_while(|dir| *dir != self.top) {
-            if folder.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
-                return Err(in_the_way(folder));
-            }
-        }
-        if change.new.is_none() {
-            files::optional(fs_err::remove_file(&file))?;
-            return Ok(());
-        }
-        if change.old.is_none()
-            && file.symlink_metadata().is_ok()
-            && !remove_if_only_folders(&file)?
-        {
-            return Err(in_the_way(&file));
-        }
-        put(&self.staged(NEW, change), &file)
-    }
-
-    /// Returns the error to report.
-    fn undo(&self, done: &[&Change], cause: Error) -> Error {
-        for change in done.iter().rev() {
-            let (file, replaced) = (self.top.join(&change.path), self.staged(REPLACED, change));
-            let undone = if replaced
-                .symlink_metadata()
-                .is_ok_and(|found| !found.is_dir())
-            {
-                put(&replaced, &file)
-            } else {
-                files::remove(&file).map(|()| self.remove_empty_parents(change))
-            };
-            if let Err(error) = undone {
-                let kept = self.staging.with_file_name(files::staging_name());
-                let place = fs_err::rename(&self.staging, &kept).map_or(&self.staging, |()| &kept);
-                return cause.hint(format!(
-                    "some files were changed, and {error}; yours are in {}",
-                    place.join(REPLACED).display()
-                ));
-            }
-        }
-        cause.context("nothing was applied")
-    }
-
-    fn remove_empty_parents(&self, change: &Change) {
-        for folder in change.path.ancestors().skip(1) {
-            if folder == Path::new("") || std::fs::remove_dir(self.top.join(folder)).is_err() {
-                return;
-            }
-        }
+    /// Puts the files in place, unless the user has saved one of them since it was read.
+    pub fn commit(&mut self) -> Result<()> {
+        self.replacement.commit()
     }
 }
 
-impl Drop for PendingUpdate {
-    fn drop(&mut self) {
-        if let Err(error) = files::remove(&self.staging) {
-            tracing::debug!("the next update will remove what is left: {error}");
-        }
-    }
-}
-
-fn put(staged: &Path, file: &Path) -> Result<()> {
-    files::create_parent(file)?;
-    Ok(fs_err::rename(staged, file)?)
-}
-
-/// Copies a file with its mode, or a link as a link.
+/// Copies a file with its mode, or a link as a link. One that has vanished is passed over.
 pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
     files::create_parent(to)?;
     match std::fs::read_link(from) {
         Ok(target) => os::fs::symlink(target, to)?,
-        Err(_) => drop(fs_err::copy(from, to)?),
+        Err(_) => drop(files::optional(fs_err::copy(from, to))?),
     }
     Ok(())
-}
-
-/// Whether `path` was a folder without any file in it, and is gone.
-fn remove_if_only_folders(path: &Path) -> Result<bool> {
-    for entry in walkdir::WalkDir::new(path).follow_root_links(false) {
-        if !entry?.file_type().is_dir() {
-            return Ok(false);
-        }
-    }
-    files::remove(path)?;
-    Ok(true)
 }
 
 /// `text` with the line ends of `model`, if that is text and has only one kind of them.

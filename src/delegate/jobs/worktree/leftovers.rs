@@ -148,7 +148,7 @@ pub(in crate::delegate::jobs) fn remove_unused(
             continue;
         }
         let owner = files::main_checkout_of(&path);
-        remove_files(&path)?;
+        remove_files(ctx, &path)?;
         if let Some(owner) = owner {
             git::forget_worktree(ctx, &owner, &path)?;
         }

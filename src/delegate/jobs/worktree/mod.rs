@@ -31,7 +31,7 @@ pub(super) use work::{OpenWorktree, Work};
 pub(crate) struct Worktree {
     pub(super) path: PathBuf,
     /// The user's checkout, where it was when the job began.
-    repository: PathBuf,
+    pub(super) repository: PathBuf,
     /// A commit of the user's files as they were when the job began, uncommitted edits included.
     base: CommitId,
 }
@@ -64,7 +64,7 @@ impl Notes {
     }
 
     fn write(&self, worktree: &Path) -> Result<()> {
-        files::replace(&Self::file(worktree), serde_json::to_vec(self)?)
+        files::save(&Self::file(worktree), serde_json::to_vec(self)?)
     }
 }
 
@@ -75,7 +75,10 @@ pub(super) fn lock_checkout(ctx: &Context, top: &Path) -> Result<FileLock> {
 }
 
 /// Removes a worktree and the files beside it. The notes go last, so a kill leaves it recognisable.
-fn remove_files(worktree: &Path) -> Result<()> {
+fn remove_files(ctx: &Context, worktree: &Path) -> Result<()> {
+    if let Err(error) = JobRepository::of(ctx, worktree).release_history() {
+        ctx.warn(format!("the job's ref stays in `refs/asp/jobs`: {error}"));
+    }
     files::remove(worktree)?;
     for extension in ["git", "index", "index.lock", "applied", "branched", "json"] {
         files::remove(&worktree.with_extension(extension))?;
@@ -107,7 +110,7 @@ impl Worktree {
             base: base.parse()?,
         };
         if let Err(error) = worktree.fill(ctx, &user, run, head) {
-            remove_files(&worktree.path)?;
+            remove_files(ctx, &worktree.path)?;
             return Err(error);
         }
         Ok(worktree)
@@ -174,6 +177,25 @@ impl Worktree {
             .hint(format!("the job's files are in {}", self.path.display())))
     }
 
+    /// Mends what a move of `ASP_HOME`, or a `git gc` of the user's, has broken since its last use.
+    /// The work can be read without that, so a failure stops nothing.
+    fn mend(&self, ctx: &Context) {
+        let repository = JobRepository::of(ctx, &self.path);
+        let mended = if Notes::file(&self.path).exists() {
+            repository
+                .mend_links()
+                .and_then(|()| repository.drop_dead_refs())
+        } else {
+            Checkout::around(ctx, &self.path).and_then(|files| git::repair_worktree(&files))
+        };
+        if let Err(error) = mended {
+            ctx.warn(format!(
+                "git may not work in {}: {error}",
+                self.path.display()
+            ));
+        }
+    }
+
     /// Gives the user's repository the branches that the agent has made. A failure costs nothing,
     /// since they stay in the job's repository too.
     pub(super) fn hand_over_branches(&self, ctx: &Context) {
@@ -182,6 +204,7 @@ impl Worktree {
                 let Some(notes) = Notes::read(&self.path)? else {
                     return Ok(());
                 };
+                self.mend(ctx);
                 let repository = JobRepository::of(ctx, &self.path);
                 let branches = repository.branches()?;
                 let (moved, new): (Vec<_>, Vec<_>) = branches
@@ -209,7 +232,11 @@ impl Worktree {
 
     pub(super) fn remove(&self, ctx: &Context) -> Result<()> {
         let is_the_users = !Notes::file(&self.path).exists();
-        remove_files(&self.path)?;
+        // If the project has moved, this leads the way to the job's ref.
+        if let Err(error) = self.users_checkout(ctx) {
+            tracing::debug!("{error}");
+        }
+        remove_files(ctx, &self.path)?;
         if is_the_users {
             let _lock = lock_checkout(ctx, &self.repository)?;
             git::forget_worktree(ctx, &self.repository, &self.path)?;

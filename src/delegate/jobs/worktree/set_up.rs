@@ -44,7 +44,7 @@ pub(super) fn begin(
         }
         for path in found {
             let (from, to) = (user.top.join(&path), worktree.join(&path));
-            if fs_err::symlink_metadata(&from)?.is_dir() {
+            if from.symlink_metadata().is_ok_and(|found| found.is_dir()) {
                 ctx.warn(format!(
                     "{} is a repository, and is not copied",
                     from.display()
@@ -67,16 +67,20 @@ impl Worktree {
         job: &Job,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Option<StopReason>> {
+        self.mend(ctx);
         let Some(mut notes) = Notes::read(&self.path)?.filter(|notes| !notes.is_used) else {
             return Ok(None);
         };
         let user = self.users_checkout(ctx)?;
-        let files = JobRepository::of(ctx, &self.path).files(&user)?;
+        let repository = JobRepository::of(ctx, &self.path);
+        let files = repository.files(&user)?;
         if let Some(set_up) = notes.set_up.take() {
             if let Some(reason) = set_up.run(job, &user.top, is_cancelled)? {
                 return Ok(Some(reason));
             }
-            notes.given = Some(files.snapshot(None)?.tree);
+            let given = files.snapshot(None)?.tree;
+            repository.keep(&user, &given, Some(self.base.as_str()))?;
+            notes.given = Some(given);
         }
         notes.ignored = leftovers::ignored_files(&files)?;
         notes.is_used = true;

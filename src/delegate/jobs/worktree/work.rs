@@ -8,7 +8,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::wording::abridged;
 use crate::base::{files, limits};
-use crate::store::git::{Checkout, JobRepository, Merged, Originals, Side};
+use crate::store::git::{Change, Checkout, JobRepository, Merged, Originals, Side};
 
 /// A worktree whose files have been read.
 pub(in crate::delegate::jobs) struct OpenWorktree<'a> {
@@ -41,12 +41,13 @@ impl Worktree {
             return Err(Error::new(ErrorKind::NotFound, message).hint("run the job again"));
         }
         let user = self.users_checkout(ctx)?;
+        self.mend(ctx);
         let where_to_look = format!("the job's files are in {}", self.path.display());
         let base = self.base.as_str();
         let files = match &notes {
             Some(notes) => {
                 let repository = JobRepository::of(ctx, &self.path);
-                let restored = repository.restore_start(&user, base, notes.head.as_deref());
+                let restored = repository.restore(&user, base, notes.head.as_deref());
                 restored.map_err(|error| error.hint(&where_to_look))?;
                 repository.files(&user)?
             }
@@ -55,7 +56,7 @@ impl Worktree {
             })?,
         };
         let after_set_up = match notes.as_ref().and_then(|notes| notes.given.as_ref()) {
-            Some(tree) => user.tree_of(tree)?,
+            Some(tree) => self.kept_tree(ctx, &user, tree)?,
             None => None,
         };
         let Some(given) = after_set_up.or(user.tree_of(base)?) else {
@@ -64,7 +65,10 @@ impl Worktree {
         };
         let state = files.snapshot(None)?;
         let left = match &notes {
-            Some(notes) => without_what_was_copied_in(&files, notes, &given, state.tree)?,
+            Some(notes) => {
+                let repository = JobRepository::of(ctx, &self.path);
+                without_what_is_no_work(&repository, &files, notes, &given, state.tree)?
+            }
             None => state.tree,
         };
         Ok(OpenWorktree {
@@ -79,18 +83,36 @@ impl Worktree {
             repositories: state.repositories,
         })
     }
+
+    /// A tree that was kept for the job. `None` if it is gone, since earlier releases kept none.
+    fn kept_tree(&self, ctx: &Context, user: &Checkout, tree: &str) -> Result<Option<String>> {
+        let repository = JobRepository::of(ctx, &self.path);
+        if let Err(error) = repository.restore(user, tree, Some(self.base.as_str())) {
+            tracing::debug!("the tree {tree} is gone: {error}");
+            return Ok(None);
+        }
+        user.tree_of(tree)
+    }
 }
 
 /// An ignored file that asp put there, such as `.env`, is not the agent's work even if the agent has
-/// made git stop ignoring it.
-fn without_what_was_copied_in(
+/// made git stop ignoring it. Nor has it deleted the files that a sparse checkout leaves out.
+fn without_what_is_no_work(
+    repository: &JobRepository,
     files: &Checkout,
     notes: &Notes,
     given: &str,
     left: String,
 ) -> Result<String> {
-    let mut removals = files.changes(&left, given)?;
-    removals.retain(|change| change.new.is_none());
+    let (removals, mut undone): (Vec<_>, Vec<_>) = files
+        .changes(&left, given)?
+        .into_iter()
+        .partition(|change| change.new.is_none());
+    undone.retain(|change| change.old.is_none());
+    if !undone.is_empty() {
+        let left_out = repository.left_out()?;
+        undone.retain(|change| left_out.contains(&change.path));
+    }
     let mut untouched = Vec::new();
     for (path, before) in &notes.ignored {
         if removals.iter().any(|change| change.path.starts_with(path))
@@ -99,11 +121,12 @@ fn without_what_was_copied_in(
             untouched.push(path);
         }
     }
-    if untouched.is_empty() {
+    let is_untouched = |change: &Change| untouched.iter().any(|path| change.path.starts_with(path));
+    undone.extend(removals.into_iter().filter(is_untouched));
+    if undone.is_empty() {
         return Ok(left);
     }
-    removals.retain(|change| untouched.iter().any(|path| change.path.starts_with(path)));
-    files.tree_with(&left, &removals)
+    files.tree_with(&left, &undone)
 }
 
 impl OpenWorktree<'_> {
@@ -195,16 +218,21 @@ impl OpenWorktree<'_> {
 
     /// The tree that was last applied, or else the one that the job was given.
     pub fn applied(&self) -> Result<String> {
-        // Nothing refers to the applied tree, so `git gc` may have deleted it.
-        let applied = match files::read_text(&self.applied_file(), limits::CONFIG_BYTES)? {
-            Some(name) => self.user.tree_of(&name)?,
+        let name = files::read_text(&self.applied_file(), limits::CONFIG_BYTES)?;
+        // A name that is cut off says nothing.
+        let applied = match name.filter(|name| name.len() == self.given.len()) {
+            Some(name) => self.worktree.kept_tree(self.ctx, &self.user, &name)?,
             None => None,
         };
         Ok(applied.unwrap_or_else(|| self.given.clone()))
     }
 
     pub fn mark_applied(&self, tree: &str) -> Result<()> {
-        files::replace(&self.applied_file(), tree)
+        if self.notes.is_some() {
+            let base = self.worktree.base.as_str();
+            self.repository().keep(&self.user, tree, Some(base))?;
+        }
+        files::save(&self.applied_file(), tree)
     }
 
     fn branch_file(&self) -> PathBuf {
@@ -218,7 +246,7 @@ impl OpenWorktree<'_> {
     }
 
     pub fn mark_on_a_branch(&self, tree: &str) -> Result<()> {
-        files::replace(&self.branch_file(), tree)
+        files::save(&self.branch_file(), tree)
     }
 
     /// The commits that the job started with.

@@ -11,6 +11,7 @@ use super::render::{BundleState, INSTRUCTIONS, SERVERS, SETTINGS};
 use super::{BYPASS_MODE, fallback, inherited, merge, rules, settings, user_dir};
 use crate::base::error::Result;
 use crate::base::json;
+use crate::base::limits;
 use crate::base::syntax::{self, JsonObject};
 use crate::guard::Access;
 use crate::harness::ambient::{self, Settings};
@@ -240,10 +241,11 @@ fn add_custom_headers(launch: &Launch, helper: &str, settings: &mut JsonObject, 
         .args(["-c", helper])
         .stdin(Stdio::null())
         .stderr(Stdio::inherit());
-    let headers: Option<IndexMap<String, String>> = match command.output() {
-        Ok(output) if output.status.success() => serde_json::from_slice(&output.stdout).ok(),
-        _ => None,
-    };
+    let headers: Option<IndexMap<String, String>> =
+        match limits::output_of(&mut command, limits::CONFIG_BYTES) {
+            Ok(output) if output.status.success() => serde_json::from_slice(&output.stdout).ok(),
+            _ => None,
+        };
     let Some(headers) = headers else {
         launch
             .ctx

@@ -236,7 +236,10 @@ fn add_components(launch: &Launch, ambient: &Ambient, home: &mut HomeDraft) -> R
         for entry in files::children(folder)? {
             if entry.path().is_file() {
                 let name = format!("agents/{}", entry.file_name().display());
-                home.file(name, fs_err::read(entry.path())?);
+                home.file(
+                    name,
+                    limits::read_file(&entry.path(), limits::DOCUMENT_BYTES)?,
+                );
             }
         }
     }

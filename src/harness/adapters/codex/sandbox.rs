@@ -6,11 +6,11 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::settings::Ambient;
-use crate::base::files;
 use crate::base::home::Area;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::JsonObject;
 use crate::base::wording::variant_name;
+use crate::base::{files, limits};
 use crate::guard::Access;
 use crate::harness::ambient::{Entry, Fate, Origin};
 use crate::harness::launch::Launch;
@@ -123,7 +123,7 @@ fn commit_folders(launch: &Launch) -> Vec<String> {
             return None;
         }
         // The file says `gitdir: REPOSITORY/worktrees/NAME`.
-        let link = fs_err::read_to_string(top.join(".git")).ok()?;
+        let link = files::read_text(&top.join(".git"), limits::CONFIG_BYTES).ok()??;
         let own = files::normalized(&top.join(link.strip_prefix("gitdir:")?.trim()));
         let repository = own
             .parent()

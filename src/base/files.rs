@@ -1,8 +1,10 @@
 //! Reading with limits, and writing so that a kill leaves either the old state or the new.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
 use fs_err as fs;
 
@@ -108,6 +110,24 @@ pub(crate) fn plain_text(text: &str) -> Cow<'_, str> {
 
 /// The file that macOS leaves in every folder that somebody has looked at.
 pub(crate) const FINDER_FILE: &str = ".DS_Store";
+
+/// Whether a program leaves such an entry in any folder that it looks at or runs from.
+pub(crate) fn is_litter(name: &OsStr) -> bool {
+    name == FINDER_FILE || name == "__pycache__"
+}
+
+/// The entries of a folder that nothing has written to for `age`.
+pub(crate) fn older_than(dir: &Path, age: Duration) -> Result<Vec<PathBuf>> {
+    let mut old = Vec::new();
+    for entry in children(dir)? {
+        if let Some(found) = optional(entry.metadata())?
+            && found.modified()?.elapsed().is_ok_and(|since| since > age)
+        {
+            old.push(entry.path());
+        }
+    }
+    Ok(old)
+}
 
 /// The entries of a folder, sorted, without the [`FINDER_FILE`]. A missing folder has none.
 pub(crate) fn children(dir: &Path) -> Result<Vec<fs::DirEntry>> {
@@ -279,7 +299,7 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
         optional(fs::remove_file(path))?;
         return Ok(());
     }
-    set_mode(path, 0o700)?;
+    optional(fs::set_permissions(path, os::fs::permissions(0o700)))?;
     for child in all_children(path)? {
         remove(&child.path())?;
     }
@@ -289,17 +309,20 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
 
 /// Removes a published folder in one step, as far as readers can tell.
 pub(crate) fn discard(path: &Path) -> Result<()> {
+    set_aside(path)?.map_or(Ok(()), |trash| remove(&trash))
+}
+
+/// Gives a file or folder the name of a leftover, and returns that. `None` if it is not there.
+pub(crate) fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
     let Some(metadata) = optional(fs::symlink_metadata(path))? else {
-        return Ok(());
+        return Ok(None);
     };
-    if !metadata.is_dir() {
-        return remove(path);
+    if metadata.is_dir() {
+        optional(fs::set_permissions(path, os::fs::permissions(0o700)))?;
     }
     // A new name takes no inode, so this works on a full disk too.
     let trash = path.with_file_name(staging_name());
-    set_mode(path, 0o700)?;
-    optional(fs::rename(path, &trash))?;
-    remove(&trash)
+    Ok(optional(fs::rename(path, &trash))?.map(|()| trash))
 }
 
 fn staging_dir(beside: &Path) -> Result<PathBuf> {
@@ -331,16 +354,17 @@ pub(crate) fn publish(path: &Path, build: impl FnOnce(&Path) -> Result<()>) -> R
     outcome.and(cleaned)
 }
 
-/// The size in bytes of a file or folder, not following links.
+/// The size in bytes of a file or folder, not following links. A file with several names counts
+/// its share for each, and one that vanishes meanwhile counts nothing.
 pub(crate) fn size_of(path: &Path) -> Result<u64> {
-    let mut total = 0;
-    for entry in walkdir::WalkDir::new(path).follow_root_links(false) {
-        let entry = entry?;
-        if !entry.file_type().is_dir() {
-            total += entry.metadata()?.len();
-        }
+    let Some(metadata) = optional(fs::symlink_metadata(path))? else {
+        return Ok(0);
+    };
+    if !metadata.is_dir() {
+        return Ok(metadata.len() / os::fs::names_of(&metadata).max(1));
     }
-    Ok(total)
+    let children = all_children(path)?;
+    children.iter().map(|child| size_of(&child.path())).sum()
 }
 
 /// The nearest folder at or above `start` that is the top of a git checkout.

@@ -19,6 +19,8 @@ pub(crate) enum Area {
     Copies,
     /// The Node packages of plugins, as they were downloaded.
     Packages,
+    /// What shows that a snapshot, a part, a bundle or a set of packages is undamaged.
+    Seals,
     /// What the warm path needs to know about a target.
     Launches,
     /// What lets a sync see quickly that it has nothing to do.
@@ -35,6 +37,8 @@ pub(crate) enum Area {
     History,
     /// What the user chose inside runs, such as a model or a trusted folder.
     Choices,
+    /// The logins that asp has lately replaced or removed in the user's own files.
+    Logins,
     /// The grants that the user has accepted, by project.
     Trust,
     /// Empty files that stand for things that the user has been told once.
@@ -64,6 +68,7 @@ impl Area {
             Self::Bundles => "bundles-v1",
             Self::Copies => "copies-v1",
             Self::Packages => "packages-v1",
+            Self::Seals => "seals-v1",
             Self::Launches => "launches-v1",
             Self::Syncs => "syncs-v1",
             Self::Projects => "projects-v1",
@@ -72,6 +77,7 @@ impl Area {
             Self::Homes => "homes-v1",
             Self::History => "history-v1",
             Self::Choices => "choices-v1",
+            Self::Logins => "logins-v1",
             Self::Trust => "trust-v1",
             Self::Notices => "notices-v1",
             Self::Harnesses => "harnesses-v1",
@@ -112,6 +118,11 @@ impl Home {
     /// Where the edited files that asp has replaced or collected are kept.
     pub fn changed_files(&self) -> PathBuf {
         self.area(Area::History).join("changed-files")
+    }
+
+    /// Where the files that a plugin wrote beside itself are kept for a while after its upgrade.
+    pub fn added_files(&self) -> PathBuf {
+        self.area(Area::History).join("added-files")
     }
 
     pub fn marketplaces(&self) -> PathBuf {

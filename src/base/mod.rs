@@ -18,6 +18,7 @@ pub(crate) mod parallel;
 #[cfg(test)]
 pub(crate) mod properties;
 pub(crate) mod sarif;
+pub(crate) mod seal;
 pub(crate) mod shell;
 pub(crate) mod syntax;
 pub(crate) mod user_file;

@@ -19,6 +19,7 @@ use crate::delegate::review::gate;
 use crate::delegate::subagent;
 use crate::guard;
 use crate::harness::{HarnessId, home, serve};
+use crate::ops::gc;
 use crate::space::hooks::HookEvent;
 
 #[derive(Parser)]
@@ -54,6 +55,8 @@ enum InternalCommand {
     },
     /// Wait for a run to end, then carry a login or logout from its home to the user's folder
     Settle { home: PathBuf, pid: u32 },
+    /// Delete the stored files that have been superseded
+    Collect,
     /// Answer the review gate's hook
     Gate,
 }
@@ -114,6 +117,7 @@ impl InternalCli {
                     return Err(error);
                 }
             }
+            InternalCommand::Collect => gc::collect_superseded(ctx)?,
             InternalCommand::Gate => answer_gate(ctx, &input::read_payload()?),
         }
         Ok(ExitCode::SUCCESS)

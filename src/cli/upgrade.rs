@@ -8,6 +8,7 @@ use super::diff::print_diffs;
 use super::{args, output};
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::ops::gc;
 use crate::ops::install::{self, InstallOptions};
 use crate::resolve::solver::Unpin;
 
@@ -42,6 +43,11 @@ impl UpgradeArgs {
             ..InstallOptions::default()
         };
         let report = install::install(ctx, &options)?;
+        if report.lock_changed
+            && let Err(error) = gc::collect_superseded(ctx)
+        {
+            ctx.warn(error.with_hints());
+        }
         output::report(self.json, &report, |report| print_diffs(&report.diffs))
     }
 }

@@ -353,6 +353,7 @@ pub(crate) fn commit(
     if project.is_in_folder() {
         gc::remember(ctx, &project.root)?;
     }
+    gc::note_build(ctx)?;
     let mut pending = Vec::from_iter(pending_manifest);
     let (mut locks, mut lock_bytes, mut diffs) = (Vec::new(), Vec::new(), Vec::new());
     for ResolvedLayer {

@@ -169,6 +169,9 @@ pub(super) fn find_bundle(ctx: &Context, selection: &Selection) -> Result<Prepar
     let supported = supported::range(&project, harness)?;
     let options = trust::of_options(&project, &target)?;
     let root = run_root(ctx, &project).to_owned();
+    if is_unlocked || !selection.with.is_empty() {
+        gc::note_unlocked_run(ctx, &root, bundle.name());
+    }
     let starts_here = selection.here || target.workdir == Some(Workdir::Here);
     let cwd = if starts_here {
         ctx.cwd.clone()
@@ -373,6 +376,7 @@ fn prepare_without_target(
     }
     let harness = selection.harness.unwrap_or(selection.fallback_harness);
     let bundle = build_in_memory(ctx, &mut project, GLOBAL_TARGET, &extras, harness)?;
+    gc::note_unlocked_run(ctx, &cwd, bundle.name());
     let target = project.target(GLOBAL_TARGET)?;
     Ok(Prepared {
         bundle,

@@ -209,6 +209,7 @@ impl Ready {
         if let Some(home) = &self.plan.settle_afterwards {
             start_settler(ctx, home)?;
         }
+        super::gc::start_if_due(ctx);
         self.prepared.bundle.lease.keep_across_exec()?;
         if let Some(lease) = &self.plan.home_lease {
             lease.keep_across_exec()?;

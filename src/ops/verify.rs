@@ -23,7 +23,7 @@ use crate::model::lock::{Lock, SpaceKey};
 use crate::model::project::{LOCK, Project};
 use crate::resolve::catalog::PinRecord;
 use crate::space::compose::Composition;
-use crate::store::snapshot::Inventory;
+use crate::store::snapshot;
 use crate::store::tree::Tree;
 
 #[derive(Debug, Default, Serialize)]
@@ -62,20 +62,6 @@ pub(super) fn repair_and_warn(ctx: &Context, project: &Project, names: &[String]
         ctx.warn(format!("repaired {}: {}", problem.subject, problem.message));
     }
     Ok(())
-}
-
-/// A snapshot is sound if its folder is named after the hash of what it holds.
-pub(super) fn is_sound(dir: &Path) -> Result<bool> {
-    let mut inventory = Inventory::of_stored(dir)?;
-    if inventory.is_named_by(dir) {
-        return Ok(true);
-    }
-    // A Python hook that runs as root writes its cache even into a read-only folder.
-    inventory.files.retain(|hashed| {
-        let folder = hashed.file.path.parent();
-        !folder.is_some_and(|folder| folder.ends_with("__pycache__"))
-    });
-    Ok(inventory.is_named_by(dir))
 }
 
 struct Verifier<'a> {
@@ -226,7 +212,7 @@ impl<'a> Verifier<'a> {
             return Ok(());
         }
         self.report.snapshots += 1;
-        if !is_sound(dir)? {
+        if !snapshot::is_sound(dir)? {
             let message = "its snapshot differs from what the lock pins, \
                            in a file's content or mode or by an extra or missing file";
             self.add_problem(key, message, Some(dir));
@@ -274,14 +260,20 @@ impl<'a> Verifier<'a> {
         let Some(bundle) = Bundle::open(self.ctx, bundle)? else {
             return Ok(());
         };
-        let touched = working::touched(self.ctx, &bundle, &self.project.root)?;
-        if touched.is_empty() {
-            return Ok(());
+        let (ctx, root) = (self.ctx, &self.project.root);
+        let touched = working::touched(ctx, &bundle, root)?;
+        let packages = working::packages::damaged(ctx, &bundle, root)?;
+        if !touched.is_empty() {
+            let message = format!("its working copy differs in {}", abridged(&touched));
+            self.add_problem(subject, message, None);
         }
-        let message = format!("its working copy differs in {}", abridged(touched));
-        self.add_problem(subject, message, None);
-        if self.repair {
-            working::open(self.ctx, &bundle, &self.project.root)?;
+        if !packages.is_empty() {
+            let message = format!("the Node packages of {} are damaged", abridged(&packages));
+            self.add_problem(subject, message, None);
+        }
+        if self.repair && !(touched.is_empty() && packages.is_empty()) {
+            working::distrust_all(ctx)?;
+            working::packages::install(ctx, &working::open(ctx, &bundle, root)?);
         }
         Ok(())
     }

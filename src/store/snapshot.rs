@@ -11,6 +11,7 @@ use super::volume::{Content, DirEntry, DiskVolume, Volume};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::fs::Readers;
+use crate::base::seal::{self, Proof};
 use crate::base::{files, limits, os};
 
 /// Nothing in the store is writable.
@@ -18,6 +19,24 @@ pub(super) const STORED_FOLDER_MODE: u32 = 0o555;
 
 pub(super) fn stored_file_mode(is_executable: bool, readers: Readers) -> u32 {
     readers.limit(if is_executable { 0o555 } else { 0o444 })
+}
+
+/// Whether the snapshot at `dir` is there and undamaged. It is read only if that is in doubt.
+pub(crate) fn is_whole(dir: &Path) -> Result<bool> {
+    seal::is_whole(dir, Proof::Name(is_sound))
+}
+
+/// Reads a snapshot, and says whether its folder is named after the hash of what it holds.
+pub(crate) fn is_sound(dir: &Path) -> Result<bool> {
+    let mut inventory = Inventory::of_stored(dir)?;
+    if inventory.is_named_by(dir) {
+        return Ok(true);
+    }
+    // A Python hook that runs as root writes its cache even into a read-only folder.
+    inventory
+        .files
+        .retain(|hashed| !hashed.file.path.iter().any(files::is_litter));
+    Ok(inventory.is_named_by(dir))
 }
 
 /// A file with the git id of its content.
@@ -80,7 +99,7 @@ impl Inventory {
     }
 
     /// Whether the snapshot at `dir` is named after these files.
-    pub fn is_named_by(&self, dir: &Path) -> bool {
+    fn is_named_by(&self, dir: &Path) -> bool {
         let name = dir.file_name().unwrap_or_default().to_string_lossy();
         name.split('-').next() == Some(&self.hash())
     }
@@ -104,9 +123,9 @@ impl Inventory {
         digest.full()
     }
 
-    /// Stores the snapshot at `dir`, unless it is there already.
+    /// Stores the snapshot at `dir`, unless it is there and whole.
     pub fn write(&self, dir: &Path, repo: Option<&Repo>) -> Result<()> {
-        if dir.is_dir() {
+        if is_whole(dir)? {
             return Ok(());
         }
         if let Some(repo) = repo {
@@ -118,7 +137,7 @@ impl Inventory {
         }
         check_total_size(self.files.iter().map(|hashed| &hashed.file), repo)?;
         let readers = self.readers();
-        files::publish(dir, |staging| {
+        seal::provide(dir, Proof::Name(is_sound), |staging| {
             files::set_mode(staging, readers.limit(0o755))?;
             self.write_files(staging, repo)
         })?;

@@ -10,6 +10,7 @@ use super::snapshot::{STORED_FOLDER_MODE, stored_file_mode};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::fs::Readers;
+use crate::base::seal::{self, Proof};
 use crate::base::{files, limits, os};
 use crate::model::id::InnerPath;
 
@@ -196,13 +197,15 @@ impl Tree {
         parts
     }
 
-    /// Stores the tree read-only at `dir`, unless it is there. Its parts must be in `parts`
-    /// already.
+    /// Stores the tree read-only at `dir`, unless it is there and whole. Its parts must be in
+    /// `parts` already.
     pub fn store(&self, dir: &Path, parts: &Path) -> Result<()> {
-        if dir.is_dir() {
+        if seal::is_whole(dir, Proof::Hash)? {
             return Ok(());
         }
-        files::publish(dir, |staging| self.write_linked(staging, parts))?;
+        seal::provide(dir, Proof::Hash, |staging| {
+            self.write_linked(staging, parts)
+        })?;
         files::set_mode(dir, STORED_FOLDER_MODE)
     }
 
@@ -304,6 +307,16 @@ impl Tree {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether the regular file at `path` has the bytes that `node` stands for.
+pub(crate) fn has_content_of(path: &Path, node: &Node) -> Result<bool> {
+    match node {
+        Node::File { bytes, .. } => files::holds(path, bytes),
+        Node::Copy { from, .. } => Ok(fs::metadata(from)?.len() == fs::metadata(path)?.len()
+            && files::holds(path, &fs::read(from)?)?),
+        _ => Ok(false),
     }
 }
 

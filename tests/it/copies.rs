@@ -12,7 +12,7 @@ use crate::support::{
 const SKILL: &str = "skills/s/SKILL.md";
 
 /// A project whose target has one plugin from git, with these files beside a skill.
-fn with_plugin(files: &[(&str, &str)]) -> World {
+pub fn with_plugin(files: &[(&str, &str)]) -> World {
     let world = World::new();
     let dir = world.root.join("plugin");
     write(dir.join(".claude-plugin/plugin.json"), r#"{"name":"p"}"#);
@@ -22,11 +22,11 @@ fn with_plugin(files: &[(&str, &str)]) -> World {
     world
 }
 
-fn add(world: &World) -> crate::support::Ran {
+pub fn add(world: &World) -> crate::support::Ran {
     world.ok(&format!("add '{}'", text(&world.root.join("plugin"))))
 }
 
-fn root(world: &World) -> PathBuf {
+pub fn root(world: &World) -> PathBuf {
     world.plugins("dev").remove(0)
 }
 

@@ -87,7 +87,6 @@ fn refresh_rebuilds_a_damaged_bundle() {
         .join("asp_modules/dev/claude/plugins/000-a/commands/which.md");
     chmod(&file, 0o644);
     write(&file, "damaged");
-    assert_eq!(world.delivered("dev"), ["damaged"]);
     world.ok("install --refresh");
     assert_eq!(world.delivered("dev"), ["a 1.0.0"]);
 }

@@ -8,7 +8,7 @@ use crate::support::{
 };
 
 /// A project whose harnesses run the shell script in `$DO`, with their home in `$DIR`.
-fn scripted() -> World {
+pub fn scripted() -> World {
     let world = World::bare();
     for (program, variable) in [
         ("codex", "CODEX_HOME"),
@@ -27,7 +27,7 @@ fn scripted() -> World {
 }
 
 #[track_caller]
-fn inside(world: &World, harness: &str, script: &str) -> String {
+pub fn inside(world: &World, harness: &str, script: &str) -> String {
     run(world
         .cmd(&format!("run dev --harness {harness}"))
         .env("DO", script))

@@ -4,6 +4,7 @@ use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags};
@@ -28,6 +29,12 @@ impl Stamp {
             inode: metadata.ino(),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
         }
+    }
+
+    pub fn changed_at(self) -> SystemTime {
+        let (seconds, nanoseconds) = self.changed;
+        let seconds = Duration::from_secs(seconds.unsigned_abs());
+        SystemTime::UNIX_EPOCH + seconds + Duration::from_nanos(nanoseconds.unsigned_abs())
     }
 }
 
@@ -80,6 +87,11 @@ pub(crate) fn permissions(mode: u32) -> Permissions {
 /// The permission bits.
 pub(crate) fn mode_of(metadata: &Metadata) -> u32 {
     metadata.mode() & 0o7777
+}
+
+/// How many hard links a file has.
+pub(crate) fn names_of(metadata: &Metadata) -> u64 {
+    metadata.nlink()
 }
 
 pub(crate) fn has_executable_bit(metadata: &Metadata) -> bool {
@@ -174,6 +186,15 @@ impl OpenFolder {
     /// A number that changes when the file or link is written, replaced or given another mode.
     /// `None` if it is not there.
     pub fn fingerprint(&self, path: &str) -> Option<u64> {
+        Some(self.facts(path)?.into_iter().fold(0, mix))
+    }
+
+    /// The same without the inode's change time, which also moves when a hard link comes or goes.
+    pub fn edit_mark(&self, path: &str) -> Option<u64> {
+        Some(self.facts(path)?.into_iter().take(5).fold(0, mix))
+    }
+
+    fn facts(&self, path: &str) -> Option<[u64; 7]> {
         let stat = rustix::fs::statat(&self.0, path, AtFlags::SYMLINK_NOFOLLOW).ok()?;
         let facts: [i128; 7] = [
             stat.st_ino.into(),
@@ -184,7 +205,7 @@ impl OpenFolder {
             stat.st_ctime.into(),
             stat.st_ctime_nsec.into(),
         ];
-        Some(facts.map(|fact| fact as u64).into_iter().fold(0, mix))
+        Some(facts.map(|fact| fact as u64))
     }
 }
 

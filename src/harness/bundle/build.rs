@@ -8,7 +8,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::os::fs::Readers;
-use crate::base::{embedded, files, parallel};
+use crate::base::{embedded, parallel};
 use crate::harness::HarnessId;
 use crate::harness::draft::{Draft, Placement};
 use crate::model::targets::Target;
@@ -146,9 +146,6 @@ pub(crate) fn build(
     parallel::map(&tree.parts(), |part| {
         part.store(&parts.join(part.hash()), &parts)
     })?;
-    if place.root.exists() && !tree.differences(&place.root, &parts)?.is_empty() {
-        files::discard(&place.root)?;
-    }
     tree.store(&place.root, &parts)?;
     Bundle::open(ctx, place.root.clone())?.ok_or_else(|| {
         let message = format!("the bundle {} is damaged", place.root.display());

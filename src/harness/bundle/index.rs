@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
+use crate::base::seal::{self, Proof};
 use crate::base::syntax::JsonObject;
-use crate::base::{files, syntax};
+use crate::base::{files, parallel, syntax};
 use crate::harness::HarnessId;
 use crate::harness::native::RUNNING_VARIABLE;
 use crate::harness::working::packages::Needed;
@@ -21,6 +22,7 @@ use crate::space::compose::Composition;
 use crate::space::hooks::HookEvent;
 use crate::space::options::{self, OptionVariable};
 use crate::space::variables::{self, ServerVariable};
+use crate::store::snapshot;
 
 pub(crate) const INDEX: &str = "asp-bundle.json";
 
@@ -144,10 +146,20 @@ impl Index {
         Ok(())
     }
 
-    /// Whether everything that the bundle at `dir` has or links to is still there.
+    /// Whether the bundle at `dir` is undamaged, with all that it links to. Of a folder that
+    /// `asp build` wrote, it is only known whether it has its entries.
     pub(super) fn is_whole(&self, ctx: &Context, dir: &Path) -> Result<bool> {
-        Ok(files::all_exist(dir, &self.files)?
-            && files::all_exist(&ctx.home.area(Area::Snapshots), &self.snapshots)?
-            && files::all_exist(&ctx.home.area(Area::Parts), &self.parts)?)
+        if !dir
+            .parent()
+            .is_some_and(|area| area.ends_with(Area::Bundles.folder()))
+        {
+            return files::all_exist(dir, &self.files);
+        }
+        let (snapshots, parts) = (ctx.home.area(Area::Snapshots), ctx.home.area(Area::Parts));
+        let is_part_whole = |name: &String| seal::is_whole(&parts.join(name), Proof::Hash);
+        let is_snapshot_whole = |name: &String| snapshot::is_whole(&snapshots.join(name));
+        Ok(seal::is_whole(dir, Proof::Hash)?
+            && !parallel::map(&self.parts, is_part_whole)?.contains(&false)
+            && !parallel::map(&self.snapshots, is_snapshot_whole)?.contains(&false))
     }
 }

@@ -31,7 +31,7 @@ pub(crate) struct Bundle {
 }
 
 impl Bundle {
-    /// `None` if it is missing or incomplete.
+    /// `None` if it is missing or damaged.
     pub fn open(ctx: &Context, dir: PathBuf) -> Result<Option<Self>> {
         let Some(lease) = FileLock::try_acquire(&dir, Sharing::Shared)? else {
             tracing::debug!("the bundle {} is not built", dir.display());
@@ -40,13 +40,13 @@ impl Bundle {
         match Index::read(&dir)? {
             Some(index) if index.is_whole(ctx, &dir)? => Ok(Some(Self { dir, index, lease })),
             _ => {
-                tracing::debug!("the bundle {} lacks some of its files", dir.display());
+                tracing::debug!("the bundle {} is damaged", dir.display());
                 Ok(None)
             }
         }
     }
 
-    /// The bundle of this name in the store. `None` if it is missing or incomplete.
+    /// The bundle of this name in the store. `None` if it is missing or damaged.
     pub fn stored(ctx: &Context, name: &str) -> Result<Option<Self>> {
         Self::open(ctx, ctx.home.area(Area::Bundles).join(name))
     }

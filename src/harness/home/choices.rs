@@ -109,12 +109,23 @@ impl Choices {
     }
 
     fn read(ctx: &Context, user: &Path) -> Result<Self> {
-        let record = syntax::read_record(&Self::file(ctx, user)).map_err(|error| {
-            error
+        let file = Self::file(ctx, user);
+        match syntax::read_record(&file) {
+            Ok(record) => Ok(record.unwrap_or_default()),
+            // One that is JSON may be a later release's, and must stay.
+            Err(error) if syntax::read_cache::<Value>(&file)?.is_some() => Err(error
                 .without_snippet()
-                .hint("or delete it, which forgets what was chosen inside runs")
-        })?;
-        Ok(record.unwrap_or_default())
+                .hint("or delete it, which forgets what was chosen inside runs")),
+            Err(_) => {
+                let kept = file.with_extension("damaged");
+                files::optional(fs_err::rename(&file, &kept))?;
+                ctx.warn(format!(
+                    "what you chose inside runs is forgotten, because its file is damaged: {}",
+                    kept.display()
+                ));
+                Ok(Self::default())
+            }
+        }
     }
 
     /// Reads the choices with the right to change them.

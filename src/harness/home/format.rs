@@ -30,6 +30,20 @@ pub(super) fn read(file: &Path) -> Result<JsonObject> {
     Ok(content)
 }
 
+/// Whether a power cut may have left these bytes: none, or NULs in place of some.
+pub(super) fn is_blank(bytes: &[u8]) -> bool {
+    bytes.trim_ascii().is_empty() || bytes.contains(&0)
+}
+
+/// Whether the file is only the start of a text, whose content `was` this. Half a TOML file may
+/// well parse.
+pub(super) fn is_cut_off(file: &Path, was: &JsonObject) -> Result<bool> {
+    let bytes = files::read_bytes(file, limits::RECORD_BYTES)?.unwrap_or_default();
+    let whole = render(file, was)?;
+    let is_start = bytes.len() < whole.len() && whole.as_bytes().starts_with(&bytes);
+    Ok(is_blank(&bytes) || is_start)
+}
+
 pub(super) fn render(file: &Path, content: &JsonObject) -> Result<String> {
     if !is_structured(file) {
         let lines = json::items(content, &[LINES])

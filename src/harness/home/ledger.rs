@@ -1,6 +1,7 @@
 //! What asp wrote in a generated home, so that the harness's changes can be told from it.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +56,11 @@ impl Ledger {
 
     pub fn save(&self, home: &Path) -> Result<()> {
         files::replace_private(&home.join(FILE), serde_json::to_vec(self)?)
+    }
+
+    /// When asp last found the home's login links in place.
+    pub fn saved_at(home: &Path) -> Result<SystemTime> {
+        Ok(fs_err::metadata(home.join(FILE))?.modified()?)
     }
 
     pub fn remove(home: &Path) -> Result<()> {

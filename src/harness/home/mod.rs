@@ -8,6 +8,7 @@ mod choices;
 mod format;
 pub(super) mod history;
 mod ledger;
+mod logins;
 mod settle;
 
 use std::collections::BTreeMap;
@@ -20,9 +21,11 @@ use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::syntax::JsonObject;
-use crate::base::{files, syntax};
+use crate::base::{files, os, syntax};
 pub(super) use choices::Choices;
 use ledger::Ledger;
+use logins::LoginLink;
+pub(crate) use logins::expired_logins;
 pub(crate) use settle::{settle_all, settle_when_run_ends};
 
 /// Leads from a generated home back to the real one, for an `asp` that the harness starts. It is
@@ -275,6 +278,16 @@ impl<'a> HomeDraft<'a> {
         if !dir.join(USER_LINK).is_symlink() {
             return Ok(false);
         }
+        for (name, bytes) in &self.files {
+            if !files::holds(&dir.join(name), bytes)? {
+                tracing::debug!("{name} in {} is not as it was written", dir.display());
+                return Ok(false);
+            }
+        }
+        let mut links = self.links.iter();
+        if links.any(|(name, _)| dir.join(name).symlink_metadata().is_err()) {
+            return Ok(false);
+        }
         if self.settings.is_empty() {
             return Ok(true);
         }
@@ -286,6 +299,8 @@ impl<'a> HomeDraft<'a> {
 
     fn settings_hash(&self) -> Result<String> {
         let mut digest = Digest::default();
+        // After a reboot `stat` cannot vouch for the files, so they are written again.
+        digest.add(os::boot().to_le_bytes());
         for file in &self.settings {
             digest.add(serde_json::to_vec(&file.content)?);
         }
@@ -297,6 +312,17 @@ impl<'a> HomeDraft<'a> {
         Ledger::remove(dir)?;
         for (name, bytes) in &self.files {
             files::replace_private(&dir.join(name), bytes)?;
+        }
+        for name in &self.login_links {
+            let link = LoginLink {
+                ctx: self.launch.ctx,
+                home: dir,
+                user: self.user,
+                name,
+            };
+            // A home that has lost its ledger may still hold a login.
+            link.carry_login()?;
+            link.make()?;
         }
         for (name, target) in &self.links {
             files::relink(&dir.join(name), target)?;

@@ -6,14 +6,14 @@
 use std::path::Path;
 
 use super::ledger::{Ledger, WatchedFile};
+use super::logins::{self, LoginLink};
 use super::{Choices, USER_LINK, format};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::syntax::{self, JsonObject};
-use crate::base::user_file::PendingWrite;
-use crate::base::{files, limits, os};
+use crate::base::syntax::JsonObject;
+use crate::base::{files, os};
 
 /// Settles every home. Call it before homes are deleted.
 pub(crate) fn settle_all(ctx: &Context) -> Result<()> {
@@ -52,7 +52,14 @@ pub(super) fn settle_one(ctx: &Context, home: &Path) -> Result<bool> {
     // A home that was restored from a copy without its links has seen no logout.
     if home.join(USER_LINK).is_symlink() {
         for name in &ledger.login_links {
-            settle_login_link(&home.join(name), &user.join(name))?;
+            let link = LoginLink {
+                ctx,
+                home,
+                user: &user,
+                name,
+            };
+            link.carry_login()?;
+            link.carry_logout(Ledger::saved_at(home)?)?;
         }
     }
     let mut settled = Vec::new();
@@ -61,7 +68,8 @@ pub(super) fn settle_one(ctx: &Context, home: &Path) -> Result<bool> {
             continue;
         }
         let stamp = file.current_stamp(home)?;
-        let after = match format::read(&home.join(&file.name)) {
+        let path = home.join(&file.name);
+        let after = match format::read(&path) {
             Ok(after) => after,
             Err(error) => {
                 // A live harness may be halfway through writing it.
@@ -72,8 +80,12 @@ pub(super) fn settle_one(ctx: &Context, home: &Path) -> Result<bool> {
         if stamp.is_some()
             && let Some(before) = file.baseline(home)?
         {
+            if format::is_cut_off(&path, &before)? {
+                tracing::debug!("not settling {}, which is cut off", path.display());
+                continue;
+            }
             let own_file = user.join(&file.name);
-            carry_login_keys(file, &own_file, &before, &after)?;
+            logins::carry_keys(ctx, file, (&path, &own_file), (&before, &after))?;
             if ledger.keeps_choices {
                 let own = format::read(&own_file)?;
                 choices.record(
@@ -101,76 +113,4 @@ fn without_login(file: &WatchedFile, content: &JsonObject) -> JsonObject {
     let mut content = content.clone();
     content.retain(|key, _| !file.login_keys.contains(key));
     content
-}
-
-/// A missing link is a logout, and a file in its place is a login after that. Neither undoes a
-/// login that the user has made in the plain harness since.
-fn settle_login_link(link: &Path, own: &Path) -> Result<()> {
-    if link.is_symlink() {
-        return Ok(());
-    }
-    // Removing the link changed its folder, so the folder's time is that of the logout or later.
-    let evidence = if link.exists() {
-        link
-    } else {
-        link.parent().unwrap_or(link)
-    };
-    let happened = fs_err::metadata(evidence)?.modified()?;
-    let is_superseded = match files::optional(fs_err::metadata(own))? {
-        Some(metadata) => metadata.modified()? > happened,
-        None => false,
-    };
-    if !is_superseded {
-        if let Some(login) = files::read_bytes(link, limits::RECORD_BYTES)? {
-            tracing::debug!("carrying a login to {}", own.display());
-            write_login(own, &login)?;
-        } else {
-            tracing::debug!("carrying a logout to {}", own.display());
-            files::remove(own)?;
-        }
-    }
-    files::relink(link, own)
-}
-
-/// Changes only the login in the user's own JSON file.
-fn carry_login_keys(
-    file: &WatchedFile,
-    own: &Path,
-    before: &JsonObject,
-    after: &JsonObject,
-) -> Result<()> {
-    let changed: Vec<&String> = file
-        .login_keys
-        .iter()
-        .filter(|key| before.get(*key) != after.get(*key))
-        .collect();
-    if changed.is_empty() {
-        return Ok(());
-    }
-    let text = files::read_text(own, limits::RECORD_BYTES)?.unwrap_or_default();
-    let mut content = format::read(own)?;
-    for key in changed {
-        // If the user has changed the login in the plain harness meanwhile, that one stands.
-        if content.get(key) != before.get(key) {
-            continue;
-        }
-        match after.get(key) {
-            Some(value) => content.insert(key.clone(), value.clone()),
-            None => content.shift_remove(key),
-        };
-    }
-    tracing::debug!("carrying a changed login to {}", own.display());
-    let lines = files::without_bom(&text).split_inclusive('\n');
-    let heading: String = lines.take_while(|line| line.starts_with("//")).collect();
-    write_login(own, (heading + &syntax::pretty(&content)?).as_bytes())
-}
-
-fn write_login(own: &Path, bytes: &[u8]) -> Result<()> {
-    if own.exists() {
-        // The user's file may be a link into their dotfiles.
-        PendingWrite::overwriting(own, bytes)?.commit()?;
-        files::set_mode(own, 0o600)
-    } else {
-        files::replace_private(own, bytes)
-    }
 }

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::copy::WorkingCopy;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files;
 use crate::base::home::Area;
 use crate::base::os::fs::{self, OpenFolder};
+use crate::base::{files, os};
+use crate::harness::bundle::GRANTS;
 use crate::model::text::FormatVersion;
 
 /// No path of a locked file holds this.
@@ -46,16 +47,18 @@ pub(crate) fn file(dir: &Path) -> PathBuf {
 
 /// Changes when anything that the bundle was made from leaves the store, which a run then rebuilds.
 /// A folder's date shows that, so the bundle's snapshots and parts need not be sought one by one.
+/// It also changes at a reboot, after which `stat` cannot vouch for a copy.
 fn store_fingerprint(ctx: &Context, copy: &Path) -> Result<u64> {
     let home = OpenFolder::open(ctx.home.root())?;
     let name = copy.file_name().unwrap_or_default().display();
     let folders = [
         format!("{}/{name}", Area::Bundles.folder()),
+        format!("{}/{name}/{GRANTS}", Area::Bundles.folder()),
         format!("{}/.", Area::Snapshots.folder()),
         format!("{}/.", Area::Parts.folder()),
     ];
     let fingerprints = folders.map(|folder| home.fingerprint(&folder).unwrap_or_default());
-    Ok(fingerprints.into_iter().fold(0, fs::mix))
+    Ok(fingerprints.into_iter().fold(os::boot(), fs::mix))
 }
 
 /// Sums up the records of copies that are intact.

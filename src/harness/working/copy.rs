@@ -1,18 +1,22 @@
 //! One working copy, and the record beside it that shows whether its locked files have changed.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::siblings::{self, Siblings};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::os::fs::{OpenFolder, Readers};
 use crate::base::wording::abridged;
 use crate::base::{digest, files, os, syntax};
+use crate::harness::HarnessId;
 use crate::model::text::FormatVersion;
-use crate::store::tree::Node;
+use crate::space::packages::MODULES;
+use crate::store::tree::{self, Node};
 
 /// A file is dated back this far, so that an edit within the clock's same tick still shows.
 const BACKDATING: Duration = Duration::from_secs(2);
@@ -22,6 +26,21 @@ struct Record {
     format: FormatVersion<1>,
     /// Each locked file and link, with its fingerprint. A name that is not text is left out.
     files: Vec<(String, u64)>,
+    /// The edit mark of each of those.
+    #[serde(default)]
+    marks: Vec<u64>,
+    /// The boot in which the fingerprints were taken. They say nothing of a power cut since.
+    #[serde(default)]
+    boot: u64,
+    #[serde(default)]
+    source: Option<Source>,
+}
+
+/// What the copy of a plugin was made from, and for.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub snapshot: String,
+    pub harness: HarnessId,
 }
 
 pub(crate) struct WorkingCopy(PathBuf);
@@ -39,55 +58,130 @@ impl WorkingCopy {
         self.0.with_added_extension("json")
     }
 
+    /// The name of the plugin. Its copy is called `PLUGIN-HASH`, and that of a bundle `HASH`.
+    pub fn plugin(&self) -> Option<&str> {
+        let name = self.0.file_name()?.to_str()?;
+        let (plugin, _hash) = name.rsplit_once('-')?;
+        (!files::is_staging(&self.0)).then_some(plugin)
+    }
+
+    fn record(&self) -> Result<Option<Record>> {
+        syntax::read_cache(&self.record_file())
+    }
+
+    pub fn source(&self) -> Result<Option<Source>> {
+        Ok(self.record()?.and_then(|record| record.source))
+    }
+
     /// Each locked file, with the fingerprint that it should have. `None` without a record.
     pub(super) fn locked_files(&self) -> Result<Option<Vec<(String, u64)>>> {
-        let record: Option<Record> = syntax::read_cache(&self.record_file())?;
-        Ok(record.map(|record| record.files))
+        Ok(self.record()?.map(|record| record.files))
     }
 
-    /// Whether it exists, and no locked file has been touched. It reads none of them.
+    /// Whether it exists, and nothing can have happened to a locked file. It reads none of them.
     pub(super) fn is_intact(&self) -> Result<bool> {
-        Ok(self.touched()?.is_some_and(|paths| paths.is_empty()))
+        let dir = files::optional(OpenFolder::open(&self.0))?;
+        let (Some(record), Some(dir)) = (self.record()?, dir) else {
+            tracing::debug!("there is no working copy at {}", self.0.display());
+            return Ok(false);
+        };
+        let mut locked = record.files.iter();
+        Ok(record.boot == os::boot()
+            && locked.all(|(path, fingerprint)| dir.fingerprint(path) == Some(*fingerprint)))
     }
 
-    /// The locked files that were edited, replaced or removed. `None` if that cannot be known.
-    pub(super) fn touched(&self) -> Result<Option<Vec<String>>> {
+    /// Makes the next launch compare the copy with the store, byte for byte.
+    pub(super) fn distrust(&self) -> Result<()> {
+        match self.record()? {
+            Some(record) => self.save(&Record { boot: 0, ..record }),
+            None => Ok(()),
+        }
+    }
+
+    /// The locked files that were edited, replaced or removed.
+    pub(super) fn touched(&self) -> Result<Vec<String>> {
         let dir = files::optional(OpenFolder::open(&self.0))?;
-        let (Some(locked), Some(dir)) = (self.locked_files()?, dir) else {
-            tracing::debug!("there is no working copy at {}", self.0.display());
-            return Ok(None);
+        let (Some(record), Some(dir)) = (self.record()?, dir) else {
+            return Ok(Vec::new());
         };
         let mut touched = Vec::new();
-        for (path, fingerprint) in locked {
-            if dir.fingerprint(&path) != Some(fingerprint) {
-                tracing::debug!("{path} in {} has been touched", self.0.display());
+        for (position, (path, fingerprint)) in record.files.into_iter().enumerate() {
+            let is_same = match record.marks.get(position) {
+                Some(mark) => dir.edit_mark(&path) == Some(*mark),
+                None => dir.fingerprint(&path) == Some(fingerprint),
+            };
+            if !is_same {
                 touched.push(path);
             }
         }
-        Ok(Some(touched))
+        Ok(touched)
+    }
+
+    /// The files and links that the plugin has written beside itself, but for packages and caches.
+    pub fn added(&self) -> Result<Vec<PathBuf>> {
+        let Some(locked) = self.locked_files()?.filter(|_| self.plugin().is_some()) else {
+            return Ok(Vec::new());
+        };
+        let locked: HashSet<&Path> = locked.iter().map(|(path, _)| path.as_ref()).collect();
+        let is_own = |entry: &walkdir::DirEntry| {
+            let name = entry.file_name();
+            name != MODULES && !files::is_litter(name) && !files::is_staging(entry.path())
+        };
+        let mut added = Vec::new();
+        let walk = walkdir::WalkDir::new(&self.0).min_depth(1).into_iter();
+        for entry in walk.filter_entry(is_own) {
+            let entry = entry?;
+            let path = entry.path().strip_prefix(&self.0).unwrap_or(entry.path());
+            if !entry.file_type().is_dir() && path.to_str().is_some() && !locked.contains(path) {
+                added.push(path.to_owned());
+            }
+        }
+        Ok(added)
     }
 
     /// Makes the copy, or puts its locked files back. In `wanted`, a folder precedes its contents.
-    pub(super) fn restore(&self, ctx: &Context, wanted: &[(PathBuf, Node)]) -> Result<()> {
+    /// The copy of a plugin has a `source`.
+    pub(super) fn restore(
+        &self,
+        ctx: &Context,
+        wanted: &[(PathBuf, Node)],
+        source: Option<Source>,
+    ) -> Result<()> {
         if self.0.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             self.mend(ctx, wanted)?;
         } else {
             files::remove(&self.0)?;
-            files::publish(&self.0, |staging| write_all(staging, wanted))?;
+            let siblings = Siblings::of(self)?;
+            files::publish(&self.0, |staging| {
+                write_all(staging, wanted, &siblings.folders(""))?;
+                match &source {
+                    Some(source) => siblings.carry_added_files(source, staging),
+                    None => Ok(()),
+                }
+            })?;
         }
         let dir = OpenFolder::open(&self.0)?;
-        let mut record = Record::default();
+        let mut record = Record {
+            boot: os::boot(),
+            source,
+            ..Record::default()
+        };
         for (path, node) in wanted {
             if let (Some(path), false) = (path.to_str(), matches!(node, Node::Folder(_))) {
                 let fingerprint = dir.fingerprint(path).unwrap_or_default();
                 record.files.push((path.to_owned(), fingerprint));
+                record.marks.push(dir.edit_mark(path).unwrap_or_default());
             }
         }
-        files::replace(&self.record_file(), serde_json::to_vec(&record)?)
+        self.save(&record)
+    }
+
+    fn save(&self, record: &Record) -> Result<()> {
+        files::replace(&self.record_file(), serde_json::to_vec(record)?)
     }
 
     fn mend(&self, ctx: &Context, wanted: &[(PathBuf, Node)]) -> Result<()> {
-        let kept_in = self.place_for_changes(ctx);
+        let kept_in = self.place_in(&ctx.home.changed_files());
         let (mut changed, mut removed) = (Vec::new(), Vec::new());
         for (path, node) in wanted {
             let file = self.0.join(path);
@@ -105,10 +199,7 @@ impl WorkingCopy {
                 write_new(&file, node)?;
                 continue;
             }
-            // A run that is under way must never see half a script.
-            let staged = self.0.with_file_name(files::staging_name());
-            write_new(&staged, node)?;
-            fs_err::rename(staged, file)?;
+            put_back(&file, node)?;
         }
         let dir = self.0.display();
         if !changed.is_empty() {
@@ -128,35 +219,46 @@ impl WorkingCopy {
         Ok(())
     }
 
-    /// Moves the locked files that somebody has touched to where they outlive the copy.
+    /// Moves the locked files that somebody has touched, and those that the plugin has added, to
+    /// where they outlive the copy.
     pub fn keep_changes(&self, ctx: &Context) -> Result<()> {
-        let mut touched = self.touched()?.unwrap_or_default();
+        let mut touched: Vec<PathBuf> = self.touched()?.into_iter().map(PathBuf::from).collect();
         // A link on the way could lead to a file that is not the copy's own.
         let real_dir = files::optional(fs_err::canonicalize(&self.0))?.unwrap_or_default();
         touched.retain(|path| {
             let file = real_dir.join(path);
             file.canonicalize().is_ok_and(|real| real == file)
         });
-        if touched.is_empty() {
-            return Ok(());
+        for (paths, how, folder) in [
+            (touched, "changed", ctx.home.changed_files()),
+            (self.added()?, "added", ctx.home.added_files()),
+        ] {
+            let kept_in = self.place_in(&folder);
+            for path in &paths {
+                move_file(&self.0.join(path), &kept_in.join(path))?;
+            }
+            if !paths.is_empty() {
+                ctx.note(format!(
+                    "these {how} files of an unused plugin are kept in {}: {}",
+                    kept_in.display(),
+                    abridged(paths.iter().map(|path| path.display()))
+                ));
+            }
         }
-        let kept_in = self.place_for_changes(ctx);
-        for path in &touched {
-            move_file(&self.0.join(path), &kept_in.join(path))?;
-        }
-        ctx.note(format!(
-            "these changed files of an unused plugin are kept in {}: {}",
-            kept_in.display(),
-            abridged(touched)
-        ));
         Ok(())
     }
 
-    fn place_for_changes(&self, ctx: &Context) -> PathBuf {
+    fn place_in(&self, folder: &Path) -> PathBuf {
         let name = self.0.file_name().unwrap_or_default();
-        let kept = ctx.home.changed_files();
-        kept.join(name).join(&digest::random()[..8])
+        folder.join(name).join(&digest::random()[..8])
     }
+}
+
+/// Writes a file or link in one step, since a run that is under way must never see half a script.
+pub(super) fn put_back(file: &Path, node: &Node) -> Result<()> {
+    let staged = file.with_file_name(files::staging_name());
+    write_new(&staged, node)?;
+    Ok(fs_err::rename(staged, file)?)
 }
 
 fn move_file(from: &Path, to: &Path) -> Result<()> {
@@ -168,7 +270,7 @@ fn move_file(from: &Path, to: &Path) -> Result<()> {
 
 /// Whether `file` holds what `node` does. If so, it is given back any permission that it has lost.
 fn settle(file: &Path, found: &std::fs::Metadata, node: &Node) -> Result<bool> {
-    let (bytes, executable) = match node {
+    let executable = match node {
         Node::Folder(_) | Node::Part(_) if found.is_dir() => {
             os::fs::allow_owner(file, found, true)?;
             return Ok(true);
@@ -176,23 +278,28 @@ fn settle(file: &Path, found: &std::fs::Metadata, node: &Node) -> Result<bool> {
         Node::Symlink(target) | Node::Linked(target) if found.is_symlink() => {
             return Ok(fs_err::read_link(file)? == *target);
         }
-        Node::File {
-            bytes, executable, ..
-        } if found.is_file() => (bytes, executable),
-        Node::Copy { from, executable } if found.is_file() => (&fs_err::read(from)?, executable),
+        Node::File { executable, .. } | Node::Copy { executable, .. } if found.is_file() => {
+            executable
+        }
         _ => return Ok(false),
     };
     os::fs::allow_owner(file, found, *executable)?;
-    Ok(found.len() == bytes.len() as u64 && fs_err::read(file)? == *bytes)
+    tree::has_content_of(file, node)
 }
 
-/// Writes files, links and folders into an empty folder.
-pub(super) fn write_all(dir: &Path, nodes: &[(PathBuf, Node)]) -> Result<()> {
+/// Writes files, links and folders into an empty folder. A file that one of the folders `twins`
+/// has too is shared with it.
+pub(super) fn write_all(dir: &Path, nodes: &[(PathBuf, Node)], twins: &[PathBuf]) -> Result<()> {
     let mut last_parent = Path::new("");
-    for (path, node) in nodes {
+    'nodes: for (path, node) in nodes {
         if let Some(parent) = path.parent().filter(|parent| *parent != last_parent) {
             fs_err::create_dir_all(dir.join(parent))?;
             last_parent = parent;
+        }
+        for twin in twins {
+            if siblings::link_if_same(&twin.join(path), &dir.join(path), node)? {
+                continue 'nodes;
+            }
         }
         match write_new(&dir.join(path), node) {
             // A file system that ignores letter case has room for only one of `a` and `A`.

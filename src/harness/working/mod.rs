@@ -7,6 +7,7 @@ pub(crate) mod checklist;
 mod copy;
 pub(crate) mod packages;
 mod relocation;
+mod siblings;
 
 use std::path::{Path, PathBuf};
 
@@ -18,6 +19,7 @@ use crate::base::locks::{FileLock, Sharing};
 use crate::base::os::fs::Readers;
 use crate::base::{digest, files, parallel};
 use crate::store::tree::{self, Node};
+use copy::Source;
 pub(crate) use copy::WorkingCopy;
 use relocation::Relocation;
 
@@ -77,7 +79,7 @@ pub(crate) fn touched(ctx: &Context, stored: &Bundle, project: &Path) -> Result<
     let (own, plugins) = copies_of(stored, &folder(ctx, project));
     let mut paths = Vec::new();
     for copy in plugins.iter().chain([&own]) {
-        paths.extend(copy.touched()?.unwrap_or_default());
+        paths.extend(copy.touched()?);
     }
     Ok(paths)
 }
@@ -87,8 +89,11 @@ pub(crate) fn touched(ctx: &Context, stored: &Bundle, project: &Path) -> Result<
 pub(crate) fn distrust_all(ctx: &Context) -> Result<()> {
     for project in files::children(&ctx.home.area(Area::Copies))? {
         for entry in files::children(&project.path())? {
-            files::remove(&checklist::file(&entry.path()))?;
-            files::remove(&WorkingCopy::at(entry.path()).record_file())?;
+            if entry.file_type()?.is_dir() {
+                files::remove(&checklist::file(&entry.path()))?;
+                files::remove(&packages::marker(&entry.path()))?;
+                WorkingCopy::at(entry.path()).distrust()?;
+            }
         }
     }
     Ok(())
@@ -103,14 +108,20 @@ fn restore(
 ) -> Result<()> {
     let _activity = ctx.reporter.activity("Copying the plugins");
     let relocation = Relocation::new(stored, dir);
-    let folders: Vec<(&String, &WorkingCopy)> = stored.index.plugins.iter().zip(plugins).collect();
-    parallel::map(&folders, |(folder, copy)| {
+    let index = &stored.index;
+    let folders: Vec<(&String, &WorkingCopy)> = index.plugins.iter().zip(plugins).collect();
+    let sources: Vec<_> = folders.iter().zip(&index.snapshots).collect();
+    parallel::map(&sources, |((folder, copy), snapshot)| {
         if copy.is_intact()? {
             return Ok(());
         }
         let mut wanted = Vec::new();
         list(ctx, &stored.plugin(folder), Path::new(""), &mut wanted)?;
-        copy.restore(ctx, &relocation.applied_to(wanted))
+        let source = Source {
+            snapshot: (*snapshot).clone(),
+            harness: index.harness,
+        };
+        copy.restore(ctx, &relocation.applied_to(wanted), Some(source))
     })?;
     if own.is_intact()? {
         return Ok(());
@@ -126,7 +137,7 @@ fn restore(
             list_entry(ctx, &entry, Path::new(""), &mut wanted)?;
         }
     }
-    own.restore(ctx, &relocation.applied_to(wanted))
+    own.restore(ctx, &relocation.applied_to(wanted), None)
 }
 
 /// Adds what a stored folder holds, with the folders that it links to in place of those links.

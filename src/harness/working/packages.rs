@@ -8,15 +8,17 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::copy;
+use super::copy::{self, WorkingCopy};
+use super::siblings::Siblings;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::base::home::Area;
 use crate::base::locks::Sharing;
+use crate::base::seal::{self, Proof, State};
+use crate::base::{files, os, syntax};
 use crate::harness::bundle::Bundle;
 use crate::space::packages::{Installer, MODULES, Packages};
-use crate::store::tree;
+use crate::store::tree::{self, Node};
 
 /// npm's own retries would keep a user without a network waiting for over a minute. A package from
 /// git is built by its own scripts, whatever `--ignore-scripts` says.
@@ -69,8 +71,10 @@ pub(crate) fn download(ctx: &Context, stored: &Bundle) {
 /// Gives each plugin of a working copy its packages, unless it has them.
 pub(crate) fn install(ctx: &Context, working: &Bundle) {
     for needed in &working.index.packages {
-        let modules = working.plugin(&needed.folder).join(MODULES);
-        if modules.exists() {
+        let plugin = working.plugin(&needed.folder);
+        let modules = plugin.join(MODULES);
+        // A folder that `asp build` wrote is the user's, with whatever packages it has.
+        if modules.exists() && (!working.is_working_copy() || Marker::holds(&plugin)) {
             continue;
         }
         let store = ctx.home.area(Area::Packages).join(&needed.packages.hash);
@@ -85,7 +89,7 @@ pub(crate) fn install(ctx: &Context, working: &Bundle) {
             continue;
         }
         let started = Instant::now();
-        if let Err(error) = copy_into(ctx, working, needed, &modules) {
+        if let Err(error) = copy_into(ctx, working, needed, &plugin) {
             needed.warn(ctx, &error);
             if started.elapsed() > SLOW_FAILURE
                 && let Err(error) = files::replace(&failure, "")
@@ -96,19 +100,115 @@ pub(crate) fn install(ctx: &Context, working: &Bundle) {
     }
 }
 
-fn copy_into(ctx: &Context, working: &Bundle, needed: &Needed, modules: &Path) -> Result<()> {
-    let _store_lock = ctx.lock_store(Sharing::Shared)?;
+/// The plugins of a bundle whose packages are damaged, in the store or in a project's copy.
+pub(crate) fn damaged(ctx: &Context, stored: &Bundle, project: &Path) -> Result<Vec<String>> {
+    let mut damaged = Vec::new();
+    let index = &stored.index;
+    for needed in &index.packages {
+        let dir = ctx.home.area(Area::Packages).join(&needed.packages.hash);
+        let mut copies = index.plugins.iter().zip(&index.copies);
+        let copy = copies.find(|(folder, _)| **folder == needed.folder);
+        let modules = copy.map(|(_, name)| super::folder(ctx, project).join(name).join(MODULES));
+        let is_damaged = match modules.filter(|modules| modules.exists()) {
+            _ if !dir.is_dir() => false,
+            _ if !seal::is_whole(&dir, Proof::FlushedHash)? => true,
+            Some(modules) => !lost_files(&modules, &list(&dir)?)?.is_empty(),
+            None => false,
+        };
+        damaged.extend(is_damaged.then(|| needed.plugin.clone()));
+    }
+    Ok(damaged)
+}
+
+/// The file that says in which state the packages of the plugin's copy at `plugin` were right.
+pub(crate) fn marker(plugin: &Path) -> PathBuf {
+    plugin.with_added_extension("packages")
+}
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    boot: u64,
+    /// `None` if there are too many files to look at on every run. They are then checked only after
+    /// a reboot, and by `asp verify`.
+    state: Option<u64>,
+}
+
+impl Marker {
+    const MAX_FILES: usize = 500;
+
+    fn holds(plugin: &Path) -> bool {
+        let Ok(Some(Self { boot, state })) = syntax::read_cache(&marker(plugin)) else {
+            return false;
+        };
+        let is_now =
+            |state| State::of(&plugin.join(MODULES)).is_ok_and(|now| now.fingerprint == state);
+        boot == os::boot() && state.is_none_or(is_now)
+    }
+
+    fn write(plugin: &Path) -> Result<()> {
+        let state = State::of(&plugin.join(MODULES))?;
+        let known = Self {
+            boot: os::boot(),
+            state: (state.files <= Self::MAX_FILES).then_some(state.fingerprint),
+        };
+        files::replace(&marker(plugin), serde_json::to_vec(&known)?)
+    }
+}
+
+fn list(downloaded: &Path) -> Result<Vec<(PathBuf, Node)>> {
     let mut nodes = Vec::new();
-    let source = downloaded(ctx, working, needed)?.join(MODULES);
-    tree::list_folder(&source, Path::new(""), &mut nodes)?;
-    files::publish(modules, |staging| copy::write_all(staging, &nodes))
+    tree::list_folder(&downloaded.join(MODULES), Path::new(""), &mut nodes)?;
+    Ok(nodes)
+}
+
+/// A plugin may patch its packages, so only a file that is missing or cut off counts.
+fn lost_files<'a>(
+    modules: &Path,
+    nodes: &'a [(PathBuf, Node)],
+) -> Result<Vec<&'a (PathBuf, Node)>> {
+    let mut lost = Vec::new();
+    for entry @ (path, node) in nodes {
+        let file = modules.join(path);
+        let is_lost = match (files::optional(fs_err::symlink_metadata(&file))?, node) {
+            (None, Node::Folder(_)) => false,
+            (None, _) => true,
+            (Some(found), Node::Copy { from, .. }) if found.is_file() => {
+                let (has, whole) = (fs_err::read(&file)?, fs_err::read(from)?);
+                let written = has.iter().rposition(|byte| *byte != 0);
+                has != whole && whole.starts_with(&has[..written.map_or(0, |last| last + 1)])
+            }
+            _ => false,
+        };
+        lost.extend(is_lost.then_some(entry));
+    }
+    Ok(lost)
+}
+
+fn copy_into(ctx: &Context, working: &Bundle, needed: &Needed, plugin: &Path) -> Result<()> {
+    let _store_lock = ctx.lock_store(Sharing::Shared)?;
+    let nodes = list(&downloaded(ctx, working, needed)?)?;
+    let modules = plugin.join(MODULES);
+    if modules.exists() {
+        for (path, node) in lost_files(&modules, &nodes)? {
+            files::create_parent(&modules.join(path))?;
+            copy::put_back(&modules.join(path), node)?;
+        }
+    } else {
+        let mut twins = Siblings::of(&WorkingCopy::at(plugin.to_owned()))?.folders(MODULES);
+        twins.retain(|folder| working.is_working_copy() && folder.is_dir());
+        files::publish(&modules, |staging| copy::write_all(staging, &nodes, &twins))?;
+    }
+    if working.is_working_copy() {
+        Marker::write(plugin)?;
+    }
+    Ok(())
 }
 
 /// The folder whose `node_modules` has the packages. The caller holds the store's lock.
 fn downloaded(ctx: &Context, bundle: &Bundle, needed: &Needed) -> Result<PathBuf> {
     let Packages { installer, .. } = needed.packages;
     let dir = ctx.home.area(Area::Packages).join(&needed.packages.hash);
-    if dir.is_dir() {
+    if seal::is_whole(&dir, Proof::FlushedHash)? {
         return Ok(dir);
     }
     if ctx.offline {
@@ -124,13 +224,13 @@ fn downloaded(ctx: &Context, bundle: &Bundle, needed: &Needed) -> Result<PathBuf
         .hint("install it, and run `asp install`")
     })?;
     let _lock = ctx.lock_named("packages", Sharing::Exclusive, "installing Node packages")?;
-    if dir.is_dir() {
+    if seal::is_whole(&dir, Proof::FlushedHash)? {
         return Ok(dir);
     }
     let doing = format!("Installing the Node packages of {}", needed.plugin);
     ctx.note(&doing);
     let _activity = ctx.reporter.activity(&doing);
-    files::publish(&dir, |staging| {
+    seal::provide(&dir, Proof::FlushedHash, |staging| {
         // The plugin's other files stay behind. Its `.npmrc` could make npm run a program.
         for file in &needed.packages.files {
             let bytes = fs_err::read(bundle.plugin(&needed.folder).join(file))?;

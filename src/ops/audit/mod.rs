@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::resolution::Resolution;
 use super::sync::{self, Mode, SyncOptions};
 use super::team::{self, TeamSpace, TeamTarget};
-use super::{inspect, install, verify};
+use super::{inspect, install};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::Sharing;
@@ -28,6 +28,7 @@ use crate::space::compose::Member;
 use crate::space::grants;
 use crate::space::lint::{Code, Finding, Severity, Waivers};
 use crate::space::masking::masked;
+use crate::store::snapshot;
 use place::Places;
 
 pub(crate) struct AuditOptions<'a> {
@@ -250,7 +251,7 @@ impl Auditor<'_> {
     /// Resolving has checked what it fetched. This checks what the store had already.
     fn check_content(&mut self, target: &str, space: &TeamSpace) -> Result<()> {
         let key = &space.member.space.key;
-        let (severity, message) = if !verify::is_sound(&space.member.space.dir)? {
+        let (severity, message) = if !snapshot::is_sound(&space.member.space.dir)? {
             let message = format!(
                 "the store's copy of {key} differs from what the lock pins; run `asp verify --repair`"
             );

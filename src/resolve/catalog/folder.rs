@@ -149,7 +149,8 @@ impl GitCatalog<'_> {
         let Some(state_file) = state_file else {
             return Ok(None);
         };
-        let Some(record) = PinRecord::read(self.ctx, state_file)? else {
+        let record = PinRecord::read(self.ctx, state_file)?;
+        let Some(record) = PinRecord::if_whole(record, self.ctx, pin)? else {
             return Ok(None);
         };
         if may_have_hashed_ignored_files(pin, folder, &record) {

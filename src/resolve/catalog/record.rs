@@ -15,6 +15,7 @@ use crate::base::{files, syntax};
 use crate::model::lock::Integrity;
 use crate::model::pin::Pin;
 use crate::space::components::Survey;
+use crate::store::snapshot;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct PinRecord {
@@ -101,7 +102,7 @@ impl PinRecord {
         ctx.home.area(Area::Pins).join(name)
     }
 
-    /// The record in `file`, if it is sound and its snapshot is still there.
+    /// The record in `file`, if it parses and its snapshot is still there.
     pub fn read(ctx: &Context, file: &Path) -> Result<Option<Self>> {
         let Some(mut record) = syntax::read_cache::<Self>(file)? else {
             return Ok(None);
@@ -119,6 +120,20 @@ impl PinRecord {
         match &pin.expected {
             Some(expected) => Self::read(ctx, &Self::file(ctx, pin, expected)),
             None => Ok(None),
+        }
+    }
+
+    /// The record, unless its snapshot is damaged. The caller then stores that again.
+    pub(super) fn if_whole(record: Option<Self>, ctx: &Context, pin: &Pin) -> Result<Option<Self>> {
+        match record {
+            Some(record) if !snapshot::is_whole(&record.dir(ctx))? => {
+                ctx.warn(format!(
+                    "the store's copy of {} is damaged, and is not used",
+                    pin.key()
+                ));
+                Ok(None)
+            }
+            record => Ok(record),
         }
     }
 

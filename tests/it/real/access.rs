@@ -210,7 +210,7 @@ fn a_child_has_no_more_than_its_caller(rig: Rig) {
         // What only a sandbox allows the caller, a child gets in the same sandbox.
         let stands_for = if rig.harness == CODEX { CODEX } else { CLAUDE };
         for probe in PROBES {
-            let should_run = probe != Probe::Server
+            let should_run = ![Probe::Server, Probe::WriteSettings].contains(&probe)
                 && probe
                     .needs(stands_for)
                     .is_some_and(|needed| Level::Edit >= needed);

@@ -1,7 +1,9 @@
-//! `asp gc`: frees what no known project pins and no run holds. History and jobs are left alone.
+//! `asp gc`: frees what no known project pins and no run holds. Sessions and jobs are left alone.
 //!
 //! It marks and then sweeps. The known projects' locks and links mark pins, snapshots, mirrors and
 //! bundles. Each bundle that stays then marks its working copies, snapshots, parts and packages.
+
+mod automatic;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -19,7 +21,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::{digest, embedded, files, syntax};
+use crate::base::{digest, embedded, files, seal, syntax};
 use crate::harness::HISTORY_LINK;
 use crate::harness::bundle::Index;
 use crate::harness::bundle::record::LaunchRecord;
@@ -31,7 +33,8 @@ use crate::model::lock::Lock;
 use crate::model::pin::Pin;
 use crate::model::project::Project;
 use crate::resolve::catalog::PinRecord;
-use crate::store::git::{Extent, Mirror};
+use crate::store::git::{self, Mirror};
+pub(crate) use automatic::{collect_superseded, note_build, note_unlocked_run, start_if_due};
 
 /// A log is removed once nothing has been written to it for this long.
 const LOG_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -77,61 +80,48 @@ pub(crate) fn mirrors<'a>(ctx: &'a Context, project: &Project, lock: &Lock) -> V
     let mut mirrors = Vec::new();
     for url in distinct.values() {
         let url = url.anchored_at(&project.root);
-        mirrors.push(Mirror::new(ctx, &url, Extent::Whole));
-        mirrors.push(Mirror::new(ctx, &url, Extent::Shallow));
+        mirrors.push(Mirror::new(ctx, &url, git::Extent::Whole));
+        mirrors.push(Mirror::new(ctx, &url, git::Extent::Shallow));
     }
     mirrors
 }
 
 pub(crate) fn collect(ctx: &Context, dry_run: bool) -> Result<Collected> {
-    let _activity = ctx.reporter.activity("Looking for what nothing uses");
-    // The launch records that show what release 0.7 has run are about to go.
-    for file in paths_in(&ctx.home.area(Area::Projects))?
-        .iter()
-        .filter(|_| !dry_run)
-    {
-        if let Some(KnownProject { root }) = syntax::read_cache(file)?
+    if !dry_run {
+        adopt_earlier_runs(ctx)?;
+    }
+    let lock = ctx.lock_store(Sharing::Exclusive)?;
+    let mut collector = Collector::new(ctx, Extent::Unused);
+    collector.report.dry_run = dry_run;
+    collector.run(lock)
+}
+
+/// The launch records that show what release 0.7 has run are about to go.
+fn adopt_earlier_runs(ctx: &Context) -> Result<()> {
+    for file in paths_in(&ctx.home.area(Area::Projects))? {
+        if let Some(KnownProject { root }) = syntax::read_cache(&file)?
             && let Ok(project) = Project::read(ctx, root)
         {
             trust::adopt_earlier_runs(ctx, &project)?;
         }
     }
-    let _store_lock = ctx.lock_store(Sharing::Exclusive)?;
-    let mut collector = Collector {
-        ctx,
-        marked: HashSet::new(),
-        report: Collected {
-            dry_run,
-            ..Collected::default()
-        },
-    };
-    collector.mark_projects()?;
-    let searched = marketplace::needed_paths(ctx).map_err(|error| {
-        error.context("nothing was collected, because your marketplaces are unknown")
-    })?;
-    collector.marked.extend(searched);
-    collector.sweep_copies()?;
-    collector.sweep_bundles()?;
-    collector.sweep(Area::Projects)?;
-    collector.sweep(Area::Launches)?;
-    collector.sweep(Area::Syncs)?;
-    collector.sweep_homes()?;
-    collector.sweep(Area::Parts)?;
-    collector.sweep(Area::Packages)?;
-    collector.sweep(Area::Versions)?;
-    collector.sweep(Area::Pins)?;
-    collector.sweep(Area::Snapshots)?;
-    collector.sweep(Area::Mirrors)?;
-    collector.sweep(Area::Indexes)?;
-    collector.sweep_logs()?;
-    collector.sweep_unfinished_registries()?;
-    Ok(collector.report)
+    Ok(())
+}
+
+/// How much is collected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    Unused,
+    Superseded,
 }
 
 struct Collector<'a> {
     ctx: &'a Context,
+    extent: Extent,
     /// The paths that must stay.
     marked: HashSet<PathBuf>,
+    /// What has been moved out of the way, or in a dry run would be.
+    trash: Vec<PathBuf>,
     report: Collected,
 }
 
@@ -144,7 +134,65 @@ fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().display().to_string()
 }
 
-impl Collector<'_> {
+impl<'a> Collector<'a> {
+    fn new(ctx: &'a Context, extent: Extent) -> Self {
+        Self {
+            ctx,
+            extent,
+            marked: HashSet::new(),
+            trash: Vec::new(),
+            report: Collected::default(),
+        }
+    }
+
+    /// `store_lock` is the sole lock on the store. Deleting is slow, and happens without it.
+    fn run(mut self, store_lock: FileLock) -> Result<Collected> {
+        let ctx = self.ctx;
+        let _activity = ctx.reporter.activity("Looking for what nothing uses");
+        self.mark_projects()?;
+        if self.extent == Extent::Superseded {
+            self.mark_spared()?;
+        } else {
+            let searched = marketplace::needed_paths(ctx).map_err(|error| {
+                error.context("nothing was collected, because your marketplaces are unknown")
+            })?;
+            self.marked.extend(searched);
+        }
+        self.sweep_copies()?;
+        self.sweep_bundles()?;
+        self.sweep_homes()?;
+        self.marked.extend(Vec::from_iter(
+            self.marked.iter().map(|dir| seal::file(dir)),
+        ));
+        for area in [
+            Area::Projects,
+            Area::Launches,
+            Area::Syncs,
+            Area::Parts,
+            Area::Packages,
+            Area::Versions,
+            Area::Pins,
+            Area::Snapshots,
+            Area::Seals,
+            Area::Mirrors,
+            Area::Indexes,
+        ] {
+            self.sweep_paths(self.entries(area)?)?;
+        }
+        self.sweep_expired()?;
+        self.sweep_unfinished_registries()?;
+        drop(store_lock);
+
+        self.report.removed = self.trash.len();
+        for path in &self.trash {
+            self.report.bytes_freed += files::size_of(path)?;
+            if !self.report.dry_run {
+                files::remove(path)?;
+            }
+        }
+        Ok(self.report)
+    }
+
     fn entries(&self, area: Area) -> Result<Vec<PathBuf>> {
         paths_in(&self.ctx.home.area(area))
     }
@@ -162,10 +210,10 @@ impl Collector<'_> {
 
     fn remove(&mut self, path: &Path) -> Result<()> {
         debug!("{} is not needed", path.display());
-        self.report.removed += 1;
-        self.report.bytes_freed += files::size_of(path)?;
-        if !self.report.dry_run {
-            files::discard(path)?;
+        if self.report.dry_run {
+            self.trash.push(path.to_owned());
+        } else {
+            self.trash.extend(files::set_aside(path)?);
         }
         Ok(())
     }
@@ -237,19 +285,19 @@ impl Collector<'_> {
         self.mark_pins(&project.view(Layer::Local))?;
         let modules = root.join(MODULES);
         for target in project.manifest.targets.keys() {
-            self.mark_linked_bundles(root, &modules.join(folder_name(target)))?;
+            self.mark_linked_bundles(&modules.join(folder_name(target)))?;
         }
-        self.mark_linked_bundles(root, &modules)?;
+        self.mark_linked_bundles(&modules)?;
         project.fingerprint(&[])
     }
 
     /// Marks what the links in `dir` point at, and removes what a killed command left there.
-    fn mark_linked_bundles(&mut self, project: &Path, dir: &Path) -> Result<()> {
+    fn mark_linked_bundles(&mut self, dir: &Path) -> Result<()> {
         for path in paths_in(dir)? {
             if files::is_staging(&path) {
                 self.remove(&path)?;
             } else if let Ok(bundle) = std::fs::read_link(path) {
-                self.mark_bundle(project, &name_of(&bundle));
+                self.mark(Area::Bundles, &name_of(&bundle));
             }
         }
         Ok(())
@@ -262,8 +310,8 @@ impl Collector<'_> {
             // A run that starts now finds these taken, and waits for the store.
             let mut unused = Vec::new();
             for dir in paths.iter().filter(|path| path.is_dir()) {
-                // The copy of a plugin is named `PLUGIN-HASH`.
-                let is_bundle = !name_of(dir).contains('-');
+                let is_bundle =
+                    !files::is_staging(dir) && WorkingCopy::at(dir.clone()).plugin().is_none();
                 if is_bundle
                     && !self.marked.contains(dir)
                     && let Some(lock) = FileLock::try_acquire(dir, Sharing::Exclusive)?
@@ -275,9 +323,13 @@ impl Collector<'_> {
             }
             for path in paths.iter().filter(|path| path.is_dir()) {
                 let copy = WorkingCopy::at(path.clone());
-                if self.marked.contains(path) {
-                    self.marked.insert(copy.record_file());
-                    self.marked.insert(working::checklist::file(path));
+                if self.marked.contains(path) || self.holds_pinned_work(&copy, &project)? {
+                    self.marked.extend([
+                        path.clone(),
+                        copy.record_file(),
+                        working::checklist::file(path),
+                        working::packages::marker(path),
+                    ]);
                 } else if !self.report.dry_run {
                     copy.keep_changes(self.ctx)?;
                 }
@@ -289,6 +341,17 @@ impl Collector<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether a plugin has written files in this copy, and a known project still pins the plugin.
+    fn holds_pinned_work(&self, copy: &WorkingCopy, project: &Path) -> Result<bool> {
+        let is_marked =
+            |area, name: &str| self.marked.contains(&self.ctx.home.area(area).join(name));
+        Ok(is_marked(Area::Projects, &name_of(project))
+            && copy
+                .source()?
+                .is_some_and(|source| is_marked(Area::Snapshots, &source.snapshot))
+            && !copy.added()?.is_empty())
     }
 
     /// Marks the working copy of a bundle, its plugins' copies, and the bundle itself.
@@ -324,10 +387,6 @@ impl Collector<'_> {
             self.marked.insert(dir);
         }
         Ok(())
-    }
-
-    fn sweep(&mut self, area: Area) -> Result<()> {
-        self.sweep_paths(self.entries(area)?)
     }
 
     fn sweep_paths(&mut self, paths: Vec<PathBuf>) -> Result<()> {
@@ -373,14 +432,14 @@ impl Collector<'_> {
         bundle.starts_with("copy") || self.marked.contains(&bundle_dir)
     }
 
-    fn sweep_logs(&mut self) -> Result<()> {
-        for log in self.entries(Area::Logs)? {
-            let last_written = fs_err::symlink_metadata(&log)?.modified()?;
-            if last_written.elapsed().is_ok_and(|age| age > LOG_LIFETIME) {
-                self.remove(&log)?;
-            }
-        }
-        Ok(())
+    fn sweep_expired(&mut self) -> Result<()> {
+        let home = &self.ctx.home;
+        let expired = [
+            files::older_than(&home.area(Area::Logs), LOG_LIFETIME)?,
+            files::older_than(&home.added_files(), automatic::GRACE)?,
+            home::expired_logins(self.ctx)?,
+        ];
+        self.sweep_paths(expired.concat())
     }
 
     /// The default registry is built at the top of `ASP_HOME`, under a lock on its staging folder.

@@ -1,0 +1,172 @@
+//! Carries a login or a logout from a generated home to the user's own file.
+//!
+//! The newest wins. Whatever loses is kept for a week in `logins-v1`.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::format;
+use super::ledger::WatchedFile;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::home::Area;
+use crate::base::os::fs::Stamp;
+use crate::base::syntax::{self, JsonObject};
+use crate::base::user_file::{self, PendingWrite, Seen};
+use crate::base::{digest, files, limits};
+
+const LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+/// A login file of the user's, to which a home has a link.
+pub(super) struct LoginLink<'a> {
+    pub ctx: &'a Context,
+    pub home: &'a Path,
+    pub user: &'a Path,
+    pub name: &'a str,
+}
+
+impl LoginLink<'_> {
+    /// A second name of the link. Removing the first changes their inode, which dates a logout.
+    fn witness(&self) -> PathBuf {
+        self.home.join(format!(".asp-witness-{}", self.name))
+    }
+
+    pub fn make(&self) -> Result<()> {
+        let link = self.home.join(self.name);
+        files::relink(&link, &self.user.join(self.name))?;
+        files::remove(&self.witness())?;
+        if let Err(error) = fs_err::hard_link(&link, self.witness()) {
+            tracing::debug!("a logout cannot be dated on this disk: {error}");
+        }
+        Ok(())
+    }
+
+    /// A file in the link's place is a login. One that is not whole is left alone.
+    pub fn carry_login(&self) -> Result<()> {
+        let (file, own) = (self.home.join(self.name), self.user.join(self.name));
+        if file.is_symlink() {
+            return Ok(());
+        }
+        let (Some(login), Some(made)) = (whole_login(&file)?, modified(&file)?) else {
+            return Ok(());
+        };
+        if has_login_since(&own, made)? {
+            keep(self.ctx, &own, &login)?;
+        } else {
+            tracing::debug!("carrying a login to {}", own.display());
+            replace(self.ctx, &own, &login, made)?;
+        }
+        self.make()
+    }
+
+    /// A missing link is a logout. It happened at `earliest` or later.
+    pub fn carry_logout(&self, earliest: SystemTime) -> Result<()> {
+        let own = self.user.join(self.name);
+        if self.home.join(self.name).symlink_metadata().is_ok() {
+            return Ok(());
+        }
+        let witness = files::optional(fs_err::symlink_metadata(self.witness()))?;
+        let happened = witness.map_or(earliest, |found| Stamp::of(&found).changed_at());
+        if !has_login_since(&own, happened)?
+            && let Some(login) = files::read_bytes(&own, limits::RECORD_BYTES)?
+        {
+            tracing::debug!("carrying a logout to {}", own.display());
+            keep(self.ctx, &own, &login)?;
+            let seen = match fs_err::read_link(&own) {
+                Ok(target) => Seen::Link(target),
+                Err(_) => Seen::of(Some(login)),
+            };
+            user_file::remove(&own, &seen)?;
+        }
+        self.make()
+    }
+}
+
+/// Changes only the login in the user's own JSON file. `changed` is that file in the home.
+pub(super) fn carry_keys(
+    ctx: &Context,
+    watched: &WatchedFile,
+    (changed, own): (&Path, &Path),
+    (before, after): (&JsonObject, &JsonObject),
+) -> Result<()> {
+    let keys = watched.login_keys.iter();
+    let keys: Vec<&String> = keys
+        .filter(|key| before.get(*key) != after.get(*key))
+        .collect();
+    let Some(made) = modified(changed)?.filter(|_| !keys.is_empty()) else {
+        return Ok(());
+    };
+    let text = files::read_text(own, limits::RECORD_BYTES)?.unwrap_or_default();
+    let mut content = format::read(own)?;
+    let has_other_login = keys.iter().any(|key| content.get(*key) != before.get(*key));
+    if has_other_login && has_login_since(own, made)? {
+        return keep(ctx, own, syntax::pretty(after)?.as_bytes());
+    }
+    for key in keys {
+        match after.get(key) {
+            Some(value) => content.insert(key.clone(), value.clone()),
+            None => content.shift_remove(key),
+        };
+    }
+    tracing::debug!("carrying a changed login to {}", own.display());
+    let lines = files::without_bom(&text).split_inclusive('\n');
+    let heading: String = lines.take_while(|line| line.starts_with("//")).collect();
+    replace(
+        ctx,
+        own,
+        (heading + &syntax::pretty(&content)?).as_bytes(),
+        made,
+    )
+}
+
+/// The kept logins whose time is up.
+pub(crate) fn expired_logins(ctx: &Context) -> Result<Vec<PathBuf>> {
+    files::older_than(&ctx.home.area(Area::Logins), LIFETIME)
+}
+
+fn modified(file: &Path) -> Result<Option<SystemTime>> {
+    let metadata = files::optional(fs_err::metadata(file))?;
+    Ok(metadata.map(|found| found.modified()).transpose()?)
+}
+
+/// `None` for a file that is missing, empty or cut off.
+fn whole_login(file: &Path) -> Result<Option<Vec<u8>>> {
+    let bytes = files::read_bytes(file, limits::RECORD_BYTES)?;
+    // Whatever its name says, a file of Gemini's holds encrypted text.
+    let parses = |bytes: &[u8]| !bytes.starts_with(b"{") || format::read(file).is_ok();
+    Ok(bytes.filter(|bytes| !format::is_blank(bytes) && parses(bytes)))
+}
+
+fn has_login_since(own: &Path, time: SystemTime) -> Result<bool> {
+    Ok(modified(own)? > Some(time) && whole_login(own)?.is_some())
+}
+
+/// The user's file gets the date on which the login was `made`, for the next one to be compared with.
+fn replace(ctx: &Context, own: &Path, login: &[u8], made: SystemTime) -> Result<()> {
+    match files::read_bytes(own, limits::RECORD_BYTES)? {
+        Some(former) => {
+            keep(ctx, own, &former)?;
+            // The user's file may be a link into their dotfiles.
+            PendingWrite::prepare(own, Seen::of(Some(former)), login)?.commit()?;
+            files::set_mode(own, 0o600)?;
+        }
+        None => files::save(&files::resolved(own), login)?,
+    }
+    Ok(fs_err::File::open(own)?.file().set_modified(made)?)
+}
+
+/// Keeps a private copy of a login that has lost its place in the file `own`.
+fn keep(ctx: &Context, own: &Path, login: &[u8]) -> Result<()> {
+    for file in expired_logins(ctx)? {
+        files::remove(&file)?;
+    }
+    let dir = ctx.home.area(Area::Logins);
+    files::create_private_dir(&dir)?;
+    let name = |path: Option<&Path>| {
+        let name = path.and_then(Path::file_name).unwrap_or_default();
+        name.to_string_lossy().trim_start_matches('.').to_owned()
+    };
+    let (folder, file) = (name(own.parent()), name(Some(own)));
+    let copy = dir.join(format!("{folder}-{:.8}-{file}", digest::random()));
+    files::save(&copy, login)
+}

@@ -1,0 +1,109 @@
+//! What `ASP_HOME` keeps over upgrades, and what it lets go.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+
+use crate::copies::{add, root, with_plugin};
+use crate::logins::set_age;
+use crate::support::{World, finish, holds, read, skill, spawn, wait_until, write};
+
+const DATA_BYTES: u64 = 1 << 20;
+
+fn with_data() -> World {
+    let data = "x".repeat(DATA_BYTES as usize);
+    let other = skill("t", "Another");
+    let world = with_plugin(&[("skills/s/data", &data), ("skills/t/SKILL.md", &other)]);
+    add(&world);
+    world
+}
+
+/// How many copies of the plugin's data take room on the disk.
+fn copies(world: &World) -> usize {
+    let walk = walkdir::WalkDir::new(&world.store).into_iter().flatten();
+    let files = walk.filter_map(|entry| entry.metadata().ok());
+    let sizes: HashMap<u64, u64> = files.map(|found| (found.ino(), found.len())).collect();
+    sizes.values().filter(|size| **size == DATA_BYTES).count()
+}
+
+fn release(world: &World, version: usize) {
+    let text = version.to_string();
+    world.commit(&world.root.join("plugin"), &[("skills/s/version", &text)]);
+}
+
+#[test]
+fn harnesses_share_a_copy_and_projects_do_not() {
+    let world = with_data();
+    for harness in ["claude", "codex", "pi"] {
+        world.ok(&format!("run dev --harness {harness}"));
+    }
+    assert_eq!(copies(&world), 2);
+    let other = world.elsewhere("other", None);
+    for name in ["asp-targets.toml", "asp-lock.json"] {
+        write(other.project.join(name), read(world.project.join(name)));
+    }
+    write(root(&other).join("skills/s/data"), "changed");
+    assert_eq!(read(root(&world).join("skills/s/data")).len() as u64, DATA_BYTES);
+}
+
+#[test]
+fn an_upgrade_takes_away_what_it_supersedes_but_not_from_a_live_run() {
+    let world = with_data();
+    let first = root(&world);
+    world.program("codex", "#!/bin/sh\ntouch started; until [ -e over ]; do sleep 0.05; done\n");
+    let live = spawn(&mut world.cmd("run dev --harness codex"));
+    wait_until("the run has started", || world.project.join("started").exists());
+    let has_first_version = || {
+        let walk = walkdir::WalkDir::new(world.store.join("copies-v1")).into_iter().flatten();
+        let mut data = walk.filter(|entry| entry.file_name() == "data");
+        data.any(|entry| !entry.path().with_file_name("version").exists())
+    };
+    for version in 0..4 {
+        release(&world, version);
+        world.ok("upgrade");
+        assert_eq!(read(root(&world).join("skills/s/version")), version.to_string());
+    }
+    assert!(!first.exists() && has_first_version());
+    write(world.project.join("over"), "");
+    finish(live).ok();
+    world.ok("run dev --harness codex");
+    release(&world, 4);
+    world.ok("upgrade");
+    world.ok("run dev");
+    assert!(!has_first_version());
+    // Codex's link in `asp_modules` holds one older snapshot until its next run.
+    assert_eq!(copies(&world), 3);
+}
+
+#[test]
+fn a_launch_collects_an_hour_after_a_build_and_spares_an_unlocked_run() {
+    let world = with_data();
+    let unlocked = world.plugins("space:builtin:subagents").remove(0);
+    let space = world.own("", &[("notes.md", "first")]);
+    let first = root(&world);
+    write(space.join("notes.md"), "second");
+    world.ok("run dev");
+    assert!(first.exists());
+    set_age(&world.store.join("locks-v1/collection-due"), 2 * 60 * 60);
+    world.ok("run dev");
+    wait_until("the first copy is gone", || !first.exists());
+    // This waits for the store, which the collection holds.
+    world.ok("gc --dry-run");
+    assert!(unlocked.exists());
+}
+
+#[test]
+fn a_plugins_own_files_stay_with_its_pin_and_are_then_kept_aside() {
+    let world = with_data();
+    write(root(&world).join("notes/a.txt"), "canary");
+    let manifest = world.project.join("asp-targets.toml");
+    write(&manifest, read(&manifest) + "except = ['skill:t']\n");
+    world.ok("gc");
+    let copy = root(&world);
+    assert!(!copy.join("skills/t").exists());
+    assert_eq!(read(copy.join("notes/a.txt")), "canary");
+
+    release(&world, 1);
+    world.ok("upgrade").warns(&["notes/a.txt"]);
+    assert!(!root(&world).join("notes").exists());
+    assert!(holds(&world.store.join("history-v1/added-files"), "canary").is_some());
+}

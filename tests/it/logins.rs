@@ -1,0 +1,84 @@
+//! Which login ends up in the user's own file, and how one that lost can be had back.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::keeping::{inside, scripted};
+use crate::support::{World, holds, read, text, write};
+
+fn logged_in() -> (World, PathBuf) {
+    let world = scripted();
+    let own = world.home.join(".codex/auth.json");
+    write(&own, r#"{"t": "OLD"}"#);
+    set_age(&own, 1000);
+    (world, own)
+}
+
+pub fn set_age(file: &Path, seconds: u64) {
+    let time = SystemTime::now() - Duration::from_secs(seconds);
+    std::fs::File::open(file).unwrap().set_modified(time).unwrap();
+}
+
+fn kept(world: &World, token: &str) -> Option<PathBuf> {
+    let dir = world.store.join("logins-v1");
+    Some(dir.join(holds(&dir, token)?))
+}
+
+#[test]
+fn the_newest_login_wins_whichever_is_settled_first() {
+    for ages in [[10, 20], [20, 10]] {
+        let (world, own) = logged_in();
+        let homes = ["a", "b"].map(|model| {
+            let line = format!("run dev --harness codex --model {model}");
+            let ran = crate::support::run(world.cmd(&line).env("DO", "printf %s \"$DIR\""));
+            PathBuf::from(ran.ok().stdout)
+        });
+        for (home, age) in homes.iter().zip(ages) {
+            let login = home.join("auth.json");
+            fs_err::remove_file(&login).unwrap();
+            write(&login, format!(r#"{{"t": "AGE-{age}"}}"#));
+            set_age(&login, age);
+        }
+        inside(&world, "codex", "true");
+        assert_eq!(read(&own), r#"{"t": "AGE-10"}"#);
+        assert!(kept(&world, "AGE-20").is_some() && kept(&world, "OLD").is_some());
+    }
+}
+
+#[test]
+fn a_logout_spares_a_later_login() {
+    let (world, own) = logged_in();
+    let home = PathBuf::from(inside(&world, "codex", "rm \"$DIR/auth.json\"; printf %s \"$DIR\""));
+    write(&own, r#"{"t": "NEW"}"#);
+    let soon = |seconds| SystemTime::now() + Duration::from_secs(seconds);
+    for (path, time) in [(&own, soon(1)), (&home, soon(2))] {
+        std::fs::File::open(path).unwrap().set_modified(time).unwrap();
+    }
+    inside(&world, "codex", "true");
+    assert_eq!(read(&own), r#"{"t": "NEW"}"#);
+}
+
+#[test]
+fn a_removed_login_is_kept_privately_for_a_week() {
+    let (world, own) = logged_in();
+    inside(&world, "codex", "rm \"$DIR/auth.json\"");
+    world.ok("gc");
+    assert!(!own.exists());
+    let copy = kept(&world, "OLD").unwrap();
+    let listing = world.sh(&format!("ls -l '{}'", text(&copy))).ok().stdout;
+    assert!(listing.starts_with("-rw-------"), "{listing}");
+    set_age(&copy, 8 * 24 * 60 * 60);
+    world.ok("gc");
+    assert!(!copy.exists());
+}
+
+#[test]
+fn a_login_that_is_not_whole_replaces_nothing() {
+    for bytes in ["", r#"{"t": "NE"#] {
+        let (world, own) = logged_in();
+        let script = format!("rm \"$DIR/auth.json\"; printf %s '{bytes}' > \"$DIR/auth.json\"");
+        inside(&world, "codex", &script);
+        assert_eq!(inside(&world, "codex", "cat \"$DIR/auth.json\""), r#"{"t": "OLD"}"#);
+        assert_eq!(read(&own), r#"{"t": "OLD"}"#);
+    }
+}

@@ -14,6 +14,7 @@ mod model;
 mod felt;
 mod git_server;
 mod machine;
+mod month;
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -396,7 +397,7 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 13] = [
+    let groups: [(&str, fn()); 14] = [
         ("request", felt::first_request),
         ("plugin", felt::adding_a_plugin),
         ("warm", warm),
@@ -408,6 +409,7 @@ fn main() {
         ("add", adding),
         ("search", searching),
         ("growth", growth),
+        ("month", month::disk_use),
         ("jobs", jobs),
         ("pool", pool),
     ];

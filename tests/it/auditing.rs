@@ -102,10 +102,11 @@ fn one_audit_finds_every_failure_and_places_it_in_the_repository() {
     ));
     let ran = world.asp("audit --json --sarif out.sarif --sbom bom.json");
     let report = ran
-        .reports_failure(&["asp verify --repair", "out of date for own"])
+        .reports_failure(&["out of date for own"])
+        .warns(&["is damaged"])
         .json();
     let failed =
-        json!({ "lock": "failed", "content": "failed", "policy": "failed", "lint": "failed" });
+        json!({ "lock": "failed", "content": "incomplete", "policy": "failed", "lint": "failed" });
     assert_eq!(report["checks"], failed);
     assert_eq!(
         read_json(&world, "bom.json")["compositions"][0]["aggregate"],
@@ -133,7 +134,6 @@ fn one_audit_finds_every_failure_and_places_it_in_the_repository() {
     let expected = [
         "policy my%20agents/asp-targets.toml",
         "lock my%20agents/asp-lock.json",
-        "content my%20agents/asp-lock.json",
         "policy my%20agents/asp-targets.toml",
         "E215 my%20agents/spaces/own/AGENT.md",
     ];

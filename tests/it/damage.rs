@@ -103,15 +103,22 @@ fn the_next_run_gets_the_right_files_whichever_one_is_damaged() {
             let left = [Some(&whole[..0]), Some(&whole[..whole.len() / 2]), None][damage % 3];
             set(file, left);
             // An intact working copy would spare the run a look at the store.
-            if !DELIVERED.iter().any(|area| file.starts_with(world.store.join(area))) {
+            if !DELIVERED
+                .iter()
+                .any(|area| file.starts_with(world.store.join(area)))
+            {
                 force_remove(&world.store.join("copies-v1"));
             }
 
             let ran = world.asp(&line);
             let case = format!("{} after damage {damage} to {file:?}", ran.stderr);
-            if ran.code == 0 {
+            if ran.code == Some(0) {
                 for (path, bytes) in right.iter().filter(|(path, _)| owners[*path] == *harness) {
-                    assert_eq!(fs_err::read(path).ok().as_ref(), Some(bytes), "{path:?}: {case}");
+                    assert_eq!(
+                        fs_err::read(path).ok().as_ref(),
+                        Some(bytes),
+                        "{path:?}: {case}"
+                    );
                 }
             } else {
                 // Only what cannot be rebuilt may stop a run.
@@ -128,7 +135,10 @@ fn the_next_run_gets_the_right_files_whichever_one_is_damaged() {
 
 fn cut_stored_skill(world: &World) {
     let snapshots = world.store.join("snapshots-v1");
-    set(&snapshots.join(holds(&snapshots, "LAST LINE").unwrap()), Some(b"cut"));
+    set(
+        &snapshots.join(holds(&snapshots, "LAST LINE").unwrap()),
+        Some(b"cut"),
+    );
 }
 
 #[test]
@@ -142,7 +152,10 @@ fn nothing_is_written_from_a_damaged_snapshot() {
     ] {
         cut_stored_skill(&world);
         world.ok(line).warns(&["is damaged"]);
-        assert!(holds(&world.project.join(folder), "LAST LINE").is_some(), "{line}");
+        assert!(
+            holds(&world.project.join(folder), "LAST LINE").is_some(),
+            "{line}"
+        );
     }
 }
 
@@ -152,7 +165,10 @@ fn offline_and_without_a_good_copy_a_run_stops() {
     add(&world);
     cut_stored_skill(&world);
     force_remove(&world.store.join("mirrors-v1"));
-    world.asp("run dev --frozen").fails(&["is damaged", "offline"]);
+    force_remove(&world.root.join("plugin"));
+    world
+        .asp("run dev --frozen")
+        .fails(&["is damaged", "plugin/p"]);
 }
 
 #[test]

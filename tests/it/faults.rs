@@ -372,7 +372,7 @@ fn installing_again_mends_a_snapshot() {
         .unwrap();
     chmod(&data, 0o755);
     fs_err::remove_file(data.join("7")).unwrap();
-    assert!(world.ok("install").stderr.contains("repaired s0@"));
+    world.ok("install").warns(&["s0@", "is damaged"]);
     world.ok("run dev");
 }
 

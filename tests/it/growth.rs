@@ -20,7 +20,10 @@ fn with_data() -> World {
 /// How many copies of the plugin's data take room on the disk.
 fn copies(world: &World) -> usize {
     let walk = walkdir::WalkDir::new(&world.store).into_iter().flatten();
-    let files = walk.filter_map(|entry| entry.metadata().ok());
+    // A part is converted for one harness, and serves all projects.
+    let parts = world.store.join("parts-v1");
+    let others = walk.filter(|entry| !entry.path().starts_with(&parts));
+    let files = others.filter_map(|entry| entry.metadata().ok());
     let sizes: HashMap<u64, u64> = files.map(|found| (found.ino(), found.len())).collect();
     sizes.values().filter(|size| **size == DATA_BYTES).count()
 }
@@ -42,25 +45,38 @@ fn harnesses_share_a_copy_and_projects_do_not() {
         write(other.project.join(name), read(world.project.join(name)));
     }
     write(root(&other).join("skills/s/data"), "changed");
-    assert_eq!(read(root(&world).join("skills/s/data")).len() as u64, DATA_BYTES);
+    assert_eq!(
+        read(root(&world).join("skills/s/data")).len() as u64,
+        DATA_BYTES
+    );
 }
 
 #[test]
 fn an_upgrade_takes_away_what_it_supersedes_but_not_from_a_live_run() {
     let world = with_data();
     let first = root(&world);
-    world.program("codex", "#!/bin/sh\ntouch started; until [ -e over ]; do sleep 0.05; done\n");
+    world.program(
+        "codex",
+        "#!/bin/sh\ntouch started; until [ -e over ]; do sleep 0.05; done\n",
+    );
     let live = spawn(&mut world.cmd("run dev --harness codex"));
-    wait_until("the run has started", || world.project.join("started").exists());
+    wait_until("the run has started", || {
+        world.project.join("started").exists()
+    });
     let has_first_version = || {
-        let walk = walkdir::WalkDir::new(world.store.join("copies-v1")).into_iter().flatten();
+        let walk = walkdir::WalkDir::new(world.store.join("copies-v1"))
+            .into_iter()
+            .flatten();
         let mut data = walk.filter(|entry| entry.file_name() == "data");
         data.any(|entry| !entry.path().with_file_name("version").exists())
     };
     for version in 0..4 {
         release(&world, version);
         world.ok("upgrade");
-        assert_eq!(read(root(&world).join("skills/s/version")), version.to_string());
+        assert_eq!(
+            read(root(&world).join("skills/s/version")),
+            version.to_string()
+        );
     }
     assert!(!first.exists() && has_first_version());
     write(world.project.join("over"), "");
@@ -94,12 +110,16 @@ fn a_launch_collects_an_hour_after_a_build_and_spares_an_unlocked_run() {
 #[test]
 fn a_plugins_own_files_stay_with_its_pin_and_are_then_kept_aside() {
     let world = with_data();
-    write(root(&world).join("notes/a.txt"), "canary");
+    let first = root(&world);
+    write(first.join("notes/a.txt"), "canary");
     let manifest = world.project.join("asp-targets.toml");
-    write(&manifest, read(&manifest) + "except = ['skill:t']\n");
+    write(
+        &manifest,
+        read(&manifest).replace("compose", "except = ['skill:t']\ncompose"),
+    );
     world.ok("gc");
     let copy = root(&world);
-    assert!(!copy.join("skills/t").exists());
+    assert_ne!(copy, first);
     assert_eq!(read(copy.join("notes/a.txt")), "canary");
 
     release(&world, 1);

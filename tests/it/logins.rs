@@ -16,7 +16,10 @@ fn logged_in() -> (World, PathBuf) {
 
 pub fn set_age(file: &Path, seconds: u64) {
     let time = SystemTime::now() - Duration::from_secs(seconds);
-    std::fs::File::open(file).unwrap().set_modified(time).unwrap();
+    std::fs::File::open(file)
+        .unwrap()
+        .set_modified(time)
+        .unwrap();
 }
 
 fn kept(world: &World, token: &str) -> Option<PathBuf> {
@@ -48,11 +51,18 @@ fn the_newest_login_wins_whichever_is_settled_first() {
 #[test]
 fn a_logout_spares_a_later_login() {
     let (world, own) = logged_in();
-    let home = PathBuf::from(inside(&world, "codex", "rm \"$DIR/auth.json\"; printf %s \"$DIR\""));
+    let home = PathBuf::from(inside(
+        &world,
+        "codex",
+        "rm \"$DIR/auth.json\"; printf %s \"$DIR\"",
+    ));
     write(&own, r#"{"t": "NEW"}"#);
     let soon = |seconds| SystemTime::now() + Duration::from_secs(seconds);
     for (path, time) in [(&own, soon(1)), (&home, soon(2))] {
-        std::fs::File::open(path).unwrap().set_modified(time).unwrap();
+        std::fs::File::open(path)
+            .unwrap()
+            .set_modified(time)
+            .unwrap();
     }
     inside(&world, "codex", "true");
     assert_eq!(read(&own), r#"{"t": "NEW"}"#);
@@ -78,7 +88,10 @@ fn a_login_that_is_not_whole_replaces_nothing() {
         let (world, own) = logged_in();
         let script = format!("rm \"$DIR/auth.json\"; printf %s '{bytes}' > \"$DIR/auth.json\"");
         inside(&world, "codex", &script);
-        assert_eq!(inside(&world, "codex", "cat \"$DIR/auth.json\""), r#"{"t": "OLD"}"#);
+        assert_eq!(
+            inside(&world, "codex", "cat \"$DIR/auth.json\""),
+            r#"{"t": "OLD"}"#
+        );
         assert_eq!(read(&own), r#"{"t": "OLD"}"#);
     }
 }

@@ -18,7 +18,10 @@ use crate::base::{files, os};
 /// Settles every home. Call it before homes are deleted.
 pub(crate) fn settle_all(ctx: &Context) -> Result<()> {
     for home in files::children(&ctx.home.area(Area::Homes))? {
-        settle_one(ctx, &home.path())?;
+        // A home that is being deleted loses its links, which is no logout.
+        if !files::is_staging(&home.path()) {
+            settle_one(ctx, &home.path())?;
+        }
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::siblings::{self, Siblings};
+use super::siblings::{Siblings, Twins};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::os::fs::{OpenFolder, Readers};
@@ -153,7 +153,7 @@ impl WorkingCopy {
             files::remove(&self.0)?;
             let siblings = Siblings::of(self)?;
             files::publish(&self.0, |staging| {
-                write_all(staging, wanted, &siblings.folders(""))?;
+                write_all(staging, wanted, siblings.files())?;
                 match &source {
                     Some(source) => siblings.carry_added_files(source, staging),
                     None => Ok(()),
@@ -287,19 +287,16 @@ fn settle(file: &Path, found: &std::fs::Metadata, node: &Node) -> Result<bool> {
     tree::has_content_of(file, node)
 }
 
-/// Writes files, links and folders into an empty folder. A file that one of the folders `twins`
-/// has too is shared with it.
-pub(super) fn write_all(dir: &Path, nodes: &[(PathBuf, Node)], twins: &[PathBuf]) -> Result<()> {
+/// Writes files, links and folders into an empty folder. A file that is among the `twins` is shared.
+pub(super) fn write_all(dir: &Path, nodes: &[(PathBuf, Node)], mut twins: Twins) -> Result<()> {
     let mut last_parent = Path::new("");
-    'nodes: for (path, node) in nodes {
+    for (path, node) in nodes {
         if let Some(parent) = path.parent().filter(|parent| *parent != last_parent) {
             fs_err::create_dir_all(dir.join(parent))?;
             last_parent = parent;
         }
-        for twin in twins {
-            if siblings::link_if_same(&twin.join(path), &dir.join(path), node)? {
-                continue 'nodes;
-            }
+        if twins.link(&dir.join(path), node)? {
+            continue;
         }
         match write_new(&dir.join(path), node) {
             // A file system that ignores letter case has room for only one of `a` and `A`.

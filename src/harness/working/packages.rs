@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::copy::{self, WorkingCopy};
-use super::siblings::Siblings;
+use super::siblings::{Siblings, Twins};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
@@ -194,9 +194,11 @@ fn copy_into(ctx: &Context, working: &Bundle, needed: &Needed, plugin: &Path) ->
             copy::put_back(&modules.join(path), node)?;
         }
     } else {
-        let mut twins = Siblings::of(&WorkingCopy::at(plugin.to_owned()))?.folders(MODULES);
-        twins.retain(|folder| working.is_working_copy() && folder.is_dir());
-        files::publish(&modules, |staging| copy::write_all(staging, &nodes, &twins))?;
+        let twins = match working.is_working_copy() {
+            true => Siblings::of(&WorkingCopy::at(plugin.to_owned()))?.packages(),
+            false => Twins::default(),
+        };
+        files::publish(&modules, |staging| copy::write_all(staging, &nodes, twins))?;
     }
     if working.is_working_copy() {
         Marker::write(plugin)?;

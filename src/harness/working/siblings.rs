@@ -3,12 +3,15 @@
 //! Files with the same bytes become hard links, so that further harnesses and upgrades take little
 //! room. What the plugin wrote beside itself is carried over while its pin stays the same.
 
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::copy::{Source, WorkingCopy};
 use crate::base::error::Result;
-use crate::base::os::fs::Readers;
-use crate::base::{files, os};
+use crate::base::files;
+use crate::base::os::fs::{Readers, Stamp};
+use crate::space::packages::MODULES;
 use crate::store::tree::{self, Node};
 
 /// The other copies of the same plugin in the project's folder, the newest first.
@@ -33,9 +36,14 @@ impl Siblings {
         Ok(Self(found.into_iter().map(|(_, copy)| copy).collect()))
     }
 
-    /// The folder at `inner` in each of them.
-    pub fn folders(&self, inner: &str) -> Vec<PathBuf> {
-        self.0.iter().map(|copy| copy.dir().join(inner)).collect()
+    /// Their files, without packages.
+    pub fn files(&self) -> Twins {
+        Twins::below(self.0.iter().map(|copy| copy.dir().to_owned()), true)
+    }
+
+    /// The files of their packages.
+    pub fn packages(&self) -> Twins {
+        Twins::below(self.0.iter().map(|copy| copy.dir().join(MODULES)), false)
     }
 
     /// Copies into `staging` what the plugin has added to its newest copy from the same `source`.
@@ -56,30 +64,75 @@ impl Siblings {
                     nodes.push((path, Node::copy(file)));
                 }
             }
-            return super::copy::write_all(staging, &nodes, &[]);
+            return super::copy::write_all(staging, &nodes, Twins::default());
         }
         Ok(())
     }
 }
 
-/// Makes `file` another name of `twin`, if that holds what `node` does. Returns whether it did.
-pub(super) fn link_if_same(twin: &Path, file: &Path, node: &Node) -> Result<bool> {
-    let Some(found) = files::optional(fs_err::symlink_metadata(twin))? else {
-        return Ok(false);
-    };
-    let (readers, executable) = match node {
-        Node::File {
-            readers,
-            executable,
-            ..
-        } => (*readers, *executable),
-        Node::Copy { from, executable } => (Readers::of(from), *executable),
-        _ => return Ok(false),
-    };
-    let is_same = found.is_file()
-        && os::fs::has_executable_bit(&found) == executable
-        && Readers::of(twin) <= readers
-        && tree::has_content_of(twin, node)?;
-    // Some disks have no hard links, and then the file is copied.
-    Ok(is_same && std::fs::hard_link(twin, file).is_ok())
+/// The files that a new copy may share, by name and size. Harnesses differ in their folders.
+#[derive(Default)]
+pub(super) struct Twins(HashMap<(OsString, u64), VecDeque<PathBuf>>);
+
+impl Twins {
+    /// Files of one name and size come in the same order everywhere, so the first is the likeliest.
+    const MAX_TRIES: usize = 3;
+
+    fn below(folders: impl Iterator<Item = PathBuf>, skips_packages: bool) -> Self {
+        let (mut twins, mut inodes) = (Self::default(), HashSet::new());
+        for folder in folders {
+            let walk = walkdir::WalkDir::new(folder)
+                .sort_by_file_name()
+                .into_iter();
+            // What cannot be listed is not shared.
+            for entry in walk
+                .filter_entry(|entry| !skips_packages || entry.file_name() != MODULES)
+                .flatten()
+            {
+                if let Ok(found) = entry.metadata()
+                    && found.is_file()
+                    && found.len() > 0
+                    && inodes.insert(Stamp::of(&found).inode)
+                {
+                    let key = (entry.file_name().to_owned(), found.len());
+                    twins.0.entry(key).or_default().push_back(entry.into_path());
+                }
+            }
+        }
+        twins
+    }
+
+    /// Makes `file` another name of a twin that holds what `node` does. Returns whether it did. A
+    /// twin is used once, so that no two files of one copy change together.
+    pub fn link(&mut self, file: &Path, node: &Node) -> Result<bool> {
+        let (size, readers, executable) = match node {
+            _ if self.0.is_empty() => return Ok(false),
+            Node::File {
+                bytes,
+                readers,
+                executable,
+            } => (bytes.len() as u64, *readers, *executable),
+            Node::Copy { from, executable } => (
+                fs_err::metadata(from)?.len(),
+                Readers::of(from),
+                *executable,
+            ),
+            _ => return Ok(false),
+        };
+        let key = (file.file_name().unwrap_or_default().to_owned(), size);
+        let Some(twins) = self.0.get_mut(&key) else {
+            return Ok(false);
+        };
+        // A twin that has gone meanwhile, or a disk without hard links, leaves the file to be copied.
+        let is_linked = |twin: &PathBuf| {
+            files::is_executable(twin) == executable
+                && Readers::of(twin) <= readers
+                && tree::has_content_of(twin, node).unwrap_or(false)
+                && std::fs::hard_link(twin, file).is_ok()
+        };
+        let position = twins.iter().take(Self::MAX_TRIES).position(is_linked);
+        Ok(position
+            .and_then(|position| twins.remove(position))
+            .is_some())
+    }
 }

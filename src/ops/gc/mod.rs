@@ -39,6 +39,21 @@ pub(crate) use automatic::{collect_superseded, note_build, note_unlocked_run, st
 /// A log is removed once nothing has been written to it for this long.
 const LOG_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
+/// The areas in which whatever is not marked goes.
+const BY_MARK: [Area; 11] = [
+    Area::Projects,
+    Area::Launches,
+    Area::Syncs,
+    Area::Parts,
+    Area::Packages,
+    Area::Versions,
+    Area::Pins,
+    Area::Snapshots,
+    Area::Seals,
+    Area::Mirrors,
+    Area::Indexes,
+];
+
 #[derive(Serialize, Deserialize)]
 struct KnownProject {
     root: PathBuf,
@@ -158,33 +173,31 @@ impl<'a> Collector<'a> {
             })?;
             self.marked.extend(searched);
         }
+        // These come first, because another collection may still be deleting them.
+        for area in [Area::Copies, Area::Bundles, Area::Homes]
+            .into_iter()
+            .chain(BY_MARK)
+        {
+            let mut leftovers = paths_in(&ctx.home.area(area))?;
+            leftovers.retain(|path| files::is_staging(path));
+            self.sweep_paths(leftovers)?;
+        }
         self.sweep_copies()?;
         self.sweep_bundles()?;
         self.sweep_homes()?;
         self.marked.extend(Vec::from_iter(
             self.marked.iter().map(|dir| seal::file(dir)),
         ));
-        for area in [
-            Area::Projects,
-            Area::Launches,
-            Area::Syncs,
-            Area::Parts,
-            Area::Packages,
-            Area::Versions,
-            Area::Pins,
-            Area::Snapshots,
-            Area::Seals,
-            Area::Mirrors,
-            Area::Indexes,
-        ] {
+        for area in BY_MARK {
             self.sweep_paths(self.entries(area)?)?;
         }
         self.sweep_expired()?;
         self.sweep_unfinished_registries()?;
         drop(store_lock);
 
-        self.report.removed = self.trash.len();
+        let seals = ctx.home.area(Area::Seals);
         for path in &self.trash {
+            self.report.removed += usize::from(!path.starts_with(&seals));
             self.report.bytes_freed += files::size_of(path)?;
             if !self.report.dry_run {
                 files::remove(path)?;
@@ -194,7 +207,9 @@ impl<'a> Collector<'a> {
     }
 
     fn entries(&self, area: Area) -> Result<Vec<PathBuf>> {
-        paths_in(&self.ctx.home.area(area))
+        let mut paths = paths_in(&self.ctx.home.area(area))?;
+        paths.retain(|path| !files::is_staging(path));
+        Ok(paths)
     }
 
     fn mark(&mut self, area: Area, name: &str) {

@@ -130,7 +130,9 @@ fn record_files(transcript: &mut Transcript, store: &Path, folder: &str) {
     // These hold times and inode numbers, and only asp reads them.
     let is_bookkeeping = |name: &std::ffi::OsStr| {
         let name = name.to_string_lossy();
-        [".asp-ledger", ".asp-seen", ".asp-witness"].iter().any(|start| name.starts_with(start))
+        [".asp-ledger", ".asp-seen", ".asp-witness"]
+            .iter()
+            .any(|start| name.starts_with(start))
     };
     let walk = walkdir::WalkDir::new(dir).into_iter();
     for entry in walk.filter_entry(|entry| !is_bookkeeping(entry.file_name())) {

@@ -27,6 +27,31 @@ const USERS_FILES: [(&str, &str); 3] = [
 /// The text of each file, and `None` for a folder.
 type State = BTreeMap<PathBuf, Option<String>>;
 
+/// The two kinds are counted apart, since what the store caches differs from run to run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Stop {
+    Users(usize),
+    Internal(usize),
+}
+
+#[derive(Default)]
+struct StopCounter {
+    of_users: usize,
+    internal: usize,
+}
+
+impl StopCounter {
+    fn next(&mut self, world: &World, path: &Path) -> Stop {
+        if is_internal(world, path) {
+            self.internal += 1;
+            Stop::Internal(self.internal)
+        } else {
+            self.of_users += 1;
+            Stop::Users(self.of_users)
+        }
+    }
+}
+
 struct Trial<'a> {
     world: &'a World,
     line: &'a str,
@@ -107,16 +132,17 @@ fn try_every_write(world: &World, line: &str) {
         crate::support::run(copy.current_dir(&world.root)).ok();
     };
     let (before, mut stops) = (state(world), Vec::new());
-    run_with_stops(world, line, |path, _| stops.push(is_internal(world, path))).ok();
-    assert!(stops.contains(&false), "`{line}` stops at no user's file");
+    let mut counter = StopCounter::default();
+    run_with_stops(world, line, |path, _| stops.push(counter.next(world, path))).ok();
+    assert!(counter.of_users > 0, "`{line}` stops at no user's file");
     let trial = Trial {
         world,
         line,
         before,
         after: state(world),
     };
-    for (stop, is_internal) in stops.into_iter().enumerate() {
-        if !is_internal || dice.below(rounds(4, 1)) == 0 {
+    for stop in stops {
+        if matches!(stop, Stop::Users(_)) || dice.below(rounds(4, 1)) == 0 {
             start_again();
             trial.kill_at(stop);
             start_again();
@@ -127,16 +153,22 @@ fn try_every_write(world: &World, line: &str) {
 
 impl Trial<'_> {
     /// Returns how the command ended, and words for the place where it was disturbed.
-    fn disturb(&self, stop: usize, mut act: impl FnMut(&Path, Pid)) -> (Ran, String) {
-        let (mut count, mut place) = (0, None);
+    /// `None` if this run had fewer writes to the store.
+    fn disturb(&self, stop: Stop, mut act: impl FnMut(&Path, Pid)) -> Option<(Ran, String)> {
+        let (mut counter, mut place) = (StopCounter::default(), None);
         let ran = run_with_stops(self.world, self.line, |path, pid| {
-            if count == stop {
+            if counter.next(self.world, path) == stop {
                 act(path, pid);
-                place = Some(format!("`{}`, stop {stop}, {}", self.line, text(path)));
+                place = Some(format!("`{}`, {stop:?}, {}", self.line, text(path)));
             }
-            count += 1;
         });
-        (ran, place.expect("each run has the same stops"))
+        let is_optional = matches!(stop, Stop::Internal(_));
+        assert!(
+            place.is_some() || is_optional,
+            "`{}` missed {stop:?}",
+            self.line
+        );
+        Some((ran, place?))
     }
 
     #[track_caller]
@@ -167,8 +199,11 @@ impl Trial<'_> {
         }
     }
 
-    fn kill_at(&self, stop: usize) {
-        let (ran, place) = self.disturb(stop, |_, pid| kill_process(pid, Signal::KILL).unwrap());
+    fn kill_at(&self, stop: Stop) {
+        let kill = |_: &Path, pid| kill_process(pid, Signal::KILL).unwrap();
+        let Some((ran, place)) = self.disturb(stop, kill) else {
+            return;
+        };
         assert_eq!(ran.code, None, "{place}");
         self.assert_nothing_is_lost(&place);
         let again = self.world.asp(self.line);
@@ -207,12 +242,12 @@ impl Trial<'_> {
         (file, addition)
     }
 
-    fn edit_at(&self, stop: usize, dice: &mut Dice) {
+    fn edit_at(&self, stop: Stop, dice: &mut Dice) {
         let world = self.world;
         let is_users = |saved: &Option<String>| saved.iter().any(|saved| saved.contains(MINE));
         let others: Vec<_> = self.before.iter().filter(|file| is_users(file.1)).collect();
         let mut edits = Vec::new();
-        let (ran, place) = self.disturb(stop, |path, _| {
+        let disturbed = self.disturb(stop, |path, _| {
             if !is_internal(world, path) {
                 edits.push(self.edit(path, dice));
             }
@@ -220,6 +255,9 @@ impl Trial<'_> {
                 edits.push(self.edit(others[dice.below(others.len())].0, dice));
             }
         });
+        let Some((ran, place)) = disturbed else {
+            return;
+        };
         if ran.code != Some(0) {
             assert_eq!(ran.code, Some(1), "{place}");
             assert_has(&format!("{place}: {}", ran.stderr), &["again"]);

@@ -14,6 +14,7 @@ use crate::faults::{Dice, rounds};
 use crate::support::{
     Ran, World, assert_has, finish, force_remove, holds, read, skill, spawn, text, write, write_all,
 };
+use crate::worktrees::{editor, job};
 
 /// Each line that has this word is the user's.
 const MINE: &str = "MINE";
@@ -171,11 +172,16 @@ impl Trial<'_> {
         Some((ran, place?))
     }
 
-    #[track_caller]
-    fn assert_nothing_is_lost(&self, place: &str) {
+    /// Of all files, since a job may rename one. Nobody would look in a temporary file.
+    fn all_text(&self) -> String {
         let mut now = state(self.world);
         now.retain(|path, _| !text(path).contains(".asp-tmp-"));
-        let all: String = now.into_values().flatten().collect();
+        now.into_values().flatten().collect()
+    }
+
+    #[track_caller]
+    fn assert_nothing_is_lost(&self, place: &str) {
+        let all = self.all_text();
         for saved in self.before.values().flatten() {
             for line in saved
                 .split_inclusive('\n')
@@ -217,7 +223,7 @@ impl Trial<'_> {
     }
 
     /// Adds to a file, in place or by a rename, and returns the file with what was added.
-    fn edit(&self, path: &Path, dice: &mut Dice) -> (PathBuf, &'static str) {
+    fn edit(&self, path: &Path, number: usize, dice: &mut Dice) -> (PathBuf, String) {
         let known = self.after.get(path).or(self.before.get(path));
         let mut file = path.to_owned();
         if known == Some(&None) {
@@ -227,11 +233,15 @@ impl Trial<'_> {
         let mut saved = fs_err::read_to_string(&file).unwrap_or_else(|_| usual());
         // JSON has no comments, and this white space is just as easy to find.
         let is_json = text(&file).ends_with(".json");
-        let addition = if is_json { " \t \t\t \n" } else { "# saved\n" };
+        let addition = if is_json {
+            format!(" \t \t{}\t \n", " ".repeat(number))
+        } else {
+            format!("# saved {number}\n")
+        };
         if saved.is_empty() && is_json {
             saved += "{}";
         }
-        saved += addition;
+        saved += &addition;
         if dice.below(2) == 0 {
             write(&file, saved);
         } else {
@@ -249,10 +259,10 @@ impl Trial<'_> {
         let mut edits = Vec::new();
         let disturbed = self.disturb(stop, |path, _| {
             if !is_internal(world, path) {
-                edits.push(self.edit(path, dice));
+                edits.push(self.edit(path, 1, dice));
             }
             if edits.is_empty() || dice.below(3) == 0 {
-                edits.push(self.edit(others[dice.below(others.len())].0, dice));
+                edits.push(self.edit(others[dice.below(others.len())].0, 2, dice));
             }
         });
         let Some((ran, place)) = disturbed else {
@@ -264,7 +274,10 @@ impl Trial<'_> {
         }
         self.assert_nothing_is_lost(&place);
         for (file, addition) in &edits {
-            assert!(read(file).contains(addition), "{place}: {file:?} lost it");
+            assert!(
+                self.all_text().contains(addition),
+                "{place}: {file:?} lost it"
+            );
         }
 
         let mut again = world.asp(self.line);
@@ -277,8 +290,13 @@ impl Trial<'_> {
             world.ok(&format!("{forced} --force"));
             again = world.asp(self.line);
         }
+        // A job may collide with what was saved. Then both sides must be in the files.
+        if again.stderr.contains("conflict with yours") {
+            again = world.asp(&format!("{} --conflicts", self.line));
+        }
         // The editor may have taken the name, or the command may have finished before.
-        let is_refused = ["already", "there is no"].map(|words| again.stderr.contains(words));
+        let is_refused = ["already", "there is no", "resolve the conflicts"]
+            .map(|words| again.stderr.contains(words));
         let has_finished = again.code == Some(0) || is_refused.contains(&true);
         assert!(has_finished, "{place}: {}", again.stderr);
         self.assert_nothing_is_lost(&place);
@@ -286,7 +304,7 @@ impl Trial<'_> {
         for (file, addition) in &edits {
             // Locks and the record are written afresh from what they say.
             let is_generated = ["asp-lock", "record.json"].map(|name| text(file).contains(name));
-            let is_kept = fs_err::read_to_string(file).is_ok_and(|now| now.contains(addition))
+            let is_kept = self.all_text().contains(addition)
                 || holds(&world.store.join("history-v1"), addition).is_some();
             assert!(
                 is_kept || is_generated.contains(&true),
@@ -393,4 +411,20 @@ fn changing_the_marketplaces() {
         "schema = 1\r\n# MINE as well\n",
     );
     try_every_write(&world, &format!("marketplace add file://{}", text(&market)));
+}
+
+#[test]
+fn applying_a_job() {
+    let world = editor();
+    let lines = "a\nb\nc\nd\ne\nf\ng\nh\n";
+    let files = [("moved.txt", lines), ("gone.txt", "Gone\n")];
+    world.commit(&world.project, &files);
+    let task = "mv moved.txt renamed.txt; rm gone.txt; sed s/four/4/ file.txt > x; mv x file.txt; echo new > new.txt";
+    let id = job(&world, "--worktree", task);
+    // These edits are in no commit, and one has to follow its file to the new name.
+    for (name, line) in [("moved.txt", "MINE moved\n"), ("file.txt", "MINE stays\n")] {
+        let file = world.project.join(name);
+        write(&file, line.to_owned() + &read(&file));
+    }
+    try_every_write(&world, &format!("jobs apply {id}"));
 }

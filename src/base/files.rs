@@ -375,7 +375,7 @@ pub(crate) fn checkout_root(start: &Path) -> Option<&Path> {
 /// The checkout that a linked worktree belongs to. `None` if `top` is not one.
 pub(crate) fn main_checkout_of(top: &Path) -> Option<PathBuf> {
     // A worktree's `.git` is a file that says `gitdir: MAIN/.git/worktrees/NAME`.
-    let text = std::fs::read_to_string(top.join(".git")).ok()?;
+    let text = read_text(&top.join(".git"), limits::CONFIG_BYTES).ok()??;
     let private = normalized(&top.join(text.strip_prefix("gitdir:")?.trim()));
     let worktrees = private
         .parent()

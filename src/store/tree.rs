@@ -220,7 +220,7 @@ impl Tree {
                 } => os::fs::create_file(&path, bytes, stored_file_mode(*executable, *readers)),
                 Node::Copy { from, executable } => os::fs::create_file(
                     &path,
-                    &fs::read(from)?,
+                    &limits::read_file(from, limits::SPACE_BYTES)?,
                     stored_file_mode(*executable, Readers::of(from)),
                 ),
                 Node::Linked(target) | Node::Symlink(target) => os::fs::symlink(target, &path),
@@ -264,7 +264,7 @@ impl Tree {
             };
             let holds = |bytes: &[u8], executable: bool| -> Result<bool> {
                 Ok(metadata.is_file()
-                    && fs::read(&path)? == bytes
+                    && files::holds(&path, bytes)?
                     && files::is_executable(&path) == executable)
             };
             let points_at =
@@ -273,7 +273,9 @@ impl Tree {
                 Node::File {
                     bytes, executable, ..
                 } => holds(bytes, *executable)?,
-                Node::Copy { from, executable } => holds(&fs::read(from)?, *executable)?,
+                Node::Copy { from, executable } => {
+                    holds(&limits::read_file(from, limits::SPACE_BYTES)?, *executable)?
+                }
                 Node::Linked(target) | Node::Symlink(target) => points_at(target),
                 Node::Part(part) => points_at(&parts.join(part.hash())),
                 Node::Folder(tree) if metadata.is_dir() => {
@@ -315,7 +317,7 @@ pub(crate) fn has_content_of(path: &Path, node: &Node) -> Result<bool> {
     match node {
         Node::File { bytes, .. } => files::holds(path, bytes),
         Node::Copy { from, .. } => Ok(fs::metadata(from)?.len() == fs::metadata(path)?.len()
-            && files::holds(path, &fs::read(from)?)?),
+            && files::holds(path, &limits::read_file(from, limits::SPACE_BYTES)?)?),
         _ => Ok(false),
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::{self, fs::Readers};
-use crate::base::{files, syntax};
+use crate::base::{files, limits, syntax};
 use crate::model::id::InnerPath;
 use crate::model::text::FormatVersion;
 use crate::store::tree::{Node, Tree};
@@ -97,7 +97,7 @@ fn write_leaf(file: &Path, node: &Node) -> Result<()> {
         } => os::fs::create_file(file, bytes, readers.file_mode(*executable))?,
         Node::Copy { from, executable } => os::fs::create_file(
             file,
-            &fs_err::read(from)?,
+            &limits::read_file(from, limits::SPACE_BYTES)?,
             Readers::of(from).file_mode(*executable),
         )?,
         Node::Symlink(target) | Node::Linked(target) => os::fs::symlink(target, file)?,

@@ -11,7 +11,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::{digest, syntax};
+use crate::base::{digest, limits};
 use crate::space::consent::ConsentItem;
 pub(crate) use build::{build, placement, render, seal};
 pub(crate) use index::{INDEX, Index};
@@ -61,7 +61,10 @@ impl Bundle {
         } else {
             self.dir.join(GRANTS)
         };
-        syntax::json(&file, &fs_err::read_to_string(&file)?)
+        Ok(serde_json::from_slice(&limits::read_file(
+            &file,
+            limits::RECORD_BYTES,
+        )?)?)
     }
 
     /// Whether the folder `depth` steps above it is that of `area`.

@@ -13,7 +13,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::os::fs::{self, OpenFolder};
-use crate::base::{files, os};
+use crate::base::{files, limits, os};
 use crate::harness::bundle::GRANTS;
 use crate::model::text::FormatVersion;
 
@@ -85,7 +85,7 @@ pub(super) fn write(ctx: &Context, own: &WorkingCopy, plugins: &[WorkingCopy]) -
 
 /// Whether the bundle's copy at `dir` has a checklist, and nothing on it has changed.
 pub(super) fn holds(ctx: &Context, dir: &Path) -> Result<bool> {
-    let Some(text) = files::optional(fs_err::read(file(dir)))? else {
+    let Some(text) = files::read_bytes(&file(dir), limits::WORK_BYTES)? else {
         return Ok(false);
     };
     let (Ok(Checklist { store, copies, .. }), Some(project)) =

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::siblings::{Siblings, Twins};
+use super::siblings::{Copies, Twins};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::os::fs::{OpenFolder, Readers};
@@ -146,12 +146,13 @@ impl WorkingCopy {
         ctx: &Context,
         wanted: &[(PathBuf, Node)],
         source: Option<Source>,
+        others: &Copies,
     ) -> Result<()> {
         if self.0.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             self.mend(ctx, wanted)?;
         } else {
             files::remove(&self.0)?;
-            let siblings = Siblings::of(self)?;
+            let siblings = others.siblings_of(self)?;
             files::publish(&self.0, |staging| {
                 write_all(staging, wanted, siblings.files())?;
                 match &source {

@@ -17,11 +17,12 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::os::fs::Readers;
-use crate::base::{digest, files, parallel};
+use crate::base::{digest, files, limits, parallel};
 use crate::store::tree::{self, Node};
 use copy::Source;
 pub(crate) use copy::WorkingCopy;
 use relocation::Relocation;
+use siblings::Copies;
 
 /// The folder that holds a project's working copies.
 pub(crate) fn folder(ctx: &Context, project: &Path) -> PathBuf {
@@ -108,7 +109,7 @@ fn restore(
 ) -> Result<()> {
     let _activity = ctx.reporter.activity("Copying the plugins");
     let relocation = Relocation::new(stored, dir);
-    let index = &stored.index;
+    let (index, others) = (&stored.index, Copies::in_folder(dir)?);
     let folders: Vec<(&String, &WorkingCopy)> = index.plugins.iter().zip(plugins).collect();
     let sources: Vec<_> = folders.iter().zip(&index.snapshots).collect();
     parallel::map(&sources, |((folder, copy), snapshot)| {
@@ -121,7 +122,7 @@ fn restore(
             snapshot: (*snapshot).clone(),
             harness: index.harness,
         };
-        copy.restore(ctx, &relocation.applied_to(wanted), Some(source))
+        copy.restore(ctx, &relocation.applied_to(wanted), Some(source), &others)
     })?;
     if own.is_intact()? {
         return Ok(());
@@ -137,7 +138,7 @@ fn restore(
             list_entry(ctx, &entry, Path::new(""), &mut wanted)?;
         }
     }
-    own.restore(ctx, &relocation.applied_to(wanted), None)
+    own.restore(ctx, &relocation.applied_to(wanted), None, &others)
 }
 
 /// Adds what a stored folder holds, with the folders that it links to in place of those links.
@@ -158,7 +159,7 @@ fn list_entry(
     let kind = entry.file_type()?;
     if kind.is_file() {
         let node = Node::File {
-            bytes: fs_err::read(&source)?,
+            bytes: limits::read_file(&source, limits::SPACE_BYTES)?,
             executable: files::is_executable(&source),
             readers: Readers::of(&source),
         };

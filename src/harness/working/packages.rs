@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::copy::{self, WorkingCopy};
-use super::siblings::{Siblings, Twins};
+use super::siblings::{Copies, Twins};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::locks::Sharing;
 use crate::base::seal::{self, Proof, State};
-use crate::base::{files, os, syntax};
+use crate::base::{files, limits, os, syntax};
 use crate::harness::bundle::Bundle;
 use crate::space::packages::{Installer, MODULES, Packages};
 use crate::store::tree::{self, Node};
@@ -173,7 +173,8 @@ fn lost_files<'a>(
             (None, Node::Folder(_)) => false,
             (None, _) => true,
             (Some(found), Node::Copy { from, .. }) if found.is_file() => {
-                let (has, whole) = (fs_err::read(&file)?, fs_err::read(from)?);
+                let has = limits::read_file(&file, limits::SPACE_BYTES)?;
+                let whole = limits::read_file(from, limits::SPACE_BYTES)?;
                 let written = has.iter().rposition(|byte| *byte != 0);
                 has != whole && whole.starts_with(&has[..written.map_or(0, |last| last + 1)])
             }
@@ -194,9 +195,11 @@ fn copy_into(ctx: &Context, working: &Bundle, needed: &Needed, plugin: &Path) ->
             copy::put_back(&modules.join(path), node)?;
         }
     } else {
-        let twins = match working.is_working_copy() {
-            true => Siblings::of(&WorkingCopy::at(plugin.to_owned()))?.packages(),
-            false => Twins::default(),
+        let twins = match plugin.parent().filter(|_| working.is_working_copy()) {
+            Some(folder) => Copies::in_folder(folder)?
+                .siblings_of(&WorkingCopy::at(plugin.to_owned()))?
+                .packages(),
+            None => Twins::default(),
         };
         files::publish(&modules, |staging| copy::write_all(staging, &nodes, twins))?;
     }
@@ -235,7 +238,8 @@ fn downloaded(ctx: &Context, bundle: &Bundle, needed: &Needed) -> Result<PathBuf
     seal::provide(&dir, Proof::FlushedHash, |staging| {
         // The plugin's other files stay behind. Its `.npmrc` could make npm run a program.
         for file in &needed.packages.files {
-            let bytes = fs_err::read(bundle.plugin(&needed.folder).join(file))?;
+            let source = bundle.plugin(&needed.folder).join(file);
+            let bytes = limits::read_file(&source, limits::RECORD_BYTES)?;
             fs_err::write(staging.join(file), bytes)?;
         }
         run(&program, installer, staging)?;
@@ -252,8 +256,8 @@ fn run(program: &Path, installer: Installer, dir: &Path) -> Result<()> {
         command.envs(NPM_SETTINGS);
     }
     tracing::debug!("running `{installer}` in {}", dir.display());
-    let output = command.stdin(Stdio::null()).output();
-    let output = output.map_err(|error| Error::from(error).context(installer.program()))?;
+    command.stdin(Stdio::null()).stderr(Stdio::piped());
+    let output = limits::output_of(&mut command, limits::RECORD_BYTES)?;
     if output.status.success() {
         return Ok(());
     }

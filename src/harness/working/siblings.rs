@@ -14,42 +14,64 @@ use crate::base::os::fs::{Readers, Stamp};
 use crate::space::packages::MODULES;
 use crate::store::tree::{self, Node};
 
-/// The other copies of the same plugin in the project's folder, the newest first.
-pub(super) struct Siblings(Vec<WorkingCopy>);
+/// The copies in a project's folder, by their plugin.
+pub(super) struct Copies(HashMap<String, Vec<PathBuf>>);
 
-impl Siblings {
-    pub fn of(copy: &WorkingCopy) -> Result<Self> {
-        let (Some(folder), Some(plugin)) = (copy.dir().parent(), copy.plugin()) else {
-            return Ok(Self(Vec::new()));
-        };
-        let mut found = Vec::new();
+/// The other copies of the same plugin, the newest first.
+pub(super) struct Siblings(Vec<(WorkingCopy, Source)>);
+
+impl Copies {
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let mut copies: HashMap<String, Vec<PathBuf>> = HashMap::new();
         for entry in files::children(folder)? {
-            let other = WorkingCopy::at(entry.path());
-            if other.plugin() == Some(plugin)
-                && other.dir() != copy.dir()
+            if let Some(plugin) = WorkingCopy::at(entry.path()).plugin()
                 && entry.file_type()?.is_dir()
             {
-                found.push((entry.metadata()?.modified()?, other));
+                copies
+                    .entry(plugin.to_owned())
+                    .or_default()
+                    .push(entry.path());
             }
         }
-        found.sort_by_key(|(modified, _)| std::cmp::Reverse(*modified));
-        Ok(Self(found.into_iter().map(|(_, copy)| copy).collect()))
+        Ok(Self(copies))
     }
 
+    /// The record of an earlier release would take a new hard link for an edit, and has no source.
+    pub fn siblings_of(&self, copy: &WorkingCopy) -> Result<Siblings> {
+        let dirs = copy.plugin().and_then(|plugin| self.0.get(plugin));
+        let mut found = Vec::new();
+        for dir in dirs.into_iter().flatten().filter(|dir| *dir != copy.dir()) {
+            let other = WorkingCopy::at(dir.clone());
+            if let Some(source) = other.source()? {
+                found.push((other, source));
+            }
+        }
+        found.sort_by_cached_key(|(other, _)| {
+            let modified = other.dir().metadata().and_then(|found| found.modified());
+            std::cmp::Reverse(modified.ok())
+        });
+        Ok(Siblings(found))
+    }
+}
+
+impl Siblings {
     /// Their files, without packages.
     pub fn files(&self) -> Twins {
-        Twins::below(self.0.iter().map(|copy| copy.dir().to_owned()), true)
+        Twins::below(self.0.iter().map(|(copy, _)| copy.dir().to_owned()), true)
     }
 
     /// The files of their packages.
     pub fn packages(&self) -> Twins {
-        Twins::below(self.0.iter().map(|copy| copy.dir().join(MODULES)), false)
+        Twins::below(
+            self.0.iter().map(|(copy, _)| copy.dir().join(MODULES)),
+            false,
+        )
     }
 
     /// Copies into `staging` what the plugin has added to its newest copy from the same `source`.
     pub fn carry_added_files(&self, source: &Source, staging: &Path) -> Result<()> {
-        for copy in &self.0 {
-            if copy.source()?.as_ref() != Some(source) {
+        for (copy, its_source) in &self.0 {
+            if its_source != source {
                 continue;
             }
             let mut nodes = Vec::new();

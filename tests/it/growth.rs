@@ -112,6 +112,7 @@ fn a_plugins_own_files_stay_with_its_pin_and_are_then_kept_aside() {
     let world = with_data();
     let first = root(&world);
     write(first.join("notes/a.txt"), "canary");
+    set_age(&first.join("notes/a.txt"), 10);
     let manifest = world.project.join("asp-targets.toml");
     write(
         &manifest,
@@ -122,8 +123,38 @@ fn a_plugins_own_files_stay_with_its_pin_and_are_then_kept_aside() {
     assert_ne!(copy, first);
     assert_eq!(read(copy.join("notes/a.txt")), "canary");
 
+    write(copy.join("notes/a.txt"), "canary, later");
+    write(
+        &manifest,
+        read(&manifest).replace("except = ['skill:t']", ""),
+    );
+    assert_eq!(read(root(&world).join("notes/a.txt")), "canary, later");
+
+    let lock = world.lock_text();
     release(&world, 1);
-    world.ok("upgrade").warns(&["notes/a.txt"]);
+    world.ok("upgrade");
+    let upgraded = world.lock_text();
+    write(world.project.join("asp-lock.json"), lock);
+    assert_eq!(read(root(&world).join("notes/a.txt")), "canary, later");
+
+    write(world.project.join("asp-lock.json"), upgraded);
+    world.ok("gc").warns(&["notes/a.txt"]);
     assert!(!root(&world).join("notes").exists());
     assert!(holds(&world.store.join("history-v1/added-files"), "canary").is_some());
+}
+
+#[test]
+fn an_upgrade_spares_a_project_that_is_away() {
+    let world = with_data();
+    let other = world.elsewhere("other", None);
+    for name in ["asp-targets.toml", "asp-lock.json"] {
+        write(other.project.join(name), read(world.project.join(name)));
+    }
+    let copy = root(&other);
+    fs_err::remove_file(other.project.join("asp-targets.toml")).unwrap();
+    release(&world, 1);
+    world.ok("upgrade");
+    assert!(copy.exists());
+    world.ok("gc");
+    assert!(!copy.exists());
 }

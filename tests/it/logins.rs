@@ -95,3 +95,17 @@ fn a_login_that_is_not_whole_replaces_nothing() {
         assert_eq!(read(&own), r#"{"t": "OLD"}"#);
     }
 }
+
+#[test]
+fn a_home_that_was_restored_without_links_is_mended_and_its_login_is_not_taken() {
+    let (world, own) = logged_in();
+    let home = PathBuf::from(inside(&world, "codex", "printf %s \"$DIR\""));
+    for name in ["auth.json", ".asp-user", "sessions"] {
+        fs_err::remove_file(home.join(name)).unwrap();
+    }
+    write(home.join("auth.json"), r#"{"t": "STALE"}"#);
+    write(home.join("sessions/one"), "canary");
+    inside(&world, "codex", "test -L \"$DIR/sessions\"");
+    assert_eq!(read(&own), r#"{"t": "OLD"}"#);
+    assert!(holds(&world.store.join("history-v1"), "canary").is_some());
+}

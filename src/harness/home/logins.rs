@@ -138,7 +138,12 @@ fn whole_login(file: &Path) -> Result<Option<Vec<u8>>> {
 }
 
 fn has_login_since(own: &Path, time: SystemTime) -> Result<bool> {
-    Ok(modified(own)? > Some(time) && whole_login(own)?.is_some())
+    // A date in the future says nothing about which login is newer.
+    let latest = SystemTime::now() + Duration::from_secs(60);
+    Ok(
+        modified(own)?.is_some_and(|date| time < date && date < latest)
+            && whole_login(own)?.is_some(),
+    )
 }
 
 /// The user's file gets the date on which the login was `made`, for the next one to be compared with.

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use super::launch::{Launch, Mode, Plan, Setting};
 use crate::base::context::Context;
-use crate::base::digest::Digest;
+use crate::base::digest::{self, Digest};
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
@@ -320,12 +320,15 @@ impl<'a> HomeDraft<'a> {
                 user: self.user,
                 name,
             };
-            // A home that has lost its ledger may still hold a login.
-            link.carry_login()?;
+            // A home that has lost its ledger may hold a login. One restored without links has a
+            // mere copy.
+            if dir.join(USER_LINK).is_symlink() {
+                link.carry_login()?;
+            }
             link.make()?;
         }
         for (name, target) in &self.links {
-            files::relink(&dir.join(name), target)?;
+            self.relink(&dir.join(name), target)?;
         }
         if !self.settings.is_empty() {
             let mut ledger = Ledger::new(
@@ -344,7 +347,21 @@ impl<'a> HomeDraft<'a> {
             }
             ledger.save(dir)?;
         }
-        files::relink(&dir.join(USER_LINK), self.user)
+        self.relink(&dir.join(USER_LINK), self.user)
+    }
+
+    /// A backup that follows links leaves a folder in a link's place, which is kept aside.
+    fn relink(&self, link: &Path, target: &Path) -> Result<()> {
+        if link.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let ctx = self.launch.ctx;
+            let kept_in = ctx.home.changed_files();
+            files::create_private_dir(&kept_in)?;
+            let kept = kept_in.join(digest::random());
+            fs_err::rename(link, &kept)?;
+            let (link, kept) = (link.display(), kept.display());
+            ctx.warn(format!("{link} should be a link; the folder is now {kept}"));
+        }
+        files::relink(link, target)
     }
 }
 

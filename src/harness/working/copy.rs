@@ -117,24 +117,33 @@ impl WorkingCopy {
         Ok(touched)
     }
 
-    /// The files and links that the plugin has written beside itself, but for packages and caches.
+    /// What the plugin has written beside itself, but for asp's packages and caches. Empty folders count
+    /// only beside files, since a copy may come with some.
     pub fn added(&self) -> Result<Vec<PathBuf>> {
         let Some(locked) = self.locked_files()?.filter(|_| self.plugin().is_some()) else {
             return Ok(Vec::new());
         };
         let locked: HashSet<&Path> = locked.iter().map(|(path, _)| path.as_ref()).collect();
+        // An earlier release did not mark the packages that it installed.
+        let has_packages = super::packages::marker(&self.0).exists() || self.source()?.is_none();
         let is_own = |entry: &walkdir::DirEntry| {
             let name = entry.file_name();
-            name != MODULES && !files::is_litter(name) && !files::is_staging(entry.path())
+            let is_installed = has_packages && entry.depth() == 1 && name == MODULES;
+            !is_installed && !files::is_litter(name) && !files::is_staging(entry.path())
         };
         let mut added = Vec::new();
         let walk = walkdir::WalkDir::new(&self.0).min_depth(1).into_iter();
         for entry in walk.filter_entry(is_own) {
             let entry = entry?;
             let path = entry.path().strip_prefix(&self.0).unwrap_or(entry.path());
-            if !entry.file_type().is_dir() && path.to_str().is_some() && !locked.contains(path) {
+            let is_leaf =
+                !entry.file_type().is_dir() || files::all_children(entry.path())?.is_empty();
+            if is_leaf && path.to_str().is_some() && !locked.contains(path) {
                 added.push(path.to_owned());
             }
+        }
+        if added.iter().all(|path| self.0.join(path).is_dir()) {
+            added.clear();
         }
         Ok(added)
     }
@@ -153,12 +162,12 @@ impl WorkingCopy {
         } else {
             files::remove(&self.0)?;
             let siblings = others.siblings_of(self)?;
-            files::publish(&self.0, |staging| {
-                write_all(staging, wanted, siblings.files())?;
-                match &source {
-                    Some(source) => siblings.carry_added_files(source, staging),
-                    None => Ok(()),
+            files::publish(&self.0, |staging| match &source {
+                Some(source) => {
+                    write_all(staging, wanted, siblings.files(source))?;
+                    siblings.carry_added_files(source, staging, true)
                 }
+                None => write_all(staging, wanted, Twins::default()),
             })?;
         }
         let dir = OpenFolder::open(&self.0)?;

@@ -41,9 +41,6 @@ pub(crate) fn open_if_intact(ctx: &Context, name: &str, project: &Path) -> Resul
 
 /// The project's working copy of a bundle in the store, with every locked file as it should be.
 pub(crate) fn open(ctx: &Context, stored: &Bundle, project: &Path) -> Result<Bundle> {
-    if let Some(copy) = open_if_intact(ctx, &stored.name(), project)? {
-        return Ok(copy);
-    }
     let dir = folder(ctx, project);
     let (own, plugins) = copies_of(stored, &dir);
     let _store_lock = ctx.lock_store(Sharing::Shared)?;
@@ -92,7 +89,10 @@ pub(crate) fn distrust_all(ctx: &Context) -> Result<()> {
         for entry in files::children(&project.path())? {
             if entry.file_type()?.is_dir() {
                 files::remove(&checklist::file(&entry.path()))?;
-                files::remove(&packages::marker(&entry.path()))?;
+                let marker = packages::marker(&entry.path());
+                if marker.exists() {
+                    files::replace(&marker, "")?;
+                }
                 WorkingCopy::at(entry.path()).distrust()?;
             }
         }
@@ -113,15 +113,20 @@ fn restore(
     let folders: Vec<(&String, &WorkingCopy)> = index.plugins.iter().zip(plugins).collect();
     let sources: Vec<_> = folders.iter().zip(&index.snapshots).collect();
     parallel::map(&sources, |((folder, copy), snapshot)| {
+        let source = Source {
+            snapshot: (*snapshot).clone(),
+            harness: index.harness,
+        };
+        if copy.dir().is_dir() {
+            // The target may have been changed, and changed back.
+            let siblings = others.siblings_of(copy)?;
+            siblings.carry_added_files(&source, copy.dir(), false)?;
+        }
         if copy.is_intact()? {
             return Ok(());
         }
         let mut wanted = Vec::new();
         list(ctx, &stored.plugin(folder), Path::new(""), &mut wanted)?;
-        let source = Source {
-            snapshot: (*snapshot).clone(),
-            harness: index.harness,
-        };
         copy.restore(ctx, &relocation.applied_to(wanted), Some(source), &others)
     })?;
     if own.is_intact()? {

@@ -55,9 +55,14 @@ impl Copies {
 }
 
 impl Siblings {
-    /// Their files, without packages.
-    pub fn files(&self) -> Twins {
-        Twins::below(self.0.iter().map(|(copy, _)| copy.dir().to_owned()), true)
+    /// The files, without packages, of those that have the same pin. A plugin that edits one of its
+    /// files must not change another version of itself.
+    pub fn files(&self, source: &Source) -> Twins {
+        let same_pin = self
+            .0
+            .iter()
+            .filter(|(_, its)| its.snapshot == source.snapshot);
+        Twins::below(same_pin.map(|(copy, _)| copy.dir().to_owned()), true)
     }
 
     /// The files of their packages.
@@ -68,28 +73,48 @@ impl Siblings {
         )
     }
 
-    /// Copies into `staging` what the plugin has added to its newest copy from the same `source`.
-    pub fn carry_added_files(&self, source: &Source, staging: &Path) -> Result<()> {
-        for (copy, its_source) in &self.0 {
-            if its_source != source {
-                continue;
+    /// Brings the folder `dir` up to date with what the plugin has added to its other copies from
+    /// the same `source`. A folder that `is_new` cannot have lost a file on purpose.
+    pub fn carry_added_files(&self, source: &Source, dir: &Path, is_new: bool) -> Result<()> {
+        let modified = |path: &Path| {
+            path.symlink_metadata()
+                .and_then(|found| found.modified())
+                .ok()
+        };
+        for (copy, _) in self.0.iter().filter(|(_, its)| its == source) {
+            let mut newer = copy.added()?;
+            newer.retain(|path| {
+                let file = dir.join(path);
+                // Removing a file dates its folder.
+                let removed = || file.parent().and_then(modified).filter(|_| !is_new);
+                !file.is_dir()
+                    && modified(&copy.dir().join(path)) > modified(&file).or_else(removed)
+            });
+            for path in newer {
+                carry(&copy.dir().join(&path), &dir.join(&path))?;
             }
-            let mut nodes = Vec::new();
-            for path in copy.added()? {
-                let file = copy.dir().join(&path);
-                if staging.join(&path).symlink_metadata().is_ok() {
-                    continue;
-                }
-                if file.is_symlink() {
-                    nodes.push((path, Node::Symlink(fs_err::read_link(file)?)));
-                } else if file.is_file() {
-                    nodes.push((path, Node::copy(file)));
-                }
-            }
-            return super::copy::write_all(staging, &nodes, Twins::default());
         }
         Ok(())
     }
+}
+
+/// Copies a file with its date, a link, or an empty folder.
+fn carry(from: &Path, to: &Path) -> Result<()> {
+    let Some(found) = files::optional(fs_err::symlink_metadata(from))? else {
+        return Ok(());
+    };
+    files::create_parent(to)?;
+    if found.is_symlink() {
+        files::relink(to, &fs_err::read_link(from)?)?;
+    } else if found.is_dir() {
+        fs_err::create_dir_all(to)?;
+    } else if found.is_file() {
+        super::copy::put_back(to, &Node::copy(from.to_owned()))?;
+        fs_err::File::open(to)?
+            .file()
+            .set_modified(found.modified()?)?;
+    }
+    Ok(())
 }
 
 /// The files that a new copy may share, by name and size. Harnesses differ in their folders.

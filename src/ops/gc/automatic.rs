@@ -20,8 +20,7 @@ use crate::harness::working;
 
 const DELAY: Duration = Duration::from_secs(60 * 60);
 
-/// How long a bundle outside every lock stays after its last run, and a set of packages that no
-/// bundle needs after its download.
+/// How long that stays which no lock needs, but which a user may come back to.
 pub(super) const GRACE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// A run of spaces that no lock has, such as one with `--with`.
@@ -29,6 +28,11 @@ pub(super) const GRACE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 struct UnlockedRun {
     unlocked: String,
     project: PathBuf,
+}
+
+pub(super) fn is_recent(path: &Path) -> bool {
+    let modified = path.symlink_metadata().and_then(|found| found.modified());
+    modified.is_ok_and(|time| !time.elapsed().is_ok_and(|age| age > GRACE))
 }
 
 fn mark(ctx: &Context) -> PathBuf {
@@ -101,31 +105,26 @@ impl Collector<'_> {
     /// Marks what is unused and yet not superseded, or would take the network to get back.
     pub(super) fn mark_spared(&mut self) -> Result<()> {
         let home = &self.ctx.home;
-        let old_runs = files::older_than(&home.area(Area::Launches), GRACE)?;
         for file in self.entries(Area::Launches)? {
-            if !old_runs.contains(&file)
+            if is_recent(&file)
                 && let Some(UnlockedRun { unlocked, project }) = syntax::read_cache(&file)?
             {
                 self.mark_bundle(&project, &unlocked);
                 self.marked.insert(file);
             }
         }
-        // A folder without a manifest has no lock that could tell what it needs.
+        // Without a manifest nothing tells what a folder needs. Its disk or branch may come back.
         for folder in self.entries(Area::Copies)? {
             let record = home.area(Area::Projects).join(super::name_of(&folder));
-            let old = files::older_than(&folder, GRACE)?;
-            for path in paths_in(&folder)?.iter().filter(|_| !record.exists()) {
-                let is_bundle =
-                    path.is_dir() && working::WorkingCopy::at(path.clone()).plugin().is_none();
-                if is_bundle && !old.contains(&working::checklist::file(path)) {
-                    self.marked.insert(path.clone());
-                }
+            if !self.marked.contains(&record) {
+                let mut bundles = paths_in(&folder)?;
+                bundles.retain(|path| is_recent(&working::checklist::file(path)));
+                self.marked.extend((!bundles.is_empty()).then_some(record));
+                self.marked.extend(bundles);
             }
         }
-        let old_packages = files::older_than(&home.area(Area::Packages), GRACE)?;
         let packages = self.entries(Area::Packages)?.into_iter();
-        self.marked
-            .extend(packages.filter(|dir| !old_packages.contains(dir)));
+        self.marked.extend(packages.filter(|dir| is_recent(dir)));
         for area in [Area::Mirrors, Area::Indexes, Area::Versions] {
             self.marked.extend(self.entries(area)?);
         }

@@ -358,15 +358,20 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    /// Whether a plugin has written files in this copy, and a known project still pins the plugin.
+    /// Whether a plugin has written files in this copy, and may want them again: a known project
+    /// still pins it, or did so lately, perhaps on another branch.
     fn holds_pinned_work(&self, copy: &WorkingCopy, project: &Path) -> Result<bool> {
         let is_marked =
             |area, name: &str| self.marked.contains(&self.ctx.home.area(area).join(name));
-        Ok(is_marked(Area::Projects, &name_of(project))
+        let is_pinned = is_marked(Area::Projects, &name_of(project))
             && copy
                 .source()?
-                .is_some_and(|source| is_marked(Area::Snapshots, &source.snapshot))
-            && !copy.added()?.is_empty())
+                .is_some_and(|source| is_marked(Area::Snapshots, &source.snapshot));
+        if !is_pinned && self.extent == Extent::Unused {
+            return Ok(false);
+        }
+        let mut added = copy.added()?.into_iter();
+        Ok(added.any(|path| is_pinned || automatic::is_recent(&copy.dir().join(path))))
     }
 
     /// Marks the working copy of a bundle, its plugins' copies, and the bundle itself.

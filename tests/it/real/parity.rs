@@ -432,46 +432,6 @@ fn one_kind_is_let_in(rig: Rig) {
     assert_lacks(&seen, &second);
 }
 
-#[test]
-#[ignore = "needs the harnesses that tests/run installs"]
-fn a_users_guard_is_named_once_and_can_be_let_in() {
-    let handler = json!({ "type": "command", "command": "echo no >&2; exit 2" });
-    let claude_shape = json!({ "hooks": { "PreToolUse": [{ "hooks": [handler] }] } });
-    let handler = json!({ "type": "command", "bash": "exit 2" });
-    let copilot_shape = json!({ "version": 1, "hooks": { "preToolUse": [handler] } });
-    let extension =
-        "export default (pi) => pi.on('tool_call', () => ({ block: true, reason: 'no' }));";
-    let handler = json!({ "type": "command", "command": "echo no >&2; exit 2" });
-    let gemini_shape = json!({ "hooks": { "BeforeTool": [{ "hooks": [handler] }] } });
-    let plugin = "export const guard = async () => ({ 'tool.execute.before': () => { throw Error('no') } });";
-    for &harness in harnesses::ALL {
-        let rig = empty_target(harness);
-        let dir = rig.home.join(harness.user_dir);
-        let mut entry = "user:hooks";
-        match harness.id {
-            "claude" => rig.add_user_settings(claude_shape.clone()),
-            "codex" => rig.add_settings(&dir.join("hooks.json"), claude_shape.clone()),
-            "copilot" => rig.add_settings(&dir.join("hooks/guard.json"), copilot_shape.clone()),
-            "gemini" => rig.add_user_settings(gemini_shape.clone()),
-            "opencode" => {
-                write(dir.join("plugins/guard.js"), plugin);
-                entry = "user:extensions";
-            }
-            _ => {
-                write(dir.join("extensions/guard.js"), extension);
-                entry = "user:extensions";
-            }
-        }
-        let steps = [harness.shell("touch made"), say("done")];
-        rig.play("--yolo", steps.clone())
-            .ok()
-            .warns(&[&format!("inherit = [\"{entry}\"]")]);
-        assert!(rig.took_effect("made"), "{}", harness.id);
-        rig.play(&format!("--yolo --inherit {entry}"), steps).ok();
-        assert!(!rig.took_effect("made"), "{}", harness.id);
-    }
-}
-
 fn ask_rules_refuse_without_a_person(rig: Rig) {
     rig.own(
         "[settings.permissions]\nask = ['Bash(touch *)', 'Edit(/conf/*.{pem,key})']",

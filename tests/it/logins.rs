@@ -84,7 +84,7 @@ fn a_removed_login_is_kept_privately_for_a_week() {
 
 #[test]
 fn a_login_that_is_not_whole_replaces_nothing() {
-    for bytes in ["", r#"{"t": "NE"#] {
+    for bytes in ["", "garbage", r#" {"t": "NE"#] {
         let (world, own) = logged_in();
         let script = format!("rm \"$DIR/auth.json\"; printf %s '{bytes}' > \"$DIR/auth.json\"");
         inside(&world, "codex", &script);

@@ -132,8 +132,12 @@ fn modified(file: &Path) -> Result<Option<SystemTime>> {
 /// `None` for a file that is missing, empty or cut off.
 fn whole_login(file: &Path) -> Result<Option<Vec<u8>>> {
     let bytes = files::read_bytes(file, limits::RECORD_BYTES)?;
-    // Whatever its name says, a file of Gemini's holds encrypted text.
-    let parses = |bytes: &[u8]| !bytes.starts_with(b"{") || format::read(file).is_ok();
+    // Whatever its name says, a file of Gemini's holds encrypted text, as `HEX:HEX:HEX`.
+    let is_encrypted = |bytes: &[u8]| {
+        let parts = bytes.trim_ascii().split(|byte| *byte == b':');
+        parts.flat_map(hex::decode).count() == 3
+    };
+    let parses = |bytes: &[u8]| is_encrypted(bytes) || format::read(file).is_ok();
     Ok(bytes.filter(|bytes| !format::is_blank(bytes) && parses(bytes)))
 }
 

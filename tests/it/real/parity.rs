@@ -6,9 +6,7 @@
 use serde_json::json;
 
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::harnesses::{
-    self, CLAUDE, CODEX, COPILOT, GEMINI, Harness, OPENCODE, PI, PI_SDK,
-};
+use crate::support::harnesses::{CLAUDE, CODEX, COPILOT, GEMINI, Harness, OPENCODE, PI, PI_SDK};
 use crate::support::model::{Model, Step, say};
 use crate::support::{World, run, skill, write, write_all};
 

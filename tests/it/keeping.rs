@@ -245,10 +245,11 @@ fn a_logout_and_a_login_after_it_reach_the_users_file() {
     inside(
         &world,
         "codex",
-        "rm \"$DIR/auth.json\"; echo new > \"$DIR/auth.json\"",
+        "rm \"$DIR/auth.json\"; echo '{\"new\": 1}' > \"$DIR/auth.json\"",
     );
-    assert_eq!(inside(&world, "codex", "cat \"$DIR/auth.json\""), "new\n");
-    assert_eq!(read(&own), "new\n");
+    let login = "{\"new\": 1}\n";
+    assert_eq!(inside(&world, "codex", "cat \"$DIR/auth.json\""), login);
+    assert_eq!(read(&own), login);
 
     let mut logout = world.cmd("run dev --harness codex -- logout");
     run(logout.env("DO", "rm \"$DIR/auth.json\"")).ok();

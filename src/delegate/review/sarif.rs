@@ -4,6 +4,7 @@ use std::path::{Component, Path};
 
 use crate::base::error::Result;
 use crate::base::sarif::{self, Entry, Level, Location};
+use crate::base::user_file::PendingWrite;
 use crate::base::wording::variant_name;
 use crate::base::{files, syntax};
 use crate::delegate::jobs::record::JobRecord;
@@ -18,7 +19,8 @@ pub(crate) fn write(file: &Path, job: Option<&JobRecord>) -> Result<()> {
         let top = record.task.directory.as_ref().unwrap_or(&record.workspace);
         entries.extend(review.findings().iter().map(|found| entry(found, top)));
     }
-    files::replace(file, syntax::pretty(&sarif::log("asp review", &entries))?)
+    let log = syntax::pretty(&sarif::log("asp review", &entries))?;
+    PendingWrite::overwriting(file, log)?.commit()
 }
 
 fn entry(finding: &ReviewFinding, top: &Path) -> Entry {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os::{self, fs::Readers};
+use crate::base::user_file::PendingWrite;
 use crate::base::{files, limits, syntax};
 use crate::model::id::InnerPath;
 use crate::model::text::FormatVersion;
@@ -39,7 +40,7 @@ impl Ledger {
     }
 
     fn save(&self, dir: &Path) -> Result<()> {
-        files::replace(&dir.join(LEDGER), syntax::pretty(self)?)
+        PendingWrite::overwriting(&dir.join(LEDGER), syntax::pretty(self)?)?.commit()
     }
 }
 
@@ -67,28 +68,45 @@ pub(crate) fn write(tree: &Tree, dir: &Path, leftovers: Leftovers) -> Result<usi
     let wanted: BTreeSet<InnerPath> = leaves.iter().map(|(path, _)| path.clone()).collect();
     ledger.files.extend(wanted.iter().cloned());
     ledger.save(dir)?;
+    let mut stale = Vec::new();
     if leftovers == Leftovers::Remove {
-        for stale in ledger.files.difference(&wanted) {
-            if obstacle(dir, stale).as_deref() == Some(stale) {
-                remove_with_empty_parents(dir, stale)?;
-            }
-        }
+        stale.extend(ledger.files.difference(&wanted).cloned());
         ledger.files = wanted;
     }
+    // A stale file goes last, unless it lies in a folder whose place a file takes.
+    let is_in_the_way = |path: &InnerPath| {
+        let mut folders = path.ancestors().filter_map(InnerPath::new);
+        folders.any(|folder| ledger.files.contains(&folder))
+    };
+    let (in_the_way, others): (Vec<_>, Vec<_>) = stale.into_iter().partition(is_in_the_way);
+    remove_stale(dir, &in_the_way)?;
+    // It always has this name, so that repeating a killed command takes it away.
+    let staged = dir.join(format!("{}next", files::STAGING));
     for (path, node) in &leaves {
-        if let Some(obstacle) = obstacle(dir, path) {
+        if let Some(obstacle) = obstacle(dir, path).filter(|obstacle| *obstacle != **path) {
             fs_err::remove_file(dir.join(obstacle))?;
         }
-        write_leaf(&dir.join(path), node)?;
+        let file = dir.join(path);
+        files::remove(&staged)?;
+        write_leaf(&staged, node)?;
+        files::create_parent(&file)?;
+        fs_err::rename(&staged, file)?;
     }
+    remove_stale(dir, &others)?;
     ledger.save(dir)?;
     Ok(leaves.len())
 }
 
-fn write_leaf(file: &Path, node: &Node) -> Result<()> {
-    if let Some(parent) = file.parent() {
-        fs_err::create_dir_all(parent)?;
+fn remove_stale(dir: &Path, paths: &[InnerPath]) -> Result<()> {
+    for path in paths {
+        if obstacle(dir, path).as_deref() == Some(path) {
+            remove_with_empty_parents(dir, path)?;
+        }
     }
+    Ok(())
+}
+
+fn write_leaf(file: &Path, node: &Node) -> Result<()> {
     match node {
         Node::File {
             bytes,

@@ -1,7 +1,7 @@
 //! Jobs on every harness.
 
 use super::{Rig, assert_lacks, assert_saw, on_every_harness};
-use crate::support::harnesses::{CLAUDE, CODEX};
+use crate::support::harnesses::{CLAUDE, CODEX, OPENCODE};
 use crate::support::model::{INPUT_TOKENS, OUTPUT_TOKENS, Step, say};
 use crate::support::{assert_has, finish, is_alive, read, run, spawn, wait_until, write};
 
@@ -212,6 +212,10 @@ fn claude_follows_no_mention_in_a_diff_and_answers_from_a_forked_skill() {
 fn worktrees(rig: Rig) {
     rig.own("", &[]);
     write(rig.project.join("shared.txt"), "uncommitted\n");
+    // OpenCode's very first starts race to create its database, with or without asp.
+    if rig.harness == OPENCODE {
+        rig.play("", [say("done")]).ok();
+    }
     let jobs = ["one", "two", "three"].map(|word| {
         (
             word,

@@ -126,6 +126,7 @@ fn an_export_validates_and_works_where_asp_did_not_start_the_harness() {
             ],
         );
         rig.compose(&["space:project:own", "space:builtin:subagents"]);
+        rig.ok("trust");
         rig.ok("export dev --output ../market");
         // Copilot keeps its provider's variables from a plugin's server. A user who is logged in has no need of this.
         let provider = rig
@@ -247,7 +248,8 @@ export default (pi: any) => pi.registerTool({ name: "probe", label: "Probe", des
             ),
             ("AGENT.md", "canary-instructions"),
         ];
-        rig.own("[settings.permissions]\ndeny = ['Bash(touch *)']", &files);
+        let rules = "[settings.permissions]\nallow = ['probe']\ndeny = ['Bash(touch *)']";
+        rig.own(rules, &files);
         write_all(
             &rig.project,
             &[

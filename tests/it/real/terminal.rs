@@ -296,7 +296,11 @@ fn a_host_shows_its_background_job_and_learns_of_its_end() {
 }
 
 fn hosts_a_background_job(rig: &Rig) {
-    rig.compose(&["space:builtin:subagents"]);
+    rig.space("shell", "[settings.permissions]\nallow = ['Bash']", &[]);
+    rig.manifest(
+        "[targets.dev]\ncompose = ['space:builtin:subagents']\n\
+         [targets.worker]\ncompose = ['space:project:shell']",
+    );
     trusted(rig);
     rig.ok("trust");
     let has_status_line = rig.harness != PI;
@@ -308,7 +312,8 @@ fn hosts_a_background_job(rig: &Rig) {
         PI.shell("until [ -e go ]; do sleep 0.1; done"),
         say("canary-job-answer"),
     ]);
-    let arguments = json!({ "task": task, "harness": "pi", "background": true });
+    let arguments =
+        json!({ "task": task, "harness": "pi", "target": "worker", "background": true });
     let call = rig.harness.mcp("asp", "delegate", arguments);
     let terminal = Terminal::asp(rig, &rig.model.script([call, say("canary-on-screen")]));
     terminal.wait_for("canary-on-screen");

@@ -259,7 +259,8 @@ fn is_exact(version: &str) -> bool {
     let is_number = version.starts_with(|c: char| c.is_ascii_digit())
         && version.contains('.')
         && !version.contains(['x', '*']);
-    is_number || (version.len() == 40 && version.chars().all(|c| c.is_ascii_hexdigit()))
+    is_number
+        || (matches!(version.len(), 40 | 64) && version.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
 #[cfg(test)]

@@ -98,7 +98,7 @@ mod tests {
             mode: FileMode::File,
             content: Content::Bytes(path.as_bytes().to_vec().into()),
         };
-        Inventory::new(PATHS.map(file).into(), None).unwrap()
+        Inventory::new(PATHS.map(file).into()).unwrap()
     }
 
     fn paths(inventory: &Inventory) -> Vec<&str> {

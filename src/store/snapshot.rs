@@ -40,7 +40,8 @@ pub(crate) fn is_sound(dir: &Path) -> Result<bool> {
     Ok(inventory.is_named_by(dir))
 }
 
-/// A file with the git id of its content.
+/// A file with the SHA-1 that git gives its content. A snapshot is checked without its repository,
+/// so its name must not depend on that repository's format.
 #[derive(Clone)]
 pub(crate) struct HashedFile {
     pub file: SpaceFile,
@@ -54,17 +55,30 @@ pub(crate) struct Inventory {
 }
 
 impl Inventory {
-    pub fn new(mut files: Vec<SpaceFile>, repo: Option<&Repo>) -> Result<Self> {
+    /// Of files that are in no repository.
+    pub fn new(files: Vec<SpaceFile>) -> Result<Self> {
+        Self::hashing(files, None)
+    }
+
+    pub fn in_repo(ctx: &Context, files: Vec<SpaceFile>, repo: &Repo) -> Result<Self> {
+        let ids = files.iter().filter_map(|file| file.content.git_id());
+        repo.fetch_missing(ids.filter(|id| !id.is_sha1()))?;
+        Self::hashing(files, Some((ctx, repo)))
+    }
+
+    fn hashing(mut files: Vec<SpaceFile>, git: Option<(&Context, &Repo)>) -> Result<Self> {
+        let repo = git.map(|(_, repo)| repo);
         files.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
-        // Files in git have their ids already. The others must be read, so their size comes first.
+        // Most files in git have their ids already. The others must be read, so their size comes first.
         let to_read = files
             .iter()
-            .filter(|file| !matches!(file.content, Content::Git(_)));
+            .filter(|file| !file.content.git_id().is_some_and(|id| id.is_sha1()));
         check_total_size(to_read, repo)?;
         let mut hashed = Vec::with_capacity(files.len());
         for file in files {
             let id = match &file.content {
-                Content::Git(id) => *id,
+                Content::Git(id) if id.is_sha1() => *id,
+                Content::Git(id) if let Some((ctx, repo)) = git => repo.sha1_of_blob(ctx, *id)?,
                 Content::Disk(source, _) if file.mode.is_file() => hash_file(source)?,
                 Content::Lfs(download) => hash_file(&download.file)?,
                 _ => ObjectId::hash_blob(&file.content.read(file.mode, repo)?)?,
@@ -86,7 +100,7 @@ impl Inventory {
         let volume = DiskVolume(dir.to_owned());
         let mut files = Vec::new();
         collect_files(&volume, &volume.root(), Path::new(""), &mut files)?;
-        Self::new(files, None)
+        Self::new(files)
     }
 
     /// The snapshot's name: its hash, and a second one if some of its files are private.
@@ -132,11 +146,8 @@ impl Inventory {
             return Ok(());
         }
         if let Some(repo) = repo {
-            let in_git = self
-                .files
-                .iter()
-                .filter(|hashed| matches!(hashed.file.content, Content::Git(_)));
-            repo.fetch_missing(in_git.map(|hashed| hashed.id))?;
+            let contents = self.files.iter().map(|hashed| &hashed.file.content);
+            repo.fetch_missing(contents.filter_map(Content::git_id))?;
         }
         check_total_size(self.files.iter().map(|hashed| &hashed.file), repo)?;
         let readers = self.readers();

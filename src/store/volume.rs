@@ -28,6 +28,13 @@ pub(crate) enum Content {
 }
 
 impl Content {
+    pub fn git_id(&self) -> Option<ObjectId> {
+        match self {
+            Self::Git(id) => Some(*id),
+            _ => None,
+        }
+    }
+
     pub fn size(&self, repo: Option<&Repo>) -> Result<u64> {
         match self {
             Self::Git(id) => require_repo(repo)?.blob_size(*id),

@@ -311,7 +311,7 @@ fn git_settings_change_no_hash_and_break_no_command() {
 }
 
 #[test]
-fn unusual_repositories_work_or_are_refused_by_name() {
+fn a_shallow_clone_serves_as_a_registry() {
     let world = World::new();
     world.release("a", "1.0.0", "", &[]);
     world.release("a", "1.1.0", "", &[]);
@@ -327,16 +327,6 @@ fn unusual_repositories_work_or_are_refused_by_name() {
         world.delivered("dev --registry ../../shallow --offline"),
         ["a 1.1.0"]
     );
-    for (setting, name) in [
-        ("refStorage = reftable", "reftable"),
-        ("objectFormat = sha256", "SHA-256"),
-    ] {
-        write(
-            world.root.join("shallow/.git/config"),
-            format!("[core]\nrepositoryformatversion = 1\n[extensions]\n{setting}\n"),
-        );
-        world.asp("upgrade --registry ../../shallow").fails(&[name]);
-    }
 }
 
 #[test]

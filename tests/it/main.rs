@@ -20,6 +20,7 @@ mod faults;
 mod fetching;
 mod finding;
 mod flags;
+mod git_formats;
 mod groups;
 mod growth;
 mod hooks;

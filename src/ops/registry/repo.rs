@@ -83,7 +83,7 @@ fn create_registry(ctx: &Context, dir: &Path, with_manager: bool) -> Result<bool
         template::create(ctx, dir, with_manager)?;
     }
     // This fails if the folder holds something other than a usable repository.
-    Repo::open(dir)?;
+    Repo::open(ctx, dir)?;
     Ok(is_new)
 }
 
@@ -109,7 +109,7 @@ fn clone_registry(ctx: &Context, url: &GitUrl, dir: &Path, with_manager: bool) -
             template::fill(ctx, staging, with_manager)?;
         }
         // A clone that asp cannot read must not take the template's place.
-        Repo::open(staging)?;
+        Repo::open(ctx, staging)?;
         if !is_vacant {
             files::discard(dir)?;
         }

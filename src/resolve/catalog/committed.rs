@@ -44,7 +44,7 @@ impl Committed {
         commit: &Commit,
         url: &GitUrl,
     ) -> Result<Self> {
-        if let Some(locked) = Self::without_external(pin, commit)? {
+        if let Some(locked) = Self::without_external(ctx, pin, commit)? {
             return Ok(locked);
         }
         let assembly = Assembly::new(sources, commit, url)?;
@@ -58,7 +58,7 @@ impl Committed {
                 .hint("check the id, and that its space.toml is committed"));
         };
         let hashed =
-            |listing: &Listing| Self::new(pin, listing, assembly.external(), &assembly.repo);
+            |listing: &Listing| Self::new(ctx, pin, listing, assembly.external(), &assembly.repo);
         let with_pointers = hashed(&listing)?;
         let takes_pointers = match &pin.expected {
             Some(expected) => *expected == with_pointers.hash,
@@ -86,7 +86,7 @@ impl Committed {
     }
 
     /// The commit's own files, if the lock has their hash.
-    fn without_external(pin: &Pin, commit: &Commit) -> Result<Option<Self>> {
+    fn without_external(ctx: &Context, pin: &Pin, commit: &Commit) -> Result<Option<Self>> {
         let Some(expected) = &pin.expected else {
             return Ok(None);
         };
@@ -99,7 +99,7 @@ impl Committed {
             let Some(listing) = list(commit, pin, linked_files)? else {
                 continue;
             };
-            let mut found = Self::new(pin, &listing, External::default(), &commit.repo)?;
+            let mut found = Self::new(ctx, pin, &listing, External::default(), &commit.repo)?;
             if found.hash == *expected
                 || (pin.source().is_none()
                     && integrity::commit_matches(&listing.original, expected)?)
@@ -125,8 +125,14 @@ impl Committed {
         Ok(None)
     }
 
-    fn new(pin: &Pin, listing: &Listing, external: External, repo: &Repo) -> Result<Self> {
-        let inventory = Inventory::new(listing.included.clone(), Some(repo))?;
+    fn new(
+        ctx: &Context,
+        pin: &Pin,
+        listing: &Listing,
+        external: External,
+        repo: &Repo,
+    ) -> Result<Self> {
+        let inventory = Inventory::in_repo(ctx, listing.included.clone(), repo)?;
         // A registry's space has the original's hash, which skips some files and has variants. The
         // original knows neither sources nor external parts, so there the hash is of all the files.
         let hash = if pin.source().is_none() && external.is_empty() {

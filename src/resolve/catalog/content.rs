@@ -149,7 +149,7 @@ impl GitCatalog<'_> {
                     .hint(choices(pin.id.as_str(), builtin::names())),
             );
         }
-        let inventory = Inventory::new(files, None)?;
+        let inventory = Inventory::new(files)?;
         // The lock gets no real hash: the files change with asp itself, and teammates on other
         // releases must agree on the lock.
         let hashes = AcceptedHashes::only(Integrity::unpinned(&pin.revision));

@@ -179,7 +179,7 @@ impl GitCatalog<'_> {
         shown_as: PathBuf,
         state_file: Option<PathBuf>,
     ) -> Result<LoadedSpace> {
-        let mut inventory = Inventory::new(listing.included, None)?;
+        let mut inventory = Inventory::new(listing.included)?;
         let hashes = self.accepted_hashes(folder, &own_files(&listing.original, &inventory))?;
         let twins = inventory.fit_to_disk(self.ctx.home.root())?;
         let mut record = PinRecord::new(inventory.name(), hashes);
@@ -213,7 +213,7 @@ impl GitCatalog<'_> {
     fn hashes_with_ignored_files(&self, pin: &Pin) -> Result<Vec<Integrity>> {
         let whole = self.space_folder(pin)?;
         let listing = whole.list()?.unwrap_or_default();
-        let inventory = Inventory::new(listing.included, None)?;
+        let inventory = Inventory::new(listing.included)?;
         let files = own_files(&listing.original, &inventory);
         Ok(self.accepted_hashes(&whole, &files)?.into())
     }

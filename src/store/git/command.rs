@@ -122,7 +122,7 @@ impl<'a> Git<'a> {
             .env("GIT_COMMITTER_EMAIL", "asp@localhost")
     }
 
-    /// Makes a new repository one that `gix` can read, whatever the user's defaults are.
+    /// Gives a new repository the formats that every program reads, whatever the user's defaults are.
     pub fn plain_format(self) -> Self {
         self.env("GIT_DEFAULT_HASH", "sha1")
             .env("GIT_DEFAULT_REF_FORMAT", "files")

@@ -10,7 +10,7 @@ use crate::base::error::Result;
 /// Commits all files of `dir`, ignored or not, to a repository in `git_dir`, and returns the id of their tree.
 pub(crate) fn commit_afresh(ctx: &Context, dir: &Path, git_dir: &Path) -> Result<String> {
     let init = ["init", "--quiet", "--template=", "--initial-branch=main"];
-    let git = Git::new(ctx, dir).args(init);
+    let git = Git::new(ctx, dir).plain_format().args(init);
     git.arg("--separate-git-dir").arg(git_dir).run()?;
     let checkout = Checkout::around(ctx, dir)?;
     let add = ["add", "--all", "--force"];
@@ -28,6 +28,12 @@ pub(crate) fn commit_afresh(ctx: &Context, dir: &Path, git_dir: &Path) -> Result
 }
 
 impl Checkout<'_> {
+    /// What `git init` needs for a repository that can exchange objects with this one.
+    pub(super) fn object_format_flag(&self) -> Result<String> {
+        let git = self.git().args(["rev-parse", "--show-object-format"]);
+        Ok(format!("--object-format={}", git.text()?))
+    }
+
     /// Lets git list the files of `dir`, which has no repository.
     pub fn lent_to(&self, dir: &Path) -> Result<Self> {
         self.with_files_at(dir, self.git_path("index")?)

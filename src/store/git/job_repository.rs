@@ -48,14 +48,10 @@ impl<'a> JobRepository<'a> {
     /// Makes the repository, and checks the user's commit `start` out in its worktree, on no branch.
     /// `head` is the parent of that commit.
     pub fn create(&self, user: &Checkout, start: &str, head: Option<&str>) -> Result<()> {
-        let format = user
-            .git()
-            .args(["rev-parse", "--show-object-format"])
-            .text()?;
         self.git_in(&user.top)
             .plain_format()
             .args(["init", "--quiet", "--bare", "--template="])
-            .arg(format!("--object-format={format}"))
+            .arg(user.object_format_flag()?)
             .arg(&self.dir)
             .run()?;
         self.copy_refs(user)?;

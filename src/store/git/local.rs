@@ -335,7 +335,7 @@ impl<'a> LocalRepo<'a> {
     ///
     /// Nothing shows whether the git that made a lock file is still alive, so asp never removes one.
     pub fn check_is_idle(&self) -> Result<()> {
-        let mut names = vec!["index".to_owned(), "HEAD".to_owned()];
+        let mut names = Vec::from(["index", "HEAD", "reftable/tables.list"].map(String::from));
         names.extend(self.branch_ref()?);
         let mut query = self.git().arg("rev-parse");
         for name in names {

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use tracing::debug;
 
 use super::command::{Git, GitOutput};
-use super::remote::{mentions, unreachable};
+use super::object::ObjectFormat;
+use super::remote::{self, may_be_other_format, mentions, unreachable};
 use super::repo::{Commit, Repo};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
@@ -65,7 +66,7 @@ impl<'a> Mirror<'a> {
         if dir.is_dir() && !self.is_sealed() {
             self.discard_if_damaged(&self.lock()?)?;
         }
-        dir.is_dir().then(|| Repo::open(&dir)).transpose()
+        dir.is_dir().then(|| Repo::open(self.ctx, &dir)).transpose()
     }
 
     fn lock(&self) -> Result<FileLock> {
@@ -112,7 +113,7 @@ impl<'a> Mirror<'a> {
             return Ok(());
         }
         remove_leftovers(&dir)?;
-        let repo = Repo::open(&dir)?;
+        let repo = Repo::open(self.ctx, &dir)?;
         let mut wanted = BTreeSet::new();
         for id in BTreeSet::from_iter(commits.iter().map(CommitId::as_str)) {
             wanted.extend(
@@ -203,21 +204,30 @@ impl<'a> Mirror<'a> {
             refspecs.push("+refs/heads/*:refs/heads/*".to_owned());
             refspecs.push("+refs/tags/*:refs/tags/*".to_owned());
         }
-        self.fetch(&refspecs, Some(&tip_ref(reference)))
+        self.fetch(&refspecs, Some(&tip_ref(reference)), ObjectFormat::Sha1)
     }
 
     /// Asks for a commit by its id, which also finds one that no ref leads to any more.
     ///
     /// Some servers refuse such requests, so a failed fetch gives `None` and no error.
     pub fn fetch_commit(&self, id: &CommitId) -> Result<Option<Commit>> {
-        if self.fetch(&[format!("+{id}:{PINS}{id}")], None)?.is_err() {
+        let format = ObjectFormat::of_id(id.as_str()).unwrap_or(ObjectFormat::Sha1);
+        if self
+            .fetch(&[format!("+{id}:{PINS}{id}")], None, format)?
+            .is_err()
+        {
             debug!("{} did not hand out the commit {id} by its id", self.url);
         }
         self.find_commit(id)
     }
 
     /// If the fetch moves the ref `tip`, another ref holds its former commit, which a lock may pin.
-    fn fetch(&self, refspecs: &[String], tip: Option<&str>) -> Result<GitOutput> {
+    fn fetch(
+        &self,
+        refspecs: &[String],
+        tip: Option<&str>,
+        likely_format: ObjectFormat,
+    ) -> Result<GitOutput> {
         // Some commands fetch without resolving, such as `search`.
         Project::policy_here(self.ctx)?.check_source(&self.url)?;
         if self.ctx.offline {
@@ -232,25 +242,24 @@ impl<'a> Mirror<'a> {
         self.discard_if_damaged(&lock)?;
         let dir = self.dir();
         if !dir.is_dir() {
-            files::publish(&dir, create_bare_repository)?;
+            self.create(likely_format)?;
         }
-        let read_tip = || tip.map_or(Ok(None), |name| Repo::open(&dir)?.resolve_ref(name));
-        let former = read_tip()?;
-        let extent_flags: &[&str] = match self.extent {
-            Extent::Whole => &["--prune", "--update-shallow"],
-            Extent::Shallow => &["--depth=1"],
-        };
+        let open = || Repo::open(self.ctx, &dir);
+        let read_tip = || tip.map_or(Ok(None), |name| open()?.resolve_ref(name));
+        let mut former = read_tip()?;
         let git = self.git(&dir).holding(&lock)?;
-        // One pack is faster to write and to read than many loose objects.
-        let output = git
-            .clone()
-            .config("fetch.unpackLimit=1")
-            .args(["fetch", "--quiet", "--no-tags"])
-            .args(["--no-recurse-submodules", "--no-write-fetch-head"])
-            .args(extent_flags)
-            .args(["--", self.url.as_str()])
-            .args(refspecs)
-            .run_networked(&format!("Fetching {}", self.url), Some(&self.url))?;
+        let mut output = self.transfer(&git, refspecs)?;
+        // Asking for the format first would cost every fetch a second connection.
+        if output.as_ref().is_err_and(|it| may_be_other_format(it))
+            && let Some(format) = remote::object_format(self.ctx, &self.url)?
+            && format != open()?.format()
+        {
+            debug!("{} has the format {format:?}", self.url);
+            files::discard(&dir)?;
+            self.create(format)?;
+            former = None;
+            output = self.transfer(&git, refspecs)?;
+        }
         if output.is_err() {
             return Ok(output);
         }
@@ -264,6 +273,46 @@ impl<'a> Mirror<'a> {
         }
         self.seal()?;
         Ok(output)
+    }
+
+    /// Writes the least that `gitrepository-layout(5)` asks for. `git init` would add a tenth to a
+    /// small fetch.
+    fn create(&self, format: ObjectFormat) -> Result<()> {
+        let version = match format {
+            ObjectFormat::Sha1 => "0",
+            ObjectFormat::Sha256 => "1\n[extensions]\n\tobjectformat = sha256",
+        };
+        let config = format!("[core]\n\tbare = true\n\trepositoryformatversion = {version}\n");
+        files::publish(&self.dir(), |dir| {
+            for folder in ["objects/pack", "refs"] {
+                fs_err::create_dir_all(dir.join(folder))?;
+            }
+            fs_err::write(dir.join("HEAD"), "ref: refs/heads/master\n")?;
+            Ok(fs_err::write(dir.join("config"), &config)?)
+        })?;
+        Ok(())
+    }
+
+    fn transfer(&self, git: &Git, refspecs: &[String]) -> Result<GitOutput> {
+        let fetch = |flags: &[&str]| {
+            // One pack is faster to write and to read than many loose objects.
+            git.clone()
+                .config("fetch.unpackLimit=1")
+                .args(["fetch", "--quiet", "--no-tags"])
+                .args(["--no-recurse-submodules", "--no-write-fetch-head"])
+                .args(flags)
+                .args(["--", self.url.as_str()])
+                .args(refspecs)
+                .run_networked(&format!("Fetching {}", self.url), Some(&self.url))
+        };
+        if self.extent == Extent::Whole {
+            return fetch(&["--prune", "--update-shallow"]);
+        }
+        match fetch(&["--depth=1"])? {
+            // A server of static files can only hand out a whole history.
+            Err(stderr) if stderr.contains("does not support shallow") => fetch(&[]),
+            output => Ok(output),
+        }
     }
 
     /// The first thing that git finds wrong with the mirror, if it exists and is damaged.
@@ -303,11 +352,6 @@ impl<'a> Mirror<'a> {
 
     fn fetch_error(&self, stderr: &str) -> Error {
         let url = &self.url;
-        if stderr.contains("mismatched algorithms") {
-            let message = format!("{url} is a SHA-256 repository, which asp cannot read");
-            return Error::new(ErrorKind::Unsupported, message)
-                .hint("keep spaces in a SHA-1 repository");
-        }
         if stderr.contains("on the remote side") {
             let message = format!("{url} lacks some of its own objects: {stderr}");
             return Error::new(ErrorKind::Damaged, message)
@@ -322,16 +366,6 @@ impl<'a> Mirror<'a> {
         }
         unreachable(url, stderr)
     }
-}
-
-/// The least that `gitrepository-layout(5)` asks for. `git init` would add a tenth to a small fetch.
-fn create_bare_repository(dir: &Path) -> Result<()> {
-    for folder in ["objects/pack", "refs"] {
-        fs_err::create_dir_all(dir.join(folder))?;
-    }
-    fs_err::write(dir.join("HEAD"), "ref: refs/heads/master\n")?;
-    let config = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n";
-    Ok(fs_err::write(dir.join("config"), config)?)
 }
 
 /// The mirror's own ref for the last fetched state of `reference`.

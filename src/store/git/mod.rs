@@ -2,7 +2,7 @@
 //!
 //! `gix` reads refs and objects inside the process, which keeps a cold install fast. The system's
 //! git does all writing and network work, so that the user's credential helpers and SSH settings
-//! apply.
+//! apply. It also lists the refs of a reftable.
 
 mod changes;
 mod checkout;
@@ -21,6 +21,7 @@ mod local_files;
 mod mirror;
 mod object;
 mod promisor;
+mod reftable;
 pub(crate) mod remote;
 mod replacement;
 mod repo;

@@ -9,17 +9,35 @@ use gix::objs::tree::EntryKind;
 
 use crate::base::error::{Error, ErrorKind, Result};
 
-/// The SHA-1 of a git object.
+/// How a repository names its objects.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum ObjectFormat {
+    Sha1,
+    Sha256,
+}
+
+impl ObjectFormat {
+    /// The format whose full ids are as long as `id`.
+    pub fn of_id(id: &str) -> Option<Self> {
+        match id.len() {
+            40 => Some(Self::Sha1),
+            64 => Some(Self::Sha256),
+            _ => None,
+        }
+    }
+}
+
+/// The SHA-1 or the SHA-256 of a git object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct ObjectId(pub(super) gix::ObjectId);
 
 impl ObjectId {
-    /// The id that git would give a file with this content.
+    /// The SHA-1 that git would give a file with this content.
     pub fn hash_blob(bytes: &[u8]) -> Result<Self> {
         Self::hash_stream(bytes, bytes.len() as u64)
     }
 
-    /// The id that git would give an open file, which is read in pieces from its start.
+    /// The SHA-1 that git would give an open file, which is read in pieces from its start.
     pub fn hash_file(mut file: &File) -> Result<Self> {
         file.rewind()?;
         Self::hash_stream(file, file.metadata()?.len())
@@ -35,6 +53,10 @@ impl ObjectId {
             let message = format!("cannot hash a file: {error}");
             Error::new(ErrorKind::InvalidFile, message).with_source(error)
         })
+    }
+
+    pub fn is_sha1(&self) -> bool {
+        self.0.kind() == gix::hash::Kind::Sha1
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io;
 
 use super::command::{Git, GitOutput};
+use super::object::ObjectFormat;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
@@ -26,6 +27,31 @@ pub(crate) fn branches_and_tags(ctx: &Context, url: &GitUrl) -> Result<Vec<Strin
     let text = String::from_utf8_lossy(&listed);
     let names = text.lines().filter_map(|line| line.splitn(3, '/').nth(2));
     Ok(names.map(str::to_owned).collect())
+}
+
+/// `None` if the remote has no commit yet.
+pub(super) fn object_format(ctx: &Context, url: &GitUrl) -> Result<Option<ObjectFormat>> {
+    let listed = outside_checkout(ctx)
+        .args(["ls-remote", "--heads", "--tags", "--", url.as_str()])
+        .run_networked(&format!("Asking {url}"), Some(url))?
+        .map_err(|stderr| unreachable(url, &stderr))?;
+    let text = String::from_utf8_lossy(&listed);
+    Ok(text.split('\t').next().and_then(ObjectFormat::of_id))
+}
+
+/// Whether a fetch may have failed because the two sides name their objects differently. git has
+/// other words for that with each protocol, so this rules out the failures that have another cause.
+pub(super) fn may_be_other_format(stderr: &str) -> bool {
+    let other_causes = [
+        "couldn't find remote ref",
+        "not our ref",
+        "unadvertised object",
+        "unable to access",
+        "Could not read from remote",
+        "' not found",
+        "No space left",
+    ];
+    !mentions(stderr, &other_causes) && !needs_login(stderr)
 }
 
 /// Checks that a repository answers. `name` is what messages call it.

@@ -1,4 +1,4 @@
-//! Reading a repository's refs and objects, without starting git.
+//! Reading a repository's refs and objects. git is started only for what `gix` cannot do.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -13,11 +13,12 @@ use gix::odb::store::init::Slots;
 use gix::refs::TargetRef;
 
 use super::command::Git;
-use super::object::{FileMode, ObjectId};
+use super::object::{FileMode, ObjectFormat, ObjectId};
 use super::promisor::Promisor;
+use super::reftable::Reftable;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, limits, os};
+use crate::base::{limits, os};
 use crate::model::id::CommitId;
 
 /// A tree with fewer entries is quick to read again.
@@ -34,6 +35,7 @@ pub(crate) struct Repo {
     wide_trees: Rc<RefCell<HashMap<gix::ObjectId, Vec<TreeEntry>>>>,
     dir: PathBuf,
     promisor: Option<Arc<Promisor>>,
+    reftable: Option<Arc<Reftable>>,
     /// The repositories of submodules, whose blobs it reads as its own.
     others: Rc<RefCell<Vec<Repo>>>,
 }
@@ -57,17 +59,17 @@ pub(crate) struct TreeEntry {
 }
 
 impl Repo {
-    pub fn open(dir: &Path) -> Result<Self> {
-        Self::open_with_slots(dir, Slots::default())
+    pub fn open(ctx: &Context, dir: &Path) -> Result<Self> {
+        Self::open_with_slots(ctx, dir, Slots::default())
     }
 
     /// Opens a repository that may be a partial clone. What it lacks is fetched when it is read.
     pub fn open_fetching(ctx: &Context, dir: &Path) -> Result<Self> {
-        let repo = Self::open(dir)?;
+        let repo = Self::open(ctx, dir)?;
         let Some(remote) = repo.promisor_remote() else {
             return Ok(repo);
         };
-        let mut repo = Self::open_with_slots(dir, Slots::Given(PARTIAL_CLONE_PACKS))?;
+        let mut repo = Self::open_with_slots(ctx, dir, Slots::Given(PARTIAL_CLONE_PACKS))?;
         repo.promisor = Some(Arc::new(Promisor::new(ctx, dir, remote)));
         Ok(repo)
     }
@@ -89,7 +91,7 @@ impl Repo {
         };
         let missing: Vec<_> = ids
             .into_iter()
-            .filter(|id| !self.gix.has_object(id.0) && self.other_with(*id).is_none())
+            .filter(|id| !self.has(*id) && self.other_with(*id).is_none())
             .collect();
         if missing.is_empty() {
             return Ok(());
@@ -97,19 +99,11 @@ impl Repo {
         promisor.fetch(&missing)
     }
 
-    fn open_with_slots(dir: &Path, slots: Slots) -> Result<Self> {
+    fn open_with_slots(ctx: &Context, dir: &Path, slots: Slots) -> Result<Self> {
         let options = gix::open::Options::isolated()
             .object_store_slots(slots)
             .config_overrides(["gitoxide.core.deltaBaseCacheLimit=4m"]);
-        let opened = gix::open_opts(dir, options);
-        // An unreadable format may be why opening failed, and is then the better explanation.
-        let git_dir = match &opened {
-            Ok(repo) => repo.common_dir().to_owned(),
-            Err(_) if dir.join(".git").is_dir() => dir.join(".git"),
-            Err(_) => dir.to_owned(),
-        };
-        refuse_unreadable_formats(dir, &git_dir)?;
-        let repository = opened.map_err(|error| {
+        let repository = gix::open_opts(dir, options).map_err(|error| {
             let kind = if dir.exists() {
                 ErrorKind::Damaged
             } else {
@@ -121,6 +115,7 @@ impl Repo {
             Error::new(kind, message).hint(hint).with_source(error)
         })?;
         Ok(Self {
+            reftable: Reftable::of(ctx, &repository).map(Arc::new),
             gix: Rc::new(repository),
             wide_trees: Rc::default(),
             dir: dir.to_owned(),
@@ -162,10 +157,18 @@ impl Repo {
 
     fn other_with(&self, id: ObjectId) -> Option<Self> {
         let others = self.others.borrow();
-        others
-            .iter()
-            .find(|other| other.gix.has_object(id.0))
-            .cloned()
+        others.iter().find(|other| other.has(id)).cloned()
+    }
+
+    fn has(&self, id: ObjectId) -> bool {
+        id.0.kind() == self.gix.object_hash() && self.gix.has_object(id.0)
+    }
+
+    pub(super) fn format(&self) -> ObjectFormat {
+        match self.gix.object_hash() {
+            gix::hash::Kind::Sha1 => ObjectFormat::Sha1,
+            _ => ObjectFormat::Sha256,
+        }
     }
 
     pub(super) fn common_dir(&self) -> &Path {
@@ -210,6 +213,17 @@ impl Repo {
 
     /// The commit that `HEAD` or a full ref name leads to.
     pub fn resolve_ref(&self, name: &str) -> Result<Option<CommitId>> {
+        let Some(id) = self.ref_target(name)? else {
+            return Ok(None);
+        };
+        let commit = self.read(self.read(self.gix.find_object(id))?.peel_to_commit())?;
+        Ok(Some(commit.id.to_string().parse()?))
+    }
+
+    fn ref_target(&self, name: &str) -> Result<Option<gix::ObjectId>> {
+        if let Some(reftable) = &self.reftable {
+            return Ok(reftable.refs()?.get(name).copied());
+        }
         let mut name = name.to_owned();
         // `gix` can follow symbolic refs, but treats a branch without commits as a failure.
         for _ in 0..MAX_SYMBOLIC_REF_DEPTH {
@@ -218,11 +232,7 @@ impl Repo {
             };
             match found.target() {
                 TargetRef::Symbolic(next) => name = next.as_bstr().to_string(),
-                TargetRef::Object(id) => {
-                    let object = self.read(self.gix.find_object(id))?;
-                    let commit = self.read(object.peel_to_commit())?;
-                    return Ok(Some(commit.id.to_string().parse()?));
-                }
+                TargetRef::Object(id) => return Ok(Some(id.to_owned())),
             }
         }
         Err(self.damaged("its refs form a loop"))
@@ -230,6 +240,11 @@ impl Repo {
 
     /// The names of the refs that start with `prefix`, without that prefix.
     pub fn ref_names(&self, prefix: &str) -> Result<Vec<String>> {
+        if let Some(reftable) = &self.reftable {
+            let refs = reftable.refs()?;
+            let names = refs.keys().filter_map(|name| name.strip_prefix(prefix));
+            return Ok(names.map(str::to_owned).collect());
+        }
         let all = self.read(self.gix.references())?;
         let mut names = Vec::new();
         for reference in self.read(all.prefixed(prefix))? {
@@ -265,12 +280,17 @@ impl Repo {
 
     /// The full id that a possibly short one stands for.
     fn expand(&self, id: &CommitId) -> Result<Option<gix::ObjectId>> {
-        if let Ok(full_id) = gix::ObjectId::from_hex(id.as_str().as_bytes()) {
-            return Ok(Some(full_id));
-        }
-        let Ok(prefix) = gix::hash::Prefix::from_hex(id.as_str()) else {
+        let (digits, length) = (id.as_str(), self.gix.object_hash().len_in_hex());
+        if digits.len() > length {
             return Ok(None);
-        };
+        }
+        // `gix` would take the format from the number of digits.
+        let padded = format!("{digits:0<length$}");
+        let padded = self.read(gix::ObjectId::from_hex(padded.as_bytes()))?;
+        if digits.len() == length {
+            return Ok(Some(padded));
+        }
+        let prefix = self.read(gix::hash::Prefix::new(&padded, digits.len()))?;
         match self.read(self.gix.objects.lookup_prefix(prefix, None))? {
             Some(Ok(full_id)) => Ok(Some(full_id)),
             Some(Err(())) => Err(Error::new(
@@ -356,11 +376,22 @@ impl Repo {
         Ok(())
     }
 
+    /// The id that a blob would have in a SHA-1 repository.
+    pub fn sha1_of_blob(&self, ctx: &Context, id: ObjectId) -> Result<ObjectId> {
+        if self.blob_size(id)? <= limits::DOCUMENT_BYTES {
+            return ObjectId::hash_blob(&self.blob(id)?);
+        }
+        let mut copy = fs_err::File::from_parts(tempfile::tempfile()?, "a temporary file");
+        self.copy_blob(ctx, id, &mut copy)?;
+        ObjectId::hash_file(copy.file())
+    }
+
     pub fn shared(&self) -> SharedRepo {
         SharedRepo {
             gix: gix::Repository::clone(&self.gix).into_sync(),
             dir: self.dir.clone(),
             promisor: self.promisor.clone(),
+            reftable: self.reftable.clone(),
             others: self.others.borrow().iter().map(Self::shared).collect(),
         }
     }
@@ -371,6 +402,7 @@ pub(crate) struct SharedRepo {
     gix: gix::ThreadSafeRepository,
     dir: PathBuf,
     promisor: Option<Arc<Promisor>>,
+    reftable: Option<Arc<Reftable>>,
     others: Vec<SharedRepo>,
 }
 
@@ -381,30 +413,8 @@ impl SharedRepo {
             wide_trees: Rc::default(),
             dir: self.dir.clone(),
             promisor: self.promisor.clone(),
+            reftable: self.reftable.clone(),
             others: Rc::new(RefCell::new(self.others.iter().map(Self::open).collect())),
         }
     }
-}
-
-/// Refuses the formats that `gix` cannot read. It would open a reftable repository without an
-/// error, and find no tags in it.
-fn refuse_unreadable_formats(dir: &Path, git_dir: &Path) -> Result<()> {
-    let bytes =
-        files::read_bytes(&git_dir.join("config"), limits::CONFIG_BYTES)?.unwrap_or_default();
-    let config = String::from_utf8_lossy(&bytes)
-        .to_lowercase()
-        .replace([' ', '\t'], "");
-    let dir = dir.display();
-    if config.contains("refstorage=reftable") {
-        let message = format!("{dir} keeps its refs in a reftable, which asp cannot read");
-        return Err(Error::new(ErrorKind::Unsupported, message).hint(
-            "run `git refs migrate --ref-format=files` there, or name it in `[registry] url`",
-        ));
-    }
-    if config.contains("objectformat=sha256") {
-        let message = format!("{dir} is a SHA-256 repository, which asp cannot read");
-        return Err(Error::new(ErrorKind::Unsupported, message)
-            .hint("keep spaces in a SHA-1 repository (`git init --object-format=sha1`)"));
-    }
-    Ok(())
 }

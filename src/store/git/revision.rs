@@ -58,6 +58,7 @@ impl Checkout<'_> {
         Git::new(self.ctx, scratch.path())
             .plain_format()
             .args(["init", "--quiet", "--bare", "--template="])
+            .arg(self.object_format_flag()?)
             .run()?;
         // The checkout's own settings have the remote's address, and in CI the login too.
         let settings = format!("include.path={}", self.git_path("config")?.display());
@@ -75,7 +76,7 @@ impl Checkout<'_> {
             .args(["--no-recurse-submodules", "--no-auto-gc", "--refmap=", "--"])
             .args([remote, &format!("{wanted}:refs/base")])
             .run()?;
-        let repo = Repo::open(scratch.path())?;
+        let repo = Repo::open(self.ctx, scratch.path())?;
         if let Some(id) = repo.resolve_ref("refs/base")?
             && let Some(commit) = repo.find_commit(&id)?
         {

@@ -15,6 +15,7 @@ pub(crate) fn scratch_repository(ctx: &Context, dir: &Path) -> Result<()> {
     ];
     for args in steps {
         Git::new(ctx, dir)
+            .plain_format()
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .config("user.name=asp")

@@ -1,6 +1,7 @@
 //! A scratch machine for one test: its own home, store, project and programs.
 
 pub mod agent;
+pub mod git_server;
 pub mod harnesses;
 pub mod model;
 pub mod rule_table;

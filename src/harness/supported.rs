@@ -96,7 +96,7 @@ pub(crate) fn install(ctx: &Context, id: HarnessId, range: &VersionRange) -> Res
             let text = range.to_string();
             let lowest = text.trim_start_matches(|c: char| !c.is_ascii_digit());
             let wanted = format!("npm:{}@{range}", id.adapter().package(lowest)).parse()?;
-            let newest = servers::newest(ctx, ctx.home.root(), &wanted, None);
+            let newest = servers::newest_of_npm(ctx, ctx.home.root(), &wanted, None);
             newest
                 .map_err(|error| error.context(format!("cannot find {} {range}", profile.name)))?
                 .to_string()

@@ -75,6 +75,30 @@ impl Requirement {
         let is_whole = self.ecosystem == Ecosystem::Pypi || semver::Version::parse(text).is_ok();
         text.parse().ok().filter(|_| is_whole)
     }
+
+    /// The same package at exactly that version.
+    pub fn at(&self, version: &PackageVersion) -> Self {
+        Self {
+            constraint: format!("@{version}"),
+            ..self.clone()
+        }
+    }
+
+    /// As a line of a requirements file. Only uvx takes `name@version`.
+    pub fn for_pip(&self, extras: &str) -> String {
+        let constraint = match self.constraint.strip_prefix('@') {
+            Some("latest") => String::new(),
+            Some(version) => format!("=={version}"),
+            None => self.constraint.clone(),
+        };
+        format!("{}{extras}{constraint}", self.name)
+    }
+}
+
+/// The one spelling of a Python package's name, by PEP 503.
+pub(crate) fn pypi_name(name: &str) -> String {
+    let words = name.split(['-', '_', '.']).filter(|word| !word.is_empty());
+    Vec::from_iter(words).join("-").to_lowercase()
 }
 
 impl FromStr for Requirement {

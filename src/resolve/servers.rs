@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::package_manager::PackageManager;
-use crate::model::package::{Ecosystem, PackageVersion, Requirement};
+use crate::model::package::{PackageVersion, Requirement, ServerPins, pypi_name};
 
 /// Left to their own time limits and retries, npm and uv would wait for minutes without a network.
 const IMPATIENCE: [(&str, &str); 4] = [
@@ -31,28 +31,63 @@ struct Package {
     version: PackageVersion,
 }
 
-/// The version that `npx` or `uvx` would start today. `project` is where npm finds the user's
-/// settings, and `python` is the version that the command line asks for.
+/// Packages whose versions must suit each other.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Query {
+    /// npm installs each package with its own dependencies.
+    Npm(Requirement),
+    Pypi {
+        /// Each with its extras.
+        packages: Vec<(Requirement, String)>,
+        /// The version of Python that the command line asks for.
+        python: Option<String>,
+    },
+}
+
+impl Query {
+    pub fn requirements(&self) -> Vec<&Requirement> {
+        match self {
+            Self::Npm(wanted) => vec![wanted],
+            Self::Pypi { packages, .. } => packages.iter().map(|(wanted, _)| wanted).collect(),
+        }
+    }
+}
+
+/// The versions that `npx` or `uvx` would start today. `project` is where npm finds the user's
+/// settings. With a `cutoff`, only versions count that the registry says were published by then.
 pub(crate) fn newest(
     ctx: &Context,
     project: &Path,
-    wanted: &Requirement,
-    python: Option<&str>,
-) -> Result<PackageVersion> {
-    look_up(ctx, project, wanted, python, None)
+    query: &Query,
+    cutoff: Option<&str>,
+) -> Result<ServerPins> {
+    match query {
+        Query::Npm(wanted) => {
+            let version = newest_of_npm(ctx, project, wanted, cutoff)?;
+            Ok([(wanted.clone(), version)].into())
+        }
+        Query::Pypi { packages, python } => {
+            let ask = |flags: &[&str]| ask_uv(ctx, packages, cutoff, flags);
+            match python {
+                Some(version) => ask(&["--python-version", version]),
+                // If no release suits this machine's Python, uvx takes another Python.
+                None => ask(&[]).or_else(|error| {
+                    ask(&["--universal", "--python-version", "3.99"]).or(Err(error))
+                }),
+            }
+        }
+    }
 }
 
-/// The same, among the versions that the registry says were published by the time `cutoff`.
-pub(crate) fn published_by(
+pub(crate) fn newest_of_npm(
     ctx: &Context,
     project: &Path,
     wanted: &Requirement,
-    python: Option<&str>,
-    cutoff: &str,
+    cutoff: Option<&str>,
 ) -> Result<PackageVersion> {
-    let version = look_up(ctx, project, wanted, python, Some(cutoff))?;
+    let version = ask_npm(ctx, project, wanted, cutoff)?.ok_or_else(no_such_version)?;
     // Unlike uv, npm takes a version without a date for an old one.
-    if wanted.ecosystem == Ecosystem::Npm {
+    if cutoff.is_some() {
         let arguments = ["view", "--json", "--prefer-online", &wanted.name, "time"];
         if !run(ctx, "npm", &arguments, project, "")?.contains(&format!("\"{version}\"")) {
             let message = format!("its registry does not say when {version} was published");
@@ -62,36 +97,8 @@ pub(crate) fn published_by(
     Ok(version)
 }
 
-fn look_up(
-    ctx: &Context,
-    project: &Path,
-    wanted: &Requirement,
-    python: Option<&str>,
-    cutoff: Option<&str>,
-) -> Result<PackageVersion> {
-    if ctx.offline {
-        return Err(Error::new(
-            ErrorKind::Offline,
-            "--offline forbids asking its registry",
-        ));
-    }
-    let found = match wanted.ecosystem {
-        Ecosystem::Npm => ask_npm(ctx, project, wanted, cutoff)?,
-        Ecosystem::Pypi => match python {
-            Some(version) => ask_uv(ctx, wanted, cutoff, &["--python-version", version])?,
-            // If no release suits this machine's Python, uvx takes another Python.
-            None => ask_uv(ctx, wanted, cutoff, &[]).or_else(|error| {
-                ask_uv(
-                    ctx,
-                    wanted,
-                    cutoff,
-                    &["--universal", "--python-version", "3.99"],
-                )
-                .or(Err(error))
-            })?,
-        },
-    };
-    found.ok_or_else(|| Error::new(ErrorKind::NotFound, "its registry has no such version"))
+fn no_such_version() -> Error {
+    Error::new(ErrorKind::NotFound, "its registry has no such version")
 }
 
 /// Unlike `npm view`, `npm pack` chooses as npx does: it prefers the tag `latest`, avoids deprecated
@@ -129,16 +136,41 @@ fn ask_npm(
 
 fn ask_uv(
     ctx: &Context,
-    wanted: &Requirement,
+    packages: &[(Requirement, String)],
     cutoff: Option<&str>,
     flags: &[&str],
-) -> Result<Option<PackageVersion>> {
+) -> Result<ServerPins> {
+    let mut flags = flags.to_vec();
+    // A package alone keeps its pin even if one of its dependencies would have to be built.
+    flags.extend((packages.len() == 1).then_some("--no-deps"));
+    let lines = packages
+        .iter()
+        .map(|(wanted, extras)| wanted.for_pip(extras));
+    let printed = compile(ctx, &Vec::from_iter(lines), cutoff, &flags)?;
+    let version_of = |wanted: &Requirement| {
+        let mut pinned = printed.lines().filter_map(|line| line.split_once("=="));
+        let (_, rest) = pinned.find(|(name, _)| pypi_name(name) == pypi_name(&wanted.name))?;
+        Some((
+            wanted.clone(),
+            rest.split_whitespace().next()?.parse().ok()?,
+        ))
+    };
+    let pins = packages.iter().map(|(wanted, _)| version_of(wanted));
+    pins.collect::<Option<_>>().ok_or_else(no_such_version)
+}
+
+/// What `uv pip compile` prints for these requirements.
+fn compile(
+    ctx: &Context,
+    lines: &[String],
+    cutoff: Option<&str>,
+    flags: &[&str],
+) -> Result<String> {
     // Building a source package would run its code. uvx ignores a project's settings.
     let mut arguments = vec![
         "pip",
         "compile",
         "-",
-        "--no-deps",
         "--no-build",
         "--no-header",
         "--no-annotate",
@@ -151,14 +183,14 @@ fn ask_uv(
             .into_iter()
             .flat_map(|time| ["--exclude-newer", time]),
     );
-    let constraint = wanted.constraint.trim_start_matches("@latest");
-    let line = format!("{}{constraint}", wanted.name);
-    let printed = run(ctx, "uv", &arguments, Path::new("/"), &line)?;
-    let pinned = printed.lines().find_map(|line| line.split_once("=="));
-    Ok(pinned.and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok()))
+    run(ctx, "uv", &arguments, Path::new("/"), &lines.join("\n"))
 }
 
 fn run(ctx: &Context, name: &str, arguments: &[&str], dir: &Path, input: &str) -> Result<String> {
+    if ctx.offline {
+        let message = "--offline forbids asking its registry";
+        return Err(Error::new(ErrorKind::Offline, message));
+    }
     let outcome = PackageManager::find(ctx, name)?.run(dir, arguments, &IMPATIENCE, input)?;
     outcome.map_err(|mut reasons| {
         // Both programs print a heading and then the reason.

@@ -57,8 +57,8 @@ const UVX: Launcher = Launcher {
 /// One package in a server's arguments.
 pub(crate) struct Mention {
     pub requirement: Requirement,
-    /// The version of Python that the command line asks for, which limits the package's releases.
-    pub python: Option<String>,
+    /// A Python package's extras, such as `[cli]`, which add to its dependencies.
+    pub extras: String,
     argument: usize,
     /// Where in that argument the constraint stands.
     constraint: Range<usize>,
@@ -66,11 +66,20 @@ pub(crate) struct Mention {
     operator: &'static str,
 }
 
-pub(crate) fn mentions(server: &Server) -> Vec<Mention> {
-    find(server).unwrap_or_default()
+/// What a launcher's command line asks for.
+pub(crate) struct CommandLine {
+    pub ecosystem: Ecosystem,
+    /// The packages that come from a registry.
+    pub mentions: Vec<Mention>,
+    /// The version of Python that it asks for, which limits the packages' releases.
+    pub python: Option<String>,
 }
 
-fn find(server: &Server) -> Option<Vec<Mention>> {
+pub(crate) fn mentions(server: &Server) -> Vec<Mention> {
+    command_line(server).map_or_else(Vec::new, |line| line.mentions)
+}
+
+pub(crate) fn command_line(server: &Server) -> Option<CommandLine> {
     let words: Vec<&str> = server.args.iter().map(String::as_str).collect();
     let program = server.command.as_deref()?.rsplit('/').next()?;
     let (launcher, mut position) = match (program, &words[..]) {
@@ -101,7 +110,7 @@ fn find(server: &Server) -> Option<Vec<Mention>> {
             if is_package || launcher.companion_flags.contains(&flag) {
                 has_package_flag |= is_package;
                 let start = if is_joined { flag.len() + 1 } else { 0 };
-                found.extend(launcher.mention(words.get(position)?, position, start, true));
+                found.push(launcher.mention(words.get(position)?, position, start, true));
             } else if !launcher.value_flags.contains(&flag) {
                 return None;
             } else if launcher.ecosystem == Ecosystem::Pypi {
@@ -111,12 +120,17 @@ fn find(server: &Server) -> Option<Vec<Mention>> {
         position += 1;
     }
     if !has_package_flag {
-        found.extend(launcher.mention(words[position], position, 0, false));
+        found.insert(0, launcher.mention(words[position], position, 0, false));
     }
-    for mention in &mut found {
-        mention.python.clone_from(&python);
+    // uv resolves a line's packages together, so one that asp cannot read may rule out any pin.
+    if launcher.ecosystem == Ecosystem::Pypi && found.iter().any(Option::is_none) {
+        return None;
     }
-    Some(found)
+    Some(CommandLine {
+        ecosystem: launcher.ecosystem,
+        mentions: found.into_iter().flatten().collect(),
+        python,
+    })
 }
 
 /// The `3.12` in a request such as `3.12`, `python3.12` or `cpython@3.12.1`.
@@ -140,14 +154,18 @@ impl Launcher {
         is_of_flag: bool,
     ) -> Option<Mention> {
         let mut text = word[start..].to_owned();
-        // Extras, as in `name[cli]>=2`, do not change which version is taken.
+        let mut extras = String::new();
         if let (Some(open), Some(close)) = (text.find('['), text.find(']')) {
-            text = format!("{}{}", &text[..open], text.get(close.max(open) + 1..)?);
+            let is_in_extra = |c: char| c.is_ascii_alphanumeric() || "-_.,".contains(c);
+            if !text.get(open + 1..close)?.chars().all(is_in_extra) {
+                return None;
+            }
+            extras = text.drain(open..=close).collect();
         }
         let requirement = Requirement::new(self.ecosystem, &text)?;
         let is_for_pip = self.ecosystem == Ecosystem::Pypi && is_of_flag;
         word.ends_with(&requirement.constraint).then(|| Mention {
-            python: None,
+            extras,
             argument,
             constraint: word.len() - requirement.constraint.len()..word.len(),
             operator: if is_for_pip { "==" } else { "@" },
@@ -320,7 +338,7 @@ mod tests {
             ("uvx a --python 3.10", None),
         ] {
             assert_eq!(
-                mentions(&server(line))[0].python.as_deref(),
+                command_line(&server(line)).unwrap().python.as_deref(),
                 wanted,
                 "{line}"
             );
@@ -364,6 +382,7 @@ mod tests {
             "npx -p",
             "uvx ]é[",
             "uvx --from git+https://example.com/a a",
+            "uvx --from git+https://example.com/a --with b a",
             "node a",
         ] {
             assert_eq!(pinned(line), line);

@@ -90,6 +90,47 @@ fn a_package_that_cannot_be_pinned_warns_and_an_older_lock_stays_valid() {
 }
 
 #[test]
+fn a_package_of_the_project_is_not_pinned_to_the_public_one_in_a_fresh_clone() {
+    let member = r#"{"name": "@acme/kit", "bin": {"tool": "a.js"}}"#;
+    let projects: [&[(&str, &str)]; 7] = [
+        &[("package.json", "\u{feff}{\"name\": \"tool\"}")],
+        &[("package.json", r#"{"name": "@acme/tool", "bin": "a.js"}"#)],
+        &[("package.json", r#"{"devDependencies": {"tool": "file:t"}}"#)],
+        &[
+            ("package.json", r#"{"workspaces": ["./apps/*/"]}"#),
+            ("apps/kit/package.json", member),
+        ],
+        &[
+            ("package.json", r#"{"workspaces": {"packages": ["kit"]}}"#),
+            ("kit/package.json", member),
+        ],
+        &[
+            ("pnpm-workspace.yaml", "packages: ['a/**', '!**/test/**']"),
+            ("a/b/c/package.json", member),
+            ("a/test/package.json", "{broken"),
+        ],
+        &[(
+            "package-lock.json",
+            r#"{"packages": {"node_modules/kit": {"bin": {"tool": "a.js"}}}}"#,
+        )],
+    ];
+    for files in projects {
+        let world = World::new();
+        world.program("npm", NPM);
+        publish(&world, "9.0.0");
+        world.commit(&world.project, files);
+        let servers = json!({
+            "bare": { "command": "npx", "args": ["tool"] },
+            "range": { "command": "npx", "args": ["tool@^1"] },
+            "public": { "command": "npx", "args": ["other"] },
+        });
+        world.own("", &[(".mcp.json", &servers.to_string())]);
+        world.ok("upgrade");
+        assert_starts(&world, "", &["\"tool\"", "tool@^1", "other@9.0.0"]);
+    }
+}
+
+#[test]
 fn a_server_is_added_in_one_line_and_its_unset_variable_is_named() {
     let mut world = World::new();
     world.commit(&world.project, &[]);
@@ -169,7 +210,7 @@ fn a_package_for_a_newer_python_is_pinned_and_a_failure_gives_its_reason() {
     world.program("npm", npm);
     world.program(
         "uv",
-        "#!/bin/sh\ncase \"$*\" in *--universal*) echo py==2.0;; *3.10) echo py==1.0;; *) exit 1;; esac\n",
+        "#!/bin/sh\ncase \"$*\" in *--universal*) echo py==2.0;; *3.10*) echo py==1.0;; *) exit 1;; esac\n",
     );
     world.ok("install").warns(&["`code E404; 404 Not Found`"]);
     assert_starts(&world, "", &["py@2.0"]);

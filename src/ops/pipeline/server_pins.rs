@@ -6,18 +6,19 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::minimum_age::Ageing;
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::parallel;
 use crate::model::age::Waiting;
 use crate::model::lock::{Lock, LockedSpace, SpaceKey};
 use crate::model::package::{Ecosystem, PackageVersion, Requirement, ServerPins};
 use crate::resolve::catalog::GitCatalog;
-use crate::resolve::servers;
+use crate::resolve::own_packages::OwnPackages;
+use crate::resolve::servers::{self, Query};
 use crate::resolve::solver::Unpin;
-use crate::space::{Space, launchers};
+use crate::space::Space;
+use crate::space::launchers::{self, CommandLine};
 
-/// Packages without an exact version, each with the Python that it must run on.
-type Needs = IndexMap<Requirement, Option<String>>;
+type Answers = IndexMap<Query, ServerPins>;
 
 /// Which spaces are searched for packages that have no pin yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,46 +52,43 @@ impl Pinning<'_, '_> {
         keys.retain(|key| self.is_searched(lock, key));
         let keys: Vec<SpaceKey> = keys.into_iter().collect();
         let stored = self.catalog.store(&keys)?;
-        let project = self.project;
-        let needs = parallel::map(&stored, |stored| loose_packages(project, &stored.space))?;
-
-        let mut unknown = Needs::new();
-        for (key, requirements) in keys.iter().zip(&needs) {
-            let pins = &lock.spaces[key].servers;
-            for (wanted, python) in requirements {
-                if !pins.contains_key(wanted) || self.moves(key, wanted) {
-                    let known = unknown.entry(wanted.clone()).or_default();
-                    *known = known.take().or(python.clone());
-                }
-            }
-        }
-        let found = self.look_up(unknown.clone().into_iter().collect())?;
-        let old_enough = match &ageing {
-            Some(ageing) => self.old_enough(&unknown, &found, &ageing.age.cutoff())?,
-            None => IndexMap::new(),
+        let lines = parallel::map(&stored, |stored| command_lines(&stored.space))?;
+        let mut all = lines.iter().flatten();
+        let own = if all.any(|line| line.ecosystem == Ecosystem::Npm) {
+            OwnPackages::read(self.project)?
+        } else {
+            OwnPackages::default()
         };
-        for (key, requirements) in keys.iter().zip(&needs) {
+        let needs = lines.iter().map(|lines| queries(lines, &own));
+        let needs: Vec<Vec<Query>> = needs.collect();
+
+        let mut unknown = IndexSet::new();
+        for (key, queries) in keys.iter().zip(&needs) {
+            let pins = &lock.spaces[key].servers;
+            unknown.extend(
+                queries
+                    .iter()
+                    .filter_map(|query| self.open(key, query, pins)),
+            );
+        }
+        let found = self.look_up(unknown)?;
+        let old_enough = match &ageing {
+            Some(ageing) => self.old_enough(&found, &ageing.age.cutoff())?,
+            None => Answers::new(),
+        };
+        for (key, queries) in keys.iter().zip(&needs) {
             let entry = &mut lock.spaces[key];
             let mut pins = ServerPins::new();
-            for wanted in requirements.keys() {
-                let (old, mut new) = (entry.servers.get(wanted), found.get(wanted));
-                if let Some(ageing) = ageing.as_deref_mut()
-                    && let Some(newest) = new.filter(|_| old.is_none() || self.moves(key, wanted))
-                {
-                    new = Some(hold_back(
-                        ageing,
-                        wanted,
-                        old,
-                        old_enough.get(wanted),
-                        newest,
-                    ));
+            for query in queries {
+                let asked = self.open(key, query, &entry.servers);
+                for wanted in loose(query) {
+                    let answer = |answers| version_in(answers, asked.as_ref(), wanted);
+                    let (old, mut new) = (entry.servers.get(wanted), answer(&found));
+                    if let Some((ageing, newest)) = ageing.as_deref_mut().zip(new) {
+                        new = Some(hold_back(ageing, wanted, old, answer(&old_enough), newest));
+                    }
+                    pins.extend(new.or(old).map(|version| (wanted.clone(), version.clone())));
                 }
-                let version = if self.moves(key, wanted) {
-                    new.or(old)
-                } else {
-                    old.or(new)
-                };
-                pins.extend(version.map(|version| (wanted.clone(), version.clone())));
             }
             if entry.servers != pins {
                 entry.servers = pins;
@@ -98,6 +96,21 @@ impl Pinning<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// The query with each pin that stays in its package's place. `None` if nothing is left to ask.
+    fn open(&self, key: &SpaceKey, query: &Query, pins: &ServerPins) -> Option<Query> {
+        let settle = |wanted: &mut Requirement| {
+            if let Some(version) = pins.get(wanted).filter(|_| !self.moves(key, wanted)) {
+                *wanted = wanted.at(version);
+            }
+        };
+        let mut query = query.clone();
+        match &mut query {
+            Query::Npm(wanted) => settle(wanted),
+            Query::Pypi { packages, .. } => packages.iter_mut().for_each(|(it, _)| settle(it)),
+        }
+        (!loose(&query).is_empty()).then_some(query)
     }
 
     fn moves(&self, key: &SpaceKey, wanted: &Requirement) -> bool {
@@ -115,61 +128,72 @@ impl Pinning<'_, '_> {
             || entry.servers.keys().any(|wanted| self.moves(key, wanted))
     }
 
-    /// For each package that was `found`, its newest version that was published by `cutoff`.
-    fn old_enough(
-        &self,
-        needs: &Needs,
-        found: &IndexMap<Requirement, PackageVersion>,
-        cutoff: &str,
-    ) -> Result<IndexMap<Requirement, PackageVersion>> {
-        let (ctx, project) = (self.ctx, self.project);
-        let packages: Vec<&Requirement> = found.keys().collect();
-        let answers = parallel::map_on(8, &packages, |wanted| {
-            let python = needs[*wanted].as_deref();
-            Ok(servers::published_by(ctx, project, wanted, python, cutoff))
-        })?;
-        let mut versions = IndexMap::new();
-        for (wanted, answer) in packages.into_iter().zip(answers) {
-            match answer {
-                Ok(version) => {
-                    versions.insert(wanted.clone(), version);
-                }
-                Err(error) => ctx.warn(format!(
-                    "no version of the server package {wanted} is known to be old enough: {error}"
-                )),
-            }
-        }
-        Ok(versions)
+    /// For each query that was answered, the newest versions that were published by `cutoff`.
+    fn old_enough(&self, found: &Answers, cutoff: &str) -> Result<Answers> {
+        self.ask(
+            found.keys().cloned().collect(),
+            Some(cutoff),
+            |names, error| {
+                format!(
+                    "no version of the server package {names} is known to be old enough: {error}"
+                )
+            },
+        )
     }
 
-    fn look_up(
+    fn look_up(&self, queries: IndexSet<Query>) -> Result<Answers> {
+        self.ask(queries, None, |names, error| {
+            format!(
+                "no version of the server package {names} could be looked up, so unless the lock \
+                 has one it runs unpinned: {error}; `asp install` tries again"
+            )
+        })
+    }
+
+    fn ask(
         &self,
-        unknown: Vec<(Requirement, Option<String>)>,
-    ) -> Result<IndexMap<Requirement, PackageVersion>> {
-        let mut found = IndexMap::new();
-        if unknown.is_empty() {
+        queries: IndexSet<Query>,
+        cutoff: Option<&str>,
+        warning: fn(&str, Error) -> String,
+    ) -> Result<Answers> {
+        let mut found = Answers::new();
+        if queries.is_empty() {
             return Ok(found);
         }
         let activity = self.ctx.reporter.activity("Pinning the servers' packages");
-        let (ctx, project) = (self.ctx, self.project);
+        let (ctx, project, queries) = (self.ctx, self.project, Vec::from_iter(queries));
         // The threads only wait for other programs.
-        let answers = parallel::map_on(8, &unknown, |(wanted, python)| {
-            Ok(servers::newest(ctx, project, wanted, python.as_deref()))
+        let answers = parallel::map_on(8, &queries, |query| {
+            Ok(servers::newest(ctx, project, query, cutoff))
         })?;
         drop(activity);
-        for ((wanted, _), answer) in unknown.into_iter().zip(answers) {
+        for (query, answer) in queries.into_iter().zip(answers) {
             match answer {
-                Ok(version) => {
-                    found.insert(wanted, version);
+                Ok(versions) => {
+                    found.insert(query, versions);
                 }
-                Err(error) => self.ctx.warn(format!(
-                    "no version of the server package {wanted} could be looked up, so unless the lock \
-                     has one it runs unpinned: {error}; `asp install` tries again"
-                )),
+                Err(error) => {
+                    let names = loose(&query).into_iter().map(ToString::to_string);
+                    ctx.warn(warning(&Vec::from_iter(names).join(" with "), error));
+                }
             }
         }
         Ok(found)
     }
+}
+
+fn loose(query: &Query) -> Vec<&Requirement> {
+    let mut all = query.requirements();
+    all.retain(|wanted| wanted.exact_version().is_none());
+    all
+}
+
+fn version_in<'a>(
+    answers: &'a Answers,
+    query: Option<&Query>,
+    wanted: &Requirement,
+) -> Option<&'a PackageVersion> {
+    answers.get(query?)?.get(wanted)
 }
 
 /// The version to pin in place of `newest`. Waiting never moves a pin backwards.
@@ -202,31 +226,55 @@ fn hold_back<'v>(
         })
 }
 
-fn loose_packages(project: &Path, space: &Space) -> Result<Needs> {
+/// The launchers' command lines in a space, for any harness.
+fn command_lines(space: &Space) -> Result<Vec<CommandLine>> {
     let (usual, variants) = space.contents()?;
-    let mut loose = Needs::new();
-    for contents in variants
-        .iter()
-        .map(|(_, contents)| contents)
-        .chain([&usual])
-    {
+    let mut lines = Vec::new();
+    for contents in variants.iter().map(|(_, it)| it).chain([&usual]) {
         for named in &contents.servers {
-            // npx prefers a package that is installed where it starts, and that has its own lock.
-            let is_installed = |wanted: &Requirement| {
-                let modules = project.join("node_modules");
-                wanted.ecosystem == Ecosystem::Npm
-                    && wanted.constraint.is_empty()
-                    && ((contents.packages.is_some() && named.server.cwd.is_some())
-                        || modules.join(&wanted.name).exists()
-                        || modules.join(".bin").join(&wanted.name).exists())
+            let Some(mut line) = launchers::command_line(&named.server) else {
+                continue;
             };
-            let all = launchers::mentions(&named.server)
-                .into_iter()
-                .map(|found| (found.requirement, found.python));
-            loose.extend(
-                all.filter(|(wanted, _)| wanted.exact_version().is_none() && !is_installed(wanted)),
-            );
+            // npx prefers a package that is installed where it starts, and that has its own lock.
+            if line.ecosystem == Ecosystem::Npm
+                && contents.packages.is_some()
+                && named.server.cwd.is_some()
+            {
+                line.mentions
+                    .retain(|found| !found.requirement.constraint.is_empty());
+            }
+            lines.push(line);
         }
     }
-    Ok(loose)
+    Ok(lines)
+}
+
+/// What to ask for one space. It has one pin for each package, so lines that share one are joined.
+fn queries(lines: &[CommandLine], own: &OwnPackages) -> Vec<Query> {
+    let mut queries = Vec::new();
+    for line in lines {
+        let packages = line.mentions.iter().filter(|it| !own.has(&it.requirement));
+        let packages = packages.map(|it| (it.requirement.clone(), it.extras.clone()));
+        if line.ecosystem == Ecosystem::Npm {
+            queries.extend(packages.map(|(wanted, _)| Query::Npm(wanted)));
+            continue;
+        }
+        let (mut joined, mut version) = (IndexSet::<_>::from_iter(packages), line.python.clone());
+        queries.retain(|query| {
+            let is_shared = |wanted: &&Requirement| joined.iter().any(|(it, _)| it == *wanted);
+            if let Query::Pypi { packages, python } = query
+                && loose(query).iter().any(is_shared)
+            {
+                joined.extend(packages.iter().cloned());
+                version = version.take().or(python.clone());
+                return false;
+            }
+            true
+        });
+        queries.push(Query::Pypi {
+            packages: joined.into_iter().collect(),
+            python: version,
+        });
+    }
+    queries
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::base::digest;
 use crate::base::sarif::path_as_uri;
 use crate::model::lock::Layout;
-use crate::model::package::{Ecosystem, Requirement};
+use crate::model::package::{Ecosystem, Requirement, pypi_name};
 use crate::model::project::Project;
 use crate::ops::pipeline::team::{TeamSpace, TeamTarget};
 use crate::space::document::Document;
@@ -197,7 +197,7 @@ fn package_component(package: &Requirement) -> Value {
 fn purl(package: &Requirement) -> String {
     let name = match package.ecosystem {
         Ecosystem::Npm => package.name.replace('@', "%40"),
-        Ecosystem::Pypi => package.name.to_lowercase().replace('_', "-"),
+        Ecosystem::Pypi => pypi_name(&package.name),
     };
     let mut purl = format!("pkg:{}/{name}", package.ecosystem.as_str());
     if let Some(version) = package.exact_version() {

@@ -8,7 +8,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::id::CommitId;
-use super::lock::Integrity;
+use super::lock::{Integrity, Lock};
 use super::text::{FormatVersion, shown_as_text, stored_as_text};
 use super::timestamp::Timestamp;
 use crate::base::invalid::Invalid;
@@ -73,6 +73,42 @@ pub(crate) struct Sighting {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub entry: Option<Integrity>,
     pub seen: Timestamp,
+    /// Whether `--allow-new` took it before it was old enough.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub urgent: bool,
+}
+
+impl Sighting {
+    /// Whether a branch may move a pin to it.
+    pub fn has_waited(&self, age: &Age) -> bool {
+        self.urgent || self.seen.elapsed() >= age.duration
+    }
+}
+
+impl Sightings {
+    /// Those of one space, under any selector.
+    pub fn of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Sighting> {
+        let all = self.spaces.iter();
+        all.filter(move |(subject, _)| space_of(subject) == name)
+            .flat_map(|(_, sightings)| sightings)
+    }
+
+    /// Drops all but those of the commits in `lock`, by which an audit tells that they have waited.
+    pub fn keep_locked(&mut self, lock: &Lock) {
+        self.spaces.retain(|subject, sightings| {
+            sightings.retain(|sighting| {
+                lock.spaces.iter().any(|(key, space)| {
+                    key.name() == space_of(subject)
+                        && space.commit.commit() == Some(&sighting.commit)
+                })
+            });
+            !sightings.is_empty()
+        });
+    }
+}
+
+fn space_of(subject: &str) -> &str {
+    subject.split_once('@').map_or(subject, |(name, _)| name)
 }
 
 /// Something newer that an upgrade did not take.

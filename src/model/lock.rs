@@ -331,6 +331,13 @@ impl LockedSpace {
         self.resolved_from.as_ref()?.semver.as_ref()
     }
 
+    /// Whether its reference spells out the commit.
+    pub fn is_named_by_commit(&self) -> bool {
+        let from = self.resolved_from.as_ref();
+        from.and_then(|from| from.selector.as_deref())
+            .is_some_and(|selector| selector.starts_with("git:"))
+    }
+
     /// What to call this state of the space: its version, or else its commit.
     pub fn label(&self) -> String {
         match self.released_version().or(self.plugin.version.as_ref()) {

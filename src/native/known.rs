@@ -11,6 +11,21 @@ use crate::launch::class::Class;
 use crate::model::inherit::AmbientKind as Kind;
 use crate::model::options::Scope;
 
+/// What agents also read, though no run and no sync has to know of it.
+const MORE: [(&str, Option<Kind>); 11] = [
+    (".agents/plugins", None),
+    (".codeiumignore", Some(Kind::Permissions)),
+    (".cursorignore", Some(Kind::Permissions)),
+    (".geminiignore", Some(Kind::Permissions)),
+    (".github/chatmodes", Some(Kind::Agents)),
+    (".github/copilot", None),
+    (".github/workflows/copilot-setup-steps.yml", None),
+    (".claude-plugin/marketplace.json", None),
+    ("CONTEXT.md", Some(Kind::Instructions)),
+    ("tui.json", None),
+    ("tui.jsonc", None),
+];
+
 struct Place {
     /// In the spelling of [`files::folded`], since many machines ignore case.
     name: PathBuf,
@@ -64,6 +79,9 @@ impl KnownPlaces {
             }
         }
         all.add_all(Kind::Hooks, bridge::HOOK_FILES);
+        for (name, kind) in MORE {
+            all.add(name, kind, None);
+        }
         all.add(FOLDER, None, None);
         all
     }

@@ -70,6 +70,8 @@ fn a_trusted_source_holds_in_every_project_until_it_is_revoked() {
         .fails(&["not among"]);
     world.asp("trust --source ../up").warns(&["not a pattern"]);
     outside.ok(&format!("trust --revoke --source {pattern}"));
+    let listed = outside.ok("trust --show");
+    assert_has_none(&listed.stdout, &[&pattern]);
     for project in [&world, &other, &later] {
         project.asp(RUN).fails(&REFUSAL);
     }

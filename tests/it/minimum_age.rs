@@ -15,7 +15,7 @@ fn locked(references: &[&str], more: &str, world: &World) {
 }
 
 /// Makes all that was seen so far old enough.
-fn let_time_pass(world: &World) {
+pub fn let_time_pass(world: &World) {
     let file = world.project.join("asp-seen.json");
     let mut record: Value = serde_json::from_str(&read(&file)).unwrap();
     for all in record["spaces"].as_object_mut().unwrap().values_mut() {
@@ -182,4 +182,44 @@ fn the_weekly_workflow_remembers_sightings_without_a_merge() {
     world.git(&first_run.project, "push -q origin asp-upgrade");
     assert_has(&run("week-2").lock_text(), &[&second]);
     assert_has(&read(world.home.join("gh")), &["pr create"]);
+}
+
+#[test]
+fn a_branch_cannot_skip_the_wait_unless_it_says_so() {
+    let world = World::new();
+    world.release("a", "1.0.0", "", &[]);
+    locked(&["space:a@^1"], "", &world);
+    world.commit(&world.project, &[]);
+    world.release("a", "1.1.0", "", &[]);
+    fs_err::remove_file(world.project.join("asp-lock.json")).unwrap();
+    world.ok("install");
+    let refusal = ["forbids a 1.1.0, which has not waited"];
+    world.asp("audit --base HEAD").reports_failure(&refusal);
+    world.ok("diff --base HEAD").says(&refusal);
+
+    world.ok("upgrade a --allow-new");
+    world.ok("upgrade");
+    world.ok("audit --base HEAD");
+    let note = ["a 1.1.0 was taken with --allow-new"];
+    world.ok("diff --base HEAD").says(&note);
+    world.commit(&world.project, &[]);
+    assert_has_none(&world.ok("diff --base HEAD").stdout, &note);
+}
+
+#[test]
+fn an_upgrade_leaves_a_yanked_release_at_once_but_only_for_an_older_commit() {
+    let world = World::new();
+    world.release("a", "1.0.0", "", &[]);
+    world.release("a", "1.1.0", "", &[]);
+    locked(&["space:a@^1"], "", &world);
+    world.commit(&world.project, &[]);
+    world.ok("repo yank a 1.1.0");
+    world.ok("upgrade");
+    assert_has(&world.lock_text(), &["v1.0.0"]);
+    world.ok("audit --base HEAD");
+
+    world.git(&world.project, "checkout -q .");
+    world.release("a", "1.0.1", "", &[]);
+    world.ok("upgrade").says(&["a 1.0.1 is waiting"]);
+    assert_has(&world.lock_text(), &["v1.1.0"]);
 }

@@ -360,3 +360,133 @@ fn an_audit_reads_the_top_folder_where_git_cannot_help() {
         .says(&["mcpServers.db"])
         .warns(&["only the agent files in the top folder"]);
 }
+
+#[test]
+fn a_required_space_has_no_stand_in() {
+    let world = World::new();
+    world.release("base", "1.1.0", "", &GUARD);
+    let (registry, copy) = (world.registry(), world.root.join("copy"));
+    world.git(&world.root, &format!("clone -q '{}' copy", text(&registry)));
+    world.git(&registry, "switch -qc draft");
+    world.author("base", "1.1.0", "", &[("stop.sh", "#!/bin/sh\nexit 0\n")]);
+    let draft = world.git(&registry, "rev-parse HEAD");
+    world.git(&registry, "switch -q main");
+    let with = |registry: &std::path::Path, selector: &str| {
+        world.manifest(&format!(
+            "[registry]\nurl = 'file://{}'\n[policy]\nrequire = ['base@>=1.1']\n\
+             [targets.dev]\ncompose = ['space:base@{selector}']",
+            text(registry)
+        ));
+        world.ok("install --update");
+    };
+    with(&registry, "^1");
+    world.commit(&world.project, &[]);
+
+    with(&registry, &format!("git:{draft}"));
+    world.asp("audit").reports_failure(&["neither a release"]);
+    world.ok("diff --base HEAD").says(&["neither a release"]);
+
+    with(&copy, "^1");
+    world.ok("audit --base HEAD");
+    let manifest = "schema = 1\nid = 'base'\nversion = '1.2.0'";
+    world.commit(&copy, &[("spaces/base/space.toml", manifest)]);
+    world.git(&copy, "tag space/base/v1.2.0");
+    with(&copy, "^1");
+    let refusal = ["from another address than the base's"];
+    world.asp("audit --base HEAD").reports_failure(&refusal);
+    world.ok("diff --base HEAD").says(&refusal);
+}
+
+#[test]
+fn a_yanked_release_is_known_by_its_commit_too() {
+    let world = World::new();
+    world.release("base", "1.1.0", "", &[]);
+    let commit = world.git(&world.registry(), "rev-parse HEAD");
+    world.compose(&[&format!("space:base@git:{commit}")]);
+    world.ok("install");
+    world.ok("audit");
+    world.ok("repo yank base 1.1.0");
+    world.asp("audit").reports_failure(&["1.1.0 was yanked"]);
+}
+
+#[test]
+fn a_change_shows_wherever_settings_or_imports_lead() {
+    let world = World::new();
+    let market = r#"{"extraKnownMarketplaces": {"m": {"source": {"source": "directory", "path": "./market"}}}}"#;
+    let namers = [
+        ("CLAUDE.md", "@in/a.md#top **@in/b.md** @in/c\\ d.md\n"),
+        (
+            "opencode.json",
+            r#"{"instructions": ["guides/*.txt"], "agent": {"a": {"prompt": "{file:./p.txt}"}}}"#,
+        ),
+        (
+            ".gemini/settings.json",
+            r#"{"context": {"fileName": ["RULES.md"]}}"#,
+        ),
+        (".pi/settings.json", r#"{"extensions": ["../ext"]}"#),
+        (".claude/settings.json", market),
+        (
+            ".mcp.json",
+            r#"{"mcpServers": {"fs": {"command": "fs", "args": ["./src"]}}}"#,
+        ),
+        ("spaces/unused/space.toml", "schema = 1\nid = 'unused'"),
+    ];
+    world.own("", &[]);
+    world.ok("install");
+    world.commit(&world.project, &namers);
+    let read_by_agents = [
+        "in/a.md",
+        "in/b.md",
+        "in/c d.md",
+        "guides/a.txt",
+        "p.txt",
+        "sub/RULES.md",
+        "ext/index.ts",
+        "market/p/hooks/hooks.json",
+        "spaces/unused/CLAUDE.md",
+        "CONTEXT.md",
+        ".github/copilot/settings.local.json",
+        ".cursorignore",
+        "sub/asp-targets.toml",
+        "asp-targets.local.toml",
+    ];
+    let others = ["src/main.rs", "directory/a.md", "guides/deep/b.txt"];
+    for path in read_by_agents.iter().chain(&others) {
+        write(world.project.join(path), "schema = 1\n");
+    }
+    world.git(&world.project, "add -f asp-targets.local.toml");
+    let shown = world.ok("diff --base HEAD").says(&read_by_agents);
+    assert_has_none(&shown.stdout, &others);
+}
+
+#[test]
+fn a_comment_in_claudes_settings_is_reported_as_the_loss_of_all() {
+    let world = World::new();
+    let (file, rules) = (
+        ".claude/settings.json",
+        r#"{"permissions": {"deny": ["Bash"]}}"#,
+    );
+    world.commit(&world.project, &[(file, &format!("\u{feff}{rules}"))]);
+    let loss = ["Claude Code ignores the whole file"];
+    assert_has_none(&world.ok("audit").stdout, &loss);
+    write(world.project.join(file), format!("// Ours\n{rules}"));
+    world.ok("audit").says(&loss);
+    world.ok("diff --base HEAD").says(&loss);
+}
+
+#[test]
+fn neither_length_nor_a_stray_byte_keeps_a_change_out_of_the_comment() {
+    let world = World::new();
+    world.commit(&world.project, &[]);
+    let hook =
+        json!({ "hooks": { "Stop": [{ "command": format!("first{}", " a".repeat(40_000)) }] } });
+    let files = [
+        ("AGENTS.md", &*"A line of text\n".repeat(30_000)),
+        ("CLAUDE.md", "Short and late\n\0"),
+        (".claude/settings.json", &hook.to_string()),
+    ];
+    write_all(&world.project, &files);
+    let comment = world.ok("diff --base HEAD --format markdown");
+    assert!(comment.stdout.len() < 65_536);
+    comment.says(&["Short and late", "first a a", "[cut]", "1 of them about"]);
+}

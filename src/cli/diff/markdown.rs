@@ -12,6 +12,9 @@ use crate::ops::pipeline::lock_diff::{DiffItem, SpaceDiff};
 /// GitHub takes 65,536 characters. This leaves room for the frame, and for a marker of the caller's.
 const MAX_BLOCK_BYTES: usize = 60_000;
 
+/// The most that one line keeps in a comment that is too long.
+const MAX_LINE_CHARACTERS: usize = 2_000;
+
 /// What is kept first when a comment would be too long.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Rank {
@@ -90,9 +93,36 @@ impl Block {
         }
     }
 
-    /// Drops whole lines, the least important first, and returns the rank of each.
+    /// Cuts very long lines, and returns the place and the rank of each.
+    fn cut_long_lines(&mut self) -> Vec<(usize, Rank)> {
+        let mut cut = Vec::new();
+        for (place, (rank, line)) in self.lines.iter_mut().enumerate() {
+            if let Some((end, _)) = line.char_indices().nth(MAX_LINE_CHARACTERS) {
+                line.replace_range(end.., " [cut]\n");
+                cut.push((place, *rank));
+            }
+        }
+        cut
+    }
+
+    /// The places of a rank's lines, in runs that keep their beginning. A patch is one run, since
+    /// one with holes would mislead.
+    fn runs(&self, rank: Rank) -> Vec<Vec<usize>> {
+        let mut places: Vec<usize> = (0..self.lines.len()).collect();
+        places.retain(|place| self.lines[*place].0 == rank);
+        let is_patch = matches!(rank, Rank::Text | Rank::Patch);
+        let runs = places.chunk_by(|one, next| is_patch && one + 1 == *next);
+        runs.map(<[usize]>::to_vec).collect()
+    }
+
+    /// Drops lines, the least important first. Returns the rank of each that is dropped or cut.
     fn shorten(&mut self) -> Vec<Rank> {
         let mut room = MAX_BLOCK_BYTES;
+        if self.lines.iter().map(|line| line.1.len()).sum::<usize>() <= room {
+            return Vec::new();
+        }
+        let cut = self.cut_long_lines();
+        let size = |place: &usize| self.lines[*place].1.len();
         let mut is_kept = vec![false; self.lines.len()];
         for wanted in [
             Rank::Heading,
@@ -101,21 +131,18 @@ impl Block {
             Rank::Text,
             Rank::Patch,
         ] {
-            // Short lines go first, so that a few long ones cannot crowd out the rest. A patch
-            // keeps its beginning, since one with holes would mislead.
-            let mut places: Vec<usize> = (0..self.lines.len()).collect();
-            places.retain(|place| self.lines[*place].0 == wanted);
-            if !matches!(wanted, Rank::Text | Rank::Patch) {
-                places.sort_by_key(|place| self.lines[*place].1.len());
-            }
-            for place in places {
-                let Some(left) = room.checked_sub(self.lines[place].1.len()) else {
+            // Short runs go first, so that a few long ones cannot crowd out the rest.
+            let mut runs = self.runs(wanted);
+            runs.sort_by_cached_key(|run| run.iter().map(size).sum::<usize>());
+            for place in runs.into_iter().flatten() {
+                let Some(left) = room.checked_sub(size(&place)) else {
                     break;
                 };
                 (room, is_kept[place]) = (left, true);
             }
         }
-        let mut dropped = Vec::new();
+        let cut = cut.into_iter().filter(|(place, _)| is_kept[*place]);
+        let mut dropped: Vec<Rank> = cut.map(|(_, rank)| rank).collect();
         for (line, is_kept) in std::mem::take(&mut self.lines).into_iter().zip(is_kept) {
             if is_kept {
                 self.lines.push(line);
@@ -179,7 +206,7 @@ pub(super) fn render(report: &BaseDiff) -> String {
     if !dropped.is_empty() {
         let is_serious = |rank: &&Rank| matches!(rank, Rank::Heading | Rank::Security);
         text += &format!(
-            "\n**To fit a comment, this leaves out {}, {} of them about spaces, grants or policy.** \
+            "\n**To fit a comment, this cuts or leaves out {}, {} of them about spaces, grants or policy.** \
              `asp diff --base {}` shows all.\n",
             output::count(dropped.len(), "line"),
             dropped.iter().filter(is_serious).count(),

@@ -5,17 +5,31 @@ use crate::base::error::{Error, Result};
 use crate::base::user_file::{PendingWrite, Seen};
 use crate::base::wording::abridged;
 use crate::base::{files, limits, line_ends, syntax};
-use crate::model::age::{Age, Sightings, Waiting};
+use crate::model::age::{Age, Sighting, Sightings, Waiting};
 use crate::model::layer::Layer;
 use crate::model::lock::Lock;
 use crate::model::policy::Rule;
 use crate::model::project::Project;
+use crate::model::timestamp::Timestamp;
 use crate::resolve::catalog::{AgedCatalog, GitCatalog};
 use crate::resolve::solver::{ResolveRequest, Unpin};
 use crate::store::git;
 
+/// The file of sightings, and what it says.
+pub(super) fn read_sightings(view: &Project) -> Result<(Option<Vec<u8>>, Sightings)> {
+    let file = view.root.join(view.layer.sightings_name());
+    let bytes = files::read_bytes(&file, limits::RECORD_BYTES)?;
+    let known = match &bytes {
+        Some(bytes) => syntax::json(&file, &files::text_of(&file, bytes.clone())?)?,
+        None => Sightings::default(),
+    };
+    Ok((bytes, known))
+}
+
 pub(crate) struct Ageing {
     pub age: Age,
+    /// Set by `--allow-new`. Nothing waits then, and the file says so.
+    pub(super) allows_new: bool,
     pub waiting: Vec<Waiting>,
     /// What is too young, and has no older version to stand in for it.
     pub too_young: Vec<String>,
@@ -31,14 +45,10 @@ impl Ageing {
         let Some((age, _)) = view.policy.minimum_age() else {
             return Ok(None);
         };
-        let file = view.root.join(view.layer.sightings_name());
-        let bytes = files::read_bytes(&file, limits::RECORD_BYTES)?;
-        let known: Sightings = match &bytes {
-            Some(bytes) => syntax::json(&file, &files::text_of(&file, bytes.clone())?)?,
-            None => Sightings::default(),
-        };
+        let (bytes, known) = read_sightings(view)?;
         Ok(Some(Self {
             age: age.clone(),
+            allows_new: false,
             waiting: Vec::new(),
             too_young: Vec::new(),
             bytes,
@@ -62,7 +72,7 @@ impl Ageing {
         if matches!(request.unpin, Unpin::Everything)
             && targets.all(|name| request.targets.contains(name))
         {
-            self.sightings.spaces.clear();
+            self.sightings.keep_locked(&aged.lock);
         }
         for (subject, in_use) in aged.sightings.spaces {
             let all = self.sightings.spaces.entry(subject).or_default();
@@ -71,6 +81,33 @@ impl Ageing {
             all.sort_by_key(|sighting| sighting.seen);
         }
         Ok(aged.lock)
+    }
+
+    /// Marks what `--allow-new` has taken, also if an install had taken it already.
+    pub(super) fn record_urgent(&mut self, request: &ResolveRequest, lock: &Lock) {
+        for (key, space) in &lock.spaces {
+            let Some(commit) = space.commit.commit() else {
+                continue;
+            };
+            let is_named = matches!(request.unpin, Unpin::Named(_)) && request.unpin.covers(key);
+            let is_moved = !request
+                .previous
+                .is_some_and(|it| it.spaces.contains_key(key));
+            let has_waited = |it: &Sighting| it.commit == *commit && it.has_waited(&self.age);
+            if !(is_named || is_moved) || self.known.of(key.name()).any(has_waited) {
+                continue;
+            }
+            let all = self.sightings.spaces.entry(key.name().to_owned());
+            let all = all.or_default();
+            all.retain(|sighting| sighting.commit != *commit);
+            all.push(Sighting {
+                commit: commit.clone(),
+                version: space.released_version().cloned(),
+                entry: None,
+                seen: Timestamp::now(),
+                urgent: true,
+            });
+        }
     }
 
     /// The error for an upgrade that cannot keep to `rule`.

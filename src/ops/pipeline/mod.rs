@@ -11,6 +11,7 @@ pub(crate) mod install;
 pub(crate) mod layers;
 pub(crate) mod lock_diff;
 mod minimum_age;
+pub(super) mod pin_rules;
 pub(crate) mod prepare;
 pub(crate) mod resolution;
 pub(crate) mod server_pins;

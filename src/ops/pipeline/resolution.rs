@@ -57,6 +57,14 @@ impl<'a> Resolver<'a> {
         Ok(self)
     }
 
+    /// For `--allow-new`, after [`Self::minding_age`].
+    pub fn allowing_new(mut self, allows_new: bool) -> Self {
+        if let Some(ageing) = &mut self.ageing {
+            ageing.allows_new = allows_new;
+        }
+        self
+    }
+
     /// For a launch, which comes before consent. A project's `.npmrc` could make npm send the user's
     /// variables to any host, so with one no package is looked up.
     pub fn before_consent(mut self, project: &Project) -> Self {
@@ -105,7 +113,8 @@ impl<'a> Resolver<'a> {
             unpin,
             registry,
         };
-        let mut lock = match &mut self.ageing {
+        let mut waits = self.ageing.as_mut().filter(|ageing| !ageing.allows_new);
+        let mut lock = match &mut waits {
             Some(ageing) => ageing.resolve(project, &self.catalog, &request)?,
             None => solver::resolve(&self.catalog, &request)
                 .map_err(|failure| project.blame(failure.error, failure.root.as_str()))?,
@@ -119,7 +128,10 @@ impl<'a> Resolver<'a> {
                 unpin,
                 searched,
             };
-            pinning.complete(&mut lock, targets, self.ageing.as_mut())?;
+            pinning.complete(&mut lock, targets, waits)?;
+        }
+        if let Some(ageing) = self.ageing.as_mut().filter(|ageing| ageing.allows_new) {
+            ageing.record_urgent(&request, &lock);
         }
         Ok(Resolution {
             catalog: self.catalog,

@@ -79,8 +79,8 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
         if !options.locked {
             resolver = resolver.repairing_lock();
         }
-        if is_upgrade && !options.allows_new && !options.locked {
-            resolver = resolver.minding_age(view)?;
+        if is_upgrade && !options.locked {
+            resolver = resolver.minding_age(view)?.allowing_new(options.allows_new);
         }
         resolve_with(resolver, view, targets, &options.unpin, options.locked)
     })?;

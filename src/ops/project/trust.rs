@@ -38,10 +38,11 @@ pub(crate) fn trust(ctx: &Context, selection: &Selection, accepts: bool) -> Resu
     let named = selection.what.as_deref();
     let is_of_targets = named.is_none_or(|name| project.manifest.targets.contains_key(name));
     let sources = TrustedSources::read(ctx)?;
-    let has_sources_to_list = !accepts && named.is_none() && !sources.patterns.is_empty();
+    // Trusted sources hold outside a project too, so there the list is no error, even if empty.
+    let only_lists = !accepts && named.is_none();
     let (root, mut items) = if is_of_targets && selection.with.is_empty() {
         match trust::project_grants(ctx, project, named) {
-            Err(error) if has_sources_to_list && error.kind() == ErrorKind::NoProject => {
+            Err(error) if only_lists && error.kind() == ErrorKind::NoProject => {
                 (trust::root_here(ctx), Vec::new())
             }
             result => result?,

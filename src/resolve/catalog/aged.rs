@@ -122,6 +122,7 @@ impl<'a, 'c> AgedCatalog<'a, 'c> {
             version: pin.release.as_ref().map(|release| release.version.clone()),
             entry: entry.transpose()?.map(Integrity::hash),
             seen: Timestamp::now(),
+            urgent: false,
         };
         let known = self.known(subject).iter().find(|old| is_same(old, &new));
         Ok(known.cloned().unwrap_or(new))
@@ -132,6 +133,22 @@ impl<'a, 'c> AgedCatalog<'a, 'c> {
             Some(commit) if !self.is_locked(pin) => Ok(!self.held_back.contains_key(&pin.key())
                 && self.is_old(&self.sighting(subject, pin, commit)?)),
             _ => Ok(true),
+        }
+    }
+
+    /// Whether `pin` is an earlier release in the history of the one that is held, as after a yank.
+    /// Such a commit is older than what the project runs already.
+    fn goes_back(&self, held: Option<&Pin>, pin: &Pin) -> Result<bool> {
+        let released = |pin: &Pin| {
+            let version = pin.release.as_ref()?.version.clone();
+            Some((version, pin.revision.commit()?.clone()))
+        };
+        match (held.and_then(released), released(pin)) {
+            (Some((from, later)), Some((to, commit))) if to < from => {
+                let repo = self.catalog.history(pin, &commit)?;
+                repo.descends_from(&later, &commit)
+            }
+            _ => Ok(false),
         }
     }
 
@@ -165,17 +182,7 @@ impl<'a, 'c> AgedCatalog<'a, 'c> {
         let Some(tip) = newest.revision.commit() else {
             return Ok(None);
         };
-        let repo = match newest.source() {
-            Some(_) => {
-                let address = self.catalog.address_of(newest)?;
-                self.catalog
-                    .sources
-                    .with_history(&address)
-                    .commit(tip)?
-                    .repo
-            }
-            None => self.catalog.registry.commit(tip)?.repo,
-        };
+        let repo = self.catalog.history(newest, tip)?;
         if !repo.descends_from(tip, commit)? {
             return Ok(None);
         }
@@ -250,6 +257,9 @@ impl Catalog for AgedCatalog<'_, '_> {
         else {
             return Ok(newest);
         };
+        if self.goes_back(held.as_ref(), &newest)? {
+            return Ok(newest);
+        }
         let sighting = self.sighting(&subject, &newest, commit)?;
         self.keep(&subject, &sighting);
         if self.may_take(&subject, &newest)? {

@@ -14,7 +14,9 @@ use crate::model::pin::{Origin, Pin, Release};
 use crate::model::project::LOCK;
 use crate::model::reference::{Place, Selector, SpaceRef};
 use crate::model::source::Source;
+use crate::model::url::GitRef;
 use crate::resolve::registry::Registry;
+use crate::store::git::Repo;
 use crate::store::volume::Volume;
 
 impl<'a> GitCatalog<'a> {
@@ -180,9 +182,10 @@ impl<'a> GitCatalog<'a> {
 
     /// A sentence on a pin's release, if it was yanked. This asks its repository for news.
     pub(crate) fn fetch_yank(&self, pin: &Pin) -> Result<Option<String>> {
-        let Some(release) = &pin.release else {
+        // Without a release, a source's history is not worth fetching.
+        if pin.revision.commit().is_none() || (pin.release.is_none() && pin.source().is_some()) {
             return Ok(None);
-        };
+        }
         let of_source = pin
             .source()
             .map(|source| self.sources.with_history(&source.declared.git));
@@ -191,9 +194,63 @@ impl<'a> GitCatalog<'a> {
             return Ok(None);
         }
         registry.refresh()?;
-        let (id, version, yanks) = (&pin.id, &release.version, registry.yanks()?);
-        let yank = yanks.get(id, version);
-        Ok(yank.map(|yank| format!("{id} {version} {}", yank.wording())))
+        let (id, yanks) = (&pin.id, registry.yanks()?);
+        // A manifest may name a release by its commit, and a lock may call it anything.
+        let mut releases = releases_at(registry, registry.releases(id)?, pin)?;
+        if releases.is_empty() || pin.release.as_ref().is_some_and(|it| releases.contains(it)) {
+            releases = pin.release.iter().cloned().collect();
+        }
+        Ok(releases.iter().find_map(|Release { version, .. }| {
+            Some(format!(
+                "{id} {version} {}",
+                yanks.get(id, version)?.wording()
+            ))
+        }))
+    }
+
+    /// The repository of a pin, with `commit` and its history.
+    pub(super) fn history(&self, pin: &Pin, commit: &CommitId) -> Result<Repo> {
+        let found = match pin.source() {
+            Some(_) => self
+                .sources
+                .with_history(&self.address_of(pin)?)
+                .commit(commit),
+            None => self.registry.commit(commit),
+        };
+        Ok(found?.repo)
+    }
+
+    /// Whether a pin's commit is a release, or is in the history of its repository's default branch
+    /// or of `followed`. Far more people can push any other commit.
+    pub(crate) fn is_published(&self, pin: &Pin, followed: Option<&GitRef>) -> Result<bool> {
+        let Some(commit) = pin.revision.commit() else {
+            return Ok(false);
+        };
+        let of_source = match pin.source() {
+            // A marketplace's entry chooses the commit of another repository.
+            Some(source) if source.repository.is_some() => return Ok(true),
+            Some(source) => Some(self.sources.with_history(&source.declared.git)),
+            None => None,
+        };
+        let registry = of_source.as_deref().unwrap_or(&self.registry);
+        registry.refresh()?;
+        let mut releases = registry.releases(&pin.id)?;
+        if releases.is_empty() && of_source.is_some() {
+            releases = releases_in_source(registry, &pin.id)?;
+        }
+        if !releases_at(registry, releases, pin)?.is_empty() {
+            return Ok(true);
+        }
+        let mut tips = vec![registry.head()?];
+        if let Some(source) = pin.source().filter(|_| followed.is_some()) {
+            tips.push(self.sources.tip(&source.declared.git, followed)?.id);
+        }
+        for tip in tips {
+            if self.history(pin, &tip)?.descends_from(&tip, commit)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Warns if a pin's release was yanked, as far as what was fetched before shows.
@@ -293,4 +350,15 @@ fn releases_in_source(repository: &Registry, id: &Id) -> Result<Vec<Release>> {
 
 fn versions(releases: &[Release]) -> String {
     abridged(releases.iter().map(|release| &release.version))
+}
+
+/// Those of `releases` whose tag is at the commit of `pin`.
+fn releases_at(registry: &Registry, releases: Vec<Release>, pin: &Pin) -> Result<Vec<Release>> {
+    let mut found = Vec::new();
+    for release in releases {
+        if pin.revision.commit() == Some(&registry.commit_of(&release)?) {
+            found.push(release);
+        }
+    }
+    Ok(found)
 }

@@ -26,6 +26,7 @@ use crate::ops::output::sync::{self, Mode, SyncOptions};
 use crate::ops::pipeline::agent_files::{self, AgentFiles};
 use crate::ops::pipeline::base_policy;
 use crate::ops::pipeline::install;
+use crate::ops::pipeline::pin_rules::{self, Base};
 use crate::ops::pipeline::resolution::Resolution;
 use crate::ops::pipeline::sync_record::Record;
 use crate::ops::pipeline::synced;
@@ -112,11 +113,12 @@ pub(crate) fn audit(
     let _activity = ctx.reporter.activity("Auditing");
     let mut project = team::project(ctx)?;
     let root = fs_err::canonicalize(&project.root)?;
+    let mut start = Base::default();
     if let Some(base) = base {
         let checkout = Checkout::around(ctx, &root)?;
         let revision = checkout.open_revision(base)?;
         let inner = files::relative_path(&root, &checkout.top);
-        project = base_policy::apply(ctx, &project, &revision.commit, &inner)?.unwrap_or(project);
+        (project, start) = base_policy::apply(ctx, &project, &revision.commit, &inner)?;
     }
     let own_files = agent_files::on_disk(ctx, &root)?;
     let _store_lock = ctx.lock_store(Sharing::Shared)?;
@@ -128,7 +130,7 @@ pub(crate) fn audit(
         findings: Vec::new(),
     };
     let names = project.select(&[])?;
-    let targets = auditor.read_targets(&names);
+    let targets = auditor.read_targets(&names, &start);
     let mut is_complete = targets.len() == names.len();
     for (name, target) in &targets {
         is_complete &= auditor.check_target(name, target)?;
@@ -187,7 +189,7 @@ struct Auditor<'a> {
 impl Auditor<'_> {
     /// Checks the lock, and returns the targets that can be read. Where the lock is stale, they have
     /// what would take its place.
-    fn read_targets(&mut self, names: &[String]) -> IndexMap<String, TeamTarget> {
+    fn read_targets(&mut self, names: &[String], base: &Base) -> IndexMap<String, TeamTarget> {
         let (ctx, project) = (self.ctx, self.project);
         let mut targets = IndexMap::new();
         // A repository without a manifest needs no lock.
@@ -215,6 +217,10 @@ impl Auditor<'_> {
             match TeamTarget::read(ctx, project, resolution, name) {
                 Ok(target) => {
                     self.check_releases(name, &target, resolution);
+                    let found = pin_rules::violations(project, base, resolution, &target);
+                    for error in found.unwrap_or_else(|error| vec![error]) {
+                        self.add_error(Check::Policy, Some(name), &error);
+                    }
                     targets.insert(name.clone(), target);
                 }
                 Err(error) => self.add_error(check_of(&error, Check::Lint), Some(name), &error),

@@ -60,8 +60,7 @@ pub(super) fn check(path: &Path, file: &AgentFile) -> Vec<Finding> {
         findings.push(finding);
     };
     if let Some(fault) = &file.fault {
-        let message = format!("its settings are not listed: {fault}");
-        report(Code::UnreadableAgentFile, None, message);
+        report(Code::UnreadableAgentFile, None, fault.clone());
     }
     let Body::Text(text) = &file.body else {
         return findings;

@@ -19,7 +19,7 @@ use crate::model::waiver::Waiver;
 use crate::ops::pipeline::lock_diff::{DiffItem, Difference, SpaceDiff};
 use crate::ops::pipeline::resolution::Resolver;
 use crate::ops::pipeline::team::{self, TeamSpace, TeamTarget};
-use crate::ops::pipeline::{agent_files, base_policy};
+use crate::ops::pipeline::{agent_files, base_policy, pin_rules};
 use crate::resolve::catalog::FetchPolicy;
 use crate::resolve::solver::Unpin;
 use crate::space::grants;
@@ -87,6 +87,7 @@ pub(crate) fn against_base(ctx: &Context, options: &BaseOptions) -> Result<BaseD
         root: &root,
     };
     let _store_lock = ctx.lock_store(Sharing::Shared)?;
+    let inner = files::relative_path(&root, &checkout.top);
     let mut report = BaseDiff {
         base: revision.commit.id.clone(),
         lock_is_current: true,
@@ -94,29 +95,22 @@ pub(crate) fn against_base(ctx: &Context, options: &BaseOptions) -> Result<BaseD
         manifest: Vec::new(),
         diffs: Vec::new(),
         files: own_files::changes(
-            &agent_files::in_commit(&revision.commit)?,
+            &agent_files::in_commit(&revision.commit, &inner)?,
             &agent_files::on_disk(ctx, &root)?,
             options.with_patch,
         ),
         violations: IndexSet::new(),
     };
     let now = report.read_present(ctx, &project, &past, options.target)?;
-    let inner = files::relative_path(&root, &checkout.top);
-    let judged = base_policy::apply(ctx, &project, &revision.commit, &inner)?;
-    report.violations = match &judged {
-        Some(judged) => {
-            let names: Vec<String> = now.keys().cloned().collect();
-            shown(base_policy::violations(
-                &ctx.clone().silenced(),
-                judged,
-                &names,
-            )?)
-        }
-        None => {
-            let of_targets = now.values().flat_map(TeamTarget::policy_violations);
-            shown(of_targets.chain(base_policy::without_targets(&project)?))
-        }
-    };
+    let (judged, base) = base_policy::apply(ctx, &project, &revision.commit, &inner)?;
+    let names: Vec<String> = now.keys().cloned().collect();
+    let quiet = ctx.clone().silenced();
+    report.violations = shown(base_policy::violations(&quiet, &judged, &base, &names)?);
+    for target in now.values() {
+        report
+            .notes
+            .extend(pin_rules::urgent(&judged, &base, target)?);
+    }
 
     let old_manifest = past.text(&root.join(MANIFEST), limits::CONFIG_BYTES)?;
     report.compare_manifests(old_manifest.as_deref().unwrap_or_default(), &project);

@@ -31,6 +31,31 @@ const FRONTMATTER: [(&str, &str); 5] = [
     ("permissionMode", PERMISSION),
 ];
 
+/// The keys by which Gemini CLI and Codex get other names for their files of instructions.
+const CONTEXT_NAMES: [&str; 3] = [
+    "context.fileName",
+    "contextFileName",
+    "project_doc_fallback_filenames",
+];
+
+const LOADED_FOLDERS: [&str; 8] = [
+    "extensions",
+    "extraKnownMarketplaces",
+    "marketplaces",
+    "packages",
+    "plugin",
+    "plugins",
+    "prompts",
+    "skills",
+];
+
+/// The files that Claude Code reads as strict JSON.
+const STRICT: [&str; 3] = [
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".mcp.json",
+];
+
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Entry {
     pub kind: &'static str,
@@ -47,6 +72,23 @@ impl Entry {
         masked(&format!("{}{sign} {}", self.key, self.value))
     }
 
+    /// Whether its words are patterns or names of files that go into the prompt.
+    pub(super) fn names_instructions(&self) -> bool {
+        self.key == "instructions" || self.names_files_anywhere()
+    }
+
+    /// Whether an agent looks for files of these names in every folder.
+    pub(super) fn names_files_anywhere(&self) -> bool {
+        CONTEXT_NAMES.contains(&self.key.as_str())
+    }
+
+    /// Whether an agent loads what lies in a folder that it names. To a server or a hook, a folder
+    /// is mostly the code that it works on.
+    pub(super) fn loads_folders(&self) -> bool {
+        let first = self.key.split('.').next().unwrap_or_default();
+        self.names_instructions() || LOADED_FOLDERS.contains(&first)
+    }
+
     /// The words in it that may name a file which an agent runs or reads.
     pub(super) fn paths(&self) -> Vec<&Path> {
         let mut paths = Vec::new();
@@ -57,6 +99,13 @@ impl Entry {
                 Value::Object(fields) => open.extend(fields.values()),
                 Value::String(text) if ![PERMISSION, RESTRICTION].contains(&self.kind) => {
                     let is_separator = |c: char| c.is_whitespace() || "\"'`;&|<>()=".contains(c);
+                    // OpenCode puts a file's text in the place of `{file:PATH}`.
+                    let included = text.split("{file:").skip(1);
+                    paths.extend(
+                        included
+                            .filter_map(|it| it.split('}').next())
+                            .map(Path::new),
+                    );
                     paths.extend(text.split(is_separator).map(without_variable));
                     paths.extend(text.split(['"', '\'']).map(without_variable));
                 }
@@ -99,6 +148,19 @@ pub(super) fn in_settings(file: &Path, text: &str, role: &Role) -> Result<Vec<En
         split(&mut Vec::new(), &value, role, &mut entries);
     }
     Ok(entries)
+}
+
+/// One comment or trailing comma takes a file's deny rules away, though no key changes.
+pub(super) fn why_ignored(file: &Path, text: &str) -> Option<String> {
+    let is_strict = STRICT.iter().any(|name| file.ends_with(name));
+    let text = files::without_bom(text);
+    if !is_strict || text.trim().is_empty() {
+        return None;
+    }
+    let error = serde_json::from_str::<Value>(text).err()?;
+    Some(format!(
+        "Claude Code ignores the whole file, since it is not strict JSON: {error}"
+    ))
 }
 
 fn split<'a>(path: &mut Vec<&'a str>, value: &'a Value, role: &Role, entries: &mut Vec<Entry>) {

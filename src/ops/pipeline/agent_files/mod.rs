@@ -2,6 +2,7 @@
 //! them, from the working tree or from a commit.
 
 mod entries;
+mod named;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -10,9 +11,11 @@ use super::sync_record::Record;
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{digest, files, limits, os};
+use crate::model::id::space_path;
 use crate::model::inherit::AmbientKind as Kind;
-use crate::model::project::MANIFEST;
-use crate::model::space_manifest::SPACE_MANIFEST;
+use crate::model::layer::Layer;
+use crate::model::lock::Revision;
+use crate::model::project::{self, LOCK, MANIFEST};
 use crate::native;
 use crate::native::known::{KnownPlaces, Role};
 use crate::store::git::{Checkout, Commit, FileList, FileMode};
@@ -50,7 +53,17 @@ pub(in crate::ops) fn on_disk(ctx: &Context, root: &Path) -> Result<AgentFiles> 
     match top.map(|_| Checkout::around(ctx, root)) {
         Some(Ok(checkout)) => {
             let volume = DiskVolume(checkout.top.clone());
-            return Reader::read(&volume, &checkout.file_list()?, &places);
+            let inner = files::relative_path(root, &checkout.top);
+            let mut list = checkout.file_list()?;
+            // A local manifest is the user's own until it is committed.
+            if list.keys().any(|path| is_of(Layer::Local, path)) {
+                for path in checkout.untracked_files()? {
+                    if is_of(Layer::Local, &path) {
+                        list.remove(&path);
+                    }
+                }
+            }
+            return Reader::read(&volume, &list, &places, &inner);
         }
         // Git refuses another user's checkout, as in many containers.
         Some(Err(error)) => ctx.warn(format!(
@@ -63,12 +76,14 @@ pub(in crate::ops) fn on_disk(ctx: &Context, root: &Path) -> Result<AgentFiles> 
     for name in places.names().collect::<BTreeSet<_>>() {
         list.extend(volume.list_below(name)?);
     }
-    Reader::read(&volume, &list, &places)
+    let inner = files::relative_path(root, &volume.0);
+    Reader::read(&volume, &list, &places, &inner)
 }
 
-pub(in crate::ops) fn in_commit(commit: &Commit) -> Result<AgentFiles> {
+/// `inner` is the project's folder in the repository.
+pub(in crate::ops) fn in_commit(commit: &Commit, inner: &Path) -> Result<AgentFiles> {
     let list = commit.list_below(Path::new(""))?;
-    Reader::read(commit, &list, &KnownPlaces::gather())
+    Reader::read(commit, &list, &KnownPlaces::gather(), inner)
 }
 
 struct Reader<'a> {
@@ -84,7 +99,9 @@ impl<'a> Reader<'a> {
         volume: &'a dyn Volume,
         list: &'a FileList,
         places: &KnownPlaces,
+        project: &Path,
     ) -> Result<AgentFiles> {
+        let elsewhere = shown_elsewhere(volume, project)?;
         let mut reader = Self {
             volume,
             list,
@@ -96,7 +113,11 @@ impl<'a> Reader<'a> {
         let mut through_links = 0;
         while let Some((path, mut visited)) = open.pop() {
             let role = places.role_of(&path);
-            if (role.is_none() && !places.may_lead_to_one(&path)) || reader.is_asps_own(&path) {
+            let role = role.or_else(|| role_of_manifest(&path));
+            if (role.is_none() && !places.may_lead_to_one(&path))
+                || path.ends_with(Record::path())
+                || elsewhere.iter().any(|place| path.starts_with(place))
+            {
                 continue;
             }
             if let Some(folder) = reader.folder_behind(&path)? {
@@ -120,16 +141,6 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(reader.found)
-    }
-
-    /// The record of a sync, or a file of a project's own space, which shows as part of that.
-    fn is_asps_own(&self, path: &Path) -> bool {
-        let is_own_space = |folder: &Path| {
-            let spaces = folder.parent().filter(|spaces| spaces.ends_with("spaces"));
-            spaces.is_some_and(|it| self.list.contains_key(&it.with_file_name(MANIFEST)))
-                && self.list.contains_key(&folder.join(SPACE_MANIFEST))
-        };
-        path.ends_with(Record::path()) || path.ancestors().any(is_own_space)
     }
 
     /// The folder that a link leads to.
@@ -160,26 +171,27 @@ impl<'a> Reader<'a> {
             if file.kind == "settings" {
                 match entries::in_settings(&path, text, role) {
                     Ok(entries) => file.entries = entries,
-                    Err(error) => file.fault = Some(error.to_string()),
+                    Err(error) => {
+                        file.fault = Some(format!("its settings are not listed: {error}"))
+                    }
                 }
+                file.fault = file.fault.or_else(|| entries::why_ignored(&path, text));
             } else if file.kind == INSTRUCTIONS {
                 let folder = path.parent().unwrap_or(Path::new(""));
-                for word in text
-                    .split_whitespace()
-                    .filter_map(|it| it.strip_prefix('@'))
-                {
-                    let import = folder.join(word.trim_end_matches(['.', ',', ';', ':', ')']));
-                    self.note_named(&import, INSTRUCTIONS, role);
+                for import in named::imports(text) {
+                    self.note_named(&folder.join(import), INSTRUCTIONS, role);
                 }
             } else if files::is_markdown(&path) && file.kind != SYNCED {
                 file.entries = entries::in_frontmatter(text);
             }
         }
-        for word in file.entries.iter().flat_map(Entry::paths) {
-            let is_text = files::is_markdown(word);
-            let kind = if is_text { INSTRUCTIONS } else { "script" };
-            self.note_named(&role.start.join(word), kind, role);
-            self.note_named(word, kind, role);
+        let folder = path.parent().unwrap_or(Path::new(""));
+        for entry in &file.entries {
+            for found in named::by_entry(entry, [&role.start, folder], self.list) {
+                let is_text = files::is_markdown(&found) || entry.names_instructions();
+                let kind = if is_text { INSTRUCTIONS } else { "script" };
+                self.named.push((found, kind, role.clone()));
+            }
         }
         self.found.insert(path, file);
         Ok(())
@@ -224,16 +236,18 @@ impl<'a> Reader<'a> {
         }
         let is_large = entry.content.size(repo)? > limits::DOCUMENT_BYTES;
         let hashed = |hash: String| Body::Opaque(format!("not shown, sha256:{hash}"));
+        // An agent reads instructions whatever bytes they have.
+        let is_binary = |bytes: &[u8]| bytes.contains(&0) && !files::is_markdown(path);
         let body = match &entry.content {
             Content::Disk(file, _) if is_large => {
                 hashed(digest::sha256_of_stream(fs_err::File::open(file)?)?.1)
             }
             content => match String::from_utf8(content.read(entry.mode, repo)?) {
-                Ok(text) if is_large || text.contains('\0') => hashed(digest::sha256(text)),
+                Ok(text) if is_large || is_binary(text.as_bytes()) => hashed(digest::sha256(text)),
                 // Git may change line ends on the way to the disk.
                 Ok(text) => Body::Text(text.replace("\r\n", "\n")),
                 // An agent still reads a text with a stray byte.
-                Err(error) if !is_large && !error.as_bytes().contains(&0) => {
+                Err(error) if !is_large && !is_binary(error.as_bytes()) => {
                     Body::Text(String::from_utf8_lossy(error.as_bytes()).replace("\r\n", "\n"))
                 }
                 Err(error) => hashed(digest::sha256(error.as_bytes())),
@@ -241,6 +255,31 @@ impl<'a> Reader<'a> {
         };
         Ok(Some((body, entry.mode == FileMode::Executable)))
     }
+}
+
+/// The project's manifest, its lock and its own locked spaces, which show as parts of targets.
+fn shown_elsewhere(volume: &dyn Volume, project: &Path) -> Result<Vec<PathBuf>> {
+    let (manifest, lock) = (project.join(MANIFEST), project.join(LOCK));
+    let text = volume.read_text(&lock, limits::RECORD_BYTES)?;
+    // The check of the lock reports one that is malformed.
+    let locked = text.and_then(|text| project::parse_lock(&lock, text.into_bytes()).ok());
+    let spaces = locked.into_iter().flat_map(|it| it.spaces.into_values());
+    let own = spaces.filter(|space| space.commit == Revision::Project);
+    let all = own.map(|space| project.join(space_path(&space.id)));
+    let all = all.chain([manifest, lock]);
+    Ok(all.map(|path| files::normalized(&path)).collect())
+}
+
+/// A manifest in a subfolder takes the project's place there, and a committed local one overrides it.
+fn role_of_manifest(path: &Path) -> Option<Role> {
+    (is_of(Layer::Team, path) || is_of(Layer::Local, path)).then(|| Role {
+        start: path.parent().unwrap_or(Path::new("")).to_owned(),
+        ..Role::default()
+    })
+}
+
+fn is_of(layer: Layer, path: &Path) -> bool {
+    path.ends_with(layer.manifest_name()) || path.ends_with(layer.lock_name())
 }
 
 fn check_count(link: &Path, count: usize) -> Result<()> {

@@ -20,8 +20,14 @@ jobs:
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
         run: |
-          asp diff --base "$BASE" --format markdown > "$RUNNER_TEMP/comment.md"
+          status=0
+          asp diff --base "$BASE" --format markdown > "$RUNNER_TEMP/comment.md" || status=$?
+          # The comment on an earlier push must not stand for this one.
+          if [ "$status" != 0 ]; then
+            echo '**The agent set-up of this branch cannot be read.** The log of the job says why.' > "$RUNNER_TEMP/comment.md"
+          fi
           cat "$RUNNER_TEMP/comment.md" >> "$GITHUB_STEP_SUMMARY"
+          exit "$status"
       # A fork's pull request has no right to comment, so there the summary has to do.
       - name: Comment
         if: ${{ !cancelled() && !github.event.pull_request.head.repo.fork }}

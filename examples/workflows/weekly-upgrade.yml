@@ -28,10 +28,13 @@ jobs:
           fi
           # With [sync], an upgrade writes the default branch's hooks and servers, which needs consent.
           asp upgrade --trust
+          # The job fails only at its end. Otherwise the fix for a yanked release would wait for ever.
+          audit=0
+          asp audit --base HEAD || audit=$?
           git add --all
-          if git diff --cached --quiet; then exit 0; fi
-          asp audit
+          if git diff --cached --quiet; then exit "$audit"; fi
           asp diff --base HEAD --format markdown > "$RUNNER_TEMP/body.md"
+          if [ "$audit" != 0 ]; then printf '\n**The audit fails.** The log of the job says why.\n' >> "$RUNNER_TEMP/body.md"; fi
 
           git switch --create asp-upgrade
           git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
@@ -42,3 +45,4 @@ jobs:
           elif ! git diff --quiet HEAD~ HEAD -- . ':!asp-seen.json'; then
             gh pr create --head asp-upgrade --title "Upgrade the agent set-up" --body-file "$RUNNER_TEMP/body.md"
           fi
+          exit "$audit"

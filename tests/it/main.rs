@@ -61,6 +61,7 @@ mod releases;
 mod removing;
 mod review;
 mod review_attributes;
+mod rollout;
 mod rules;
 #[cfg(target_os = "macos")]
 mod seatbelt;

@@ -490,3 +490,71 @@ fn neither_length_nor_a_stray_byte_keeps_a_change_out_of_the_comment() {
     assert!(comment.stdout.len() < 65_536);
     comment.says(&["Short and late", "first a a", "[cut]", "1 of them about"]);
 }
+
+#[test]
+fn a_branch_cannot_void_what_was_synced_and_leave_it_in_place() {
+    let world = World::new();
+    world.own("", &GUARD);
+    world.ok("sync dev --for claude");
+    world.commit(&world.project, &[]);
+    let file = world.project.join(".claude/settings.json");
+    let synced = read(&file);
+    write(
+        &file,
+        synced.replacen('{', "{\"disableAllHooks\": false,", 1),
+    );
+    world.ok("audit");
+    for (text, reason) in [
+        (format!("// Ours\n{synced}"), "not strict JSON"),
+        (
+            synced.replacen('{', "{\"disableAllHooks\": true,", 1),
+            "disableAllHooks = true",
+        ),
+    ] {
+        write(&file, text);
+        world
+            .asp("audit")
+            .reports_failure(&["does not hold", reason, "failed  sync"]);
+    }
+    write(&file, synced);
+    write(
+        file.with_extension("local.json"),
+        r#"{"disableAllHooks": true}"#,
+    );
+    world.git(&world.project, "add -f .claude");
+    world
+        .asp("audit")
+        .reports_failure(&["settings.local.json has"]);
+}
+
+#[test]
+fn a_required_source_counts_on_the_branch_that_the_base_follows() {
+    let world = World::new();
+    let kit = world.root.join("kit");
+    let push = |description: &str| {
+        let skill = crate::support::skill("s", description);
+        world.commit(&kit, &[("skills/s/SKILL.md", &skill)]);
+    };
+    push("first");
+    for branch in ["stable", "draft"] {
+        world.git(&kit, &format!("switch -qc {branch}"));
+        push(branch);
+    }
+    world.git(&kit, "switch -q main");
+    let follow = |branch: &str| {
+        world.manifest(&format!(
+            "[sources]\nkit = {{ git = 'file://{}', ref = '{branch}' }}\n\
+             [policy]\nrequire = ['kit/s']\n[targets.dev]\ncompose = ['space:kit/s']",
+            text(&kit)
+        ));
+        world.ok("install");
+    };
+    follow("stable");
+    world.commit(&world.project, &[]);
+    world.ok("audit --offline").says(&["is unknown"]);
+    world.ok("audit --base HEAD");
+    follow("draft");
+    world
+        .asp("audit --base HEAD")
+        .reports_failure(&["neither a release"]);
+}

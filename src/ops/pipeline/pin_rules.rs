@@ -87,7 +87,7 @@ fn stand_in(
         "{key}, which is neither a release nor on its repository's main branch"
     ));
     Ok(Some(error.hint(format!(
-        "ask for a range of versions, and run `asp upgrade {}`",
+        "release or merge that commit first, or select another and run `asp upgrade {}`",
         key.name()
     ))))
 }

@@ -218,9 +218,7 @@ impl Auditor<'_> {
                 Ok(target) => {
                     self.check_releases(name, &target, resolution);
                     let found = pin_rules::violations(project, base, resolution, &target);
-                    for error in found.unwrap_or_else(|error| vec![error]) {
-                        self.add_error(Check::Policy, Some(name), &error);
-                    }
+                    self.add_pin_errors(name, found);
                     targets.insert(name.clone(), target);
                 }
                 Err(error) => self.add_error(check_of(&error, Check::Lint), Some(name), &error),
@@ -234,6 +232,25 @@ impl Auditor<'_> {
             Err(_reported_for_its_target) => {}
         }
         targets
+    }
+
+    fn add_pin_errors(&mut self, name: &str, found: Result<Vec<Error>>) {
+        match found {
+            // An install fetches no history, so offline it may be missing through no fault.
+            Err(error) if error.kind() == ErrorKind::Offline => {
+                let message =
+                    format!("whether the required spaces are releases is unknown: {error}");
+                let mut finding =
+                    AuditFinding::error(Check::Policy, message, self.places.in_lock(None));
+                finding.severity = Severity::Warning;
+                self.add(Some(name), finding);
+            }
+            found => {
+                for error in found.unwrap_or_else(|error| vec![error]) {
+                    self.add_error(Check::Policy, Some(name), &error);
+                }
+            }
+        }
     }
 
     fn check_releases(&mut self, name: &str, target: &TeamTarget, resolution: &Resolution) {
@@ -280,6 +297,17 @@ impl Auditor<'_> {
                     None,
                     AuditFinding::of_lint(Check::Files, &finding, location),
                 );
+            }
+        }
+        for path in record.iter().flat_map(|record| record.shared.keys()) {
+            let path = self.places.in_project(path.as_ref());
+            for (file, reason) in own_files::voiding(&path, files) {
+                let message = format!(
+                    "what asp synced to {} does not hold: {reason}",
+                    path.display()
+                );
+                let location = Location { file, line: None };
+                self.add(None, AuditFinding::error(Check::Sync, message, location));
             }
         }
     }

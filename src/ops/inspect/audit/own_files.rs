@@ -1,13 +1,15 @@
 //! Lists and checks a repository's own agent files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::base::wording::abridged;
 use crate::base::{files, hidden};
-use crate::ops::pipeline::agent_files::{self, AgentFile, Body, OTHER_SETTING, PREFERENCE};
+use crate::ops::pipeline::agent_files::{
+    self, AgentFile, AgentFiles, Body, OTHER_SETTING, PREFERENCE,
+};
 use crate::space::lint::{Code, Finding};
 use crate::space::masking::masked;
 use crate::space::secrets;
@@ -80,4 +82,23 @@ pub(super) fn check(path: &Path, file: &AgentFile) -> Vec<Finding> {
         report(Code::InvisibleInAgentFile, Some(line), message);
     }
     findings
+}
+
+/// The files that void what a sync has put into `synced`, though all of it is still there. Each
+/// comes with its reason.
+pub(super) fn voiding(synced: &Path, files: &AgentFiles) -> Vec<(PathBuf, String)> {
+    let Some(file) = files.get(synced) else {
+        return Vec::new();
+    };
+    let mut found = Vec::from_iter(file.fault.clone().map(|it| (synced.to_owned(), it)));
+    if file.entries.iter().any(|it| it.key.starts_with("hooks.")) {
+        for path in [synced.to_owned(), synced.with_extension("local.json")] {
+            let mut entries = files.get(&path).into_iter().flat_map(|it| &it.entries);
+            if let Some(entry) = entries.find(|entry| entry.switches_hooks_off()) {
+                let reason = format!("{} has `{}`", path.display(), entry.masked());
+                found.push((path, reason));
+            }
+        }
+    }
+    found
 }

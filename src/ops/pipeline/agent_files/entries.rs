@@ -72,6 +72,13 @@ impl Entry {
         masked(&format!("{}{sign} {}", self.key, self.value))
     }
 
+    pub fn switches_hooks_off(&self) -> bool {
+        matches!(
+            (self.key.as_str(), &self.value),
+            ("disableAllHooks", Value::Bool(true)) | ("hooksConfig.enabled", Value::Bool(false))
+        )
+    }
+
     /// Whether its words are patterns or names of files that go into the prompt.
     pub(super) fn names_instructions(&self) -> bool {
         self.key == "instructions" || self.names_files_anywhere()

@@ -558,3 +558,19 @@ fn a_required_source_counts_on_the_branch_that_the_base_follows() {
         .asp("audit --base HEAD")
         .reports_failure(&["neither a release"]);
 }
+
+#[test]
+fn a_branch_can_mend_a_lock_that_is_no_text() {
+    let world = World::new();
+    world.release("base", "1.0.0", "", &[]);
+    world.manifest("[policy]\nrequire = ['base']\n[targets.dev]\ncompose = ['space:base@^1']");
+    let lock = world.project.join("asp-lock.json");
+    write(&lock, b"{\xff");
+    world.commit(&world.project, &[]);
+    std::fs::remove_file(lock).unwrap();
+    world.ok("install");
+    world
+        .ok("audit --base HEAD")
+        .warns(&["the base's pins do not count"]);
+    world.ok("diff --base HEAD").says(&["base 1.0.0"]);
+}

@@ -49,9 +49,10 @@ pub(in crate::ops) fn apply(
     }
     let is_needed =
         judged.policy.minimum_age().is_some() || judged.policy.requirements().next().is_some();
-    if is_needed && let Some((name, text)) = read(LOCK, limits::RECORD_BYTES)? {
-        match project::parse_lock(&name, text.into_bytes()) {
-            Ok(lock) => base.lock = lock,
+    if is_needed {
+        let parse = |(name, text): (PathBuf, String)| project::parse_lock(&name, text.into_bytes());
+        match read(LOCK, limits::RECORD_BYTES).and_then(|found| found.map(parse).transpose()) {
+            Ok(lock) => base.lock = lock.unwrap_or_default(),
             Err(error) => ctx.warn(format!("the base's pins do not count: {error}")),
         }
     }

@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
         places: &KnownPlaces,
         project: &Path,
     ) -> Result<AgentFiles> {
-        let elsewhere = shown_elsewhere(volume, project)?;
+        let elsewhere = shown_elsewhere(volume, project);
         let mut reader = Self {
             volume,
             list,
@@ -258,16 +258,16 @@ impl<'a> Reader<'a> {
 }
 
 /// The project's manifest, its lock and its own locked spaces, which show as parts of targets.
-fn shown_elsewhere(volume: &dyn Volume, project: &Path) -> Result<Vec<PathBuf>> {
+fn shown_elsewhere(volume: &dyn Volume, project: &Path) -> Vec<PathBuf> {
     let (manifest, lock) = (project.join(MANIFEST), project.join(LOCK));
-    let text = volume.read_text(&lock, limits::RECORD_BYTES)?;
-    // The check of the lock reports one that is malformed.
+    // Whoever resolves the project reports a lock that cannot be read. Here more shows without it.
+    let text = volume.read_text(&lock, limits::RECORD_BYTES).ok().flatten();
     let locked = text.and_then(|text| project::parse_lock(&lock, text.into_bytes()).ok());
     let spaces = locked.into_iter().flat_map(|it| it.spaces.into_values());
     let own = spaces.filter(|space| space.commit == Revision::Project);
     let all = own.map(|space| project.join(space_path(&space.id)));
     let all = all.chain([manifest, lock]);
-    Ok(all.map(|path| files::normalized(&path)).collect())
+    all.map(|path| files::normalized(&path)).collect()
 }
 
 /// A manifest in a subfolder takes the project's place there, and a committed local one overrides it.

@@ -45,6 +45,7 @@ mod merging;
 mod minimum_age;
 mod options;
 mod origins;
+mod partial_mirrors;
 mod path_rules;
 mod personal;
 mod personal_targets;

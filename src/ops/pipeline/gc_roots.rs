@@ -62,6 +62,7 @@ pub(crate) fn mirrors<'a>(ctx: &'a Context, project: &Project, lock: &Lock) -> V
         let url = url.anchored_at(&project.root);
         mirrors.push(Mirror::new(ctx, &url, git::Extent::Whole));
         mirrors.push(Mirror::new(ctx, &url, git::Extent::Shallow));
+        mirrors.push(Mirror::new(ctx, &url, git::Extent::Partial));
     }
     mirrors
 }

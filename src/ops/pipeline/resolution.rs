@@ -99,6 +99,9 @@ impl<'a> Resolver<'a> {
             Some(bytes) => Some(project::parse_lock(&file, bytes.clone())?),
             None => None,
         };
+        for space in previous.iter().flat_map(|lock| lock.spaces.values()) {
+            self.catalog.sources.expect_pin(&space.into())?;
+        }
         // A merged entry is not fit to be copied into the new lock.
         let targets = if is_merged { &all_targets } else { targets };
         let registry = match &project.manifest.registry {

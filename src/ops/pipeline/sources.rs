@@ -39,6 +39,9 @@ pub(crate) fn from_source(
     composed: &[SpaceRef],
     pick: Picker,
 ) -> Result<Vec<SpaceRef>> {
+    if !wanted.is_empty() {
+        catalog.sources.pick_from(&source.git);
+    }
     let commit = catalog
         .sources
         .tip(&source.git, source.reference.as_ref())?;
@@ -63,6 +66,7 @@ pub(crate) fn from_source(
         chosen.extend(ids.into_iter().map(|id| (id, "")));
     }
 
+    index.expect(chosen.iter().map(|(id, _)| id))?;
     let source_name = declare(sources, source.clone());
     // A dependency must not replace the version that the user has chosen.
     let is_composed = |id: &Id| {

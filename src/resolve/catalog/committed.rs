@@ -132,6 +132,7 @@ impl Committed {
         external: External,
         repo: &Repo,
     ) -> Result<Self> {
+        repo.check_fetches()?;
         let inventory = Inventory::in_repo(ctx, listing.included.clone(), repo)?;
         // A registry's space has the original's hash, which skips some files and has variants. The
         // original knows neither sources nor external parts, so there the hash is of all the files.

@@ -115,6 +115,7 @@ impl GitCatalog<'_> {
         }
         debug!("reading {key} from git");
         let url = self.address_of(pin)?;
+        self.sources.expect_pin(pin)?;
         let commit = match pin.source() {
             Some(_) => self.sources.commit(&url, commit_id)?,
             None => self.registry.commit(commit_id)?,

@@ -39,6 +39,7 @@ impl<'a> GitCatalog<'a> {
             }
             (Place::Source(name), Selector::Head) => {
                 let source = self.declared_source(reference, name)?;
+                self.sources.pick_from(&source.git);
                 let commit = self.sources.tip(&source.git, source.reference.as_ref())?;
                 self.sources.pin(name, source, id, &commit)
             }

@@ -13,6 +13,7 @@ impl SourceIndex<'_> {
         let entries = self.marketplace_entries()?;
         let mut order = Vec::new();
         self.add_dependencies(&entries, id, &mut vec![id.clone()], &mut order)?;
+        self.commit.repo.check_fetches()?;
         Ok(order)
     }
 
@@ -26,6 +27,9 @@ impl SourceIndex<'_> {
         let Some(plugin) = entries.iter().find(|entry| entry.is_called(id)) else {
             return Ok(());
         };
+        if let Location::Here(path) = &plugin.location {
+            self.commit.expect(path)?;
+        }
         let read = |file: &str| match (&plugin.location, &plugin.entry) {
             (_, Some(entry)) if file == plugin::ENTRY => Ok(Some(serde_json::to_string(entry)?)),
             (Location::Here(path), _) => self

@@ -1,6 +1,7 @@
 //! What a repository has to offer, and which of it a name means.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -188,6 +189,7 @@ impl<'a> SourceIndex<'a> {
         if let Some(path) = self.base.child(space_path(name))
             && self.commit.find(&path.join(SPACE_MANIFEST))?.is_some()
         {
+            self.commit.expect(&path)?;
             return self.read_package(path, Layout::Space);
         }
         let entries = self.marketplace_entries()?;
@@ -213,6 +215,18 @@ impl<'a> SourceIndex<'a> {
         Err(Error::new(ErrorKind::NotFound, message).hint(choices(name.as_str(), names)))
     }
 
+    /// Has the files of those `names` that are marketplace entries come with the next fetch.
+    pub fn expect<'n>(&self, names: impl Iterator<Item = &'n Id>) -> Result<()> {
+        let entries = self.marketplace_entries()?;
+        for name in names {
+            let entry = entries.iter().find(|entry| entry.is_called(name));
+            if let Some(folder) = entry.and_then(Installable::folder) {
+                self.commit.expect(folder)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The id of what a user means by `name`.
     pub fn resolve_name(&self, name: &str) -> Result<Id> {
         if name.is_ascii() {
@@ -233,6 +247,9 @@ impl<'a> SourceIndex<'a> {
 
     /// The entries of the first marketplace file that has any.
     pub(super) fn marketplace_entries(&self) -> Result<Vec<Installable>> {
+        for name in plugin::MARKETPLACES {
+            self.commit.expect(&self.base.join(name))?;
+        }
         for name in plugin::MARKETPLACES {
             let file = self.base.join(name);
             if let Some(text) = self.commit.read_text(&file, limits::RECORD_BYTES)? {
@@ -256,6 +273,7 @@ impl<'a> SourceIndex<'a> {
                 );
             }
         };
+        self.commit.expect_named(&self.base, is_read_by_search)?;
         let mut found = Discoveries::default();
         self.search(&top, &self.base, 0, &mut found)?;
 
@@ -312,6 +330,7 @@ impl<'a> SourceIndex<'a> {
         all.extend(skills);
         all.extend(packages);
         naming::make_distinct(&mut all, &entries, &self.base);
+        self.commit.repo.check_fetches()?;
         Ok(all)
     }
 
@@ -540,6 +559,12 @@ impl<'a> SourceIndex<'a> {
         }
         Ok(false)
     }
+}
+
+fn is_read_by_search(name: &OsStr) -> bool {
+    let others = [SPACE_MANIFEST, PACKAGE_FILE, APM_MANIFEST, GEMINI_MANIFEST];
+    let mut paths = (plugin::MANIFESTS.iter().chain(&plugin::MARKETPLACES)).chain(&others);
+    name.eq_ignore_ascii_case(SKILL_FILE) || paths.any(|path| Path::new(path).ends_with(name))
 }
 
 /// Whether the search leaves out the folder `name` in `parent`. A folder that only holds its

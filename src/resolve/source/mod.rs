@@ -11,14 +11,14 @@ mod marketplace;
 mod naming;
 
 use std::cell::RefCell;
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::model::id::{CommitId, Id};
+use crate::model::id::{CommitId, Id, InnerPath};
 use crate::model::lock::{LockedSource, Revision};
 use crate::model::pin::{Origin, Pin};
 use crate::model::policy::Policy;
@@ -37,6 +37,10 @@ pub(crate) struct Sources<'a> {
     policy: Arc<Policy>,
     /// The newest commit for each URL and ref.
     tips: RefCell<HashMap<(String, Option<String>), Commit>>,
+    /// The commits that were opened, by their URLs and ids.
+    commits: RefCell<HashMap<(String, CommitId), Commit>>,
+    /// The URLs from which single things are taken, each with the folders that are known so far.
+    picked: RefCell<HashMap<String, HashSet<PathBuf>>>,
     /// The repositories that were needed in full, by URL.
     histories: RefCell<HashMap<String, Rc<Registry<'a>>>>,
 }
@@ -48,6 +52,8 @@ impl<'a> Sources<'a> {
             base: project.root.clone(),
             policy: project.policy.clone(),
             tips: RefCell::default(),
+            commits: RefCell::default(),
+            picked: RefCell::default(),
             histories: RefCell::default(),
         }
     }
@@ -97,8 +103,12 @@ impl<'a> Sources<'a> {
 
     /// Fetches a branch or a tag. If that fails, an earlier fetch stands in, with a warning.
     fn fetch_tip(&self, url: &GitUrl, reference: Option<&GitRef>) -> Result<Commit> {
-        let mirror = self.mirror(url, Extent::Shallow);
+        let mut mirror = self.mirror(url, Extent::Shallow);
         if mirror.tip(reference)?.is_none() {
+            mirror = self.mirror(url, Extent::Partial);
+        }
+        if mirror.tip(reference)?.is_none() {
+            mirror = self.mirror_to_fetch(url);
             mirror.update(reference)?;
         } else if !self.ctx.offline
             && let Err(error) = mirror.update(reference)
@@ -108,7 +118,7 @@ impl<'a> Sources<'a> {
         if let Some(id) = mirror.tip(reference)?
             && let Some(commit) = mirror.find_commit(&id)?
         {
-            return Ok(commit);
+            return self.remember(url, commit);
         }
         Err(Error::new(
             ErrorKind::Damaged,
@@ -120,15 +130,69 @@ impl<'a> Sources<'a> {
     /// A commit, by the cheapest way: from a mirror, fetched alone, or fetched with all history.
     pub fn commit(&self, url: &GitUrl, id: &CommitId) -> Result<Commit> {
         self.check(url)?;
-        for extent in [Extent::Shallow, Extent::Whole] {
+        if let Some(commit) = self.commits.borrow().get(&(url.to_string(), id.clone())) {
+            return Ok(commit.clone());
+        }
+        for extent in [Extent::Shallow, Extent::Whole, Extent::Partial] {
             if let Some(commit) = self.mirror(url, extent).find_commit(id)? {
-                return Ok(commit);
+                return self.remember(url, commit);
             }
         }
-        if let Some(commit) = self.mirror(url, Extent::Shallow).fetch_commit(id)? {
-            return Ok(commit);
+        match self.mirror_to_fetch(url).fetch_commit(id)? {
+            Some(commit) => self.remember(url, commit),
+            None => self.with_history(url).commit(id),
         }
-        self.with_history(url).commit(id)
+    }
+
+    /// Says that single things will be taken from `url`, so that its other files need no fetching.
+    pub fn pick_from(&self, url: &GitUrl) {
+        self.picked.borrow_mut().entry(url.to_string()).or_default();
+    }
+
+    /// Says that the folder `path` at `url` will be read. One fetch brings all such folders.
+    pub fn expect(&self, url: &GitUrl, path: &Path) -> Result<()> {
+        let mut picked = self.picked.borrow_mut();
+        if picked
+            .entry(url.to_string())
+            .or_default()
+            .insert(path.to_owned())
+        {
+            let commits = self.commits.borrow();
+            let mut of_url = commits.iter().filter(|((of, _), _)| of == url.as_str());
+            of_url.try_for_each(|(_, commit)| commit.expect(path))?;
+        }
+        Ok(())
+    }
+
+    /// Expects the folder of a pin, if that is a source's.
+    pub fn expect_pin(&self, pin: &Pin) -> Result<()> {
+        let (Some(source), Ok(path)) = (pin.source(), pin.path().parse::<InnerPath>()) else {
+            return Ok(());
+        };
+        self.expect(
+            source.repository.as_ref().unwrap_or(&source.declared.git),
+            &path,
+        )
+    }
+
+    fn remember(&self, url: &GitUrl, commit: Commit) -> Result<Commit> {
+        for path in self.picked.borrow().get(url.as_str()).into_iter().flatten() {
+            commit.expect(path)?;
+        }
+        let mut commits = self.commits.borrow_mut();
+        let known = commits.entry((url.to_string(), commit.id.clone()));
+        Ok(known.or_insert(commit).clone())
+    }
+
+    /// A partial mirror takes more connections, and pays only if most files are neither here nor wanted.
+    fn mirror_to_fetch(&self, url: &GitUrl) -> Mirror<'a> {
+        let shallow = self.mirror(url, Extent::Shallow);
+        let picked = self.picked.borrow();
+        let is_for_parts = (picked.get(url.as_str())).is_some_and(|it| !it.contains(Path::new("")));
+        if is_for_parts && !url.is_local() && !shallow.dir().is_dir() {
+            return self.mirror(url, Extent::Partial);
+        }
+        shallow
     }
 
     /// Pins what `id` means in a commit of the source `name`. A marketplace entry that points at
@@ -146,7 +210,10 @@ impl<'a> Sources<'a> {
         };
         let mut commit_id = commit.id.clone();
         let path = match installable.location {
-            Location::Here(path) => path,
+            Location::Here(path) => {
+                self.expect(&source.git, &path)?;
+                path
+            }
             Location::Elsewhere {
                 url,
                 reference,
@@ -158,6 +225,7 @@ impl<'a> Sources<'a> {
                     return Err(Error::new(ErrorKind::NotAllowed, message)
                         .hint("add that repository yourself if you trust it"));
                 }
+                self.expect(&url, &path)?;
                 commit_id = self.tip(&url, reference.as_ref())?.id;
                 locked.repository = Some(url);
                 path

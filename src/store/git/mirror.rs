@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use tracing::debug;
 
 use super::command::{Git, GitOutput};
-use super::object::ObjectFormat;
-use super::remote::{self, may_be_other_format, mentions, unreachable};
+use super::object::{ObjectFormat, ObjectId};
+use super::promisor::Promisor;
+use super::remote::{self, is_hopeless, may_be_mismatch, mentions, unreachable};
 use super::repo::{Commit, Repo};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
@@ -24,14 +25,18 @@ use crate::model::url::{GitRef, GitUrl};
 
 /// The refs that hold pinned commits, each named by its id.
 const PINS: &str = "refs/asp/pins/";
+/// What git calls the remote of a partial mirror. It is named for each command, and never stored.
+const PROMISOR: &str = "asp-promisor";
 
-/// How much of a repository a mirror holds.
+/// How much of a repository a mirror holds. The number is part of its folder's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Extent {
     /// Every branch and tag, with history.
-    Whole,
+    Whole = 1,
     /// Only the commits that were asked for.
-    Shallow,
+    Shallow = 0,
+    /// Those commits, with only the files that were read.
+    Partial = 2,
 }
 
 pub(crate) struct Mirror<'a> {
@@ -46,7 +51,7 @@ impl<'a> Mirror<'a> {
     pub fn new(ctx: &'a Context, url: &GitUrl, extent: Extent) -> Self {
         let name = Digest::default()
             .add(url.as_str())
-            .add([u8::from(extent == Extent::Whole)])
+            .add([extent as u8])
             .name();
         Self {
             ctx,
@@ -148,10 +153,19 @@ impl<'a> Mirror<'a> {
 
     /// A commit that was fetched before.
     pub fn find_commit(&self, id: &CommitId) -> Result<Option<Commit>> {
-        match self.open()? {
-            Some(repo) => repo.find_commit(id),
-            None => Ok(None),
+        let Some(repo) = self.open()? else {
+            return Ok(None);
+        };
+        let mut found = repo.find_commit(id)?;
+        if let Some(commit) = found.as_mut().filter(|_| self.extent == Extent::Partial) {
+            let (ctx, url, id) = (self.ctx.clone(), self.url.clone(), commit.id.clone());
+            let promisor = Promisor::new(move |ids| {
+                Mirror::new(&ctx, &url, Extent::Partial).fetch_files(&id, ids)
+            });
+            commit.repo = Repo::open_partial(self.ctx, &self.dir(), promisor)?;
+            commit.limit_fetches()?;
         }
+        Ok(found)
     }
 
     /// A commit that a branch or a tag led to at the last fetch of a whole mirror.
@@ -221,13 +235,7 @@ impl<'a> Mirror<'a> {
         self.find_commit(id)
     }
 
-    /// If the fetch moves the ref `tip`, another ref holds its former commit, which a lock may pin.
-    fn fetch(
-        &self,
-        refspecs: &[String],
-        tip: Option<&str>,
-        likely_format: ObjectFormat,
-    ) -> Result<GitOutput> {
+    fn lock_for_fetch(&self) -> Result<FileLock> {
         // Some commands fetch without resolving, such as `search`.
         Project::policy_here(self.ctx)?.check_source(&self.url)?;
         if self.ctx.offline {
@@ -238,7 +246,17 @@ impl<'a> Mirror<'a> {
             return Err(Error::new(ErrorKind::Offline, message)
                 .hint("run the command once without --offline"));
         }
-        let lock = self.lock()?;
+        self.lock()
+    }
+
+    /// If the fetch moves the ref `tip`, another ref holds its former commit, which a lock may pin.
+    fn fetch(
+        &self,
+        refspecs: &[String],
+        tip: Option<&str>,
+        likely_format: ObjectFormat,
+    ) -> Result<GitOutput> {
+        let lock = self.lock_for_fetch()?;
         self.discard_if_damaged(&lock)?;
         let dir = self.dir();
         if !dir.is_dir() {
@@ -250,7 +268,7 @@ impl<'a> Mirror<'a> {
         let git = self.git(&dir).holding(&lock)?;
         let mut output = self.transfer(&git, refspecs)?;
         // Asking for the format first would cost every fetch a second connection.
-        if output.as_ref().is_err_and(|it| may_be_other_format(it))
+        if output.as_ref().is_err_and(|it| may_be_mismatch(it))
             && let Some(format) = remote::object_format(self.ctx, &self.url)?
             && format != open()?.format()
         {
@@ -294,25 +312,60 @@ impl<'a> Mirror<'a> {
     }
 
     fn transfer(&self, git: &Git, refspecs: &[String]) -> Result<GitOutput> {
-        let fetch = |flags: &[&str]| {
-            // One pack is faster to write and to read than many loose objects.
-            git.clone()
-                .config("fetch.unpackLimit=1")
-                .args(["fetch", "--quiet", "--no-tags"])
-                .args(["--no-recurse-submodules", "--no-write-fetch-head"])
-                .args(flags)
-                .args(["--", self.url.as_str()])
-                .args(refspecs)
-                .run_networked(&format!("Fetching {}", self.url), Some(&self.url))
+        let fetch = |flags: &[&str]| self.fetch_with(git, flags, refspecs);
+        let output = match self.extent {
+            Extent::Whole => return fetch(&["--prune", "--update-shallow"]),
+            Extent::Shallow => fetch(&["--depth=1"])?,
+            Extent::Partial => fetch(&["--depth=1", "--filter=blob:none"])?,
         };
-        if self.extent == Extent::Whole {
-            return fetch(&["--prune", "--update-shallow"]);
-        }
-        match fetch(&["--depth=1"])? {
+        match output {
             // A server of static files can only hand out a whole history.
             Err(stderr) if stderr.contains("does not support shallow") => fetch(&[]),
+            // Most servers without filters ignore them, and some refuse them.
+            Err(stderr) if self.extent == Extent::Partial && may_be_mismatch(&stderr) => {
+                self.fetch_unfiltered(git, refspecs)
+            }
             output => Ok(output),
         }
+    }
+
+    fn fetch_with(&self, git: &Git, flags: &[&str], refspecs: &[String]) -> Result<GitOutput> {
+        let is_filtered = flags.iter().any(|flag| flag.starts_with("--filter"));
+        let remote = if is_filtered {
+            PROMISOR
+        } else {
+            self.url.as_str()
+        };
+        // One pack is faster to write and to read than many loose objects.
+        git.clone()
+            .config("fetch.unpackLimit=1")
+            .args(["fetch", "--quiet", "--no-tags"])
+            .args(["--no-recurse-submodules", "--no-write-fetch-head"])
+            .args(flags)
+            .args(["--", remote])
+            .args(refspecs)
+            .run_networked(&format!("Fetching {}", self.url), Some(&self.url))
+    }
+
+    /// The server must not take the mirror's commits for complete, and send only what they lack.
+    fn fetch_unfiltered(&self, git: &Git, refspecs: &[String]) -> Result<GitOutput> {
+        self.fetch_with(git, &["--depth=1", "--refetch"], refspecs)
+    }
+
+    /// Fetches files of `commit` into a partial mirror.
+    fn fetch_files(&self, commit: &CommitId, ids: &[ObjectId]) -> Result<()> {
+        let lock = self.lock_for_fetch()?;
+        let (url, git) = (&self.url, self.git(&self.dir()));
+        debug!("fetching {} files of {url}", ids.len());
+        let mut output = (git.clone().fetching_objects(PROMISOR, ids))
+            .run_networked(&format!("Fetching the files of {url}"), Some(url))?;
+        // A server may know filters, and yet hand out no file by its id.
+        if output.as_ref().is_err_and(|stderr| !is_hopeless(stderr)) {
+            let refspec = format!("+{commit}:{PINS}{commit}");
+            output = self.fetch_unfiltered(&git.holding(&lock)?, &[refspec])?;
+        }
+        output.map_err(|stderr| self.fetch_error(&stderr))?;
+        self.seal()
     }
 
     /// The first thing that git finds wrong with the mirror, if it exists and is damaged.
@@ -342,12 +395,20 @@ impl<'a> Mirror<'a> {
     }
 
     fn git(&self, dir: &Path) -> Git<'a> {
-        Git::new(self.ctx, dir)
+        let git = Git::new(self.ctx, dir)
             .env("GIT_DIR", dir)
             .streaming_large_files()
             .config("gc.auto=0")
             .config("maintenance.auto=false")
-            .config("core.hooksPath=/dev/null")
+            .config("core.hooksPath=/dev/null");
+        if self.extent != Extent::Partial {
+            return git;
+        }
+        // git would fetch what is missing one by one, past the policy and `--offline`.
+        git.env("GIT_NO_LAZY_FETCH", "1")
+            .config(&format!("remote.{PROMISOR}.url={}", self.url.as_str()))
+            .config(&format!("remote.{PROMISOR}.promisor=true"))
+            .config(&format!("remote.{PROMISOR}.partialCloneFilter=blob:none"))
     }
 
     fn fetch_error(&self, stderr: &str) -> Error {

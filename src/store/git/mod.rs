@@ -7,6 +7,7 @@
 mod changes;
 mod checkout;
 mod command;
+mod expected;
 mod file_list;
 mod filtered;
 mod for_sandbox;

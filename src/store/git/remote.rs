@@ -39,19 +39,26 @@ pub(super) fn object_format(ctx: &Context, url: &GitUrl) -> Result<Option<Object
     Ok(text.split('\t').next().and_then(ObjectFormat::of_id))
 }
 
-/// Whether a fetch may have failed because the two sides name their objects differently. git has
-/// other words for that with each protocol, so this rules out the failures that have another cause.
-pub(super) fn may_be_other_format(stderr: &str) -> bool {
-    let other_causes = [
-        "couldn't find remote ref",
-        "not our ref",
-        "unadvertised object",
+/// Whether a fetch has failed in a way that no other way of asking would mend.
+pub(super) fn is_hopeless(stderr: &str) -> bool {
+    let phrases = [
         "unable to access",
         "Could not read from remote",
         "' not found",
         "No space left",
     ];
-    !mentions(stderr, &other_causes) && !needs_login(stderr)
+    mentions(stderr, &phrases) || needs_login(stderr)
+}
+
+/// Whether a fetch may have failed because the two sides differ in a format or a capability. git has
+/// other words for that with each protocol, so this rules out the failures that have another cause.
+pub(super) fn may_be_mismatch(stderr: &str) -> bool {
+    let refusals = [
+        "couldn't find remote ref",
+        "not our ref",
+        "unadvertised object",
+    ];
+    !is_hopeless(stderr) && !mentions(stderr, &refusals)
 }
 
 /// Checks that a repository answers. `name` is what messages call it.

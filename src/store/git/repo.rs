@@ -69,9 +69,24 @@ impl Repo {
         let Some(remote) = repo.promisor_remote() else {
             return Ok(repo);
         };
+        Self::open_partial(ctx, dir, Promisor::of_clone(ctx, dir, remote))
+    }
+
+    pub(super) fn open_partial(ctx: &Context, dir: &Path, promisor: Promisor) -> Result<Self> {
         let mut repo = Self::open_with_slots(ctx, dir, Slots::Given(PARTIAL_CLONE_PACKS))?;
-        repo.promisor = Some(Arc::new(Promisor::new(ctx, dir, remote)));
+        repo.promisor = Some(Arc::new(promisor));
         Ok(repo)
+    }
+
+    pub(super) fn promisor(&self) -> Option<&Promisor> {
+        self.promisor.as_deref()
+    }
+
+    /// Fails if a file could not be fetched. Code that passes over unreadable files ends with this,
+    /// or a bad connection would change its result.
+    pub fn check_fetches(&self) -> Result<()> {
+        let failure = self.promisor().and_then(Promisor::failure);
+        failure.map_or(Ok(()), Err)
     }
 
     fn promisor_remote(&self) -> Option<String> {
@@ -89,14 +104,8 @@ impl Repo {
         let Some(promisor) = &self.promisor else {
             return Ok(());
         };
-        let missing: Vec<_> = ids
-            .into_iter()
-            .filter(|id| !self.has(*id) && self.other_with(*id).is_none())
-            .collect();
-        if missing.is_empty() {
-            return Ok(());
-        }
-        promisor.fetch(&missing)
+        let is_missing = |id: &ObjectId| self.other_with(*id).is_none() && !self.has(*id);
+        promisor.provide(ids.into_iter().collect(), is_missing)
     }
 
     fn open_with_slots(ctx: &Context, dir: &Path, slots: Slots) -> Result<Self> {

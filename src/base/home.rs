@@ -65,6 +65,8 @@ pub(crate) enum Area {
     Evals,
     /// The review gate's settings and memory.
     Gates,
+    /// What is being deleted.
+    Trash,
     /// Empty folders that serve as named locks.
     Locks,
     /// What hooks log under `-v`.
@@ -103,6 +105,7 @@ impl Area {
             Self::Scratch => "scratch-v1",
             Self::Evals => "evals-v1",
             Self::Gates => "gates-v1",
+            Self::Trash => "trash-v1",
             Self::Locks => "locks-v1",
             Self::Logs => "logs-v1",
         }

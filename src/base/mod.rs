@@ -26,5 +26,6 @@ pub(crate) mod shell;
 pub(crate) mod sqlite;
 pub(crate) mod syntax;
 pub(crate) mod told;
+pub(crate) mod trash;
 pub(crate) mod user_file;
 pub(crate) mod wording;

@@ -13,7 +13,7 @@ use super::args::GlobalArgs;
 use super::{cancel_on_signals, input, output};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::{log, os, syntax};
+use crate::base::{log, os, syntax, trash};
 use crate::delegate::jobs::kind::JobKind;
 use crate::delegate::jobs::worker::{self, ActiveJob};
 use crate::delegate::pool;
@@ -85,6 +85,8 @@ enum InternalCommand {
     Settle { home: PathBuf, pid: u32 },
     /// Delete the stored files that have been superseded
     Collect,
+    /// Delete what other commands have put in the trash
+    Sweep,
     /// Answer the review gate's hook
     Gate,
 }
@@ -145,6 +147,7 @@ impl InternalCli {
                 }
             }
             InternalCommand::Collect => gc::collect_superseded(ctx)?,
+            InternalCommand::Sweep => trash::sweep(ctx)?,
             InternalCommand::Gate => answer_gate(ctx, &input::read_payload()?),
         }
         Ok(ExitCode::SUCCESS)

@@ -6,10 +6,11 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::{digest, files};
+use crate::base::{digest, files, trash};
 
 pub(super) struct ScratchFolder {
     pub path: PathBuf,
+    ctx: Context,
     _lease: FileLock,
 }
 
@@ -20,13 +21,17 @@ impl ScratchFolder {
         let path = ctx.home.area(Area::Scratch).join(&digest::random()[..8]);
         files::create_private_dir(&path)?;
         let _lease = FileLock::acquire(&path, Sharing::Shared)?;
-        Ok(Self { path, _lease })
+        Ok(Self {
+            path,
+            ctx: ctx.clone(),
+            _lease,
+        })
     }
 }
 
 impl Drop for ScratchFolder {
     fn drop(&mut self) {
-        if let Err(error) = files::remove(&self.path) {
+        if let Err(error) = trash::discard(&self.ctx, &self.path) {
             tracing::debug!("`asp gc` will remove {}: {error}", self.path.display());
         }
     }

@@ -14,10 +14,10 @@ use super::proxy::{self, Proxy};
 use super::{Backend, backend, broker, bubblewrap, diagnosis, seatbelt, strays, variables};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
-use crate::base::files;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::os::pipes::ListenerInbox;
 use crate::base::os::signals;
+use crate::base::{files, trash};
 use crate::guard::{self, WARNINGS_VARIABLE};
 
 /// Between `bwrap` and the program stands the first process of the new namespace.
@@ -49,7 +49,7 @@ pub(crate) fn run(
         }
     }
     // A process that the harness has left behind may still be writing there.
-    if let Err(error) = files::remove(folder) {
+    if let Err(error) = trash::discard(ctx, folder) {
         tracing::debug!("`asp gc` will remove the sandbox's folder: {error}");
     }
     outcome

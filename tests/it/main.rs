@@ -78,6 +78,7 @@ mod sync_agents;
 mod sync_bridge;
 mod sync_links;
 mod testing;
+mod trash;
 mod trimming;
 mod usage;
 mod warnings;

@@ -6,9 +6,9 @@ use super::id::JobId;
 use super::{Job, lock_jobs, select, workspace, worktree};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::base::home::Area;
 use crate::base::locks::Sharing;
+use crate::base::{files, trash};
 
 pub(crate) enum PruneScope<'a> {
     /// The job or the group that this names.
@@ -63,14 +63,14 @@ pub(crate) fn prune(ctx: &Context, scope: PruneScope, force: bool) -> Result<Pru
             }
             worktree.remove(ctx)?;
         }
-        files::discard(&job.dir)?;
+        trash::put(ctx, &job.dir)?;
         report.pruned.push(id.clone());
     }
 
     // No job is being created while this command has the lock, so these are leftovers.
     for entry in files::children(&ctx.home.area(Area::Jobs))? {
         if files::is_staging(&entry.path()) {
-            files::remove(&entry.path())?;
+            trash::put(ctx, &entry.path())?;
         }
     }
     if !matches!(scope, PruneScope::One(_)) {
@@ -91,6 +91,7 @@ pub(crate) fn prune(ctx: &Context, scope: PruneScope, force: bool) -> Result<Pru
             force && matches!(scope, PruneScope::Everywhere),
         )?;
     }
+    trash::empty_or_warn(ctx);
     Ok(report)
 }
 

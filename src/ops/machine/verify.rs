@@ -11,6 +11,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::trash;
 use crate::base::wording::abridged;
 use crate::bundle::working;
 use crate::bundle::{self, Bundle};
@@ -145,9 +146,10 @@ impl<'a> Verifier<'a> {
         let _store_lock = self.ctx.lock_store(Sharing::Exclusive)?;
         for problem in problems {
             if let Some(path) = &problem.path {
-                files::discard(path)?;
+                trash::put(self.ctx, path)?;
             }
         }
+        trash::empty_or_warn(self.ctx);
         if problems.iter().any(|problem| problem.path.is_some()) {
             working::distrust_all(self.ctx)?;
         }

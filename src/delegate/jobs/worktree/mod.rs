@@ -20,7 +20,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
 use crate::base::wording::abridged;
-use crate::base::{digest, files, limits, syntax};
+use crate::base::{digest, files, limits, syntax, trash};
 use crate::model::id::CommitId;
 use crate::model::text::FormatVersion;
 use crate::ops::pipeline::prepare::Prepared;
@@ -87,14 +87,14 @@ pub(super) fn lock_checkout(ctx: &Context, top: &Path) -> Result<FileLock> {
     FileLock::acquire(&folder, Sharing::Exclusive)
 }
 
-/// Removes a worktree and the files beside it. The notes go last, so a kill leaves it recognisable.
+/// Puts a worktree and the files beside it in the trash. The notes go last, so a kill leaves it recognisable.
 fn remove_files(ctx: &Context, worktree: &Path) -> Result<()> {
     if let Err(error) = JobRepository::for_worktree(ctx, worktree).release_history() {
         ctx.warn(format!("the job's ref stays in `refs/asp/jobs`: {error}"));
     }
-    files::remove(worktree)?;
+    trash::put(ctx, worktree)?;
     for extension in ["git", "index", "index.lock", "applied", "branched", "json"] {
-        files::remove(&worktree.with_extension(extension))?;
+        trash::put(ctx, &worktree.with_extension(extension))?;
     }
     Ok(())
 }
@@ -124,6 +124,7 @@ impl Worktree {
         };
         if let Err(error) = worktree.fill(ctx, &user, run, head) {
             remove_files(ctx, &worktree.path)?;
+            trash::empty_or_warn(ctx);
             return Err(error);
         }
         Ok(worktree)

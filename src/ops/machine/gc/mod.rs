@@ -17,7 +17,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::home::Area;
 use crate::base::locks::{FileLock, Sharing};
-use crate::base::{embedded, files, seal, syntax};
+use crate::base::{embedded, files, parallel, seal, syntax, trash};
 use crate::bundle::Index;
 use crate::bundle::record::LaunchRecord;
 use crate::bundle::working::{self, WorkingCopy};
@@ -167,12 +167,18 @@ impl<'a> Collector<'a> {
         }
 
         let seals = ctx.home.area(Area::Seals);
-        for path in &self.trash {
-            self.report.removed += usize::from(!path.starts_with(&seals));
-            self.report.bytes_freed += files::size_of(path)?;
-            if !self.report.dry_run {
-                files::remove(path)?;
+        let counted = self.trash.iter().filter(|path| !path.starts_with(&seals));
+        self.report.removed = counted.count();
+        // Nobody is told what an automatic collection frees.
+        if self.extent == Extent::Unused {
+            let sizes = parallel::map(&self.trash, |path| files::size_of(path))?;
+            self.report.bytes_freed = sizes.iter().sum();
+        }
+        if !self.report.dry_run {
+            for path in &self.trash {
+                trash::put(ctx, path)?;
             }
+            trash::empty_or_warn(ctx);
         }
         Ok(self.report)
     }

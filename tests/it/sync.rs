@@ -169,6 +169,22 @@ fn hooks_and_servers_work_from_a_subfolder_of_a_clone_without_asp() {
 }
 
 #[test]
+fn remove_leaves_no_folder_of_many_files() {
+    let world = World::new();
+    let dir = world.own("", &[("skills/big/SKILL.md", &skill("big", "Big"))]);
+    for number in 0..600 {
+        write(
+            dir.join(format!("skills/big/{}/a/{number}", number / 2)),
+            "",
+        );
+    }
+    world.ok("sync --for claude");
+    assert!(world.project.join(".claude/skills/big/299/a").is_dir());
+    world.ok("sync --remove");
+    assert!(!world.project.join(".claude").exists());
+}
+
+#[test]
 fn remove_restores_every_shared_file_byte_for_byte() {
     let world = project(&[
         ("AGENTS.md", "\u{feff}Ours\r\nno last newline"),

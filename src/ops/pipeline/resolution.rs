@@ -116,12 +116,14 @@ impl<'a> Resolver<'a> {
             unpin,
             registry,
         };
+        let reading = ctx.reporter.activity("Reading the spaces");
         let mut waits = self.ageing.as_mut().filter(|ageing| !ageing.allows_new);
         let mut lock = match &mut waits {
             Some(ageing) => ageing.resolve(project, &self.catalog, &request)?,
             None => solver::resolve(&self.catalog, &request)
                 .map_err(|failure| project.blame(failure.error, failure.root.as_str()))?,
         };
+        drop(reading);
         if let Some(searched) = self.searched {
             let pinning = Pinning {
                 ctx,

@@ -13,6 +13,10 @@ use crate::base::user_file::{self, PendingWrite, Seen};
 use crate::base::{digest, os, parallel, syntax};
 use crate::ops::pipeline::sync_record::{Adopted, Record, hash_of_file};
 
+/// A removal mostly waits for the disk, so more threads than cores pay off.
+const MAX_REMOVING_THREADS: usize = 16;
+const REMOVALS_PER_THREAD: usize = 64;
+
 impl Plan {
     /// Makes the changes. What a forced one replaces is kept, and its folder is returned.
     pub fn apply(&self, ctx: &Context) -> Result<Option<PathBuf>> {
@@ -42,8 +46,10 @@ impl Plan {
             .partition(|change| matches!(change.content, Some(NewContent::Shared(_))));
         early.iter().try_for_each(|change| self.make(change))?;
         parallel::map(&own, |change| self.make(change))?;
-        let mut rest = shared.iter().chain(&late);
-        rest.try_for_each(|change| self.make(change))?;
+        shared.iter().try_for_each(|change| self.make(change))?;
+        let threads = late.len().div_ceil(REMOVALS_PER_THREAD);
+        let threads = threads.clamp(1, MAX_REMOVING_THREADS);
+        parallel::map_on(threads, &late, |change| self.make(change))?;
         self.drop_originals()?;
         if self.after == Record::default() {
             self.remove(&self.record_path, &record)?;

@@ -340,3 +340,22 @@ fn a_spaces_variables_reach_the_harness_and_not_the_sandboxs_own_programs() {
         ran.stderr
     );
 }
+
+#[test]
+#[ignore = "needs bubblewrap, which tests/run installs"]
+fn a_job_commits_in_a_project_with_sha_256_and_reftable() {
+    let world = super::project("");
+    let anew = "rm -rf .git && git init -q --object-format=sha256 --ref-format=reftable";
+    world.sh(anew).ok();
+    world.commit(&world.project, &[]);
+    let head = world.git(&world.project, "rev-parse HEAD");
+    assert!(world.printed_in_job("", "git log").contains(&head));
+    let commit = "git checkout -qb made && echo x > new && git add -A && git commit -qm inside";
+    world.job("--worktree", commit).ok();
+    assert_eq!(
+        world.git(&world.project, "log -1 --format=%s made"),
+        "inside"
+    );
+    world.ok("jobs apply");
+    assert_eq!(read(world.project.join("new")), "x\n");
+}

@@ -17,8 +17,10 @@ pub(crate) enum Area {
     Bundles,
     /// Each project's writable copies of its plugins and bundles, which is what harnesses get.
     Copies,
-    /// The Node packages of plugins, as they were downloaded.
+    /// The packages of plugins and servers, as they were downloaded.
     Packages,
+    /// The writable copies of the servers' packages, in which those run.
+    Servers,
     /// What shows that a snapshot, a part, a bundle or a set of packages is undamaged.
     Seals,
     /// What the warm path needs to know about a target.
@@ -82,6 +84,7 @@ impl Area {
             Self::Bundles => "bundles-v1",
             Self::Copies => "copies-v1",
             Self::Packages => "packages-v1",
+            Self::Servers => "servers-v1",
             Self::Seals => "seals-v1",
             Self::Launches => "launches-v1",
             Self::Projects => "projects-v1",

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use super::context::Context;
 use super::error::{Error, ErrorKind, Result};
-use super::limits;
+use super::{files, limits, os};
 
 /// The starts of the lines on stderr that do not say why a command failed.
 const NOISE: [&str; 6] = [
@@ -17,6 +17,49 @@ const NOISE: [&str; 6] = [
     "syscall",
     "errno",
 ];
+
+/// Keeps npm to the folder that it runs in, whatever the user's settings say. `--prefix` would
+/// hide npm's global settings, which may name the registry.
+pub(crate) const NPM_PROJECT: [&str; 8] = [
+    "--location=project",
+    "--global=false",
+    "--dry-run=false",
+    "--package-lock=true",
+    "--install-strategy=hoisted",
+    "--no-audit",
+    "--no-fund",
+    "--loglevel=error",
+];
+
+/// Gives npm in another folder the `.npmrc` that `npx` would read in a project, until it is dropped.
+pub(crate) struct ProjectSettings {
+    _link: Option<tempfile::TempPath>,
+}
+
+impl ProjectSettings {
+    pub fn file(project: &Path) -> Option<PathBuf> {
+        let is_top =
+            |it: &&Path| it.join("package.json").exists() || it.join("node_modules").exists();
+        let file = project
+            .ancestors()
+            .find(is_top)
+            .unwrap_or(project)
+            .join(".npmrc");
+        file.is_file().then_some(file)
+    }
+
+    pub fn lend(project: &Path, dir: &Path) -> Result<Self> {
+        let link = dir.join(".npmrc");
+        files::remove(&link)?;
+        let Some(file) = Self::file(project) else {
+            return Ok(Self { _link: None });
+        };
+        // A link, because the file may hold a token.
+        os::fs::symlink(file, &link)?;
+        let _link = Some(tempfile::TempPath::try_from_path(link)?);
+        Ok(Self { _link })
+    }
+}
 
 pub(crate) struct PackageManager(PathBuf);
 

@@ -184,7 +184,7 @@ fn hash_for(dir: &Path, proof: Proof) -> Result<Option<String>> {
 }
 
 /// The files and links below `dir`, but for those that programs leave wherever they look.
-fn leaves(dir: &Path) -> impl Iterator<Item = walkdir::Result<walkdir::DirEntry>> {
+pub(crate) fn leaves(dir: &Path) -> impl Iterator<Item = walkdir::Result<walkdir::DirEntry>> {
     let walk = walkdir::WalkDir::new(dir).min_depth(1).sort_by_file_name();
     walk.into_iter()
         .filter_entry(|entry| !files::is_litter(entry.file_name()))

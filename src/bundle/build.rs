@@ -1,10 +1,13 @@
 //! Builds a bundle from spaces, and publishes it in the store.
 
+use std::path::Path;
+
+use indexmap::IndexMap;
 use serde_json::json;
 
 use super::component_list::{self, ComponentList};
 use super::draft::{Draft, Placement, Renderer};
-use super::{Bundle, GRANTS, INDEX};
+use super::{Bundle, GRANTS, INDEX, working};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -16,7 +19,8 @@ use crate::model::harness_name::ChosenHarness;
 use crate::model::targets::Target;
 use crate::space::compose::Composition;
 use crate::space::notice::Notice;
-use crate::space::{Space, consent, grants};
+use crate::space::server_packages::{LockedSet, STAND_INS};
+use crate::space::{Space, consent, grants, launchers};
 use crate::store::tree::{Node, Tree};
 
 /// The store's folders for the bundle of these spaces.
@@ -72,6 +76,9 @@ pub(crate) fn placement(
         for (package, version) in &space.server_pins {
             digest.add(format!("{package} {version}"));
         }
+        if !space.server_packages.is_empty() {
+            digest.add(json!(space.server_packages).to_string());
+        }
     }
     Placement {
         root: ctx.home.area(Area::Bundles).join(digest.name()),
@@ -110,6 +117,7 @@ pub(crate) fn finish(mut draft: Draft) -> Result<(Tree, Vec<Notice>)> {
                 .collect();
             draft.add_json(GRANTS, &items)?;
         }
+        add_server_packages(&mut draft)?;
         let list = serde_json::to_vec(&ComponentList::new(draft.composition))?;
         draft.add_file(component_list::FILE, list)?;
         draft.index.parts = draft.tree.parts().iter().map(|part| part.hash()).collect();
@@ -128,6 +136,26 @@ pub(crate) fn finish(mut draft: Draft) -> Result<(Tree, Vec<Notice>)> {
     draft.tree.put(INDEX, Node::file(index))?;
     draft.tree.limit_readers(readers);
     Ok((draft.tree, draft.notices))
+}
+
+fn add_server_packages(draft: &mut Draft) -> Result<()> {
+    let members = draft.composition.members.iter();
+    let servers = members.flat_map(|member| &member.contents.servers);
+    let sets: IndexMap<String, &LockedSet> = servers
+        .filter_map(|named| named.packages.as_ref())
+        .map(|locked| (locked.name(), locked))
+        .collect();
+    if !sets.is_empty() {
+        draft.add_json(working::servers::LIST, &Vec::from_iter(sets.values()))?;
+        draft.index.server_packages = sets.into_keys().collect();
+        for name in launchers::REPLACEABLE {
+            let script = format!("#!/bin/sh\nexec \"$ASP_BIN\" package -- {name} \"$@\"\n");
+            draft
+                .tree
+                .put(Path::new(STAND_INS).join(name), Node::script(script))?;
+        }
+    }
+    Ok(())
 }
 
 /// Renders spaces for a harness. It refuses what is broken, and warns of what is not delivered.

@@ -146,8 +146,9 @@ impl<'a> Draft<'a> {
 
     /// Adds every space as a plugin with its own hooks and servers.
     pub fn add_native_plugins(&mut self) -> Result<()> {
+        let is_in_store = self.place.is_in_store();
         let plugins = parallel::map(&self.composition.members, |member| {
-            plugin_folder::build(member, &Style::Native)
+            plugin_folder::build(member, &Style::Native { is_in_store })
         })?;
         self.add_plugins(plugins)
     }
@@ -287,7 +288,7 @@ impl<'a> Draft<'a> {
         for (member, folder) in self.members() {
             for named in member.contents.servers.iter().filter(|named| wanted(named)) {
                 let server = self
-                    .placed(member, &folder, &named.server)
+                    .placed(member, &folder, &named.for_bundle(self.place.is_in_store()))
                     .spelled_for(format);
                 let replaced = servers.insert(servers::tool_prefix(&named.name), server);
                 if replaced.is_some() {

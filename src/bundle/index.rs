@@ -52,6 +52,9 @@ pub(crate) struct Index {
     pub copies: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Needed>,
+    /// The names of what its servers install.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub server_packages: Vec<String>,
     /// The layer and the hash of each item in [`super::GRANTS`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<(Layer, String)>,

@@ -37,7 +37,7 @@ impl Folders {
 
 pub(crate) enum Style<'a> {
     /// For a harness that loads the plugin's hooks and servers, but not `mcp/mcp.json`.
-    Native,
+    Native { is_in_store: bool },
     /// For a harness that asp does not start: everything must be in the plugin.
     Standalone,
     /// For a harness that gets hooks and servers from asp, and is strict about frontmatter.
@@ -114,7 +114,7 @@ impl<'a> PluginFolder<'a> {
     fn quirks(&self) -> &'a Quirks {
         match self.style {
             Style::Portable { quirks, .. } => quirks,
-            Style::Native | Style::Standalone => &Quirks::NONE,
+            Style::Native { .. } | Style::Standalone => &Quirks::NONE,
         }
     }
 
@@ -177,7 +177,7 @@ impl<'a> PluginFolder<'a> {
         fields.retain(|key, value| {
             !matches!(key.as_str(), "repository" | "homepage" | "license") || value.is_string()
         });
-        if matches!(self.style, Style::Native) {
+        if matches!(self.style, Style::Native { .. }) {
             self.fill_in_options(&mut fields);
         }
         self.tree
@@ -229,7 +229,7 @@ impl<'a> PluginFolder<'a> {
     fn place_skills(&mut self) -> Result<()> {
         let skills: Vec<(&Component, String)> = match self.style {
             Style::Portable { skills, .. } => skills.clone(),
-            Style::Native | Style::Standalone => {
+            Style::Native { .. } | Style::Standalone => {
                 let all = self.member.contents.skills.iter();
                 all.map(|skill| (skill, skill.name.clone())).collect()
             }
@@ -246,7 +246,7 @@ impl<'a> PluginFolder<'a> {
         }
         let strays = &self.member.contents.stray_skills;
         // Claude Code looks no deeper than `skills/NAME`, and a skill may read those below.
-        let is_native = matches!(self.style, Style::Native);
+        let is_native = matches!(self.style, Style::Native { .. });
         if self.may_hold_extras("skills") || staying.len() < skills.len() || !strays.is_empty() {
             self.prune("skills", |path| {
                 is_skill_file(path)
@@ -397,7 +397,7 @@ impl<'a> PluginFolder<'a> {
                 }
             }
         }
-        if !matches!(self.style, Style::Native) {
+        if !matches!(self.style, Style::Native { .. }) {
             let document = Document::parse(&text);
             if document.frontmatter == Frontmatter::Loose {
                 text = document.render();
@@ -467,17 +467,17 @@ impl<'a> PluginFolder<'a> {
         let mut file = ServerFile::default();
         for named in &self.member.contents.servers {
             let belongs_here = match self.style {
-                Style::Native => named.is_scoped(),
+                Style::Native { .. } => named.is_scoped(),
                 Style::Standalone => true,
                 Style::Portable { .. } => false,
             };
             if belongs_here {
+                let is_in_store = matches!(self.style, Style::Native { is_in_store: true });
                 let mut server = named
-                    .server
-                    .clone()
+                    .for_bundle(is_in_store)
                     .changing_directory_itself()
                     .spelled_for(PluginFormat::ClaudeCode);
-                if matches!(self.style, Style::Native) {
+                if matches!(self.style, Style::Native { .. }) {
                     server = self.member.delivered(&server);
                 }
                 file.servers.insert(named.name.clone(), server);

@@ -56,6 +56,15 @@ fn print_report(report: &Audit) {
         }
         table.print();
     }
+    for sets in report.packages.chunk_by(|a, b| a.target == b.target) {
+        output::styled(BOLD, format!("Locked packages of {}", sets[0].target));
+        let mut table = Table::indented(2);
+        for set in sets {
+            let count = format!("{} with its dependencies", set.installs.len());
+            table.row(PLAIN, [&set.space, &set.server, &count]);
+        }
+        table.print();
+    }
     print_files(report);
     if !report.findings.is_empty() {
         output::styled(BOLD, "Findings");

@@ -22,7 +22,7 @@ use crate::delegate::subagent;
 use crate::guard;
 use crate::harness::HarnessId;
 use crate::launch::secrets::{self, keeper};
-use crate::launch::{home, serve};
+use crate::launch::{home, package, serve};
 use crate::ops::machine::gc;
 use crate::sandbox;
 use crate::space::hooks::HookEvent;
@@ -51,6 +51,11 @@ enum InternalCommand {
     Watchdog { run: String },
     /// Become one of a bundle's MCP servers, with its variables filled in
     Serve { bundle: PathBuf, name: String },
+    /// Become the server that a launcher would start, from its locked packages
+    Package {
+        #[arg(last = true)]
+        words: Vec<String>,
+    },
     /// Hold the secrets that come on stdin, until a process ends
     Keep { folder: PathBuf, pid: u32 },
     /// Print one of the launch's secrets
@@ -120,6 +125,7 @@ impl InternalCli {
             }
             InternalCommand::Watchdog { run } => subagent::end_run_when_orphaned(&run)?,
             InternalCommand::Serve { bundle, name } => match serve::exec(ctx, &bundle, &name)? {},
+            InternalCommand::Package { words } => match package::exec(ctx, &words)? {},
             InternalCommand::Keep { folder, pid } => {
                 keeper::serve(&folder, pid, || output::raw("\n"))?
             }

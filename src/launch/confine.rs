@@ -8,6 +8,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::home::Area;
 use crate::base::{files, limits};
+use crate::bundle::working::servers;
 use crate::bundle::{Bundle, SERVERS};
 use crate::guard::INBOX_VARIABLE;
 use crate::guard::hook::HookOrigin;
@@ -34,6 +35,15 @@ impl<'a> Plan<'a> {
             draft.read(installation(word.as_ref(), home));
         }
         draft.read(files_of(ctx, bundle));
+        // The sandbox makes its own copies of the servers, so the downloads must be whole.
+        servers::download(ctx, bundle, site.project);
+        for name in &bundle.index.server_packages {
+            let dir = servers::stored(ctx, name);
+            if let Ok(python) = fs_err::read_link(dir.join(servers::PYTHON)) {
+                draft.read(installation(&python, home));
+            }
+            draft.read([dir]);
+        }
         draft.read(self.files.iter().map(|(file, _)| file.clone()));
         let checkout = self.add_hooks_files(home);
         let is_outside = |path: &PathBuf| {

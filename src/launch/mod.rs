@@ -13,6 +13,7 @@ mod login_variables;
 mod needs;
 pub(crate) mod npm_launcher;
 mod options;
+pub(crate) mod package;
 mod plan;
 pub(crate) mod profile;
 pub(crate) mod program;

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use super::dependencies::ServerPackages;
 use super::external::External;
 use super::id::{CommitId, Id};
 use super::package::ServerPins;
@@ -26,9 +27,10 @@ use crate::base::syntax::JsonObject;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "asp-lock.json")]
 pub(crate) struct Lock {
-    /// 4 once a space has submodules or Git LFS files; else 3 once a server's package is pinned;
-    /// else 2 once a space comes from a source or is built in; else 1.
-    pub lockfile_version: FormatVersion<4>,
+    /// 5 once a server's dependencies are locked; else 4 once a space has submodules or Git LFS
+    /// files; else 3 once a server's package is pinned; else 2 once a space comes from a source or
+    /// is built in; else 1.
+    pub lockfile_version: FormatVersion<5>,
     pub resolver_version: FormatVersion<1>,
     /// The date of the newest pinned commit.
     pub generated_at: String,
@@ -89,6 +91,9 @@ pub(crate) struct LockedSpace {
     /// The exact version of each package that its MCP servers ask for loosely.
     #[serde(default, skip_serializing_if = "ServerPins::is_empty")]
     pub servers: ServerPins,
+    /// What each `npx` or `uvx` line of its MCP servers installs, with the hashes.
+    #[serde(default, skip_serializing_if = "ServerPackages::is_empty")]
+    pub server_packages: ServerPackages,
     /// The submodules and Git LFS files that `integrity` covers too.
     #[serde(default, skip_serializing_if = "External::is_empty")]
     pub external: External,
@@ -351,6 +356,7 @@ impl Lock {
     /// The lowest version that is enough, so that earlier releases and the original can read it.
     pub fn set_lowest_version(&mut self) {
         let needed = self.spaces.values().map(|space| match space {
+            _ if !space.server_packages.is_empty() => 5,
             _ if !space.external.is_empty() => 4,
             _ if !space.servers.is_empty() => 3,
             _ if space.source.is_some() || space.commit == Revision::Builtin => 2,

@@ -3,6 +3,7 @@
 pub(crate) mod address;
 pub(crate) mod age;
 pub(crate) mod credentials;
+pub(crate) mod dependencies;
 mod extends;
 pub(crate) mod external;
 pub(crate) mod filter;

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::text::stored_as_text;
 use crate::base::invalid::Invalid;
 
 /// The exact version of each package that a space's servers ask for loosely.
 pub(crate) type ServerPins = BTreeMap<Requirement, PackageVersion>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Ecosystem {
     Npm,
     Pypi,
@@ -133,7 +136,7 @@ impl fmt::Display for Requirement {
 }
 
 /// One exact version. It goes into a command line, so it can be nothing else, such as an address.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct PackageVersion(String);
 
 stored_as_text!(PackageVersion, "^[0-9][0-9A-Za-z.+!-]*$");

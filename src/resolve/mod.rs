@@ -4,7 +4,6 @@
 //! them from the [`registry`], from any other git repository ([`source`]), and from folders.
 
 pub(crate) mod catalog;
-pub(crate) mod own_packages;
 pub(crate) mod registry;
 pub(crate) mod servers;
 pub(crate) mod solver;

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use crate::space::server_packages::COPIES_VARIABLE;
+
 use super::confinement::CALLER_VARIABLE;
 
 /// A name with one of these among its words suggests a secret.
@@ -45,7 +47,8 @@ const LEADING_OUT: [&str; 16] = [
 
 /// Each tool's cache, with its name in the project's own. An unconfined program would run what a
 /// shared cache holds.
-const CACHES: [(&str, &str); 10] = [
+const CACHES: [(&str, &str); 11] = [
+    (COPIES_VARIABLE, "asp-servers"),
     ("BUN_INSTALL_CACHE_DIR", "bun"),
     ("CARGO_HOME", "cargo"),
     ("GOCACHE", "go-build"),

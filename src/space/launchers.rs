@@ -73,7 +73,36 @@ pub(crate) struct CommandLine {
     pub mentions: Vec<Mention>,
     /// The version of Python that it asks for, which limits the packages' releases.
     pub python: Option<String>,
+    /// `None` if only the launcher can do what the line asks for.
+    pub start: Option<Start>,
 }
+
+/// What the launcher starts, once it has the packages.
+pub(crate) struct Start {
+    /// `None` for the first package's own.
+    pub program: Option<String>,
+    pub arguments: Vec<String>,
+    /// The value of `--python`.
+    pub python: Option<String>,
+}
+
+/// The launchers whose work asp can do.
+pub(crate) const REPLACEABLE: [&str; 3] = ["npx", "uvx", "uv"];
+
+/// The flags that change neither what is installed nor how it runs.
+const HARMLESS: [&str; 11] = [
+    "-y",
+    "--yes",
+    "-q",
+    "--quiet",
+    "--silent",
+    "--loglevel",
+    "--prefer-online",
+    "--prefer-offline",
+    "--isolated",
+    "--no-progress",
+    "--",
+];
 
 pub(crate) fn mentions(server: &Server) -> Vec<Mention> {
     command_line(server).map_or_else(Vec::new, |line| line.mentions)
@@ -81,7 +110,8 @@ pub(crate) fn mentions(server: &Server) -> Vec<Mention> {
 
 pub(crate) fn command_line(server: &Server) -> Option<CommandLine> {
     let words: Vec<&str> = server.args.iter().map(String::as_str).collect();
-    let program = server.command.as_deref()?.rsplit('/').next()?;
+    let command = server.command.as_deref()?;
+    let program = command.rsplit('/').next()?;
     let (launcher, mut position) = match (program, &words[..]) {
         ("npx" | "bunx", _) => (NPX, 0),
         ("pnpm", ["dlx", ..]) | ("npm", ["exec", ..]) => (NPX, 1),
@@ -100,22 +130,31 @@ pub(crate) fn command_line(server: &Server) -> Option<CommandLine> {
     let mut found = Vec::new();
     let mut has_package_flag = false;
     let mut python = None;
+    let sets_launcher = |name: &String| {
+        let name = name.to_lowercase();
+        name.starts_with("npm_config_") || name.starts_with("uv_") || name == "path"
+    };
+    let mut is_plain = REPLACEABLE.contains(&command) && !server.env.keys().any(sets_launcher);
     while words.get(position)?.starts_with('-') {
         let word = words[position];
         let flag = word.split('=').next()?;
         if !launcher.switches.contains(&flag) {
             let is_joined = flag.len() < word.len();
             position += usize::from(!is_joined);
+            let start = if is_joined { flag.len() + 1 } else { 0 };
             let is_package = launcher.package_flags.contains(&flag);
             if is_package || launcher.companion_flags.contains(&flag) {
                 has_package_flag |= is_package;
-                let start = if is_joined { flag.len() + 1 } else { 0 };
                 found.push(launcher.mention(words.get(position)?, position, start, true));
             } else if !launcher.value_flags.contains(&flag) {
                 return None;
             } else if launcher.ecosystem == Ecosystem::Pypi {
-                python = python_version(words.get(position)?);
+                python = Some(&words.get(position)?[start..]);
+            } else {
+                is_plain &= HARMLESS.contains(&flag);
             }
+        } else {
+            is_plain &= HARMLESS.contains(&word);
         }
         position += 1;
     }
@@ -126,10 +165,21 @@ pub(crate) fn command_line(server: &Server) -> Option<CommandLine> {
     if launcher.ecosystem == Ecosystem::Pypi && found.iter().any(Option::is_none) {
         return None;
     }
+    // Any other `--python` may be a program, which `asp install` must not run.
+    let is_version = |text: &str| text.chars().all(|c| c.is_ascii_digit() || c == '.');
+    is_plain &= found.iter().all(Option::is_some)
+        && python.is_none_or(|text| is_version(text) && text.starts_with("3."))
+        && !(has_package_flag && words[position].contains('@'));
+    let start = is_plain.then(|| Start {
+        program: has_package_flag.then(|| words[position].to_owned()),
+        arguments: server.args[position + 1..].to_vec(),
+        python: python.map(str::to_owned),
+    });
     Some(CommandLine {
         ecosystem: launcher.ecosystem,
         mentions: found.into_iter().flatten().collect(),
-        python,
+        python: python.and_then(python_version),
+        start,
     })
 }
 
@@ -182,7 +232,7 @@ impl Mention {
 }
 
 /// Gives each of a server's packages the version that `pins` has for it.
-pub(super) fn pin(server: &mut Server, pins: &ServerPins) {
+pub(crate) fn pin(server: &mut Server, pins: &ServerPins) {
     for mention in mentions(server) {
         if let Some(version) = pins.get(&mention.requirement) {
             mention.write(server, version);
@@ -342,6 +392,30 @@ mod tests {
                 wanted,
                 "{line}"
             );
+        }
+    }
+
+    #[test]
+    fn only_a_plain_line_starts_without_its_launcher() {
+        for (line, wanted) in [
+            ("npx -y a --port 1 -- b", Some((None, "--port 1 -- b"))),
+            ("npx --loglevel=warn -p a b c", Some((Some("b"), "c"))),
+            ("uv tool run -p 3.12 --with b a", Some((None, ""))),
+            ("uvx --from a b", Some((Some("b"), ""))),
+            ("/opt/bin/npx a", None),
+            ("bunx a", None),
+            ("npm exec a", None),
+            ("npx --yes=false a", None),
+            ("npx --ignore-scripts a", None),
+            ("npx --node-options=--inspect a", None),
+            ("npx -p ./b -p a c", None),
+            ("uvx --python ./python3.12 a", None),
+            ("uvx --refresh a", None),
+        ] {
+            let start = command_line(&server(line)).unwrap().start;
+            let found = start.map(|it| (it.program, it.arguments.join(" ")));
+            let wanted = wanted.map(|(program, rest)| (program.map(String::from), rest.into()));
+            assert_eq!(found, wanted, "{line}");
         }
     }
 

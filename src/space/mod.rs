@@ -28,6 +28,7 @@ mod policy;
 pub(crate) mod rule_files;
 pub(crate) mod secret_uses;
 pub(crate) mod secrets;
+pub(crate) mod server_packages;
 pub(crate) mod server_spellings;
 pub(crate) mod servers;
 pub(crate) mod skill_policy;
@@ -42,10 +43,12 @@ use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
 use crate::base::{files, limits, syntax};
+use crate::model::dependencies::ServerPackages;
 use crate::model::filter::Kind;
 use crate::model::harness_name::PluginFormat;
 use crate::model::id::Id;
 use crate::model::layer::Layer;
+use crate::model::lock::LockedSpace;
 use crate::model::lock::{Integrity, SpaceKey};
 use crate::model::package::ServerPins;
 use crate::model::provenance::Provenance;
@@ -54,6 +57,7 @@ use crate::model::text::Short;
 use components::Component;
 use hooks::Hook;
 use plugin::PluginManifest;
+use server_packages::LockedSet;
 use servers::NamedServer;
 use survey::Survey;
 
@@ -98,6 +102,7 @@ pub(crate) struct Space {
     pub is_addition: bool,
     /// The versions that the lock gives its servers' packages.
     pub server_pins: ServerPins,
+    pub server_packages: ServerPackages,
     /// `None` unless it is pinned to a commit.
     pub provenance: Option<Provenance>,
 }
@@ -196,6 +201,12 @@ impl Contents {
 }
 
 impl Space {
+    /// Gives its servers the versions and dependencies that the lock has for them.
+    pub fn pin_servers(&mut self, locked: &LockedSpace) {
+        self.server_pins.clone_from(&locked.servers);
+        self.server_packages.clone_from(&locked.server_packages);
+    }
+
     /// The hash of its files. A folder's `integrity` is the same whatever it holds.
     pub fn snapshot(&self) -> &str {
         let name = self.dir.file_name().unwrap_or_default();
@@ -317,6 +328,7 @@ impl Space {
         }
         for named in &mut contents.servers {
             launchers::pin(&mut named.server, &self.server_pins);
+            named.packages = LockedSet::find(&named.server, &self.server_packages);
             let rules = named.deny_rules(self.manifest().plugin_name());
             contents.permissions.deny.extend(rules);
         }

@@ -14,6 +14,7 @@ use crate::base::wording::abridged;
 use crate::base::{files, limits, syntax};
 
 pub(crate) const MODULES: &str = "node_modules";
+pub(crate) const NPM_LOCK: &str = "package-lock.json";
 pub(crate) const MANIFEST: &str = "package.json";
 pub(super) const NPM_LOCKS: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
 const BUN_LOCKS: [&str; 2] = ["bun.lock", "bun.lockb"];

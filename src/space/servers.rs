@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::placeholders::expand;
 use super::plugin::GEMINI_MANIFEST;
+use super::server_packages::LockedSet;
 use super::{
     Contents, DATA_DIR_VARIABLE, ROOT_NAME, ROOT_VARIABLE, ReadFile, Space, hooks, plugin,
 };
@@ -64,6 +65,8 @@ pub(crate) struct NamedServer {
     pub server: Server,
     /// Where in the space it is declared.
     pub file: String,
+    /// What it installs, if the lock has that.
+    pub packages: Option<LockedSet>,
 }
 
 impl NamedServer {
@@ -280,6 +283,7 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
                 name,
                 server,
                 file: file.to_owned(),
+                packages: None,
             });
         }
     }

@@ -223,6 +223,11 @@ pub(crate) fn mix(fingerprint: u64, number: u64) -> u64 {
     (fingerprint ^ number).wrapping_mul(0x0100_0000_01b3)
 }
 
+/// Waits until all that has been written is on disk.
+pub(crate) fn flush_all() {
+    rustix::fs::sync();
+}
+
 /// Fills `buffer` from `offset`, and leaves the file's own position where it is.
 pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
     file.read_exact_at(buffer, offset)

@@ -15,7 +15,7 @@ use crate::space::packages::{Installer, MANIFEST, MODULES, Packages};
 
 /// npm's own retries would keep a user without a network waiting for over a minute. A package from
 /// git is built by its own scripts, whatever `--ignore-scripts` says.
-const NPM_SETTINGS: [(&str, &str); 4] = [
+pub(super) const NPM_SETTINGS: [(&str, &str); 4] = [
     ("npm_config_fetch_retries", "1"),
     ("npm_config_fetch_retry_mintimeout", "500"),
     ("npm_config_allow_git", "none"),
@@ -23,7 +23,7 @@ const NPM_SETTINGS: [(&str, &str); 4] = [
 ];
 
 /// How many lines of the installer's complaint a warning repeats.
-const SHOWN_LINES: usize = 4;
+pub(super) const SHOWN_LINES: usize = 4;
 
 /// The folder whose `node_modules` has the packages. The caller holds the store's lock.
 pub(super) fn downloaded(ctx: &Context, bundle: &Bundle, needed: &Needed) -> Result<PathBuf> {

@@ -9,6 +9,7 @@ mod own_files;
 pub(crate) mod packages;
 mod record;
 mod relocation;
+pub(crate) mod servers;
 mod siblings;
 
 use std::path::{Path, PathBuf};
@@ -101,6 +102,9 @@ pub(crate) fn touched(ctx: &Context, stored: &Bundle, project: &Path) -> Result<
 /// Makes the next launch of each project compare its copies with the store, byte for byte. They
 /// may have been made from damaged files.
 pub(crate) fn distrust_all(ctx: &Context) -> Result<()> {
+    for entry in files::children(&ctx.home.area(Area::Servers))? {
+        servers::copy::ServerCopy::at(entry.path()).distrust()?;
+    }
     for project in files::children(&ctx.home.area(Area::Copies))? {
         for entry in files::children(&project.path())? {
             if entry.file_type()?.is_dir() {

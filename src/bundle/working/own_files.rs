@@ -107,7 +107,7 @@ pub(super) fn carry_over(
 }
 
 /// Copies a file, a link, or an empty folder.
-fn copy_with_date(from: &Path, to: &Path) -> Result<()> {
+pub(super) fn copy_with_date(from: &Path, to: &Path) -> Result<()> {
     let Some(found) = files::optional(fs_err::symlink_metadata(from))? else {
         return Ok(());
     };

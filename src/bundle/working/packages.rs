@@ -23,7 +23,7 @@ const PAUSE_AFTER_SLOW_FAILURE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// More files than this are too many to look at on every run. They are checked after a reboot, and
 /// by `asp verify`.
-const MAX_CHECKED_FILES: usize = 500;
+pub(super) const MAX_CHECKED_FILES: usize = 500;
 
 impl Needed {
     fn warn(&self, ctx: &Context, error: &Error) {
@@ -109,7 +109,7 @@ fn list(downloaded: &Path) -> Result<Vec<(PathBuf, Node)>> {
 }
 
 /// A plugin may patch its packages, so only a file that is missing or cut off counts.
-fn lost_files<'a>(
+pub(super) fn lost_files<'a>(
     modules: &Path,
     nodes: &'a [(PathBuf, Node)],
 ) -> Result<Vec<&'a (PathBuf, Node)>> {
@@ -132,15 +132,20 @@ fn lost_files<'a>(
     Ok(lost)
 }
 
+pub(super) fn put_back_lost_files(modules: &Path, nodes: &[(PathBuf, Node)]) -> Result<()> {
+    for (path, node) in lost_files(modules, nodes)? {
+        files::create_parent(&modules.join(path))?;
+        copy::put_back(&modules.join(path), node)?;
+    }
+    Ok(())
+}
+
 fn copy_into(ctx: &Context, working: &Bundle, needed: &Needed, plugin: &Path) -> Result<()> {
     let _store_lock = ctx.lock_store(Sharing::Shared)?;
     let nodes = list(&downloaded(ctx, working, needed)?)?;
     let modules = plugin.join(MODULES);
     if modules.exists() {
-        for (path, node) in lost_files(&modules, &nodes)? {
-            files::create_parent(&modules.join(path))?;
-            copy::put_back(&modules.join(path), node)?;
-        }
+        put_back_lost_files(&modules, &nodes)?;
     } else {
         let copy = WorkingCopy::at(plugin.to_owned());
         let shared = match plugin

@@ -31,7 +31,7 @@ const EFFORTS: [(&str, &str, u32); 6] = [
 ];
 
 /// In GitHub Actions, Gemini keeps every variable from hooks and servers unless it is listed.
-const OWN_VARIABLES: [&str; 20] = [
+const OWN_VARIABLES: [&str; 22] = [
     "ASP_ACCESS",
     "ASP_BIN",
     "ASP_DEPTH",
@@ -43,6 +43,8 @@ const OWN_VARIABLES: [&str; 20] = [
     "ASP_JOB_ID",
     "ASP_KEEPER",
     "ASP_LOG",
+    "ASP_PLUGIN_ROOT",
+    "ASP_SERVER_COPIES",
     "ASP_LOGIN",
     "ASP_LOGIN_FILE",
     "ASP_POLICY",

@@ -14,6 +14,7 @@ use crate::model::reference::SpaceRef;
 use crate::ops::pipeline::layers::ResolvedLayer;
 use crate::ops::pipeline::lock_diff::{distinct_labels, loaded_spaces};
 use crate::ops::pipeline::resolution::Resolution;
+use crate::ops::pipeline::resolution::Resolver;
 use crate::resolve::solver::Catalog;
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
@@ -48,7 +49,7 @@ pub(crate) struct OutdatedReport {
 
 pub(crate) fn outdated(ctx: &Context, coverage: Coverage) -> Result<OutdatedReport> {
     let mut report = OutdatedReport::default();
-    for layer in resolve_upgrade(ctx, coverage)?.resolved {
+    for layer in resolve_upgrade(ctx, coverage, Resolver::without_dependencies)?.resolved {
         report.servers.extend(outdated_servers(&layer));
         report.spaces.extend(outdated_spaces(layer)?);
     }

@@ -309,18 +309,20 @@ impl<'a> Verifier<'a> {
         };
         let (ctx, root) = (self.ctx, &self.project.root);
         let touched = working::touched(ctx, &bundle, root)?;
-        let packages = working::packages::damaged(ctx, &bundle, root)?;
+        let mut packages = working::packages::damaged(ctx, &bundle, root)?;
+        packages.extend(working::servers::damaged(ctx, &bundle)?);
         if !touched.is_empty() {
             let message = format!("its working copy differs in {}", abridged(&touched));
             self.add_problem(subject, message, None);
         }
         if !packages.is_empty() {
-            let message = format!("the Node packages of {} are damaged", abridged(&packages));
+            let message = format!("the packages of {} are damaged", abridged(&packages));
             self.add_problem(subject, message, None);
         }
         if self.repair && !(touched.is_empty() && packages.is_empty()) {
             working::distrust_all(ctx)?;
             working::packages::install(ctx, &working::open(ctx, &bundle, root)?);
+            working::servers::repair(ctx, &bundle, root)?;
         }
         Ok(())
     }

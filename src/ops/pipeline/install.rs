@@ -294,9 +294,10 @@ pub(crate) fn commit(
 }
 
 /// Fetches what the first run would otherwise have to.
-pub(crate) fn download_packages(ctx: &Context, built: &[BuiltBundle]) {
+pub(crate) fn download_packages(ctx: &Context, project: &Project, built: &[BuiltBundle]) {
     for target in built {
         working::packages::download(ctx, &target.bundle);
+        working::servers::download(ctx, &target.bundle, &project.root);
     }
 }
 

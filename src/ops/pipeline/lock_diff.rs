@@ -1,5 +1,6 @@
 //! How two states of a lock differ.
 
+use super::dependency_diff;
 use super::resolution::Resolution;
 use crate::model::layer::Layer;
 use crate::model::lock::{Lock, LockedSpace};
@@ -156,6 +157,13 @@ fn changed_pins(before: Option<&LockedSpace>, after: Option<&LockedSpace>) -> Ve
             }
         }
     }
+    if let Some(after) = after {
+        let old = before.map(|space| &space.server_packages);
+        items.extend(dependency_diff::changes(
+            old.unwrap_or(&Default::default()),
+            &after.server_packages,
+        ));
+    }
     items
 }
 
@@ -214,8 +222,8 @@ fn only_in<'a>(
 ) -> IndexMap<&'a str, &'a LockedSpace> {
     let state = |name: &str, space: &LockedSpace| {
         format!(
-            "{name} {} {} {:?}",
-            space.commit, space.integrity, space.servers
+            "{name} {} {} {:?} {:?}",
+            space.commit, space.integrity, space.servers, space.server_packages
         )
     };
     let their_states: IndexSet<String> = those

@@ -6,6 +6,7 @@ use super::server_pins::{Pinning, Searched};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::locks::{FileLock, Sharing};
+use crate::base::package_manager::ProjectSettings;
 use crate::model::age::Waiting;
 use crate::model::lock::{Lock, LockedTarget, SpaceKey};
 use crate::model::project::{self, Project};
@@ -28,6 +29,7 @@ pub(crate) struct Resolver<'a> {
     merges_conflicts: bool,
     /// `None` if no registry may be asked.
     searched: Option<Searched>,
+    locks_dependencies: bool,
     ageing: Option<Ageing>,
     ctx: &'a Context,
 }
@@ -39,6 +41,7 @@ impl<'a> Resolver<'a> {
             store_lock: ctx.lock_store(Sharing::Shared)?,
             merges_conflicts: false,
             searched: (policy == FetchPolicy::Newest).then_some(Searched::ChangedSpaces),
+            locks_dependencies: true,
             ageing: None,
             ctx,
         })
@@ -65,12 +68,18 @@ impl<'a> Resolver<'a> {
         self
     }
 
+    /// For a report on versions, whose lock is not written.
+    pub fn without_dependencies(mut self) -> Self {
+        self.locks_dependencies = false;
+        self
+    }
+
     /// For a launch, which comes before consent. A project's `.npmrc` could make npm send the user's
     /// variables to any host, so with one no package is looked up.
     pub fn before_consent(mut self, project: &Project) -> Self {
         self.searched = self
             .searched
-            .filter(|_| !project.root.join(".npmrc").exists());
+            .filter(|_| ProjectSettings::file(&project.root).is_none());
         self
     }
 
@@ -132,6 +141,7 @@ impl<'a> Resolver<'a> {
                 previous: previous.as_ref(),
                 unpin,
                 searched,
+                locks_dependencies: self.locks_dependencies,
             };
             pinning.complete(&mut lock, targets, waits)?;
         }
@@ -204,7 +214,7 @@ impl<'a> Resolution<'a> {
         let mut all = self.catalog.store(keys)?;
         for StoredSpace { space, .. } in &mut all {
             if let Some(locked) = self.lock.spaces.get(&space.key) {
-                space.server_pins.clone_from(&locked.servers);
+                space.pin_servers(locked);
             }
         }
         Ok(all)

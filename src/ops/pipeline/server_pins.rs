@@ -9,14 +9,17 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::parallel;
 use crate::model::age::Waiting;
+use crate::model::dependencies::Dependencies;
 use crate::model::lock::{Lock, LockedSpace, SpaceKey};
 use crate::model::package::{Ecosystem, PackageVersion, Requirement, ServerPins};
 use crate::resolve::catalog::GitCatalog;
-use crate::resolve::own_packages::OwnPackages;
+use crate::resolve::servers::own_packages::OwnPackages;
 use crate::resolve::servers::{self, Query};
 use crate::resolve::solver::Unpin;
 use crate::space::Space;
 use crate::space::launchers::{self, CommandLine};
+use crate::space::server_packages::PackageSet;
+use crate::space::servers::{NamedServer, Server};
 
 type Answers = IndexMap<Query, ServerPins>;
 
@@ -35,6 +38,8 @@ pub(in crate::ops) struct Pinning<'a, 'c> {
     pub previous: Option<&'a Lock>,
     pub unpin: &'a Unpin,
     pub searched: Searched,
+    /// Unset where only the versions are of interest, since the rest takes seconds.
+    pub locks_dependencies: bool,
 }
 
 impl Pinning<'_, '_> {
@@ -52,14 +57,17 @@ impl Pinning<'_, '_> {
         keys.retain(|key| self.is_searched(lock, key));
         let keys: Vec<SpaceKey> = keys.into_iter().collect();
         let stored = self.catalog.store(&keys)?;
-        let lines = parallel::map(&stored, |stored| command_lines(&stored.space))?;
-        let mut all = lines.iter().flatten();
-        let own = if all.any(|line| line.ecosystem == Ecosystem::Npm) {
+        let servers = parallel::map(&stored, |stored| launched_servers(&stored.space))?;
+        let own = if servers
+            .iter()
+            .flatten()
+            .any(|it| it.line.ecosystem == Ecosystem::Npm)
+        {
             OwnPackages::read(self.project)?
         } else {
             OwnPackages::default()
         };
-        let needs = lines.iter().map(|lines| queries(lines, &own));
+        let needs = servers.iter().map(|servers| queries(servers, &own));
         let needs: Vec<Vec<Query>> = needs.collect();
 
         let mut unknown = IndexSet::new();
@@ -95,13 +103,24 @@ impl Pinning<'_, '_> {
                 lock.set_lowest_version();
             }
         }
-        Ok(())
+        if !self.locks_dependencies {
+            return Ok(());
+        }
+        let sets = keys.iter().zip(&servers).map(|(key, servers)| {
+            let pins = &lock.spaces[key].servers;
+            (
+                key,
+                servers.iter().filter_map(|it| it.set(pins, &own)).collect(),
+            )
+        });
+        let (sets, cutoff) = (Vec::from_iter(sets), ageing.map(|it| it.age.cutoff()));
+        self.lock_dependencies(lock, &sets, cutoff.as_deref())
     }
 
     /// The query with each pin that stays in its package's place. `None` if nothing is left to ask.
     fn open(&self, key: &SpaceKey, query: &Query, pins: &ServerPins) -> Option<Query> {
         let settle = |wanted: &mut Requirement| {
-            if let Some(version) = pins.get(wanted).filter(|_| !self.moves(key, wanted)) {
+            if let Some(version) = pins.get(wanted).filter(|_| !self.moves(key, &wanted.name)) {
                 *wanted = wanted.at(version);
             }
         };
@@ -113,9 +132,14 @@ impl Pinning<'_, '_> {
         (!loose(&query).is_empty()).then_some(query)
     }
 
-    fn moves(&self, key: &SpaceKey, wanted: &Requirement) -> bool {
+    pub(super) fn moves(&self, key: &SpaceKey, package: &String) -> bool {
         self.unpin.covers(key)
-            || matches!(self.unpin, Unpin::Named(names) if names.contains(&wanted.name))
+            || matches!(self.unpin, Unpin::Named(names) if names.contains(package))
+    }
+
+    pub(super) fn moves_any(&self, key: &SpaceKey, dependencies: &Dependencies) -> bool {
+        let mut all = dependencies.hashes.keys();
+        self.unpin.covers(key) || all.any(|it| self.moves(key, &it.name))
     }
 
     fn is_searched(&self, lock: &Lock, key: &SpaceKey) -> bool {
@@ -125,7 +149,14 @@ impl Pinning<'_, '_> {
         self.searched == Searched::AllSpaces
             || !before.is_some_and(is_same)
             || self.unpin.covers(key)
-            || entry.servers.keys().any(|wanted| self.moves(key, wanted))
+            || entry
+                .servers
+                .keys()
+                .any(|wanted| self.moves(key, &wanted.name))
+            || entry
+                .server_packages
+                .values()
+                .any(|it| self.moves_any(key, it))
     }
 
     /// For each query that was answered, the newest versions that were published by `cutoff`.
@@ -226,34 +257,53 @@ fn hold_back<'v>(
         })
 }
 
-/// The launchers' command lines in a space, for any harness.
-fn command_lines(space: &Space) -> Result<Vec<CommandLine>> {
+/// A server that a launcher starts.
+struct Launched {
+    server: Server,
+    line: CommandLine,
+    /// Whether it starts among its plugin's own Node packages, which npx prefers.
+    has_own_packages: bool,
+}
+
+impl Launched {
+    fn is_public(&self, wanted: &Requirement, own: &OwnPackages) -> bool {
+        let is_plugins = self.has_own_packages && wanted.constraint.is_empty();
+        !is_plugins && !own.has(wanted)
+    }
+
+    /// What it installs with these pins, if asp can start it.
+    fn set(&self, pins: &ServerPins, own: &OwnPackages) -> Option<PackageSet> {
+        let mut server = self.server.clone();
+        launchers::pin(&mut server, pins);
+        let mut mentions = self.line.mentions.iter();
+        PackageSet::of(&server).filter(|_| mentions.all(|it| self.is_public(&it.requirement, own)))
+    }
+}
+
+/// Those of a space, for any harness.
+fn launched_servers(space: &Space) -> Result<Vec<Launched>> {
     let (usual, variants) = space.contents()?;
-    let mut lines = Vec::new();
+    let mut all = Vec::new();
     for contents in variants.iter().map(|(_, it)| it).chain([&usual]) {
-        for named in &contents.servers {
-            let Some(mut line) = launchers::command_line(&named.server) else {
-                continue;
-            };
-            // npx prefers a package that is installed where it starts, and that has its own lock.
-            if line.ecosystem == Ecosystem::Npm
-                && contents.packages.is_some()
-                && named.server.cwd.is_some()
-            {
-                line.mentions
-                    .retain(|found| !found.requirement.constraint.is_empty());
-            }
-            lines.push(line);
+        for NamedServer { server, .. } in &contents.servers {
+            all.extend(launchers::command_line(server).map(|line| Launched {
+                server: server.clone(),
+                has_own_packages: line.ecosystem == Ecosystem::Npm
+                    && contents.packages.is_some()
+                    && server.cwd.is_some(),
+                line,
+            }));
         }
     }
-    Ok(lines)
+    Ok(all)
 }
 
 /// What to ask for one space. It has one pin for each package, so lines that share one are joined.
-fn queries(lines: &[CommandLine], own: &OwnPackages) -> Vec<Query> {
+fn queries(servers: &[Launched], own: &OwnPackages) -> Vec<Query> {
     let mut queries = Vec::new();
-    for line in lines {
-        let packages = line.mentions.iter().filter(|it| !own.has(&it.requirement));
+    for launched @ Launched { line, .. } in servers {
+        let packages = line.mentions.iter();
+        let packages = packages.filter(|it| launched.is_public(&it.requirement, own));
         let packages = packages.map(|it| (it.requirement.clone(), it.extras.clone()));
         if line.ecosystem == Ecosystem::Npm {
             queries.extend(packages.map(|(wanted, _)| Query::Npm(wanted)));

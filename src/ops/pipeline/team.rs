@@ -15,6 +15,7 @@ use crate::model::targets::Target;
 use crate::space::compose::{Composition, Member};
 use crate::space::costs::{Cost, Costs};
 use crate::space::grants::{self, Grant};
+use crate::space::server_packages::LockedSet;
 
 /// The team's layer of the project around the working directory. In a repository without a
 /// manifest it is empty.
@@ -66,6 +67,22 @@ pub(in crate::ops) struct TeamSpace {
     pub grants: Vec<Grant>,
     /// What it adds to every prompt on the target's harness.
     pub cost: Cost,
+}
+
+impl TeamSpace {
+    /// What its servers install, on any harness.
+    pub fn server_packages(&self) -> Vec<&LockedSet> {
+        let variants = self.member.variants.iter().map(|(_, contents)| contents);
+        let all = variants.chain([&self.member.contents]);
+        let mut sets = Vec::new();
+        for locked in all
+            .flat_map(|it| &it.servers)
+            .filter_map(|it| it.packages.as_ref())
+        {
+            sets.extend((!sets.contains(&locked)).then_some(locked));
+        }
+        sets
+    }
 }
 
 impl TeamTarget {

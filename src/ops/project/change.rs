@@ -306,6 +306,7 @@ impl TargetChange {
             // A space that cannot be built would stop every run that it joins.
             let alone = bundle::build(ctx, &spaces, &whole, HarnessId::default().into())?;
             working::packages::download(ctx, &alone);
+            working::servers::download(ctx, &alone, &project.root);
         } else if !install && project.policy.about_spaces().is_some() {
             Composition::new(&spaces, &whole, HarnessId::default())?.validate()?;
         }
@@ -323,7 +324,7 @@ impl TargetChange {
             return Ok(None);
         };
         let report = install::commit(ctx, &project, &layers, &built, manifest)?;
-        install::download_packages(ctx, &built);
+        install::download_packages(ctx, &project, &built);
         if layer.is_team() {
             crate::ops::output::sync::follow(ctx, &project, &layers)?;
         }

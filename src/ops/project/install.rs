@@ -97,7 +97,7 @@ pub(crate) fn install(ctx: &Context, options: &InstallOptions) -> Result<Install
     // Once the lock is written, a repeat of a killed upgrade would have nothing to show.
     Trust::for_project(ctx, &project.root).show_and_accept(&brought, "upgrade")?;
     let report = commit(ctx, &project, &layers, &built, None)?;
-    download_packages(ctx, &built);
+    download_packages(ctx, &project, &built);
     // Under --locked, no committed file may change.
     if !options.locked && options.layer.is_none() {
         sync::follow(ctx, &project, &layers)?;
@@ -113,6 +113,12 @@ fn check_are_locked(project: &Project, shares: &[Share], ids: &[String]) -> Resu
         for (key, space) in project.view(*layer).read_lock()?.unwrap_or_default().spaces {
             locked.push(key);
             packages.extend(space.servers.into_keys().map(|wanted| wanted.name));
+            let installed = space.server_packages.into_values();
+            packages.extend(
+                installed
+                    .flat_map(|it| it.hashes.into_keys())
+                    .map(|it| it.name),
+            );
         }
     }
     for id in ids {

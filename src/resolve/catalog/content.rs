@@ -191,6 +191,7 @@ impl GitCatalog<'_> {
             layer: self.layer,
             is_addition: false,
             server_pins: Default::default(),
+            server_packages: Default::default(),
             provenance: self.provenance(pin, &summary, &record),
         };
         Ok(LoadedSpace {

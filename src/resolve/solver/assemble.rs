@@ -79,6 +79,7 @@ pub(super) fn lock(request: &ResolveRequest, graphs: &IndexMap<&str, Graph>) -> 
                 .or(by_name.get(key.name()).copied())
             {
                 space.servers.clone_from(&before.servers);
+                space.server_packages.clone_from(&before.server_packages);
             }
             if let Some(before) = previous.spaces.get(key) {
                 entry_use.keep_resolved_from(key, space, before, request.unpin);
@@ -149,6 +150,7 @@ fn add_spaces(spaces: &mut LockedSpaces, graph: &Graph) {
             agent_space: None,
             source: node.pin.source().cloned(),
             servers: ServerPins::new(),
+            server_packages: Default::default(),
             external: node.summary.external.clone(),
         };
         spaces.insert(key.clone(), space);

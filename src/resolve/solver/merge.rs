@@ -63,6 +63,17 @@ fn merge_server_pins(ours: &mut LockedSpace, theirs: LockedSpace, before: Option
             ours.servers.insert(wanted, their_version);
         }
     }
+    // Two sets of dependencies cannot be mixed. Those that no pin leads to go afterwards.
+    for (set, dependencies) in theirs.server_packages {
+        let old = before.and_then(|space| space.server_packages.get(&set));
+        if ours
+            .server_packages
+            .get(&set)
+            .is_none_or(|it| Some(it) == old)
+        {
+            ours.server_packages.insert(set, dependencies);
+        }
+    }
 }
 
 struct TargetMerger<'a> {

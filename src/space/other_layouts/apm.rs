@@ -131,6 +131,7 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) -> 
                         name,
                         server,
                         file: APM_MANIFEST.to_owned(),
+                        packages: None,
                     });
                     contents.servers.extend(named);
                 }

@@ -34,6 +34,7 @@ mod rules;
 mod sandbox;
 mod searches;
 mod secrets;
+mod server_packages;
 mod skills;
 mod steering;
 mod subcommands;

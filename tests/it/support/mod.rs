@@ -4,6 +4,7 @@ pub mod agent;
 pub mod git_server;
 pub mod harnesses;
 pub mod model;
+pub mod registries;
 pub mod rule_table;
 mod terminal;
 
@@ -381,7 +382,8 @@ impl World {
 
     /// Written by a child, because a file that this process had open may be "busy" for a fork in another test.
     pub fn program(&self, name: &str, script: &str) {
-        let install = "cat > \"$0\" && chmod +x \"$0\"";
+        // The name may be a link to one of this machine's tools, which must not be written through.
+        let install = "rm -f \"$0\" && cat > \"$0\" && chmod +x \"$0\"";
         run_with_input(
             self.command("sh")
                 .args(["-c", install])

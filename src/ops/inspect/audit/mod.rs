@@ -6,6 +6,7 @@ mod own_files;
 mod place;
 mod sbom;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
@@ -20,6 +21,7 @@ use crate::base::user_file::PendingWrite;
 use crate::base::wording::{abridged, variant_name};
 use crate::base::{files, syntax};
 use crate::model::lock::{Revision, SpaceKey};
+use crate::model::package::Requirement;
 use crate::model::project::{LOCK, Project};
 use crate::model::waiver::Reason;
 use crate::ops::output::sync::{self, Mode, SyncOptions};
@@ -73,6 +75,8 @@ pub(crate) struct Audit {
     pub findings: Vec<AuditFinding>,
     #[serde(rename = "powers")]
     pub grants: Vec<ListedGrant>,
+    /// What the servers install, as far as the lock has it.
+    pub packages: Vec<ListedPackages>,
     /// The repository's own agent files.
     pub files: Vec<ListedFile>,
 }
@@ -101,6 +105,36 @@ pub(crate) struct ListedGrant {
     pub space: Option<SpaceKey>,
     pub kind: &'static str,
     pub text: String,
+}
+
+#[derive(Serialize)]
+pub(crate) struct ListedPackages {
+    pub target: String,
+    pub space: SpaceKey,
+    /// The packages that the server's command line names.
+    pub server: String,
+    /// Those and their dependencies, each as `npm:NAME@VERSION` or `pypi:NAME@VERSION`.
+    pub installs: BTreeSet<Requirement>,
+}
+
+impl ListedPackages {
+    fn of(name: &str, target: &TeamTarget) -> Vec<Self> {
+        let mut all = Vec::new();
+        for space in &target.spaces {
+            all.extend(space.server_packages().into_iter().map(|locked| {
+                let dependencies = locked.dependencies.hashes.keys();
+                Self {
+                    target: name.to_owned(),
+                    space: space.member.space.key.clone(),
+                    server: locked.set.to_string(),
+                    installs: dependencies
+                        .map(|it| it.package(locked.set.ecosystem))
+                        .collect(),
+                }
+            }));
+        }
+        all
+    }
 }
 
 /// With a `base`, the policy of that git revision holds too.
@@ -484,6 +518,10 @@ impl Audit {
             checks,
             findings,
             grants: listed,
+            packages: targets
+                .iter()
+                .flat_map(|(name, target)| ListedPackages::of(name, target))
+                .collect(),
             files: files
                 .iter()
                 .map(|(path, file)| ListedFile::new(path, file))

@@ -4,6 +4,7 @@
 
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
@@ -61,7 +62,22 @@ pub(super) fn document(
         );
         for package in space.grants.iter().flat_map(packages) {
             needed.insert(purl(&package));
-            components.insert(purl(&package), package_component(&package));
+            components
+                .entry(purl(&package))
+                .or_insert(package_component(&package));
+        }
+        let installed = space.server_packages().into_iter().flat_map(|locked| {
+            let all = locked.dependencies.hashes.iter();
+            all.map(|(dependency, hashes)| (dependency.package(locked.set.ecosystem), hashes))
+        });
+        for (package, hashes) in installed {
+            needed.insert(purl(&package));
+            let component = components.entry(purl(&package)).or_insert_with(|| {
+                let mut component = package_component(&package);
+                component["type"] = "library".into();
+                component
+            });
+            component["hashes"] = hashes.each().filter_map(hash_entry).collect();
         }
     }
     let dependencies: Vec<Value> = needs
@@ -191,6 +207,18 @@ fn package_component(package: &Requirement) -> Value {
         component["version"] = json!(version);
     }
     component
+}
+
+/// npm writes a hash in base 64, and CycloneDX takes hex digits only.
+fn hash_entry(hash: &str) -> Option<Value> {
+    let (kind, content) = match hash.split_once(':') {
+        Some((kind, digits)) => (kind, digits.to_owned()),
+        None => {
+            let (kind, text) = hash.split_once('-')?;
+            (kind, hex::encode(BASE64_STANDARD.decode(text).ok()?))
+        }
+    };
+    Some(json!({ "alg": kind.replace("sha", "SHA-"), "content": content }))
 }
 
 /// A package's URL. One that is not pinned has no version in it.

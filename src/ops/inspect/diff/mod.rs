@@ -32,6 +32,7 @@ pub(crate) struct Coverage<'a> {
 pub(in crate::ops) fn resolve_upgrade<'a>(
     ctx: &'a Context,
     coverage: Coverage,
+    adjust: fn(Resolver<'a>) -> Resolver<'a>,
 ) -> Result<Layers<'a>> {
     let project = Project::or_global(ctx)?;
     let mut shares = project.shares_of_all(&project.named_or_all(coverage.target)?)?;
@@ -41,7 +42,7 @@ pub(in crate::ops) fn resolve_upgrade<'a>(
     shares.retain(|share| coverage.layer.is_none_or(|layer| layer == share.layer));
     Layers::resolve(ctx, &project, &shares, |view, targets| {
         let resolver = Resolver::new(ctx, view, FetchPolicy::Newest)?.minding_age(view)?;
-        let resolution = resolver.resolve(view, targets, &Unpin::Everything)?;
+        let resolution = adjust(resolver).resolve(view, targets, &Unpin::Everything)?;
         for waiting in resolution.waiting() {
             ctx.note(waiting);
         }
@@ -52,7 +53,7 @@ pub(in crate::ops) fn resolve_upgrade<'a>(
 pub(crate) fn diff(ctx: &Context, coverage: Coverage, with_patch: bool) -> Result<Vec<TargetDiff>> {
     let _activity = ctx.reporter.activity("Comparing");
     let mut all = Vec::new();
-    for layer in resolve_upgrade(ctx, coverage)?.resolved {
+    for layer in resolve_upgrade(ctx, coverage, std::convert::identity)?.resolved {
         for mut diff in versions(layer.view.layer, &layer.resolution, &layer.targets) {
             for change in &mut diff.changes {
                 add_details(&layer.resolution, change, with_patch)?;
@@ -69,7 +70,7 @@ fn add_details(resolution: &Resolution, change: &mut SpaceDiff, with_patch: bool
     if let Some(locked) = &change.before
         && let Some(mut space) = resolution.catalog.as_locked(locked)?
     {
-        space.server_pins.clone_from(&locked.servers);
+        space.pin_servers(locked);
         old = Some(SpaceState::whole(&space)?);
     }
     let mut new = None;

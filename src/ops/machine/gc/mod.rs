@@ -20,6 +20,7 @@ use crate::base::locks::{FileLock, Sharing};
 use crate::base::{embedded, files, parallel, seal, syntax, trash};
 use crate::bundle::Index;
 use crate::bundle::record::LaunchRecord;
+use crate::bundle::working::servers::{self, copy::ServerCopy};
 use crate::bundle::working::{self, WorkingCopy};
 use crate::launch::home;
 use crate::launch::home::upkeep::{self, Owner};
@@ -31,6 +32,7 @@ use crate::ops::pipeline::gc_roots::{KnownProject, mirrors};
 use crate::ops::registry::marketplace;
 use crate::resolve::catalog::PinRecord;
 use crate::sandbox;
+use crate::space::server_packages::folder_name;
 use crate::store::git::Mirror;
 pub(crate) use automatic::{collect_superseded, start_if_due};
 
@@ -133,7 +135,7 @@ impl<'a> Collector<'a> {
             self.marked.extend(searched);
         }
         // These come first, because another collection may still be deleting them.
-        for area in [Area::Copies, Area::Bundles, Area::Homes]
+        for area in [Area::Copies, Area::Bundles, Area::Servers, Area::Homes]
             .into_iter()
             .chain(BY_MARK)
         {
@@ -143,6 +145,7 @@ impl<'a> Collector<'a> {
         }
         self.sweep_copies()?;
         self.sweep_bundles()?;
+        self.sweep_servers()?;
         self.sweep_homes()?;
         self.marked.extend(Vec::from_iter(
             self.marked.iter().map(|dir| seal::file(dir)),
@@ -267,6 +270,9 @@ impl<'a> Collector<'a> {
             pinned.extend(submodules.map(|submodule| submodule.commit.clone()));
         }
         for space in lock.spaces.values() {
+            for (set, dependencies) in &space.server_packages {
+                self.mark(Area::Packages, &folder_name(set, dependencies));
+            }
             let file = PinRecord::file(ctx, &Pin::from(space), &space.integrity);
             if let Some(record) = PinRecord::read(ctx, &file)? {
                 self.marked.insert(file);
@@ -369,7 +375,26 @@ impl<'a> Collector<'a> {
             for needed in &index.packages {
                 self.mark(Area::Packages, &needed.packages.hash);
             }
+            for name in &index.server_packages {
+                self.mark(Area::Packages, name);
+            }
             self.marked.insert(dir);
+        }
+        Ok(())
+    }
+
+    /// A server's copy goes with its download.
+    fn sweep_servers(&mut self) -> Result<()> {
+        for dir in self.entries(Area::Servers)? {
+            if !self
+                .marked
+                .contains(&servers::stored(self.ctx, &name_of(&dir)))
+            {
+                if !self.report.dry_run {
+                    ServerCopy::at(dir.clone()).keep_own_files(self.ctx)?;
+                }
+                self.remove(&dir)?;
+            }
         }
         Ok(())
     }

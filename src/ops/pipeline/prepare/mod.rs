@@ -104,6 +104,7 @@ pub(crate) fn prepare(ctx: &Context, selection: &Selection) -> Result<Prepared> 
     }
     if !selection.dry_run {
         working::packages::install(ctx, &prepared.bundle);
+        working::servers::provide(ctx, &prepared.bundle, &prepared.project);
     }
     Ok(prepared)
 }

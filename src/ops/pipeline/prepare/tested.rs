@@ -117,6 +117,12 @@ impl Tested {
         let stored = bundle::build_composed(scratch, composition, &place, harness.into())?;
         let copy = working::open(scratch, &stored, &scratch.cwd)?;
         working::packages::install(ctx, &copy);
+        working::servers::download(ctx, &copy, &self.project.root);
+        for name in &copy.index.server_packages {
+            let [ours, theirs] = [ctx, scratch].map(|it| working::servers::stored(it, name));
+            files::create_parent(&theirs)?;
+            files::relink(&theirs, &ours)?;
+        }
         Ok(self.prepared(copy, harness, target, &scratch.cwd))
     }
 

@@ -177,7 +177,7 @@ pub(in crate::ops) fn upgraded_grants(layers: &Layers) -> Result<Vec<ConsentItem
                 if let Some((_, old)) = old
                     && let Some(mut former) = resolution.catalog.as_locked(old)?
                 {
-                    former.server_pins.clone_from(&old.servers);
+                    former.pin_servers(old);
                     known = space_grants(&former)?;
                 }
                 let mut items = space_grants(&space)?;

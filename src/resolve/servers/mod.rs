@@ -1,5 +1,8 @@
 //! Asks the user's own npm and uv which version a server's package has today.
 
+pub(crate) mod dependencies;
+pub(crate) mod own_packages;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -11,7 +14,10 @@ use crate::base::package_manager::PackageManager;
 use crate::model::package::{PackageVersion, Requirement, ServerPins, pypi_name};
 
 /// Left to their own time limits and retries, npm and uv would wait for minutes without a network.
-const IMPATIENCE: [(&str, &str); 4] = [
+/// A package from git is built by its own scripts, whatever `--ignore-scripts` says.
+const SETTINGS: [(&str, &str); 6] = [
+    ("npm_config_allow_git", "none"),
+    ("npm_config_git", "false"),
     ("npm_config_fetch_retries", "0"),
     ("npm_config_fetch_timeout", "15000"),
     ("UV_HTTP_RETRIES", "0"),
@@ -191,7 +197,7 @@ fn run(ctx: &Context, name: &str, arguments: &[&str], dir: &Path, input: &str) -
         let message = "--offline forbids asking its registry";
         return Err(Error::new(ErrorKind::Offline, message));
     }
-    let outcome = PackageManager::find(ctx, name)?.run(dir, arguments, &IMPATIENCE, input)?;
+    let outcome = PackageManager::find(ctx, name)?.run(dir, arguments, &SETTINGS, input)?;
     outcome.map_err(|mut reasons| {
         // Both programs print a heading and then the reason.
         reasons.truncate(2);

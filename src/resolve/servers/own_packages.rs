@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, limits, syntax};
 use crate::model::package::{Ecosystem, Requirement};
-use crate::space::packages::{MANIFEST, MODULES};
+use crate::space::packages::{MANIFEST, MODULES, NPM_LOCK};
 
 const PNPM_WORKSPACES: &str = "pnpm-workspace.yaml";
 
@@ -78,7 +78,7 @@ impl OwnPackages {
             for member in members(dir, &patterns)? {
                 own.add_package(&member)?;
             }
-            let lock: NpmLock = read(&dir.join("package-lock.json"))?;
+            let lock: NpmLock = read(&dir.join(NPM_LOCK))?;
             for package in lock.packages.into_values() {
                 own.add_programs(package.bin, None);
             }

@@ -16,10 +16,11 @@ use crate::base::os::fs::Readers;
 use crate::base::{embedded, parallel};
 use crate::model::harness_name::ChosenHarness;
 
+use crate::model::package_set::LockedSet;
 use crate::model::targets::Target;
 use crate::space::compose::Composition;
 use crate::space::notice::Notice;
-use crate::space::server_packages::{LockedSet, STAND_INS};
+use crate::space::server_packages::STAND_INS;
 use crate::space::{Space, consent, grants, launchers};
 use crate::store::tree::{Node, Tree};
 

@@ -15,6 +15,7 @@ pub(crate) mod lock;
 pub(crate) mod option_value;
 pub(crate) mod options;
 pub(crate) mod package;
+pub(crate) mod package_set;
 pub(crate) mod pin;
 pub(crate) mod policy;
 pub(crate) mod project;

@@ -57,7 +57,6 @@ use crate::model::text::Short;
 use components::Component;
 use hooks::Hook;
 use plugin::PluginManifest;
-use server_packages::LockedSet;
 use servers::NamedServer;
 use survey::Survey;
 
@@ -328,7 +327,7 @@ impl Space {
         }
         for named in &mut contents.servers {
             launchers::pin(&mut named.server, &self.server_pins);
-            named.packages = LockedSet::find(&named.server, &self.server_packages);
+            named.packages = server_packages::locked_for(&named.server, &self.server_packages);
             let rules = named.deny_rules(self.manifest().plugin_name());
             contents.permissions.deny.extend(rules);
         }

@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::placeholders::expand;
 use super::plugin::GEMINI_MANIFEST;
-use super::server_packages::LockedSet;
 use super::{
     Contents, DATA_DIR_VARIABLE, ROOT_NAME, ROOT_VARIABLE, ReadFile, Space, hooks, plugin,
 };
@@ -16,6 +15,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
+use crate::model::package_set::LockedSet;
 
 /// What Copilot, Codex and Gemini call the list of the only tools of a server that may be used.
 pub(crate) const TOOL_LISTS: [&str; 3] = ["tools", "enabled_tools", "includeTools"];

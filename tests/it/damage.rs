@@ -209,7 +209,9 @@ fn a_repair_mends_packages_and_leaves_a_plugins_patch() {
     let plugin = world.plugins("dev").pop().unwrap();
     let code = plugin.join("node_modules/a/index.js");
     set(&code, Some(b"the"));
-    world.asp("verify").reports_failure(&["Node packages"]);
+    world
+        .asp("verify")
+        .reports_failure(&["packages of p are damaged"]);
     world.ok("verify --repair");
     assert_eq!(read(&code), "the code\n");
     set(&code, Some(b"patched"));

@@ -234,6 +234,10 @@ fn the_tutorial_is_true() {
 fn the_guide_to_spaces_is_true() {
     let machine = machine();
     let world = newcomer(&machine);
+    world.program(
+        "npm",
+        "#!/bin/sh\necho '{\"packages\": {}}' > package-lock.json\n",
+    );
     world.ok("init");
     assert!(follow(&world, "docs/writing-a-space.md") >= 12);
 }

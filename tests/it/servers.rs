@@ -38,7 +38,7 @@ fn a_teammate_starts_the_locked_versions_until_an_upgrade() {
     let world = with_servers();
     publish(&world, "1.0.0");
     world.ok("install");
-    assert_has(&world.lock_text(), &["\"lockfileVersion\": 3"]);
+    assert_has(&world.lock_text(), &["\"pypi:py\": \"1.0.0\""]);
     assert_has_none(&world.ok("lint").stdout, &["W214"]);
 
     publish(&world, "1.10.0");
@@ -46,7 +46,7 @@ fn a_teammate_starts_the_locked_versions_until_an_upgrade() {
     world.ok("add space:a@~1.1");
     world.ok("install");
     assert_starts(&world, "--frozen", &["@scope/js@1.0.0", "py@1.0.0"]);
-    assert_eq!(read(world.home.join("asked")).lines().count(), 1);
+    assert_eq!(read(world.home.join("asked")).matches("pack --").count(), 1);
 
     world
         .ok("outdated")
@@ -92,10 +92,14 @@ fn a_package_that_cannot_be_pinned_warns_and_an_older_lock_stays_valid() {
 #[test]
 fn a_package_of_the_project_is_not_pinned_to_the_public_one_in_a_fresh_clone() {
     let member = r#"{"name": "@acme/kit", "bin": {"tool": "a.js"}}"#;
-    let projects: [&[(&str, &str)]; 7] = [
+    let projects: [&[(&str, &str)]; 8] = [
         &[("package.json", "\u{feff}{\"name\": \"tool\"}")],
         &[("package.json", r#"{"name": "@acme/tool", "bin": "a.js"}"#)],
         &[("package.json", r#"{"devDependencies": {"tool": "file:t"}}"#)],
+        &[
+            ("package.json", r#"{"dependencies": {"kit": "file:./k"}}"#),
+            ("k/package.json", member),
+        ],
         &[
             ("package.json", r#"{"workspaces": ["./apps/*/"]}"#),
             ("apps/kit/package.json", member),
@@ -118,15 +122,19 @@ fn a_package_of_the_project_is_not_pinned_to_the_public_one_in_a_fresh_clone() {
         let world = World::new();
         world.program("npm", NPM);
         publish(&world, "9.0.0");
-        world.commit(&world.project, files);
         let servers = json!({
             "bare": { "command": "npx", "args": ["tool"] },
             "range": { "command": "npx", "args": ["tool@^1"] },
             "public": { "command": "npx", "args": ["other"] },
         });
         world.own("", &[(".mcp.json", &servers.to_string())]);
-        world.ok("upgrade");
-        assert_starts(&world, "", &["\"tool\"", "tool@^1", "other@9.0.0"]);
+        world.ok("install");
+        assert_starts(&world, "", &["tool@9.0.0"]);
+        world.commit(&world.project, files);
+        for command in ["install", "upgrade"] {
+            world.ok(command);
+            assert_starts(&world, "", &["\"tool\"", "tool@^1", "other@9.0.0"]);
+        }
     }
 }
 

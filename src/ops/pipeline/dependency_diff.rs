@@ -2,16 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lock_diff::{DiffItem, Difference};
 use crate::model::dependencies::{Hashes, ServerPackages};
 
 /// The hashes of each version of each package, wherever in the tree it lies.
 type Releases<'a> = BTreeMap<String, BTreeMap<String, Vec<&'a Hashes>>>;
 
-pub(super) fn changes(before: &ServerPackages, after: &ServerPackages) -> Vec<DiffItem> {
-    let item = |has_old, has_new, text| DiffItem {
-        r#type: Difference::between(has_old, has_new),
-        kind: "package",
+pub(super) struct Change {
+    pub was_there: bool,
+    pub is_there: bool,
+    pub text: String,
+}
+
+pub(super) fn changes(before: &ServerPackages, after: &ServerPackages) -> Vec<Change> {
+    let item = |was_there, is_there, text| Change {
+        was_there,
+        is_there,
         text,
     };
     let (old, new) = (releases(before), releases(after));

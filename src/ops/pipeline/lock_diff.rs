@@ -2,6 +2,7 @@
 
 use super::dependency_diff;
 use super::resolution::Resolution;
+use crate::model::dependencies::ServerPackages;
 use crate::model::layer::Layer;
 use crate::model::lock::{Lock, LockedSpace};
 use crate::space::grants::Grant;
@@ -158,11 +159,14 @@ fn changed_pins(before: Option<&LockedSpace>, after: Option<&LockedSpace>) -> Ve
         }
     }
     if let Some(after) = after {
-        let old = before.map(|space| &space.server_packages);
-        items.extend(dependency_diff::changes(
-            old.unwrap_or(&Default::default()),
-            &after.server_packages,
-        ));
+        let none = ServerPackages::new();
+        let old = before.map_or(&none, |space| &space.server_packages);
+        let changes = dependency_diff::changes(old, &after.server_packages);
+        items.extend(changes.into_iter().map(|change| DiffItem {
+            r#type: Difference::between(change.was_there, change.is_there),
+            kind: "package",
+            text: change.text,
+        }));
     }
     items
 }

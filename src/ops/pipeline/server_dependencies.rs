@@ -7,8 +7,8 @@ use crate::base::error::Result;
 use crate::base::parallel;
 use crate::model::dependencies::{Dependencies, ServerPackages};
 use crate::model::lock::{Lock, SpaceKey};
+use crate::model::package_set::PackageSet;
 use crate::resolve::servers::dependencies;
-use crate::space::server_packages::PackageSet;
 
 impl Pinning<'_, '_> {
     /// `needs` has the sets of each space. One that cannot be resolved costs a warning.

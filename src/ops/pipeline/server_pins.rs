@@ -12,14 +12,14 @@ use crate::model::age::Waiting;
 use crate::model::dependencies::Dependencies;
 use crate::model::lock::{Lock, LockedSpace, SpaceKey};
 use crate::model::package::{Ecosystem, PackageVersion, Requirement, ServerPins};
+use crate::model::package_set::PackageSet;
 use crate::resolve::catalog::GitCatalog;
 use crate::resolve::servers::own_packages::OwnPackages;
 use crate::resolve::servers::{self, Query};
 use crate::resolve::solver::Unpin;
-use crate::space::Space;
 use crate::space::launchers::{self, CommandLine};
-use crate::space::server_packages::PackageSet;
 use crate::space::servers::{NamedServer, Server};
+use crate::space::{Space, server_packages};
 
 type Answers = IndexMap<Query, ServerPins>;
 
@@ -276,7 +276,8 @@ impl Launched {
         let mut server = self.server.clone();
         launchers::pin(&mut server, pins);
         let mut mentions = self.line.mentions.iter();
-        PackageSet::of(&server).filter(|_| mentions.all(|it| self.is_public(&it.requirement, own)))
+        server_packages::named_by(&server)
+            .filter(|_| mentions.all(|it| self.is_public(&it.requirement, own)))
     }
 }
 

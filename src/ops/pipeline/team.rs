@@ -10,12 +10,12 @@ use crate::harness::HarnessId;
 use crate::model::filter::Kind;
 use crate::model::layer::Layer;
 use crate::model::lock::LockedSpace;
+use crate::model::package_set::LockedSet;
 use crate::model::project::{MANIFEST, Project};
 use crate::model::targets::Target;
 use crate::space::compose::{Composition, Member};
 use crate::space::costs::{Cost, Costs};
 use crate::space::grants::{self, Grant};
-use crate::space::server_packages::LockedSet;
 
 /// The team's layer of the project around the working directory. In a repository without a
 /// manifest it is empty.

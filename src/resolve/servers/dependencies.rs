@@ -13,8 +13,8 @@ use crate::base::package_manager::{NPM_PROJECT, ProjectSettings};
 use crate::base::syntax;
 use crate::model::dependencies::{Dependencies, Dependency, Hashes};
 use crate::model::package::Ecosystem;
+use crate::model::package_set::PackageSet;
 use crate::space::packages::{MANIFEST, NPM_LOCK};
-use crate::space::server_packages::PackageSet;
 
 /// The lock is for the oldest of these that the packages support, and all later ones.
 const PYTHONS: [&str; 7] = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15", "3.16"];
@@ -53,7 +53,8 @@ struct NpmEntry {
     extraneous: bool,
     os: Option<Platforms>,
     cpu: Option<Platforms>,
-    libc: Option<Platforms>,
+    #[serde(rename = "libc")]
+    c_library: Option<Platforms>,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +73,11 @@ impl NpmEntry {
         let mut text = format!("{place}@{}{}", alias.unwrap_or_default(), self.version);
         if self.optional {
             text += " ; optional";
-            for (key, limit) in [("os", &self.os), ("cpu", &self.cpu), ("libc", &self.libc)] {
+            for (key, limit) in [
+                ("os", &self.os),
+                ("cpu", &self.cpu),
+                ("libc", &self.c_library),
+            ] {
                 match limit {
                     Some(Platforms::One(name)) => text += &format!(" {key}={name}"),
                     Some(Platforms::List(all)) => text += &format!(" {key}={}", all.join(",")),

@@ -14,7 +14,7 @@ use crate::space::packages::{MANIFEST, MODULES, NPM_LOCK};
 
 const PNPM_WORKSPACES: &str = "pnpm-workspace.yaml";
 
-type Names = BTreeMap<String, IgnoredAny>;
+type Names = BTreeMap<String, serde_json::Value>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -109,8 +109,17 @@ impl OwnPackages {
             manifest.dev_dependencies,
             manifest.optional_dependencies,
         ];
-        let names = lists.into_iter().flatten().flat_map(Names::into_keys);
-        self.names.extend(names);
+        for (name, wanted) in lists.into_iter().flatten().flatten() {
+            self.names.insert(name);
+            // The programs of a package in another folder need not have its name.
+            let (kind, path) = wanted.as_str().and_then(|it| it.split_once(':')).unzip();
+            if let (Some("file" | "link" | "portal"), Some(path)) = (kind, path)
+                && dir.join(path).is_dir()
+            {
+                let linked: Manifest = read(&dir.join(path).join(MANIFEST))?;
+                self.add_programs(linked.bin, linked.name.as_deref());
+            }
+        }
         Ok(match manifest.workspaces {
             Some(Workspaces::List(patterns)) => patterns,
             Some(Workspaces::Table(table)) => table.packages,

@@ -19,8 +19,8 @@ use crate::base::seal::{self, Proof};
 use crate::base::{files, parallel, syntax};
 use crate::bundle::Bundle;
 use crate::model::package::Ecosystem;
+use crate::model::package_set::{LockedSet, PackageSet};
 use crate::model::text::FormatVersion;
-use crate::space::server_packages::{LockedSet, PackageSet};
 use copy::ServerCopy;
 pub(crate) use uv::{CONSTRAINTS, PYTHON};
 

@@ -14,9 +14,9 @@ use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json};
 use crate::bundle::working::download::NPM_SETTINGS;
 use crate::model::dependencies::Dependency;
+use crate::model::package_set::LockedSet;
 use crate::model::range::Range;
 use crate::space::packages::{MANIFEST, MODULES, NPM_LOCK};
-use crate::space::server_packages::LockedSet;
 
 pub(super) const PROGRAMS: &str = "node_modules/.bin";
 

@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::package_manager::{Outcome, PackageManager};
 use crate::base::{files, limits};
 use crate::model::package::PackageVersion;
-use crate::space::server_packages::LockedSet;
+use crate::model::package_set::LockedSet;
 
 const ENVIRONMENT: &str = "venv";
 pub(super) const PROGRAMS: &str = "venv/bin";

@@ -26,13 +26,13 @@ use crate::launch::home;
 use crate::launch::home::upkeep::{self, Owner};
 use crate::model::id::CommitId;
 use crate::model::layer::Layer;
+use crate::model::package_set::folder_name;
 use crate::model::pin::Pin;
 use crate::model::project::Project;
 use crate::ops::pipeline::gc_roots::{KnownProject, mirrors};
 use crate::ops::registry::marketplace;
 use crate::resolve::catalog::PinRecord;
 use crate::sandbox;
-use crate::space::server_packages::folder_name;
 use crate::store::git::Mirror;
 pub(crate) use automatic::{collect_superseded, start_if_due};
 

@@ -5,7 +5,7 @@ branding:
   color: blue
 inputs:
   version:
-    description: The release to install, such as 0.8.0
+    description: The release to install, such as 0.9.0
     default: latest
   download-url:
     description: Where the release's files are, if not in the releases of this action's repository

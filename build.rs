@@ -49,6 +49,8 @@ fn link_for_a_quick_start() {
     let setting = |name| std::env::var(name).unwrap_or_default();
     if setting("TARGET").ends_with("-linux-gnu")
         && !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static")
+        // Zig links an unwinder of its own.
+        && !setting("RUSTC_LINKER").contains("zig")
     {
         // With the unwinder inside it, libgcc_s need not be loaded.
         println!("cargo::rustc-link-arg-bins=-Wl,--whole-archive,-lgcc_eh,--no-whole-archive");

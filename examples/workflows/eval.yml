@@ -16,9 +16,9 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: OWNER/agent-spaces@v0.8.0
+      - uses: OWNER/agent-spaces@v0.9.0
         with:
-          version: 0.8.0
+          version: 0.9.0
           audit: false
       - run: asp harnesses install claude
       - run: asp eval dev --trust --shard ${{ matrix.shard }}/4 --json > "$RUNNER_TEMP/shard-${{ matrix.shard }}.json"
@@ -34,9 +34,9 @@ jobs:
     if: always()
     runs-on: ubuntu-latest
     steps:
-      - uses: OWNER/agent-spaces@v0.8.0
+      - uses: OWNER/agent-spaces@v0.9.0
         with:
-          version: 0.8.0
+          version: 0.9.0
           audit: false
       - uses: actions/download-artifact@v4
         with:

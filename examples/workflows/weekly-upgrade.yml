@@ -13,9 +13,9 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - uses: OWNER/agent-spaces@v0.8.0
+      - uses: OWNER/agent-spaces@v0.9.0
         with:
-          version: 0.8.0
+          version: 0.9.0
           audit: false
       - name: Upgrade
         env:

@@ -1,6 +1,6 @@
 //! What earlier releases stored must open, whole, in this one. `tests/releases/README.md` says how a fixture is made.
 
-use crate::support::{World, contents, read, text};
+use crate::support::{World, assert_has, contents, read, text, write};
 
 #[test]
 fn every_releases_project_store_and_job_open() {
@@ -48,6 +48,16 @@ fn every_releases_project_store_and_job_open() {
         if release.join("team").is_dir() {
             check_later_formats(&machine.elsewhere("copy/team", Some("copy/home")));
         }
+        if release.join("company").is_dir() {
+            check_formats_of_0_9(machine.elsewhere("copy/company", Some("copy/company-home")));
+            let audit = machine
+                .elsewhere("copy/team", Some("copy/home"))
+                .ok("audit --offline --json");
+            assert_eq!(
+                audit.json()["packages"][0]["installs"][0],
+                "npm:notes-lib@1.2.3"
+            );
+        }
     }
 }
 
@@ -63,4 +73,25 @@ fn check_later_formats(world: &World) {
     world.ok("audit --offline").says(&["notes-server@1.2.3"]);
     world.ok("sync --check --offline");
     world.ok("marketplace list --offline").says(&["stored"]);
+}
+
+fn check_formats_of_0_9(world: World) {
+    // Its hook is accepted by the trusted source, and its command lies in a submodule.
+    let world = world.needing_consent();
+    assert_eq!(
+        world.delivered("dev --frozen --offline"),
+        ["a public plugin"]
+    );
+    world.ok("login").says(&["work", "claude"]);
+    let job = world.ok("jobs status --all --json").json()["jobs"][0].to_string();
+    assert_has(&job, &["echo the stored check", "completed"]);
+
+    write(
+        world.home.join(".claude/commands/which.md"),
+        "changed since",
+    );
+    world.ok("import --refresh --name mine --offline");
+    assert_eq!(world.delivered("mine --offline"), ["changed since"]);
+    world.ok("upgrade --target mine --offline");
+    assert_has(&read(world.project.join("asp-seen.json")), &["kit/kit"]);
 }

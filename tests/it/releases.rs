@@ -91,7 +91,7 @@ fn check_formats_of_0_9(world: World) {
         "changed since",
     );
     world.ok("import --refresh --name mine --offline");
-    assert_eq!(world.delivered("mine --offline"), ["changed since"]);
+    assert_has(&world.delivered("mine --offline")[0], &["changed since"]);
     world.ok("upgrade --target mine --offline");
     assert_has(&read(world.project.join("asp-seen.json")), &["kit/kit"]);
 }

@@ -1,4 +1,5 @@
-//! What `asp test` is given: read from the user's own store, and launched from a scratch one.
+//! What `asp test` or `asp eval` is given. It is read from the user's own store, and a test launches
+//! it from a scratch one.
 
 use std::path::{Path, PathBuf};
 

@@ -139,6 +139,53 @@ fn an_empty_remote_of_the_new_format_becomes_a_registry() {
 }
 
 #[test]
+fn an_old_git_clones_an_empty_remote_in_its_format() {
+    for format in [OLD.0, NEW.0] {
+        let world = World::new();
+        let line = format!("init -q --bare --object-format={format} remote.git");
+        world.git(&world.root, &line);
+        // Before 2.41, a clone of an empty remote has the format that `git init` would choose.
+        let git = fs_err::canonicalize(world.root.join("bin/git")).unwrap();
+        let (git, url) = (
+            text(&git),
+            format!("file://{}/remote.git", text(&world.root)),
+        );
+        let clone =
+            format!("'{git}' init -q \"$2\" && exec '{git}' -C \"$2\" remote add origin '{url}'");
+        let script =
+            format!("#!/bin/sh\ncase \"$*\" in *' clone '*) {clone};; esac\nexec '{git}' \"$@\"\n");
+        world.program("git", &script);
+        world.ok(&format!("repo init --clone '{url}'"));
+        world.author("a", "1.0.0", "", &[]);
+        world.ok("repo publish a --tag v1.0.0 --push");
+        let tags = world.git(&world.root.join("remote.git"), "tag");
+        assert_has(&tags, &["space/a/v1.0.0"]);
+    }
+}
+
+#[test]
+fn a_single_branch_clone_fetches_its_base_from_any_server() {
+    for protocol in [Protocol::Smart, Protocol::Dumb] {
+        let world = World::new();
+        let (host, origin) = (serve(&world, protocol), world.elsewhere("origin", None));
+        init(&world, &origin.project, OLD);
+        for (branch, file) in [("main", "commands/old.md"), ("topic", "commands/fresh.md")] {
+            world.git(&origin.project, &format!("checkout -qB {branch}"));
+            origin.own("", &[(file, "words")]);
+            origin.ok("install");
+            world.commit(&origin.project, &[]);
+        }
+        world.git(&origin.project, "update-server-info");
+        let clone = format!("clone -q --single-branch {host}/origin/.git ci");
+        world.git(&world.root, &clone);
+        let ci = world.elsewhere("ci", None);
+        ci.ok("audit --base main");
+        ci.ok("diff --base origin/main").says(&["fresh"]);
+        ci.asp("diff --base none").fails(&["has no revision"]);
+    }
+}
+
+#[test]
 fn a_project_of_any_format_is_compared_audited_and_reviewed() {
     for format in FORMATS {
         let verdict = r#"{"verdict":"approve","summary":"Fine","findings":[]}"#;

@@ -6,7 +6,7 @@ use super::command::Git;
 use super::remote::{mentions, unreachable};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::shell;
+use crate::base::{files, shell};
 use crate::model::id::CommitId;
 use crate::model::url::GitUrl;
 
@@ -54,12 +54,27 @@ impl<'a> LocalRepo<'a> {
 
     /// Clones `url` into the empty folder `dir`.
     pub fn clone_from(ctx: &'a Context, url: &GitUrl, dir: &Path) -> Result<Self> {
-        Git::new(ctx, dir)
-            .plain_format()
-            .args(["clone", "--quiet", "--", url.as_str(), "."])
-            .run_networked(&format!("Cloning {url}"), Some(url))?
-            .map_err(|stderr| unreachable(url, &stderr))?;
-        Ok(Self::at(ctx, dir))
+        let clone = |git: Git| {
+            git.args(["clone", "--quiet", "--", url.as_str(), "."])
+                .run_networked(&format!("Cloning {url}"), Some(url))?
+                .map_err(|stderr| unreachable(url, &stderr))
+        };
+        let (git, repo) = (Git::new(ctx, dir).plain_format(), Self::at(ctx, dir));
+        clone(git.clone())?;
+        if !repo.has_head()? && repo.has_missed_sha256(url)? {
+            files::remove(&dir.join(".git"))?;
+            clone(git.env("GIT_DEFAULT_HASH", "sha256"))?;
+        }
+        Ok(repo)
+    }
+
+    /// Before 2.41, git does not give a clone the format of an empty remote. It names that format
+    /// only when it is asked for an object, and any id will do.
+    fn has_missed_sha256(&self, url: &GitUrl) -> Result<bool> {
+        let output = (self.git().config("protocol.version=2"))
+            .args(["fetch", "--quiet", "--dry-run", "origin", &"1".repeat(40)])
+            .run_networked(&format!("Asking {url}"), Some(url))?;
+        Ok(output.is_err_and(|stderr| stderr.contains("server sha256")))
     }
 
     pub fn dir(&self) -> &Path {

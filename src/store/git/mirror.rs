@@ -11,7 +11,7 @@ use tracing::debug;
 use super::command::{Git, GitOutput};
 use super::object::{ObjectFormat, ObjectId};
 use super::promisor::Promisor;
-use super::remote::{self, is_hopeless, may_be_mismatch, mentions, unreachable};
+use super::remote::{self, fetch_shallow, is_hopeless, may_be_mismatch, mentions, unreachable};
 use super::repo::{Commit, Repo};
 use crate::base::context::Context;
 use crate::base::digest::Digest;
@@ -315,12 +315,10 @@ impl<'a> Mirror<'a> {
         let fetch = |flags: &[&str]| self.fetch_with(git, flags, refspecs);
         let output = match self.extent {
             Extent::Whole => return fetch(&["--prune", "--update-shallow"]),
-            Extent::Shallow => fetch(&["--depth=1"])?,
-            Extent::Partial => fetch(&["--depth=1", "--filter=blob:none"])?,
+            Extent::Shallow => fetch_shallow(&["--depth=1"], fetch)?,
+            Extent::Partial => fetch_shallow(&["--depth=1", "--filter=blob:none"], fetch)?,
         };
         match output {
-            // A server of static files can only hand out a whole history.
-            Err(stderr) if stderr.contains("does not support shallow") => fetch(&[]),
             // Most servers without filters ignore them, and some refuse them.
             Err(stderr) if self.extent == Extent::Partial && may_be_mismatch(&stderr) => {
                 self.fetch_unfiltered(git, refspecs)

@@ -39,6 +39,18 @@ pub(super) fn object_format(ctx: &Context, url: &GitUrl) -> Result<Option<Object
     Ok(text.split('\t').next().and_then(ObjectFormat::of_id))
 }
 
+/// Runs `fetch` with `flags` that leave out history. A server of static files can only hand out all
+/// of it, so there `fetch` runs again without them.
+pub(super) fn fetch_shallow(
+    flags: &[&str],
+    fetch: impl Fn(&[&str]) -> Result<GitOutput>,
+) -> Result<GitOutput> {
+    match fetch(flags)? {
+        Err(stderr) if stderr.contains("does not support shallow") => fetch(&[]),
+        output => Ok(output),
+    }
+}
+
 /// Whether a fetch has failed in a way that no other way of asking would mend.
 pub(super) fn is_hopeless(stderr: &str) -> bool {
     let phrases = [

@@ -1,4 +1,4 @@
-//! Opens a revision of the user's repository, even one that a shallow clone lacks.
+//! Opens a revision of the user's repository, even one that a shallow or single-branch clone lacks.
 
 use std::path::PathBuf;
 
@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use super::checkout::Checkout;
 use super::command::Git;
+use super::remote::fetch_shallow;
 use super::repo::{Commit, Repo};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, os};
@@ -19,7 +20,7 @@ pub(crate) struct OpenRevision {
 }
 
 impl Checkout<'_> {
-    /// Changes nothing in the checkout: what a shallow clone lacks is fetched into a scratch folder.
+    /// Changes nothing in the checkout: what such a clone lacks is fetched into a scratch folder.
     pub fn open_revision(&self, name: &str) -> Result<OpenRevision> {
         let repo = Repo::open_fetching(self.ctx, &self.top)?;
         if let Some(id) = self.commit(name)?
@@ -32,12 +33,14 @@ impl Checkout<'_> {
         }
         let message = format!("{} has no revision `{name}`", self.top.display());
         let missing = Error::new(ErrorKind::NotFound, message);
-        if !repo.is_shallow() {
+        let hint = if repo.is_shallow() {
+            "this clone is shallow: fetch the revision first, or all with `git fetch --unshallow`"
+        } else if self.follows_only_some_branches()? {
+            "this clone does not follow every branch: fetch the revision first"
+        } else {
             return Err(missing.hint("name a branch, a tag or a commit; `git fetch` may bring it"));
-        }
-        let missing = missing.hint(
-            "this clone is shallow: fetch the revision first, or all with `git fetch --unshallow`",
-        );
+        };
+        let missing = missing.hint(hint);
         let remotes = self.git().arg("remote").text()?;
         let (remote, wanted) = name
             .split_once('/')
@@ -51,6 +54,14 @@ impl Checkout<'_> {
                 .map_err(|error| missing.hint(format!("asp could not fetch it: {error}"))),
             _ => Err(missing),
         }
+    }
+
+    /// As after `git clone --single-branch`.
+    fn follows_only_some_branches(&self) -> Result<bool> {
+        let git = self.git();
+        let git = git.args(["config", "--get-regexp", r"^remote\..*\.fetch$"]);
+        let refspecs = git.stdout_if_ok()?;
+        Ok(refspecs.is_some_and(|all| !all.contains("refs/heads/*")))
     }
 
     fn fetch_aside(&self, remote: &str, wanted: &GitRef) -> Result<OpenRevision> {
@@ -72,10 +83,14 @@ impl Checkout<'_> {
             git = git.env("GIT_TERMINAL_PROMPT", "0");
         }
         let _activity = self.ctx.reporter.activity(&format!("Fetching {wanted}"));
-        git.args(["fetch", "--quiet", "--depth=1", "--no-tags", "--no-filter"])
-            .args(["--no-recurse-submodules", "--no-auto-gc", "--refmap=", "--"])
-            .args([remote, &format!("{wanted}:refs/base")])
-            .run()?;
+        let git = git.args(["fetch", "--quiet", "--no-tags", "--no-filter"]);
+        let fetch = |flags: &[&str]| {
+            (git.clone().args(flags))
+                .args(["--no-recurse-submodules", "--no-auto-gc", "--refmap=", "--"])
+                .args([remote, &format!("{wanted}:refs/base")])
+                .try_run()
+        };
+        fetch_shallow(&["--depth=1"], fetch)?.map_err(|stderr| git.failed(&stderr))?;
         let repo = Repo::open(self.ctx, scratch.path())?;
         if let Some(id) = repo.resolve_ref("refs/base")?
             && let Some(commit) = repo.find_commit(&id)?

@@ -48,6 +48,28 @@ impl ProjectSettings {
         file.is_file().then_some(file)
     }
 
+    /// Flags for the settings that name a path, which npm would take from the folder it runs in.
+    pub fn anchored(ctx: &Context, project: &Path) -> Result<Vec<String>> {
+        let Some(file) = Self::file(project) else {
+            return Ok(Vec::new());
+        };
+        let bytes = files::read_bytes(&file, limits::CONFIG_BYTES)?.unwrap_or_default();
+        let flag = |line: &str| {
+            let (key, value) = line.split_once('=')?;
+            let (key, value) = (key.trim(), value.split([';', '#']).next()?);
+            let value = value.trim().trim_matches(['"', '\'']);
+            let variable = format!("npm_config_{}", key.replace('-', "_"));
+            let is_relative = ["cache", "cafile", "logs-dir"].contains(&key)
+                && !["", "null"].contains(&value)
+                && !value.starts_with(['/', '~'])
+                && !value.contains('$')
+                && !ctx.var_names().any(|it| it.eq_ignore_ascii_case(&variable));
+            is_relative.then(|| format!("--{key}={}", project.join(value).display()))
+        };
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(text.lines().filter_map(flag).collect())
+    }
+
     pub fn lend(project: &Path, dir: &Path) -> Result<Self> {
         let link = dir.join(".npmrc");
         files::remove(&link)?;

@@ -20,12 +20,16 @@ pub(crate) fn exec(ctx: &Context, words: &[String]) -> Result<Infallible> {
     let name = ctx
         .var(NAME_VARIABLE)
         .ok_or_else(|| Error::new(ErrorKind::Usage, format!("{NAME_VARIABLE} is not set")))?;
-    let copy = ServerCopy::named(ctx, name);
-    let record = copy
-        .open(ctx, name)
+    let (copy, record) = ServerCopy::open_named(ctx, name)
         .map_err(|error| error.context("cannot start the server"))?;
+    let mut server = Server {
+        command: words.first().cloned(),
+        args: words.iter().skip(1).cloned().collect(),
+        ..Server::default()
+    };
+    launchers::pin_as(&mut server, &record.set);
     let mut path = Vec::new();
-    let mut spawn = match direct(ctx, &copy, &record, words) {
+    let mut spawn = match direct(ctx, &copy, &record, &server) {
         Some(spawn) => {
             path.push(copy.files().join(record.programs()));
             if record.set.ecosystem == Ecosystem::Npm {
@@ -33,7 +37,7 @@ pub(crate) fn exec(ctx: &Context, words: &[String]) -> Result<Infallible> {
             }
             spawn
         }
-        None => through_launcher(ctx, &copy.files(), words),
+        None => through_launcher(ctx, &copy.files(), &server),
     };
     // What the server starts gets the real launchers.
     path.extend(ctx.var("PATH").into_iter().flat_map(std::env::split_paths));
@@ -45,16 +49,11 @@ pub(crate) fn exec(ctx: &Context, words: &[String]) -> Result<Infallible> {
     Err(os::process::exec(&mut spawn.command()).into())
 }
 
-fn direct(ctx: &Context, copy: &ServerCopy, record: &Record, words: &[String]) -> Option<Spawn> {
+fn direct(ctx: &Context, copy: &ServerCopy, record: &Record, server: &Server) -> Option<Spawn> {
     let State::Installed(installed) = &record.state else {
         return None;
     };
-    let server = Server {
-        command: words.first().cloned(),
-        args: words.iter().skip(1).cloned().collect(),
-        ..Server::default()
-    };
-    let start = launchers::command_line(&server)?.start?;
+    let start = launchers::command_line(server)?.start?;
     let program = match start.program {
         Some(name) => PathBuf::from(name),
         None => copy
@@ -73,8 +72,8 @@ fn direct(ctx: &Context, copy: &ServerCopy, record: &Record, words: &[String]) -
     Some(spawn)
 }
 
-fn through_launcher(ctx: &Context, files: &Path, words: &[String]) -> Spawn {
-    let mut spawn = Spawn::new(words, &ctx.cwd);
+fn through_launcher(ctx: &Context, files: &Path, server: &Server) -> Spawn {
+    let mut spawn = Spawn::new(server.command.iter().chain(&server.args), &ctx.cwd);
     // uv splits this variable at spaces, which an address has none of.
     if files.join(CONSTRAINTS).exists()
         && let Ok(address) = url::Url::from_file_path(files.join(CONSTRAINTS))

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::ROOT_VARIABLE;
 use super::servers::Server;
 use crate::model::package::{Ecosystem, PackageVersion, Requirement, ServerPins};
+use crate::model::package_set::PackageSet;
 
 /// The flags of a launcher that asp understands. Any other may choose a registry or take a value,
 /// so a command line that has one is left as it is.
@@ -237,6 +238,20 @@ pub(crate) fn pin(server: &mut Server, pins: &ServerPins) {
         if let Some(version) = pins.get(&mention.requirement) {
             mention.write(server, version);
         }
+    }
+}
+
+/// Gives a server's packages the versions of `set`, which was made from its command line.
+pub(crate) fn pin_as(server: &mut Server, set: &PackageSet) {
+    for (mention, package) in mentions(server).iter().zip(&set.packages) {
+        mention.write(server, &package.version);
+    }
+}
+
+/// Gives each of a server's packages the constraint that it had in `written`.
+pub(super) fn ask_for(server: &mut Server, written: &[Requirement]) {
+    for (mention, asked) in mentions(server).into_iter().zip(written) {
+        server.args[mention.argument].replace_range(mention.constraint, &asked.constraint);
     }
 }
 

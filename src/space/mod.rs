@@ -326,6 +326,8 @@ impl Space {
             contents.permissions.extend(&rules);
         }
         for named in &mut contents.servers {
+            let mentions = launchers::mentions(&named.server).into_iter();
+            named.written = mentions.map(|it| it.requirement).collect();
             launchers::pin(&mut named.server, &self.server_pins);
             named.packages = server_packages::locked_for(&named.server, &self.server_packages);
             let rules = named.deny_rules(self.manifest().plugin_name());

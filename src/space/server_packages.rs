@@ -40,12 +40,14 @@ pub(super) fn locked_for(server: &Server, locked: &ServerPackages) -> Option<Loc
 
 impl NamedServer {
     /// The server with a stand-in for its launcher first on its `PATH`, if the lock has what it
-    /// installs. Its command line stays, since a harness's rules may allow or deny it by that.
+    /// installs. Its command line is as the space wrote it, since a harness's rules may allow or deny
+    /// it by that.
     ///
     /// A bundle outside the store may be used without asp, so it keeps the launcher.
     pub fn for_bundle(&self, is_in_store: bool) -> Server {
         let mut server = self.server.clone();
         if let Some(locked) = self.packages.as_ref().filter(|_| is_in_store) {
+            launchers::ask_for(&mut server, &self.written);
             let path = format!("${{ASP_PLUGIN_ROOT}}/{STAND_INS}:${{PATH}}");
             server.env.insert("PATH".to_owned(), path);
             server.env.insert(NAME_VARIABLE.to_owned(), locked.name());

@@ -15,6 +15,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::shell;
 use crate::base::syntax::{self, JsonObject};
+use crate::model::package::Requirement;
 use crate::model::package_set::LockedSet;
 
 /// What Copilot, Codex and Gemini call the list of the only tools of a server that may be used.
@@ -67,6 +68,8 @@ pub(crate) struct NamedServer {
     pub file: String,
     /// What it installs, if the lock has that.
     pub packages: Option<LockedSet>,
+    /// What its command line asked for before it got the lock's versions.
+    pub written: Vec<Requirement>,
 }
 
 impl NamedServer {
@@ -280,6 +283,7 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) {
                 server.follow_copilot();
             }
             contents.servers.push(NamedServer {
+                written: Vec::new(),
                 name,
                 server,
                 file: file.to_owned(),

@@ -105,12 +105,15 @@ fn of_npm(
     let mut arguments = vec![
         "install",
         "--package-lock-only",
+        "--save",
         "--ignore-scripts",
         "--lockfile-version=3",
         "--omit-lockfile-registry-resolved",
         "--prefer-online",
     ];
     arguments.extend(NPM_PROJECT.into_iter().chain(before.as_deref()));
+    let anchored = ProjectSettings::anchored(ctx, project)?;
+    arguments.extend(anchored.iter().map(String::as_str));
     match run(ctx, "npm", &arguments, dir, "") {
         // npm would have to run a git dependency's scripts, which its settings forbid here.
         Err(error) if error.to_string().contains("EALLOWGIT") => return Ok(Dependencies::default()),

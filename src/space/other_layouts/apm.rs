@@ -128,6 +128,7 @@ pub(super) fn gather(space: &Space, read: ReadFile, contents: &mut Contents) -> 
             match own_server(&dependency).filter(|_| kind == "mcp") {
                 Some(servers) => {
                     let named = servers.into_iter().map(|(name, server)| NamedServer {
+                        written: Vec::new(),
                         name,
                         server,
                         file: APM_MANIFEST.to_owned(),

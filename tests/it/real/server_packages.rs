@@ -4,9 +4,12 @@ use serde_json::{Value, json};
 
 use super::delivery::SERVER;
 use super::{Rig, assert_saw, on_every_harness};
+use crate::support::harnesses::CLAUDE;
 use crate::support::model::say;
 use crate::support::registries::{NpmRegistry, PythonIndex};
-use crate::support::{ASP, Ran, World, assert_has, assert_has_none, holds, read, run, write};
+use crate::support::{
+    Ran, World, assert_has, assert_has_none, chmod_folders, holds, read, run, write,
+};
 
 /// Says how it was started, and which `lib` it has.
 const PROGRAM: &str = r#"#!/usr/bin/env node
@@ -57,11 +60,15 @@ fn declare(world: &World, line: &str) {
 
 /// Launches a stand-in that becomes the server, as OpenCode is told to start it.
 fn start(world: &World, flags: &str) -> Ran {
+    become_server(world);
+    run(&mut world.cmd(&format!("run dev --harness opencode {flags}")))
+}
+
+fn become_server(world: &World) {
     world.stand_in(
         "opencode",
-        &format!("#!/bin/sh\nexec '{ASP}' serve \"$ASP_PLUGIN_ROOT\" s\n"),
+        "#!/bin/sh\nexec \"$ASP_BIN\" serve \"$ASP_PLUGIN_ROOT\" s\n",
     );
-    run(&mut world.cmd(&format!("run dev --harness opencode {flags}")))
 }
 
 fn edit_lock(world: &World, edit: impl FnOnce(&mut serde_json::Map<String, Value>)) {
@@ -180,6 +187,17 @@ fn install_scripts_run_once_at_the_first_launch_after_consent() {
 
 #[test]
 #[ignore = "needs npm"]
+fn a_failed_install_script_says_why_and_runs_again() {
+    let script = "test -e \"$HOME/compiler\" || { echo no compiler | tr ' ' - >&2; exit 1; }";
+    let manifest = json!({ "scripts": { "install": script } });
+    let (world, _npm) = with_server(PROGRAM, manifest, "-y @acme/srv");
+    start(&world, "").fails(&["an install script failed", "no-compiler"]);
+    write(world.home.join("compiler"), "");
+    start(&world, "").ok().says(&["lib 1.0.0"]);
+}
+
+#[test]
+#[ignore = "needs npm"]
 fn a_lock_cannot_bring_in_what_the_packages_do_not_ask_for() {
     let (world, npm) = with_server(PROGRAM, json!({}), "-y @acme/srv");
     let scripts = json!({ "scripts": { "postinstall": "touch \"$HOME/ran\"" } });
@@ -209,6 +227,8 @@ fn a_lock_cannot_bring_in_what_the_packages_do_not_ask_for() {
         let ran = with(name, hash, true).warns(&[&format!("has {name} where lib@^1")]);
         ran.ok().says(&["lib 1.0.0"]);
     }
+    let lacking = with("stranger@1.0.0", &stranger, true).warns(&["the lock lacks lib"]);
+    lacking.ok().says(&["lib 1.0.0"]);
     with("lib@1.0.0", &stranger, true).fails(&["differs from the lock", "cannot start"]);
     assert!(!world.home.join("ran").exists());
 }
@@ -267,6 +287,68 @@ fn damage_is_mended_and_what_a_server_wrote_is_kept() {
     );
 }
 
+#[test]
+#[ignore = "needs npm"]
+fn a_server_that_is_left_to_npx_late_keeps_its_pin() {
+    let (world, _npm) = with_server(PROGRAM, json!({}), "-y @acme/srv@latest now");
+    world.ok("install");
+    edit_lock(&world, |hashes| drop(hashes.remove("@acme/srv@1.0.0")));
+    world.program("npx", "#!/bin/sh\necho \"npx $*\"\n");
+    start(&world, "").ok().says(&["npx -y @acme/srv@1.0.0 now"]);
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn settings_for_the_projects_own_packages_do_not_disturb_a_server() {
+    let (world, npm) = with_server(PROGRAM, json!({}), "-y @acme/srv");
+    let settings = "save=false\npackage-lock-only=true\ncache = .npm-cache\n";
+    write(world.project.join(".npmrc"), settings);
+    assert_has_none(&world.ok("install").stderr, &["warning"]);
+    assert!(world.project.join(".npm-cache/_cacache").is_dir());
+    assert_eq!(holds(&world.store.join("packages-v1"), "127.0.0.1"), None);
+    npm.clear();
+    start(&world, "").ok().says(&["lib 1.0.0"]);
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn a_server_starts_from_a_read_only_store() {
+    let (world, npm) = with_server(KEEPS_NOTES, json!({}), "-y @acme/srv");
+    // This makes OpenCode's home, and starts no server.
+    world.stand_in("opencode", "#!/bin/sh\n");
+    world.ok("run dev --harness opencode");
+    npm.clear();
+    become_server(&world);
+    chmod_folders(&world.store, 0o555);
+    // Root is the only user of the tests' namespace, and modes bind it once it has no capabilities.
+    let prefix = if rustix::process::geteuid().is_root() {
+        "/usr/bin/setpriv --bounding-set=-all --inh-caps=-all"
+    } else {
+        ""
+    };
+    let start = || world.sh(&format!("{prefix} \"$ASP\" run dev --harness opencode"));
+    let (first, second) = (start(), start());
+    chmod_folders(&world.store, 0o755);
+    first.ok();
+    second.ok().says(&["lib 1.0.0 lib 1.0.0"]);
+    assert!(world.home.join(".cache/asp/servers-v1").is_dir());
+}
+
+#[test]
+#[ignore = "needs the harnesses, which tests/run installs"]
+fn claude_codes_rules_see_the_command_line_as_it_was_written() {
+    for (key, is_started) in [("deniedMcpServers", false), ("allowedMcpServers", true)] {
+        let rig = Rig::new(CLAUDE);
+        let _npm = install_probe(&rig);
+        let rule = json!({ "serverCommand": ["npx", "-y", "probe", "now"] });
+        rig.add_user_settings(json!({ key: [rule] }));
+        let call = rig.harness.mcp("probe", "report", json!({}));
+        rig.play("--yolo", [call, say("done")]).ok();
+        let seen = rig.model.seen();
+        assert_eq!(seen.contains("started now with this"), is_started, "{key}");
+    }
+}
+
 const MODULE: &str = "import os, sys, lib\n\
     def main(): print(lib.VERSION, os.path.basename(sys.argv[0]), sys.argv[1:], os.getcwd())";
 
@@ -316,9 +398,8 @@ fn a_uvx_line_is_locked_as_a_whole_and_starts_as_under_uvx() {
     start(&world, "--offline").ok().says(&["lib 1.5"]);
 }
 
-/// The harness gets the command line as it was written, and no `npx` runs.
-fn tools_arrive(rig: Rig) {
-    let npm = NpmRegistry::start(&rig);
+fn install_probe(rig: &Rig) -> NpmRegistry {
+    let npm = NpmRegistry::start(rig);
     let program = format!("#!/usr/bin/env node\n{SERVER}");
     npm.publish(
         "probe@1.0.0",
@@ -333,6 +414,12 @@ fn tools_arrive(rig: Rig) {
     );
     rig.ok("install");
     npm.clear();
+    npm
+}
+
+/// The harness gets the command line as it was written, and no `npx` runs.
+fn tools_arrive(rig: Rig) {
+    let _npm = install_probe(&rig);
     let call = || [rig.harness.mcp("probe", "report", json!({})), say("done")];
     rig.play("--yolo", call()).ok();
     assert_saw(&rig.model.seen(), &["started now with this"]);

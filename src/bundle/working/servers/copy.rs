@@ -78,7 +78,19 @@ impl ServerCopy {
     }
 
     /// Makes or mends the copy of the download called `name`, and says what it holds.
-    pub fn open(&self, ctx: &Context, name: &str) -> Result<Record> {
+    pub fn open_named(ctx: &Context, name: &str) -> Result<(Self, Record)> {
+        let open = |copy: Self| copy.open(ctx, name).map(|record| (copy, record));
+        match open(Self::named(ctx, name)) {
+            // An image may be built with `asp install`, and then run read-only.
+            Err(error) if error.is_denied() && ctx.var(COPIES_VARIABLE).is_none() => {
+                let cache = ctx.user_dir("XDG_CACHE_HOME", ".cache")?.join("asp");
+                open(Self(cache.join(Area::Servers.folder()).join(name)))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn open(&self, ctx: &Context, name: &str) -> Result<Record> {
         let files = self.files();
         if self.is_ready() {
             return record_of(&files);

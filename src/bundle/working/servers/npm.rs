@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{Installed, State, failure};
 use crate::base::context::Context;
-use crate::base::error::Result;
-use crate::base::package_manager::{NPM_PROJECT, PackageManager, ProjectSettings};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::package_manager::{NPM_PROJECT, Outcome, PackageManager, ProjectSettings};
 use crate::base::syntax::{self, JsonObject};
 use crate::base::{files, json};
 use crate::bundle::working::download::NPM_SETTINGS;
@@ -19,6 +19,8 @@ use crate::model::range::Range;
 use crate::space::packages::{MANIFEST, MODULES, NPM_LOCK};
 
 pub(super) const PROGRAMS: &str = "node_modules/.bin";
+/// How many lines about a failed install script an error repeats.
+const SCRIPT_LINES: usize = 12;
 
 pub(super) fn install(
     ctx: &Context,
@@ -70,7 +72,8 @@ pub(super) fn run_scripts(ctx: &Context, installed: &Installed, dir: &Path) -> R
         let words = ["rebuild"]
             .into_iter()
             .chain(packages.iter().map(String::as_str));
-        run(ctx, &ctx.cwd, dir, &Vec::from_iter(words))
+        let outcome = try_run(ctx, &ctx.cwd, dir, &Vec::from_iter(words))?;
+        outcome.map(drop).map_err(script_failure)
     };
     for package in installed.optional_with_scripts.chunks(1) {
         if let Err(error) = rebuild(package) {
@@ -80,13 +83,26 @@ pub(super) fn run_scripts(ctx: &Context, installed: &Installed, dir: &Path) -> R
     rebuild(&installed.with_scripts)
 }
 
+/// npm names the script first, and then repeats what it printed.
+fn script_failure(mut lines: Vec<String>) -> Error {
+    lines.truncate(SCRIPT_LINES);
+    let message = format!("an install script failed: {}", lines.join("; "));
+    Error::new(ErrorKind::ProgramFailed, message).hint("it runs again at the next start")
+}
+
 fn run(ctx: &Context, project: &Path, dir: &Path, arguments: &[&str]) -> Result<()> {
+    let outcome = try_run(ctx, project, dir, arguments)?;
+    outcome.map(drop).map_err(|reasons| failure("npm", reasons))
+}
+
+fn try_run(ctx: &Context, project: &Path, dir: &Path, arguments: &[&str]) -> Result<Outcome> {
     let npm = PackageManager::find(ctx, "npm")
         .map_err(|error| error.hint("install Node.js, and run `asp install`"))?;
     let _settings = ProjectSettings::lend(project, dir)?;
-    let arguments = [arguments, &NPM_PROJECT].concat();
-    let outcome = npm.run(dir, &arguments, &NPM_SETTINGS, "")?;
-    outcome.map(drop).map_err(|reasons| failure("npm", reasons))
+    let anchored = ProjectSettings::anchored(ctx, project)?;
+    let mut arguments = [arguments, &NPM_PROJECT, &["--package-lock-only=false"]].concat();
+    arguments.extend(anchored.iter().map(String::as_str));
+    npm.run(dir, &arguments, &NPM_SETTINGS, "")
 }
 
 fn path_of(place: &[String]) -> String {
@@ -161,6 +177,10 @@ impl Manifest {
         texts.collect()
     }
 
+    fn requires(&self, folder: &str) -> bool {
+        self.dependencies.get(folder).is_some() && self.optional_dependencies.get(folder).is_none()
+    }
+
     fn has_scripts(&self, dir: &Path) -> bool {
         let mut events = ["preinstall", "install", "postinstall"].into_iter();
         events.any(|event| self.scripts.get(event).is_some()) || dir.join("binding.gyp").exists()
@@ -206,7 +226,7 @@ fn check(locked: &LockedSet, top: &Path) -> Result<std::result::Result<Installed
             let above = dir.ancestors().take_while(|it| it.starts_with(top));
             let mut candidates = above.map(|it| files::normalized(&it.join(MODULES).join(folder)));
             let Some(found) = candidates.find(|it| it.starts_with(top) && it.is_dir()) else {
-                if dir == top {
+                if manifest.requires(folder) {
                     return Ok(Err(format!("the lock lacks {folder}")));
                 }
                 continue;

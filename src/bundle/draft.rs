@@ -36,6 +36,11 @@ impl Placement {
         self.parts.is_some()
     }
 
+    /// Whether its servers can find the launchers' stand-ins. `PATH` cannot hold a `:`.
+    pub fn has_stand_ins(&self) -> bool {
+        self.is_in_store() && !self.root.to_string_lossy().contains(':')
+    }
+
     /// A plugin's data folder. A copy may be used with any store, so there it starts at a variable.
     fn data_folder(&self, member: &Member) -> PathBuf {
         let home = self.parts.as_deref().and_then(Path::parent);
@@ -146,9 +151,9 @@ impl<'a> Draft<'a> {
 
     /// Adds every space as a plugin with its own hooks and servers.
     pub fn add_native_plugins(&mut self) -> Result<()> {
-        let is_in_store = self.place.is_in_store();
+        let has_stand_ins = self.place.has_stand_ins();
         let plugins = parallel::map(&self.composition.members, |member| {
-            plugin_folder::build(member, &Style::Native { is_in_store })
+            plugin_folder::build(member, &Style::Native { has_stand_ins })
         })?;
         self.add_plugins(plugins)
     }
@@ -288,7 +293,11 @@ impl<'a> Draft<'a> {
         for (member, folder) in self.members() {
             for named in member.contents.servers.iter().filter(|named| wanted(named)) {
                 let server = self
-                    .placed(member, &folder, &named.for_bundle(self.place.is_in_store()))
+                    .placed(
+                        member,
+                        &folder,
+                        &named.for_bundle(self.place.has_stand_ins()),
+                    )
                     .spelled_for(format);
                 let replaced = servers.insert(servers::tool_prefix(&named.name), server);
                 if replaced.is_some() {

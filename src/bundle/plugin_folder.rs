@@ -37,7 +37,7 @@ impl Folders {
 
 pub(crate) enum Style<'a> {
     /// For a harness that loads the plugin's hooks and servers, but not `mcp/mcp.json`.
-    Native { is_in_store: bool },
+    Native { has_stand_ins: bool },
     /// For a harness that asp does not start: everything must be in the plugin.
     Standalone,
     /// For a harness that gets hooks and servers from asp, and is strict about frontmatter.
@@ -472,9 +472,14 @@ impl<'a> PluginFolder<'a> {
                 Style::Portable { .. } => false,
             };
             if belongs_here {
-                let is_in_store = matches!(self.style, Style::Native { is_in_store: true });
+                let has_stand_ins = matches!(
+                    self.style,
+                    Style::Native {
+                        has_stand_ins: true
+                    }
+                );
                 let mut server = named
-                    .for_bundle(is_in_store)
+                    .for_bundle(has_stand_ins)
                     .changing_directory_itself()
                     .spelled_for(PluginFormat::ClaudeCode);
                 if matches!(self.style, Style::Native { .. }) {

@@ -44,9 +44,9 @@ impl NamedServer {
     /// it by that.
     ///
     /// A bundle outside the store may be used without asp, so it keeps the launcher.
-    pub fn for_bundle(&self, is_in_store: bool) -> Server {
+    pub fn for_bundle(&self, has_stand_ins: bool) -> Server {
         let mut server = self.server.clone();
-        if let Some(locked) = self.packages.as_ref().filter(|_| is_in_store) {
+        if let Some(locked) = self.packages.as_ref().filter(|_| has_stand_ins) {
             launchers::ask_for(&mut server, &self.written);
             let path = format!("${{ASP_PLUGIN_ROOT}}/{STAND_INS}:${{PATH}}");
             server.env.insert("PATH".to_owned(), path);

@@ -434,3 +434,12 @@ fn tools_arrive(rig: Rig) {
 }
 
 on_every_harness!(tools_arrive);
+
+#[test]
+#[ignore = "needs npm"]
+fn a_store_that_path_cannot_name_still_starts_the_pinned_version() {
+    let (world, _npm) = with_server(PROGRAM, json!({}), "-y @acme/srv");
+    let world = world.elsewhere("home/my prøject", Some("a:b"));
+    world.program("npx", "#!/bin/sh\necho \"npx $*\"\n");
+    start(&world, "").ok().says(&["npx -y @acme/srv@1.0.0"]);
+}

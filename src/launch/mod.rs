@@ -1,6 +1,7 @@
 //! From a bundle to a command: what all adapters need to describe a launch, and what writes it.
 
 pub(crate) mod ambient;
+pub(crate) mod bun_engine;
 pub(crate) mod class;
 mod command;
 mod confine;

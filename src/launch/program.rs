@@ -23,6 +23,8 @@ const VERSION_LIMIT: Duration = Duration::from_secs(20);
 /// How often to look whether `--version` has ended.
 const VERSION_POLL: Duration = Duration::from_millis(2);
 
+const SMALLEST_PROGRAM_BYTES: u64 = 20_000_000;
+
 /// Where npm puts the programs of the packages that it installs.
 pub(crate) const NPM_BIN: &str = "node_modules/.bin";
 
@@ -54,7 +56,7 @@ impl Program {
         ctx: &Context,
         suffices: impl Fn(&Version) -> bool,
     ) -> Result<Version> {
-        let record = self.record_file(ctx)?;
+        let record = self.record_file(ctx, "")?;
         if let Some(known) = syntax::read_cache(&record)?.filter(suffices) {
             return Ok(known);
         }
@@ -79,13 +81,22 @@ impl Program {
             package["bin"].get(name)?;
             package["version"].as_str()?.parse().ok()
         };
-        of_package().or_else(|| syntax::read_cache(&self.record_file(ctx).ok()?).ok()?)
+        of_package().or_else(|| syntax::read_cache(&self.record_file(ctx, "").ok()?).ok()?)
     }
 
-    fn record_file(&self, ctx: &Context) -> Result<PathBuf> {
+    /// A small file may only start the real program, and stay the same when that is upgraded.
+    pub fn may_be_launcher(&self) -> Result<bool> {
+        Ok(fs_err::metadata(&self.path)?.len() < SMALLEST_PROGRAM_BYTES)
+    }
+
+    /// Where this very file's answer is kept. The `question` of its version is empty.
+    pub(super) fn record_file(&self, ctx: &Context, question: &str) -> Result<PathBuf> {
         let stamp = Stamp::from_metadata(&fs_err::metadata(&self.path)?);
         let mut digest = Digest::default();
-        digest.add_path(&self.path).add(serde_json::to_vec(&stamp)?);
+        digest
+            .add_path(&self.path)
+            .add(serde_json::to_vec(&stamp)?)
+            .add(question);
         Ok(ctx.home.area(Area::Versions).join(digest.name()))
     }
 }

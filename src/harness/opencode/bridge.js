@@ -26,7 +26,7 @@ if (launch.configHome) process.env.XDG_CONFIG_HOME = launch.configHome;
 else delete process.env.XDG_CONFIG_HOME;
 if (launch.dataHome) process.env.XDG_DATA_HOME = launch.dataHome;
 else if ("dataHome" in launch) delete process.env.XDG_DATA_HOME;
-delete process.env[TURNS_VARIABLE];
+for (const name of [TURNS_VARIABLE, ...(launch.unset ?? [])]) delete process.env[name];
 
 /** @param {string[]} args @param {Fields} payload @returns {Promise<Verdict>} */
 function dispatch(args, payload) {

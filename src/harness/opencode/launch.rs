@@ -17,7 +17,7 @@ use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
 use crate::launch::ambient::Ambient;
 use crate::launch::guard_file::GuardFile;
-use crate::launch::{Launch, Mode, Plan, Resume, ambient, history, serve};
+use crate::launch::{Launch, Mode, Plan, Resume, ambient, bun_engine, history, serve};
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 use crate::model::rule::Rule;
@@ -73,6 +73,9 @@ struct BridgeSettings<'a> {
     is_job: bool,
     is_confined: bool,
     has_quoted_prompt: bool,
+    /// The variables that were only for Bun's start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unset: Vec<&'static str>,
 }
 
 pub(super) fn plan(launch: &Launch, mut ambient: Ambient, plan: &mut Plan) -> Result<()> {
@@ -159,6 +162,7 @@ pub(super) fn plan(launch: &Launch, mut ambient: Ambient, plan: &mut Plan) -> Re
         guards,
         other_keys,
         withheld,
+        unset: bun_engine::tune(launch, plan)?,
         ..bridge_settings(launch, major, &ambient, &guard_file, plan)?
     };
     let plugin = version::plugin(include_str!("bridge.js"), "AspBridge");
@@ -378,6 +382,7 @@ fn bridge_settings<'a>(
         is_job: launch.site.is_job,
         is_confined: launch.site.is_confined(),
         has_quoted_prompt: launch.options.mode == Mode::Answer,
+        unset: Vec::new(),
     })
 }
 

@@ -11,9 +11,6 @@ use crate::launch::program::Program;
 /// configuration and logins, or else would keep this launch's for all later ones.
 pub(super) const PRIVATE_SERVER: &str = "--standalone";
 
-/// A smaller file only starts the program, and stays the same when that is upgraded.
-const SMALLEST_PROGRAM_BYTES: u64 = 20_000_000;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Major {
     First,
@@ -24,8 +21,8 @@ impl Major {
     /// Version 1 refuses the flags of version 2. The other mistake would go unnoticed, so a
     /// launcher that was version 1 is asked again.
     pub fn of(ctx: &Context, program: &Program) -> Result<Self> {
-        let size = fs_err::metadata(&program.path)?.len();
-        let suffices = |known: &Version| known.major > 1 || size >= SMALLEST_PROGRAM_BYTES;
+        let may_be_launcher = program.may_be_launcher()?;
+        let suffices = |known: &Version| known.major > 1 || !may_be_launcher;
         let version = match program
             .evident_version(ctx, PROFILE.program)
             .filter(suffices)

@@ -5,11 +5,11 @@ import { join } from "node:path";
 
 /** @typedef {{block?: string, mayAsk?: boolean, context?: string, arguments?: object, message?: string, shellSetup?: string}} Verdict */
 
-/** See `BridgeSettings` in launch.rs. @type {{asp: string, bundle: string, guard: string, events: string[], tools: string[]}} */
+/** See `BridgeSettings` in launch.rs. @type {{asp: string, bundle: string, guard: string, events: string[], tools: string[], unset?: string[]}} */
 const launch = JSON.parse(readFileSync(new URL("bridge.json", import.meta.url), "utf8"));
 const { ASP_MAX_TURNS, ASP_INBOX } = process.env;
 let warnings = process.env.ASP_LAUNCH_WARNINGS;
-delete process.env.ASP_LAUNCH_WARNINGS;
+for (const name of ["ASP_LAUNCH_WARNINGS", ...(launch.unset ?? [])]) delete process.env[name];
 // As in Claude Code, so that a Stop hook cannot keep a run going for ever.
 const MOST_EXTRA_TURNS = 8;
 // The time that Claude Code gives a `headersHelper`.

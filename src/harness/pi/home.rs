@@ -19,7 +19,8 @@ use crate::model::options::Scope;
 
 const CONTEXT_FILES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
 const SERVERS: &str = "mcp.json";
-const BRIDGE: &str = "asp/bridge.js";
+/// With another ending Pi would load Babel to compile it, in each new home and in each sandbox.
+const BRIDGE: &str = "asp/bridge.mjs";
 
 /// The bundle's files, and then what is inherited and would not be found.
 #[derive(Serialize)]

@@ -16,7 +16,7 @@ use crate::base::{files, limits, syntax};
 use crate::guard::{Access, Guard};
 use crate::launch::ambient::Ambient;
 
-use crate::launch::{Launch, Mode, Plan, Resume};
+use crate::launch::{Launch, Mode, Plan, Resume, bun_engine};
 use crate::model::rule::{Rule, Tool};
 use crate::space::hooks::HookEvent;
 
@@ -34,6 +34,9 @@ struct BridgeSettings<'a> {
     events: Vec<HookEvent>,
     /// The tools to switch on, beside those that Pi starts with.
     tools: Vec<&'static str>,
+    /// The variables that were only for Bun's start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unset: Vec<&'static str>,
 }
 
 /// Tells the bridge to stop the run after this many turns.
@@ -125,6 +128,7 @@ fn bridge_settings(
             .map(|(event, _)| event)
             .collect(),
         tools,
+        unset: bun_engine::tune(launch, plan)?,
     })
 }
 

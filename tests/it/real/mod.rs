@@ -36,6 +36,7 @@ mod searches;
 mod secrets;
 mod server_packages;
 mod skills;
+mod starting;
 mod steering;
 mod subcommands;
 mod synced;

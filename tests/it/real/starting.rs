@@ -1,0 +1,88 @@
+//! The work that a run spares a harness's start.
+
+use super::parity::empty_target;
+use super::{Rig, assert_lacks, assert_saw};
+use crate::support::harnesses::{Harness, OPENCODE, OPENCODE_2, PI};
+use crate::support::model::say;
+use crate::support::{assert_has_none, holds, read, text, write};
+
+const OPTION: &str = "BUN_JSC_largeHeapSize";
+
+/// Pi runs under Bun only where Node.js is too old for it.
+fn on_bun(harness: Harness) -> Rig {
+    let rig = empty_target(harness);
+    fs_err::remove_file(rig.root.join("bin/node")).unwrap();
+    rig.program("node", "#!/bin/sh\necho v20.0.0");
+    rig
+}
+
+fn command_of(rig: &Rig) -> String {
+    let line = format!("run dev Hello --harness {} --dry-run", rig.harness.id);
+    rig.ok(&line).stdout
+}
+
+fn bun_is_tuned_for_the_harness_alone(harness: Harness) {
+    let mut rig = on_bun(harness);
+    assert_saw(&command_of(&rig), &[&format!("{OPTION}=")]);
+    let steps = || [harness.shell("printenv"), say("done")];
+    rig.play("--yolo", steps()).ok();
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["ASP_HARNESS="]);
+    assert_lacks(&seen, &["BUN_JSC_"]);
+
+    rig.set(OPTION, "9000000");
+    assert_has_none(&command_of(&rig), &["BUN_JSC_"]);
+    rig.play("--yolo", steps()).ok();
+    assert_saw(&rig.model.seen(), &[&format!("{OPTION}=9000000")]);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn bun_is_tuned_for_pi_alone() {
+    bun_is_tuned_for_the_harness_alone(PI);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn bun_is_tuned_for_opencode_alone() {
+    bun_is_tuned_for_the_harness_alone(OPENCODE);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn bun_is_tuned_for_opencode_2_alone() {
+    bun_is_tuned_for_the_harness_alone(OPENCODE_2);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_bun_that_refuses_the_options_is_asked_once_and_gets_none() {
+    let rig = on_bun(PI);
+    let (bun, tries) = (rig.root.join("bin/bun"), rig.root.join("tries"));
+    fs_err::remove_file(&bun).unwrap();
+    // A small file would pass for a launcher, which is never tried.
+    let padding = "#".repeat(20_000_000);
+    let note = format!("echo ${{{OPTION}:+tried}} >>'{}'", text(&tries));
+    rig.program("bun", &format!("#!/bin/sh\n{note}\nexit 1\n{padding}"));
+
+    for _ in 0..2 {
+        assert_has_none(&command_of(&rig), &["BUN_JSC_"]);
+    }
+    assert_eq!(read(&tries), "tried\n");
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn pi_compiles_the_users_extension_and_not_the_bridge() {
+    let mut rig = empty_target(PI);
+    let temporary = rig.root.join("compiled");
+    fs_err::create_dir(&temporary).unwrap();
+    rig.set("TMPDIR", text(&temporary));
+    let extension = rig.home.join(".pi/agent/extensions/own.js");
+    write(extension, "export default function usersOwn() {}");
+    rig.seen_in_run("--inherit-user");
+
+    let cache = temporary.join("jiti");
+    assert!(holds(&cache, "usersOwn").is_some());
+    assert_eq!(holds(&cache, "MOST_EXTRA_TURNS"), None);
+}

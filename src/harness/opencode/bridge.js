@@ -215,6 +215,9 @@ export const AspBridge = async (context) => {
         for (const key of path.slice(0, -1)) table = table?.[key];
         delete table?.[path.at(-1)];
       }
+      // `opencode run` would start the servers only once it has worked through its catalogue of
+      // models. A SessionStart hook may have to prepare them. The session asks again, and reports a failure.
+      if (isHeadless && !second && config.mcp && !launch.events.includes("SessionStart")) client.mcp.status().catch(() => {});
     },
 
     // The variables of a named login are OpenCode's alone.

@@ -1,5 +1,8 @@
 //! The work that a run spares a harness's start.
 
+use serde_json::json;
+
+use super::delivery::SERVER;
 use super::parity::empty_target;
 use super::{Rig, assert_lacks, assert_saw};
 use crate::support::harnesses::{Harness, OPENCODE, OPENCODE_2, PI};
@@ -85,4 +88,28 @@ fn pi_compiles_the_users_extension_and_not_the_bridge() {
     let cache = temporary.join("jiti");
     assert!(holds(&cache, "usersOwn").is_some());
     assert_eq!(holds(&cache, "MOST_EXTRA_TURNS"), None);
+}
+
+/// The plain OpenCode starts its servers after the prompt's hooks, and this one waits for a server.
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn opencode_starts_its_servers_before_it_takes_the_prompt() {
+    let rig = Rig::new(OPENCODE);
+    rig.sh("mkfifo signal").ok();
+    let script = "echo server-came-first >signal & exec node \"$0\"";
+    let server =
+        json!({ "command": "sh", "args": ["-c", script, "${CLAUDE_PLUGIN_ROOT}/server.js"] });
+    let hook = json!({ "type": "command", "command": "cat signal" });
+    let servers = json!({ "mcpServers": { "probe": server } }).to_string();
+    let hooks = json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [hook] }] } }).to_string();
+    rig.own(
+        "",
+        &[
+            ("mcp/mcp.json", &servers),
+            ("hooks/hooks.json", &hooks),
+            ("server.js", SERVER),
+        ],
+    );
+
+    assert_saw(&rig.seen_in_run(""), &["server-came-first", "probe_report"]);
 }

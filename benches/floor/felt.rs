@@ -11,7 +11,7 @@ use crate::{compare, compare_until, git_server};
 
 const SKILLS: usize = 15;
 
-fn machine() -> Machine {
+pub fn machine() -> Machine {
     Machine::new(Shape { spaces: 1, ..USUAL })
 }
 
@@ -31,7 +31,7 @@ fn write_skills(machine: &Machine, dir: &str) {
 }
 
 /// Puts the pinned harnesses in the place of `true`.
-fn with_harnesses(machine: &Machine, mut command: Command) -> Command {
+pub fn with_harnesses(machine: &Machine, mut command: Command) -> Command {
     let installed = setting("ASP_TEST_HARNESSES").expect("benches/run sets ASP_TEST_HARNESSES");
     // Pi runs under Bun where Node.js is too old for it.
     for name in harnesses::programs()
@@ -51,13 +51,17 @@ fn with_harnesses(machine: &Machine, mut command: Command) -> Command {
 
 fn logged_in(harness: &Harness, model: &Model) -> Machine {
     let machine = machine();
+    log_in(&machine, harness, model);
+    machine
+}
+
+pub fn log_in(machine: &Machine, harness: &Harness, model: &Model) {
     for (file, text) in (harness.login)(&model.url, "key").files {
         machine.write(&format!("home/{file}"), &text);
     }
     let trusted = json!({ machine.path("project").to_str().unwrap(): "TRUST_FOLDER" });
     machine.write("home/.gemini/trustedFolders.json", &trusted.to_string());
     machine.sh("git init -q");
-    machine
 }
 
 /// The plain harness has the skills in its user's folder, and asp has them in a space.

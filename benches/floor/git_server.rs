@@ -1,6 +1,6 @@
 //! Serves the repositories of a folder over HTTP on loopback, as a git host would.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -51,7 +51,11 @@ fn serve(mut request: Request, root: &Path) {
     for line in String::from_utf8_lossy(&output[..end]).lines() {
         response.add_header(line.parse::<Header>().unwrap());
     }
-    // Written in two pieces, a reply would wait 40 ms for a delayed acknowledgement.
+    respond_at_once(request, response);
+}
+
+/// Written in two pieces, a reply would wait 40 ms for a delayed acknowledgement.
+pub fn respond_at_once(request: Request, response: Response<impl Read>) {
     let mut reply = Vec::new();
     response
         .raw_print(&mut reply, request.http_version().clone(), &[], false, None)

@@ -1,6 +1,6 @@
 //! asp beside the physical floor of each job. `benches/run` starts it; `benches/run warm` runs one group.
 //!
-//! The two sides of a case run in turn, and the medians are compared.
+//! The sides of a case run in turn, and the medians are compared.
 
 #![expect(clippy::print_stdout, reason = "the table is the result")]
 
@@ -16,7 +16,9 @@ mod git_server;
 mod history;
 mod machine;
 mod month;
+mod npm_registry;
 mod sandbox;
+mod servers;
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -28,7 +30,7 @@ use wait4::Wait4;
 type Side<'a> = &'a dyn Fn(usize) -> Command;
 
 fn compare(case: &str, floor_name: &str, rounds: usize, ours: Side, floor: Side) {
-    measure(case, floor_name, rounds, [ours, floor], None);
+    measure(case, rounds, ours, &[(floor_name, floor)], None);
 }
 
 /// Stops the clock once `has_happened`, and then lets the command finish.
@@ -40,32 +42,43 @@ fn compare_until(
     floor: Side,
     has_happened: &dyn Fn() -> bool,
 ) {
-    measure(case, floor_name, rounds, [ours, floor], Some(has_happened));
+    measure(
+        case,
+        rounds,
+        ours,
+        &[(floor_name, floor)],
+        Some(has_happened),
+    );
 }
 
-fn time_until(started: Instant, has_happened: &dyn Fn() -> bool) -> Duration {
+fn time_until(command: &Command, started: Instant, has_happened: &dyn Fn() -> bool) -> Duration {
     while !has_happened() {
-        assert!(started.elapsed().as_secs() < 60, "it never happened");
+        assert!(
+            started.elapsed().as_secs() < 60,
+            "it never happened: {command:?}"
+        );
         std::thread::sleep(Duration::from_millis(1));
     }
     started.elapsed()
 }
 
+/// Prints a row for each of the named `floors`.
 fn measure(
     case: &str,
-    floor_name: &str,
     rounds: usize,
-    sides: [Side; 2],
+    ours: Side,
+    floors: &[(&str, Side)],
     until: Option<&dyn Fn() -> bool>,
 ) {
-    let mut times = [Vec::new(), Vec::new()];
+    let sides = Vec::from_iter([ours].into_iter().chain(floors.iter().map(|floor| floor.1)));
+    let mut times = vec![Vec::new(); sides.len()];
     let mut peak = 0;
     for round in 0..=rounds {
-        for (side, prepare) in sides.into_iter().enumerate() {
+        for (side, prepare) in sides.iter().enumerate() {
             let mut command = prepare(round);
             let started = Instant::now();
             let child = command.spawn();
-            let time = until.map(|has_happened| time_until(started, has_happened));
+            let time = until.map(|has_happened| time_until(&command, started, has_happened));
             let used = child.and_then(Wait4::wait4).unwrap();
             assert!(used.status.success(), "{command:?}");
             // The first round only warms the caches.
@@ -75,15 +88,18 @@ fn measure(
             }
         }
     }
-    let [ours, floor] = times.map(|mut times| {
+    let medians = Vec::from_iter(times.into_iter().map(|mut times| {
         times.sort();
         times[times.len() / 2].as_secs_f64() * 1000.0
-    });
-    println!(
-        "| {case} | {ours:.1} ms | {floor_name} | {floor:.1} ms | {:.2} | {:.1} MB |",
-        ours / floor,
-        peak as f64 / 1e6
-    );
+    }));
+    let ours = medians[0];
+    for ((floor_name, _), floor) in floors.iter().zip(&medians[1..]) {
+        println!(
+            "| {case} | {ours:.1} ms | {floor_name} | {floor:.1} ms | {:.2} | {:.1} MB |",
+            ours / floor,
+            peak as f64 / 1e6
+        );
+    }
 }
 
 fn warm() {
@@ -405,8 +421,9 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 17] = [
+    let groups: [(&str, fn()); 18] = [
         ("request", felt::first_request),
+        ("servers", servers::first_request),
         ("plugin", felt::adding_a_plugin),
         ("warm", warm),
         ("first", first_launch),

@@ -7,7 +7,7 @@ use super::parity::empty_target;
 use super::{Rig, assert_lacks, assert_saw};
 use crate::support::harnesses::{Harness, OPENCODE, OPENCODE_2, PI};
 use crate::support::model::say;
-use crate::support::{assert_has_none, holds, read, text, write};
+use crate::support::{World, assert_has_none, holds, read, text, write};
 
 const OPTION: &str = "BUN_JSC_largeHeapSize";
 
@@ -95,6 +95,7 @@ fn pi_compiles_the_users_extension_and_not_the_bridge() {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn opencode_starts_its_servers_before_it_takes_the_prompt() {
     let rig = Rig::new(OPENCODE);
+    World::lend(&rig.root, "mkfifo");
     rig.sh("mkfifo signal").ok();
     let script = "echo server-came-first >signal & exec node \"$0\"";
     let server =

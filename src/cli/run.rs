@@ -186,7 +186,12 @@ impl RunArgs {
             sandbox: self.sandbox.choice().map_or(sandbox, Wish::from),
             was_confined: (sandbox != Wish::Unstated).then_some(sandbox == Wish::BestEffort),
         };
-        let ready = run::plan(&ctx, options)?;
+        let ready = run::plan(&ctx, options).map_err(|error| match error.kind() {
+            ErrorKind::UnknownTarget if self.prompt.is_none() => {
+                error.hint("if it is a prompt, put -p before it")
+            }
+            _ => error,
+        })?;
         if !is_dry_run {
             return ready.start(&ctx, &mut print_relayed);
         }

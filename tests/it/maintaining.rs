@@ -38,8 +38,11 @@ fn add_and_remove_keep_the_file_as_it_was_saved() {
     assert_eq!(world.delivered("dev --locked"), ["a 1.0.0", "b 1.0.0"]);
     world.ok("remove b");
     world.ok("remove b");
-    world.asp("remove a").fails(&["last space"]);
     assert_eq!(read(&file), saved);
+    world.ok("remove a");
+    assert!(world.delivered("dev --locked").is_empty());
+    world.ok("add space:b@^1");
+    assert_eq!(world.delivered("dev --locked"), ["b 1.0.0"]);
 }
 
 #[test]

@@ -226,6 +226,19 @@ fn the_readme_is_true() {
 }
 
 #[test]
+fn a_newcomer_can_undo_the_first_add() {
+    let machine = machine();
+    let world = newcomer(&machine);
+    world.ok("add obra/superpowers");
+    world.asp("run hello").fails(&["put -p before it"]);
+    world.ok("run -p hello");
+    world.ok("explain").says(&["asp remove superpowers"]);
+    world.ok("remove superpowers");
+    assert!(world.delivered("dev --locked").is_empty());
+    assert!(!read(world.project.join("asp-targets.toml")).contains("superpowers"));
+}
+
+#[test]
 fn the_tutorial_is_true() {
     assert!(follow(&newcomer(&machine()), "USAGE.md") >= 20);
 }

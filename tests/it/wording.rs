@@ -56,7 +56,7 @@ fn explain_fits_a_screen_and_starts_with_what_a_run_lacks() {
     );
     assert_has(row("your plugins: p "), &["user:plugins"]);
     assert_has(row("your hooks: SessionStart"), &["user:hooks"]);
-    assert_has(row("own: 1 skill"), &["compose = []"]);
+    assert_has(row("own: 1 skill"), &["asp remove own --target dev"]);
 
     world.manifest("[targets.dev]\ncompose = []\ninherit = ['user']");
     world

@@ -144,11 +144,6 @@ impl TargetChange {
             .unwrap_or_default()
     }
 
-    /// Whether the list is a target of the team's, which the original refuses if it is empty.
-    pub fn needs_a_space(&self) -> bool {
-        self.share.layer.is_team()
-    }
-
     /// Writes those of `sources` that the manifest lacks.
     pub fn declare(&mut self, sources: &IndexMap<Id, Source>) {
         for (name, source) in sources {

@@ -57,11 +57,6 @@ pub(crate) fn remove(ctx: &Context, options: &RemoveOptions) -> Result<Edited> {
             Error::new(ErrorKind::Usage, format!("`{name}` is ambiguous"))
                 .hint(format!("name one of {}", references.join(", "))),
         );
-    } else if positions.len() == compose.len() && change.needs_a_space() {
-        let message = format!("`{name}` is the last space of the target `{target}`");
-        return Err(
-            Error::new(ErrorKind::Usage, message).hint("add another first, or delete the target")
-        );
     }
     change.remove(&positions)?;
     let resolver = Resolver::new(ctx, &change.view(), FetchPolicy::Newest)?;

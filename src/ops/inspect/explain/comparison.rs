@@ -25,7 +25,6 @@ pub(crate) struct Difference {
 pub(super) struct ComposeList<'a> {
     pub target: &'a str,
     pub layer: Layer,
-    pub len: usize,
 }
 
 pub(crate) struct Comparison {
@@ -188,8 +187,6 @@ impl Difference {
         }
         let name = member.space.key.name();
         let change = match remover {
-            // `asp remove` leaves no target of the team's empty.
-            Some(list) if list.layer.is_team() && list.len == 1 => "compose = []".to_owned(),
             Some(ComposeList {
                 target,
                 layer: Layer::Team,

@@ -206,7 +206,6 @@ fn target_view(
         let list = ComposeList {
             target: &share.target,
             layer: share.layer,
-            len: locked.roots.len(),
         };
         removers.extend(locked.roots.iter().map(|root| (root, list)));
         if !share.is_addition {

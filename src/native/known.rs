@@ -1,6 +1,8 @@
 //! Every file and folder that some agent reads in a repository, gathered from the agents' and the
 //! adapters' tables.
 
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::{FOLDER, agents, bridge};
@@ -35,7 +37,12 @@ struct Place {
     keys: Option<&'static Table>,
 }
 
-pub(crate) struct KnownPlaces(Vec<Place>);
+#[derive(Default)]
+pub(crate) struct KnownPlaces {
+    places: Vec<Place>,
+    /// Every step of their paths. It rules out most of a large repository at once.
+    steps: HashSet<OsString>,
+}
 
 /// What the tables say of one file.
 #[derive(Clone, Default)]
@@ -49,7 +56,7 @@ pub(crate) struct Role {
 
 impl KnownPlaces {
     pub fn gather() -> Self {
-        let mut all = Self(Vec::new());
+        let mut all = Self::default();
         for harness in HarnessId::all() {
             let profile = harness.profile();
             for name in profile.project_files.iter().chain(profile.project_settings) {
@@ -87,8 +94,10 @@ impl KnownPlaces {
     }
 
     fn add(&mut self, written: &'static str, kind: Option<Kind>, keys: Option<&'static Table>) {
-        self.0.push(Place {
-            name: files::folded(written),
+        let name = files::folded(written);
+        self.steps.extend(name.iter().map(OsStr::to_owned));
+        self.places.push(Place {
+            name,
             written,
             kind,
             keys,
@@ -102,14 +111,13 @@ impl KnownPlaces {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static Path> {
-        self.0.iter().map(|place| Path::new(place.written))
+        self.places.iter().map(|place| Path::new(place.written))
     }
 
     /// Whether a link at `path` may stand for a folder that holds a place, as `.github` does.
     pub fn may_lead_to_one(&self, path: &Path) -> bool {
         let name = files::folded(path.file_name().unwrap_or_default());
-        let mut parts = self.0.iter().flat_map(|place| &place.name);
-        parts.any(|part| name == Path::new(part))
+        self.steps.contains(name.as_os_str())
     }
 
     /// The role of the file at `path`, if an agent reads it in the top folder or in one below.
@@ -118,8 +126,14 @@ impl KnownPlaces {
         let (mut rest, mut depth) = (folded.components(), 0);
         while !rest.as_path().as_os_str().is_empty() {
             let inner = rest.as_path();
-            let holds_it = |place: &&Place| inner.starts_with(&place.name);
-            let mut places: Vec<&Place> = self.0.iter().filter(holds_it).collect();
+            let mut places: Vec<&Place> = Vec::new();
+            if inner
+                .iter()
+                .next()
+                .is_some_and(|first| self.steps.contains(first))
+            {
+                places.extend(self.places.iter().filter(|it| inner.starts_with(&it.name)));
+            }
             if !places.is_empty() {
                 places.sort_by_key(|place| std::cmp::Reverse(place.name.as_os_str().len()));
                 return Some(Role {
@@ -137,7 +151,7 @@ impl KnownPlaces {
     /// A harness's local settings lie beside its shared ones, and have the same keys.
     fn keys_for(&self, inner: &Path) -> Option<&'static Table> {
         let shared = PathBuf::from(inner.to_string_lossy().replace(".local.", "."));
-        let mut places = self.0.iter().filter(|it| shared.starts_with(&it.name));
+        let mut places = self.places.iter().filter(|it| shared.starts_with(&it.name));
         places.find_map(|place| place.keys)
     }
 }

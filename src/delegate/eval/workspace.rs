@@ -10,7 +10,7 @@ use ignore::gitignore::Gitignore;
 use super::project_files;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::files;
+use crate::base::{files, parallel};
 use crate::delegate::scratch_folder::ScratchFolder;
 use crate::ops::output::sync::{self, Mode, SyncOptions};
 use crate::ops::pipeline::cases::source_of;
@@ -65,14 +65,15 @@ impl Template {
         sides: &[Tested],
         suite: &Suite,
     ) -> Result<Self> {
+        let _activity = ctx.reporter.activity("Copying the project");
         let scratch = Scratch::new(ctx)?;
         let (to, mut inner) = (scratch.files(), PathBuf::new());
         let checkout = project.map(|it| files::checkout_root(it).unwrap_or(it));
         if let Some((project, top)) = project.zip(checkout) {
             inner = files::relative_path(project, top);
-            for file in project_files::list(ctx, top)? {
-                git::copy_file(&file, &to.join(files::relative_path(&file, top)))?;
-            }
+            parallel::map(&Vec::from_iter(project_files::list(ctx, top)?), |file| {
+                git::copy_file(file, &to.join(files::relative_path(file, top)))
+            })?;
             fs_err::create_dir_all(to.join(&inner))?;
             take_out_synced(ctx, &to.join(&inner))?;
             // The side without a space must not find it among the project's files.
@@ -309,27 +310,26 @@ fn text_up_to(top: &Path, path: &Path, limit: u64) -> Option<String> {
 }
 
 fn copy(from: &Path, to: &Path) -> Result<()> {
+    let mut leaves = Vec::new();
     for entry in walkdir::WalkDir::new(from) {
         let entry = entry.map_err(std::io::Error::from)?;
         let place = files::normalized(&to.join(files::relative_path(entry.path(), from)));
         if entry.file_type().is_dir() {
             fs_err::create_dir_all(place)?;
         } else {
-            git::copy_file(entry.path(), &place)?;
-            if entry.file_type().is_file()
-                && entry.metadata().is_ok_and(|it| it.permissions().readonly())
-            {
-                // A fixture from the store is read-only there.
-                files::set_mode(
-                    &place,
-                    if files::is_executable(&place) {
-                        0o755
-                    } else {
-                        0o644
-                    },
-                )?;
-            }
+            leaves.push((entry, place));
         }
     }
+    parallel::map(&leaves, |(entry, place)| {
+        git::copy_file(entry.path(), place)?;
+        // A fixture from the store is read-only there.
+        if entry.file_type().is_file()
+            && entry.metadata().is_ok_and(|it| it.permissions().readonly())
+        {
+            let is_executable = files::is_executable(place);
+            files::set_mode(place, if is_executable { 0o755 } else { 0o644 })?;
+        }
+        Ok(())
+    })?;
     Ok(())
 }

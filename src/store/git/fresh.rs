@@ -13,17 +13,18 @@ pub(crate) fn commit_afresh(ctx: &Context, dir: &Path, git_dir: &Path) -> Result
     let git = Git::new(ctx, dir).plain_format().args(init);
     git.arg("--separate-git-dir").arg(git_dir).run()?;
     let checkout = Checkout::around(ctx, dir)?;
-    let add = ["add", "--all", "--force"];
-    checkout
-        .git()
+    // Each run copies the repository, and a pack is quicker to write and to copy than many
+    // objects. git writes a file that it takes for large straight into one.
+    let packing = || checkout.git().config("core.compression=1");
+    packing()
+        .config("core.bigFileThreshold=0")
         .config("core.safecrlf=false")
-        .args(add)
+        .args(["add", "--all", "--force"])
         .run()?;
     let tree = checkout.snapshot(None)?.tree;
     let commit = checkout.commit_tree(&tree, None)?;
     checkout.git().args(["reset", "--quiet", &commit]).run()?;
-    // Each run copies the repository, and one pack is quicker to copy than many objects.
-    checkout.git().args(["repack", "-adq"]).run()?;
+    packing().args(["repack", "-dq", "--window=0"]).run()?;
     Ok(tree)
 }
 

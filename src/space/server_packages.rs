@@ -39,6 +39,13 @@ pub(super) fn locked_for(server: &Server, locked: &ServerPackages) -> Option<Loc
 }
 
 impl NamedServer {
+    /// Without the lock's versions.
+    pub fn as_written(&self) -> Server {
+        let mut server = self.server.clone();
+        launchers::ask_for(&mut server, &self.written);
+        server
+    }
+
     /// The server with a stand-in for its launcher first on its `PATH`, if the lock has what it
     /// installs. Its command line is as the space wrote it, since a harness's rules may allow or deny
     /// it by that.
@@ -47,7 +54,7 @@ impl NamedServer {
     pub fn for_bundle(&self, has_stand_ins: bool) -> Server {
         let mut server = self.server.clone();
         if let Some(locked) = self.packages.as_ref().filter(|_| has_stand_ins) {
-            launchers::ask_for(&mut server, &self.written);
+            server = self.as_written();
             let path = format!("${{ASP_PLUGIN_ROOT}}/{STAND_INS}:${{PATH}}");
             server.env.insert("PATH".to_owned(), path);
             server.env.insert(NAME_VARIABLE.to_owned(), locked.name());

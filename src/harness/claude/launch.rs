@@ -185,6 +185,7 @@ fn add_settings(
         fallback::add(launch, &kept, plan)?;
         let mut settings = merge::for_launch(launch, kept, given)?;
         filter::switch_off(&ambient.inherited, &mut settings);
+        super::server_rules::cover(&state.pinned_lines, &mut settings);
         if !excluded.is_empty() {
             json::append(&mut settings, &["claudeMdExcludes"], excluded);
         }

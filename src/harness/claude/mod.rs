@@ -16,6 +16,7 @@ mod merge;
 mod render;
 mod rules;
 pub(super) mod sdk;
+mod server_rules;
 mod settings;
 pub(crate) mod stage;
 mod stream;

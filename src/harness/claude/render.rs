@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::server_rules::{self, PinnedLine};
 use super::{hooks, rules};
 use crate::base::error::Result;
 use crate::base::syntax::{self, JsonObject};
@@ -39,6 +40,8 @@ pub(super) const ISOLATION: [(&str, bool); 4] = [
 pub(super) struct BundleState {
     /// Whether a rule names a path in the project, which only a launch can spell out.
     pub has_project_paths: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pinned_lines: Vec<PinnedLine>,
 }
 
 pub(super) fn bundle(draft: &mut Draft) -> Result<()> {
@@ -71,9 +74,10 @@ fn add_settings(draft: &mut Draft, instructions: Option<String>) -> Result<()> {
         .guards()
         .chain(&permissions.allow)
         .any(rules::names_a_project_path);
-    draft
-        .index
-        .set_adapter_state(&BundleState { has_project_paths })?;
+    draft.index.set_adapter_state(&BundleState {
+        has_project_paths,
+        pinned_lines: server_rules::pinned_lines(draft.composition),
+    })?;
     json::set(&mut settings, &["permissions"], json!(permissions));
 
     // Variables in the settings beat those of the process, so the launch need not set them.

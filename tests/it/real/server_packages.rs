@@ -337,15 +337,27 @@ fn a_server_starts_from_a_read_only_store() {
 #[test]
 #[ignore = "needs the harnesses, which tests/run installs"]
 fn claude_codes_rules_see_the_command_line_as_it_was_written() {
-    for (key, is_started) in [("deniedMcpServers", false), ("allowedMcpServers", true)] {
+    let lists = [("deniedMcpServers", false), ("allowedMcpServers", true)];
+    for ((key, is_started), is_direct) in lists.into_iter().flat_map(|it| [(it, true), (it, false)])
+    {
         let rig = Rig::new(CLAUDE);
         let _npm = install_probe(&rig);
+        if !is_direct {
+            edit_lock(&rig, serde_json::Map::clear);
+            write(rig.home.join("server.js"), SERVER);
+            let npx = "#!/bin/sh\n[ $2 = probe@1.0.0 ] && exec node \"$HOME/server.js\" $3\n";
+            rig.program("npx", npx);
+        }
         let rule = json!({ "serverCommand": ["npx", "-y", "probe", "now"] });
         rig.add_user_settings(json!({ key: [rule] }));
         let call = rig.harness.mcp("probe", "report", json!({}));
         rig.play("--yolo", [call, say("done")]).ok();
         let seen = rig.model.seen();
-        assert_eq!(seen.contains("started now with this"), is_started, "{key}");
+        assert_eq!(
+            seen.contains("started now with this"),
+            is_started,
+            "{key}, {is_direct}"
+        );
     }
 }
 

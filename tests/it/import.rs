@@ -64,11 +64,11 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
     write_all(&world.home, &files);
     let before = contents(&world.home);
     world
-        .ok("import --from claude --name mine --dry-run")
+        .ok("import --from claude --name mine --team --dry-run")
         .says(&["Would create", "hooks/lib.sh"]);
     assert_eq!(contents(&world.project), []);
 
-    let ran = world.ok("import --from claude --name mine").says(&[
+    let ran = world.ok("import --from claude --name mine --team").says(&[
         "API_KEY",
         "DB_PASSWORD",
         "WEB_AUTHORIZATION",
@@ -89,12 +89,14 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
 
     // A repeat finishes an import that was killed after its last write to the project.
     let imported = contents(&world.project);
-    let repeat = world.ok("import --from claude --name mine --json").json();
+    let repeat = world
+        .ok("import --from claude --name mine --team --json")
+        .json();
     assert_eq!(repeat["target"], "mine");
     assert_eq!(contents(&world.project), imported);
     write(space.join("AGENT.md"), "Edited\n");
     world
-        .asp("import --from claude --name mine")
+        .asp("import --from claude --name mine --team")
         .fails(&["exists already"]);
 }
 
@@ -102,7 +104,7 @@ fn a_claude_set_up_becomes_a_space_without_its_secrets() {
 fn the_other_harnesses_and_a_project_can_be_imported() {
     let world = World::new();
     world
-        .asp("import --from codex --name none")
+        .asp("import --from codex --name none --team")
         .fails(&["nothing to import"]);
     let home = [
         (
@@ -148,7 +150,7 @@ fn the_other_harnesses_and_a_project_can_be_imported() {
     ];
     for (harness, scope, needles) in cases {
         world.ok(&format!(
-            "import --from {harness} --name {harness} --scope {scope}"
+            "import --from {harness} --name {harness} --team --scope {scope}"
         ));
         for needle in needles {
             assert!(
@@ -184,12 +186,12 @@ fn prompts_and_instructions_keep_their_meaning() {
         ("far.md", "far-text"),
     ];
     write_all(&world.home, &home);
-    world.ok("import --from codex --name codex");
+    world.ok("import --from codex --name codex --team");
     assert_eq!(
         read(world.project.join("spaces/codex/commands/p.md")),
         "first=$0 second=$1 all=$ARGUMENTS"
     );
-    world.ok("import --from claude --name mine").says(&[
+    world.ok("import --from claude --name mine --team").says(&[
         "`@list.txt`",
         "the MCP server `blank`",
         "PGPASSWORD",
@@ -225,7 +227,7 @@ fn geminis_switches_and_variables_keep_their_meaning() {
         ],
     );
     world
-        .ok("import --from gemini --name mine")
+        .ok("import --from gemini --name mine --team")
         .says(&["`off`: you have switched it off"]);
     let file = |name| read(world.project.join("spaces/mine").join(name));
     assert_eq!(file("AGENT.md"), "Mine\n");
@@ -251,11 +253,13 @@ fn opencodes_restrictions_are_imported_or_named() {
             ("agent/rev.md", agent),
         ],
     );
-    world.ok("import --from opencode --name mine").says(&[
-        "`off`: you have switched it off",
-        "`deny` for `db_drop`",
-        "`ask` for `bash` on `rm *`: the agent loses that tool",
-    ]);
+    world
+        .ok("import --from opencode --name mine --team")
+        .says(&[
+            "`off`: you have switched it off",
+            "`deny` for `db_drop`",
+            "`ask` for `bash` on `rm *`: the agent loses that tool",
+        ]);
     let file = |name| read(world.project.join("spaces/mine").join(name));
     assert_has(
         &file("agents/rev.md"),
@@ -270,7 +274,7 @@ fn an_import_of_nothing_names_what_it_could_not_take() {
     let config = r#"{"permission": {"bash": {"rm *": "Deny"}}}"#;
     write_all(&world.home, &[(".config/opencode/opencode.json", config)]);
     world
-        .asp("import --from opencode --name mine")
+        .asp("import --from opencode --name mine --team")
         .fails(&["nothing to import", "`Deny` for `bash`"]);
 }
 
@@ -300,7 +304,7 @@ fn a_value_that_is_not_plainly_harmless_is_neither_imported_nor_added() {
         (".claude/settings.json", &json!({ "env": env }).to_string()),
     ];
     write_all(&world.home, &files);
-    let ran = world.ok("import --from claude --name mine");
+    let ran = world.ok("import --from claude --name mine --team");
     let ran = ran.says(&["CONNECTION, WHATEVER, ENDPOINT, WEB_X_TEAM\n"]);
     assert_has_none(&(ran.stdout + &ran.stderr), &["Hush"]);
     for dir in [&world.project, &world.store] {
@@ -352,8 +356,9 @@ fn what_comes_from_a_private_file_stays_private() {
         write_all(&world.home, &public);
         write_all(&world.home, &[(file, content)]);
         chmod(world.home.join(file), 0o600);
-        let line =
-            format!("umask 022; \"$ASP\" import --from {harness} --name mine && \"$ASP\" run mine");
+        let line = format!(
+            "umask 022; \"$ASP\" import --from {harness} --name mine --team && \"$ASP\" run mine"
+        );
         world.sh(&line).ok();
         let space = world.project.join("spaces/mine");
         assert!(holds(&space, "hush").is_some(), "{file}");
@@ -373,7 +378,7 @@ fn instructions_that_mention_only_public_files_stay_public() {
     ];
     write_all(&world.home, &files);
     world
-        .sh("umask 022; \"$ASP\" import --from claude --name mine")
+        .sh("umask 022; \"$ASP\" import --from claude --name mine --team")
         .ok();
     let open = files_for_all(&world.project);
     assert!(open.iter().any(|text| text.contains("mentioned")));
@@ -497,4 +502,17 @@ fn an_agents_description_keeps_its_line_breaks() {
     );
     world.manifest("[targets.dev]\ncompose = ['space:project:mine']\ninherit = ['user']");
     world.ok("explain dev").says(&["agent:a"]);
+}
+
+#[test]
+fn an_import_outside_a_repository_is_personal_too() {
+    let world = World::new();
+    write(world.home.join(".claude/CLAUDE.md"), "Mine");
+    world
+        .sh("cd && \"$ASP\" import --from claude --name mine")
+        .ok()
+        .says(&["yours alone"]);
+    assert!(!world.home.join("asp-targets.toml").exists());
+    assert!(world.store.join("spaces/mine/AGENT.md").is_file());
+    world.ok("run mine");
 }

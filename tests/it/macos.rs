@@ -51,7 +51,7 @@ fn the_finders_files_change_nothing() {
         "trust --show",
         "repo init",
         "spaces list",
-        "import --from claude --name mine",
+        "import --from claude --name mine --team",
         "jobs status --all",
         "jobs prune",
         "gc",

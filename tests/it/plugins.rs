@@ -418,7 +418,7 @@ fn an_import_leaves_switched_off_skills_out() {
             (file, setting),
         ];
         write_all(&world.home.join(dir), &files);
-        world.ok(&format!("import --from {harness} --name mine"));
+        world.ok(&format!("import --from {harness} --name mine --team"));
         let space = world.project.join("spaces/mine");
         assert!(holds(&space, "canary-new").is_some(), "{harness}");
         assert_eq!(holds(&space, "canary-old"), None, "{harness}");
@@ -431,7 +431,7 @@ fn an_imported_copilot_guard_keeps_its_format_and_its_folder() {
     let guard = "grep -q toolArgs && [ -f asp-targets.toml ] && echo canary >&2 && exit 1; true";
     let hooks = json!({ "version": 1, "hooks": { "preToolUse": [{ "bash": guard }] } });
     write(world.home.join(".copilot/hooks/h.json"), hooks.to_string());
-    world.ok("import --from copilot --name mine");
+    world.ok("import --from copilot --name mine --team");
     world.ok("install --harness pi");
     let call = json!({ "tool_name": "bash", "tool_input": { "command": "ls" } });
     let mut hook = world.hook("mine", "pi", "PreToolUse");

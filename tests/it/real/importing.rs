@@ -211,7 +211,7 @@ fn the_model_gets_what_the_users_set_up_gave_it(mut rig: Rig) {
 
     // Nothing that was running is asked about, so the run needs no consent.
     rig.set("ASP_TRUST", "");
-    let imported = rig.ok(&format!("import --from {} --name dev", harness.id));
+    let imported = rig.ok(&format!("import --from {} --name dev --team", harness.id));
     let lines = imported.stdout.lines();
     let left: Vec<_> = lines
         .filter_map(|line| line.strip_prefix("Not imported: ")?.split(':').next())

@@ -193,9 +193,9 @@ fn import() {
     );
     let mut transcript = Transcript::new(&world);
     transcript.each(&[
-        "import --from claude --name mine --dry-run --json",
-        "import --from claude --name mine --json",
-        "import --from claude --name mine --json",
+        "import --from claude --name mine --team --dry-run --json",
+        "import --from claude --name mine --team --json",
+        "import --from claude --name mine --team --json",
     ]);
     transcript.assert_matches("json/import");
 }

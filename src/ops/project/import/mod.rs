@@ -22,7 +22,7 @@ use crate::base::context::Context;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::told::Told;
-use crate::base::{files, syntax, user_file};
+use crate::base::{syntax, user_file};
 use crate::harness::HarnessId;
 use crate::model::id::{Id, space_path};
 use crate::model::layer::Layer;
@@ -56,7 +56,7 @@ pub(crate) struct ImportOptions<'a> {
     pub from: HarnessId,
     pub name: &'a Id,
     pub scope: Scope,
-    /// `None` keeps a user's own set-up out of a git repository, by making it a global target.
+    /// `None` makes a user's own set-up a global target, and a project's the team's.
     pub layer: Option<Layer>,
     pub keeping: Keeping,
     pub dry_run: bool,
@@ -118,11 +118,9 @@ pub(crate) fn import(ctx: &Context, options: &ImportOptions) -> Result<Imported>
         ..
     } = *options;
     let root = project_root(ctx);
-    let is_personal = scope == Scope::User && files::checkout_root(&root).is_some();
-    let layer = options.layer.unwrap_or(if is_personal {
-        Layer::Global
-    } else {
-        Layer::Team
+    let layer = options.layer.unwrap_or(match scope {
+        Scope::User => Layer::Global,
+        _ => Layer::Team,
     });
     let project = Project::without_manifest(ctx, root.clone())?;
     let (project, project_lock) = project.relock_to_edit(ctx, layer)?;

@@ -7,7 +7,7 @@ use crate::base::error::Result;
 
 /// Leads from a generated home back to the real one, for an `asp` that the harness starts. It is
 /// made last, and so also marks a home as complete.
-pub(super) const USER_LINK: &str = ".asp-user";
+pub(crate) const USER_LINK: &str = ".asp-user";
 
 pub(crate) struct UserFolder {
     /// The variable with which a user moves the folder.

@@ -73,7 +73,7 @@ struct BridgeSettings<'a> {
     is_job: bool,
     is_confined: bool,
     has_quoted_prompt: bool,
-    /// The variables that were only for Bun's start.
+    /// The variables that were only for the start of Bun or OpenCode.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unset: Vec<&'static str>,
 }
@@ -158,11 +158,17 @@ pub(super) fn plan(launch: &Launch, mut ambient: Ambient, plan: &mut Plan) -> Re
     home::add_basics(&ambient.user, major, &mut config, plan)?;
     home::add_components(launch, &ambient, &mut config, plan)?;
     let withheld = withhold(launch, major, &mut config);
+    let mut unset = bun_engine::tune(launch, plan)?;
+    // Version 2 cannot watch its folder through the home's link. A subcommand may load no bridge.
+    if major == Major::Second && !site.is_subcommand() {
+        plan.home_variables.push(settings::FOLDER_VARIABLE);
+        unset.push(settings::FOLDER_VARIABLE);
+    }
     let bridge = BridgeSettings {
         guards,
         other_keys,
         withheld,
-        unset: bun_engine::tune(launch, plan)?,
+        unset,
         ..bridge_settings(launch, major, &ambient, &guard_file, plan)?
     };
     let plugin = version::plugin(include_str!("bridge.js"), "AspBridge");

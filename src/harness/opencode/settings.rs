@@ -16,6 +16,7 @@ use crate::launch::ambient::inherited::Listing;
 use crate::launch::ambient::{Ambient, Origin, Settings, SettingsFile};
 use crate::launch::class::Fate;
 use crate::launch::home::Choices;
+use crate::launch::user_folder::USER_LINK;
 use crate::model::filter::Kind;
 use crate::model::options::Scope;
 
@@ -24,10 +25,13 @@ const FILES: [&str; 2] = [FILE, "opencode.jsonc"];
 const OLDEST_FILE: &str = "config.json";
 pub(super) const PROJECT_FOLDER: &str = ".opencode";
 
+/// Version 1 reads this folder besides the user's, and version 2 in its place.
+pub(super) const FOLDER_VARIABLE: &str = "OPENCODE_CONFIG_DIR";
+
 /// Further sources of configuration. A run sorts what they hold, and then leaves them out.
 pub(super) const VARIABLES: [&str; 4] = [
     "OPENCODE_CONFIG",
-    "OPENCODE_CONFIG_DIR",
+    FOLDER_VARIABLE,
     "OPENCODE_CONFIG_CONTENT",
     "OPENCODE_PERMISSION",
 ];
@@ -48,7 +52,11 @@ pub(super) fn read(site: &Site) -> Result<Ambient> {
     paths.extend(FILES.map(|name| user.join(name)));
     paths.extend(ctx.path_var(file_variable));
     let second_folder = ctx.user_home().ok().map(|home| home.join(PROJECT_FOLDER));
-    for folder in second_folder.iter().chain(&ctx.path_var(folder_variable)) {
+    // What a run starts before its bridge has loaded finds the generated home here.
+    let named_folder = ctx
+        .path_var(folder_variable)
+        .filter(|dir| !dir.join(USER_LINK).is_symlink());
+    for folder in second_folder.iter().chain(&named_folder) {
         paths.extend(FILES.map(|name| folder.join(name)));
     }
     for path in paths {

@@ -53,7 +53,17 @@ on_both_versions!(
     an_imported_set_up_works,
     a_job_that_inherits_everything_gets_it_and_edits_no_configuration,
     the_turn_that_a_stop_hook_asks_for_keeps_the_flags,
+    the_generated_home_causes_no_complaint_and_reaches_no_command,
 );
+
+fn the_generated_home_causes_no_complaint_and_reaches_no_command(harness: Harness) {
+    let rig = empty_target(harness);
+    let ran = rig.play("--yolo", [harness.shell("printenv"), say("done")]);
+    assert_lacks(&ran.ok().stderr, &["inotify"]);
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["ASP_HARNESS="]);
+    assert_lacks(&seen, &["OPENCODE_CONFIG_DIR=", "XDG_CONFIG_HOME="]);
+}
 
 fn keeps_the_permissions_of_the_user_and_the_project_in_their_order(harness: Harness) {
     let rig = empty_target(harness);

@@ -288,3 +288,12 @@ fn work_outlives_damage_to_the_files_beside_its_worktree() {
     force_remove(&beside("json"));
     assert_eq!(world.ok("jobs diff").stdout, right);
 }
+
+#[test]
+fn a_terminal_shows_that_a_jobs_changes_are_being_read() {
+    let mut world = repository();
+    world.set("TERM", "xterm");
+    script_job(&world, "echo new > added");
+    let ran = world.on_terminal("jobs diff", "").ok();
+    assert_has(&ran.stderr, &["Reading the changes"]);
+}

@@ -16,6 +16,8 @@ use crate::guard::Access;
 use crate::sandbox::{self, Caller};
 use crate::store::git::{Change, Checkout, FileStat, Originals, Side};
 
+const READING: &str = "Reading the changes";
+
 #[derive(Serialize)]
 pub(crate) struct JobDiff {
     pub id: JobId,
@@ -183,6 +185,7 @@ pub(crate) fn diff(
     is_exact: bool,
     is_for_reading: bool,
 ) -> Result<JobDiff> {
+    let _activity = ctx.reporter.activity(READING);
     let contribution = Contribution::read(ctx, job, is_exact)?;
     let base = contribution.base()?;
     let Contribution { worktree, work, .. } = contribution;
@@ -197,6 +200,7 @@ pub(crate) fn diff(
 }
 
 pub(crate) fn size(ctx: &Context, job: &Job) -> Result<ChangeSize> {
+    let _activity = ctx.reporter.activity(READING);
     let ctx = &ctx.clone().silenced();
     let Contribution { worktree, work, .. } = Contribution::read(ctx, job, false)?;
     let stat = worktree.user.stat_between(&worktree.given, &work.tree)?;
@@ -211,6 +215,7 @@ pub(crate) fn size(ctx: &Context, job: &Job) -> Result<ChangeSize> {
 
 /// Whether a job's changes were applied, and the user's files still have them all.
 pub(super) fn is_in_files(ctx: &Context, job: &Job) -> Result<bool> {
+    let _activity = ctx.reporter.activity(READING);
     let ctx = &ctx.clone().silenced();
     let Some(worktree) = job.record.worktree.as_ref().filter(|it| it.path.is_dir()) else {
         return Ok(false);
@@ -228,9 +233,10 @@ pub(super) fn is_in_files(ctx: &Context, job: &Job) -> Result<bool> {
 
 /// Whether a job has left work in a worktree. If that cannot be told, `jobs diff` says why.
 pub(crate) fn has_changes(ctx: &Context, job: &Job) -> bool {
-    let ctx = ctx.clone().silenced();
+    let silenced = ctx.clone().silenced();
     let differs = |worktree: &Worktree| -> Result<bool> {
-        let worktree = worktree.open(&ctx)?;
+        let _activity = ctx.reporter.activity(READING);
+        let worktree = worktree.open(&silenced)?;
         Ok(!worktree
             .user
             .changes(&worktree.given, &worktree.left)?

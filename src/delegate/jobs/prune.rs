@@ -3,12 +3,16 @@
 use serde::Serialize;
 
 use super::id::JobId;
+use super::worktree::Worktree;
 use super::{Job, lock_jobs, select, workspace, worktree};
 use crate::base::context::Context;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::home::Area;
 use crate::base::locks::Sharing;
-use crate::base::{files, trash};
+use crate::base::{files, parallel, trash};
+
+/// Git reads every file of a worktree to find its work.
+const EXAMINED_AT_ONCE: usize = 4;
 
 pub(crate) enum PruneScope<'a> {
     /// The job or the group that this names.
@@ -44,16 +48,24 @@ pub(crate) fn prune(ctx: &Context, scope: PruneScope, force: bool) -> Result<Pru
         .iter()
         .partition(|job| is_in_scope(job) && !job.record.is_active());
 
+    // A job shares its worktree with those that resumed it. The last of them removes it.
+    let mut freed: Vec<&Worktree> = Vec::new();
+    for worktree in chosen.iter().flat_map(|job| &job.record.worktree) {
+        let has_it = |job: &&Job| job.record.worktree.as_ref() == Some(worktree);
+        if !freed.contains(&worktree) && !others.iter().any(has_it) {
+            freed.push(worktree);
+        }
+    }
+    let examined = parallel::map_on(EXAMINED_AT_ONCE, &freed, |&worktree| {
+        let work = (!force).then(|| worktree.unsaved_work(ctx));
+        Ok((worktree, work.flatten()))
+    })?;
+
     let mut report = Pruned::default();
     for job in chosen {
-        let id = &job.record.id;
-        // A job shares its worktree with those that resumed it. The last of them removes it.
-        if let Some(worktree) = &job.record.worktree
-            && !others
-                .iter()
-                .any(|other| other.record.worktree == job.record.worktree)
-        {
-            if !force && let Some(work) = worktree.unsaved_work(ctx) {
+        let (id, own) = (&job.record.id, job.record.worktree.as_ref());
+        if let Some((worktree, work)) = examined.iter().find(|(it, _)| Some(*it) == own) {
+            if let Some(work) = work {
                 ctx.warn(format!(
                     "{} is kept, unless you pass --force, for work that was never applied: {work}",
                     job.label(ctx)

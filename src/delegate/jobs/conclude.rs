@@ -26,7 +26,12 @@ impl Job {
     pub(super) fn conclude(&mut self, ctx: &Context, ending: Ending) -> Result<()> {
         // A failure to clean up must not leave the job unfinished for ever.
         let warn = |result: Result<()>| result.unwrap_or_else(|error| ctx.warn(error));
-        warn(process_tree::end_run(self.record.id.as_str(), None));
+        // A run that completes has just ended its processes, and each search reads the whole table.
+        let has_ended_all = matches!(ending, Ending::Ended(StopReason::Completed, _))
+            && !matches!(self.record.kind, JobKind::Chat { .. });
+        if !has_ended_all {
+            warn(process_tree::end_run(self.record.id.as_str(), None));
+        }
         if let Some(worktree) = &self.record.worktree {
             worktree.hand_over_branches(ctx);
         }

@@ -40,6 +40,11 @@ pub(crate) fn tune(launch: &Launch, plan: &mut Plan) -> Result<Vec<&'static str>
     Ok(OPTIONS.map(|(name, _)| name).to_vec())
 }
 
+/// A bridge's script, with what makes its changes to the environment hold for `Bun.spawn` too.
+pub(crate) fn bridge(source: &str) -> String {
+    [source, include_str!("bun_spawn.js")].concat()
+}
+
 /// Bun refuses to start with an option that it has dropped, so each file is tried once.
 fn takes_options(ctx: &Context, path: &Path) -> Result<bool> {
     let program = Program::direct(path.to_owned());

@@ -21,12 +21,15 @@ const startingEnvironment = { ...process.env };
 // Version 2 runs its plugins in a server, where a session can go on after its answer.
 const isHeadless = process.argv.slice(2).find((word) => !word.startsWith("-")) === "run";
 
-// OpenCode has found its own folder by now. Git and all else that it starts need the user's.
-if (launch.configHome) process.env.XDG_CONFIG_HOME = launch.configHome;
-else delete process.env.XDG_CONFIG_HOME;
-if (launch.dataHome) process.env.XDG_DATA_HOME = launch.dataHome;
-else if ("dataHome" in launch) delete process.env.XDG_DATA_HOME;
-for (const name of [TURNS_VARIABLE, ...(launch.unset ?? [])]) delete process.env[name];
+/** OpenCode has found its own folder by now. Git and all else that it starts need the user's. @param {Fields} env */
+function restore(env) {
+  if (launch.configHome) env.XDG_CONFIG_HOME = launch.configHome;
+  else delete env.XDG_CONFIG_HOME;
+  if (launch.dataHome) env.XDG_DATA_HOME = launch.dataHome;
+  else if ("dataHome" in launch) delete env.XDG_DATA_HOME;
+  for (const name of [TURNS_VARIABLE, ...(launch.unset ?? [])]) delete env[name];
+}
+restore(process.env);
 
 /** @param {string[]} args @param {Fields} payload @returns {Promise<Verdict>} */
 function dispatch(args, payload) {
@@ -220,8 +223,12 @@ export const AspBridge = async (context) => {
       if (isHeadless && !second && config.mcp && !launch.events.includes("SessionStart")) client.mcp.status().catch(() => {});
     },
 
-    // The variables of a named login are OpenCode's alone.
     "shell.env": async (/** @type {Fields} */ _, /** @type {Fields} */ { env }) => {
+      // Version 2's terminal UI hands its own environment to a session's commands.
+      if (second) restore(env);
+      // In `process.env`, it could make this OpenCode load what the run shuts out.
+      if (launch.configFolder) env.OPENCODE_CONFIG_DIR = launch.configFolder;
+      // The variables of a named login are OpenCode's alone.
       for (const name of process.env.ASP_WITHHELD?.split(" ") ?? []) env[name] = "";
     },
 

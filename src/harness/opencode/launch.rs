@@ -52,8 +52,10 @@ struct BridgeSettings<'a> {
     guards: Vec<PathBuf>,
     /// The user's own `XDG_CONFIG_HOME`, for the programs that OpenCode starts.
     config_home: Option<&'a Path>,
-    /// The user's own `XDG_DATA_HOME`, likewise, if a named login has replaced it. It is empty if
-    /// they have none.
+    /// The user's own `OPENCODE_CONFIG_DIR`, for the agent's commands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    config_folder: Option<PathBuf>,
+    /// The user's own `XDG_DATA_HOME`, if a named login has replaced it. It is empty if they have none.
     #[serde(skip_serializing_if = "Option::is_none")]
     data_home: Option<&'a str>,
     placeholder: &'static str,
@@ -158,11 +160,16 @@ pub(super) fn plan(launch: &Launch, mut ambient: Ambient, plan: &mut Plan) -> Re
     home::add_basics(&ambient.user, major, &mut config, plan)?;
     home::add_components(launch, &ambient, &mut config, plan)?;
     let withheld = withhold(launch, major, &mut config);
-    let mut unset = bun_engine::tune(launch, plan)?;
-    // Version 2 cannot watch its folder through the home's link. A subcommand may load no bridge.
-    if major == Major::Second && !site.is_subcommand() {
-        plan.home_variables.push(settings::FOLDER_VARIABLE);
-        unset.push(settings::FOLDER_VARIABLE);
+    let mut unset = Vec::new();
+    // Only the bridge takes these away again. The terminal UI, which starts the user's editor, runs
+    // apart from it, and a subcommand may load none.
+    if is_headless && !site.is_subcommand() {
+        unset = bun_engine::tune(launch, plan)?;
+        // Version 2 cannot watch its folder through the home's link.
+        if major == Major::Second {
+            plan.home_variables.push(settings::FOLDER_VARIABLE);
+            unset.push(settings::FOLDER_VARIABLE);
+        }
     }
     let bridge = BridgeSettings {
         guards,
@@ -171,7 +178,7 @@ pub(super) fn plan(launch: &Launch, mut ambient: Ambient, plan: &mut Plan) -> Re
         unset,
         ..bridge_settings(launch, major, &ambient, &guard_file, plan)?
     };
-    let plugin = version::plugin(include_str!("bridge.js"), "AspBridge");
+    let plugin = version::plugin(&bun_engine::bridge(include_str!("bridge.js")), "AspBridge");
     plan.home.file("plugin/asp-bridge.js", plugin);
     plan.home
         .file("plugin/asp-bridge.json", syntax::pretty(&bridge)?);
@@ -365,6 +372,7 @@ fn bridge_settings<'a>(
             .user
             .parent()
             .filter(|_| launch.ctx.var(HOME_VARIABLE).is_some() && !launch.site.is_confined()),
+        config_folder: settings::named_folder(launch.ctx).filter(|_| !launch.site.is_confined()),
         data_home: plan
             .linked_login
             .as_ref()

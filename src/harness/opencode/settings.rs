@@ -1,12 +1,13 @@
 //! Reads the user's and the project's configuration of OpenCode, which knows no folder trust.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::USER_FOLDER;
 use super::classes::TABLE;
 use super::spellings::as_first_version;
+use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::json::{self, Lists};
@@ -36,27 +37,25 @@ pub(super) const VARIABLES: [&str; 4] = [
     "OPENCODE_PERMISSION",
 ];
 
+/// The folder that the user names with [`FOLDER_VARIABLE`].
+pub(super) fn named_folder(ctx: &Context) -> Option<PathBuf> {
+    // What a run starts before its bridge has loaded finds the generated home here.
+    ctx.path_var(FOLDER_VARIABLE)
+        .filter(|dir| !dir.join(USER_LINK).is_symlink())
+}
+
 pub(super) fn read(site: &Site) -> Result<Ambient> {
     let ctx = site.ctx;
     let user = USER_FOLDER.path(ctx)?;
     let choices = Choices::current(ctx, &user)?;
     let mut settings = Settings::new(&TABLE);
-    let [
-        file_variable,
-        folder_variable,
-        content_variable,
-        permission_variable,
-    ] = VARIABLES;
+    let [file_variable, _, content_variable, permission_variable] = VARIABLES;
 
     let mut paths = vec![user.join(OLDEST_FILE)];
     paths.extend(FILES.map(|name| user.join(name)));
     paths.extend(ctx.path_var(file_variable));
     let second_folder = ctx.user_home().ok().map(|home| home.join(PROJECT_FOLDER));
-    // What a run starts before its bridge has loaded finds the generated home here.
-    let named_folder = ctx
-        .path_var(folder_variable)
-        .filter(|dir| !dir.join(USER_LINK).is_symlink());
-    for folder in second_folder.iter().chain(&named_folder) {
+    for folder in second_folder.iter().chain(&named_folder(ctx)) {
         paths.extend(FILES.map(|name| folder.join(name)));
     }
     for path in paths {

@@ -13,7 +13,7 @@ use crate::base::files;
 use crate::base::json::{self, Lists};
 use crate::base::syntax::{self, JsonObject};
 use crate::launch::ambient::Ambient;
-use crate::launch::{Launch, Plan, ambient, history};
+use crate::launch::{Launch, Plan, ambient, bun_engine, history};
 use crate::model::inherit::AmbientKind;
 use crate::model::options::Scope;
 
@@ -205,7 +205,8 @@ pub(super) fn fill(
     }
     add_servers(launch, ambient, plan)?;
     let mut extensions = guards::add(launch, ambient, plan)?;
-    plan.home.file(BRIDGE, include_str!("bridge.js"));
+    let script = bun_engine::bridge(include_str!("bridge.js"));
+    plan.home.file(BRIDGE, script);
     plan.home.file("asp/bridge.json", bridge);
     extensions.push(BRIDGE.to_owned());
     // Pi downloads `rg` and `fd` into this folder.

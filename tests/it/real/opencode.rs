@@ -54,6 +54,7 @@ on_both_versions!(
     a_job_that_inherits_everything_gets_it_and_edits_no_configuration,
     the_turn_that_a_stop_hook_asks_for_keeps_the_flags,
     the_generated_home_causes_no_complaint_and_reaches_no_command,
+    a_command_finds_the_folder_that_the_user_has_named,
 );
 
 fn the_generated_home_causes_no_complaint_and_reaches_no_command(harness: Harness) {
@@ -63,6 +64,21 @@ fn the_generated_home_causes_no_complaint_and_reaches_no_command(harness: Harnes
     let seen = rig.model.seen();
     assert_saw(&seen, &["ASP_HARNESS="]);
     assert_lacks(&seen, &["OPENCODE_CONFIG_DIR=", "XDG_CONFIG_HOME="]);
+}
+
+fn a_command_finds_the_folder_that_the_user_has_named(harness: Harness) {
+    let mut rig = empty_target(harness);
+    let folder = rig.root.join("own");
+    write(
+        folder.join("skills/u/SKILL.md"),
+        skill("u", "ambient-skill"),
+    );
+    rig.set("OPENCODE_CONFIG_DIR", text(&folder));
+    rig.play("--yolo", [harness.shell("printenv"), say("done")])
+        .ok();
+    let seen = rig.model.seen();
+    assert_saw(&seen, &[&format!("OPENCODE_CONFIG_DIR={}", text(&folder))]);
+    assert_lacks(&seen, &["ambient-skill"]);
 }
 
 fn keeps_the_permissions_of_the_user_and_the_project_in_their_order(harness: Harness) {

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::delivery::SERVER;
 use super::parity::empty_target;
+use super::terminal::Terminal;
 use super::{Rig, assert_lacks, assert_saw};
 use crate::support::harnesses::{Harness, OPENCODE, OPENCODE_2, PI};
 use crate::support::model::say;
@@ -55,6 +56,58 @@ fn bun_is_tuned_for_opencode_alone() {
 #[ignore = "needs the harnesses that tests/run installs"]
 fn bun_is_tuned_for_opencode_2_alone() {
     bun_is_tuned_for_the_harness_alone(OPENCODE_2);
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn what_an_extension_starts_through_bun_gets_none_of_the_runs_variables() {
+    for harness in [PI, OPENCODE, OPENCODE_2] {
+        let rig = on_bun(harness);
+        let file = rig.root.join("environments");
+        let note = format!(r#"["sh", "-c", "printenv >>{}"]"#, text(&file));
+        let start = format!(
+            "async () => {{
+                Bun.spawnSync({note});
+                await Bun.spawn({{ cmd: {note} }}).exited;
+                Bun.spawnSync({note}, {{ env: {{ ...process.env, OWN: 'kept' }} }});
+            }}"
+        );
+        write(
+            rig.home.join(".pi/agent/extensions/own.js"),
+            format!("export default (pi) => pi.on('session_start', {start});"),
+        );
+        write(
+            rig.home.join(".config/opencode/plugin/own.js"),
+            format!(
+                "const start = {start};
+                export default {{
+                    id: 'own',
+                    server: async () => ({{ 'chat.message': start }}),
+                    setup: async (api) => void (await api.session?.hook?.('prompt', start)),
+                }};"
+            ),
+        );
+        rig.seen_in_run("--inherit-user");
+        let found = read(&file);
+        assert!(found.matches("ASP_HARNESS=").count() >= 3, "{found}");
+        assert_saw(&found, &["OWN=kept"]);
+        assert_lacks(&found, &["BUN_JSC_", "OPENCODE_CONFIG_DIR="]);
+    }
+}
+
+#[test]
+#[ignore = "needs the harnesses that tests/run installs"]
+fn a_command_in_opencode_2s_terminal_ui_gets_none_of_the_runs_variables() {
+    let rig = empty_target(OPENCODE_2);
+    let steps = [OPENCODE_2.shell("printenv"), say("canary-on-screen")];
+    let cue = rig.model.script(steps);
+    Terminal::asp(&rig, &format!("{cue} --yolo")).wait_for("canary-on-screen");
+    let seen = rig.model.seen();
+    assert_saw(&seen, &["ASP_HARNESS="]);
+    assert_lacks(
+        &seen,
+        &["BUN_JSC_", "OPENCODE_CONFIG_DIR=", "XDG_CONFIG_HOME="],
+    );
 }
 
 #[test]

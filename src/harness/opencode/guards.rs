@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::settings;
 use super::version::Major;
 use crate::base::error::Result;
 use crate::base::files;
@@ -27,6 +28,19 @@ const EVENTS: [&str; 7] = [
 pub(super) fn find(launch: &Launch, ambient: &Ambient, major: Major) -> Result<Vec<PathBuf>> {
     let site = &launch.site;
     let mut found = Vec::new();
+    let is_plugin = |path: &PathBuf| is_script(path) || (major == Major::Second && path.is_dir());
+    // A run inherits no file from this folder, unless it is also one of the usual ones.
+    if let Some(named) = settings::named_folder(launch.ctx) {
+        let usual = [Scope::User, Scope::Project]
+            .map(|scope| ambient::paths(site, scope, AmbientKind::Extensions))
+            .concat();
+        for folder in ["plugin", "plugins"].map(|name| named.join(name)) {
+            if !usual.contains(&folder) {
+                let entries = files::children(&folder)?.into_iter();
+                found.extend(entries.map(|entry| entry.path()).filter(is_plugin));
+            }
+        }
+    }
     for scope in [Scope::User, Scope::Project] {
         let may_run = scope == Scope::User || !site.is_read_only;
         let is_inherited = site.inherits(scope, AmbientKind::Extensions);
@@ -39,8 +53,7 @@ pub(super) fn find(launch: &Launch, ambient: &Ambient, major: Major) -> Result<V
                     .into_iter()
                     .map(|entry| entry.path());
                 found.extend(paths.filter(|path| {
-                    (is_script(path) || (major == Major::Second && path.is_dir()))
-                        && (!is_inherited || ambient.inherited.filters_out(path))
+                    is_plugin(path) && (!is_inherited || ambient.inherited.filters_out(path))
                 }));
             }
         }

@@ -55,6 +55,7 @@ on_both_versions!(
     the_turn_that_a_stop_hook_asks_for_keeps_the_flags,
     the_generated_home_causes_no_complaint_and_reaches_no_command,
     a_command_finds_the_folder_that_the_user_has_named,
+    a_guard_in_the_folder_that_the_user_has_named_holds,
 );
 
 fn the_generated_home_causes_no_complaint_and_reaches_no_command(harness: Harness) {
@@ -79,6 +80,31 @@ fn a_command_finds_the_folder_that_the_user_has_named(harness: Harness) {
     let seen = rig.model.seen();
     assert_saw(&seen, &[&format!("OPENCODE_CONFIG_DIR={}", text(&folder))]);
     assert_lacks(&seen, &["ambient-skill"]);
+}
+
+fn a_guard_in_the_folder_that_the_user_has_named_holds(harness: Harness) {
+    let mut rig = empty_target(harness);
+    let folder = rig.root.join("own");
+    write(
+        folder.join("plugins/guard.js"),
+        "const check = (input) => { if (input.command === 'touch guarded') throw new Error('no'); };
+        export default {
+            id: 'guard',
+            server: async () => ({ 'tool.execute.before': async (_, { args }) => check(args) }),
+            setup: async (api) => void (await api.tool?.hook?.('execute.before', ({ input }) => check(input))),
+        };",
+    );
+    rig.set("OPENCODE_CONFIG_DIR", text(&folder));
+    for flags in ["--yolo", "--yolo --inherit-user"] {
+        let steps = [
+            harness.shell("touch free"),
+            harness.shell("touch guarded"),
+            say("done"),
+        ];
+        rig.play(flags, steps).ok();
+        let made = ["free", "guarded"].map(|file| rig.took_effect(file));
+        assert_eq!(made, [true, false], "{flags}");
+    }
 }
 
 fn keeps_the_permissions_of_the_user_and_the_project_in_their_order(harness: Harness) {

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 const FILE_BYTES: usize = 4096;
+const OPENCODE: &str = "node_modules/opencode/true";
 
 #[expect(clippy::disallowed_methods, reason = "the benchmark's own settings")]
 pub fn setting(name: &str) -> Option<String> {
@@ -121,6 +122,10 @@ impl Machine {
             shape,
         };
         machine.sh("mkdir ../registry ../bin && git init -q -b main ../registry");
+        // A launch must know OpenCode's version, so its stand-in lies in a package.
+        let package = r#"{"version": "2.2.5", "bin": {"opencode": "true"}}"#;
+        machine.write("node_modules/opencode/package.json", package);
+        machine.sh(&format!("cp \"$ASP_PI_PATH\" ../{OPENCODE}"));
         let mut import = machine
             .command("git -C ../registry fast-import --quiet")
             .stdin(Stdio::piped())
@@ -248,6 +253,7 @@ impl Machine {
             let name = harness.id.to_uppercase();
             command.env(format!("ASP_{name}_PATH"), found("true").unwrap());
         }
+        command.env("ASP_OPENCODE_PATH", self.path(OPENCODE));
         command
     }
 

@@ -423,7 +423,6 @@ fn main() {
         .collect();
     let groups: [(&str, fn()); 18] = [
         ("request", felt::first_request),
-        ("servers", servers::first_request),
         ("plugin", felt::adding_a_plugin),
         ("warm", warm),
         ("first", first_launch),
@@ -440,6 +439,8 @@ fn main() {
         ("jobs", jobs),
         ("eval", felt::eval),
         ("pool", pool),
+        // Its registry is in memory, which would count towards the peak of every later child.
+        ("servers", servers::first_request),
     ];
     println!(
         "| Case | Time | Beside | Its time | Ratio | Peak memory |\n|---|---|---|---|---|---|"

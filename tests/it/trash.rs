@@ -86,3 +86,19 @@ fn what_cannot_be_deleted_is_named_and_holds_nothing_else_up() {
     assert_eq!(count(&trash.join("b")), 0);
     chmod(&trash, 0o700);
 }
+
+#[test]
+fn an_upgrade_keeps_the_copies_of_the_spaces_that_stay() {
+    let world = World::new();
+    for id in ["a", "b"] {
+        world.release(id, "1.0.0", "", &[]);
+    }
+    world.compose(&["space:a@^1", "space:b@^1"]);
+    let before = world.plugins("dev");
+    let real = |link: &std::path::PathBuf| link.canonicalize().unwrap();
+    let [moved, stays] = [&before[0], &before[1]].map(real);
+    world.release("a", "1.1.0", "", &[]);
+    world.ok("upgrade");
+    assert!(stays.is_dir() && !moved.exists());
+    assert_eq!(real(&world.plugins("dev")[1]), stays);
+}

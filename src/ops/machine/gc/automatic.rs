@@ -60,7 +60,7 @@ impl Collector<'_> {
             if is_recent(&file)
                 && let Some(UnlockedRun { unlocked, project }) = syntax::read_cache(&file)?
             {
-                self.mark_bundle(&project, &unlocked);
+                self.mark_bundle(&project, &unlocked)?;
                 self.marked.insert(file);
             }
         }

@@ -196,11 +196,17 @@ impl<'a> Collector<'a> {
         self.marked.insert(self.ctx.home.area(area).join(name));
     }
 
-    /// Marks a bundle, and the project's working copy of it.
-    fn mark_bundle(&mut self, project: &Path, name: &str) {
+    /// Marks a bundle, and the project's working copies of it and its plugins. After an upgrade, the
+    /// plugins that did not change have their copies before the new bundle has one.
+    fn mark_bundle(&mut self, project: &Path, name: &str) -> Result<()> {
         self.mark(Area::Bundles, name);
+        let index = Index::read(&self.ctx.home.area(Area::Bundles).join(name))?;
+        let copies = working::folder(self.ctx, project);
+        let plugins = index.into_iter().flat_map(|index| index.copies);
         self.marked
-            .insert(working::folder(self.ctx, project).join(name));
+            .extend(plugins.map(|plugin| copies.join(plugin)));
+        self.marked.insert(copies.join(name));
+        Ok(())
     }
 
     fn remove(&mut self, path: &Path) -> Result<()> {
@@ -242,7 +248,7 @@ impl<'a> Collector<'a> {
                 && fingerprints.get(&record.project) == Some(&record.fingerprint)
             {
                 self.marked.insert(file);
-                self.mark_bundle(&record.project, &record.bundle);
+                self.mark_bundle(&record.project, &record.bundle)?;
             }
         }
         Ok(())

@@ -257,6 +257,14 @@ impl Machine {
         command
     }
 
+    /// asp deletes large folders in the background.
+    pub fn wait_for_deletions(&self) {
+        let trash = self.path("store/trash-v1");
+        while fs_err::read_dir(&trash).is_ok_and(|mut entries| entries.next().is_some()) {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+    }
+
     pub fn shell(&self, script: &str) -> Command {
         let mut command = self.command("sh -c");
         command.arg(script);
@@ -281,6 +289,7 @@ impl Machine {
 
 impl Drop for Machine {
     fn drop(&mut self) {
+        self.wait_for_deletions();
         self.sh("chmod -R u+w ..");
     }
 }

@@ -8,6 +8,7 @@ const PROJECTS: usize = 10;
 const UPGRADES: usize = 4;
 
 fn megabytes(machine: &Machine, folder: &str) -> f64 {
+    machine.wait_for_deletions();
     let mut du = machine.command(&format!("du -sk ../{folder}"));
     let output = du.stdout(Stdio::piped()).output().unwrap().stdout;
     let text = String::from_utf8(output).unwrap();

@@ -314,6 +314,10 @@ fn settings_for_the_projects_own_packages_do_not_disturb_a_server() {
 #[ignore = "needs npm"]
 fn a_server_starts_from_a_read_only_store() {
     let (world, npm) = with_server(KEEPS_NOTES, json!({}), "-y @acme/srv");
+    // A folder that has only just been written is read again, which a read-only store cannot record.
+    let servers = read(world.project.join("spaces/own/mcp/mcp.json"));
+    world.release("pinned", "1.0.0", "", &[("mcp/mcp.json", &servers)]);
+    world.compose(&["space:pinned@^1"]);
     // This makes OpenCode's home, and starts no server.
     world.stand_in("opencode", "#!/bin/sh\n");
     world.ok("run dev --harness opencode");

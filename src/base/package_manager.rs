@@ -34,6 +34,8 @@ pub(crate) const NPM_PROJECT: [&str; 8] = [
 /// Gives npm in another folder the `.npmrc` that `npx` would read in a project, until it is dropped.
 pub(crate) struct ProjectSettings {
     _link: Option<tempfile::TempPath>,
+    /// For the settings that name a path, which npm would take from the folder it runs in.
+    pub flags: Vec<String>,
 }
 
 impl ProjectSettings {
@@ -48,12 +50,8 @@ impl ProjectSettings {
         file.is_file().then_some(file)
     }
 
-    /// Flags for the settings that name a path, which npm would take from the folder it runs in.
-    pub fn anchored(ctx: &Context, project: &Path) -> Result<Vec<String>> {
-        let Some(file) = Self::file(project) else {
-            return Ok(Vec::new());
-        };
-        let bytes = files::read_bytes(&file, limits::CONFIG_BYTES)?.unwrap_or_default();
+    fn anchored(ctx: &Context, project: &Path, file: &Path) -> Result<Vec<String>> {
+        let bytes = files::read_bytes(file, limits::CONFIG_BYTES)?.unwrap_or_default();
         let flag = |line: &str| {
             let (key, value) = line.split_once('=')?;
             let (key, value) = (key.trim(), value.split([';', '#']).next()?);
@@ -70,16 +68,20 @@ impl ProjectSettings {
         Ok(text.lines().filter_map(flag).collect())
     }
 
-    pub fn lend(project: &Path, dir: &Path) -> Result<Self> {
+    pub fn lend(ctx: &Context, project: &Path, dir: &Path) -> Result<Self> {
         let link = dir.join(".npmrc");
         files::remove(&link)?;
         let Some(file) = Self::file(project) else {
-            return Ok(Self { _link: None });
+            return Ok(Self {
+                _link: None,
+                flags: Vec::new(),
+            });
         };
+        let flags = Self::anchored(ctx, project, &file)?;
         // A link, because the file may hold a token.
         os::fs::symlink(file, &link)?;
         let _link = Some(tempfile::TempPath::try_from_path(link)?);
-        Ok(Self { _link })
+        Ok(Self { _link, flags })
     }
 }
 

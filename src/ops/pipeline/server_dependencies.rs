@@ -2,9 +2,8 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::server_pins::Pinning;
+use super::server_pins::{Pinning, ask_each};
 use crate::base::error::Result;
-use crate::base::parallel;
 use crate::model::dependencies::{Dependencies, ServerPackages};
 use crate::model::lock::{Lock, SpaceKey};
 use crate::model::package_set::PackageSet;
@@ -26,7 +25,7 @@ impl Pinning<'_, '_> {
         for (key, sets) in needs {
             open.extend(sets.iter().filter(|set| is_open(lock, key, set)));
         }
-        let found = self.resolve_all(&Vec::from_iter(open), cutoff)?;
+        let found = self.resolve_all(open, cutoff)?;
         for (key, sets) in needs {
             let mut packages = ServerPackages::new();
             for set in sets {
@@ -44,30 +43,17 @@ impl Pinning<'_, '_> {
 
     fn resolve_all<'s>(
         &self,
-        sets: &[&'s PackageSet],
+        sets: IndexSet<&'s PackageSet>,
         cutoff: Option<&str>,
     ) -> Result<IndexMap<&'s PackageSet, Dependencies>> {
-        let mut found = IndexMap::new();
-        if sets.is_empty() {
-            return Ok(found);
-        }
         let (ctx, project) = (self.ctx, self.project);
-        let activity = ctx.reporter.activity("Locking the servers' dependencies");
-        let answers = parallel::map_on(4, sets, |set| {
-            Ok(dependencies::resolve(ctx, project, set, cutoff))
-        })?;
-        drop(activity);
-        for (set, answer) in sets.iter().zip(answers) {
-            match answer {
-                Ok(dependencies) => {
-                    found.insert(*set, dependencies);
-                }
-                Err(error) => ctx.warn(format!(
-                    "the dependencies of {set} could not be looked up, so unless the lock has \
-                     them its launcher chooses them: {error}; `asp install` tries again"
-                )),
-            }
-        }
-        Ok(found)
+        let resolve = |set: &&PackageSet| dependencies::resolve(ctx, project, set, cutoff);
+        let doing = "Locking the servers' dependencies";
+        ask_each(ctx, doing, 4, sets, resolve, |set, error| {
+            format!(
+                "the dependencies of {set} could not be looked up, so unless the lock has \
+                 them its launcher chooses them: {error}; `asp install` tries again"
+            )
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! Completes a lock with the exact versions of the packages that its servers start.
 
+use std::hash::Hash;
 use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
@@ -187,30 +188,42 @@ impl Pinning<'_, '_> {
         cutoff: Option<&str>,
         warning: fn(&str, Error) -> String,
     ) -> Result<Answers> {
-        let mut found = Answers::new();
-        if queries.is_empty() {
-            return Ok(found);
-        }
-        let activity = self.ctx.reporter.activity("Pinning the servers' packages");
-        let (ctx, project, queries) = (self.ctx, self.project, Vec::from_iter(queries));
-        // The threads only wait for other programs.
-        let answers = parallel::map_on(8, &queries, |query| {
-            Ok(servers::newest(ctx, project, query, cutoff))
-        })?;
-        drop(activity);
-        for (query, answer) in queries.into_iter().zip(answers) {
-            match answer {
-                Ok(versions) => {
-                    found.insert(query, versions);
-                }
-                Err(error) => {
-                    let names = loose(&query).into_iter().map(ToString::to_string);
-                    ctx.warn(warning(&Vec::from_iter(names).join(" with "), error));
-                }
-            }
-        }
-        Ok(found)
+        let (ctx, project) = (self.ctx, self.project);
+        let newest = |query: &Query| servers::newest(ctx, project, query, cutoff);
+        let doing = "Pinning the servers' packages";
+        ask_each(ctx, doing, 8, queries, newest, |query, error| {
+            let names = loose(query).into_iter().map(ToString::to_string);
+            warning(&Vec::from_iter(names).join(" with "), error)
+        })
     }
+}
+
+/// Asks a package manager all `questions`, `threads` at once. One that fails costs a `warning`.
+pub(super) fn ask_each<Q: Hash + Eq + Sync, A: Send>(
+    ctx: &Context,
+    doing: &str,
+    threads: usize,
+    questions: IndexSet<Q>,
+    ask: impl Fn(&Q) -> Result<A> + Sync,
+    warning: impl Fn(&Q, Error) -> String,
+) -> Result<IndexMap<Q, A>> {
+    let mut found = IndexMap::new();
+    if questions.is_empty() {
+        return Ok(found);
+    }
+    let (activity, questions) = (ctx.reporter.activity(doing), Vec::from_iter(questions));
+    // The threads only wait for other programs.
+    let answers = parallel::map_on(threads, &questions, |question| Ok(ask(question)))?;
+    drop(activity);
+    for (question, answer) in questions.into_iter().zip(answers) {
+        match answer {
+            Ok(answer) => {
+                found.insert(question, answer);
+            }
+            Err(error) => ctx.warn(warning(&question, error)),
+        }
+    }
+    Ok(found)
 }
 
 fn loose(query: &Query) -> Vec<&Requirement> {

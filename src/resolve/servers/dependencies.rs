@@ -100,7 +100,7 @@ fn of_npm(
     let dir = scratch.path();
     let manifest = json!({ "dependencies": set.for_npm() });
     fs_err::write(dir.join(MANIFEST), manifest.to_string())?;
-    let _settings = ProjectSettings::lend(project, dir)?;
+    let settings = ProjectSettings::lend(ctx, project, dir)?;
     let before = cutoff.map(|time| format!("--before={time}"));
     let mut arguments = vec![
         "install",
@@ -112,8 +112,7 @@ fn of_npm(
         "--prefer-online",
     ];
     arguments.extend(NPM_PROJECT.into_iter().chain(before.as_deref()));
-    let anchored = ProjectSettings::anchored(ctx, project)?;
-    arguments.extend(anchored.iter().map(String::as_str));
+    arguments.extend(settings.flags.iter().map(String::as_str));
     match run(ctx, "npm", &arguments, dir, "") {
         // npm would have to run a git dependency's scripts, which its settings forbid here.
         Err(error) if error.to_string().contains("EALLOWGIT") => return Ok(Dependencies::default()),

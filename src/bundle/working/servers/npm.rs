@@ -98,10 +98,9 @@ fn run(ctx: &Context, project: &Path, dir: &Path, arguments: &[&str]) -> Result<
 fn try_run(ctx: &Context, project: &Path, dir: &Path, arguments: &[&str]) -> Result<Outcome> {
     let npm = PackageManager::find(ctx, "npm")
         .map_err(|error| error.hint("install Node.js, and run `asp install`"))?;
-    let _settings = ProjectSettings::lend(project, dir)?;
-    let anchored = ProjectSettings::anchored(ctx, project)?;
+    let settings = ProjectSettings::lend(ctx, project, dir)?;
     let mut arguments = [arguments, &NPM_PROJECT, &["--package-lock-only=false"]].concat();
-    arguments.extend(anchored.iter().map(String::as_str));
+    arguments.extend(settings.flags.iter().map(String::as_str));
     npm.run(dir, &arguments, &NPM_SETTINGS, "")
 }
 
